@@ -1,0 +1,1 @@
+"""The book and the values it is made of."""

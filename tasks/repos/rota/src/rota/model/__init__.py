@@ -1,0 +1,1 @@
+"""The values a schedule is made of."""
