@@ -1,0 +1,115 @@
+"""A bug to fix: the fields of task.yaml, and the files beside it."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from swe_eval.files import FORMAT_VERSION, Record, Settings
+
+
+def _matching(pattern: str, remedy: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value[:80]!r} {remedy}")
+        return value
+
+    return AfterValidator(check)
+
+
+Text = Annotated[str, _matching(r"[^\0]+", "is empty or holds a NUL. Correct or remove it")]
+Commit = Annotated[str, _matching(r"[0-9a-fA-F]{4,40}", "is not a commit hash. Use its hex digits")]
+VariableName = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable's name")]
+Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+
+
+class TaskSpec(Settings):
+    """task.yaml."""
+
+    format: Annotated[Literal[1], BeforeValidator(int)] = 1
+    repo: Text
+    base_commit: Commit | None = None
+    image: Text | None = None
+    dockerfile: Text | None = None
+    setup: list[Text] = []
+    env: dict[VariableName, str] = {}
+    runner: Literal["pytest"]
+    test_args: list[Text] = []
+    fail_to_pass: list[Text]
+    pass_to_pass: list[Text] = []
+    setup_seconds: Seconds = 1800
+    test_seconds: Seconds = 900
+    cpus: float = Field(2, ge=0.01, le=1024)
+    memory_mb: int = Field(4096, ge=32)
+    processes: int = Field(1024, ge=32)
+    setup_network: bool = True
+    agent_network: bool = False
+    grading_network: bool = False
+    created_at: date | None = None
+    visibility: Literal["public", "private"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_absent(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in data.items() if value is not None}
+
+    @model_validator(mode="after")
+    def _is_gradable(self) -> Self:
+        if (self.image is None) == (self.dockerfile is None):
+            raise ValueError("image: give either 'image' or 'dockerfile', and not both")
+        if not self.fail_to_pass:
+            raise ValueError("fail_to_pass: is empty, so any patch would pass. List a test")
+        if both := set(self.fail_to_pass) & set(self.pass_to_pass):
+            raise ValueError(f"pass_to_pass: {min(both)!r} is in fail_to_pass too. Keep one")
+        return self
+
+
+class Validation(Record):
+    """validation.json: what `tasks validate` found that later runs have to know."""
+
+    format: int = FORMAT_VERSION
+    content_hash: str
+    problems: list[str] = []  # any makes the task invalid
+    tolerated: dict[str, Literal["skipped", "xfailed"]] = {}  # as under the reference fix
+
+
+@dataclass(frozen=True)
+class Task:
+    folder: Path
+    spec: TaskSpec
+    problem_statement: str
+    gold_patch: bytes
+    test_patch: bytes
+    validation: Validation | None = None
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def spec_path(self) -> Path:
+        return self.folder / "task.yaml"
+
+    @property
+    def listed_tests(self) -> list[str]:
+        return self.spec.fail_to_pass + self.spec.pass_to_pass
+
+    @property
+    def is_invalid(self) -> bool:
+        return bool(self.validation and self.validation.problems)
+
+    @property
+    def tolerated(self) -> Mapping[str, str]:
+        return self.validation.tolerated if self.validation else {}
+
+    @property
+    def content_hash(self) -> str:
+        # Defaults are left out so that a new optional field does not change old tasks' hashes.
+        spec = self.spec.model_dump_json(exclude_defaults=True)
+        parts = (spec.encode(), self.problem_statement.encode(), self.gold_patch, self.test_patch)
+        return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()

@@ -1,0 +1,1 @@
+"""The record of an attempt: typed events in a JSON Lines file."""

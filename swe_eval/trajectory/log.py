@@ -1,0 +1,48 @@
+"""The trajectory file: one event a line, on disk as soon as it has happened."""
+
+from functools import cache
+from pathlib import Path
+
+import orjson
+from pydantic import TypeAdapter
+
+from swe_eval.errors import InputError
+from swe_eval.files import BYTE_ORDER_MARK, MAX_JSON_BYTES, read_bytes, require_known_format
+from swe_eval.trajectory.events import Event
+
+
+class TrajectoryLog:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.events: list[Event] = []
+
+    def append(self, event: Event) -> None:
+        with self.path.open("ab") as file:
+            file.write(orjson.dumps(event.model_dump(), option=orjson.OPT_APPEND_NEWLINE))
+        self.events.append(event)
+
+
+def read_trajectory(path: Path) -> list[Event]:
+    """The events at `path`, without a last line that a killed writer left unfinished."""
+    lines = read_bytes(path, MAX_JSON_BYTES).removeprefix(BYTE_ORDER_MARK).split(b"\n")
+    events: list[Event] = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            data = orjson.loads(line)
+            if isinstance(data, dict) and data.get("type") == "start":
+                require_known_format(data.get("format"), path)
+            events.append(_adapter().validate_python(data))
+        except ValueError as error:
+            if number == len(lines) and isinstance(error, orjson.JSONDecodeError):
+                break
+            raise InputError(
+                f"{path}, line {number}: not a swe-eval event. Restore the file from a copy."
+            ) from None
+    return events
+
+
+@cache
+def _adapter() -> TypeAdapter[Event]:
+    return TypeAdapter(Event)
