@@ -1,0 +1,1 @@
+"""Where commands run: environments, their cache, and the sandboxes started from them."""

@@ -1,0 +1,141 @@
+"""One long-lived connection to a bash in the sandbox, which carries commands and files.
+
+channel.sh is the other end. Opening a connection for each command would cost 20 times as much.
+"""
+
+import os
+import secrets
+import shlex
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Protocol
+
+from swe_eval.errors import Cancelled
+
+Sink = Callable[[bytes], object]
+
+CHUNK_BYTES = 1 << 18
+POLL_SECONDS = 0.2
+ANSWER_SECONDS = 120
+KILL_SECONDS = 3
+
+
+class Connection(Protocol):
+    def send(self, data: bytes) -> None: ...
+
+    def receive(self) -> bytes:
+        """Some bytes, or none at the end. Raises TimeoutError after POLL_SECONDS of silence."""
+
+
+class ChannelClosed(Exception):
+    pass
+
+
+class Channel:
+    def __init__(self, connection: Connection, cancel: threading.Event) -> None:
+        self._connection = connection
+        self._cancel = cancel
+        self._buffer = b""
+        self._id = secrets.token_hex(8)
+
+    def open(self) -> None:
+        mark = secrets.token_hex(16)
+        script = Path(__file__).with_suffix(".sh").read_text()
+        self.evaluate(f"channel={self._id}\n{script}\nprintf '{mark}<'")
+        complaints = bytearray()
+        try:
+            self._await_start(mark, complaints.extend)
+        except ChannelClosed as error:
+            raise ChannelClosed(complaints.decode(errors="replace").strip() or error) from None
+
+    def evaluate(self, source: str) -> None:
+        """Have the far shell itself run `source`, without waiting for it."""
+        self._send(os.fsencode(source) + b"\n")
+
+    def execute(self, command: str, prelude: str, seconds: float, sink: Sink) -> int | None:
+        """Stream a command's output to `sink`. Gives its exit status, or None if time ran out."""
+        mark, tag = secrets.token_hex(16), self._id + secrets.token_hex(8)
+        self.evaluate(shlex.join(["start", mark, tag, prelude, command]))
+        self._await_start(mark)
+        status = self._await_end(mark, sink, seconds)
+        if status is None:
+            self.evaluate(f"interrupt {tag}")
+            self._await_end(mark, sink, KILL_SECONDS)
+        self.evaluate("finish")
+        return status
+
+    def unpack(self, archive: IO[bytes], folder: str, sink: Sink) -> int | None:
+        mark, size = secrets.token_hex(16), archive.seek(0, os.SEEK_END)
+        archive.seek(0)
+        self.evaluate(shlex.join(["unpack", mark, str(size), folder]))
+        self._await_start(mark)
+        while chunk := archive.read(CHUNK_BYTES):
+            self._send(chunk)
+        return self._await_end(mark, sink, ANSWER_SECONDS)
+
+    def _await_start(self, mark: str, sink: Sink = len) -> None:
+        if not self._read_until(f"{mark}<".encode(), sink, ANSWER_SECONDS):
+            raise ChannelClosed(f"no answer within {ANSWER_SECONDS} s")
+
+    def _await_end(self, mark: str, sink: Sink, seconds: float) -> int | None:
+        if not self._read_until(f"{mark}>".encode(), sink, seconds):
+            return None
+        status = bytearray()
+        self._read_until(b"\n", status.extend, ANSWER_SECONDS)
+        return int(status)
+
+    def _read_until(self, end: bytes, sink: Sink, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while (found := self._buffer.find(end)) < 0:
+            # Hold back what may be the first part of a split mark.
+            held = next(n for n in range(len(end), -1, -1) if self._buffer.endswith(end[:n]))
+            safe = len(self._buffer) - held
+            sink(self._buffer[:safe])
+            self._buffer = self._buffer[safe:]
+            if time.monotonic() > deadline:
+                return False
+            self._buffer += self._receive()
+        sink(self._buffer[:found])
+        self._buffer = self._buffer[found + len(end) :]
+        return True
+
+    def _receive(self) -> bytes:
+        if self._cancel.is_set():
+            raise Cancelled
+        try:
+            data = self._connection.receive()
+        except TimeoutError:
+            return b""
+        except OSError as error:
+            raise ChannelClosed(error) from None
+        if not data:
+            raise ChannelClosed("the connection ended")
+        return data
+
+    def _send(self, data: bytes) -> None:
+        try:
+            self._connection.send(data)
+        except OSError as error:
+            raise ChannelClosed(error) from None
+
+
+class SocketConnection:
+    def __init__(self, sock: "_Socket") -> None:
+        self.socket = sock
+
+    def send(self, data: bytes) -> None:
+        self.socket.settimeout(ANSWER_SECONDS)
+        self.socket.sendall(data)
+
+    def receive(self) -> bytes:
+        self.socket.settimeout(POLL_SECONDS)
+        return self.socket.recv(CHUNK_BYTES)
+
+
+class _Socket(Protocol):
+    def settimeout(self, seconds: float, /) -> None: ...
+    def sendall(self, data: bytes, /) -> None: ...
+    def recv(self, size: int, /) -> bytes: ...
+    def close(self) -> None: ...

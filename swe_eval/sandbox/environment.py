@@ -1,0 +1,122 @@
+"""Environments: a base, a checkout and its setup, built once and kept in the cache."""
+
+import hashlib
+import logging
+import shutil
+import tarfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+
+import orjson
+from filelock import FileLock
+from git import GitCommandError
+
+from swe_eval.errors import InfrastructureError
+from swe_eval.files import Record, write_record
+from swe_eval.redaction import redact
+from swe_eval.sandbox.capture import capture
+from swe_eval.sandbox.sandbox import Backend, Sandbox
+from swe_eval.sandbox.source import Source, cache_folder
+from swe_eval.sandbox.trees import Trees, complaint, copy_objects, create_repository, open_trees
+from swe_eval.sandbox.variables import FIXED, network_variables, profile_variables
+from swe_eval.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+RECIPE = 1  # raise it when the same inputs would build something else
+
+
+class _Built(Record):
+    snapshot: str
+    profile: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Environment:
+    task: Task
+    backend: Backend
+    folder: Path
+    snapshot: str  # the tree after setup, which every patch is against
+    profile: dict[str, str]
+
+    @contextmanager
+    def sandbox(self, *, network: bool) -> Iterator[Sandbox]:
+        with self.backend.start(self.folder, self.task, network) as sandbox:
+            sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
+            yield sandbox
+
+    def trees(self) -> AbstractContextManager[Trees]:
+        return open_trees(self.folder / "snapshot/objects")
+
+
+def environment_key(task: Task, source: Source, base: str) -> str:
+    recipe = task.spec.model_dump(include={"setup", "setup_network", "env", "runner"})
+    inputs = [RECIPE, base, source.commit, recipe]
+    return hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
+
+
+def find_or_build(
+    task: Task, source: Source, backend: Backend, base: str, check: Callable[[Sandbox], None]
+) -> Environment:
+    """`check` sees a new environment as the agent will, and raises to keep it out of the cache."""
+    folder = cache_folder() / "environments" / environment_key(task, source, base)
+    record = folder / "environment.json"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not (record.exists() and backend.has(folder)):
+            log.info("%s: building its environment, which is then cached", task.id)
+            shutil.rmtree(folder, ignore_errors=True)
+            create_repository(folder / "snapshot")
+            with backend.build(folder, base, task.spec.setup_network) as sandbox:
+                built = _build(task, source, sandbox, folder / "snapshot")
+                sandbox.set_variables(built.profile | FIXED | task.spec.env)
+                check(sandbox)
+            write_record(record, built)
+        built = _Built.model_validate_json(record.read_bytes())
+    return Environment(task, backend, folder, built.snapshot, built.profile)
+
+
+def _build(task: Task, source: Source, sandbox: Sandbox, snapshot_dir: Path) -> _Built:
+    _upload_checkout(source, sandbox)
+    before = sandbox.scan()
+    deadline = time.monotonic() + task.spec.setup_seconds
+    with network_variables(sandbox) as network:
+        for command in task.spec.setup:
+            sandbox.set_variables(profile_variables(sandbox) | FIXED | network | task.spec.env)
+            result = sandbox.run(command, seconds=deadline - time.monotonic(), max_output=2000)
+            if result.exit_code != 0:
+                late = result.exit_code is None
+                ending = "outlasted setup_seconds" if late else f"exited with {result.exit_code}"
+                problem = f"setup: '{command}' {ending}:\n{result.output.strip()}"
+                raise InfrastructureError(f"{task.spec_path}: {redact(problem)}")
+    with open_trees(source.objects) as trees:
+        start = f"{source.commit}^{{tree}}"
+        snapshot = trees.edited(capture(sandbox, trees, start, before, capped=False).tree, [])
+        copy_objects(f"{snapshot}\n".encode(), trees.git_dir / "objects", snapshot_dir)
+    return _Built(snapshot=snapshot, profile=profile_variables(sandbox))
+
+
+def _upload_checkout(source: Source, sandbox: Sandbox) -> None:
+    # Python trusts bytecode whose source has the same size and second, so age the sources.
+    written = int(time.time()) - 60
+
+    def neutral(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid, member.gid, member.uname, member.gname, member.mtime = 0, 0, "", "", written
+        return member
+
+    with TemporaryDirectory(prefix="swe-eval-") as checkout, TemporaryFile() as archive:
+        try:
+            source.check_out(Path(checkout))
+        except GitCommandError as error:
+            raise InfrastructureError(
+                f"Could not check out {source.commit} ({complaint(error)}). "
+                "Use a full clone, not a partial one."
+            ) from None
+        with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+            for path in Path(checkout).iterdir():
+                tar.add(path, path.name, filter=neutral)
+        sandbox.upload(archive, sandbox.root)

@@ -1,0 +1,168 @@
+"""Sandboxes for machines with no engine: a temporary checkout, under bubblewrap if possible."""
+
+import math
+import os
+import random
+import shlex
+import shutil
+import socket
+import stat
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.sandbox import bubblewrap
+from swe_eval.sandbox.channel import SocketConnection
+from swe_eval.sandbox.sandbox import ROOT, FileStamp, Sandbox
+from swe_eval.tasks.task import Task, TaskSpec
+
+PYTHON = str(Path(sys.executable).resolve())
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class LocalBackend:
+    def __init__(self, unsafe: bool, hidden: Sequence[Path], cancel: threading.Event) -> None:
+        problem = bubblewrap.problem()
+        if problem and not unsafe:
+            raise InputError(f"{problem}, or pass --unsafe to run the agent with no isolation.")
+        self.isolated = problem is None
+        self._hidden = hidden
+        self._cancel = cancel
+
+    def base(self, task: Task) -> str:
+        mode = "bubblewrap" if self.isolated else "not isolated"
+        return f"Python {sys.version.split()[0]} at {PYTHON}, {mode}"
+
+    def has(self, folder: Path) -> bool:
+        return (folder / "built-at").exists()
+
+    @contextmanager
+    def build(self, folder: Path, base: str, network: bool) -> Iterator[Sandbox]:
+        with _workspace() as place:
+            (place / "tree").mkdir()
+            (place / "venv").mkdir()
+            with self._sandbox(place, place / "venv", None, network) as box:
+                made = box.run(shlex.join([PYTHON, "-m", "venv", box.venv]), seconds=300)
+                if made.exit_code != 0:
+                    raise InfrastructureError(
+                        f"Could not make a virtual environment: {made.output}"
+                    )
+                yield box
+            for name in ("tree", "venv"):
+                shutil.move(place / name, folder / name)
+            (folder / "built-at").write_bytes(bytes(place))
+
+    @contextmanager
+    def start(self, folder: Path, task: Task, network: bool) -> Iterator[Sandbox]:
+        with _workspace() as place:
+            shutil.copytree(folder / "tree", place / "tree", symlinks=True)
+            venv = folder / "venv" if self.isolated else _relocated_venv(folder, place)
+            with self._sandbox(place, venv, task.spec, network) as box:
+                yield box
+
+    def _sandbox(
+        self, place: Path, venv: Path, limits: TaskSpec | None, network: bool
+    ) -> "LocalSandbox":
+        if not self.isolated:
+            return LocalSandbox([], place, limits, self._cancel)
+        wrapper = [
+            *("--bind", str(place / "tmp"), "/tmp", "--bind", str(place / "tree"), ROOT),
+            *("--ro-bind" if limits else "--bind", str(venv), "/venv"),
+        ]
+        bwrap, *options = bubblewrap.command(network=network, hidden=self._hidden)
+        # Our mounts go first, since Python itself may live under /tmp.
+        program = str(shutil.which(bwrap))
+        return LocalSandbox([program, *wrapper, *options], place, limits, self._cancel)
+
+
+@contextmanager
+def _workspace() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="swe-eval-", ignore_cleanup_errors=True) as name:
+        place = Path(name).resolve()
+        (place / "tmp" / "home").mkdir(parents=True)
+        yield place
+
+
+def _relocated_venv(folder: Path, place: Path) -> Path:
+    """With no /testbed, each checkout needs scripts and editable installs that point at it."""
+    venv = shutil.copytree(folder / "venv", place / "venv", symlinks=True)
+    built_at = (folder / "built-at").read_bytes()
+    for path in (*venv.glob("bin/*"), *venv.glob("lib/*/site-packages/*")):
+        if path.is_file() and not path.is_symlink():
+            content = path.read_bytes()
+            if built_at in content and b"\0" not in content:
+                path.write_bytes(content.replace(built_at, bytes(place)))
+    return venv
+
+
+class LocalSandbox(Sandbox):
+    def __init__(
+        self, wrapper: list[str], place: Path, limits: TaskSpec | None, cancel: threading.Event
+    ) -> None:
+        self._isolated, self._tree, self._limits = bool(wrapper), place / "tree", limits
+        root, scratch, self.venv = (
+            (ROOT, "/tmp", "/venv")
+            if wrapper
+            else (str(place / n) for n in ("tree", "tmp", "venv"))
+        )
+        path = _SYSTEM_PATH if wrapper else os.environ.get("PATH", _SYSTEM_PATH)
+        variables = {"PATH": f"{self.venv}/bin:{path}", "VIRTUAL_ENV": self.venv}
+        self._socket, far_end = socket.socketpair()
+        with far_end:
+            self._process = subprocess.Popen(
+                [*wrapper, "bash", "-s"],
+                stdin=far_end.fileno(),
+                stdout=far_end.fileno(),
+                stderr=subprocess.STDOUT,
+                cwd=place,
+                env={**variables, "HOME": f"{scratch}/home", "TMPDIR": scratch},
+                start_new_session=True,
+            )
+        super().__init__(SocketConnection(self._socket), cancel, root, scratch)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._process.kill()
+        self._process.wait()
+
+    def scan(self) -> dict[str, FileStamp]:
+        self.chore(":")  # waits for whatever the channel was told before
+        files = {}
+        for folder, subfolders, names in os.walk(self._tree):
+            for name in (*names, *subfolders):
+                path = Path(folder, name)
+                with suppress(OSError):
+                    status = path.lstat()
+                    if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                        stamp = FileStamp(status.st_size, f"{status.st_ino}:{status.st_ctime_ns}")
+                        files[str(path.relative_to(self._tree))] = stamp
+        return files
+
+    def _limit_commands(self) -> str:
+        if not self._limits:
+            return ""
+        commands = [f"ulimit -d {self._limits.memory_mb * 1024}"]
+        if self._isolated:  # elsewhere the count would include the user's other processes
+            commands.append(f"ulimit -u {self._limits.processes}")
+        if sys.platform == "linux":
+            allowed = sorted(os.sched_getaffinity(0))
+            if (count := math.ceil(self._limits.cpus)) < len(allowed):
+                cores = ",".join(map(str, random.sample(allowed, count)))
+                commands.append(f"taskset -pc {cores} $BASHPID")
+        return f"{{ {'; '.join(commands)}; }} >/dev/null 2>&1; "
+
+    def _ended_from_inside(self) -> bool:
+        try:
+            # bubblewrap itself is out of the agent's reach, so a signal to it came from outside.
+            return self._process.wait(5) >= 0 or not self._isolated
+        except subprocess.TimeoutExpired:
+            return False

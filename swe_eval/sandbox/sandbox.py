@@ -1,0 +1,168 @@
+"""What every sandbox can do, and what a kind of sandbox has to provide."""
+
+import io
+import shlex
+import tarfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal, NamedTuple, Protocol, Self
+
+from swe_eval.errors import InfrastructureError
+from swe_eval.files import MIB
+from swe_eval.sandbox.channel import Channel, ChannelClosed, Connection
+from swe_eval.sandbox.output import CappedOutput
+from swe_eval.tasks.task import Task
+
+SandboxKind = Literal["docker", "local"]
+
+ROOT = "/testbed"
+CHORE_SECONDS = 600
+MAX_CHORE_BYTES = 2048 * MIB
+
+
+class SandboxBroken(InfrastructureError):
+    """The sandbox can no longer work, and what ran inside it is the cause."""
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    output: str
+    exit_code: int | None  # None: it ran out of time
+
+
+class FileStamp(NamedTuple):
+    size: int
+    version: str  # differs after any write, chmod or rename
+
+
+class Sandbox(ABC):
+    def __init__(
+        self, connection: Connection, cancel: threading.Event, root: str, scratch: str
+    ) -> None:
+        self.root = root
+        self.scratch = scratch  # a writable folder outside the tree
+        self._channel = Channel(connection, cancel)
+
+    def __enter__(self) -> Self:
+        try:
+            self._channel.open()
+            self.set_variables({})
+        except BaseException as error:
+            self.close()
+            if isinstance(error, ChannelClosed):
+                raise InfrastructureError(f"The sandbox did not start: {error}") from None
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def scan(self) -> dict[str, FileStamp]:
+        """Every file and symbolic link of the tree, by relative path."""
+
+    @abstractmethod
+    def _ended_from_inside(self) -> bool:
+        """Asked once the channel has closed."""
+
+    def _limit_commands(self) -> str:
+        return ""
+
+    def set_variables(self, variables: Mapping[str, str]) -> None:
+        """Replace the variables that `run` adds to the image's own."""
+        exports = "".join(f"export {shlex.quote(f'{k}={v}')}; " for k, v in variables.items())
+        root = shlex.quote(self.root)
+        enter = f"cd {root} 2>/dev/null || {{ mkdir -p {root} && cd {root}; }} || exit"
+        with self._watching():
+            self._channel.evaluate(f"enter() {{ {exports}{self._limit_commands()}{enter}; }}")
+
+    def run(self, command: str, *, seconds: float, max_output: int = 10_000) -> CommandResult:
+        """Run `command` in a new shell at the tree's root, with no terminal and no input."""
+        output = CappedOutput(max_output)
+        with self._watching():
+            exit_code = self._channel.execute(command, "enter", seconds, output.write)
+        if exit_code in (-1, 126, 127):
+            self.chore("type cat tar")
+        return CommandResult(output.text(), 137 if exit_code == -1 else exit_code)
+
+    def chore(self, script: str) -> bytes:
+        """The exact stdout of one of our own scripts, which the task's variables do not reach."""
+        output = io.BytesIO()
+        self._chore_into(script, output)
+        return output.getvalue()
+
+    def end_processes(self) -> None:
+        with self._watching():
+            self._channel.evaluate("end_processes")
+
+    def download(self, paths: Iterable[str], archive: IO[bytes]) -> None:
+        """Write a tar archive of those `paths` of the tree that can be read."""
+        names = shlex.join(f"./{path}" for path in paths)
+        self._chore_into(
+            f"cd {shlex.quote(self.root)} && printf '%s\\0' {names} | "
+            "COPYFILE_DISABLE=1 tar -c --no-recursion --null -T - -f -; (($? < 126))",
+            archive,
+        )
+        archive.seek(0)
+
+    def upload(self, archive: IO[bytes], folder: str) -> None:
+        complaints = CappedOutput(1000)
+        with self._watching():
+            if self._channel.unpack(archive, folder, complaints.write) != 0:
+                raise InfrastructureError(f"Could not copy files to {folder}: {complaints.text()}")
+
+    def write_files(self, folder: str, files: Mapping[str, bytes]) -> None:
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+            for name, content in files.items():
+                member = tarfile.TarInfo(name)
+                member.size, member.mtime = len(content), int(time.time())
+                tar.addfile(member, io.BytesIO(content))
+        self.upload(archive, folder)
+
+    def _chore_into(self, script: str, output: IO[bytes]) -> None:
+        def keep(data: bytes) -> None:
+            if output.tell() + len(data) > MAX_CHORE_BYTES:
+                raise SandboxBroken(f"The sandbox sent more than {MAX_CHORE_BYTES // MIB} MiB.")
+            output.write(data)
+
+        with self._watching():
+            status = self._channel.execute(f"exec 2>/dev/null; {script}", ":", CHORE_SECONDS, keep)
+        if status is None:
+            raise InfrastructureError(f"The sandbox was silent for {CHORE_SECONDS} s.")
+        if status != 0:
+            raise SandboxBroken("The sandbox's bash, coreutils or tar is missing or does not work.")
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except ChannelClosed as error:
+            if self._ended_from_inside():
+                raise SandboxBroken("The sandbox was ended by what ran inside it.") from None
+            raise InfrastructureError(f"The sandbox was lost from outside: {error}.") from None
+
+
+class Backend(Protocol):
+    """A kind of sandbox. `folder` is an environment's place in the cache, and names it."""
+
+    isolated: bool
+
+    def base(self, task: Task) -> str:
+        """Make the task's base ready, and identify it: an image's digest, or a Python."""
+
+    def has(self, folder: Path) -> bool: ...
+
+    def build(self, folder: Path, base: str, network: bool) -> AbstractContextManager[Sandbox]:
+        """A sandbox with an empty tree, saved if the block completes."""
+
+    def start(self, folder: Path, task: Task, network: bool) -> AbstractContextManager[Sandbox]:
+        """A fresh copy of what `build` saved, with the task's limits."""

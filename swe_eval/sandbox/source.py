@@ -1,0 +1,156 @@
+"""A task's repository at its bug commit, and checkouts of it that hold nothing later."""
+
+import hashlib
+import os
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+from git import Git, GitCommandError, Repo
+from git.exc import GitError
+
+from swe_eval.errors import InputError
+from swe_eval.redaction import redact
+from swe_eval.sandbox.trees import complaint, copy_objects, create_repository, run_git
+from swe_eval.tasks.task import Task
+
+_URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
+_FIXED_COMMIT = {f"GIT_{who}_DATE": "2000-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
+
+
+def cache_folder() -> Path:
+    folder = os.environ.get("SWE_EVAL_CACHE") or platformdirs.user_cache_dir("swe-eval")
+    return Path(folder).expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class Source:
+    git_dir: Path
+    commit: str
+
+    @property
+    def objects(self) -> Path:
+        return self.git_dir / "objects"
+
+    def check_out(self, folder: Path) -> None:
+        """Make a new repository of the commit and its ancestors, so no later object is in it."""
+        git_dir = folder / ".git"
+        create_repository(git_dir)
+        # Tags go by ancestry and never by date. Versions that come from `git describe` need them.
+        listing = ("for-each-ref", f"--merged={self.commit}", "--format=%(objectname) %(refname)")
+        refs = run_git(self.git_dir, *listing, "refs/tags")
+        refs += f"{self.commit} refs/heads/main\n".encode()
+        tips = b"".join(line.split()[0] + b"\n" for line in refs.splitlines())
+        if (shallow := self.git_dir / "shallow").exists():
+            roots = run_git(self.git_dir, "rev-list", "--max-parents=0", self.commit).split()
+            if cut := set(roots) & set(shallow.read_bytes().split()):
+                (git_dir / "shallow").write_bytes(b"".join(root + b"\n" for root in cut))
+        copy_objects(tips, self.objects, git_dir)
+        (git_dir / "packed-refs").write_bytes(refs)
+        run_git(git_dir, "read-tree", "--reset", "-u", "HEAD", GIT_WORK_TREE=str(folder))
+
+
+def repository_folder(task: Task) -> Path | None:
+    """Where the task's repository is on this machine; None for a URL."""
+    if _URL.match(task.spec.repo):
+        return None
+    return (task.folder / Path(task.spec.repo).expanduser()).resolve()
+
+
+def find_source(task: Task) -> Source:
+    folder, commit = repository_folder(task), task.spec.base_commit
+    if folder and not folder.is_dir():
+        raise InputError(
+            f"{task.spec_path}: repo: {folder} is not a folder. "
+            "Give a git URL, or a path relative to task.yaml."
+        )
+    git_dir = _git_dir(folder) if folder else None
+    if folder and not git_dir:
+        if commit:
+            raise InputError(
+                f"{task.spec_path}: base_commit: {folder} is not a git repository. "
+                "Remove base_commit, or name the repository's top folder."
+            )
+        return _commit_folder(task, folder)
+    if not commit:
+        raise InputError(
+            f"{task.spec_path}: base_commit: is missing. Name the commit with the bug."
+        )
+    git_dir = git_dir or _mirror(task, commit)
+    if not (full := _resolve(git_dir, commit)):
+        raise InputError(
+            f"{task.spec_path}: base_commit: {redact(task.spec.repo)} has no commit {commit}. "
+            "Check the hash, or fetch the branch that holds it."
+        )
+    return Source(git_dir, full)
+
+
+def _git_dir(folder: Path) -> Path | None:
+    with suppress(GitError), Repo(folder, expand_vars=False) as repo:
+        return Path(repo.common_dir).resolve()
+    return None
+
+
+def _resolve(git_dir: Path, commit: str) -> str | None:
+    with suppress(GitCommandError):
+        return run_git(git_dir, "rev-parse", "--verify", f"{commit}^{{commit}}").decode().strip()
+    return None
+
+
+def _cached_repository(name: str) -> tuple[Path, FileLock]:
+    git_dir = cache_folder() / "repositories" / hashlib.sha256(os.fsencode(name)).hexdigest()[:24]
+    git_dir.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(git_dir.with_suffix(".lock"))
+    with lock:
+        if not (git_dir / "info/exclude").exists():
+            shutil.rmtree(git_dir, ignore_errors=True)
+            create_repository(git_dir)
+    return git_dir, lock
+
+
+def _mirror(task: Task, commit: str) -> Path:
+    url = task.spec.repo
+    git_dir, lock = _cached_repository(url)
+    # With the user's own git config, for its credentials. The URL is never written down.
+    variables = {"GIT_DIR": str(git_dir), "GIT_TERMINAL_PROMPT": "0"}
+    fetch = ["git", "fetch", "-q", "--no-write-fetch-head", "--update-head-ok", "--", url]
+    with lock:
+        try:
+            if not _resolve(git_dir, commit):
+                refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+                Git().execute([*fetch, *refspecs], env=variables)
+        except GitCommandError as error:
+            raise InputError(
+                f"{task.spec_path}: repo: {redact(url)} cannot be fetched "
+                f"({redact(complaint(error))}). Check the URL and your access to it."
+            ) from None
+        if not _resolve(git_dir, commit):
+            with suppress(GitCommandError):  # a commit on no branch, such as a pull request's
+                Git().execute([*fetch, f"+{commit}:refs/wanted/{commit}"], env=variables)
+    return git_dir
+
+
+def _commit_folder(task: Task, folder: Path) -> Source:
+    """The same content always gives the same commit, so the commit identifies the environment."""
+    if task.folder.resolve().is_relative_to(folder):
+        raise InputError(
+            f"{task.spec_path}: repo: {folder} holds this task, so the agent would see the "
+            "reference fix. Move the task out of it."
+        )
+    git_dir, lock = _cached_repository(str(folder))
+    with lock:
+        try:
+            (git_dir / "index").unlink(missing_ok=True)
+            run_git(git_dir, "add", "--all", GIT_WORK_TREE=str(folder))
+            tree = run_git(git_dir, "write-tree").decode().strip()
+            commit = run_git(
+                git_dir, "commit-tree", tree, stdin=b"Initial commit\n", **_FIXED_COMMIT
+            )
+        except GitCommandError as error:
+            problem = complaint(error)
+            raise InputError(f"{task.spec_path}: repo: cannot be read ({problem}).") from None
+    return Source(git_dir, commit.decode().strip())

@@ -1,0 +1,201 @@
+"""Trees of files as git objects on the host, out of reach of the agent and of any git config."""
+
+import os
+import tarfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, NamedTuple
+
+from git import Git, GitCommandError
+
+from swe_eval.errors import InfrastructureError
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+ABSENT, SYMLINK, SUBMODULE, EXECUTABLE, PLAIN = "000000", "120000", "160000", "100755", "100644"
+# What tools leave behind, and nobody means to submit.
+CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "*.egg-info")
+
+_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+_CONFIG = f"""[core]
+repositoryformatversion = 0
+excludesFile = {os.devnull}
+attributesFile = {os.devnull}
+protectNTFS = false
+[user]
+name = agent
+email = agent@localhost
+"""
+
+
+class PatchError(Exception):
+    pass
+
+
+class Entry(NamedTuple):
+    """What a path holds. A mode of ABSENT says that it holds nothing."""
+
+    path: str
+    mode: str = ABSENT
+    blob: str = "0" * 40
+
+
+def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
+    with TemporaryFile() as given:
+        if isinstance(stdin, bytes):
+            given.write(stdin)
+            stdin = given
+        stdin.seek(0)
+        place = {"GIT_DIR": str(git_dir), "GIT_INDEX_FILE": str(git_dir / "index")}
+        output = Git(env.get("GIT_WORK_TREE", git_dir)).execute(
+            ["git", *arguments],
+            istream=stdin.fileno(),
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,  # a patch may end in a blank line of context
+            env={**_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env},
+        )
+    return output
+
+
+def complaint(error: GitCommandError) -> str:
+    """git's own words, without GitPython's wrapping."""
+    text = error.stderr.strip().removeprefix("stderr: '").removesuffix("'")
+    return "; ".join(line.removeprefix("error: ") for line in text.strip().splitlines()[:4])
+
+
+def create_repository(git_dir: Path) -> None:
+    for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
+        (git_dir / folder).mkdir(parents=True)
+    (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
+    (git_dir / "config").write_text(_CONFIG)
+    # Files keep their bytes, whatever the project's .gitattributes asks for.
+    (git_dir / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
+    (git_dir / "info/exclude").write_text("".join(f"{name}/\n" for name in CACHES))
+
+
+def copy_objects(tips: bytes, objects: Path, git_dir: Path) -> None:
+    """Copy what `tips`, one a line, can reach in `objects`, and nothing more."""
+    alternates = git_dir / "objects/info/alternates"
+    alternates.write_bytes(bytes(objects) + b"\n")
+    pack = str(git_dir / "objects/pack/pack")
+    run_git(git_dir, "pack-objects", "-q", "--revs", "--delta-base-offset", pack, stdin=tips)
+    alternates.unlink()
+
+
+@contextmanager
+def open_trees(objects: Path) -> Iterator["Trees"]:
+    """A throwaway repository that can read `objects` and never writes there."""
+    with TemporaryDirectory(prefix="swe-eval-") as name:
+        create_repository(Path(name))
+        Path(name, "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
+        try:
+            yield Trees(Path(name))
+        except GitCommandError as error:
+            raise InfrastructureError(f"git failed on this machine: {complaint(error)}") from None
+
+
+class Trees:
+    def __init__(self, git_dir: Path) -> None:
+        self.git_dir = git_dir
+        self._entries: dict[str, dict[str, Entry]] = {}
+
+    def _git(self, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
+        return run_git(self.git_dir, *arguments, stdin=stdin, **env)
+
+    def entries(self, tree: str) -> Mapping[str, Entry]:
+        if tree not in self._entries:
+            self._entries[tree] = {entry.path: entry for entry in self.changes(EMPTY_TREE, tree)}
+        return self._entries[tree]
+
+    def changes(self, old: str, new: str) -> list[Entry]:
+        """The entries that turn `old` into `new`."""
+        fields = os.fsdecode(self._git("diff-tree", "-r", "-z", old, new)).split("\0")
+        rows = ((meta.split(), path) for meta, path in zip(fields[::2], fields[1::2], strict=False))
+        return [Entry(path, meta[1], meta[3]) for meta, path in rows if meta[1] != SUBMODULE]
+
+    def statuses(self, old: str, new: str) -> dict[str, str]:
+        """git's letter for each path that differs: A, D, M or T."""
+        listing = self._git("diff-tree", "-r", "-z", "--name-status", old, new)
+        fields = os.fsdecode(listing).split("\0")
+        return dict(zip(fields[1::2], fields[::2], strict=False))
+
+    def edited(self, tree: str, entries: Iterable[Entry]) -> str:
+        """`tree` with `entries` put in. One that is in the way of a later one is dropped."""
+        self._git("read-tree", tree)
+        lines = "".join(f"{entry.mode} {entry.blob}\t{entry.path}\0" for entry in entries)
+        self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
+        return self._git("write-tree").decode().strip()
+
+    def patched(self, tree: str, patch: bytes) -> str:
+        """`tree` with all of `patch` applied: exactly, forwards, and with no fuzz."""
+        if not patch.strip():
+            return tree
+        self._git("read-tree", tree)
+        try:
+            self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+        except GitCommandError as error:
+            raise PatchError(complaint(error)) from None
+        return self._git("write-tree").decode().strip()
+
+    def diff(self, old: str, new: str) -> bytes:
+        return self._git("diff-tree", "-r", "--patch", "--binary", old, new)
+
+    def has_word(self, tree: str, word: str) -> bool:
+        with suppress(GitCommandError):
+            return not self._git("grep", "--quiet", "--word-regexp", "-F", "-e", word, tree)
+        return False
+
+    def contents(self, entries: Sequence[Entry]) -> list[bytes]:
+        if not entries:
+            return []
+        blobs = "".join(f"{entry.blob}\n" for entry in entries).encode()
+        stream = BytesIO(self._git("cat-file", "--batch=%(objectsize)", stdin=blobs))
+        return [stream.read(int(stream.readline()) + 1)[:-1] for _ in entries]
+
+    def store(self, files: Iterable[tuple[str, str, bytes]]) -> list[Entry]:
+        """Store (path, mode, content) triples."""
+        places = []
+        with TemporaryFile() as commands:
+            for path, mode, content in files:
+                places.append((path, mode))
+                commands.write(
+                    b"blob\nmark :1\ndata %d\n%b\nget-mark :1\n" % (len(content), content)
+                )
+            blobs = self._git("fast-import", "--quiet", stdin=commands).decode().split()
+        return [Entry(*place, blob) for place, blob in zip(places, blobs, strict=True)]
+
+    def archive(self, entries: Sequence[Entry]) -> IO[bytes]:
+        archive = BytesIO()
+        with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+            for entry, content in zip(entries, self.contents(entries), strict=True):
+                member = tarfile.TarInfo(entry.path)
+                member.mode, member.mtime = int(entry.mode[3:], 8), int(time.time())
+                if entry.mode == SYMLINK:
+                    member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(content)
+                else:
+                    member.size = len(content)
+                tar.addfile(member, BytesIO(content))
+        return archive
+
+    def ignored(self, entries: Iterable[Entry], paths: Sequence[str]) -> set[str]:
+        """Those of `paths` that the .gitignore files among `entries` cover."""
+        rules = [e for e in entries if Path(e.path).name == ".gitignore" and e.mode != SYMLINK]
+        if not paths:
+            return set()
+        with TemporaryDirectory(prefix="swe-eval-") as folder:
+            for entry, content in zip(rules, self.contents(rules), strict=True):
+                Path(folder, entry.path).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, entry.path).write_bytes(content)
+            asked = os.fsencode("".join(f"./{path}\0" for path in paths))
+            try:
+                found = self._git(
+                    "check-ignore", "--no-index", "-z", "--stdin", stdin=asked, GIT_WORK_TREE=folder
+                )
+            except GitCommandError as error:
+                if error.status != 1:  # 1 says that none is ignored
+                    raise
+                return set()
+        return {path.removeprefix("./") for path in os.fsdecode(found).split("\0")[:-1]}

@@ -1,0 +1,79 @@
+"""The environment variables that commands get. Of the host's, only setup sees any."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from swe_eval.files import MAX_TEXT_BYTES, read_bytes
+from swe_eval.sandbox.sandbox import Sandbox
+
+FIXED = {
+    # Nothing waits for a person.
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "EDITOR": "false",
+    "GIT_EDITOR": "false",
+    "GIT_TERMINAL_PROMPT": "0",
+    "TERM": "dumb",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    # Tests behave alike on every machine.
+    "TZ": "UTC",
+    "LANG": "C.UTF-8",
+    "PYTHONHASHSEED": "0",
+    # A command that is killed has still shown what it printed.
+    "PYTHONUNBUFFERED": "1",
+}
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
+_INDEXES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT")
+_CA_BUNDLES = (
+    "SSL_CERT_FILE",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+)
+_SHELL_OWN = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "LS_COLORS")
+
+
+@contextmanager
+def network_variables(sandbox: Sandbox) -> Iterator[dict[str, str]]:
+    """The host's proxy, package index and CA bundle, lent for setup and kept in no image."""
+    variables = {name: os.environ[name] for name in _PROXIES + _INDEXES if name in os.environ}
+    variables["PIP_NO_CACHE_DIR"] = "1"
+    bundles = (Path(os.environ.get(name, "")) for name in _CA_BUNDLES)
+    lent = f"{sandbox.scratch}/host-ca.pem"
+    if bundle := next((path for path in bundles if path.is_file()), None):
+        sandbox.write_files(sandbox.scratch, {Path(lent).name: read_bytes(bundle, MAX_TEXT_BYTES)})
+        variables |= dict.fromkeys(_CA_BUNDLES, lent)
+    yield variables
+    sandbox.chore(f"rm -f {shlex.quote(lent)}")
+
+
+def profile_variables(sandbox: Sandbox) -> dict[str, str]:
+    """What .bashrc changes, such as an activated environment.
+
+    The shell is interactive, to get past the guard that most .bashrc files begin with, and is
+    not a login shell, which would reset the image's PATH.
+    """
+    plain, interactive = (
+        dict(
+            entry.split("=", 1)
+            for entry in output.decode(errors="replace").split("\0")
+            if "=" in entry
+        )
+        for output in (
+            sandbox.chore("env -0; true"),
+            sandbox.chore("""bash -ic '/usr/bin/env -0 >&3' 3>&1 >/dev/null; true"""),
+        )
+    )
+    return {
+        name: value
+        for name, value in interactive.items()
+        if plain.get(name) != value
+        and name.isidentifier()
+        and name not in (*_SHELL_OWN, "SWE_EVAL_CALL")
+    }
