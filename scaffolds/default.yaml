@@ -1,0 +1,42 @@
+# Native tool calls, bash and submit, and a history that is never trimmed.
+# Prompts are Jinja templates that may use problem_statement, shown_tests and limits.
+
+system_prompt: |
+  You are a software engineer fixing a bug in a repository, and you work through tool calls.
+  Every reply must call a tool.
+
+  Each bash call starts a new shell in the repository's root, with no terminal, no input and no
+  network. It is stopped after {{ limits.command_seconds | int }} seconds, and long output is cut.
+
+task_prompt: |
+  Here is the bug report.
+
+  <report>
+  {{ problem_statement }}
+  </report>
+
+  Find the cause and fix it in the source code. It helps to reproduce the bug first, and to run the
+  existing tests afterwards. Remove any scratch files that you made, then call submit. What you
+  leave in the repository is your answer; you need not commit it.
+
+no_call_prompt: |
+  Your reply called no tool. Call bash to go on, or submit if you are done.
+
+# Added to the task prompt by --show-tests, and by --forbid-test-use.
+shown_tests_prompt: |
+  Tests that your fix will be judged by, among others, are in: {{ shown_tests | join(', ') }}.
+forbid_test_use_prompt: |
+  Do not read or run those tests. Work from the report alone.
+
+limits:
+  steps: 250
+  command_seconds: 60
+  output_characters: 10000
+  format_errors: 5        # in a row
+  attempt_seconds: 7200   # in the model and in commands; waiting to retry is not counted
+  cost_usd: null          # for one attempt
+  request_seconds: 600
+  retries: 7              # of one request
+
+# Passed to litellm.completion: temperature, max_tokens, reasoning_effort and so on.
+model_parameters: {}

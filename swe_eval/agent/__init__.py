@@ -1,0 +1,1 @@
+"""The agent loop, its scaffold and its tools."""

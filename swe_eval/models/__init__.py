@@ -1,0 +1,1 @@
+"""What answers the agent loop: a live model, or a recording."""

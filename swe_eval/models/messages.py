@@ -1,0 +1,77 @@
+"""Between our events and chat messages, in the OpenAI shape that litellm uses for all providers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from swe_eval.trajectory.events import Event, Notice, Reply, Start, ToolCall, ToolResult, Usage
+
+Message = dict[str, Any]
+
+# litellm files these away under provider_specific_fields, where no provider looks for them.
+_REASONING_FIELDS = ("reasoning", "reasoning_details", "extra_content")
+
+
+def to_messages(events: Sequence[Event]) -> list[Message]:
+    messages: list[Message] = []
+    for event in events:
+        match event:
+            case Start():
+                messages.append({"role": "system", "content": event.system_prompt})
+                messages.append({"role": "user", "content": event.task_prompt})
+            case Reply() if event.text.strip() or event.calls:  # providers refuse an empty turn
+                messages.append(_assistant_message(event))
+            case ToolResult():
+                content = event.output
+                messages.append({"role": "tool", "tool_call_id": event.call_id, "content": content})
+            case Notice() if (
+                messages[-1]["role"] == "user"
+            ):  # some templates want turns to alternate
+                messages[-1]["content"] += f"\n\n{event.text}"
+            case Notice():
+                messages.append({"role": "user", "content": event.text})
+    return messages
+
+
+def _assistant_message(reply: Reply) -> Message:
+    # A copy, since litellm edits the messages that it is given.
+    message: Message = orjson.loads(orjson.dumps(reply.raw))
+    extras = message.get("provider_specific_fields", {})
+    message |= {name: extras.pop(name) for name in _REASONING_FIELDS if name in extras}
+    if not any(extras.values()):
+        message.pop("provider_specific_fields", None)
+    for sent, call in zip(message.get("tool_calls", ()), reply.calls, strict=True):
+        sent["id"] = call.id
+        if not call.parsed_arguments():  # broken JSON would have every later request refused
+            sent["function"]["arguments"] = "{}"
+    return message
+
+
+def to_reply(message: Message) -> Reply:
+    calls = [
+        ToolCall(
+            id=call.get("id") or f"call_{number}",
+            name=call.get("function", {}).get("name") or "",
+            arguments=call.setdefault("function", {}).get("arguments") or "",
+        )
+        for number, call in enumerate(message.get("tool_calls", ()), 1)
+    ]
+    text, reasoning = message.get("content") or "", message.get("reasoning_content") or ""
+    return Reply(text=text, reasoning=reasoning, calls=calls, raw=message)
+
+
+def to_usage(usage: dict[str, Any]) -> Usage | None:
+    """litellm counts cached tokens within prompt_tokens, and invents zeros if told nothing."""
+    if not (usage.get("prompt_tokens") or usage.get("completion_tokens")):
+        return None
+    details = usage.get("prompt_tokens_details", {})
+    read = details.get("cached_tokens", 0)
+    written = details.get("cache_creation_tokens") or details.get("cache_write_tokens", 0)
+    return Usage(
+        input=max(usage.get("prompt_tokens", 0) - read - written, 0),
+        cache_read=read,
+        cache_write=written,
+        output=usage.get("completion_tokens", 0),
+        reasoning=usage.get("completion_tokens_details", {}).get("reasoning_tokens", 0),
+    )

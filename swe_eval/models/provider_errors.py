@@ -1,0 +1,60 @@
+"""What a provider's error means for the attempt."""
+
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+
+_OVERFLOW = re.compile(
+    r"context.{0,3}(length|window|size|limit)"
+    r"|(prompt|input|request|conversation) is too (long|large)"
+    r"|maximum (context|prompt|sequence) length|max(imum)?.model.len|too many (input )?tokens"
+    r"|input (token count|length).{0,40}exceeds|exceeds?.{0,40}(token limit|maximum.{0,20}tokens)"
+    r"|max_new_tokens. must be <=|reduce the length of the (messages|prompt)",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(
+    r"insufficient.quota|OpenAI.*exceeded your current quota|credit balance is too low",
+    re.IGNORECASE,
+)
+_UNPARSABLE_CALL = re.compile(
+    r"tool_use_failed|failed to parse (input at pos|tool call)|error parsing tool call",
+    re.IGNORECASE,
+)
+
+
+class Meaning(Enum):
+    PASSING = auto()  # worth sending again
+    OVERFLOW = auto()
+    UNPARSABLE_CALL = auto()  # the server could not read the model's own call
+    REJECTED = auto()  # the key, the credit or the model's name: every attempt would fail alike
+    FINAL = auto()
+
+
+def meaning_of(error: BaseException) -> Meaning:
+    status, text = getattr(error, "status_code", None), str(error)
+    if status in (401, 402, 404) or _NO_CREDIT.search(text):
+        return Meaning.REJECTED
+    if status == 403:  # moderation refuses one conversation, not the key
+        return Meaning.FINAL if re.search("moderation|flagged", text) else Meaning.REJECTED
+    if status == 429 or isinstance(error, TimeoutError):  # rate limits speak of tokens too
+        return Meaning.PASSING
+    if _UNPARSABLE_CALL.search(text):
+        return Meaning.UNPARSABLE_CALL
+    if type(error).__name__ == "ContextWindowExceededError" or _OVERFLOW.search(text):
+        return Meaning.OVERFLOW
+    passing = isinstance(status, int) and (status >= 500 or status in (408, 409))
+    return Meaning.PASSING if passing else Meaning.FINAL
+
+
+def retry_after(error: BaseException | None) -> float | None:
+    """The seconds that the provider asked us to wait."""
+    headers = getattr(error, "litellm_response_headers", None) or {}
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return None

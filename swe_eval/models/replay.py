@@ -1,0 +1,46 @@
+"""A model that answers with recorded replies, while the tools run for real."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from swe_eval.models.model import ModelStopped
+from swe_eval.models.recordings import RecordingIndex, read_recording
+from swe_eval.trajectory.events import Event, Notice, Reply, Start, StopReason, ToolResult, replies
+
+CHARACTERS_PER_TOKEN = 4
+
+
+class ReplayModel:
+    def __init__(self, path: Path, attempts: Iterable[tuple[str, int]]) -> None:
+        """Raises InputError now if one of `attempts` has no readable recording."""
+        self._index = RecordingIndex(path)
+        self._read = lru_cache(maxsize=128)(read_recording)
+        for task_id, attempt in attempts:
+            self._read(self._index.find(task_id, attempt))
+
+    def reply(self, events: Sequence[Event]) -> Reply:
+        start, given = events[0], len(replies(events))
+        assert isinstance(start, Start)
+        recording = self._read(self._index.find(start.task_id, start.attempt))
+        if window := recording.context_window:
+            tokens = sum(map(_characters, events)) // CHARACTERS_PER_TOKEN
+            if tokens > window:
+                detail = f"About {tokens:,} tokens, in a scripted window of {window:,}."
+                raise ModelStopped(StopReason.CONTEXT_OVERFLOW, detail)
+        if given == len(recording.replies):
+            raise ModelStopped(StopReason.REPLAY_EXHAUSTED, f"The recording has {given} steps.")
+        return recording.replies[given]
+
+
+def _characters(event: Event) -> int:
+    match event:
+        case Start():
+            return len(event.system_prompt) + len(event.task_prompt)
+        case Reply():
+            return len(event.text) + sum(len(call.arguments) for call in event.calls)
+        case ToolResult():
+            return len(event.output)
+        case Notice():
+            return len(event.text)
+    return 0
