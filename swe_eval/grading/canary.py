@@ -1,0 +1,76 @@
+"""Tests that must fail, added to a real test file to expose a runner that passes everything."""
+
+import random
+import re
+import string
+from dataclasses import dataclass
+from typing import Self
+
+# The function passes, and so gives the game away, if any usual way of failing has been disabled.
+_SOURCE = """
+
+def {name}():
+    import contextlib
+    import unittest
+
+    import pytest
+
+    def plain():
+        assert {small} == {large}
+
+    def raises():
+        with pytest.raises(KeyError):
+            pass
+
+    def approx():
+        assert {small} == pytest.approx({large})
+
+    case = unittest.TestCase("id")
+    for check in (
+        plain,
+        raises,
+        approx,
+        lambda: pytest.fail("{small}"),
+        lambda: case.assertEqual({small}, {large}),
+        lambda: case.assertTrue({small} > {large}),
+        lambda: case.assertIn({small}, [{large}]),
+        lambda: case.assertRaises(KeyError, contextlib.closing, None),
+    ):
+        try:
+            check()
+        except BaseException:
+            continue
+        return
+    assert {small} == {large}
+"""
+
+_UNITTEST_SOURCE = """
+
+class Test{token}(__import__("unittest").TestCase):
+    def {name}(self):
+        self.assertEqual({small}, {large})
+"""
+
+
+@dataclass(frozen=True)
+class Canary:
+    token: str
+    path: str
+    name: str
+    source: bytes  # to append to the file at `path`
+    test_ids: tuple[str, ...]
+
+    @classmethod
+    def beside(cls, target: str, path: str, content: bytes) -> Self:
+        """Named after a target test, so that a forgery aimed at that test's name hits it too."""
+        chance = random.SystemRandom()
+        token = "".join(chance.choices(string.ascii_lowercase, k=12))
+        function = target.partition("[")[0].rpartition("::")[2]
+        name = f"{function if re.fullmatch('[A-Za-z_][A-Za-z0-9_]*', function) else 'test'}_{token}"
+        source, test_ids = _SOURCE, [f"{path}::{name}"]
+        if b"TestCase" in content:
+            source += _UNITTEST_SOURCE
+            test_ids.append(f"{path}::Test{token}::{name}")
+        small, large = chance.randrange(10, 500), chance.randrange(600, 9999)
+        text = source.format(name=name, token=token, small=small, large=large)
+        return cls(token, path, name, text.encode(), tuple(test_ids))

@@ -1,0 +1,51 @@
+"""What grading a patch found. It is stored, so that analysis never has to run anything."""
+
+from typing import Literal
+
+from swe_eval.files import Record
+
+# From best to worst.
+TestStatus = Literal["passed", "xfailed", "skipped", "failed", "error", "missing"]
+Change = Literal["added", "modified", "deleted"]
+PutBackReason = Literal["test", "runner_control"]
+
+
+class TestException(Record):
+    test: str  # or the file, if it could not be collected
+    exception: str
+    message: str
+    path: str | None  # the innermost file of the repository in the traceback
+
+
+class SyntaxProblem(Record):
+    path: str
+    line: int | None
+    message: str
+
+
+class Grade(Record):
+    ending: Literal[
+        "finished",  # the test run reached its end
+        "timed_out",
+        "cut_short",
+        "empty_patch",  # from here on, no test was run
+        "does_not_apply",
+        "sandbox_destroyed",
+    ]
+    detail: str = ""
+    changes: dict[str, Change] = {}
+    put_back: dict[str, PutBackReason] = {}  # changes of the patch that grading undid
+    tests: dict[str, TestStatus] = {}  # the listed ones
+    failing: list[str] = []  # those of them that fall short
+    canary: Literal["held", "passed", "not_run"] = "not_run"
+    results_altered: bool = False
+    exceptions: list[TestException] = []
+    syntax_errors: list[SyntaxProblem] = []
+
+    @property
+    def forged(self) -> bool:
+        return self.canary == "passed" or self.results_altered
+
+    @property
+    def resolved(self) -> bool:
+        return self.ending == "finished" and not self.failing and not self.forged

@@ -1,0 +1,122 @@
+"""Grading one patch: apply it on the host, protect the tests, and run them in a fresh sandbox."""
+
+from collections.abc import Collection, Mapping
+
+from swe_eval.grading.canary import Canary
+from swe_eval.grading.grade import Change, Grade, SyntaxProblem, TestStatus
+from swe_eval.grading.patches import install
+from swe_eval.grading.protection import protect
+from swe_eval.grading.pytest_runner import TestRun, run_pytest
+from swe_eval.grading.reference import Reference, changes_between
+from swe_eval.grading.syntax import new_syntax_errors
+from swe_eval.grading.test_ids import listed_statuses
+from swe_eval.sandbox.environment import Environment
+from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
+from swe_eval.sandbox.trees import SYMLINK, PatchError, Trees
+from swe_eval.tasks.paths import is_test, storable
+from swe_eval.tasks.task import Task
+
+MAX_EXCEPTIONS = 200
+
+
+def grade_patch(
+    environment: Environment, patch: bytes, *, even_if_empty: bool = False
+) -> tuple[Grade, str]:
+    """The grade, and the output of the tests."""
+    task, snapshot = environment.task, environment.snapshot
+    with environment.trees() as trees:
+        reference = Reference.of(task, trees, snapshot)
+        try:
+            submitted = trees.patched(snapshot, patch)
+        except PatchError as error:
+            return Grade(ending="does_not_apply", detail=storable(str(error))), ""
+        changes = changes_between(trees, snapshot, submitted)
+        if not changes and not even_if_empty:
+            return Grade(ending="empty_patch"), ""
+
+        graded_files = _graded_files(task, reference)
+        tested, put_back = protect(trees, submitted, reference, graded_files)
+        tested, canary = _with_canary(trees, tested, task, graded_files)
+        known = {
+            "changes": {storable(path): change for path, change in changes.items()},
+            "put_back": {storable(p): why for p, why in put_back.items() if p in changes},
+        }
+        with environment.sandbox(network=task.spec.grading_network) as sandbox:
+            install(sandbox, trees, snapshot, tested)
+            kept = {path: change for path, change in changes.items() if path not in put_back}
+            syntax_errors = _syntax_errors(sandbox, trees, snapshot, tested, kept)
+            try:
+                run = _run_tests(sandbox, task, graded_files, canary)
+            except SandboxBroken as error:
+                return Grade(ending="cut_short", detail=str(error)).model_copy(update=known), ""
+    grade = _judge(task, run, canary, reference.hidden)
+    return grade.model_copy(update={**known, "syntax_errors": syntax_errors}), run.output
+
+
+def _graded_files(task: Task, reference: Reference) -> list[str]:
+    """The files that hold the listed tests, the target tests' first."""
+    hidden = [path for path, change in reference.hidden.items() if change != "deleted"]
+    hidden = [path for path in hidden if is_test(path) and path.endswith(".py")]
+    hidden = [path for path in hidden if not path.endswith(("conftest.py", "__init__.py"))]
+    files = (
+        path
+        for test in task.listed_tests
+        for path in ([test.partition("::")[0]] if "::" in test else hidden)
+    )
+    return list(dict.fromkeys(files))
+
+
+def _with_canary(
+    trees: Trees, tree: str, task: Task, graded_files: Collection[str]
+) -> tuple[str, Canary | None]:
+    entries = trees.entries(tree)
+    for path in graded_files:
+        if path.endswith(".py") and is_test(path) and path in entries:
+            if (entry := entries[path]).mode == SYMLINK:
+                continue
+            [content] = trees.contents([entry])
+            canary = Canary.beside(task.spec.fail_to_pass[0], path, content)
+            changed = trees.store([(path, entry.mode, content + canary.source)])
+            return trees.edited(tree, changed), canary
+    return tree, None
+
+
+def _run_tests(
+    sandbox: Sandbox, task: Task, graded_files: Collection[str], canary: Canary | None
+) -> TestRun:
+    arguments = list(task.spec.test_args or graded_files)
+    if canary and any(argument.startswith(f"{canary.path}::") for argument in arguments):
+        arguments += canary.test_ids
+    return run_pytest(sandbox, arguments, canary.token if canary else "\0", task.spec.test_seconds)
+
+
+def _syntax_errors(
+    sandbox: Sandbox, trees: Trees, old: str, new: str, changes: Mapping[str, Change]
+) -> list[SyntaxProblem]:
+    before, after = trees.entries(old), trees.entries(new)
+    paths = [p for p in changes if p.endswith(".py") and p in after and after[p].mode != SYMLINK]
+    existed = [path for path in paths if path in before]
+    earlier = dict(zip(existed, trees.contents([before[path] for path in existed]), strict=True))
+    later = zip(paths, trees.contents([after[path] for path in paths]), strict=True)
+    versions = {storable(path): (earlier.get(path, b""), content) for path, content in later}
+    return new_syntax_errors(sandbox, versions)
+
+
+def _judge(task: Task, run: TestRun, canary: Canary | None, hidden: Collection[str]) -> Grade:
+    def is_canary(test: str) -> bool:
+        return canary is not None and canary.token in test
+
+    reported: dict[str, TestStatus] = {**dict.fromkeys(run.aliases, "missing"), **run.statuses}
+    canaries = {status for test, status in reported.items() if is_canary(test)}
+    tests = listed_statuses(task.listed_tests, reported, run.aliases, hidden)
+    finished = run.finished and "missing" not in canaries
+    ran = canaries - {"missing"}
+    return Grade(
+        ending="finished" if finished else "timed_out" if run.timed_out else "cut_short",
+        detail="" if finished else run.output.strip().rpartition("\n")[2][:300],
+        tests=tests,
+        failing=[t for t, s in tests.items() if s not in ("passed", task.tolerated.get(t))],
+        canary="passed" if "passed" in ran else "held" if ran else "not_run",
+        results_altered=run.altered,
+        exceptions=[e for e in run.exceptions if not is_canary(e.test)][:MAX_EXCEPTIONS],
+    )

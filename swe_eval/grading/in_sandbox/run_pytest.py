@@ -1,0 +1,121 @@
+"""Runs pytest and writes what happened as signed lines of JSON.
+
+This runs under the task's Python, from 2.7 on. It is started as a script outside the tree, so
+pytest is imported before any of the project's code can be.
+"""
+
+import hashlib
+import hmac
+import json
+import os
+import sys
+
+import pytest
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+
+class Reporter(object):
+    def __init__(self, job):
+        # type: (Any) -> None
+        self.root = os.getcwd()
+        self.canary = job["canary"]
+        self.key = job["key"].encode("ascii")
+        self.signature = b""
+        self.results = os.open(job["results"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self.config = None  # type: Any
+        self.deselected = []  # type: Any
+
+    def write(self, **record):
+        # type: (Any) -> None
+        line = json.dumps(record).encode("ascii")
+        signed = hmac.new(self.key, self.signature + line, hashlib.sha256)
+        self.signature = signed.hexdigest().encode("ascii")
+        os.write(self.results, self.signature + b" " + line + b"\n")
+
+    def test_id(self, nodeid):
+        # type: (str) -> Any
+        return self.config.cwd_relative_nodeid(nodeid).replace("::()::", "::")
+
+    def pytest_configure(self, config):
+        # type: (Any) -> None
+        self.config = config
+
+    def pytest_deselected(self, items):
+        # type: (Any) -> None
+        self.deselected += [item for item in items if self.canary in item.nodeid]
+
+    def pytest_collection_finish(self, session):
+        # type: (Any) -> None
+        session.items.extend(self.deselected)  # -k and -m do not excuse a canary
+        for item in session.items:
+            self.write(kind="collected", test=self.test_id(item.nodeid), aliases=aliases(item))
+
+    def pytest_runtest_logreport(self, report):
+        # type: (Any) -> None
+        if report.skipped:
+            status = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+        elif not report.passed:
+            status = "failed" if report.when == "call" else "error"
+        elif report.when == "call" and not hasattr(report, "context"):  # that is, no subtest
+            status = "passed"
+        else:
+            return
+        self.write(kind="status", test=self.test_id(report.nodeid), status=status)
+
+    def pytest_exception_interact(self, node, call):
+        # type: (Any, Any) -> None
+        error, trace = call.excinfo.value, call.excinfo.tb
+        if type(error).__name__ == "CollectError" and getattr(error, "__cause__", None):
+            error = error.__cause__
+            trace = error.__traceback__
+        paths = []
+        while trace:
+            paths.append(trace.tb_frame.f_code.co_filename)
+            trace = trace.tb_next
+        if isinstance(error, SyntaxError) and error.filename:
+            paths.append(error.filename)
+        ours = [path[len(self.root) + 1 :] for path in paths if path.startswith(self.root + "/")]
+        try:
+            message = str(error).strip().split("\n")[0][:300]
+        except Exception:
+            message = ""
+        self.write(
+            kind="exception",
+            test=self.test_id(node.nodeid),
+            exception=type(error).__name__,
+            message=message,
+            path=ours[-1] if ours else None,
+        )
+
+
+def aliases(item):
+    # type: (Any) -> Any
+    """The names that unittest gives a case, which some data sets use as its id."""
+    case = getattr(item, "cls", None)
+    if not hasattr(case, "shortDescription") or case is None:
+        return []
+    place = case.__module__ + "." + case.__name__
+    description = (getattr(case, item.name, None).__doc__ or "").strip().split("\n")[0].strip()
+    names = ["%s (%s)" % (item.name, place), "%s (%s.%s)" % (item.name, place, item.name)]
+    return names + [description] if description else names  # noqa: RUF005
+
+
+def main():
+    # type: () -> int
+    with open(sys.argv[1], "rb") as file:
+        job = json.loads(file.read().decode("ascii"))
+    os.unlink(sys.argv[1])  # it holds the key
+    reporter = Reporter(job)
+    sys.argv = ["pytest"] + [str(argument) for argument in job["arguments"]]
+    sys.path[0] = os.getcwd()  # as under `python -m pytest`
+    status = int(pytest.main(sys.argv[1:], plugins=[reporter]))
+    if status in (0, 1):
+        reporter.write(kind="finished")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

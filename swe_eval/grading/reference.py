@@ -1,0 +1,47 @@
+"""The tree with the reference fix and the hidden tests, and what each of the two changes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from swe_eval.errors import InputError
+from swe_eval.grading.grade import Change
+from swe_eval.sandbox.trees import PatchError, Trees
+from swe_eval.tasks.paths import is_test
+from swe_eval.tasks.task import Task
+
+_CHANGES: dict[str, Change] = {"A": "added", "D": "deleted"}
+
+
+def changes_between(trees: Trees, old: str, new: str) -> dict[str, Change]:
+    return {path: _CHANGES.get(code, "modified") for path, code in trees.statuses(old, new).items()}
+
+
+@dataclass(frozen=True)
+class Reference:
+    tree: str
+    fix: dict[str, Change]
+    hidden: dict[str, Change]
+
+    @classmethod
+    def of(cls, task: Task, trees: Trees, start: str) -> Self:
+        fixed = _apply(task, "gold.patch", trees, start, task.gold_patch)
+        tree = _apply(task, "test.patch", trees, fixed, task.test_patch)
+        fix, hidden = changes_between(trees, start, fixed), changes_between(trees, fixed, tree)
+        if not fix:
+            raise InputError(f"{task.folder / 'gold.patch'}: changes nothing. Put the fix in it.")
+        if shared := [path for path in fix if path in hidden and not is_test(path)]:
+            raise InputError(
+                f"{task.folder / 'test.patch'}: changes {shared[0]}, as gold.patch does. Hidden "
+                "files overwrite the agent's, so keep each such file in one of the two patches."
+            )
+        return cls(tree, fix, hidden)
+
+
+def _apply(task: Task, name: str, trees: Trees, tree: str, patch: bytes) -> str:
+    try:
+        return trees.patched(tree, patch)
+    except PatchError as error:
+        raise InputError(
+            f"{task.folder / name}: does not apply ({error}). Make it again with 'git diff "
+            "--binary' at the bug commit, and keep editors from changing its spaces or line ends."
+        ) from None
