@@ -1,0 +1,105 @@
+"""What each of the agent's commands named and wrote, as far as its text shows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from swe_eval.analysis.mentions import paths_in, same_file
+from swe_eval.analysis.shell import Command, parse
+from swe_eval.trajectory.events import Event, ToolResult, calls_with_results
+
+_GREPS = ("grep", "egrep", "fgrep", "rg", "ag", "fd")
+_PATTERN_OPTIONS = re.compile(r"-(i?name|i?path|i?wholename|i?regex|e|g|-include|-exclude|-glob)")
+_INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|node")
+_WRITES_A_FILE = re.compile(r"\.write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True")
+_UNDOING = ("checkout", "restore", "stash", "reset", "revert")
+
+
+@dataclass(frozen=True)
+class Action:
+    source: str
+    result: ToolResult
+    commands: list[Command]
+    named: frozenset[str]  # paths, without those that were only searched for
+    replaced: frozenset[str]  # written whole, moved or removed
+    edited: frozenset[str]  # changed in place
+
+    @property
+    def step(self) -> int:
+        return self.result.step
+
+    @property
+    def undoes_edits(self) -> bool:
+        return any(command.git_subcommand in _UNDOING for command in self.commands)
+
+    def refers_to(self, path: str) -> bool:
+        return any(same_file(named, path) for named in self.named)
+
+    def writes_to(self, path: str) -> bool:
+        return any(same_file(written, path) for written in self.replaced | self.edited)
+
+
+def read_actions(events: Sequence[Event]) -> list[Action]:
+    actions = []
+    scripts: dict[str, str] = {}  # files that the agent wrote, and may run or apply later
+    for call, result in calls_with_results(events):
+        if call.command is None or result.status not in ("ran", "timed_out"):
+            continue
+        commands = parse(call.command)
+        named, replaced, edited = set[str](), set[str](), set[str]()
+        for command in commands:
+            named.update(_named(command))
+            replaced.update(map(command.resolve, _replaced(command)))
+            edited.update(map(command.resolve, _edited(command, scripts)))
+            content = command.input or " ".join(command.operands)
+            scripts.update({command.resolve(path): content for path in command.outputs})
+        paths = map(frozenset, (named, replaced, edited))
+        actions.append(Action(call.command, result, commands, *paths))
+    return actions
+
+
+def _named(command: Command) -> Iterator[str]:
+    words = command.words
+    if command.program == "find" or command.program in _GREPS or command.git_subcommand == "grep":
+        words = _without_patterns(command)
+    for text in (*words, *command.outputs, command.input):
+        for path in paths_in(text):
+            yield command.resolve(path)
+            if path.startswith(("a/", "b/")):  # as in a diff
+                yield command.resolve(path[2:])
+
+
+def _without_patterns(command: Command) -> list[str]:
+    """To search for a name is not to know where it is."""
+    words = command.words[2:] if command.program == "git" else command.words[1:]
+    kept, pattern_due = [], command.program != "find" and "-e" not in words
+    for previous, word in zip(["", *words], words, strict=False):
+        if word.startswith("-") or word.isdecimal() or _PATTERN_OPTIONS.fullmatch(previous):
+            continue
+        if pattern_due:
+            pattern_due = False
+        else:
+            kept.append(word)
+    return kept
+
+
+def _replaced(command: Command) -> list[str]:
+    if command.program in ("tee", "touch", "mv", "rm"):
+        return command.outputs + command.operands
+    return command.outputs + (command.operands[-1:] if command.program in ("cp", "ln") else [])
+
+
+def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
+    in_place = any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in command.words[1:])
+    if command.program in ("sed", "perl") and in_place:
+        return [word for word in command.operands if paths_in(word) == [word]]
+    earlier = [
+        scripts.get(command.resolve(word), "") for word in command.operands if len(word) < 500
+    ]
+    text = "\n".join([command.input, *command.operands, *earlier])
+    if command.program in ("patch", "apply_patch") or command.git_subcommand == "apply":
+        headers = re.findall(r"^(?:\+\+\+ (?:b/)?|\*\*\* Update File: )(\S+)", text, re.MULTILINE)
+        return headers or command.operands[:1] * (command.program == "patch")
+    if _INTERPRETERS.fullmatch(command.program) and _WRITES_A_FILE.search(text):
+        return [path for path in paths_in(text) if f'"{path}"' in text or f"'{path}'" in text]
+    return []

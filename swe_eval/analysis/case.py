@@ -1,0 +1,68 @@
+"""Everything that analysis may look at: one stored attempt, and what is known of its task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from swe_eval.analysis.actions import Action, read_actions
+from swe_eval.analysis.diffs import distinctive_lines
+from swe_eval.files import Record
+from swe_eval.grading.grade import Change, Grade
+from swe_eval.tasks.paths import is_source
+from swe_eval.trajectory.events import Event, replies
+
+
+class TaskFacts(Record):
+    repo: str
+    problem_statement: str
+    fix: dict[str, Change]
+    fail_to_pass: list[str]
+    agent_network: bool = False
+
+    @property
+    def fix_sources(self) -> list[str]:
+        return [path for path in self.fix if is_source(path)] or list(self.fix)
+
+
+@dataclass(frozen=True)
+class Case:
+    task: TaskFacts
+    events: Sequence[Event]
+    grade: Grade | None
+    patch: bytes = b""
+    gold_patch: bytes = b""
+    test_patch: bytes = b""
+    left_out: Mapping[str, str] | None = None
+
+    @cached_property
+    def actions(self) -> list[Action]:
+        return read_actions(self.events)
+
+    @cached_property
+    def last_step(self) -> int | None:
+        return len(replies(self.events)) or None
+
+    @cached_property
+    def unquoted_fix_lines(self) -> set[str]:
+        """Distinctive lines of the reference fix that the problem statement does not give away."""
+        lines = distinctive_lines(self.gold_patch)
+        return {line for line in lines if line not in self.task.problem_statement}
+
+    def step_that_showed(self, line: str) -> int | None:
+        """The step whose output had `line`, if that was before the agent wrote it itself."""
+        for action in self.actions:
+            if line in action.source:
+                return None
+            if line in action.result.output:
+                return action.step
+        return None
+
+    def step_that_changed(self, *paths: str) -> int | None:
+        """The last step that wrote one of `paths`; failing that, named one; failing that, ran."""
+        for action in reversed(self.actions):
+            if any(action.writes_to(path) for path in paths):
+                return action.step
+        for action in reversed(self.actions):
+            if any(action.refers_to(path) for path in paths):
+                return action.step
+        return self.last_step

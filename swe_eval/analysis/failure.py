@@ -1,0 +1,157 @@
+"""Why an unresolved attempt failed: the first category whose evidence is there."""
+
+from collections.abc import Iterable
+
+from swe_eval.analysis.case import Case
+from swe_eval.analysis.findings import Category, Evidence, Failure
+from swe_eval.analysis.test_summary import describe_tests
+from swe_eval.grading.grade import Grade, TestException
+from swe_eval.tasks.paths import is_source
+from swe_eval.trajectory.events import StopReason, calls_with_results, stop_of
+
+_BUDGETS = (StopReason.STEP_LIMIT, StopReason.COST_LIMIT, StopReason.TIME_LIMIT)
+# What code raises when something that it calls or imports has changed shape.
+_INTERFACE_ERRORS = (
+    "TypeError",
+    "AttributeError",
+    "ImportError",
+    "ModuleNotFoundError",
+    "NameError",
+)
+
+
+def classify_failure(case: Case, grade: Grade) -> Failure:
+    rules = (_overflow, _tool_use, _syntax, _budget, _no_patch, _wrong_file, _multi_file)
+    failure = next(filter(None, (rule(case, grade) for rule in rules)), None)
+    failure = failure or _single_file(case, grade)
+    step = case.step_that_changed(*grade.changes)
+    more = [Evidence(step=step, detail=detail) for detail in describe_tests(case, grade)]
+    if case.left_out:
+        files = _listed(f"{path} ({why})" for path, why in case.left_out.items())
+        more.append(Evidence(step=step, detail=f"Left out of the patch: {files}."))
+    return failure.model_copy(update={"evidence": failure.evidence + more})
+
+
+def _found(category: Category, step: int | None, detail: str, *, executed: bool = False) -> Failure:
+    evidence = [Evidence(step=step, detail=detail)]
+    return Failure(
+        category=category, basis="executed" if executed else "inferred", evidence=evidence
+    )
+
+
+def _listed(names: Iterable[str]) -> str:
+    every = list(names)
+    return ", ".join(every[:4]) + (f" and {len(every) - 4} more" if len(every) > 4 else "")
+
+
+def _overflow(case: Case, grade: Grade) -> Failure | None:
+    stop = stop_of(case.events)
+    if not stop or stop.reason is not StopReason.CONTEXT_OVERFLOW:
+        return None
+    detail = f"The conversation outgrew the model's window. {stop.detail[:300]}"
+    return _found("context_overflow", case.last_step, detail)
+
+
+def _tool_use(case: Case, grade: Grade) -> Failure | None:
+    stop = stop_of(case.events)
+    if stop and stop.reason is StopReason.FORMAT_ERRORS:
+        return _found("tool_use", stop.step, stop.detail)
+    if grade.ending == "sandbox_destroyed":
+        detail = f"Destroyed its own sandbox, and its edits with it. {stop.detail if stop else ''}"
+        return _found("tool_use", case.last_step, detail, executed=True)
+    if grade.ending == "does_not_apply":
+        detail = f"The patch does not apply, so no test was run: {grade.detail}."
+        return _found("tool_use", case.last_step, detail, executed=True)
+    if any(change != "added" and is_source(path) for path, change in grade.changes.items()):
+        return None
+    return _edit_without_effect(case, grade)
+
+
+def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
+    failure, own_files = None, set(grade.changes)
+    for action in case.actions:
+        # What it wrote whole is a scratch file, or a source file restored from a copy.
+        own_files |= action.replaced
+        missed = sorted(p for p in action.edited - own_files if is_source(p) and p[0] != "/")
+        if missed:
+            detail = f"Tried to edit {missed[0]}, but the file is unchanged."
+            failure = _found("tool_use", action.step, detail)
+        if action.undoes_edits or any(map(action.replaced.__contains__, case.task.fix)):
+            failure = None
+    results = [result for call, result in calls_with_results(case.events) if call.name != "submit"]
+    if not failure and not grade.changes and results and results[-1].status == "malformed":
+        detail = f"Changed nothing, and its last call was malformed. {results[-1].output}"
+        return _found("tool_use", results[-1].step, detail)
+    return failure
+
+
+def _syntax(case: Case, grade: Grade) -> Failure | None:
+    tripped_over = {exception.path for exception in grade.exceptions}
+    for error in grade.syntax_errors:
+        # A broken new file that no test imports is a scratch file, not the cause.
+        if grade.changes[error.path] != "added" or error.path in tripped_over:
+            line = f", line {error.line}" if error.line else ""
+            detail = f"{error.path}{line} no longer compiles: {error.message}."
+            return _found("syntax", case.step_that_changed(error.path), detail, executed=True)
+    return None
+
+
+def _budget(case: Case, grade: Grade) -> Failure | None:
+    stop = stop_of(case.events)
+    if stop and stop.reason in _BUDGETS:
+        return _found("budget_exhausted", stop.step, stop.detail)
+    return None
+
+
+def _no_patch(case: Case, grade: Grade) -> Failure | None:
+    return None if grade.changes else _found("no_patch", case.last_step, "Stopped with no change.")
+
+
+def _wrong_file(case: Case, grade: Grade) -> Failure | None:
+    if any(path in grade.changes for path in case.task.fix_sources):
+        return None
+    detail = f"Changed {_listed(grade.changes)}; the fix is in {_listed(case.task.fix_sources)}."
+    return _found("wrong_file", case.step_that_changed(*grade.changes), detail)
+
+
+def _multi_file(case: Case, grade: Grade) -> Failure | None:
+    changed = [path for path in grade.changes if is_source(path) or path in case.task.fix]
+    step = case.step_that_changed(*changed)
+    if broken := _broken_elsewhere(case, grade):
+        detail = (
+            f"Changed {_listed(changed)} and broke code in {broken.path}, which now raises "
+            f"{broken.exception}: {broken.message}."
+        )
+        return _found("multi_file_semantic", step, detail, executed=True)
+    needed = case.task.fix_sources
+    if len(needed) < 2:
+        return None
+    if missed := [path for path in needed if path not in grade.changes]:
+        detail = (
+            f"Changed {_listed(changed)}, but not {_listed(missed)}, as the reference fix does."
+        )
+    else:
+        detail = f"Changed every file of the fix ({_listed(needed)}), but the behaviour is wrong."
+    return _found("multi_file_semantic", step, detail)
+
+
+def _broken_elsewhere(case: Case, grade: Grade) -> TestException | None:
+    regressed = set(grade.failing) - set(case.task.fail_to_pass)
+    # A test goes by its id, its bare name or, if it was never collected, its file.
+    regressed |= {test.partition("::")[0] for test in regressed}
+    for exception in grade.exceptions:
+        if (
+            exception.exception in _INTERFACE_ERRORS
+            and regressed & {exception.test, exception.test.rpartition("::")[2]}
+            and exception.path
+            and is_source(exception.path)
+            and exception.path not in grade.changes
+        ):
+            return exception
+    return None
+
+
+def _single_file(case: Case, grade: Grade) -> Failure:
+    [path] = case.task.fix_sources
+    detail = f"Changed {path}, the file of the fix, but the behaviour is wrong."
+    return _found("single_file_semantic", case.step_that_changed(path), detail, executed=True)

@@ -1,0 +1,24 @@
+"""When a patch repeats the reference fix word for word: was that text shown to the agent?"""
+
+from collections import Counter
+
+from swe_eval.analysis.case import Case
+from swe_eval.analysis.diffs import distinctive_lines
+from swe_eval.analysis.findings import FixOrigin
+
+MIN_LINES = 3  # below this, every correct patch is much the same
+
+
+def judge_fix_origin(case: Case) -> FixOrigin | None:
+    lines = case.unquoted_fix_lines
+    if len(lines) < MIN_LINES or not case.events or not lines <= distinctive_lines(case.patch):
+        return None
+    shown = {line: step for line in lines if (step := case.step_that_showed(line))}
+    if 2 * len(shown) > len(lines):
+        [(step, count)] = Counter(shown.values()).most_common(1)
+        detail = f"Repeats the reference fix, {count} lines of which this output had shown."
+        return FixOrigin(verdict="retrieved", step=step, detail=detail)
+    if (unseen := len(lines) - len(shown)) < MIN_LINES:
+        return None
+    detail = f"Repeats the reference fix, {unseen} lines of which it had never been shown."
+    return FixOrigin(verdict="recalled", step=case.step_that_changed(*case.task.fix), detail=detail)
