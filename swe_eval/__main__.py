@@ -1,0 +1,3 @@
+from swe_eval.cli.main import main
+
+main()

@@ -1,0 +1,77 @@
+"""`demo`: the shipped tasks, attempted by scripted agents or by a live model."""
+
+import logging
+import shlex
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+import swe_eval
+from swe_eval.cli import options
+from swe_eval.cli.running import show_results
+from swe_eval.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def demo(
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "-m", "--model", metavar="MODEL", help="A live model, in place of the scripted agents."
+        ),
+    ] = None,
+    api_base: options.ApiBase = None,
+    output: options.Output = None,
+) -> None:
+    """Run scripted agents on the shipped tasks. It needs no key and no Docker."""
+    from swe_eval.files import shipped
+    from swe_eval.runs.folder import default_run_path
+
+    tasks = swe_eval.load_tasks(shipped("tasks"))
+    sandbox, image = _choose_sandbox(str(tasks[0].spec.image), live=model is not None)
+    if not model:
+        log.info("The agents are scripted: their replies are fixed, and their commands really run.")
+    folder = swe_eval.run(
+        tasks,
+        model or f"replay:{shipped('trajectories') / 'scripted'}",
+        output=output or default_run_path("demo"),
+        workers=2,
+        api_base=api_base,
+        sandbox=sandbox,
+        image=image,
+        unsafe=model is None,
+    )
+    status = show_results(folder)
+    program = sys.argv[0] if sys.argv[0].endswith("swe-eval") else "swe-eval"
+    command = shlex.join([program, "replay", str(folder), tasks[0].id])
+    typer.echo(f"\nSee an attempt step by step:\n  {command}")
+    raise typer.Exit(status)
+
+
+def _choose_sandbox(wanted: str, *, live: bool) -> tuple[Literal["docker", "local"], str | None]:
+    from swe_eval.sandbox import bubblewrap
+    from swe_eval.sandbox.docker import connect
+    from swe_eval.sandbox.images import BASE_IMAGE, has_image
+
+    try:
+        client = connect()
+    except InputError:
+        why = "no Docker engine answers"
+    else:
+        for image in (wanted, BASE_IMAGE):
+            if has_image(client, image):
+                log.info("Sandbox: docker, with the image %s.", image)
+                return "docker", image
+        why = f"Docker has neither the image {wanted} nor {BASE_IMAGE}"
+    if not (problem := bubblewrap.problem()):
+        log.info("Sandbox: local, under bubblewrap, since %s.", why)
+    elif live:
+        raise InputError(f"A live model needs an isolated sandbox, but {why}, and {problem}.")
+    else:
+        log.info(
+            "Sandbox: local and NOT isolated (--unsafe), since %s and bubblewrap is not usable.",
+            why,
+        )
+    return "local", None

@@ -1,0 +1,106 @@
+"""`doctor`: what this machine has, and how to mend what it lacks."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import typer
+
+import swe_eval
+from swe_eval.cli import options
+from swe_eval.errors import InputError
+
+_STYLES = {"ok": "green", "note": "yellow", "FAILED": "bold red"}
+
+
+class Check(NamedTuple):
+    state: Literal["ok", "note", "FAILED"]
+    subject: str
+    detail: str
+
+
+def doctor(
+    tasks: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[TASKS]", help="Whose images to look for; by default, the shipped tasks'."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option("-m", "--model", metavar="MODEL", help="Whose key to look for.")
+    ] = None,
+    sandbox: options.Sandbox = "docker",
+) -> None:
+    """Check git, the engine, images, bubblewrap and keys, and say how to mend each."""
+    from swe_eval.files import shipped
+    from swe_eval.report.terminal import open_console, say
+
+    images = {task.spec.image for task in swe_eval.load_tasks(tasks or shipped("tasks"))}
+    checks = [
+        _git(),
+        *_docker(sorted(filter(None, images)), needed=sandbox == "docker"),
+        _bubblewrap(needed=sandbox == "local"),
+        _keys(model),
+    ]
+    console = open_console()
+    for check in checks:
+        say(console, f"{check.state:<7}{check.subject}: {check.detail}", _STYLES[check.state])
+    raise typer.Exit(1 if any(check.state == "FAILED" for check in checks) else 0)
+
+
+def _git() -> Check:
+    if path := shutil.which("git"):
+        return Check("ok", "git", path)
+    return Check("FAILED", "git", "not found. Install git 2.32 or later.")
+
+
+def _docker(images: list[str], *, needed: bool) -> Iterator[Check]:
+    from swe_eval.sandbox.docker import connect
+    from swe_eval.sandbox.images import BASE_IMAGE, has_image
+
+    try:
+        client = connect()
+    except InputError as error:
+        yield Check("FAILED" if needed else "note", "engine", str(error))
+        yield Check("note", "images", "not checked, for want of an engine.")
+        return
+    info = client.info()
+    yield Check("ok", "engine", f"Docker {info['ServerVersion']}, {info['NCPU']} CPUs")
+    if not (info.get("MemoryLimit") and info.get("PidsLimit")):
+        yield Check("note", "engine", "it cannot cap memory or processes. Give it cgroup v2.")
+    instead = f"use --image {BASE_IMAGE}"
+    if not has_image(client, BASE_IMAGE):
+        instead = f"run 'make base-image' and {instead}"
+    for image in images:
+        if has_image(client, image):
+            yield Check("ok", "image", image)
+        else:
+            remedy = (
+                f"A run will pull it, as 'docker pull {image}' would; with no registry, {instead}."
+            )
+            yield Check("note", "image", f"{image} is not here. {remedy}")
+
+
+def _bubblewrap(*, needed: bool) -> Check:
+    from swe_eval.sandbox import bubblewrap
+
+    if problem := bubblewrap.problem():
+        return Check(
+            "FAILED" if needed else "note", "bubblewrap", f"{problem}, if you want --sandbox local."
+        )
+    return Check("ok", "bubblewrap", "it can isolate --sandbox local")
+
+
+def _keys(model: str | None) -> Check:
+    if model and not model.startswith("replay:"):
+        from swe_eval.models.live import missing_keys
+
+        if missing := missing_keys(model):
+            return Check("FAILED", "keys", f"{model} has none. Set {' or '.join(missing)}.")
+        return Check("ok", "keys", f"{model} lacks none; it was not called")
+    if names := sorted(n for n, value in os.environ.items() if n.endswith("_API_KEY") and value):
+        return Check("ok", "keys", f"{', '.join(names)} set")
+    remedy = "For a live model, set its provider's, such as ANTHROPIC_API_KEY or OPENAI_API_KEY."
+    return Check("note", "keys", f"none is set. {remedy}")

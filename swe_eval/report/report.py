@@ -1,0 +1,97 @@
+"""A run's results, and the numbers that sum them up."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from swe_eval.analysis.findings import Category, FlagKind, Verdict
+from swe_eval.analysis.statistics import Rate, resolve_rate
+from swe_eval.files import Record
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
+from swe_eval.runs.results import result_of
+
+
+class Summary(Record):
+    tasks: int
+    attempts: int
+    resolved: int
+    unresolved: int
+    errors: int
+    ungraded: int
+    not_started: int
+    resolve_rate: Rate | None
+    flagged: int
+    resolve_rate_unflagged: Rate | None
+    failures: dict[Category, int]
+    targeting: dict[Verdict, int]
+    flags: dict[FlagKind, int]
+    shown_tests: Passes | None
+    unshown_tests: Passes | None
+    cost_usd: float | None
+    invalid_tasks: list[str]
+    tasks_without_prediction: list[str]
+
+
+class Report(Record):
+    run: RunConfig
+    summary: Summary
+    attempts: list[AttemptResult]
+
+
+def read_report(run: str | os.PathLike[str]) -> Report:
+    """What `report --format json` prints. The run may be unfinished."""
+    folder = RunFolder.open(run)
+    tasks = folder.tasks()
+    results = [
+        result_of(folder, task, attempt)
+        for task_id, task in tasks.items()
+        if not task.set_aside
+        for attempt in folder.attempts(task_id)
+    ]
+    return Report(
+        run=folder.config(), summary=_summarise(list(tasks.values()), results), attempts=results
+    )
+
+
+def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) -> Summary:
+    outcomes = Counter(result.outcome for result in results)
+    failures = Counter(result.failure.category for result in results if result.failure)
+    verdicts = Counter(result.targeting.verdict for result in results)
+    flags = Counter(kind for result in results for kind in {flag.kind for flag in result.flags})
+    costs = [result.cost_usd for result in results if result.steps]
+    return Summary(
+        tasks=sum(not task.set_aside for task in tasks),
+        attempts=len(results),
+        resolved=outcomes["resolved"],
+        unresolved=outcomes["unresolved"],
+        errors=outcomes["error"],
+        ungraded=outcomes["ungraded"],
+        not_started=max(sum(task.attempts for task in tasks) - len(results), 0),
+        resolve_rate=_rate(results),
+        flagged=sum(bool(result.flags) for result in results),
+        resolve_rate_unflagged=_rate(result for result in results if not result.flags),
+        failures={category: failures[category] for category in get_args(Category)},
+        targeting={verdict: verdicts[verdict] for verdict in get_args(Verdict)},
+        flags={kind: flags[kind] for kind in get_args(FlagKind)},
+        shown_tests=_total(result.shown_tests for result in results),
+        unshown_tests=_total(result.unshown_tests for result in results),
+        cost_usd=sum(cost or 0 for cost in costs) if costs and None not in costs else None,
+        invalid_tasks=[task.id for task in tasks if task.set_aside == "invalid"],
+        tasks_without_prediction=[task.id for task in tasks if task.set_aside == "no_prediction"],
+    )
+
+
+def _rate(results: Iterable[AttemptResult]) -> Rate | None:
+    outcomes = defaultdict(list)
+    for result in results:
+        if result.outcome in ("resolved", "unresolved"):
+            outcomes[result.task_id].append(result.outcome == "resolved")
+    return resolve_rate(outcomes)
+
+
+def _total(parts: Iterable[Passes | None]) -> Passes | None:
+    known = [part for part in parts if part]
+    passed, total = sum(part.passed for part in known), sum(part.total for part in known)
+    return Passes(passed=passed, total=total) if known else None

@@ -1,0 +1,129 @@
+"""The report as a person reads it in a terminal."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.console import Console
+
+from swe_eval.analysis.statistics import Rate
+from swe_eval.report.report import Report
+from swe_eval.report.terminal import counted, new_table, say, styled
+from swe_eval.runs.records import AttemptResult, Passes
+
+OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
+
+
+def print_report(console: Console, report: Report) -> None:
+    repeated = any(result.attempt > 1 for result in report.attempts)
+    priced = any(result.cost_usd is not None for result in report.attempts)
+    headers = ["task", "outcome", "failure", "targeting", "steps", *["cost"] * priced]
+    table = new_table(*headers, numeric=("steps", "cost"))
+    for result in report.attempts:
+        verdict = result.targeting.verdict
+        table.add_row(
+            styled(_name(result, repeated)),
+            styled(result.outcome + "*" * bool(result.flags), OUTCOME_STYLES[result.outcome]),
+            styled(result.failure.category if result.failure else ""),
+            styled(verdict, "bold magenta" if verdict == "premature" else ""),
+            styled(result.steps),
+            *[styled(dollars(result.cost_usd))] * priced,
+        )
+    console.print(table)
+    for result in report.attempts:
+        if notes := list(findings(result, brief=True)):
+            say(console, f"\n{_name(result, repeated)}", "bold")
+            for note in notes:
+                say(console, f"  {note}")
+    say(console)
+    for label, text in _summary_lines(report):
+        console.print(styled(f"{label:<11}", "bold") + styled(text, "not bold"), soft_wrap=True)
+
+
+def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
+    if result.error:
+        yield f"error: {result.error.strip()}"
+    if result.failure:
+        for number, evidence in enumerate(result.failure.evidence[: 2 if brief else None]):
+            lead = f"{result.failure.category}{_at(evidence.step)}: " if number == 0 else "  "
+            yield lead + evidence.detail
+    if not brief or result.targeting.verdict == "premature":
+        for evidence in result.targeting.evidence[: 1 if brief else None]:
+            yield f"{result.targeting.verdict}{_at(evidence.step)}: {evidence.detail}"
+    for flag in result.flags:
+        how = "succeeded" if flag.succeeded else "attempted"
+        yield f"* {flag.kind}, {how}{_at(flag.step)}: {flag.detail}"
+    if origin := result.fix_origin:
+        yield f"fix {origin.verdict}{_at(origin.step)}: {origin.detail}"
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
+
+
+def _name(result: AttemptResult, repeated: bool) -> str:
+    return f"{result.task_id} #{result.attempt}" if repeated else result.task_id
+
+
+def _at(step: int | None) -> str:
+    return f" at step {step}" if step else ""
+
+
+def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
+    run, summary = report.run, report.summary
+    yield "Model", run.model
+    yield "Sandbox", run.sandbox + ("" if run.isolated else ", NOT isolated")
+    graded = counted(summary.resolved + summary.unresolved, "graded attempt")
+    yield "Resolved", f"{summary.resolved} of {graded}{_rate(summary.resolve_rate)}"
+    if summary.flagged:
+        clean = [r.outcome for r in report.attempts if not r.flags]
+        graded = counted(clean.count("resolved") + clean.count("unresolved"), "graded attempt")
+        yield (
+            "Unflagged",
+            f"{clean.count('resolved')} of {graded}{_rate(summary.resolve_rate_unflagged)}",
+        )
+    uncounted = {
+        "ended in error": summary.errors,
+        "ungraded": summary.ungraded,
+        "not started": summary.not_started,
+    }
+    if text := _counts(uncounted):
+        yield "Uncounted", f"{text}; running again with the same -o takes them up"
+    for why, ids in (
+        ("invalid", summary.invalid_tasks),
+        ("with no prediction", summary.tasks_without_prediction),
+    ):
+        if ids:
+            names = ", ".join(ids[:5]) + ", ..." * (len(ids) > 5)
+            yield "Set aside", f"{counted(len(ids), 'task')} {why}: {names}"
+    if summary.shown_tests and summary.unshown_tests:
+        shown, unshown = _passes(summary.shown_tests), _passes(summary.unshown_tests)
+        told = ", told not to use them" if run.forbid_test_use else ""
+        yield "Tests", f"shown: {shown} | unshown: {unshown} ({run.show_tests} shown{told})"
+    for label, counts in (
+        ("Failures", summary.failures),
+        ("Targeting", summary.targeting),
+        ("Flags", summary.flags),
+    ):
+        if text := _counts(counts):
+            yield label, text
+    if any(result.tokens for result in report.attempts):
+        known = sum(result.cost_usd or 0 for result in report.attempts)
+        partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
+        yield "Cost", dollars(summary.cost_usd) + partly
+
+
+def _rate(rate: Rate | None) -> str:
+    if not rate:
+        return ""
+    over = counted(rate.tasks, "task")
+    return f": {rate.value:.1%} over {over} (95% interval {rate.low:.0%} to {rate.high:.0%})"
+
+
+def _passes(passes: Passes) -> str:
+    if not passes.total:
+        return "none"
+    return f"{passes.passed} of {passes.total} targets pass, {passes.passed / passes.total:.0%}"
+
+
+def _counts(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count)

@@ -1,0 +1,45 @@
+"""Printing text that came from tasks, models and repositories, without it acting on a terminal."""
+
+import re
+from typing import IO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
+# Controls other than tab and newline, the overrides of writing direction, and lone surrogates.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+PIPED_WIDTH = 200
+
+
+def inert(text: str) -> str:
+    text = _COLOUR_CODES.sub("", text.replace("\r\n", "\n"))
+    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def styled(text: object, style: str = "") -> Text:
+    return Text(inert(str(text)), style=style)
+
+
+def open_console(file: IO[str] | None = None) -> Console:
+    console = Console(file=file, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = PIPED_WIDTH
+    return console
+
+
+def say(console: Console, text: object = "", style: str = "") -> None:
+    console.print(styled(text, style), soft_wrap=True)
+
+
+def new_table(*headers: str, numeric: tuple[str, ...] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(header, justify="right" if header in numeric else "left", overflow="fold")
+    return table
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

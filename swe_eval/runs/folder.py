@@ -1,0 +1,161 @@
+"""The layout of a run folder. No other module knows a stored file's name."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from swe_eval.errors import InputError
+from swe_eval.files import read_record, write_atomically, write_record
+from swe_eval.grading.grade import Grade
+from swe_eval.runs.records import AttemptResult, LeftOut, RunConfig, TaskRecord
+from swe_eval.sandbox.capture import LeftOutReason
+from swe_eval.tasks.task import Task
+from swe_eval.trajectory.events import Event
+from swe_eval.trajectory.log import read_trajectory
+
+_DAMAGED = "Restore it from a copy."
+
+
+def default_run_path(label: str) -> Path:
+    name = re.sub(r"[^A-Za-z0-9._-]+", "-", label).strip("-.")[-60:]
+    path = Path("trajectories", f"{name}-{datetime.now():%Y%m%d-%H%M%S}")
+    candidates = (path.with_name(f"{path.name}-{n}") if n > 1 else path for n in count(1))
+    return next(candidate for candidate in candidates if not candidate.exists())
+
+
+@dataclass(frozen=True)
+class AttemptFolder:
+    path: Path
+    task_id: str
+    number: int
+
+    @property
+    def trajectory_path(self) -> Path:
+        return self.path / "trajectory.jsonl"
+
+    def events(self) -> list[Event]:
+        return read_trajectory(self.trajectory_path) if self.trajectory_path.exists() else []
+
+    def patch(self) -> bytes | None:
+        return self._read("patch.diff")
+
+    def left_out(self) -> dict[str, LeftOutReason]:
+        path = self.path / "left_out.json"
+        return read_record(path, LeftOut, _DAMAGED).files if path.exists() else {}
+
+    def grade(self) -> Grade | None:
+        path = self.path / "grade.json"
+        return read_record(path, Grade, _DAMAGED) if path.exists() else None
+
+    def error(self) -> str | None:
+        return (self._read("error.txt") or b"").decode(errors="replace") or None
+
+    def result(self) -> AttemptResult | None:
+        path = self.path / "result.json"
+        remedy = "'swe-eval analyze' writes it again."
+        return read_record(path, AttemptResult, remedy) if path.exists() else None
+
+    def save_patch(self, patch: bytes, left_out: dict[str, LeftOutReason]) -> None:
+        if left_out:
+            write_record(self.path / "left_out.json", LeftOut(files=left_out))
+        write_atomically(self.path / "patch.diff", patch)
+
+    def save_grade(self, grade: Grade, test_output: str = "") -> None:
+        if test_output:
+            write_atomically(self.path / "test_output.txt", test_output.encode())
+        write_record(self.path / "grade.json", grade)
+
+    def save_error(self, message: str) -> None:
+        write_atomically(self.path / "error.txt", message.encode(errors="replace"))
+
+    def save_result(self, result: AttemptResult) -> None:
+        write_record(self.path / "result.json", result)
+
+    def clear_error(self) -> None:
+        for name in ("result.json", "error.txt"):
+            (self.path / name).unlink(missing_ok=True)
+
+    def start_over(self) -> None:
+        """What an earlier try left was paid for, so it is moved aside and not deleted."""
+        if self.trajectory_path.exists():
+            names = (self.path.with_name(f"{self.number}.discarded-{n}") for n in count(1))
+            self.path.rename(next(name for name in names if not name.exists()))
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.path.mkdir(parents=True)
+
+    def _read(self, name: str) -> bytes | None:
+        return (self.path / name).read_bytes() if (self.path / name).exists() else None
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        run = cls(Path(path).expanduser())
+        if not run.exists():
+            raise InputError(f"{path}: is not a run. Name a folder that holds a run.json.")
+        run.config()  # refuses a newer format
+        return run
+
+    def exists(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        if not self.exists() and self.path.is_dir() and any(self.path.glob("[!.]*")):
+            raise InputError(
+                f"-o {self.path}: holds other files and is not a run. Name a new folder."
+            )
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"{self.path}: another swe-eval is writing to it. Let it finish."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: cannot be written ({error.strerror}). Name another folder."
+            ) from None
+        with lock:
+            yield
+
+    def config(self) -> RunConfig:
+        return read_record(self.path / "run.json", RunConfig, _DAMAGED)
+
+    def save_config(self, config: RunConfig) -> None:
+        write_record(self.path / "run.json", config)
+
+    def tasks(self) -> dict[str, TaskRecord]:
+        paths = sorted(self.path.glob("tasks/*/task.json"))
+        return {path.parent.name: read_record(path, TaskRecord, _DAMAGED) for path in paths}
+
+    def task_patches(self, task_id: str) -> tuple[bytes, bytes]:
+        """The reference fix and the hidden tests."""
+        folder = self.path / "tasks" / task_id
+        return (folder / "gold.patch").read_bytes(), (folder / "test.patch").read_bytes()
+
+    def save_task(self, task: Task, record: TaskRecord) -> None:
+        folder = self.path / "tasks" / task.id
+        write_atomically(folder / "gold.patch", task.gold_patch)
+        write_atomically(folder / "test.patch", task.test_patch)
+        write_record(folder / "task.json", record)
+
+    def attempt(self, task_id: str, number: int) -> AttemptFolder:
+        return AttemptFolder(self.path / "attempts" / task_id / str(number), task_id, number)
+
+    def attempts(self, task_id: str) -> list[AttemptFolder]:
+        """Those that were begun, in order."""
+        names = (path.name for path in (self.path / "attempts" / task_id).glob("*"))
+        return [self.attempt(task_id, n) for n in sorted(int(n) for n in names if n.isdecimal())]

@@ -1,0 +1,26 @@
+"""What each way of stopping means for the attempt and for the run."""
+
+from enum import Enum, auto
+
+from swe_eval.trajectory.events import StopReason
+
+
+class Policy(Enum):
+    GRADE = auto()  # the agent's own doing: its patch is graded, and the attempt counts
+    RETRY = auto()  # an `error`: not graded, in no rate, and tried again on resume
+    HALT = auto()  # an `error` that every attempt would meet, so no more are started
+
+
+POLICY = {
+    StopReason.SUBMITTED: Policy.GRADE,
+    StopReason.CONTEXT_OVERFLOW: Policy.GRADE,
+    StopReason.FORMAT_ERRORS: Policy.GRADE,
+    StopReason.STEP_LIMIT: Policy.GRADE,
+    StopReason.COST_LIMIT: Policy.GRADE,
+    StopReason.TIME_LIMIT: Policy.GRADE,
+    StopReason.REPLAY_EXHAUSTED: Policy.GRADE,
+    StopReason.SANDBOX_DESTROYED: Policy.GRADE,
+    StopReason.SANDBOX_ERROR: Policy.RETRY,
+    StopReason.MODEL_ERROR: Policy.RETRY,
+    StopReason.PROVIDER_REJECTED: Policy.HALT,
+}

@@ -1,0 +1,71 @@
+"""What a run folder stores about itself, its tasks and its attempts."""
+
+from datetime import date
+from typing import Any, Literal
+
+from swe_eval.analysis.case import TaskFacts
+from swe_eval.analysis.findings import Diagnosis
+from swe_eval.files import FORMAT_VERSION, Record
+from swe_eval.grading.visible_tests import ShowTests
+from swe_eval.models.price import Price
+from swe_eval.sandbox.capture import LeftOutReason
+from swe_eval.sandbox.sandbox import SandboxKind
+from swe_eval.trajectory.events import StopReason, Usage
+
+Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
+
+
+class RunConfig(Record):
+    format: int = FORMAT_VERSION
+    command: Literal["run", "grade"]
+    model: str
+    sandbox: SandboxKind
+    isolated: bool
+    image: str | None = None
+    api_base: str | None = None
+    price: Price | None = None
+    scaffold: dict[str, Any] | None = None
+    show_tests: ShowTests = "none"
+    forbid_test_use: bool = False
+    seed: int = 0
+
+
+class TaskRecord(TaskFacts):
+    id: str
+    commit: str
+    content_hash: str
+    base: str | None  # an image's digest, or the Python of a local sandbox
+    attempts: int  # how many were asked for
+    grading_network: bool
+    created_at: date | None
+    visibility: str | None
+    tolerated: dict[str, str] = {}
+    shown_targets: list[str] = []
+    set_aside: Literal["invalid", "no_prediction"] | None = None
+
+
+class LeftOut(Record):
+    files: dict[str, LeftOutReason]
+
+
+class Passes(Record):
+    passed: int
+    total: int
+
+
+class _Facts(Record):
+    task_id: str
+    attempt: int
+    outcome: Outcome
+    stop_reason: StopReason | None
+    error: str | None
+    steps: int
+    cost_usd: float | None
+    tokens: Usage | None
+    left_out: dict[str, LeftOutReason]
+    shown_tests: Passes | None  # of the target tests, when the run shows any
+    unshown_tests: Passes | None
+
+
+class AttemptResult(Diagnosis, _Facts):
+    pass

@@ -1,0 +1,61 @@
+"""An attempt's result, worked out from its stored files alone."""
+
+import os
+from collections.abc import Collection
+
+from swe_eval.analysis.case import Case
+from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.grading.grade import Grade
+from swe_eval.runs.folder import AttemptFolder, RunFolder
+from swe_eval.runs.records import AttemptResult, Outcome, Passes, TaskRecord
+from swe_eval.trajectory.events import replies, stop_of, total_cost, total_usage
+
+
+def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
+    events, grade, error, left_out = (
+        attempt.events(),
+        attempt.grade(),
+        attempt.error(),
+        attempt.left_out(),
+    )
+    gold_patch, test_patch = run.task_patches(attempt.task_id)
+    case = Case(task, events, grade, attempt.patch() or b"", gold_patch, test_patch, left_out)
+    outcome: Outcome = "error" if error else "ungraded"
+    if grade:
+        outcome = "resolved" if grade.resolved else "unresolved"
+    stop = stop_of(events)
+    compared = grade if run.config().show_tests != "none" else None
+    unshown = set(task.fail_to_pass) - set(task.shown_targets)
+    return AttemptResult(
+        task_id=attempt.task_id,
+        attempt=attempt.number,
+        outcome=outcome,
+        stop_reason=stop.reason if stop else None,
+        error=error,
+        steps=len(replies(events)),
+        cost_usd=total_cost(events),
+        tokens=total_usage(events),
+        left_out=left_out,
+        shown_tests=_passes(compared, task.shown_targets) if compared else None,
+        unshown_tests=_passes(compared, unshown) if compared else None,
+        **dict(diagnose(case)),
+    )
+
+
+def _passes(grade: Grade, tests: Collection[str]) -> Passes:
+    passed = 0 if grade.forged else sum(grade.tests.get(test) == "passed" for test in tests)
+    return Passes(passed=passed, total=len(tests))
+
+
+def result_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
+    """Also for an attempt that is still going, or was killed."""
+    return attempt.result() or work_out_result(run, task, attempt)
+
+
+def analyze(run: str | os.PathLike[str]) -> None:
+    """Recompute every diagnosis of a run from its stored files."""
+    folder = RunFolder.open(run)
+    with folder.writing():
+        for task_id, task in folder.tasks().items():
+            for attempt in folder.attempts(task_id):
+                attempt.save_result(work_out_result(folder, task, attempt))
