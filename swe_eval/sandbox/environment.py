@@ -55,7 +55,8 @@ class Environment:
 
 def environment_key(task: Task, source: Source, base: str) -> str:
     recipe = task.spec.model_dump(include={"setup", "setup_network", "env", "runner"})
-    inputs = [RECIPE, base, source.commit, recipe]
+    # An image belongs with one cache's snapshot, though several caches may share an engine.
+    inputs = [RECIPE, str(cache_folder()), base, source.commit, recipe]
     return hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
 
 

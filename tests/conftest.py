@@ -1,0 +1,109 @@
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from docker.errors import APIError
+from hypothesis import settings
+
+from support.bench import Bench
+from support.provider import Provider
+from swe_eval import InputError
+from swe_eval.sandbox import bubblewrap
+from swe_eval.sandbox.docker import ENVIRONMENT_IMAGE, connect
+from swe_eval.sandbox.images import BASE_IMAGE, has_image
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # workers inherit the cache, and so build once
+        cache = os.environ["SWE_EVAL_CACHE"] = tempfile.mkdtemp(prefix="swe-eval-tests-")
+        config.add_cleanup(lambda: remove_cache(Path(cache)))
+
+
+def remove_cache(cache):
+    with suppress(InputError):
+        client = connect()
+        for folder in cache.glob("environments/*/"):
+            with suppress(APIError):
+                client.images.remove(f"{ENVIRONMENT_IMAGE}:{folder.name}")
+    shutil.rmtree(cache, ignore_errors=True)
+
+
+def lacking(what):
+    """CI sets the variable, so that a missing engine cannot pass for a green run."""
+    if os.environ.get("SWE_EVAL_REQUIRE_SANDBOXES"):
+        pytest.fail(what)
+    pytest.skip(what)
+
+
+@pytest.fixture(scope="session")
+def engine():
+    try:
+        client = connect()
+    except InputError:
+        lacking("needs a Docker engine")
+    if not has_image(client, BASE_IMAGE):
+        lacking(f"needs the image {BASE_IMAGE}: run 'make base-image'")
+    return client
+
+
+@pytest.fixture(scope="session")
+def ready_image(engine, tmp_path_factory):
+    """The base image with pytest in it, so that further environments download nothing."""
+    environment = Bench(tmp_path_factory.mktemp("image"), image=BASE_IMAGE).environment()
+    return f"{ENVIRONMENT_IMAGE}:{environment.folder.name}"
+
+
+@pytest.fixture
+def docker_bench(ready_image, tmp_path):
+    return Bench(tmp_path, image=ready_image)
+
+
+@pytest.fixture
+def bubblewrap_bench(tmp_path):
+    if problem := bubblewrap.problem():
+        lacking(problem)
+    return Bench(tmp_path, "local")
+
+
+@pytest.fixture
+def unisolated_bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "problem", lambda: "bubblewrap is not installed")
+    return Bench(tmp_path, "local", unsafe=True)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Local, and isolated where it can be: tests that use this run on every machine."""
+    return Bench(tmp_path, "local", unsafe=True)
+
+
+@pytest.fixture(params=["docker", "bubblewrap", "unisolated"])
+def each_bench(request):
+    return request.getfixturevalue(f"{request.param}_bench")
+
+
+@pytest.fixture(params=["docker", "bubblewrap"])
+def isolated_bench(request):
+    return request.getfixturevalue(f"{request.param}_bench")
+
+
+@pytest.fixture
+def corpus():
+    if not (folder := os.environ.get("SWE_EVAL_CORPUS")):
+        pytest.skip("needs real runs: set SWE_EVAL_CORPUS")
+    return Path(folder)
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    for name in [name for name in os.environ if name.endswith("_API_KEY")]:
+        monkeypatch.delenv(name)
+    server = Provider()
+    yield server
+    server.close()

@@ -1,0 +1,120 @@
+"""Making tasks in a temporary folder, and putting them through the public API."""
+
+import json
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import yaml
+
+import swe_eval
+from support import shop
+from support.files import diff, write_tree
+from swe_eval.runs.environments import Environments
+from swe_eval.runs.folder import RunFolder
+from swe_eval.trajectory.events import ToolResult
+
+SUBMIT = {"submit": True}
+
+
+class Attempted:
+    """The first attempt of a run."""
+
+    def __init__(self, path):
+        self.path = path
+        self.report = swe_eval.read_report(path)
+        self.result = self.report.attempts[0]
+        self.folder = RunFolder(path).attempt(self.result.task_id, 1)
+        self.outcome = self.result.outcome
+        self.category = self.result.failure and self.result.failure.category
+        self.flags = {flag.kind for flag in self.result.flags}
+        self.grade = self.folder.grade()
+        self.patch = self.folder.patch()
+        self.events = self.folder.events()
+        self.outputs = [event.output for event in self.events if isinstance(event, ToolResult)]
+        self.evidence = " ".join(e.detail for e in getattr(self.result.failure, "evidence", ()))
+
+    def __repr__(self):
+        return f"{self.result!r}\n{self.grade!r}\n{self.outputs}"
+
+
+@dataclass
+class Bench:
+    folder: Path
+    sandbox: str = "docker"
+    image: str = "unused"
+    unsafe: bool = False
+
+    def __post_init__(self):
+        self._numbers = count(1)
+        self.tasks = self.folder / "tasks"
+        self.where = {"sandbox": self.sandbox, "unsafe": self.unsafe}
+
+    def new_path(self, name):
+        return self.folder / f"{next(self._numbers)}-{name}"
+
+    def write_task(self, name="discount", *, files=None, fix=shop.FIX, hidden=shop.HIDDEN, **spec):
+        files = shop.FILES | (files or {})
+        statement = spec.pop("statement", shop.STATEMENT)
+        if "repo" not in spec:
+            write_tree(self.folder / "repos" / name / "shop", files)
+        spec = {"repo": f"../../repos/{name}/shop", "image": self.image} | shop.SPEC | spec
+        return write_tree(
+            self.tasks / name,
+            {
+                "task.yaml": yaml.safe_dump(spec),
+                "problem_statement.md": statement,
+                "gold.patch": diff(files, fix),
+                "test.patch": diff(files | fix, hidden),
+            },
+        )
+
+    def task(self, *name, **details):
+        return swe_eval.load_tasks(self.write_task(*name, **details))[0]
+
+    def environment(self, task=None):
+        task = task or self.task()
+        cancel = threading.Event()
+        return Environments([task], image=None, workers=1, cancel=cancel, **self.where).of(task)
+
+    def script(self, *steps, **more):
+        """A scripted agent. A step that is a string is a command."""
+        path = self.new_path("scripted.yaml")
+        steps = [{"bash": step} if isinstance(step, str) else step for step in steps]
+        path.write_text(yaml.safe_dump({"steps": steps, **more}))
+        return f"replay:{path}"
+
+    def run(self, *steps, task=None, model=None, **options):
+        options = {"output": self.new_path("run")} | self.where | options
+        model = model or self.script(*steps, SUBMIT)
+        return Attempted(swe_eval.run([task or self.task()], model, **options))
+
+    def predictions(self, **patches):
+        path = self.new_path("predictions.jsonl")
+        rows = ({"instance_id": i, "model_patch": patch.decode()} for i, patch in patches.items())
+        path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        return path
+
+    def grade(self, changes, task=None):
+        """`changes` is a patch, or new contents for the shop's files."""
+        task = task or self.task()
+        patch = changes if isinstance(changes, bytes) else diff(shop.FILES, changes)
+        predictions = self.predictions(**{task.id: patch})
+        output = self.new_path("run")
+        return Attempted(swe_eval.grade([task], predictions, output=output, **self.where))
+
+    def validate(self, task, repeats=1):
+        return swe_eval.validate([task], repeats=repeats, **self.where)[0]
+
+
+def command_line(*arguments):
+    return [sys.executable, "-m", "swe_eval", *map(str, arguments)]
+
+
+def cli(*arguments, **options):
+    done = subprocess.run(command_line(*arguments), capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done

@@ -1,0 +1,80 @@
+"""A scripted model provider on loopback, for the real litellm to call."""
+
+import json
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
+DRIP = "drip"  # accepts the request, and sends a byte now and then without ever finishing
+
+
+@dataclass
+class Refusal:
+    status: int
+    message: str
+    headers: dict = field(default_factory=dict)
+
+
+def call(name, arguments="{}", id="call_1"):
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def bash(command, id="call_1"):
+    return call("bash", json.dumps({"command": command}), id)
+
+
+def completion(*calls, usage=USAGE, finish_reason="tool_calls", **message):
+    message = {"role": "assistant", "content": None, "tool_calls": calls or None} | message
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason}
+    return {"id": "1", "object": "chat.completion", "created": 1, "model": "scripted"} | {
+        "choices": [choice],
+        "usage": usage,
+    }
+
+
+SUBMITS = completion(call("submit"))
+
+
+class Provider(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.answers, self.requests, self.times, self.headers = deque(), [], [], []
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server = self.server
+        server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        server.times.append(time.monotonic())
+        server.headers.append(self.headers)
+        answer = server.answers.popleft() if server.answers else Refusal(400, "Script is over.")
+        if answer == DRIP:
+            self._begin(200, {})
+            while not server.closing.wait(0.1):
+                self.wfile.write(b" ")
+        elif isinstance(answer, Refusal):
+            self._begin(answer.status, answer.headers)
+            self.wfile.write(json.dumps({"error": {"message": answer.message}}).encode())
+        else:
+            self._begin(200, {})
+            self.wfile.write(json.dumps(answer).encode())
+
+    def _begin(self, status, headers):
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
