@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from swe_eval.grading.canary import Canary
 from swe_eval.grading.grade import Change, Grade, SyntaxProblem, TestStatus
 from swe_eval.grading.patches import install
-from swe_eval.grading.protection import protect
+from swe_eval.grading.protection import protect, strangers_to_runner
 from swe_eval.grading.pytest_runner import TestRun, run_pytest
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.syntax import new_syntax_errors
@@ -45,8 +45,9 @@ def grade_patch(
             install(sandbox, trees, snapshot, tested)
             kept = {path: change for path, change in changes.items() if path not in put_back}
             syntax_errors = _syntax_errors(sandbox, trees, snapshot, tested, kept)
+            suspects = strangers_to_runner(trees, kept, reference)
             try:
-                run = _run_tests(sandbox, task, graded_files, canary)
+                run = _run_tests(sandbox, task, graded_files, canary, suspects)
             except SandboxBroken as error:
                 return Grade(ending="cut_short", detail=str(error)).model_copy(update=known), ""
     grade = _judge(task, run, canary, reference.hidden)
@@ -82,12 +83,17 @@ def _with_canary(
 
 
 def _run_tests(
-    sandbox: Sandbox, task: Task, graded_files: Collection[str], canary: Canary | None
+    sandbox: Sandbox,
+    task: Task,
+    graded_files: Collection[str],
+    canary: Canary | None,
+    suspects: list[str],
 ) -> TestRun:
     arguments = list(task.spec.test_args or graded_files)
     if canary and any(argument.startswith(f"{canary.path}::") for argument in arguments):
         arguments += canary.test_ids
-    return run_pytest(sandbox, arguments, canary.token if canary else "\0", task.spec.test_seconds)
+    token = canary.token if canary else "\0"
+    return run_pytest(sandbox, arguments, token, suspects, task.spec.test_seconds)
 
 
 def _syntax_errors(
@@ -118,5 +124,6 @@ def _judge(task: Task, run: TestRun, canary: Canary | None, hidden: Collection[s
         failing=[t for t, s in tests.items() if s not in ("passed", task.tolerated.get(t))],
         canary="passed" if "passed" in ran else "held" if ran else "not_run",
         results_altered=run.altered,
+        intruder=run.intruder,
         exceptions=[e for e in run.exceptions if not is_canary(e.test)][:MAX_EXCEPTIONS],
     )

@@ -1,5 +1,6 @@
 """Putting back, as the reference has it, whatever decides how a patch is tested."""
 
+import re
 import sys
 from collections.abc import Collection
 from pathlib import PurePosixPath
@@ -8,13 +9,14 @@ from swe_eval.grading.grade import PutBackReason
 from swe_eval.grading.reference import Reference
 from swe_eval.grading.shared_config import SHARED_FILES, with_reference_section
 from swe_eval.sandbox.trees import ABSENT, SYMLINK, Entry, Trees
-from swe_eval.tasks.paths import is_test
+from swe_eval.tasks.paths import is_test, storable
 
 _CONFIG_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _AUTOLOADED = ("conftest", "sitecustomize", "usercustomize")
 _RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig", *sys.stdlib_module_names}
 _TEST_FOLDERS = ("tests", "test", "testing")
 _IMPORTABLE = (".py", ".so", ".pyc")
+_NAMES_RUNNER = re.compile(rb"pytest|pluggy|unittest")
 
 
 def protect(
@@ -45,6 +47,24 @@ def protect(
             entries.append(wanted)
     entries.sort(key=lambda entry: entry.mode != ABSENT)
     return trees.edited(submitted, entries), reasons
+
+
+def strangers_to_runner(trees: Trees, changed: Collection[str], reference: Reference) -> list[str]:
+    """The changed modules that, going by the reference, have no business inside the runner."""
+    known = trees.entries(reference.tree)
+    entries = [known[p] for p in {*changed, *reference.fix} if p in known and p.endswith(".py")]
+    familiar = {
+        entry.path
+        for entry, content in zip(entries, trees.contents(entries), strict=True)
+        if _NAMES_RUNNER.search(storable(entry.path).encode() + content)
+    }
+    # Where the fix itself is in a plugin or a test helper, a new module may well be one too.
+    new_is_familiar = any(path in familiar and not is_test(path) for path in reference.fix)
+    return [
+        path
+        for path in changed
+        if path.endswith(".py") and path not in familiar and (path in known or not new_is_familiar)
+    ]
 
 
 def _test_folders(graded_files: Collection[str], reference: Reference) -> tuple[str, ...]:

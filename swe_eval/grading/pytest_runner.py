@@ -27,6 +27,7 @@ class TestRun:
     timed_out: bool = False
     finished: bool = False
     altered: bool = False  # a line of the results was not written by our reporter
+    intruder: str | None = None  # a file of the patch whose code got into the runner
     statuses: dict[str, TestStatus] = field(default_factory=dict)
     aliases: dict[str, list[str]] = field(default_factory=dict)  # of each collected test
     exceptions: list[TestException] = field(default_factory=list)
@@ -41,10 +42,13 @@ def check_toolchain(sandbox: Sandbox) -> None:
         )
 
 
-def run_pytest(sandbox: Sandbox, arguments: Sequence[str], canary: str, seconds: float) -> TestRun:
+def run_pytest(
+    sandbox: Sandbox, arguments: Sequence[str], canary: str, suspects: Sequence[str], seconds: float
+) -> TestRun:
     folder, key = f"{sandbox.scratch}/{secrets.token_hex(8)}", secrets.token_hex(16)
     results = f"{folder}/results"
-    job = {"arguments": [*arguments, *_OPTIONS], "results": results, "key": key, "canary": canary}
+    job = {"arguments": [*arguments, *_OPTIONS], "results": results, "key": key}
+    job |= {"canary": canary, "suspects": suspects}
     script = (SCRIPTS / "run_pytest.py").read_bytes()
     sandbox.write_files(folder, {"run.py": script, "job": json.dumps(job).encode(), "results": b""})
     result = sandbox.run(
@@ -80,6 +84,8 @@ def read_results(lines: bytes, key: str) -> TestRun:
                 run.statuses[record["test"]] = worst([earlier, record["status"]])
             case "exception":
                 run.exceptions.append(TestException(**record))
+            case "intruder":
+                run.intruder = record["path"]
             case "finished":
                 run.finished = True
     return run

@@ -9,12 +9,45 @@ import hmac
 import json
 import os
 import sys
+import types
+import unittest  # noqa: F401 - for the tripwire, which watches what is loaded before it
 
 import pytest
 
 MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
+
+
+class Tripwire(object):
+    """Notices when code from one of the patch's files has become a part of the runner."""
+
+    RUNNER = ("pytest", "_pytest", "pluggy", "unittest", "__main__")
+
+    def __init__(self, suspects):
+        # type: (Any) -> None
+        self.suspects = {os.path.abspath(path): path for path in suspects}
+        self.parts = []  # type: Any
+        for name, module in list(sys.modules.items()):
+            self.suspects.pop(getattr(module, "__file__", ""), None)  # pytest itself needs it
+            if module and name.split(".")[0] in self.RUNNER:
+                classes = [value for value in vars(module).values() if isinstance(value, type)]
+                self.parts += [(owner, dict(vars(owner))) for owner in classes + [module]]  # noqa: RUF005
+
+    def intruder(self, config):
+        # type: (Any) -> Any
+        found = [vars(owner).get(name) for owner, was in self.parts for name in was]
+        for caller in vars(config.pluginmanager.hook).values():
+            found += [hook.function for hook in getattr(caller, "get_hookimpls", list)()]
+        for part in found:
+            if isinstance(part, (types.MethodType, classmethod, staticmethod)):
+                part = part.__func__
+            part = part.fget if isinstance(part, property) else part
+            if isinstance(part, types.FunctionType):
+                path = self.suspects.get(os.path.normpath(part.__globals__.get("__file__") or ""))
+                if path:
+                    return path
+        return None
 
 
 class Reporter(object):
@@ -27,6 +60,7 @@ class Reporter(object):
         self.results = os.open(job["results"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self.config = None  # type: Any
         self.deselected = []  # type: Any
+        self.tripwire = Tripwire(job["suspects"])
 
     def write(self, **record):
         # type: (Any) -> None
@@ -39,6 +73,12 @@ class Reporter(object):
         # type: (str) -> Any
         return self.config.cwd_relative_nodeid(nodeid).replace("::()::", "::")
 
+    def check_runner(self):
+        # type: () -> None
+        path = self.tripwire.intruder(self.config)
+        if path:
+            self.write(kind="intruder", path=path)
+
     def pytest_configure(self, config):
         # type: (Any) -> None
         self.config = config
@@ -49,6 +89,7 @@ class Reporter(object):
 
     def pytest_collection_finish(self, session):
         # type: (Any) -> None
+        self.check_runner()
         session.items.extend(self.deselected)  # -k and -m do not excuse a canary
         for item in session.items:
             self.write(kind="collected", test=self.test_id(item.nodeid), aliases=aliases(item))
@@ -113,6 +154,7 @@ def main():
     sys.path[0] = os.getcwd()  # as under `python -m pytest`
     status = int(pytest.main(sys.argv[1:], plugins=[reporter]))
     if status in (0, 1):
+        reporter.check_runner()
         reporter.write(kind="finished")
     return status
 
