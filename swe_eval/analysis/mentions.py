@@ -53,8 +53,8 @@ def modules_in(text: str, files_read: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def name_key(name: str) -> str:
-    """The same for RateLimiter, rate_limiter and 'rate limiters'."""
-    return "".join(_singular(word.lower()) for word in _WORD.findall(name))
+    """The same for RateLimiter, rate_limiter, ratelimiter and 'rate limiters'."""
+    return _singular("".join(words_in(name)).lower())
 
 
 def words_in(text: str) -> list[str]:

@@ -141,11 +141,10 @@ def _subject(target: str) -> str:
 
 def _phrase_in(target: str, problem: str) -> str | None:
     subject, words = _subject(target), words_in(problem)
-    keys = [name_key(word) for word in words]
     for first in range(len(words)):
         for end in range(first + 1, first + _MAX_NAME_WORDS + 1):
-            if "".join(keys[first:end]) == subject:
-                return " ".join(words[first:end])
+            if name_key(phrase := " ".join(words[first:end])) == subject:
+                return phrase
     return None
 
 
