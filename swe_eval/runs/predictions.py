@@ -41,6 +41,10 @@ def read_predictions(path: Path) -> tuple[str, list[Prediction]]:
         ]
     rows: dict[str, _Row] = {}
     for place, data in _rows(path):
+        if not isinstance(data, dict):
+            raise InputError(
+                f"{place}: is no prediction. Give it an instance_id and a model_patch."
+            )
         row = validated(_Row, data, place)
         if rows.setdefault(row.instance_id, row) != row:
             raise InputError(f"{place}: is a second prediction for {row.instance_id}. Keep one.")

@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from swe_eval.files import FORMAT_VERSION, Record, Settings
 
@@ -31,7 +31,7 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 class TaskSpec(Settings):
     """task.yaml."""
 
-    format: Annotated[Literal[1], BeforeValidator(int)] = 1
+    format: int = Field(FORMAT_VERSION, ge=FORMAT_VERSION, le=FORMAT_VERSION)
     repo: Text
     base_commit: Commit | None = None
     image: Text | None = None
