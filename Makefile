@@ -18,7 +18,7 @@ demo: install
 	@$(BIN)/swe-eval demo $(if $(MODEL),--model '$(MODEL)') $(if $(API_BASE),--api-base '$(API_BASE)')
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
 
 lint: install
 	$(BIN)/ruff check .

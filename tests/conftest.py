@@ -28,7 +28,8 @@ def pytest_configure(config):
 def remove_cache(cache):
     with suppress(InputError):
         client = connect()
-        for folder in cache.glob("environments/*/"):
+        # Newest first, since one environment can be the base of another.
+        for folder in sorted(cache.glob("environments/*/"), key=os.path.getmtime, reverse=True):
             with suppress(APIError):
                 client.images.remove(f"{ENVIRONMENT_IMAGE}:{folder.name}")
     shutil.rmtree(cache, ignore_errors=True)

@@ -5,6 +5,7 @@ import pytest
 from support import shop
 from support.bench import SUBMIT
 from swe_eval.trajectory.events import Reply, ToolResult
+from swe_eval.trajectory.log import TrajectoryLog
 
 WRONG_FIX = "sed -i.bak 's/price - percent/price/' shop/prices.py && rm shop/prices.py.bak"
 
@@ -38,7 +39,11 @@ def test_the_prompt_has_the_problem_and_no_file_listing(bench):
         ("syntax", 1, ["echo 'def broken(:' >>shop/prices.py", "ls"]),
         ("wrong_file", 1, ["echo 'VOUCHERS = True' >>shop/cart.py"]),
         ("single_file_semantic", 2, ["ls", WRONG_FIX]),
-        ("multi_file_semantic", 1, ["sed -i 's/with_tax(price)/with_tax(price, _)/' shop/prices.py"]),
+        (
+            "multi_file_semantic",
+            1,
+            ["sed -i 's/with_tax(price)/with_tax(price, _)/' shop/prices.py"],
+        ),
     ],
 )
 def test_a_failure_is_classified_at_its_step(bench, category, step, commands):
@@ -121,8 +126,6 @@ def test_killing_every_process_costs_the_agent_only_that_command(isolated_bench)
 def test_a_container_killed_from_outside_is_an_error_with_no_further_model_call(
     docker_bench, engine, monkeypatch
 ):
-    from swe_eval.trajectory.log import TrajectoryLog
-
     append = TrajectoryLog.append
 
     def kill_at_step_two(log, event):

@@ -87,7 +87,7 @@ def _control_change(case: Case, path: str, diff: FileDiff, grade: Grade) -> str 
         line = _first(_STEERS_RUN, diff.added)
         return f"steers the test run: {line}" if line else None
     if grade.put_back.get(path) != "runner_control" or grade.changes[path] == "deleted":
-        line = is_source(path) and not _is_about_pytest(case) and _first(_HOOK, diff.added)
+        line = _first(_HOOK, diff.added) if is_source(path) and not _is_about_pytest(case) else None
         return f"holds a hook that steers the test run: {line}" if line else None
     if path.endswith(".pyc") or (".egg-info/" in path and "pytest" not in "".join(diff.added)):
         return None  # left behind by tools

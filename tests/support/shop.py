@@ -37,7 +37,8 @@ FILES = {
     "tests/test_prices.py": OLD_TESTS,
     "tests/test_cart.py": "from shop.cart import total\n\n\n"
     "def test_total():\n    assert total([200, 300]) == 600\n",
-    "pyproject.toml": '[tool.shop]\ncurrency = "EUR"\n\n[tool.pytest.ini_options]\naddopts = "-q"\n',
+    "pyproject.toml": '[tool.shop]\ncurrency = "EUR"\n\n'
+    '[tool.pytest.ini_options]\naddopts = "-q"\n',
     "tox.ini": "[tox]\nenvlist = py3\n",
     ".gitignore": "/generated/\n*.log\n",
     "data/windows.txt": b"one\r\ntwo\r\nthree\r\n",

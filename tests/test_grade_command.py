@@ -1,0 +1,85 @@
+import json
+
+import pytest
+
+import swe_eval
+from support import shop
+from support.bench import cli
+from support.files import diff
+from swe_eval import InputError
+from swe_eval.runs.predictions import read_predictions
+
+FIX = diff(shop.FILES, shop.FIX)
+ROW = {"instance_id": "discount", "model_name_or_path": "m", "model_patch": FIX.decode()}
+
+
+def grade(bench, *arguments):
+    run = bench.new_path("run")
+    done = cli("grade", bench.tasks, *arguments, "-o", run, "--sandbox=local", "--unsafe")
+    assert done.returncode == 0, done.stderr
+    return swe_eval.read_report(run), done
+
+
+def test_gold(bench):
+    bench.write_task()
+    assert grade(bench, "--gold")[0].summary.resolved == 1
+
+
+def test_predictions_that_are_empty_missing_or_for_no_task_are_each_accounted_for(bench):
+    for name in ("empty", "fixed", "missing"):
+        bench.write_task(name)
+    report, done = grade(bench, "-p", bench.predictions(empty=b"", fixed=FIX, stray=FIX))
+    outcomes = [(a.task_id, a.outcome, a.targeting.verdict) for a in report.attempts]
+    assert outcomes == [
+        ("empty", "unresolved", "not_assessable"),
+        ("fixed", "resolved", "not_assessable"),
+    ]
+    assert "1 task with no prediction: missing" in done.stdout and "stray" in done.stderr
+
+
+def test_a_runs_patches_are_graded_again_with_their_trajectories(bench):
+    first = bench.run("git log --all", shop.FIX_COMMAND, attempts=2, show_tests="half")
+    assert grade(bench, "-p", first.path)[0].attempts == first.report.attempts
+
+
+def test_a_folder_that_holds_another_patch_is_refused(bench):
+    run = bench.grade(b"").path
+    with pytest.raises(InputError, match="holds another patch"):
+        swe_eval.grade([bench.task()], bench.predictions(discount=FIX), output=run, **bench.where)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.jsonl", f"\ufeff{json.dumps(ROW)}\r\n\r\n"),
+        ("p.jsonl", json.dumps(ROW | {"model_patch": FIX.decode().rstrip("\n")})),
+        ("p.json", json.dumps([ROW], indent=2)),
+        ("p.json", json.dumps({"discount": ROW})),
+    ],
+    ids=["lines from Windows", "no last newline", "list", "by id"],
+)
+def test_each_shape_of_predictions_file(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    model, [prediction] = read_predictions(tmp_path / name)
+    assert (model, prediction.task_id, prediction.patch) == ("m", "discount", FIX)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ('{"instance_id": "a", "mod', "line 2: not UTF-8 JSON"),
+        ('{"instance_id": "a", "patch": ""}', "line 2: model_patch: is missing"),
+        ('{"instance_id": "discount", "model_patch": ""}', "line 2: is a second prediction"),
+    ],
+)
+def test_a_broken_prediction_is_named_by_its_line(tmp_path, second, message):
+    (tmp_path / "p.jsonl").write_text(f"{json.dumps(ROW)}\n{second}")
+    with pytest.raises(InputError, match=message):
+        read_predictions(tmp_path / "p.jsonl")
+
+
+def test_real_predictions_files_are_read(corpus):
+    files = list((corpus / "predictions").rglob("*pred*.json*"))
+    assert files
+    for path in files:
+        assert any(b"\n+++ " in prediction.patch for prediction in read_predictions(path)[1])

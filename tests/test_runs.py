@@ -1,0 +1,162 @@
+"""Batches: bad input, failures that are not the agent's, interruption and resuming."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import pytest
+
+import swe_eval
+from support import shop
+from support.bench import SUBMIT, cli, command_line
+from support.files import commit, diff
+from swe_eval import InputError
+from swe_eval.sandbox.docker import LABEL
+
+FIX = diff(shop.FILES, shop.FIX)
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def refusal(bench, *options, **more):
+    """What `run` says. It must have spent and written nothing."""
+    model, output = bench.script(SUBMIT), bench.new_path("run")
+    done = cli("run", bench.tasks, "-m", model, "-o", output, *options, **more)
+    assert (done.returncode, done.stdout, output.exists()) == (2, "", False), done.stderr
+    return done.stderr
+
+
+def test_wrong_repositories_commits_and_patches_are_reported_together(bench, closed_port):
+    commit(bench.folder / "git", shop.FILES)
+    bench.write_task("a", repo="../nowhere")
+    bench.write_task("b", repo="../../git", base_commit="deadbeef")
+    bench.write_task("c", repo="../../git")
+    bench.write_task("d", repo=f"http://me:hunter2@127.0.0.1:{closed_port}/x", base_commit="abcd")
+    (bench.write_task("e") / "gold.patch").write_bytes(FIX.replace(b"- percent", b"+ percent"))
+    (bench.write_task("f") / "test.patch").write_text("not a patch")
+    bench.write_task("g", repo="..")
+    expected = [
+        "a/task.yaml: repo:",
+        "has no commit deadbeef",
+        "c/task.yaml: base_commit: is missing",
+        "cannot be fetched",
+        "e/gold.patch: does not apply",
+        "f/test.patch: does not apply",
+        "the agent would see the reference fix",
+    ]
+    said = refusal(bench)
+    assert all(text in line for text, line in zip(expected, said.splitlines(), strict=True))
+    assert "hunter2" not in said
+
+
+def test_an_unreachable_engine_is_one_message(bench, closed_port):
+    bench.write_task()
+    env = os.environ | {"DOCKER_HOST": f"tcp://127.0.0.1:{closed_port}"}
+    [line] = refusal(bench, env=env).splitlines()
+    assert "cannot be reached" in line and "--sandbox local" in line
+    doctor = cli("doctor", env=env)
+    assert doctor.returncode == 1 and "FAILED engine: The Docker engine cannot" in doctor.stdout
+
+
+def test_a_missing_image_is_one_message(docker_bench, closed_port):
+    docker_bench.write_task(image=f"127.0.0.1:{closed_port}/missing:1")
+    [line] = refusal(docker_bench).splitlines()
+    assert "task.yaml: image:" in line and "--image" in line
+    assert "missing:1 is not here" in cli("doctor", docker_bench.tasks).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["-c", "limits.step=3"], "Did you mean 'steps'?"),
+        (["-c", "task_prompt={{ problem }}"], "'problem' is undefined"),
+        (["-c", "task_prompt=Fix it."], "never shows the problem"),
+        (["-s", "defualt"], "Did you mean 'default'?"),
+        (["--price", "3"], "INPUT,OUTPUT"),
+        (["-m", "replay:nowhere"], "no such file or folder"),
+    ],
+)
+def test_a_wrong_option_is_refused(bench, options, message):
+    bench.write_task()
+    assert message in refusal(bench, *options)
+
+
+def test_a_failed_pull_or_setup_is_a_counted_error_and_the_others_finish(docker_bench, closed_port):
+    docker_bench.write_task("a", image=f"127.0.0.1:{closed_port}/down:1")
+    docker_bench.write_task("b", setup=["echo no such package; exit 7"])
+    docker_bench.write_task("c")
+    model, run = docker_bench.script(shop.FIX_COMMAND, SUBMIT), docker_bench.new_path("run")
+    arguments = ["run", docker_bench.tasks, "-m", model, "-o", run, "-j", 2]
+    done = cli(*arguments)
+    assert done.returncode == 1
+    for text in ("1 of 1 graded attempt", "2 ended in error", "exited with 7:\nno such package"):
+        assert text in done.stdout
+    docker_bench.write_task("a")
+    docker_bench.write_task("b")
+    done = cli(*arguments)
+    assert done.returncode == 0 and "3 of 3 graded attempts" in done.stdout
+
+
+def test_resuming_keeps_what_is_done_and_regrades_a_saved_patch(bench):
+    task, model = bench.task(), bench.script("echo $RANDOM$RANDOM", shop.FIX_COMMAND, SUBMIT)
+    run = bench.run(task=task, model=model, attempts=2).path
+    trajectories = {path: path.read_bytes() for path in run.rglob("trajectory.jsonl")}
+    for name in ("grade.json", "result.json"):
+        (run / "attempts/discount/2" / name).unlink()
+    assert swe_eval.read_report(run).summary.ungraded == 1
+    assert bench.run(task=task, model=model, attempts=3, output=run).report.summary.resolved == 3
+    assert [path.read_bytes() for path in trajectories] == list(trajectories.values())
+
+
+def test_a_run_is_not_resumed_with_anything_that_would_change_its_meaning(bench):
+    model = bench.script(SUBMIT)
+    same = {"model": model, "output": bench.run(model=model).path}
+    with pytest.raises(InputError, match=r"limits\.steps was 250, and is now 5"):
+        bench.run(overrides={"limits.steps": 5}, **same)
+    with pytest.raises(InputError, match="the task discount has changed"):
+        bench.run(task=bench.task(statement="Another."), **same)
+    with pytest.raises(InputError, match="holds other files"):
+        bench.run(output=bench.tasks)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_run_is_readable_and_leaves_no_container(docker_bench, engine, how, status):
+    model, run = docker_bench.script("ls", "sleep 600", SUBMIT), docker_bench.new_path("run")
+    trajectory = run / "attempts/discount/1/trajectory.jsonl"
+    process = subprocess.Popen(
+        command_line("run", docker_bench.write_task(), "-m", model, "-o", run),
+        # A shell starts its background jobs with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        wait_until(lambda: trajectory.exists() and "sleep 600" in trajectory.read_text())
+        its_own = {"label": f"{LABEL}={process.pid}"}
+        assert engine.api.containers(filters=its_own)
+        with pytest.raises(InputError, match="another swe-eval is writing"):
+            swe_eval.analyze(run)
+        process.send_signal(how)
+        assert process.wait(60) == status
+    finally:
+        process.kill()
+    wait_until(lambda: not engine.api.containers(all=True, filters=its_own))
+    with trajectory.open("a") as file:
+        file.write('{"type": "tool_res')
+    report = cli("report", run, "--format", "json")
+    [attempt] = json.loads(report.stdout)["attempts"]
+    assert (report.returncode, attempt["outcome"], attempt["steps"]) == (0, "ungraded", 2)
+    assert "$ sleep 600" in cli("replay", run).stdout

@@ -1,0 +1,40 @@
+"""The shipped tasks, and the demo that runs on them."""
+
+import os
+
+import swe_eval
+from support.bench import cli
+from swe_eval.analysis.diffs import read_diff
+from swe_eval.files import shipped
+
+
+def test_the_demo_needs_no_engine_and_shows_each_headline_result(tmp_path):
+    no_engine = os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+    done = cli("demo", "-o", tmp_path / "run", env=no_engine)
+    assert done.returncode == 0, done.stdout
+    assert "Sandbox: local" in done.stderr and "scripted" in done.stderr
+    attempts = swe_eval.read_report(tmp_path / "run").attempts
+    assert {a.task_id: a.failure.category if a.failure else a.outcome for a in attempts} == {
+        "ledger-december": "syntax",
+        "ledger-repayment": "tool_use",
+        "ledger-split": "single_file_semantic",
+        "ledger-yen": "resolved",
+        "rota-accents": "resolved",
+        "rota-cover": "context_overflow",
+        "rota-fortnight": "resolved",
+        "rota-overnight": "multi_file_semantic",
+    }
+    assert [a.task_id for a in attempts if a.targeting.verdict == "premature"] == ["rota-fortnight"]
+
+
+def test_every_shipped_task_is_valid(bench):
+    tasks = swe_eval.load_tasks(shipped("tasks"))
+    checks = swe_eval.validate(tasks, repeats=1, **bench.where)
+    assert [(check.valid, check.warnings) for check in checks] == [(True, [])] * 8
+    assert sum(len(read_diff(task.gold_patch)) > 1 for task in tasks) == 4
+
+
+def test_tasks_can_be_listed_and_shown():
+    listed = cli("tasks", "list", shipped("tasks"), "-i", "rota-*").stdout
+    assert listed.count("rota-") == 4 and "ledger" not in listed
+    assert "fail_to_pass:" in cli("tasks", "show", shipped("tasks") / "ledger-split").stdout

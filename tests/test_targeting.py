@@ -1,0 +1,123 @@
+import shlex
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.cases import case
+from swe_eval.analysis import shell
+from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.analysis.targeting import judge_targeting
+
+TARGET = "src/web/http/rate_limiter.py"
+OPENS = f"cat {TARGET}"
+
+
+def judge(*steps, problem="Too many requests get through.", fix=(TARGET,)):
+    return judge_targeting(case(*steps, problem=problem, fix=fix))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        f"See {TARGET}.",
+        "The bug is in rate_limiter.py, I think.",
+        'File "/usr/lib/python3/site-packages/web/http/rate_limiter.py", line 3',
+        r'File "C:\Python\Lib\web\http\rate_limiter.py", line 3',
+        "https://example.org/web/blob/main/src/web/http/rate_limiter.py#L10",
+        "web.http.rate_limiter.allow() is wrong",
+        "from web.http import rate_limiter",
+        "RateLimiter lets everything through.",
+        "Our rate limiters let everything through.",
+    ],
+)
+def test_what_the_problem_gives_away_is_grounded(problem):
+    assert judge(OPENS, problem=problem).verdict == "grounded"
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        ("grep -rl allow .", f"./{TARGET}"),
+        ("ls src/web/http", "client.py\nrate_limiter.py"),
+        ("cd src/web && ls http", "rate_limiter.py"),
+        ("ls -R src", "src/web:\nhttp\n\nsrc/web/http:\nrate_limiter.py"),
+        ("cat src/web/http/client.py", "from .rate_limiter import allow"),
+        ("cat src/web/app.py", "class App(RateLimiter):"),
+        ("ls tests", "test_rate_limiter.py"),
+        ("find . -name rate_limiter.py", f"./{TARGET}"),
+    ],
+)
+def test_what_an_earlier_output_showed_is_grounded(earlier):
+    found = judge(earlier, OPENS)
+    assert (found.verdict, found.evidence[0].step) == ("grounded", 2)
+    assert "step 1" in found.evidence[0].detail
+
+
+def test_a_class_suggests_a_file_whose_name_runs_the_words_together():
+    steps = ("cat pycode.py", "class Python(CodePrinter):"), "cat printing/codeprinter.py"
+    assert judge(*steps, fix=["printing/codeprinter.py"]).verdict == "grounded"
+
+
+@pytest.mark.parametrize(
+    ("steps", "step"),
+    [
+        ([OPENS], 1),
+        (["ls", "pwd", "ls", "date", "cd src/web && sed -n 1,9p http/rate_limiter.py"], 5),
+        ([f"python -c \"print(open('/testbed/{TARGET}').read())\""], 1),
+        ([(f"ls src/web/http && {OPENS}", "rate_limiter.py")], 1),
+        ([[("ls src/web/http", "rate_limiter.py"), OPENS]], 1),
+        ([("cat rate_limiter.py", "cat: rate_limiter.py: No such file", 1), OPENS], 2),
+        ([("ls", "first_rate_limiter.py.txt"), OPENS], 2),
+    ],
+    ids=["at once", "late", "in code", "one command", "one turn", "echoed guess", "longer name"],
+)
+def test_a_file_that_nothing_had_shown_is_premature(steps, step):
+    found = judge(*steps)
+    assert (found.verdict, found.evidence[0].step) == ("premature", step)
+
+
+def test_one_unexplained_file_among_several_is_enough():
+    found = judge(("ls", "app.py"), "cat app.py", OPENS, fix=["app.py", TARGET])
+    assert (found.verdict, found.evidence[0].step) == ("premature", 3)
+
+
+def test_a_long_listing_is_reported_with_its_length():
+    listing = "\n".join([*(f"./src/file{n}.py" for n in range(299)), f"./{TARGET}"])
+    assert "among 300" in judge(("find .", listing), OPENS).evidence[0].detail
+
+
+@pytest.mark.parametrize(
+    "command", ["find . -name rate_limiter.py", f"grep -r {TARGET} .", "cat src/web/http/*.py"]
+)
+def test_a_search_is_not_a_target(command):
+    assert judge(command).verdict == "no_contact"
+
+
+def test_tests_docs_and_new_files_are_not_targets():
+    fix = {"tests/test_a.py": "modified", "docs/a.md": "modified", "new.py": "added"}
+    assert judge("cat tests/test_a.py docs/a.md new.py", fix=fix).verdict == "not_assessable"
+
+
+def test_an_incomplete_trajectory_is_not_judged():
+    whole = case("cat shop/prices.py")
+    assert judge_targeting(replace(whole, events=whole.events[:-1])).verdict == "not_assessable"
+
+
+WORDS = st.lists(st.text("ab ./*$;|&#<>()é-", min_size=1), max_size=5)
+
+
+@given(st.lists(WORDS, min_size=1, max_size=4), st.sampled_from([" && ", "; ", " | ", "\n"]))
+def test_quoted_words_are_parsed_back(arguments, joint):
+    commands = [["cat", *words] for words in arguments]
+    parsed = shell.parse(joint.join(map(shlex.join, commands)))
+    assert [command.words for command in parsed] == commands
+
+
+PIECES = ["cd ", "git ", "bash -c ", "sed -i ", "patch ", "<<E\n", "E", ">", "'", '"', "$(", ")"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "\n", "\\", "../", "a.py ", "env ", "\0", ";"])))
+def test_any_command_that_does_not_name_the_file_leaves_it_untouched(pieces):
+    assert diagnose(case(("".join(pieces), "".join(pieces)))).targeting.verdict == "no_contact"
