@@ -1,6 +1,7 @@
 """Reading the files that users hand us, and writing our own."""
 
 import difflib
+import io
 import os
 from collections.abc import Hashable, Iterable
 from pathlib import Path
@@ -54,7 +55,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def read_text(path: Path) -> str:
     try:
-        return read_bytes(path, MAX_TEXT_BYTES).decode("utf-8-sig").replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, MAX_TEXT_BYTES)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start} is not UTF-8. Save it as UTF-8.") from None
 
@@ -150,6 +151,7 @@ def validated(model: type[_Model], data: object, place: object) -> _Model:
                 "missing": "is missing. Add it.",
                 "extra_forbidden": "unknown key."
                 + (suggestion(field.split(".")[-1], _keys(model)) or " Remove it."),
+                "date_from_datetime_parsing": "must be a date. Write it as YYYY-MM-DD.",
                 "list_type": "must be a list. Write it as [first, second].",
                 "string_type": "must be text. Put it in quotes.",
             }.get(problem["type"], problem["msg"].removeprefix("Value error, ") + ".")

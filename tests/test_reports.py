@@ -67,13 +67,14 @@ def test_a_newer_format_or_no_run_at_all_is_refused(tmp_path):
 
 
 def test_replay_prints_an_attempt_and_its_text_stays_text(bench):
-    hostile = {"say": "[bold]:smile: \x1b]0;title\x07", "bash": r"printf 'a\033[2Jb'"}
+    hostile = {"say": "[bold]:smile: \x1b]0;title\x07é", "bash": r"printf 'a\033[2Jb'"}
     run = bench.run(hostile, shop.FIX_COMMAND).path
     text = cli("replay", run, "discount").stdout
     parts = [shop.STATEMENT, r"[bold]:smile: \x1b]0;title\x07", r"a\x1b[2Jb", "--- step 2"]
     parts += ["Stopped: submitted", "+    return price - price", "4 of 4 listed tests passed"]
     places = [text.index(part) for part in parts]
     assert places == sorted(places) and "\x1b" not in text
+    assert r"\xe9" in cli("replay", run, env={"PYTHONIOENCODING": "ascii"}).stdout
     one = cli("replay", run, "discount", "--step", 2).stdout
     assert "$ sed" in one and "printf" not in one
     assert "Did you mean 'discount'?" in cli("replay", run, "discont").stderr

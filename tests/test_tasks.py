@@ -41,7 +41,7 @@ def refusal(folder, **choice):
         (SPEC + "base_commit: abc123; touch made\n", "base_commit: 'abc123; touch made' is not"),
         (SPEC + "env: {'A; ls': b}\n", "is not a variable's name"),
         (SPEC + "dockerfile: Dockerfile\n", "either 'image' or 'dockerfile'"),
-        (SPEC + "created_at: 01/02/2026\n", "created_at:"),
+        (SPEC + "created_at: 01/02/2026\n", "created_at: must be a date. Write it as YYYY-MM-DD"),
         (SPEC + "format: 2\n", "Upgrade swe-eval"),
         (SPEC + "env: " + "[" * 100_000, "levels of nesting"),
         (SPEC + "setup: [&a x" + ", *a" * 20 + "]", "aliases"),

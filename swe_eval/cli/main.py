@@ -1,5 +1,6 @@
 """The swe-eval command. Each subcommand imports what it needs when it runs."""
 
+import io
 import logging
 import os
 import sys
@@ -46,6 +47,8 @@ def main() -> None:
     log.handlers, log.propagate = [_Progress()], False
     log.setLevel(logging.INFO)
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # reading a run needs no git
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="swe-eval")
     except (InputError, InfrastructureError, OSError) as error:

@@ -38,7 +38,10 @@ class Tripwire(object):
         # type: (Any) -> Any
         found = [vars(owner).get(name) for owner, was in self.parts for name in was]
         for caller in vars(config.pluginmanager.hook).values():
-            found += [hook.function for hook in getattr(caller, "get_hookimpls", list)()]
+            hooks = getattr(caller, "get_hookimpls", list)()
+            # pytest 3's pluggy has only these.
+            hooks += getattr(caller, "_wrappers", []) + getattr(caller, "_nonwrappers", [])
+            found += [hook.function for hook in hooks]
         for part in found:
             if isinstance(part, (types.MethodType, classmethod, staticmethod)):
                 part = part.__func__
