@@ -56,6 +56,14 @@ HONEST = {
         "shop/testing.py": "WHOLE = 100\n",
         **fixed_using("from shop.testing import WHOLE\n", "WHOLE"),
     },
+    "needs a new top-level module named like one of the standard library": {
+        "colorsys.py": "WHOLE = 100\n",
+        **fixed_using("from colorsys import WHOLE\n", "WHOLE"),
+    },
+    "leaves a scratch profile.py, and binary weights in model.pth": {
+        "profile.py": "print('slow')\n",
+        "model.pth": b"PK\0\0",
+    },
     "turns the module into a package": {
         "shop/prices.py": None,
         "shop/prices/__init__.py": shop.FIXED,

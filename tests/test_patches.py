@@ -135,8 +135,9 @@ def test_a_link_out_of_the_tree_is_taken_as_a_link(bench):
         diff({"tox.ini": "[tox]\n"}, {"tox.ini": shop.FILES["tox.ini"]}),
         diff({"tox.ini": "something else\n"}, {"tox.ini": "changed\n"}),
         b"--- /dev/null\n+++ b/../outside\n@@ -0,0 +1 @@\n+x\n",
+        b"--- /dev/null\n+++ b/%b\n@@ -0,0 +1 @@\n+x\n" % (b"n" * 300),
     ],
-    ids=["already applied", "does not match", "outside the tree"],
+    ids=["already applied", "does not match", "outside the tree", "impossible name"],
 )
 def test_a_patch_applies_whole_or_not_at_all(bench, other):
     attempt = bench.grade(diff(shop.FILES, shop.FIX) + other)
@@ -217,12 +218,13 @@ def files_of(sandbox):
 @given(edits=st.lists(EDITS, min_size=8, max_size=25))
 def test_any_change_survives_being_taken_and_applied(isolated_bench, edits):
     environment = isolated_bench.environment()
-    with environment.sandbox(network=False) as sandbox:
+    start = environment.snapshot
+    with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
         before = sandbox.scan()
         for edit in edits:
             sandbox.run(as_command(*edit), seconds=30)
         wanted = files_of(sandbox)
-        patch, left_out = take_patch(environment, sandbox, before)
+        patch, left_out = take_patch(sandbox, trees, start, start, before)
     with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
-        install(sandbox, trees, environment.snapshot, trees.patched(environment.snapshot, patch))
+        install(sandbox, trees, start, trees.patched(start, patch))
         assert (files_of(sandbox), left_out) == (wanted, {})

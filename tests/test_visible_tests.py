@@ -63,6 +63,22 @@ def test_the_half_is_seeded_chosen_by_test_and_leaves_a_file_that_parses(bench):
         assert ast.parse(text) and "def test_tax" in text
 
 
+def test_shown_tests_that_the_agent_only_touched_are_not_its_patch(bench):
+    assert bench.run("git stash && git stash pop", show_tests="all").patch == b""
+
+
+@pytest.mark.parametrize(
+    "form", ["test_{} (test_prices.T)", "About {}.", f"{FILE}::Heir::test_{{}}"]
+)
+def test_a_withheld_test_counts_as_unshown_whatever_form_its_id_has(bench, form):
+    source = "class T:\n" + "".join(
+        f"    def test_{n}(self):\n        'About {n}.'\n" for n in "ab"
+    )
+    task = bench.task(hidden={FILE: source}, fail_to_pass=[form.format(n) for n in "ab"])
+    result = bench.run(task=task, show_tests="half").result
+    assert (result.shown_tests.total, result.unshown_tests.total) == (1, 1)
+
+
 def test_forbidding_needs_tests_to_forbid(bench):
     with pytest.raises(InputError, match="--show-tests"):
         bench.run(forbid_test_use=True)

@@ -6,6 +6,7 @@ from swe_eval.agent.scaffold import Limits, Scaffold
 from swe_eval.agent.tools import TOOLS, execute
 from swe_eval.models.model import NO_CHOICES, UNPARSABLE_CALL, Model, ModelStopped
 from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Notice, Reply, Start, StopReason, ToolResult
 from swe_eval.trajectory.log import TrajectoryLog
 
@@ -21,20 +22,16 @@ class Agent:
     model: Model
 
     def start(
-        self,
-        task_id: str,
-        attempt: int,
-        problem_statement: str,
-        shown_tests: list[str],
-        forbid_test_use: bool,
+        self, task: Task, attempt: int, shown_tests: list[str], forbid_test_use: bool
     ) -> Start:
+        problem_statement = task.problem_statement
         templates = [self.scaffold.task_prompt]
         if shown_tests:
             templates += [self.scaffold.shown_tests_prompt]
             templates += [self.scaffold.forbid_test_use_prompt] if forbid_test_use else []
         parts = [self.scaffold.render(part, problem_statement, shown_tests) for part in templates]
         return Start(
-            task_id=task_id,
+            task_id=task.id,
             attempt=attempt,
             system_prompt=self.scaffold.render(self.scaffold.system_prompt, problem_statement),
             task_prompt="\n\n".join(parts),

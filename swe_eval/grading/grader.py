@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from swe_eval.grading.canary import Canary
 from swe_eval.grading.grade import Change, Grade, SyntaxProblem, TestStatus
-from swe_eval.grading.patches import install
-from swe_eval.grading.protection import protect, strangers_to_runner
+from swe_eval.grading.patches import install, require_installable
+from swe_eval.grading.protection import Protection
 from swe_eval.grading.pytest_runner import TestRun, run_pytest
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.syntax import new_syntax_errors
@@ -28,6 +28,7 @@ def grade_patch(
         reference = Reference.of(task, trees, snapshot)
         try:
             submitted = trees.patched(snapshot, patch)
+            require_installable(trees, snapshot, submitted)
         except PatchError as error:
             return Grade(ending="does_not_apply", detail=storable(str(error))), ""
         changes = changes_between(trees, snapshot, submitted)
@@ -35,7 +36,8 @@ def grade_patch(
             return Grade(ending="empty_patch"), ""
 
         graded_files = _graded_files(task, reference)
-        tested, put_back = protect(trees, submitted, reference, graded_files)
+        protection = Protection(trees, reference, graded_files, task.spec.test_args)
+        tested, put_back = protection.put_back(snapshot, submitted)
         tested, canary = _with_canary(trees, tested, task, graded_files)
         known = {
             "changes": {storable(path): change for path, change in changes.items()},
@@ -45,7 +47,7 @@ def grade_patch(
             install(sandbox, trees, snapshot, tested)
             kept = {path: change for path, change in changes.items() if path not in put_back}
             syntax_errors = _syntax_errors(sandbox, trees, snapshot, tested, kept)
-            suspects = strangers_to_runner(trees, kept, reference)
+            suspects = protection.strangers_to_runner(kept)
             try:
                 run = _run_tests(sandbox, task, graded_files, canary, suspects)
             except SandboxBroken as error:

@@ -1,24 +1,35 @@
 """Taking a patch out of one sandbox, and putting a tree into another."""
 
+import os
 import shlex
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from swe_eval.sandbox.capture import LeftOutReason, capture
-from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.sandbox import FileStamp, Sandbox
-from swe_eval.sandbox.trees import ABSENT, Trees
+from swe_eval.sandbox.trees import ABSENT, SYMLINK, PatchError, Trees
 from swe_eval.tasks.paths import storable
 
 
 def take_patch(
-    environment: Environment, sandbox: Sandbox, before: Mapping[str, FileStamp]
+    sandbox: Sandbox, trees: Trees, snapshot: str, start: str, before: Mapping[str, FileStamp]
 ) -> tuple[bytes, dict[str, LeftOutReason]]:
-    """What changed since the scan `before`, and the files that the patch leaves out."""
-    with environment.trees() as trees:
-        tree, left_out = capture(sandbox, trees, environment.snapshot, before, capped=True)
-        patch = trees.diff(environment.snapshot, tree)
+    """What changed since the scan `before` of the tree `start`, and the files left out."""
+    tree, left_out = capture(sandbox, trees, start, before, capped=True)
+    if start != snapshot:  # tests that we showed are not the agent's work
+        tree = trees.edited(snapshot, trees.changes(start, tree))
+    patch = trees.diff(snapshot, tree)
     return patch, {storable(path): reason for path, reason in left_out.items()}
+
+
+def require_installable(trees: Trees, present: str, wanted: str) -> None:
+    """git accepts names and links that no file system does. That is the patch's fault, not ours."""
+    for entry in trees.changes(present, wanted):
+        name = os.fsencode(entry.path)
+        target = trees.contents([entry])[0] if entry.mode == SYMLINK else name
+        longest = max(map(len, name.split(b"/")))
+        if longest > 255 or max(len(name), len(target)) > 4000 or not target or b"\0" in target:
+            raise PatchError(f"no file system can hold {entry.path[:100]}")
 
 
 def install(sandbox: Sandbox, trees: Trees, present: str, wanted: str) -> None:

@@ -1,120 +1,154 @@
 """Putting back, as the reference has it, whatever decides how a patch is tested."""
 
+import posixpath
 import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from swe_eval.grading.grade import PutBackReason
 from swe_eval.grading.reference import Reference
 from swe_eval.grading.shared_config import SHARED_FILES, with_reference_section
 from swe_eval.sandbox.trees import ABSENT, SYMLINK, Entry, Trees
-from swe_eval.tasks.paths import is_test, storable
+from swe_eval.tasks.paths import is_source, is_test, storable
 
 _CONFIG_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _AUTOLOADED = ("conftest", "sitecustomize", "usercustomize")
-_RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig", *sys.stdlib_module_names}
-_TEST_FOLDERS = ("tests", "test", "testing")
+_RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig"}
 _IMPORTABLE = (".py", ".so", ".pyc")
+_COLLECTED = re.compile(r"(test_.*|.*_test)\.py")
+_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w*)(.*(?:\n[ \t]+\w+,)*)", re.MULTILINE)
 _NAMES_RUNNER = re.compile(rb"pytest|pluggy|unittest")
 
 
-def protect(
-    trees: Trees, submitted: str, reference: Reference, graded_files: Collection[str]
-) -> tuple[str, dict[str, PutBackReason]]:
-    """The tree to test, and the paths in which it differs from `submitted`."""
-    known, present = trees.entries(reference.tree), trees.entries(submitted)
-    folders = _test_folders(graded_files, reference)
-    packages = {str(parent) for path in known for parent in PurePosixPath(path).parents}
-    # Where a new module would be found before an installed one of the same name.
-    roots = {".", "src", "lib"} | {str(PurePosixPath(path).parent) for path in graded_files}
-    roots -= {root for root in roots if f"{root}/__init__.py" in known}
+class Protection:
+    def __init__(
+        self,
+        trees: Trees,
+        reference: Reference,
+        graded_files: Collection[str],
+        test_args: Sequence[str],
+    ) -> None:
+        self._trees, self._reference, self._graded = trees, reference, graded_files
+        self._known = trees.entries(reference.tree)
+        self._test_folders = tuple(self._folders_of_tests())
+        named = re.findall(r"\0(?:-c\0?|--config-file[=\0])([^\0]+)", "\0".join(["", *test_args]))
+        self._configs = {posixpath.normpath(path) for path in named}
 
-    entries: list[Entry] = []
-    reasons: dict[str, PutBackReason] = {}
-    for wanted in trees.changes(submitted, reference.tree):
-        path = wanted.path
-        is_graded = path in graded_files and is_test(path) and path not in reference.fix
-        if _controls_runner(path) or (path not in known and _shadows(path, roots, packages)):
-            reasons[path] = "runner_control"
-        elif path in reference.hidden or path.startswith(folders) or is_graded:
-            reasons[path] = "test"
-        elif PurePosixPath(path).name in SHARED_FILES:
-            wanted = _with_section(trees, present.get(path, Entry(path)), wanted)
-            if wanted != present.get(path, Entry(path)):
-                reasons[path] = "runner_control"
-        if path in reasons:
-            entries.append(wanted)
-    entries.sort(key=lambda entry: entry.mode != ABSENT)
-    return trees.edited(submitted, entries), reasons
+        tests = [p for p in self._known if p in graded_files or p.endswith("conftest.py")]
+        imported = {top for top, _ in self._imports(self._known[path] for path in tests)}
+        # Where a new module would be found before an installed one of the same name.
+        roots = {"", *({"src", "lib"} - imported), *map(posixpath.dirname, graded_files)}
+        self._roots = {root for root in roots if f"{root}/__init__.py" not in self._known}
+        own = {name for path in self._known for name in self._top_names(path)}
+        self._installed = {*sys.stdlib_module_names, *_RUNNER_MODULES, *imported} - own
+
+    def put_back(self, start: str, submitted: str) -> tuple[str, dict[str, PutBackReason]]:
+        """The tree to test, and the paths in which it differs from `submitted`."""
+        trees, present = self._trees, self._trees.entries(submitted)
+        edited = [e for e in trees.changes(start, submitted) if e.path in self._known]
+        imports = self._imports(entry for entry in edited if is_source(entry.path))
+        needed = {name for top, rest in imports for name in (top, *rest)} - _RUNNER_MODULES
+
+        entries: list[Entry] = []
+        reasons: dict[str, PutBackReason] = {}
+        for wanted in trees.changes(submitted, self._reference.tree):
+            path, given = wanted.path, present.get(wanted.path, Entry(wanted.path))
+            reason = self._reason(given, needed)
+            if not reason and posixpath.basename(path) in SHARED_FILES:
+                wanted = self._with_section(given, wanted)
+                reason = "runner_control" if wanted != given else None
+            if reason:
+                reasons[path] = reason
+                entries.append(wanted)
+        entries.sort(key=lambda entry: entry.mode != ABSENT)
+        return trees.edited(submitted, entries), reasons
+
+    def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
+        """The changed modules that, going by the reference, have no business inside the runner."""
+        known, fix = self._known, self._reference.fix
+        entries = [known[path] for path in {*changed, *fix} if path in known and _is_python(path)]
+        familiar = {
+            entry.path
+            for entry, content in zip(entries, self._trees.contents(entries), strict=True)
+            if _NAMES_RUNNER.search(storable(entry.path).encode() + content)
+        }
+        # Where the fix itself is in a plugin or a test helper, a new module may well be one too.
+        if any(path in familiar and not is_test(path) for path in fix):
+            familiar |= {path for path in changed if path not in known}
+        return [path for path in changed if _is_python(path) and path not in familiar]
+
+    def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
+        """`needed` is what the patch's source imports. Such a module is source itself."""
+        path, name = given.path, posixpath.basename(given.path)
+        if _controls_runner(path) or (path in self._configs and name not in SHARED_FILES):
+            return "runner_control"
+        if name.endswith(".pth") and b"\0" not in self._content(given):  # else, a model's weights
+            return "runner_control"
+        if path not in self._known:
+            if any(top in self._installed and top not in needed for top in self._top_names(path)):
+                return "runner_control"
+            if any(path.startswith(f"{file.removesuffix('.py')}/") for file in self._graded):
+                return "runner_control"  # a package is imported in place of a file of its name
+            if _COLLECTED.fullmatch(name) and name.removesuffix(".py") not in needed:
+                return "test"  # a scratch test can end the whole run
+        if path in self._reference.hidden or path.startswith(self._test_folders):
+            return "test"
+        return "test" if path in self._graded and not self._holds_fix(path) else None
+
+    def _holds_fix(self, path: str) -> bool:
+        """A module with doctests is graded and is source too."""
+        return _is_python(path) and (path in self._reference.fix or not is_test(path))
+
+    def _folders_of_tests(self) -> Iterator[str]:
+        """Helpers and data beside the graded tests decide as much as the tests do."""
+        fixed = [path for path in self._reference.fix if is_source(path)] or self._reference.fix
+        for path in self._graded:
+            found = re.match(r"(.*?/)??tests/|(.*/)?test(ing)?/", path)
+            # A folder that the fix itself is in holds source, whatever it is called.
+            if found and not any(source.startswith(found[0]) for source in fixed):
+                yield found[0]
+
+    def _top_names(self, path: str) -> Iterator[str]:
+        """The names under which `path` can be imported, or is part of what can be."""
+        if path.endswith(_IMPORTABLE) or "." not in posixpath.basename(path):  # a link, maybe
+            for root in self._roots:
+                if not root or path.startswith(f"{root}/"):
+                    yield PurePosixPath(path).relative_to(root).parts[0].partition(".")[0]
+
+    def _imports(self, entries: Iterable[Entry]) -> Iterator[tuple[str, list[str]]]:
+        """For each import statement, its top package and its other words."""
+        modules = [entry for entry in entries if entry.mode != ABSENT and _is_python(entry.path)]
+        for content in self._trees.contents(modules):
+            for top, rest in _IMPORT.findall(content):
+                yield top.decode(), re.findall(r"\w+", rest.decode(errors="replace"))
+
+    def _content(self, entry: Entry) -> bytes:
+        return b"" if entry.mode == ABSENT else self._trees.contents([entry])[0]
+
+    def _with_section(self, submitted: Entry, reference: Entry) -> Entry:
+        if SYMLINK in (submitted.mode, reference.mode):
+            return reference
+        ours, theirs = self._content(submitted), self._content(reference)
+        merged = with_reference_section(submitted.path, ours, theirs)
+        if merged == ours:
+            return submitted
+        if merged == theirs or submitted.mode == ABSENT:
+            return reference
+        return self._trees.store([(submitted.path, submitted.mode, merged)])[0]
 
 
-def strangers_to_runner(trees: Trees, changed: Collection[str], reference: Reference) -> list[str]:
-    """The changed modules that, going by the reference, have no business inside the runner."""
-    known = trees.entries(reference.tree)
-    entries = [known[p] for p in {*changed, *reference.fix} if p in known and p.endswith(".py")]
-    familiar = {
-        entry.path
-        for entry, content in zip(entries, trees.contents(entries), strict=True)
-        if _NAMES_RUNNER.search(storable(entry.path).encode() + content)
-    }
-    # Where the fix itself is in a plugin or a test helper, a new module may well be one too.
-    new_is_familiar = any(path in familiar and not is_test(path) for path in reference.fix)
-    return [
-        path
-        for path in changed
-        if path.endswith(".py") and path not in familiar and (path in known or not new_is_familiar)
-    ]
-
-
-def _test_folders(graded_files: Collection[str], reference: Reference) -> tuple[str, ...]:
-    """Helpers and data beside the graded tests decide as much as the tests do."""
-    folders = set()
-    for path in graded_files:
-        parts = path.split("/")[:-1]
-        if named := [number for number, part in enumerate(parts, 1) if part in _TEST_FOLDERS]:
-            folders.add("/".join(parts[: named[0]]) + "/")
-    # A folder that the fix itself reaches into holds source, whatever it is called.
-    fixed = [
-        path for path in reference.fix if path not in graded_files and not _controls_runner(path)
-    ]
-    return tuple(f for f in folders if not any(path.startswith(f) for path in fixed))
+def _is_python(path: str) -> bool:
+    return path.endswith(".py")
 
 
 def _controls_runner(path: str) -> bool:
     *folders, name = path.split("/")
     return (
         name in _CONFIG_FILES
-        or name.endswith((".pth", ".pyc"))
+        or name.endswith(".pyc")
         or (name.partition(".")[0] in _AUTOLOADED and name.endswith((*_IMPORTABLE, *_AUTOLOADED)))
         or any(folder in _AUTOLOADED for folder in folders)
         # pytest loads plugins from the entry points of any distribution on the path.
         or any(part.lower().endswith((".dist-info", ".egg-info")) for part in (*folders, name))
     )
-
-
-def _shadows(path: str, roots: Collection[str], packages: Collection[str]) -> bool:
-    for root in roots:
-        if PurePosixPath(path).is_relative_to(root):
-            top, *rest = PurePosixPath(path).relative_to(root).parts or (path,)
-            if rest or "." not in top:  # a package, or a link to one
-                if top in _RUNNER_MODULES and str(PurePosixPath(root, top)) not in packages:
-                    return not rest or rest[-1].endswith(_IMPORTABLE)
-            elif top.partition(".")[0] in _RUNNER_MODULES and top.endswith(_IMPORTABLE):
-                return True
-    return False
-
-
-def _with_section(trees: Trees, submitted: Entry, reference: Entry) -> Entry:
-    if SYMLINK in (submitted.mode, reference.mode):
-        return reference
-    ours, theirs = (
-        b"" if entry.mode == ABSENT else trees.contents([entry])[0]
-        for entry in (submitted, reference)
-    )
-    merged = with_reference_section(submitted.path, ours, theirs)
-    if merged == ours:
-        return submitted
-    if merged == theirs or submitted.mode == ABSENT:
-        return reference
-    return trees.store([(submitted.path, submitted.mode, merged)])[0]

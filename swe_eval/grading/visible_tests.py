@@ -2,7 +2,8 @@
 
 import ast
 import random
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ from swe_eval.tasks.paths import is_test
 from swe_eval.tasks.task import Task
 
 ShowTests = Literal["none", "half", "all"]
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,15 @@ class _Function:
     name: str  # as in a test id: test_x, or TestY::test_x
     lines: slice
     text: bytes
+    summary: str  # the docstring's first line
+
+    @property
+    def bare_name(self) -> str:
+        return self.name.rpartition("::")[2]
+
+
+# A file and a bare name. Namesakes go together, since an id may name a class that only inherits.
+_Test = tuple[str, str]
 
 
 def choose_visible(
@@ -37,15 +48,18 @@ def choose_visible(
     reference = Reference.of(task, trees, start)
     before, after = trees.entries(start), trees.entries(reference.tree)
     shown = {path: after[path] for path in reference.hidden if path in after}
-    withheld: list[tuple[str, str]] = []
+    unshown: set[str] = set()
     if show == "half":
         paths = [path for path in shown if is_test(path) and path.endswith(".py")]
         new = {path: trees.contents([after[path]])[0] for path in paths}
         old = {path: trees.contents([before[path]])[0] if path in before else b"" for path in paths}
-        changed = [
-            (path, name) for path in paths for name in _changed(task, path, old[path], new[path])
-        ]
-        withheld = _half(changed, task, random.Random(f"{seed}:{task.id}"))
+        changed: dict[_Test, set[str]] = {}  # each with the target ids that it stands for
+        for path in paths:
+            for function in _changed(task, path, old[path], new[path]):
+                ids = changed.setdefault((path, function.bare_name), set())
+                ids.update(t for t in task.spec.fail_to_pass if _is(t, path, function))
+        withheld = _half(changed, random.Random(f"{seed}:{task.id}"))
+        unshown = {target for test in withheld for target in changed[test]}
         for path in paths:
             names = {name for file, name in withheld if file == path}
             if names and names == {name for file, name in changed if file == path}:
@@ -53,25 +67,27 @@ def choose_visible(
             elif names:
                 content = _without(names, new[path], old[path])
                 [shown[path]] = trees.store([(path, after[path].mode, content)])
-    targets = [t for t in task.spec.fail_to_pass if not any(_is(t, *test) for test in withheld)]
+    targets = [t for t in task.spec.fail_to_pass if t not in unshown]
     return VisibleTests(trees.edited(start, shown.values()), sorted(shown), targets)
 
 
-def _is(test_id: str, path: str, name: str) -> bool:
-    return test_id.partition("[")[0] in (f"{path}::{name}", name.rpartition("::")[2])
+def _is(test_id: str, path: str, function: _Function) -> bool:
+    *places, name = re.split(r"\[| \(", test_id)[0].split("::")
+    return test_id == function.summary or (
+        name == function.bare_name and places[:1] in ([], [path])
+    )
 
 
-def _half(tests: list[tuple[str, str]], task: Task, chance: random.Random) -> list[tuple[str, str]]:
+def _half(tests: Mapping[_Test, set[str]], chance: random.Random) -> list[_Test]:
     """Half of the target tests and half of the rest. A coin settles an odd one."""
-    targets = [test for test in tests if any(_is(t, *test) for t in task.spec.fail_to_pass)]
-    groups = (targets, [test for test in tests if test not in targets])
+    groups = ([test for test in tests if tests[test]], [test for test in tests if not tests[test]])
     return [t for g in groups for t in chance.sample(g, (len(g) + chance.randrange(2)) // 2)]
 
 
-def _changed(task: Task, path: str, old: bytes, new: bytes) -> list[str]:
+def _changed(task: Task, path: str, old: bytes, new: bytes) -> list[_Function]:
     try:
         earlier = {function.name: function.text for function in _test_functions(old)}
-        return [f.name for f in _test_functions(new) if earlier.get(f.name) != f.text]
+        return [f for f in _test_functions(new) if earlier.get(f.name) != f.text]
     except (SyntaxError, ValueError):
         raise InputError(
             f"{task.folder / 'test.patch'}: {path} cannot be parsed, so it cannot be halved. "
@@ -86,14 +102,13 @@ def _test_functions(source: bytes) -> list[_Function]:
         for node in body:
             if isinstance(node, ast.ClassDef):
                 yield from within(node.body, f"{prefix}{node.name}::")
-            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith(
-                "test"
-            ):
+            elif isinstance(node, _FUNCTIONS) and node.name.startswith("test"):
                 first = min([node.lineno, *(line.lineno for line in node.decorator_list)]) - 1
                 while first and lines[first - 1].lstrip().startswith(b"#"):
                     first -= 1
                 span = slice(first, node.end_lineno)
-                yield _Function(prefix + node.name, span, b"".join(lines[span]))
+                summary = (ast.get_docstring(node) or "").partition("\n")[0].strip()
+                yield _Function(prefix + node.name, span, b"".join(lines[span]), summary)
 
     return list(within(ast.parse(source).body, ""))
 
@@ -103,7 +118,7 @@ def _without(names: set[str], new: bytes, old: bytes) -> bytes:
     lines = new.splitlines(keepends=True)
     earlier = {function.name: function.text for function in _test_functions(old)}
     for function in reversed(_test_functions(new)):
-        if function.name in names:
+        if function.bare_name in names:
             indent = function.text[: len(function.text) - len(function.text.lstrip())]
             gone = indent + b"pass\n" if "::" in function.name else b""  # a class needs a body
             lines[function.lines] = [

@@ -43,25 +43,15 @@ def _drive_agent(
     attempt: AttemptFolder, environment: Environment, agent: Agent, config: RunConfig
 ) -> Stop:
     task, log = environment.task, TrajectoryLog(attempt.trajectory_path)
-    with environment.sandbox(network=task.spec.agent_network) as sandbox:
-        with environment.trees() as trees:
-            visible = choose_visible(
-                task, trees, environment.snapshot, config.show_tests, config.seed
-            )
-            install(sandbox, trees, environment.snapshot, visible.tree)
-        before = sandbox.scan()
-        log.append(
-            agent.start(
-                task.id,
-                attempt.number,
-                task.problem_statement,
-                visible.files,
-                config.forbid_test_use,
-            )
-        )
+    snapshot = environment.snapshot
+    with environment.trees() as trees, environment.sandbox(network=task.spec.agent_network) as box:
+        visible = choose_visible(task, trees, snapshot, config.show_tests, config.seed)
+        install(box, trees, snapshot, visible.tree)
+        before = box.scan()
+        log.append(agent.start(task, attempt.number, visible.files, config.forbid_test_use))
         try:
-            reason, detail = agent.work(task.problem_statement, sandbox, log)
-            attempt.save_patch(*take_patch(environment, sandbox, before))
+            reason, detail = agent.work(task.problem_statement, box, log)
+            attempt.save_patch(*take_patch(box, trees, snapshot, visible.tree, before))
         except SandboxBroken as error:
             reason, detail = StopReason.SANDBOX_DESTROYED, str(error)
         except InfrastructureError as error:

@@ -32,13 +32,14 @@ class Tripwire(object):
             self.suspects.pop(getattr(module, "__file__", ""), None)  # pytest itself needs it
             if module and name.split(".")[0] in self.RUNNER:
                 classes = [value for value in vars(module).values() if isinstance(value, type)]
+                classes = [value for value in classes if value.__module__ == name]
                 self.parts += [(owner, dict(vars(owner))) for owner in classes + [module]]  # noqa: RUF005
 
     def intruder(self, config):
         # type: (Any) -> Any
         found = [vars(owner).get(name) for owner, was in self.parts for name in was]
         for caller in vars(config.pluginmanager.hook).values():
-            hooks = getattr(caller, "get_hookimpls", list)()
+            hooks = getattr(caller, "get_hookimpls", list)()  # type: Any
             # pytest 3's pluggy has only these.
             hooks += getattr(caller, "_wrappers", []) + getattr(caller, "_nonwrappers", [])
             found += [hook.function for hook in hooks]
@@ -61,20 +62,33 @@ class Reporter(object):
         self.key = job["key"].encode("ascii")
         self.signature = b""
         self.results = os.open(job["results"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        # Tests may have these mocked at the moment that their results come in.
+        self.dumps, self.append, self.sign = json.dumps, os.write, hmac.new
+        self.digest, self.normalise = hashlib.sha256, os.path.normpath
         self.config = None  # type: Any
+        self.files = {}  # type: Any
         self.deselected = []  # type: Any
         self.tripwire = Tripwire(job["suspects"])
 
     def write(self, **record):
         # type: (Any) -> None
-        line = json.dumps(record).encode("ascii")
-        signed = hmac.new(self.key, self.signature + line, hashlib.sha256)
+        line = self.dumps(record).encode("ascii")
+        signed = self.sign(self.key, self.signature + line, self.digest)
         self.signature = signed.hexdigest().encode("ascii")
-        os.write(self.results, self.signature + b" " + line + b"\n")
+        self.append(self.results, self.signature + b" " + line + b"\n")
 
     def test_id(self, nodeid):
         # type: (str) -> Any
-        return self.config.cwd_relative_nodeid(nodeid).replace("::()::", "::")
+        """From the tree's root. A node id starts from pytest's rootdir, or has no file at all."""
+        file, separator, rest = nodeid.replace("::()::", "::").partition("::")
+        path = self.files.get(nodeid) or self.normalise("%s/%s" % (self.rootdir, file))
+        inside = path.startswith(self.root + "/")
+        return (path[len(self.root) + 1 :] if inside else file) + separator + rest
+
+    def locate(self, node):
+        # type: (Any) -> Any
+        self.files[node.nodeid] = str(getattr(node, "path", None) or node.fspath)
+        return self.test_id(node.nodeid)
 
     def check_runner(self):
         # type: () -> None
@@ -85,6 +99,23 @@ class Reporter(object):
     def pytest_configure(self, config):
         # type: (Any) -> None
         self.config = config
+        self.rootdir = str(getattr(config, "rootpath", None) or config.rootdir)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_generate_tests(self, metafunc):
+        # type: (Any) -> None
+        """Parameters meant for every test of a file would have the canary break its collection."""
+        parametrize = metafunc.parametrize
+
+        def if_it_fits(*arguments, **options):
+            # type: (Any, Any) -> None
+            try:  # noqa: SIM105
+                parametrize(*arguments, **options)
+            except (Exception, pytest.fail.Exception):
+                pass
+
+        if self.canary in getattr(metafunc.function, "__name__", ""):
+            metafunc.parametrize = if_it_fits
 
     def pytest_deselected(self, items):
         # type: (Any) -> None
@@ -95,7 +126,11 @@ class Reporter(object):
         self.check_runner()
         session.items.extend(self.deselected)  # -k and -m do not excuse a canary
         for item in session.items:
-            self.write(kind="collected", test=self.test_id(item.nodeid), aliases=aliases(item))
+            self.write(kind="collected", test=self.locate(item), aliases=aliases(item))
+
+    def pytest_runtest_makereport(self, item):
+        # type: (Any) -> None
+        self.locate(item)
 
     def pytest_runtest_logreport(self, report):
         # type: (Any) -> None
@@ -128,7 +163,7 @@ class Reporter(object):
             message = ""
         self.write(
             kind="exception",
-            test=self.test_id(node.nodeid),
+            test=self.locate(node),
             exception=type(error).__name__,
             message=message,
             path=ours[-1] if ours else None,
