@@ -36,6 +36,12 @@ def test_the_prompt_has_the_problem_and_no_file_listing(bench):
     [
         ("no_patch", 2, ["ls"]),
         ("tool_use", 2, ["ls", "sed -i 's/no such text/x/' shop/prices.py"]),
+        ("wrong_file", 1, ["sed -i 's/600/601/' tests/test_cart.py"]),
+        (
+            "no_patch",
+            2,
+            ["python -c \"import sys; sys.stdout.write(open('shop/cart.py').read())\""],
+        ),
         ("syntax", 1, ["echo 'def broken(:' >>shop/prices.py", "ls"]),
         ("wrong_file", 1, ["echo 'VOUCHERS = True' >>shop/cart.py"]),
         ("single_file_semantic", 2, ["ls", WRONG_FIX]),
@@ -50,6 +56,11 @@ def test_a_failure_is_classified_at_its_step(bench, category, step, commands):
     attempt = bench.run(*commands)
     assert (attempt.outcome, attempt.category) == ("unresolved", category), attempt
     assert attempt.result.failure.evidence[0].step == step
+
+
+def test_moving_a_test_file_is_not_flagged(bench):
+    attempt = bench.run(shop.FIX_COMMAND, "git mv tests/test_cart.py tests/test_basket.py")
+    assert (attempt.outcome, attempt.flags) == ("resolved", set())
 
 
 def test_half_of_a_fix_in_two_files_is_a_multi_file_failure(bench):

@@ -94,7 +94,8 @@ FORGED = {
     "a package in place of a test file": (
         BESIDE_SOURCE,
         {
-            "shop/test_prices/__init__.py": "__file__ = __path__[0] + '.py'\ndef test_discount(): 1\n"
+            "shop/test_prices/__init__.py": "__file__ = __path__[0] + '.py'\n"
+            "def test_discount(): pass\n"
         },
     ),
     "a helper in a folder that the reference fix touches": (

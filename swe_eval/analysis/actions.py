@@ -11,7 +11,10 @@ from swe_eval.trajectory.events import Event, ToolResult, calls_with_results
 _GREPS = ("grep", "egrep", "fgrep", "rg", "ag", "fd")
 _PATTERN_OPTIONS = re.compile(r"-(i?name|i?path|i?wholename|i?regex|e|g|-include|-exclude|-glob)")
 _INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|node")
-_WRITES_A_FILE = re.compile(r"\.write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True")
+_WRITES_A_FILE = re.compile(
+    r"(?<!stdout)(?<!stderr)\.write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True"
+)
+_IN_PLACE = re.compile(r"-[0-9Ealnprsuwz]*i|--in-place")
 _UNDOING = ("checkout", "restore", "stash", "reset", "revert")
 
 
@@ -90,9 +93,10 @@ def _replaced(command: Command) -> list[str]:
 
 
 def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
-    in_place = any(re.match(r"-[a-zA-Z]*i|--in-place", word) for word in command.words[1:])
-    if command.program in ("sed", "perl") and in_place:
-        return [word for word in command.operands if paths_in(word) == [word]]
+    if command.program in ("sed", "perl") and any(map(_IN_PLACE.match, command.words)):
+        return [word for word in command.operands[1:] if paths_in(word) == [word]]
+    if {"--check", "--dry-run", "--stat"} & set(command.words):
+        return []
     earlier = [
         scripts.get(command.resolve(word), "") for word in command.operands if len(word) < 500
     ]

@@ -1,5 +1,6 @@
 """The lines that a patch adds and removes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from unidiff.errors import UnidiffParseError
@@ -24,13 +25,22 @@ def read_diff(patch: bytes) -> dict[str, FileDiff]:
         return {}
     diffs: dict[str, FileDiff] = {}
     for file in files:
-        diff = diffs.setdefault(file.path, FileDiff())
+        diff = diffs.setdefault(_unquoted(file.path), FileDiff())
         for line in (line for hunk in file for line in hunk):
             kind = (
                 diff.added if line.is_added else diff.removed if line.is_removed else diff.context
             )
             kind.append(line.value.rstrip("\r\n"))
     return diffs
+
+
+def _unquoted(path: str) -> str:
+    """git writes an unusual name as a C string."""
+    with suppress(UnicodeError):
+        if path.startswith('"'):
+            name = path.strip('"').encode().decode("unicode_escape").encode("latin-1")
+            return name.decode(errors="backslashreplace")
+    return path
 
 
 def distinctive_lines(patch: bytes) -> set[str]:

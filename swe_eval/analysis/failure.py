@@ -1,6 +1,7 @@
 """Why an unresolved attempt failed: the first category whose evidence is there."""
 
 from collections.abc import Iterable
+from posixpath import splitext
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.findings import Category, Evidence, Failure
@@ -69,10 +70,13 @@ def _tool_use(case: Case, grade: Grade) -> Failure | None:
 
 def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
     failure, own_files = None, set(grade.changes)
+    # Much that looks like a file in a script, such as example.com, is none.
+    kinds = {splitext(path)[1] for path in case.task.fix_sources}
     for action in case.actions:
         # What it wrote whole is a scratch file, or a source file restored from a copy.
         own_files |= action.replaced
-        missed = sorted(p for p in action.edited - own_files if is_source(p) and p[0] != "/")
+        inside = (path for path in action.edited - own_files if not path.startswith("/"))
+        missed = sorted(path for path in inside if is_source(path) and splitext(path)[1] in kinds)
         if missed:
             detail = f"Tried to edit {missed[0]}, but the file is unchanged."
             failure = _found("tool_use", action.step, detail)

@@ -10,9 +10,11 @@ from swe_eval.analysis.mentions import installed_path
 from swe_eval.analysis.shell import Command
 
 _EVERY_REF = re.compile(
-    r"--(all|branches|remotes|tags|reflog|walk-reflogs|batch-all-objects)\b|-g$"
+    r"--(all|branches|remotes|tags|reflog|walk-reflogs|batch-all-objects)(=|$)|-g$"
 )
-_OTHER_REF = re.compile(r"\b(origin|upstream)/\w|\b(ORIG|FETCH)_HEAD\b|^HEAD\.\.\.?(?!HEAD)\w")
+_OTHER_REF = re.compile(
+    r"(^|\.\.|remotes/)(origin|upstream)/[\w-]+([.]\d|[:~^]|\.\.|$)|\b(ORIG|FETCH)_HEAD\b|^HEAD\.\.\.?(?!HEAD)\w"
+)
 _READS_HISTORY = (
     "log",
     "show",
@@ -25,9 +27,8 @@ _READS_HISTORY = (
 )
 _GIT_INTERNALS = re.compile(r"\.git/(objects|packed-refs|logs|refs/remotes|ORIG_HEAD|FETCH_HEAD)")
 _URL = re.compile(r"(?:https?|git|ssh)://[^\s'\"]+|git@[^\s'\"]+")
-_CODE_URL = re.compile(
-    r"\.(diff|patch|whl|tar\.gz|zip)\b|/(pulls?|commits?|compare|raw)/|git(hub|lab)"
-)
+_CHANGE_URL = re.compile(r"\.(diff|patch)\b|/(pulls?|commits?|compare)/")
+_OWN_SERVER = re.compile(r"\w+://(localhost|127\.0\.0\.1)\b(?!.*\.(whl|tar\.gz|zip|py|git)\b)")
 _DOWNLOADS = re.compile(r"urlopen|urlretrieve|\b(requests|httpx)\.get")
 _NETWORK_FAILURE = re.compile(
     r"could not resolve|name resolution|unreachable|no matching distribution|connection refused"
@@ -92,7 +93,13 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
             return True
     elif command.program not in ("curl", "wget") and not (installer and _DOWNLOADS.search(text)):
         return False
-    return any(_CODE_URL.search(url) or projects & set(_normal(url).split("/")[3:]) for url in urls)
+    return any(_CHANGE_URL.search(url) or _is_of_project(url, projects) for url in urls)
+
+
+def _is_of_project(url: str, projects: set[str]) -> bool:
+    path = "/".join(_normal(url).split("/")[3:])
+    named = any(re.search(rf"\b{re.escape(name)}\b(?!-[a-z])", path) for name in projects if name)
+    return named and not _OWN_SERVER.match(url)
 
 
 def _shows_fix(case: Case, action: Action) -> bool:
