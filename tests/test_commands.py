@@ -1,9 +1,12 @@
 """Commands, in each kind of sandbox."""
 
+import subprocess
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support.bench import wait_until
 from swe_eval.sandbox.output import CappedOutput
 
 STUBBORN = "trap '' TERM; echo $$ >pids; (trap '' TERM; exec sleep 600) & echo $! >>pids"
@@ -49,6 +52,15 @@ def test_a_background_job_holds_nothing_up_and_ends_with_the_task(box):
     assert run(box, ALIVE).output == "alive\n"
     box.end_processes()
     assert run(box, ALIVE).output == ""
+
+
+def test_a_background_job_ends_even_if_the_unisolated_shell_is_killed(unisolated_bench):
+    with unisolated_bench.environment().sandbox(network=False) as box:
+        job = run(box, "sleep 600 & echo $!").output.strip()
+        box._process.kill()
+    wait_until(
+        lambda: "sleep" not in subprocess.getoutput(f"ps -o args= -p {job} | grep -v defunct")
+    )
 
 
 def test_a_background_job_does_not_write_into_the_next_output(box):

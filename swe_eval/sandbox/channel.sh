@@ -23,7 +23,10 @@ start() {
     printf '%s>%d\n' "$1" $?
     # With no process namespace to end them, someone has to remember what still runs.
     exec >/dev/null
-    while (($$ != 1)) && kill -0 -- -$group; do sleep 1 & wait $!; done
+    while (($$ != 1)) && kill -0 -- -$group; do
+      kill -0 $$ || kill -KILL -- -$group
+      sleep 1 & wait $!
+    done
   )
   waiter=$!
   # The second mark is read only if the command killed its waiter, or removed cat.

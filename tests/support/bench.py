@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -108,6 +109,13 @@ class Bench:
 
     def validate(self, task, repeats=1):
         return swe_eval.validate([task], repeats=repeats, **self.where)[0]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def command_line(*arguments):
