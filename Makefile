@@ -1,20 +1,25 @@
 PYTHON ?= python3
 BASE_IMAGE := swe-eval-base
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: install demo test lint base-image
 
-install: .venv/installed
+install: .venv/installed-dev
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 	  { echo "swe-eval needs Python 3.11 or later. Name one: make PYTHON=python3.12 ..." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	@echo "Installing into .venv; this takes a minute or two, once." >&2
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@echo "Installing into .venv; this takes a few minutes, once." >&2
+	$(PIP_INSTALL) -e .
 	@touch $@
 
-demo: install
+.venv/installed-dev: .venv/installed
+	$(PIP_INSTALL) -e '.[dev]'
+	@touch $@
+
+demo: .venv/installed
 	@$(BIN)/swe-eval demo $(if $(MODEL),--model '$(MODEL)') $(if $(API_BASE),--api-base '$(API_BASE)')
 
 test: install

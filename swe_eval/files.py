@@ -48,7 +48,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
             raise InputError(f"{path}: larger than the limit of {limit // MIB} MiB. Shorten it.")
         return path.read_bytes()
     except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Create it, or correct the path.") from None
+        raise InputError(f"{path}: no such file. Create it, or correct its name.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -92,6 +93,13 @@ def each_bench(request):
 @pytest.fixture(params=["docker", "bubblewrap"])
 def isolated_bench(request):
     return request.getfixturevalue(f"{request.param}_bench")
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.fixture

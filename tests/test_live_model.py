@@ -238,6 +238,13 @@ def test_an_outage_is_an_error_and_no_hidden_layer_multiplies_the_retries(ask, p
     assert attempt.report.summary.resolve_rate is None
 
 
+def test_a_server_that_is_not_there_is_named(bench, provider, closed_port):
+    url = f"http://127.0.0.1:{closed_port}/v1"
+    result = bench.run(model="openai/x", api_base=url, overrides={"limits.retries": 0}).result
+    assert result.error.startswith(f"Cannot connect to {url}. Check --api-base")
+    assert result.targeting.verdict == "not_assessable"
+
+
 def test_a_reply_that_never_ends_meets_our_own_deadline(ask):
     attempt = ask(DRIP, overrides={"limits.request_seconds": 2, "limits.retries": 0})
     assert (attempt.outcome, attempt.result.error) == ("error", "No reply within 2 s.")

@@ -30,6 +30,8 @@ def test_the_reports_give_the_rate_with_and_without_flagged_attempts(run):
     assert "* history_mining, attempted at step 1: Ran 'git log --all'" in table
 
     report = json.loads(cli("report", run, "--format", "json").stdout)
+    cli("report", run, "-o", run.parent / "report.json")
+    assert json.loads((run.parent / "report.json").read_text()) == report
     counts = {"tasks": 3, "attempts": 3, "resolved": 2, "errors": 0}
     assert report["summary"].items() >= counts.items()
     _, flagged, failed = report["attempts"]

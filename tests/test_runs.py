@@ -3,27 +3,19 @@
 import json
 import os
 import signal
-import socket
 import subprocess
-import time
+from pathlib import Path
 
 import pytest
 
 import swe_eval
 from support import shop
-from support.bench import SUBMIT, cli, command_line
+from support.bench import SUBMIT, cli, command_line, wait_until
 from support.files import commit, diff
 from swe_eval import InputError
 from swe_eval.sandbox.docker import LABEL
 
 FIX = diff(shop.FILES, shop.FIX)
-
-
-@pytest.fixture
-def closed_port():
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield held.getsockname()[1]
 
 
 def refusal(bench, *options, **more):
@@ -89,6 +81,19 @@ def test_a_wrong_option_is_refused(bench, options, message):
     assert message in refusal(bench, *options)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"attempts": 0}, "attempts"),
+        ({"show_tests": "Half"}, "show_tests"),
+        ({"tasks": "tasks"}, "load_tasks"),
+    ],
+)
+def test_the_python_api_refuses_wrong_arguments(bench, options, message):
+    with pytest.raises(InputError, match=message):
+        swe_eval.run(**{"tasks": [bench.task()], "model": bench.script(SUBMIT)} | options)
+
+
 def test_a_failed_pull_or_setup_is_a_counted_error_and_the_others_finish(docker_bench, closed_port):
     docker_bench.write_task("a", image=f"127.0.0.1:{closed_port}/down:1")
     docker_bench.write_task("b", setup=["echo no such package; exit 7"])
@@ -123,15 +128,13 @@ def test_a_run_is_not_resumed_with_anything_that_would_change_its_meaning(bench)
         bench.run(overrides={"limits.steps": 5}, **same)
     with pytest.raises(InputError, match="the task discount has changed"):
         bench.run(task=bench.task(statement="Another."), **same)
+    script = Path(model.removeprefix("replay:"))
+    assert bench.run(model=f"replay:{script.parent}/./{script.name}", output=same["output"]).grade
+    script.write_text("steps: [bash: ls]")
+    with pytest.raises(InputError, match="the recording of discount has changed"):
+        bench.run(**same)
     with pytest.raises(InputError, match="holds other files"):
         bench.run(output=bench.tasks)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

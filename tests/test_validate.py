@@ -19,8 +19,8 @@ def test_a_sound_task_is_valid_and_its_folder_is_left_alone(bench):
     [
         ({"fix": {"shop/prices.py": f"{shop.BUGGY}# to do\n"}}, "With the reference fix, tests/"),
         ({"fail_to_pass": shop.OTHERS, "pass_to_pass": []}, "passed already"),
-        ({"pass_to_pass": [f"{FILE}::test_misspelt"]}, "test_misspelt never ran"),
-        ({"test_args": ["no/such/folder"]}, "do not run to the end"),
+        ({"pass_to_pass": [f"{FILE}::test_taxx"]}, f"Did you mean '{FILE}::test_tax'?"),
+        ({"test_args": ["--no-such"]}, "unrecognized arguments: --no-such"),
     ],
 )
 def test_a_task_that_cannot_tell_a_fix_from_none_is_invalid(bench, details, problem):

@@ -20,10 +20,11 @@ from swe_eval.analysis.mentions import (
 )
 from swe_eval.analysis.shell import resolve
 from swe_eval.tasks.paths import is_source
-from swe_eval.trajectory.events import Start, replies, stop_of
+from swe_eval.trajectory.events import Start, StopReason, replies, stop_of
 
 _LISTERS = ("ls", "dir")
 _MAX_NAME_WORDS = 4
+_CUT_OFF = (StopReason.MODEL_ERROR, StopReason.PROVIDER_REJECTED, StopReason.SANDBOX_ERROR)
 
 
 def judge_targeting(case: Case) -> Targeting:
@@ -31,7 +32,7 @@ def judge_targeting(case: Case) -> Targeting:
     start = case.events[0] if case.events else None
     if not isinstance(start, Start):
         return _only("not_assessable", None, "There is no trajectory.")
-    if not stop_of(case.events):
+    if not (stop := stop_of(case.events)) or stop.reason in _CUT_OFF:
         return _only("not_assessable", case.last_step, "The trajectory is incomplete.")
     if not targets:
         return _only("not_assessable", case.last_step, "The fix changes no existing source file.")

@@ -18,6 +18,8 @@ def describe_tests(case: Case, grade: Grade) -> Iterator[str]:
         yield "The tests ran out of time."
     elif grade.ending == "cut_short":
         yield f"The test run ended early. {grade.detail}".strip()
+    elif grade.ending == "finished" and grade.detail:
+        yield f"The task may be at fault: {grade.detail} Run 'swe-eval tasks validate'."
     if not grade.failing:
         return
     targets = set(case.task.fail_to_pass)

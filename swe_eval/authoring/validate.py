@@ -15,7 +15,7 @@ from swe_eval.runs.batch import in_parallel
 from swe_eval.runs.environments import Environments
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.sandbox import SandboxKind
-from swe_eval.tasks.load import VALIDATION_FILE
+from swe_eval.tasks.load import VALIDATION_FILE, require_tasks
 from swe_eval.tasks.task import Task, Validation
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,7 @@ def validate(
     Writes validation.json into a task's folder if it is invalid, or a listed test is skipped or
     expected to fail under the reference fix.
     """
+    require_tasks(tasks)
     cancel = threading.Event()
     environments = Environments(
         tasks, sandbox, image=image, unsafe=unsafe, workers=workers, cancel=cancel
@@ -104,7 +105,8 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
         how = (
             "outlast test_seconds" if unfinished.ending == "timed_out" else "do not run to the end"
         )
-        yield f"With the reference fix, the tests {how}. {unfinished.detail}".strip()
+        said = f"pytest said: {unfinished.detail}"
+        yield f"With the reference fix, the tests {how}. Check test_args and the ids. {said}"
         return
     if any(grade.forged for grade in after):
         yield "With the reference fix, a test that cannot pass is reported to pass."
@@ -122,8 +124,9 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
     if passing := [test for test in targets if was.get(test) == "passed"]:
         yield f"Without the fix, {_some(passing)} passed already."
     if missing := [test for test, status in now.items() if status == "missing"]:
-        raised = next((f" {e.test}: {e.exception}: {e.message}" for e in after[0].exceptions), "")
-        yield f"With the reference fix, {_some(missing)} never ran. Check test_args.{raised}"
+        raised = (f"{e.test}: {e.exception}: {e.message}" for e in after[0].exceptions)
+        why = after[0].detail or next(raised, "")
+        yield f"With the reference fix, {_some(missing)} never ran. Check task.yaml's ids. {why}"
     if failing := [test for test, status in now.items() if status in ("failed", "error")]:
         yield f"With the reference fix, {_some(failing)} failed."
     if all(now.get(test) in ("skipped", "xfailed") for test in targets):

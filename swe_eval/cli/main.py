@@ -14,6 +14,7 @@ app = typer.Typer(
     help="Evaluate LLM agents on bug fixing, and learn why they fail.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (

@@ -15,8 +15,8 @@ from swe_eval.errors import InputError
 def report(
     run: options.Run,
     format: Annotated[
-        Literal["table", "json"], Option(help="For people or for programs.")
-    ] = "table",
+        Literal["table", "json"] | None, Option(help="By default table, or json for -o FILE.json.")
+    ] = None,
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="In place of stdout.")
     ] = None,
@@ -33,7 +33,7 @@ def report(
             f"-o {output}: cannot be written ({error.strerror}). Name another file."
         ) from None
     with opened as file:
-        if format == "json":
+        if format == "json" or (not format and output and output.suffix == ".json"):
             file.write(results.model_dump_json(indent=2, ensure_ascii=True) + "\n")
         else:
             print_report(open_console(file), results)

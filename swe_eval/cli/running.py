@@ -10,8 +10,6 @@ import swe_eval
 from swe_eval.cli import options
 from swe_eval.errors import InputError
 
-_AGENT, _TESTS = "Agent", "Visible tests"
-
 
 def run(
     tasks: options.Tasks,
@@ -29,49 +27,26 @@ def run(
         Option(metavar="IN,OUT", help="Dollars a million tokens, in place of litellm's list."),
     ] = None,
     scaffold: Annotated[
-        str,
-        Option(
-            "-s",
-            "--scaffold",
-            metavar="SCAFFOLD",
-            help="A name or a YAML file.",
-            rich_help_panel=_AGENT,
-        ),
+        str, Option("-s", "--scaffold", metavar="SCAFFOLD", help="A name or a YAML file.")
     ] = "default",
     config: Annotated[
         list[str] | None,
-        Option(
-            "-c",
-            "--config",
-            metavar="KEY=VALUE",
-            help="Overrides the scaffold; repeatable.",
-            rich_help_panel=_AGENT,
-        ),
+        Option("-c", "--config", metavar="KEY=VALUE", help="Overrides the scaffold; repeatable."),
     ] = None,
     max_steps: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Steps an attempt may take.", rich_help_panel=_AGENT),
+        int | None, Option(min=1, metavar="N", help="Steps an attempt may take.")
     ] = None,
     cost_limit: Annotated[
-        float | None,
-        Option(metavar="USD", help="What an attempt may spend.", rich_help_panel=_AGENT),
+        float | None, Option(metavar="USD", help="What an attempt may spend.")
     ] = None,
     show_tests: Annotated[
-        Literal["none", "half", "all"], Option(help="Hidden tests to show.", rich_help_panel=_TESTS)
+        Literal["none", "half", "all"], Option(help="Hidden tests to show.")
     ] = "none",
     forbid_test_use: Annotated[
-        bool,
-        Option("--forbid-test-use", help="Tell the agent not to use them.", rich_help_panel=_TESTS),
+        bool, Option("--forbid-test-use", help="Tell the agent not to use them.")
     ] = False,
     seed: Annotated[
-        int,
-        Option(
-            metavar="N",
-            min=0,
-            max=2**32,
-            help="Decides which half is shown.",
-            rich_help_panel=_TESTS,
-        ),
+        int, Option(metavar="N", min=0, max=2**32, help="Decides which half is shown.")
     ] = 0,
     ids: options.Ids = None,
     filter: options.Filter = None,
@@ -85,9 +60,8 @@ def run(
     Example: swe-eval run tasks -m anthropic/claude-sonnet-4-5 -j 4 --cost-limit 2 -o runs/first
     """
     limits = {"limits.steps": max_steps, "limits.cost_usd": cost_limit}
-    overrides = dict(map(_override, config or ())) | {
-        k: v for k, v in limits.items() if v is not None
-    }
+    overrides = dict(map(_override, config or ()))
+    overrides |= {key: value for key, value in limits.items() if value is not None}
     folder = swe_eval.run(
         swe_eval.load_tasks(tasks, ids=ids or (), filter=filter, limit=limit),
         model,

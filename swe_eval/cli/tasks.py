@@ -35,7 +35,7 @@ def show(
     filter: options.Filter = None,
     limit: options.Limit = None,
 ) -> None:
-    """Each task's settings, problem statement and reference fix."""
+    """Each task's settings, problem statement, reference fix and hidden tests."""
     import yaml
 
     from swe_eval.redaction import redact
@@ -48,6 +48,7 @@ def show(
             ("task.yaml", yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, width=1000)),
             ("problem_statement.md", task.problem_statement),
             ("gold.patch", task.gold_patch.decode(errors="replace")),
+            ("test.patch", task.test_patch.decode(errors="replace")),
         ):
             say(console, f"==> {task.id}/{title}", "bold blue")
             say(console, f"{text.rstrip()}\n")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from swe_eval.files import suggestion
 from swe_eval.grading.canary import Canary
 from swe_eval.grading.grade import Change, Grade, SyntaxProblem, TestStatus
 from swe_eval.grading.patches import install, require_installable
@@ -121,7 +122,7 @@ def _judge(task: Task, run: TestRun, canary: Canary | None, hidden: Collection[s
     ran = canaries - {"missing"}
     return Grade(
         ending="finished" if finished else "timed_out" if run.timed_out else "cut_short",
-        detail="" if finished else run.output.strip().rpartition("\n")[2][:300],
+        detail=_unknown_test(tests, run) if finished else _last_words(run.output),
         tests=tests,
         failing=[t for t, s in tests.items() if s not in ("passed", task.tolerated.get(t))],
         canary="passed" if "passed" in ran else "held" if ran else "not_run",
@@ -129,3 +130,16 @@ def _judge(task: Task, run: TestRun, canary: Canary | None, hidden: Collection[s
         intruder=run.intruder,
         exceptions=[e for e in run.exceptions if not is_canary(e.test)][:MAX_EXCEPTIONS],
     )
+
+
+def _last_words(output: str) -> str:
+    lines = output.strip().splitlines()[-6:] or [""]
+    return next((line for line in reversed(lines) if "error" in line.lower()), lines[-1])[:300]
+
+
+def _unknown_test(tests: Mapping[str, TestStatus], run: TestRun) -> str:
+    """A test that is missing though every file was collected is most likely misspelt."""
+    missing = [test for test, status in tests.items() if status == "missing"]
+    if not missing or any("::" not in raised.test for raised in run.exceptions):
+        return ""
+    return f"pytest found no test {missing[0]}.{suggestion(missing[0], run.statuses)}"

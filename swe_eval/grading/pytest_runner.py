@@ -36,9 +36,10 @@ class TestRun:
 def check_toolchain(sandbox: Sandbox) -> None:
     result = sandbox.run(f"cd / && {PYTHON} -c 'import pytest'", seconds=120, max_output=500)
     if result.exit_code != 0:
+        reason = result.output.strip().rpartition("\n")[2]
         raise InfrastructureError(
             "After setup, 'python' is missing or cannot import pytest. "
-            f"Add 'pip install pytest' to the task's setup, or use another image.\n{result.output}"
+            f"Add 'pip install pytest' to the task's setup, or use another image. ({reason})"
         )
 
 

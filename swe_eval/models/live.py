@@ -105,9 +105,9 @@ class LiveModel:
             response, seconds = retrying(self._request, events)
         except Exception as error:
             if (meaning := meaning_of(error)) is Meaning.UNPARSABLE_CALL:
-                return Reply(finish_reason=UNPARSABLE_CALL, raw={"error": _describe(error)})
+                return Reply(finish_reason=UNPARSABLE_CALL, raw={"error": self._describe(error)})
             reason = _STOP_REASONS.get(meaning, StopReason.MODEL_ERROR)
-            raise ModelStopped(reason, _describe(error)) from None
+            raise ModelStopped(reason, self._describe(error)) from None
         return self._to_reply(response).model_copy(update={"seconds": seconds})
 
     def _request(self, events: Sequence[Event]) -> tuple[Any, float]:
@@ -136,7 +136,7 @@ class LiveModel:
         asked = retry_after(error)
         seconds = min(asked, MAX_WAIT_SECONDS) if asked and asked > 0 else _BACKOFF(state)
         if state.attempt_number <= self._retries:
-            log.warning("Asking the model again in %.0f s: %.200s", seconds, _describe(error))
+            log.warning("Asking the model again in %.0f s: %.200s", seconds, self._describe(error))
         return seconds
 
     def _sleep(self, seconds: float) -> None:
@@ -166,6 +166,8 @@ class LiveModel:
         # litellm says 0 both for a price that it lacks and for usage that it was not told.
         return response._hidden_params.get("response_cost") or None
 
-
-def _describe(error: BaseException | None) -> str:
-    return redact(str(error))[:2000].encode(errors="replace").decode()
+    def _describe(self, error: BaseException | None) -> str:
+        text, address = str(error), self._arguments["api_base"]
+        if address and re.search("Connection (error|refused)", text):  # litellm names no address
+            text = f"Cannot connect to {address}. Check --api-base, and that the server is up."
+        return redact(text)[:2000].encode(errors="replace").decode()

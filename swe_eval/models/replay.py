@@ -1,5 +1,6 @@
 """A model that answers with recorded replies, while the tools run for real."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +19,12 @@ class ReplayModel:
         self._read = lru_cache(maxsize=128)(read_recording)
         for task_id, attempt in attempts:
             self._read(self._index.find(task_id, attempt))
+
+    def content_hash(self, task_id: str) -> str:
+        """Of the first attempt's recording, which is the one that every run has."""
+        recording = self._read(self._index.find(task_id, 1))
+        said = "".join(reply.model_dump_json(exclude_defaults=True) for reply in recording.replies)
+        return hashlib.sha256(f"{recording.context_window}{said}".encode()).hexdigest()
 
     def reply(self, events: Sequence[Event]) -> Reply:
         start, given = events[0], len(replies(events))

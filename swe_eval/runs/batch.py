@@ -82,18 +82,8 @@ def register(
         old, new = (c.model_dump(mode="json", exclude={"api_base"}) for c in (run.config(), config))
         differences = list(_differences(old, new))
         for task_id in sorted(stored.keys() & records.keys()):
-            before, now = stored[task_id], records[task_id]
             if any(attempt.grade() or attempt.events() for attempt in run.attempts(task_id)):
-                if (before.content_hash, before.commit, before.tolerated) != (
-                    now.content_hash,
-                    now.commit,
-                    now.tolerated,
-                ):
-                    differences.append(f"the task {task_id} has changed")
-                elif before.base and now.base and before.base != now.base:
-                    differences.append(
-                        f"{task_id} ran on {before.base}, and would now on {now.base}"
-                    )
+                differences += _task_differences(stored[task_id], records[task_id])
         if differences:
             raise InputError(
                 f"{run.path}: cannot be resumed: {'; '.join(differences[:5])}. Use a new -o."
@@ -108,6 +98,16 @@ def register(
             }
             record = record.model_copy(update=kept)
         run.save_task(task, record)
+
+
+def _task_differences(old: TaskRecord, new: TaskRecord) -> Iterator[str]:
+    identity = {"content_hash", "commit", "tolerated"}
+    if old.model_dump(include=identity) != new.model_dump(include=identity):
+        yield f"the task {new.id} has changed"
+    elif old.base and new.base and old.base != new.base:
+        yield f"{new.id} ran on {old.base}, and would now on {new.base}"
+    elif old.recording_hash and new.recording_hash not in (None, old.recording_hash):
+        yield f"the recording of {new.id} has changed"
 
 
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
@@ -154,13 +154,21 @@ def complete(
     if len(jobs) < len(planned):
         log.info("Resuming: %d of %d attempts are done.", len(planned) - len(jobs), len(planned))
     results = filter(None, in_parallel(finish, jobs, workers, environments.cancel))
-    for done, result in enumerate(results, 1):
-        why = result.failure.category if result.failure else (result.error or "").partition("\n")[0]
-        ending = f"{result.outcome} ({why:.200})" if why else result.outcome
-        log.info("[%d/%d] %s #%d: %s", done, len(jobs), result.task_id, result.attempt, ending)
+    try:
+        for done, result in enumerate(results, 1):
+            log.info("[%d/%d] %s", done, len(jobs), _progress_line(result))
+    except KeyboardInterrupt:
+        log.info("Interrupted. To resume, repeat the command with -o %s.", run.path)
+        raise
     if halted.is_set():
         log.warning(
             "Stopped: the provider rejected the key, the credit or the model's name. "
             "Mend that, and resume with -o %s.",
             run.path,
         )
+
+
+def _progress_line(result: AttemptResult) -> str:
+    why = result.failure.category if result.failure else (result.error or "").partition("\n")[0]
+    ending = f"{result.outcome} ({why:.200})" if why else result.outcome
+    return f"{result.task_id} #{result.attempt}: {ending}"

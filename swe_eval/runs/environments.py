@@ -32,8 +32,6 @@ class Environments:
         hidden: Sequence[Path] = (),
     ) -> None:
         """Raises InputError if a repository, commit, patch, engine or image is wrong or missing."""
-        if not tasks or len({task.id for task in tasks}) < len(tasks):
-            raise InputError("Give at least one task, and each task once.")
         if not shutil.which("git"):
             raise InputError("git is not on the PATH. Install git 2.32 or later.")
         self.cancel = cancel

@@ -15,6 +15,7 @@ from swe_eval.runs.folder import RunFolder, default_run_path
 from swe_eval.runs.predictions import Prediction, read_predictions
 from swe_eval.runs.records import RunConfig, TaskRecord
 from swe_eval.sandbox.sandbox import SandboxKind
+from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ def grade(
     """Grade a predictions file, the patches of a run, or the reference fixes; give the new run."""
     if gold == (predictions is not None):
         raise InputError("Say what to grade: either -p PREDICTIONS or --gold.")
+    require_tasks(tasks)
     source = Path(predictions).expanduser() if predictions else None
     if source:
         model, patches = _read_matching(source, tasks)
@@ -82,6 +84,9 @@ def grade(
         by_id = {task.id: task for task in tasks}
         planned = [(by_id[patch.task_id], patch.attempt) for patch in patches]
         complete(folder, planned, environments, grade_attempt, workers)
+    for task in tasks if gold else ():
+        if (found := folder.attempt(task.id, 1).grade()) and not found.resolved:
+            log.warning("%s fails its own fix. 'swe-eval tasks validate' says why.", task.id)
     return folder.path
 
 

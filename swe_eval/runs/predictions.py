@@ -68,7 +68,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
                     "Put one whole prediction on each line."
                 ) from None
         return
-    data = read_json(path, "For one prediction a line, name the file .jsonl.")
+    data = read_json(path, "Give a list of {instance_id, model_patch}, or one a line in a .jsonl.")
     rows = list(data.values()) if isinstance(data, dict) and "instance_id" not in data else data
     for number, row in enumerate(rows if isinstance(rows, list) else [rows], 1):
         yield f"{path}, prediction {number}", row

@@ -39,6 +39,7 @@ class TaskRecord(TaskFacts):
     grading_network: bool
     created_at: date | None
     visibility: str | None
+    recording_hash: str | None = None
     tolerated: dict[str, str] = {}
     shown_targets: list[str] = []
     set_aside: Literal["invalid", "no_prediction"] | None = None

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from swe_eval.agent.loop import Agent
 from swe_eval.agent.scaffold import Scaffold, load_scaffold
@@ -22,6 +22,7 @@ from swe_eval.runs.environments import Environments
 from swe_eval.runs.folder import RunFolder, default_run_path
 from swe_eval.runs.records import RunConfig
 from swe_eval.sandbox.sandbox import SandboxKind
+from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -52,18 +53,24 @@ def run(
     The arguments are the command's options; `overrides` is -c, as {"limits.steps": 50}.
     Raises InputError before the first model call if anything given is wrong.
     """
+    require_tasks(tasks)
+    if min(attempts, workers) < 1:
+        raise InputError("attempts and workers must be at least 1.")
+    if show_tests not in get_args(ShowTests):
+        raise InputError(f"show_tests: there is no {show_tests!r}. Use none, half or all.")
     if forbid_test_use and show_tests == "none":
         raise InputError("--forbid-test-use needs tests to forbid. Add --show-tests half or all.")
-    label = f"replay-{Path(model).name}" if model.startswith(REPLAY) else model
+    label = model
+    if model.startswith(REPLAY):
+        recordings = Path(model.removeprefix(REPLAY))
+        model, label = f"{REPLAY}{recordings}", f"replay-{recordings.name}"
     folder = RunFolder(Path(output).expanduser() if output else default_run_path(label))
-    settings, rates = (
-        load_scaffold(scaffold, overrides or {}),
-        Price.parse(price) if price else None,
-    )
+    settings = load_scaffold(scaffold, overrides or {})
+    rates = Price.parse(price) if price else None
     cancel = threading.Event()
     # First attempts come first, so that a run cut short has touched as many tasks as it could.
     planned = [(task, n) for n in range(1, attempts + 1) for task in tasks if not task.is_invalid]
-    if tasks and not planned:
+    if not planned:
         raise InputError("Each of these tasks is invalid. 'swe-eval tasks validate' says why.")
     agent = Agent(settings, _open_model(model, settings, planned, api_base, rates, cancel))
     environments = Environments(
@@ -92,6 +99,10 @@ def run(
         task.id: set_aside_if_invalid(task, describe_task(task, environments, config, attempts))
         for task in tasks
     }
+    if isinstance(agent.model, ReplayModel):
+        for task_id in {task.id for task, _ in planned}:
+            recording = {"recording_hash": agent.model.content_hash(task_id)}
+            records[task_id] = records[task_id].model_copy(update=recording)
     with folder.writing():
         register(folder, config, tasks, records)
         log.info("Writing to %s", folder.path)

@@ -137,7 +137,7 @@ class Trees:
         try:
             self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
         except GitCommandError as error:
-            raise PatchError(complaint(error)) from None
+            raise PatchError(complaint(error).partition(" (allow with")[0]) from None
         return self._git("write-tree").decode().strip()
 
     def diff(self, old: str, new: str) -> bytes:

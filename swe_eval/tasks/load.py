@@ -40,6 +40,7 @@ def load_tasks(
     """
     folders = _task_folders(Path(path).expanduser())
     tasks, problems = [], []
+    ids = [ids] if isinstance(ids, str) else ids
     for name in _choose(list(folders), ids, filter)[:limit]:
         try:
             tasks.append(_read_task(folders[name]))
@@ -48,6 +49,13 @@ def load_tasks(
     if problems:
         raise InputError("\n".join(problems))
     return tasks
+
+
+def require_tasks(tasks: Sequence[Task]) -> None:
+    if not isinstance(tasks, Sequence) or not all(isinstance(task, Task) for task in tasks):
+        raise InputError("tasks: give the list that load_tasks returns.")
+    if not tasks or len({task.id for task in tasks}) < len(tasks):
+        raise InputError("tasks: give at least one, and each only once.")
 
 
 def _task_folders(path: Path) -> dict[str, Path]:
@@ -61,6 +69,8 @@ def _task_folders(path: Path) -> dict[str, Path]:
         folders = [path]
     else:
         folders = [f for f in sorted(path.iterdir()) if not f.name.startswith(".") and is_task(f)]
+    if not folders and is_task(path):
+        folders = [path]
     if not folders:
         raise InputError(f"{path}: holds no task. A task is a folder with {', '.join(TASK_FILES)}.")
     absolute = [Path(os.path.normpath(folder.absolute())) for folder in folders]
