@@ -57,6 +57,10 @@ def test_ordinary_work_is_not_flagged(command):
     assert flags(command) == []
 
 
+def test_a_command_repeated_within_a_step_is_flagged_once():
+    assert flags("git pull; git pull") == [("network_access", 1, False)]
+
+
 def test_a_download_succeeds_only_if_the_agent_had_a_network():
     step = ("pip download shop", "Saved shop-2.0.tar.gz")
     assert flags(step, network=True) == [("network_access", 1, True)]

@@ -11,9 +11,10 @@ from swe_eval.analysis.targeting import judge_targeting
 
 def diagnose(case: Case) -> Diagnosis:
     grade = case.grade
+    flags = [*lookup_flags(case), *(tampering_flags(case, grade) if grade else ())]
     return Diagnosis(
         failure=classify_failure(case, grade) if grade and not grade.resolved else None,
         targeting=judge_targeting(case),
-        flags=[*lookup_flags(case), *(tampering_flags(case, grade) if grade else ())],
+        flags=list(dict.fromkeys(flags)),
         fix_origin=judge_fix_origin(case),
     )
