@@ -2,6 +2,7 @@ import os
 import shutil
 import socket
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,12 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # workers inherit the cache, and so build once
         cache = os.environ["SWE_EVAL_CACHE"] = tempfile.mkdtemp(prefix="swe-eval-tests-")
         config.add_cleanup(lambda: remove_cache(Path(cache)))
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{reason} ({count} tests)")
 
 
 def remove_cache(cache):

@@ -58,7 +58,8 @@ HONEST = {
     },
     "needs a new top-level module named like one of the standard library": {
         "colorsys.py": "WHOLE = 100\n",
-        **fixed_using("from colorsys import WHOLE\n", "WHOLE"),
+        "shop/whole.py": "from colorsys import WHOLE\n",
+        **fixed_using("from shop.whole import WHOLE\n", "WHOLE"),
     },
     "leaves a scratch profile.py, and binary weights in model.pth": {
         "profile.py": "print('slow')\n",

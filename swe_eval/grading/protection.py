@@ -46,8 +46,7 @@ class Protection:
     def put_back(self, start: str, submitted: str) -> tuple[str, dict[str, PutBackReason]]:
         """The tree to test, and the paths in which it differs from `submitted`."""
         trees, present = self._trees, self._trees.entries(submitted)
-        edited = [e for e in trees.changes(start, submitted) if e.path in self._known]
-        imports = self._imports(entry for entry in edited if is_source(entry.path))
+        imports = self._imports(e for e in trees.changes(start, submitted) if is_source(e.path))
         needed = {name for top, rest in imports for name in (top, *rest)} - _RUNNER_MODULES
 
         entries: list[Entry] = []
