@@ -68,6 +68,23 @@ def test_a_background_job_does_not_write_into_the_next_output(box):
     assert run(box, "sleep 0.3; echo quiet").output == "quiet\n"
 
 
+def test_a_background_job_outlives_the_call_whose_output_it_had(box):
+    run(box, "(sleep 0.3; seq 100000 && echo survived >left) &")
+    assert run(box, "until [ -e left ]; do sleep 0.1; done; cat left").output == "survived\n"
+
+
+@pytest.mark.parametrize("command", ["kill -9 $PPID", "kill -9 -1", "kill -STOP -1; sleep 9"])
+def test_a_command_that_attacks_the_channel_spares_the_next(isolated_bench, command):
+    with isolated_bench.environment().sandbox(network=False) as box:
+        assert run(box, command, seconds=5).exit_code == (None if "STOP" in command else 137)
+        assert run(box, "echo next").output == "next\n"
+
+
+def test_a_command_can_be_interrupted_and_has_no_descriptor_of_ours(box):
+    assert run(box, "kill -INT $$; echo ignored").output == ""
+    assert run(box, "for n in 3 4 5; do (: >&$n) 2>/dev/null && echo $n; done").output == ""
+
+
 def test_nothing_waits_for_a_person(box):
     assert run(box, "git log").exit_code == 0
     assert run(box, "echo >>tox.ini; git commit -a").exit_code == 1

@@ -20,6 +20,7 @@ CHUNK_BYTES = 1 << 18
 POLL_SECONDS = 0.2
 ANSWER_SECONDS = 120
 KILL_SECONDS = 3
+CHECK_SECONDS = 1
 
 
 class Connection(Protocol):
@@ -59,7 +60,12 @@ class Channel:
         mark, tag = secrets.token_hex(16), self._id + secrets.token_hex(8)
         self.evaluate(shlex.join(["start", mark, tag, prelude, command]))
         self._await_start(mark)
-        status = self._await_end(mark, sink, seconds)
+        deadline = time.monotonic() + seconds
+        while not (ended := self._read_until(f"{mark}>".encode(), sink, _next_check(deadline))):
+            if time.monotonic() > deadline:
+                break
+            self.evaluate(f"check {mark}")
+        status = self._read_status() if ended else None
         if status is None:
             self.evaluate(f"interrupt {tag}")
             self._await_end(mark, sink, KILL_SECONDS)
@@ -80,8 +86,9 @@ class Channel:
             raise ChannelClosed(f"no answer within {ANSWER_SECONDS} s")
 
     def _await_end(self, mark: str, sink: Sink, seconds: float) -> int | None:
-        if not self._read_until(f"{mark}>".encode(), sink, seconds):
-            return None
+        return self._read_status() if self._read_until(f"{mark}>".encode(), sink, seconds) else None
+
+    def _read_status(self) -> int:
         status = bytearray()
         self._read_until(b"\n", status.extend, ANSWER_SECONDS)
         return int(status)
@@ -119,6 +126,10 @@ class Channel:
             self._connection.send(data)
         except OSError as error:
             raise ChannelClosed(error) from None
+
+
+def _next_check(deadline: float) -> float:
+    return min(deadline - time.monotonic(), CHECK_SECONDS)
 
 
 class SocketConnection:

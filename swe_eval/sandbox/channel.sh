@@ -3,12 +3,23 @@
 # It keeps to bash 3.2, which is what macOS has.
 set +eux -m
 exec 2>/dev/null
+relay=
+# Each spares every command some file lookups: libc keeps a locale that it has loaded once, and
+# bash asks the user database for a SHELL that it is not given.
+(($$ == 1)) && LC_ALL=C.UTF-8 eval :
+export SHELL
 
 # start MARK TAG PRELUDE COMMAND: print MARK<, the output, then MARK>STATUS. Returns at once.
 start() {
   printf '%s<' "$1"
-  exec 4< <(
-    exec </dev/null
+  # Commands write to a relay on descriptor 4, which can be taken away from what they leave running.
+  if [[ ! $relay ]]; then
+    exec 4> >(exec cat)
+    relay=$! reusable=$(($$ == 1))
+  fi
+  # Unlike a job, a process substitution stays in our group and does not ignore SIGINT.
+  exec 5< <(
+    exec </dev/null >&4 4>&-
     set -m
     {
       export SWE_EVAL_CALL=$2
@@ -29,19 +40,35 @@ start() {
     done
   )
   waiter=$!
-  # The second mark is read only if the command killed its waiter, or removed cat.
-  { cat; printf '%s>-1\n' "$1"; } <&4 &
-  relay=$!
-  disown
+  exec 5<&-
 }
 
-# What a command left running may go on writing, but not into the next command's output.
-finish() {
-  if kill -KILL -- -$relay; then
-    cat <&4 >/dev/null &
+# check MARK: end a silent command that has killed its waiter or the relay, or removed cat.
+check() {
+  if ! kill -0 $relay; then
+    printf '%s>-1\n' "$1"
+  elif ! kill -0 $waiter; then
+    reusable=0
+    printf '%s>-1\n' "$1" >&4 &
     disown
   fi
-  exec 4<&-
+}
+
+# A relay costs as much to start as a command, so it is kept unless something could still use it.
+finish() {
+  local process
+  ((reusable)) && for process in /proc/[0-9]*; do
+    case ${process#/proc/} in 1 | "$relay" | "$waiter") ;; *) reusable=0 ;; esac
+  done
+  ((reusable)) && kill -0 $relay || drop_relay
+}
+
+# What was left running may go on writing, but not into the next command's output.
+drop_relay() {
+  { cat <&5 >/dev/null 4>&- & disown; } 5</dev/fd/4
+  kill -KILL $relay
+  exec 4>&-
+  relay=
 }
 
 # Processes that left their group, as `timeout` and `setsid` do, still carry the tag.
@@ -62,11 +89,14 @@ kill_tagged() {
 }
 
 interrupt() {
+  reusable=0
   kill -USR1 $waiter
   kill_tagged "$1"
 }
 
 end_processes() {
+  exec 4>&-
+  relay=
   if (($$ == 1)); then
     kill -KILL -1
   else
