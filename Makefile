@@ -3,7 +3,7 @@ BASE_IMAGE := swe-eval-base
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: install demo test lint base-image
+.PHONY: install demo test lint bench base-image
 
 install: .venv/installed-dev
 
@@ -30,6 +30,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks $(ARGS)
 
 base-image:
 	scripts/base-image.sh $(BASE_IMAGE)

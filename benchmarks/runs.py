@@ -1,0 +1,17 @@
+"""Checking what a run of swe-eval left."""
+
+from pathlib import Path
+
+import swe_eval
+from benchmarks.results import require
+
+
+def require_resolved(run: Path, attempts: int) -> None:
+    results = swe_eval.read_report(run).attempts
+    others = [result for result in results if result.outcome != "resolved"]
+    resolved = len(results) - len(others)
+    require(resolved == attempts, f"swe-eval resolved {resolved} of {attempts}: {others[:1]}")
+
+
+def trajectories(run: Path) -> list[Path]:
+    return list(run.glob("attempts/*/*/trajectory.jsonl"))
