@@ -23,7 +23,7 @@ SIZES = {  # the default, the least, and the meaning
     "steps": (41, 3, "steps in an attempt"),
     "rounds": (11, 1, "timings for a median; tool-call takes 30 times, large-repository half"),
     "crowd": (64, 1, "crowd: attempts at once"),
-    "attempts": (3, 1, "scaling: attempts in the smaller runs"),
+    "attempts": (2, 1, "scaling: attempts in the smaller runs"),
     "files": (2000, 0, "large-repository: generated files"),
 }
 

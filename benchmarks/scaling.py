@@ -29,7 +29,7 @@ class Cost(NamedTuple):
 def measure(space: Workspace, options: Namespace) -> list[Row]:
     tasks, attempts = space.tasks(), options.attempts
     # A replayed step is so cheap that it takes more of them to rise above the noise.
-    replayed = _compare(space, tasks, "replay", attempts, 5 * options.steps)
+    replayed = _compare(space, tasks, "replay", attempts, 3 * options.steps)
     return [*replayed, *_compare(space, tasks, "litellm", attempts, options.steps)]
 
 
