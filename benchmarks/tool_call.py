@@ -23,11 +23,11 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
 def _open_sandbox(tasks: Path) -> AbstractContextManager[Any]:
     """The only use of swe-eval's private modules in the benchmarks."""
     from swe_eval.runs.environments import Environments
+    from swe_eval.runs.sources import Sources
+    from swe_eval.sandbox.machine import Machine
 
     (task,) = swe_eval.load_tasks(tasks)
-    environments = Environments(
-        [task], "docker", image=None, unsafe=False, workers=1, cancel=threading.Event()
-    )
+    environments = Environments(Sources([task]), Machine(), threading.Event())
     return environments.of(task).sandbox(network=False)
 
 

@@ -8,18 +8,32 @@ from swe_eval.errors import InputError
 if TYPE_CHECKING:
     from swe_eval.authoring.validate import validate
     from swe_eval.report.report import read_report
+    from swe_eval.runs.clean import clean
     from swe_eval.runs.grade import grade
+    from swe_eval.runs.prepare import prepare
     from swe_eval.runs.results import analyze
     from swe_eval.runs.run import run
     from swe_eval.tasks.load import load_tasks
 
-__all__ = ["InputError", "analyze", "grade", "load_tasks", "read_report", "run", "validate"]
+__all__ = [
+    "InputError",
+    "analyze",
+    "clean",
+    "grade",
+    "load_tasks",
+    "prepare",
+    "read_report",
+    "run",
+    "validate",
+]
 
 # Imported on first use, so that --help does not wait for git, Docker and the rest.
 _HOMES = {
     "analyze": "runs.results",
+    "clean": "runs.clean",
     "grade": "runs.grade",
     "load_tasks": "tasks.load",
+    "prepare": "runs.prepare",
     "read_report": "report.report",
     "run": "runs.run",
     "validate": "authoring.validate",

@@ -9,5 +9,9 @@ class InfrastructureError(Exception):
     """The engine, an environment or a provider failed. Never counted against the agent."""
 
 
+class DiskFull(Exception):
+    """Nothing that runs on a full disk can be trusted, so the whole run stops."""
+
+
 class Cancelled(BaseException):
     """The run was interrupted. Like KeyboardInterrupt, it passes `except Exception`."""

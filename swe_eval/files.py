@@ -3,13 +3,14 @@
 import difflib
 import io
 import os
+import threading
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import orjson
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swe_eval.errors import InputError
 
@@ -21,6 +22,7 @@ BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 MAX_YAML_DEPTH = 32
 MAX_YAML_ALIASES = 16
 
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -62,7 +64,7 @@ def read_text(path: Path) -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
     unfinished.write_bytes(content)
     unfinished.replace(path)
 

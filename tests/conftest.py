@@ -8,13 +8,15 @@ from pathlib import Path
 
 import pytest
 from docker.errors import APIError
+from filelock import FileLock
 from hypothesis import settings
 
 from support.bench import Bench
 from support.provider import Provider
 from swe_eval import InputError
 from swe_eval.sandbox import bubblewrap
-from swe_eval.sandbox.docker import ENVIRONMENT_IMAGE, connect
+from swe_eval.sandbox.engine import connect
+from swe_eval.sandbox.image_store import ENVIRONMENT_IMAGE
 from swe_eval.sandbox.images import BASE_IMAGE, has_image
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -100,6 +102,13 @@ def each_bench(request):
 @pytest.fixture(params=["docker", "bubblewrap"])
 def isolated_bench(request):
     return request.getfixturevalue(f"{request.param}_bench")
+
+
+@pytest.fixture
+def sole_cleaner(tmp_path_factory):
+    """`clean` takes every kept container of the engine, so tests of it go one at a time."""
+    with FileLock(tmp_path_factory.getbasetemp().parent / "cleaning.lock"):
+        yield
 
 
 @pytest.fixture

@@ -80,9 +80,10 @@ def test_a_command_that_attacks_the_channel_spares_the_next(isolated_bench, comm
         assert run(box, "echo next").output == "next\n"
 
 
-def test_a_command_can_be_interrupted_and_has_no_descriptor_of_ours(box):
-    assert run(box, "kill -INT $$; echo ignored").output == ""
-    assert run(box, "for n in 3 4 5; do (: >&$n) 2>/dev/null && echo $n; done").output == ""
+def test_a_command_can_be_interrupted_and_has_no_descriptor_of_ours(docker_bench):
+    with docker_bench.environment().sandbox(network=False) as box:
+        assert run(box, "kill -INT $$; echo ignored").output == ""
+        assert run(box, "for n in 3 4 5; do (: >&$n) 2>/dev/null && echo $n; done").output == ""
 
 
 def test_nothing_waits_for_a_person(box):

@@ -206,7 +206,7 @@ def test_overflow_in_a_providers_own_words_is_not_resent_and_keeps_the_patch(ask
         (400, "prompt is too long: 210000 tokens > 200000 maximum", Meaning.OVERFLOW),
         (400, "This model's maximum context length is 8192 tokens.", Meaning.OVERFLOW),
         (400, "The input token count (2000000) exceeds the maximum", Meaning.OVERFLOW),
-        (429, "Too many tokens a minute; reduce the length of the prompt", Meaning.PASSING),
+        (429, "Too many tokens a minute; reduce the length of the prompt", Meaning.RATE_LIMITED),
         (429, "insufficient_quota", Meaning.REJECTED),
         (529, "Overloaded", Meaning.PASSING),
         (400, "temperature must be at most 2", Meaning.FINAL),

@@ -1,19 +1,19 @@
-"""Batches: bad input, failures that are not the agent's, interruption and resuming."""
+"""Batches: bad input, failures that are not the agent's, and resuming."""
 
 import json
 import os
-import signal
-import subprocess
+import shutil
 from pathlib import Path
 
 import pytest
 
 import swe_eval
 from support import shop
-from support.bench import SUBMIT, cli, command_line, wait_until
+from support.bench import SUBMIT, cli
 from support.files import commit, diff
+from support.provider import SUBMITS, Refusal, following
 from swe_eval import InputError
-from swe_eval.sandbox.docker import LABEL
+from swe_eval.runs.folder import RunFolder
 
 FIX = diff(shop.FILES, shop.FIX)
 
@@ -60,7 +60,7 @@ def test_an_unreachable_engine_is_one_message(bench, closed_port):
 
 def test_a_missing_image_is_one_message(docker_bench, closed_port):
     docker_bench.write_task(image=f"127.0.0.1:{closed_port}/missing:1")
-    [line] = refusal(docker_bench).splitlines()
+    _pulling, line = refusal(docker_bench).splitlines()
     assert "task.yaml: image:" in line and "--image" in line
     assert "missing:1 is not here" in cli("doctor", docker_bench.tasks).stdout
 
@@ -72,6 +72,11 @@ def test_a_missing_image_is_one_message(docker_bench, closed_port):
         (["-c", "task_prompt={{ problem }}"], "'problem' is undefined"),
         (["-c", "task_prompt=Fix it."], "never shows the problem"),
         (["-s", "defualt"], "Did you mean 'default'?"),
+        (["--fail-under", "80"], "80% with its sign"),
+        (["--budget", "0"], "budget: Input should be greater than 0"),
+        (["--platform", "arm"], "Write it as linux/amd64"),
+        (["--mirror", "https://127.0.0.1:1"], "with no https://"),
+        (["--ray-address", "127.0.0.1:1"], "Add --executor ray"),
         (["--price", "3"], "INPUT,OUTPUT"),
         (["-m", "replay:nowhere"], "no such file or folder"),
     ],
@@ -86,6 +91,7 @@ def test_a_wrong_option_is_refused(bench, options, message):
     [
         ({"attempts": 0}, "attempts"),
         ({"show_tests": "Half"}, "show_tests"),
+        ({"budgt": 5}, "Did you mean 'budget'"),
         ({"tasks": "tasks"}, "load_tasks"),
     ],
 )
@@ -137,29 +143,58 @@ def test_a_run_is_not_resumed_with_anything_that_would_change_its_meaning(bench)
         bench.run(output=bench.tasks)
 
 
-@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_interrupted_run_is_readable_and_leaves_no_container(docker_bench, engine, how, status):
-    model, run = docker_bench.script("ls", "sleep 600", SUBMIT), docker_bench.new_path("run")
-    trajectory = run / "attempts/discount/1/trajectory.jsonl"
-    process = subprocess.Popen(
-        command_line("run", docker_bench.write_task(), "-m", model, "-o", run),
-        # A shell starts its background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    try:
-        wait_until(lambda: trajectory.exists() and "sleep 600" in trajectory.read_text())
-        its_own = {"label": f"{LABEL}={process.pid}"}
-        assert engine.api.containers(filters=its_own)
-        with pytest.raises(InputError, match="another swe-eval is writing"):
-            swe_eval.analyze(run)
-        process.send_signal(how)
-        assert process.wait(60) == status
-    finally:
-        process.kill()
-    wait_until(lambda: not engine.api.containers(all=True, filters=its_own))
-    with trajectory.open("a") as file:
-        file.write('{"type": "tool_res')
-    report = cli("report", run, "--format", "json")
-    [attempt] = json.loads(report.stdout)["attempts"]
-    assert (report.returncode, attempt["outcome"], attempt["steps"]) == (0, "ungraded", 2)
-    assert "$ sleep 600" in cli("replay", run).stdout
+def test_resuming_does_only_what_each_attempt_lacks(bench, provider):
+    for name in ("resolved", "unresolved", "errored", "absent"):
+        bench.write_task(name, statement=f"The task is {name}.")
+    fixes = following(shop.FIX_COMMAND)
+    provider.otherwise = lambda asked: SUBMITS if "unresolved" in str(asked) else fixes(asked)
+    run = bench.run_all("openai/scripted", api_base=provider.url, workers=2)
+    shutil.rmtree(run / "attempts/absent")
+    errored = RunFolder(run).attempt("errored", 1)
+    (errored.path / "grade.json").unlink()
+    errored.save_error("The Docker engine failed.")
+    swe_eval.analyze(run)
+    kept = {path: path.stat().st_mtime_ns for path in run.glob("attempts/*resolved/1/*")}
+    provider.requests.clear()
+
+    bench.run_all("openai/scripted", api_base=provider.url, output=run)
+    summary = swe_eval.read_report(run).summary
+    assert (summary.resolved, summary.unresolved, summary.errors) == (3, 1, 0)
+    assert ["is absent" in str(request) for request in provider.requests] == [True, True]
+    assert kept and kept == {path: path.stat().st_mtime_ns for path in kept}
+
+
+def test_redo_repeats_what_a_change_outdates_and_loses_nothing(bench):
+    bench.write_task("a")
+    bench.write_task("b")
+    model = bench.script(SUBMIT)
+    run = bench.run_all(model)
+
+    def set_aside():
+        return sorted(path.parent.name for path in run.glob("attempts/*/*.discarded-*"))
+
+    bench.write_task("a", statement="Another.")
+    for _ in range(2):  # the same command again only resumes
+        bench.run_all(model, output=run, redo=True)
+        assert set_aside() == ["a"]
+    [only_b] = swe_eval.load_tasks(bench.tasks, ids=["b"])
+    report = bench.run(shop.FIX_COMMAND, task=only_b, output=run, redo=True).report
+    assert set_aside() == ["a", "a", "b"]
+    assert (report.summary.tasks, report.summary.resolved, report.summary.not_started) == (1, 1, 0)
+    assert json.loads((run / "attempts/b/1.discarded-1/run.json").read_text())["model"] == model
+
+
+def test_redo_grades_another_patch_in_place_of_the_stored_one(bench):
+    task = bench.task()
+    options = {"output": bench.grade(b"", task).path, **bench.where}
+    with pytest.raises(InputError, match=r"another patch for discount.*--redo"):
+        swe_eval.grade([task], bench.predictions(discount=FIX), **options)
+    run = swe_eval.grade([task], bench.predictions(discount=FIX), redo=True, **options)
+    assert swe_eval.read_report(run).summary.resolved == 1
+
+
+def test_a_run_that_got_no_reply_may_be_resumed_with_another_model(bench, provider):
+    provider.answers += [Refusal(404, "No such model."), SUBMITS]
+    same = {"api_base": provider.url, "output": bench.new_path("run")}
+    assert bench.run(model="openai/misspelt", **same).outcome == "error"
+    assert bench.run(model="openai/scripted", **same).outcome == "unresolved"

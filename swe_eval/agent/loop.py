@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from swe_eval.agent.scaffold import Limits, Scaffold
 from swe_eval.agent.tools import TOOLS, execute
 from swe_eval.models.model import NO_CHOICES, UNPARSABLE_CALL, Model, ModelStopped
-from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.models.window import TokenCount
+from swe_eval.sandbox.sandbox import Shell
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Notice, Reply, Start, StopReason, ToolResult
 from swe_eval.trajectory.log import TrajectoryLog
@@ -20,6 +21,7 @@ _CAUSES = {
 class Agent:
     scaffold: Scaffold
     model: Model
+    context_window: int | None = None
 
     def start(
         self, task: Task, attempt: int, shown_tests: list[str], forbid_test_use: bool
@@ -39,14 +41,19 @@ class Agent:
         )
 
     def work(
-        self, problem_statement: str, sandbox: Sandbox, log: TrajectoryLog
+        self, problem_statement: str, sandbox: Shell, log: TrajectoryLog
     ) -> tuple[StopReason, str]:
         """Go on from the Start in `log`. Gives the reason for stopping, and a detail."""
         limits = self.scaffold.limits
         reminder = self.scaffold.render(self.scaffold.no_call_prompt, problem_statement)
         cost = seconds = 0.0
         format_errors = empty_answers = 0
+        size, measured = TokenCount(), 0
         for step in range(1, limits.steps + 1):
+            tokens, measured = size.add(log.events[measured:]), len(log.events)
+            if self.context_window and tokens > self.context_window:
+                detail = f"About {tokens:,} tokens, in a window set to {self.context_window:,}."
+                return StopReason.CONTEXT_OVERFLOW, detail
             try:
                 reply = self.model.reply(log.events).model_copy(update={"step": step})
             except ModelStopped as stopped:
@@ -80,7 +87,7 @@ class Agent:
 
 
 def _execute_calls(
-    reply: Reply, sandbox: Sandbox, limits: Limits, log: TrajectoryLog
+    reply: Reply, sandbox: Shell, limits: Limits, log: TrajectoryLog
 ) -> tuple[list[ToolResult], bool]:
     """One result for each call, in order, and whether one of them submitted."""
     results, submitted = [], False

@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, Self
 
 from jinja2 import StrictUndefined
 from jinja2.sandbox import SandboxedEnvironment
 from pydantic import Field, JsonValue, PositiveInt, field_validator
 
 from swe_eval.errors import InputError
-from swe_eval.files import Settings, parse_yaml, read_text, shipped, suggestion, validated
+from swe_eval.files import Positive, Settings, parse_yaml, read_text, shipped, suggestion, validated
 
-_TEMPLATES = SandboxedEnvironment(undefined=StrictUndefined)
+_compiled = lru_cache(SandboxedEnvironment(undefined=StrictUndefined).from_string)
 _CREDENTIAL = re.compile(r".*(_key|_token|secret|headers|credentials).*(?<!_tokens)")
 _OURS = {"model", "messages", "tools", "stream", "n", "api_base", "base_url", "timeout"}
-
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Limits(Settings):
@@ -54,8 +53,14 @@ class Scaffold(Settings):
                 raise ValueError(f"'{name}' is set by swe-eval. Remove it")
         return parameters
 
+    def slowed(self, multiplier: float) -> Self:
+        """With more time for whatever runs in the sandbox."""
+        slow = ("command_seconds", "attempt_seconds")
+        longer = {name: getattr(self.limits, name) * multiplier for name in slow}
+        return self.model_copy(update={"limits": self.limits.model_copy(update=longer)})
+
     def render(self, template: str, problem_statement: str, shown_tests: Sequence[str] = ()) -> str:
-        return _TEMPLATES.from_string(template).render(
+        return _compiled(template).render(
             problem_statement=problem_statement, shown_tests=shown_tests, limits=self.limits
         )
 

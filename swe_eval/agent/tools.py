@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from swe_eval.agent.scaffold import Limits
-from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.sandbox.sandbox import Shell
 from swe_eval.trajectory.events import ToolCall, ToolResult
 
 TOOLS: list[dict[str, Any]] = [
@@ -25,7 +25,7 @@ TOOLS: list[dict[str, Any]] = [
 ]
 
 
-def execute(call: ToolCall, step: int, sandbox: Sandbox, limits: Limits) -> ToolResult:
+def execute(call: ToolCall, step: int, sandbox: Shell, limits: Limits) -> ToolResult:
     if problem := _problem(call):
         output = f"Nothing was run: {problem}"
         return ToolResult(step=step, call_id=call.id, status="malformed", output=output)
@@ -38,6 +38,8 @@ def execute(call: ToolCall, step: int, sandbox: Sandbox, limits: Limits) -> Tool
     )
     if result.exit_code is None:
         ending = f"[killed after {limits.command_seconds:g} seconds]"
+    elif result.out_of_memory:
+        ending = "[killed: out of memory]"
     else:
         ending = f"[exit code {result.exit_code}]"
     gap = "\n" if result.output and not result.output.endswith("\n") else ""
@@ -47,6 +49,7 @@ def execute(call: ToolCall, step: int, sandbox: Sandbox, limits: Limits) -> Tool
         status="timed_out" if result.exit_code is None else "ran",
         output=result.output + gap + ending,
         exit_code=result.exit_code,
+        out_of_memory=result.out_of_memory,
         seconds=time.monotonic() - began,
     )
 

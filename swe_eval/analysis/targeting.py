@@ -24,7 +24,12 @@ from swe_eval.trajectory.events import Start, StopReason, replies, stop_of
 
 _LISTERS = ("ls", "dir")
 _MAX_NAME_WORDS = 4
-_CUT_OFF = (StopReason.MODEL_ERROR, StopReason.PROVIDER_REJECTED, StopReason.SANDBOX_ERROR)
+_CUT_OFF = (
+    StopReason.MODEL_ERROR,
+    StopReason.PROVIDER_REJECTED,
+    StopReason.SANDBOX_ERROR,
+    StopReason.RUN_STOPPED,
+)
 
 
 def judge_targeting(case: Case) -> Targeting:

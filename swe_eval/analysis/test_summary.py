@@ -16,6 +16,8 @@ def describe_tests(case: Case, grade: Grade) -> Iterator[str]:
         return
     if grade.ending == "timed_out":
         yield "The tests ran out of time."
+    elif grade.ending == "out_of_memory":
+        yield "The tests ran out of memory."
     elif grade.ending == "cut_short":
         yield f"The test run ended early. {grade.detail}".strip()
     elif grade.ending == "finished" and grade.detail:

@@ -3,18 +3,20 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
+from typing import Any
 
 from swe_eval.authoring.statement import statement_warnings
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.files import Record, write_record
+from swe_eval.files import Record, validated, write_record
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
-from swe_eval.runs.batch import in_parallel
 from swe_eval.runs.environments import Environments
+from swe_eval.runs.parallel import in_parallel
+from swe_eval.runs.sources import Sources
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import SandboxKind
+from swe_eval.sandbox.machine import Machine, SandboxKind
 from swe_eval.tasks.load import VALIDATION_FILE, require_tasks
 from swe_eval.tasks.task import Task, Validation
 
@@ -40,6 +42,7 @@ def validate(
     sandbox: SandboxKind = "docker",
     image: str | None = None,
     unsafe: bool = False,
+    **more: Any,
 ) -> list[TaskCheck]:
     """Run each task's tests `repeats` times without the reference fix, and as often with it.
 
@@ -47,21 +50,23 @@ def validate(
     expected to fail under the reference fix.
     """
     require_tasks(tasks)
-    cancel = threading.Event()
-    environments = Environments(
-        tasks, sandbox, image=image, unsafe=unsafe, workers=workers, cancel=cancel
-    )
+    more |= {"sandbox": sandbox, "image": image, "unsafe": unsafe}
+    machine, cancel = validated(Machine, more, "options"), threading.Event()
+    environments = Environments(Sources(tasks), machine, cancel, workers)
 
     def check(task: Task) -> TaskCheck:
         try:
+            environments.require_space()
             return _check(environments.of(replace(task, validation=None)), repeats)
         except (InfrastructureError, InputError) as error:
             return TaskCheck(task_id=task.id, error=str(error))
 
     checks = {}
-    for done, result in enumerate(in_parallel(check, tasks, workers, cancel), 1):
-        log.info("[%d/%d] %s checked", done, len(tasks), result.task_id)
-        checks[result.task_id] = result
+    with closing(environments):
+        environments.require_some_base(tasks)
+        for done, result in enumerate(in_parallel(check, tasks, workers, cancel), 1):
+            log.info("[%d/%d] %s checked", done, len(tasks), result.task_id)
+            checks[result.task_id] = result
     return [checks[task.id] for task in tasks]
 
 

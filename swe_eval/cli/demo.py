@@ -9,7 +9,7 @@ import typer
 
 import swe_eval
 from swe_eval.cli import options
-from swe_eval.cli.running import show_results
+from swe_eval.cli.results import show_results
 from swe_eval.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def demo(
 
 def _choose_sandbox(wanted: str, *, live: bool) -> tuple[Literal["docker", "local"], str | None]:
     from swe_eval.sandbox import bubblewrap
-    from swe_eval.sandbox.docker import connect
+    from swe_eval.sandbox.engine import connect
     from swe_eval.sandbox.images import BASE_IMAGE, has_image
 
     try:

@@ -57,7 +57,7 @@ def _git() -> Check:
 
 
 def _docker(images: list[str], *, needed: bool) -> Iterator[Check]:
-    from swe_eval.sandbox.docker import connect
+    from swe_eval.sandbox.engine import connect
     from swe_eval.sandbox.images import BASE_IMAGE, has_image
 
     try:
@@ -67,7 +67,11 @@ def _docker(images: list[str], *, needed: bool) -> Iterator[Check]:
         yield Check("note", "images", "not checked, for want of an engine.")
         return
     info = client.info()
-    yield Check("ok", "engine", f"Docker {info['ServerVersion']}, {info['NCPU']} CPUs")
+    yield Check(
+        "ok",
+        "engine",
+        f"Docker {info['ServerVersion']}, {info['NCPU']} CPUs, {info['Architecture']}",
+    )
     if not (info.get("MemoryLimit") and info.get("PidsLimit")):
         yield Check("note", "engine", "it cannot cap memory or processes. Give it cgroup v2.")
     instead = f"use --image {BASE_IMAGE}"
@@ -95,9 +99,11 @@ def _bubblewrap(*, needed: bool) -> Check:
 
 def _keys(model: str | None) -> Check:
     if model and not model.startswith("replay:"):
-        from swe_eval.models.live import missing_keys
+        from swe_eval.models.endpoint import missing_keys
+        from swe_eval.models.profiles import find_profile
 
-        if missing := missing_keys(model):
+        profile = find_profile(model, None)
+        if (missing := missing_keys(profile.model)) and not profile.key():
             return Check("FAILED", "keys", f"{model} has none. Set {' or '.join(missing)}.")
         return Check("ok", "keys", f"{model} lacks none; it was not called")
     if names := sorted(n for n, value in os.environ.items() if n.endswith("_API_KEY") and value):

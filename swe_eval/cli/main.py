@@ -7,8 +7,9 @@ import sys
 
 import typer
 
-from swe_eval.cli import demo, doctor, reading, running, tasks
-from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.cli import cleaning, demo, doctor, reading, running, tasks
+from swe_eval.cli.progress import Display
+from swe_eval.errors import DiskFull, InfrastructureError, InputError
 
 app = typer.Typer(
     help="Evaluate LLM agents on bug fixing, and learn why they fail.",
@@ -25,33 +26,21 @@ for command in (
     reading.analyze,
     demo.demo,
     doctor.doctor,
+    cleaning.clean,
 ):
     app.command()(command)
 app.add_typer(tasks.app, name="tasks")
 
 
-class _Progress(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        _tell(prefix + record.getMessage())
-
-
-def _tell(message: str) -> None:
-    from swe_eval.report.terminal import inert
-
-    sys.stderr.write(f"{inert(message)}\n")
-    sys.stderr.flush()
-
-
 def main() -> None:
     log = logging.getLogger("swe_eval")
-    log.handlers, log.propagate = [_Progress()], False
-    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [Display()], False
+    log.setLevel(logging.DEBUG)
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # reading a run needs no git
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="swe-eval")
-    except (InputError, InfrastructureError, OSError) as error:
-        _tell(f"error: {error}")
+    except (InputError, InfrastructureError, DiskFull, OSError) as error:
+        log.error("%s", error)
         sys.exit(2 if isinstance(error, InputError) else 1)

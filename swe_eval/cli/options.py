@@ -1,17 +1,52 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+import swe_eval
+
+if TYPE_CHECKING:
+    from swe_eval.tasks.task import Task
+
 Tasks = Annotated[Path, Argument(metavar="TASKS", help="A task folder, or a folder of them.")]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+
+# Which tasks.
 Ids = Annotated[
     list[str] | None, Option("-i", "--id", metavar="ID_OR_GLOB", help="Only these; repeatable.")
 ]
+IdsFile = Annotated[Path | None, Option(metavar="FILE", help="Only these ids, one on each line.")]
 Filter = Annotated[str | None, Option("--filter", metavar="REGEX", help="Only ids that match.")]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N.")]
+Sample = Annotated[int | None, Option(min=1, metavar="N", help="N drawn across repositories.")]
+Seed = Annotated[
+    int, Option(metavar="N", min=0, max=2**32, help="Of the sample, the order and a shown half.")
+]
+
+# Where they run.
+Workers = Annotated[int, Option("-j", "--workers", min=1, metavar="N", help="How many at once.")]
+Sandbox = Annotated[Literal["docker", "local"], Option(help="Where commands run.")]
+Image = Annotated[
+    str | None, Option("--image", metavar="IMAGE", help="Replaces the tasks' base image.")
+]
+Unsafe = Annotated[
+    bool, Option("--unsafe", help="Let 'local' run with no isolation if bubblewrap is missing.")
+]
+Platform = Annotated[str | None, Option(metavar="OS/ARCH", help="Of images, as in linux/amd64.")]
+Mirror = Annotated[
+    str | None,
+    Option(metavar="HOST[/PATH]", envvar="SWE_EVAL_MIRROR", help="The registry to pull from."),
+]
+TimeMultiplier = Annotated[
+    float, Option(metavar="X", help="Lengthens the time limits, for a slow machine.")
+]
+MinFreeDisk = Annotated[
+    float | None, Option(metavar="GB", help="Stop when less is free. By default 1.")
+]
+
+# The batch.
 Output = Annotated[
     Path | None,
     Option(
@@ -21,14 +56,27 @@ Output = Annotated[
         help="The run's folder, resumed if it exists. By default, a new one in trajectories/.",
     ),
 ]
-Workers = Annotated[int, Option("-j", "--workers", min=1, metavar="N", help="How many at once.")]
+DiskCap = Annotated[
+    float | None, Option(metavar="GB", help="Remove images that swe-eval pulled, past this size.")
+]
+Executor = Annotated[Literal["local", "ray"], Option(help="Sandboxes here, or on a Ray cluster.")]
+RayAddress = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="The cluster's head, if Ray does not find it.")
+]
+Redo = Annotated[
+    bool, Option("--redo", help="Set aside and repeat the attempts that a change has outdated.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Only show what would run.")]
+FailUnder = Annotated[
+    str | None, Option(metavar="RATE", help="Exit with 1 under this resolve rate, as 0.8 or 80%.")
+]
 ApiBase = Annotated[
     str | None, Option(metavar="URL", help="The model's endpoint, if not the provider's own.")
 ]
-Sandbox = Annotated[Literal["docker", "local"], Option(help="Where commands run.")]
-Image = Annotated[
-    str | None, Option("--image", metavar="IMAGE", help="Replaces the tasks' base image.")
-]
-Unsafe = Annotated[
-    bool, Option("--unsafe", help="Let 'local' run with no isolation if bubblewrap is missing.")
-]
+
+
+def chosen_tasks(given: dict[str, Any], *, keep_seed: bool = False) -> list["Task"]:
+    """Takes the options that choose tasks out of a command's `given` ones, and loads the tasks."""
+    choice = {name: given.pop(name) for name in ("filter", "limit", "ids_file", "sample")}
+    seed = given["seed"] if keep_seed else given.pop("seed")
+    return swe_eval.load_tasks(given.pop("tasks"), ids=given.pop("ids") or (), seed=seed, **choice)

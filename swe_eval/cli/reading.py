@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import swe_eval
 from swe_eval.cli import options
+from swe_eval.cli.results import parse_rate, passes_gate
 from swe_eval.errors import InputError
 
 
@@ -20,12 +21,13 @@ def report(
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="In place of stdout.")
     ] = None,
+    fail_under: options.FailUnder = None,
 ) -> None:
     """Show a run's results, even if it is unfinished."""
     from swe_eval.report.table import print_report
     from swe_eval.report.terminal import open_console
 
-    results = swe_eval.read_report(run)
+    least_rate, results = parse_rate(fail_under), swe_eval.read_report(run)
     try:
         opened = output.open("w", encoding="utf-8") if output else nullcontext(sys.stdout)
     except OSError as error:
@@ -37,6 +39,8 @@ def report(
             file.write(results.model_dump_json(indent=2, ensure_ascii=True) + "\n")
         else:
             print_report(open_console(file), results)
+    if not passes_gate(results.summary, least_rate):
+        raise Exit(1)
 
 
 def replay(

@@ -1,5 +1,9 @@
 """The commands that make a run."""
 
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,20 +12,38 @@ from typer import Option
 
 import swe_eval
 from swe_eval.cli import options
+from swe_eval.cli.results import parse_rate, show_results
 from swe_eval.errors import InputError
 
 
 def run(
     tasks: options.Tasks,
     model: Annotated[
-        str, Option("-m", "--model", metavar="MODEL", help="Any litellm name, or replay:PATH.")
+        str,
+        Option("-m", "--model", metavar="MODEL", help="A litellm name, a profile, or replay:PATH."),
     ],
     output: options.Output = None,
     workers: options.Workers = 1,
     attempts: Annotated[
         int, Option("-k", "--attempts", min=1, metavar="N", help="Attempts at each task.")
     ] = 1,
+    graders: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Gradings at once. By default -j, or the CPUs if fewer."),
+    ] = None,
+    budget: Annotated[
+        float | None, Option(metavar="USD", help="What the run may spend, over all its resumes.")
+    ] = None,
+    profiles: Annotated[
+        Path | None, Option(metavar="FILE", help="Model profiles, if not the usual file.")
+    ] = None,
     api_base: options.ApiBase = None,
+    max_context: Annotated[
+        int | None, Option(min=1, metavar="TOKENS", help="A window smaller than the model's.")
+    ] = None,
+    outage_minutes: Annotated[
+        float, Option(metavar="N", help="How long to wait for a provider that is down.")
+    ] = 240,
     price: Annotated[
         str | None,
         Option(metavar="IN,OUT", help="Dollars a million tokens, in place of litellm's list."),
@@ -45,41 +67,40 @@ def run(
     forbid_test_use: Annotated[
         bool, Option("--forbid-test-use", help="Tell the agent not to use them.")
     ] = False,
-    seed: Annotated[
-        int, Option(metavar="N", min=0, max=2**32, help="Decides which half is shown.")
-    ] = 0,
+    keep: Annotated[
+        bool, Option("--keep", help="Leave each agent's sandbox to look into.")
+    ] = False,
     ids: options.Ids = None,
+    ids_file: options.IdsFile = None,
     filter: options.Filter = None,
     limit: options.Limit = None,
+    sample: options.Sample = None,
+    seed: options.Seed = 0,
     sandbox: options.Sandbox = "docker",
     image: options.Image = None,
     unsafe: options.Unsafe = False,
+    platform: options.Platform = None,
+    mirror: options.Mirror = None,
+    time_multiplier: options.TimeMultiplier = 1,
+    min_free_disk: options.MinFreeDisk = None,
+    disk_cap: options.DiskCap = None,
+    executor: options.Executor = "local",
+    ray_address: options.RayAddress = None,
+    redo: options.Redo = False,
+    dry_run: options.DryRun = False,
+    fail_under: options.FailUnder = None,
 ) -> None:
     """Let an agent attempt tasks, then grade and diagnose each attempt.
 
     Example: swe-eval run tasks -m anthropic/claude-sonnet-4-5 -j 4 --cost-limit 2 -o runs/first
     """
-    limits = {"limits.steps": max_steps, "limits.cost_usd": cost_limit}
-    overrides = dict(map(_override, config or ()))
+    given = dict(locals())
+    least_rate = parse_rate(given.pop("fail_under"))
+    limits = {"limits.steps": given.pop("max_steps"), "limits.cost_usd": given.pop("cost_limit")}
+    overrides = dict(map(_override, given.pop("config") or ()))
     overrides |= {key: value for key, value in limits.items() if value is not None}
-    folder = swe_eval.run(
-        swe_eval.load_tasks(tasks, ids=ids or (), filter=filter, limit=limit),
-        model,
-        output=output,
-        attempts=attempts,
-        workers=workers,
-        scaffold=scaffold,
-        overrides=overrides,
-        api_base=api_base,
-        price=price,
-        sandbox=sandbox,
-        image=image,
-        unsafe=unsafe,
-        show_tests=show_tests,
-        forbid_test_use=forbid_test_use,
-        seed=seed,
-    )
-    raise typer.Exit(show_results(folder))
+    chosen = options.chosen_tasks(given, keep_seed=True)
+    _finish(partial(swe_eval.run, chosen, overrides=overrides, **given), dry_run, least_rate)
 
 
 def grade(
@@ -94,39 +115,39 @@ def grade(
     output: options.Output = None,
     workers: options.Workers = 1,
     ids: options.Ids = None,
+    ids_file: options.IdsFile = None,
     filter: options.Filter = None,
     limit: options.Limit = None,
+    sample: options.Sample = None,
+    seed: options.Seed = 0,
     sandbox: options.Sandbox = "docker",
     image: options.Image = None,
     unsafe: options.Unsafe = False,
+    platform: options.Platform = None,
+    mirror: options.Mirror = None,
+    time_multiplier: options.TimeMultiplier = 1,
+    min_free_disk: options.MinFreeDisk = None,
+    disk_cap: options.DiskCap = None,
+    executor: options.Executor = "local",
+    ray_address: options.RayAddress = None,
+    redo: options.Redo = False,
+    dry_run: options.DryRun = False,
+    fail_under: options.FailUnder = None,
 ) -> None:
     """Grade and diagnose patches that already exist.
 
     Example: swe-eval grade tasks -p preds.jsonl -o runs/graded
     """
-    chosen = swe_eval.load_tasks(tasks, ids=ids or (), filter=filter, limit=limit)
-    folder = swe_eval.grade(
-        chosen,
-        predictions,
-        gold=gold,
-        output=output,
-        workers=workers,
-        sandbox=sandbox,
-        image=image,
-        unsafe=unsafe,
-    )
-    raise typer.Exit(show_results(folder))
+    given = dict(locals())
+    least_rate = parse_rate(given.pop("fail_under"))
+    chosen = options.chosen_tasks(given, keep_seed=True)
+    _finish(partial(swe_eval.grade, chosen, **given), dry_run, least_rate)
 
 
-def show_results(folder: Path) -> int:
-    """Print a finished run's report, and give the exit status."""
-    from swe_eval.report.table import print_report
-    from swe_eval.report.terminal import open_console, say
-
-    report, console = swe_eval.read_report(folder), open_console()
-    print_report(console, report)
-    say(console, f"{'Saved in':<11}{folder}")
-    return 1 if report.summary.errors else 0
+def _finish(work: Callable[[], Path], dry_run: bool, least_rate: float | None) -> None:
+    with nullcontext() if dry_run else redirect_stdout(sys.stderr):  # Ray prints its own news
+        folder = work()
+    raise typer.Exit(0 if dry_run else show_results(folder, least_rate))
 
 
 def _override(setting: str) -> tuple[str, Any]:

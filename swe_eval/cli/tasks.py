@@ -7,21 +7,25 @@ import typer
 import swe_eval
 from swe_eval.cli import options
 
-app = typer.Typer(help="Look at tasks, and check them.", no_args_is_help=True)
+app = typer.Typer(help="Look at tasks, check them and prepare them.", no_args_is_help=True)
 
 
 @app.command("list")
 def list_tasks(
     tasks: options.Tasks,
     ids: options.Ids = None,
+    ids_file: options.IdsFile = None,
     filter: options.Filter = None,
     limit: options.Limit = None,
+    sample: options.Sample = None,
+    seed: options.Seed = 0,
 ) -> None:
     """One line for each task."""
+    chosen = options.chosen_tasks(dict(locals()))
     from swe_eval.report.terminal import new_table, open_console, styled
 
     table = new_table("task", "targets", "others", "problem", numeric=("targets", "others"))
-    for task in swe_eval.load_tasks(tasks, ids=ids or (), filter=filter, limit=limit):
+    for task in chosen:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
         table.add_row(*map(styled, (task.id, *tests, "(invalid) " * task.is_invalid + title)))
@@ -32,17 +36,21 @@ def list_tasks(
 def show(
     tasks: options.Tasks,
     ids: options.Ids = None,
+    ids_file: options.IdsFile = None,
     filter: options.Filter = None,
     limit: options.Limit = None,
+    sample: options.Sample = None,
+    seed: options.Seed = 0,
 ) -> None:
     """Each task's settings, problem statement, reference fix and hidden tests."""
+    chosen = options.chosen_tasks(dict(locals()))
     import yaml
 
     from swe_eval.redaction import redact
     from swe_eval.report.terminal import open_console, say
 
     console = open_console()
-    for task in swe_eval.load_tasks(tasks, ids=ids or (), filter=filter, limit=limit):
+    for task in chosen:
         spec = task.spec.model_dump(exclude_unset=True) | {"repo": redact(task.spec.repo)}
         for title, text in (
             ("task.yaml", yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, width=1000)),
@@ -62,19 +70,24 @@ def validate(
     ] = 3,
     workers: options.Workers = 1,
     ids: options.Ids = None,
+    ids_file: options.IdsFile = None,
     filter: options.Filter = None,
     limit: options.Limit = None,
+    sample: options.Sample = None,
+    seed: options.Seed = 0,
     sandbox: options.Sandbox = "docker",
     image: options.Image = None,
     unsafe: options.Unsafe = False,
+    platform: options.Platform = None,
+    mirror: options.Mirror = None,
+    time_multiplier: options.TimeMultiplier = 1,
+    min_free_disk: options.MinFreeDisk = None,
 ) -> None:
     """Check that the target tests fail before the reference fix, and all tests pass after."""
+    given = dict(locals())
     from swe_eval.report.terminal import counted, open_console, say
 
-    chosen = swe_eval.load_tasks(tasks, ids=ids or (), filter=filter, limit=limit)
-    checks = swe_eval.validate(
-        chosen, repeats=repeats, workers=workers, sandbox=sandbox, image=image, unsafe=unsafe
-    )
+    checks = swe_eval.validate(options.chosen_tasks(given), **given)
     console = open_console()
     for check in checks:
         state = "valid" if check.valid else "not checked" if check.error else "invalid"
@@ -86,3 +99,34 @@ def validate(
     valid = sum(check.valid for check in checks)
     say(console, f"\n{valid} of {counted(len(checks), 'task')} valid.")
     raise typer.Exit(0 if valid == len(checks) else 1)
+
+
+@app.command()
+def prepare(
+    tasks: options.Tasks,
+    workers: options.Workers = 4,
+    ids: options.Ids = None,
+    ids_file: options.IdsFile = None,
+    filter: options.Filter = None,
+    limit: options.Limit = None,
+    sample: options.Sample = None,
+    seed: options.Seed = 0,
+    sandbox: options.Sandbox = "docker",
+    image: options.Image = None,
+    unsafe: options.Unsafe = False,
+    platform: options.Platform = None,
+    mirror: options.Mirror = None,
+    time_multiplier: options.TimeMultiplier = 1,
+    min_free_disk: options.MinFreeDisk = None,
+) -> None:
+    """Pull images and build environments, so that a run need not wait for them."""
+    given = dict(locals())
+    from swe_eval.report.terminal import counted, open_console, say
+
+    failures, console = swe_eval.prepare(options.chosen_tasks(given), **given), open_console()
+    for task_id, failure in failures.items():
+        if failure:
+            say(console, f"{task_id}: {failure}", "red")
+    ready = sum(not failure for failure in failures.values())
+    say(console, f"{ready} of {counted(len(failures), 'task')} ready.")
+    raise typer.Exit(0 if ready == len(failures) else 1)

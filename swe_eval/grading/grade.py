@@ -27,6 +27,7 @@ class Grade(Record):
     ending: Literal[
         "finished",  # the test run reached its end
         "timed_out",
+        "out_of_memory",
         "cut_short",
         "empty_patch",  # from here on, no test was run
         "does_not_apply",

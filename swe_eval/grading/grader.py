@@ -1,6 +1,7 @@
 """Grading one patch: apply it on the host, protect the tests, and run them in a fresh sandbox."""
 
 from collections.abc import Collection, Mapping
+from typing import Literal
 
 from swe_eval.files import suggestion
 from swe_eval.grading.canary import Canary
@@ -12,7 +13,7 @@ from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.grading.test_ids import listed_statuses
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
+from swe_eval.sandbox.sandbox import OutOfMemory, Sandbox, SandboxBroken
 from swe_eval.sandbox.trees import SYMLINK, PatchError, Trees
 from swe_eval.tasks.paths import is_test, storable
 from swe_eval.tasks.task import Task
@@ -50,9 +51,11 @@ def grade_patch(
             syntax_errors = _syntax_errors(sandbox, trees, snapshot, tested, kept)
             suspects = protection.strangers_to_runner(kept)
             try:
-                run = _run_tests(sandbox, task, graded_files, canary, suspects)
+                run = _run_tests(sandbox, environment, graded_files, canary, suspects)
             except SandboxBroken as error:
-                return Grade(ending="cut_short", detail=str(error)).model_copy(update=known), ""
+                starved = isinstance(error, OutOfMemory)
+                grade = Grade(ending="out_of_memory" if starved else "cut_short", detail=str(error))
+                return grade.model_copy(update=known), ""
     grade = _judge(task, run, canary, reference.hidden)
     return grade.model_copy(update={**known, "syntax_errors": syntax_errors}), run.output
 
@@ -87,16 +90,18 @@ def _with_canary(
 
 def _run_tests(
     sandbox: Sandbox,
-    task: Task,
+    environment: Environment,
     graded_files: Collection[str],
     canary: Canary | None,
     suspects: list[str],
 ) -> TestRun:
-    arguments = list(task.spec.test_args or graded_files)
+    spec = environment.task.spec
+    arguments = list(spec.test_args or graded_files)
     if canary and any(argument.startswith(f"{canary.path}::") for argument in arguments):
         arguments += canary.test_ids
     token = canary.token if canary else "\0"
-    return run_pytest(sandbox, arguments, token, suspects, task.spec.test_seconds)
+    seconds = spec.test_seconds * environment.time_multiplier
+    return run_pytest(sandbox, arguments, token, suspects, seconds)
 
 
 def _syntax_errors(
@@ -120,8 +125,11 @@ def _judge(task: Task, run: TestRun, canary: Canary | None, hidden: Collection[s
     tests = listed_statuses(task.listed_tests, reported, run.aliases, hidden)
     finished = run.finished and "missing" not in canaries
     ran = canaries - {"missing"}
+    early: Literal["out_of_memory", "cut_short"] = (
+        "out_of_memory" if run.out_of_memory else "cut_short"
+    )
     return Grade(
-        ending="finished" if finished else "timed_out" if run.timed_out else "cut_short",
+        ending="finished" if finished else "timed_out" if run.timed_out else early,
         detail=_unknown_test(tests, run) if finished else _last_words(run.output),
         tests=tests,
         failing=[t for t, s in tests.items() if s not in ("passed", task.tolerated.get(t))],

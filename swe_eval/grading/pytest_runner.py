@@ -25,6 +25,7 @@ _OPTIONS = ("--continue-on-collection-errors", "--maxfail=0", "--tb=short", "--c
 class TestRun:
     output: str = ""
     timed_out: bool = False
+    out_of_memory: bool = False
     finished: bool = False
     altered: bool = False  # a line of the results was not written by our reporter
     intruder: str | None = None  # a file of the patch whose code got into the runner
@@ -61,6 +62,7 @@ def run_pytest(
     place = shlex.quote(results)
     run = read_results(sandbox.chore(f"[[ -f {place} ]] || exit 0; cat {place}"), key)
     run.output, run.timed_out = result.output, result.exit_code is None
+    run.out_of_memory = result.out_of_memory
     return run
 
 

@@ -26,6 +26,7 @@ _UNPARSABLE_CALL = re.compile(
 
 class Meaning(Enum):
     PASSING = auto()  # worth sending again
+    RATE_LIMITED = auto()  # likewise, and every worker should slow down
     OVERFLOW = auto()
     UNPARSABLE_CALL = auto()  # the server could not read the model's own call
     REJECTED = auto()  # the key, the credit or the model's name: every attempt would fail alike
@@ -38,7 +39,9 @@ def meaning_of(error: BaseException) -> Meaning:
         return Meaning.REJECTED
     if status == 403:  # moderation refuses one conversation, not the key
         return Meaning.FINAL if re.search("moderation|flagged", text) else Meaning.REJECTED
-    if status == 429 or isinstance(error, TimeoutError):  # rate limits speak of tokens too
+    if status == 429:  # before overflow, since rate limits speak of tokens too
+        return Meaning.RATE_LIMITED
+    if isinstance(error, TimeoutError):
         return Meaning.PASSING
     if _UNPARSABLE_CALL.search(text):
         return Meaning.UNPARSABLE_CALL

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from swe_eval.models.model import ModelStopped
 from swe_eval.models.recordings import RecordingIndex, read_recording
-from swe_eval.trajectory.events import Event, Notice, Reply, Start, StopReason, ToolResult, replies
-
-CHARACTERS_PER_TOKEN = 4
+from swe_eval.models.window import TokenCount
+from swe_eval.trajectory.events import Event, Reply, Start, StopReason
 
 
 class ReplayModel:
@@ -27,27 +26,14 @@ class ReplayModel:
         return hashlib.sha256(f"{recording.context_window}{said}".encode()).hexdigest()
 
     def reply(self, events: Sequence[Event]) -> Reply:
-        start, given = events[0], len(replies(events))
+        start, given = events[0], getattr(events[-1], "step", 0)
         assert isinstance(start, Start)
         recording = self._read(self._index.find(start.task_id, start.attempt))
         if window := recording.context_window:
-            tokens = sum(map(_characters, events)) // CHARACTERS_PER_TOKEN
+            tokens = TokenCount().add(events)
             if tokens > window:
                 detail = f"About {tokens:,} tokens, in a scripted window of {window:,}."
                 raise ModelStopped(StopReason.CONTEXT_OVERFLOW, detail)
         if given == len(recording.replies):
             raise ModelStopped(StopReason.REPLAY_EXHAUSTED, f"The recording has {given} steps.")
         return recording.replies[given]
-
-
-def _characters(event: Event) -> int:
-    match event:
-        case Start():
-            return len(event.system_prompt) + len(event.task_prompt)
-        case Reply():
-            return len(event.text) + sum(len(call.arguments) for call in event.calls)
-        case ToolResult():
-            return len(event.output)
-        case Notice():
-            return len(event.text)
-    return 0

@@ -8,9 +8,10 @@ from rich.console import Console
 
 from swe_eval.errors import InputError
 from swe_eval.files import suggestion
-from swe_eval.report.table import OUTCOME_STYLES, dollars, findings
+from swe_eval.report.table import OUTCOME_STYLES, findings
 from swe_eval.report.terminal import counted, say
 from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.progress import dollars
 from swe_eval.runs.results import result_of
 from swe_eval.trajectory.events import Event, Notice, Reply, Start, Stop, ToolCall, ToolResult
 

@@ -11,6 +11,7 @@ from swe_eval.files import Record
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
 from swe_eval.runs.results import result_of
+from swe_eval.trajectory.events import replies
 
 
 class Summary(Record):
@@ -30,6 +31,8 @@ class Summary(Record):
     shown_tests: Passes | None
     unshown_tests: Passes | None
     cost_usd: float | None
+    discarded_cost_usd: float | None = None
+    stopped: str | None = None
     invalid_tasks: list[str]
     tasks_without_prediction: list[str]
 
@@ -50,9 +53,13 @@ def read_report(run: str | os.PathLike[str]) -> Report:
         if not task.set_aside
         for attempt in folder.attempts(task_id)
     ]
-    return Report(
-        run=folder.config(), summary=_summarise(list(tasks.values()), results), attempts=results
-    )
+    discarded = (reply.cost_usd for old in folder.discarded() for reply in replies(old.events()))
+    extras = {
+        "discarded_cost_usd": sum(filter(None, discarded)) or None,
+        "stopped": folder.stopped(),
+    }
+    summary = _summarise(list(tasks.values()), results).model_copy(update=extras)
+    return Report(run=folder.config(), summary=summary, attempts=results)
 
 
 def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) -> Summary:

@@ -8,6 +8,7 @@ from rich.console import Console
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import counted, new_table, say, styled
+from swe_eval.runs.progress import dollars
 from swe_eval.runs.records import AttemptResult, Passes
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
@@ -56,10 +57,6 @@ def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
         yield f"fix {origin.verdict}{_at(origin.step)}: {origin.detail}"
 
 
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
-
-
 def _name(result: AttemptResult, repeated: bool) -> str:
     return f"{result.task_id} #{result.attempt}" if repeated else result.task_id
 
@@ -70,7 +67,8 @@ def _at(step: int | None) -> str:
 
 def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     run, summary = report.run, report.summary
-    yield "Model", run.model
+    window = f", in a window of {run.context_window:,} tokens" if run.context_window else ""
+    yield "Model", run.model + (f" ({run.profile})" if run.profile else "") + window
     yield "Sandbox", run.sandbox + ("" if run.isolated else ", NOT isolated")
     graded = counted(summary.resolved + summary.unresolved, "graded attempt")
     yield "Resolved", f"{summary.resolved} of {graded}{_rate(summary.resolve_rate)}"
@@ -88,6 +86,8 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     }
     if text := _counts(uncounted):
         yield "Uncounted", f"{text}; running again with the same -o takes them up"
+    if summary.stopped:
+        yield "Stopped", summary.stopped
     for why, ids in (
         ("invalid", summary.invalid_tasks),
         ("with no prediction", summary.tasks_without_prediction),
@@ -110,6 +110,11 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         known = sum(result.cost_usd or 0 for result in report.attempts)
         partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
         yield "Cost", dollars(summary.cost_usd) + partly
+    if summary.discarded_cost_usd:
+        yield (
+            "Discarded",
+            f"{dollars(summary.discarded_cost_usd)} more, on tries that were set aside",
+        )
 
 
 def _rate(rate: Rate | None) -> str:

@@ -1,30 +1,22 @@
-"""One attempt: sandbox, agent, patch, and then the hidden tests in a fresh sandbox."""
+"""The two stages of an attempt: the agent makes a patch, and the hidden tests judge it."""
+
+import logging
 
 from swe_eval.agent.loop import Agent
+from swe_eval.brake import Halted
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
-from swe_eval.grading.grader import grade_patch
-from swe_eval.grading.patches import install, take_patch
-from swe_eval.grading.visible_tests import choose_visible
+from swe_eval.runs.executor import MachineLost
 from swe_eval.runs.folder import AttemptFolder
 from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.records import RunConfig
-from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import SandboxBroken
+from swe_eval.runs.station import Station
+from swe_eval.sandbox.sandbox import OutOfMemory, SandboxBroken
+from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Stop, StopReason, replies, stop_of
 from swe_eval.trajectory.log import TrajectoryLog
 
-
-def run_attempt(
-    attempt: AttemptFolder, environment: Environment, agent: Agent, config: RunConfig
-) -> None:
-    """Raises InfrastructureError for whatever is not the agent's doing."""
-    if not agent_has_finished(attempt):
-        attempt.start_over()
-        stop = _drive_agent(attempt, environment, agent, config)
-        if POLICY[stop.reason] is not Policy.GRADE:
-            raise InfrastructureError(stop.detail)
-    grade_attempt(attempt, environment)
+log = logging.getLogger(__name__)
 
 
 def agent_has_finished(attempt: AttemptFolder) -> bool:
@@ -32,31 +24,41 @@ def agent_has_finished(attempt: AttemptFolder) -> bool:
     return stop is not None and POLICY[stop.reason] is Policy.GRADE
 
 
-def grade_attempt(attempt: AttemptFolder, environment: Environment) -> None:
+def drive_agent(
+    agent: Agent,
+    config: RunConfig,
+    keep: bool,
+    task: Task,
+    attempt: AttemptFolder,
+    station: Station,
+) -> bool:
+    """Whether there is now something to grade. Raises InfrastructureError if it is an `error`."""
+    trajectory = TrajectoryLog(attempt.trajectory_path)
+    shown = station.enter(config.show_tests, config.seed, keep)
+    trajectory.append(agent.start(task, attempt.number, shown, config.forbid_test_use))
+    failure = None
+    try:
+        reason, detail = agent.work(task.problem_statement, station, trajectory)
+        attempt.save_patch(*station.take_patch())
+    except Halted as halted:
+        reason, detail = StopReason.RUN_STOPPED, str(halted)
+    except OutOfMemory as error:
+        reason, detail = StopReason.OUT_OF_MEMORY, str(error)
+    except SandboxBroken as error:
+        reason, detail = StopReason.SANDBOX_DESTROYED, str(error)
+    except InfrastructureError as error:
+        reason, detail, failure = StopReason.SANDBOX_ERROR, str(error), error
+    # Last, so that a trajectory with a Stop always has its patch beside it.
+    trajectory.append(Stop(step=len(replies(trajectory.events)), reason=reason, detail=detail))
+    if not isinstance(failure, MachineLost) and (way_in := station.leave()):
+        log.info("%s #%d is kept until 'swe-eval clean': %s", task.id, attempt.number, way_in)
+    if POLICY[reason] is Policy.RETRY:
+        raise failure or InfrastructureError(detail)
+    return POLICY[reason] is Policy.GRADE
+
+
+def grade_attempt(attempt: AttemptFolder, station: Station) -> None:
     if (patch := attempt.patch()) is None:
         attempt.save_grade(Grade(ending="sandbox_destroyed"))
     else:
-        attempt.save_grade(*grade_patch(environment, patch))
-
-
-def _drive_agent(
-    attempt: AttemptFolder, environment: Environment, agent: Agent, config: RunConfig
-) -> Stop:
-    task, log = environment.task, TrajectoryLog(attempt.trajectory_path)
-    snapshot = environment.snapshot
-    with environment.trees() as trees, environment.sandbox(network=task.spec.agent_network) as box:
-        visible = choose_visible(task, trees, snapshot, config.show_tests, config.seed)
-        install(box, trees, snapshot, visible.tree)
-        before = box.scan()
-        log.append(agent.start(task, attempt.number, visible.files, config.forbid_test_use))
-        try:
-            reason, detail = agent.work(task.problem_statement, box, log)
-            attempt.save_patch(*take_patch(box, trees, snapshot, visible.tree, before))
-        except SandboxBroken as error:
-            reason, detail = StopReason.SANDBOX_DESTROYED, str(error)
-        except InfrastructureError as error:
-            reason, detail = StopReason.SANDBOX_ERROR, str(error)
-    # Last, so that a trajectory with a Stop always has its patch beside it.
-    stop = Stop(step=len(replies(log.events)), reason=reason, detail=detail)
-    log.append(stop)
-    return stop
+        attempt.save_grade(*station.grade(patch))

@@ -1,174 +1,219 @@
-"""Many attempts into one run folder: registering the work, resuming it and spreading it."""
+"""The scheduler: agents and graders side by side, each with its limit, until done or stopped."""
 
 import logging
+import signal
 import threading
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, TypeVar
+import time
+from collections import deque
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
-from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.grading.visible_tests import choose_visible
-from swe_eval.redaction import redact
-from swe_eval.runs.environments import Environments
-from swe_eval.runs.folder import AttemptFolder, RunFolder
-from swe_eval.runs.policy import POLICY, Policy
-from swe_eval.runs.records import AttemptResult, RunConfig, TaskRecord
-from swe_eval.runs.results import work_out_result
-from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.trees import open_trees
-from swe_eval.tasks.paths import storable
-from swe_eval.tasks.task import Task
+from swe_eval.brake import Brake
+from swe_eval.errors import Cancelled, DiskFull, InfrastructureError
+from swe_eval.runs.backlog import Backlog, Job
+from swe_eval.runs.executor import Executor
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.options import BatchOptions
+from swe_eval.runs.progress import Pace, Progress, outcome_line
+from swe_eval.runs.records import AttemptResult
+from swe_eval.runs.signals import forwarding_signals
+from swe_eval.runs.spending import Spending
+from swe_eval.runs.stages import Stages
 
 log = logging.getLogger(__name__)
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+TICK_SECONDS = 0.5
+HEARTBEAT_SECONDS = 60
+CLEAN_UP_SECONDS = 5  # a thread that takes longer is in a call to the engine, and is left there
 
 
-def in_parallel(
-    work: Callable[[_Item], _Result], items: Sequence[_Item], workers: int, cancel: threading.Event
-) -> Iterator[_Result]:
-    """Results as they come. On Ctrl-C the workers are told to stop, and clean up first."""
-    with ThreadPoolExecutor(workers) as pool:
+class _Ended(NamedTuple):
+    job: Job
+    grading: bool
+    outcome: AttemptResult | BaseException | None
+    seconds: float
+
+
+class Batch:
+    """Its state belongs to the thread that calls `complete`. Workers only send it messages."""
+
+    def __init__(
+        self,
+        run: RunFolder,
+        backlog: Backlog,
+        stages: Stages,
+        executor: Executor,
+        options: BatchOptions,
+        brake: Brake,
+        spending: Spending,
+    ) -> None:
+        self._run, self._backlog, self._stages, self._executor = run, backlog, stages, executor
+        self._options, self._brake, self._spending = options, brake, spending
+        self._graders = options.graders or min(options.workers, executor.cpus)
+        self._driving: list[Job] = []
+        self._handed_over: deque[Job] = deque()
+        self._grading: list[Job] = []
+        self._driving_pace, self._grading_pace = Pace(), Pace()
+        self._messages = SimpleQueue[_Ended | signal.Signals]()
+        self._errors = 0
+        self._raised: BaseException | None = None  # once the workers have stopped
+        self._last_line = time.monotonic()
+
+    def complete(self) -> None:
+        backlog, run = self._backlog, self._run
+        run.save_stopped(None)
+        if backlog.done:
+            log.info("Resuming: %d of %d attempts are done.", backlog.done, backlog.total)
         try:
-            for future in as_completed([pool.submit(work, item) for item in items]):
-                yield future.result()
+            with forwarding_signals(self._messages.put):
+                self._work()
         except BaseException:
-            cancel.set()
-            pool.shutdown(cancel_futures=True)
+            self._brake.halt("swe-eval itself failed.", at_once=True)
             raise
+        finally:
+            log.debug("Over.", extra={"progress": None})
+        if self._brake.reason and backlog.done - self._errors < backlog.total:
+            self._tell_stopped(self._brake.reason)
+        if self._raised:
+            raise self._raised
 
+    def _work(self) -> None:
+        while not self._brake.cancel.is_set():
+            self._watch_disk()
+            self._start_what_fits()
+            if not self._driving and not self._grading:
+                break
+            self._receive(TICK_SECONDS)
+            self._tell_progress()
+        deadline = time.monotonic() + CLEAN_UP_SECONDS
+        while (self._driving or self._grading) and time.monotonic() < deadline:
+            self._receive(TICK_SECONDS)
+        if self._raised:
+            self._brake.halt("It was interrupted.")
 
-def describe_task(
-    task: Task, environments: Environments, config: RunConfig, attempts: int
-) -> TaskRecord:
-    source = environments.sources[task.id]
-    with open_trees(source.objects) as trees:
-        visible = choose_visible(task, trees, source.commit, config.show_tests, config.seed)
-    return TaskRecord(
-        id=task.id,
-        repo=redact(task.spec.repo),
-        commit=source.commit,
-        content_hash=task.content_hash,
-        base=environments.bases.get(task.id),
-        attempts=attempts,
-        problem_statement=task.problem_statement,
-        fix={
-            storable(path): change for path, change in environments.references[task.id].fix.items()
-        },
-        tolerated=dict(task.tolerated),
-        shown_targets=visible.targets,
-        **task.spec.model_dump(
-            include={"fail_to_pass", "agent_network", "grading_network", "created_at", "visibility"}
-        ),
-    )
+    def _start_what_fits(self) -> None:
+        if self._brake.cancel.is_set():
+            return
+        for queue in (self._handed_over, deque() if self._raised else self._backlog.to_grade):
+            while queue and len(self._grading) < self._graders:
+                self._start(queue.popleft(), grading=True)
+        while self._backlog.to_drive and self._has_room_for_agent():
+            self._start(self._backlog.to_drive.popleft(), grading=False)
 
-
-def set_aside_if_invalid(task: Task, record: TaskRecord) -> TaskRecord:
-    if not task.is_invalid:
-        return record
-    log.warning("%s is set aside as invalid. 'swe-eval tasks validate' says why.", task.id)
-    return record.model_copy(update={"attempts": 0, "set_aside": "invalid"})
-
-
-def register(
-    run: RunFolder, config: RunConfig, tasks: Sequence[Task], records: Mapping[str, TaskRecord]
-) -> None:
-    """Store what the run is, unless the folder holds results that would not be comparable."""
-    stored = run.tasks()
-    if run.exists():
-        # The same model may move to another address.
-        old, new = (c.model_dump(mode="json", exclude={"api_base"}) for c in (run.config(), config))
-        differences = list(_differences(old, new))
-        for task_id in sorted(stored.keys() & records.keys()):
-            if any(attempt.grade() or attempt.events() for attempt in run.attempts(task_id)):
-                differences += _task_differences(stored[task_id], records[task_id])
-        if differences:
-            raise InputError(
-                f"{run.path}: cannot be resumed: {'; '.join(differences[:5])}. Use a new -o."
-            )
-    run.save_config(config)
-    for task in tasks:
-        record = records[task.id]
-        if (earlier := stored.get(task.id)) and not record.set_aside:
-            kept = {
-                "attempts": max(earlier.attempts, record.attempts),
-                "base": record.base or earlier.base,
-            }
-            record = record.model_copy(update=kept)
-        run.save_task(task, record)
-
-
-def _task_differences(old: TaskRecord, new: TaskRecord) -> Iterator[str]:
-    identity = {"content_hash", "commit", "tolerated"}
-    if old.model_dump(include=identity) != new.model_dump(include=identity):
-        yield f"the task {new.id} has changed"
-    elif old.base and new.base and old.base != new.base:
-        yield f"{new.id} ran on {old.base}, and would now on {new.base}"
-    elif old.recording_hash and new.recording_hash not in (None, old.recording_hash):
-        yield f"the recording of {new.id} has changed"
-
-
-def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old | new:
-            yield from _differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
-    elif old != new:
-        yield f"{key} was {old!r:.60}, and is now {new!r:.60}"
-
-
-def complete(
-    run: RunFolder,
-    planned: Sequence[tuple[Task, int]],
-    environments: Environments,
-    work: Callable[[AttemptFolder, Environment], None],
-    workers: int,
-) -> None:
-    """Do `work` for each planned attempt that has no grade yet, and analyse it."""
-    records, halted = run.tasks(), threading.Event()
-
-    def finish(job: tuple[Task, int]) -> AttemptResult | None:
-        task, attempt = job[0], run.attempt(job[0].id, job[1])
-        if halted.is_set():
-            return None
-        attempt.clear_error()
-        try:
-            if not attempt.grade():
-                work(attempt, environments.of(task))
-        except (InfrastructureError, InputError) as error:
-            attempt.save_error(str(error))
-        except Exception:  # a bug of ours must not take the other attempts with it
-            attempt.save_error(redact(f"swe-eval itself failed.\n{traceback.format_exc()}"))
-        result = work_out_result(run, records[task.id], attempt)
-        attempt.save_result(result)
-        if result.stop_reason and POLICY[result.stop_reason] is Policy.HALT:
-            halted.set()
-        return result
-
-    def is_done(task: Task, number: int) -> bool:
-        result = run.attempt(task.id, number).result()
-        return result is not None and result.outcome in ("resolved", "unresolved")
-
-    jobs = [job for job in planned if not is_done(*job)]
-    if len(jobs) < len(planned):
-        log.info("Resuming: %d of %d attempts are done.", len(planned) - len(jobs), len(planned))
-    results = filter(None, in_parallel(finish, jobs, workers, environments.cancel))
-    try:
-        for done, result in enumerate(results, 1):
-            log.info("[%d/%d] %s", done, len(jobs), _progress_line(result))
-    except KeyboardInterrupt:
-        log.info("Interrupted. To resume, repeat the command with -o %s.", run.path)
-        raise
-    if halted.is_set():
-        log.warning(
-            "Stopped: the provider rejected the key, the credit or the model's name. "
-            "Mend that, and resume with -o %s.",
-            run.path,
+    def _has_room_for_agent(self) -> bool:
+        workers = self._options.workers
+        return (
+            not (self._raised or self._brake.reason or self._brake.paused)
+            and len(self._driving) < workers
+            # Agents far ahead of the graders would save no time, and would pin images on disk.
+            and len(self._handed_over) < 2 * workers
+            and self._spending.allows_another(len(self._driving))
         )
 
+    def _start(self, job: Job, *, grading: bool) -> None:
+        def work() -> None:
+            began = time.monotonic()
+            outcome: AttemptResult | BaseException | None
+            try:
+                outcome = self._stages.do(job, grading=grading)
+            except BaseException as error:
+                outcome = error
+            self._messages.put(_Ended(job, grading, outcome, time.monotonic() - began))
 
-def _progress_line(result: AttemptResult) -> str:
-    why = result.failure.category if result.failure else (result.error or "").partition("\n")[0]
-    ending = f"{result.outcome} ({why:.200})" if why else result.outcome
-    return f"{result.task_id} #{result.attempt}: {ending}"
+        (self._grading if grading else self._driving).append(job)
+        threading.Thread(target=work, daemon=True).start()
+
+    def _receive(self, seconds: float) -> None:
+        try:
+            message = self._messages.get(timeout=seconds)
+        except Empty:
+            return
+        if isinstance(message, _Ended):
+            self._on_ended(*message)
+        elif message is signal.SIGTERM:
+            self._raised = SystemExit(128 + message)
+            self._brake.halt("It was terminated.", at_once=True)
+        elif self._raised:
+            self._brake.halt("It was interrupted.", at_once=True)
+        else:
+            self._raised = KeyboardInterrupt()
+            log.warning("Letting the running attempts finish. Ctrl-C again stops at once.")
+
+    def _on_ended(
+        self, job: Job, grading: bool, outcome: AttemptResult | BaseException | None, seconds: float
+    ) -> None:
+        (self._grading if grading else self._driving).remove(job)
+        if not grading:
+            attempt = self._run.attempt(job.task.id, job.number)
+            self._spending.settle(attempt, finished=outcome is None)
+        if outcome is None:
+            self._driving_pace.add(seconds)
+            self._handed_over.append(job)
+        elif isinstance(outcome, DiskFull):
+            self._brake.halt(str(outcome), at_once=True)
+        elif isinstance(outcome, BaseException):
+            if not isinstance(outcome, Cancelled):
+                self._watch_disk()
+                if not self._brake.cancel.is_set():
+                    raise outcome
+        elif outcome.outcome != "ungraded":
+            self._backlog.done += 1
+            self._backlog.resolved += outcome.outcome == "resolved"
+            self._errors += outcome.outcome == "error"
+            if grading:
+                self._grading_pace.add(seconds)
+            self._tell_progress(outcome_line(outcome))
+            self._trim_images()
+
+    def _watch_disk(self) -> None:
+        try:
+            self._options.require_space([self._run.path])
+            self._executor.require_space()
+        except DiskFull as error:
+            self._brake.halt(str(error), at_once=True)
+
+    def _trim_images(self) -> None:
+        if self._options.disk_cap is None or self._brake.cancel.is_set():
+            return
+        name, backlog = self._options.base_name, self._backlog
+        waiting = [*backlog.to_grade, *backlog.to_drive]
+        # What starts next would only pull its image again.
+        busy = (*self._driving, *self._handed_over, *self._grading, *waiting[:1])
+        try:
+            self._executor.trim({name(job.task) for job in busy}, {name(j.task) for j in waiting})
+        except InfrastructureError as error:
+            log.warning("No image could be removed. %s", error)
+
+    def _tell_progress(self, news: str = "") -> None:
+        backlog, now = self._backlog, time.monotonic()
+        driving, waiting = len(self._driving), len(backlog.to_drive)
+        to_grade = waiting + driving + len(self._handed_over) + len(backlog.to_grade)
+        seconds_left = max(
+            self._driving_pace.seconds_for(waiting, driving, self._options.workers),
+            self._grading_pace.seconds_for(to_grade, len(self._grading), self._graders),
+        )
+        progress = Progress(
+            total=backlog.total,
+            done=backlog.done,
+            resolved=backlog.resolved,
+            errors=self._errors,
+            running=driving,
+            grading=len(self._handed_over) + len(self._grading),
+            spent=self._spending.total,
+            projected=self._spending.projected(driving, waiting),
+            seconds_left=None if self._raised or self._brake.reason else seconds_left,
+            paused=self._brake.paused,
+        )
+        level = logging.DEBUG
+        if news or now - self._last_line > HEARTBEAT_SECONDS:
+            level, self._last_line = logging.INFO, now
+        count = f"[{progress.done}/{progress.total}]"
+        headline = f"{count} {news}" if news else ""
+        line = f"{headline} | {progress}" if news else f"{count} {progress}"
+        log.log(level, "%s", line, extra={"progress": progress, "headline": headline})
+
+    def _tell_stopped(self, reason: str) -> None:
+        log.warning("Stopped. %s To resume, repeat the command with -o %s.", reason, self._run.path)
+        with suppress(OSError):  # the disk may be full
+            self._run.save_stopped(reason)

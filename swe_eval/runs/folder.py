@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -41,6 +41,10 @@ class AttemptFolder:
     @property
     def trajectory_path(self) -> Path:
         return self.path / "trajectory.jsonl"
+
+    @property
+    def is_discarded(self) -> bool:
+        return not self.path.name.isdecimal()
 
     def events(self) -> list[Event]:
         return read_trajectory(self.trajectory_path) if self.trajectory_path.exists() else []
@@ -85,12 +89,15 @@ class AttemptFolder:
             (self.path / name).unlink(missing_ok=True)
 
     def start_over(self) -> None:
+        self.discard()
+        self.path.mkdir(parents=True)
+
+    def discard(self) -> None:
         """What an earlier try left was paid for, so it is moved aside and not deleted."""
-        if self.trajectory_path.exists():
+        if self.trajectory_path.exists() or self.patch() is not None:
             names = (self.path.with_name(f"{self.number}.discarded-{n}") for n in count(1))
             self.path.rename(next(name for name in names if not name.exists()))
         shutil.rmtree(self.path, ignore_errors=True)
-        self.path.mkdir(parents=True)
 
     def _read(self, name: str) -> bytes | None:
         return (self.path / name).read_bytes() if (self.path / name).exists() else None
@@ -137,6 +144,18 @@ class RunFolder:
     def save_config(self, config: RunConfig) -> None:
         write_record(self.path / "run.json", config)
 
+    def stopped(self) -> str | None:
+        """Why the last command left work undone, unless it was killed."""
+        with suppress(FileNotFoundError):
+            return (self.path / "stopped.txt").read_text(encoding="utf-8")
+        return None
+
+    def save_stopped(self, reason: str | None) -> None:
+        if reason:
+            write_atomically(self.path / "stopped.txt", reason.encode(errors="replace"))
+        else:
+            (self.path / "stopped.txt").unlink(missing_ok=True)
+
     def tasks(self) -> dict[str, TaskRecord]:
         paths = sorted(self.path.glob("tasks/*/task.json"))
         return {path.parent.name: read_record(path, TaskRecord, _DAMAGED) for path in paths}
@@ -151,6 +170,19 @@ class RunFolder:
         write_atomically(folder / "gold.patch", task.gold_patch)
         write_atomically(folder / "test.patch", task.test_patch)
         write_record(folder / "task.json", record)
+
+    def discard_task(self, task_id: str) -> None:
+        """Set its attempts aside, each with a copy of the settings that it was made under."""
+        for attempt in self.attempts(task_id):
+            for path in (self.path / "run.json", self.path / "tasks" / task_id / "task.json"):
+                shutil.copy(path, attempt.path)
+            attempt.discard()
+        (self.path / "tasks" / task_id / "task.json").unlink()
+        shutil.rmtree(self.path / "tasks" / task_id)
+
+    def discarded(self) -> Iterator[AttemptFolder]:
+        for path in self.path.glob("attempts/*/*.discarded-*"):
+            yield AttemptFolder(path, path.parent.name, int(path.stem))
 
     def attempt(self, task_id: str, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / "attempts" / task_id / str(number), task_id, number)

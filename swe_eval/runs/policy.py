@@ -1,4 +1,4 @@
-"""What each way of stopping means for the attempt and for the run."""
+"""What each way of stopping means for the attempt."""
 
 from enum import Enum, auto
 
@@ -8,7 +8,7 @@ from swe_eval.trajectory.events import StopReason
 class Policy(Enum):
     GRADE = auto()  # the agent's own doing: its patch is graded, and the attempt counts
     RETRY = auto()  # an `error`: not graded, in no rate, and tried again on resume
-    HALT = auto()  # an `error` that every attempt would meet, so no more are started
+    POSTPONE = auto()  # nothing went wrong with it: `ungraded`, and started over on resume
 
 
 POLICY = {
@@ -20,7 +20,9 @@ POLICY = {
     StopReason.TIME_LIMIT: Policy.GRADE,
     StopReason.REPLAY_EXHAUSTED: Policy.GRADE,
     StopReason.SANDBOX_DESTROYED: Policy.GRADE,
+    StopReason.OUT_OF_MEMORY: Policy.GRADE,
     StopReason.SANDBOX_ERROR: Policy.RETRY,
     StopReason.MODEL_ERROR: Policy.RETRY,
-    StopReason.PROVIDER_REJECTED: Policy.HALT,
+    StopReason.PROVIDER_REJECTED: Policy.RETRY,
+    StopReason.RUN_STOPPED: Policy.POSTPONE,
 }

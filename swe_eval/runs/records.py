@@ -9,7 +9,7 @@ from swe_eval.files import FORMAT_VERSION, Record
 from swe_eval.grading.visible_tests import ShowTests
 from swe_eval.models.price import Price
 from swe_eval.sandbox.capture import LeftOutReason
-from swe_eval.sandbox.sandbox import SandboxKind
+from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.trajectory.events import StopReason, Usage
 
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
@@ -28,6 +28,10 @@ class RunConfig(Record):
     show_tests: ShowTests = "none"
     forbid_test_use: bool = False
     seed: int = 0
+    profile: str | None = None
+    context_window: int | None = None
+    platform: str | None = None
+    time_multiplier: float = 1
 
 
 class TaskRecord(TaskFacts):

@@ -1,28 +1,33 @@
 """Sandboxes that are containers."""
 
 import os
+import re
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any, Literal
 
 import docker
-from docker.errors import DockerException, ImageNotFound
+from docker.errors import ImageNotFound
 from docker.types import LogConfig
 
-from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.redaction import redact
+from swe_eval.errors import InfrastructureError
+from swe_eval.sandbox import owner
+from swe_eval.sandbox.cache import cache_folder
 from swe_eval.sandbox.channel import SocketConnection
-from swe_eval.sandbox.images import ENGINE_ERRORS, image_digest, network_mode
+from swe_eval.sandbox.engine import ENGINE_ERRORS, connect, engine_call, network_mode
+from swe_eval.sandbox.image_store import BASE_LABEL, CACHE_LABEL, ENVIRONMENT_IMAGE, ImageStore
+from swe_eval.sandbox.images import Images
+from swe_eval.sandbox.machine import GB, Machine
 from swe_eval.sandbox.sandbox import ROOT, FileStamp, Sandbox
 from swe_eval.tasks.task import Task
 
-LABEL = "swe-eval.runner-pid"
-ENVIRONMENT_IMAGE = "swe-eval-environment"
-API_SECONDS = 600  # saving a large environment is one slow call
+# Under cgroup v2, and under v1.
+_MEMORY_EVENTS = "cat /sys/fs/cgroup/{memory.events,memory/memory.oom_control}; true"
 
 # find is not in coreutils. Batches keep stat's arguments under the kernel's limit.
 _SCAN = f"""cd {ROOT} || exit 0
@@ -32,34 +37,43 @@ for ((i = 0; i < ${{#all[@]}}; i += 400)); do
 done"""
 
 
-def connect(workers: int = 1) -> docker.DockerClient:
-    try:
-        return docker.from_env(timeout=API_SECONDS, max_pool_size=2 * workers + 8)
-    except DockerException as error:
-        where = redact(os.environ.get("DOCKER_HOST", "its default address"))
-        if "Permission denied" in str(error):
-            remedy = "Add your user to the 'docker' group"
-        else:
-            remedy = "Start it or correct DOCKER_HOST"
-        raise InputError(
-            f"The Docker engine cannot be reached at {where}. {remedy}, or use --sandbox local."
-        ) from None
-
-
 class DockerBackend:
     isolated = True
 
-    def __init__(self, image: str | None, cancel: threading.Event, workers: int = 1) -> None:
+    def __init__(self, machine: Machine, cancel: threading.Event, workers: int = 1) -> None:
         self._client = connect(workers)
-        self._image = image
-        self._cancel = cancel
-        self._cpus: int = self._client.info()["NCPU"]
+        self._machine, self._cancel = machine, cancel
+        self._images = Images(self._client, machine, cancel)
+        with engine_call():
+            info = self._client.info()
+        self.cpus: int = info["NCPU"]
+        self.disks = [Path(info["DockerRootDir"])]
 
-    def base(self, task: Task) -> str:
-        return image_digest(self._client, task, self._image)
+    def find_base(self, task: Task) -> str | None:
+        name = self._machine.image or task.spec.image
+        with engine_call():
+            return self._images.find(name) if name else None
+
+    def fetch_base(self, task: Task, write_context: Callable[[Task, IO[bytes]], None]) -> str:
+        if name := self._machine.image:
+            return self._images.pull(name, "--image")
+        if name := task.spec.image:
+            return self._images.pull(name, f"{task.spec_path}: image")
+        with TemporaryFile() as context:
+            write_context(task, context)
+            context.seek(0)
+            return self._images.build(task, context)
+
+    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
+        if self._machine.disk_cap is not None:
+            with engine_call():
+                ImageStore(self._client).trim(self._machine.disk_cap * GB, busy, later)
+
+    def close(self) -> None:
+        self._client.close()
 
     def has(self, folder: Path) -> bool:
-        with _engine(), suppress(ImageNotFound):
+        with engine_call(), suppress(ImageNotFound):
             return bool(self._client.images.get(f"{ENVIRONMENT_IMAGE}:{folder.name}"))
         return False
 
@@ -67,53 +81,68 @@ class DockerBackend:
     def build(self, folder: Path, base: str, network: bool) -> Iterator[Sandbox]:
         with self._container(base, network_mode=network_mode(network)) as box:
             # The image's own tree may hold later commits, so none of it is kept.
-            owner = box.chore("echo $UID:$GROUPS").decode().strip()
-            reset = ["bash", "-c", f"rm -rf {ROOT} && mkdir {ROOT} && chown {owner} {ROOT}"]
-            with _engine():
+            user = box.chore("echo $UID:$GROUPS").decode().strip()
+            reset = ["bash", "-c", f"rm -rf {ROOT} && mkdir {ROOT} && chown {user} {ROOT}"]
+            with engine_call():
                 status, output = self._client.containers.get(box.id).exec_run(reset, user="0")
             if status != 0:
                 raise InfrastructureError(f"Could not empty {ROOT} in the image: {output!r}")
             yield box
-            with _engine():
-                self._client.api.commit(box.id, ENVIRONMENT_IMAGE, folder.name)
+            # A container that the user starts from the image must not inherit an owner.
+            labels = dict.fromkeys(owner.labels(), "")
+            labels |= {CACHE_LABEL: str(cache_folder()), BASE_LABEL: base}
+            with engine_call():
+                commit = self._client.api.commit
+                commit(box.id, ENVIRONMENT_IMAGE, folder.name, conf={"Labels": labels})
 
-    def start(self, folder: Path, task: Task, network: bool) -> "DockerSandbox":
-        return self._container(
+    @contextmanager
+    def start(self, folder: Path, task: Task, network: bool, keep: bool) -> Iterator[Sandbox]:
+        with self._container(
             f"{ENVIRONMENT_IMAGE}:{folder.name}",
+            keep=keep,
             network_mode=network_mode(network),
-            nano_cpus=int(min(task.spec.cpus, self._cpus) * 1e9),
+            nano_cpus=int(min(task.spec.cpus, self.cpus) * 1e9),
             mem_limit=f"{task.spec.memory_mb}m",
             memswap_limit=f"{task.spec.memory_mb}m",
             pids_limit=task.spec.processes,
             security_opt=["no-new-privileges"],
-        )
+        ) as box:
+            yield box
 
-    def _container(self, image: str, **host_config: Any) -> "DockerSandbox":
+    @contextmanager
+    def _container(
+        self, image: str, keep: bool = False, **host_config: Any
+    ) -> Iterator["DockerSandbox"]:
         api = self._client.api
-        with _engine():
-            # Open stdin without `detach` is closed when we disconnect. bash then exits and the
-            # engine removes the container, even if this process was killed outright.
-            container = api.create_container(
-                image,
-                entrypoint=["bash", "-s"],
-                command=[],
-                stdin_open=True,
-                working_dir="/",
-                labels={LABEL: str(os.getpid())},
-                healthcheck={"test": ["NONE"]},
-                use_config_proxy=False,  # a proxy's address can hold a password
-                host_config=api.create_host_config(
-                    auto_remove=True, log_config=LogConfig(type="none"), **host_config
-                ),
-            )["Id"]
-            try:
-                streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-                attached = api.attach_socket(container, streams)
-                api.start(container)
-            except BaseException:
-                _remove(self._client, container)
-                raise
-        return DockerSandbox(self._client, container, _Frames(attached), self._cancel)
+        # The reaper is for a container that was made and not yet started. After that, stdin
+        # closes when we go: bash exits, and the engine removes the container.
+        with owner.reaped():
+            with engine_call():
+                container = api.create_container(
+                    image,
+                    entrypoint=["bash", "-s"],
+                    command=[],
+                    stdin_open=True,
+                    detach=keep,  # leaves stdin open when we disconnect
+                    working_dir="/",
+                    labels=owner.labels() | {owner.KEPT_LABEL: "yes" * keep},
+                    healthcheck={"test": ["NONE"]},
+                    use_config_proxy=False,  # a proxy's address can hold a password
+                    host_config=api.create_host_config(
+                        auto_remove=True, log_config=LogConfig(type="none"), **host_config
+                    ),
+                )["Id"]
+                try:
+                    streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                    attached = api.attach_socket(container, streams)
+                    api.start(container)
+                except BaseException:
+                    _remove(self._client, container)
+                    raise
+            with DockerSandbox(self._client, container, _Frames(attached), self._cancel) as box:
+                if keep:
+                    box.kept = f"docker exec -it -w {ROOT} {container[:12]} bash"
+                yield box
 
 
 class _Frames(SocketConnection):
@@ -151,9 +180,14 @@ class DockerSandbox(Sandbox):
         self.id = id
         self._client = client
         self._frames = frames
+        self._memory_kills = 0
 
     def close(self) -> None:
-        _remove(self._client, self.id)
+        if self.kept:
+            with suppress(InfrastructureError):
+                self.end_processes()
+        else:
+            _remove(self._client, self.id)
         self._frames.close()
 
     def scan(self) -> dict[str, FileStamp]:
@@ -164,7 +198,15 @@ class DockerSandbox(Sandbox):
                 files[path] = FileStamp(int(size), version)
         return files
 
-    def _ended_from_inside(self) -> bool:
+    def _newly_out_of_memory(self) -> bool:
+        earlier, counted = (
+            self._memory_kills,
+            re.search(rb"oom_kill (\d+)", self.chore(_MEMORY_EVENTS)),
+        )
+        self._memory_kills = int(counted[1]) if counted else 0
+        return self._memory_kills > earlier
+
+    def _cause_inside(self) -> Literal["memory", "other"] | None:
         # The container may be gone already, but the engine's events tell how it ended.
         with suppress(*ENGINE_ERRORS):
             self._client.api.wait(self.id, timeout=5, condition="removed")
@@ -174,23 +216,16 @@ class DockerSandbox(Sandbox):
             with closing(self._client.events(filters={"container": self.id}, **query)) as stream:
                 events = {event["Action"]: event["Actor"]["Attributes"] for event in stream}
         except ENGINE_ERRORS:
-            return False
+            return None
         if "die" not in events or "kill" in events:
-            return False
+            return None
+        if events["die"].get("exitCode") != "137":
+            return "other"
         # Nothing inside can send process 1 a SIGKILL, except by using up the memory.
-        return "oom" in events or events["die"].get("exitCode") != "137"
+        return "memory" if "oom" in events else None
 
 
 def _remove(client: docker.DockerClient, container: str) -> None:
     # If this fails, the container is gone or goes by itself once its stdin closes.
     with suppress(*ENGINE_ERRORS):
         client.api.remove_container(container, force=True, v=True)
-
-
-@contextmanager
-def _engine() -> Iterator[None]:
-    try:
-        yield
-    except ENGINE_ERRORS as error:
-        reason = getattr(error, "explanation", None) or error
-        raise InfrastructureError(f"The Docker engine failed: {redact(str(reason))}") from None

@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 
 import orjson
 from filelock import FileLock
@@ -18,9 +19,11 @@ from git import GitCommandError
 from swe_eval.errors import InfrastructureError
 from swe_eval.files import Record, write_record
 from swe_eval.redaction import redact
+from swe_eval.sandbox.cache import cache_folder, environment_folder
 from swe_eval.sandbox.capture import capture
+from swe_eval.sandbox.owner import temporary_folder
 from swe_eval.sandbox.sandbox import Backend, Sandbox
-from swe_eval.sandbox.source import Source, cache_folder
+from swe_eval.sandbox.source import Source
 from swe_eval.sandbox.trees import Trees, complaint, copy_objects, create_repository, open_trees
 from swe_eval.sandbox.variables import FIXED, network_variables, profile_variables
 from swe_eval.tasks.task import Task
@@ -39,13 +42,15 @@ class _Built(Record):
 class Environment:
     task: Task
     backend: Backend
+    base: str
     folder: Path
     snapshot: str  # the tree after setup, which every patch is against
     profile: dict[str, str]
+    time_multiplier: float
 
     @contextmanager
-    def sandbox(self, *, network: bool) -> Iterator[Sandbox]:
-        with self.backend.start(self.folder, self.task, network) as sandbox:
+    def sandbox(self, *, network: bool, keep: bool = False) -> Iterator[Sandbox]:
+        with self.backend.start(self.folder, self.task, network, keep) as sandbox:
             sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
             yield sandbox
 
@@ -53,38 +58,56 @@ class Environment:
         return open_trees(self.folder / "snapshot/objects")
 
 
-def environment_key(task: Task, source: Source, base: str) -> str:
-    recipe = task.spec.model_dump(include={"setup", "setup_network", "env", "runner"})
-    # An image belongs with one cache's snapshot, though several caches may share an engine.
-    inputs = [RECIPE, str(cache_folder()), base, source.commit, recipe]
-    return hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
+@dataclass(frozen=True)
+class Recipe:
+    task: Task
+    commit: str
+    backend: Backend
+    base: str
+    time_multiplier: float
 
+    @cached_property
+    def folder(self) -> Path:
+        steps = self.task.spec.model_dump(include={"setup", "setup_network", "env", "runner"})
+        # An image belongs with one cache's snapshot, though several caches may share an engine.
+        inputs = [RECIPE, str(cache_folder()), self.base, self.commit, steps]
+        key = hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
+        return environment_folder(key)
 
-def find_or_build(
-    task: Task, source: Source, backend: Backend, base: str, check: Callable[[Sandbox], None]
-) -> Environment:
-    """`check` sees a new environment as the agent will, and raises to keep it out of the cache."""
-    folder = cache_folder() / "environments" / environment_key(task, source, base)
-    record = folder / "environment.json"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not (record.exists() and backend.has(folder)):
-            log.info("%s: building its environment, which is then cached", task.id)
-            shutil.rmtree(folder, ignore_errors=True)
-            create_repository(folder / "snapshot")
-            with backend.build(folder, base, task.spec.setup_network) as sandbox:
-                built = _build(task, source, sandbox, folder / "snapshot")
-                sandbox.set_variables(built.profile | FIXED | task.spec.env)
-                check(sandbox)
-            write_record(record, built)
+    def find(self) -> Environment | None:
+        record = self.folder / "environment.json"
+        if not (record.exists() and self.backend.has(self.folder)):
+            return None
         built = _Built.model_validate_json(record.read_bytes())
-    return Environment(task, backend, folder, built.snapshot, built.profile)
+        where = (self.task, self.backend, self.base, self.folder)
+        return Environment(*where, built.snapshot, built.profile, self.time_multiplier)
+
+    def build(self, source: Source, check: Callable[[Sandbox], None]) -> Environment:
+        """`check` sees it as the agent will, and raises to keep it out of the cache."""
+        task, folder = self.task, self.folder
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not self.find():  # else, another process was first
+                log.info("%s: building its environment, which is then cached", task.id)
+                shutil.rmtree(folder, ignore_errors=True)
+                create_repository(folder / "snapshot")
+                seconds = task.spec.setup_seconds * self.time_multiplier
+                with self.backend.build(folder, self.base, task.spec.setup_network) as sandbox:
+                    built = _build(task, source, sandbox, folder / "snapshot", seconds)
+                    sandbox.set_variables(built.profile | FIXED | task.spec.env)
+                    check(sandbox)
+                write_record(folder / "environment.json", built)
+            if not (environment := self.find()):
+                raise InfrastructureError(f"{task.id}: its environment was removed once built.")
+        return environment
 
 
-def _build(task: Task, source: Source, sandbox: Sandbox, snapshot_dir: Path) -> _Built:
+def _build(
+    task: Task, source: Source, sandbox: Sandbox, snapshot_dir: Path, seconds: float
+) -> _Built:
     _upload_checkout(source, sandbox)
     before = sandbox.scan()
-    deadline = time.monotonic() + task.spec.setup_seconds
+    deadline = time.monotonic() + seconds
     with network_variables(sandbox) as network:
         for command in task.spec.setup:
             sandbox.set_variables(profile_variables(sandbox) | FIXED | network | task.spec.env)
@@ -109,15 +132,15 @@ def _upload_checkout(source: Source, sandbox: Sandbox) -> None:
         member.uid, member.gid, member.uname, member.gname, member.mtime = 0, 0, "", "", written
         return member
 
-    with TemporaryDirectory(prefix="swe-eval-") as checkout, TemporaryFile() as archive:
+    with temporary_folder() as checkout, TemporaryFile() as archive:
         try:
-            source.check_out(Path(checkout))
+            source.check_out(checkout)
         except GitCommandError as error:
             raise InfrastructureError(
                 f"Could not check out {source.commit} ({complaint(error)}). "
                 "Use a full clone, not a partial one."
             ) from None
         with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
-            for path in Path(checkout).iterdir():
+            for path in checkout.iterdir():
                 tar.add(path, path.name, filter=neutral)
         sandbox.upload(archive, sandbox.root)

@@ -10,14 +10,15 @@ import stat
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import IO, Literal
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox import bubblewrap
 from swe_eval.sandbox.channel import SocketConnection
+from swe_eval.sandbox.owner import kept_folder, temporary_folder
 from swe_eval.sandbox.sandbox import ROOT, FileStamp, Sandbox
 from swe_eval.tasks.task import Task, TaskSpec
 
@@ -31,12 +32,23 @@ class LocalBackend:
         if problem and not unsafe:
             raise InputError(f"{problem}, or pass --unsafe to run the agent with no isolation.")
         self.isolated = problem is None
+        self.cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        self.disks: list[Path] = []
         self._hidden = hidden
         self._cancel = cancel
 
-    def base(self, task: Task) -> str:
+    def find_base(self, task: Task) -> str:
         mode = "bubblewrap" if self.isolated else "not isolated"
         return f"Python {sys.version.split()[0]} at {PYTHON}, {mode}"
+
+    def fetch_base(self, task: Task, write_context: Callable[[Task, IO[bytes]], None]) -> str:
+        return self.find_base(task)
+
+    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
+        """Nothing is pulled."""
+
+    def close(self) -> None:
+        """Nothing is held open."""
 
     def has(self, folder: Path) -> bool:
         return (folder / "built-at").exists()
@@ -58,12 +70,14 @@ class LocalBackend:
             (folder / "built-at").write_bytes(bytes(place))
 
     @contextmanager
-    def start(self, folder: Path, task: Task, network: bool) -> Iterator[Sandbox]:
+    def start(self, folder: Path, task: Task, network: bool, keep: bool) -> Iterator[Sandbox]:
         with _workspace() as place:
             shutil.copytree(folder / "tree", place / "tree", symlinks=True)
             venv = folder / "venv" if self.isolated else _relocated_venv(folder, place)
             with self._sandbox(place, venv, task.spec, network) as box:
                 yield box
+            if keep:
+                box.kept = f"cd {shlex.quote(str((place / 'tree').rename(kept_folder() / 'tree')))}"
 
     def _sandbox(
         self, place: Path, venv: Path, limits: TaskSpec | None, network: bool
@@ -82,8 +96,7 @@ class LocalBackend:
 
 @contextmanager
 def _workspace() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="swe-eval-", ignore_cleanup_errors=True) as name:
-        place = Path(name).resolve()
+    with temporary_folder() as place:
         (place / "tmp" / "home").mkdir(parents=True)
         yield place
 
@@ -160,9 +173,9 @@ class LocalSandbox(Sandbox):
                 commands.append(f"taskset -pc {cores} $BASHPID")
         return f"{{ {'; '.join(commands)}; }} >/dev/null 2>&1; "
 
-    def _ended_from_inside(self) -> bool:
+    def _cause_inside(self) -> Literal["other"] | None:
         try:
             # bubblewrap itself is out of the agent's reach, so a signal to it came from outside.
-            return self._process.wait(5) >= 0 or not self._isolated
+            return "other" if self._process.wait(5) >= 0 or not self._isolated else None
         except subprocess.TimeoutExpired:
-            return False
+            return None

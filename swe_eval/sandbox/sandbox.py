@@ -6,7 +6,7 @@ import tarfile
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +18,6 @@ from swe_eval.sandbox.channel import Channel, ChannelClosed, Connection
 from swe_eval.sandbox.output import CappedOutput
 from swe_eval.tasks.task import Task
 
-SandboxKind = Literal["docker", "local"]
-
 ROOT = "/testbed"
 CHORE_SECONDS = 600
 MAX_CHORE_BYTES = 2048 * MIB
@@ -29,10 +27,21 @@ class SandboxBroken(InfrastructureError):
     """The sandbox can no longer work, and what ran inside it is the cause."""
 
 
+class OutOfMemory(SandboxBroken):
+    pass
+
+
 @dataclass(frozen=True)
 class CommandResult:
     output: str
     exit_code: int | None  # None: it ran out of time
+    out_of_memory: bool = False
+
+
+class Shell(Protocol):
+    """What an agent needs of a sandbox, which may be on another machine."""
+
+    def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult: ...
 
 
 class FileStamp(NamedTuple):
@@ -46,6 +55,7 @@ class Sandbox(ABC):
     ) -> None:
         self.root = root
         self.scratch = scratch  # a writable folder outside the tree
+        self.kept: str | None = None  # how to look into it after it is closed
         self._channel = Channel(connection, cancel)
 
     def __enter__(self) -> Self:
@@ -70,8 +80,11 @@ class Sandbox(ABC):
         """Every file and symbolic link of the tree, by relative path."""
 
     @abstractmethod
-    def _ended_from_inside(self) -> bool:
-        """Asked once the channel has closed."""
+    def _cause_inside(self) -> Literal["memory", "other"] | None:
+        """Asked once the channel has closed: did what ran inside end the sandbox?"""
+
+    def _newly_out_of_memory(self) -> bool:
+        return False
 
     def _limit_commands(self) -> str:
         return ""
@@ -91,7 +104,9 @@ class Sandbox(ABC):
             exit_code = self._channel.execute(command, "enter", seconds, output.write)
         if exit_code in (-1, 126, 127):
             self.chore("type cat tar")
-        return CommandResult(output.text(), 137 if exit_code == -1 else exit_code)
+        killed = exit_code in (-1, 137)
+        starved = killed and self._newly_out_of_memory()
+        return CommandResult(output.text(), 137 if killed else exit_code, starved)
 
     def chore(self, script: str) -> bytes:
         """The exact stdout of one of our own scripts, which the task's variables do not reach."""
@@ -146,7 +161,9 @@ class Sandbox(ABC):
         try:
             yield
         except ChannelClosed as error:
-            if self._ended_from_inside():
+            if (cause := self._cause_inside()) == "memory":
+                raise OutOfMemory("The sandbox was ended for using all of its memory.") from None
+            if cause:
                 raise SandboxBroken("The sandbox was ended by what ran inside it.") from None
             raise InfrastructureError(f"The sandbox was lost from outside: {error}.") from None
 
@@ -155,14 +172,26 @@ class Backend(Protocol):
     """A kind of sandbox. `folder` is an environment's place in the cache, and names it."""
 
     isolated: bool
+    cpus: int
+    disks: list[Path]  # where it writes, beside the cache and the temporary folder
 
-    def base(self, task: Task) -> str:
-        """Make the task's base ready, and identify it: an image's digest, or a Python."""
+    def find_base(self, task: Task) -> str | None:
+        """What identifies the task's base, if that is here: an image's digest, or a Python."""
+
+    def fetch_base(self, task: Task, write_context: Callable[[Task, IO[bytes]], None]) -> str:
+        """Pull or build a base that `find_base` did not find."""
+
+    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
+        """Keep to the cap on disk. The arguments are names of bases."""
+
+    def close(self) -> None: ...
 
     def has(self, folder: Path) -> bool: ...
 
     def build(self, folder: Path, base: str, network: bool) -> AbstractContextManager[Sandbox]:
         """A sandbox with an empty tree, saved if the block completes."""
 
-    def start(self, folder: Path, task: Task, network: bool) -> AbstractContextManager[Sandbox]:
+    def start(
+        self, folder: Path, task: Task, network: bool, keep: bool
+    ) -> AbstractContextManager[Sandbox]:
         """A fresh copy of what `build` saved, with the task's limits."""

@@ -2,29 +2,23 @@
 
 import hashlib
 import os
-import re
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock
 from git import Git, GitCommandError, Repo
 from git.exc import GitError
 
 from swe_eval.errors import InputError
 from swe_eval.redaction import redact
+from swe_eval.sandbox.cache import cache_folder
+from swe_eval.sandbox.owner import temporary_folder
 from swe_eval.sandbox.trees import complaint, copy_objects, create_repository, run_git
 from swe_eval.tasks.task import Task
 
-_URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
 _FIXED_COMMIT = {f"GIT_{who}_DATE": "2000-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
-
-
-def cache_folder() -> Path:
-    folder = os.environ.get("SWE_EVAL_CACHE") or platformdirs.user_cache_dir("swe-eval")
-    return Path(folder).expanduser().resolve()
 
 
 @dataclass(frozen=True)
@@ -37,8 +31,11 @@ class Source:
         return self.git_dir / "objects"
 
     def check_out(self, folder: Path) -> None:
+        self.copy_to(folder / ".git")
+        run_git(folder / ".git", "read-tree", "--reset", "-u", "HEAD", GIT_WORK_TREE=str(folder))
+
+    def copy_to(self, git_dir: Path) -> None:
         """Make a new repository of the commit and its ancestors, so no later object is in it."""
-        git_dir = folder / ".git"
         create_repository(git_dir)
         # Tags go by ancestry and never by date. Versions that come from `git describe` need them.
         listing = ("for-each-ref", f"--merged={self.commit}", "--format=%(objectname) %(refname)")
@@ -51,18 +48,10 @@ class Source:
                 (git_dir / "shallow").write_bytes(b"".join(root + b"\n" for root in cut))
         copy_objects(tips, self.objects, git_dir)
         (git_dir / "packed-refs").write_bytes(refs)
-        run_git(git_dir, "read-tree", "--reset", "-u", "HEAD", GIT_WORK_TREE=str(folder))
-
-
-def repository_folder(task: Task) -> Path | None:
-    """Where the task's repository is on this machine; None for a URL."""
-    if _URL.match(task.spec.repo):
-        return None
-    return (task.folder / Path(task.spec.repo).expanduser()).resolve()
 
 
 def find_source(task: Task) -> Source:
-    folder, commit = repository_folder(task), task.spec.base_commit
+    folder, commit = task.repository_folder, task.spec.base_commit
     if folder and not folder.is_dir():
         raise InputError(
             f"{task.spec_path}: repo: {folder} is not a folder. "
@@ -141,12 +130,12 @@ def _commit_folder(task: Task, folder: Path) -> Source:
             f"{task.spec_path}: repo: {folder} holds this task, so the agent would see the "
             "reference fix. Move the task out of it."
         )
-    git_dir, lock = _cached_repository(str(folder))
-    with lock:
+    git_dir, _ = _cached_repository(str(folder))
+    with temporary_folder() as scratch:  # in the cache, a killed git would leave the index locked
+        index = str(scratch / "index")
         try:
-            (git_dir / "index").unlink(missing_ok=True)
-            run_git(git_dir, "add", "--all", GIT_WORK_TREE=str(folder))
-            tree = run_git(git_dir, "write-tree").decode().strip()
+            run_git(git_dir, "add", "--all", GIT_WORK_TREE=str(folder), GIT_INDEX_FILE=index)
+            tree = run_git(git_dir, "write-tree", GIT_INDEX_FILE=index).decode().strip()
             commit = run_git(
                 git_dir, "commit-tree", tree, stdin=b"Initial commit\n", **_FIXED_COMMIT
             )

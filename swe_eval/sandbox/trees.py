@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 from git import Git, GitCommandError
 
 from swe_eval.errors import InfrastructureError
+from swe_eval.sandbox.owner import temporary_folder
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 ABSENT, SYMLINK, SUBMODULE, EXECUTABLE, PLAIN = "000000", "120000", "160000", "100755", "100644"
@@ -55,6 +56,7 @@ def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **en
             istream=stdin.fileno(),
             stdout_as_string=False,
             strip_newline_in_stdout=False,  # a patch may end in a blank line of context
+            start_new_session=True,  # a terminal sends Ctrl-C to the whole group
             env={**_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env},
         )
     return output
@@ -88,11 +90,11 @@ def copy_objects(tips: bytes, objects: Path, git_dir: Path) -> None:
 @contextmanager
 def open_trees(objects: Path) -> Iterator["Trees"]:
     """A throwaway repository that can read `objects` and never writes there."""
-    with TemporaryDirectory(prefix="swe-eval-") as name:
-        create_repository(Path(name))
-        Path(name, "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
+    with temporary_folder() as git_dir:
+        create_repository(git_dir)
+        (git_dir / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
         try:
-            yield Trees(Path(name))
+            yield Trees(git_dir)
         except GitCommandError as error:
             raise InfrastructureError(f"git failed on this machine: {complaint(error)}") from None
 
@@ -185,15 +187,14 @@ class Trees:
         rules = [e for e in entries if Path(e.path).name == ".gitignore" and e.mode != SYMLINK]
         if not paths:
             return set()
-        with TemporaryDirectory(prefix="swe-eval-") as folder:
+        with temporary_folder() as folder:
             for entry, content in zip(rules, self.contents(rules), strict=True):
                 Path(folder, entry.path).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, entry.path).write_bytes(content)
             asked = os.fsencode("".join(f"./{path}\0" for path in paths))
             try:
-                found = self._git(
-                    "check-ignore", "--no-index", "-z", "--stdin", stdin=asked, GIT_WORK_TREE=folder
-                )
+                check = ("check-ignore", "--no-index", "-z", "--stdin")
+                found = self._git(*check, stdin=asked, GIT_WORK_TREE=str(folder))
             except GitCommandError as error:
                 if error.status != 1:  # 1 says that none is ignored
                     raise

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,6 +19,7 @@ from swe_eval.files import (
     suggestion,
     validated,
 )
+from swe_eval.tasks.order import fair_order
 from swe_eval.tasks.task import Task, TaskSpec, Validation
 
 MAX_PATCH_BYTES = 128 * MIB
@@ -32,22 +33,32 @@ def load_tasks(
     ids: Sequence[str] = (),
     filter: str | None = None,
     limit: int | None = None,
+    ids_file: str | os.PathLike[str] | None = None,
+    sample: int | None = None,
+    seed: int = 0,
 ) -> list[Task]:
     """Read a task folder, or a folder of them, in order of id.
 
     `ids` are ids or globs, and `filter` is a regular expression searched for in each id.
+    `ids_file` has more of them, one a line. `sample` then draws that many across repositories.
     Raises InputError, listing what is wrong with every chosen task.
     """
     folders = _task_folders(Path(path).expanduser())
     tasks, problems = [], []
-    ids = [ids] if isinstance(ids, str) else ids
-    for name in _choose(list(folders), ids, filter)[:limit]:
+    patterns = dict.fromkeys([ids] if isinstance(ids, str) else ids, "")
+    patterns |= _read_ids(Path(ids_file).expanduser()) if ids_file else {}
+    if sample is not None and (sample < 1 or limit):
+        raise InputError("--sample: give a number from 1, and leave out --limit.")
+    for name in _choose(list(folders), patterns, filter)[:limit]:
         try:
             tasks.append(_read_task(folders[name]))
         except InputError as error:
             problems.append(str(error))
     if problems:
         raise InputError("\n".join(problems))
+    if sample:
+        drawn = fair_order([task for task in tasks if not task.is_invalid] or tasks, seed)[:sample]
+        return sorted(drawn, key=lambda task: task.id)
     return tasks
 
 
@@ -77,13 +88,27 @@ def _task_folders(path: Path) -> dict[str, Path]:
     return {folder.name: folder for folder in absolute}
 
 
-def _choose(names: list[str], patterns: Sequence[str], regex: str | None) -> list[str]:
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in names):
+def _read_ids(path: Path) -> dict[str, str]:
+    """Each id or glob, with its place."""
+    ids = {}
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        for word in re.findall(r"[^\s,;\"']+", line.partition("#")[0]):
+            ids[word] = f"{path}, line {number}: "
+    if not ids:  # which must not come to mean every task
+        raise InputError(f"{path}: holds no id. Write one on each line.")
+    return ids
+
+
+def _choose(names: list[str], patterns: Mapping[str, str], regex: str | None) -> list[str]:
+    known, wanted = set(names), set()
+    for pattern, place in patterns.items():
+        found = [pattern] if pattern in known else [n for n in names if fnmatchcase(n, pattern)]
+        if not found:
             hint = suggestion(pattern, names) or " 'swe-eval tasks list' shows the ids."
-            raise InputError(f"No task has the id '{pattern}'.{hint}")
+            raise InputError(f"{place}No task has the id '{pattern[:200]}'.{hint}")
+        wanted.update(found)
     if patterns:
-        names = [name for name in names if any(fnmatchcase(name, p) for p in patterns)]
+        names = [name for name in names if name in wanted]
     try:
         names = [name for name in names if re.search(regex or "", name)]
     except re.error as error:

@@ -12,8 +12,10 @@ from pydantic import AfterValidator, Field, model_validator
 
 from swe_eval.files import FORMAT_VERSION, Record, Settings
 
+_URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
 
-def _matching(pattern: str, remedy: str) -> AfterValidator:
+
+def matching(pattern: str, remedy: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"{value[:80]!r} {remedy}")
@@ -22,9 +24,9 @@ def _matching(pattern: str, remedy: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Text = Annotated[str, _matching(r"[^\0]+", "is empty or holds a NUL. Correct or remove it")]
-Commit = Annotated[str, _matching(r"[0-9a-fA-F]{4,40}", "is not a commit hash. Use its hex digits")]
-VariableName = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable's name")]
+Text = Annotated[str, matching(r"[^\0]+", "is empty or holds a NUL. Correct or remove it")]
+Commit = Annotated[str, matching(r"[0-9a-fA-F]{4,40}", "is not a commit hash. Use its hex digits")]
+VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable's name")]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 
 
@@ -94,6 +96,13 @@ class Task:
     @property
     def spec_path(self) -> Path:
         return self.folder / "task.yaml"
+
+    @property
+    def repository_folder(self) -> Path | None:
+        """Where the repository is on this machine; None for a URL."""
+        if _URL.match(self.spec.repo):
+            return None
+        return (self.folder / Path(self.spec.repo).expanduser()).resolve()
 
     @property
     def listed_tests(self) -> list[str]:

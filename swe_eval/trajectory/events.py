@@ -21,9 +21,11 @@ class StopReason(StrEnum):
     TIME_LIMIT = "time_limit"
     REPLAY_EXHAUSTED = "replay_exhausted"
     SANDBOX_DESTROYED = "sandbox_destroyed"
+    OUT_OF_MEMORY = "out_of_memory"
     SANDBOX_ERROR = "sandbox_error"
     MODEL_ERROR = "model_error"
     PROVIDER_REJECTED = "provider_rejected"
+    RUN_STOPPED = "run_stopped"
 
 
 class Usage(Record):
@@ -87,6 +89,7 @@ class ToolResult(Record):
     status: Literal["ran", "timed_out", "malformed", "skipped"]
     output: str  # exactly what the model saw
     exit_code: int | None = None
+    out_of_memory: bool = False
     seconds: float = 0
 
 

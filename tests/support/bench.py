@@ -1,10 +1,12 @@
 """Making tasks in a temporary folder, and putting them through the public API."""
 
 import json
+import signal
 import subprocess
 import sys
 import threading
 import time
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -16,6 +18,9 @@ from support import shop
 from support.files import diff, write_tree
 from swe_eval.runs.environments import Environments
 from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.sources import Sources
+from swe_eval.sandbox.machine import Machine
+from swe_eval.sandbox.owner import MACHINE_LABEL, PID_LABEL, machine_id
 from swe_eval.trajectory.events import ToolResult
 
 SUBMIT = {"submit": True}
@@ -78,8 +83,9 @@ class Bench:
 
     def environment(self, task=None):
         task = task or self.task()
-        cancel = threading.Event()
-        return Environments([task], image=None, workers=1, cancel=cancel, **self.where).of(task)
+        machine = Machine(**self.where)
+        with closing(Environments(Sources([task]), machine, threading.Event())) as environments:
+            return environments.of(task)
 
     def script(self, *steps, **more):
         """A scripted agent. A step that is a string is a command."""
@@ -92,6 +98,14 @@ class Bench:
         options = {"output": self.new_path("run")} | self.where | options
         model = model or self.script(*steps, SUBMIT)
         return Attempted(swe_eval.run([task or self.task()], model, **options))
+
+    def run_all(self, model, **options):
+        """Every task that has been written. Gives the run's folder."""
+        options = {"output": self.new_path("run")} | self.where | options
+        return swe_eval.run(swe_eval.load_tasks(self.tasks), model, **options)
+
+    def flags(self):
+        return ["--sandbox", self.sandbox, *["--unsafe"] * self.unsafe]
 
     def predictions(self, **patches):
         path = self.new_path("predictions.jsonl")
@@ -120,6 +134,33 @@ def wait_until(condition):
 
 def command_line(*arguments):
     return [sys.executable, "-m", "swe_eval", *map(str, arguments)]
+
+
+@contextmanager
+def started(*arguments, **options):
+    """The command, in a process group of its own as under a terminal."""
+    process = subprocess.Popen(
+        command_line(*arguments),
+        start_new_session=True,
+        # A shell starts its background jobs with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **options,
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def containers_of(engine, pid):
+    ours = [f"{PID_LABEL}={pid}", f"{MACHINE_LABEL}={machine_id()}"]
+    return engine.api.containers(all=True, filters={"label": ours})
+
+
+def attempts_that_said(run, text):
+    paths = run.glob("attempts/*/*/trajectory.jsonl")
+    return sum(path.parent.name.isdecimal() and text in path.read_text() for path in paths)
 
 
 def cli(*arguments, **options):

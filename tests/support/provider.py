@@ -38,11 +38,24 @@ def completion(*calls, usage=USAGE, finish_reason="tool_calls", **message):
 SUBMITS = completion(call("submit"))
 
 
+def following(*commands):
+    """Answers any number of conversations: each gets `commands` in order, and then submits."""
+
+    def answer(request):
+        step = sum(message["role"] == "assistant" for message in request["messages"])
+        return completion(bash(commands[step])) if step < len(commands) else SUBMITS
+
+    return answer
+
+
 class Provider(ThreadingHTTPServer):
+    request_queue_size = 128
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answers, self.requests, self.times, self.headers = deque(), [], [], []
+        self.otherwise = lambda request: Refusal(400, "Script is over.")
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -55,10 +68,11 @@ class Provider(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
-        server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.requests.append(request)
         server.times.append(time.monotonic())
         server.headers.append(self.headers)
-        answer = server.answers.popleft() if server.answers else Refusal(400, "Script is over.")
+        answer = server.answers.popleft() if server.answers else server.otherwise(request)
         if answer == DRIP:
             self._begin(200, {})
             while not server.closing.wait(0.1):

@@ -1,0 +1,25 @@
+"""The `clean` command."""
+
+from typing import Annotated
+
+from typer import Option
+
+import swe_eval
+
+
+def clean(
+    images: Annotated[
+        bool,
+        Option("--images", help="Also environments, and images that swe-eval pulled or built."),
+    ] = False,
+) -> None:
+    """Remove kept sandboxes and what killed runs left, but nothing that is in use."""
+    from swe_eval.report.terminal import counted, open_console, say
+
+    removed, console = swe_eval.clean(images=images), open_console()
+    kinds = {"container": removed.containers, "folder": removed.folders, "image": removed.images}
+    for kind, names in kinds.items():
+        for name in names:
+            say(console, f"{kind:<10}{name}")
+    counts = ", ".join(counted(len(names), kind) for kind, names in kinds.items() if names)
+    say(console, f"Removed {counts or 'nothing'}.")

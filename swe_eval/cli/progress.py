@@ -1,0 +1,61 @@
+"""What the package logs, as a person sees it: a live status on a terminal, or else plain lines."""
+
+import logging
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+    from swe_eval.runs.progress import Progress
+
+_PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
+
+
+class Display(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._live: Live | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from swe_eval.report.terminal import inert, say
+
+        message = _PREFIXES.get(record.levelno, "") + record.getMessage()
+        if hasattr(record, "progress") and sys.stderr.isatty():
+            self._show(record.progress)
+            message = getattr(record, "headline", "") if self._live else message
+        if record.levelno < logging.INFO or not message:
+            return
+        try:
+            if self._live:
+                say(self._live.console, message)
+            else:
+                stream = sys.stdout if record.name == "swe_eval.dry_run" else sys.stderr
+                print(inert(message), file=stream, flush=True)
+        except OSError:  # a closed terminal or pipe is no reason to give up a night's work
+            self._live = None
+
+    def _show(self, progress: "Progress | None") -> None:
+        from rich.console import Group
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+
+        from swe_eval.report.terminal import open_console, styled
+
+        if not progress:
+            if self._live:
+                self._live.stop()
+            self._live = None
+            return
+        if not self._live:
+            if (console := open_console(sys.stderr)).is_dumb_terminal:
+                return
+            self._live = Live(
+                console=console, auto_refresh=False, transient=True, redirect_stderr=False
+            )
+            self._live.start()
+        bar = Table.grid(padding=(0, 1))
+        count = styled(f"{progress.done}/{progress.total} done", "bold")
+        bar.add_row(ProgressBar(progress.total, progress.done, width=30), count)
+        self._live.update(Group(bar, styled(progress, "yellow" * progress.paused)), refresh=True)

@@ -1,0 +1,52 @@
+"""Ending a command that made a run: its report, the gate on its rate, and its exit status."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import swe_eval
+from swe_eval.errors import InputError
+
+if TYPE_CHECKING:
+    from swe_eval.report.report import Summary
+
+log = logging.getLogger(__name__)
+
+
+def parse_rate(text: str | None) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        rate = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+        if 0 <= rate <= 1:
+            return rate
+    raise InputError(f"--fail-under '{text}': give a rate such as 0.8, or 80% with its sign.")
+
+
+def show_results(folder: Path, least_rate: float | None = None) -> int:
+    """Print a run's report, and give the exit status."""
+    from swe_eval.report.table import print_report
+    from swe_eval.report.terminal import open_console, say
+
+    report, console = swe_eval.read_report(folder), open_console()
+    print_report(console, report)
+    say(console, f"{'Saved in':<11}{folder}")
+    passed = passes_gate(report.summary, least_rate)
+    return 0 if passed and not report.summary.errors and not report.summary.stopped else 1
+
+
+def passes_gate(summary: "Summary", least_rate: float | None) -> bool:
+    if least_rate is None:
+        return True
+    missing = summary.errors + summary.ungraded + summary.not_started
+    missing += len(summary.tasks_without_prediction)
+    if missing or not summary.resolve_rate:  # the rate of what happened to finish proves nothing
+        log.error("--fail-under: the run is incomplete, by %d of its attempts.", missing)
+        return False
+    if (rate := summary.resolve_rate.value) < least_rate - 1e-9:
+        log.error(
+            "--fail-under: the resolve rate of %.4g%% is under %g%%.", 100 * rate, 100 * least_rate
+        )
+        return False
+    return True

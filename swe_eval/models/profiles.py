@@ -1,0 +1,84 @@
+"""Model profiles: where a model is served and on what terms, kept apart from scaffolds."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+from pydantic import BeforeValidator, Field, PositiveInt
+
+from swe_eval.errors import InputError
+from swe_eval.files import (
+    FORMAT_VERSION,
+    Positive,
+    Settings,
+    parse_yaml,
+    read_text,
+    suggestion,
+    validated,
+)
+from swe_eval.models.price import Price
+from swe_eval.redaction import keep_secret
+from swe_eval.tasks.task import Text, matching
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
+
+
+def _variable_name(value: object) -> object:
+    """Never quotes the value, which may be a key put where its variable's name belongs."""
+    if value is not None and not re.fullmatch("[A-Z_][A-Z0-9_]*", str(value)):
+        raise ValueError("give the name of the variable that holds the key, such as MY_API_KEY")
+    return value
+
+
+class Profile(Settings):
+    model: Text
+    api_base: Text | None = None
+    api_key_env: Annotated[str | None, BeforeValidator(_variable_name)] = None
+    headers: dict[Annotated[str, matching(r"[\w-]+", "is not a header's name")], str] = {}
+    reasoning_effort: Text | None = None
+    price: Annotated[Price | None, BeforeValidator(Price.written)] = None
+    context_window: PositiveInt | None = None
+    requests_per_minute: Positive | None = None
+
+    def key(self) -> str | None:
+        return _secret(self.api_key_env, "api_key_env") if self.api_key_env else None
+
+    def filled_headers(self) -> dict[str, str]:
+        filled = {}
+        for name, template in self.headers.items():
+            value = _VARIABLE.sub(lambda found: _secret(found[1], "headers"), template).strip()
+            if not (value.isascii() and value.isprintable()):
+                raise InputError(f"The profile's header {name} is not one line of ASCII. Mend it.")
+            if _CREDENTIAL_HEADER.search(name):
+                keep_secret(value.rpartition(" ")[2], name)  # as in "Bearer ..."
+            filled[name] = value
+        return filled
+
+
+class _Profiles(Settings):
+    format: int = Field(FORMAT_VERSION, ge=FORMAT_VERSION, le=FORMAT_VERSION)
+    models: dict[str, Profile]
+
+
+def find_profile(name: str, file: str | os.PathLike[str] | None) -> Profile:
+    """The profile of that name, or else one that holds only `name`, as litellm's."""
+    usual = Path(platformdirs.user_config_dir("swe-eval"), "models.yaml")
+    path = Path(file or os.environ.get("SWE_EVAL_PROFILES") or usual).expanduser()
+    profiles: dict[str, Profile] = {}
+    if path != usual or path.exists():
+        data = parse_yaml(read_text(path), path, scalars_as_text=True)
+        profiles = validated(_Profiles, data, path).models
+    if file and name not in profiles and "/" not in name:
+        hint = suggestion(name, profiles) or f" It has: {', '.join(profiles) or 'none'}."
+        raise InputError(f"{path}: models: has no profile '{name}'.{hint}")
+    return profiles.get(name) or validated(Profile, {"model": name}, "--model")
+
+
+def _secret(variable: str, field: str) -> str:
+    if not (value := os.environ.get(variable, "").strip()):
+        raise InputError(f"The profile's {field} needs {variable}, which is not set. Export it.")
+    keep_secret(value, variable)
+    return value

@@ -1,0 +1,140 @@
+"""Storing what a run is, and keeping results that are not comparable out of one folder."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from swe_eval.errors import InputError
+from swe_eval.grading.visible_tests import choose_visible
+from swe_eval.redaction import redact
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.records import RunConfig, TaskRecord
+from swe_eval.runs.sources import Sources
+from swe_eval.sandbox.trees import open_trees
+from swe_eval.tasks.paths import storable
+from swe_eval.tasks.task import Task
+from swe_eval.trajectory.events import replies
+
+log = logging.getLogger(__name__)
+
+
+class Conflict(NamedTuple):
+    difference: str
+    task_ids: Sequence[str]  # whose stored attempts it outdates
+
+
+def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int) -> TaskRecord:
+    source, shown = sources.source(task), []
+    if config.show_tests != "none":
+        with open_trees(source.objects) as trees:
+            visible = choose_visible(task, trees, source.commit, config.show_tests, config.seed)
+        shown = visible.targets
+    return TaskRecord(
+        id=task.id,
+        repo=redact(task.spec.repo),
+        commit=source.commit,
+        content_hash=task.content_hash,
+        base=None,
+        attempts=attempts,
+        problem_statement=task.problem_statement,
+        fix={storable(path): change for path, change in sources.references[task.id].fix.items()},
+        tolerated=dict(task.tolerated),
+        shown_targets=shown,
+        **task.spec.model_dump(
+            include={"fail_to_pass", "agent_network", "grading_network", "created_at", "visibility"}
+        ),
+    )
+
+
+def set_aside_if_invalid(task: Task, record: TaskRecord) -> TaskRecord:
+    if not task.is_invalid:
+        return record
+    log.warning("%s is set aside as invalid. 'swe-eval tasks validate' says why.", task.id)
+    return record.model_copy(update={"attempts": 0, "set_aside": "invalid"})
+
+
+def outdated_tasks(
+    run: RunFolder,
+    config: RunConfig,
+    records: Mapping[str, TaskRecord],
+    others: Sequence[Conflict],
+    *,
+    redo: bool,
+) -> set[str]:
+    """Those that have to start afresh. Raises InputError if that costs work, unless `redo`."""
+    if not run.exists():
+        return set()
+    stored = run.tasks()
+    conflicts = [Conflict(text, list(stored)) for text in _config_differences(run, config)]
+    for task_id in sorted(stored.keys() & records.keys()):
+        if difference := _task_difference(stored[task_id], records[task_id]):
+            conflicts.append(Conflict(difference, [task_id]))
+    costly = [c for c in conflicts if any(_has_work(run, task_id) for task_id in c.task_ids)]
+    costly += others
+    differences = "; ".join(conflict.difference for conflict in costly[:5])
+    differences += f"; and {len(costly) - 5} more" if costly[5:] else ""
+    if costly and not redo:
+        raise InputError(
+            f"{run.path}: cannot be resumed: {differences}. Use a new -o, or --redo to set the "
+            "attempts that this affects aside and make them again."
+        )
+    if redo:
+        log.info("--redo: %s.", differences or "nothing differs, so finished attempts are kept")
+    return {task_id for conflict in (*conflicts, *others) for task_id in conflict.task_ids}
+
+
+def register(
+    run: RunFolder,
+    config: RunConfig,
+    tasks: Sequence[Task],
+    records: Mapping[str, TaskRecord],
+    outdated: set[str],
+) -> None:
+    for task_id in outdated:  # first, so that no kill leaves old results under new settings
+        run.discard_task(task_id)
+    stored = run.tasks()
+    run.save_config(config)
+    for task in tasks:
+        record = records[task.id]
+        if (earlier := stored.get(task.id)) and not record.set_aside:
+            kept = {
+                "attempts": max(earlier.attempts, record.attempts),
+                "base": record.base or earlier.base,
+            }
+            record = record.model_copy(update=kept)
+        if record != earlier:
+            run.save_task(task, record)
+
+
+def _has_work(run: RunFolder, task_id: str) -> bool:
+    return any(a.grade() or replies(a.events()) for a in run.attempts(task_id))
+
+
+def _config_differences(run: RunFolder, new: RunConfig) -> Iterator[str]:
+    old = run.config()
+    free = {"api_base", "profile"}  # the same model may move to another address
+    if new.price and not old.price:
+        attempts = (attempt for task_id in run.tasks() for attempt in run.attempts(task_id))
+        if all(reply.cost_usd is None for a in attempts for reply in replies(a.events())):
+            free.add("price")  # it replaces no other
+    before, after = (config.model_dump(mode="json", exclude=free) for config in (old, new))
+    return _differences(before, after)
+
+
+def _task_difference(old: TaskRecord, new: TaskRecord) -> str | None:
+    identity = {"content_hash", "commit", "tolerated"}
+    if old.model_dump(include=identity) != new.model_dump(include=identity):
+        return f"the task {new.id} has changed"
+    if old.base and new.base and old.base != new.base:
+        return f"{new.id} ran on {old.base}, and would now on {new.base}"
+    if old.recording_hash and new.recording_hash not in (None, old.recording_hash):
+        return f"the recording of {new.id} has changed"
+    return None
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield f"{key} was {old!r:.60}, and is now {new!r:.60}"

@@ -1,0 +1,60 @@
+"""The repositories of a batch's tasks, checked before anything is spent."""
+
+import shutil
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Protocol
+
+from swe_eval.errors import InputError
+from swe_eval.grading.reference import Reference
+from swe_eval.runs.parallel import in_parallel
+from swe_eval.sandbox.source import Source, find_source
+from swe_eval.sandbox.trees import open_trees
+from swe_eval.tasks.task import Task
+
+CHECKS_AT_ONCE = 4
+
+
+class Materials(Protocol):
+    """What an environment is built from. On a cluster's node, it has to be sent for."""
+
+    private_folders: Sequence[Path]  # which a local sandbox must not see
+
+    def commit(self, task: Task) -> str: ...
+    def source(self, task: Task) -> Source: ...
+    def write_context(self, task: Task, context: IO[bytes]) -> None: ...
+
+
+class Sources:
+    def __init__(self, tasks: Sequence[Task], *private: Path) -> None:
+        """Raises InputError if a repository, commit or patch is wrong or missing."""
+        if not shutil.which("git"):
+            raise InputError("git is not on the PATH. Install git 2.32 or later.")
+        self.references: dict[str, Reference] = {}
+        self._sources: dict[str, Source] = {}
+        problems = dict(in_parallel(self._check, tasks, CHECKS_AT_ONCE, threading.Event()))
+        if any(problems.values()):
+            raise InputError("\n".join(filter(None, (problems[task.id] for task in tasks))))
+        folders = {path for task in tasks for path in (task.folder, task.repository_folder) if path}
+        self.private_folders: Sequence[Path] = [*private, *folders]
+
+    def commit(self, task: Task) -> str:
+        return self._sources[task.id].commit
+
+    def source(self, task: Task) -> Source:
+        return self._sources[task.id]
+
+    def write_context(self, task: Task, context: IO[bytes]) -> None:
+        from swe_eval.sandbox.images import write_build_context
+
+        write_build_context(task, context)
+
+    def _check(self, task: Task) -> tuple[str, str | None]:
+        try:
+            source = self._sources[task.id] = find_source(task)
+            with open_trees(source.objects) as trees:
+                self.references[task.id] = Reference.of(task, trees, source.commit)
+        except InputError as error:
+            return task.id, str(error)
+        return task.id, None

@@ -1,0 +1,27 @@
+"""Where environments and repositories are cached, and whether a run is using them."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    folder = os.environ.get("SWE_EVAL_CACHE") or platformdirs.user_cache_dir("swe-eval")
+    return Path(folder).expanduser().resolve()
+
+
+def environment_folder(key: str) -> Path:
+    return cache_folder() / "environments" / key
+
+
+@contextmanager
+def holding_cache(*, alone: bool = False) -> Iterator[None]:
+    """Runs share the cache. Raises BlockingIOError if it is wanted `alone` while one has it."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with (cache_folder() / "in-use.lock").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        yield
