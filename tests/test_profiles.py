@@ -1,0 +1,79 @@
+"""Model profiles."""
+
+import pytest
+
+from support.provider import SUBMITS, Refusal, completion, following
+from swe_eval import InputError
+from swe_eval.models.profiles import find_profile
+
+KEY, TOKEN = "kk-0123456789abcdef", "tt-0123456789abcdef"
+PROFILES = """models:
+  house:
+    model: openai/scripted
+    api_base: URL
+    api_key_env: HOUSE_PASS
+    headers: {X-Team: 7, X-Gateway: "Bearer ${GATEWAY}"}
+    reasoning_effort: high
+    price: {input: 3, output: 15}
+    context_window: 128000
+    requests_per_minute: 120
+"""
+
+
+@pytest.fixture
+def profiles(tmp_path, provider, monkeypatch):
+    monkeypatch.setenv("HOUSE_PASS", KEY)
+    monkeypatch.setenv("GATEWAY", TOKEN)
+    path = tmp_path / "models.yaml"
+    path.write_text(PROFILES.replace("URL", provider.url))
+    return path
+
+
+def test_a_profile_says_where_and_on_what_terms(bench, provider, profiles):
+    provider.answers.append(SUBMITS)
+    attempt = bench.run(model="house", profiles=profiles, max_context=64000)
+    [request], [headers], run = provider.requests, provider.headers, attempt.report.run
+    assert (request["model"], request["reasoning_effort"]) == ("scripted", "high")
+    assert (headers["Authorization"], headers["X-Team"]) == (f"Bearer {KEY}", "7")
+    assert headers["X-Gateway"] == f"Bearer {TOKEN}"
+    assert attempt.result.cost_usd == pytest.approx(0.0045)
+    assert (run.model, run.profile, run.context_window) == ("openai/scripted", "house", 64000)
+
+    profiles.write_text(profiles.read_text().replace("high", "low"))
+    with pytest.raises(InputError, match="reasoning_effort was 'high', and is now 'low'"):
+        bench.run(model="house", profiles=profiles, max_context=64000, output=attempt.path)
+
+
+def test_a_profiles_secrets_are_stored_nowhere_whatever_they_are_called(bench, provider, profiles):
+    provider.answers += [completion(content=f"{KEY} {TOKEN}"), Refusal(401, f"{KEY} {TOKEN}?")]
+    run = bench.run(model="house", profiles=profiles).path
+    stored = "".join(path.read_text() for path in run.rglob("*") if path.is_file())
+    assert "[HOUSE_PASS] [GATEWAY]?" in stored and KEY not in stored and TOKEN not in stored
+
+
+def test_requests_a_minute_are_shared_by_the_workers(bench, provider, profiles, monkeypatch):
+    monkeypatch.setenv("SWE_EVAL_PROFILES", str(profiles))
+    provider.otherwise = following("ls", "ls")
+    bench.run(model="house", attempts=4, workers=4)
+    # A request can arrive late, but none sooner than its turn.
+    assert len(provider.times) == 12 and provider.times[-1] - provider.times[0] > 3.5
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("house:", "home:", "has no profile 'house'"),
+        ("context_window", "context_windo", "house.context_windo: unknown key. Did you mean"),
+        ("HOUSE_PASS", KEY, "api_key_env: give the name of the variable"),
+        ("api_key_env: HOUSE_PASS", f"api_key: {KEY}", "Did you mean 'api_key_env'"),
+        ("HOUSE_PASS", "UNSET", "needs UNSET, which is not set"),
+        ("input: 3, ", "", "price.input: is missing"),
+        ("{input: 3, output: 15}", "3", "price: write dollars a million tokens"),
+        ("120", "0", "requests_per_minute: Input should be greater than 0"),
+    ],
+)
+def test_a_wrong_profile_is_refused_without_repeating_a_key(profiles, old, new, message):
+    profiles.write_text(profiles.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message) as raised:
+        find_profile("house", profiles).key()
+    assert KEY not in str(raised.value)
