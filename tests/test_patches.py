@@ -114,6 +114,13 @@ def test_a_patch_that_ends_in_blank_context_is_not_trimmed(bench):
     assert attempt.patch.endswith(b" second\n \n \n")
 
 
+def test_setup_that_keeps_the_hidden_tests_from_applying_is_found_before_the_agent(docker_bench):
+    task = docker_bench.task(setup=["echo '# by setup' >tests/test_prices.py"])
+    attempt = docker_bench.run("ls", task=task)
+    assert (attempt.outcome, attempt.events) == ("error", [])
+    assert "test.patch: does not apply" in attempt.result.error
+
+
 def test_what_setup_changed_is_not_the_agents_patch(docker_bench):
     setup = ["echo '# by setup' >>tox.ini; mkdir build; echo x >build/made.txt"]
     attempt = docker_bench.run("cat tox.ini build/made.txt", task=docker_bench.task(setup=setup))

@@ -84,7 +84,8 @@ class Environments:
                 recipe = self._recipe(task, self._base(task, may_be_gone=True))
                 with self._building:
                     environment = recipe.build(source, check_toolchain)
-        if task.id not in self._checked:  # setup may have changed a file that a patch needs
+        # Setup may have changed a file that a patch needs.
+        if not environment.as_committed and task.id not in self._checked:
             with environment.trees() as trees:
                 Reference.of(task, trees, environment.snapshot)
             self._checked.add(task.id)

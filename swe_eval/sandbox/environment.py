@@ -36,6 +36,7 @@ RECIPE = 1  # raise it when the same inputs would build something else
 class _Built(Record):
     snapshot: str
     profile: dict[str, str]
+    as_committed: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Environment:
     folder: Path
     snapshot: str  # the tree after setup, which every patch is against
     profile: dict[str, str]
+    as_committed: bool  # setup is known to have left the tree alone
     time_multiplier: float
 
     @contextmanager
@@ -80,7 +82,7 @@ class Recipe:
             return None
         built = _Built.model_validate_json(record.read_bytes())
         where = (self.task, self.backend, self.base, self.folder)
-        return Environment(*where, built.snapshot, built.profile, self.time_multiplier)
+        return Environment(*where, **dict(built), time_multiplier=self.time_multiplier)
 
     def build(self, source: Source, check: Callable[[Sandbox], None]) -> Environment:
         """`check` sees it as the agent will, and raises to keep it out of the cache."""
@@ -119,9 +121,12 @@ def _build(
                 raise InfrastructureError(f"{task.spec_path}: {redact(problem)}")
     with open_trees(source.objects) as trees:
         start = f"{source.commit}^{{tree}}"
-        snapshot = trees.edited(capture(sandbox, trees, start, before, capped=False).tree, [])
+        after = capture(sandbox, trees, start, before, capped=False).tree
+        snapshot = trees.edited(after, [])
         copy_objects(f"{snapshot}\n".encode(), trees.git_dir / "objects", snapshot_dir)
-    return _Built(snapshot=snapshot, profile=profile_variables(sandbox))
+    return _Built(
+        snapshot=snapshot, profile=profile_variables(sandbox), as_committed=after == start
+    )
 
 
 def _upload_checkout(source: Source, sandbox: Sandbox) -> None:

@@ -103,6 +103,8 @@ class Trees:
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir
         self._entries: dict[str, dict[str, Entry]] = {}
+        self._differences: dict[tuple[str, str], list[tuple[list[str], str]]] = {}
+        self._indexed: str | None = None  # the tree that the index is known to hold
 
     def _git(self, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
         return run_git(self.git_dir, *arguments, stdin=stdin, **env)
@@ -114,33 +116,47 @@ class Trees:
 
     def changes(self, old: str, new: str) -> list[Entry]:
         """The entries that turn `old` into `new`."""
-        fields = os.fsdecode(self._git("diff-tree", "-r", "-z", old, new)).split("\0")
-        rows = ((meta.split(), path) for meta, path in zip(fields[::2], fields[1::2], strict=False))
+        rows = self._difference(old, new)
         return [Entry(path, meta[1], meta[3]) for meta, path in rows if meta[1] != SUBMODULE]
 
     def statuses(self, old: str, new: str) -> dict[str, str]:
         """git's letter for each path that differs: A, D, M or T."""
-        listing = self._git("diff-tree", "-r", "-z", "--name-status", old, new)
-        fields = os.fsdecode(listing).split("\0")
-        return dict(zip(fields[1::2], fields[::2], strict=False))
+        return {path: meta[4] for meta, path in self._difference(old, new)}
+
+    def _difference(self, old: str, new: str) -> list[tuple[list[str], str]]:
+        """Each path that differs, after its two modes, two blobs and letter."""
+        if old != new and (old, new) not in self._differences:
+            fields = os.fsdecode(self._git("diff-tree", "-r", "-z", old, new)).split("\0")
+            rows = zip(map(str.split, fields[::2]), fields[1::2], strict=False)
+            self._differences[old, new] = list(rows)
+        return self._differences.get((old, new), [])
+
+    def _begin_editing(self, tree: str) -> None:
+        indexed, self._indexed = self._indexed, None
+        if tree != indexed:
+            self._git("read-tree", tree)
+
+    def _write_tree(self) -> str:
+        self._indexed = self._git("write-tree").decode().strip()
+        return self._indexed
 
     def edited(self, tree: str, entries: Iterable[Entry]) -> str:
         """`tree` with `entries` put in. One that is in the way of a later one is dropped."""
-        self._git("read-tree", tree)
+        self._begin_editing(tree)
         lines = "".join(f"{entry.mode} {entry.blob}\t{entry.path}\0" for entry in entries)
         self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
-        return self._git("write-tree").decode().strip()
+        return self._write_tree()
 
     def patched(self, tree: str, patch: bytes) -> str:
         """`tree` with all of `patch` applied: exactly, forwards, and with no fuzz."""
         if not patch.strip():
             return tree
-        self._git("read-tree", tree)
+        self._begin_editing(tree)
         try:
             self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
         except GitCommandError as error:
             raise PatchError(complaint(error).partition(" (allow with")[0]) from None
-        return self._git("write-tree").decode().strip()
+        return self._write_tree()
 
     def diff(self, old: str, new: str) -> bytes:
         return self._git("diff-tree", "-r", "--patch", "--binary", old, new)
