@@ -31,6 +31,11 @@ def test_a_syntax_error_that_keeps_every_test_from_reporting_is_unresolved(bench
     assert attempt.result.failure.evidence[0].step is None
 
 
+def test_a_patch_that_wrecks_the_graders_scratch_folder_is_no_error(docker_bench):
+    wreck = "import os\nos.system('rm -rf /tmp; touch /tmp')\n"
+    assert docker_bench.grade({"shop/__init__.py": wreck}).outcome == "unresolved"
+
+
 def test_a_fix_that_breaks_another_test_is_unresolved(bench):
     attempt = bench.grade({"shop/prices.py": shop.FIXED.replace("120", "121")})
     assert (attempt.outcome, attempt.grade.failing) == ("unresolved", shop.OTHERS)

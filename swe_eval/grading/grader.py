@@ -1,8 +1,10 @@
 """Grading one patch: apply it on the host, protect the tests, and run them in a fresh sandbox."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Literal
 
+from swe_eval.errors import InfrastructureError
 from swe_eval.files import suggestion
 from swe_eval.grading.canary import Canary
 from swe_eval.grading.grade import Change, Grade, SyntaxProblem, TestStatus
@@ -48,7 +50,6 @@ def grade_patch(
         with environment.sandbox(network=task.spec.grading_network) as sandbox:
             install(sandbox, trees, snapshot, tested)
             kept = {path: change for path, change in changes.items() if path not in put_back}
-            syntax_errors = _syntax_errors(sandbox, trees, snapshot, tested, kept)
             suspects = protection.strangers_to_runner(kept)
             try:
                 run = _run_tests(sandbox, environment, graded_files, canary, suspects)
@@ -56,8 +57,12 @@ def grade_patch(
                 starved = isinstance(error, OutOfMemory)
                 grade = Grade(ending="out_of_memory" if starved else "cut_short", detail=str(error))
                 return grade.model_copy(update=known), ""
-    grade = _judge(task, run, canary, reference.hidden)
-    return grade.model_copy(update={**known, "syntax_errors": syntax_errors}), run.output
+            grade = _judge(task, run, canary, reference.hidden).model_copy(update=known)
+            if not grade.resolved:  # only a failure needs explaining
+                with suppress(InfrastructureError):  # the tests may have wrecked the sandbox
+                    errors = _syntax_errors(sandbox, trees, snapshot, tested, kept)
+                    grade = grade.model_copy(update={"syntax_errors": errors})
+    return grade, run.output
 
 
 def _graded_files(task: Task, reference: Reference) -> list[str]:
