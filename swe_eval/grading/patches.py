@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from swe_eval.sandbox.capture import LeftOutReason, capture
-from swe_eval.sandbox.sandbox import FileStamp, Sandbox
+from swe_eval.sandbox.capture import capture
+from swe_eval.sandbox.sandbox import FileStamp, LeftOutReason, Sandbox
 from swe_eval.sandbox.trees import ABSENT, SYMLINK, PatchError, Trees
 from swe_eval.tasks.paths import storable
 

@@ -5,15 +5,13 @@ import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from swe_eval.errors import InputError
 from swe_eval.grading.reference import Reference
 from swe_eval.sandbox.trees import Trees
 from swe_eval.tasks.paths import is_test
-from swe_eval.tasks.task import Task
+from swe_eval.tasks.task import ShowTests, Task
 
-ShowTests = Literal["none", "half", "all"]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 

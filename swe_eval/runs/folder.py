@@ -17,7 +17,7 @@ from swe_eval.errors import InputError
 from swe_eval.files import read_record, write_atomically, write_record
 from swe_eval.grading.grade import Grade
 from swe_eval.runs.records import AttemptResult, LeftOut, RunConfig, TaskRecord
-from swe_eval.sandbox.capture import LeftOutReason
+from swe_eval.sandbox.sandbox import LeftOutReason
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Event
 from swe_eval.trajectory.log import read_trajectory

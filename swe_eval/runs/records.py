@@ -6,10 +6,10 @@ from typing import Any, Literal
 from swe_eval.analysis.case import TaskFacts
 from swe_eval.analysis.findings import Diagnosis
 from swe_eval.files import FORMAT_VERSION, Record
-from swe_eval.grading.visible_tests import ShowTests
 from swe_eval.models.price import Price
-from swe_eval.sandbox.capture import LeftOutReason
 from swe_eval.sandbox.machine import SandboxKind
+from swe_eval.sandbox.sandbox import LeftOutReason
+from swe_eval.tasks.task import ShowTests
 from swe_eval.trajectory.events import StopReason, Usage
 
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]

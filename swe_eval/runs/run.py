@@ -14,7 +14,6 @@ from swe_eval.agent.scaffold import Scaffold, load_scaffold
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
 from swe_eval.files import Positive, validated
-from swe_eval.grading.visible_tests import ShowTests
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.gate import Gate
 from swe_eval.models.live import LiveModel
@@ -34,7 +33,7 @@ from swe_eval.runs.sources import Sources
 from swe_eval.runs.spending import MeteredModel, Spending
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.tasks.load import require_tasks
-from swe_eval.tasks.task import Task
+from swe_eval.tasks.task import ShowTests, Task
 
 log = logging.getLogger(__name__)
 

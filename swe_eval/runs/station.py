@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
 from swe_eval.grading.patches import install, take_patch
-from swe_eval.grading.visible_tests import ShowTests, choose_visible
-from swe_eval.sandbox.capture import LeftOutReason
+from swe_eval.grading.visible_tests import choose_visible
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import CommandResult, SandboxBroken
+from swe_eval.sandbox.sandbox import CommandResult, LeftOutReason, SandboxBroken
+from swe_eval.tasks.task import ShowTests
 
 
 class Station:

@@ -5,16 +5,14 @@ import tarfile
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from tempfile import TemporaryFile
-from typing import IO, Literal, NamedTuple
+from typing import IO, NamedTuple
 
 from swe_eval.files import MIB
-from swe_eval.sandbox.sandbox import FileStamp, Sandbox, SandboxBroken
+from swe_eval.sandbox.sandbox import FileStamp, LeftOutReason, Sandbox, SandboxBroken
 from swe_eval.sandbox.trees import CACHES, EXECUTABLE, PLAIN, SYMLINK, Entry, Trees
 
 MAX_FILE_BYTES = 32 * MIB
 MAX_TOTAL_BYTES = 64 * MIB
-
-LeftOutReason = Literal["ignored", "too_large", "unreadable"]
 
 
 class Capture(NamedTuple):

@@ -22,6 +22,8 @@ ROOT = "/testbed"
 CHORE_SECONDS = 600
 MAX_CHORE_BYTES = 2048 * MIB
 
+LeftOutReason = Literal["ignored", "too_large", "unreadable"]  # of a file, from a patch
+
 
 class SandboxBroken(InfrastructureError):
     """The sandbox can no longer work, and what ran inside it is the cause."""

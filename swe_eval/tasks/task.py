@@ -28,6 +28,7 @@ Text = Annotated[str, matching(r"[^\0]+", "is empty or holds a NUL. Correct or r
 Commit = Annotated[str, matching(r"[0-9a-fA-F]{4,40}", "is not a commit hash. Use its hex digits")]
 VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable's name")]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+ShowTests = Literal["none", "half", "all"]
 
 
 class TaskSpec(Settings):
