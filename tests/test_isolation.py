@@ -99,6 +99,15 @@ def test_setup_agent_and_grading_each_have_their_own_network_setting(docker_benc
     assert docker_bench.validate(task).valid == (online == "grading")
 
 
+@pytest.mark.parametrize("user", ["", "USER nobody"])
+def test_with_no_network_a_server_on_localhost_still_answers(docker_bench, user):
+    task = docker_bench.task(image=None, dockerfile="Dockerfile", setup=[])
+    write_tree(task.folder, {"Dockerfile": f"FROM {docker_bench.image}\n{user}"})
+    talk = "from socket import *; a = 'localhost', 8080; s = create_server(a); create_connection(a)"
+    attempt = docker_bench.run(f'python -c "{talk}"', INTERFACES, task=task)
+    assert attempt.outputs[:2] == ["[exit code 0]", "['lo']\n[exit code 0]"]
+
+
 def test_a_container_has_limits_and_nothing_of_the_host(docker_bench, engine):
     task = docker_bench.task(cpus=0.5, memory_mb=256, processes=64)
     with docker_bench.environment(task).sandbox(network=False) as box:

@@ -28,6 +28,10 @@ from swe_eval.tasks.task import Task
 
 # Under cgroup v2, and under v1.
 _MEMORY_EVENTS = "cat /sys/fs/cgroup/{memory.events,memory/memory.oom_control}; true"
+_WRITE_HOSTS = (
+    "[[ -s /etc/hosts ]] || "
+    r"printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >/etc/hosts"
+)
 
 # find is not in coreutils. Batches keep stat's arguments under the kernel's limit.
 _SCAN = f"""cd {ROOT} || exit 0
@@ -97,9 +101,16 @@ class DockerBackend:
 
     @contextmanager
     def start(self, folder: Path, task: Task, network: bool, keep: bool) -> Iterator[Sandbox]:
+        image = f"{ENVIRONMENT_IMAGE}:{folder.name}"
+        with engine_call():
+            user = self._client.images.get(image).attrs["Config"].get("User")
+        # Setting up an empty network is a third of a container's cost. All that we need of it
+        # is /etc/hosts, which root can write for itself.
+        bare = not network and not user
         with self._container(
-            f"{ENVIRONMENT_IMAGE}:{folder.name}",
+            image,
             keep=keep,
+            network_disabled=bare,
             network_mode=network_mode(network),
             nano_cpus=int(min(task.spec.cpus, self.cpus) * 1e9),
             mem_limit=f"{task.spec.memory_mb}m",
@@ -107,11 +118,13 @@ class DockerBackend:
             pids_limit=task.spec.processes,
             security_opt=["no-new-privileges"],
         ) as box:
+            if bare:
+                box.chore(_WRITE_HOSTS)
             yield box
 
     @contextmanager
     def _container(
-        self, image: str, keep: bool = False, **host_config: Any
+        self, image: str, keep: bool = False, network_disabled: bool = False, **host_config: Any
     ) -> Iterator["DockerSandbox"]:
         api = self._client.api
         # The reaper is for a container that was made and not yet started. After that, stdin
@@ -125,6 +138,7 @@ class DockerBackend:
                     stdin_open=True,
                     detach=keep,  # leaves stdin open when we disconnect
                     working_dir="/",
+                    network_disabled=network_disabled,
                     labels=owner.labels() | {owner.KEPT_LABEL: "yes" * keep},
                     healthcheck={"test": ["NONE"]},
                     use_config_proxy=False,  # a proxy's address can hold a password
