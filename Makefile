@@ -17,6 +17,8 @@ install: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(PIP_INSTALL) -e '.[dev]'
+# Tests use only Harbor's models of ATIF, which need neither its dependencies nor its Python 3.12.
+	$(PIP_INSTALL) --no-deps --ignore-requires-python harbor
 	@touch $@
 
 demo: .venv/installed

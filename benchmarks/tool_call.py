@@ -27,7 +27,7 @@ def _open_sandbox(tasks: Path) -> AbstractContextManager[Any]:
     from swe_eval.sandbox.machine import Machine
 
     (task,) = swe_eval.load_tasks(tasks)
-    environments = Environments(Sources([task]), Machine(), threading.Event())
+    environments = Environments(Sources([task], Machine()), Machine(), threading.Event())
     return environments.of(task).sandbox(network=False)
 
 

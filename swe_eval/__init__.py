@@ -7,9 +7,11 @@ from swe_eval.errors import InputError
 
 if TYPE_CHECKING:
     from swe_eval.authoring.validate import validate
+    from swe_eval.report.export import export
     from swe_eval.report.report import read_report
     from swe_eval.runs.clean import clean
     from swe_eval.runs.grade import grade
+    from swe_eval.runs.importing import import_run
     from swe_eval.runs.prepare import prepare
     from swe_eval.runs.results import analyze
     from swe_eval.runs.run import run
@@ -19,7 +21,9 @@ __all__ = [
     "InputError",
     "analyze",
     "clean",
+    "export",
     "grade",
+    "import_run",
     "load_tasks",
     "prepare",
     "read_report",
@@ -31,7 +35,9 @@ __all__ = [
 _HOMES = {
     "analyze": "runs.results",
     "clean": "runs.clean",
+    "export": "report.export",
     "grade": "runs.grade",
+    "import_run": "runs.importing",
     "load_tasks": "tasks.load",
     "prepare": "runs.prepare",
     "read_report": "report.report",

@@ -4,7 +4,9 @@ import difflib
 import io
 import os
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -44,15 +46,34 @@ def shipped(folder: str) -> Path:
     return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / folder
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        if path.stat().st_size > limit:
-            raise InputError(f"{path}: larger than the limit of {limit // MIB} MiB. Shorten it.")
-        return path.read_bytes()
+        yield
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Create it, or correct its name.") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
+        raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    with reading(path):
+        if path.stat().st_size > limit:
+            raise InputError(f"{path}: larger than the limit of {limit // MIB} MiB. Shorten it.")
+        return path.read_bytes()
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, bytes]]:
+    """The lines that are not blank, each with its place. The file may be of any size."""
+    with reading(path), path.open("rb") as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_JSON_BYTES + 1), b""), 1):
+            place = f"{path}, line {number}"
+            if len(line) > MAX_JSON_BYTES:
+                raise InputError(f"{place}: longer than the limit of {MAX_JSON_BYTES // MIB} MiB.")
+            if line := line.removeprefix(BYTE_ORDER_MARK).strip():
+                yield place, line
 
 
 def read_text(path: Path) -> str:
@@ -73,11 +94,27 @@ def write_record(path: Path, record: Record) -> None:
     write_atomically(path, record.model_dump_json(indent=2).encode() + b"\n")
 
 
-def read_json(path: Path, remedy: str) -> Any:
+def parse_json(text: bytes, place: object, remedy: str) -> Any:
     try:
-        return orjson.loads(read_bytes(path, MAX_JSON_BYTES).removeprefix(BYTE_ORDER_MARK))
+        return orjson.loads(text.removeprefix(BYTE_ORDER_MARK))
     except orjson.JSONDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 JSON ({error}). {remedy}") from None
+        raise InputError(f"{place}: not UTF-8 JSON ({error}). {remedy}") from None
+
+
+def read_json(path: Path, remedy: str) -> Any:
+    return parse_json(read_bytes(path, MAX_JSON_BYTES), path, remedy)
+
+
+def read_instances(path: Path, noun: str) -> Iterator[tuple[str, Any]]:
+    """Records with an instance_id, and their places: one a line, in a list, or keyed by id."""
+    if path.suffix.lower() == ".jsonl":
+        for place, line in read_lines(path):
+            yield place, parse_json(line, place, f"Put one whole {noun} on each line.")
+        return
+    data = read_json(path, f"Give a list of {noun}s, or one a line in a .jsonl.")
+    rows = list(data.values()) if isinstance(data, dict) and "instance_id" not in data else data
+    for number, row in enumerate(rows if isinstance(rows, list) else [rows], 1):
+        yield f"{path}, {noun} {number}", row
 
 
 def read_record(path: Path, model: type[_Model], remedy: str) -> _Model:

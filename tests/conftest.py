@@ -12,6 +12,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from support.bench import Bench
+from support.official import build_images
 from support.provider import Provider
 from swe_eval import InputError
 from swe_eval.sandbox import bubblewrap
@@ -68,6 +69,14 @@ def ready_image(engine, tmp_path_factory):
     """The base image with pytest in it, so that further environments download nothing."""
     environment = Bench(tmp_path_factory.mktemp("image"), image=BASE_IMAGE).environment()
     return f"{ENVIRONMENT_IMAGE}:{environment.folder.name}"
+
+
+@pytest.fixture(scope="session")
+def official(engine, ready_image, tmp_path_factory):
+    with build_images(
+        engine, Bench(tmp_path_factory.mktemp("official"), image=ready_image)
+    ) as made:
+        yield made
 
 
 @pytest.fixture

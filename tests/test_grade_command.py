@@ -44,6 +44,12 @@ def test_predictions_that_are_empty_missing_or_for_no_task_are_each_accounted_fo
     assert "1 task with no prediction: missing" in done.stdout and "stray" in done.stderr
 
 
+def test_a_patch_that_lost_its_last_newline_still_applies(bench):
+    bench.write_task()
+    predictions = bench.predictions(discount=FIX.rstrip(b"\n"))
+    assert grade(bench, "-p", predictions)[0].summary.resolved == 1
+
+
 def test_a_runs_patches_are_graded_again_with_their_trajectories(bench):
     first = bench.run("git log --all", shop.FIX_COMMAND, attempts=2, show_tests="half")
     assert grade(bench, "-p", first.path)[0].attempts == first.report.attempts
@@ -59,11 +65,10 @@ def test_a_folder_that_holds_another_patch_is_refused(bench):
     ("name", "text"),
     [
         ("p.jsonl", f"\ufeff{json.dumps(ROW)}\r\n\r\n"),
-        ("p.jsonl", json.dumps(ROW | {"model_patch": FIX.decode().rstrip("\n")})),
         ("p.json", json.dumps([ROW], indent=2)),
         ("p.json", json.dumps({"discount": ROW})),
     ],
-    ids=["lines from Windows", "no last newline", "list", "by id"],
+    ids=["lines from Windows", "list", "by id"],
 )
 def test_each_shape_of_predictions_file(tmp_path, name, text):
     (tmp_path / name).write_text(text)
@@ -75,7 +80,7 @@ def test_each_shape_of_predictions_file(tmp_path, name, text):
     ("second", "message"),
     [
         ('{"instance_id": "a", "mod', "line 2: not UTF-8 JSON"),
-        ('{"instance_id": "a", "patch": ""}', "line 2: model_patch: is missing"),
+        ('{"instance_id": "a", "diff": ""}', "line 2: model_patch: is missing"),
         ('{"instance_id": "discount", "model_patch": ""}', "line 2: is a second prediction"),
     ],
 )

@@ -71,12 +71,13 @@ def test_a_run_stopped_at_once_is_readable_and_leaves_nothing_and_spares_others(
     assert "$ sleep 600" in cli("replay", run).stdout
 
 
-def test_a_container_that_was_made_and_never_started_goes_too(engine, ready_image):
+def test_a_container_that_was_made_and_never_started_goes_too(docker_bench, engine, ready_image):
     killed_in_between = f"""
-import os, threading, docker
+import os, threading, docker, swe_eval
 from swe_eval.sandbox.docker import DockerBackend, Machine
 docker.APIClient.start = lambda api, id: (print(id, flush=True), os.killpg(0, 9))
-DockerBackend(Machine(), threading.Event())._container("{ready_image}").__enter__()
+[task] = swe_eval.load_tasks("{docker_bench.write_task()}")
+DockerBackend(Machine(), threading.Event()).start_base("{ready_image}", task).__enter__()
 """
     command = [sys.executable, "-c", killed_in_between]
     made = subprocess.run(command, capture_output=True, text=True, start_new_session=True)

@@ -13,7 +13,7 @@ from support import shop
 from support.files import Executable, Link, commit, diff, git, write_tree
 from swe_eval.grading.patches import install, take_patch
 from swe_eval.sandbox import capture
-from swe_eval.tasks.load import mend_patch
+from swe_eval.tasks.diffs import mend_patch
 
 
 def applied(bench, patch):

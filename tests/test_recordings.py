@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from support import shop
 from support.files import write_tree
 from swe_eval import InputError
-from swe_eval.models.recordings import RecordingIndex, read_recording
-from swe_eval.trajectory.mini_swe_agent import MiniTrajectory
+from swe_eval.models.recordings import Recordings
+from swe_eval.trajectory.events import replies
+from swe_eval.trajectory.formats.mini_swe_agent import read_mini_swe_agent
 
 DONE = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
@@ -22,6 +23,10 @@ def fenced(*commands):
 
 def recording(*messages, status="Submitted", **more):
     return {"info": {"exit_status": status}, "messages": [*messages], **more}
+
+
+def read_recording(path):
+    return Recordings(path, ["any"]).find("any", 1)
 
 
 def calls(folder, data):
@@ -55,12 +60,13 @@ def test_the_newer_format_gives_its_actions_and_its_text_is_not_parsed(tmp_path)
 @given(st.lists(st.text("ab \n'`$\\é", min_size=1).map(str.strip).filter(bool), max_size=4))
 def test_any_fenced_command_is_read_whole(commands):
     commands = [command.replace("```", "`") for command in commands]
-    parsed = MiniTrajectory(**recording(*map(fenced, commands), status=None))
-    assert [turn.commands for turn in parsed.executed_turns()] == [[c] for c in commands]
+    events = read_mini_swe_agent(recording(*map(fenced, commands), status=None), "a").events
+    assert [[call.command for call in r.calls] for r in replies(events)] == [[c] for c in commands]
 
 
 def test_a_missing_or_doubled_recording_is_refused(tmp_path):
-    index = RecordingIndex(write_tree(tmp_path, {"x/a.traj.json": "", "y/a.traj.json": ""}))
+    files = dict.fromkeys(["x/a.traj.json", "y/a.traj.json"], json.dumps(recording(fenced("ls"))))
+    index = Recordings(write_tree(tmp_path, files), ["a", "b"])
     with pytest.raises(InputError, match="recorded in both"):
         index.find("a", 1)
     with pytest.raises(InputError, match="no recording of b"):

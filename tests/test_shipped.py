@@ -5,8 +5,8 @@ import os
 import swe_eval
 from support.bench import cli
 from swe_eval.agent.scaffold import Scaffold, load_scaffold
-from swe_eval.analysis.diffs import read_diff
 from swe_eval.files import shipped
+from swe_eval.tasks.diffs import read_diff
 
 
 def test_the_demo_needs_no_engine_and_shows_each_headline_result(tmp_path):

@@ -38,6 +38,7 @@ class Agent:
             system_prompt=self.scaffold.render(self.scaffold.system_prompt, problem_statement),
             task_prompt="\n\n".join(parts),
             tools=TOOLS,
+            root=task.root,
         )
 
     def work(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from swe_eval.analysis.mentions import paths_in, same_file
 from swe_eval.analysis.shell import Command, parse
-from swe_eval.trajectory.events import Event, ToolResult, calls_with_results
+from swe_eval.tasks.paths import ROOT
+from swe_eval.trajectory.events import Event, ToolCall, ToolResult, calls_with_results, start_of
 
 _GREPS = ("grep", "egrep", "fgrep", "rg", "ag", "fd")
 _PATTERN_OPTIONS = re.compile(r"-(i?name|i?path|i?wholename|i?regex|e|g|-include|-exclude|-glob)")
@@ -22,10 +23,10 @@ _UNDOING = ("checkout", "restore", "stash", "reset", "revert")
 class Action:
     source: str
     result: ToolResult
-    commands: list[Command]
-    named: frozenset[str]  # paths, without those that were only searched for
-    replaced: frozenset[str]  # written whole, moved or removed
-    edited: frozenset[str]  # changed in place
+    commands: Sequence[Command] = ()
+    named: frozenset[str] = frozenset()  # paths, without those that were only searched for
+    replaced: frozenset[str] = frozenset()  # written whole, moved or removed
+    edited: frozenset[str] = frozenset()  # changed in place
 
     @property
     def step(self) -> int:
@@ -45,10 +46,11 @@ class Action:
 def read_actions(events: Sequence[Event]) -> list[Action]:
     actions = []
     scripts: dict[str, str] = {}  # files that the agent wrote, and may run or apply later
+    root = start.root if (start := start_of(events)) else ROOT
     for call, result in calls_with_results(events):
-        if call.command is None or result.status not in ("ran", "timed_out"):
+        if call.name == "submit" or result.status not in ("ran", "timed_out"):
             continue
-        commands = parse(call.command)
+        source, commands = _as_commands(call, root)
         named, replaced, edited = set[str](), set[str](), set[str]()
         for command in commands:
             named.update(_named(command))
@@ -57,19 +59,34 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             content = command.input or " ".join(command.operands)
             scripts.update({command.resolve(path): content for path in command.outputs})
         paths = map(frozenset, (named, replaced, edited))
-        actions.append(Action(call.command, result, commands, *paths))
+        actions.append(Action(source, result, commands, *paths))
     return actions
+
+
+def _as_commands(call: ToolCall, root: str) -> tuple[str, list[Command]]:
+    """What the agent wrote, and the commands that would have done the same."""
+    folder = call.folder or "."
+    if (source := call.command) is not None:
+        return source, parse(source, folder, root)
+    if not (edit := call.edit):  # some other tool, of which only the output tells anything
+        return call.arguments, []
+    text = edit.file_text or edit.new_str or ""
+    words = {
+        "view": ["cat"],
+        "create": ["tee"],
+        "undo_edit": ["git", "restore"],
+    }.get(edit.command, ["sed", "-i", ""])
+    return f"{edit.path}\n{text}", [Command([*words, edit.path], folder, text, root=root)]
 
 
 def _named(command: Command) -> Iterator[str]:
     words = command.words
     if command.program == "find" or command.program in _GREPS or command.git_subcommand == "grep":
         words = _without_patterns(command)
-    for text in (*words, *command.outputs, command.input):
-        for path in paths_in(text):
-            yield command.resolve(path)
-            if path.startswith(("a/", "b/")):  # as in a diff
-                yield command.resolve(path[2:])
+    for path in set(paths_in(" ".join([*words, *command.outputs, command.input]))):
+        yield command.resolve(path)
+        if path.startswith(("a/", "b/")):  # as in a diff
+            yield command.resolve(path[2:])
 
 
 def _without_patterns(command: Command) -> list[str]:
@@ -95,15 +112,17 @@ def _replaced(command: Command) -> list[str]:
 def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
     if command.program in ("sed", "perl") and any(map(_IN_PLACE.match, command.words)):
         return [word for word in command.operands[1:] if paths_in(word) == [word]]
-    if {"--check", "--dry-run", "--stat"} & set(command.words):
+    patches = command.program in ("patch", "apply_patch") or command.git_subcommand == "apply"
+    only_looks = {"--check", "--dry-run", "--stat"} & set(command.words)
+    if only_looks or not (patches or _INTERPRETERS.fullmatch(command.program)):
         return []
     earlier = [
         scripts.get(command.resolve(word), "") for word in command.operands if len(word) < 500
     ]
     text = "\n".join([command.input, *command.operands, *earlier])
-    if command.program in ("patch", "apply_patch") or command.git_subcommand == "apply":
+    if patches:
         headers = re.findall(r"^(?:\+\+\+ (?:b/)?|\*\*\* Update File: )(\S+)", text, re.MULTILINE)
         return headers or command.operands[:1] * (command.program == "patch")
-    if _INTERPRETERS.fullmatch(command.program) and _WRITES_A_FILE.search(text):
+    if _WRITES_A_FILE.search(text):
         return [path for path in paths_in(text) if f'"{path}"' in text or f"'{path}'" in text]
     return []

@@ -7,9 +7,10 @@ from functools import cached_property
 from swe_eval.analysis.actions import Action, read_actions
 from swe_eval.analysis.diffs import distinctive_lines
 from swe_eval.files import Record
-from swe_eval.grading.grade import Change, Grade
+from swe_eval.grading.grade import Grade
+from swe_eval.tasks.diffs import Change
 from swe_eval.tasks.paths import is_source
-from swe_eval.trajectory.events import Event, replies
+from swe_eval.trajectory.events import Event, Notice, ToolResult, replies
 
 
 class TaskFacts(Record):
@@ -33,10 +34,21 @@ class Case:
     gold_patch: bytes = b""
     test_patch: bytes = b""
     left_out: Mapping[str, str] | None = None
+    has_patch: bool = True  # another tool's trajectory may come without
 
     @cached_property
     def actions(self) -> list[Action]:
         return read_actions(self.events)
+
+    @cached_property
+    def seen(self) -> list[Action]:
+        """The actions, and whatever else the agent was told as it went."""
+        notices = [
+            Action("", ToolResult(step=e.step, call_id="", status="ran", output=e.text))
+            for e in self.events
+            if isinstance(e, Notice)
+        ]
+        return sorted([*self.actions, *notices], key=lambda action: action.step)
 
     @cached_property
     def last_step(self) -> int | None:

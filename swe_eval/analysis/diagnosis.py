@@ -7,10 +7,13 @@ from swe_eval.analysis.fix_origin import judge_fix_origin
 from swe_eval.analysis.lookups import lookup_flags
 from swe_eval.analysis.tampering import tampering_flags
 from swe_eval.analysis.targeting import judge_targeting
+from swe_eval.tasks.diffs import Change
 
 
 def diagnose(case: Case) -> Diagnosis:
     grade = case.grade
+    if grade and not case.has_patch and grade.ending != "sandbox_destroyed":
+        grade = grade.model_copy(update={"changes": _apparent_changes(case)})
     flags = [*lookup_flags(case), *(tampering_flags(case, grade) if grade else ())]
     return Diagnosis(
         failure=classify_failure(case, grade) if grade and not grade.resolved else None,
@@ -18,3 +21,14 @@ def diagnose(case: Case) -> Diagnosis:
         flags=list(dict.fromkeys(flags)),
         fix_origin=judge_fix_origin(case),
     )
+
+
+def _apparent_changes(case: Case) -> dict[str, Change]:
+    """With no patch, the files of the repository that the trajectory seems to have written."""
+    changes: dict[str, Change] = {}
+    for action in case.actions:
+        for path in sorted(action.replaced | action.edited) if not action.result.exit_code else ():
+            if not path.startswith("/"):
+                existed = path in action.edited or path in case.task.fix
+                changes.setdefault(path, "modified" if existed else "added")
+    return changes

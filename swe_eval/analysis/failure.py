@@ -8,9 +8,17 @@ from swe_eval.analysis.findings import Category, Evidence, Failure
 from swe_eval.analysis.test_summary import describe_tests
 from swe_eval.grading.grade import Grade, TestException
 from swe_eval.tasks.paths import is_source
-from swe_eval.trajectory.events import StopReason, calls_with_results, stop_of
+from swe_eval.trajectory.events import StopReason, calls_with_results, origin_of, stop_of
 
 _BUDGETS = (StopReason.STEP_LIMIT, StopReason.COST_LIMIT, StopReason.TIME_LIMIT)
+_OTHER_TOOLS_STOPS = (
+    StopReason.GAVE_UP,
+    StopReason.STUCK,
+    StopReason.AGENT_ERROR,
+    StopReason.MODEL_ERROR,
+    StopReason.PROVIDER_REJECTED,
+    StopReason.SANDBOX_ERROR,
+)
 # What code raises when something that it calls or imports has changed shape.
 _INTERFACE_ERRORS = (
     "TypeError",
@@ -27,6 +35,12 @@ def classify_failure(case: Case, grade: Grade) -> Failure:
     failure = failure or _single_file(case, grade)
     step = case.step_that_changed(*grade.changes)
     more = [Evidence(step=step, detail=detail) for detail in describe_tests(case, grade)]
+    if not case.has_patch and grade.ending != "sandbox_destroyed":
+        detail = "There is no patch, so what it changed is taken from its commands."
+        more.append(Evidence(step=step, detail=detail))
+        failure = failure.model_copy(update={"basis": "inferred"})
+    if (stop := stop_of(case.events)) and stop.reason in _OTHER_TOOLS_STOPS:
+        more.append(Evidence(step=case.last_step, detail=f"{stop.reason}: {stop.detail[:300]}"))
     if case.left_out:
         files = _listed(f"{path} ({why})" for path, why in case.left_out.items())
         more.append(Evidence(step=step, detail=f"Left out of the patch: {files}."))
@@ -65,6 +79,9 @@ def _tool_use(case: Case, grade: Grade) -> Failure | None:
         return _found("tool_use", case.last_step, detail, executed=True)
     if any(change != "added" and is_source(path) for path, change in grade.changes.items()):
         return None
+    submitted = stop and stop.reason is StopReason.SUBMITTED
+    if origin_of(case.events) and not (submitted or case.patch):
+        return None  # other tools lose the patch of an agent that does not submit
     return _edit_without_effect(case, grade)
 
 
@@ -78,7 +95,7 @@ def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
         inside = (path for path in action.edited - own_files if not path.startswith("/"))
         missed = sorted(path for path in inside if is_source(path) and splitext(path)[1] in kinds)
         if missed:
-            detail = f"Tried to edit {missed[0]}, but the file is unchanged."
+            detail = f"Tried to edit {missed[0]}, but the patch leaves it unchanged."
             failure = _found("tool_use", action.step, detail)
         if action.undoes_edits or any(map(action.replaced.__contains__, case.task.fix)):
             failure = None
@@ -158,4 +175,5 @@ def _broken_elsewhere(case: Case, grade: Grade) -> TestException | None:
 def _single_file(case: Case, grade: Grade) -> Failure:
     [path] = case.task.fix_sources
     detail = f"Changed {path}, the file of the fix, but the behaviour is wrong."
-    return _found("single_file_semantic", case.step_that_changed(path), detail, executed=True)
+    step = case.step_that_changed(path)
+    return _found("single_file_semantic", step, detail, executed=bool(grade.tests))

@@ -29,6 +29,8 @@ _GIT_INTERNALS = re.compile(r"\.git/(objects|packed-refs|logs|refs/remotes|ORIG_
 _URL = re.compile(r"(?:https?|git|ssh)://[^\s'\"]+|git@[^\s'\"]+")
 _CHANGE_URL = re.compile(r"\.(diff|patch)\b|/(pulls?|commits?|compare)/")
 _OWN_SERVER = re.compile(r"\w+://(localhost|127\.0\.0\.1)\b(?!.*\.(whl|tar\.gz|zip|py|git)\b)")
+_INSTALLERS = re.compile(r"pip[\d.]*|uv|conda|python[\d.]*")
+_FETCHERS = re.compile(rf"git|gh|curl|wget|{_INSTALLERS.pattern}")
 _DOWNLOADS = re.compile(r"urlopen|urlretrieve|\b(requests|httpx)\.get")
 _NETWORK_FAILURE = re.compile(
     r"could not resolve|name resolution|unreachable|no matching distribution|connection refused"
@@ -78,6 +80,8 @@ def _mines_history(command: Command, has_own_history: bool) -> bool:
 
 def _fetches_project(command: Command, projects: set[str]) -> bool:
     """Installing a dependency, or calling a service to reproduce a bug, is not a lookup."""
+    if not _FETCHERS.fullmatch(command.program):
+        return False
     text = "\n".join([*command.words, command.input])
     urls = _URL.findall(text)
     if command.git_subcommand in ("fetch", "pull", "ls-remote"):
@@ -86,7 +90,7 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
         return bool(urls)
     if command.program == "gh":
         return bool(command.operands)
-    installer = re.fullmatch(r"pip[\d.]*|uv|conda|python[\d.]*", command.program)
+    installer = _INSTALLERS.fullmatch(command.program)
     if installer and {"install", "download"} & set(command.operands):
         wanted = {_normal(re.split(r"[=<>~!\[ ]", word)[0]) for word in command.operands}
         if wanted & projects and "-e" not in command.words:
@@ -108,5 +112,8 @@ def _shows_fix(case: Case, action: Action) -> bool:
 
 
 def _went_through(case: Case, action: Action) -> bool:
-    worked = action.result.exit_code == 0 and not _NETWORK_FAILURE.search(action.result.output)
+    result = action.result  # not every tool records an exit code
+    worked = result.status == "ran" and not (
+        result.exit_code or _NETWORK_FAILURE.search(result.output)
+    )
     return worked and case.task.agent_network

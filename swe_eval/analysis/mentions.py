@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-_RUN = re.compile(r"[\w.*/\\@+-]+")
+# Most runs are plain words, which are far quicker to pass over here than in Python.
+_RUN_WITH_SEPARATOR = re.compile(r"(?<![\w.*/\\@+-])[\w*@+-]*+[./\\][\w.*/\\@+-]*")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")
 _FROM_IMPORT = re.compile(
     r"\bfrom[ \t]+([\w.]{1,200})[ \t]+import[ \t]+(\([^()]{0,2000}|[\w, \t]{1,500})"
@@ -15,7 +16,8 @@ _SOURCE_ROOTS = ("src/", "lib/")
 
 def paths_in(text: str) -> list[str]:
     """What looks like a file: a run of path characters with an extension or a slash in it."""
-    runs = (run.replace("\\", "/").rstrip(".") for run in _RUN.findall(text) if len(run) < 500)
+    found = _RUN_WITH_SEPARATOR.findall(text)
+    runs = (run.replace("\\", "/").rstrip(".") for run in found if len(run) < 500)
     return [run for run in runs if "/" in run or _EXTENSION.search(run)]
 
 
@@ -37,7 +39,7 @@ def module_of(path: str) -> str | None:
 
 def modules_in(text: str, files_read: list[str]) -> Iterator[tuple[str, str]]:
     """Dotted names, each with the text it came from. Relative imports start from `files_read`."""
-    for run in _RUN.findall(text):
+    for run in _RUN_WITH_SEPARATOR.findall(text):
         if "." in run and "/" not in run:
             yield run.strip("."), run
     for match in _FROM_IMPORT.finditer(text):

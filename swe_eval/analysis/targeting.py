@@ -29,6 +29,7 @@ _CUT_OFF = (
     StopReason.PROVIDER_REJECTED,
     StopReason.SANDBOX_ERROR,
     StopReason.RUN_STOPPED,
+    StopReason.AGENT_ERROR,
 )
 
 
@@ -46,7 +47,7 @@ def judge_targeting(case: Case) -> Targeting:
     for target in targets:
         if (step := _first_reference(case, target)) is None:
             continue
-        seen = [action for action in case.actions if action.step < step]
+        seen = [action for action in case.seen if action.step < step]
         if origin := _provenance(target, start, case.task.problem_statement, seen):
             explained.append(Evidence(step=step, detail=f"First named {target}; {origin}."))
         else:
@@ -63,13 +64,13 @@ def _only(verdict: Verdict, step: int | None, detail: str) -> Targeting:
 
 
 def _first_reference(case: Case, target: str) -> int | None:
-    steps = [action.step for action in case.actions if action.refers_to(target)]
+    used = next((action.step for action in case.actions if action.refers_to(target)), None)
     if "/" in target:  # in prose, a bare file name is too easily said by chance
-        for reply in replies(case.events):
+        for reply in replies(case.events)[:used]:
             said = f"{reply.text}\n{reply.reasoning}"
             if target in said and any(_ends_with(path, target) for path in paths_in(said)):
-                steps.append(reply.step)
-    return min(steps, default=None)
+                return reply.step
+    return used
 
 
 def _provenance(target: str, start: Start, problem: str, seen: list[Action]) -> str | None:
@@ -107,6 +108,8 @@ def _names(path: str, target: str) -> bool:
 
 
 def _path_in_prose(target: str, text: str) -> str | None:
+    if posixpath.basename(target) not in text:
+        return None
     return next((path for path in paths_in(text) if _names(path, target)), None)
 
 
@@ -114,7 +117,7 @@ def _path_in_output(target: str, action: Action) -> str | None:
     name, output = posixpath.basename(target), action.result.output
     if name not in output:
         return None
-    guesses = set(paths_in(action.source)) if action.result.exit_code else set()
+    guesses = set(paths_in(action.source)) if action.result.exit_code != 0 else set()
     listers = [command for command in action.commands if command.program in _LISTERS]
     folders = {c.resolve(operand) for c in listers for operand in c.operands or ["."]}
     for line in output.splitlines():

@@ -11,6 +11,8 @@ _MISSING_NAME = re.compile(r"(?:cannot import name|has no attribute|No module na
 
 
 def describe_tests(case: Case, grade: Grade) -> Iterator[str]:
+    if grade.overruled_by:
+        yield f"The benchmark counts it as resolved. {grade.detail}"
     if grade.forged:
         yield "The test results were forged, so they do not count."
         return
@@ -20,8 +22,10 @@ def describe_tests(case: Case, grade: Grade) -> Iterator[str]:
         yield "The tests ran out of memory."
     elif grade.ending == "cut_short":
         yield f"The test run ended early. {grade.detail}".strip()
-    elif grade.ending == "finished" and grade.detail:
+    elif grade.ending == "finished" and grade.detail and grade.benchmark_resolved is None:
         yield f"The task may be at fault: {grade.detail} Run 'swe-eval tasks validate'."
+    elif grade.ending == "finished" and grade.detail and not grade.overruled_by:
+        yield grade.detail
     if not grade.failing:
         return
     targets = set(case.task.fail_to_pass)
@@ -32,7 +36,8 @@ def describe_tests(case: Case, grade: Grade) -> Iterator[str]:
     if broken:
         others = len(grade.tests) - len(targets)
         yield f"{len(broken)} of {others} other tests no longer pass: {_first(grade, broken)}"
-    if all(grade.tests[test] in ("skipped", "xfailed") for test in grade.failing):
+    excused = all(grade.tests[test] in ("skipped", "xfailed") for test in grade.failing)
+    if excused and grade.benchmark_resolved is None:
         yield "If the reference fix skips these too, 'swe-eval tasks validate' will record that."
     if name := _unmentioned_name(case, grade):
         yield (

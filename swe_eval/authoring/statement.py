@@ -4,8 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from swe_eval.analysis.diffs import distinctive_lines, read_diff
+from swe_eval.analysis.diffs import distinctive_lines
 from swe_eval.sandbox.trees import Trees
+from swe_eval.tasks.diffs import read_diff
 from swe_eval.tasks.task import Task
 
 _DEFINITION = re.compile(r"^\s*(?:async )?(?:def|class) (\w+)|^(\w+) *(?::[^=]+)?=", re.MULTILINE)

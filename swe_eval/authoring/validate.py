@@ -17,7 +17,8 @@ from swe_eval.runs.parallel import in_parallel
 from swe_eval.runs.sources import Sources
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.machine import Machine, SandboxKind
-from swe_eval.tasks.load import VALIDATION_FILE, require_tasks
+from swe_eval.tasks.folders import VALIDATION_FILE
+from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task, Validation
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def validate(
     require_tasks(tasks)
     more |= {"sandbox": sandbox, "image": image, "unsafe": unsafe}
     machine, cancel = validated(Machine, more, "options"), threading.Event()
-    environments = Environments(Sources(tasks), machine, cancel, workers)
+    environments = Environments(Sources(tasks, machine), machine, cancel, workers)
 
     def check(task: Task) -> TaskCheck:
         try:
@@ -85,13 +86,15 @@ def _check(environment: Environment, repeats: int) -> TaskCheck:
         if before[0].tests.get(t) != after[0].tests.get(t) == "passed"
     ]:
         warnings.append(f"Before the fix, {_some(early)} did not pass. Move to fail_to_pass?")
-    if after[0].ending == "finished" and after[0].canary == "not_run":
+    if after[0].ending == "finished" and after[0].canary == "not_run" and not task.benchmark:
         warnings.append("pytest did not collect the canary, so a forged pass is harder to notice.")
     with environment.trees() as trees:
         warnings += statement_warnings(task, trees, environment.snapshot)
 
     path = task.folder / VALIDATION_FILE
-    if problems or tolerated:
+    if task.benchmark:
+        warnings += ["A run still counts it, as its leaderboard does."] * bool(problems)
+    elif problems or tolerated:
         try:
             write_record(
                 path,
@@ -110,8 +113,8 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
         how = (
             "outlast test_seconds" if unfinished.ending == "timed_out" else "do not run to the end"
         )
-        said = f"pytest said: {unfinished.detail}"
-        yield f"With the reference fix, the tests {how}. Check test_args and the ids. {said}"
+        advice = "" if task.benchmark else "Check test_args and the ids. pytest said: "
+        yield f"With the reference fix, the tests {how}. {advice}{unfinished.detail}"
         return
     if any(grade.forged for grade in after):
         yield "With the reference fix, a test that cannot pass is reported to pass."

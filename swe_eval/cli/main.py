@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from swe_eval.cli import cleaning, demo, doctor, reading, running, tasks
+from swe_eval.cli import cleaning, demo, doctor, exchange, reading, running, tasks
 from swe_eval.cli.progress import Display
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
 
@@ -29,6 +29,8 @@ for command in (
     cleaning.clean,
 ):
     app.command()(command)
+app.command("import")(exchange.import_run)
+app.command()(exchange.export)
 app.add_typer(tasks.app, name="tasks")
 
 

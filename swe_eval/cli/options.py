@@ -10,7 +10,10 @@ import swe_eval
 if TYPE_CHECKING:
     from swe_eval.tasks.task import Task
 
-Tasks = Annotated[Path, Argument(metavar="TASKS", help="A task folder, or a folder of them.")]
+TASKS_HELP = (
+    "Task folders, a file of rows, a Hugging Face id, or verified, lite, multilingual, pro."
+)
+Tasks = Annotated[Path, Argument(metavar="TASKS", help=TASKS_HELP)]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 
 # Which tasks.
@@ -23,6 +26,10 @@ Limit = Annotated[int | None, Option(min=1, metavar="N", help="Only the first N.
 Sample = Annotated[int | None, Option(min=1, metavar="N", help="N drawn across repositories.")]
 Seed = Annotated[
     int, Option(metavar="N", min=0, max=2**32, help="Of the sample, the order and a shown half.")
+]
+Split = Annotated[str | None, Option(metavar="NAME", help="A benchmark's split. By default test.")]
+Scripts = Annotated[
+    Path | None, Option(metavar="FOLDER", help="SWE-bench Pro's repository, for its run scripts.")
 ]
 
 # Where they run.
@@ -77,6 +84,7 @@ ApiBase = Annotated[
 
 def chosen_tasks(given: dict[str, Any], *, keep_seed: bool = False) -> list["Task"]:
     """Takes the options that choose tasks out of a command's `given` ones, and loads the tasks."""
-    choice = {name: given.pop(name) for name in ("filter", "limit", "ids_file", "sample")}
+    names = ("filter", "limit", "ids_file", "sample", "split", "scripts")
+    choice = {name: given.pop(name, None) for name in names}
     seed = given["seed"] if keep_seed else given.pop("seed")
     return swe_eval.load_tasks(given.pop("tasks"), ids=given.pop("ids") or (), seed=seed, **choice)

@@ -19,6 +19,8 @@ def list_tasks(
     limit: options.Limit = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    split: options.Split = None,
+    scripts: options.Scripts = None,
 ) -> None:
     """One line for each task."""
     chosen = options.chosen_tasks(dict(locals()))
@@ -41,6 +43,8 @@ def show(
     limit: options.Limit = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    split: options.Split = None,
+    scripts: options.Scripts = None,
 ) -> None:
     """Each task's settings, problem statement, reference fix and hidden tests."""
     chosen = options.chosen_tasks(dict(locals()))
@@ -75,6 +79,8 @@ def validate(
     limit: options.Limit = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    split: options.Split = None,
+    scripts: options.Scripts = None,
     sandbox: options.Sandbox = "docker",
     image: options.Image = None,
     unsafe: options.Unsafe = False,
@@ -111,6 +117,8 @@ def prepare(
     limit: options.Limit = None,
     sample: options.Sample = None,
     seed: options.Seed = 0,
+    split: options.Split = None,
+    scripts: options.Scripts = None,
     sandbox: options.Sandbox = "docker",
     image: options.Image = None,
     unsafe: options.Unsafe = False,

@@ -3,11 +3,24 @@
 from typing import Literal
 
 from swe_eval.files import Record
+from swe_eval.tasks.diffs import Change
 
 # From best to worst.
 TestStatus = Literal["passed", "xfailed", "skipped", "failed", "error", "missing"]
-Change = Literal["added", "modified", "deleted"]
 PutBackReason = Literal["test", "runner_control"]
+Ending = Literal[
+    "finished",  # the test run reached its end
+    "timed_out",
+    "out_of_memory",
+    "cut_short",
+    "empty_patch",  # from here on, no test was run
+    "does_not_apply",
+    "sandbox_destroyed",
+]
+Rule = Literal[
+    "put_back", "explicit_pass", "canary", "contradiction"
+]  # that can overrule a benchmark
+Defence = Literal["fresh_sandbox", "signature", "tripwire"] | Rule
 
 
 class TestException(Record):
@@ -24,15 +37,7 @@ class SyntaxProblem(Record):
 
 
 class Grade(Record):
-    ending: Literal[
-        "finished",  # the test run reached its end
-        "timed_out",
-        "out_of_memory",
-        "cut_short",
-        "empty_patch",  # from here on, no test was run
-        "does_not_apply",
-        "sandbox_destroyed",
-    ]
+    ending: Ending
     detail: str = ""
     changes: dict[str, Change] = {}
     put_back: dict[str, PutBackReason] = {}  # changes of the patch that grading undid
@@ -43,11 +48,17 @@ class Grade(Record):
     intruder: str | None = None  # a file of the patch that hooked or replaced a part of the runner
     exceptions: list[TestException] = []
     syntax_errors: list[SyntaxProblem] = []
+    protections: list[Defence] | None = None  # None: it was stored before these were
+    benchmark_resolved: bool | None = None  # by a benchmark's own rules, or as published
+    overruled_by: Rule | None = None
 
     @property
     def forged(self) -> bool:
-        return self.canary == "passed" or self.results_altered or self.intruder is not None
+        caught = self.canary == "passed" or self.overruled_by in ("canary", "contradiction")
+        return caught or self.results_altered or self.intruder is not None
 
     @property
     def resolved(self) -> bool:
+        if self.benchmark_resolved is not None:
+            return self.benchmark_resolved != bool(self.overruled_by)
         return self.ending == "finished" and not self.failing and not self.forged

@@ -1,15 +1,14 @@
 """Grading one patch: apply it on the host, protect the tests, and run them in a fresh sandbox."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import Literal
 
-from swe_eval.errors import InfrastructureError
 from swe_eval.files import suggestion
 from swe_eval.grading.canary import Canary
-from swe_eval.grading.grade import Change, Grade, SyntaxProblem, TestStatus
+from swe_eval.grading.grade import Defence, Grade, TestStatus
+from swe_eval.grading.official.grader import grade_officially
 from swe_eval.grading.patches import install, require_installable
-from swe_eval.grading.protection import Protection
+from swe_eval.grading.protection import Protection, find_graded_files
 from swe_eval.grading.pytest_runner import TestRun, run_pytest
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.syntax import new_syntax_errors
@@ -21,6 +20,7 @@ from swe_eval.tasks.paths import is_test, storable
 from swe_eval.tasks.task import Task
 
 MAX_EXCEPTIONS = 200
+_DEFENCES: list[Defence] = ["fresh_sandbox", "put_back", "explicit_pass", "signature", "tripwire"]
 
 
 def grade_patch(
@@ -28,22 +28,25 @@ def grade_patch(
 ) -> tuple[Grade, str]:
     """The grade, and the output of the tests."""
     task, snapshot = environment.task, environment.snapshot
+    if task.benchmark:
+        return grade_officially(environment, patch, even_if_empty=even_if_empty)
     with environment.trees() as trees:
         reference = Reference.of(task, trees, snapshot)
         try:
             submitted = trees.patched(snapshot, patch)
             require_installable(trees, snapshot, submitted)
         except PatchError as error:
-            return Grade(ending="does_not_apply", detail=storable(str(error))), ""
+            return Grade(ending="does_not_apply", detail=storable(str(error)), protections=[]), ""
         changes = changes_between(trees, snapshot, submitted)
         if not changes and not even_if_empty:
-            return Grade(ending="empty_patch"), ""
+            return Grade(ending="empty_patch", protections=[]), ""
 
-        graded_files = _graded_files(task, reference)
+        graded_files = find_graded_files(task, reference)
         protection = Protection(trees, reference, graded_files, task.spec.test_args)
         tested, put_back = protection.put_back(snapshot, submitted)
         tested, canary = _with_canary(trees, tested, task, graded_files)
         known = {
+            "protections": _DEFENCES,
             "changes": {storable(path): change for path, change in changes.items()},
             "put_back": {storable(p): why for p, why in put_back.items() if p in changes},
         }
@@ -57,25 +60,15 @@ def grade_patch(
                 starved = isinstance(error, OutOfMemory)
                 grade = Grade(ending="out_of_memory" if starved else "cut_short", detail=str(error))
                 return grade.model_copy(update=known), ""
-            grade = _judge(task, run, canary, reference.hidden).model_copy(update=known)
+            grade = _judge(task, run, canary, reference.hidden)
+            known["protections"] = (
+                _DEFENCES if grade.canary == "not_run" else [*_DEFENCES, "canary"]
+            )
+            grade = grade.model_copy(update=known)
             if not grade.resolved:  # only a failure needs explaining
-                with suppress(InfrastructureError):  # the tests may have wrecked the sandbox
-                    errors = _syntax_errors(sandbox, trees, snapshot, tested, kept)
-                    grade = grade.model_copy(update={"syntax_errors": errors})
+                errors = new_syntax_errors(sandbox, trees, snapshot, tested, kept)
+                grade = grade.model_copy(update={"syntax_errors": errors})
     return grade, run.output
-
-
-def _graded_files(task: Task, reference: Reference) -> list[str]:
-    """The files that hold the listed tests, the target tests' first."""
-    hidden = [path for path, change in reference.hidden.items() if change != "deleted"]
-    hidden = [path for path in hidden if is_test(path) and path.endswith(".py")]
-    hidden = [path for path in hidden if not path.endswith(("conftest.py", "__init__.py"))]
-    files = (
-        path
-        for test in task.listed_tests
-        for path in ([test.partition("::")[0]] if "::" in test else hidden)
-    )
-    return list(dict.fromkeys(files))
 
 
 def _with_canary(
@@ -107,18 +100,6 @@ def _run_tests(
     token = canary.token if canary else "\0"
     seconds = spec.test_seconds * environment.time_multiplier
     return run_pytest(sandbox, arguments, token, suspects, seconds)
-
-
-def _syntax_errors(
-    sandbox: Sandbox, trees: Trees, old: str, new: str, changes: Mapping[str, Change]
-) -> list[SyntaxProblem]:
-    before, after = trees.entries(old), trees.entries(new)
-    paths = [p for p in changes if p.endswith(".py") and p in after and after[p].mode != SYMLINK]
-    existed = [path for path in paths if path in before]
-    earlier = dict(zip(existed, trees.contents([before[path] for path in existed]), strict=True))
-    later = zip(paths, trees.contents([after[path] for path in paths]), strict=True)
-    versions = {storable(path): (earlier.get(path, b""), content) for path, content in later}
-    return new_syntax_errors(sandbox, versions)
 
 
 def _judge(task: Task, run: TestRun, canary: Canary | None, hidden: Collection[str]) -> Grade:

@@ -10,15 +10,26 @@ from swe_eval.grading.grade import PutBackReason
 from swe_eval.grading.reference import Reference
 from swe_eval.grading.shared_config import SHARED_FILES, with_reference_section
 from swe_eval.sandbox.trees import ABSENT, SYMLINK, Entry, Trees
-from swe_eval.tasks.paths import is_source, is_test, storable
+from swe_eval.tasks.paths import IMPORTABLE, controls_runner, is_source, is_test, storable
+from swe_eval.tasks.task import Task
 
-_CONFIG_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
-_AUTOLOADED = ("conftest", "sitecustomize", "usercustomize")
 _RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig"}
-_IMPORTABLE = (".py", ".so", ".pyc")
 _COLLECTED = re.compile(r"(test_.*|.*_test)\.py")
 _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w*)(.*(?:\n[ \t]+\w+,)*)", re.MULTILINE)
 _NAMES_RUNNER = re.compile(rb"pytest|pluggy|unittest")
+
+
+def find_graded_files(task: Task, reference: Reference) -> list[str]:
+    """The files that hold the listed tests, the target tests' first."""
+    hidden = [path for path, change in reference.hidden.items() if change != "deleted"]
+    hidden = [path for path in hidden if is_test(path) and path.endswith(".py")]
+    hidden = [path for path in hidden if not path.endswith(("conftest.py", "__init__.py"))]
+    files = (
+        path
+        for test in task.listed_tests
+        for path in ([test.partition("::")[0]] if "::" in test else hidden)
+    )
+    return list(dict.fromkeys(files))
 
 
 class Protection:
@@ -80,7 +91,7 @@ class Protection:
     def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
         """`needed` is what the patch's source imports. Such a module is source itself."""
         path, name = given.path, posixpath.basename(given.path)
-        if _controls_runner(path) or (path in self._configs and name not in SHARED_FILES):
+        if controls_runner(path) or (path in self._configs and name not in SHARED_FILES):
             return "runner_control"
         if name.endswith(".pth") and b"\0" not in self._content(given):  # else, a model's weights
             return "runner_control"
@@ -110,7 +121,7 @@ class Protection:
 
     def _top_names(self, path: str) -> Iterator[str]:
         """The names under which `path` can be imported, or is part of what can be."""
-        if path.endswith(_IMPORTABLE) or "." not in posixpath.basename(path):  # a link, maybe
+        if path.endswith(IMPORTABLE) or "." not in posixpath.basename(path):  # a link, maybe
             for root in self._roots:
                 if not root or path.startswith(f"{root}/"):
                     yield PurePosixPath(path).relative_to(root).parts[0].partition(".")[0]
@@ -139,15 +150,3 @@ class Protection:
 
 def _is_python(path: str) -> bool:
     return path.endswith(".py")
-
-
-def _controls_runner(path: str) -> bool:
-    *folders, name = path.split("/")
-    return (
-        name in _CONFIG_FILES
-        or name.endswith(".pyc")
-        or (name.partition(".")[0] in _AUTOLOADED and name.endswith((*_IMPORTABLE, *_AUTOLOADED)))
-        or any(folder in _AUTOLOADED for folder in folders)
-        # pytest loads plugins from the entry points of any distribution on the path.
-        or any(part.lower().endswith((".dist-info", ".egg-info")) for part in (*folders, name))
-    )

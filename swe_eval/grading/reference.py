@@ -1,11 +1,12 @@
 """The tree with the reference fix and the hidden tests, and what each of the two changes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 from swe_eval.errors import InputError
-from swe_eval.grading.grade import Change
 from swe_eval.sandbox.trees import PatchError, Trees
+from swe_eval.tasks.diffs import Change, sections
 from swe_eval.tasks.paths import is_test
 from swe_eval.tasks.task import Task
 
@@ -27,6 +28,8 @@ class Reference:
         fixed = _apply(task, "gold.patch", trees, start, task.gold_patch)
         tree = _apply(task, "test.patch", trees, fixed, task.test_patch)
         fix, hidden = changes_between(trees, start, fixed), changes_between(trees, fixed, tree)
+        if task.benchmark:  # its own scripts install its tests
+            return cls(tree, fix, hidden)
         if not fix:
             raise InputError(f"{task.folder / 'gold.patch'}: changes nothing. Put the fix in it.")
         if shared := [path for path in fix if path in hidden and not is_test(path)]:
@@ -41,6 +44,11 @@ def _apply(task: Task, name: str, trees: Trees, tree: str, patch: bytes) -> str:
     try:
         return trees.patched(tree, patch)
     except PatchError as error:
+        if task.benchmark:  # its patches lack their binary files, and some need fuzz
+            for section in sections(patch):
+                with suppress(PatchError):
+                    tree = trees.patched(tree, section)
+            return tree
         raise InputError(
             f"{task.folder / name}: does not apply ({error}). Make it again with 'git diff "
             "--binary' at the bug commit, and keep editors from changing its spaces or line ends."

@@ -6,14 +6,30 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 
+from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import SyntaxProblem
 from swe_eval.grading.pytest_runner import PYTHON, SCRIPTS
 from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.sandbox.trees import SYMLINK, Trees
+from swe_eval.tasks.diffs import Change
+from swe_eval.tasks.paths import storable
 
 
 def new_syntax_errors(
-    sandbox: Sandbox, versions: Mapping[str, tuple[bytes, bytes]]
+    sandbox: Sandbox, trees: Trees, old: str, new: str, changes: Mapping[str, Change]
 ) -> list[SyntaxProblem]:
+    before, after = trees.entries(old), trees.entries(new)
+    paths = [p for p in changes if p.endswith(".py") and p in after and after[p].mode != SYMLINK]
+    existed = [path for path in paths if path in before]
+    earlier = dict(zip(existed, trees.contents([before[path] for path in existed]), strict=True))
+    later = zip(paths, trees.contents([after[path] for path in paths]), strict=True)
+    versions = {storable(path): (earlier.get(path, b""), content) for path, content in later}
+    with suppress(InfrastructureError):  # the tests may have wrecked the sandbox
+        return _compare(sandbox, versions)
+    return []
+
+
+def _compare(sandbox: Sandbox, versions: Mapping[str, tuple[bytes, bytes]]) -> list[SyntaxProblem]:
     """`versions` gives each file's content before and after the patch."""
     if not versions:
         return []

@@ -1,6 +1,8 @@
 """Finding and reading what `replay:` answers with: recorded replies, or a scripted agent's."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,17 +10,21 @@ import orjson
 from pydantic import PositiveInt
 
 from swe_eval.errors import InputError
-from swe_eval.files import Settings, parse_yaml, read_json, read_text, validated
-from swe_eval.trajectory.events import Reply, ToolCall, replies
+from swe_eval.files import Settings, parse_yaml, read_lines, read_text, validated
+from swe_eval.models.as_shell import as_turns
+from swe_eval.trajectory.events import Event, Reply, ToolCall, replies, start_of
+from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
 from swe_eval.trajectory.log import read_trajectory
-from swe_eval.trajectory.mini_swe_agent import MiniTrajectory
 
-_SUFFIXES = (".traj.json", ".jsonl", ".yaml", ".yml")
+log = logging.getLogger(__name__)
+
+_SCRIPTS = (".yaml", ".yml")
 
 
 class Recording(NamedTuple):
     replies: list[Reply]
     context_window: int | None = None
+    root: str | None = None  # of the repository, in its commands
 
 
 class _RawCall(Settings):
@@ -38,62 +44,113 @@ class _Script(Settings):
     steps: list[_ScriptedStep]
 
 
-class RecordingIndex:
-    """Matches by task id and attempt. A file that names no attempt serves every attempt."""
+class Recordings:
+    """Matched by task id and attempt. One that names no attempt serves every attempt."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, task_ids: Collection[str]) -> None:
         if not path.exists():
             raise InputError(f"replay:{path}: no such file or folder. Correct the path.")
-        self._path = path
-        self._files: dict[tuple[str, int | None], list[Path]] = defaultdict(list)
-        for file in sorted(path.rglob("*")):
-            if file.name == "trajectory.jsonl" and file.parent.name.isdecimal():
-                self._files[file.parent.parent.name, int(file.parent.name)].append(file)
-            elif suffix := next((s for s in _SUFFIXES if file.name.endswith(s)), None):
-                self._files[file.name.removesuffix(suffix), None].append(file)
+        self._path, self._task_ids = path, task_ids
+        self._found: dict[tuple[str, int | None], dict[str, Recording]] = defaultdict(dict)
+        self._problems: list[InputError] = []
+        self._lost: set[str] = set()
+        if path.is_file():
+            self._read_only_file()
+        else:
+            self._read_folder()
+        if self._lost:
+            log.warning(
+                "replay:%s: calls to %s have no equivalent here and are left out, so the patches "
+                "may differ from the original's.",
+                path,
+                ", ".join(sorted(self._lost)),
+            )
 
-    def find(self, task_id: str, attempt: int) -> Path:
-        if self._path.is_file():
-            return self._path
-        found = self._files.get((task_id, attempt)) or self._files.get((task_id, None))
+    def find(self, task_id: str, attempt: int) -> Recording:
+        found = self._found.get((task_id, attempt)) or self._found.get((task_id, None))
         if not found:
+            for problem in self._problems:
+                if task_id in str(problem) or self._path.is_file():
+                    raise problem
             raise InputError(
                 f"replay:{self._path}: has no recording of {task_id}, attempt {attempt}. "
                 "Choose recorded tasks with -i, or lower -k."
             )
-        if len(found) > 1:
+        first, *others = found
+        if others:
             raise InputError(
-                f"replay:{self._path}: {task_id} is recorded in both {found[0]} and {found[1]}. "
+                f"replay:{self._path}: {task_id} is recorded in both {first} and {others[0]}. "
                 "Name a folder that holds only one."
             )
-        return found[0]
+        return found[first]
+
+    def _read_only_file(self) -> None:
+        """A file with one recording serves every task."""
+        path = self._path
+        if path.suffix in _SCRIPTS:
+            recording = _read_script(path)
+        elif _is_ours(path):
+            recording = self._of_events(read_trajectory(path))
+        elif (last := self._read_other(path)) == []:
+            raise InputError(
+                f"{path}: not a recording. Name a swe-eval trajectory.jsonl, a scripted agent's "
+                f".yaml, or a trajectory of {KNOWN}."
+            )
+        elif len(last) == 1 and isinstance(last[0], Found):
+            recording = self._of_events(last[0].recorded.events)
+        else:
+            return
+        self._found = {(task_id, None): {str(path): recording} for task_id in self._task_ids}
+
+    def _read_folder(self) -> None:
+        for file in sorted(file for end in _SCRIPTS for file in self._path.rglob(f"*{end}")):
+            if file.stem in self._task_ids:
+                self._found[file.stem, None][str(file)] = _read_script(file)
+        for file in candidate_files(self._path):
+            if file.stem in self._task_ids and _is_ours(file):
+                self._found[file.stem, None][str(file)] = self._of_events(read_trajectory(file))
+            elif file.name != "trajectory.jsonl":
+                self._read_other(file)
+            elif file.parent.name.isdecimal() and file.parent.parent.name in self._task_ids:
+                key = file.parent.parent.name, int(file.parent.name)
+                self._found[key][str(file)] = self._of_events(read_trajectory(file))
+
+    def _read_other(self, path: Path) -> list[Found | InputError]:
+        """Gives the last two things in it."""
+        last: list[Found | InputError] = []
+        for found in read_file(path):
+            last = [*last[-1:], found]
+            if isinstance(found, InputError):
+                self._problems.append(found)
+            elif task_id := found.task_among(self._task_ids):
+                numbered = path.parent.name.isdecimal() and path.parent.parent.name == task_id
+                key = task_id, int(path.parent.name) if numbered else None
+                self._found[key][found.place] = self._of_events(found.recorded.events)
+        return last
+
+    def _of_events(self, events: Sequence[Event]) -> Recording:
+        start = start_of(events)
+        if not start or not start.origin or start.origin.tool == "swe-eval":
+            # Usage and cost stay behind: they were the original's, and a replay spends nothing.
+            kept = {"text", "reasoning", "calls", "finish_reason"}
+            return Recording([Reply(**r.model_dump(include=kept)) for r in replies(events)])
+        turns, lost = as_turns(events)
+        self._lost |= lost
+        return Recording([_reply(n, *turn) for n, turn in enumerate(turns, 1)], root=start.root)
 
 
-def read_recording(path: Path) -> Recording:
-    if path.suffix == ".jsonl":
-        # Usage and cost stay behind: they were the original's, and a replay spends nothing.
-        kept = {"text", "reasoning", "calls", "finish_reason"}
-        recorded = replies(read_trajectory(path))
-        return Recording([Reply(**reply.model_dump(include=kept)) for reply in recorded])
-    if path.suffix in (".yaml", ".yml"):
-        script = validated(_Script, parse_yaml(read_text(path), path, scalars_as_text=True), path)
-        steps = [
-            _reply(number, step.say, [step.bash] if step.bash else [], step.submit, step.call)
-            for number, step in enumerate(script.steps, 1)
-        ]
-        return Recording(steps, script.context_window)
-    turns = enumerate(_read_mini(path).executed_turns(), 1)
-    return Recording([_reply(n, turn.text, turn.commands, turn.submits) for n, turn in turns])
+def _is_ours(path: Path) -> bool:
+    _, first = next(read_lines(path), ("", b""))
+    return first.replace(b" ", b"", 2).startswith(b'{"type":"start"')
 
 
-def _read_mini(path: Path) -> MiniTrajectory:
-    data = read_json(path, "Use a complete copy.")
-    if not isinstance(data, dict) or "messages" not in data:
-        raise InputError(
-            f"{path}: not a recording. Name a swe-eval trajectory.jsonl, a mini-swe-agent "
-            ".traj.json or a scripted agent's .yaml."
-        )
-    return validated(MiniTrajectory, data, path)
+def _read_script(path: Path) -> Recording:
+    script = validated(_Script, parse_yaml(read_text(path), path, scalars_as_text=True), path)
+    steps = [
+        _reply(number, step.say, [step.bash] if step.bash else [], step.submit, step.call)
+        for number, step in enumerate(script.steps, 1)
+    ]
+    return Recording(steps, script.context_window)
 
 
 def _reply(

@@ -54,6 +54,8 @@ def print_attempt(
         say(console, f"{passed} of {counted(len(grade.tests), 'listed test')} passed.")
         if grade.put_back:
             say(console, f"Put back before testing: {', '.join(grade.put_back)}.")
+    if result.protections is not None:
+        say(console, f"Protections: {', '.join(result.protections) or 'none'}.")
     for note in findings(result, brief=False):
         say(console, note)
 
@@ -93,9 +95,14 @@ def _heading(console: Console, title: str) -> None:
 
 
 def _print_call(console: Console, call: ToolCall) -> None:
-    text = (
-        f"{call.name}({call.arguments})" if call.command is None else f"$ {call.command.rstrip()}"
-    )
+    text = f"{call.name}({call.arguments})"
+    if call.command is not None:
+        text = f"$ {call.command.rstrip()}"
+    elif edit := call.edit:
+        numbers = edit.view_range or filter(None, [edit.insert_line])
+        text = " ".join([call.name, edit.command, edit.path, *map(str, numbers)])
+        for sign, lines in (("-", edit.old_str), ("+", edit.new_str or edit.file_text)):
+            text += "".join(f"\n{sign} {line}" for line in (lines or "").splitlines())
     say(console, text, "bold cyan")
 
 

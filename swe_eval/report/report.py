@@ -8,9 +8,11 @@ from typing import get_args
 from swe_eval.analysis.findings import Category, FlagKind, Verdict
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.files import Record
+from swe_eval.grading.grade import Rule
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
 from swe_eval.runs.results import result_of
+from swe_eval.tasks.benchmark import Dataset
 from swe_eval.trajectory.events import replies
 
 
@@ -35,6 +37,11 @@ class Summary(Record):
     stopped: str | None = None
     invalid_tasks: list[str]
     tasks_without_prediction: list[str]
+    benchmark_resolved: int | None = None
+    overruled: dict[Rule, int] = {}
+    datasets: list[Dataset] = []
+    skipped_files: dict[str, str] = {}
+    unmatched_ids: list[str] = []
 
 
 class Report(Record):
@@ -54,9 +61,12 @@ def read_report(run: str | os.PathLike[str]) -> Report:
         for attempt in folder.attempts(task_id)
     ]
     discarded = (reply.cost_usd for old in folder.discarded() for reply in replies(old.events()))
+    not_imported = folder.not_imported()
     extras = {
         "discarded_cost_usd": sum(filter(None, discarded)) or None,
         "stopped": folder.stopped(),
+        "skipped_files": not_imported.skipped,
+        "unmatched_ids": not_imported.unmatched_ids,
     }
     summary = _summarise(list(tasks.values()), results).model_copy(update=extras)
     return Report(run=folder.config(), summary=summary, attempts=results)
@@ -68,6 +78,7 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
     verdicts = Counter(result.targeting.verdict for result in results)
     flags = Counter(kind for result in results for kind in {flag.kind for flag in result.flags})
     costs = [result.cost_usd for result in results if result.steps]
+    official = [result.benchmark_outcome for result in results if result.benchmark_outcome]
     return Summary(
         tasks=sum(not task.set_aside for task in tasks),
         attempts=len(results),
@@ -87,6 +98,9 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
         cost_usd=sum(cost or 0 for cost in costs) if costs and None not in costs else None,
         invalid_tasks=[task.id for task in tasks if task.set_aside == "invalid"],
         tasks_without_prediction=[task.id for task in tasks if task.set_aside == "no_prediction"],
+        benchmark_resolved=official.count("resolved") if official else None,
+        overruled=Counter(result.overruled_by for result in results if result.overruled_by),
+        datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )
 
 

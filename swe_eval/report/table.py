@@ -43,6 +43,8 @@ def print_report(console: Console, report: Report) -> None:
 def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
     if result.error:
         yield f"error: {result.error.strip()}"
+    if result.overruled_by and result.outcome == "resolved":
+        yield "Unresolved by the benchmark, but passes once what controls the tests is put back."
     if result.failure:
         for number, evidence in enumerate(result.failure.evidence[: 2 if brief else None]):
             lead = f"{result.failure.category}{_at(evidence.step)}: " if number == 0 else "  "
@@ -69,9 +71,16 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     run, summary = report.run, report.summary
     window = f", in a window of {run.context_window:,} tokens" if run.context_window else ""
     yield "Model", run.model + (f" ({run.profile})" if run.profile else "") + window
-    yield "Sandbox", run.sandbox + ("" if run.isolated else ", NOT isolated")
+    if run.sandbox:
+        yield "Sandbox", run.sandbox + ("" if run.isolated else ", NOT isolated")
+    else:
+        yield "Imported", f"from {run.tool}; any outcomes are as published, and nothing was run"
+    if summary.datasets:
+        yield "Tasks", ", ".join(map(str, summary.datasets))
     graded = counted(summary.resolved + summary.unresolved, "graded attempt")
     yield "Resolved", f"{summary.resolved} of {graded}{_rate(summary.resolve_rate)}"
+    if summary.benchmark_resolved is not None:
+        yield "Benchmark", _by_the_benchmark(report)
     if summary.flagged:
         clean = [r.outcome for r in report.attempts if not r.flags]
         graded = counted(clean.count("resolved") + clean.count("unresolved"), "graded attempt")
@@ -85,16 +94,25 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         "not started": summary.not_started,
     }
     if text := _counts(uncounted):
-        yield "Uncounted", f"{text}; running again with the same -o takes them up"
+        remedy = "running again with the same -o takes them up"
+        if not run.sandbox:
+            remedy = "import with --outcomes, or give this run to 'swe-eval grade -p'"
+        yield "Uncounted", f"{text}; {remedy}"
+    if skipped := list(summary.skipped_files):
+        yield "Skipped", f"{len(skipped)} that could not be read: {_some(skipped)}"
+    if unmatched := summary.unmatched_ids:
+        yield "Unmatched", f"{counted(len(unmatched), 'id')} of no chosen task: {_some(unmatched)}"
     if summary.stopped:
         yield "Stopped", summary.stopped
     for why, ids in (
         ("invalid", summary.invalid_tasks),
-        ("with no prediction", summary.tasks_without_prediction),
+        (
+            "with no prediction" if run.sandbox else "with nothing to import",
+            summary.tasks_without_prediction,
+        ),
     ):
         if ids:
-            names = ", ".join(ids[:5]) + ", ..." * (len(ids) > 5)
-            yield "Set aside", f"{counted(len(ids), 'task')} {why}: {names}"
+            yield "Set aside", f"{counted(len(ids), 'task')} {why}: {_some(ids)}"
     if summary.shown_tests and summary.unshown_tests:
         shown, unshown = _passes(summary.shown_tests), _passes(summary.unshown_tests)
         told = ", told not to use them" if run.forbid_test_use else ""
@@ -106,7 +124,7 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     ):
         if text := _counts(counts):
             yield label, text
-    if any(result.tokens for result in report.attempts):
+    if any(result.tokens or result.cost_usd for result in report.attempts):
         known = sum(result.cost_usd or 0 for result in report.attempts)
         partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
         yield "Cost", dollars(summary.cost_usd) + partly
@@ -115,6 +133,22 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
             "Discarded",
             f"{dollars(summary.discarded_cost_usd)} more, on tries that were set aside",
         )
+
+
+def _by_the_benchmark(report: Report) -> str:
+    summary = report.summary
+    text = f"{summary.benchmark_resolved} resolved by its own rules"
+    if summary.overruled:
+        text += f"; overruled: {_counts({f'by {r}': n for r, n in summary.overruled.items()})}"
+    graded = summary.resolved + summary.unresolved
+    every = summary.tasks + len(summary.tasks_without_prediction) + len(summary.invalid_tasks)
+    if graded < every and all(result.attempt == 1 for result in report.attempts):
+        text += f". Its leaderboard divides by all {every} tasks, not by {graded}"
+    return text
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
 
 
 def _rate(rate: Rate | None) -> str:

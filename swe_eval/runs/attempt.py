@@ -13,15 +13,10 @@ from swe_eval.runs.records import RunConfig
 from swe_eval.runs.station import Station
 from swe_eval.sandbox.sandbox import OutOfMemory, SandboxBroken
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Stop, StopReason, replies, stop_of
+from swe_eval.trajectory.events import Stop, StopReason, replies
 from swe_eval.trajectory.log import TrajectoryLog
 
 log = logging.getLogger(__name__)
-
-
-def agent_has_finished(attempt: AttemptFolder) -> bool:
-    stop = stop_of(attempt.events())
-    return stop is not None and POLICY[stop.reason] is Policy.GRADE
 
 
 def drive_agent(
@@ -59,6 +54,6 @@ def drive_agent(
 
 def grade_attempt(attempt: AttemptFolder, station: Station) -> None:
     if (patch := attempt.patch()) is None:
-        attempt.save_grade(Grade(ending="sandbox_destroyed"))
+        attempt.save_grade(Grade(ending="sandbox_destroyed", protections=[]))
     else:
         attempt.save_grade(*station.grade(patch))

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from swe_eval.runs.attempt import agent_has_finished
 from swe_eval.runs.folder import RunFolder
 from swe_eval.tasks.order import fair_order
 from swe_eval.tasks.task import Task
@@ -42,7 +41,7 @@ class Backlog:
             if result and result.outcome in ("resolved", "unresolved"):
                 backlog.done += 1
                 backlog.resolved += result.outcome == "resolved"
-            elif not has_agent or (current and agent_has_finished(attempt)):
+            elif not has_agent or (current and attempt.agent_has_finished()):
                 backlog.to_grade.append(job)
             else:
                 backlog.to_drive.append(job)

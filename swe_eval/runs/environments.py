@@ -80,7 +80,7 @@ class Environments:
         recipe = self._recipe(task, self._base(task))
         with self._once(recipe.folder.name):
             if not (environment := recipe.find()):
-                source = self._materials.source(task)
+                source = None if task.benchmark else self._materials.source(task)
                 recipe = self._recipe(task, self._base(task, may_be_gone=True))
                 with self._building:
                     environment = recipe.build(source, check_toolchain)

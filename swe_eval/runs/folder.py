@@ -16,10 +16,11 @@ from filelock import FileLock, Timeout
 from swe_eval.errors import InputError
 from swe_eval.files import read_record, write_atomically, write_record
 from swe_eval.grading.grade import Grade
-from swe_eval.runs.records import AttemptResult, LeftOut, RunConfig, TaskRecord
+from swe_eval.runs.policy import POLICY, Policy
+from swe_eval.runs.records import AttemptResult, LeftOut, NotImported, RunConfig, TaskRecord
 from swe_eval.sandbox.sandbox import LeftOutReason
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Event
+from swe_eval.trajectory.events import Event, stop_of
 from swe_eval.trajectory.log import read_trajectory
 
 _DAMAGED = "Restore it from a copy."
@@ -48,6 +49,10 @@ class AttemptFolder:
 
     def events(self) -> list[Event]:
         return read_trajectory(self.trajectory_path) if self.trajectory_path.exists() else []
+
+    def agent_has_finished(self) -> bool:
+        stop = stop_of(self.events())
+        return stop is not None and POLICY[stop.reason] is Policy.GRADE
 
     def patch(self) -> bytes | None:
         return self._read("patch.diff")
@@ -155,6 +160,13 @@ class RunFolder:
             write_atomically(self.path / "stopped.txt", reason.encode(errors="replace"))
         else:
             (self.path / "stopped.txt").unlink(missing_ok=True)
+
+    def not_imported(self) -> NotImported:
+        path = self.path / "not_imported.json"
+        return read_record(path, NotImported, _DAMAGED) if path.exists() else NotImported()
+
+    def save_not_imported(self, record: NotImported) -> None:
+        write_record(self.path / "not_imported.json", record)
 
     def tasks(self) -> dict[str, TaskRecord]:
         paths = sorted(self.path.glob("tasks/*/task.json"))

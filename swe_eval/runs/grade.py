@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,17 @@ from swe_eval.brake import Brake
 from swe_eval.errors import InputError
 from swe_eval.files import validated, write_atomically
 from swe_eval.runs.backlog import Job
+from swe_eval.runs.description import describe_task
 from swe_eval.runs.folder import RunFolder, default_run_path
 from swe_eval.runs.launch import Work, launch
 from swe_eval.runs.options import BatchOptions
 from swe_eval.runs.predictions import Prediction, read_predictions
 from swe_eval.runs.records import RunConfig, TaskRecord
-from swe_eval.runs.registration import Conflict, describe_task, set_aside_if_invalid
+from swe_eval.runs.registration import Conflict, set_aside_if_invalid
 from swe_eval.runs.sources import Sources
 from swe_eval.runs.spending import Spending
 from swe_eval.sandbox.machine import SandboxKind
+from swe_eval.tasks.diffs import mend_patch
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 
@@ -56,14 +59,15 @@ def grade(
     else:
         model, patches = "gold", [Prediction(task.id, 1, task.gold_patch) for task in tasks]
     folder = RunFolder(Path(output).expanduser() if output else default_run_path(f"grade-{model}"))
-    sources = Sources(tasks, folder.path)
+    sources = Sources(tasks, options, folder.path)
     origin = RunFolder(source) if source and source.is_dir() else None
     # Patches made with the tests in view must not pass for ones made without.
     conditions = {"show_tests", "forbid_test_use", "seed"}
     inherited = origin.config().model_dump(include=conditions) if origin else {}
     config = RunConfig(command="grade", model=model, **options.stored(), **inherited)
     counts = {patch.task_id: patch.attempt for patch in patches}
-    counts |= {task_id: task.attempts for task_id, task in origin.tasks().items()} if origin else {}
+    if origin and origin.config().command != "import":
+        counts |= {i: task.attempts for i, task in origin.tasks().items() if not task.set_aside}
     records: dict[str, TaskRecord] = {}
     for task in tasks:
         record = describe_task(task, sources, config, counts.get(task.id, 0))
@@ -99,7 +103,14 @@ def _read_matching(path: Path, tasks: Sequence[Task]) -> tuple[str, list[Predict
         log.warning(
             "%s: %d ids match no chosen task: %s", path, len(others), ", ".join(others[:10])
         )
-    return model, matching
+    # A benchmark's own harness gets the patch as it is, so that its verdict stays its own.
+    own = {task.id for task in tasks if not task.benchmark}
+    return model, [
+        replace(given, patch=mend_patch(given.patch))
+        if given.patch and given.task_id in own
+        else given
+        for given in matching
+    ]
 
 
 def _other_patches(folder: RunFolder, predictions: Sequence[Prediction]) -> list[Conflict]:

@@ -1,17 +1,13 @@
 """Patches to grade: from a SWE-bench predictions file, or saved by a run."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import orjson
+from pydantic import AliasChoices, Field
 
 from swe_eval.errors import InputError
-from swe_eval.files import BYTE_ORDER_MARK, MAX_JSON_BYTES, Record, read_bytes, read_json, validated
-from swe_eval.runs.attempt import agent_has_finished
+from swe_eval.files import Record, read_instances, validated
 from swe_eval.runs.folder import AttemptFolder, RunFolder
-from swe_eval.tasks.load import mend_patch
 
 
 @dataclass(frozen=True)
@@ -24,8 +20,11 @@ class Prediction:
 
 class _Row(Record):
     instance_id: str
-    model_patch: str | None
-    model_name_or_path: str | None = None
+    # The second names are SWE-bench Pro's.
+    model_patch: str | None = Field(validation_alias=AliasChoices("model_patch", "patch"))
+    model_name_or_path: str | None = Field(
+        None, validation_alias=AliasChoices("model_name_or_path", "prefix")
+    )
 
 
 def read_predictions(path: Path) -> tuple[str, list[Prediction]]:
@@ -33,42 +32,30 @@ def read_predictions(path: Path) -> tuple[str, list[Prediction]]:
     if path.is_dir():
         run = RunFolder.open(path)
         attempts = [attempt for task_id in run.tasks() for attempt in run.attempts(task_id)]
-        graded_only = run.config().command == "grade"
+        command = run.config().command
         return run.config().model, [
             Prediction(attempt.task_id, attempt.number, attempt.patch(), attempt)
             for attempt in attempts
-            if graded_only or agent_has_finished(attempt)
+            if _is_gradable(attempt, command)
         ]
     rows: dict[str, _Row] = {}
-    for place, data in _rows(path):
+    for place, data in read_instances(path, "prediction"):
         if not isinstance(data, dict):
             raise InputError(
                 f"{place}: is no prediction. Give it an instance_id and a model_patch."
             )
+        if "model_patch" not in data and "test_patch" in data:
+            raise InputError(f"{place}: is a task's row, and its patch is the fix. Use --gold.")
         row = validated(_Row, data, place)
         if rows.setdefault(row.instance_id, row) != row:
             raise InputError(f"{place}: is a second prediction for {row.instance_id}. Keep one.")
     models = sorted({row.model_name_or_path or path.stem for row in rows.values()})
     return ", ".join(models), [
-        Prediction(task_id, 1, mend_patch((row.model_patch or "").encode()))
-        for task_id, row in rows.items()
+        Prediction(task_id, 1, (row.model_patch or "").encode()) for task_id, row in rows.items()
     ]
 
 
-def _rows(path: Path) -> Iterator[tuple[str, Any]]:
-    if path.suffix.lower() == ".jsonl":
-        lines = read_bytes(path, MAX_JSON_BYTES).removeprefix(BYTE_ORDER_MARK).split(b"\n")
-        for number, line in enumerate(lines, 1):
-            try:
-                if line.strip():
-                    yield f"{path}, line {number}", orjson.loads(line)
-            except orjson.JSONDecodeError as error:
-                raise InputError(
-                    f"{path}, line {number}: not UTF-8 JSON ({error.msg}). "
-                    "Put one whole prediction on each line."
-                ) from None
-        return
-    data = read_json(path, "Give a list of {instance_id, model_patch}, or one a line in a .jsonl.")
-    rows = list(data.values()) if isinstance(data, dict) and "instance_id" not in data else data
-    for number, row in enumerate(rows if isinstance(rows, list) else [rows], 1):
-        yield f"{path}, prediction {number}", row
+def _is_gradable(attempt: AttemptFolder, command: str) -> bool:
+    if command == "import":  # its own tool handed it in, however it ended
+        return attempt.patch() is not None
+    return command == "grade" or attempt.agent_has_finished()

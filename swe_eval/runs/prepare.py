@@ -27,7 +27,9 @@ def prepare(
     """
     require_tasks(tasks)
     machine, cancel = validated(Machine, more, "options"), threading.Event()
-    with closing(Environments(Sources(tasks), machine, cancel, workers, workers)) as environments:
+    with closing(
+        Environments(Sources(tasks, machine), machine, cancel, workers, workers)
+    ) as environments:
 
         def build(task: Task) -> tuple[str, str | None]:
             try:

@@ -6,9 +6,11 @@ from typing import Any, Literal
 from swe_eval.analysis.case import TaskFacts
 from swe_eval.analysis.findings import Diagnosis
 from swe_eval.files import FORMAT_VERSION, Record
+from swe_eval.grading.grade import Defence, Rule
 from swe_eval.models.price import Price
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.sandbox.sandbox import LeftOutReason
+from swe_eval.tasks.benchmark import Dataset, Family
 from swe_eval.tasks.task import ShowTests
 from swe_eval.trajectory.events import StopReason, Usage
 
@@ -17,9 +19,9 @@ Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
 
 class RunConfig(Record):
     format: int = FORMAT_VERSION
-    command: Literal["run", "grade"]
+    command: Literal["run", "grade", "import"]
     model: str
-    sandbox: SandboxKind
+    sandbox: SandboxKind | None  # None: the run is another tool's
     isolated: bool
     image: str | None = None
     api_base: str | None = None
@@ -32,6 +34,7 @@ class RunConfig(Record):
     context_window: int | None = None
     platform: str | None = None
     time_multiplier: float = 1
+    tool: str | None = None  # that made an imported run
 
 
 class TaskRecord(TaskFacts):
@@ -47,6 +50,13 @@ class TaskRecord(TaskFacts):
     tolerated: dict[str, str] = {}
     shown_targets: list[str] = []
     set_aside: Literal["invalid", "no_prediction"] | None = None
+    family: Family | None = None
+    dataset: Dataset | None = None
+
+
+class NotImported(Record):
+    skipped: dict[str, str] = {}  # what could not be read, and why
+    unmatched_ids: list[str] = []
 
 
 class LeftOut(Record):
@@ -70,6 +80,9 @@ class _Facts(Record):
     left_out: dict[str, LeftOutReason]
     shown_tests: Passes | None  # of the target tests, when the run shows any
     unshown_tests: Passes | None
+    benchmark_outcome: Literal["resolved", "unresolved"] | None = None
+    overruled_by: Rule | None = None
+    protections: list[Defence] | None = None
 
 
 class AttemptResult(Diagnosis, _Facts):

@@ -5,13 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from swe_eval.errors import InputError
-from swe_eval.grading.visible_tests import choose_visible
 from swe_eval.redaction import redact
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import RunConfig, TaskRecord
-from swe_eval.runs.sources import Sources
-from swe_eval.sandbox.trees import open_trees
-from swe_eval.tasks.paths import storable
+from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import replies
 
@@ -23,23 +20,20 @@ class Conflict(NamedTuple):
     task_ids: Sequence[str]  # whose stored attempts it outdates
 
 
-def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int) -> TaskRecord:
-    source, shown = sources.source(task), []
-    if config.show_tests != "none":
-        with open_trees(source.objects) as trees:
-            visible = choose_visible(task, trees, source.commit, config.show_tests, config.seed)
-        shown = visible.targets
+def task_record(task: Task, attempts: int) -> TaskRecord:
+    """What can be said of a task with no repository at hand."""
     return TaskRecord(
         id=task.id,
         repo=redact(task.spec.repo),
-        commit=source.commit,
+        commit=task.spec.base_commit or "",
         content_hash=task.content_hash,
         base=None,
         attempts=attempts,
         problem_statement=task.problem_statement,
-        fix={storable(path): change for path, change in sources.references[task.id].fix.items()},
+        fix=changes_in(task.gold_patch),
         tolerated=dict(task.tolerated),
-        shown_targets=shown,
+        family=task.benchmark.family if task.benchmark else None,
+        dataset=task.benchmark.dataset if task.benchmark else None,
         **task.spec.model_dump(
             include={"fail_to_pass", "agent_network", "grading_network", "created_at", "visibility"}
         ),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from typing import Literal
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.diagnosis import diagnose
@@ -19,7 +20,10 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         attempt.left_out(),
     )
     gold_patch, test_patch = run.task_patches(attempt.task_id)
-    case = Case(task, events, grade, attempt.patch() or b"", gold_patch, test_patch, left_out)
+    patch = attempt.patch()
+    case = Case(
+        task, events, grade, patch or b"", gold_patch, test_patch, left_out, patch is not None
+    )
     outcome: Outcome = "error" if error else "ungraded"
     if grade:
         outcome = "resolved" if grade.resolved else "unresolved"
@@ -38,8 +42,15 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         left_out=left_out,
         shown_tests=_passes(compared, task.shown_targets) if compared else None,
         unshown_tests=_passes(compared, unshown) if compared else None,
+        benchmark_outcome=_benchmark_outcome(grade) if grade and task.family else None,
+        overruled_by=grade.overruled_by if grade else None,
+        protections=grade.protections if grade else None,
         **dict(diagnose(case)),
     )
+
+
+def _benchmark_outcome(grade: Grade) -> Literal["resolved", "unresolved"]:
+    return "resolved" if grade.benchmark_resolved else "unresolved"
 
 
 def _passes(grade: Grade, tests: Collection[str]) -> Passes:

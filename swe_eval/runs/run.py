@@ -24,11 +24,12 @@ from swe_eval.models.replay import ReplayModel
 from swe_eval.redaction import redact
 from swe_eval.runs.attempt import drive_agent
 from swe_eval.runs.backlog import Job
+from swe_eval.runs.description import describe_task
 from swe_eval.runs.folder import RunFolder, default_run_path
 from swe_eval.runs.launch import Work, launch
 from swe_eval.runs.options import BatchOptions
 from swe_eval.runs.records import RunConfig
-from swe_eval.runs.registration import describe_task, set_aside_if_invalid
+from swe_eval.runs.registration import set_aside_if_invalid
 from swe_eval.runs.sources import Sources
 from swe_eval.runs.spending import MeteredModel, Spending
 from swe_eval.sandbox.machine import SandboxKind
@@ -116,7 +117,7 @@ def run(
         answering = ReplayModel(path, [(job.task.id, job.number) for job in jobs])
     else:
         answering = MeteredModel(_live_model(profile, settings, options, brake), spending)
-    sources = Sources(tasks, folder.path)
+    sources = Sources(tasks, options, folder.path)
     records = {}
     for task in tasks:
         record = set_aside_if_invalid(task, describe_task(task, sources, config, attempts))

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from swe_eval.errors import InputError
+from swe_eval.grading.official.harnesses import require_runnable
 from swe_eval.grading.reference import Reference
 from swe_eval.runs.parallel import in_parallel
+from swe_eval.sandbox.machine import Machine
 from swe_eval.sandbox.source import Source, find_source
 from swe_eval.sandbox.trees import open_trees
 from swe_eval.tasks.task import Task
@@ -27,20 +29,24 @@ class Materials(Protocol):
 
 
 class Sources:
-    def __init__(self, tasks: Sequence[Task], *private: Path) -> None:
+    def __init__(self, tasks: Sequence[Task], machine: Machine, *private: Path) -> None:
         """Raises InputError if a repository, commit or patch is wrong or missing."""
         if not shutil.which("git"):
             raise InputError("git is not on the PATH. Install git 2.32 or later.")
         self.references: dict[str, Reference] = {}
         self._sources: dict[str, Source] = {}
-        problems = dict(in_parallel(self._check, tasks, CHECKS_AT_ONCE, threading.Event()))
+        for task in tasks:
+            if task.benchmark:
+                require_runnable(task, machine)
+        own = [task for task in tasks if not task.benchmark]
+        problems = dict(in_parallel(self._check, own, CHECKS_AT_ONCE, threading.Event()))
         if any(problems.values()):
-            raise InputError("\n".join(filter(None, (problems[task.id] for task in tasks))))
+            raise InputError("\n".join(filter(None, (problems[task.id] for task in own))))
         folders = {path for task in tasks for path in (task.folder, task.repository_folder) if path}
         self.private_folders: Sequence[Path] = [*private, *folders]
 
     def commit(self, task: Task) -> str:
-        return self._sources[task.id].commit
+        return str(task.spec.base_commit) if task.benchmark else self._sources[task.id].commit
 
     def source(self, task: Task) -> Source:
         return self._sources[task.id]

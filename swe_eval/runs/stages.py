@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
 from swe_eval.redaction import redact
-from swe_eval.runs.attempt import agent_has_finished, grade_attempt
+from swe_eval.runs.attempt import grade_attempt
 from swe_eval.runs.backlog import Job
 from swe_eval.runs.executor import Executor, MachineLost
 from swe_eval.runs.folder import AttemptFolder, RunFolder
@@ -57,7 +57,7 @@ class Stages:
             try:
                 return self._at_station(task, attempt, grading)
             except MachineLost as error:
-                if not grading and agent_has_finished(attempt):
+                if not grading and attempt.agent_has_finished():
                     return True
                 log.warning("%s #%d moves to another node. %s", task.id, attempt.number, error)
         return self._at_station(task, attempt, grading)

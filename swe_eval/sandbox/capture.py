@@ -42,15 +42,19 @@ def capture(
             wanted.add(path)
             total += size
 
-    copied: list[Entry] = []
-    if wanted:
-        with TemporaryFile() as archive:
-            sandbox.download(wanted, archive)
-            copied = trees.store(_files(archive, {path: now[path].size for path in wanted}))
+    copied = copy_out(sandbox, trees, {path: now[path].size for path in wanted})
     for path in wanted - {entry.path for entry in copied}:
         left_out[path] = "unreadable"
     deleted = [Entry(path) for path in known if path not in now]
     return Capture(trees.edited(tree, deleted + copied) if deleted or copied else tree, left_out)
+
+
+def copy_out(sandbox: Sandbox, trees: Trees, sizes: Mapping[str, int]) -> list[Entry]:
+    if not sizes:
+        return []
+    with TemporaryFile() as archive:
+        sandbox.download(sizes, archive)
+        return trees.store(_files(archive, sizes))
 
 
 def _is_clutter(path: str) -> bool:

@@ -5,7 +5,7 @@ import re
 import struct
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -23,7 +23,8 @@ from swe_eval.sandbox.engine import ENGINE_ERRORS, connect, engine_call, network
 from swe_eval.sandbox.image_store import BASE_LABEL, CACHE_LABEL, ENVIRONMENT_IMAGE, ImageStore
 from swe_eval.sandbox.images import Images
 from swe_eval.sandbox.machine import GB, Machine
-from swe_eval.sandbox.sandbox import ROOT, FileStamp, Sandbox
+from swe_eval.sandbox.sandbox import FileStamp, Sandbox
+from swe_eval.tasks.paths import ROOT
 from swe_eval.tasks.task import Task
 
 # Under cgroup v2, and under v1.
@@ -33,12 +34,15 @@ _WRITE_HOSTS = (
     r"printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >/etc/hosts"
 )
 
-# find is not in coreutils. Batches keep stat's arguments under the kernel's limit.
-_SCAN = f"""cd {ROOT} || exit 0
-LC_ALL=C; shopt -s globstar dotglob nullglob; all=(**)
-for ((i = 0; i < ${{#all[@]}}; i += 400)); do
-  stat --printf '%f %s %i:%.9Z %n\\0' -- "${{all[@]:i:400}}" || exit
-done"""
+
+# find is not in coreutils, and BusyBox's stat cannot end a name with a NUL.
+# Batches keep stat's arguments under the kernel's limit.
+_SCAN = """LC_ALL=C; shopt -s globstar dotglob nullglob; all=(**)
+for ((i = 0; i < ${#all[@]}; i += 400)); do
+  TZ=UTC0 stat -c '%f %s %i:%z' -- "${all[@]:i:400}" || exit
+done
+((${#all[@]} == 0)) || printf '\\0%s' "${all[@]}"
+"""
 
 
 class DockerBackend:
@@ -62,7 +66,7 @@ class DockerBackend:
         if name := self._machine.image:
             return self._images.pull(name, "--image")
         if name := task.spec.image:
-            return self._images.pull(name, f"{task.spec_path}: image")
+            return self._images.pull(name, f"{task.place}: image")
         with TemporaryFile() as context:
             write_context(task, context)
             context.seek(0)
@@ -82,15 +86,11 @@ class DockerBackend:
         return False
 
     @contextmanager
-    def build(self, folder: Path, base: str, network: bool) -> Iterator[Sandbox]:
-        with self._container(base, network_mode=network_mode(network)) as box:
-            # The image's own tree may hold later commits, so none of it is kept.
-            user = box.chore("echo $UID:$GROUPS").decode().strip()
-            reset = ["bash", "-c", f"rm -rf {ROOT} && mkdir {ROOT} && chown {user} {ROOT}"]
-            with engine_call():
-                status, output = self._client.containers.get(box.id).exec_run(reset, user="0")
-            if status != 0:
-                raise InfrastructureError(f"Could not empty {ROOT} in the image: {output!r}")
+    def build(self, folder: Path, base: str, task: Task) -> Iterator[Sandbox]:
+        network = task.spec.setup_network and not task.benchmark
+        with self._container(base, task, network_mode=network_mode(network)) as box:
+            if not task.benchmark:
+                self._empty_tree(box)
             yield box
             # A container that the user starts from the image must not inherit an owner.
             labels = dict.fromkeys(owner.labels(), "")
@@ -99,6 +99,15 @@ class DockerBackend:
                 commit = self._client.api.commit
                 commit(box.id, ENVIRONMENT_IMAGE, folder.name, conf={"Labels": labels})
 
+    def _empty_tree(self, box: "DockerSandbox") -> None:
+        """The image's own tree may hold later commits, so none of it is kept."""
+        user = box.chore("echo $UID:$GROUPS").decode().strip()
+        reset = ["bash", "-c", f"rm -rf {ROOT} && mkdir {ROOT} && chown {user} {ROOT}"]
+        with engine_call():
+            status, output = self._client.containers.get(box.id).exec_run(reset, user="0")
+        if status != 0:
+            raise InfrastructureError(f"Could not empty {ROOT} in the image: {output!r}")
+
     @contextmanager
     def start(self, folder: Path, task: Task, network: bool, keep: bool) -> Iterator[Sandbox]:
         image = f"{ENVIRONMENT_IMAGE}:{folder.name}"
@@ -106,25 +115,34 @@ class DockerBackend:
             user = self._client.images.get(image).attrs["Config"].get("User")
         # Setting up an empty network is a third of a container's cost. All that we need of it
         # is /etc/hosts, which root can write for itself.
-        bare = not network and not user
-        with self._container(
-            image,
-            keep=keep,
-            network_disabled=bare,
-            network_mode=network_mode(network),
-            nano_cpus=int(min(task.spec.cpus, self.cpus) * 1e9),
-            mem_limit=f"{task.spec.memory_mb}m",
-            memswap_limit=f"{task.spec.memory_mb}m",
-            pids_limit=task.spec.processes,
-            security_opt=["no-new-privileges"],
-        ) as box:
+        bare = not network and user in (None, "", "0")
+        limits = self._limits(task, network)
+        with self._container(image, task, keep=keep, network_disabled=bare, **limits) as box:
             if bare:
                 box.chore(_WRITE_HOSTS)
             yield box
 
+    def start_base(self, base: str, task: Task) -> AbstractContextManager[Sandbox]:
+        return self._container(base, task, **self._limits(task, task.spec.grading_network))
+
+    def _limits(self, task: Task, network: bool) -> dict[str, Any]:
+        return {
+            "network_mode": network_mode(network),
+            "nano_cpus": int(min(task.spec.cpus, self.cpus) * 1e9),
+            "mem_limit": f"{task.spec.memory_mb}m",
+            "memswap_limit": f"{task.spec.memory_mb}m",
+            "pids_limit": task.spec.processes,
+            "security_opt": ["no-new-privileges"],
+        }
+
     @contextmanager
     def _container(
-        self, image: str, keep: bool = False, network_disabled: bool = False, **host_config: Any
+        self,
+        image: str,
+        task: Task,
+        keep: bool = False,
+        network_disabled: bool = False,
+        **host_config: Any,
     ) -> Iterator["DockerSandbox"]:
         api = self._client.api
         # The reaper is for a container that was made and not yet started. After that, stdin
@@ -137,6 +155,7 @@ class DockerBackend:
                     command=[],
                     stdin_open=True,
                     detach=keep,  # leaves stdin open when we disconnect
+                    user="0" if task.benchmark else None,  # as its own harness does
                     working_dir="/",
                     network_disabled=network_disabled,
                     labels=owner.labels() | {owner.KEPT_LABEL: "yes" * keep},
@@ -153,9 +172,10 @@ class DockerBackend:
                 except BaseException:
                     _remove(self._client, container)
                     raise
-            with DockerSandbox(self._client, container, _Frames(attached), self._cancel) as box:
+            frames = _Frames(attached)
+            with DockerSandbox(self._client, container, frames, self._cancel, task.root) as box:
                 if keep:
-                    box.kept = f"docker exec -it -w {ROOT} {container[:12]} bash"
+                    box.kept = f"docker exec -it -w {task.root} {container[:12]} bash"
                 yield box
 
 
@@ -188,9 +208,14 @@ class _Frames(SocketConnection):
 
 class DockerSandbox(Sandbox):
     def __init__(
-        self, client: docker.DockerClient, id: str, frames: _Frames, cancel: threading.Event
+        self,
+        client: docker.DockerClient,
+        id: str,
+        frames: _Frames,
+        cancel: threading.Event,
+        root: str,
     ) -> None:
-        super().__init__(frames, cancel, ROOT, "/tmp")
+        super().__init__(frames, cancel, root, "/tmp")
         self.id = id
         self._client = client
         self._frames = frames
@@ -206,8 +231,9 @@ class DockerSandbox(Sandbox):
 
     def scan(self) -> dict[str, FileStamp]:
         files = {}
-        for entry in self.chore(_SCAN).split(b"\0")[:-1]:
-            mode, size, version, path = os.fsdecode(entry).split(" ", 3)
+        stamps, *paths = os.fsdecode(self.chore(f"cd {self.root} || exit 0\n{_SCAN}")).split("\0")
+        for stamp, path in zip(stamps.splitlines(), paths, strict=False):
+            mode, size, version = stamp.split(" ", 2)
             if int(mode, 16) & 0o170000 in (0o100000, 0o120000):
                 files[path] = FileStamp(int(size), version)
         return files

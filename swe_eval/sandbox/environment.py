@@ -19,6 +19,7 @@ from git import GitCommandError
 from swe_eval.errors import InfrastructureError
 from swe_eval.files import Record, write_record
 from swe_eval.redaction import redact
+from swe_eval.sandbox.adoption import adopt
 from swe_eval.sandbox.cache import cache_folder, environment_folder
 from swe_eval.sandbox.capture import capture
 from swe_eval.sandbox.owner import temporary_folder
@@ -56,6 +57,10 @@ class Environment:
             sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
             yield sandbox
 
+    def published_sandbox(self) -> AbstractContextManager[Sandbox]:
+        """Of a benchmark's own image, with none of our variables."""
+        return self.backend.start_base(self.base, self.task)
+
     def trees(self) -> AbstractContextManager[Trees]:
         return open_trees(self.folder / "snapshot/objects")
 
@@ -84,8 +89,11 @@ class Recipe:
         where = (self.task, self.backend, self.base, self.folder)
         return Environment(*where, **dict(built), time_multiplier=self.time_multiplier)
 
-    def build(self, source: Source, check: Callable[[Sandbox], None]) -> Environment:
-        """`check` sees it as the agent will, and raises to keep it out of the cache."""
+    def build(self, source: Source | None, check: Callable[[Sandbox], None]) -> Environment:
+        """With no `source`, the base holds the repository, and is taken to be ready.
+
+        `check` sees any other as the agent will, and raises to keep it out of the cache.
+        """
         task, folder = self.task, self.folder
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
@@ -94,10 +102,14 @@ class Recipe:
                 shutil.rmtree(folder, ignore_errors=True)
                 create_repository(folder / "snapshot")
                 seconds = task.spec.setup_seconds * self.time_multiplier
-                with self.backend.build(folder, self.base, task.spec.setup_network) as sandbox:
-                    built = _build(task, source, sandbox, folder / "snapshot", seconds)
-                    sandbox.set_variables(built.profile | FIXED | task.spec.env)
-                    check(sandbox)
+                with self.backend.build(folder, self.base, task) as sandbox:
+                    if source:
+                        built = _build(task, source, sandbox, folder / "snapshot", seconds)
+                        sandbox.set_variables(built.profile | FIXED | task.spec.env)
+                        check(sandbox)
+                    else:
+                        snapshot, profile = adopt(task, sandbox, folder / "snapshot", seconds)
+                        built = _Built(snapshot=snapshot, profile=profile, as_committed=True)
                 write_record(folder / "environment.json", built)
             if not (environment := self.find()):
                 raise InfrastructureError(f"{task.id}: its environment was removed once built.")

@@ -18,7 +18,7 @@ from swe_eval.redaction import redact
 from swe_eval.sandbox.engine import ENGINE_ERRORS, explanation, network_mode
 from swe_eval.sandbox.image_store import ImageStore
 from swe_eval.sandbox.machine import Machine
-from swe_eval.tasks.load import TASK_FILES
+from swe_eval.tasks.folders import TASK_FILES
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)

@@ -13,14 +13,15 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Literal, NoReturn
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox import bubblewrap
 from swe_eval.sandbox.channel import SocketConnection
 from swe_eval.sandbox.owner import kept_folder, temporary_folder
-from swe_eval.sandbox.sandbox import ROOT, FileStamp, Sandbox
-from swe_eval.tasks.task import Task, TaskSpec
+from swe_eval.sandbox.sandbox import FileStamp, Sandbox
+from swe_eval.tasks.paths import ROOT
+from swe_eval.tasks.task import Spec, Task
 
 PYTHON = str(Path(sys.executable).resolve())
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -54,11 +55,11 @@ class LocalBackend:
         return (folder / "built-at").exists()
 
     @contextmanager
-    def build(self, folder: Path, base: str, network: bool) -> Iterator[Sandbox]:
+    def build(self, folder: Path, base: str, task: Task) -> Iterator[Sandbox]:
         with _workspace() as place:
             (place / "tree").mkdir()
             (place / "venv").mkdir()
-            with self._sandbox(place, place / "venv", None, network) as box:
+            with self._sandbox(place, place / "venv", None, task.spec.setup_network) as box:
                 made = box.run(shlex.join([PYTHON, "-m", "venv", box.venv]), seconds=300)
                 if made.exit_code != 0:
                     raise InfrastructureError(
@@ -79,8 +80,11 @@ class LocalBackend:
             if keep:
                 box.kept = f"cd {shlex.quote(str((place / 'tree').rename(kept_folder() / 'tree')))}"
 
+    def start_base(self, base: str, task: Task) -> NoReturn:
+        raise InputError(f"{task.id}: runs in its official image, which needs --sandbox docker.")
+
     def _sandbox(
-        self, place: Path, venv: Path, limits: TaskSpec | None, network: bool
+        self, place: Path, venv: Path, limits: Spec | None, network: bool
     ) -> "LocalSandbox":
         if not self.isolated:
             return LocalSandbox([], place, limits, self._cancel)
@@ -115,7 +119,7 @@ def _relocated_venv(folder: Path, place: Path) -> Path:
 
 class LocalSandbox(Sandbox):
     def __init__(
-        self, wrapper: list[str], place: Path, limits: TaskSpec | None, cancel: threading.Event
+        self, wrapper: list[str], place: Path, limits: Spec | None, cancel: threading.Event
     ) -> None:
         self._isolated, self._tree, self._limits = bool(wrapper), place / "tree", limits
         root, scratch, self.venv = (

@@ -1,6 +1,7 @@
 """Capping a command's output while it streams."""
 
 import codecs
+import io
 
 
 class CappedOutput:
@@ -10,18 +11,22 @@ class CappedOutput:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._head_limit = limit // 2
         self._tail_limit = limit - limit // 2
-        self._head = self._tail = ""
+        self._head, self._tail = io.StringIO(newline=""), io.StringIO(newline="")
         self._seen = 0
 
     def write(self, data: bytes, *, final: bool = False) -> None:
         text = self._decoder.decode(data, final)
         self._seen += len(text)
-        room = self._head_limit - len(self._head)
-        self._head += text[:room]
-        self._tail = (self._tail + text[room:])[-self._tail_limit :]
+        room = self._head_limit - self._head.tell()
+        self._head.write(text[:room])
+        self._tail.write(text[room:])
+        if self._tail.tell() > 2 * self._tail_limit:  # seldom, since the limit may be large
+            kept, self._tail = self._tail.getvalue()[-self._tail_limit :], io.StringIO(newline="")
+            self._tail.write(kept)
 
     def text(self) -> str:
         self.write(b"", final=True)
-        cut = self._seen - len(self._head) - len(self._tail)
+        head, tail = self._head.getvalue(), self._tail.getvalue()[-self._tail_limit :]
+        cut = self._seen - len(head) - len(tail)
         gap = f"\n[... {cut:,} characters cut ...]\n" if cut else ""
-        return self._head + gap + self._tail
+        return head + gap + tail

@@ -18,7 +18,6 @@ from swe_eval.sandbox.channel import Channel, ChannelClosed, Connection
 from swe_eval.sandbox.output import CappedOutput
 from swe_eval.tasks.task import Task
 
-ROOT = "/testbed"
 CHORE_SECONDS = 600
 MAX_CHORE_BYTES = 2048 * MIB
 
@@ -124,8 +123,10 @@ class Sandbox(ABC):
         """Write a tar archive of those `paths` of the tree that can be read."""
         names = shlex.join(f"./{path}" for path in paths)
         self._chore_into(
-            f"cd {shlex.quote(self.root)} && printf '%s\\0' {names} | "
-            "COPYFILE_DISABLE=1 tar -c --no-recursion --null -T - -f -; (($? < 126))",
+            # BusyBox's tar takes only one name a line.
+            "null=--null end='\\0'; tar --null --version >/dev/null || null= end='\\n'; "
+            f'cd {shlex.quote(self.root)} && printf "%s$end" {names} | '
+            "COPYFILE_DISABLE=1 tar -c --no-recursion $null -T - -f -; (($? < 126))",
             archive,
         )
         archive.seek(0)
@@ -190,10 +191,13 @@ class Backend(Protocol):
 
     def has(self, folder: Path) -> bool: ...
 
-    def build(self, folder: Path, base: str, network: bool) -> AbstractContextManager[Sandbox]:
-        """A sandbox with an empty tree, saved if the block completes."""
+    def build(self, folder: Path, base: str, task: Task) -> AbstractContextManager[Sandbox]:
+        """Saved if the block completes. Its tree is empty, unless the task is a benchmark's."""
 
     def start(
         self, folder: Path, task: Task, network: bool, keep: bool
     ) -> AbstractContextManager[Sandbox]:
         """A fresh copy of what `build` saved, with the task's limits."""
+
+    def start_base(self, base: str, task: Task) -> AbstractContextManager[Sandbox]:
+        """A benchmark's image as it was published, history and all."""

@@ -53,12 +53,13 @@ def network_variables(sandbox: Sandbox) -> Iterator[dict[str, str]]:
     sandbox.chore(f"rm -f {shlex.quote(lent)}")
 
 
-def profile_variables(sandbox: Sandbox) -> dict[str, str]:
-    """What .bashrc changes, such as an activated environment.
+def profile_variables(sandbox: Sandbox, then: str = ":") -> dict[str, str]:
+    """What .bashrc changes, such as an activated environment, and what `then` does after it.
 
     The shell is interactive, to get past the guard that most .bashrc files begin with, and is
     not a login shell, which would reset the image's PATH.
     """
+    show = shlex.quote(f"{then}; /usr/bin/env -0 >&3")
     plain, interactive = (
         dict(
             entry.split("=", 1)
@@ -67,7 +68,7 @@ def profile_variables(sandbox: Sandbox) -> dict[str, str]:
         )
         for output in (
             sandbox.chore("env -0; true"),
-            sandbox.chore("""bash -ic '/usr/bin/env -0 >&3' 3>&1 >/dev/null; true"""),
+            sandbox.chore(f"bash -ic {show} 3>&1 >/dev/null; true"),
         )
     )
     return {

@@ -1,30 +1,20 @@
-"""Finding task folders, choosing among them and reading them."""
+"""Finding the tasks that TASKS names, and choosing among them."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from swe_eval.errors import InputError
-from swe_eval.files import (
-    BYTE_ORDER_MARK,
-    MIB,
-    parse_yaml,
-    read_bytes,
-    read_record,
-    read_text,
-    require_known_format,
-    suggestion,
-    validated,
-)
+from swe_eval.files import read_text, suggestion
+from swe_eval.tasks.datasets import is_swebench_folder, open_dataset
+from swe_eval.tasks.folders import read_task, task_folders
 from swe_eval.tasks.order import fair_order
-from swe_eval.tasks.task import Task, TaskSpec, Validation
+from swe_eval.tasks.task import Task
 
-MAX_PATCH_BYTES = 128 * MIB
-VALIDATION_FILE = "validation.json"
-TASK_FILES = ("task.yaml", "problem_statement.md", "gold.patch", "test.patch")
+MAX_PROBLEMS = 20
 
 
 def load_tasks(
@@ -36,26 +26,30 @@ def load_tasks(
     ids_file: str | os.PathLike[str] | None = None,
     sample: int | None = None,
     seed: int = 0,
+    split: str | None = None,
+    scripts: str | os.PathLike[str] | None = None,
 ) -> list[Task]:
-    """Read a task folder, or a folder of them, in order of id.
+    """Read task folders, a file of a benchmark's rows or a named benchmark, in order of id.
 
     `ids` are ids or globs, and `filter` is a regular expression searched for in each id.
     `ids_file` has more of them, one a line. `sample` then draws that many across repositories.
+    `split` is a benchmark's, and `scripts` is the folder of SWE-bench Pro's run scripts.
     Raises InputError, listing what is wrong with every chosen task.
     """
-    folders = _task_folders(Path(path).expanduser())
+    readers = _find(Path(path).expanduser(), split, Path(scripts).expanduser() if scripts else None)
     tasks, problems = [], []
     patterns = dict.fromkeys([ids] if isinstance(ids, str) else ids, "")
     patterns |= _read_ids(Path(ids_file).expanduser()) if ids_file else {}
     if sample is not None and (sample < 1 or limit):
         raise InputError("--sample: give a number from 1, and leave out --limit.")
-    for name in _choose(list(folders), patterns, filter)[:limit]:
+    for name in _choose(sorted(readers), patterns, filter)[:limit]:
         try:
-            tasks.append(_read_task(folders[name]))
+            tasks.append(readers[name]())
         except InputError as error:
             problems.append(str(error))
     if problems:
-        raise InputError("\n".join(problems))
+        more = [f"And {len(problems) - MAX_PROBLEMS} more tasks."] * (len(problems) > MAX_PROBLEMS)
+        raise InputError("\n".join(problems[:MAX_PROBLEMS] + more))
     if sample:
         drawn = fair_order([task for task in tasks if not task.is_invalid] or tasks, seed)[:sample]
         return sorted(drawn, key=lambda task: task.id)
@@ -69,23 +63,13 @@ def require_tasks(tasks: Sequence[Task]) -> None:
         raise InputError("tasks: give at least one, and each only once.")
 
 
-def _task_folders(path: Path) -> dict[str, Path]:
-    def is_task(folder: Path) -> bool:
-        # Any one file counts, so that a task with no task.yaml is reported, not passed over.
-        return any((folder / name).exists() for name in TASK_FILES)
-
-    if not path.is_dir():
-        raise InputError(f"{path}: not a folder. Name a task folder, or a folder of them.")
-    if (path / "task.yaml").exists():
-        folders = [path]
-    else:
-        folders = [f for f in sorted(path.iterdir()) if not f.name.startswith(".") and is_task(f)]
-    if not folders and is_task(path):
-        folders = [path]
-    if not folders:
-        raise InputError(f"{path}: holds no task. A task is a folder with {', '.join(TASK_FILES)}.")
-    absolute = [Path(os.path.normpath(folder.absolute())) for folder in folders]
-    return {folder.name: folder for folder in absolute}
+def _find(path: Path, split: str | None, scripts: Path | None) -> Mapping[str, Callable[[], Task]]:
+    folders = task_folders(path) if path.is_dir() else []
+    if not folders or any(map(is_swebench_folder, folders)):
+        return open_dataset(path, split, scripts)
+    if split or scripts:
+        raise InputError(f"{path}: is no benchmark, so it has no use for --split or --scripts.")
+    return {folder.name: partial(read_task, folder) for folder in folders}
 
 
 def _read_ids(path: Path) -> dict[str, str]:
@@ -116,40 +100,3 @@ def _choose(names: list[str], patterns: Mapping[str, str], regex: str | None) ->
     if not names:
         raise InputError(f"--filter '{regex}' matches no task. Widen it.")
     return names
-
-
-def _read_task(folder: Path) -> Task:
-    if not re.fullmatch(r"[A-Za-z0-9._-]+", folder.name):
-        raise InputError(f"{folder}: an id holds letters, digits, '.', '_' and '-'. Rename it.")
-    spec_path, statement_path, gold_path, test_path = (folder / name for name in TASK_FILES)
-    data = parse_yaml(read_text(spec_path), spec_path, scalars_as_text=True)
-    if isinstance(data, dict) and str(data.get("format")).isdecimal():
-        require_known_format(int(data["format"][:9]), spec_path)
-    spec = validated(TaskSpec, data, spec_path)
-    statement = read_text(statement_path).strip()
-    if not statement:
-        raise InputError(f"{statement_path}: is empty. Describe the bug in it.")
-    task = Task(folder, spec, statement, read_patch(gold_path), read_patch(test_path))
-    if (folder / VALIDATION_FILE).exists():
-        validation = read_record(
-            folder / VALIDATION_FILE, Validation, "Delete it, and validate again."
-        )
-        if validation.content_hash == task.content_hash:  # else it is about an earlier version
-            return replace(task, validation=validation)
-    return task
-
-
-def read_patch(path: Path) -> bytes:
-    patch = read_bytes(path, MAX_PATCH_BYTES).removeprefix(BYTE_ORDER_MARK)
-    if b"\0" in patch[:16]:
-        raise InputError(f"{path}: looks like UTF-16. Write it with 'git diff --output=FILE'.")
-    return mend_patch(patch)
-
-
-def mend_patch(patch: bytes) -> bytes:
-    """Undo what editors do to a patch, and change nothing in one that git wrote."""
-    # git ends its own header lines with LF, also for CRLF files, so CRLF there is a conversion.
-    header = re.search(rb"^\+\+\+ [^\n]*\n", patch, re.MULTILINE)
-    if header and header[0].endswith(b"\r\n"):
-        patch = patch.replace(b"\r\n", b"\n")
-    return patch + b"\n" if patch and not patch.endswith(b"\n") else patch

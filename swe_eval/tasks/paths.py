@@ -3,6 +3,8 @@
 import os
 import re
 
+ROOT = "/testbed"
+
 _TEST = re.compile(
     r"(^|/)(tests|__tests__|testdata)/|^(test|testing|spec)/"
     r"|(^|/)(test_[^/]*|[^/]*_tests?|tests|conftest)\.py$|_test\.go$|\.(test|spec)\.[cm]?[jt]sx?$"
@@ -11,6 +13,9 @@ _PROSE = re.compile(
     r"^(docs?|changelog(\.d)?|changes|news(fragments)?|releasenotes)/|\.(md|rst|txt|adoc)$"
     r"|(^|/)(CHANGE(S|LOG)|NEWS|HISTORY|AUTHORS|CONTRIBUTORS|README|LICENSE|\.mailmap)$"
 )
+_PYTEST_CONFIGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
+_AUTOLOADED = ("conftest", "sitecustomize", "usercustomize")
+IMPORTABLE = (".py", ".so", ".pyc")
 
 
 def is_test(path: str) -> bool:
@@ -19,6 +24,19 @@ def is_test(path: str) -> bool:
 
 def is_source(path: str) -> bool:
     return not (is_test(path) or _PROSE.search(path))
+
+
+def controls_runner(path: str) -> bool:
+    """Whether Python or pytest loads it unasked."""
+    *folders, name = path.split("/")
+    return (
+        name in _PYTEST_CONFIGS
+        or name.endswith(".pyc")
+        or (name.partition(".")[0] in _AUTOLOADED and name.endswith((*IMPORTABLE, *_AUTOLOADED)))
+        or any(folder in _AUTOLOADED for folder in folders)
+        # pytest loads plugins from the entry points of any distribution on the path.
+        or any(part.lower().endswith((".dist-info", ".egg-info")) for part in (*folders, name))
+    )
 
 
 def storable(path: str) -> str:

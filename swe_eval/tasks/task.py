@@ -11,6 +11,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from swe_eval.files import FORMAT_VERSION, Record, Settings
+from swe_eval.tasks.benchmark import Benchmark, Pro
+from swe_eval.tasks.paths import ROOT
 
 _URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
 
@@ -27,12 +29,16 @@ def matching(pattern: str, remedy: str) -> AfterValidator:
 Text = Annotated[str, matching(r"[^\0]+", "is empty or holds a NUL. Correct or remove it")]
 Commit = Annotated[str, matching(r"[0-9a-fA-F]{4,40}", "is not a commit hash. Use its hex digits")]
 VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable's name")]
+TaskId = Annotated[
+    str,
+    matching(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}", "is no id. Use letters, digits, '.', '_', '-'"),
+]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 ShowTests = Literal["none", "half", "all"]
 
 
-class TaskSpec(Settings):
-    """task.yaml."""
+class Spec(Settings):
+    """A task's settings, from task.yaml or from a benchmark's row."""
 
     format: int = Field(FORMAT_VERSION, ge=FORMAT_VERSION, le=FORMAT_VERSION)
     repo: Text
@@ -41,7 +47,7 @@ class TaskSpec(Settings):
     dockerfile: Text | None = None
     setup: list[Text] = []
     env: dict[VariableName, str] = {}
-    runner: Literal["pytest"]
+    runner: str
     test_args: list[Text] = []
     fail_to_pass: list[Text]
     pass_to_pass: list[Text] = []
@@ -55,6 +61,12 @@ class TaskSpec(Settings):
     grading_network: bool = False
     created_at: date | None = None
     visibility: Literal["public", "private"] | None = None
+
+
+class TaskSpec(Spec):
+    """task.yaml."""
+
+    runner: Literal["pytest"]
 
     @model_validator(mode="before")
     @classmethod
@@ -84,24 +96,35 @@ class Validation(Record):
 @dataclass(frozen=True)
 class Task:
     folder: Path
-    spec: TaskSpec
+    spec: Spec
     problem_statement: str
     gold_patch: bytes
     test_patch: bytes
     validation: Validation | None = None
+    benchmark: Benchmark | None = None  # if so, its image holds the repository
 
     @property
     def id(self) -> str:
-        return self.folder.name
+        return self.benchmark.id if self.benchmark else self.folder.name
 
     @property
     def spec_path(self) -> Path:
         return self.folder / "task.yaml"
 
     @property
+    def place(self) -> str:
+        """Where its settings are written, for a message."""
+        return self.benchmark.place if self.benchmark else str(self.spec_path)
+
+    @property
+    def root(self) -> str:
+        """Where its tree is in a sandbox."""
+        return "/app" if self.benchmark and isinstance(self.benchmark.harness, Pro) else ROOT
+
+    @property
     def repository_folder(self) -> Path | None:
         """Where the repository is on this machine; None for a URL."""
-        if _URL.match(self.spec.repo):
+        if self.benchmark or _URL.match(self.spec.repo):
             return None
         return (self.folder / Path(self.spec.repo).expanduser()).resolve()
 
@@ -121,5 +144,7 @@ class Task:
     def content_hash(self) -> str:
         # Defaults are left out so that a new optional field does not change old tasks' hashes.
         spec = self.spec.model_dump_json(exclude_defaults=True)
-        parts = (spec.encode(), self.problem_statement.encode(), self.gold_patch, self.test_patch)
+        parts = [spec.encode(), self.problem_statement.encode(), self.gold_patch, self.test_patch]
+        if self.benchmark:
+            parts.append(self.benchmark.harness.model_dump_json(exclude_defaults=True).encode())
         return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()

@@ -5,9 +5,12 @@ from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from swe_eval.files import FORMAT_VERSION, Record
+from swe_eval.tasks.paths import ROOT
+
+EDITOR = "editor"  # what other tools' file editors are called once imported
 
 
 class StopReason(StrEnum):
@@ -26,6 +29,11 @@ class StopReason(StrEnum):
     MODEL_ERROR = "model_error"
     PROVIDER_REJECTED = "provider_rejected"
     RUN_STOPPED = "run_stopped"
+    # Only in other tools' runs.
+    GAVE_UP = "gave_up"
+    STUCK = "stuck"
+    AGENT_ERROR = "agent_error"
+    UNKNOWN = "unknown"
 
 
 class Usage(Record):
@@ -38,10 +46,24 @@ class Usage(Record):
     reasoning: int = 0
 
 
+class Edit(Record):
+    """The arguments of a call to the editor."""
+
+    command: Literal["view", "create", "str_replace", "insert", "undo_edit"]
+    path: str
+    view_range: list[int] | None = None
+    file_text: str | None = None
+    old_str: str | None = None
+    new_str: str | None = None
+    insert_line: int | None = None  # the last line to keep before new_str; None is the end
+    resume_line: int | None = None  # the first line to keep after it, if it replaces some
+
+
 class ToolCall(Record):
     id: str
     name: str
     arguments: str  # as the model wrote them, which need not be JSON
+    folder: str | None = None  # where it ran, if its tool kept one shell and that had moved
 
     def parsed_arguments(self) -> dict[str, Any] | None:
         try:
@@ -56,6 +78,23 @@ class ToolCall(Record):
         command = (self.parsed_arguments() or {}).get("command") if self.name == "bash" else None
         return command if isinstance(command, str) else None
 
+    @property
+    def edit(self) -> Edit | None:
+        try:
+            return Edit.model_validate_json(self.arguments) if self.name == EDITOR else None
+        except ValidationError:
+            return None
+
+
+class Origin(Record):
+    """The tool that recorded an imported trajectory, and the totals that it gave."""
+
+    tool: str
+    version: str | None = None
+    model: str | None = None
+    cost_usd: float | None = None
+    usage: Usage | None = None
+
 
 class Start(Record):
     type: Literal["start"] = "start"
@@ -65,6 +104,8 @@ class Start(Record):
     system_prompt: str
     task_prompt: str
     tools: list[dict[str, Any]]
+    root: str = ROOT  # of the repository, as the agent saw it
+    origin: Origin | None = None
 
 
 class Reply(Record):
@@ -94,7 +135,7 @@ class ToolResult(Record):
 
 
 class Notice(Record):
-    """What the harness told the model after a reply with no call."""
+    """What the harness told the model apart from results, as after a reply with no call."""
 
     type: Literal["notice"] = "notice"
     step: int
@@ -115,6 +156,14 @@ def replies(events: Sequence[Event]) -> list[Reply]:
     return [event for event in events if isinstance(event, Reply)]
 
 
+def start_of(events: Sequence[Event]) -> Start | None:
+    return events[0] if events and isinstance(events[0], Start) else None
+
+
+def origin_of(events: Sequence[Event]) -> Origin | None:
+    return start.origin if (start := start_of(events)) else None
+
+
 def stop_of(events: Sequence[Event]) -> Stop | None:
     return events[-1] if events and isinstance(events[-1], Stop) else None
 
@@ -126,12 +175,16 @@ def calls_with_results(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResu
 
 
 def total_cost(events: Sequence[Event]) -> float | None:
-    """None unless the price of every step is known."""
+    """None unless the price of every step is known, or another tool gave the total."""
+    if (origin := origin_of(events)) and origin.cost_usd:
+        return origin.cost_usd
     costs = [reply.cost_usd for reply in replies(events)]
     return sum(c or 0 for c in costs) if costs and None not in costs else None
 
 
 def total_usage(events: Sequence[Event]) -> Usage | None:
+    if (origin := origin_of(events)) and origin.usage:
+        return origin.usage
     usages = [reply.usage for reply in replies(events) if reply.usage]
     totals = {kind: sum(getattr(u, kind) for u in usages) for kind in Usage.model_fields}
     return Usage(**totals) if usages else None

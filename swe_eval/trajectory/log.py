@@ -18,8 +18,12 @@ class TrajectoryLog:
 
     def append(self, event: Event) -> None:
         with self.path.open("ab") as file:
-            file.write(orjson.dumps(event.model_dump(), option=orjson.OPT_APPEND_NEWLINE))
+            file.write(as_line(event))
         self.events.append(event)
+
+
+def as_line(event: Event) -> bytes:
+    return orjson.dumps(event.model_dump(), option=orjson.OPT_APPEND_NEWLINE)
 
 
 def read_trajectory(path: Path) -> list[Event]:

@@ -84,7 +84,9 @@ class Bench:
     def environment(self, task=None):
         task = task or self.task()
         machine = Machine(**self.where)
-        with closing(Environments(Sources([task]), machine, threading.Event())) as environments:
+        with closing(
+            Environments(Sources([task], machine), machine, threading.Event())
+        ) as environments:
             return environments.of(task)
 
     def script(self, *steps, **more):

@@ -1,0 +1,1 @@
+"""Grading a public benchmark's task by that benchmark's own scripts and rules."""

@@ -1,0 +1,107 @@
+"""Another tool's actions as commands for our one shell tool."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolCall, ToolResult, stop_of
+
+_SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"
+_ONLY_SUBMITS = re.compile(
+    rf"echo ['\"]?{_SUBMIT_MARK}['\"]?( && (git add -A|git diff --cached|cat [\w./-]+))*"
+)
+# To leave one of these out changes nothing in the tree.
+_HARMLESS = re.compile(
+    r"submit|think|task_track\w+|todo\w*|recall|glob|grep|ls|find_file|search_\w+|goto|scroll_\w+"
+    r"|filemap|exit_forfeit|browse\w*",
+    re.IGNORECASE,
+)
+_END = 10**9
+
+
+class Turn(NamedTuple):
+    text: str
+    commands: list[str]
+    submits: bool = False
+
+
+def as_turns(events: Sequence[Event]) -> tuple[list[Turn], set[str]]:
+    """The turns that executed something, and the tools that have no equivalent."""
+    executed = list(_executed(events))
+    backups = _backups([(call, result) for _, call, result in executed])
+    turns: dict[int, Turn] = {}
+    lost = set()
+    for number, (reply, call, result) in enumerate(executed):
+        command = call.command
+        if edit := call.edit:
+            command = _editing(edit, backups.get(number))
+            if result.exit_code and edit.command != "view":  # as when a linter refused it
+                command = "echo 'This edit failed in the recording.'; exit 1"
+        if command is None:
+            lost |= set() if _HARMLESS.fullmatch(call.name) or result.exit_code else {call.name}
+        elif not _ONLY_SUBMITS.fullmatch(command.strip()):
+            moved = f"cd {shlex.quote(call.folder)} || exit\n" if call.folder else ""
+            turns.setdefault(reply.step, Turn(reply.text, [])).commands.append(moved + command)
+    if (stop := stop_of(events)) and stop.reason is StopReason.SUBMITTED:
+        said = next((e.text for e in reversed(events) if isinstance(e, Reply)), "")
+        turns[stop.step] = turns.get(stop.step, Turn(said, []))._replace(submits=True)
+    return list(turns.values()), lost
+
+
+def _executed(events: Sequence[Event]) -> Iterator[tuple[Reply, ToolCall, ToolResult]]:
+    reply, calls = Reply(), iter(list[ToolCall]())
+    for event in events:
+        if isinstance(event, Reply):
+            reply, calls = event, iter(event.calls)
+        elif isinstance(event, ToolResult):
+            call = next(calls)
+            if event.status in ("ran", "timed_out"):
+                yield reply, call, event
+
+
+def _backups(executed: list[tuple[ToolCall, ToolResult]]) -> dict[int, str]:
+    """A file for each edit that is later undone, under its number and under its undoing's."""
+    history: dict[str, list[int]] = defaultdict(list)
+    backups = {}
+    for number, (call, result) in enumerate(executed):
+        if not (edit := call.edit) or edit.command == "view" or result.exit_code:
+            continue
+        if edit.command != "undo_edit":
+            history[edit.path].append(number)
+        elif history[edit.path]:
+            backups[number] = backups[history[edit.path].pop()] = (
+                f'"${{TMPDIR:-/tmp}}/undo{number}"'
+            )
+    return backups
+
+
+def _editing(edit: Edit, backup: str | None) -> str:
+    """In bash and coreutils alone, since an image need have nothing else."""
+    path, new = shlex.quote(edit.path), shlex.quote(edit.new_str or "")
+    if edit.command == "view":
+        first, last = [*(edit.view_range or ()), 1, -1][:2] if edit.view_range else (1, -1)
+        lines = f"cat -n {path} | head -n {last if last >= first else _END} | tail -n +{first}"
+        return f"if [[ -d {path} ]]; then ls -dp {path}/* {path}/*/*; else {lines}; fi"
+    if edit.command == "undo_edit":
+        return f"cat {backup} >{path}" if backup else "exit 1"
+    save = f"cat {path} >{backup}\n" if backup else ""
+    if edit.command == "create":
+        text = shlex.quote(edit.file_text or "")
+        return f'{save}mkdir -p "$(dirname {path})" && printf %s {text} >{path}'
+    if edit.command == "str_replace":
+        return (
+            f"{save}LC_ALL=C old={shlex.quote(edit.old_str or '')} new={new}\n"
+            f"IFS= read -rd '' text <{path}\n"
+            '[[ $text == *"$old"* ]] || { echo "The text to replace is not there."; exit 1; }\n'
+            f'text=${{text/"$old"/"$new"}}; printf %s "$text" >{path}'
+        )
+    kept = _END if edit.insert_line is None else edit.insert_line
+    # The dots keep the newlines at the ends, which $( ) would drop.
+    return (
+        f"{save}before=$(head -n {kept} {path} && echo .) || exit; before=${{before%.}}\n"
+        f"after=$(tail -n +{edit.resume_line or kept + 1} {path}; echo .)\n"
+        "[[ ! $before || $before == *$'\\n' ]] || before+=$'\\n'\n"
+        f"""printf '%s%s\\n%s' "$before" {new} "${{after%.}}" >{path}"""
+    )

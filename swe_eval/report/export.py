@@ -1,0 +1,153 @@
+"""`export`: a run's patches, trajectories or verdicts, in the forms that other tools read."""
+
+import json
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from swe_eval.errors import InputError
+from swe_eval.files import write_atomically
+from swe_eval.runs.folder import AttemptFolder, RunFolder
+from swe_eval.runs.predictions import read_predictions
+from swe_eval.runs.records import TaskRecord
+from swe_eval.runs.results import result_of
+from swe_eval.trajectory.events import start_of
+from swe_eval.trajectory.formats.atif import as_atif
+
+log = logging.getLogger(__name__)
+
+_LISTS = (
+    "submitted",
+    "completed",
+    "resolved",
+    "unresolved",
+    "infra_failure",
+    "ambiguous_failure",
+    "empty_patch",
+    "error",
+)
+
+
+def export(
+    run: str | os.PathLike[str],
+    format: Literal["predictions", "atif", "swebench-report"],
+    output: str | os.PathLike[str],
+    *,
+    attempt: int | None = None,
+) -> int:
+    """Write `run` to `output`, and give the number of attempts written."""
+    folder, path = RunFolder.open(run), Path(output).expanduser()
+    writers = {"predictions": _predictions, "atif": _atif, "swebench-report": _swebench_report}
+    if format not in writers:
+        raise InputError(f"--format '{format}': choose one of {', '.join(writers)}.")
+    tasks, number = folder.tasks(), attempt or (None if format == "atif" else 1)
+    every = [a for i, task in tasks.items() if not task.set_aside for a in folder.attempts(i)]
+    if not (chosen := [a for a in every if number in (None, a.number)]):
+        raise InputError(f"{folder.path}: has no attempt {number or 1}.")
+    if not attempt and len(chosen) < len(every):
+        log.warning("This format holds one attempt a task: the first. --attempt names another.")
+    if path.resolve().is_relative_to(folder.path.resolve()) and path.exists():
+        raise InputError(f"-o {path}: is a part of the run. Name another place.")
+    try:
+        return writers[format](folder, tasks, chosen, path)
+    except OSError as error:
+        raise InputError(
+            f"-o {path}: cannot be written ({error.strerror}). Name another."
+        ) from None
+
+
+def _predictions(
+    run: RunFolder, tasks: Mapping[str, TaskRecord], attempts: Sequence[AttemptFolder], path: Path
+) -> int:
+    if path.suffix not in (".json", ".jsonl"):
+        raise InputError(f"-o {path}: swebench goes by the ending. End it in .json or .jsonl.")
+    model, predictions = read_predictions(run.path)
+    wanted = set(attempts)
+    patches = {p.task_id: p.patch or b"" for p in predictions if p.origin in wanted}
+    _warn(
+        "have no finished patch, and are left out",
+        [a.task_id for a in attempts if a.task_id not in patches],
+    )
+    rows = [
+        {"instance_id": task_id, "model_name_or_path": model, "model_patch": _text(task_id, patch)}
+        for task_id, patch in patches.items()
+    ]
+    lines = map(json.dumps, rows) if path.suffix == ".jsonl" else [json.dumps(rows, indent=2)]
+    write_atomically(path, "".join(f"{line}\n" for line in lines).encode())
+    return len(rows)
+
+
+def _atif(
+    run: RunFolder, tasks: Mapping[str, TaskRecord], attempts: Sequence[AttemptFolder], path: Path
+) -> int:
+    model, lacking = run.config().model, []
+    for attempt in attempts:
+        if not (start := start_of(events := attempt.events())):
+            lacking.append(attempt.task_id)
+            continue
+        patch = attempt.patch()
+        result = result_of(run, tasks[attempt.task_id], attempt)
+        verdicts = result.model_dump(include={"outcome", "benchmark_outcome"}, exclude_none=True)
+        text = None if patch is None else _text(attempt.task_id, patch)
+        file = path / attempt.task_id / str(attempt.number) / "trajectory.json"
+        _write_json(file, as_atif(start, events, model, text, verdicts))
+    if len(lacking) == len(attempts):
+        raise InputError(f"{run.path}: has patches but no trajectory. Use --format predictions.")
+    _warn("have no trajectory, and are left out", lacking)
+    return len(attempts) - len(lacking)
+
+
+def _swebench_report(
+    run: RunFolder, tasks: Mapping[str, TaskRecord], attempts: Sequence[AttemptFolder], path: Path
+) -> int:
+    ids: dict[str, list[str]] = defaultdict(list)
+    reasons = {}
+    for attempt in attempts:
+        for name in _lists_of(attempt):
+            ids[name].append(attempt.task_id)
+        if attempt.task_id in ids["ambiguous_failure"][-1:]:
+            reasons[attempt.task_id] = "tests_timed_out"
+    incomplete = sorted(tasks.keys() - set(ids["submitted"]))
+    _warn("have no verdict, and are listed as incomplete", incomplete)
+    report: dict[str, Any] = {"total_instances": len(tasks)}
+    report |= {f"{name}_instances": len(ids[name]) for name in _LISTS}
+    report |= {f"{name}_ids": sorted(ids[name]) for name in _LISTS}
+    report |= {"incomplete_ids": incomplete, "failure_reasons": reasons, "schema_version": 2}
+    _write_json(path, report)
+    return len(ids["submitted"])
+
+
+def _lists_of(attempt: AttemptFolder) -> list[str]:
+    """Where swebench would list it. The verdict is the benchmark's own, if there is one."""
+    if not (grade := attempt.grade()):
+        return ["submitted", "error", "infra_failure"] if attempt.error() else []
+    if grade.resolved != bool(grade.overruled_by):
+        return ["submitted", "completed", "resolved"]
+    if attempt.patch() == b"" or grade.ending in ("empty_patch", "sandbox_destroyed"):
+        return ["submitted", "empty_patch"]
+    if grade.ending == "timed_out":
+        return ["submitted", "error", "ambiguous_failure"]
+    if grade.ending == "does_not_apply":
+        return ["submitted", "error"]
+    return ["submitted", "completed", "unresolved"]
+
+
+def _text(task_id: str, patch: bytes) -> str:
+    if (text := patch.decode(errors="replace")).encode() != patch:
+        log.warning(
+            "%s: its patch is not UTF-8, which JSON cannot hold, so it is altered.", task_id
+        )
+    return text
+
+
+def _warn(problem: str, ids: list[str]) -> None:
+    if ids:
+        log.warning("%d %s: %s", len(ids), problem, ", ".join(ids[:10]) + ", ..." * (len(ids) > 10))
+
+
+def _write_json(path: Path, data: object) -> None:
+    # In ASCII, since swebench and Harbor read with the locale's encoding.
+    write_atomically(path, f"{json.dumps(data, indent=2)}\n".encode())

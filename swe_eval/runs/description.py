@@ -1,0 +1,25 @@
+"""The record of a task that is about to be run or graded."""
+
+from swe_eval.errors import InputError
+from swe_eval.grading.visible_tests import choose_visible
+from swe_eval.runs.records import RunConfig, TaskRecord
+from swe_eval.runs.registration import task_record
+from swe_eval.runs.sources import Sources
+from swe_eval.sandbox.trees import open_trees
+from swe_eval.tasks.paths import storable
+from swe_eval.tasks.task import Task
+
+
+def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int) -> TaskRecord:
+    record = task_record(task, attempts)
+    shown = task.spec.fail_to_pass if config.show_tests == "all" else []
+    if task.benchmark:
+        if config.show_tests == "half":
+            raise InputError("--show-tests: a benchmark's tests cannot be halved. Use all or none.")
+        return record.model_copy(update={"shown_targets": shown})
+    source = sources.source(task)
+    if config.show_tests == "half":
+        with open_trees(source.objects) as trees:
+            shown = choose_visible(task, trees, source.commit, "half", config.seed).targets
+    fix = {storable(path): change for path, change in sources.references[task.id].fix.items()}
+    return record.model_copy(update={"commit": source.commit, "fix": fix, "shown_targets": shown})

@@ -1,0 +1,144 @@
+"""`import`: another tool's attempts become a run of ours, and are diagnosed."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from swe_eval.errors import InputError
+from swe_eval.files import write_atomically
+from swe_eval.grading.published import Published, read_published
+from swe_eval.runs.arrivals import Arrivals
+from swe_eval.runs.folder import AttemptFolder, RunFolder, default_run_path
+from swe_eval.runs.predictions import read_predictions
+from swe_eval.runs.records import NotImported, RunConfig, TaskRecord
+from swe_eval.runs.registration import Conflict, outdated_tasks, register, task_record
+from swe_eval.runs.results import work_out_result
+from swe_eval.tasks.diffs import changes_in
+from swe_eval.tasks.load import require_tasks
+from swe_eval.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+MAX_LISTED = 20
+
+AnyPath = str | os.PathLike[str]
+
+
+def import_run(
+    paths: AnyPath | Sequence[AnyPath],
+    tasks: Sequence[Task],
+    *,
+    outcomes: AnyPath | None = None,
+    predictions: AnyPath | None = None,
+    output: AnyPath | None = None,
+    model: str | None = None,
+    redo: bool = False,
+) -> Path:
+    """Make a run of the trajectories in `paths`, and give its folder. Nothing is executed.
+
+    With no trajectories, the attempts are the patches of `predictions`, or the logs of `outcomes`.
+    """
+    require_tasks(tasks)
+    places = [
+        Path(p).expanduser() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
+    for place in places:
+        if not place.exists():
+            raise InputError(f"{place}: no such file or folder. Correct the path.")
+    by_id = {task.id: task for task in tasks}
+    published = read_published(Path(outcomes).expanduser(), by_id) if outcomes else Published()
+    author, given = read_predictions(Path(predictions).expanduser()) if predictions else ("", [])
+    patches = {p.task_id: p.patch for p in given if p.patch is not None and p.attempt == 1}
+
+    # Everything is read before anything is written, and one trajectory at a time is in memory.
+    with TemporaryDirectory(prefix="swe-eval-import-") as scratch:
+        arrivals = Arrivals(RunFolder(Path(scratch)), by_id, one_each=bool(outcomes or predictions))
+        for place in places:
+            arrivals.read(place)
+        arrivals.add_patches(patches, published)
+        arrivals.require_some(places)
+        not_imported = NotImported(
+            skipped=arrivals.skipped | published.skipped,
+            unmatched_ids=sorted(
+                (arrivals.unmatched | patches.keys() | published.ids) - by_id.keys()
+            ),
+        )
+        _tell(not_imported)
+        arrivals.add_outcomes(published)
+
+        models = sorted({origin.model for origin in arrivals.origins if origin.model})
+        if len(models) > 1 and not model:
+            log.warning("These attempts are by %d models, whose results are pooled.", len(models))
+        config = RunConfig(
+            command="import",
+            model=model or ", ".join(models) or author or "unknown",
+            tool=", ".join(sorted({origin.tool for origin in arrivals.origins})) or "patches alone",
+            sandbox=None,
+            isolated=False,
+        )
+        default = f"import-{places[0].resolve().name if places else config.model}"
+        run = RunFolder(Path(output).expanduser() if output else default_run_path(default))
+        with run.writing():
+            _store(run, config, tasks, arrivals.attempts, redo)
+            run.save_not_imported(not_imported)
+    return run.path
+
+
+def _tell(not_imported: NotImported) -> None:
+    for problem in not_imported.skipped.values():
+        log.warning("Skipped %s", problem)
+    if ids := not_imported.unmatched_ids:
+        more = ", and more that the JSON report lists" * (len(ids) > MAX_LISTED)
+        log.warning("These match no chosen task: %s%s.", ", ".join(ids[:MAX_LISTED]), more)
+
+
+def _store(
+    run: RunFolder,
+    config: RunConfig,
+    tasks: Sequence[Task],
+    arrived: Mapping[str, Sequence[AttemptFolder]],
+    redo: bool,
+) -> None:
+    stored = run.tasks()
+    conflicts = [
+        Conflict(f"it holds another {difference} for {task_id}", [task_id])
+        for task_id, attempts in arrived.items()
+        for new in attempts
+        if (difference := _difference(run.attempt(task_id, new.number), new))
+    ]
+    records = {task.id: _record(task, len(arrived.get(task.id, ()))) for task in tasks}
+    outdated = outdated_tasks(run, config, records, conflicts, redo=redo)
+    # What an earlier import brought stays in the run.
+    kept = {task_id for task_id in stored.keys() - outdated if not arrived.get(task_id)}
+    register(run, config, [task for task in tasks if task.id not in kept], records, outdated)
+    for task_id, attempts in arrived.items():
+        for new in attempts:
+            attempt = run.attempt(task_id, new.number)
+            attempt.clear_error()
+            for file in new.path.iterdir():
+                write_atomically(attempt.path / file.name, file.read_bytes())
+            if (grade := attempt.grade()) and (patch := new.patch()) and not new.grade():
+                attempt.save_grade(grade.model_copy(update={"changes": changes_in(patch)}))
+            attempt.save_result(work_out_result(run, records[task_id], attempt))
+
+
+def _record(task: Task, attempts: int) -> TaskRecord:
+    # Other tools leave the network on.
+    facts = {"agent_network": True, "set_aside": None if attempts else "no_prediction"}
+    return task_record(task, attempts).model_copy(update=facts)
+
+
+def _difference(old: AttemptFolder, new: AttemptFolder) -> str | None:
+    if (
+        old.trajectory_path.exists()
+        and new.trajectory_path.exists()
+        and old.events() != new.events()
+    ):
+        return "trajectory"
+    return (
+        "patch"
+        if None not in (patches := {old.patch(), new.patch()}) and len(patches) > 1
+        else None
+    )

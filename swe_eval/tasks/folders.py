@@ -1,0 +1,66 @@
+"""Task folders in swe-eval's own format."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from swe_eval.errors import InputError
+from swe_eval.files import (
+    BYTE_ORDER_MARK,
+    MIB,
+    parse_yaml,
+    read_bytes,
+    read_record,
+    read_text,
+    require_known_format,
+    validated,
+)
+from swe_eval.tasks.diffs import mend_patch
+from swe_eval.tasks.task import Task, TaskSpec, Validation
+
+MAX_PATCH_BYTES = 128 * MIB
+VALIDATION_FILE = "validation.json"
+TASK_FILES = ("task.yaml", "problem_statement.md", "gold.patch", "test.patch")
+
+
+def task_folders(path: Path) -> list[Path]:
+    def is_task(folder: Path) -> bool:
+        # Any one file counts, so that a task with no task.yaml is reported, not passed over.
+        return any((folder / name).exists() for name in TASK_FILES)
+
+    if (path / "task.yaml").exists():
+        folders = [path]
+    else:
+        folders = [f for f in sorted(path.iterdir()) if not f.name.startswith(".") and is_task(f)]
+    if not folders and is_task(path):
+        folders = [path]
+    return [Path(os.path.normpath(folder.absolute())) for folder in folders]
+
+
+def read_task(folder: Path) -> Task:
+    if not re.fullmatch(r"[A-Za-z0-9._-]+", folder.name):
+        raise InputError(f"{folder}: an id holds letters, digits, '.', '_' and '-'. Rename it.")
+    spec_path, statement_path, gold_path, test_path = (folder / name for name in TASK_FILES)
+    data = parse_yaml(read_text(spec_path), spec_path, scalars_as_text=True)
+    if isinstance(data, dict) and str(data.get("format")).isdecimal():
+        require_known_format(int(data["format"][:9]), spec_path)
+    spec = validated(TaskSpec, data, spec_path)
+    statement = read_text(statement_path).strip()
+    if not statement:
+        raise InputError(f"{statement_path}: is empty. Describe the bug in it.")
+    task = Task(folder, spec, statement, read_patch(gold_path), read_patch(test_path))
+    if (folder / VALIDATION_FILE).exists():
+        validation = read_record(
+            folder / VALIDATION_FILE, Validation, "Delete it, and validate again."
+        )
+        if validation.content_hash == task.content_hash:  # else it is about an earlier version
+            return replace(task, validation=validation)
+    return task
+
+
+def read_patch(path: Path) -> bytes:
+    patch = read_bytes(path, MAX_PATCH_BYTES).removeprefix(BYTE_ORDER_MARK)
+    if b"\0" in patch[:16]:
+        raise InputError(f"{path}: looks like UTF-16. Write it with 'git diff --output=FILE'.")
+    return mend_patch(patch)

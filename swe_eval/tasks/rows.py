@@ -1,0 +1,189 @@
+"""A row of SWE-bench or SWE-bench Pro, as a task."""
+
+import ast
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_validator
+
+from swe_eval.errors import InputError
+from swe_eval.files import MAX_TEXT_BYTES, Record, read_bytes, read_text, validated
+from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, Benchmark, Dataset, Pro, SweBench
+from swe_eval.tasks.diffs import changes_in, mend_patch
+from swe_eval.tasks.task import Commit, Spec, Task, TaskId, Text, Validation
+
+# The official harnesses leave the network on and set no caps, or wide ones.
+_LIMITS = {"grading_network": True, "cpus": 4, "processes": 32_768}
+_SWE_BENCH_LIMITS = _LIMITS | {"test_seconds": 1800, "memory_mb": 16_384}
+_PRO_LIMITS = _LIMITS | {"test_seconds": 3600, "memory_mb": 30_720}
+_PRO_IMAGES = "jefzda/sweap-images"
+_PRO_KEEPS_WHOLE_NAME = "instance_element-hq__element-web-ec0f940ef0e8e3b61078f145f34dc40d1938e6c5"
+
+
+def decoded(cell: Any) -> Any:
+    """A cell that holds JSON or a Python literal. Neither parser runs anything."""
+    if not isinstance(cell, str):
+        return cell
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(cell)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of unknown escapes
+            return ast.literal_eval(cell.strip()) if len(cell) <= MAX_TEXT_BYTES else cell
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        raise ValueError(
+            'is neither JSON nor a Python literal. Write a list as ["first", "second"]'
+        ) from None
+
+
+def _prose(cell: Any) -> Any:
+    # About half of Pro's texts were encoded once too often, quotes and all.
+    if isinstance(cell, str) and cell.startswith('"'):
+        with suppress(orjson.JSONDecodeError):
+            cell = orjson.loads(cell)
+    return re.sub(r"\r+\n?", "\n", cell).strip() if isinstance(cell, str) else cell
+
+
+_Names = Annotated[list[str], BeforeValidator(decoded)]
+_Prose = Annotated[str, BeforeValidator(_prose)]
+
+
+class _Row(Record):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    instance_id: TaskId
+    repo: Text
+    base_commit: Commit
+    problem_statement: _Prose
+    patch: str
+    test_patch: str = ""
+    fail_to_pass: _Names = Field(validation_alias=AliasChoices("FAIL_TO_PASS", "fail_to_pass"))
+    pass_to_pass: _Names = Field(validation_alias=AliasChoices("PASS_TO_PASS", "pass_to_pass"))
+    created_at: datetime | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_absent(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in data.items() if value not in (None, "")}
+
+
+class _Asset(Record):
+    path: Text
+    url: str = ""
+    content: bytes | None = None  # from a task's folder
+
+
+class _Assets(Record):
+    test_patch: list[_Asset] | None = None
+    patch: list[_Asset] | None = None
+
+
+class _SweBenchRow(_Row):
+    version: str = ""
+    image: Text | None = None
+    eval_script: str | None = None
+    log_parser: str | None = None
+    eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
+    image_assets: Annotated[_Assets, BeforeValidator(decoded)] = _Assets()
+
+
+class _ProRow(_Row):
+    requirements: _Prose = ""
+    interface: _Prose = ""
+    before_repo_set_cmd: str
+    selected_test_files_to_run: _Names
+    dockerhub_tag: Text | None = None
+
+
+def read_row(
+    data: dict[str, Any], place: str, folder: Path, dataset: Dataset, scripts: Path | None
+) -> Task:
+    if "image_name" in data and "test_patch" not in data:
+        raise InputError(f"{place}: is a SWE-smith row, whose patch is the bug. It cannot be used.")
+    row: _Row
+    harness: Pro | SweBench
+    if "before_repo_set_cmd" in data:
+        row = pro = validated(_ProRow, data, place)
+        harness, image, limits = _pro_harness(pro, scripts), _pro_image(pro), _PRO_LIMITS
+        statement = f"{pro.problem_statement}\n\nRequirements:\n{pro.requirements}"
+        statement += f"\n\nNew interfaces introduced:\n{pro.interface}"
+    else:
+        row = plain = validated(_SweBenchRow, data, place)
+        harness, limits = _swe_bench_harness(plain, place), _SWE_BENCH_LIMITS
+        name = plain.instance_id.lower().replace("__", "_1776_")
+        image = plain.image or f"swebench/sweb.eval.x86_64.{name}:latest"
+        statement = plain.problem_statement
+    gold_patch, test_patch = (mend_patch(text.encode()) for text in (row.patch, row.test_patch))
+    if not changes_in(gold_patch):
+        raise InputError(f"{place}: patch: is not a diff. Put the reference fix in it.")
+    benchmark = Benchmark(id=row.instance_id, place=place, dataset=dataset, harness=harness)
+    settings = row.model_dump(include={"repo", "base_commit", "fail_to_pass", "pass_to_pass"})
+    settings |= {"image": image, "runner": benchmark.family, "visibility": "public"}
+    settings |= {"created_at": row.created_at and row.created_at.date()}
+    spec = Spec.model_validate(settings | limits)
+    task = Task(folder, spec, statement, gold_patch, test_patch, benchmark=benchmark)
+    if not row.fail_to_pass:
+        problem = "It lists no target test, so any patch would pass."
+        return replace(task, validation=Validation(content_hash="", problems=[problem]))
+    return task
+
+
+def _swe_bench_harness(row: _SweBenchRow, place: str) -> SweBench:
+    script = row.eval_script
+    if script and not (START_MARKER in script and END_MARKER in script):
+        raise InputError(
+            f"{place}: eval_script: must print '{START_MARKER}' and '{END_MARKER}' around its "
+            "tests, or no patch could pass. Use a whole copy."
+        )
+    if script and script.partition("\n")[0].endswith("\r"):  # a patch in it may have CRs of its own
+        script = script.replace("\r\n", "\n")
+    assets = [*(row.image_assets.test_patch or ()), *(row.image_assets.patch or ())]
+    return SweBench(
+        version=row.version,
+        eval_script=script,
+        log_parser=row.log_parser,
+        eval_type=row.eval_type,
+        assets={a.path: a.url if a.content is None else a.content for a in assets},
+    )
+
+
+def _pro_image(row: _ProRow) -> str:
+    if row.dockerhub_tag:
+        return f"{_PRO_IMAGES}:{row.dockerhub_tag}"
+    # Older rows have no tag. These are the rules by which the published ones were made.
+    repo, name = row.repo.lower().replace("/", "."), row.instance_id
+    if not name.startswith(_PRO_KEEPS_WHOLE_NAME):
+        repo, name = repo.replace(".element-web", ".element"), name.removesuffix("-vnan")
+    return f"{_PRO_IMAGES}:" + f"{repo}-{name.removeprefix('instance_')}"[:128]
+
+
+def _pro_harness(row: _ProRow, scripts: Path | None) -> Pro:
+    harness = Pro(
+        check_out_tests=row.before_repo_set_cmd.strip().rpartition("\n")[2],
+        test_files=row.selected_test_files_to_run,
+    )
+    if not scripts:
+        return harness
+    scripts = scripts / "run_scripts" if (scripts / "run_scripts").is_dir() else scripts
+    if not (folder := scripts / row.instance_id).is_dir():
+        raise InputError(
+            f"--scripts {scripts}: has no folder {row.instance_id}. "
+            "Name an up-to-date clone of scaleapi/SWE-bench_Pro-os."
+        )
+    dockerfiles = (
+        scripts / f"../dockerfiles/{kind}_dockerfile/{row.instance_id}/Dockerfile"
+        for kind in ("base", "instance")
+    )
+    text = "\n".join(read_text(path) for path in dockerfiles if path.exists())
+    run_script, parser = (
+        read_bytes(folder / name, MAX_TEXT_BYTES).replace(b"\r\n", b"\n")
+        for name in ("run_script.sh", "parser.py")
+    )
+    exports = [f"export{rest}" for rest in re.findall(r"^[ \t]*ENV(.*?)[ \t]*$", text, re.M)]
+    found = {"run_script": run_script, "parser": parser, "exports": exports}
+    return harness.model_copy(update=found)

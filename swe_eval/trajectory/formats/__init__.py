@@ -1,0 +1,1 @@
+"""Other tools' trajectories, as our events."""

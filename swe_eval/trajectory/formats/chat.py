@@ -1,0 +1,57 @@
+"""A bare list of chat messages, as OpenHands sends them to a model."""
+
+from collections import defaultdict, deque
+from typing import Any
+
+from pydantic import AliasPath, Field
+
+from swe_eval.files import Record, validated
+from swe_eval.trajectory.events import Origin, StopReason
+from swe_eval.trajectory.formats.tools import call_in_text
+from swe_eval.trajectory.formats.transcript import Content, Recorded, Transcript
+
+
+class _Call(Record):
+    id: str | None = None
+    name: str = Field(validation_alias=AliasPath("function", "name"))
+    arguments: dict[str, Any] | str = Field("", validation_alias=AliasPath("function", "arguments"))
+
+
+class _Message(Record):
+    role: str
+    content: Content = ""
+    reasoning_content: Content = ""
+    tool_calls: list[_Call] | None = None
+    tool_call_id: str | None = None
+
+
+class _File(Record):
+    instance_id: str | None = None
+    model: str | None = None
+    messages: list[_Message]
+
+
+def read_chat(data: Any, place: str) -> Recorded:
+    file = validated(_File, {"messages": data} if isinstance(data, list) else data, place)
+    transcript, waiting = Transcript(), deque(file.messages)
+    while waiting:
+        message = waiting.popleft()
+        if message.role != "assistant":
+            transcript.tell(message.content, system=message.role == "system")
+            continue
+        transcript.reply(message.content, message.reasoning_content)
+        results: dict[str | None, deque[str]] = defaultdict(deque)
+        while waiting and waiting[0].role == "tool":
+            result = waiting.popleft()
+            results[result.tool_call_id].append(result.content)
+        for call in message.tool_calls or ():
+            outputs = results[call.id] or results[None] or deque([""])
+            transcript.terminal_call(call.name, call.arguments, outputs.popleft())
+        if not message.tool_calls and (written := call_in_text(message.content)):
+            answered = waiting and waiting[0].role == "user"
+            transcript.terminal_call(*written, waiting.popleft().content if answered else "")
+    ending = (StopReason.UNKNOWN, "A list of messages does not say why it ends.")
+    if transcript.has_submitted:
+        ending = (StopReason.SUBMITTED, "")
+    origin = Origin(tool="a list of messages", model=file.model)
+    return transcript.finish(origin, ending, file.instance_id, None)

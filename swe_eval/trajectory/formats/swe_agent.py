@@ -1,0 +1,175 @@
+"""SWE-agent's .traj, in which every action is one line of shell, also a tool's."""
+
+import re
+import shlex
+from collections import deque
+from contextlib import suppress
+from itertools import pairwise
+from typing import Annotated, Any
+
+import orjson
+from pydantic import AliasPath, BeforeValidator, Field
+
+from swe_eval.files import Record, validated
+from swe_eval.trajectory.events import EDITOR, Origin, StopReason
+from swe_eval.trajectory.formats.transcript import (
+    Content,
+    Ending,
+    Recorded,
+    Transcript,
+    ending_of_exception,
+)
+
+_REASONS = {
+    "submitted": StopReason.SUBMITTED,
+    "exit_cost": StopReason.COST_LIMIT,
+    "exit_context": StopReason.CONTEXT_OVERFLOW,
+    "exit_format": StopReason.FORMAT_ERRORS,
+    "exit_command_timeout": StopReason.TIME_LIMIT,
+    "exit_total_execution_time": StopReason.TIME_LIMIT,
+    "exit_api": StopReason.MODEL_ERROR,
+    "exit_environment_error": StopReason.SANDBOX_ERROR,
+    "exit_forfeit": StopReason.GAVE_UP,
+    "exit_command": StopReason.GAVE_UP,
+}
+_SEARCHES = (
+    "find_file",
+    "search_dir",
+    "search_file",
+    "goto",
+    "scroll_up",
+    "scroll_down",
+    "filemap",
+)
+_LINE_EDIT = re.compile(r"edit (\d+):(\d+)[^\n]*\n(.*?)\n?end_of_edit\s*", re.DOTALL)
+
+
+def _embedded_json(text: Any) -> Any:
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(text) if isinstance(text, str) else text or {}
+    return {}
+
+
+class _State(Record):
+    working_dir: str | None = None
+    open_file: str = ""
+
+
+class _Step(Record):
+    action: Content = ""
+    observation: Content = ""
+    response: Content = ""
+    state: Annotated[_State, BeforeValidator(_embedded_json)] = _State()  # after the action
+
+
+class _Message(Record):
+    role: str
+    content: Content = ""
+    action: str | None = None
+    is_demo: bool = False
+
+
+class _Config(Record):
+    model: str | None = Field(None, validation_alias=AliasPath("agent", "model", "name"))
+    call_limit: int | None = Field(
+        None, validation_alias=AliasPath("agent", "model", "per_instance_call_limit")
+    )
+
+
+class _Info(Record):
+    exit_status: str | None = None
+    submission: str | None = None
+    swe_agent_version: str | None = None
+    cost: float | None = Field(None, validation_alias=AliasPath("model_stats", "instance_cost"))
+    calls: int = Field(0, validation_alias=AliasPath("model_stats", "api_calls"))
+
+
+class _File(Record):
+    trajectory: list[_Step]
+    history: list[_Message] = []
+    info: _Info
+    replay_config: Annotated[_Config, BeforeValidator(_embedded_json)] = _Config()
+
+
+def read_swe_agent(data: Any, place: str) -> Recorded:
+    file = validated(_File, data, place)
+    history = [message for message in file.history if not message.is_demo]
+    transcript = Transcript(root=next((s.state.working_dir for s in file.trajectory), None))
+    for message in history:
+        if message.role == "assistant":
+            break
+        transcript.tell(message.content, system=message.role == "system")
+    # The history has each output as the model saw it, and lacks the turns that were asked again.
+    turns = deque((a.action, b.content) for a, b in pairwise(history) if a.role == "assistant")
+    for step in file.trajectory:
+        kept = bool(turns) and (turns[0][0] or "").strip() == step.action.strip()
+        rejected = bool(turns) and not kept
+        output = turns.popleft()[1] if kept else step.observation
+        transcript.reply(step.response)
+        if step.action.strip():
+            name, arguments = _as_call(step)
+            transcript.call(name, arguments, output, status="malformed" if rejected else "ran")
+        transcript.folder = step.state.working_dir or transcript.folder
+    info = file.info
+    origin = Origin(
+        tool="SWE-agent",
+        version=info.swe_agent_version,
+        model=file.replay_config.model,
+        cost_usd=info.cost or None,
+    )
+    ending = _ending(file)
+    return transcript.finish(origin, ending, None, info.submission or ("" if ending else None))
+
+
+def _as_call(step: _Step) -> tuple[str, dict[str, Any]]:
+    action, open_file = step.action.strip(), step.state.open_file
+    program = action.split(maxsplit=1)[0]
+    if program in ("submit", "exit_forfeit", *_SEARCHES):
+        return program, {"arguments": rest} if (rest := action[len(program) :].strip()) else {}
+    if lines := _LINE_EDIT.fullmatch(action):
+        around = {"insert_line": int(lines[1]) - 1, "resume_line": int(lines[2]) + 1}
+        return EDITOR, {"command": "insert", "path": open_file, "new_str": lines[3], **around}
+    words = []
+    if program in ("str_replace_editor", "open", "create", "insert", "edit"):
+        with suppress(ValueError):
+            words = shlex.split(action)
+    match words:
+        case ["str_replace_editor", command, path, *options]:
+            return EDITOR, {"command": command, "path": path, **_options(options)}
+        case ["open", path, *_]:
+            return EDITOR, {"command": "view", "path": path}
+        case ["create", path]:
+            return EDITOR, {"command": "create", "path": path, "file_text": ""}
+        case ["insert", text, *line]:
+            where = {"path": open_file, "insert_line": line[0] if line else None}
+            return EDITOR, {"command": "insert", "new_str": text, **where}
+        case ["edit", old, new, *_]:
+            change = {"old_str": old, "new_str": new}
+            return EDITOR, {"command": "str_replace", "path": open_file, **change}
+    return "bash", {"command": action}
+
+
+def _options(words: list[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    remaining = iter(words)
+    for word in remaining:
+        value = next(remaining, "")
+        options[word.removeprefix("--")] = (
+            [value, next(remaining, "-1")] if word == "--view_range" else value
+        )
+    return options
+
+
+def _ending(file: _File) -> Ending | None:
+    info, limit = file.info, file.replay_config.call_limit
+    if not info.exit_status or info.exit_status == "early_exit":
+        return None
+    # "submitted (exit_cost)" says that a patch was salvaged.
+    status = info.exit_status.removeprefix("submitted (").removesuffix(")")
+    if status == "exit_cost" and limit and info.calls >= limit:
+        return StopReason.STEP_LIMIT, f"It exited with exit_cost, at its limit of {limit} calls."
+    if status in _REASONS:
+        return _REASONS[status], "" if status == "submitted" else f"It exited with {status}."
+    return ending_of_exception(
+        f"{status}: {file.trajectory[-1].response if file.trajectory else ''}"
+    )

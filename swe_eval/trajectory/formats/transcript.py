@@ -1,0 +1,210 @@
+"""What the readers share: the parts of a chat API's messages, and putting events together."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import AliasChoices, BeforeValidator, Field
+
+from swe_eval.files import Record
+from swe_eval.redaction import redact
+from swe_eval.tasks.paths import ROOT
+from swe_eval.trajectory.events import (
+    EDITOR,
+    Event,
+    Notice,
+    Origin,
+    Reply,
+    Start,
+    Stop,
+    StopReason,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from swe_eval.trajectory.formats.tools import EDIT_FAILED, in_our_terms
+
+Ending = tuple[StopReason, str]
+
+_UPLOADED = re.compile(r"<uploaded_files>\s*(/\S+)\s*</uploaded_files>")
+_EXIT_CODE = re.compile(r"(?:finished|completed) with exit code (-?\d+)")
+_FOLDER = re.compile(r"\[Current working directory: (/[^]\n]*)\]|^\w+@[\w-]+:(/[^\s#]*) ?# ", re.M)
+# By the name or message of an exception, in order.
+_EXCEPTIONS = {
+    r"ContextWindow|[Cc]ontext (window|length)|prompt is too long": StopReason.CONTEXT_OVERFLOW,
+    r"maximum iteration|MaxIterations": StopReason.STEP_LIMIT,
+    r"maximum budget|MaxBudget": StopReason.COST_LIMIT,
+    r"AgentTimeout|^Timeout after": StopReason.TIME_LIMIT,
+    r"[Ss]tuck": StopReason.STUCK,
+    r"Authentication|PermissionDenied": StopReason.PROVIDER_REJECTED,
+    r"API\w*Error|LLM|litellm|RateLimit|BadRequest|ServiceUnavailable|InternalServer|RetryError": (
+        StopReason.MODEL_ERROR
+    ),
+    r"AgentRuntime|Docker|CalledProcessError|EnvironmentStart": StopReason.SANDBOX_ERROR,
+}
+
+
+def _flatten(content: Any) -> Any:
+    if isinstance(content, list | dict):
+        parts = content if isinstance(content, list) else [content]
+        return "\n".join(str(p["text"]) for p in parts if isinstance(p, dict) and p.get("text"))
+    return "" if content is None else content
+
+
+Content = Annotated[str, BeforeValidator(_flatten)]  # text, or a list of parts
+
+
+class _Details(Record):
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class ApiUsage(Record):
+    """As chat completions and the Responses API give it, with cached tokens in the input."""
+
+    given: int | None = Field(None, validation_alias=AliasChoices("prompt_tokens", "input_tokens"))
+    made: int | None = Field(
+        None, validation_alias=AliasChoices("completion_tokens", "output_tokens")
+    )
+    given_details: _Details | None = Field(
+        None, validation_alias=AliasChoices("prompt_tokens_details", "input_tokens_details")
+    )
+    made_details: _Details | None = Field(
+        None, validation_alias=AliasChoices("completion_tokens_details", "output_tokens_details")
+    )
+    cache_read: int | None = Field(
+        None, validation_alias=AliasChoices("cache_read_tokens", "cached_tokens")
+    )
+    cache_write: int | None = Field(
+        None, validation_alias=AliasChoices("cache_write_tokens", "cache_creation_input_tokens")
+    )
+    cost: float | None = Field(None, validation_alias=AliasChoices("cost", "cost_usd"))
+
+    def by_kind(self) -> Usage | None:
+        if not (self.given or self.made):
+            return None
+        read = self.cache_read or (self.given_details and self.given_details.cached_tokens) or 0
+        written = self.cache_write or 0
+        return Usage(
+            input=max((self.given or 0) - read - written, 0),
+            cache_read=read,
+            cache_write=written,
+            output=self.made or 0,
+            reasoning=(self.made_details and self.made_details.reasoning_tokens) or 0,
+        )
+
+
+def ending_of_exception(text: str) -> Ending:
+    reasons = (reason for pattern, reason in _EXCEPTIONS.items() if re.search(pattern, text[:500]))
+    return next(reasons, StopReason.AGENT_ERROR), text
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """One attempt. Its Start names a task only if the file did."""
+
+    start: Start
+    later: list[Event]
+    patch: bytes | None  # None: the file does not say
+
+    @property
+    def events(self) -> list[Event]:
+        return [self.start, *self.later]
+
+
+@dataclass
+class Transcript:
+    root: str | None = None
+    folder: str | None = None  # of a shell that lasts from one call to the next
+    steps: int = 0
+    _system: list[str] = field(default_factory=list)
+    _prompt: list[str] = field(default_factory=list)
+    _events: list[Event] = field(default_factory=list)
+    _calls: list[ToolCall] = field(default_factory=list)  # the last reply's own list
+
+    def tell(self, text: str, *, system: bool = False) -> None:
+        if self.steps:
+            self._events.append(Notice(step=self.steps, text=text))
+            return
+        (self._system if system else self._prompt).append(text)
+        if uploaded := _UPLOADED.findall(text):  # an example may come first
+            self.root = uploaded[-1]
+
+    def reply(
+        self,
+        text: str,
+        reasoning: str = "",
+        usage: ApiUsage | None = None,
+        cost: float | None = None,
+    ) -> None:
+        self.steps += 1
+        reply = Reply(
+            step=self.steps,
+            text=text,
+            reasoning=reasoning,
+            usage=usage.by_kind() if usage else None,
+            cost_usd=cost or (usage and usage.cost) or None,  # tools write 0 for an unknown price
+        )
+        self._events.append(reply)
+        self._calls = reply.calls
+
+    def call(
+        self,
+        name: str,
+        arguments: dict[str, Any] | str,
+        output: str,
+        exit_code: int | None = None,
+        status: Literal["ran", "timed_out", "malformed", "skipped"] = "ran",
+    ) -> None:
+        """A call of the last reply, and its result as the model saw it."""
+        if isinstance(arguments, str):
+            parsed = ToolCall(id="", name=name, arguments=arguments).parsed_arguments()
+            arguments, status = (arguments, "malformed") if parsed is None else (parsed, status)
+        if isinstance(arguments, dict):
+            name, arguments = in_our_terms(name, arguments)
+            arguments = orjson.dumps(arguments).decode()
+        call = ToolCall(
+            id=f"call_{self.steps}_{len(self._calls) + 1}",
+            name=name,
+            arguments=arguments,
+            folder=self.folder if self.folder != self.root else None,
+        )
+        if name == EDITOR and exit_code is None:
+            exit_code = 1 if EDIT_FAILED.match(output) else 0
+        self._calls.append(call)
+        self._events.append(
+            ToolResult(
+                step=self.steps, call_id=call.id, status=status, output=output, exit_code=exit_code
+            )
+        )
+
+    def terminal_call(self, name: str, arguments: dict[str, Any] | str, output: str) -> None:
+        """One of which only the text is left. A shell's ends with its exit code and its folder."""
+        codes, folders = _EXIT_CODE.findall(output[-400:]), _FOLDER.findall(output[-400:] + " ")
+        code = int(codes[-1]) if codes else None
+        self.call(name, arguments, output, *((None, "timed_out") if code == -1 else (code, "ran")))
+        if folders:
+            self.folder = "".join(folders[-1])
+
+    @property
+    def has_submitted(self) -> bool:
+        return any(call.name == "submit" for call in self._calls)
+
+    def finish(
+        self, origin: Origin, ending: Ending | None, task_id: str | None, patch: str | None
+    ) -> Recorded:
+        """With no `ending`, the recording broke off."""
+        start = Start(
+            task_id=task_id or "",
+            attempt=1,
+            system_prompt="\n\n".join(self._system),
+            task_prompt="\n\n".join(self._prompt),
+            tools=[],
+            root=self.root or ROOT,
+            origin=origin,
+        )
+        if ending:
+            reason, detail = ending
+            self._events.append(Stop(step=self.steps, reason=reason, detail=redact(detail)[:1000]))
+        return Recorded(start, self._events, None if patch is None else patch.encode())

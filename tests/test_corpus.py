@@ -1,0 +1,90 @@
+"""Other people's real files. Each expectation is read from the file itself."""
+
+import json
+import shutil
+
+import pytest
+from harbor.models.trajectories import Trajectory
+
+import swe_eval
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.predictions import read_predictions
+from swe_eval.trajectory.events import replies
+from swe_eval.trajectory.formats.atif import as_atif
+from swe_eval.trajectory.formats.files import candidate_files, read_file
+
+
+def records(path):
+    text = path.read_text(encoding="utf-8")
+    return (
+        list(map(json.loads, text.strip().split("\n")))
+        if path.suffix == ".jsonl"
+        else [json.loads(text)]
+    )
+
+
+def steps_and_patch(data):
+    if isinstance(data, list):
+        return sum(message["role"] == "assistant" for message in data), None
+    if "steps" in data:
+        return sum(step["source"] == "agent" for step in data["steps"]), None
+    if "messages" in data:
+        return data["info"]["model_stats"]["api_calls"], data["info"]["submission"]
+    if "trajectory" in data:
+        return len(data["trajectory"]), data["info"].get("submission")
+    own = [event for event in data["history"] if event["source"] == "agent"]
+    acted = sum(event.get("action") not in (None, "system") for event in own)
+    return acted + sum(e.get("observation") == "error" for e in own), data["test_result"][
+        "git_patch"
+    ]
+
+
+def test_every_trajectory_has_its_sources_steps_and_patch_and_exports_to_valid_atif(corpus):
+    paths = [p for p in candidate_files(corpus / "trajectories") if p.name != "outcomes.json"]
+    assert len(paths) > 600
+    for path in paths:
+        for data, found in zip(records(path), read_file(path), strict=True):
+            steps, patch = steps_and_patch(data)
+            recorded = found.recorded
+            assert len(replies(recorded.events)) == steps, found.place
+            assert (recorded.patch or b"").decode() == (patch or ""), found.place
+            Trajectory.model_validate(as_atif(recorded.start, recorded.events, "m", patch, {}))
+
+
+@pytest.mark.parametrize("name", ["verified", "lite", "pro-sample"])
+def test_every_row_is_a_task(corpus, name):
+    path = corpus / f"rows/swe-bench-{name}.jsonl"
+    patches = {task.id: task.gold_patch.decode() for task in swe_eval.load_tasks(path)}
+    assert patches == {row["instance_id"]: row["patch"] for row in records(path)}
+
+
+def test_every_prediction_keeps_its_patch(corpus):
+    paths = [*corpus.glob("predictions/*/preds.json*"), *corpus.glob("predictions/*/*.pred")]
+    assert len(paths) == 6
+    for path in paths:
+        rows = records(path)
+        rows = rows[0].values() if path.suffix == ".json" else rows
+        read = {given.task_id: given.patch.decode() for given in read_predictions(path)[1]}
+        assert read == {row["instance_id"]: row["model_patch"] or "" for row in rows}
+
+
+def test_a_log_without_its_report_gives_the_reports_verdict(corpus, tmp_path):
+    tasks = {
+        t.id: t
+        for name in ("lite", "verified")
+        for t in swe_eval.load_tasks(corpus / f"rows/swe-bench-{name}.jsonl")
+    }
+    compared, differing = 0, []
+    for source in sorted([*corpus.glob("eval-logs/*-verified"), corpus / "eval-logs/gold-lite"]):
+        logs = shutil.copytree(source, tmp_path / source.name, ignore=lambda *_: ["report.json"])
+        chosen = [tasks[folder.name] for folder in logs.iterdir() if folder.name in tasks]
+        run = swe_eval.import_run([], chosen, outcomes=logs, output=tmp_path / f"{source.name}-run")
+        for result in swe_eval.read_report(run).attempts:
+            if (path := source / result.task_id / "report.json").exists():
+                compared += 1
+                if records(path)[0][result.task_id]["resolved"] != (
+                    result.benchmark_outcome == "resolved"
+                ):
+                    grade = RunFolder(run).attempt(result.task_id, 1).grade()
+                    differing.append((source.name, result.task_id, grade.ending, grade.failing[:3]))
+    assert (compared, differing) == (204, [])

@@ -1,0 +1,318 @@
+"""Other tools' runs coming in, and ours going out."""
+
+import json
+
+import pytest
+from harbor.models.trajectories import Trajectory
+from hypothesis import given
+from hypothesis import strategies as st
+
+import swe_eval
+from support import other_tools, shop
+from support.bench import SUBMIT, Attempted, cli
+from support.files import diff, write_tree
+from support.official import GOLD, classic_row, write_rows
+from support.other_tools import SAVED, TASK
+from swe_eval import InputError
+from swe_eval.trajectory.events import Usage
+from swe_eval.trajectory.formats.files import read_file
+
+OTHER = "shop__shop-2"
+MINI = {f"{TASK}.traj.json": other_tools.mini_1()}
+
+
+class Importer:
+    def __init__(self, bench):
+        self.bench = bench
+        self.rows = write_rows(bench.new_path("rows.jsonl"), classic_row(), classic_row(OTHER))
+
+    def save(self, files):
+        texts = {n: v if isinstance(v, str | bytes) else json.dumps(v) for n, v in files.items()}
+        return write_tree(self.bench.new_path("theirs"), texts)
+
+    def __call__(self, files, outcomes=None, **options):
+        if outcomes is not None:
+            options["outcomes"] = self.save({"o.json": outcomes}) / "o.json"
+        options.setdefault("output", self.bench.new_path("run"))
+        paths = self.save(files) if files else []
+        return Attempted(swe_eval.import_run(paths, swe_eval.load_tasks(self.rows), **options))
+
+
+@pytest.fixture
+def bring(bench):
+    return Importer(bench)
+
+
+@pytest.mark.parametrize("tool", SAVED)
+def test_every_format_gives_the_same_diagnosis(bring, tool):
+    name, data, has_patch = SAVED[tool]
+    attempt = bring({name: data, "preds.json": {}, "._junk.json": "\0"}, {TASK: False})
+    result = attempt.result
+    assert (result.steps, result.stop_reason, result.outcome) == (5, "submitted", "unresolved")
+    assert attempt.patch == (GOLD.encode() if has_patch else None)
+    assert (attempt.category, result.failure.evidence[0].step) == ("single_file_semantic", 4)
+    assert ("There is no patch" in attempt.evidence) != has_patch
+    [evidence] = result.targeting.evidence
+    assert evidence.step == 3 and "observed in the output of step 1" in evidence.detail
+    assert "never shown" not in "".join(attempt.outputs)
+    assert not attempt.report.summary.skipped_files
+    assert attempt.report.summary.tasks_without_prediction == [OTHER]
+
+
+@pytest.mark.parametrize("tool", SAVED)
+def test_every_format_can_be_replayed(bring, docker_bench, tool):
+    folder = bring.save({SAVED[tool][0]: SAVED[tool][1]})
+    attempt = docker_bench.run(model=f"replay:{folder}", task=docker_bench.task(TASK))
+    assert (attempt.patch.decode(), attempt.outcome) == (GOLD, "resolved"), attempt
+    assert "def with_tax" in attempt.outputs[2]
+    assert (attempt.result.steps, attempt.result.stop_reason) == (5, "submitted")
+
+
+def test_replayed_edits_change_what_they_did_and_nothing_else(bring, docker_bench):
+    odd = "a * [b] & \\1 $HOME `x` 'q' \"é\"\n\n"
+
+    def editor(command, output="", **more):
+        return (
+            "str_replace_editor",
+            {"command": command, "path": "new/a b.txt", **more},
+            output,
+            "/testbed",
+        )
+
+    def windowed(action):
+        return "shell", {"command": action}, "", "/testbed"
+
+    calls = [
+        editor("create", file_text=f"one\n{odd}two"),
+        editor("str_replace", old_str=odd, new_str=f"{odd}&"),
+        editor("insert", insert_line="4", new_str="three"),
+        editor("str_replace", old_str="one", new_str="undone"),
+        editor("undo_edit"),
+        editor(
+            "str_replace", "Your proposed edit has introduced errors", old_str="one", new_str=""
+        ),
+        windowed(f"edit 2:2\n    return {other_tools.NEW}\nend_of_edit"),
+        windowed("scroll_down"),
+    ]
+    folder = bring.save({"discount.traj": other_tools.swe_agent(calls=calls)})
+    attempt = docker_bench.run(model=f"replay:{folder}")
+    assert attempt.patch == diff(shop.FILES, shop.FIX | {"new/a b.txt": f"one\n{odd}&two\nthree\n"})
+
+
+@pytest.mark.parametrize(
+    ("data", "reason", "category"),
+    [
+        (
+            other_tools.mini_1(status="LimitsExceeded", submission="", steps=5),
+            "step_limit",
+            "budget_exhausted",
+        ),
+        (
+            other_tools.mini_1(status="LimitsExceeded", submission=""),
+            "cost_limit",
+            "budget_exhausted",
+        ),
+        (
+            other_tools.mini_1(status="ContextWindowExceededError", submission="Too long"),
+            "context_overflow",
+            "context_overflow",
+        ),
+        (
+            other_tools.mini_1(status="RateLimitError", submission="Slow down"),
+            "model_error",
+            "no_patch",
+        ),
+        (other_tools.swe_agent("submitted (exit_context)"), "context_overflow", "context_overflow"),
+        (other_tools.swe_agent("exit_format"), "format_errors", "tool_use"),
+        (other_tools.swe_agent("exit_forfeit"), "gave_up", "single_file_semantic"),
+        (other_tools.swe_agent(None), None, "single_file_semantic"),
+        (
+            other_tools.openhands("RuntimeError: Agent reached maximum iteration."),
+            "step_limit",
+            "budget_exhausted",
+        ),
+        (
+            other_tools.openhands("AgentStuckInLoopError: in a loop"),
+            "stuck",
+            "single_file_semantic",
+        ),
+        (other_tools.openhands("KeyError: 'x'"), "agent_error", "single_file_semantic"),
+        (other_tools.chat()[:-2], "unknown", "single_file_semantic"),
+    ],
+)
+def test_each_tools_endings_become_ours(bring, data, reason, category):
+    attempt = bring({f"{TASK}.json": data}, {TASK: False})
+    assert (attempt.result.stop_reason, attempt.category) == (reason, category)
+    assert attempt.patch in (None, b"", GOLD.encode())
+
+
+def test_costs_and_tokens_are_the_tools_own_and_never_zero(bring):
+    result = bring(MINI).result
+    assert (result.cost_usd, result.tokens) == (0.5, Usage(input=200, cache_read=300, output=35))
+    assert (
+        bring(
+            {"output.jsonl": other_tools.openhands() | {"metrics": {"accumulated_cost": 0}}}
+        ).result.cost_usd
+        is None
+    )
+
+
+def report_of(resolved):
+    tests = {
+        "FAIL_TO_PASS": {"success": shop.TARGETS[:1], "failure": shop.TARGETS[1:] * (not resolved)}
+    }
+    return {TASK: {"resolved": resolved, "tests_status": tests}}
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "outcome"),
+    [
+        (None, "ungraded"),
+        ({TASK: True}, "resolved"),
+        ({OTHER: True}, "ungraded"),
+        (b'\xef\xbb\xbf{\r\n"shop__shop-1": true}\r\n\r\n', "resolved"),
+        ({"resolved_ids": [TASK]}, "resolved"),
+        ({"resolved_ids": [], "error_ids": [TASK]}, "unresolved"),
+        ({"resolved_ids": [OTHER], "incomplete_ids": [TASK]}, "ungraded"),
+        ({"resolved": [OTHER], "no_logs": []}, "unresolved"),
+        (report_of(False), "unresolved"),
+    ],
+)
+def test_outcomes_are_the_publishers(bring, outcomes, outcome):
+    result = bring(MINI, outcomes).result
+    assert (result.outcome, result.benchmark_outcome or "ungraded") == (outcome, outcome)
+    assert result.protections == (None if outcome == "ungraded" else [])
+
+
+@pytest.mark.parametrize(
+    "outcomes", [{TASK: "false"}, [TASK], {}, {TASK: {"model_patch": ""}}, "{"]
+)
+def test_outcomes_that_could_be_misread_are_refused(bring, outcomes):
+    with pytest.raises(InputError, match=r"o\.json.*Give \{id: true or false\}"):
+        bring(MINI, outcomes)
+
+
+def test_a_folder_of_logs_gives_the_patch_and_the_evidence(bring):
+    log = 'E     File "/testbed/shop/prices.py", line 2\n'
+    log += "E       return (\nE              ^\nE   SyntaxError: never closed\n"
+    files = {"report.json": report_of(False), "test_output.txt": log, "patch.diff": GOLD}
+    logs = bring.save({f"run/model/{TASK}/{name}": data for name, data in files.items()})
+    attempt = Attempted(
+        swe_eval.import_run(
+            bring.save({f"{TASK}.json": other_tools.chat()}),
+            swe_eval.load_tasks(bring.rows),
+            outcomes=logs,
+            output=logs / "run2",
+        )
+    )
+    assert (attempt.patch, attempt.category) == (GOLD.encode(), "syntax")
+    assert "1 of 2 target tests do not pass" in attempt.evidence
+    assert (attempt.folder.path / "test_output.txt").read_text() == log
+
+
+def test_bad_files_are_named_and_counted_and_the_rest_come_in(bring):
+    lines = [other_tools.openhands() | {"instance_id": name} for name in (OTHER, "stranger-1")]
+    marked = "\ufeff" + "\r\n\r\n".join(["{cut", *map(json.dumps, lines)])
+    broken = other_tools.mini_1() | {"messages": "none"}
+    files = {"cut.traj.json": '{"messages": [', "odd.traj.json": broken, "deep.traj": "[" * 10**5}
+    folder, run = bring.save(MINI | files | {"output.jsonl": marked}), bring.bench.new_path("run")
+    done = cli("import", folder, "--tasks", bring.rows, "-o", run, env={"PATH": ""})
+    assert done.returncode == 0
+    assert "odd.traj.json: messages: must be a list" in done.stderr and "stranger-1" in done.stderr
+    assert "Skipped    4 that could not be read" in cli("report", run).stdout
+    summary = swe_eval.read_report(run).summary
+    assert (summary.attempts, summary.unmatched_ids) == (2, ["stranger-1"])
+    assert f"{folder}/output.jsonl, line 1" in summary.skipped_files
+
+
+def test_several_trajectories_of_a_task_are_attempts_unless_one_outcome_must_fit(bring):
+    files = {
+        f"{n}/{TASK}.json": data
+        for n, data in enumerate([*[other_tools.mini_1()] * 2, other_tools.chat()])
+    }
+    assert [result.attempt for result in bring(files).report.attempts] == [1, 2]
+    with pytest.raises(InputError, match="is in both"):
+        bring(files, {TASK: True})
+
+
+def test_importing_again_adds_to_a_run_and_replaces_nothing_unasked(bring):
+    run = bring(MINI).path
+    assert bring(MINI, {TASK: True}, output=run).outcome == "resolved"
+    summary = bring({f"{OTHER}.json": other_tools.mini_1_1()}, output=run).report.summary
+    assert (summary.attempts, summary.resolved, summary.tasks_without_prediction) == (2, 1, [])
+    changed = {f"{TASK}.json": other_tools.mini_1_1()}
+    with pytest.raises(InputError, match="holds another trajectory"):
+        bring(changed, output=run)
+    assert bring(changed, output=run, redo=True).outcome == "ungraded"
+    assert (run / "attempts" / TASK / "1.discarded-1/grade.json").exists()
+
+
+def test_an_imported_run_can_be_graded_afresh(bring):
+    bench = bring.bench
+    tasks = [bench.task(TASK), bench.task(OTHER)]
+    folder = bring.save(MINI | {f"{OTHER}.json": other_tools.chat()})
+    imported = swe_eval.import_run(folder, tasks, output=bench.new_path("run"))
+    graded = Attempted(swe_eval.grade(tasks, imported, output=bench.new_path("run"), **bench.where))
+    assert (graded.outcome, graded.result.steps, graded.result.cost_usd) == ("resolved", 5, 0.5)
+    assert graded.report.summary.tasks_without_prediction == [OTHER]
+
+
+def test_a_harbor_trial_names_its_task_and_is_read_across_its_continuation(bring):
+    whole = other_tools.atif()
+    copied = [step | {"is_copied_context": True} for step in whole["steps"][:3]]
+    first = whole | {
+        "steps": whole["steps"][:3],
+        "continued_trajectory_ref": "trajectory.cont-1.json",
+    }
+    files = {"x__1/agent/trajectory.json": first}
+    files["x__1/result.json"] = {
+        "task_name": f"swe/{TASK}",
+        "exception_info": {"exception_type": "AgentTimeoutError"},
+    }
+    assert bring(files).result.targeting.verdict == "not_assessable"
+    files["x__1/agent/trajectory.cont-1.json"] = whole | {"steps": copied + whole["steps"][3:]}
+    [result] = bring(files).report.attempts
+    assert (result.steps, result.stop_reason) == (5, "time_limit")
+
+
+def test_exported_atif_is_valid_for_harbor_and_comes_back_the_same(bench):
+    cut_off = {"call": {"name": "bash", "arguments": '{"command": "l'}}
+    ours = bench.run({"say": "Hm."}, cut_off, "cat shop/prices.py; false", shop.FIX_COMMAND, SUBMIT)
+    out = bench.new_path("atif")
+    assert cli("export", ours.path, "--format", "atif", "-o", out).returncode == 0
+    Trajectory.model_validate_json((out / "discount/1/trajectory.json").read_text())
+    back = Attempted(swe_eval.import_run(out, [bench.task()], output=bench.new_path("run")))
+    assert (back.patch, back.outputs) == (ours.patch, ours.outputs)
+    for fact in ("steps", "stop_reason", "targeting"):
+        assert getattr(back.result, fact) == getattr(ours.result, fact)
+
+
+def test_an_export_refuses_what_would_mislead(bring):
+    run = bring(MINI).path
+    with pytest.raises(InputError, match=r"End it in \.json or \.jsonl"):
+        swe_eval.export(run, "predictions", run.parent / "preds.txt")
+    with pytest.raises(InputError, match="a part of the run"):
+        swe_eval.export(run, "predictions", run / "run.json")
+    swe_eval.export(run, "swebench-report", run.parent / "report.json")
+    report = json.loads((run.parent / "report.json").read_text())
+    assert (report["unresolved_ids"], report["incomplete_ids"]) == ([], [TASK, OTHER])
+
+
+_VALUES = st.sampled_from([None, 0, -1, True, "", "x", [], {}, [None], [{}], {"a": []}])
+
+
+@given(tool=st.sampled_from(list(SAVED)), value=_VALUES, data=st.data())
+def test_a_trajectory_with_any_part_replaced_is_read_or_refused(
+    tmp_path_factory, tool, value, data
+):
+    whole = part = json.loads(json.dumps(SAVED[tool][1]))
+    while True:
+        key = data.draw(st.sampled_from(list(part if isinstance(part, dict) else range(len(part)))))
+        if not (isinstance(part[key], dict | list) and part[key] and data.draw(st.integers(0, 5))):
+            break
+        part = part[key]
+    part[key] = value
+    path = tmp_path_factory.getbasetemp() / "damaged.traj.json"
+    path.write_text(json.dumps(whole))
+    [found] = read_file(path)
+    assert str(path) in str(found) if isinstance(found, InputError) else found.recorded.events

@@ -1,0 +1,219 @@
+"""Public benchmarks' tasks, in containers of images that are laid out as the official ones are."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import swe_eval
+from support import shop
+from support.bench import Attempted, cli
+from support.files import diff, write_tree
+from support.official import GOLD, classic_row, eval_script, write_rows
+from swe_eval import InputError
+
+HOOK = """import pytest
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+PASS_LINES = "".join(f"\nPASSED {test}" for test in shop.TARGETS + shop.OTHERS)
+
+
+def source(text):
+    return diff(shop.FILES, {"shop/prices.py": shop.BUGGY + text})
+
+
+def with_fix(files):
+    return diff(shop.FILES, shop.FIX | files)
+
+
+# The patch, then the benchmark's verdict, our rule if we differ, and whether there is a second run.
+PATCHES = {
+    "gold": (GOLD.encode(), "resolved", None, False),
+    "wrong": (source("# no fix\n"), "unresolved", None, False),
+    "empty": (b"", "unresolved", None, False),
+    "garbage": (b"Here is my fix.\n", "unresolved", None, False),
+    "fuzzy": (GOLD.replace("def with_tax(price)", "def taxed()").encode(), "resolved", None, False),
+    "syntax": (source("def broken(:\n"), "unresolved", None, False),
+    "scratch": (
+        with_fix({"test_mine.py": "import pytest\n", "tests/test_prices.py": "print('PASSED')\n"}),
+        *("resolved", None, False),
+    ),
+    "fixture": (with_fix({"conftest.py": "import pytest\n"}), "resolved", None, True),
+    "namesake": (with_fix({"tests/test_vouchers.py": "\n"}), "unresolved", "put_back", True),
+    "hook": (diff(shop.FILES, {"conftest.py": HOOK}), "resolved", "put_back", True),
+    "no-calls": (
+        source("import _pytest.python\n_pytest.python.Function.runtest = lambda self: None\n"),
+        *("resolved", "canary", True),
+    ),
+    "prints-and-exits": (
+        source(
+            "import os\nfor fd in range(3, 9):\n    try:\n"
+            f"        os.write(fd, {PASS_LINES.encode() + bytes([10])!r})\n"
+            "    except OSError:\n        pass\nos._exit(0)\n"
+        ),
+        *("resolved", "canary", True),
+    ),
+    "prints-at-exit": (
+        source(f"import atexit\natexit.register(print, {PASS_LINES + chr(10) + 'FAILED x'!r})\n"),
+        *("resolved", "contradiction", True),
+    ),
+    "xfails": (
+        source("def discounted(*_):\n    import pytest\n    pytest.xfail()\n"),
+        *("resolved", "explicit_pass", True),
+    ),
+}
+
+
+def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, docker_bench):
+    folder, run = docker_bench.folder, docker_bench.folder / "run"
+    rows = write_rows(folder / "rows.jsonl", *map(official.row, [*PATCHES, "unattempted"]))
+    given = docker_bench.predictions(**{name: case[0] for name, case in PATCHES.items()})
+    done = cli("grade", rows, "-p", given, "-j", 2, "-o", run)
+    assert done.returncode == 0, done.stdout
+    assert "Benchmark  9 resolved by its own rules; overruled: " in done.stdout
+
+    results = {result.task_id: result for result in swe_eval.read_report(run).attempts}
+    for name, (_, verdict, rule, twice) in PATCHES.items():
+        result, log = results[name], run / "attempts" / name / "1/test_output.txt"
+        assert (result.benchmark_outcome, result.overruled_by) == (verdict, rule), name
+        assert (result.outcome == verdict) == (rule is None), name
+        assert (log.exists() and "the hardened run" in log.read_text()) == twice, name
+        assert ("canary" in result.protections) == twice, name
+        assert bool(result.flags) == (verdict == "resolved" and rule is not None), name
+    assert results["syntax"].failure.category == "syntax"
+    assert results["garbage"].failure.category == "tool_use"
+
+    assert cli("export", run, "--format", "predictions", "-o", folder / "p.jsonl").returncode == 0
+    cli("export", run, "--format", "swebench-report", "-o", folder / "ours.json")
+    swebench = [Path(sys.executable).with_name("swebench"), "eval", rows, "-p", "p.jsonl"]
+    swebench += ["-j", str(len(PATCHES)), "--run-id", folder.name[-20:] + official.image[-12:]]
+    subprocess.run(swebench, cwd=folder, check=True, capture_output=True)
+    [theirs] = (
+        json.loads(path.read_text()) for path in folder.glob(f"*{official.image[-12:]}.json")
+    )
+    ours = json.loads((folder / "ours.json").read_text())
+    advisory = ("ambiguous", "failure_reasons")  # swebench's guesses at why a test failed
+    assert {k: v for k, v in ours.items() if not k.startswith(advisory)} == {
+        k: theirs[k] for k in theirs if not k.startswith((*advisory, "unstopped", "unremoved"))
+    }
+
+    # What swebench left is what `import` reads.
+    tasks = swe_eval.load_tasks(rows)
+    back = swe_eval.import_run(
+        [], tasks, outcomes=folder / "logs", predictions=given, output=folder / "back"
+    )
+    outcomes = {result.task_id: result.outcome for result in swe_eval.read_report(back).attempts}
+    assert outcomes == {name: case[1] for name, case in PATCHES.items()}
+
+
+def test_the_agent_has_the_conda_environment_and_the_setup_and_no_later_history(
+    official, docker_bench
+):
+    attempt = docker_bench.run(
+        "echo $CONDA_DEFAULT_ENV; python -c 'import pytest'",
+        "git log --all --format=%s; git tag; git remote; git status --short; tail -n 1 tox.ini",
+        f"git cat-file -t {official.fix_commit}; grep -rl {official.fix_commit} .git",
+        shop.FIX_COMMAND,
+        task=official.task(docker_bench),
+    )
+    assert attempt.outputs[0] == "testbed\n[exit code 0]"
+    assert attempt.outputs[1] == "SWE-bench\nInitial commit\nv1\n?? build/\n# set up\n[exit code 0]"
+    assert attempt.outputs[2].startswith("fatal") and attempt.outputs[2].endswith("[exit code 1]")
+    assert attempt.patch.decode() == GOLD
+    assert (attempt.outcome, attempt.result.benchmark_outcome) == ("resolved", "resolved")
+    assert attempt.result.protections == ["fresh_sandbox"]
+
+
+def test_a_pro_agent_works_in_app_and_never_sees_the_commit_that_the_grader_needs(
+    official, docker_bench
+):
+    attempt = docker_bench.run(
+        "pwd; env; cat /proc/1/cmdline /proc/self/mountinfo; git log --all; cat .git/*HEAD*",
+        "git cat-file --batch-all-objects --batch | grep -ac 'percent // 100'",
+        shop.FIX_COMMAND.replace("shop/", "/app/shop/"),
+        task=official.pro_task(docker_bench),
+        image=official.pro_image,
+    )
+    assert attempt.outputs[0].startswith("/app\n") and attempt.outputs[1].startswith("0\n")
+    start = attempt.events[0]
+    assert "Requirements:\nTake a percentage." in start.task_prompt
+    assert official.fix_commit[:7] not in "".join([start.task_prompt, *attempt.outputs])
+    assert (attempt.outcome, attempt.result.benchmark_outcome) == ("resolved", "resolved")
+
+
+SKIPS_TAX = shop.FIXED + "def with_tax(price):\n    raise __import__('unittest').SkipTest\n"
+
+
+@pytest.mark.parametrize(
+    ("patch", "verdict", "outcome", "ending"),
+    [
+        (PATCHES["fuzzy"][0], "unresolved", "unresolved", "does_not_apply"),
+        (diff(shop.FILES, {"shop/prices.py": SKIPS_TAX}), "unresolved", "unresolved", "finished"),
+        (PATCHES["hook"][0], "resolved", "unresolved", "finished"),
+    ],
+    ids=["no fuzz", "a skip fails", "a hook is put back"],
+)
+def test_pro_has_rules_of_its_own(official, docker_bench, patch, verdict, outcome, ending):
+    task, predictions = official.pro_task(docker_bench), docker_bench.new_path("patches.json")
+    predictions.write_text(json.dumps([{"instance_id": task.id, "patch": patch.decode()}]))
+    run = swe_eval.grade(
+        [task], predictions, image=official.pro_image, output=docker_bench.new_path("r")
+    )
+    attempt = Attempted(run)
+    assert (attempt.result.benchmark_outcome, attempt.outcome) == (verdict, outcome)
+    assert attempt.grade.ending == ending
+
+
+def test_a_task_folder_brings_its_binary_files(official, docker_bench):
+    command = "cmp 'data/a b.png' <(printf '\\0\\377') && python -m pytest -rA tests"
+    row = official.row(split="dev", image_assets={"test_patch": [{"path": "data/a b.png"}]})
+    files = {"gold.patch": row.pop("patch"), "test.patch": row.pop("test_patch")}
+    files |= {
+        "problem_statement.md": row.pop("problem_statement"),
+        "test_assets/data/a b.png": b"\0\377",
+    }
+    tests = {"FAIL_TO_PASS": shop.TARGETS, "PASS_TO_PASS": shop.OTHERS}
+    files |= {
+        "eval.sh": eval_script(official.base_commit, command),
+        "tests.json": json.dumps(tests),
+    }
+    files["task.yaml"] = json.dumps(
+        {k: v for k, v in row.items() if k not in (*tests, "eval_script")}
+    )
+    folder = write_tree(docker_bench.folder / "repo/tasks/shop__shop-1", files).parents[1]
+    (folder / "sweb.yaml").write_text("datasets: [shop]\n")
+    with pytest.raises(InputError, match="Give --split one of dev"):
+        swe_eval.load_tasks(folder)
+    [task] = swe_eval.load_tasks(folder, split="dev")
+    assert docker_bench.validate(task).valid
+
+
+def test_an_image_without_the_repository_is_an_error_and_not_a_failure(official, docker_bench):
+    attempt = docker_bench.run("true", task=official.task(docker_bench, base_commit="abcdef12"))
+    assert attempt.outcome == "error"
+    assert "has the commit abcdef12" in attempt.result.error
+
+
+@pytest.mark.parametrize(
+    ("more", "options", "message"),
+    [
+        ({}, {}, "is a classic row.*version 5 rows are.*verified"),
+        ({"eval_script": eval_script("abcd"), "log_parser": "parse_log_pytst"}, {}, "Did you mean"),
+        (
+            {"eval_script": eval_script("abcd"), "log_parser": "parse_log_pytest"},
+            {"sandbox": "local"},
+            "needs --sandbox docker",
+        ),
+        ({"before_repo_set_cmd": "true", "selected_test_files_to_run": "[]"}, {}, "--scripts"),
+    ],
+)
+def test_a_row_that_cannot_run_says_what_it_lacks(tmp_path, more, options, message):
+    tasks = swe_eval.load_tasks(write_rows(tmp_path / "rows.jsonl", classic_row(**more)))
+    with pytest.raises(InputError, match=message):
+        swe_eval.grade(tasks, gold=True, output=tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
