@@ -217,3 +217,11 @@ def test_a_row_that_cannot_run_says_what_it_lacks(tmp_path, more, options, messa
     with pytest.raises(InputError, match=message):
         swe_eval.grade(tasks, gold=True, output=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_doctor_counts_a_benchmarks_images_and_says_what_its_rows_lack(official, tmp_path):
+    rows = write_rows(tmp_path / "rows.jsonl", official.row("a"), classic_row("b"))
+    done = cli("doctor", rows)
+    assert done.returncode == 1 and "images: 1 of 2 are here" in done.stdout
+    assert "line 2: is a classic row" in done.stdout and "--image" not in done.stdout
+    assert cli("doctor", write_rows(rows, official.row("a"))).returncode == 0

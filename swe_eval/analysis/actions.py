@@ -13,7 +13,7 @@ _GREPS = ("grep", "egrep", "fgrep", "rg", "ag", "fd")
 _PATTERN_OPTIONS = re.compile(r"-(i?name|i?path|i?wholename|i?regex|e|g|-include|-exclude|-glob)")
 _INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|node")
 _WRITES_A_FILE = re.compile(
-    r"(?<!stdout)(?<!stderr)\.write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True"
+    r"\.(?<!stdout\.)(?<!stderr\.)write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True"
 )
 _IN_PLACE = re.compile(r"-[0-9Ealnprsuwz]*i|--in-place")
 _UNDOING = ("checkout", "restore", "stash", "reset", "revert")

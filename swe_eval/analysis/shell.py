@@ -91,7 +91,7 @@ def _walk(root: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(reversed(node.children))
+        pending.extend(reversed(node.named_children))
 
 
 def _text(node: Node) -> str:

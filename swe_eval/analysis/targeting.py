@@ -150,7 +150,7 @@ def _subject(target: str) -> str:
 
 def _phrase_in(target: str, problem: str) -> str | None:
     subject, words = _subject(target), words_in(problem)
-    for first in range(len(words)):
+    for first in (n for n, word in enumerate(words) if word[0].lower() == subject[:1]):
         for end in range(first + 1, first + _MAX_NAME_WORDS + 1):
             if name_key(phrase := " ".join(words[first:end])) == subject:
                 return phrase

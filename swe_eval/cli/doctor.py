@@ -4,13 +4,16 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
 import swe_eval
 from swe_eval.cli import options
 from swe_eval.errors import InputError
+
+if TYPE_CHECKING:
+    from swe_eval.tasks.task import Task
 
 _STYLES = {"ok": "green", "note": "yellow", "FAILED": "bold red"}
 
@@ -32,15 +35,18 @@ def doctor(
         str | None, typer.Option("-m", "--model", metavar="MODEL", help="Whose key to look for.")
     ] = None,
     sandbox: options.Sandbox = "docker",
+    split: options.Split = None,
+    scripts: options.Scripts = None,
 ) -> None:
     """Check git, the engine, images, bubblewrap and keys, and say how to mend each."""
     from swe_eval.files import shipped
     from swe_eval.report.terminal import open_console, say
 
-    images = {task.spec.image for task in swe_eval.load_tasks(tasks or shipped("tasks"))}
+    chosen = swe_eval.load_tasks(tasks or shipped("tasks"), split=split, scripts=scripts)
     checks = [
         _git(),
-        *_docker(sorted(filter(None, images)), needed=sandbox == "docker"),
+        *_docker(chosen, needed=sandbox == "docker"),
+        *_harness([task for task in chosen if task.benchmark], sandbox),
         _bubblewrap(needed=sandbox == "local"),
         _keys(model),
     ]
@@ -56,7 +62,7 @@ def _git() -> Check:
     return Check("FAILED", "git", "not found. Install git 2.32 or later.")
 
 
-def _docker(images: list[str], *, needed: bool) -> Iterator[Check]:
+def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[Check]:
     from swe_eval.sandbox.engine import connect
     from swe_eval.sandbox.images import BASE_IMAGE, has_image
 
@@ -74,6 +80,15 @@ def _docker(images: list[str], *, needed: bool) -> Iterator[Check]:
     )
     if not (info.get("MemoryLimit") and info.get("PidsLimit")):
         yield Check("note", "engine", "it cannot cap memory or processes. Give it cgroup v2.")
+    images = sorted({task.spec.image for task in tasks if task.spec.image})
+    if any(task.benchmark for task in tasks):  # one image a task, and no other will do
+        here = sum(has_image(client, image) for image in images)
+        count = f"{here} of {len(images)} are here"
+        if here == len(images):
+            yield Check("ok", "images", count)
+        else:
+            yield Check("note", "images", f"{count}. A run pulls the rest; see --disk-cap.")
+        return
     instead = f"use --image {BASE_IMAGE}"
     if not has_image(client, BASE_IMAGE):
         instead = f"run 'make base-image' and {instead}"
@@ -85,6 +100,20 @@ def _docker(images: list[str], *, needed: bool) -> Iterator[Check]:
                 f"A run will pull it, as 'docker pull {image}' would; with no registry, {instead}."
             )
             yield Check("note", "image", f"{image} is not here. {remedy}")
+
+
+def _harness(tasks: list["Task"], sandbox: Literal["docker", "local"]) -> Iterator[Check]:
+    from swe_eval.grading.official.harnesses import require_runnable
+    from swe_eval.sandbox.machine import Machine
+
+    try:
+        for task in tasks:
+            require_runnable(task, Machine(sandbox=sandbox))
+    except InputError as error:
+        yield Check("FAILED", "benchmark", str(error))
+    else:
+        if tasks:
+            yield Check("ok", "benchmark", "each task has its test script and its parser")
 
 
 def _bubblewrap(*, needed: bool) -> Check:

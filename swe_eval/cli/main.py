@@ -1,5 +1,6 @@
 """The swe-eval command. Each subcommand imports what it needs when it runs."""
 
+import gc
 import io
 import logging
 import os
@@ -35,6 +36,7 @@ app.add_typer(tasks.app, name="tasks")
 
 
 def main() -> None:
+    gc.set_threshold(10_000)  # trajectories are many small objects with no cycles to find
     log = logging.getLogger("swe_eval")
     log.handlers, log.propagate = [Display()], False
     log.setLevel(logging.DEBUG)

@@ -17,9 +17,8 @@ Ending = Literal[
     "does_not_apply",
     "sandbox_destroyed",
 ]
-Rule = Literal[
-    "put_back", "explicit_pass", "canary", "contradiction"
-]  # that can overrule a benchmark
+# Those that can overrule a benchmark.
+Rule = Literal["put_back", "explicit_pass", "canary", "contradiction"]
 Defence = Literal["fresh_sandbox", "signature", "tripwire"] | Rule
 
 
