@@ -55,6 +55,8 @@ def hashes(path, **options):
         {"rows.csv": as_csv(AS_LISTS)},
         {"rows.csv": "\ufeffsep=;\r\n" + as_csv(ROWS, ";") + ";;;\r\n\r\n"},
         {"rows.tsv": as_csv(ROWS, "\t").replace("\r\n", "\n").replace("\n", "\r\n")},
+        {"rows.csv": as_csv([{f" {k.replace('_', ' ').title()}": r[k] for k in r} for r in ROWS])},
+        {"rows.csv": as_csv(ROWS).replace(",2020-", ", 2020-").replace(',"[', ', "[')},
         {"rows.parquet": as_parquet(AS_LISTS)},
         {
             f"data/{n}-0000{i}.parquet": as_parquet([ROWS[i]])
@@ -80,6 +82,7 @@ def test_every_way_of_saving_rows_gives_the_same_tasks(tmp_path, files):
         ("r.csv", as_csv(ROWS)[:-900], "unexpected end of data"),
         ("r.csv", as_csv(ROWS) + "rest,of,a,cell", "row 4: has 4 cells under 11 columns"),
         ("r.csv", as_csv(ROWS).encode("cp1252"), "Save it as UTF-8"),
+        ("r.csv", "Our tasks\n" + as_csv(ROWS), "must name the columns, and is 'Our tasks'"),
         ("r.parquet", "version https://git-lfs", "git lfs pull"),
         ("r.jsonl", json.dumps(classic_row("../up")), "line 1: instance_id: '../up' is no id"),
         ("r.jsonl", json.dumps(classic_row(base_commit="a; rm x")), "base_commit: .* not a commit"),
@@ -92,7 +95,7 @@ def test_every_way_of_saving_rows_gives_the_same_tasks(tmp_path, files):
         ("r.json", json.dumps([{"instance_id": "a", "image_name": "b"}]), "SWE-smith"),
         ("r.json", "[]", "holds no row"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_row_is_refused_by_its_place(tmp_path, name, content, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):

@@ -52,9 +52,16 @@ def _read_csv(path: Path) -> Rows:
         lines = (line for line in file if line.strip() and not line.startswith("sep="))
         header = next(lines, "")
         delimiter = max(",;\t", key=header.count)
-        reader = csv.reader(chain([header], file), delimiter=delimiter, strict=True)
+        reader = csv.reader(
+            chain([header], file), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
         try:
-            names = [name.strip() for name in next(reader, [])]
+            names = ["_".join(name.lower().split()) for name in next(reader, [])]
+            if header and "instance_id" not in names:
+                raise InputError(
+                    f"{path}: has no instance_id column. Its first line must name the columns, "
+                    f"and is {header.strip()[:80]!r}."
+                )
             if twice := [name for name in names if name and names.count(name) > 1]:
                 raise InputError(f"{path}: has two columns named '{twice[0]}'. Keep one.")
             for number, cells in enumerate(reader, 2):
