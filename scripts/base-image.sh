@@ -11,7 +11,7 @@ archive=$(mktemp)
 trap 'rm -f "$archive"' EXIT
 
 # Debian's own Python refuses `pip install`, so a virtual environment comes first on PATH.
-mmdebstrap --variant=minbase --include=python3-venv,git,patch,ca-certificates,procps \
+mmdebstrap --variant=minbase --include=python3-venv,git,patch,ca-certificates,procps,busybox \
   --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
   --customize-hook='chroot "$1" python3 -m venv /opt/venv' \
   bookworm - ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} >"$archive"

@@ -91,6 +91,11 @@ def test_a_20_mb_change_arrives_whole(docker_bench):
     assert (applied(docker_bench, attempt.patch) / "data/large.txt").stat().st_size == 20_000_000
 
 
+def test_more_files_than_one_command_can_name_all_arrive(bench):
+    attempt = bench.run(r'for n in {1..900}; do echo $n >"data/\n$n"; done')
+    assert set(attempt.grade.changes) == {rf"data/\n{n}" for n in range(1, 901)}
+
+
 def test_bytes_modes_names_and_blank_context_survive(each_bench):
     attempt = each_bench.run(
         shop.FIX_COMMAND,

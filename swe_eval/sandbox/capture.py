@@ -65,7 +65,7 @@ def _is_clutter(path: str) -> bool:
 def _files(archive: IO[bytes], sizes: Mapping[str, int]) -> Iterator[tuple[str, str, bytes]]:
     """The sandbox made this archive, so it is only read, and only for what we asked of it."""
     try:
-        with tarfile.open(fileobj=archive, mode="r:") as tar:
+        with tarfile.open(fileobj=archive, mode="r:", ignore_zeros=True) as tar:
             for member in tar:
                 path = member.name.removeprefix("./")
                 if path not in sizes or member.size > sizes[path]:

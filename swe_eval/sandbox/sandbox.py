@@ -120,13 +120,14 @@ class Sandbox(ABC):
             self._channel.evaluate("end_processes")
 
     def download(self, paths: Iterable[str], archive: IO[bytes]) -> None:
-        """Write a tar archive of those `paths` of the tree that can be read."""
+        """Write tar archives, end to end, of those `paths` of the tree that can be read."""
         names = shlex.join(f"./{path}" for path in paths)
         self._chore_into(
-            # BusyBox's tar takes only one name a line.
-            "null=--null end='\\0'; tar --null --version >/dev/null || null= end='\\n'; "
-            f'cd {shlex.quote(self.root)} && printf "%s$end" {names} | '
-            "COPYFILE_DISABLE=1 tar -c --no-recursion $null -T - -f -; (($? < 126))",
+            # The names are arguments, since not every BusyBox can read a list of them.
+            "export COPYFILE_DISABLE=1 TAR_OPTIONS=--no-unquote; "
+            f"cd {shlex.quote(self.root)} || exit; all=({names}); "
+            "for ((i = 0; i < ${#all[@]}; i += 400)); do "
+            'tar -c --no-recursion -f - "${all[@]:i:400}"; (($? < 126)) || exit; done',
             archive,
         )
         archive.seek(0)
