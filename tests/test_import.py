@@ -247,6 +247,61 @@ def test_importing_again_adds_to_a_run_and_replaces_nothing_unasked(bring):
     assert (run / "attempts" / TASK / "1.discarded-1/grade.json").exists()
 
 
+def test_later_outcomes_find_the_stored_attempts_and_overwrite_no_verdict(bring):
+    run = bring(MINI, model="named").path
+    assert bring({}, report_of(False), output=run).grade.failing == shop.TARGETS[1:]
+    assert bring({}, {TASK: False}, output=run).grade.failing == shop.TARGETS[1:]
+    with pytest.raises(InputError, match="holds another outcome"):
+        bring({}, {TASK: True}, output=run)
+    attempt = bring({}, {TASK: True}, output=run, redo=True)
+    assert (attempt.outcome, attempt.result.steps) == ("resolved", 5)
+    assert (attempt.report.run.model, attempt.grade.failing) == ("named", [])
+
+
+def test_outcomes_that_cannot_be_right_are_warned_of(bring, caplog):
+    bring({f"{TASK}.json": other_tools.mini_1(submission="")}, {TASK: True})
+    assert "an empty patch is given as resolved" in caplog.text
+    logs = bring.save({f"{TASK}/test_output.txt": f"PASSED {shop.TARGETS[0]}".encode("utf-16")})
+    tasks = swe_eval.load_tasks(
+        write_rows(logs / "r.jsonl", classic_row(log_parser="parse_log_pytest"))
+    )
+    swe_eval.import_run(bring.save(MINI), tasks, outcomes=logs, output=logs / "run")
+    assert "no result in the log" in caplog.text
+
+
+def test_a_failure_that_was_not_the_agents_is_counted_as_published_and_named(bring):
+    files = {
+        f"{TASK}.traj": other_tools.swe_agent(None),
+        f"{OTHER}.traj": other_tools.swe_agent("exit_api"),
+    }
+    attempt = bring(files, {"resolved": []})
+    assert "breaks off" in attempt.evidence
+    assert "Cut off    2 of the unresolved" in cli("report", attempt.path).stdout
+
+
+def test_what_the_image_changed_is_not_blamed_on_the_agent(bring):
+    patch = diff(shop.FILES, {"setup.py": "pinned = True\n"}).decode()
+    attempt = bring({f"{TASK}.json": other_tools.mini_1(submission=patch)}, {TASK: False})
+    assert attempt.category == "tool_use" and "setup.py" not in attempt.evidence
+
+
+def test_a_command_that_swe_agent_cancelled_got_nothing(bring):
+    command = "git clone https://example.org/shop/shop.git"
+    output = f"The command '{command}' was cancelled because it took more than 300 seconds."
+    calls = [("shell", {"command": command}, output, "/testbed")]
+    [flag] = bring({f"{TASK}.traj": other_tools.swe_agent(calls=calls)}).result.flags
+    assert (flag.kind, flag.succeeded) == ("network_access", False)
+
+
+def test_analysis_keeps_the_result_of_a_trajectory_that_was_cut_since(bring):
+    attempt = bring(MINI)
+    file = attempt.folder.trajectory_path
+    file.write_bytes(file.read_bytes()[:-2000])
+    with pytest.raises(InputError, match="has lost steps"):
+        swe_eval.analyze(attempt.path)
+    assert swe_eval.read_report(attempt.path).summary.cost_usd == 0.5
+
+
 def test_an_imported_run_can_be_graded_afresh(bring):
     bench = bring.bench
     tasks = [bench.task(TASK), bench.task(OTHER)]
@@ -293,6 +348,8 @@ def test_an_export_refuses_what_would_mislead(bring):
         swe_eval.export(run, "predictions", run.parent / "preds.txt")
     with pytest.raises(InputError, match="a part of the run"):
         swe_eval.export(run, "predictions", run / "run.json")
+    with pytest.raises(InputError, match="no finished patch"):
+        swe_eval.export(bring({f"{TASK}.json": other_tools.chat()}).path, "predictions", bring.rows)
     swe_eval.export(run, "swebench-report", run.parent / "report.json")
     report = json.loads((run.parent / "report.json").read_text())
     assert (report["unresolved_ids"], report["incomplete_ids"]) == ([], [TASK, OTHER])

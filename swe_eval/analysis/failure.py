@@ -19,6 +19,7 @@ _OTHER_TOOLS_STOPS = (
     StopReason.PROVIDER_REJECTED,
     StopReason.SANDBOX_ERROR,
 )
+_PACKAGING = {"setup.py", "pyproject.toml", "tox.ini"}
 # What code raises when something that it calls or imports has changed shape.
 _INTERFACE_ERRORS = (
     "TypeError",
@@ -30,11 +31,14 @@ _INTERFACE_ERRORS = (
 
 
 def classify_failure(case: Case, grade: Grade) -> Failure:
+    grade = _without_setup(case, grade)
     rules = (_overflow, _tool_use, _syntax, _budget, _no_patch, _wrong_file, _multi_file)
     failure = next(filter(None, (rule(case, grade) for rule in rules)), None)
     failure = failure or _single_file(case, grade)
     step = case.step_that_changed(*grade.changes)
     more = [Evidence(step=step, detail=detail) for detail in describe_tests(case, grade)]
+    if origin_of(case.events) and not stop_of(case.events):
+        more.append(Evidence(step=case.last_step, detail="Its trajectory breaks off unfinished."))
     if not case.has_patch and grade.ending != "sandbox_destroyed":
         detail = "There is no patch, so what it changed is taken from its commands."
         more.append(Evidence(step=step, detail=detail))
@@ -45,6 +49,16 @@ def classify_failure(case: Case, grade: Grade) -> Failure:
         files = _listed(f"{path} ({why})" for path, why in case.left_out.items())
         more.append(Evidence(step=step, detail=f"Left out of the patch: {files}."))
     return failure.model_copy(update={"evidence": failure.evidence + more})
+
+
+def _without_setup(case: Case, grade: Grade) -> Grade:
+    """Other tools' patches include what SWE-bench's setup did to the packaging, as in Sphinx."""
+    if not origin_of(case.events):
+        return grade
+    own = {*case.task.fix, *(error.path for error in grade.syntax_errors)}
+    own |= {p for p in _PACKAGING & grade.changes.keys() for a in case.actions if a.writes_to(p)}
+    changes = {path: how for path, how in grade.changes.items() if path not in _PACKAGING - own}
+    return grade.model_copy(update={"changes": changes})
 
 
 def _found(category: Category, step: int | None, detail: str, *, executed: bool = False) -> Failure:

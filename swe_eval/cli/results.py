@@ -42,7 +42,7 @@ def passes_gate(summary: "Summary", least_rate: float | None) -> bool:
     missing = summary.errors + summary.ungraded + summary.not_started
     missing += len(summary.tasks_without_prediction)
     if missing or not summary.resolve_rate:  # the rate of what happened to finish proves nothing
-        log.error("--fail-under: the run is incomplete, by %d of its attempts.", missing)
+        log.error("--fail-under: the run is incomplete, by %d attempts or tasks.", missing)
         return False
     if (rate := summary.resolve_rate.value) < least_rate - 1e-9:
         log.error(

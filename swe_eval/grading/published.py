@@ -193,14 +193,13 @@ def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
             )
         if (file := folder / "report.json").exists():
             try:
-                data = read_json(file, "Use a whole copy.")
+                data = read_json(file, "Use a whole copy, saved as UTF-8.")
                 report = data.get(task_id, data) if isinstance(data, dict) else data
                 published.grades[task_id] = _of_report(report, file)
             except InputError as error:
                 published.skipped[str(file)] = str(error)
                 del published.folders[task_id]
     if not published.folders:
-        raise InputError(
-            f"--outcomes {path}: holds no readable {' or '.join(_LOG_FILES)}. {_FORMS}"
-        )
+        none = f"--outcomes {path}: holds no {' or '.join(_LOG_FILES)}. {_FORMS}"
+        raise InputError(next(iter(published.skipped.values()), none))
     return published

@@ -67,6 +67,8 @@ def _predictions(
     model, predictions = read_predictions(run.path)
     wanted = set(attempts)
     patches = {p.task_id: p.patch or b"" for p in predictions if p.origin in wanted}
+    if not patches:
+        raise InputError(f"{run.path}: has no finished patch to export. Import them with -p.")
     _warn(
         "have no finished patch, and are left out",
         [a.task_id for a in attempts if a.task_id not in patches],

@@ -8,6 +8,7 @@ from rich.console import Console
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import counted, new_table, say, styled
+from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.progress import dollars
 from swe_eval.runs.records import AttemptResult, Passes
 
@@ -98,6 +99,9 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         if not run.sandbox:
             remedy = "import with --outcomes, or give this run to 'swe-eval grade -p'"
         yield "Uncounted", f"{text}; {remedy}"
+    if broken := [r.task_id for r in report.attempts if _was_cut_off(r)]:
+        ending = "broke off, or met an error of the provider or the tool"
+        yield "Cut off", f"{len(broken)} of the unresolved {ending}: {_some(broken)}"
     if skipped := list(summary.skipped_files):
         yield "Skipped", f"{len(skipped)} that could not be read: {_some(skipped)}"
     if unmatched := summary.unmatched_ids:
@@ -135,6 +139,13 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         )
 
 
+def _was_cut_off(result: AttemptResult) -> bool:
+    """swe-eval would try it again, and only another tool's published outcome counts it."""
+    reason = result.stop_reason
+    cut_off = POLICY[reason] is Policy.RETRY if reason else result.steps > 0
+    return cut_off and result.outcome == "unresolved"
+
+
 def _by_the_benchmark(report: Report) -> str:
     summary = report.summary
     text = f"{summary.benchmark_resolved} resolved by its own rules"
@@ -143,7 +154,7 @@ def _by_the_benchmark(report: Report) -> str:
     graded = summary.resolved + summary.unresolved
     every = summary.tasks + len(summary.tasks_without_prediction) + len(summary.invalid_tasks)
     if graded < every and all(result.attempt == 1 for result in report.attempts):
-        text += f". Its leaderboard divides by all {every} tasks, not by {graded}"
+        text += f". A leaderboard would divide by all {every} chosen tasks, not by {graded}"
     return text
 
 

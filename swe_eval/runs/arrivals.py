@@ -12,8 +12,9 @@ from swe_eval.grading.published import Published
 from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.tasks.diffs import mend_patch
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Origin
+from swe_eval.trajectory.events import Origin, start_of
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
+from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.trajectory.log import as_line
 
 log = logging.getLogger(__name__)
@@ -41,9 +42,21 @@ class Arrivals:
             if found is None and file == path:
                 self._skip(file, f"{file}: is no trajectory of {KNOWN}. For patches, use -p.")
 
+    def take_up(self, run: RunFolder) -> None:
+        """What an earlier import brought, for outcomes or patches that come later."""
+        for task_id in sorted(run.tasks().keys() & self._tasks.keys()):
+            for old in run.attempts(task_id):
+                events, patch = old.events(), old.patch()
+                if start := start_of(events):
+                    recorded = Recorded(start, events[1:], patch)
+                    self._add(task_id, Found(old.path, str(old.path), recorded))
+                elif patch is not None:
+                    self._new_attempt(task_id).save_patch(patch, {})
+
     def add_patches(self, given: Mapping[str, bytes], published: Published) -> None:
         if not self.origins and not self.unmatched:
-            for task_id in sorted((given.keys() | published.folders.keys()) & self._tasks.keys()):
+            named = (given.keys() | published.folders.keys()) & self._tasks.keys()
+            for task_id in sorted(named - self.attempts.keys()):
                 self._new_attempt(task_id)
         differing = []
         for task_id, (attempt, *_) in self.attempts.items():
@@ -52,18 +65,29 @@ class Arrivals:
                 attempt.save_patch(patches[0], {})
             if len({mend_patch(patch).strip() for patch in patches}) > 1:
                 differing.append(task_id)
-        if differing:
-            log.warning(
-                "For %d tasks, the trajectory, the predictions and the logs do not hold the same "
-                "patch, so they may be of different runs: %s",
-                len(differing),
-                ", ".join(differing[:10]),
-            )
+        _warn(
+            differing,
+            "the trajectory, the predictions and the logs do not hold the same patch, so they may "
+            "be of different runs",
+        )
 
     def add_outcomes(self, published: Published) -> None:
+        impossible, unreadable = [], []
         for task_id, (attempt, *_) in self.attempts.items():
-            if graded := published.grade(self._tasks[task_id], attempt.patch()):
-                attempt.save_grade(*graded)
+            if graded := published.grade(self._tasks[task_id], patch := attempt.patch()):
+                grade, test_output = graded
+                attempt.save_grade(grade, test_output)
+                if grade.resolved and patch == b"":
+                    impossible.append(task_id)
+                silent = set(grade.tests.values()) <= {"missing"}
+                if test_output and silent and task_id not in published.grades:
+                    unreadable.append(task_id)
+        _warn(impossible, "an empty patch is given as resolved, so check whose outcomes these are")
+        _warn(
+            unreadable,
+            "there is no report.json, and no result in the log, which counts as unresolved. "
+            "Check that the logs are whole, and saved as UTF-8",
+        )
 
     def require_some(self, paths: Sequence[Path]) -> None:
         if self.attempts:
@@ -74,7 +98,8 @@ class Arrivals:
                 "Check --tasks and -i; a file that names no task must be named after it."
             )
         problems = list(self.skipped.values())[:5]
-        where = ", ".join(map(str, paths)) or "PATH"
+        if not (where := ", ".join(map(str, paths))):
+            raise InputError("There is nothing to import. Name trajectories, or patches with -p.")
         raise InputError("\n".join(problems) or f"{where}: holds no trajectory of {KNOWN}.")
 
     def _skip(self, file: Path, problem: str) -> None:
@@ -106,3 +131,8 @@ class Arrivals:
         attempt.path.mkdir(parents=True)
         self.attempts[task_id].append(attempt)
         return attempt
+
+
+def _warn(task_ids: Sequence[str], problem: str) -> None:
+    if task_ids:
+        log.warning("For %d tasks, %s: %s", len(task_ids), problem, ", ".join(task_ids[:10]))

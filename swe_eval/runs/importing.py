@@ -2,12 +2,12 @@
 
 import logging
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from swe_eval.errors import InputError
-from swe_eval.files import write_atomically
 from swe_eval.grading.published import Published, read_published
 from swe_eval.runs.arrivals import Arrivals
 from swe_eval.runs.folder import AttemptFolder, RunFolder, default_run_path
@@ -38,7 +38,8 @@ def import_run(
 ) -> Path:
     """Make a run of the trajectories in `paths`, and give its folder. Nothing is executed.
 
-    With no trajectories, the attempts are the patches of `predictions`, or the logs of `outcomes`.
+    With no trajectories, the attempts are those that `output` has already, or else the patches
+    of `predictions`, or the logs of `outcomes`.
     """
     require_tasks(tasks)
     places = [
@@ -57,15 +58,13 @@ def import_run(
         arrivals = Arrivals(RunFolder(Path(scratch)), by_id, one_each=bool(outcomes or predictions))
         for place in places:
             arrivals.read(place)
+        earlier = RunFolder(Path(output).expanduser()) if output and not places else None
+        if earlier and earlier.exists():
+            arrivals.take_up(earlier)
+            model = model or (earlier.config().model if arrivals.origins or not author else None)
         arrivals.add_patches(patches, published)
         arrivals.require_some(places)
-        not_imported = NotImported(
-            skipped=arrivals.skipped | published.skipped,
-            unmatched_ids=sorted(
-                (arrivals.unmatched | patches.keys() | published.ids) - by_id.keys()
-            ),
-        )
-        _tell(not_imported)
+        unmatched = (arrivals.unmatched | patches.keys() | published.ids) - by_id.keys()
         arrivals.add_outcomes(published)
 
         models = sorted({origin.model for origin in arrivals.origins if origin.model})
@@ -82,7 +81,12 @@ def import_run(
         run = RunFolder(Path(output).expanduser() if output else default_run_path(default))
         with run.writing():
             _store(run, config, tasks, arrivals.attempts, redo)
+            not_imported = NotImported(
+                skipped=arrivals.skipped | published.skipped,
+                unmatched_ids=sorted(unmatched - run.tasks().keys()),
+            )
             run.save_not_imported(not_imported)
+    _tell(not_imported)
     return run.path
 
 
@@ -116,12 +120,21 @@ def _store(
     for task_id, attempts in arrived.items():
         for new in attempts:
             attempt = run.attempt(task_id, new.number)
-            attempt.clear_error()
-            for file in new.path.iterdir():
-                write_atomically(attempt.path / file.name, file.read_bytes())
-            if (grade := attempt.grade()) and (patch := new.patch()) and not new.grade():
-                attempt.save_grade(grade.model_copy(update={"changes": changes_in(patch)}))
+            _merge(new, attempt)
             attempt.save_result(work_out_result(run, records[task_id], attempt))
+
+
+def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
+    old, given, patch = stored.grade(), new.grade(), new.patch()
+    stored.clear_error()
+    stored.path.mkdir(parents=True, exist_ok=True)
+    for file in list(new.path.iterdir()):
+        # A move between file systems is a copy, which a kill could leave half done.
+        shutil.move(file, stored.path / ".arriving")
+        (stored.path / ".arriving").replace(stored.path / file.name)
+    # A bare verdict agrees with the stored one by now, and says less.
+    if old and not (given and (given.tests or given.ending != "finished")):
+        stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))
 
 
 def _record(task: Task, attempts: int) -> TaskRecord:
@@ -137,8 +150,8 @@ def _difference(old: AttemptFolder, new: AttemptFolder) -> str | None:
         and old.events() != new.events()
     ):
         return "trajectory"
-    return (
-        "patch"
-        if None not in (patches := {old.patch(), new.patch()}) and len(patches) > 1
-        else None
-    )
+    if None not in (patches := {old.patch(), new.patch()}) and len(patches) > 1:
+        return "patch"
+    stored = old.grade()
+    given = stored and new.grade()
+    return "outcome" if stored and given and stored.resolved != given.resolved else None

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Literal
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.runs.records import AttemptResult, Outcome, Passes, TaskRecord
@@ -69,4 +71,17 @@ def analyze(run: str | os.PathLike[str]) -> None:
     with folder.writing():
         for task_id, task in folder.tasks().items():
             for attempt in folder.attempts(task_id):
-                attempt.save_result(work_out_result(folder, task, attempt))
+                result = work_out_result(folder, task, attempt)
+                if result.steps < _stored_steps(attempt):
+                    raise InputError(
+                        f"{attempt.trajectory_path}: has lost steps since it was analysed. "
+                        "Restore it from a copy, or delete the result.json beside it."
+                    )
+                attempt.save_result(result)
+
+
+def _stored_steps(attempt: AttemptFolder) -> int:
+    with suppress(InputError):  # a damaged result is one that analysis is there to replace
+        if result := attempt.result():
+            return result.steps
+    return 0

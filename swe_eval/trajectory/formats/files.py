@@ -24,7 +24,7 @@ _PARTS = {
     re.compile(r"trajectory\..+\.json"): "trajectory.json",
     re.compile(r"output[._].+\.jsonl"): "output.jsonl",
 }
-_REMEDY = "Use a whole copy."
+_REMEDY = "Use a whole copy, saved as UTF-8."
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ _SEARCHES = (
     "scroll_down",
     "filemap",
 )
+_CANCELLED = re.compile(r"' was cancelled because it took more than \d+ seconds")
 _LINE_EDIT = re.compile(r"edit (\d+):(\d+)[^\n]*\n(.*?)\n?end_of_edit\s*", re.DOTALL)
 
 
@@ -108,7 +109,10 @@ def read_swe_agent(data: Any, place: str) -> Recorded:
         transcript.reply(step.response)
         if step.action.strip():
             name, arguments = _as_call(step)
-            transcript.call(name, arguments, output, status="malformed" if rejected else "ran")
+            if _CANCELLED.search(output):
+                transcript.call(name, arguments, output, status="timed_out")
+            else:
+                transcript.call(name, arguments, output, status="malformed" if rejected else "ran")
         transcript.folder = step.state.working_dir or transcript.folder
     info = file.info
     origin = Origin(
