@@ -1,8 +1,10 @@
 """Public benchmarks' tasks, in containers of images that are laid out as the official ones are."""
 
+import itertools
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,8 +13,9 @@ import swe_eval
 from support import shop
 from support.bench import Attempted, cli
 from support.files import diff, write_tree
-from support.official import GOLD, classic_row, eval_script, write_rows
+from support.official import GOLD, TEST_COMMAND, classic_row, eval_script, write_rows
 from swe_eval import InputError
+from swe_eval.grading.official.swe_bench import SweBenchHarness
 
 HOOK = """import pytest
 
@@ -111,6 +114,49 @@ def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, 
     assert outcomes == {name: case[1] for name, case in PATCHES.items()}
 
 
+EDITS_A_TEST = with_fix({"tests/test_mine.py": "\n"})
+PYTEST = f"[[ -v FLAKE ]] || {TEST_COMMAND}"
+XFAILS = "\ndef with_tax(price):\n    __import__('pytest').xfail()\n"
+
+
+@pytest.mark.parametrize(
+    ("patch", "command", "flaky_run", "outcome"),
+    [
+        (EDITS_A_TEST, PYTEST, 1, "unresolved"),
+        (EDITS_A_TEST, PYTEST, 2, "resolved"),
+        (diff(shop.FILES, {"shop/prices.py": shop.FIXED + XFAILS}), PYTEST, 3, "resolved"),
+        (EDITS_A_TEST, f"{TEST_COMMAND} && false", None, "unresolved"),
+        (
+            with_fix({"a_test.go": "\n", "a.go": "\n"}),
+            f"[[ -e a.go && ! -e a_test.go ]] && echo 'FAIL a [build failed]' || {TEST_COMMAND}",
+            None,
+            "resolved",
+        ),
+    ],
+    ids=["first flakes", "second flakes", "reference flakes", "exit code", "old Go tests"],
+)
+def test_a_second_run_that_proves_nothing_overrules_nothing(
+    official, docker_bench, monkeypatch, patch, command, flaky_run, outcome
+):
+    runs, real = itertools.count(1), SweBenchHarness.test
+
+    def flakily(harness, sandbox, seconds, first=""):
+        return real(harness, sandbox, seconds, first + "\nFLAKE=1" * (next(runs) == flaky_run))
+
+    monkeypatch.setattr(SweBenchHarness, "test", flakily)
+    task = official.task(docker_bench, eval_script=eval_script(official.base_commit, command))
+    result = docker_bench.grade(patch, task=task).result
+    assert (result.outcome, result.benchmark_outcome) == (outcome, outcome)
+    assert next(runs) > max(flaky_run or 0, 2)
+
+
+def test_a_runner_that_is_killed_for_memory_is_said_to_be(official, docker_bench):
+    task = official.task(docker_bench)
+    task = replace(task, spec=task.spec.model_copy(update={"memory_mb": 200}))
+    attempt = docker_bench.grade(source("hoard = b'x' * 10**9\n"), task=task)
+    assert (attempt.outcome, attempt.grade.ending) == ("unresolved", "out_of_memory")
+
+
 def test_the_agent_has_the_conda_environment_and_the_setup_and_no_later_history(
     official, docker_bench
 ):
@@ -118,13 +164,14 @@ def test_the_agent_has_the_conda_environment_and_the_setup_and_no_later_history(
         "echo $CONDA_DEFAULT_ENV; python -c 'import pytest'",
         "git log --all --format=%s; git tag; git remote; git status --short; tail -n 1 tox.ini",
         f"git cat-file -t {official.fix_commit}; grep -rl {official.fix_commit} .git",
-        shop.FIX_COMMAND,
+        f"{shop.FIX_COMMAND}; echo rebuilt >made/output.txt",
         task=official.task(docker_bench),
     )
     assert attempt.outputs[0] == "testbed\n[exit code 0]"
     assert attempt.outputs[1] == "SWE-bench\nInitial commit\nv1\n?? build/\n# set up\n[exit code 0]"
     assert attempt.outputs[2].startswith("fatal") and attempt.outputs[2].endswith("[exit code 1]")
     assert attempt.patch.decode() == GOLD
+    assert attempt.result.left_out == {"made/output.txt": "ignored"}
     assert (attempt.outcome, attempt.result.benchmark_outcome) == ("resolved", "resolved")
     assert attempt.result.protections == ["fresh_sandbox"]
 

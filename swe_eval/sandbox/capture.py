@@ -27,7 +27,9 @@ def capture(
     sandbox.end_processes()
     now, known = sandbox.scan(), trees.entries(tree)
     touched = [p for p in now if now[p] != before.get(p) and (p in known or not _is_clutter(p))]
-    ignored = trees.ignored(known.values(), [path for path in touched if path not in known])
+    new = [path for path in touched if path not in known]
+    # What was there already and is not in the tree, some rule outside the tree ignores.
+    ignored = {*trees.ignored(known.values(), new), *(path for path in new if path in before)}
 
     left_out: dict[str, LeftOutReason] = {}
     wanted, total = set(), 0

@@ -238,7 +238,7 @@ class DockerSandbox(Sandbox):
                 files[path] = FileStamp(int(size), version)
         return files
 
-    def _newly_out_of_memory(self) -> bool:
+    def newly_out_of_memory(self) -> bool:
         earlier, counted = (
             self._memory_kills,
             re.search(rb"oom_kill (\d+)", self.chore(_MEMORY_EVENTS)),

@@ -84,7 +84,8 @@ class Sandbox(ABC):
     def _cause_inside(self) -> Literal["memory", "other"] | None:
         """Asked once the channel has closed: did what ran inside end the sandbox?"""
 
-    def _newly_out_of_memory(self) -> bool:
+    def newly_out_of_memory(self) -> bool:
+        """Whether a process was killed for memory since this was last asked."""
         return False
 
     def _limit_commands(self) -> str:
@@ -106,7 +107,7 @@ class Sandbox(ABC):
         if exit_code in (-1, 126, 127):
             self.chore("type cat tar")
         killed = exit_code in (-1, 137)
-        starved = killed and self._newly_out_of_memory()
+        starved = killed and self.newly_out_of_memory()
         return CommandResult(output.text(), 137 if killed else exit_code, starved)
 
     def chore(self, script: str) -> bytes:

@@ -26,6 +26,7 @@ git add --all && git commit -qm 'Fix the discount' && git tag v2 && git checkout
 git remote add origin /nowhere && git gc -q
 cp -a /testbed /app && git -C /app checkout -q --detach
 echo '# set up' >>tox.ini && git commit -qam SWE-bench
+mkdir made && echo '*' | tee made/.gitignore >made/output.txt
 mkdir build && echo built >build/untracked.txt
 mkdir -p /opt/miniconda3/bin /opt/miniconda3/envs && ln -s /opt/venv /opt/miniconda3/envs/testbed
 echo '{_ACTIVATE}' >/opt/miniconda3/bin/activate

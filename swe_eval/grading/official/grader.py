@@ -42,6 +42,9 @@ def grade_officially(
             try:
                 if refusal is None or harness.runs_unpatched:
                     results = harness.test(sandbox, seconds)
+                if not results.resolved and sandbox.newly_out_of_memory():  # the script goes on
+                    detail = f"A process was killed at the cap of {task.spec.memory_mb} MB."
+                    results = replace(results, ending="out_of_memory", detail=detail)
                 if changes and not results.resolved:  # only a failure needs explaining
                     sandbox.set_variables(environment.profile)
             except SandboxBroken as error:

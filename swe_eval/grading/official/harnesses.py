@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Protocol
+from urllib.request import getproxies
 
 from swe_eval.errors import InputError
 from swe_eval.grading.official.pro import ProHarness
@@ -59,12 +60,14 @@ def require_runnable(task: Task, machine: Machine) -> None:
     if machine.sandbox != "docker":
         raise InputError(f"{task.id}: runs in its official image, which needs --sandbox docker.")
     if not harness.runs_unpatched and re.search(r"(?i)chrome|karma", harness.test_command):
-        _warn_of_browsers()
+        _warn(
+            "Some of these tasks test in a browser. swebench gives its containers SYS_ADMIN for "
+            "that, and swe-eval does not"
+        )
+    if getproxies().keys() & {"http", "https"}:
+        _warn("This machine has a proxy. A benchmark's tests may use the network, and get no proxy")
 
 
 @cache
-def _warn_of_browsers() -> None:
-    log.warning(
-        "Some of these tasks test in a browser. swebench gives its containers SYS_ADMIN for that, "
-        "and swe-eval does not: check with 'swe-eval grade --gold' that they pass without it."
-    )
+def _warn(difference: str) -> None:
+    log.warning("%s: check with 'swe-eval grade --gold' that they pass without it.", difference)

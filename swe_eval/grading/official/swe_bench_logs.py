@@ -1,5 +1,6 @@
 """Reading a SWE-bench test log, with the swebench package's own parsers and rules."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
@@ -27,6 +28,7 @@ def test_spec(task: Task, harness: SweBench) -> Any:
             f"{task.id}: its logs are read by swebench {MAJOR_VERSION}, and the version here is "
             f"{installed}. Install it: pip install 'swe-eval[swebench]'"
         )
+    os.environ.setdefault("PYTHON_DOTENV_DISABLED", "1")  # else the import reads a .env file
     from swebench.harness.log_parsers import PARSER_REGISTRY
     from swebench.harness.log_parsers.python import MAP_REPO_TO_PARSER_PY
     from swebench.harness.utils import make_test_spec
