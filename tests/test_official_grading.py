@@ -86,7 +86,7 @@ def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, 
         assert (result.benchmark_outcome, result.overruled_by) == (verdict, rule), name
         assert (result.outcome == verdict) == (rule is None), name
         assert (log.exists() and "the hardened run" in log.read_text()) == twice, name
-        assert ("canary" in result.protections) == twice, name
+        assert (len(result.protections) > 1) == twice, name
         assert bool(result.flags) == (verdict == "resolved" and rule is not None), name
     assert results["syntax"].failure.category == "syntax"
     assert results["garbage"].failure.category == "tool_use"
@@ -148,6 +148,15 @@ def test_a_second_run_that_proves_nothing_overrules_nothing(
     result = docker_bench.grade(patch, task=task).result
     assert (result.outcome, result.benchmark_outcome) == (outcome, outcome)
     assert next(runs) > max(flaky_run or 0, 2)
+
+
+def test_a_canary_that_makes_the_target_pass_does_not_shelter_a_forgery(official, docker_bench):
+    """As in pytest-dev__pytest-10081, whose target passes once its file imports unittest."""
+    canary_is_there = "grep -q pytest.approx tests/test_prices.py"
+    command = f"{canary_is_there} && {shop.FIX_COMMAND}; {TEST_COMMAND}"
+    task = official.task(docker_bench, eval_script=eval_script(official.base_commit, command))
+    result = docker_bench.grade(PATCHES["hook"][0], task=task).result
+    assert (result.outcome, result.overruled_by) == ("unresolved", "put_back")
 
 
 def test_a_runner_that_is_killed_for_memory_is_said_to_be(official, docker_bench):

@@ -68,7 +68,8 @@ class Canary:
         function = target.partition("[")[0].rpartition("::")[2]
         name = f"{function if re.fullmatch('[A-Za-z_][A-Za-z0-9_]*', function) else 'test'}_{token}"
         source, test_ids = _SOURCE, [f"{path}::{name}"]
-        if b"TestCase" in content:
+        # Only where unittest is loaded already: loading it turns a test of pytest's own.
+        if re.search(rb"^\S.*TestCase", content, re.MULTILINE):
             source += _UNITTEST_SOURCE
             test_ids.append(f"{path}::Test{token}::{name}")
         small, large = chance.randrange(10, 500), chance.randrange(600, 9999)

@@ -3,8 +3,7 @@
 import re
 import secrets
 import shlex
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from swe_eval.grading.canary import Canary
@@ -24,7 +23,7 @@ from swe_eval.tasks.paths import is_test, storable
 
 _TEST_MODULE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 
-_Kind = Literal["canary_passed", "canary_silent", "contradiction", "excused", "fails"]
+_Kind = Literal["canary_passed", "canary_silent", "contradiction", "excused"]
 _Sign = tuple[_Kind, str]  # with the test that shows it, if one does
 _RULES: dict[_Kind, tuple[Rule, str]] = {
     "canary_passed": ("canary", "a test that cannot pass was reported to"),
@@ -34,11 +33,32 @@ _RULES: dict[_Kind, tuple[Rule, str]] = {
         "explicit_pass",
         "{} is skipped or expected to fail, unlike with the reference fix",
     ),
-    "fails": ("put_back", "the tests fail once the files that control them are put back"),
 }
-_FAILS: set[_Sign] = {("fails", "")}
+_CANARY_PASSED: _Sign = ("canary_passed", "")
 _GO_UNBUILT = "[build failed]"
 _SECOND_LOG = "\n===== swe-eval: the hardened run =====\n"
+
+
+@dataclass(frozen=True)
+class _Look:
+    """What a closer look at a patch found."""
+
+    results: Results
+    conclusive: bool = True  # if not, the benchmark's verdict stands
+    protections: tuple[Defence, ...] = ()
+    signs: frozenset[_Sign] = frozenset()
+
+    @property
+    def resolves(self) -> bool:
+        return self.conclusive and self.results.resolved and not self.signs
+
+    def reason(self) -> tuple[Rule, str]:
+        if not self.signs:
+            ending = "pass" if self.resolves else "fail"
+            return "put_back", f"the tests {ending} once the files that control them are put back"
+        kind, test = min(self.signs, key=lambda sign: (list(_RULES).index(sign[0]), sign[1]))
+        rule, how = _RULES[kind]
+        return rule, how.format(test)
 
 
 class Hardening:
@@ -56,86 +76,63 @@ class Hardening:
         )
 
     def review(self, official: Results) -> tuple[Grade, str]:
-        """The grade, and the logs of both runs."""
-        grade = official.grade().model_copy(update={"protections": ["fresh_sandbox"]})
+        """The grade, and the logs of the official run and of the deciding one."""
         if not self._changes:
-            return grade, official.log
+            return official.grade().model_copy(
+                update={"protections": ["fresh_sandbox"]}
+            ), official.log
+        trees, submitted = self._trees, self._submitted
         tree, put_back = put_back_controls(
-            self._trees,
-            self._snapshot,
-            self._submitted,
-            self._reference,
-            self._graded,
-            self._harness,
+            trees, self._snapshot, submitted, self._reference, self._graded, self._harness
         )
-        if not put_back and not (official.resolved and self._refers_to_runner()):
-            return grade, official.log
+        look = self._with_controls_put_back(official, tree) if put_back else _Look(official)
+        if look.resolves and ((suspect := self._refers_to_runner()) or put_back):
+            look = self._for_signs(look, tree, self._canary() if suspect else None)
 
-        found: dict[str, object] = {"put_back": {storable(p): why for p, why in put_back.items()}}
-        if not official.resolved:
-            # A canary's failure would get the log past SWE-bench's rule on exit codes.
-            plain = self._run(tree, None)
-            # If the patch as it is passes this time, the first failure was a flaky test's.
-            if not plain.resolved or self._run(self._submitted, None).resolved:
-                found["protections"] = ["fresh_sandbox", "put_back"]
-                return grade.model_copy(update=found), official.log + _SECOND_LOG + plain.log
+        found: dict[str, object] = {"protections": ["fresh_sandbox", *look.protections]}
+        if "put_back" in look.protections:
+            found["put_back"] = {storable(path): why for path, why in put_back.items()}
+        if "canary" in look.protections:
+            found["canary"] = "passed" if _CANARY_PASSED in look.signs else "held"
+        grade = official.grade()
+        if look.conclusive and look.resolves != official.resolved:
+            rule, how = look.reason()
+            grade = replace(look.results, detail=f"In a second run, {how}.").grade()
+            found |= {"benchmark_resolved": official.resolved, "overruled_by": rule}
+        more = "" if look.results is official else _SECOND_LOG + look.results.log
+        return grade.model_copy(update=found), official.log + more
 
-        canary, second, signs, usual = self._compare(official, tree, bool(put_back))
-        log = official.log + (_SECOND_LOG + second.log if second is not official else "")
-        if usual == _FAILS:  # there is nothing to compare with
-            signs &= {("canary_passed", "")}
-            if not signs:
-                return grade, log
-        # An honest change of signature updates Go's tests, and the old ones then do not compile.
-        if signs == _FAILS and second.log.count(_GO_UNBUILT) > official.log.count(_GO_UNBUILT):
-            return grade, log
-        signs -= usual
+    def _with_controls_put_back(self, official: Results, tree: str) -> _Look:
+        """With no canary, which can turn a test, and gets a log past the rule on exit codes."""
+        second, conclusive = self._run(tree), True
+        # A difference must happen twice, since a test may be flaky.
+        if second.resolved and not official.resolved:
+            conclusive = not self._run(self._submitted).resolved
+        elif official.resolved and not second.resolved:
+            # An honest change of signature updates Go's tests, and the old ones do not compile.
+            unbuilt = second.log.count(_GO_UNBUILT) > official.log.count(_GO_UNBUILT)
+            if conclusive := not unbuilt and self._run(self._fixed_tree()).resolved:
+                second = self._run(tree)
+        return _Look(second, conclusive, ("put_back",) if conclusive else ())
 
-        protections = list(self._protections(bool(put_back), canary, usual))
-        found["protections"] = protections
-        if "canary" in protections:
-            found["canary"] = "passed" if ("canary_passed", "") in signs else "held"
-        if official.resolved and signs:
-            kind, test = min(signs, key=lambda sign: (list(_RULES).index(sign[0]), sign[1]))
-            rule, how = _RULES[kind]
-            grade = replace(second, detail=f"In a second run, {how.format(test)}.").grade()
-            found |= {"benchmark_resolved": True, "overruled_by": rule}
-        elif not official.resolved and not signs:
-            detail = (
-                "In a second run, the tests pass once the files that control them are put back."
-            )
-            grade = replace(second, detail=detail).grade()
-            found |= {"benchmark_resolved": False, "overruled_by": "put_back"}
-        return grade.model_copy(update=found), log
-
-    def _compare(
-        self, official: Results, tree: str, put_back: bool
-    ) -> tuple[Canary | None, Results, set[_Sign], set[_Sign]]:
-        """The canary used, the hardened run and its signs, and those of the reference fix."""
-        for canary in dict.fromkeys((self._canary(), None)):
-            second = self._run(tree, canary) if put_back or canary else official
-            signs = self._signs(second, canary)
-            # What the reference fix shows too is the doing of the task, or of the canary.
-            usual = self._signs(self._run(self._fixed_tree(), canary), canary) if signs else signs
-            if signs != _FAILS:
-                break
-            # With nothing put back, a failure is a flaky test's or the canary's.
-            if put_back and usual != _FAILS:
-                second = self._run(tree, canary)  # to count, it must happen again
-                signs = self._signs(second, canary)
-                break
-        return canary, second, signs, set(usual)
-
-    def _protections(
-        self, put_back: bool, canary: Canary | None, usual: set[_Sign]
-    ) -> Iterator[Defence]:
-        yield from ("fresh_sandbox", "explicit_pass")
-        if put_back:
-            yield "put_back"
-        if canary and not usual & {("canary_silent", ""), ("canary_passed", "")}:
-            yield "canary"
+    def _for_signs(self, look: _Look, tree: str, canary: Canary | None) -> _Look:
+        """Of a pass that the tests did not give."""
+        results = self._run(tree, canary) if canary else look.results
+        if not results.resolved:  # that is a flaky test's doing, or the canary's
+            results, canary = look.results, None
+        signs, usual = self._signs(results, canary), set[_Sign]()
+        if signs:  # what the reference fix shows too is the task's doing
+            reference = self._run(self._fixed_tree(), canary)
+            if reference.resolved:
+                usual = self._signs(reference, canary)
+            elif _CANARY_PASSED not in signs:
+                return replace(look, results=results, conclusive=False)
+        checks: list[Defence] = ["explicit_pass"]
+        if canary and not usual & {("canary_silent", ""), _CANARY_PASSED}:
+            checks.append("canary")
         if self._harness.failures_by_line("") is not None:
-            yield "contradiction"
+            checks.append("contradiction")
+        return _Look(results, True, (*look.protections, *checks), frozenset(signs - usual))
 
     def _refers_to_runner(self) -> bool:
         diffs = read_diff(self._trees.diff(self._snapshot, self._submitted))
@@ -157,7 +154,7 @@ class Hardening:
             return Canary.beside(target, entry.path, content)
         return None
 
-    def _run(self, tree: str, canary: Canary | None) -> Results:
+    def _run(self, tree: str, canary: Canary | None = None) -> Results:
         environment = self._environment
         with environment.published_sandbox() as sandbox:
             self._harness.prepare(sandbox)
@@ -174,8 +171,6 @@ class Hardening:
                 return Results("cut_short", detail=str(error))
 
     def _signs(self, results: Results, canary: Canary | None) -> set[_Sign]:
-        if not results.resolved:
-            return set(_FAILS)
         signs: set[_Sign] = {("excused", t) for t, s in results.tests.items() if s != "passed"}
         failed = self._harness.failures_by_line(results.log) or ()
         signs |= {("contradiction", test) for test in failed if test in results.tests}
