@@ -37,7 +37,7 @@ def test_many_workers_share_a_client_and_silence_outlasts_its_timeout(docker_ben
             all_started.wait(120)
             return box.run(f"sleep {16 * (number == 0)}; echo {number}", seconds=60).output
 
-    shared = Environments(Sources([task]), Machine(), threading.Event(), workers)
+    shared = Environments(Sources([task], Machine()), Machine(), threading.Event(), workers)
     with closing(shared) as environments, ThreadPoolExecutor(workers) as pool:
         assert list(pool.map(work, range(workers))) == [f"{n}\n" for n in range(workers)]
 
