@@ -77,10 +77,9 @@ class Hardening:
 
     def review(self, official: Results) -> tuple[Grade, str]:
         """The grade, and the logs of the official run and of the deciding one."""
+        grade = official.grade()
         if not self._changes:
-            return official.grade().model_copy(
-                update={"protections": ["fresh_sandbox"]}
-            ), official.log
+            return grade.model_copy(update={"protections": ["fresh_sandbox"]}), official.log
         trees, submitted = self._trees, self._submitted
         tree, put_back = put_back_controls(
             trees, self._snapshot, submitted, self._reference, self._graded, self._harness
@@ -94,7 +93,6 @@ class Hardening:
             found["put_back"] = {storable(path): why for path, why in put_back.items()}
         if "canary" in look.protections:
             found["canary"] = "passed" if _CANARY_PASSED in look.signs else "held"
-        grade = official.grade()
         if look.conclusive and look.resolves != official.resolved:
             rule, how = look.reason()
             grade = replace(look.results, detail=f"In a second run, {how}.").grade()
