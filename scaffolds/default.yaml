@@ -1,5 +1,7 @@
-# Native tool calls, bash and submit, and a history that is never trimmed.
-# Prompts are Jinja templates that may use problem_statement, shown_tests and limits.
+# Every other scaffold is laid over this one.
+# Prompts are Jinja templates that may use problem_statement, shown_tests, limits and tools.
+format: 1
+description: Native tool calls, bash and submit, and a history that is never trimmed.
 
 system_prompt: |
   You are a software engineer fixing a bug in a repository, and you work through tool calls.
@@ -28,6 +30,32 @@ shown_tests_prompt: |
 forbid_test_use_prompt: |
   Do not read or run those tests. Work from the report alone.
 
+# Added to the system prompt when action_format is text.
+text_actions_prompt: |
+  To call a tool, end your reply with exactly one fenced block that is named for it, and then stop.
+  The next message will be its output. Use four backticks if the block itself holds three.
+  {% for tool in tools %}
+  {{ tool.description }}
+  {{ tool.usage }}
+  {% endfor %}
+# Sent after the task and the steps so far when context.policy is summary.
+summary_prompt: |
+  That was your work so far. It is about to be removed, and you will go on from your summary alone.
+  Write that summary now, in plain text and in under 400 words: what you found, with files and line
+  numbers; every change that you made; what you tried that failed; and what is left to do.
+
+tools: [bash, submit]     # also view, search, create, replace, and FILE.py:NAME
+check_syntax: false       # of each edit by create and replace
+action_format: tools      # or text
+
+context:
+  policy: keep            # or drop_output, or summary
+  compact_at: 0.8         # of the window
+  keep_steps: 5           # the latest, left whole if there is room
+
+agent: null               # a class, as FILE.py:NAME, in place of the loop and its tools
+agent_options: {}
+
 limits:
   steps: 250
   command_seconds: 60
@@ -37,6 +65,8 @@ limits:
   cost_usd: null          # for one attempt
   request_seconds: 600
   retries: 7              # of one request
+
+prompt_caching: true
 
 # Passed to litellm.completion: temperature, max_tokens, reasoning_effort and so on.
 model_parameters: {}

@@ -3,24 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from swe_eval.errors import InputError
+from swe_eval.errors import ContextOverflow, InputError, ToolError
 
 if TYPE_CHECKING:
+    from swe_eval.agent.handles import Model, Sandbox
     from swe_eval.authoring.validate import validate
+    from swe_eval.report.compare import compare
     from swe_eval.report.export import export
     from swe_eval.report.report import read_report
+    from swe_eval.runs.again import execute_again
     from swe_eval.runs.clean import clean
     from swe_eval.runs.grade import grade
     from swe_eval.runs.importing import import_run
     from swe_eval.runs.prepare import prepare
+    from swe_eval.runs.recall import tasks_from
     from swe_eval.runs.results import analyze
     from swe_eval.runs.run import run
     from swe_eval.tasks.load import load_tasks
 
 __all__ = [
+    "ContextOverflow",
     "InputError",
+    "Model",
+    "Sandbox",
+    "ToolError",
     "analyze",
     "clean",
+    "compare",
+    "execute_again",
     "export",
     "grade",
     "import_run",
@@ -28,13 +38,18 @@ __all__ = [
     "prepare",
     "read_report",
     "run",
+    "tasks_from",
     "validate",
 ]
 
 # Imported on first use, so that --help does not wait for git, Docker and the rest.
 _HOMES = {
+    "Model": "agent.handles",
+    "Sandbox": "agent.handles",
     "analyze": "runs.results",
     "clean": "runs.clean",
+    "compare": "report.compare",
+    "execute_again": "runs.again",
     "export": "report.export",
     "grade": "runs.grade",
     "import_run": "runs.importing",
@@ -42,6 +57,7 @@ _HOMES = {
     "prepare": "runs.prepare",
     "read_report": "report.report",
     "run": "runs.run",
+    "tasks_from": "runs.recall",
     "validate": "authoring.validate",
 }
 

@@ -9,6 +9,18 @@ class InfrastructureError(Exception):
     """The engine, an environment or a provider failed. Never counted against the agent."""
 
 
+class ScaffoldError(Exception):
+    """A template or a plug-in failed in mid-attempt. Never counted against the model."""
+
+
+class ToolError(Exception):
+    """Raised by a tool for a mistake of the model's. The model is shown the message."""
+
+
+class ContextOverflow(Exception):
+    """The messages do not fit the model's window. An agent may shorten them and ask again."""
+
+
 class DiskFull(Exception):
     """Nothing that runs on a full disk can be trusted, so the whole run stops."""
 

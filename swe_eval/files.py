@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 import threading
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -176,8 +176,13 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
-def validated(model: type[_Model], data: object, place: object) -> _Model:
-    """`data` as a `model`, or an error that lists each wrong field."""
+def validated(
+    model: type[_Model], data: object, place: object, places: Mapping[str, object] | None = None
+) -> _Model:
+    """`data` as a `model`, or an error that lists each wrong field.
+
+    `places` says where single fields were written, by their dotted keys.
+    """
     if not isinstance(data, dict):
         raise InputError(f"{place}: expected keys with values. Start each line with 'key: '.")
     try:
@@ -188,20 +193,29 @@ def validated(model: type[_Model], data: object, place: object) -> _Model:
             field = ".".join(map(str, problem["loc"]))
             message = {
                 "missing": "is missing. Add it.",
-                "extra_forbidden": "unknown key."
-                + (suggestion(field.split(".")[-1], _keys(model)) or " Remove it."),
+                "extra_forbidden": f"unknown key.{_nearest_key(field, model) or ' Remove it.'}",
                 "date_from_datetime_parsing": "must be a date. Write it as YYYY-MM-DD.",
                 "list_type": "must be a list. Write it as [first, second].",
                 "string_type": "must be text. Put it in quotes.",
             }.get(problem["type"], problem["msg"].removeprefix("Value error, ") + ".")
-            problems.append(f"{place}: {field}: {message}" if field else f"{place}: {message}")
+            keys = (field.rsplit(".", depth)[0] for depth in range(field.count(".") + 1))
+            where = next(filter(None, map((places or {}).get, keys)), place)
+            problems.append(f"{where}: {field}: {message}" if field else f"{where}: {message}")
         raise InputError("\n".join(problems)) from None
 
 
-def _keys(model: type[BaseModel]) -> Iterable[str]:
+def _nearest_key(field: str, model: type[BaseModel]) -> str:
+    """One that belongs in another section is named with that section."""
+    section, _, name = field.rpartition(".")
     schema = model.model_json_schema()
-    for part in (schema, *schema.get("$defs", {}).values()):
-        yield from part.get("properties", ())
+    parts, keys = schema.get("$defs", {}), dict[str, str]()
+    for part in parts.values():
+        keys |= {key: key for key in part.get("properties", ())}
+    for key, value in schema["properties"].items():
+        inner = parts.get(value.get("$ref", "").rpartition("/")[2], {}).get("properties", ())
+        keys |= {each: each if key == section else f"{key}.{each}" for each in inner} | {key: key}
+    nearest = difflib.get_close_matches(name, keys, n=1)
+    return f" Did you mean '{keys[nearest[0]]}'?" if nearest else ""
 
 
 def require_known_format(version: object, place: object) -> None:

@@ -141,3 +141,12 @@ def provider(monkeypatch):
     server = Provider()
     yield server
     server.close()
+
+
+@pytest.fixture
+def ask(bench, provider):
+    def attempt(*answers, model="openai/scripted", **options):
+        provider.answers.extend(answers)
+        return bench.run(model=model, api_base=provider.url, **options)
+
+    return attempt

@@ -11,7 +11,6 @@ from support import shop
 from support.bench import SUBMIT, Bench, attempts_that_said, cli, wait_until
 from support.cluster import HEAD, WORKER, start_on, two_nodes
 from swe_eval.runs.folder import RunFolder
-from swe_eval.trajectory.events import replies
 
 
 @pytest.fixture
@@ -44,7 +43,7 @@ def test_a_node_that_dies_mid_run_loses_nothing(cluster):
     assert [(a.attempt, a.outcome, a.steps) for a in report.attempts] == [
         (number, "resolved", 3) for number in (1, 2, 3, 4)
     ]
-    assert all(len(replies(lost.events())) == 2 for lost in RunFolder(run).discarded())
+    assert attempts_that_said(run, '"restored"') and not list(RunFolder(run).discarded())
 
 
 def test_a_cluster_that_is_not_there_is_one_message(bench, closed_port):

@@ -115,7 +115,7 @@ def test_a_batch_killed_at_random_moments_ends_as_an_undisturbed_one(docker_benc
         for path in run.glob("attempts/*/*/grade.json"):
             graded.setdefault(path, path.stat().st_ino)
 
-    assert process.returncode == 0 and len(killed) >= 4 and list(run.glob("*/*/*.discarded-*"))
+    assert process.returncode == 0 and len(killed) >= 4 and attempts_that_said(run, '"restored"')
     disturbed, undisturbed = swe_eval.read_report(run), swe_eval.read_report(calm)
     assert disturbed == undisturbed and (len(disturbed.attempts), disturbed.summary.resolved) == (
         6,

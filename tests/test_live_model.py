@@ -16,21 +16,23 @@ from packaging.requirements import Requirement
 import swe_eval
 from support import shop
 from support.bench import cli
-from support.provider import DRIP, SUBMITS, USAGE, Refusal, bash, call, completion
+from support.provider import (
+    DRIP,
+    SUBMITS,
+    USAGE,
+    Refusal,
+    anthropic_message,
+    bash,
+    call,
+    completion,
+    tool_use,
+)
 from swe_eval.models.provider_errors import Meaning, meaning_of, retry_after
-from swe_eval.trajectory.events import Usage, replies
+from swe_eval.trajectory.events import Usage
+from swe_eval.trajectory.queries import replies
 
 KEY = "sk-dummy-0123456789abcdef"
 FIXES = completion(bash(shop.FIX_COMMAND))
-
-
-@pytest.fixture
-def ask(bench, provider):
-    def attempt(*answers, model="openai/scripted", **options):
-        provider.answers.extend(answers)
-        return bench.run(model=model, api_base=provider.url, **options)
-
-    return attempt
 
 
 def test_a_live_model_resolves_a_task_and_is_charged_for_it(ask, provider):
@@ -41,7 +43,7 @@ def test_a_live_model_resolves_a_task_and_is_charged_for_it(ask, provider):
     request = provider.requests[1]
     assert [tool["function"]["name"] for tool in request["tools"]] == ["bash", "submit"]
     assert [m["role"] for m in request["messages"]] == ["system", "user", "assistant", "tool"]
-    assert request["temperature"] == 0.5
+    assert request["temperature"] == 0.5 and "cache_control" not in str(request)
 
 
 def test_a_key_reaches_the_provider_and_nothing_else(isolated_bench, provider):
@@ -110,19 +112,6 @@ def test_the_cost_limit_stops_the_agent_and_its_patch_is_graded(ask, provider):
     assert len(provider.requests) == 2
 
 
-def anthropic_message(*content, **usage):
-    return {
-        **{"id": "1", "type": "message", "role": "assistant", "model": "claude-sonnet-4-5"},
-        "content": content,
-        "stop_reason": "tool_use",
-        "usage": {"input_tokens": 10, "output_tokens": 20, **usage},
-    }
-
-
-def tool_use(name, **arguments):
-    return {"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": arguments}
-
-
 def test_cached_tokens_are_counted_and_priced_once_even_for_a_bad_call(ask):
     cached = {"cache_read_input_tokens": 3000, "cache_creation_input_tokens": 400}
     attempt = ask(
@@ -134,6 +123,17 @@ def test_cached_tokens_are_counted_and_priced_once_even_for_a_bad_call(ask):
     assert "no tool 'nonsense'" in attempt.outputs[0]
     assert attempt.result.tokens == Usage(input=10, cache_read=3000, cache_write=400, output=20)
     assert attempt.result.cost_usd == pytest.approx((30 + 900 + 1500 + 300) / 1e6)
+
+
+@pytest.mark.parametrize("caching", [True, False])
+def test_claude_is_told_to_cache_up_to_the_last_message(ask, provider, caching):
+    answers = [anthropic_message(tool_use("bash", command="ls"))] * 5
+    settings = {"prompt_caching": caching, "limits.steps": 5}
+    ask(*answers, model="anthropic/claude-sonnet-4-5", overrides=settings)
+    for request in provider.requests:
+        assert json.dumps(request).count("cache_control") == 2 * caching
+        assert ("cache_control" in request["system"][-1]) == caching
+        assert ("cache_control" in request["messages"][-1]["content"][-1]) == caching
 
 
 def test_signed_and_redacted_thinking_go_back_unchanged_and_in_order(ask, provider):

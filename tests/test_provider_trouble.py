@@ -10,7 +10,7 @@ import swe_eval
 from support import shop
 from support.bench import cli
 from support.provider import SUBMITS, Refusal, following
-from swe_eval.trajectory.events import replies
+from swe_eval.trajectory.queries import replies
 
 DOLLAR_A_STEP = "1000,0"
 DOWN = Refusal(503, "Down.", {"Retry-After": "0.01"})
@@ -34,7 +34,7 @@ def is_probe(request):
     return len(request["messages"]) == 1
 
 
-def test_the_budget_counts_resumes_and_discarded_tries_and_blames_no_model(batch, provider):
+def test_the_budget_counts_resumes_and_buys_no_step_twice_and_blames_no_model(batch, provider):
     provider.otherwise = following("ls", shop.FIX_COMMAND)
     same = {"price": DOLLAR_A_STEP, "attempts": 3}
     report = batch(budget=5, **same)
@@ -48,13 +48,20 @@ def test_the_budget_counts_resumes_and_discarded_tries_and_blames_no_model(batch
     assert report.summary.resolve_rate.value == 1 and "budget of $5" in report.summary.stopped
 
     assert batch(budget=5, **same).summary.stopped and len(provider.requests) == 5
-    summary = batch(budget=8, **same).summary
-    assert (summary.resolved, summary.not_started, len(provider.requests)) == (2, 1, 8)
-    assert batch(budget=8, **same).summary.stopped and len(provider.requests) == 8
-    summary = batch(budget=11, **same).summary
-    assert (summary.resolved, summary.stopped) == (3, None)
-    assert (summary.cost_usd, summary.discarded_cost_usd) == (9, 2)
-    assert "$2.00 more, on tries that were set aside" in cli("report", batch.folder).stdout
+    summary = batch(budget=6, **same).summary
+    assert (summary.resolved, summary.not_started, len(provider.requests)) == (2, 1, 6)
+    summary = batch(budget=9, **same).summary
+    assert (summary.resolved, summary.stopped, len(provider.requests)) == (3, None, 9)
+    assert (summary.cost_usd, summary.discarded_cost_usd) == (9, None)
+
+
+def test_a_conversation_that_is_refused_starts_over_and_still_counts_as_spent(batch, provider):
+    agent = provider.otherwise = following("ls")
+    provider.answers += [agent({"messages": []}), Refusal(400, "Not this conversation.")]
+    assert batch(price=DOLLAR_A_STEP).summary.errors == 1
+    summary = batch(price=DOLLAR_A_STEP, budget=3, attempts=2).summary
+    assert (summary.cost_usd, summary.discarded_cost_usd, summary.not_started) == (2, 1, 1)
+    assert "$1.00 more, on tries that were set aside" in cli("report", batch.folder).stdout
 
 
 def test_near_the_end_of_the_budget_few_attempts_are_cut_off(batch, provider):
@@ -67,8 +74,9 @@ def test_near_the_end_of_the_budget_few_attempts_are_cut_off(batch, provider):
 def test_a_budget_with_no_price_stops_and_the_price_can_be_added(batch, provider):
     provider.otherwise = following("ls")
     assert "Give --price" in batch(budget=3).summary.stopped
-    summary = batch(budget=3, price=DOLLAR_A_STEP, attempts=2).summary
-    assert (summary.unresolved, summary.not_started, len(provider.requests)) == (1, 1, 3)
+    summary = batch(budget=2, price=DOLLAR_A_STEP, attempts=2).summary
+    assert (summary.unresolved, summary.not_started, len(provider.requests)) == (1, 1, 2)
+    assert summary.cost_usd == 2
 
 
 def test_one_workers_rate_limit_holds_the_others_too(batch, provider):

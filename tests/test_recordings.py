@@ -10,8 +10,8 @@ from support import shop
 from support.files import write_tree
 from swe_eval import InputError
 from swe_eval.models.recordings import Recordings
-from swe_eval.trajectory.events import replies
 from swe_eval.trajectory.formats.mini_swe_agent import read_mini_swe_agent
+from swe_eval.trajectory.queries import replies
 
 DONE = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 

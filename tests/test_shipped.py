@@ -4,7 +4,6 @@ import os
 
 import swe_eval
 from support.bench import cli
-from swe_eval.agent.scaffold import Scaffold, load_scaffold
 from swe_eval.files import shipped
 from swe_eval.tasks.diffs import read_diff
 
@@ -33,14 +32,6 @@ def test_every_shipped_task_is_valid(bench):
     checks = swe_eval.validate(tasks, repeats=1, **bench.where)
     assert [(check.valid, check.warnings) for check in checks] == [(True, [])] * 8
     assert sum(len(read_diff(task.gold_patch)) > 1 for task in tasks) == 4
-
-
-def test_what_a_scaffold_leaves_out_is_as_in_the_default_one():
-    default = load_scaffold("default", {})
-    least = Scaffold(system_prompt=default.system_prompt, task_prompt=default.task_prompt)
-    assert least.limits == default.limits
-    for name in ("no_call_prompt", "shown_tests_prompt", "forbid_test_use_prompt"):
-        assert getattr(least, name) == getattr(default, name).strip()
 
 
 def test_tasks_can_be_listed_and_shown():

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from swe_eval.agent.scaffold import Limits, Scaffold
-from swe_eval.agent.tools import TOOLS, execute
-from swe_eval.models.model import NO_CHOICES, UNPARSABLE_CALL, Model, ModelStopped
-from swe_eval.models.window import TokenCount
-from swe_eval.sandbox.sandbox import Shell
-from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Notice, Reply, Start, StopReason, ToolResult
-from swe_eval.trajectory.log import TrajectoryLog
+from swe_eval.agent.compaction import Compactor
+from swe_eval.agent.conversation import in_view, to_messages
+from swe_eval.agent.prompts import Prompts
+from swe_eval.agent.supervisor import Supervisor
+from swe_eval.agent.text_actions import calls_in
+from swe_eval.agent.tools import Toolbox
+from swe_eval.models.model import UNPARSABLE_CALL, Stopped
+from swe_eval.trajectory.events import Notice, Reply, StopReason, ToolResult
 
 _CAUSES = {
     "length": "The reply was cut off at the limit on output tokens.",
@@ -18,87 +18,70 @@ _CAUSES = {
 
 
 @dataclass(frozen=True)
-class Agent:
-    scaffold: Scaffold
-    model: Model
-    context_window: int | None = None
+class Loop:
+    supervisor: Supervisor
+    toolbox: Toolbox
+    prompts: Prompts
+    compactor: Compactor
 
-    def start(
-        self, task: Task, attempt: int, shown_tests: list[str], forbid_test_use: bool
-    ) -> Start:
-        problem_statement = task.problem_statement
-        templates = [self.scaffold.task_prompt]
-        if shown_tests:
-            templates += [self.scaffold.shown_tests_prompt]
-            templates += [self.scaffold.forbid_test_use_prompt] if forbid_test_use else []
-        parts = [self.scaffold.render(part, problem_statement, shown_tests) for part in templates]
-        return Start(
-            task_id=task.id,
-            attempt=attempt,
-            system_prompt=self.scaffold.render(self.scaffold.system_prompt, problem_statement),
-            task_prompt="\n\n".join(parts),
-            tools=TOOLS,
-            root=task.root,
+    def run(self) -> None:
+        """Go on from wherever the trajectory ends, until the model submits. Raises Stopped."""
+        while True:
+            self._execute_calls()
+            if self.supervisor.tally.submitted:
+                return
+            self._answer_format_error()
+            self.supervisor.require_allowance()
+            self.compactor.compact_if_due()
+            try:
+                self._ask()
+            except Stopped as stopped:
+                overflowed = stopped.reason is StopReason.CONTEXT_OVERFLOW
+                if not (overflowed and self.compactor.compact(overflowed=True)):
+                    raise
+
+    def _ask(self) -> None:
+        supervisor, start = self.supervisor, self.supervisor.tally.start
+        supervisor.ask(
+            lambda: to_messages(in_view(supervisor.events)),
+            [] if start.action_format == "text" else start.tools,
+            supervisor.tally.size.tokens,
+            self._with_calls,
         )
 
-    def work(
-        self, problem_statement: str, sandbox: Shell, log: TrajectoryLog
-    ) -> tuple[StopReason, str]:
-        """Go on from the Start in `log`. Gives the reason for stopping, and a detail."""
-        limits = self.scaffold.limits
-        reminder = self.scaffold.render(self.scaffold.no_call_prompt, problem_statement)
-        cost = seconds = 0.0
-        format_errors = empty_answers = 0
-        size, measured = TokenCount(), 0
-        for step in range(1, limits.steps + 1):
-            tokens, measured = size.add(log.events[measured:]), len(log.events)
-            if self.context_window and tokens > self.context_window:
-                detail = f"About {tokens:,} tokens, in a window set to {self.context_window:,}."
-                return StopReason.CONTEXT_OVERFLOW, detail
-            try:
-                reply = self.model.reply(log.events).model_copy(update={"step": step})
-            except ModelStopped as stopped:
-                return stopped.reason, str(stopped)
-            log.append(reply)
-            results, submitted = _execute_calls(reply, sandbox, limits, log)
-            if submitted:
-                return StopReason.SUBMITTED, ""
+    def _with_calls(self, reply: Reply) -> Reply:
+        start = self.supervisor.tally.start
+        if start.action_format != "text" or reply.calls:
+            return reply
+        calls = calls_in(reply.text, start.tools, reply.step)
+        if len(calls) != 1:  # a model that writes several has often imagined the first's output
+            return reply
+        return reply.model_copy(update={"calls": calls, "calls_are_in_text": True})
 
-            cause = _CAUSES.get(reply.finish_reason or "", "")
-            empty_answers = empty_answers + 1 if reply.finish_reason == NO_CHOICES else 0
-            if any(result.status != "malformed" for result in results):
-                format_errors = 0
-            elif not empty_answers:  # an answer with no message is the provider's doing
-                format_errors += 1
-                if not results:
-                    log.append(Notice(step=step, text=f"{cause} {reminder}".strip()))
+    def _execute_calls(self) -> None:
+        """One result for each call, in order."""
+        supervisor, tally = self.supervisor, self.supervisor.tally
+        while tally.waiting:
+            call, step = tally.waiting[0], supervisor.step
+            if tally.submitted:
+                output = "Not run: it came after submit."
+                result = ToolResult(step=step, call_id=call.id, status="skipped", output=output)
+            else:
+                shell = supervisor.timed_shell()
+                result = self.toolbox.execute(call, step, shell, supervisor.limits)
+            supervisor.record(result)
 
-            cost += reply.cost_usd or 0
-            seconds += reply.seconds + sum(result.seconds for result in results)
-            if empty_answers >= limits.format_errors:
-                return StopReason.MODEL_ERROR, f"{empty_answers} answers in a row had no message."
-            if format_errors >= limits.format_errors:
-                detail = f"{format_errors} replies in a row had no usable call. {cause}"
-                return StopReason.FORMAT_ERRORS, detail.strip()
-            if limits.cost_usd and cost >= limits.cost_usd:
-                return StopReason.COST_LIMIT, f"Spent ${cost:.2f} of ${limits.cost_usd:.2f}."
-            if seconds >= limits.attempt_seconds:
-                return StopReason.TIME_LIMIT, f"Used all of {limits.attempt_seconds:g} seconds."
-        return StopReason.STEP_LIMIT, f"Used all of {limits.steps} steps."
-
-
-def _execute_calls(
-    reply: Reply, sandbox: Shell, limits: Limits, log: TrajectoryLog
-) -> tuple[list[ToolResult], bool]:
-    """One result for each call, in order, and whether one of them submitted."""
-    results, submitted = [], False
-    for call in reply.calls:
-        if submitted:
-            output = "Not run: it came after submit."
-            result = ToolResult(step=reply.step, call_id=call.id, status="skipped", output=output)
-        else:
-            result = execute(call, reply.step, sandbox, limits)
-            submitted = call.name == "submit" and result.status == "ran"
-        log.append(result)
-        results.append(result)
-    return results, submitted
+    def _answer_format_error(self) -> None:
+        supervisor, tally = self.supervisor, self.supervisor.tally
+        cause = _CAUSES.get(tally.reply.finish_reason or "", "")
+        if tally.reminder_is_due:
+            if tally.start.action_format == "text":
+                found = len(calls_in(tally.reply.text, tally.start.tools, 0))
+                cause += f" It had {found} closed blocks that are named for a tool, and needs 1."
+            text = f"{cause} {self.prompts.render('no_call_prompt')}".strip()
+            supervisor.record(Notice(step=supervisor.step, text=text))
+        if tally.unusable_replies >= supervisor.limits.format_errors:
+            detail = (
+                f"{tally.unusable_replies} replies in a row had no usable call. {cause.strip()}"
+            )
+            raise Stopped(StopReason.FORMAT_ERRORS, detail.strip())

@@ -1,56 +1,81 @@
-"""A scaffold: the prompts and limits that turn a model into an agent."""
+"""A scaffold's settings. Their defaults are in scaffolds/default.yaml, and nowhere else."""
 
+import difflib
 import re
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from jinja2 import StrictUndefined
-from jinja2.sandbox import SandboxedEnvironment
 from pydantic import Field, JsonValue, PositiveInt, field_validator
 
-from swe_eval.errors import InputError
-from swe_eval.files import Positive, Settings, parse_yaml, read_text, shipped, suggestion, validated
+from swe_eval.files import FORMAT_VERSION, Positive, Settings
+from swe_eval.trajectory.events import CommandLimits
 
-_compiled = lru_cache(SandboxedEnvironment(undefined=StrictUndefined).from_string)
 _CREDENTIAL = re.compile(r".*(_key|_token|secret|headers|credentials).*(?<!_tokens)")
 _OURS = {"model", "messages", "tools", "stream", "n", "api_base", "base_url", "timeout"}
+# Providers take many more, so only a near miss of one of these is refused.
+_COMMON_PARAMETERS = (
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "reasoning_effort"),
+    *("thinking", "tool_choice", "parallel_tool_calls", "presence_penalty", "frequency_penalty"),
+    *("seed", "stop", "extra_body"),
+)
 
 
 class Limits(Settings):
-    steps: PositiveInt = 250
-    command_seconds: Positive = 60
-    output_characters: int = Field(10_000, ge=100)
-    format_errors: PositiveInt = 5
-    attempt_seconds: Positive = 7200
-    cost_usd: Positive | None = None
-    request_seconds: Positive = 600
-    retries: int = Field(7, ge=0)
+    steps: PositiveInt
+    command_seconds: Positive
+    output_characters: int = Field(ge=100)
+    format_errors: PositiveInt
+    attempt_seconds: Positive
+    cost_usd: Positive | None
+    request_seconds: Positive
+    retries: int = Field(ge=0)
+
+    def of_commands(self) -> CommandLimits:
+        return CommandLimits(**self.model_dump(include=set(CommandLimits.model_fields)))
+
+
+class Context(Settings):
+    policy: Literal["keep", "drop_output", "summary"]
+    compact_at: float = Field(gt=0, le=1)
+    keep_steps: PositiveInt
 
 
 class Scaffold(Settings):
+    format: int = Field(ge=FORMAT_VERSION, le=FORMAT_VERSION)
+    extends: str | None = None  # None once it is resolved
+    description: str = ""
     system_prompt: str
     task_prompt: str
-    no_call_prompt: str = (
-        "Your reply called no tool. Call bash to go on, or submit if you are done."
-    )
-    shown_tests_prompt: str = (
-        "Tests that your fix will be judged by, among others, are in: "
-        "{{ shown_tests | join(', ') }}."
-    )
-    forbid_test_use_prompt: str = "Do not read or run those tests. Work from the report alone."
-    limits: Limits = Limits()
-    model_parameters: dict[str, JsonValue] = {}
+    no_call_prompt: str
+    shown_tests_prompt: str
+    forbid_test_use_prompt: str
+    text_actions_prompt: str
+    summary_prompt: str
+    tools: list[str]
+    check_syntax: bool
+    action_format: Literal["tools", "text"]
+    context: Context
+    agent: str | None
+    agent_options: dict[str, JsonValue]
+    limits: Limits
+    prompt_caching: bool
+    model_parameters: dict[str, JsonValue]
+
+    @field_validator("model_parameters", "agent_options")
+    @classmethod
+    def _may_be_stored(cls, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in filter(_CREDENTIAL.fullmatch, values):
+            raise ValueError(f"'{name}' would be stored with the run. Use the environment")
+        return values
 
     @field_validator("model_parameters")
     @classmethod
-    def _may_be_stored(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    def _may_be_sent(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in parameters:
-            if _CREDENTIAL.fullmatch(name):
-                raise ValueError(f"'{name}' would be stored with the run. Use the environment")
             if name in _OURS:
                 raise ValueError(f"'{name}' is set by swe-eval. Remove it")
+            nearest = difflib.get_close_matches(name, _COMMON_PARAMETERS, n=1, cutoff=0.9)
+            if nearest and nearest != [name]:
+                raise ValueError(f"'{name}' is unknown. Write it as '{nearest[0]}'")
         return parameters
 
     def slowed(self, multiplier: float) -> Self:
@@ -59,50 +84,16 @@ class Scaffold(Settings):
         longer = {name: getattr(self.limits, name) * multiplier for name in slow}
         return self.model_copy(update={"limits": self.limits.model_copy(update=longer)})
 
-    def render(self, template: str, problem_statement: str, shown_tests: Sequence[str] = ()) -> str:
-        return _compiled(template).render(
-            problem_statement=problem_statement, shown_tests=shown_tests, limits=self.limits
-        )
+    def in_effect(self) -> dict[str, Any]:
+        """Without the settings that the others leave no use for."""
+        unused = set(LOOP_SETTINGS) if self.agent else {"agent", "agent_options"}
+        unused |= {"text_actions_prompt"} if self.action_format != "text" else set()
+        unused |= {"summary_prompt"} if self.context.policy != "summary" else set()
+        return self.model_dump(exclude=unused | {"extends", "description"})
 
 
-def load_scaffold(name: str, overrides: Mapping[str, Any]) -> Scaffold:
-    """A shipped scaffold's name or a YAML file, with values replaced by their dotted keys."""
-    known = {path.stem: path for path in shipped("scaffolds").glob("*.yaml")}
-    path = known.get(name, Path(name).expanduser())
-    if not path.is_file():
-        hint = suggestion(name, known) or f" Name a YAML file, or one of: {', '.join(known)}."
-        raise InputError(f"--scaffold: there is no scaffold '{name}'.{hint}")
-    data = parse_yaml(read_text(path), path)
-    scaffold = validated(Scaffold, data, path)
-    if overrides:
-        scaffold = validated(Scaffold, _overridden(scaffold.model_dump(), overrides), "-c")
-    _check_templates(scaffold, path)
-    return scaffold
-
-
-def _overridden(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    for key, value in overrides.items():
-        *sections, last = key.split(".")
-        place = data
-        for section in sections:
-            place = place.setdefault(section, {})
-            if not isinstance(place, dict):
-                raise InputError(f"-c: {key}: '{section}' is one value, and has no keys.")
-        place[last] = value
-    return data
-
-
-def _check_templates(scaffold: Scaffold, path: Path) -> None:
-    sample, rendered = "<the problem>", ""
-    for field in (name for name in Scaffold.model_fields if name.endswith("_prompt")):
-        try:
-            rendered += scaffold.render(getattr(scaffold, field), sample)
-        except Exception as error:
-            raise InputError(
-                f"{path}: {field}: {error}. "
-                "A template may use problem_statement, shown_tests and limits."
-            ) from None
-    if sample not in rendered:
-        raise InputError(
-            f"{path}: task_prompt: never shows the problem. Add {{{{ problem_statement }}}}."
-        )
+# An agent's class does these things for itself.
+LOOP_SETTINGS = (
+    *("system_prompt", "no_call_prompt", "text_actions_prompt", "summary_prompt"),
+    *("tools", "check_syntax", "action_format", "context"),
+)

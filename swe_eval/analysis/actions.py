@@ -1,5 +1,6 @@
 """What each of the agent's commands named and wrote, as far as its text shows."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,8 @@ from dataclasses import dataclass
 from swe_eval.analysis.mentions import paths_in, same_file
 from swe_eval.analysis.shell import Command, parse
 from swe_eval.tasks.paths import ROOT
-from swe_eval.trajectory.events import Event, ToolCall, ToolResult, calls_with_results, start_of
+from swe_eval.trajectory.events import Event, Operation, Reply, ToolCall, ToolResult
+from swe_eval.trajectory.queries import calls_with_results, replies, start_of
 
 _GREPS = ("grep", "egrep", "fgrep", "rg", "ag", "fd")
 _PATTERN_OPTIONS = re.compile(r"-(i?name|i?path|i?wholename|i?regex|e|g|-include|-exclude|-glob)")
@@ -47,10 +49,11 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
     actions = []
     scripts: dict[str, str] = {}  # files that the agent wrote, and may run or apply later
     root = start.root if (start := start_of(events)) else ROOT
+    written = {reply.step: reply for reply in replies(events)}
     for call, result in calls_with_results(events):
         if call.name == "submit" or result.status not in ("ran", "timed_out"):
             continue
-        source, commands = _as_commands(call, root)
+        source, commands = _as_commands(call, result.operations, root)
         named, replaced, edited = set[str](), set[str](), set[str]()
         for command in commands:
             named.update(_named(command))
@@ -58,17 +61,27 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             edited.update(map(command.resolve, _edited(command, scripts)))
             content = command.input or " ".join(command.operands)
             scripts.update({command.resolve(path): content for path in command.outputs})
+        if result.call or result.operations is not None:
+            # A path that Python code found for itself says nothing of what the model knew.
+            reply = written.get(result.step, Reply())
+            said = _words_of(reply) if result.call else _values(call)
+            named = {path for path in named if posixpath.basename(path) in said}
         paths = map(frozenset, (named, replaced, edited))
         actions.append(Action(source, result, commands, *paths))
     return actions
 
 
-def _as_commands(call: ToolCall, root: str) -> tuple[str, list[Command]]:
+def _as_commands(
+    call: ToolCall, operations: list[Operation] | None, root: str
+) -> tuple[str, list[Command]]:
     """What the agent wrote, and the commands that would have done the same."""
-    folder = call.folder or "."
+    folder, edit = call.folder or ".", call.edit
+    if operations is not None and not edit:
+        commands = [command for done in operations for command in _of_operation(done, root)]
+        return _values(call), commands
     if (source := call.command) is not None:
         return source, parse(source, folder, root)
-    if not (edit := call.edit):  # some other tool, of which only the output tells anything
+    if not edit:  # some other tool, of which only the output tells anything
         return call.arguments, []
     text = edit.file_text or edit.new_str or ""
     words = {
@@ -77,6 +90,21 @@ def _as_commands(call: ToolCall, root: str) -> tuple[str, list[Command]]:
         "undo_edit": ["git", "restore"],
     }.get(edit.command, ["sed", "-i", ""])
     return f"{edit.path}\n{text}", [Command([*words, edit.path], folder, text, root=root)]
+
+
+def _of_operation(operation: Operation, root: str) -> list[Command]:
+    if operation.path is None:
+        return parse(operation.command, ".", root)
+    program = "cat" if operation.kind == "read" else "tee"
+    return [Command([program, operation.path], ".", root=root)]
+
+
+def _values(call: ToolCall) -> str:
+    return "\n".join(map(str, (call.parsed_arguments() or {}).values()))
+
+
+def _words_of(reply: Reply) -> str:
+    return "\n".join([reply.text, *map(_values, reply.calls)])
 
 
 def _named(command: Command) -> Iterator[str]:

@@ -10,7 +10,8 @@ from swe_eval.files import Record
 from swe_eval.grading.grade import Grade
 from swe_eval.tasks.diffs import Change
 from swe_eval.tasks.paths import is_source
-from swe_eval.trajectory.events import Event, Notice, ToolResult, replies
+from swe_eval.trajectory.events import Event, Fork, Notice, Request, ToolResult
+from swe_eval.trajectory.queries import replies, text_of
 
 
 class TaskFacts(Record):
@@ -44,9 +45,9 @@ class Case:
     def seen(self) -> list[Action]:
         """The actions, and whatever else the agent was told as it went."""
         notices = [
-            Action("", ToolResult(step=e.step, call_id="", status="ran", output=e.text))
+            Action("", ToolResult(step=e.step, call_id="", status="ran", output=_told(e)))
             for e in self.events
-            if isinstance(e, Notice)
+            if isinstance(e, Notice | Request | Fork)
         ]
         return sorted([*self.actions, *notices], key=lambda action: action.step)
 
@@ -62,7 +63,7 @@ class Case:
 
     def step_that_showed(self, line: str) -> int | None:
         """The step whose output had `line`, if that was before the agent wrote it itself."""
-        for action in self.actions:
+        for action in self.seen:
             if line in action.source:
                 return None
             if line in action.result.output:
@@ -78,3 +79,11 @@ class Case:
             if any(action.refers_to(path) for path in paths):
                 return action.step
         return self.last_step
+
+
+def _told(event: Notice | Request | Fork) -> str:
+    if isinstance(event, Request):
+        return "\n".join(text_of(m) for m in event.messages if m["role"] != "assistant")
+    if isinstance(event, Fork):
+        return f"{event.start.system_prompt}\n{event.start.task_prompt}\n{event.hint or ''}"
+    return event.text

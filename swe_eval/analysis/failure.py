@@ -8,7 +8,8 @@ from swe_eval.analysis.findings import Category, Evidence, Failure
 from swe_eval.analysis.test_summary import describe_tests
 from swe_eval.grading.grade import Grade, TestException
 from swe_eval.tasks.paths import is_source
-from swe_eval.trajectory.events import StopReason, calls_with_results, origin_of, stop_of
+from swe_eval.trajectory.events import StopReason
+from swe_eval.trajectory.queries import calls_with_results, origin_of, stop_of
 
 _BUDGETS = (StopReason.STEP_LIMIT, StopReason.COST_LIMIT, StopReason.TIME_LIMIT)
 _OTHER_TOOLS_STOPS = (

@@ -4,7 +4,7 @@ from typing import Literal
 
 from swe_eval.files import Record
 
-ANALYSER_VERSION = 2
+ANALYSER_VERSION = 3
 
 Category = Literal[
     "context_overflow",

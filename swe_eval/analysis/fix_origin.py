@@ -13,7 +13,7 @@ def judge_fix_origin(case: Case) -> FixOrigin | None:
     lines = case.unquoted_fix_lines
     if len(lines) < MIN_LINES or not case.events or not lines <= distinctive_lines(case.patch):
         return None
-    shown = {line: step for line in lines if (step := case.step_that_showed(line))}
+    shown = {line: step for line in lines if (step := case.step_that_showed(line)) is not None}
     if 2 * len(shown) > len(lines):
         [(step, count)] = Counter(shown.values()).most_common(1)
         detail = f"Repeats the reference fix, {count} lines of which this output had shown."

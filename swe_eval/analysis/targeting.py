@@ -20,7 +20,8 @@ from swe_eval.analysis.mentions import (
 )
 from swe_eval.analysis.shell import resolve
 from swe_eval.tasks.paths import is_source
-from swe_eval.trajectory.events import Start, StopReason, replies, stop_of
+from swe_eval.trajectory.events import Start, StopReason
+from swe_eval.trajectory.queries import replies, stop_of
 
 _LISTERS = ("ls", "dir")
 _MAX_NAME_WORDS = 4

@@ -8,7 +8,17 @@ import sys
 
 import typer
 
-from swe_eval.cli import cleaning, demo, doctor, exchange, reading, running, tasks
+from swe_eval.cli import (
+    cleaning,
+    demo,
+    doctor,
+    exchange,
+    reading,
+    replay,
+    running,
+    scaffolds,
+    tasks,
+)
 from swe_eval.cli.progress import Display
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
 
@@ -23,7 +33,8 @@ for command in (
     running.run,
     running.grade,
     reading.report,
-    reading.replay,
+    reading.compare,
+    replay.replay,
     reading.analyze,
     demo.demo,
     doctor.doctor,
@@ -33,6 +44,7 @@ for command in (
 app.command("import")(exchange.import_run)
 app.command()(exchange.export)
 app.add_typer(tasks.app, name="tasks")
+app.add_typer(scaffolds.app, name="scaffolds")
 
 
 def main() -> None:

@@ -1,11 +1,13 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import swe_eval
+from swe_eval.errors import InputError
 
 if TYPE_CHECKING:
     from swe_eval.tasks.task import Task
@@ -14,6 +16,14 @@ TASKS_HELP = (
     "Task folders, a file of rows, a Hugging Face id, or verified, lite, multilingual, pro."
 )
 Tasks = Annotated[Path, Argument(metavar="TASKS", help=TASKS_HELP)]
+TasksOfRun = Annotated[
+    Path | None, Argument(metavar="TASKS", help=f"{TASKS_HELP} Optional with --from or --fork.")
+]
+SCAFFOLD_HELP = "A name, a YAML file, or an agent's class as FILE.py:NAME."
+Config = Annotated[
+    list[str] | None,
+    Option("-c", "--config", metavar="KEY=VALUE", help="Overrides the scaffold; repeatable."),
+]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 
 # Which tasks.
@@ -35,6 +45,10 @@ Scripts = Annotated[
 # Where they run.
 Workers = Annotated[int, Option("-j", "--workers", min=1, metavar="N", help="How many at once.")]
 Sandbox = Annotated[Literal["docker", "local"], Option(help="Where commands run.")]
+SandboxOfRun = Annotated[
+    Literal["docker", "local"] | None,
+    Option(help="Where commands run. By default docker, or as in a run that is restored."),
+]
 Image = Annotated[
     str | None, Option("--image", metavar="IMAGE", help="Replaces the tasks' base image.")
 ]
@@ -82,9 +96,29 @@ ApiBase = Annotated[
 ]
 
 
-def chosen_tasks(given: dict[str, Any], *, keep_seed: bool = False) -> list["Task"]:
+def chosen_tasks(
+    given: dict[str, Any],
+    *,
+    keep_seed: bool = False,
+    load: Callable[..., list["Task"]] | None = None,
+) -> list["Task"]:
     """Takes the options that choose tasks out of a command's `given` ones, and loads the tasks."""
     names = ("filter", "limit", "ids_file", "sample", "split", "scripts")
     choice = {name: given.pop(name, None) for name in names}
-    seed = given["seed"] if keep_seed else given.pop("seed")
-    return swe_eval.load_tasks(given.pop("tasks"), ids=given.pop("ids") or (), seed=seed, **choice)
+    choice["seed"] = given["seed"] if keep_seed else given.pop("seed")
+    return (load or swe_eval.load_tasks)(given.pop("tasks"), ids=given.pop("ids") or (), **choice)
+
+
+def overrides(settings: list[str] | None) -> dict[str, Any]:
+    from swe_eval.files import parse_yaml
+
+    values = {}
+    for setting in settings or ():
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(
+                f"-c '{setting}': write it as key.path=value, such as limits.steps=50."
+            )
+        key = key.strip()
+        values[key] = value if key.endswith("_prompt") else parse_yaml(value, f"-c {key}")
+    return values

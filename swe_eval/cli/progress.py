@@ -2,12 +2,15 @@
 
 import logging
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.live import Live
 
+    from swe_eval.report.steps import StepPrinter
     from swe_eval.runs.progress import Progress
+    from swe_eval.trajectory.events import Event
 
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
 
@@ -16,10 +19,15 @@ class Display(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._live: Live | None = None
+        self._steps: StepPrinter | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         from swe_eval.report.terminal import inert, say
 
+        if hasattr(record, "event"):
+            with suppress(OSError, SystemExit):  # which is how rich meets a closed pipe
+                self._stream(record.event)
+            return
         message = _PREFIXES.get(record.levelno, "") + record.getMessage()
         if hasattr(record, "progress") and sys.stderr.isatty():
             self._show(record.progress)
@@ -34,6 +42,13 @@ class Display(logging.Handler):
                 print(inert(message), file=stream, flush=True)
         except OSError:  # a closed terminal or pipe is no reason to give up a night's work
             self._live = None
+
+    def _stream(self, event: "Event") -> None:
+        from swe_eval.report.steps import StepPrinter
+        from swe_eval.report.terminal import open_console
+
+        self._steps = self._steps or StepPrinter(brief=True)
+        self._steps.show(self._live.console if self._live else open_console(sys.stderr), event)
 
     def _show(self, progress: "Progress | None") -> None:
         from rich.console import Group

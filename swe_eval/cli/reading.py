@@ -43,34 +43,20 @@ def report(
         raise Exit(1)
 
 
-def replay(
-    run: options.Run,
-    task: Annotated[
-        str | None, Argument(metavar="[TASK]", help="A task's id; without one, every task.")
-    ] = None,
-    attempt: Annotated[int, Option(min=1, metavar="N", help="Which attempt.")] = 1,
-    step: Annotated[int | None, Option(min=1, metavar="N", help="Only this step.")] = None,
+def compare(
+    run_a: Annotated[Path, Argument(metavar="RUN_A", help="The baseline's folder.")],
+    run_b: Annotated[Path, Argument(metavar="RUN_B", help="The folder of the run to judge.")],
+    format: Annotated[Literal["table", "json"], Option(help="How to print it.")] = "table",
 ) -> None:
-    """Print an attempt step by step, with its patch and its diagnosis."""
-    from swe_eval.report.replay import print_attempt
+    """Say whether B did better than A on the tasks that they share, and what differs."""
+    from swe_eval.report.compare_table import print_comparison
     from swe_eval.report.terminal import open_console
-    from swe_eval.runs.folder import RunFolder
 
-    folder, console = RunFolder.open(run), open_console()
-    ids = (
-        [task]
-        if task
-        else [name for name in folder.tasks() if folder.attempt(name, attempt).path.exists()]
-    )
-    if not ids:
-        raise InputError(f"{run}: has no attempt {attempt} yet.")
-    if step and len(ids) > 1:
-        raise InputError(
-            f"--step needs one task. Name it, as in: swe-eval replay {run} {ids[0]} --step {step}"
-        )
-    for number, task_id in enumerate(ids):
-        console.line(2 if number else 0)
-        print_attempt(console, folder, task_id, attempt, step)
+    comparison = swe_eval.compare(run_a, run_b)
+    if format == "json":
+        print(comparison.model_dump_json(indent=2, ensure_ascii=True))
+    else:
+        print_comparison(open_console(), comparison)
 
 
 def analyze(run: options.Run) -> None:

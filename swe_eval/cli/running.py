@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -15,13 +15,16 @@ from swe_eval.cli import options
 from swe_eval.cli.results import parse_rate, show_results
 from swe_eval.errors import InputError
 
+if TYPE_CHECKING:
+    from swe_eval.tasks.task import Task
+
 
 def run(
-    tasks: options.Tasks,
+    tasks: options.TasksOfRun = None,
     model: Annotated[
-        str,
+        str | None,
         Option("-m", "--model", metavar="MODEL", help="A litellm name, a profile, or replay:PATH."),
-    ],
+    ] = None,
     output: options.Output = None,
     workers: options.Workers = 1,
     attempts: Annotated[
@@ -49,11 +52,30 @@ def run(
         Option(metavar="IN,OUT", help="Dollars a million tokens, in place of litellm's list."),
     ] = None,
     scaffold: Annotated[
-        str, Option("-s", "--scaffold", metavar="SCAFFOLD", help="A name or a YAML file.")
-    ] = "default",
-    config: Annotated[
+        str | None, Option("-s", "--scaffold", metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)
+    ] = None,
+    config: options.Config = None,
+    from_run: Annotated[
+        Path | None, Option("--from", metavar="RUN", help="Take the tasks of an earlier run.")
+    ] = None,
+    only: Annotated[
         list[str] | None,
-        Option("-c", "--config", metavar="KEY=VALUE", help="Overrides the scaffold; repeatable."),
+        Option(metavar="CATEGORY", help="Only the tasks that failed that way in it; repeatable."),
+    ] = None,
+    fork: Annotated[
+        Path | None, Option(metavar="RUN", help="Go on from its attempts, with its settings.")
+    ] = None,
+    at: Annotated[
+        int | None, Option(min=0, metavar="N", help="The last step to keep. By default, all.")
+    ] = None,
+    attempt: Annotated[
+        int | None, Option(min=1, metavar="N", help="The attempt to fork. By default the first.")
+    ] = None,
+    hint: Annotated[
+        str | None, Option(metavar="TEXT", help="What the model is told at the fork.")
+    ] = None,
+    stream: Annotated[
+        bool | None, Option(help="Show steps as they happen. By default, with one task.")
     ] = None,
     max_steps: Annotated[
         int | None, Option(min=1, metavar="N", help="Steps an attempt may take.")
@@ -78,7 +100,7 @@ def run(
     seed: options.Seed = 0,
     split: options.Split = None,
     scripts: options.Scripts = None,
-    sandbox: options.Sandbox = "docker",
+    sandbox: options.SandboxOfRun = None,
     image: options.Image = None,
     unsafe: options.Unsafe = False,
     platform: options.Platform = None,
@@ -99,9 +121,9 @@ def run(
     given = dict(locals())
     least_rate = parse_rate(given.pop("fail_under"))
     limits = {"limits.steps": given.pop("max_steps"), "limits.cost_usd": given.pop("cost_limit")}
-    overrides = dict(map(_override, given.pop("config") or ()))
+    overrides = options.overrides(given.pop("config"))
     overrides |= {key: value for key, value in limits.items() if value is not None}
-    chosen = options.chosen_tasks(given, keep_seed=True)
+    chosen = _tasks_to_run(given)
     _finish(partial(swe_eval.run, chosen, overrides=overrides, **given), dry_run, least_rate)
 
 
@@ -154,11 +176,14 @@ def _finish(work: Callable[[], Path], dry_run: bool, least_rate: float | None) -
     raise typer.Exit(0 if dry_run else show_results(folder, least_rate))
 
 
-def _override(setting: str) -> tuple[str, Any]:
-    from swe_eval.files import parse_yaml
-
-    key, equals, value = setting.partition("=")
-    if not equals:
-        raise InputError(f"-c '{setting}': write it as key.path=value, such as limits.steps=50.")
-    key = key.strip()
-    return key, value if key.endswith("_prompt") else parse_yaml(value, f"-c {key}")
+def _tasks_to_run(given: dict[str, Any]) -> list["Task"]:
+    earlier, only, fork = given.pop("from_run"), given.pop("only"), given["fork"]
+    if earlier or fork:
+        attempt = None if earlier else given["attempt"] or 1
+        load = partial(swe_eval.tasks_from, earlier or fork, only=only or (), attempt=attempt)
+        return options.chosen_tasks(given, keep_seed=True, load=load)
+    if only:
+        raise InputError("--only chooses by how an earlier run ended. Add --from RUN.")
+    if not given["tasks"]:
+        raise InputError("Name the tasks, as in: swe-eval run TASKS -m MODEL")
+    return options.chosen_tasks(given, keep_seed=True)

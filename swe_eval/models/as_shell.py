@@ -3,10 +3,11 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolCall, ToolResult, stop_of
+from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolCall, ToolResult
+from swe_eval.trajectory.queries import calls_with_results, replies, stop_of
 
 _SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"
 _ONLY_SUBMITS = re.compile(
@@ -29,11 +30,21 @@ class Turn(NamedTuple):
 
 def as_turns(events: Sequence[Event]) -> tuple[list[Turn], set[str]]:
     """The turns that executed something, and the tools that have no equivalent."""
-    executed = list(_executed(events))
-    backups = _backups([(call, result) for _, call, result in executed])
-    turns: dict[int, Turn] = {}
-    lost = set()
-    for number, (reply, call, result) in enumerate(executed):
+    texts, turns = {reply.step: reply.text for reply in replies(events)}, dict[int, Turn]()
+    commands, lost = as_commands(events)
+    for command, result in commands:
+        turns.setdefault(result.step, Turn(texts[result.step], [])).commands.append(command)
+    if (stop := stop_of(events)) and stop.reason is StopReason.SUBMITTED:
+        said = next((e.text for e in reversed(events) if isinstance(e, Reply)), "")
+        turns[stop.step] = turns.get(stop.step, Turn(said, []))._replace(submits=True)
+    return list(turns.values()), lost
+
+
+def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], set[str]]:
+    """Each action that was executed, with its result, and the tools that have no equivalent."""
+    executed = [p for p in calls_with_results(events) if p[1].status in ("ran", "timed_out")]
+    backups, commands, lost = _backups(executed), [], set()
+    for number, (call, result) in enumerate(executed):
         command = call.command
         if edit := call.edit:
             command = _editing(edit, backups.get(number))
@@ -42,23 +53,16 @@ def as_turns(events: Sequence[Event]) -> tuple[list[Turn], set[str]]:
         if command is None:
             lost |= set() if _HARMLESS.fullmatch(call.name) or result.exit_code else {call.name}
         elif not _ONLY_SUBMITS.fullmatch(command.strip()):
-            moved = f"cd {shlex.quote(call.folder)} || exit\n" if call.folder else ""
-            turns.setdefault(reply.step, Turn(reply.text, [])).commands.append(moved + command)
-    if (stop := stop_of(events)) and stop.reason is StopReason.SUBMITTED:
-        said = next((e.text for e in reversed(events) if isinstance(e, Reply)), "")
-        turns[stop.step] = turns.get(stop.step, Turn(said, []))._replace(submits=True)
-    return list(turns.values()), lost
+            enter = f"cd {shlex.quote(call.folder)} || exit\n" if call.folder else ""
+            commands.append((enter + command, result))
+    return commands, lost
 
 
-def _executed(events: Sequence[Event]) -> Iterator[tuple[Reply, ToolCall, ToolResult]]:
-    reply, calls = Reply(), iter(list[ToolCall]())
-    for event in events:
-        if isinstance(event, Reply):
-            reply, calls = event, iter(event.calls)
-        elif isinstance(event, ToolResult):
-            call = next(calls)
-            if event.status in ("ran", "timed_out"):
-                yield reply, call, event
+def moved(text: str, recorded_root: str | None, root: str) -> str:
+    """OpenHands, for one, has the repository somewhere else."""
+    if not recorded_root or recorded_root in (root, "/"):
+        return text
+    return re.sub(rf"(?:(?<=\\n)|(?<![\w./-])){re.escape(recorded_root)}(?![\w.-])", root, text)
 
 
 def _backups(executed: list[tuple[ToolCall, ToolResult]]) -> dict[int, str]:

@@ -15,19 +15,28 @@ from functools import cache
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
-from swe_eval.models.messages import Message, to_reply, to_usage
+from swe_eval.models.messages import to_reply, to_usage
 from swe_eval.models.model import NO_CHOICES
 from swe_eval.models.profiles import Profile
 from swe_eval.redaction import redact, redact_api_keys
-from swe_eval.trajectory.events import Reply, Usage
+from swe_eval.trajectory.events import Message, Reply, Usage
+
+# Claude caches only up to a mark. The others that cache do so unasked.
+_CACHE_MARKS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
+_ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
+
+
+def keep_litellm_offline() -> None:
+    """Left to itself, its import fetches files and reads a .env file."""
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
 
 
 @cache
 def _litellm() -> Any:
-    """The import takes seconds and, left to itself, fetches files and reads a .env file."""
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    """The import takes seconds."""
+    keep_litellm_offline()
     warnings.filterwarnings("ignore", module=r"pydantic\.")  # about litellm's own types
     # A third of the import, and a pause in every later collection, is walking what it defines.
     collecting = gc.isenabled()
@@ -60,6 +69,15 @@ def missing_keys(name: str) -> list[str]:
     return keys or ([usual] if os.environ.get(usual) == "" else [])
 
 
+def _takes_cache_marks(name: str) -> bool:
+    model, provider = _litellm().get_llm_provider(name)[:2]
+    if "claude" not in model.lower():
+        return False
+    if provider in ("bedrock", "vertex_ai", "azure_ai"):  # which refuse them for older models
+        return bool(_litellm().utils.supports_prompt_caching(name))
+    return provider in ("anthropic", "openrouter")
+
+
 class Endpoint:
     def __init__(
         self,
@@ -67,6 +85,7 @@ class Endpoint:
         parameters: Mapping[str, Any],
         seconds: float,
         cancel: threading.Event,
+        caching: bool = False,
     ) -> None:
         self._profile, self._seconds, self._cancel = profile, seconds, cancel
         name, api_base = profile.model, profile.api_base
@@ -85,6 +104,14 @@ class Endpoint:
             allowed = [*parameters.get("allowed_openai_params", ()), "reasoning_effort"]
             if "reasoning_effort" not in (_litellm().get_supported_openai_params(name) or ()):
                 self._arguments["allowed_openai_params"] = allowed
+        self.marks_cache = caching and _takes_cache_marks(name)
+        if self.marks_cache:
+            self._arguments.setdefault("cache_control_injection_points", _CACHE_MARKS)
+
+    def listed_window(self) -> int | None:
+        with suppress(Exception):
+            return int(_litellm().get_model_info(self._profile.model)["max_input_tokens"])
+        return None
 
     def has_price(self) -> bool:
         with suppress(Exception):
@@ -97,8 +124,11 @@ class Endpoint:
     def ask(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
         """In a thread that we can abandon: HTTP timeouts restart with every byte received."""
         future = Future[Any]()
-        functions = [{"type": "function", "function": tool} for tool in tools]
-        arguments = {**self._arguments, "messages": messages, "tools": functions}
+        arguments = {**self._arguments, "messages": messages}
+        if tools:
+            arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        else:  # providers refuse these where there is no tool
+            arguments = {k: v for k, v in arguments.items() if k not in _ONLY_WITH_TOOLS}
 
         def call() -> None:
             try:

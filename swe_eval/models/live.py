@@ -1,18 +1,15 @@
 """A live model: the only retry layer on the way, and what to do when retrying has not helped."""
 
 import logging
-from collections.abc import Sequence
-from typing import Any
 
 import tenacity
 
 from swe_eval.brake import Brake
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.gate import Gate
-from swe_eval.models.messages import to_messages
-from swe_eval.models.model import UNPARSABLE_CALL, ModelStopped
+from swe_eval.models.model import UNPARSABLE_CALL, Question, Stopped
 from swe_eval.models.provider_errors import Meaning, meaning_of, retry_after
-from swe_eval.trajectory.events import Event, Reply, Start, StopReason
+from swe_eval.trajectory.events import Reply, StopReason
 
 log = logging.getLogger(__name__)
 
@@ -29,21 +26,20 @@ class LiveModel:
         self._has_answered = False
         self._unanswered = 0
 
-    def reply(self, events: Sequence[Event]) -> Reply:
-        start = events[0]
-        assert isinstance(start, Start)
+    def reply(self, question: Question) -> Reply:
         while True:
             outages = self._gate.outages
             try:
-                return self._retrying()(self._request, events, start.tools)
+                return self._retrying()(self._request, question)
             except _RequestFailed as failed:
                 meaning, detail = failed.meaning, self._endpoint.describe(failed.error)
             if meaning is Meaning.UNPARSABLE_CALL:
                 return Reply(finish_reason=UNPARSABLE_CALL, raw={"error": detail})
             # Until it has answered once, the address is more likely wrong than the provider down.
             worth_waiting = meaning in _RETRIED and self._has_answered
-            if not (worth_waiting and self._gate.ride_out(outages, lambda: self._probe(start))):
-                raise ModelStopped(self._stop_reason(meaning, detail), detail)
+            if not (worth_waiting and self._gate.ride_out(outages, lambda: self._probe(question))):
+                reason = self._stop_reason(meaning, detail)
+                raise Stopped(reason, detail, dead_end=meaning is Meaning.FINAL)
 
     def _stop_reason(self, meaning: Meaning, detail: str) -> StopReason:
         if meaning is Meaning.OVERFLOW:
@@ -61,19 +57,19 @@ class LiveModel:
             f"The provider rejected the key, the credit or the model's name. {detail:.300}"
         )
 
-    def _request(self, events: Sequence[Event], tools: list[dict[str, Any]]) -> Reply:
+    def _request(self, question: Question) -> Reply:
         self._gate.wait_for_turn()
         try:
-            reply = self._endpoint.ask(to_messages(events), tools)
+            reply = self._endpoint.ask(question.messages(), question.tools)
         except Exception as error:
             raise _RequestFailed(error) from None
         self._has_answered = True
         self._gate.answered()
         return reply
 
-    def _probe(self, start: Start) -> str | None:
+    def _probe(self, question: Question) -> str | None:
         try:
-            self._endpoint.ask([{"role": "user", "content": "Say OK."}], start.tools)
+            self._endpoint.ask([{"role": "user", "content": "Say OK."}], question.tools)
         except Exception as error:
             if (meaning := meaning_of(error)) is Meaning.REJECTED:
                 self._halt_as_rejected(self._endpoint.describe(error))

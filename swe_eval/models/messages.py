@@ -1,51 +1,46 @@
-"""Between our events and chat messages, in the OpenAI shape that litellm uses for all providers."""
+"""Between our replies and the chat messages that litellm gives and takes."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
-from swe_eval.trajectory.events import Event, Notice, Reply, Start, ToolCall, ToolResult, Usage
-
-Message = dict[str, Any]
+from swe_eval.trajectory.events import Message, Reply, ToolCall, Usage
 
 # litellm files these away under provider_specific_fields, where no provider looks for them.
 _REASONING_FIELDS = ("reasoning", "reasoning_details", "extra_content")
 
 
-def to_messages(events: Sequence[Event]) -> list[Message]:
-    messages: list[Message] = []
-    for event in events:
-        match event:
-            case Start():
-                messages.append({"role": "system", "content": event.system_prompt})
-                messages.append({"role": "user", "content": event.task_prompt})
-            case Reply() if event.text.strip() or event.calls:  # providers refuse an empty turn
-                messages.append(_assistant_message(event))
-            case ToolResult():
-                content = event.output
-                messages.append({"role": "tool", "tool_call_id": event.call_id, "content": content})
-            case Notice() if (
-                messages[-1]["role"] == "user"
-            ):  # some templates want turns to alternate
-                messages[-1]["content"] += f"\n\n{event.text}"
-            case Notice():
-                messages.append({"role": "user", "content": event.text})
-    return messages
-
-
-def _assistant_message(reply: Reply) -> Message:
+def assistant_message(reply: Reply) -> Message:
+    """A live model's goes back as it came."""
+    if not reply.raw or "role" not in reply.raw:
+        return _rebuilt(reply)
     # A copy, since litellm edits the messages that it is given.
     message: Message = orjson.loads(orjson.dumps(reply.raw))
     extras = message.get("provider_specific_fields", {})
     message |= {name: extras.pop(name) for name in _REASONING_FIELDS if name in extras}
     if not any(extras.values()):
         message.pop("provider_specific_fields", None)
-    for sent, call in zip(message.get("tool_calls", ()), reply.calls, strict=True):
+    for sent, call in zip(message.get("tool_calls", ()), reply.calls, strict=False):
         sent["id"] = call.id
         if not call.parsed_arguments():  # broken JSON would have every later request refused
             sent["function"]["arguments"] = "{}"
     return message
+
+
+def _rebuilt(reply: Reply) -> Message:
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {
+                "name": call.name,
+                "arguments": call.arguments if call.parsed_arguments() else "{}",
+            },
+        }
+        for call in reply.calls
+    ]
+    message: Message = {"role": "assistant", "content": reply.text}
+    return message | {"content": reply.text or None, "tool_calls": calls} if calls else message
 
 
 def to_reply(message: Message) -> Reply:

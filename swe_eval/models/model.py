@@ -1,23 +1,33 @@
 """What the agent loop needs of a model."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
 
-from swe_eval.trajectory.events import Event, Reply, StopReason
+from swe_eval.trajectory.events import Message, Reply, Start, StopReason
 
 # Finish reasons of our own, for a reply that never reached us as a message.
 NO_CHOICES = "no_choices"
 UNPARSABLE_CALL = "unparsable_call"
 
 
-class ModelStopped(Exception):
-    """No reply will come, and asking again would not help."""
+class Stopped(Exception):
+    """The attempt can go no further, and asking the model again would not help."""
 
-    def __init__(self, reason: StopReason, detail: str) -> None:
+    def __init__(self, reason: StopReason, detail: str, *, dead_end: bool = False) -> None:
         super().__init__(detail)
-        self.reason = reason
+        self.reason, self.dead_end = reason, dead_end
+
+
+@dataclass(frozen=True)
+class Question:
+    start: Start
+    step: int | None  # that the reply will be; None asks for a summary
+    messages: Callable[[], list[Message]]  # made anew for each try, since litellm edits them
+    tools: list[dict[str, Any]]
+    tokens: int  # an estimate
 
 
 class Model(Protocol):
-    def reply(self, events: Sequence[Event]) -> Reply:
-        """The next reply in the conversation that `events` record. Shared between threads."""
+    def reply(self, question: Question) -> Reply:
+        """Shared between threads."""

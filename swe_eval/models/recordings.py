@@ -12,9 +12,10 @@ from pydantic import PositiveInt
 from swe_eval.errors import InputError
 from swe_eval.files import Settings, parse_yaml, read_lines, read_text, validated
 from swe_eval.models.as_shell import as_turns
-from swe_eval.trajectory.events import Event, Reply, ToolCall, replies, start_of
+from swe_eval.trajectory.events import Event, Reply, ToolCall
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
 from swe_eval.trajectory.log import read_trajectory
+from swe_eval.trajectory.queries import replies, start_of
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +133,7 @@ class Recordings:
         start = start_of(events)
         if not start or not start.origin or start.origin.tool == "swe-eval":
             # Usage and cost stay behind: they were the original's, and a replay spends nothing.
-            kept = {"text", "reasoning", "calls", "finish_reason"}
+            kept = {"text", "reasoning", "calls", "calls_are_in_text", "finish_reason"}
             return Recording([Reply(**r.model_dump(include=kept)) for r in replies(events)])
         turns, lost = as_turns(events)
         self._lost |= lost

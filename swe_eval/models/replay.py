@@ -1,14 +1,13 @@
 """A model that answers with recorded replies, while the tools run for real."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from swe_eval.models.model import ModelStopped
+from swe_eval.models.as_shell import moved
+from swe_eval.models.model import Question, Stopped
 from swe_eval.models.recordings import Recordings
-from swe_eval.models.window import TokenCount
-from swe_eval.trajectory.events import Event, Reply, Start, StopReason
+from swe_eval.trajectory.events import Reply, StopReason
 
 
 class ReplayModel:
@@ -24,24 +23,19 @@ class ReplayModel:
         said = "".join(reply.model_dump_json(exclude_defaults=True) for reply in recording.replies)
         return hashlib.sha256(f"{recording.context_window}{said}".encode()).hexdigest()
 
-    def reply(self, events: Sequence[Event]) -> Reply:
-        start, given = events[0], getattr(events[-1], "step", 0)
-        assert isinstance(start, Start)
+    def reply(self, question: Question) -> Reply:
+        start = question.start
         recording = self._recordings.find(start.task_id, start.attempt)
-        if window := recording.context_window:
-            tokens = TokenCount().add(events)
-            if tokens > window:
-                detail = f"About {tokens:,} tokens, in a scripted window of {window:,}."
-                raise ModelStopped(StopReason.CONTEXT_OVERFLOW, detail)
-        if given == len(recording.replies):
-            raise ModelStopped(StopReason.REPLAY_EXHAUSTED, f"The recording has {given} steps.")
-        return _moved(recording.replies[given], recording.root, start.root)
-
-
-def _moved(reply: Reply, recorded: str | None, actual: str) -> Reply:
-    """OpenHands, for one, has the repository somewhere else."""
-    if not recorded or recorded in (actual, "/"):
-        return reply
-    root = re.compile(rf"(?:(?<=\\n)|(?<![\w./-])){re.escape(recorded)}(?![\w.-])")
-    calls = [c.model_copy(update={"arguments": root.sub(actual, c.arguments)}) for c in reply.calls]
-    return reply.model_copy(update={"calls": calls})
+        if question.step is None:
+            return Reply(text="(A recording cannot write a summary.)")
+        if (window := recording.context_window) and question.tokens > window:
+            detail = f"About {question.tokens:,} tokens, in a scripted window of {window:,}."
+            raise Stopped(StopReason.CONTEXT_OVERFLOW, detail)
+        if question.step > (steps := len(recording.replies)):
+            raise Stopped(StopReason.REPLAY_EXHAUSTED, f"The recording has {steps} steps.")
+        reply = recording.replies[question.step - 1]
+        calls = [
+            call.model_copy(update={"arguments": moved(call.arguments, recording.root, start.root)})
+            for call in reply.calls
+        ]
+        return reply.model_copy(update={"calls": calls})

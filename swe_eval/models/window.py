@@ -1,8 +1,6 @@
 """How much of a context window a conversation takes."""
 
-from collections.abc import Iterable
-
-from swe_eval.trajectory.events import Event, Notice, Reply, Start, ToolResult
+from swe_eval.trajectory.events import Compaction, Event, Fork, Notice, Reply, Start, ToolResult
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -13,17 +11,23 @@ class TokenCount:
     def __init__(self) -> None:
         self._counted = self._characters = 0
 
-    def add(self, events: Iterable[Event]) -> int:
-        for event in events:
-            if isinstance(event, Reply) and (usage := event.usage):
-                prompt = usage.input + usage.cache_read + usage.cache_write
-                if prompt > self._counted:  # a server that quietly truncates stops counting up
-                    self._counted, self._characters = prompt, 0
-            self._characters += _characters(event)
+    @property
+    def tokens(self) -> int:
         return self._counted + self._characters // CHARACTERS_PER_TOKEN
 
+    def add(self, event: Event) -> None:
+        if isinstance(event, Compaction):
+            self._counted, self._characters = 0, event.tokens_after * CHARACTERS_PER_TOKEN
+        elif isinstance(event, Fork):  # the next model may count fewer
+            self._counted, self._characters = 0, self.tokens * CHARACTERS_PER_TOKEN
+        elif isinstance(event, Reply) and (usage := event.usage):
+            prompt = usage.input + usage.cache_read + usage.cache_write
+            if prompt > self._counted:  # a server that quietly truncates stops counting up
+                self._counted, self._characters = prompt, 0
+        self._characters += characters(event)
 
-def _characters(event: Event) -> int:
+
+def characters(event: Event) -> int:
     match event:
         case Start():
             return len(event.system_prompt) + len(event.task_prompt)

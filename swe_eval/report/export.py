@@ -14,8 +14,8 @@ from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.runs.predictions import read_predictions
 from swe_eval.runs.records import TaskRecord
 from swe_eval.runs.results import result_of
-from swe_eval.trajectory.events import start_of
-from swe_eval.trajectory.formats.atif import as_atif
+from swe_eval.trajectory.formats.atif_export import as_atif
+from swe_eval.trajectory.queries import start_of
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
 from swe_eval.runs.results import result_of
 from swe_eval.tasks.benchmark import Dataset
-from swe_eval.trajectory.events import replies
+from swe_eval.trajectory.queries import bought
 
 
 class Summary(Record):
@@ -42,6 +42,7 @@ class Summary(Record):
     datasets: list[Dataset] = []
     skipped_files: dict[str, str] = {}
     unmatched_ids: list[str] = []
+    chosen_as: list[str] = []
 
 
 class Report(Record):
@@ -60,7 +61,7 @@ def read_report(run: str | os.PathLike[str]) -> Report:
         if not task.set_aside
         for attempt in folder.attempts(task_id)
     ]
-    discarded = (reply.cost_usd for old in folder.discarded() for reply in replies(old.events()))
+    discarded = (reply.cost_usd for old in folder.discarded() for reply in bought(old.events()))
     not_imported = folder.not_imported()
     extras = {
         "discarded_cost_usd": sum(filter(None, discarded)) or None,
@@ -100,6 +101,7 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
         tasks_without_prediction=[task.id for task in tasks if task.set_aside == "no_prediction"],
         benchmark_resolved=official.count("resolved") if official else None,
         overruled=Counter(result.overruled_by for result in results if result.overruled_by),
+        chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )
 

@@ -44,6 +44,8 @@ def print_report(console: Console, report: Report) -> None:
 def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
     if result.error:
         yield f"error: {result.error.strip()}"
+    if result.forked and (step := result.forked.exit_code_differs_at) is not None:
+        yield f"Step {step} ended differently when it was restored, so the tree may have differed."
     if result.overruled_by and result.outcome == "resolved":
         yield "Unresolved by the benchmark, but passes once what controls the tests is put back."
     if result.failure:
@@ -72,6 +74,17 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     run, summary = report.run, report.summary
     window = f", in a window of {run.context_window:,} tokens" if run.context_window else ""
     yield "Model", run.model + (f" ({run.profile})" if run.profile else "") + window
+    if run.scaffold_name not in (None, "default"):
+        yield "Scaffold", str(run.scaffold_name)
+    if fork := run.fork:
+        where = f"after step {fork.at}" if fork.at is not None else "as late as it allows"
+        hint = f", with the hint: {fork.hint}" if fork.hint else ""
+        yield "Forked", f"from attempt {fork.attempt} in {fork.run}, {where}{hint}"
+    if summary.chosen_as:
+        yield (
+            "Chosen",
+            f"as {'; '.join(summary.chosen_as)}, so the rate holds for these tasks alone",
+        )
     if run.sandbox:
         yield "Sandbox", run.sandbox + ("" if run.isolated else ", NOT isolated")
     else:

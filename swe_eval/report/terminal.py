@@ -1,6 +1,7 @@
 """Printing text that came from tasks, models and repositories, without it acting on a terminal."""
 
 import re
+from collections.abc import Iterable
 from typing import IO
 
 from rich import box
@@ -11,6 +12,7 @@ from rich.text import Text
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 # Controls other than tab and newline, the overrides of writing direction, and lone surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 PIPED_WIDTH = 200
 
 
@@ -32,6 +34,11 @@ def open_console(file: IO[str] | None = None) -> Console:
 
 def say(console: Console, text: object = "", style: str = "") -> None:
     console.print(styled(text, style), soft_wrap=True)
+
+
+def say_diff(console: Console, lines: Iterable[str], indent: str = "") -> None:
+    for line in lines:
+        say(console, indent + line.removesuffix("\r"), _DIFF_STYLES.get(line[:1], ""))
 
 
 def new_table(*headers: str, numeric: tuple[str, ...] = ()) -> Table:

@@ -12,10 +12,11 @@ from swe_eval.grading.published import Published
 from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.tasks.diffs import mend_patch
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Origin, start_of
+from swe_eval.trajectory.events import Origin
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
 from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.trajectory.log import as_line
+from swe_eval.trajectory.queries import start_of
 
 log = logging.getLogger(__name__)
 

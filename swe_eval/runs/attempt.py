@@ -1,55 +1,90 @@
 """The two stages of an attempt: the agent makes a patch, and the hidden tests judge it."""
 
 import logging
+from dataclasses import dataclass
 
-from swe_eval.agent.loop import Agent
+from swe_eval.agent.assembly import Agent
 from swe_eval.brake import Halted
-from swe_eval.errors import InfrastructureError
+from swe_eval.errors import InfrastructureError, ScaffoldError
 from swe_eval.grading.grade import Grade
+from swe_eval.models.model import Stopped
 from swe_eval.runs.executor import MachineLost
 from swe_eval.runs.folder import AttemptFolder
+from swe_eval.runs.forking import Forks
 from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.records import RunConfig
 from swe_eval.runs.station import Station
 from swe_eval.sandbox.sandbox import OutOfMemory, SandboxBroken
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Stop, StopReason, replies
+from swe_eval.trajectory.events import Event, Stop, StopReason
 from swe_eval.trajectory.log import TrajectoryLog
+from swe_eval.trajectory.queries import replies
 
 log = logging.getLogger(__name__)
 
 
-def drive_agent(
-    agent: Agent,
-    config: RunConfig,
-    keep: bool,
-    task: Task,
-    attempt: AttemptFolder,
-    station: Station,
-) -> bool:
-    """Whether there is now something to grade. Raises InfrastructureError if it is an `error`."""
-    trajectory = TrajectoryLog(attempt.trajectory_path)
-    shown = station.enter(config.show_tests, config.seed, keep)
-    trajectory.append(agent.start(task, attempt.number, shown, config.forbid_test_use))
-    failure = None
-    try:
-        reason, detail = agent.work(task.problem_statement, station, trajectory)
-        attempt.save_patch(*station.take_patch())
-    except Halted as halted:
-        reason, detail = StopReason.RUN_STOPPED, str(halted)
-    except OutOfMemory as error:
-        reason, detail = StopReason.OUT_OF_MEMORY, str(error)
-    except SandboxBroken as error:
-        reason, detail = StopReason.SANDBOX_DESTROYED, str(error)
-    except InfrastructureError as error:
-        reason, detail, failure = StopReason.SANDBOX_ERROR, str(error), error
-    # Last, so that a trajectory with a Stop always has its patch beside it.
-    trajectory.append(Stop(step=len(replies(trajectory.events)), reason=reason, detail=detail))
-    if not isinstance(failure, MachineLost) and (way_in := station.leave()):
-        log.info("%s #%d is kept until 'swe-eval clean': %s", task.id, attempt.number, way_in)
-    if POLICY[reason] is Policy.RETRY:
-        raise failure or InfrastructureError(detail)
-    return POLICY[reason] is Policy.GRADE
+@dataclass(frozen=True)
+class Driver:
+    agent: Agent
+    config: RunConfig
+    forks: Forks | None
+    keep: bool
+    streamed_attempts: int  # those numbered up to this have each event logged
+
+    def drive(self, task: Task, attempt: AttemptFolder, station: Station) -> bool:
+        """Whether there is now something to grade. Raises InfrastructureError for an `error`."""
+        trajectory, failure = TrajectoryLog(attempt.trajectory_path), None
+        shown = station.enter(self.config.show_tests, self.config.seed, self.keep)
+        try:
+            self._begin(task, attempt, shown, station, trajectory)
+            ending = Stopped(StopReason.SUBMITTED, "")
+            try:
+                self.agent.work(task, shown, station, trajectory)
+            except Stopped as stopped:
+                ending = stopped
+            attempt.save_patch(*station.take_patch())
+        except Halted as halted:
+            ending = Stopped(StopReason.RUN_STOPPED, str(halted))
+        except ScaffoldError as error:
+            ending = Stopped(StopReason.AGENT_ERROR, str(error))
+        except OutOfMemory as error:
+            ending = Stopped(StopReason.OUT_OF_MEMORY, str(error))
+        except SandboxBroken as error:
+            ending = Stopped(StopReason.SANDBOX_DESTROYED, str(error))
+        except InfrastructureError as error:
+            ending, failure = Stopped(StopReason.SANDBOX_ERROR, str(error)), error
+        # Last, so that a trajectory with a Stop always has its patch beside it.
+        step, reason, detail = len(replies(trajectory.events)), ending.reason, str(ending)
+        trajectory.append(Stop(step=step, reason=reason, detail=detail, dead_end=ending.dead_end))
+        if not isinstance(failure, MachineLost) and (way_in := station.leave()):
+            log.info("%s #%d is kept until 'swe-eval clean': %s", task.id, attempt.number, way_in)
+        if POLICY[reason] is Policy.RETRY:
+            raise failure or InfrastructureError(detail)
+        return POLICY[reason] is Policy.GRADE
+
+    def _begin(
+        self,
+        task: Task,
+        attempt: AttemptFolder,
+        shown: list[str],
+        station: Station,
+        trajectory: TrajectoryLog,
+    ) -> None:
+        if attempt.number <= self.streamed_attempts:
+            trajectory.listener = _announce
+        if not trajectory.events:
+            start = self.agent.start(task, attempt.number, shown, self.config.forbid_test_use)
+            events = self.forks.beginning(start, station.base()) if self.forks else [start]
+            trajectory.replace(events)
+        name = f"{task.id} #{attempt.number}"
+        if steps := len(replies(trajectory.events)):
+            log.info("%s: restoring its first %d steps, which are paid for.", name, steps)
+        elif trajectory.listener:
+            log.info("%s begins.", name)
+
+
+def _announce(event: Event) -> None:
+    log.debug("%s", event.type, extra={"event": event})
 
 
 def grade_attempt(attempt: AttemptFolder, station: Station) -> None:

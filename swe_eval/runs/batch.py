@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
 HEARTBEAT_SECONDS = 60
+MAX_SCAFFOLD_ERRORS = 10
 CLEAN_UP_SECONDS = 5  # a thread that takes longer is in a call to the engine, and is left there
 
 
@@ -57,6 +58,7 @@ class Batch:
         self._driving_pace, self._grading_pace = Pace(), Pace()
         self._messages = SimpleQueue[_Ended | signal.Signals]()
         self._errors = 0
+        self._scaffold_errors = 0  # in a row
         self._raised: BaseException | None = None  # once the workers have stopped
         self._last_line = time.monotonic()
 
@@ -161,10 +163,18 @@ class Batch:
             self._backlog.done += 1
             self._backlog.resolved += outcome.outcome == "resolved"
             self._errors += outcome.outcome == "error"
+            self._watch_scaffold(outcome)
             if grading:
                 self._grading_pace.add(seconds)
             self._tell_progress(outcome_line(outcome))
             self._trim_images()
+
+    def _watch_scaffold(self, result: AttemptResult) -> None:
+        """Mending a plug-in outdates the steps that were bought with it."""
+        failed = result.stop_reason == "agent_error" and result.outcome == "error"
+        self._scaffold_errors = self._scaffold_errors + 1 if failed else 0
+        if self._scaffold_errors >= MAX_SCAFFOLD_ERRORS:
+            self._brake.halt(f"The scaffold failed in {MAX_SCAFFOLD_ERRORS} attempts in a row.")
 
     def _watch_disk(self) -> None:
         try:

@@ -14,14 +14,16 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from swe_eval.errors import InputError
-from swe_eval.files import read_record, write_atomically, write_record
+from swe_eval.files import read_record, suggestion, write_atomically, write_record
 from swe_eval.grading.grade import Grade
+from swe_eval.models.price import Price
 from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.records import AttemptResult, LeftOut, NotImported, RunConfig, TaskRecord
 from swe_eval.sandbox.sandbox import LeftOutReason
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Event, stop_of
-from swe_eval.trajectory.log import read_trajectory
+from swe_eval.trajectory.events import Event, Reply
+from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
+from swe_eval.trajectory.queries import replies, stop_of
 
 _DAMAGED = "Restore it from a copy."
 
@@ -93,6 +95,17 @@ class AttemptFolder:
         for name in ("result.json", "error.txt"):
             (self.path / name).unlink(missing_ok=True)
 
+    def take_up(self, price: Price | None) -> None:
+        """Keep the steps that an earlier try has paid for, if the agent can go on from them."""
+        trajectory = TrajectoryLog(self.trajectory_path)
+        stop = stop_of(events := trajectory.events)
+        if not replies(events) or (stop and stop.dead_end):
+            self.start_over()
+            return
+        for name in ("result.json", "error.txt", "patch.diff", "left_out.json"):
+            (self.path / name).unlink(missing_ok=True)
+        trajectory.replace([_priced(event, price) for event in events if event is not stop])
+
     def start_over(self) -> None:
         self.discard()
         self.path.mkdir(parents=True)
@@ -106,6 +119,13 @@ class AttemptFolder:
 
     def _read(self, name: str) -> bytes | None:
         return (self.path / name).read_bytes() if (self.path / name).exists() else None
+
+
+def _priced(event: Event, price: Price | None) -> Event:
+    """A price may be given only once a run has begun."""
+    if price and isinstance(event, Reply) and event.usage and event.cost_usd is None:
+        return event.model_copy(update={"cost_usd": price.of(event.usage)})
+    return event
 
 
 @dataclass(frozen=True)
@@ -198,6 +218,16 @@ class RunFolder:
 
     def attempt(self, task_id: str, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / "attempts" / task_id / str(number), task_id, number)
+
+    def find(self, task_id: str, number: int) -> tuple[TaskRecord, AttemptFolder]:
+        """An attempt that a user has named."""
+        if task_id not in (tasks := self.tasks()):
+            hint = suggestion(task_id, tasks) or " 'swe-eval report' lists its tasks."
+            raise InputError(f"{self.path}: has no task '{task_id}'.{hint}")
+        if number not in (begun := [attempt.number for attempt in self.attempts(task_id)]):
+            has = ", ".join(map(str, begun)) or "none yet"
+            raise InputError(f"--attempt: {task_id} has no attempt {number}. It has {has}.")
+        return tasks[task_id], self.attempt(task_id, number)
 
     def attempts(self, task_id: str) -> list[AttemptFolder]:
         """Those that were begun, in order."""

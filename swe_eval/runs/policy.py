@@ -8,7 +8,7 @@ from swe_eval.trajectory.events import StopReason
 class Policy(Enum):
     GRADE = auto()  # the agent's own doing: its patch is graded, and the attempt counts
     RETRY = auto()  # an `error`: not graded, in no rate, and tried again on resume
-    POSTPONE = auto()  # nothing went wrong with it: `ungraded`, and started over on resume
+    POSTPONE = auto()  # nothing went wrong with it: `ungraded`, and taken up on resume
 
 
 POLICY = {

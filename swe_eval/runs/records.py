@@ -11,10 +11,17 @@ from swe_eval.models.price import Price
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.sandbox.sandbox import LeftOutReason
 from swe_eval.tasks.benchmark import Dataset, Family
-from swe_eval.tasks.task import ShowTests
-from swe_eval.trajectory.events import StopReason, Usage
+from swe_eval.tasks.task import ShowTests, TaskSource
+from swe_eval.trajectory.events import CommandLimits, StopReason, Usage
 
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
+
+
+class ForkedFrom(Record):
+    run: str
+    attempt: int
+    at: int | None  # None: as late as each attempt allows
+    hint: str | None
 
 
 class RunConfig(Record):
@@ -35,6 +42,14 @@ class RunConfig(Record):
     platform: str | None = None
     time_multiplier: float = 1
     tool: str | None = None  # that made an imported run
+    scaffold_name: str | None = None
+    scaffold_code: dict[str, str] = {}  # the digest of each plug-in's module
+    fork: ForkedFrom | None = None
+
+    def command_limits(self) -> CommandLimits:
+        limits = CommandLimits.model_validate((self.scaffold or {}).get("limits", {}))
+        seconds = limits.command_seconds * self.time_multiplier
+        return limits.model_copy(update={"command_seconds": seconds})
 
 
 class TaskRecord(TaskFacts):
@@ -52,6 +67,8 @@ class TaskRecord(TaskFacts):
     set_aside: Literal["invalid", "no_prediction"] | None = None
     family: Family | None = None
     dataset: Dataset | None = None
+    source: TaskSource | None = None
+    chosen_as: str | None = None
 
 
 class NotImported(Record):
@@ -66,6 +83,12 @@ class LeftOut(Record):
 class Passes(Record):
     passed: int
     total: int
+
+
+class Forked(Record):
+    step: int
+    output_differs_at: int | None  # among the copied steps, when they were executed again
+    exit_code_differs_at: int | None
 
 
 class _Facts(Record):
@@ -83,6 +106,7 @@ class _Facts(Record):
     benchmark_outcome: Literal["resolved", "unresolved"] | None = None
     overruled_by: Rule | None = None
     protections: list[Defence] | None = None
+    forked: Forked | None = None
 
 
 class AttemptResult(Diagnosis, _Facts):

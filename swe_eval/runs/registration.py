@@ -4,13 +4,14 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from swe_eval.agent.layers import with_defaults
 from swe_eval.errors import InputError
 from swe_eval.redaction import redact
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import RunConfig, TaskRecord
 from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import replies
+from swe_eval.trajectory.queries import replies
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ def task_record(task: Task, attempts: int) -> TaskRecord:
         attempts=attempts,
         problem_statement=task.problem_statement,
         fix=changes_in(task.gold_patch),
+        source=task.source,
+        chosen_as=task.chosen_as,
         tolerated=dict(task.tolerated),
         family=task.benchmark.family if task.benchmark else None,
         dataset=task.benchmark.dataset if task.benchmark else None,
@@ -65,15 +68,15 @@ def outdated_tasks(
             conflicts.append(Conflict(difference, [task_id]))
     costly = [c for c in conflicts if any(_has_work(run, task_id) for task_id in c.task_ids)]
     costly += others
-    differences = "; ".join(conflict.difference for conflict in costly[:5])
-    differences += f"; and {len(costly) - 5} more" if costly[5:] else ""
+    listed = "; ".join(conflict.difference for conflict in costly[:5])
+    listed += f"; and {len(costly) - 5} more" if costly[5:] else ""
     if costly and not redo:
         raise InputError(
-            f"{run.path}: cannot be resumed: {differences}. Use a new -o, or --redo to set the "
+            f"{run.path}: cannot be resumed: {listed}. Use a new -o, or --redo to set the "
             "attempts that this affects aside and make them again."
         )
     if redo:
-        log.info("--redo: %s.", differences or "nothing differs, so finished attempts are kept")
+        log.info("--redo: %s.", listed or "nothing differs, so finished attempts are kept")
     return {task_id for conflict in (*conflicts, *others) for task_id in conflict.task_ids}
 
 
@@ -106,13 +109,24 @@ def _has_work(run: RunFolder, task_id: str) -> bool:
 
 def _config_differences(run: RunFolder, new: RunConfig) -> Iterator[str]:
     old = run.config()
-    free = {"api_base", "profile"}  # the same model may move to another address
+    free = {"api_base", "profile", "scaffold_name"}  # the same thing may move
     if new.price and not old.price:
         attempts = (attempt for task_id in run.tasks() for attempt in run.attempts(task_id))
         if all(reply.cost_usd is None for a in attempts for reply in replies(a.events())):
             free.add("price")  # it replaces no other
-    before, after = (config.model_dump(mode="json", exclude=free) for config in (old, new))
-    return _differences(before, after)
+    for key, before, after in differences(comparable(old, free), comparable(new, free)):
+        if key.startswith("scaffold_code."):
+            if before and after:  # else the list of tools says it
+                yield f"the code of {key.removeprefix('scaffold_code.')} has changed"
+        else:
+            yield f"{key} was {before!r:.60}, and is now {after!r:.60}"
+
+
+def comparable(config: RunConfig, free: set[str]) -> dict[str, Any]:
+    values = config.model_dump(mode="json", exclude=free)
+    if config.scaffold:  # an earlier release had fewer settings
+        values["scaffold"] = with_defaults(config.scaffold)
+    return values
 
 
 def _task_difference(old: TaskRecord, new: TaskRecord) -> str | None:
@@ -126,9 +140,9 @@ def _task_difference(old: TaskRecord, new: TaskRecord) -> str | None:
     return None
 
 
-def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
-            yield from _differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+            yield from differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
     elif old != new:
-        yield f"{key} was {old!r:.60}, and is now {new!r:.60}"
+        yield key, old, new

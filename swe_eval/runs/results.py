@@ -1,7 +1,7 @@
 """An attempt's result, worked out from its stored files alone."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -10,8 +10,9 @@ from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.runs.folder import AttemptFolder, RunFolder
-from swe_eval.runs.records import AttemptResult, Outcome, Passes, TaskRecord
-from swe_eval.trajectory.events import replies, stop_of, total_cost, total_usage
+from swe_eval.runs.records import AttemptResult, Forked, Outcome, Passes, TaskRecord
+from swe_eval.trajectory.events import Event, Restored
+from swe_eval.trajectory.queries import fork_of, replies, stop_of, total_cost, total_usage
 
 
 def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
@@ -47,8 +48,16 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         benchmark_outcome=_benchmark_outcome(grade) if grade and task.family else None,
         overruled_by=grade.overruled_by if grade else None,
         protections=grade.protections if grade else None,
+        forked=_forked(events),
         **dict(diagnose(case)),
     )
+
+
+def _forked(events: Sequence[Event]) -> Forked | None:
+    if not (fork := fork_of(events)):
+        return None
+    restored = next((e for e in events if isinstance(e, Restored)), Restored(step=fork.step))
+    return Forked(step=fork.step, **restored.model_dump(exclude={"type", "step"}))
 
 
 def _benchmark_outcome(grade: Grade) -> Literal["resolved", "unresolved"]:

@@ -3,14 +3,13 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from swe_eval.agent.loop import Agent
-from swe_eval.agent.scaffold import Scaffold, load_scaffold
+from swe_eval.agent.assembly import Agent, Loaded, load_scaffold
+from swe_eval.agent.scaffold import Scaffold
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
 from swe_eval.files import Positive, validated
@@ -22,13 +21,14 @@ from swe_eval.models.price import Price
 from swe_eval.models.profiles import Profile, find_profile
 from swe_eval.models.replay import ReplayModel
 from swe_eval.redaction import redact
-from swe_eval.runs.attempt import drive_agent
+from swe_eval.runs.attempt import Driver
 from swe_eval.runs.backlog import Job
 from swe_eval.runs.description import describe_task
 from swe_eval.runs.folder import RunFolder, default_run_path
+from swe_eval.runs.forking import Forks, inherited
 from swe_eval.runs.launch import Work, launch
 from swe_eval.runs.options import BatchOptions
-from swe_eval.runs.records import RunConfig
+from swe_eval.runs.records import ForkedFrom, RunConfig
 from swe_eval.runs.registration import set_aside_if_invalid
 from swe_eval.runs.sources import Sources
 from swe_eval.runs.spending import MeteredModel, Spending
@@ -42,26 +42,46 @@ REPLAY = "replay:"
 
 
 class _RunOptions(BatchOptions):
+    model: str
+    scaffold: str | None = None
+    api_base: str | None = None
+    price: str | None = None
     attempts: PositiveInt
     show_tests: ShowTests
+    forbid_test_use: bool
     profiles: Path | None = None
     max_context: PositiveInt | None = None
     budget: Positive | None = None
     outage_minutes: float = Field(240, ge=0, allow_inf_nan=False)
+    stream: bool | None = None
+    fork: Path | None = None
+    at: NonNegativeInt | None = None
+    attempt: PositiveInt | None = None
+    hint: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_use_for_each(self) -> Self:
+        if not self.fork and (self.at is not None or self.attempt or self.hint):
+            raise ValueError("--at, --attempt and --hint go with --fork RUN. Add it")
+        if self.forbid_test_use and self.show_tests == "none":
+            raise ValueError(
+                "--forbid-test-use needs tests to forbid. Add --show-tests half or all"
+            )
+        return self
 
 
 def run(
     tasks: Sequence[Task],
-    model: str,
+    model: str | None = None,
     *,
     output: str | os.PathLike[str] | None = None,
     attempts: int = 1,
     workers: int = 1,
-    scaffold: str = "default",
+    scaffold: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
     api_base: str | None = None,
     price: str | None = None,
-    sandbox: SandboxKind = "docker",
+    sandbox: SandboxKind | None = None,
     image: str | None = None,
     unsafe: bool = False,
     show_tests: ShowTests = "none",
@@ -71,79 +91,134 @@ def run(
 ) -> Path:
     """Run an agent on `tasks`, grade and analyse its attempts, and give the run's folder.
 
-    The arguments are the command's long options, such as budget=50 or executor="ray".
+    The arguments are the command's long options, such as budget=50 or fork="runs/first".
     `overrides` is -c, as {"limits.steps": 50}.
     Raises InputError before the first model call if anything given is wrong.
     """
     require_tasks(tasks)
     more |= {"attempts": attempts, "workers": workers, "show_tests": show_tests, "seed": seed}
-    more |= {"sandbox": sandbox, "image": image, "unsafe": unsafe}
-    options = validated(_RunOptions, more, "options")
-    if forbid_test_use and show_tests == "none":
-        raise InputError("--forbid-test-use needs tests to forbid. Add --show-tests half or all.")
+    more |= {"sandbox": sandbox, "image": image, "unsafe": unsafe, "price": price}
+    more |= {"model": model, "api_base": api_base, "forbid_test_use": forbid_test_use}
+    more |= {"scaffold": os.fspath(scaffold) if scaffold else None}
+    source = RunFolder.open(more["fork"]) if more.get("fork") else None
+    more |= inherited(source, more) if source else {}
+    if not more["model"]:
+        raise InputError("Name the model, as in -m anthropic/claude-sonnet-4-5 or -m replay:PATH.")
+    options = validated(_RunOptions, {k: v for k, v in more.items() if v is not None}, "options")
+    profile = _profile(options)
+    loaded, config = _configure(options, profile, dict(overrides or {}), source)
+    is_replay = profile.model.startswith(REPLAY)
+    label = (
+        f"replay-{Path(profile.model).name.removeprefix(REPLAY)}" if is_replay else options.model
+    )
+    folder = RunFolder(Path(output).expanduser() if output else default_run_path(label))
+    forks = None
+    if config.fork:
+        if folder.path.resolve() == Path(config.fork.run):
+            raise InputError(f"-o {folder.path}: is the run that is forked. Name a new folder.")
+        forks = Forks(config.fork, config.model, any_base=bool(sandbox or image))
+        tasks = forks.among(tasks, loaded.scaffold)
     jobs = [Job(task, n + 1) for n in range(attempts) for task in tasks if not task.is_invalid]
     if not jobs:
         raise InputError("Each of these tasks is invalid. 'swe-eval tasks validate' says why.")
 
-    profile = _profile(model, options, api_base, price)
-    overrides = dict(overrides or {})
-    if profile.reasoning_effort:
-        overrides.setdefault("model_parameters.reasoning_effort", profile.reasoning_effort)
-    settings = load_scaffold(scaffold, overrides)
-    is_replay = profile.model.startswith(REPLAY)
-    label = f"replay-{Path(model.removeprefix(REPLAY)).name}" if is_replay else model
-    folder = RunFolder(Path(output).expanduser() if output else default_run_path(label))
-    config = RunConfig(
-        command="run",
-        model=profile.model,
-        profile=None if is_replay or profile.model == model else model,
-        api_base=redact(profile.api_base) if profile.api_base else None,
-        price=profile.price,
-        context_window=min(
-            filter(None, (profile.context_window, options.max_context)), default=None
-        ),
-        scaffold=settings.model_dump(),
-        show_tests=show_tests,
-        forbid_test_use=forbid_test_use,
-        seed=seed,
-        **options.stored(),
-    )
-
-    brake = Brake()
+    brake, listed_window = Brake(), None
     spending = Spending(brake, options.budget)
     answering: Model
     if is_replay:
         path = Path(profile.model.removeprefix(REPLAY)).expanduser()
         answering = ReplayModel(path, [(job.task.id, job.number) for job in jobs])
     else:
-        answering = MeteredModel(_live_model(profile, settings, options, brake), spending)
-    sources = Sources(tasks, options, folder.path)
+        live, listed_window = _live_model(profile, loaded.scaffold, options, brake)
+        answering = MeteredModel(live, spending)
+    sources = Sources(tasks, options, folder.path, *([source.path] if source else []))
     records = {}
     for task in tasks:
         record = set_aside_if_invalid(task, describe_task(task, sources, config, attempts))
         if isinstance(answering, ReplayModel) and not task.is_invalid:
             record = record.model_copy(update={"recording_hash": answering.content_hash(task.id)})
+        if forks:
+            forks.require_unchanged(record)
         records[task.id] = record
 
-    agent = Agent(settings.slowed(options.time_multiplier), answering, config.context_window)
-    drive = partial(drive_agent, agent, config, options.keep)
-    launch(folder, Work(config, tasks, records, jobs, drive), sources, options, brake, spending)
+    slowed = loaded.scaffold.slowed(options.time_multiplier)
+    agent = Agent(loaded, slowed, answering, config.context_window, listed_window)
+    driver = Driver(agent, config, forks, options.keep, _streamed_attempts(options, len(tasks)))
+    work = Work(config, tasks, records, jobs, driver.drive)
+    launch(folder, work, sources, options, brake, spending)
     return folder.path
 
 
-def _profile(model: str, options: _RunOptions, api_base: str | None, price: str | None) -> Profile:
+def _configure(
+    options: _RunOptions, profile: Profile, overrides: dict[str, Any], source: RunFolder | None
+) -> tuple[Loaded, RunConfig]:
+    if profile.reasoning_effort:
+        overrides = {"model_parameters.reasoning_effort": profile.reasoning_effort} | overrides
+    earlier = source.config() if source and not options.scaffold else None
+    name = options.scaffold or (earlier.scaffold_name if earlier else "default")
+    loaded = load_scaffold((earlier and earlier.scaffold) or name or "default", overrides)
+    fork = source and ForkedFrom(
+        run=str(source.path.resolve()),
+        attempt=options.attempt or 1,
+        at=options.at,
+        hint=options.hint,
+    )
+    is_named = not profile.model.startswith(REPLAY) and profile.model != options.model
+    return loaded, RunConfig(
+        command="run",
+        model=profile.model,
+        profile=options.model if is_named else None,
+        api_base=redact(profile.api_base) if profile.api_base else None,
+        price=profile.price,
+        context_window=min(
+            filter(None, (profile.context_window, options.max_context)), default=None
+        ),
+        scaffold=loaded.stored(),
+        scaffold_name=name,
+        scaffold_code=loaded.code,
+        fork=fork,
+        **options.model_dump(include={"show_tests", "forbid_test_use", "seed"}),
+        **options.stored(),
+    )
+
+
+def _streamed_attempts(options: _RunOptions, tasks: int) -> int:
+    """Steps of attempts that run side by side would be unreadable."""
+    if options.stream and tasks > 1 and options.workers > 1:
+        raise InputError("--stream shows one attempt at a time. Use -j 1, or choose one task.")
+    if not (tasks == 1 if options.stream is None else options.stream):
+        return 0
+    return options.attempts if options.workers == 1 else 1
+
+
+def _profile(options: _RunOptions) -> Profile:
     """What the command line says replaces what the profile says."""
+    model, price = options.model, options.price
     if model.startswith(REPLAY):
         profile = Profile(model=f"{REPLAY}{Path(model.removeprefix(REPLAY))}")
     else:
         profile = find_profile(model, options.profiles)
-    given = {"api_base": api_base, "price": Price.parse(price) if price else None}
+    given = {"api_base": options.api_base, "price": Price.parse(price) if price else None}
     return profile.model_copy(update={name: value for name, value in given.items() if value})
 
 
-def _live_model(profile: Profile, scaffold: Scaffold, options: _RunOptions, brake: Brake) -> Model:
-    limits = scaffold.limits
-    endpoint = Endpoint(profile, scaffold.model_parameters, limits.request_seconds, brake.cancel)
+def _live_model(
+    profile: Profile, scaffold: Scaffold, options: _RunOptions, brake: Brake
+) -> tuple[Model, int | None]:
+    """With its window, if litellm lists one."""
+    limits, price = scaffold.limits, profile.price
+    endpoint = Endpoint(
+        profile,
+        scaffold.model_parameters,
+        limits.request_seconds,
+        brake.cancel,
+        scaffold.prompt_caching,
+    )
+    if endpoint.marks_cache and price and 0 < price.input == price.cache_read:
+        log.warning(
+            "Prompts are cached, and this price charges cached tokens in full, so costs will be "
+            "too high. Give --price IN,OUT,CACHE_READ,CACHE_WRITE."
+        )
     if (limits.cost_usd or options.budget) and not endpoint.has_price():
         log.warning(
             "The price of %s is unknown, so the %s cannot be enforced unless the provider "
@@ -152,4 +227,4 @@ def _live_model(profile: Profile, scaffold: Scaffold, options: _RunOptions, brak
             "budget" if options.budget else "cost limit",
         )
     gate = Gate(brake, profile.requests_per_minute, 60 * options.outage_minutes)
-    return LiveModel(endpoint, gate, brake, limits.retries)
+    return LiveModel(endpoint, gate, brake, limits.retries), endpoint.listed_window()

@@ -1,13 +1,13 @@
 """All that a run has spent, and what its budget still allows."""
 
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swe_eval.brake import Brake
-from swe_eval.models.model import Model
+from swe_eval.models.model import Model, Question
 from swe_eval.runs.folder import AttemptFolder, RunFolder
-from swe_eval.trajectory.events import Event, Reply, Start, replies
+from swe_eval.trajectory.events import Reply
+from swe_eval.trajectory.queries import bought
 
 MAX_UNPRICED_REPLIES = 20
 
@@ -30,7 +30,7 @@ class Spending:
             if result and result.cost_usd is not None:
                 self.charge(attempt.task_id, attempt.number, result.cost_usd)
             else:
-                for reply in replies(attempt.events()):
+                for reply in bought(attempt.events()):
                     late = price.of(reply.usage) if price and reply.usage else None
                     self.charge(attempt.task_id, attempt.number, reply.cost_usd or late)
             graded = result and result.outcome in ("resolved", "unresolved")
@@ -63,7 +63,7 @@ class Spending:
             return self.total + (running + waiting) * mean - paid
 
     def allows_another(self, running: int) -> bool:
-        """An attempt that the budget cuts off is wasted, so near the end they go one by one."""
+        """Near the end of the budget attempts go one by one, so that few are left half done."""
         expected = self.projected(running, 1)
         return not (self._budget and running and expected and expected > self._budget)
 
@@ -81,9 +81,8 @@ class MeteredModel:
     model: Model
     spending: Spending
 
-    def reply(self, events: Sequence[Event]) -> Reply:
-        start, reply = events[0], self.model.reply(events)
-        assert isinstance(start, Start)
+    def reply(self, question: Question) -> Reply:
+        start, reply = question.start, self.model.reply(question)
         self.spending.charge(start.task_id, start.attempt, reply.cost_usd)
         if reply.cost_usd is None and (reply.text or reply.calls):
             self.spending.note_unpriced(reply)

@@ -4,8 +4,10 @@ import errno
 import logging
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from swe_eval.agent.repetition import Diverged
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
 from swe_eval.redaction import redact
 from swe_eval.runs.attempt import grade_attempt
@@ -30,7 +32,7 @@ class Stages:
         self, run: RunFolder, executor: Executor, options: BatchOptions, drive: Drive | None
     ) -> None:
         self._run, self._executor, self._options, self._drive = run, executor, options, drive
-        self._records = run.tasks()
+        self._records, self._price = run.tasks(), run.config().price
         self._recording = threading.Lock()
 
     def do(self, job: Job, *, grading: bool) -> AttemptResult | None:
@@ -39,7 +41,7 @@ class Stages:
         try:
             if self._on_some_machine(job.task, attempt, grading):
                 return None
-        except (InfrastructureError, InputError) as error:
+        except (InfrastructureError, InputError, Diverged) as error:
             self._executor.require_space()  # which may be the true cause
             attempt.save_error(str(error))
         except DiskFull:
@@ -63,18 +65,30 @@ class Stages:
         return self._at_station(task, attempt, grading)
 
     def _at_station(self, task: Task, attempt: AttemptFolder, grading: bool) -> bool:
-        if not grading:
-            attempt.start_over()
-        else:
-            attempt.clear_error()
-            if attempt.grade():
-                return False
+        if self._drive and not grading:
+            attempt.take_up(self._price)
+            return self._drive_agent(self._drive, task, attempt)
+        attempt.clear_error()
+        if not attempt.grade():
+            with self._station(task, grading=True) as station:
+                grade_attempt(attempt, station)
+        return False
+
+    def _drive_agent(self, drive: Drive, task: Task, attempt: AttemptFolder) -> bool:
+        try:
+            with self._station(task, grading=False) as station:
+                return drive(task, attempt, station)
+        except Diverged as error:
+            log.warning("%s #%d starts over. %s", task.id, attempt.number, error)
+        attempt.start_over()
+        with self._station(task, grading=False) as station:
+            return drive(task, attempt, station)
+
+    @contextmanager
+    def _station(self, task: Task, *, grading: bool) -> Iterator[Station]:
         with self._executor.station(task, grading=grading) as station:
             self._require_same_base(task, station.base())
-            if self._drive and not grading:
-                return self._drive(task, attempt, station)
-            grade_attempt(attempt, station)
-        return False
+            yield station
 
     def _require_same_base(self, task: Task, base: str) -> None:
         """An image that is pulled late, or on another node, has not been compared yet."""

@@ -41,6 +41,9 @@ class Station:
             self._require_space()
             raise
 
+    def open_shell(self, prompt: str) -> int:
+        return self._box.open_shell(prompt)
+
     def take_patch(self) -> tuple[bytes, dict[str, LeftOutReason]]:
         self._require_space()
         snapshot = self._environment.snapshot

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import struct
+import subprocess
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
@@ -15,7 +17,7 @@ import docker
 from docker.errors import ImageNotFound
 from docker.types import LogConfig
 
-from swe_eval.errors import InfrastructureError
+from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox import owner
 from swe_eval.sandbox.cache import cache_folder
 from swe_eval.sandbox.channel import SocketConnection
@@ -237,6 +239,13 @@ class DockerSandbox(Sandbox):
             if int(mode, 16) & 0o170000 in (0o100000, 0o120000):
                 files[path] = FileStamp(int(size), version)
         return files
+
+    def _attach(self, command: list[str], has_terminal: bool) -> int:
+        if not (client := shutil.which("docker")):
+            raise InputError(
+                "--shell needs the 'docker' command. Install it, or add --sandbox local."
+            )
+        return subprocess.call([client, "exec", "-it" if has_terminal else "-i", self.id, *command])
 
     def newly_out_of_memory(self) -> bool:
         earlier, counted = (

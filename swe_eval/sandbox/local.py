@@ -2,6 +2,7 @@
 
 import math
 import os
+import pty
 import random
 import shlex
 import shutil
@@ -129,6 +130,8 @@ class LocalSandbox(Sandbox):
         )
         path = _SYSTEM_PATH if wrapper else os.environ.get("PATH", _SYSTEM_PATH)
         variables = {"PATH": f"{self.venv}/bin:{path}", "VIRTUAL_ENV": self.venv}
+        variables |= {"HOME": f"{scratch}/home", "TMPDIR": scratch}
+        self._launcher = ["env", "-i", *map("=".join, variables.items()), *wrapper]
         self._socket, far_end = socket.socketpair()
         with far_end:
             self._process = subprocess.Popen(
@@ -137,7 +140,7 @@ class LocalSandbox(Sandbox):
                 stdout=far_end.fileno(),
                 stderr=subprocess.STDOUT,
                 cwd=place,
-                env={**variables, "HOME": f"{scratch}/home", "TMPDIR": scratch},
+                env=variables,
                 start_new_session=True,
             )
         super().__init__(SocketConnection(self._socket), cancel, root, scratch)
@@ -163,6 +166,12 @@ class LocalSandbox(Sandbox):
                         stamp = FileStamp(status.st_size, f"{status.st_ino}:{status.st_ctime_ns}")
                         files[str(path.relative_to(self._tree))] = stamp
         return files
+
+    def _attach(self, command: list[str], has_terminal: bool) -> int:
+        if not has_terminal:
+            return subprocess.call([*self._launcher, *command], start_new_session=True)
+        # A terminal of its own, since what the agent left could type into the user's.
+        return os.waitstatus_to_exitcode(pty.spawn([*self._launcher, *command]))
 
     def _limit_commands(self) -> str:
         if not self._limits:

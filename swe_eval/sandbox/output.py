@@ -30,3 +30,9 @@ class CappedOutput:
         cut = self._seen - len(head) - len(tail)
         gap = f"\n[... {cut:,} characters cut ...]\n" if cut else ""
         return head + gap + tail
+
+
+def capped(text: str, limit: int) -> str:
+    output = CappedOutput(limit)
+    output.write(text.encode(errors="replace"))
+    return output.text()

@@ -1,7 +1,9 @@
 """What every sandbox can do, and what a kind of sandbox has to provide."""
 
 import io
+import os
 import shlex
+import shutil
 import tarfile
 import threading
 import time
@@ -58,6 +60,7 @@ class Sandbox(ABC):
         self.scratch = scratch  # a writable folder outside the tree
         self.kept: str | None = None  # how to look into it after it is closed
         self._channel = Channel(connection, cancel)
+        self._entering = ""
 
     def __enter__(self) -> Self:
         try:
@@ -84,6 +87,9 @@ class Sandbox(ABC):
     def _cause_inside(self) -> Literal["memory", "other"] | None:
         """Asked once the channel has closed: did what ran inside end the sandbox?"""
 
+    @abstractmethod
+    def _attach(self, command: list[str], has_terminal: bool) -> int: ...
+
     def newly_out_of_memory(self) -> bool:
         """Whether a process was killed for memory since this was last asked."""
         return False
@@ -96,8 +102,20 @@ class Sandbox(ABC):
         exports = "".join(f"export {shlex.quote(f'{k}={v}')}; " for k, v in variables.items())
         root = shlex.quote(self.root)
         enter = f"cd {root} 2>/dev/null || {{ mkdir -p {root} && cd {root}; }} || exit"
+        self._entering = f"{exports}{self._limit_commands()}{enter}"
         with self._watching():
-            self._channel.evaluate(f"enter() {{ {exports}{self._limit_commands()}{enter}; }}")
+            self._channel.evaluate(f"enter() {{ {self._entering}; }}")
+
+    def open_shell(self, prompt: str) -> int:
+        """Hand this process's stdin and stdout to a shell in the tree. Gives its exit status."""
+        has_terminal = os.isatty(0) and os.isatty(1)
+        script = f"{self._entering}; exec bash"
+        if has_terminal:
+            columns, rows = shutil.get_terminal_size()
+            variables = shlex.join([f"PS1={prompt}", f"TERM={os.environ.get('TERM', 'dumb')}"])
+            script = f"{self._entering}; stty cols {columns} rows {rows}; export {variables}"
+            script += "; exec bash --norc -i"
+        return self._attach(["bash", "-c", script], has_terminal)
 
     def run(self, command: str, *, seconds: float, max_output: int = 10_000) -> CommandResult:
         """Run `command` in a new shell at the tree's root, with no terminal and no input."""

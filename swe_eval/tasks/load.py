@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from swe_eval.files import read_text, suggestion
 from swe_eval.tasks.datasets import is_swebench_folder, open_dataset
 from swe_eval.tasks.folders import read_task, task_folders
 from swe_eval.tasks.order import fair_order
-from swe_eval.tasks.task import Task
+from swe_eval.tasks.task import Task, TaskSource
 
 MAX_PROBLEMS = 20
 
@@ -36,13 +37,37 @@ def load_tasks(
     `split` is a benchmark's, and `scripts` is the folder of SWE-bench Pro's run scripts.
     Raises InputError, listing what is wrong with every chosen task.
     """
-    readers = _find(Path(path).expanduser(), split, Path(scripts).expanduser() if scripts else None)
+    readers = find_tasks(TaskSource.of(path, split, scripts))
+    return choose_tasks(readers, ids, filter, limit, ids_file, sample, seed)
+
+
+def find_tasks(source: TaskSource) -> dict[str, Callable[[], Task]]:
+    """By id, each to be read only if it is chosen."""
+    scripts, lasting = Path(source.scripts) if source.scripts else None, source.from_anywhere()
+
+    def read(reader: Callable[[], Task]) -> Task:
+        return replace(reader(), source=lasting)
+
+    readers = _find(Path(source.path), source.split, scripts)
+    return {task_id: partial(read, reader) for task_id, reader in readers.items()}
+
+
+def choose_tasks(
+    readers: Mapping[str, Callable[[], Task]],
+    ids: Sequence[str] = (),
+    filter: str | None = None,
+    limit: int | None = None,
+    ids_file: str | os.PathLike[str] | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    among: str = "",
+) -> list[Task]:
     tasks, problems = [], []
     patterns = dict.fromkeys([ids] if isinstance(ids, str) else ids, "")
     patterns |= _read_ids(Path(ids_file).expanduser()) if ids_file else {}
     if sample is not None and (sample < 1 or limit):
         raise InputError("--sample: give a number from 1, and leave out --limit.")
-    for name in _choose(sorted(readers), patterns, filter)[:limit]:
+    for name in _choose(sorted(readers), patterns, filter, among)[:limit]:
         try:
             tasks.append(readers[name]())
         except InputError as error:
@@ -83,13 +108,16 @@ def _read_ids(path: Path) -> dict[str, str]:
     return ids
 
 
-def _choose(names: list[str], patterns: Mapping[str, str], regex: str | None) -> list[str]:
+def _choose(
+    names: list[str], patterns: Mapping[str, str], regex: str | None, among: str
+) -> list[str]:
     known, wanted = set(names), set()
     for pattern, place in patterns.items():
         found = [pattern] if pattern in known else [n for n in names if fnmatchcase(n, pattern)]
         if not found:
             hint = suggestion(pattern, names) or " 'swe-eval tasks list' shows the ids."
-            raise InputError(f"{place}No task has the id '{pattern[:200]}'.{hint}")
+            none = f"No task {among}".strip()
+            raise InputError(f"{place}{none} has the id '{pattern[:200]}'.{hint}")
         wanted.update(found)
     if patterns:
         names = [name for name in names if name in wanted]

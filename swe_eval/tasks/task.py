@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,7 +13,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from swe_eval.files import FORMAT_VERSION, Record, Settings
 from swe_eval.tasks.benchmark import Benchmark, Pro
-from swe_eval.tasks.paths import ROOT
+from swe_eval.tasks.paths import ROOT, storable
 
 _URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
 
@@ -93,6 +94,28 @@ class Validation(Record):
     tolerated: dict[str, Literal["skipped", "xfailed"]] = {}  # as under the reference fix
 
 
+class TaskSource(Record):
+    """What TASKS was, so that a run can find its tasks again."""
+
+    path: str  # absolute, or a benchmark's name
+    split: str | None = None
+    scripts: str | None = None
+
+    @classmethod
+    def of(
+        cls, path: str | PathLike[str], split: str | None, scripts: str | PathLike[str] | None
+    ) -> Self:
+        folder = str(Path(scripts).expanduser()) if scripts else None
+        return cls(path=str(Path(path).expanduser()), split=split, scripts=folder)
+
+    def from_anywhere(self) -> Self:
+        paths = {name: value for name, value in self if name != "split" and value}
+        found = {
+            name: storable(str(Path(p).absolute())) for name, p in paths.items() if Path(p).exists()
+        }
+        return self.model_copy(update=found)
+
+
 @dataclass(frozen=True)
 class Task:
     folder: Path
@@ -102,6 +125,8 @@ class Task:
     test_patch: bytes
     validation: Validation | None = None
     benchmark: Benchmark | None = None  # if so, its image holds the repository
+    source: TaskSource | None = field(default=None, compare=False)
+    chosen_as: str | None = field(default=None, compare=False)  # if for how another run ended
 
     @property
     def id(self) -> str:

@@ -1,6 +1,5 @@
 """What can happen in an attempt. The conversation is rebuilt from these events alone."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
@@ -11,6 +10,11 @@ from swe_eval.files import FORMAT_VERSION, Record
 from swe_eval.tasks.paths import ROOT
 
 EDITOR = "editor"  # what other tools' file editors are called once imported
+_EDITOR_TOOLS = {"view": "view", "create": "create", "replace": "str_replace"}  # and ours
+
+# Native tool calls, fenced blocks in the reply, or whatever an agent's own class makes of it.
+ActionFormat = Literal["tools", "text", "agent"]
+Message = dict[str, Any]  # in the OpenAI shape, which litellm uses for all providers
 
 
 class StopReason(StrEnum):
@@ -29,7 +33,7 @@ class StopReason(StrEnum):
     MODEL_ERROR = "model_error"
     PROVIDER_REJECTED = "provider_rejected"
     RUN_STOPPED = "run_stopped"
-    # Only in other tools' runs.
+    # Only in other tools' runs, and with plug-ins.
     GAVE_UP = "gave_up"
     STUCK = "stuck"
     AGENT_ERROR = "agent_error"
@@ -81,6 +85,11 @@ class ToolCall(Record):
     @property
     def edit(self) -> Edit | None:
         try:
+            if self.name in _EDITOR_TOOLS:
+                given = self.parsed_arguments() or {}
+                names = {"path": "path", "file_text": "text", "old_str": "old", "new_str": "new"}
+                fields = {field: given.get(name) for field, name in names.items()}
+                return Edit.model_validate({"command": _EDITOR_TOOLS[self.name], **fields})
             return Edit.model_validate_json(self.arguments) if self.name == EDITOR else None
         except ValidationError:
             return None
@@ -96,6 +105,11 @@ class Origin(Record):
     usage: Usage | None = None
 
 
+class CommandLimits(Record):
+    command_seconds: float = 60
+    output_characters: int = 10_000
+
+
 class Start(Record):
     type: Literal["start"] = "start"
     format: int = FORMAT_VERSION
@@ -106,6 +120,8 @@ class Start(Record):
     tools: list[dict[str, Any]]
     root: str = ROOT  # of the repository, as the agent saw it
     origin: Origin | None = None
+    action_format: ActionFormat = "tools"
+    limits: CommandLimits | None = None
 
 
 class Reply(Record):
@@ -116,11 +132,22 @@ class Reply(Record):
     text: str = ""
     reasoning: str = ""
     calls: list[ToolCall] = []
+    calls_are_in_text: bool = False
     raw: dict[str, Any] | None = None  # a live model's message, to be sent back as it came
     finish_reason: str | None = None
     usage: Usage | None = None
     cost_usd: float | None = None
     seconds: float = 0
+
+
+class Operation(Record):
+    """What Python code did in the sandbox, as a command that can be run again without that code."""
+
+    kind: Literal["run", "read", "write"]
+    command: str
+    path: str | None = None
+    output: str = ""  # of a read, its digest
+    exit_code: int | None = None
 
 
 class ToolResult(Record):
@@ -132,6 +159,8 @@ class ToolResult(Record):
     exit_code: int | None = None
     out_of_memory: bool = False
     seconds: float = 0
+    operations: list[Operation] | None = None  # None: it is bash, or not ours
+    call: ToolCall | None = None  # if an agent's class made it, so that no reply holds it
 
 
 class Notice(Record):
@@ -142,49 +171,55 @@ class Notice(Record):
     text: str
 
 
+class Request(Record):
+    """What an agent's class sent to the model: `kept` messages of its last request, then these."""
+
+    type: Literal["request"] = "request"
+    step: int  # the last one so far
+    kept: int
+    messages: list[Message]
+    tools: list[dict[str, Any]] | None = None  # if they changed
+
+
+class Compaction(Record):
+    """From here on, the model sees the steps up to `through` as a summary, or without output."""
+
+    type: Literal["compaction"] = "compaction"
+    step: int  # the last one so far
+    through: int
+    summary: str | None = None
+    tokens_before: int = 0
+    tokens_after: int = 0
+    reply: Reply | None = None  # to the request for a summary, which is paid for and is no step
+
+
+class Fork(Record):
+    """What comes before this was copied from another run, which paid for it."""
+
+    type: Literal["fork"] = "fork"
+    step: int
+    start: Start  # the prompts and tools from here on
+    hint: str | None = None
+
+
+class Restored(Record):
+    """The steps so far were executed again in a fresh sandbox, and the attempt goes on there."""
+
+    type: Literal["restored"] = "restored"
+    step: int
+    output_differs_at: int | None = None
+    exit_code_differs_at: int | None = None
+
+
 class Stop(Record):
     type: Literal["stop"] = "stop"
     step: int  # the last one, or 0
     reason: StopReason
     detail: str = ""
+    dead_end: bool = False  # the provider refuses this conversation, so it has to start over
 
 
-Event = Annotated[Start | Reply | ToolResult | Notice | Stop, Field(discriminator="type")]
-
-
-def replies(events: Sequence[Event]) -> list[Reply]:
-    return [event for event in events if isinstance(event, Reply)]
-
-
-def start_of(events: Sequence[Event]) -> Start | None:
-    return events[0] if events and isinstance(events[0], Start) else None
-
-
-def origin_of(events: Sequence[Event]) -> Origin | None:
-    return start.origin if (start := start_of(events)) else None
-
-
-def stop_of(events: Sequence[Event]) -> Stop | None:
-    return events[-1] if events and isinstance(events[-1], Stop) else None
-
-
-def calls_with_results(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult]]:
-    """Paired by position, since some servers give every call the same id."""
-    calls = [call for reply in replies(events) for call in reply.calls]
-    return list(zip(calls, (e for e in events if isinstance(e, ToolResult)), strict=False))
-
-
-def total_cost(events: Sequence[Event]) -> float | None:
-    """None unless the price of every step is known, or another tool gave the total."""
-    if (origin := origin_of(events)) and origin.cost_usd:
-        return origin.cost_usd
-    costs = [reply.cost_usd for reply in replies(events)]
-    return sum(c or 0 for c in costs) if costs and None not in costs else None
-
-
-def total_usage(events: Sequence[Event]) -> Usage | None:
-    if (origin := origin_of(events)) and origin.usage:
-        return origin.usage
-    usages = [reply.usage for reply in replies(events) if reply.usage]
-    totals = {kind: sum(getattr(u, kind) for u in usages) for kind in Usage.model_fields}
-    return Usage(**totals) if usages else None
+Event = Annotated[
+    Start | Reply | ToolResult | Notice | Request | Compaction | Fork | Restored | Stop,
+    Field(discriminator="type"),
+]

@@ -1,5 +1,6 @@
 """The trajectory file: one event a line, on disk as soon as it has happened."""
 
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -7,19 +8,32 @@ import orjson
 from pydantic import TypeAdapter
 
 from swe_eval.errors import InputError
-from swe_eval.files import BYTE_ORDER_MARK, MAX_JSON_BYTES, read_bytes, require_known_format
+from swe_eval.files import (
+    BYTE_ORDER_MARK,
+    MAX_JSON_BYTES,
+    read_bytes,
+    require_known_format,
+    write_atomically,
+)
 from swe_eval.trajectory.events import Event
 
 
 class TrajectoryLog:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.events: list[Event] = []
+        self.events = read_trajectory(path) if path.exists() else []
+        self.listener: Callable[[Event], None] | None = None
 
     def append(self, event: Event) -> None:
         with self.path.open("ab") as file:
             file.write(as_line(event))
         self.events.append(event)
+        if self.listener:
+            self.listener(event)
+
+    def replace(self, events: Sequence[Event]) -> None:
+        write_atomically(self.path, b"".join(map(as_line, events)))
+        self.events[:] = events
 
 
 def as_line(event: Event) -> bytes:

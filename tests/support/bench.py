@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -24,6 +25,11 @@ from swe_eval.sandbox.owner import MACHINE_LABEL, PID_LABEL, machine_id
 from swe_eval.trajectory.events import ToolResult
 
 SUBMIT = {"submit": True}
+
+
+def use(tool, **arguments):
+    """A scripted step that calls a tool."""
+    return {"call": {"name": tool, "arguments": json.dumps(arguments)}}
 
 
 class Attempted:
@@ -88,6 +94,10 @@ class Bench:
             Environments(Sources([task], machine), machine, threading.Event())
         ) as environments:
             return environments.of(task)
+
+    def file(self, name, text):
+        (self.folder / name).write_text(textwrap.dedent(text).lstrip("\n"))
+        return str(self.folder / name)
 
     def script(self, *steps, **more):
         """A scripted agent. A step that is a string is a command."""

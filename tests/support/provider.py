@@ -38,6 +38,19 @@ def completion(*calls, usage=USAGE, finish_reason="tool_calls", **message):
 SUBMITS = completion(call("submit"))
 
 
+def anthropic_message(*content, **usage):
+    return {
+        **{"id": "1", "type": "message", "role": "assistant", "model": "claude-sonnet-4-5"},
+        "content": content,
+        "stop_reason": "tool_use",
+        "usage": {"input_tokens": 10, "output_tokens": 20, **usage},
+    }
+
+
+def tool_use(name, **arguments):
+    return {"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": arguments}
+
+
 def following(*commands):
     """Answers any number of conversations: each gets `commands` in order, and then submits."""
 

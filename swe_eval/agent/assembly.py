@@ -1,0 +1,114 @@
+"""From a scaffold's name to an agent that is ready to work."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from swe_eval.agent import editor
+from swe_eval.agent.compaction import Compactor
+from swe_eval.agent.functions import Function
+from swe_eval.agent.hosting import Host, check_class
+from swe_eval.agent.layers import Place, resolve
+from swe_eval.agent.loop import Loop
+from swe_eval.agent.plugins import AGENTS, TOOLS, Plugin, load_plugin, without_folder
+from swe_eval.agent.prompts import Prompts, check_templates
+from swe_eval.agent.repetition import repeat, restored
+from swe_eval.agent.scaffold import Scaffold
+from swe_eval.agent.supervisor import Supervisor
+from swe_eval.agent.tools import NATIVE, Toolbox
+from swe_eval.errors import InputError
+from swe_eval.models.model import Model
+from swe_eval.sandbox.sandbox import Shell
+from swe_eval.tasks.task import Task
+from swe_eval.trajectory.events import Start
+from swe_eval.trajectory.log import TrajectoryLog
+
+
+@dataclass(frozen=True)
+class Loaded:
+    scaffold: Scaffold
+    places: Mapping[str, Place]
+    toolbox: Toolbox
+    agent: Plugin | None
+    code: dict[str, str]  # the digest of each plug-in's module
+
+    def stored(self) -> dict[str, Any]:
+        values = self.scaffold.in_effect()
+        if self.scaffold.agent:
+            return values | {"agent": without_folder(self.scaffold.agent)}
+        return values | {"tools": list(map(without_folder, self.scaffold.tools))}
+
+
+def load_scaffold(source: str | Mapping[str, Any], overrides: Mapping[str, Any]) -> Loaded:
+    """Raises InputError, with the file and the line, for all that can be seen to be wrong."""
+    resolved = resolve(source, overrides)
+    scaffold, places, agent = resolved.scaffold, resolved.places, None
+    if scaffold.agent:
+        agent = load_plugin(scaffold.agent, AGENTS, places["agent"])
+        check_class(agent, scaffold.agent_options)
+        toolbox, plugins = Toolbox({}), {scaffold.agent: agent}
+    else:
+        toolbox, plugins = _load_tools(scaffold, places)
+    check_templates(scaffold, places, toolbox.schemas)
+    code = {without_folder(reference): plugin.digest for reference, plugin in plugins.items()}
+    return Loaded(scaffold, places, toolbox, agent, code)
+
+
+def _load_tools(
+    scaffold: Scaffold, places: Mapping[str, Place]
+) -> tuple[Toolbox, dict[str, Plugin]]:
+    ours = editor.editor_tools(scaffold.check_syntax)
+    tools, plugins = dict[str, Function | None](), {}
+    for number, name in enumerate(scaffold.tools):
+        place, tool = f"{places.get(f'tools.{number}', places['tools'])}: tools", None
+        if name in ours:
+            tool = Function(Plugin(name, ours[name], editor.__file__, ""))
+        elif name not in NATIVE:
+            plugin = plugins[name] = load_plugin(name, TOOLS, place, [*NATIVE, *ours])
+            name, tool = plugin.name, Function(plugin)
+        if name in tools or (tool and name == "submit"):
+            raise InputError(f"{place}: there is already a tool '{name}'. Rename or remove one.")
+        tools[name] = tool
+    return Toolbox(tools | {"submit": None}), plugins
+
+
+@dataclass(frozen=True)
+class Agent:
+    loaded: Loaded
+    scaffold: Scaffold  # with its time limits as this machine has them
+    model: Model
+    window: int | None = None  # at which we end the attempt ourselves
+    listed_window: int | None = None  # at which the provider is expected to
+
+    def start(self, task: Task, attempt: int, shown: Sequence[str], forbid_use: bool) -> Start:
+        scaffold, prompts = self.scaffold, self._prompts(task, shown)
+        system = ["system_prompt", *["text_actions_prompt"] * (scaffold.action_format == "text")]
+        about_tests = ["shown_tests_prompt", *["forbid_test_use_prompt"] * forbid_use]
+        return Start(
+            task_id=task.id,
+            attempt=attempt,
+            system_prompt="" if scaffold.agent else prompts.render(*system),
+            task_prompt=prompts.render("task_prompt", *(about_tests if shown else ())),
+            tools=self.loaded.toolbox.schemas,
+            root=task.root,
+            action_format="agent" if scaffold.agent else scaffold.action_format,
+            limits=scaffold.limits.of_commands(),
+        )
+
+    def work(self, task: Task, shown: Sequence[str], shell: Shell, log: TrajectoryLog) -> None:
+        """Restore the steps in `log`, and go on until the agent submits. Raises Stopped."""
+        scaffold, prompts = self.scaffold, self._prompts(task, shown)
+        supervisor = Supervisor(log, self.model, shell, scaffold.limits, self.window)
+        if self.loaded.agent:
+            Host(self.loaded.agent, scaffold.agent_options, supervisor).run()
+            return
+        if supervisor.step:
+            repeats = repeat(log.events, shell, task.root, scaffold.limits.of_commands())
+            supervisor.record(restored(log.events, repeats))
+        window = self.window or self.listed_window
+        compactor = Compactor(scaffold.context, supervisor, prompts, window)
+        Loop(supervisor, self.loaded.toolbox, prompts, compactor).run()
+
+    def _prompts(self, task: Task, shown: Sequence[str]) -> Prompts:
+        tools = self.loaded.toolbox.schemas
+        return Prompts(self.scaffold, self.loaded.places, tools, task.problem_statement, shown)

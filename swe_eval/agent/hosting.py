@@ -1,0 +1,179 @@
+"""Running an agent's own class, with each of its calls recorded and limited."""
+
+import inspect
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from swe_eval.agent.guard import Guard
+from swe_eval.agent.handles import Model, Sandbox, perform, shared_start
+from swe_eval.agent.plugins import Plugin
+from swe_eval.agent.repetition import Diverged, Repeat, operations_of, restored
+from swe_eval.agent.supervisor import Supervisor
+from swe_eval.agent.tools import ending_of
+from swe_eval.errors import ContextOverflow, InputError, ScaffoldError
+from swe_eval.models.model import NO_CHOICES, Stopped
+from swe_eval.models.window import CHARACTERS_PER_TOKEN
+from swe_eval.sandbox.sandbox import CommandResult
+from swe_eval.trajectory.events import (
+    Fork,
+    Message,
+    Operation,
+    Reply,
+    Request,
+    StopReason,
+    ToolCall,
+    ToolResult,
+)
+
+ENDINGS = ("submitted", "gave_up", "format_errors", "step_limit", "cost_limit", "time_limit")
+MAX_OVERFLOWS = 20  # in a row
+
+
+def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
+    run = getattr(plugin.value, "run", None)
+    try:
+        if not inspect.isclass(plugin.value) or inspect.iscoroutinefunction(run) or run is None:
+            raise TypeError
+        inspect.signature(run).bind(*range(4))
+    except TypeError:
+        raise InputError(
+            f"{plugin.place}: {plugin.name} is no agent. Make it a class with the method "
+            "'def run(self, problem, sandbox, model)', or list it under 'tools'."
+        ) from None
+    try:
+        inspect.signature(plugin.value).bind(**options)
+    except TypeError as error:
+        raise InputError(
+            f"{plugin.place}: {plugin.name} and agent_options do not match: {error}."
+        ) from None
+
+
+class Host:
+    """To take an attempt up again, the class starts anew and is given the recorded replies."""
+
+    def __init__(self, plugin: Plugin, options: Mapping[str, Any], supervisor: Supervisor) -> None:
+        self._plugin, self._options, self._supervisor = plugin, options, supervisor
+        self._guard = Guard(plugin.file, supervisor.limits.request_seconds)
+        self._tape = deque(
+            event
+            for event in supervisor.events
+            if isinstance(event, ToolResult | Fork)
+            or (isinstance(event, Reply) and event.finish_reason != NO_CHOICES)
+        )
+        self._repeats: list[Repeat] | None = [] if self._tape else None  # while it is restoring
+        self._hints: list[tuple[int, str]] = []  # each with its place among the messages
+        self._new_hints: list[str] = []
+        self._sent: list[Message] = []
+        self._offered: list[dict[str, Any]] = []
+        self._overflows: list[Stopped] = []
+
+    def run(self) -> None:
+        """Until the agent submits. Raises Stopped."""
+        plugin, problem = self._plugin, self._supervisor.tally.start.task_prompt
+        handles = Sandbox(self._operate), Model(self._ask)
+        options = orjson.loads(orjson.dumps(self._options))  # attempts share nothing
+        try:
+            ending = self._guard.run(
+                lambda: plugin.value(**options).run(problem, *handles), passing=ContextOverflow
+            )
+        except ContextOverflow as error:
+            raise Stopped(StopReason.CONTEXT_OVERFLOW, str(error)) from None
+        if self._next_on_tape():
+            raise Diverged("The agent ended sooner when it was given the same replies again.")
+        if self._overflows:  # it caught the error, and gave up
+            raise self._overflows[-1]
+        if ending not in (None, *ENDINGS):
+            raise ScaffoldError(
+                f"{plugin.place}: {plugin.name}.run returned a {type(ending).__name__}. Leave the "
+                f"fix in the sandbox, and return None or one of: {', '.join(ENDINGS)}."
+            )
+        if ending not in (None, "submitted"):
+            raise Stopped(StopReason(ending), f"{plugin.name}.run ended with {ending}.")
+
+    def _ask(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
+        with self._guard.serving():
+            recorded = self._next_on_tape()
+            self._hints += [(len(messages), hint) for hint in self._new_hints]
+            self._new_hints.clear()
+            if isinstance(recorded, ToolResult):
+                raise _went_another_way(recorded.step)
+            for place, hint in reversed(self._hints):
+                messages.insert(place, {"role": "user", "content": hint})
+            return recorded or self._ask_model(messages, tools)
+
+    def _ask_model(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
+        supervisor, sent = self._supervisor, orjson.dumps(messages)
+        supervisor.require_allowance()
+        kept = shared_start(self._sent, messages)
+        changed = tools if tools != self._offered else None
+        supervisor.record(
+            Request(step=supervisor.step, kept=kept, messages=messages[kept:], tools=changed)
+        )
+        self._sent, self._offered = messages, tools
+        try:
+            tokens = len(sent) // CHARACTERS_PER_TOKEN
+            reply = supervisor.ask(lambda: orjson.loads(sent), tools, tokens)
+        except Stopped as stopped:
+            self._overflows.append(stopped)
+            if (
+                stopped.reason is StopReason.CONTEXT_OVERFLOW
+                and not self._overflows[MAX_OVERFLOWS:]
+            ):
+                raise ContextOverflow(str(stopped)) from None
+            raise
+        self._overflows.clear()
+        return reply
+
+    def _operate(self, operation: Operation) -> CommandResult:
+        supervisor = self._supervisor
+        with self._guard.serving():
+            if recorded := self._next_on_tape():
+                return self._repeat(operation, recorded)
+            supervisor.require_time()
+            began = time.monotonic()
+            result, done = perform(operation, supervisor.shell, supervisor.limits.of_commands())
+            is_bash = operation.kind == "run"
+            arguments = {"command": operation.command} if is_bash else {"path": operation.path}
+            name = "bash" if is_bash else operation.kind
+            supervisor.record(
+                ToolResult(
+                    step=supervisor.step,
+                    call_id="",
+                    call=ToolCall(id="", name=name, arguments=orjson.dumps(arguments).decode()),
+                    output=done.output,
+                    operations=None if is_bash else [done],
+                    seconds=time.monotonic() - began,
+                    **ending_of(result),
+                )
+            )
+            return result
+
+    def _repeat(self, operation: Operation, recorded: Reply | ToolResult) -> CommandResult:
+        if not (isinstance(recorded, ToolResult) and recorded.call):
+            raise _went_another_way(recorded.step - 1)
+        [then] = operations_of(recorded.call, recorded)
+        if then.command != operation.command:
+            raise _went_another_way(recorded.step)
+        supervisor = self._supervisor
+        result, now = perform(operation, supervisor.shell, supervisor.limits.of_commands())
+        assert self._repeats is not None
+        self._repeats.append(Repeat(recorded.step, then, now))
+        return result
+
+    def _next_on_tape(self) -> Reply | ToolResult | None:
+        while self._tape:
+            if not isinstance(event := self._tape.popleft(), Fork):
+                return event
+            self._new_hints += filter(None, [event.hint])
+        if self._repeats is not None:
+            self._supervisor.record(restored(self._supervisor.events, self._repeats))
+            self._repeats = None
+        return None
+
+
+def _went_another_way(step: int) -> Diverged:
+    return Diverged(f"Given the same replies again, the agent did something else at step {step}.")

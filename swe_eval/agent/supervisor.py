@@ -1,0 +1,136 @@
+"""What stands between any agent and its model: it records each step, and keeps the limits."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from swe_eval.agent.scaffold import Limits
+from swe_eval.models.model import NO_CHOICES, Model, Question, Stopped
+from swe_eval.models.window import TokenCount
+from swe_eval.sandbox.sandbox import CommandResult, Shell
+from swe_eval.trajectory.events import (
+    Compaction,
+    Event,
+    Fork,
+    Message,
+    Notice,
+    Reply,
+    Start,
+    StopReason,
+    ToolCall,
+    ToolResult,
+)
+from swe_eval.trajectory.log import TrajectoryLog
+
+
+class Tally:
+    """Where an attempt stands. It follows from the events, so an attempt can be taken up again."""
+
+    def __init__(self, start: Start) -> None:
+        self.start, self.reply = start, Reply()
+        self.cost = self.seconds = 0.0
+        self.size = TokenCount()
+        self.waiting = deque[ToolCall]()  # calls of the last reply that have no result yet
+        self.submitted = self.reminder_is_due = False
+        self.unusable_replies = 0  # in a row
+
+    def add(self, event: Event) -> None:
+        self.size.add(event)
+        match event:
+            case Reply():
+                self.reply, self.waiting = event, deque(event.calls)
+                if event.finish_reason != NO_CHOICES:  # which is the provider's doing
+                    self.unusable_replies += 1
+                    self.reminder_is_due = not event.calls
+                self._pay(event)
+            case ToolResult():
+                call = event.call or self.waiting.popleft()
+                self.submitted |= call.name == "submit" and event.status == "ran"
+                self.unusable_replies *= event.status == "malformed"
+                self.seconds += event.seconds
+            case Notice():
+                self.reminder_is_due = False
+            case Compaction(reply=Reply() as reply):
+                self._pay(reply)
+            case Fork():
+                self.start, self.unusable_replies = event.start, 0
+
+    def _pay(self, reply: Reply) -> None:
+        self.cost += reply.cost_usd or 0
+        self.seconds += reply.seconds
+
+
+class Supervisor:
+    def __init__(
+        self, log: TrajectoryLog, model: Model, shell: Shell, limits: Limits, window: int | None
+    ) -> None:
+        self._log, self._model, self.shell = log, model, shell
+        self.limits, self.window, self.events = limits, window, log.events
+        start = log.events[0]
+        assert isinstance(start, Start)
+        self.tally = Tally(start)
+        for event in log.events:
+            self.tally.add(event)
+
+    @property
+    def step(self) -> int:
+        return self.tally.reply.step
+
+    def record(self, event: Event) -> None:
+        self._log.append(event)
+        self.tally.add(event)
+
+    def ask(
+        self,
+        messages: Callable[[], list[Message]],
+        tools: list[dict[str, Any]],
+        tokens: int,
+        read: Callable[[Reply], Reply] = lambda reply: reply,
+    ) -> Reply:
+        """Take a step. `read` finds the calls in a reply. Raises Stopped."""
+        for _ in range(self.limits.format_errors):
+            self.require_allowance()
+            reply = self.consult(Question(self.tally.start, self.step + 1, messages, tools, tokens))
+            self.record(reply := read(reply.model_copy(update={"step": self.step + 1})))
+            if reply.finish_reason != NO_CHOICES:
+                return reply
+        detail = f"{self.limits.format_errors} answers in a row had no message."
+        raise Stopped(StopReason.MODEL_ERROR, detail, dead_end=True)
+
+    def consult(self, question: Question) -> Reply:
+        """The caller has to record the reply."""
+        if self.window and question.tokens > self.window:
+            detail = f"About {question.tokens:,} tokens, in a window set to {self.window:,}."
+            raise Stopped(StopReason.CONTEXT_OVERFLOW, detail)
+        return self._model.reply(question)
+
+    def timed_shell(self) -> Shell:
+        """For one call, which a plug-in could otherwise make last for ever."""
+        return _TimedShell(self)
+
+    def require_allowance(self) -> None:
+        limits, cost = self.limits, self.tally.cost
+        if limits.cost_usd and cost >= limits.cost_usd:
+            raise Stopped(StopReason.COST_LIMIT, f"Spent ${cost:.2f} of ${limits.cost_usd:.2f}.")
+        self.require_time()
+        if self.step >= limits.steps:
+            raise Stopped(StopReason.STEP_LIMIT, f"Used all of {limits.steps} steps.")
+
+    def require_time(self, unrecorded: float = 0) -> None:
+        if self.tally.seconds + unrecorded >= (seconds := self.limits.attempt_seconds):
+            raise Stopped(StopReason.TIME_LIMIT, f"Used all of {seconds:g} seconds.")
+
+
+@dataclass
+class _TimedShell:
+    supervisor: Supervisor
+    began: float = field(default_factory=time.monotonic)
+    used: bool = False
+
+    def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
+        if self.used:  # a call that has been paid for gets to run its first command
+            self.supervisor.require_time(time.monotonic() - self.began)
+        self.used = True
+        return self.supervisor.shell.run(command, seconds=seconds, max_output=max_output)

@@ -1,0 +1,78 @@
+"""The replay command: an attempt printed, executed again, or opened in a shell."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import swe_eval
+from swe_eval.cli import options
+from swe_eval.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def replay(
+    run: options.Run,
+    task: Annotated[
+        str | None, Argument(metavar="[TASK]", help="A task's id; without one, every task.")
+    ] = None,
+    attempt: Annotated[int, Option(min=1, metavar="N", help="Which attempt.")] = 1,
+    step: Annotated[
+        int | None, Option(min=0, metavar="N", help="Only this step, or execute up to it.")
+    ] = None,
+    execute: Annotated[
+        bool, Option("--execute", help="Run its actions again, and show the first that differs.")
+    ] = False,
+    shell: Annotated[
+        bool, Option("--shell", help="Open a shell in the tree as it was after --step.")
+    ] = False,
+    tasks: Annotated[
+        Path | None, Option("--tasks", metavar="TASKS", help="Where its tasks are, if they moved.")
+    ] = None,
+    split: options.Split = None,
+    scripts: options.Scripts = None,
+    sandbox: options.SandboxOfRun = None,
+    image: options.Image = None,
+    unsafe: options.Unsafe = False,
+    mirror: options.Mirror = None,
+) -> None:
+    """Print an attempt step by step, with its patch and its diagnosis; or execute it again.
+
+    Example: swe-eval replay runs/first ledger-split --shell --step 4
+    """
+    from swe_eval.report.replay import print_attempt, print_execution
+    from swe_eval.report.terminal import open_console
+    from swe_eval.runs.folder import RunFolder
+
+    folder, console = RunFolder.open(run), open_console()
+    begun = (name for name in folder.tasks() if folder.attempt(name, attempt).path.exists())
+    if not (ids := [task] if task else list(begun)):
+        raise InputError(f"{run}: has no attempt {attempt} yet.")
+    if (step is not None or shell) and len(ids) > 1:
+        option = "--shell" if shell else "--step"
+        raise InputError(f"{option} needs one task. Name it, as in: swe-eval replay {run} {ids[0]}")
+    where: dict[str, Any] = {"split": split, "scripts": scripts, "sandbox": sandbox, "image": image}
+    where |= {"unsafe": unsafe, "mirror": mirror}
+    if shell:
+        from swe_eval.runs.again import restoring
+
+        with restoring(folder, ids[0], attempt, step, tasks, where) as (execution, station):
+            if execute or execution.differences:
+                print_execution(open_console(sys.stderr), ids[0], execution)
+            log.info("This is the tree after step %d. 'exit' discards it.", execution.steps)
+            raise Exit(station.open_shell(f"[{ids[0]}, step {execution.steps}] \\w\\$ "))
+    faithful = True
+    for number, task_id in enumerate(ids):
+        if execute:
+            execution = swe_eval.execute_again(
+                run, task_id, attempt=attempt, step=step, tasks=tasks, **where
+            )
+            print_execution(console, task_id, execution)
+            faithful &= not execution.differences and execution.same_patch is not False
+        else:
+            console.line(2 if number else 0)
+            print_attempt(console, folder, task_id, attempt, step)
+    raise Exit(0 if faithful else 1)

@@ -1,0 +1,91 @@
+"""The commands about scaffolds."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from swe_eval.cli import options
+from swe_eval.errors import InputError
+
+app = typer.Typer(
+    help="List, show and start scaffolds.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@app.command("list")
+def list_scaffolds() -> None:
+    """List the shipped scaffolds, those in this folder, and installed tools and agents."""
+    from swe_eval.agent.layers import local_scaffolds, resolve, shipped_scaffolds
+    from swe_eval.agent.plugins import AGENTS, TOOLS, installed, without_folder
+    from swe_eval.report.terminal import new_table, open_console, say, styled
+
+    console, table = open_console(), new_table("scaffold", "tools", "description")
+    for name in (*shipped_scaffolds(), *map(str, local_scaffolds()), *installed(AGENTS)):
+        try:
+            scaffold = resolve(name, {}).scaffold
+        except InputError as error:
+            table.add_row(styled(name), "", styled(error, "red"))
+            continue
+        tools = ", ".join(tool.rpartition(":")[2] for tool in scaffold.tools)
+        acts = f"the agent {without_folder(scaffold.agent)}" if scaffold.agent else tools
+        table.add_row(styled(name, "bold"), styled(acts), styled(scaffold.description))
+    console.print(table)
+    if tools_of_packages := installed(TOOLS):
+        say(console, f"\nInstalled tools: {', '.join(tools_of_packages)}")
+
+
+@app.command()
+def show(
+    scaffold: Annotated[str, Argument(metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)] = "default",
+    config: options.Config = None,
+) -> None:
+    """Check a scaffold, and print it fully resolved, with what the model is told of each tool."""
+    import yaml
+
+    from swe_eval.agent.assembly import load_scaffold
+    from swe_eval.report.terminal import open_console, say
+
+    class Dumper(yaml.SafeDumper):
+        def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
+            return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+    def dump(data: object) -> str:
+        return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+    loaded = load_scaffold(scaffold, options.overrides(config))
+    console = open_console()
+    say(console, dump(loaded.scaffold.in_effect()).rstrip("\n"))
+    if schemas := loaded.toolbox.schemas:
+        lines = ["The model is told:", *dump(schemas).splitlines()]
+        say(console, "\n" + "\n".join(f"# {line}".rstrip() for line in lines), "dim")
+
+
+@app.command()
+def new(
+    name: Annotated[str, Argument(metavar="NAME", help="Writes NAME.yaml and NAME.py.")],
+    agent: Annotated[bool, Option("--agent", help="A whole agent, not a tool.")] = False,
+) -> None:
+    """Write a scaffold that runs, with a tool or an agent in Python, to change as you like."""
+    from swe_eval.agent.layers import shipped_scaffolds
+    from swe_eval.files import read_text, shipped
+
+    stem = Path(name.removesuffix(".yaml")).expanduser()
+    if not re.fullmatch(r"\w[\w-]*", stem.name) or stem.name in shipped_scaffolds():
+        raise InputError(
+            f"'{name}' cannot be a scaffold's name. Use letters, digits, '_' and '-', and none "
+            f"of: {', '.join(shipped_scaffolds())}."
+        )
+    starter = shipped("scaffolds") / "starters" / ("agent" if agent else "tool")
+    paths = [stem.with_suffix(ending) for ending in (".yaml", ".py")]
+    for path in filter(Path.exists, paths):
+        raise InputError(f"{path}: already exists, and is left as it is. Choose another name.")
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        text = read_text(starter.with_suffix(path.suffix))
+        path.write_text(text.replace(f"{starter.name}.py", paths[1].name), encoding="utf-8")
+    typer.echo(f"Wrote {paths[0]} and {paths[1]}. Try it on one task:")
+    typer.echo(f"  swe-eval run TASKS -i ID -m MODEL -s {shlex.quote(str(paths[0]))}")

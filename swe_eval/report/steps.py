@@ -1,0 +1,143 @@
+"""A trajectory's events as text, one at a time, so that they can be shown as they happen."""
+
+import textwrap
+from collections import deque
+
+from rich.console import Console
+
+from swe_eval.report.terminal import counted, say
+from swe_eval.runs.progress import dollars
+from swe_eval.trajectory.events import (
+    Compaction,
+    Event,
+    Fork,
+    Notice,
+    Reply,
+    Request,
+    Restored,
+    Start,
+    Stop,
+    ToolCall,
+    ToolResult,
+)
+from swe_eval.trajectory.queries import text_of
+
+BRIEF_LINES = 16
+
+
+def heading(console: Console, title: str) -> None:
+    say(console, f"\n--- {title} ".ljust(72, "-"), "bold blue")
+
+
+class StepPrinter:
+    def __init__(self, *, brief: bool = False) -> None:
+        self._brief = brief
+        self._waiting = deque[tuple[ToolCall, bool]]()  # and whether the reply's text has shown it
+
+    def show(self, console: Console, event: Event) -> None:
+        match event:
+            case Start():
+                heading(console, "prompt")
+                self._prompt(console, event)
+            case Reply():
+                self._reply(console, event)
+            case ToolResult():
+                self._result(console, event)
+            case Notice():
+                self._indented(console, event.text.strip(), "yellow")
+            case Request():
+                self._request(console, event)
+            case Compaction():
+                heading(console, f"compaction{_spending(event.reply) if event.reply else ''}")
+                say(console, _compacted(event), "magenta")
+                self._indented(console, event.summary or "", "dim")
+            case Fork():
+                heading(console, f"fork after step {event.step}")
+                self._prompt(console, event.start)
+                say(console, f"Hint: {event.hint}" if event.hint else "No hint.", "magenta")
+            case Restored():
+                say(console, _restored(event), "magenta")
+            case Stop():
+                say(console, f"\nStopped: {event.reason}. {event.detail}".rstrip(), "bold")
+
+    def _prompt(self, console: Console, start: Start) -> None:
+        say(console, f"{start.system_prompt.strip()}\n\n{start.task_prompt.strip()}".strip(), "dim")
+
+    def _reply(self, console: Console, reply: Reply) -> None:
+        heading(console, f"step {reply.step}{_spending(reply)}")
+        for text, style in ((reply.reasoning, "dim italic"), (reply.text, "")):
+            if text.strip():
+                say(console, self._folded(text.strip()), style)
+        self._waiting = deque((call, reply.calls_are_in_text) for call in reply.calls)
+        self._next_call(console)
+
+    def _result(self, console: Console, result: ToolResult) -> None:
+        shown = self._waiting[0][0].command if self._waiting else None
+        if result.call and (shown is None or shown != result.call.command):
+            say(console, self._folded(_call_text(result.call)), "bold cyan")
+        elif self._waiting:
+            self._waiting.popleft()
+        self._indented(console, result.output, "yellow" if result.status != "ran" else "dim")
+        self._next_call(console)
+
+    def _next_call(self, console: Console) -> None:
+        if self._waiting and not self._waiting[0][1]:
+            say(console, self._folded(_call_text(self._waiting[0][0])), "bold cyan")
+            self._waiting[0] = (self._waiting[0][0], True)
+
+    def _request(self, console: Console, request: Request) -> None:
+        for message in request.messages:
+            if message["role"] != "assistant" and not (self._brief and message["role"] == "tool"):
+                say(console, f"  sent as {message['role']}:", "dim italic")
+                self._indented(console, text_of(message).strip(), "dim")
+
+    def _indented(self, console: Console, text: str, style: str) -> None:
+        if text:
+            say(console, textwrap.indent(self._folded(text), "    "), style)
+
+    def _folded(self, text: str) -> str:
+        if not self._brief:
+            return text
+        lines, half = text.split("\n"), BRIEF_LINES // 2
+        if len(lines) > BRIEF_LINES + 1:
+            lines[half:-half] = [f"[... {len(lines) - BRIEF_LINES:,} more lines in 'replay' ...]"]
+        return "\n".join(line[:1000] + " ..." * (len(line) > 1000) for line in lines)
+
+
+def _call_text(call: ToolCall) -> str:
+    if call.command is not None:
+        return f"$ {call.command.rstrip()}"
+    if not (edit := call.edit) or (edit.command == call.name == "view"):
+        return f"{call.name}({call.arguments.removeprefix('{}')})"
+    numbers = edit.view_range or filter(None, [edit.insert_line])
+    words = [call.name, *[edit.command] * (call.name == "editor"), edit.path, *map(str, numbers)]
+    text = " ".join(words)
+    for sign, lines in (("-", edit.old_str), ("+", edit.new_str or edit.file_text)):
+        text += "".join(f"\n{sign} {line}" for line in (lines or "").splitlines())
+    return text
+
+
+def _compacted(event: Compaction) -> str:
+    what = "Summarised" if event.summary else "Dropped the output of"
+    sizes = f"about {event.tokens_before:,} tokens are now {event.tokens_after:,}"
+    return f"{what} steps 1 to {event.through}: {sizes}."
+
+
+def _restored(event: Restored) -> str:
+    text = f"Restored {counted(event.step, 'step')} in a fresh sandbox"
+    if event.exit_code_differs_at is not None:
+        return (
+            f"{text}. Step {event.exit_code_differs_at} ended differently, so the tree may differ."
+        )
+    if event.output_differs_at is not None:
+        return f"{text}. Step {event.output_differs_at} printed something else this time."
+    return f"{text}, with the same results."
+
+
+def _spending(reply: Reply) -> str:
+    if not (usage := reply.usage):
+        return ""
+    given = usage.input + usage.cache_read + usage.cache_write
+    cached = f", {usage.cache_read:,} of them cached" if usage.cache_read else ""
+    cost = "" if reply.cost_usd is None else f", {dollars(reply.cost_usd)}"
+    return f" ({given:,} tokens in{cached}, {usage.output:,} out{cost})"

@@ -1,0 +1,106 @@
+"""`replay --execute` and `--shell`: a recorded attempt's actions, in a fresh sandbox."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from swe_eval.agent.repetition import repeat
+from swe_eval.errors import InputError
+from swe_eval.files import Record, validated
+from swe_eval.runs.environments import Environments
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.recall import require_same_base, require_unchanged, tasks_from
+from swe_eval.runs.registration import task_record
+from swe_eval.runs.sources import Sources
+from swe_eval.runs.station import Station
+from swe_eval.sandbox.machine import Machine
+from swe_eval.trajectory.events import Operation, Start
+from swe_eval.trajectory.queries import origin_of, replies, start_of
+
+log = logging.getLogger(__name__)
+
+
+class Difference(Record):
+    step: int
+    then: Operation
+    now: Operation
+
+
+class Execution(Record):
+    steps: int
+    commands: int
+    differences: list[Difference]
+    differ_only_in_times: int  # or in addresses, or the names of temporary files
+    same_patch: bool | None = None  # None: not every step was run, or it has no patch of ours
+
+
+def execute_again(
+    run: str | os.PathLike[str],
+    task: str,
+    *,
+    attempt: int = 1,
+    step: int | None = None,
+    tasks: str | os.PathLike[str] | None = None,
+    **more: Any,
+) -> Execution:
+    """Run an attempt's recorded actions up to `step` again, and compare what they print.
+
+    The other arguments are the command's long options, such as sandbox="local".
+    """
+    folder = RunFolder.open(run)
+    with restoring(folder, task, attempt, step, tasks, more) as (execution, station):
+        stored = folder.attempt(task, attempt)
+        events, patch = stored.events(), stored.patch()
+        if patch is None or origin_of(events) or execution.steps < len(replies(events)):
+            return execution
+        return execution.model_copy(update={"same_patch": station.take_patch()[0] == patch})
+
+
+@contextmanager
+def restoring(
+    run: RunFolder,
+    task_id: str,
+    number: int,
+    step: int | None,
+    tasks: str | os.PathLike[str] | None,
+    more: dict[str, Any],
+) -> Iterator[tuple[Execution, Station]]:
+    record, attempt = run.find(task_id, number)
+    config, events = run.config(), attempt.events()
+    if not start_of(events):
+        raise InputError(f"{attempt.path}: has no trajectory, so there is nothing to execute.")
+    if (steps := len(replies(events))) < (step := steps if step is None else step):
+        raise InputError(f"--step: this attempt has {steps} steps.")
+    given = {name: value for name, value in more.items() if value is not None}
+    place = {name: given.pop(name, None) for name in ("split", "scripts")}
+    [task] = tasks_from(run.path, tasks, ids=[task_id], **place)
+    had = config.model_dump(include={"sandbox", "image", "platform"}, exclude_none=True)
+    machine = validated(Machine, had | given, "options")
+    sources = Sources([task], machine, run.path)
+    now = task_record(task, 1).model_copy(update={"commit": sources.commit(task)})
+    require_unchanged(run, record, now)
+
+    with closing(Environments(sources, machine, threading.Event())) as environments:
+        environments.require_some_base([task])
+        with environments.station(task, grading=False) as station:
+            if not given.keys() & {"sandbox", "image"}:
+                require_same_base(record, station.base())
+            station.enter(config.show_tests, config.seed, keep=False)
+            log.info("%s #%d: executing %d of its %d steps again.", task_id, number, step, steps)
+            until = [e for e in events if isinstance(e, Start) or e.step <= step]
+            repeats = list(repeat(until, station, task.root, config.command_limits()))
+            same = [each for each in repeats if not (each.output_differs or each.wrapped)]
+            execution = Execution(
+                steps=step,
+                commands=len(repeats),
+                differences=[
+                    Difference(step=each.step, then=each.then, now=each.now)
+                    for each in repeats
+                    if each.output_differs
+                ],
+                differ_only_in_times=sum(each.then != each.now for each in same),
+            )
+            yield execution, station

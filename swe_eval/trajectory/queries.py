@@ -1,0 +1,82 @@
+"""What a trajectory's events say, taken together."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from swe_eval.trajectory.events import (
+    Compaction,
+    Event,
+    Fork,
+    Message,
+    Origin,
+    Reply,
+    Start,
+    Stop,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+
+
+def replies(events: Sequence[Event]) -> list[Reply]:
+    return [event for event in events if isinstance(event, Reply)]
+
+
+def start_of(events: Sequence[Event]) -> Start | None:
+    return events[0] if events and isinstance(events[0], Start) else None
+
+
+def origin_of(events: Sequence[Event]) -> Origin | None:
+    return start.origin if (start := start_of(events)) else None
+
+
+def stop_of(events: Sequence[Event]) -> Stop | None:
+    return events[-1] if events and isinstance(events[-1], Stop) else None
+
+
+def fork_of(events: Sequence[Event]) -> Fork | None:
+    return next((event for event in reversed(events) if isinstance(event, Fork)), None)
+
+
+def calls_with_results(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult]]:
+    """Paired by position, since some servers give every call the same id."""
+    pairs, waiting = [], deque[ToolCall]()
+    for event in events:
+        if isinstance(event, Reply):
+            waiting = deque(event.calls)
+        elif isinstance(event, ToolResult) and (event.call or waiting):
+            pairs.append((event.call or waiting.popleft(), event))
+    return pairs
+
+
+def bought(events: Sequence[Event]) -> list[Reply]:
+    """The replies that this run paid for: summaries too, but not what a fork copied."""
+    paid: list[Reply] = []
+    for event in events:
+        if isinstance(event, Fork):
+            paid.clear()
+        elif isinstance(reply := event.reply if isinstance(event, Compaction) else event, Reply):
+            paid.append(reply)
+    return paid
+
+
+def total_cost(events: Sequence[Event]) -> float | None:
+    """None unless the price of every step is known, or another tool gave the total."""
+    if (origin := origin_of(events)) and origin.cost_usd:
+        return origin.cost_usd
+    costs = [reply.cost_usd for reply in bought(events)]
+    return sum(c or 0 for c in costs) if costs and None not in costs else None
+
+
+def total_usage(events: Sequence[Event]) -> Usage | None:
+    if (origin := origin_of(events)) and origin.usage:
+        return origin.usage
+    usages = [reply.usage for reply in bought(events) if reply.usage]
+    totals = {kind: sum(getattr(u, kind) for u in usages) for kind in Usage.model_fields}
+    return Usage(**totals) if usages else None
+
+
+def text_of(message: Message) -> str:
+    if isinstance(content := message.get("content") or "", list):
+        return "\n".join(str(p.get("text", "") if isinstance(p, dict) else p) for p in content)
+    return str(content)

@@ -1,0 +1,160 @@
+"""Resuming, forking and executing again: all restore an attempt from its recorded actions."""
+
+import os
+import pty
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+import swe_eval
+from support import shop
+from support.bench import (
+    SUBMIT,
+    Attempted,
+    attempts_that_said,
+    cli,
+    command_line,
+    started,
+    wait_until,
+)
+from support.provider import SUBMITS, anthropic_message, bash, completion, following, tool_use
+from swe_eval import InputError
+
+DOLLAR_A_STEP = "1000,0"
+COUNTING = [f"echo {number} >>count" for number in (1, 2, 3)]
+
+
+def test_a_batch_killed_in_mid_command_buys_no_step_again(bench, provider):
+    slow = "echo 2 >>count; sleep 2"
+    provider.otherwise = following(COUNTING[0], slow, shop.FIX_COMMAND)
+    run, model = bench.new_path("run"), ["-m", "openai/scripted", "--api-base", provider.url]
+    with started("run", bench.write_task(), *model, "-o", run, *bench.flags()):
+        wait_until(lambda: attempts_that_said(run, "sleep 2"))
+    with (run / "attempts/discount/1/trajectory.jsonl").open("a") as file:
+        file.write('{"type": "tool_res')
+    attempt = bench.run(model="openai/scripted", api_base=provider.url, output=run)
+    assert (attempt.outcome, attempt.result.steps, len(provider.requests)) == ("resolved", 4, 4)
+    assert b"@@ -0,0 +1,2 @@\n+1\n+2\n" in attempt.patch
+
+
+@pytest.mark.parametrize(("command", "bought"), [("cat FILE", 2), ("[[ ! -s FILE ]]", 3)])
+def test_only_a_changed_exit_code_makes_a_resumed_attempt_start_over(
+    unisolated_bench, provider, command, bought
+):
+    bench, file = unisolated_bench, unisolated_bench.file("outside", "")
+    provider.otherwise = following(command.replace("FILE", file))
+    same = {"model": "openai/scripted", "api_base": provider.url, "price": DOLLAR_A_STEP}
+    run = bench.run(budget=1, **same).path
+    bench.file("outside", "changed")
+    attempt = bench.run(output=run, **same)
+    assert (attempt.category, len(provider.requests)) == ("no_patch", bought)
+    assert ("Step 1 printed something else" in cli("replay", run).stdout) == (bought == 2)
+
+
+def test_a_fork_has_the_tree_and_the_history_of_its_step_and_pays_only_for_the_rest(ask, provider):
+    first = ask(*(completion(bash(command)) for command in COUNTING), SUBMITS, price=DOLLAR_A_STEP)
+    provider.otherwise = following("", "", shop.FIX_COMMAND)
+    fork = ask(fork=first.path, at=2, hint="See shop/prices.py.", price=DOLLAR_A_STEP, attempts=2)
+    assert [(a.outcome, a.steps, a.cost_usd) for a in fork.report.attempts] == [
+        ("resolved", 4, 2)
+    ] * 2
+    assert b"+1\n+2\ndiff" in fork.patch and fork.result.targeting.verdict == "grounded"
+    hint = {"role": "user", "content": "See shop/prices.py."}
+    assert provider.requests[4]["messages"] == [*provider.requests[2]["messages"], hint]
+    assert "after step 2, with the hint: See shop" in cli("report", fork.path).stdout
+    assert "B is a fork: it had a hint" in swe_eval.compare(first.path, fork.path).warnings[0]
+
+
+def test_a_fork_may_change_the_model_and_the_action_format(ask, provider):
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "c2lnbmVk"}
+    steps = anthropic_message(thinking, tool_use("bash", command="echo hi"))
+    first = ask(steps, anthropic_message(tool_use("submit")), model="anthropic/claude-sonnet-4-5")
+    text = ask(
+        completion(content="```bash\necho ho\n```"),
+        completion(content="```submit\n```"),
+        fork=first.path,
+        scaffold="text",
+    )
+    assert provider.requests[2]["messages"][2:] == [
+        {"role": "assistant", "content": "```bash\necho hi\n```"},
+        {"role": "user", "content": "hi\n[exit code 0]"},
+    ]
+    again = ask(SUBMITS, fork=text.path, scaffold="editor")
+    roles = [message["role"] for message in provider.requests[4]["messages"]]
+    assert roles == ["system", "user", *["assistant", "tool"] * 2]
+    assert (again.result.steps, again.result.forked.step) == (3, 2)
+    assert "c2lnbmVk" not in str(provider.requests[2:])
+
+
+def test_a_fork_needs_only_the_run_and_says_where_restoring_went_differently(bench):
+    first = bench.run("echo $RANDOM$RANDOM", "ls", shop.FIX_COMMAND)
+    path = first.folder.trajectory_path
+    path.write_text(re.sub(r'("step":2,.*"exit_code"):0', r"\1:1", path.read_text()))
+    done = cli("run", "--fork", first.path, "--at", 2, "--unsafe", "-o", bench.folder / "fork")
+    fork = Attempted(bench.folder / "fork")
+    assert (fork.outcome, fork.report.run.sandbox) == ("resolved", "local")
+    assert dict(fork.result.forked) == {
+        "step": 2,
+        "output_differs_at": 1,
+        "exit_code_differs_at": 2,
+    }
+    assert "Step 2 ended differently when it was restored" in done.stdout
+    assert "--- step 3" in done.stderr and "--- step 2" not in done.stderr
+
+
+def test_a_fork_that_cannot_be_made_is_refused_before_any_work(bench):
+    run = bench.run("ls", "ls").path
+    for options, message in (
+        ({"at": 3}, "submitted after step 2. Lower --at"),
+        ({"attempt": 2}, "has no attempt 2"),
+        ({"overrides": {"limits.steps": 2}}, "Raise --max-steps"),
+        ({"output": run}, "is the run that is forked"),
+        ({"show_tests": "all"}, "a fork has the tests"),
+        ({"fork": None, "hint": "Hm."}, "go with --fork"),
+        ({"task": bench.task(statement="Another.", repo=bench.task().spec.repo)}, "has changed"),
+    ):
+        with pytest.raises(InputError, match=message):
+            bench.run(**{"fork": run} | options)
+    assert list(bench.folder.glob("*-run")) == [run]
+
+
+def test_a_forked_run_does_not_choose_where_a_key_is_sent(ask, bench):
+    with pytest.raises(InputError, match="name the address again"):
+        swe_eval.run([bench.task()], fork=ask(SUBMITS).path, unsafe=True)
+
+
+def test_executing_again_shows_the_first_step_that_differs_and_ignores_the_clock(bench):
+    noise = "date '+%F %T.%N'; mktemp; python -c 'print(object())'"
+    run = bench.run(noise, "echo $RANDOM$RANDOM; echo same", "echo $RANDOM$RANDOM >file").path
+    done = cli("replay", run, "discount", "--execute", "--unsafe")
+    assert done.returncode == 1 and "step 2 is the first whose output differs" in done.stdout
+    assert "\n same\n" in done.stdout and "The patch differs" in done.stdout
+    shutil.move(bench.tasks, bench.folder / "moved")
+    with pytest.raises(InputError, match="which is gone"):
+        swe_eval.execute_again(run, "discount", unsafe=True)
+    early = cli(
+        "replay", run, "--execute", "--step", 1, "--tasks", bench.folder / "moved", "--unsafe"
+    )
+    assert early.returncode == 0 and "were ignored in 1 of them" in early.stdout
+
+
+def test_a_shell_opens_in_the_tree_as_it_was(each_bench):
+    task = each_bench.task(env={"WHO": "the task"})
+    run = each_bench.run(model=each_bench.script(*COUNTING, "rm count", SUBMIT), task=task).path
+    arguments = ["replay", run, "--shell", "--step", 2, *each_bench.flags()]
+    typed = 'echo "[$(echo $(cat count) $WHO $HOST_ONLY)]"; exit 7\n'
+    screen, terminal = pty.openpty()
+    ends = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    environment = os.environ | {"HOST_ONLY": "a key"}
+    with subprocess.Popen(command_line(*arguments), env=environment, **ends) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError), os.fdopen(screen, "r+b", 0) as stream:
+            while chunk := stream.read(4096):
+                shown += chunk
+                if b"[discount, step 2]" in shown and typed:
+                    typed = stream.write(typed.encode()) and ""
+    assert (process.returncode, b"[1 2 the task]" in shown) == (7, True), shown
