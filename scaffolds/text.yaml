@@ -5,9 +5,7 @@ action_format: text
 no_call_prompt: |
   Nothing was run. Write one block like the first to go on, or like the second if you are done.
 
-  ```bash
-  ls
-  ```
+  {{ tools[0].usage }}
 
   ```submit
   ```

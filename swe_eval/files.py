@@ -133,8 +133,8 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                problem = f"'{key.value}' is given twice; keep one"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                problem = f"'{key.value}' is given twice"
+                raise yaml.MarkedYAMLError(None, None, problem, key.start_mark, "Keep one.")
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
@@ -163,10 +163,10 @@ def parse_yaml(text: str, place: object, *, scalars_as_text: bool = False) -> An
         return yaml.load(text, _TextLoader if scalars_as_text else _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(
-            f"{place}{line}: not valid YAML: {error.problem}. "
-            "Indent with spaces, and quote values that hold ': ', '#' or brackets."
-        ) from None
+        remedy = (
+            error.note or "Indent with spaces, and quote values that hold ': ', '#' or brackets."
+        )
+        raise InputError(f"{place}{line}: not valid YAML: {error.problem}. {remedy}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{place}: not valid YAML: {str(error).splitlines()[0]}.") from None
 

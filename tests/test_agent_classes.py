@@ -73,6 +73,7 @@ def test_limits_hold_whatever_the_class_catches(ask, agent, provider, call, limi
         ("{}['key']", "line 4: KeyError: 'key'"),
         ("model.query('Hello')", "line 4: TypeError: messages must be"),
         ("sandbox.read('lost')", "line 4: ToolError: Cannot read lost"),
+        ("sandbox.run(['ls'])", "line 4: TypeError: a command is one string"),
         ("raise SystemExit", "line 4: SystemExit"),
         ("return 'diff --git'", "line 2: A.run returned a str"),
     ],
@@ -151,3 +152,22 @@ def test_mini_swe_agent_sends_the_model_what_it_does_on_its_own(ask, bench, prov
         return messages, request["tools"]
 
     assert list(map(sent, provider.requests[:5])) == list(map(sent, provider.requests[5:]))
+
+
+@pytest.mark.parametrize("scaffold", ["default", STARTER, MINI])
+def test_targeting_is_judged_alike_whoever_runs_the_loop(bench, monkeypatch, scaffold):
+    monkeypatch.setenv("MSWEA_GLOBAL_CONFIG_DIR", str(bench.folder / "mini"))
+    task = bench.task(files={"docs/prices.py": ""})
+    attempt = bench.run("ls docs", "echo \0", "cat shop/prices.py", task=task, scaffold=scaffold)
+    assert (attempt.outcome, attempt.result.targeting.verdict) == ("unresolved", "premature")
+
+
+def test_a_class_that_recovered_from_an_overflow_is_resumed_and_forked(ask, agent, bench, provider):
+    query = f"model.query({HELLO})"
+    recovers = [f"try: {query}", f"except swe_eval.ContextOverflow: sandbox.run('ls'); {query}"]
+    scaffold = agent(*recovers, query, "return 'gave_up'")
+    provider.otherwise = lambda request: completion(content="Hi")
+    same = {"scaffold": scaffold, "price": "1000,0"}
+    run = ask(Refusal(400, "prompt is too long"), budget=1, **same).path
+    assert (ask(output=run, **same).result.stop_reason, len(provider.requests)) == ("gave_up", 3)
+    assert ask(fork=run, **same).result.cost_usd == 1

@@ -69,9 +69,9 @@ def test_a_slice_is_run_and_compared_but_not_credited_with_its_own_selection(ben
         ("b", "syntax", "resolved"),
         ("c", "no_patch", "resolved"),
     ]
-    assert found["b"]["calls"] == {"submit": 4, "bash": 3, "view": 1}
+    assert found["b"]["calls"] == {"bash": 3, "view": 1}
     assert found["verdict"].startswith("Too few tasks to tell")
-    assert found["warnings"] == ["1 tasks are graded only in A, and are left out."]
+    assert found["warnings"] == ["Left out, as graded only in A: 1 task."]
     assert "scaffold.tools: [bash, submit] -> [view," in cli("compare", first, second).stdout
 
     chosen = ["--from", first, "--only", "no_patch", "--limit", 1, *bench.flags()]
@@ -82,3 +82,14 @@ def test_a_slice_is_run_and_compared_but_not_credited_with_its_own_selection(ben
     for only, message in (("sintax", "Did you mean 'syntax'"), ("tool_use", "It has: 1 syntax")):
         with pytest.raises(swe_eval.InputError, match=message):
             swe_eval.tasks_from(first, only=only)
+
+
+def test_a_task_has_as_many_attempts_in_each_run_and_a_retry_in_place_is_no_slice(bench):
+    model = bench.script(SUBMIT)
+    one, three = bench.run(model=model).path, bench.run(model=model, attempts=3).path
+    swe_eval.run(swe_eval.tasks_from(one, only="no_patch"), model, output=one, **bench.where)
+    found = swe_eval.compare(one, three)
+    assert (found.a.attempts, found.b.attempts) == (1, 1) and "2 later attempts" in found.warnings[
+        0
+    ]
+    assert found.verdict.startswith("Too few")

@@ -20,7 +20,15 @@ from support.bench import (
     started,
     wait_until,
 )
-from support.provider import SUBMITS, anthropic_message, bash, completion, following, tool_use
+from support.provider import (
+    SUBMITS,
+    Refusal,
+    anthropic_message,
+    bash,
+    completion,
+    following,
+    tool_use,
+)
 from swe_eval import InputError
 
 DOLLAR_A_STEP = "1000,0"
@@ -65,13 +73,15 @@ def test_a_fork_has_the_tree_and_the_history_of_its_step_and_pays_only_for_the_r
     hint = {"role": "user", "content": "See shop/prices.py."}
     assert provider.requests[4]["messages"] == [*provider.requests[2]["messages"], hint]
     assert "after step 2, with the hint: See shop" in cli("report", fork.path).stdout
-    assert "B is a fork: it had a hint" in swe_eval.compare(first.path, fork.path).warnings[0]
+    assert "with the hint: See" in swe_eval.compare(first.path, fork.path).warnings[-1]
 
 
 def test_a_fork_may_change_the_model_and_the_action_format(ask, provider):
     thinking = {"type": "thinking", "thinking": "Hm.", "signature": "c2lnbmVk"}
     steps = anthropic_message(thinking, tool_use("bash", command="echo hi"))
-    first = ask(steps, anthropic_message(tool_use("submit")), model="anthropic/claude-sonnet-4-5")
+    kept = {"limits.cost_usd": 9, "model_parameters.temperature": 0.25}
+    submits = anthropic_message(tool_use("submit"))
+    first = ask(steps, submits, model="anthropic/claude-sonnet-4-5", overrides=kept)
     text = ask(
         completion(content="```bash\necho ho\n```"),
         completion(content="```submit\n```"),
@@ -86,6 +96,8 @@ def test_a_fork_may_change_the_model_and_the_action_format(ask, provider):
     roles = [message["role"] for message in provider.requests[4]["messages"]]
     assert roles == ["system", "user", *["assistant", "tool"] * 2]
     assert (again.result.steps, again.result.forked.step) == (3, 2)
+    assert again.report.run.scaffold["limits"]["cost_usd"] == 9
+    assert provider.requests[4]["temperature"] == 0.25
     assert "c2lnbmVk" not in str(provider.requests[2:])
 
 
@@ -108,9 +120,10 @@ def test_a_fork_needs_only_the_run_and_says_where_restoring_went_differently(ben
 def test_a_fork_that_cannot_be_made_is_refused_before_any_work(bench):
     run = bench.run("ls", "ls").path
     for options, message in (
-        ({"at": 3}, "submitted after step 2. Lower --at"),
+        ({"at": 3}, "gone on from is 2. Lower --at"),
         ({"attempt": 2}, "has no attempt 2"),
         ({"overrides": {"limits.steps": 2}}, "Raise --max-steps"),
+        ({"overrides": {"limits.attempt_seconds": 1e-6}}, "Raise -c limits.attempt_seconds"),
         ({"output": run}, "is the run that is forked"),
         ({"show_tests": "all"}, "a fork has the tests"),
         ({"fork": None, "hint": "Hm."}, "go with --fork"),
@@ -158,3 +171,27 @@ def test_a_shell_opens_in_the_tree_as_it_was(each_bench):
                 if b"[discount, step 2]" in shown and typed:
                     typed = stream.write(typed.encode()) and ""
     assert (process.returncode, b"[1 2 the task]" in shown) == (7, True), shown
+
+
+def test_a_hint_waits_for_the_result_of_a_call_that_was_left_open(ask, provider):
+    first = ask(completion(bash("ls")), SUBMITS)
+    path = first.folder.trajectory_path
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:2]))
+    ask(SUBMITS, fork=first.path, hint="Hm.")
+    assert [m["role"] for m in provider.requests[-1]["messages"][2:]] == [
+        "assistant",
+        "tool",
+        "user",
+    ]
+
+
+@pytest.mark.parametrize("others_answered", [True, False])
+def test_steps_are_given_up_only_if_the_provider_fails_twice_on_them_alone(
+    ask, bench, provider, others_answered
+):
+    down = Refusal(500, "Down.")
+    provider.otherwise = lambda r: SUBMITS if others_answered and len(r["messages"]) == 1 else down
+    same = {"output": bench.new_path("run"), "overrides": {"limits.retries": 0}}
+    provider.answers += [completion(bash("ls")), down, SUBMITS]
+    assert [ask(**same).outcome for _ in range(2)] == ["error"] * 2
+    assert ask(SUBMITS, **same).result.steps == (1 if others_answered else 2)

@@ -26,8 +26,24 @@ def test_a_file_is_laid_over_what_it_extends_and_overrides_over_both(bench):
     limits = loaded.scaffold.limits
     assert (limits.steps, limits.retries, limits.command_seconds) == (8, 1, 7)
     assert limits.format_errors == 5 and loaded.scaffold.context.policy == "keep"
-    assert loaded.stored()["tools"] == ["view", "tools.py:hello"]
+    assert loaded.stored()["tools"] == ["view", "tools.py:hello", "submit"]
     assert [tool["name"] for tool in loaded.toolbox.schemas] == ["view", "hello", "submit"]
+
+
+def test_a_nested_value_can_be_changed_replaced_or_unset(bench):
+    bench.file("mine.yaml", "model_parameters: {seed: 1, thinking: {type: enabled, budget: 9}}")
+    for key, value, expected in (
+        ("thinking.budget", 5, {"type": "enabled", "budget": 5}),
+        ("thinking", {"type": "disabled"}, {"type": "disabled"}),
+        ("thinking", None, None),
+    ):
+        scaffold = load_scaffold("mine", {f"model_parameters.{key}": value}).scaffold
+        assert scaffold.model_parameters == {"seed": 1, "thinking": expected}
+
+
+def test_a_key_among_an_agents_options_is_refused():
+    with pytest.raises(InputError, match="'API_KEY' would be stored"):
+        load_scaffold("a.py:A", {"agent_options.model.API_KEY": "sk-dummy"})
 
 
 def test_a_file_from_windows_is_the_same_scaffold(bench):
@@ -64,6 +80,7 @@ def test_an_unknown_key_is_refused_with_the_nearest(key, message):
         ),
         ("system_prompt: |\n  One.\n  Two.\n  {% iff %}", "line 4: system_prompt: .*unknown tag"),
         ("\nno_call_prompt: '{{ 1 / 0 }}'", "line 2: no_call_prompt: division by zero"),
+        ("task_prompt: '{{ limits.step }}'", "line 1: task_prompt: limits has no .* mean 'steps'"),
         ("task_prompt: Fix it.", "line 1: task_prompt: never shows the problem"),
         ("tools:\n- bash\n- veiw", "line 3: tools: nothing is called 'veiw'. Did you mean 'view'"),
         ("tools: [bash, bash]", "line 1: tools: there is already a tool 'bash'"),

@@ -161,6 +161,7 @@ def test_what_a_tool_did_is_diagnosed_and_can_be_executed_again_without_its_code
     assert (attempt.outcome, attempt.outputs[0]) == ("resolved", "done\n[exit code 3]")
     assert diff(shop.FILES, shop.FIX).endswith(attempt.patch[attempt.patch.index(b"@@") :])
     assert attempt.flags == {"history_mining"}
+    assert attempt.result.flags[0].detail.startswith("The scaffold's code ran 'git log --all'")
     assert attempt.result.targeting.verdict == "no_contact"  # the tool knew the file, not the model
     (bench.folder / "tools.py").unlink()
     execution = swe_eval.execute_again(attempt.path, "discount", unsafe=True)
@@ -183,7 +184,9 @@ def test_a_tool_that_fails_is_an_error_with_its_line(bench, tools, monkeypatch, 
 
 
 def test_a_tool_cannot_swallow_the_end_of_its_attempt(bench, tools):
-    attempt = bench.run(use("wreck"), overrides=tools | {"limits.attempt_seconds": 1})
+    attempt = bench.run(
+        use("wreck"), overrides=tools | {"limits.attempt_seconds": 1, "limits.command_seconds": 1}
+    )
     assert (attempt.result.stop_reason, attempt.outputs) == ("time_limit", [])
 
 
@@ -191,6 +194,20 @@ def test_a_broken_tool_stops_the_batch_and_mending_it_outdates_the_run(bench, to
     same = {"model": bench.script(use("fail", how="raise"), SUBMIT), "overrides": tools}
     attempt = bench.run(attempts=12, **same)
     assert (attempt.report.summary.errors, attempt.report.summary.not_started) == (10, 2)
+    summary = bench.run(attempts=12, output=attempt.path, **same).report.summary
+    assert summary.not_started == 0
     bench.file("tools.py", TOOLS.replace("raise ValueError", "return # "))
     with pytest.raises(swe_eval.InputError, match=r"the code of tools\.py:repeat has changed"):
         bench.run(output=attempt.path, **same)
+
+
+def test_a_shell_that_complains_of_its_locale_does_not_spoil_a_file(bench):
+    task = bench.task(env={"LC_ALL": "xx_XX.UTF-8"}, files={"docs/prices.py": ""})
+    attempt = bench.run("true", use("view", path="docs"), FIX, task=task, scaffold="editor")
+    assert "setlocale" in attempt.outputs[0] and attempt.outcome == "resolved"
+    assert attempt.result.targeting.verdict == "premature"
+
+
+def test_giving_up_after_a_tool_refused_is_a_failure_to_use_it(bench, tools):
+    attempt = bench.run(use("repeat", json="x", copy=-1), overrides=tools)
+    assert attempt.category == "tool_use" and "was refused. Not below 0." in attempt.evidence

@@ -1,4 +1,4 @@
-# 'swe-eval scaffolds show' prints every setting. The limits hold without the class's help.
+# 'swe-eval scaffolds show' prints every setting. Limits on steps, cost and time need no code.
 description: An agent of my own.
 agent: agent.py:Agent
 task_prompt: |

@@ -36,12 +36,19 @@ class Loaded:
         values = self.scaffold.in_effect()
         if self.scaffold.agent:
             return values | {"agent": without_folder(self.scaffold.agent)}
-        return values | {"tools": list(map(without_folder, self.scaffold.tools))}
+        tools = [*map(without_folder, self.scaffold.tools), "submit"]
+        return values | {"tools": list(dict.fromkeys(tools))}
 
 
-def load_scaffold(source: str | Mapping[str, Any], overrides: Mapping[str, Any]) -> Loaded:
+def load_scaffold(
+    source: str | Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    *,
+    under: Mapping[str, Any] | None = None,
+    shows_tests: bool = False,
+) -> Loaded:
     """Raises InputError, with the file and the line, for all that can be seen to be wrong."""
-    resolved = resolve(source, overrides)
+    resolved = resolve(source, overrides, under)
     scaffold, places, agent = resolved.scaffold, resolved.places, None
     if scaffold.agent:
         agent = load_plugin(scaffold.agent, AGENTS, places["agent"])
@@ -49,7 +56,7 @@ def load_scaffold(source: str | Mapping[str, Any], overrides: Mapping[str, Any])
         toolbox, plugins = Toolbox({}), {scaffold.agent: agent}
     else:
         toolbox, plugins = _load_tools(scaffold, places)
-    check_templates(scaffold, places, toolbox.schemas)
+    check_templates(scaffold, places, toolbox.schemas, shows_tests)
     code = {without_folder(reference): plugin.digest for reference, plugin in plugins.items()}
     return Loaded(scaffold, places, toolbox, agent, code)
 

@@ -36,16 +36,20 @@ def in_view(events: Sequence[Event]) -> list[Said]:
     if summary:
         text = f"Steps 1 to {summary.through} are left out. In summary:\n\n{summary.summary}"
         said.append(Notice(step=summary.through, text=text))
+    hints: list[Said] = []  # which wait for the results of any calls that are open
     for event in events:
         if isinstance(event, Fork) and event.hint:
-            said.append(Notice(step=event.step, text=event.hint))
+            hints.append(Notice(step=event.step, text=event.hint))
+        elif isinstance(event, Reply):
+            said += hints
+            hints.clear()
         if not isinstance(event, Reply | ToolResult | Notice):
             continue
         if isinstance(event, ToolResult) and event.step <= dropped and event.output[_SHORT:]:
             event = event.model_copy(update={"output": DROPPED})
         if not summary or event.step > summary.through:
             said.append(event)
-    return said
+    return said + hints
 
 
 def to_messages(said: Sequence[Said]) -> list[Message]:

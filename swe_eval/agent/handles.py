@@ -29,13 +29,17 @@ class Sandbox:
     def run(self, command: str) -> CommandResult:
         """Run bash source in a new shell. Gives `output`, and `exit_code` (None: out of time)."""
         self._last_read = None
+        if not isinstance(command, str):
+            raise TypeError("a command is one string of bash; shlex.join makes one of a list")
+        if "\0" in command:  # most likely the model's, which a class cannot be expected to foresee
+            return CommandResult("A command cannot hold a NUL character.", 2)
         return self._operate(Operation(kind="run", command=_shell_text(command)))
 
     def read(self, path: str) -> str:
         """A file's text. Line endings, and bytes that are not UTF-8, survive a `write`."""
         file = _quoted(path := _shell_text(path))
         result = self._do("read", path, _reading(file))
-        self._last_read = (path, base64.b64decode(result.output))
+        self._last_read = (path, base64.b64decode(_payload(result)))
         return self._last_read[1].decode(errors="surrogateescape")
 
     def write(self, path: str, text: str) -> None:
@@ -91,7 +95,7 @@ def perform(
         operation.command, seconds=limits.command_seconds, max_output=_MAX_OUTPUT[operation.kind]
     )
     if operation.kind == "read" and result.exit_code == 0:
-        output = f"SHA-256 {hashlib.sha256(result.output.encode()).hexdigest()[:16]}"
+        output = f"SHA-256 {hashlib.sha256(_payload(result).encode()).hexdigest()[:16]}"
     else:
         output = with_ending(capped(result.output, limits.output_characters), result, limits)
     return result, operation.model_copy(update={"output": output, "exit_code": result.exit_code})
@@ -113,7 +117,7 @@ def _storable(text: str) -> str:
 
 def _shell_text(text: str) -> str:
     if "\0" in (text := _storable(str(text))):
-        raise ToolError("A command or a path cannot hold a NUL character.")
+        raise ToolError("A path cannot hold a NUL character.")
     return text
 
 
@@ -126,8 +130,13 @@ def _reading(file: str) -> str:
         f"f={file}; [[ -d $f ]] && echo 'it is a folder' && exit 1\n"
         "[[ ! -f $f ]] && echo 'there is no such file' && exit 1\n"
         f"""(($(wc -c <"$f") > {MAX_TEXT_BYTES})) && echo 'it is too large' && exit 1\n"""
-        'base64 <"$f"'
+        """echo '<'; base64 <"$f" && echo '>'"""
     )
+
+
+def _payload(result: CommandResult) -> str:
+    """Without what the shell itself has said, as of a locale that it lacks."""
+    return result.output.rpartition("<")[2].partition(">")[0]
 
 
 def shared_start(old: Sequence[object], new: Sequence[object]) -> int:

@@ -3,7 +3,8 @@
 import inspect
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import orjson
@@ -19,6 +20,7 @@ from swe_eval.models.model import NO_CHOICES, Stopped
 from swe_eval.models.window import CHARACTERS_PER_TOKEN
 from swe_eval.sandbox.sandbox import CommandResult
 from swe_eval.trajectory.events import (
+    Event,
     Fork,
     Message,
     Operation,
@@ -32,6 +34,8 @@ from swe_eval.trajectory.events import (
 ENDINGS = ("submitted", "gave_up", "format_errors", "step_limit", "cost_limit", "time_limit")
 MAX_OVERFLOWS = 20  # in a row
 
+_Taped = Reply | ToolResult | Request  # the last, if it overflowed
+
 
 def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
     run = getattr(plugin.value, "run", None)
@@ -41,14 +45,15 @@ def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
         inspect.signature(run).bind(*range(4))
     except TypeError:
         raise InputError(
-            f"{plugin.place}: {plugin.name} is no agent. Make it a class with the method "
-            "'def run(self, problem, sandbox, model)', or list it under 'tools'."
+            f"{plugin.place}: {plugin.name} is no agent. An agent is a class with the method "
+            "'def run(self, problem, sandbox, model)'; a function goes under 'tools'."
         ) from None
     try:
         inspect.signature(plugin.value).bind(**options)
     except TypeError as error:
         raise InputError(
-            f"{plugin.place}: {plugin.name} and agent_options do not match: {error}."
+            f"{plugin.place}: {plugin.name} and agent_options do not match: {error}. "
+            f"It takes {inspect.signature(plugin.value)}."
         ) from None
 
 
@@ -58,12 +63,7 @@ class Host:
     def __init__(self, plugin: Plugin, options: Mapping[str, Any], supervisor: Supervisor) -> None:
         self._plugin, self._options, self._supervisor = plugin, options, supervisor
         self._guard = Guard(plugin.file, supervisor.limits.request_seconds)
-        self._tape = deque(
-            event
-            for event in supervisor.events
-            if isinstance(event, ToolResult | Fork)
-            or (isinstance(event, Reply) and event.finish_reason != NO_CHOICES)
-        )
+        self._tape = deque(_tape(supervisor.events))
         self._repeats: list[Repeat] | None = [] if self._tape else None  # while it is restoring
         self._hints: list[tuple[int, str]] = []  # each with its place among the messages
         self._new_hints: list[str] = []
@@ -99,9 +99,13 @@ class Host:
             recorded = self._next_on_tape()
             self._hints += [(len(messages), hint) for hint in self._new_hints]
             self._new_hints.clear()
+            if isinstance(recorded, Request):
+                raise ContextOverflow("The messages do not fit the model's window.")
             if isinstance(recorded, ToolResult):
                 raise _went_another_way(recorded.step)
             for place, hint in reversed(self._hints):
+                while place < len(messages) and messages[place]["role"] == "tool":
+                    place += 1
                 messages.insert(place, {"role": "user", "content": hint})
             return recorded or self._ask_model(messages, tools)
 
@@ -152,7 +156,7 @@ class Host:
             )
             return result
 
-    def _repeat(self, operation: Operation, recorded: Reply | ToolResult) -> CommandResult:
+    def _repeat(self, operation: Operation, recorded: _Taped) -> CommandResult:
         if not (isinstance(recorded, ToolResult) and recorded.call):
             raise _went_another_way(recorded.step - 1)
         [then] = operations_of(recorded.call, recorded)
@@ -164,7 +168,7 @@ class Host:
         self._repeats.append(Repeat(recorded.step, then, now))
         return result
 
-    def _next_on_tape(self) -> Reply | ToolResult | None:
+    def _next_on_tape(self) -> _Taped | None:
         while self._tape:
             if not isinstance(event := self._tape.popleft(), Fork):
                 return event
@@ -173,6 +177,16 @@ class Host:
             self._supervisor.record(restored(self._supervisor.events, self._repeats))
             self._repeats = None
         return None
+
+
+def _tape(events: Sequence[Event]) -> Iterator[_Taped | Fork]:
+    for event, following in zip_longest(events, events[1:]):
+        if isinstance(event, Request):
+            yield from [event] if isinstance(following, Request | ToolResult) else []
+        elif isinstance(event, Reply):
+            yield from [event] if event.finish_reason != NO_CHOICES else []
+        elif isinstance(event, ToolResult | Fork):
+            yield event
 
 
 def _went_another_way(step: int) -> Diverged:

@@ -1,5 +1,6 @@
 """Finding a scaffold's file, and laying it and the overrides over what it extends."""
 
+import copy
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -61,17 +62,23 @@ def local_scaffolds() -> list[Path]:
     return [path for path in own if telling.search(read_bytes(path, MAX_TEXT_BYTES))]
 
 
-def resolve(source: str | Mapping[str, Any], overrides: Mapping[str, Any]) -> Resolved:
-    """`source` is what -s takes, or a run's stored scaffold."""
+def resolve(
+    source: str | Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    under: Mapping[str, Any] | None = None,
+) -> Resolved:
+    """`source` is what -s takes, or a run's stored scaffold. `under` replaces some defaults."""
     if isinstance(source, str):
         layers = list(_chain(source))[::-1]
     else:
         layers = [_Layer(dict(source), {key: Place("the run's scaffold") for key in source})]
     description = layers[-1].values.get("description", "") if layers else None
-    layers += [_override(key, value) for key, value in overrides.items()]
     values, places = _default()
+    values = _merged(values, dict(under or {}))
     for layer in layers:
         values, places = _merged(values, layer.values), places | layer.places
+    for key, value in overrides.items():
+        values, places = _overridden(_Layer(values, places), key, value)
     for key in values.keys() & _ALSO_KNOWN_AS.keys():
         raise InputError(
             f"{places[key]}: {key}: unknown key. Did you mean '{_ALSO_KNOWN_AS[key]}'?"
@@ -106,7 +113,7 @@ def _chain(name: str) -> Iterator[_Layer]:
         if name == "default":
             return
         if not (path := _find(name, folder)):
-            if ":" not in name and not name.endswith(".py") and name not in installed(AGENTS):
+            if ":" not in name and name not in installed(AGENTS):
                 raise _unknown(name, folder, place)
             yield _Layer({"agent": anchored(name, folder)}, {"agent": Place(place)})
             return
@@ -126,8 +133,9 @@ def _find(name: str, folder: Path) -> Path | None:
 
 def _unknown(name: str, folder: Path, place: str) -> InputError:
     known = [*shipped_scaffolds(), *installed(AGENTS)]
-    hint = suggestion(name, [*known, *(path.name for path in folder.glob("*.yaml"))])
-    hint = hint or f" Name a YAML file, or one of: {', '.join(known)}."
+    stems = [path.stem for path in folder.glob("*.yaml")]
+    hint = suggestion(Path(name).stem, [*known, *stems])
+    hint = hint or f" Name a YAML file, a class as FILE.py:NAME, or one of: {', '.join(known)}."
     return InputError(f"{place}: there is no scaffold '{name}'.{hint}")
 
 
@@ -153,23 +161,24 @@ def _places(node: yaml.Node | None, file: str, prefix: str = "") -> Iterator[tup
                 yield from _places(value, file, f"{key.value}.")
 
 
-def _override(key: str, value: Any) -> _Layer:
-    names = key.split(".")
+def _overridden(layer: _Layer, key: str, value: Any) -> _Layer:
+    *sections, last = names = key.split(".")
     if not all(names) or key == "extends":
         raise InputError(f"-c: '{key}' is no key. 'swe-eval scaffolds show default' lists them.")
-    known: Any = _default().values
-    for name in names[:-1]:
-        if not isinstance(known := known.get(name, {}), dict):
-            raise InputError(f"-c: {key}: '{name}' is one value, and has no keys.")
-    for name in reversed(names):
-        value = {name: value}
-    items = value["tools"] if isinstance(value.get("tools"), list) else ()
-    keys = [key, names[0], *(f"tools.{number}" for number in range(len(items)))]
-    return _Layer(_with_anchored_plugins(value, Path()), dict.fromkeys(keys, Place("-c")))
+    values = place = copy.deepcopy(layer.values)
+    for section in sections:
+        if not isinstance(place := place.setdefault(section, {}), dict):
+            raise InputError(f"-c: {key}: '{section}' is one value, and has no keys.")
+    place[last] = value
+    values = _with_anchored_plugins(_merged(_default().values, values), Path())
+    others = {k: where for k, where in layer.places.items() if not k.startswith(f"{key}.")}
+    return _Layer(values, others | dict.fromkeys((key, names[0]), Place("-c")))
 
 
 def _with_anchored_plugins(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     def anchor(value: object) -> object:
+        if isinstance(value, dict) and len(value) == 1:  # written with a space after its colon
+            [value] = (f"{source}:{name}" for source, name in value.items())
         return anchored(value, folder) if isinstance(value, str) else value
 
     if isinstance(values.get("tools"), list):
@@ -182,5 +191,5 @@ def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     for key in under.keys() & over.keys():
         # A section whose lines are all commented out is null.
         if isinstance(under[key], dict) and isinstance(over[key], dict | None):
-            merged[key] = _merged(under[key], over[key] or {})
+            merged[key] = under[key] | (over[key] or {})
     return merged

@@ -1,5 +1,6 @@
 """Filling in a scaffold's templates, and naming the line of any mistake in them."""
 
+import re
 import traceback
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -9,9 +10,10 @@ from jinja2 import StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from swe_eval.agent.layers import Place
-from swe_eval.agent.scaffold import Scaffold
+from swe_eval.agent.scaffold import Limits, Scaffold
 from swe_eval.agent.text_actions import usage
 from swe_eval.errors import InputError, ScaffoldError
+from swe_eval.files import suggestion
 
 _compiled = lru_cache(SandboxedEnvironment(undefined=StrictUndefined).from_string)
 
@@ -45,17 +47,23 @@ class Prompts:
             file, first = self._places[field]
             place = Place(file, first and first + _line_of(error) - 1)
             problem = error.message if isinstance(error, TemplateSyntaxError) else error
-            raise ScaffoldError(
-                f"{place}: {field}: {str(problem).rstrip('.')}. A template may use "
-                f"{', '.join(self._variables)}; put other braces in {{% raw %}}...{{% endraw %}}."
-            ) from None
+            problem = re.sub(r"'swe_eval\S*Limits object'", "limits", str(problem)).rstrip(".")
+            last_quoted = problem.rpartition("'")[0].rpartition("'")[2]
+            remedy = suggestion(last_quoted, [*self._variables, *Limits.model_fields]) or (
+                f" A template may use {', '.join(self._variables)}; put other braces in "
+                "{% raw %}...{% endraw %}."
+            )
+            raise ScaffoldError(f"{place}: {field}: {problem}.{remedy}") from None
 
 
 def check_templates(
-    scaffold: Scaffold, places: Mapping[str, Place], tools: Sequence[dict[str, Any]]
+    scaffold: Scaffold,
+    places: Mapping[str, Place],
+    tools: Sequence[dict[str, Any]],
+    shows_tests: bool,
 ) -> None:
     sample = "<the problem>"
-    prompts = Prompts(scaffold, places, tools, sample)
+    prompts = Prompts(scaffold, places, tools, sample, ["tests/test_sample.py"] * shows_tests)
     try:
         prompts.render(*(name for name in Scaffold.model_fields if name.endswith("_prompt")))
     except ScaffoldError as error:

@@ -20,10 +20,11 @@ from swe_eval.trajectory.events import (
 )
 from swe_eval.trajectory.queries import calls_with_results, fork_of, replies
 
-# Durations, times of day, dates, addresses and the names of temporary files.
+# Durations, times, dates, addresses, temporary files, seeds, and the rules around a duration.
 _PASSING = re.compile(
     r"\b\d+(\.\d+)? ?(m?s|seconds)\b|\b\d\d?:\d\d(:\d\d([.,]\d+)?)?|\b\d{4}-\d\d-\d\d"
     r"|\b[A-Z][a-z]{2} +\d\d?(?= +\d\d:\d\d)|\b0x[0-9a-f]{6,}|\btmp\.?\w{8,10}\b"
+    r"|(?i:seed)[:= ]+\d+|={3,}"
 )
 
 

@@ -1,6 +1,7 @@
 """A scaffold's settings. Their defaults are in scaffolds/default.yaml, and nowhere else."""
 
 import difflib
+import json
 import re
 from typing import Any, Literal, Self
 
@@ -10,7 +11,9 @@ from swe_eval.files import FORMAT_VERSION, Positive, Settings
 from swe_eval.trajectory.events import CommandLimits
 
 _CREDENTIAL = re.compile(r".*(_key|_token|secret|headers|credentials).*(?<!_tokens)")
+_SECRET_OPTION = re.compile(r'(?i)"([\w-]*(?:api.?key|token|secret|password|credentials))": "')
 _OURS = {"model", "messages", "tools", "stream", "n", "api_base", "base_url", "timeout"}
+_NUMBERS = ("temperature", "top_p", "max_tokens")
 # Providers take many more, so only a near miss of one of these is refused.
 _COMMON_PARAMETERS = (
     *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "reasoning_effort"),
@@ -60,22 +63,26 @@ class Scaffold(Settings):
     prompt_caching: bool
     model_parameters: dict[str, JsonValue]
 
-    @field_validator("model_parameters", "agent_options")
+    @field_validator("agent_options")
     @classmethod
-    def _may_be_stored(cls, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        for name in filter(_CREDENTIAL.fullmatch, values):
+    def _may_be_stored(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in _SECRET_OPTION.findall(json.dumps(options)):
             raise ValueError(f"'{name}' would be stored with the run. Use the environment")
-        return values
+        return options
 
     @field_validator("model_parameters")
     @classmethod
     def _may_be_sent(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
         for name in parameters:
+            if _CREDENTIAL.fullmatch(name):
+                raise ValueError(f"'{name}' would be stored with the run. Use the environment")
             if name in _OURS:
                 raise ValueError(f"'{name}' is set by swe-eval. Remove it")
             nearest = difflib.get_close_matches(name, _COMMON_PARAMETERS, n=1, cutoff=0.9)
             if nearest and nearest != [name]:
                 raise ValueError(f"'{name}' is unknown. Write it as '{nearest[0]}'")
+            if name in _NUMBERS and not re.fullmatch(r"None|[\d.e+-]+", str(parameters[name])):
+                raise ValueError(f"'{name}' must be a number. Write one, such as 1")
         return parameters
 
     def slowed(self, multiplier: float) -> Self:

@@ -17,6 +17,7 @@ from swe_eval.trajectory.events import (
     Message,
     Notice,
     Reply,
+    Restored,
     Start,
     StopReason,
     ToolCall,
@@ -33,14 +34,14 @@ class Tally:
         self.cost = self.seconds = 0.0
         self.size = TokenCount()
         self.waiting = deque[ToolCall]()  # calls of the last reply that have no result yet
-        self.submitted = self.reminder_is_due = False
+        self.submitted = self.reminder_is_due = self.just_restored = False
         self.unusable_replies = 0  # in a row
 
     def add(self, event: Event) -> None:
         self.size.add(event)
         match event:
             case Reply():
-                self.reply, self.waiting = event, deque(event.calls)
+                self.reply, self.waiting, self.just_restored = event, deque(event.calls), False
                 if event.finish_reason != NO_CHOICES:  # which is the provider's doing
                     self.unusable_replies += 1
                     self.reminder_is_due = not event.calls
@@ -54,6 +55,8 @@ class Tally:
                 self.reminder_is_due = False
             case Compaction(reply=Reply() as reply):
                 self._pay(reply)
+            case Restored():
+                self.just_restored = True
             case Fork():
                 self.start, self.unusable_replies = event.start, 0
 
@@ -92,7 +95,8 @@ class Supervisor:
         """Take a step. `read` finds the calls in a reply. Raises Stopped."""
         for _ in range(self.limits.format_errors):
             self.require_allowance()
-            reply = self.consult(Question(self.tally.start, self.step + 1, messages, tools, tokens))
+            start, retried = self.tally.start, self.tally.just_restored
+            reply = self.consult(Question(start, self.step + 1, messages, tools, tokens, retried))
             self.record(reply := read(reply.model_copy(update={"step": self.step + 1})))
             if reply.finish_reason != NO_CHOICES:
                 return reply
@@ -127,10 +131,8 @@ class Supervisor:
 class _TimedShell:
     supervisor: Supervisor
     began: float = field(default_factory=time.monotonic)
-    used: bool = False
 
     def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
-        if self.used:  # a call that has been paid for gets to run its first command
-            self.supervisor.require_time(time.monotonic() - self.began)
-        self.used = True
+        if (taken := time.monotonic() - self.began) > seconds:  # a quick call is not left half done
+            self.supervisor.require_time(taken)
         return self.supervisor.shell.run(command, seconds=seconds, max_output=max_output)

@@ -16,7 +16,8 @@ _SHELLS = ("sh", "shell")
 
 def calls_in(text: str, tools: Sequence[dict[str, Any]], step: int) -> list[ToolCall]:
     """One for each closed block that is named for a tool."""
-    known, calls = {tool["name"]: tool for tool in tools}, []
+    known, calls = {tool["name"]: tool for tool in tools}, list[ToolCall]()
+    lacking = []
     for name, body in _blocks(_THINKING.sub("", text, count=1)):
         name = "bash" if name in _SHELLS and name not in known else name
         if name in ("bash", "") and body.strip() == "submit":
@@ -24,7 +25,9 @@ def calls_in(text: str, tools: Sequence[dict[str, Any]], step: int) -> list[Tool
         if name in known:
             arguments = _arguments(body, known[name])
             calls.append(ToolCall(id=f"call_{step}", name=name, arguments=arguments))
-    return calls
+        elif name == "bash":  # it is told that there is none, as a native call would be
+            lacking.append(ToolCall(id=f"call_{step}", name=name, arguments="{}"))
+    return calls or lacking[:1]
 
 
 def as_block(call: ToolCall) -> str:

@@ -100,15 +100,15 @@ def _call_function(
         return json.dumps(answer, ensure_ascii=False, default=str)
 
     try:
-        answer, exit_code = guard.run(call, passing=ToolError), 0
+        answer, refused = guard.run(call, passing=ToolError), False
     except ToolError as error:
-        answer, exit_code = str(error), 1
-    result = answer if isinstance(answer, CommandResult) else CommandResult(answer, exit_code)
+        answer, refused = str(error), True
+    result = answer if isinstance(answer, CommandResult) else CommandResult(answer, int(refused))
     output = capped(redact_api_keys(result.output), limits.output_characters)
     if result is answer:
         output = with_ending(output, result, limits.of_commands())
     output = output if output.strip() else "[no output]"  # which some providers insist on
-    return ending_of(result) | {"output": output, "operations": operations}
+    return ending_of(result) | {"output": output, "operations": operations, "refused": refused}
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -29,6 +29,7 @@ class Action:
     named: frozenset[str] = frozenset()  # paths, without those that were only searched for
     replaced: frozenset[str] = frozenset()  # written whole, moved or removed
     edited: frozenset[str] = frozenset()  # changed in place
+    is_the_models: bool = True  # else, a plug-in wrote the commands
 
     @property
     def step(self) -> int:
@@ -61,13 +62,16 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             edited.update(map(command.resolve, _edited(command, scripts)))
             content = command.input or " ".join(command.operands)
             scripts.update({command.resolve(path): content for path in command.outputs})
-        if result.call or result.operations is not None:
+        is_the_models = not result.call and result.operations is None
+        if not is_the_models:
             # A path that Python code found for itself says nothing of what the model knew.
             reply = written.get(result.step, Reply())
             said = _words_of(reply) if result.call else _values(call)
+            is_the_models = bool(call.command and call.command in said)
+            source += f"\n{said}" if result.call else ""
             named = {path for path in named if posixpath.basename(path) in said}
-        paths = map(frozenset, (named, replaced, edited))
-        actions.append(Action(source, result, commands, *paths))
+        paths = frozenset(named), frozenset(replaced), frozenset(edited)
+        actions.append(Action(source, result, commands, *paths, is_the_models))
     return actions
 
 
@@ -76,7 +80,7 @@ def _as_commands(
 ) -> tuple[str, list[Command]]:
     """What the agent wrote, and the commands that would have done the same."""
     folder, edit = call.folder or ".", call.edit
-    if operations is not None and not edit:
+    if operations is not None and (not edit or edit.command == "view"):
         commands = [command for done in operations for command in _of_operation(done, root)]
         return _values(call), commands
     if (source := call.command) is not None:

@@ -1,6 +1,6 @@
 """Everything that analysis may look at: one stored attempt, and what is known of its task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,9 +45,8 @@ class Case:
     def seen(self) -> list[Action]:
         """The actions, and whatever else the agent was told as it went."""
         notices = [
-            Action("", ToolResult(step=e.step, call_id="", status="ran", output=_told(e)))
-            for e in self.events
-            if isinstance(e, Notice | Request | Fork)
+            Action("", ToolResult(step=step, call_id="", status="ran", output=text))
+            for step, text in _told(self.events)
         ]
         return sorted([*self.actions, *notices], key=lambda action: action.step)
 
@@ -81,9 +80,21 @@ class Case:
         return self.last_step
 
 
-def _told(event: Notice | Request | Fork) -> str:
-    if isinstance(event, Request):
-        return "\n".join(text_of(m) for m in event.messages if m["role"] != "assistant")
-    if isinstance(event, Fork):
-        return f"{event.start.system_prompt}\n{event.start.task_prompt}\n{event.hint or ''}"
-    return event.text
+def _told(events: Sequence[Event]) -> Iterator[tuple[int, str]]:
+    printed, first_lines = set[str](), list[str]()
+    hosted = any(isinstance(event, Request) for event in events)
+    for event in events:
+        if isinstance(event, Notice):
+            yield event.step, event.text
+        elif isinstance(event, Fork):
+            start = event.start
+            yield event.step, f"{start.system_prompt}\n{start.task_prompt}\n{event.hint or ''}"
+        elif isinstance(event, ToolResult) and hosted:
+            printed.update(lines := [line.strip() for line in event.output.splitlines()])
+            first_lines += filter(None, lines[:1])
+        elif isinstance(event, Request):
+            # Output that a class passes on, wrapped or as JSON, is judged beside its command.
+            text = "\n".join(text_of(m) for m in event.messages if m["role"] != "assistant")
+            lines = [line.strip() for line in text.replace("\\n", "\n").splitlines()]
+            new = (x for x in lines if x not in printed and not x.endswith(tuple(first_lines)))
+            yield event.step, "\n".join(new)

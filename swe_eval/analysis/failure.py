@@ -20,6 +20,7 @@ _OTHER_TOOLS_STOPS = (
     StopReason.PROVIDER_REJECTED,
     StopReason.SANDBOX_ERROR,
 )
+_READING_TOOLS = ("view", "search")
 _PACKAGING = {"setup.py", "pyproject.toml", "tox.ini"}
 # What code raises when something that it calls or imports has changed shape.
 _INTERFACE_ERRORS = (
@@ -114,10 +115,12 @@ def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
             failure = _found("tool_use", action.step, detail)
         if action.undoes_edits or any(map(action.replaced.__contains__, case.task.fix)):
             failure = None
-    results = [result for call, result in calls_with_results(case.events) if call.name != "submit"]
-    if not failure and not grade.changes and results and results[-1].status == "malformed":
-        detail = f"Changed nothing, and its last call was malformed. {results[-1].output}"
-        return _found("tool_use", results[-1].step, detail)
+    calls = [pair for pair in calls_with_results(case.events) if pair[0].name != "submit"]
+    for call, result in calls[-1:] if not failure and not grade.changes else ():
+        if result.status == "malformed" or (result.refused and call.name not in _READING_TOOLS):
+            how = "was refused" if result.refused else "was malformed"
+            detail = f"Changed nothing, and its last call {how}. {result.output[:300]}"
+            return _found("tool_use", result.step, detail)
     return failure
 
 

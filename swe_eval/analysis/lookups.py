@@ -57,7 +57,8 @@ def lookup_flags(case: Case) -> Iterator[Flag]:
 
 
 def _flag(kind: FlagKind, action: Action, command: Command, result: str, succeeded: bool) -> Flag:
-    detail = f"Ran '{' '.join(command.words)[:160]}'; {result}."
+    lead = "Ran" if action.is_the_models else "The scaffold's code ran"
+    detail = f"{lead} '{' '.join(command.words)[:160]}'; {result}."
     return Flag(kind=kind, step=action.step, detail=detail, succeeded=succeeded)
 
 

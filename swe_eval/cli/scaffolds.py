@@ -56,7 +56,7 @@ def show(
     def dump(data: object) -> str:
         return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
 
-    loaded = load_scaffold(scaffold, options.overrides(config))
+    loaded = load_scaffold(scaffold, options.overrides(config), shows_tests=True)
     console = open_console()
     say(console, dump(loaded.scaffold.in_effect()).rstrip("\n"))
     if schemas := loaded.toolbox.schemas:

@@ -9,7 +9,7 @@ from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.gate import Gate
 from swe_eval.models.model import UNPARSABLE_CALL, Question, Stopped
 from swe_eval.models.provider_errors import Meaning, meaning_of, retry_after
-from swe_eval.trajectory.events import Reply, StopReason
+from swe_eval.trajectory.events import Message, Reply, StopReason
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,18 @@ class LiveModel:
             worth_waiting = meaning in _RETRIED and self._has_answered
             if not (worth_waiting and self._gate.ride_out(outages, lambda: self._probe(question))):
                 reason = self._stop_reason(meaning, detail)
-                raise Stopped(reason, detail, dead_end=meaning is Meaning.FINAL)
+                raise Stopped(reason, detail, dead_end=self._is_dead_end(question, meaning))
+
+    def _is_dead_end(self, question: Question, meaning: Meaning) -> bool:
+        """Paid steps are given up only if the fault is this conversation's, and seems to last."""
+        lasts = meaning is Meaning.FINAL or (meaning is Meaning.PASSING and question.is_retried)
+        if not lasts or question.step == 1:
+            return False
+        try:
+            self._endpoint.ask(_trivial(), question.tools)
+        except Exception:
+            return False
+        return True
 
     def _stop_reason(self, meaning: Meaning, detail: str) -> StopReason:
         if meaning is Meaning.OVERFLOW:
@@ -69,7 +80,7 @@ class LiveModel:
 
     def _probe(self, question: Question) -> str | None:
         try:
-            self._endpoint.ask([{"role": "user", "content": "Say OK."}], question.tools)
+            self._endpoint.ask(_trivial(), question.tools)
         except Exception as error:
             if (meaning := meaning_of(error)) is Meaning.REJECTED:
                 self._halt_as_rejected(self._endpoint.describe(error))
@@ -102,6 +113,10 @@ class LiveModel:
             self._gate.hold(seconds)
         detail = self._endpoint.describe(failed.error)
         log.warning("Asking the model again in %.0f s: %.200s", seconds, detail)
+
+
+def _trivial() -> list[Message]:
+    return [{"role": "user", "content": "Say OK."}]
 
 
 class _RequestFailed(Exception):

@@ -26,6 +26,7 @@ class Question:
     messages: Callable[[], list[Message]]  # made anew for each try, since litellm edits them
     tools: list[dict[str, Any]]
     tokens: int  # an estimate
+    is_retried: bool = False  # it is the first since the attempt was restored
 
 
 class Model(Protocol):

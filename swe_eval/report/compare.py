@@ -1,9 +1,10 @@
 """`compare`: two runs on the tasks that both have graded."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import fmean
 from typing import Any, Self
@@ -11,13 +12,15 @@ from typing import Any, Self
 from swe_eval.analysis.statistics import PairedDifference, paired_difference
 from swe_eval.errors import InputError
 from swe_eval.files import Record
+from swe_eval.report.terminal import counted
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, TaskRecord
 from swe_eval.runs.registration import comparable, differences
 from swe_eval.runs.results import result_of
-from swe_eval.trajectory.queries import calls_with_results
+from swe_eval.trajectory.queries import calls_with_results, replies, start_of
 
 SIGNIFICANT = 0.05
+NEGLIGIBLE = 0.03
 
 
 class Side(Record):
@@ -34,6 +37,8 @@ class Side(Record):
     mean_cost_usd: float | None
     calls: dict[str, int]  # by tool
     malformed_calls: int
+    refused_calls: int  # by a tool, as the model's mistake
+    replies_with_no_call: int
 
 
 class Flip(Record):
@@ -93,9 +98,15 @@ def compare(run_a: str | os.PathLike[str], run_b: str | os.PathLike[str]) -> Com
     if not (shared := [i for i in both if _is_same_task(a.tasks[i], b.tasks[i])]):
         why = "each has changed between them" if both else "they have graded none in common"
         raise InputError(f"{run_a} and {run_b} have no task to compare: {why}. Run the same ones.")
+    warnings = list(_warnings(a, b, shared, len(both)))
+    # The test needs shares that are alike in kind: 1 attempt against 10 would often "differ".
+    counts = {task_id: min(len(run.graded[task_id]) for run in (a, b)) for task_id in shared}
+    a, b = (
+        replace(run, graded={i: run.graded[i][:n] for i, n in counts.items()}) for run in (a, b)
+    )
     changes = {task_id: b.share(task_id) - a.share(task_id) for task_id in shared}
     difference = paired_difference(list(changes.values()))
-    free = {"scaffold_name", "profile", "format", "command"}
+    free = {"scaffold_name", "profile", "format", "command", "fork"}
     before, after = (comparable(run.folder.config(), free) for run in (a, b))
     return Comparison(
         a=_side(a, shared),
@@ -109,7 +120,7 @@ def compare(run_a: str | os.PathLike[str], run_b: str | os.PathLike[str]) -> Com
             if change
         ],
         settings=[Change(key=key, a=old, b=new) for key, old, new in differences(before, after)],
-        warnings=list(_warnings(a, b, shared, len(both))),
+        warnings=warnings,
     )
 
 
@@ -120,12 +131,15 @@ def _is_same_task(a: TaskRecord, b: TaskRecord) -> bool:
 
 def _side(run: _Run, shared: list[str]) -> Side:
     results, config = [r for task_id in shared for r in run.graded[task_id]], run.folder.config()
-    calls, malformed = Counter[str](), 0
+    calls, malformed, refused, silent = Counter[str](), 0, 0, 0
     for result in results:
         events = run.folder.attempt(result.task_id, result.attempt).events()
         for call, answer in calls_with_results(events):
-            calls[call.name] += answer.status != "malformed"
+            calls[call.name] += answer.status != "malformed" and call.name != "submit"
+            refused += answer.refused
             malformed += answer.status == "malformed"
+        if (start := start_of(events)) and start.action_format != "agent":
+            silent += sum(not reply.calls for reply in replies(events))
     costs = [result.cost_usd for result in results]
     return Side(
         run=str(run.folder.path),
@@ -139,14 +153,17 @@ def _side(run: _Run, shared: list[str]) -> Side:
         mean_cost_usd=None if None in costs else fmean(cost or 0 for cost in costs),
         calls=dict((+calls).most_common()),
         malformed_calls=malformed,
+        refused_calls=refused,
+        replies_with_no_call=silent,
     )
 
 
 def _verdict(difference: PairedDifference, tasks: int) -> str:
     if difference.p_value < SIGNIFICANT:
         return f"B resolves {'more' if difference.value > 0 else 'fewer'}, by more than chance."
-    span = f"{100 * difference.low:+.0f} to {100 * difference.high:+.0f} points"
-    return f"Too few tasks to tell: with {tasks}, B could differ from A by anything from {span}."
+    if (most := max(-difference.low, difference.high)) < NEGLIGIBLE:
+        return f"No sign of a difference. Any is likely under {math.ceil(100 * most)} points."
+    return f"Too few tasks to tell: with {tasks}, chance alone could well have given this."
 
 
 def _unfair_choice(a: _Run, b: _Run, shared: list[str]) -> str | None:
@@ -162,12 +179,14 @@ def _unfair_choice(a: _Run, b: _Run, shared: list[str]) -> str | None:
 
 def _warnings(a: _Run, b: _Run, shared: list[str], both: int) -> Iterator[str]:
     if both > len(shared):
-        yield f"{both - len(shared)} tasks have changed between the runs, and are left out."
+        yield f"Left out, as changed between the runs: {counted(both - len(shared), 'task')}."
     if moved := [i for i in shared if len({a.tasks[i].base, b.tasks[i].base} - {None}) > 1]:
         yield f"{len(moved)} of the tasks ran on another image in each, such as {moved[0]}."
+    if extra := sum(abs(len(a.graded[i]) - len(b.graded[i])) for i in shared):
+        yield f"Left out, so that the runs have as many: {counted(extra, 'later attempt')}."
     for name, run, other in (("A", a, b), ("B", b, a)):
         if alone := len(run.graded.keys() - other.graded.keys()):
-            yield f"{alone} tasks are graded only in {name}, and are left out."
+            yield f"Left out, as graded only in {name}: {counted(alone, 'task')}."
         asked = sum(task.attempts for task in run.tasks.values())
         if (missing := asked - sum(map(len, run.graded.values()))) > 0:
             yield (
@@ -175,5 +194,4 @@ def _warnings(a: _Run, b: _Run, shared: list[str], both: int) -> Iterator[str]:
                 "ungraded or have not started. The rest may not be a fair sample."
             )
         if fork := run.folder.config().fork:
-            hinted = "had a hint, and " if fork.hint else ""
-            yield f"{name} is a fork: it {hinted}did not pay for the steps that it copied."
+            yield f"{name} did not pay for its first steps. It is a fork {fork}"

@@ -60,8 +60,9 @@ def _rows(a: Side, b: Side) -> Iterator[tuple[object, ...]]:
         yield "cost an attempt", *(dollars(side.mean_cost_usd) for side in sides)
     for tool in a.calls | b.calls:
         yield f"calls to {tool}", *(side.calls.get(tool, 0) for side in sides)
-    if a.malformed_calls or b.malformed_calls:
-        yield "malformed calls", a.malformed_calls, b.malformed_calls
+    for field in ("malformed_calls", "refused_calls", "replies_with_no_call"):
+        if any(counts := [getattr(side, field) for side in sides]):
+            yield field.replace("_", " "), *counts
 
 
 def _print_change(console: Console, change: Change) -> None:

@@ -74,6 +74,8 @@ def print_execution(console: Console, name: str, execution: "Execution") -> None
     else:
         say(console, f"{name}: {done} gave the same output.", "bold green")
     if count := execution.differ_only_in_times:
-        say(console, f"Times, addresses and temporary names were ignored in {count} of them.")
+        say(
+            console, f"Times, seeds, addresses and temporary names were ignored in {count} of them."
+        )
     if execution.same_patch is not None:
         say(console, f"The patch {'is the same' if execution.same_patch else 'differs'}.")

@@ -31,7 +31,7 @@ def heading(console: Console, title: str) -> None:
 
 class StepPrinter:
     def __init__(self, *, brief: bool = False) -> None:
-        self._brief = brief
+        self._brief, self._last_prompt = brief, ""
         self._waiting = deque[tuple[ToolCall, bool]]()  # and whether the reply's text has shown it
 
     def show(self, console: Console, event: Event) -> None:
@@ -61,7 +61,10 @@ class StepPrinter:
                 say(console, f"\nStopped: {event.reason}. {event.detail}".rstrip(), "bold")
 
     def _prompt(self, console: Console, start: Start) -> None:
-        say(console, f"{start.system_prompt.strip()}\n\n{start.task_prompt.strip()}".strip(), "dim")
+        prompt = f"{start.system_prompt.strip()}\n\n{start.task_prompt.strip()}".strip()
+        if prompt != self._last_prompt:
+            say(console, prompt, "dim")
+        self._last_prompt = prompt
 
     def _reply(self, console: Console, reply: Reply) -> None:
         heading(console, f"step {reply.step}{_spending(reply)}")
@@ -77,6 +80,9 @@ class StepPrinter:
             say(console, self._folded(_call_text(result.call)), "bold cyan")
         elif self._waiting:
             self._waiting.popleft()
+        for done in () if self._brief or result.call else result.operations or ():
+            what = f"{done.kind} {done.path}" if done.path else f"$ {done.command}"
+            self._indented(console, f"({what})", "dim cyan")
         self._indented(console, result.output, "yellow" if result.status != "ran" else "dim")
         self._next_call(console)
 

@@ -76,10 +76,8 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     yield "Model", run.model + (f" ({run.profile})" if run.profile else "") + window
     if run.scaffold_name not in (None, "default"):
         yield "Scaffold", str(run.scaffold_name)
-    if fork := run.fork:
-        where = f"after step {fork.at}" if fork.at is not None else "as late as it allows"
-        hint = f", with the hint: {fork.hint}" if fork.hint else ""
-        yield "Forked", f"from attempt {fork.attempt} in {fork.run}, {where}{hint}"
+    if run.fork:
+        yield "Forked", str(run.fork)
     if summary.chosen_as:
         yield (
             "Chosen",
@@ -109,6 +107,8 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     }
     if text := _counts(uncounted):
         remedy = "running again with the same -o takes them up"
+        if run.scaffold_code and any(r.stop_reason == "agent_error" for r in report.attempts):
+            remedy += ", but a mended plug-in needs a new -o"
         if not run.sandbox:
             remedy = "import with --outcomes, or give this run to 'swe-eval grade -p'"
         yield "Uncounted", f"{text}; {remedy}"

@@ -34,7 +34,7 @@ class Backlog:
     def of(
         cls, run: RunFolder, jobs: Sequence[Job], outdated: Collection[str], *, has_agent: bool
     ) -> Self:
-        backlog = cls(len(jobs))
+        backlog, last = cls(len(jobs)), []
         for job in jobs:
             attempt, current = run.attempt(job.task.id, job.number), job.task.id not in outdated
             result = attempt.result() if current else None
@@ -43,6 +43,9 @@ class Backlog:
                 backlog.resolved += result.outcome == "resolved"
             elif not has_agent or (current and attempt.agent_has_finished()):
                 backlog.to_grade.append(job)
+            elif result and result.stop_reason == "agent_error":
+                last.append(job)  # they are likely to fail again, which may stop the batch
             else:
                 backlog.to_drive.append(job)
+        backlog.to_drive += last
         return backlog

@@ -31,6 +31,8 @@ def tell_plan(
         f"Attempts   {len(backlog.to_drive)} to run, {len(backlog.to_grade)} only to grade, "
         f"{backlog.done} done; {options.workers} at once",
     ]
+    if config.fork:
+        lines.append(f"Forked     {config.fork}")
     if spent is not None:
         lines.append(f"Spent      {dollars(spent)} so far")
     if limit := (config.scaffold or {}).get("limits", {}).get("cost_usd"):

@@ -21,7 +21,7 @@ from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.records import AttemptResult, LeftOut, NotImported, RunConfig, TaskRecord
 from swe_eval.sandbox.sandbox import LeftOutReason
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Event, Reply
+from swe_eval.trajectory.events import Compaction, Event, Reply
 from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
 from swe_eval.trajectory.queries import replies, stop_of
 
@@ -123,6 +123,8 @@ class AttemptFolder:
 
 def _priced(event: Event, price: Price | None) -> Event:
     """A price may be given only once a run has begun."""
+    if isinstance(event, Compaction) and event.reply:
+        return event.model_copy(update={"reply": _priced(event.reply, price)})
     if price and isinstance(event, Reply) and event.usage and event.cost_usd is None:
         return event.model_copy(update={"cost_usd": price.of(event.usage)})
     return event

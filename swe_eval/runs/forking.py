@@ -1,10 +1,11 @@
 """`run --fork`: attempts that begin with the first steps of another run's."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from swe_eval.agent.scaffold import Scaffold
+from swe_eval.agent.supervisor import Tally
 from swe_eval.errors import InputError
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.recall import require_same_base, require_unchanged
@@ -21,12 +22,16 @@ from swe_eval.trajectory.events import (
     Stop,
     ToolResult,
 )
-from swe_eval.trajectory.queries import calls_with_results, fork_of, replies, start_of
+from swe_eval.trajectory.queries import calls_with_results, fork_of, replies, start_of, stop_of
 
 log = logging.getLogger(__name__)
 
+_OWN_ENDINGS = ("submitted", "gave_up", "format_errors")  # which a class would come to again
 
-def inherited(source: RunFolder, given: dict[str, Any]) -> dict[str, Any]:
+
+def inherited(
+    source: RunFolder, given: dict[str, Any], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
     """The options of `run` that were left out, as the source had them."""
     config, rerun = source.config(), f"swe-eval run TASKS -m replay:{source.path}"
     if config.command != "run":
@@ -35,9 +40,13 @@ def inherited(source: RunFolder, given: dict[str, Any]) -> dict[str, Any]:
     if not given["sandbox"] or given["sandbox"] == config.sandbox:
         options |= {"sandbox": config.sandbox, "image": config.image}
     # A run may be someone else's, so it chooses neither code to import nor an address for a key.
-    if not given["scaffold"] and config.scaffold_code:
-        name = config.scaffold_name
-        raise InputError(f"--fork: the scaffold has plug-ins. Name it again, as in -s {name}")
+    stored = config.scaffold or {}
+    key = "agent" if stored.get("agent") else "tools"
+    if ":" in str(stored.get(key)) and not (given["scaffold"] or key in overrides):
+        value = stored[key] if key == "agent" else f"[{', '.join(stored[key])}]"
+        raise InputError(
+            f"--fork: the scaffold has plug-ins. Name it again with -s, or add -c '{key}={value}'"
+        )
     if not given["model"]:
         if config.api_base and not (config.profile or given["api_base"]):
             raise InputError(f"--fork: name the address again, as in --api-base {config.api_base}")
@@ -64,7 +73,9 @@ class Forks:
         if len(lines) == len(tasks):
             raise InputError("\n".join(f"--fork: {line}" for line in lines[:5]))
         if lines:
-            log.warning("%d tasks are left out of the fork, such as %s", len(lines), lines[0])
+            log.warning(
+                "The fork leaves out %d of %d, such as %s", len(lines), len(tasks), lines[0]
+            )
         return [task for task in tasks if not problems[task.id]]
 
     def require_unchanged(self, record: TaskRecord) -> None:
@@ -89,8 +100,8 @@ class Forks:
     def _last_open_step(self, events: Sequence[Event]) -> int:
         ran = (pair for pair in calls_with_results(events) if pair[1].status == "ran")
         submitted = next((result.step for call, result in ran if call.name == "submit"), None)
-        stop = events[-1] if isinstance(events[-1], Stop) else None
-        if _format_of(events) == "agent" and stop and stop.reason == "submitted":
+        stop = stop_of(events)
+        if _format_of(events) == "agent" and stop and stop.reason in _OWN_ENDINGS:
             submitted = max(stop.step, 1)
         return submitted - 1 if submitted else len(replies(events))
 
@@ -101,13 +112,18 @@ class Forks:
             return "an agent's class and the built-in loop cannot go on from each other's steps."
         at, last = self._origin.at, self._last_open_step(events)
         if at is not None and at > last:
-            why = "submitted after" if last < len(replies(events)) else "ended at"
-            return f"it {why} step {last}. Lower --at."
-        if (at := last if at is None else at) >= scaffold.limits.steps:
-            return f"its first {at} steps count, and leave none of the limit. Raise --max-steps."
-        spent = sum(reply.cost_usd or 0 for reply in replies(events)[:at])
-        if scaffold.limits.cost_usd and spent >= scaffold.limits.cost_usd:
-            return f"its first {at} steps count, and leave none of the limit. Raise --cost-limit."
+            return f"its last step that can be gone on from is {last}. Lower --at."
+        at, tally, limits = last if at is None else at, Tally(start), scaffold.limits
+        for event in events:
+            if _is_kept(event, at):
+                tally.add(event)
+        for used, limit, option in (
+            (at, limits.steps, "--max-steps"),
+            (tally.cost, limits.cost_usd, "--cost-limit"),
+            (tally.seconds, limits.attempt_seconds, "-c limits.attempt_seconds"),
+        ):
+            if limit and used >= limit:
+                return f"its first {at} steps count, and leave none of the limit. Raise {option}."
         return None
 
 

@@ -22,6 +22,13 @@ class ForkedFrom(Record):
     attempt: int
     at: int | None  # None: as late as each attempt allows
     hint: str | None
+    follows_a_hint: bool = False  # the forked run had one itself
+
+    def __str__(self) -> str:
+        where = f"after step {self.at}" if self.at is not None else "as late as it allows"
+        hints = f", with the hint: {self.hint}" if self.hint else ""
+        earlier = " (which had a hint)" * self.follows_a_hint
+        return f"from attempt {self.attempt} in {self.run}{earlier}, {where}{hints}"
 
 
 class RunConfig(Record):

@@ -97,6 +97,7 @@ def register(
             kept = {
                 "attempts": max(earlier.attempts, record.attempts),
                 "base": record.base or earlier.base,
+                "chosen_as": earlier.chosen_as,
             }
             record = record.model_copy(update=kept)
         if record != earlier:

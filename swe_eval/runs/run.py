@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from swe_eval.agent.assembly import Agent, Loaded, load_scaffold
+from swe_eval.agent.layers import with_defaults
 from swe_eval.agent.scaffold import Scaffold
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
@@ -29,7 +30,7 @@ from swe_eval.runs.forking import Forks, inherited
 from swe_eval.runs.launch import Work, launch
 from swe_eval.runs.options import BatchOptions
 from swe_eval.runs.records import ForkedFrom, RunConfig
-from swe_eval.runs.registration import set_aside_if_invalid
+from swe_eval.runs.registration import differences, set_aside_if_invalid
 from swe_eval.runs.sources import Sources
 from swe_eval.runs.spending import MeteredModel, Spending
 from swe_eval.sandbox.machine import SandboxKind
@@ -101,7 +102,7 @@ def run(
     more |= {"model": model, "api_base": api_base, "forbid_test_use": forbid_test_use}
     more |= {"scaffold": os.fspath(scaffold) if scaffold else None}
     source = RunFolder.open(more["fork"]) if more.get("fork") else None
-    more |= inherited(source, more) if source else {}
+    more |= inherited(source, more, overrides or {}) if source else {}
     if not more["model"]:
         raise InputError("Name the model, as in -m anthropic/claude-sonnet-4-5 or -m replay:PATH.")
     options = validated(_RunOptions, {k: v for k, v in more.items() if v is not None}, "options")
@@ -112,12 +113,12 @@ def run(
         f"replay-{Path(profile.model).name.removeprefix(REPLAY)}" if is_replay else options.model
     )
     folder = RunFolder(Path(output).expanduser() if output else default_run_path(label))
-    forks = None
+    forks, slowed = None, loaded.scaffold.slowed(options.time_multiplier)
     if config.fork:
         if folder.path.resolve() == Path(config.fork.run):
             raise InputError(f"-o {folder.path}: is the run that is forked. Name a new folder.")
         forks = Forks(config.fork, config.model, any_base=bool(sandbox or image))
-        tasks = forks.among(tasks, loaded.scaffold)
+        tasks = forks.among(tasks, slowed)
     jobs = [Job(task, n + 1) for n in range(attempts) for task in tasks if not task.is_invalid]
     if not jobs:
         raise InputError("Each of these tasks is invalid. 'swe-eval tasks validate' says why.")
@@ -141,7 +142,6 @@ def run(
             forks.require_unchanged(record)
         records[task.id] = record
 
-    slowed = loaded.scaffold.slowed(options.time_multiplier)
     agent = Agent(loaded, slowed, answering, config.context_window, listed_window)
     driver = Driver(agent, config, forks, options.keep, _streamed_attempts(options, len(tasks)))
     work = Work(config, tasks, records, jobs, driver.drive)
@@ -154,15 +154,29 @@ def _configure(
 ) -> tuple[Loaded, RunConfig]:
     if profile.reasoning_effort:
         overrides = {"model_parameters.reasoning_effort": profile.reasoning_effort} | overrides
-    earlier = source.config() if source and not options.scaffold else None
+    earlier, fork = source.config() if source else None, None
+    stored = (earlier.scaffold if earlier else None) or {}
+    if earlier and earlier.profile and earlier.model != profile.model:
+        stored["model_parameters"].pop("reasoning_effort", None)  # which was its profile's
     name = options.scaffold or (earlier.scaffold_name if earlier else "default")
-    loaded = load_scaffold((earlier and earlier.scaffold) or name or "default", overrides)
-    fork = source and ForkedFrom(
-        run=str(source.path.resolve()),
-        attempt=options.attempt or 1,
-        at=options.at,
-        hint=options.hint,
+    loaded = load_scaffold(
+        options.scaffold or stored or "default",
+        overrides,
+        under={key: stored[key] for key in ("limits", "model_parameters") if key in stored},
+        shows_tests=options.show_tests != "none",
     )
+    if source and earlier:
+        fork = ForkedFrom(
+            run=str(source.path.resolve()),
+            attempt=options.attempt or 1,
+            at=options.at,
+            hint=options.hint,
+            follows_a_hint=bool(
+                earlier.fork and (earlier.fork.hint or earlier.fork.follows_a_hint)
+            ),
+        )
+        for key, old, new in differences(with_defaults(stored), with_defaults(loaded.stored())):
+            log.info("The fork changes %s%s.", key, "" if "_prompt" in key else f": {old} to {new}")
     is_named = not profile.model.startswith(REPLAY) and profile.model != options.model
     return loaded, RunConfig(
         command="run",

@@ -159,6 +159,7 @@ class ToolResult(Record):
     exit_code: int | None = None
     out_of_memory: bool = False
     seconds: float = 0
+    refused: bool = False  # by a tool, as the model's mistake
     operations: list[Operation] | None = None  # None: it is bash, or not ours
     call: ToolCall | None = None  # if an agent's class made it, so that no reply holds it
 
