@@ -48,8 +48,7 @@ def load_scaffold(
     shows_tests: bool = False,
 ) -> Loaded:
     """Raises InputError, with the file and the line, for all that can be seen to be wrong."""
-    resolved = resolve(source, overrides, under)
-    scaffold, places, agent = resolved.scaffold, resolved.places, None
+    (scaffold, places), agent = resolve(source, overrides, under), None
     if scaffold.agent:
         agent = load_plugin(scaffold.agent, AGENTS, places["agent"])
         check_class(agent, scaffold.agent_options)

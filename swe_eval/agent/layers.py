@@ -3,7 +3,6 @@
 import copy
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,8 +43,7 @@ class _Layer(NamedTuple):
     places: dict[str, Place]  # by dotted key
 
 
-@dataclass(frozen=True)
-class Resolved:
+class Resolved(NamedTuple):
     scaffold: Scaffold
     places: Mapping[str, Place]
 

@@ -47,7 +47,7 @@ def inherited(
         raise InputError(
             f"--fork: the scaffold has plug-ins. Name it again with -s, or add -c '{key}={value}'"
         )
-    if not given["model"]:
+    if given["model"] in (None, config.profile or config.model):
         if config.api_base and not (config.profile or given["api_base"]):
             raise InputError(f"--fork: name the address again, as in --api-base {config.api_base}")
         price = ",".join(str(rate) for _, rate in config.price) if config.price else None

@@ -4,33 +4,27 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
-
-from swe_eval.agent.assembly import Agent, Loaded, load_scaffold
-from swe_eval.agent.layers import with_defaults
+from swe_eval.agent.assembly import Agent
 from swe_eval.agent.scaffold import Scaffold
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
-from swe_eval.files import Positive, validated
+from swe_eval.files import validated
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.gate import Gate
 from swe_eval.models.live import LiveModel
 from swe_eval.models.model import Model
-from swe_eval.models.price import Price
-from swe_eval.models.profiles import Profile, find_profile
+from swe_eval.models.profiles import Profile
 from swe_eval.models.replay import ReplayModel
-from swe_eval.redaction import redact
 from swe_eval.runs.attempt import Driver
 from swe_eval.runs.backlog import Job
+from swe_eval.runs.configuration import REPLAY, RunOptions, configure, profile_of
 from swe_eval.runs.description import describe_task
 from swe_eval.runs.folder import RunFolder, default_run_path
 from swe_eval.runs.forking import Forks, inherited
 from swe_eval.runs.launch import Work, launch
-from swe_eval.runs.options import BatchOptions
-from swe_eval.runs.records import ForkedFrom, RunConfig
-from swe_eval.runs.registration import differences, set_aside_if_invalid
+from swe_eval.runs.registration import set_aside_if_invalid
 from swe_eval.runs.sources import Sources
 from swe_eval.runs.spending import MeteredModel, Spending
 from swe_eval.sandbox.machine import SandboxKind
@@ -38,37 +32,6 @@ from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import ShowTests, Task
 
 log = logging.getLogger(__name__)
-
-REPLAY = "replay:"
-
-
-class _RunOptions(BatchOptions):
-    model: str
-    scaffold: str | None = None
-    api_base: str | None = None
-    price: str | None = None
-    attempts: PositiveInt
-    show_tests: ShowTests
-    forbid_test_use: bool
-    profiles: Path | None = None
-    max_context: PositiveInt | None = None
-    budget: Positive | None = None
-    outage_minutes: float = Field(240, ge=0, allow_inf_nan=False)
-    stream: bool | None = None
-    fork: Path | None = None
-    at: NonNegativeInt | None = None
-    attempt: PositiveInt | None = None
-    hint: str | None = None
-
-    @model_validator(mode="after")
-    def _has_a_use_for_each(self) -> Self:
-        if not self.fork and (self.at is not None or self.attempt or self.hint):
-            raise ValueError("--at, --attempt and --hint go with --fork RUN. Add it")
-        if self.forbid_test_use and self.show_tests == "none":
-            raise ValueError(
-                "--forbid-test-use needs tests to forbid. Add --show-tests half or all"
-            )
-        return self
 
 
 def run(
@@ -105,9 +68,9 @@ def run(
     more |= inherited(source, more, overrides or {}) if source else {}
     if not more["model"]:
         raise InputError("Name the model, as in -m anthropic/claude-sonnet-4-5 or -m replay:PATH.")
-    options = validated(_RunOptions, {k: v for k, v in more.items() if v is not None}, "options")
-    profile = _profile(options)
-    loaded, config = _configure(options, profile, dict(overrides or {}), source)
+    options = validated(RunOptions, {k: v for k, v in more.items() if v is not None}, "options")
+    profile = profile_of(options)
+    loaded, config = configure(options, profile, dict(overrides or {}), source)
     is_replay = profile.model.startswith(REPLAY)
     label = (
         f"replay-{Path(profile.model).name.removeprefix(REPLAY)}" if is_replay else options.model
@@ -149,54 +112,7 @@ def run(
     return folder.path
 
 
-def _configure(
-    options: _RunOptions, profile: Profile, overrides: dict[str, Any], source: RunFolder | None
-) -> tuple[Loaded, RunConfig]:
-    if profile.reasoning_effort:
-        overrides = {"model_parameters.reasoning_effort": profile.reasoning_effort} | overrides
-    earlier, fork = source.config() if source else None, None
-    stored = (earlier.scaffold if earlier else None) or {}
-    if earlier and earlier.profile and earlier.model != profile.model:
-        stored["model_parameters"].pop("reasoning_effort", None)  # which was its profile's
-    name = options.scaffold or (earlier.scaffold_name if earlier else "default")
-    loaded = load_scaffold(
-        options.scaffold or stored or "default",
-        overrides,
-        under={key: stored[key] for key in ("limits", "model_parameters") if key in stored},
-        shows_tests=options.show_tests != "none",
-    )
-    if source and earlier:
-        fork = ForkedFrom(
-            run=str(source.path.resolve()),
-            attempt=options.attempt or 1,
-            at=options.at,
-            hint=options.hint,
-            follows_a_hint=bool(
-                earlier.fork and (earlier.fork.hint or earlier.fork.follows_a_hint)
-            ),
-        )
-        for key, old, new in differences(with_defaults(stored), with_defaults(loaded.stored())):
-            log.info("The fork changes %s%s.", key, "" if "_prompt" in key else f": {old} to {new}")
-    is_named = not profile.model.startswith(REPLAY) and profile.model != options.model
-    return loaded, RunConfig(
-        command="run",
-        model=profile.model,
-        profile=options.model if is_named else None,
-        api_base=redact(profile.api_base) if profile.api_base else None,
-        price=profile.price,
-        context_window=min(
-            filter(None, (profile.context_window, options.max_context)), default=None
-        ),
-        scaffold=loaded.stored(),
-        scaffold_name=name,
-        scaffold_code=loaded.code,
-        fork=fork,
-        **options.model_dump(include={"show_tests", "forbid_test_use", "seed"}),
-        **options.stored(),
-    )
-
-
-def _streamed_attempts(options: _RunOptions, tasks: int) -> int:
+def _streamed_attempts(options: RunOptions, tasks: int) -> int:
     """Steps of attempts that run side by side would be unreadable."""
     if options.stream and tasks > 1 and options.workers > 1:
         raise InputError("--stream shows one attempt at a time. Use -j 1, or choose one task.")
@@ -205,19 +121,8 @@ def _streamed_attempts(options: _RunOptions, tasks: int) -> int:
     return options.attempts if options.workers == 1 else 1
 
 
-def _profile(options: _RunOptions) -> Profile:
-    """What the command line says replaces what the profile says."""
-    model, price = options.model, options.price
-    if model.startswith(REPLAY):
-        profile = Profile(model=f"{REPLAY}{Path(model.removeprefix(REPLAY))}")
-    else:
-        profile = find_profile(model, options.profiles)
-    given = {"api_base": options.api_base, "price": Price.parse(price) if price else None}
-    return profile.model_copy(update={name: value for name, value in given.items() if value})
-
-
 def _live_model(
-    profile: Profile, scaffold: Scaffold, options: _RunOptions, brake: Brake
+    profile: Profile, scaffold: Scaffold, options: RunOptions, brake: Brake
 ) -> tuple[Model, int | None]:
     """With its window, if litellm lists one."""
     limits, price = scaffold.limits, profile.price
