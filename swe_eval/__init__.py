@@ -8,9 +8,11 @@ from swe_eval.errors import ContextOverflow, InputError, ToolError
 if TYPE_CHECKING:
     from swe_eval.agent.handles import Model, Sandbox
     from swe_eval.authoring.validate import validate
-    from swe_eval.report.compare import compare
+    from swe_eval.report.comparing.compare import compare
+    from swe_eval.report.comparing.leaderboard import leaderboard
     from swe_eval.report.export import export
     from swe_eval.report.report import read_report
+    from swe_eval.report.writing import write_comparison, write_report
     from swe_eval.runs.again import execute_again
     from swe_eval.runs.clean import clean
     from swe_eval.runs.grade import grade
@@ -34,12 +36,15 @@ __all__ = [
     "export",
     "grade",
     "import_run",
+    "leaderboard",
     "load_tasks",
     "prepare",
     "read_report",
     "run",
     "tasks_from",
     "validate",
+    "write_comparison",
+    "write_report",
 ]
 
 # Imported on first use, so that --help does not wait for git, Docker and the rest.
@@ -48,7 +53,8 @@ _HOMES = {
     "Sandbox": "agent.handles",
     "analyze": "runs.results",
     "clean": "runs.clean",
-    "compare": "report.compare",
+    "compare": "report.comparing.compare",
+    "leaderboard": "report.comparing.leaderboard",
     "execute_again": "runs.again",
     "export": "report.export",
     "grade": "runs.grade",
@@ -59,6 +65,8 @@ _HOMES = {
     "run": "runs.run",
     "tasks_from": "runs.recall",
     "validate": "authoring.validate",
+    "write_comparison": "report.writing",
+    "write_report": "report.writing",
 }
 
 

@@ -11,6 +11,7 @@ from docker.errors import APIError
 from filelock import FileLock
 from hypothesis import settings
 
+from support import varied
 from support.bench import Bench
 from support.official import build_images
 from support.provider import Provider
@@ -150,3 +151,8 @@ def ask(bench, provider):
         return bench.run(model=model, api_base=provider.url, **options)
 
     return attempt
+
+
+@pytest.fixture(scope="session")
+def varied_runs(tmp_path_factory):
+    return varied.made_once(Path(os.environ["SWE_EVAL_CACHE"], "varied"))

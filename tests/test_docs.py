@@ -23,7 +23,7 @@ EXPECTED = {
     "plugins": ["Scaffold   oneshot.py:OneShot", "Scaffold   scaffolds/examples/mini.yaml"],
     "iterating": [
         "--- step 1",
-        "[bash, submit] -> [bash, submit, mine.py:find_definition]",
+        "[bash, submit] \u2192 [bash, submit, mine.py:find_definition]",
         "Too few tasks to tell",
         "Dropped the output of steps 1 to",
         "The patch is the same",

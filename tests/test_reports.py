@@ -1,13 +1,23 @@
+import csv
+import io
 import json
 import shutil
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 import swe_eval
 from support import shop
 from support.bench import SUBMIT, cli
-from support.files import write_tree
-from swe_eval.analysis.statistics import resolve_rate
+from support.files import diff, write_tree
+from support.varied import HOSTILE
+from swe_eval.analysis.activity import runs_tests
+from swe_eval.analysis.shell import parse
+from swe_eval.analysis.statistics import clustered_mean, pass_rates, resolve_rate, student_95
+from swe_eval.report.diff_lines import diff_lines
+from swe_eval.report.document import Text, as_markdown, table
 
 
 @pytest.fixture
@@ -86,3 +96,99 @@ def test_the_interval_is_wilsons_and_repeats_do_not_narrow_it():
     once = resolve_rate({str(n): [n < 15] for n in range(20)})
     assert (once.value, once.low, once.high) == pytest.approx((0.75, 0.5313, 0.8881), abs=1e-4)
     assert resolve_rate({str(n): [n < 15] * 5 for n in range(20)}) == once
+
+
+def test_pass_at_k_is_over_the_tasks_with_that_many_attempts():
+    rates = pass_rates({"a": [True, False, False], "b": [True, True, False], "c": [True]})
+    assert [(r.k, r.tasks) for r in rates] == [(1, 3), (2, 2), (3, 2)]
+    assert [r.pass_at_k for r in rates] == pytest.approx([2 / 3, 5 / 6, 1])
+    assert [r.pass_all_k for r in rates] == pytest.approx([2 / 3, 1 / 6, 0])
+
+
+def test_the_clustered_interval_widens_when_repositories_differ_and_never_narrows():
+    def clustered(resolves):
+        values = {f"{repo}{n}": float(resolves(repo, n)) for repo in "abcd" for n in range(10)}
+        return clustered_mean(values, lambda task: task[0], (0.35, 0.65), (-9, 9))
+
+    split = clustered(lambda repo, n: repo in "ab")
+    assert split.standard_error == pytest.approx((4 / 3 * 100) ** 0.5 / 40)
+    assert split.high == pytest.approx(0.5 + 3.182 * split.standard_error)
+    alike = clustered(lambda repo, n: n < 5)
+    assert (alike.standard_error, alike.low, alike.high) == (0, 0.35, 0.65)
+    assert [student_95(n) for n in (4, 10, 30)] == pytest.approx([2.776, 2.228, 2.042], abs=0.002)
+
+
+def test_results_are_broken_down_by_kind_of_task_with_what_is_uncounted(varied_runs):
+    report = swe_eval.read_report(varied_runs.first)
+    groups = report.summary.breakdowns["visibility"]
+    assert {g.name: (g.resolved, g.attempts, g.uncounted) for g in groups} == {
+        "private": (1, 1, 0),
+        "not stated": (1, 3, 1),
+    }
+    traits = {"repository": "shop", "language": "Python", "fix_lines": 2, "fix_files": 1}
+    assert dict(report.tasks["broken"]).items() >= traits.items()
+
+
+def test_csv_has_the_rows_of_the_api_and_no_formula(varied_runs, tmp_path):
+    run = shutil.copytree(varied_runs.first, tmp_path / "run")
+    config = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(config | {"model": ' =HYPERLINK("x","y")'}))
+    written = list(csv.DictReader(io.StringIO(cli("report", run, "--format", "csv").stdout)))
+    rows = swe_eval.read_report(run).rows()
+    assert [list(row) for row in written] == [list(row) for row in rows]
+    assert {row["model"] for row in written} == {"'" + '=HYPERLINK("x","y")'}
+    assert {row["task_id"]: (row["resolved"], row["category"]) for row in rows} == {
+        "broken": (False, "syntax"),
+        "honest": (True, None),
+        "hostile": (False, "wrong_file"),
+        "killed": (None, None),
+        "recalled": (True, None),
+    }
+    swe_eval.write_report(run, output=tmp_path / "report.md")
+    assert "| broken | 1 | unresolved | grounded |" in (tmp_path / "report.md").read_text()
+
+
+@given(
+    st.lists(st.sampled_from([*"\\`*_[]<>|&~#!()a1 ", "__", "&lt;", "http://a.b", HOSTILE[:40]]))
+)
+def test_any_text_in_markdown_reads_as_it_was_typed(pieces):
+    text = " ".join(f"x{''.join(pieces)}".split())
+    tokens = (
+        MarkdownIt("commonmark")
+        .enable(["table", "strikethrough"])
+        .parse(as_markdown("T", [Text(text), table(["h"], [[text]])]))
+    )
+    found = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
+    assert found[1] == found[3] == [("text", text)]
+
+
+LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- a/x\n", "++ b/x\n", "@@ -1 +1 @@\n"]))
+
+
+@given(LINES, LINES)
+@settings(max_examples=30)
+def test_each_line_of_a_diff_has_its_number_in_the_file(old, new):
+    shown = (
+        diff_lines(diff({"f": "".join(old)}, {"f": "".join(new)}).decode()) if old != new else []
+    )
+    for line in shown[1:]:
+        if line.kind != "hunk":
+            assert line.text[1:] + "\n" == (old if line.kind == "removed" else new)[line.number - 1]
+    kinds = [line.kind for line in shown]
+    assert kinds.count("added") - kinds.count("removed") == len(new) - len(old)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        *((c, True) for c in ("pytest -x", "cd a && python3 -m pytest", "bin/test sympy/a.py")),
+        *(
+            (c, True)
+            for c in ("python tests/runtests.py a", "go test ./...", "npx jest", "npm test")
+        ),
+        *((c, False) for c in ("cat test_a.py", "test -f a", "python a.py", "pip install pytest")),
+        *((c, False) for c in ("python -m pip install pytest", "grep -r pytest .", "go build")),
+    ],
+)
+def test_what_counts_as_running_the_tests(command, expected):
+    assert any(map(runs_tests, parse(command))) == expected

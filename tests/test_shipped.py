@@ -1,6 +1,7 @@
 """The shipped tasks, and the demo that runs on them."""
 
 import os
+from pathlib import Path
 
 import swe_eval
 from support.bench import cli
@@ -13,6 +14,7 @@ def test_the_demo_needs_no_engine_and_shows_each_headline_result(tmp_path):
     done = cli("demo", "-o", tmp_path / "run", env=no_engine)
     assert done.returncode == 0, done.stdout
     assert "Sandbox: local" in done.stderr and "scripted" in done.stderr
+    assert Path(done.stdout.split()[-1]).read_text().startswith("<!doctype html>")
     attempts = swe_eval.read_report(tmp_path / "run").attempts
     assert {a.task_id: a.failure.category if a.failure else a.outcome for a in attempts} == {
         "ledger-december": "syntax",

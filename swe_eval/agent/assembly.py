@@ -1,7 +1,9 @@
 """From a scaffold's name to an agent that is ready to work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
 from typing import Any
 
 from swe_eval.agent import editor
@@ -83,8 +85,8 @@ class Agent:
     loaded: Loaded
     scaffold: Scaffold  # with its time limits as this machine has them
     model: Model
-    window: int | None = None  # at which we end the attempt ourselves
-    listed_window: int | None = None  # at which the provider is expected to
+    window: int | None  # at which we end the attempt ourselves
+    model_window: Callable[[str, int], int | None]  # at which the model will, by task and attempt
 
     def start(self, task: Task, attempt: int, shown: Sequence[str], forbid_use: bool) -> Start:
         scaffold, prompts = self.scaffold, self._prompts(task, shown)
@@ -99,6 +101,8 @@ class Agent:
             root=task.root,
             action_format="agent" if scaffold.agent else scaffold.action_format,
             limits=scaffold.limits.of_commands(),
+            context_window=self.window or self.model_window(task.id, attempt),
+            version=_version(),
         )
 
     def work(self, task: Task, shown: Sequence[str], shell: Shell, log: TrajectoryLog) -> None:
@@ -111,10 +115,15 @@ class Agent:
         if supervisor.step:
             repeats = repeat(log.events, shell, task.root, scaffold.limits.of_commands())
             supervisor.record(restored(log.events, repeats))
-        window = self.window or self.listed_window
+        window = self.window or self.model_window(task.id, supervisor.tally.start.attempt)
         compactor = Compactor(scaffold.context, supervisor, prompts, window)
         Loop(supervisor, self.loaded.toolbox, prompts, compactor).run()
 
     def _prompts(self, task: Task, shown: Sequence[str]) -> Prompts:
         tools = self.loaded.toolbox.schemas
         return Prompts(self.scaffold, self.loaded.places, tools, task.problem_statement, shown)
+
+
+@cache
+def _version() -> str:
+    return f"swe-eval {metadata.version('swe-eval')}"

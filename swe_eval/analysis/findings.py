@@ -5,6 +5,7 @@ from typing import Literal
 from swe_eval.files import Record
 
 ANALYSER_VERSION = 3
+EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 
 Category = Literal[
     "context_overflow",

@@ -1,14 +1,13 @@
 """Rates, with what they rest on."""
 
 import math
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
-from statistics import fmean
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean, pstdev
 
 from swe_eval.files import Record
 
-_Z_95 = 1.959964
-_FINEST_SHARE = 120  # finer ones are rounded, which keeps the test quick
+Z_95 = 1.959964
 
 
 class Rate(Record):
@@ -16,6 +15,21 @@ class Rate(Record):
     low: float
     high: float
     tasks: int
+    standard_error: float = 0
+
+
+class ClusteredMean(Record):
+    low: float
+    high: float
+    standard_error: float
+    repositories: int
+
+
+class PassRates(Record):
+    k: int
+    pass_at_k: float  # any of k attempts resolves the task
+    pass_all_k: float  # all of them do
+    tasks: int  # that have k graded attempts
 
 
 def resolve_rate(outcomes: Mapping[str, Sequence[bool]]) -> Rate | None:
@@ -27,39 +41,60 @@ def resolve_rate(outcomes: Mapping[str, Sequence[bool]]) -> Rate | None:
     if not means:
         return None
     rate, n = fmean(means), len(means)
-    scale = 1 + _Z_95**2 / n
-    centre = (rate + _Z_95**2 / (2 * n)) / scale
-    margin = _Z_95 * math.sqrt(rate * (1 - rate) / n + _Z_95**2 / (4 * n * n)) / scale
-    return Rate(value=rate, low=max(centre - margin, 0), high=min(centre + margin, 1), tasks=n)
+    scale = 1 + Z_95**2 / n
+    centre = (rate + Z_95**2 / (2 * n)) / scale
+    margin = Z_95 * math.sqrt(rate * (1 - rate) / n + Z_95**2 / (4 * n * n)) / scale
+    low, high = max(centre - margin, 0), min(centre + margin, 1)
+    return Rate(
+        value=rate, low=low, high=high, tasks=n, standard_error=pstdev(means) / math.sqrt(n)
+    )
 
 
-class PairedDifference(Record):
-    value: float
-    low: float
-    high: float
-    p_value: float
+def clustered_rate(
+    rate: Rate | None, shares: Mapping[str, float], repository_of: Callable[[str], str]
+) -> ClusteredMean | None:
+    return clustered_mean(shares, repository_of, (rate.low, rate.high), (0, 1)) if rate else None
 
 
-def paired_difference(changes: Sequence[Fraction]) -> PairedDifference:
-    """From each task's change in the share of its attempts that were resolved.
+def clustered_mean(
+    values: Mapping[str, float],
+    repository_of: Callable[[str], str],
+    at_least: tuple[float, float],
+    within: tuple[float, float],
+) -> ClusteredMean | None:
+    """A 95% interval that takes repositories, not tasks, as what was drawn at random.
 
-    The 95% interval is the normal one after adding a task that was gained and one that was lost,
-    so that a few tasks which all agree do not look like certainty.
+    A few repositories can agree by chance, so it is never narrower than `at_least`.
     """
-    value, n = fmean(changes), len(changes) + 2
-    mean, square = float(sum(changes)) / n, (float(sum(c * c for c in changes)) + 2) / n
-    margin = _Z_95 * math.sqrt((square - mean**2) / n)
-    low, high = max(min(mean - margin, value), -1), min(max(mean + margin, value), 1)
-    return PairedDifference(value=value, low=low, high=high, p_value=_sign_flip_test(changes))
+    mean, residuals = fmean(values.values()), defaultdict[str, float](float)
+    for task_id, value in values.items():
+        residuals[repository_of(task_id)] += value - mean
+    if (groups := len(residuals)) < 3 or "" in residuals:  # with two, it says nothing
+        return None
+    error = math.sqrt(groups / (groups - 1) * sum(r * r for r in residuals.values())) / len(values)
+    margin = student_95(groups - 1) * error
+    low, high = min(mean - margin, at_least[0]), max(mean + margin, at_least[1])
+    return ClusteredMean(
+        low=max(low, within[0]),
+        high=min(high, within[1]),
+        standard_error=error,
+        repositories=groups,
+    )
 
 
-def _sign_flip_test(changes: Sequence[Fraction]) -> float:
-    """Two-sided, over every choice of signs. With one attempt a task it is McNemar's exact test."""
-    scale = min(math.lcm(*(change.denominator for change in changes)), _FINEST_SHARE)
-    weights = [weight for change in changes if (weight := round(change * scale))]
-    gained, lost = sum(w for w in weights if w > 0), -sum(w for w in weights if w < 0)
-    chances = [1.0] + [0.0] * min(gained, lost)  # of each total on the smaller side
-    for weight in weights:
-        shifted = [0.0] * abs(weight) + chances
-        chances = [(kept + moved) / 2 for kept, moved in zip(chances, shifted, strict=False)]
-    return min(2 * sum(chances), 1)
+def student_95(freedom: int) -> float:
+    """The 97.5th percentile of Student's t, to three figures."""
+    if freedom <= 3:
+        return (12.706, 4.303, 3.182)[freedom - 1]
+    return Z_95 + 2.3723 / freedom + 2.8225 / freedom**2 + 2.556 / freedom**3 + 1.6 / freedom**4
+
+
+def pass_rates(outcomes: Mapping[str, Sequence[bool]]) -> list[PassRates]:
+    """For each k, over the tasks that have that many attempts."""
+    counts, rates = [(len(resolved), sum(resolved)) for resolved in outcomes.values()], []
+    for k in range(1, max((n for n, _ in counts), default=0) + 1):
+        enough = [(n, c) for n, c in counts if n >= k]
+        some = fmean(1 - math.comb(n - c, k) / math.comb(n, k) for n, c in enough)
+        every = fmean(math.comb(c, k) / math.comb(n, k) for n, c in enough)
+        rates.append(PassRates(k=k, pass_at_k=some, pass_all_k=every, tasks=len(enough)))
+    return rates

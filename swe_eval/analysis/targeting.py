@@ -9,7 +9,7 @@ import re
 
 from swe_eval.analysis.actions import Action
 from swe_eval.analysis.case import Case
-from swe_eval.analysis.findings import Evidence, Targeting, Verdict
+from swe_eval.analysis.findings import EXPLAINED, Evidence, Targeting, Verdict
 from swe_eval.analysis.mentions import (
     installed_path,
     module_of,
@@ -46,11 +46,11 @@ def judge_targeting(case: Case) -> Targeting:
 
     unexplained, explained = [], []
     for target in targets:
-        if (step := _first_reference(case, target)) is None:
+        if (step := first_reference(case, target)) is None:
             continue
         seen = [action for action in case.seen if action.step < step]
         if origin := _provenance(target, start, case.task.problem_statement, seen):
-            explained.append(Evidence(step=step, detail=f"First named {target}; {origin}."))
+            explained.append(Evidence(step=step, detail=f"{EXPLAINED} {target}; {origin}."))
         else:
             detail = f"Named {target}, though nothing it had been shown names or suggests it."
             unexplained.append(Evidence(step=step, detail=detail))
@@ -64,7 +64,7 @@ def _only(verdict: Verdict, step: int | None, detail: str) -> Targeting:
     return Targeting(verdict=verdict, evidence=[Evidence(step=step, detail=detail)])
 
 
-def _first_reference(case: Case, target: str) -> int | None:
+def first_reference(case: Case, target: str) -> int | None:
     used = next((action.step for action in case.actions if action.refers_to(target)), None)
     if "/" in target:  # in prose, a bare file name is too easily said by chance
         for reply in replies(case.events)[:used]:

@@ -47,6 +47,7 @@ def demo(
     program = sys.argv[0] if sys.argv[0].endswith("swe-eval") else "swe-eval"
     command = shlex.join([program, "replay", str(folder), tasks[0].id])
     typer.echo(f"\nSee an attempt step by step:\n  {command}")
+    typer.echo(f"Or open the report in a browser:\n  {swe_eval.write_report(folder, 'html')}")
     raise typer.Exit(status)
 
 

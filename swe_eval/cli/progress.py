@@ -22,13 +22,13 @@ class Display(logging.Handler):
         self._steps: StepPrinter | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        from swe_eval.report.terminal import inert, say
+        from swe_eval.report.terminal import inert, say, without_colours
 
         if hasattr(record, "event"):
             with suppress(OSError, SystemExit):  # which is how rich meets a closed pipe
                 self._stream(record.event)
             return
-        message = _PREFIXES.get(record.levelno, "") + record.getMessage()
+        message = _PREFIXES.get(record.levelno, "") + without_colours(record.getMessage())
         if hasattr(record, "progress") and sys.stderr.isatty():
             self._show(record.progress)
             message = getattr(record, "headline", "") if self._live else message

@@ -23,6 +23,7 @@ def replay(
     step: Annotated[
         int | None, Option(min=0, metavar="N", help="Only this step, or execute up to it.")
     ] = None,
+    plain: Annotated[bool, Option("--plain", help="Print it, even on a terminal.")] = False,
     execute: Annotated[
         bool, Option("--execute", help="Run its actions again, and show the first that differs.")
     ] = False,
@@ -39,7 +40,7 @@ def replay(
     unsafe: options.Unsafe = False,
     mirror: options.Mirror = None,
 ) -> None:
-    """Print an attempt step by step, with its patch and its diagnosis; or execute it again.
+    """Browse a run step by step, or print it if piped; or execute an attempt again.
 
     Example: swe-eval replay runs/first ledger-split --shell --step 4
     """
@@ -48,6 +49,12 @@ def replay(
     from swe_eval.runs.folder import RunFolder
 
     folder, console = RunFolder.open(run), open_console()
+    can_browse = sys.stdin.isatty() and sys.stdout.isatty() and not console.is_dumb_terminal
+    if can_browse and not (plain or execute or shell) and (task or step is None):
+        from swe_eval.report.browser.app import Browser
+
+        (browser := Browser(folder, task, attempt, step)).run()
+        raise Exit(browser.return_code or 0)
     begun = (name for name in folder.tasks() if folder.attempt(name, attempt).path.exists())
     if not (ids := [task] if task else list(begun)):
         raise InputError(f"{run}: has no attempt {attempt} yet.")

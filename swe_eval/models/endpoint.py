@@ -161,6 +161,7 @@ class Endpoint:
         return reply.model_copy(
             update={
                 "finish_reason": choices[0].get("finish_reason") if choices else NO_CHOICES,
+                "model": body.get("model"),
                 "usage": usage,
                 "cost_usd": self._cost(usage, body.get("usage", {}).get("cost"), response),
                 "seconds": seconds,

@@ -23,6 +23,9 @@ class ReplayModel:
         said = "".join(reply.model_dump_json(exclude_defaults=True) for reply in recording.replies)
         return hashlib.sha256(f"{recording.context_window}{said}".encode()).hexdigest()
 
+    def window(self, task_id: str, attempt: int) -> int | None:
+        return self._recordings.find(task_id, attempt).context_window
+
     def reply(self, question: Question) -> Reply:
         start = question.start
         recording = self._recordings.find(start.task_id, start.attempt)

@@ -21,7 +21,7 @@ class TokenCount:
         elif isinstance(event, Fork):  # the next model may count fewer
             self._counted, self._characters = 0, self.tokens * CHARACTERS_PER_TOKEN
         elif isinstance(event, Reply) and (usage := event.usage):
-            prompt = usage.input + usage.cache_read + usage.cache_write
+            prompt = usage.prompt
             if prompt > self._counted:  # a server that quietly truncates stops counting up
                 self._counted, self._characters = prompt, 0
         self._characters += characters(event)

@@ -1,19 +1,35 @@
 """A run's results, and the numbers that sum them up."""
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import get_args
+from statistics import fmean
+from typing import Any, get_args
 
 from swe_eval.analysis.findings import Category, FlagKind, Verdict
-from swe_eval.analysis.statistics import Rate, resolve_rate
+from swe_eval.analysis.statistics import (
+    ClusteredMean,
+    PassRates,
+    Rate,
+    clustered_rate,
+    pass_rates,
+    resolve_rate,
+)
 from swe_eval.files import Record
 from swe_eval.grading.grade import Rule
+from swe_eval.report.findings import findings_of
+from swe_eval.report.groups import Group, TaskTraits, break_down, outcomes_by_task, traits_of
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
 from swe_eval.runs.results import result_of
 from swe_eval.tasks.benchmark import Dataset
 from swe_eval.trajectory.queries import bought
+
+COLUMNS = (
+    *("task_id", "attempt", "outcome", "resolved", "stop_reason", "category", "basis", "targeting"),
+    *("flags", "steps", "cost_usd", "input_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("output_tokens", *TaskTraits.model_fields, "model", "diagnosis_step", "diagnosis"),
+)
 
 
 class Summary(Record):
@@ -43,12 +59,37 @@ class Summary(Record):
     skipped_files: dict[str, str] = {}
     unmatched_ids: list[str] = []
     chosen_as: list[str] = []
+    resolve_rate_clustered: ClusteredMean | None = None
+    pass_rates: list[PassRates] = []
+    breakdowns: dict[str, list[Group]] = {}
 
 
 class Report(Record):
     run: RunConfig
     summary: Summary
     attempts: list[AttemptResult]
+    tasks: dict[str, TaskTraits] = {}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One flat dictionary for each attempt that has begun, as for a data frame."""
+        return [self._row(result) for result in self.attempts]
+
+    def _row(self, result: AttemptResult) -> dict[str, Any]:
+        failure, diagnosis = result.failure, findings_of(result)[0]
+        values = dict(result) | dict(self.tasks[result.task_id])
+        values |= {f"{kind}_tokens": count for kind, count in result.tokens or ()}
+        values |= {
+            "resolved": result.outcome == "resolved" if result.is_graded else None,
+            "stop_reason": result.stop_reason and result.stop_reason.value,
+            "category": failure and failure.category,
+            "basis": failure and failure.basis,
+            "targeting": result.targeting.verdict,
+            "flags": " ".join(dict.fromkeys(flag.kind for flag in result.flags)),
+            "diagnosis": diagnosis.text,
+            "diagnosis_step": diagnosis.step,
+            "model": self.run.model,
+        }
+        return {column: values.get(column) for column in COLUMNS}
 
 
 def read_report(run: str | os.PathLike[str]) -> Report:
@@ -63,14 +104,23 @@ def read_report(run: str | os.PathLike[str]) -> Report:
     ]
     discarded = (reply.cost_usd for old in folder.discarded() for reply in bought(old.events()))
     not_imported = folder.not_imported()
+    live = {task_id: task for task_id, task in tasks.items() if not task.set_aside}
+    traits = {i: traits_of(task, folder.task_patches(i)[0]) for i, task in live.items()}
+    outcomes = outcomes_by_task(results)
+    shares = {task_id: fmean(resolved) for task_id, resolved in outcomes.items()}
     extras = {
+        "resolve_rate_clustered": clustered_rate(
+            _rate(results), shares, lambda i: traits[i].repository
+        ),
+        "pass_rates": pass_rates(outcomes),
+        "breakdowns": break_down(live, traits, results),
         "discarded_cost_usd": sum(filter(None, discarded)) or None,
         "stopped": folder.stopped(),
         "skipped_files": not_imported.skipped,
         "unmatched_ids": not_imported.unmatched_ids,
     }
     summary = _summarise(list(tasks.values()), results).model_copy(update=extras)
-    return Report(run=folder.config(), summary=summary, attempts=results)
+    return Report(run=folder.config(), summary=summary, attempts=results, tasks=traits)
 
 
 def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) -> Summary:
@@ -107,11 +157,7 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
 
 
 def _rate(results: Iterable[AttemptResult]) -> Rate | None:
-    outcomes = defaultdict(list)
-    for result in results:
-        if result.outcome in ("resolved", "unresolved"):
-            outcomes[result.task_id].append(result.outcome == "resolved")
-    return resolve_rate(outcomes)
+    return resolve_rate(outcomes_by_task(results))
 
 
 def _total(parts: Iterable[Passes | None]) -> Passes | None:

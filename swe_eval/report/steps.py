@@ -5,7 +5,7 @@ from collections import deque
 
 from rich.console import Console
 
-from swe_eval.report.terminal import counted, say
+from swe_eval.report.terminal import counted, say, without_colours
 from swe_eval.runs.progress import dollars
 from swe_eval.trajectory.events import (
     Compaction,
@@ -49,14 +49,14 @@ class StepPrinter:
                 self._request(console, event)
             case Compaction():
                 heading(console, f"compaction{_spending(event.reply) if event.reply else ''}")
-                say(console, _compacted(event), "magenta")
+                say(console, compacted(event), "magenta")
                 self._indented(console, event.summary or "", "dim")
             case Fork():
                 heading(console, f"fork after step {event.step}")
                 self._prompt(console, event.start)
                 say(console, f"Hint: {event.hint}" if event.hint else "No hint.", "magenta")
             case Restored():
-                say(console, _restored(event), "magenta")
+                say(console, restored(event), "magenta")
             case Stop():
                 say(console, f"\nStopped: {event.reason}. {event.detail}".rstrip(), "bold")
 
@@ -77,18 +77,20 @@ class StepPrinter:
     def _result(self, console: Console, result: ToolResult) -> None:
         shown = self._waiting[0][0].command if self._waiting else None
         if result.call and (shown is None or shown != result.call.command):
-            say(console, self._folded(_call_text(result.call)), "bold cyan")
+            say(console, self._folded(call_text(result.call)), "bold cyan")
         elif self._waiting:
             self._waiting.popleft()
         for done in () if self._brief or result.call else result.operations or ():
             what = f"{done.kind} {done.path}" if done.path else f"$ {done.command}"
             self._indented(console, f"({what})", "dim cyan")
-        self._indented(console, result.output, "yellow" if result.status != "ran" else "dim")
+        self._indented(
+            console, without_colours(result.output), "yellow" if result.status != "ran" else "dim"
+        )
         self._next_call(console)
 
     def _next_call(self, console: Console) -> None:
         if self._waiting and not self._waiting[0][1]:
-            say(console, self._folded(_call_text(self._waiting[0][0])), "bold cyan")
+            say(console, self._folded(call_text(self._waiting[0][0])), "bold cyan")
             self._waiting[0] = (self._waiting[0][0], True)
 
     def _request(self, console: Console, request: Request) -> None:
@@ -110,7 +112,7 @@ class StepPrinter:
         return "\n".join(line[:1000] + " ..." * (len(line) > 1000) for line in lines)
 
 
-def _call_text(call: ToolCall) -> str:
+def call_text(call: ToolCall) -> str:
     if call.command is not None:
         return f"$ {call.command.rstrip()}"
     if not (edit := call.edit) or (edit.command == call.name == "view"):
@@ -123,13 +125,13 @@ def _call_text(call: ToolCall) -> str:
     return text
 
 
-def _compacted(event: Compaction) -> str:
+def compacted(event: Compaction) -> str:
     what = "Summarised" if event.summary else "Dropped the output of"
     sizes = f"about {event.tokens_before:,} tokens are now {event.tokens_after:,}"
     return f"{what} steps 1 to {event.through}: {sizes}."
 
 
-def _restored(event: Restored) -> str:
+def restored(event: Restored) -> str:
     text = f"Restored {counted(event.step, 'step')} in a fresh sandbox"
     if event.exit_code_differs_at is not None:
         return (
@@ -143,7 +145,7 @@ def _restored(event: Restored) -> str:
 def _spending(reply: Reply) -> str:
     if not (usage := reply.usage):
         return ""
-    given = usage.input + usage.cache_read + usage.cache_write
+    given = usage.prompt
     cached = f", {usage.cache_read:,} of them cached" if usage.cache_read else ""
     cost = "" if reply.cost_usd is None else f", {dollars(reply.cost_usd)}"
     return f" ({given:,} tokens in{cached}, {usage.output:,} out{cost})"

@@ -37,7 +37,7 @@ def print_report(console: Console, report: Report) -> None:
             for note in notes:
                 say(console, f"  {note}")
     say(console)
-    for label, text in _summary_lines(report):
+    for label, text in summary_lines(report):
         console.print(styled(f"{label:<11}", "bold") + styled(text, "not bold"), soft_wrap=True)
 
 
@@ -70,7 +70,7 @@ def _at(step: int | None) -> str:
     return f" at step {step}" if step else ""
 
 
-def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
+def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     run, summary = report.run, report.summary
     window = f", in a window of {run.context_window:,} tokens" if run.context_window else ""
     yield "Model", run.model + (f" ({run.profile})" if run.profile else "") + window
@@ -91,6 +91,18 @@ def _summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         yield "Tasks", ", ".join(map(str, summary.datasets))
     graded = counted(summary.resolved + summary.unresolved, "graded attempt")
     yield "Resolved", f"{summary.resolved} of {graded}{_rate(summary.resolve_rate)}"
+    if clustered := summary.resolve_rate_clustered:
+        span = f"{clustered.low:.0%} to {clustered.high:.0%}"
+        yield (
+            "Clustered",
+            f"95% interval {span}, allowing for {clustered.repositories} repositories",
+        )
+    for rates in summary.pass_rates[1:][-1:]:
+        passes = f"pass@{rates.k} {rates.pass_at_k:.1%}, pass^{rates.k} {rates.pass_all_k:.1%}"
+        yield (
+            "Repeats",
+            f"{passes}, over {counted(rates.tasks, 'task')} with {rates.k} graded attempts",
+        )
     if summary.benchmark_resolved is not None:
         yield "Benchmark", _by_the_benchmark(report)
     if summary.flagged:

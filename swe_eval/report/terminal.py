@@ -17,8 +17,13 @@ PIPED_WIDTH = 200
 
 
 def inert(text: str) -> str:
-    text = _COLOUR_CODES.sub("", text.replace("\r\n", "\n"))
+    text = text.replace("\r\n", "\n")
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def without_colours(output: str) -> str:
+    """For what a program printed. In what a model wrote, the codes are shown as they were typed."""
+    return _COLOUR_CODES.sub("", output)
 
 
 def styled(text: object, style: str = "") -> Text:

@@ -38,7 +38,7 @@ class Backlog:
         for job in jobs:
             attempt, current = run.attempt(job.task.id, job.number), job.task.id not in outdated
             result = attempt.result() if current else None
-            if result and result.outcome in ("resolved", "unresolved"):
+            if result and result.is_graded:
                 backlog.done += 1
                 backlog.resolved += result.outcome == "resolved"
             elif not has_agent or (current and attempt.agent_has_finished()):

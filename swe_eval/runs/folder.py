@@ -67,6 +67,9 @@ class AttemptFolder:
         path = self.path / "grade.json"
         return read_record(path, Grade, _DAMAGED) if path.exists() else None
 
+    def test_output(self) -> str:
+        return (self._read("test_output.txt") or b"").decode(errors="replace")
+
     def error(self) -> str | None:
         return (self._read("error.txt") or b"").decode(errors="replace") or None
 
@@ -141,6 +144,10 @@ class RunFolder:
             raise InputError(f"{path}: is not a run. Name a folder that holds a run.json.")
         run.config()  # refuses a newer format
         return run
+
+    @property
+    def pages_path(self) -> Path:
+        return self.path / "report"
 
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
@@ -223,13 +230,14 @@ class RunFolder:
 
     def find(self, task_id: str, number: int) -> tuple[TaskRecord, AttemptFolder]:
         """An attempt that a user has named."""
-        if task_id not in (tasks := self.tasks()):
-            hint = suggestion(task_id, tasks) or " 'swe-eval report' lists its tasks."
+        paths = {path.parent.name: path for path in self.path.glob("tasks/*/task.json")}
+        if task_id not in paths:
+            hint = suggestion(task_id, paths) or " 'swe-eval report' lists its tasks."
             raise InputError(f"{self.path}: has no task '{task_id}'.{hint}")
         if number not in (begun := [attempt.number for attempt in self.attempts(task_id)]):
             has = ", ".join(map(str, begun)) or "none yet"
             raise InputError(f"--attempt: {task_id} has no attempt {number}. It has {has}.")
-        return tasks[task_id], self.attempt(task_id, number)
+        return read_record(paths[task_id], TaskRecord, _DAMAGED), self.attempt(task_id, number)
 
     def attempts(self, task_id: str) -> list[AttemptFolder]:
         """Those that were begun, in order."""

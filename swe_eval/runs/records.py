@@ -117,4 +117,6 @@ class _Facts(Record):
 
 
 class AttemptResult(Diagnosis, _Facts):
-    pass
+    @property
+    def is_graded(self) -> bool:
+        return self.outcome in ("resolved", "unresolved")

@@ -15,18 +15,15 @@ from swe_eval.trajectory.events import Event, Restored
 from swe_eval.trajectory.queries import fork_of, replies, stop_of, total_cost, total_usage
 
 
+def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> Case:
+    patch, reference = attempt.patch(), run.task_patches(attempt.task_id)
+    stored = (attempt.events(), attempt.grade(), patch or b"")
+    return Case(task, *stored, *reference, attempt.left_out(), patch is not None)
+
+
 def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
-    events, grade, error, left_out = (
-        attempt.events(),
-        attempt.grade(),
-        attempt.error(),
-        attempt.left_out(),
-    )
-    gold_patch, test_patch = run.task_patches(attempt.task_id)
-    patch = attempt.patch()
-    case = Case(
-        task, events, grade, patch or b"", gold_patch, test_patch, left_out, patch is not None
-    )
+    case, error = case_of(run, task, attempt), attempt.error()
+    events, grade, left_out = case.events, case.grade, attempt.left_out()
     outcome: Outcome = "error" if error else "ungraded"
     if grade:
         outcome = "resolved" if grade.resolved else "unresolved"

@@ -105,7 +105,8 @@ def run(
             forks.require_unchanged(record)
         records[task.id] = record
 
-    agent = Agent(loaded, slowed, answering, config.context_window, listed_window)
+    window = answering.window if isinstance(answering, ReplayModel) else lambda *_: listed_window
+    agent = Agent(loaded, slowed, answering, config.context_window, window)
     driver = Driver(agent, config, forks, options.keep, _streamed_attempts(options, len(tasks)))
     work = Work(config, tasks, records, jobs, driver.drive)
     launch(folder, work, sources, options, brake, spending)

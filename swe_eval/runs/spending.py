@@ -33,7 +33,7 @@ class Spending:
                 for reply in bought(attempt.events()):
                     late = price.of(reply.usage) if price and reply.usage else None
                     self.charge(attempt.task_id, attempt.number, reply.cost_usd or late)
-            graded = result and result.outcome in ("resolved", "unresolved")
+            graded = result and result.is_graded
             self.settle(attempt, finished=bool(graded) and not attempt.is_discarded)
 
     def charge(self, task_id: str, number: int, cost: float | None) -> None:

@@ -49,6 +49,10 @@ class Usage(Record):
     output: int = 0
     reasoning: int = 0
 
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
 
 class Edit(Record):
     """The arguments of a call to the editor."""
@@ -122,6 +126,8 @@ class Start(Record):
     origin: Origin | None = None
     action_format: ActionFormat = "tools"
     limits: CommandLimits | None = None
+    context_window: int | None = None
+    version: str | None = None  # of swe-eval
 
 
 class Reply(Record):
@@ -135,6 +141,7 @@ class Reply(Record):
     calls_are_in_text: bool = False
     raw: dict[str, Any] | None = None  # a live model's message, to be sent back as it came
     finish_reason: str | None = None
+    model: str | None = None  # that the provider says it served
     usage: Usage | None = None
     cost_usd: float | None = None
     seconds: float = 0

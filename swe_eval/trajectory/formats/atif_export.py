@@ -110,7 +110,7 @@ def _add_call(step: dict[str, Any], call: ToolCall, number: int) -> str:
 def _metrics(usage: Usage | None, cost: float | None) -> dict[str, Any]:
     metrics: dict[str, Any] = {} if cost is None else {"cost_usd": cost}
     if usage:
-        metrics["prompt_tokens"] = usage.input + usage.cache_read + usage.cache_write
+        metrics["prompt_tokens"] = usage.prompt
         metrics |= {"completion_tokens": usage.output, "cached_tokens": usage.cache_read}
     return metrics
 

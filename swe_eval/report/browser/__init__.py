@@ -1,0 +1,1 @@
+"""A run in the terminal, to be browsed by keyboard."""

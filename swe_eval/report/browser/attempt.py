@@ -1,0 +1,188 @@
+"""The screen of one attempt: its steps, its patch beside the reference fix, and its tests."""
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.screen import Screen
+from textual.widgets import Footer, Input, OptionList, Static, TabbedContent, TabPane
+
+from swe_eval.errors import InputError
+from swe_eval.report.browser import views
+from swe_eval.report.browser.search import matching
+from swe_eval.report.story import read_story
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.records import TaskRecord
+
+REFRESH_SECONDS = 2
+
+
+class AttemptScreen(Screen[None]):
+    AUTO_FOCUS = "#steps"
+    BINDINGS = [
+        Binding("h,left", "step(-1)", "step", key_display="h/l"),
+        Binding("l,right", "step(1)", show=False),
+        Binding("j", "scroll(3)", "scroll", key_display="j/k"),
+        Binding("k", "scroll(-3)", show=False),
+        Binding("space", "scroll(20)", show=False),
+        Binding("e", "evidence", "evidence"),
+        Binding("slash", "search", "search"),
+        Binding("n", "match(1)", "next", key_display="n/N"),
+        Binding("N", "match(-1)", show=False),
+        *(
+            Binding(str(n), f"tab('{n}')", "tabs", key_display="1-4", show=n == 1)
+            for n in (1, 2, 3, 4)
+        ),
+        Binding("escape", "back", "back"),
+    ]
+
+    def __init__(
+        self, run: RunFolder, task: TaskRecord, number: int, step: int | None, query: str = ""
+    ) -> None:
+        super().__init__()
+        self._run, self._wanted = run, query
+        self.story = read_story(run, task, number)
+        self.step, self._at_evidence = 1 if step is None else step, False
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="heading")
+        yield Static(id="timeline")
+        with TabbedContent():
+            with TabPane("1 Steps", id="tab-1"), Horizontal():
+                yield OptionList(id="steps")
+                yield VerticalScroll(Static(id="step"))
+            with TabPane("2 Patch", id="tab-2"), Horizontal():
+                for name, title in (("patch", "Its patch"), ("reference", "The reference fix")):
+                    with VerticalScroll(classes="diff") as pane:
+                        pane.border_title = title
+                        yield Static(id=name)
+            with TabPane("3 Tests", id="tab-3"):
+                yield VerticalScroll(Static(id="tests"))
+            with TabPane("4 Findings", id="tab-4"):
+                yield VerticalScroll(Static(id="findings"))
+        yield Input(self._wanted, placeholder="Search this attempt", compact=True)
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._fill()
+        self.set_interval(REFRESH_SECONDS, self._follow)
+
+    def on_resize(self) -> None:
+        self._draw_timeline()
+
+    def action_step(self, change: int) -> None:
+        self._go_to(self.step + change)
+
+    def action_scroll(self, lines: int) -> None:
+        if pane := self.query_one(TabbedContent).active_pane:
+            for scroller in pane.query(VerticalScroll):
+                scroller.scroll_relative(y=lines, animate=False, immediate=True)
+
+    def action_evidence(self) -> None:
+        steps = list(dict.fromkeys(f.step for f in self.story.findings if f.step is not None))
+        if not steps:
+            self.notify("No finding points at a step.")
+        else:
+            self._go_to(
+                steps[
+                    (steps.index(self.step) + 1) % len(steps)
+                    if self._at_evidence and self.step in steps
+                    else 0
+                ]
+            )
+            self._at_evidence = True
+
+    def action_tab(self, number: str) -> None:
+        self.set_focus(None)  # or the tab that holds the focus would come back
+        self.query_one(TabbedContent).active = f"tab-{number}"
+        if number == "1":
+            self.query_one(OptionList).focus()
+
+    def action_search(self) -> None:
+        self.query_one(Input).add_class("open").focus()
+
+    def action_match(self, direction: int, here_too: bool = False) -> None:
+        found = [n for n, _ in matching(self.story.steps, self._wanted)] if self._wanted else []
+        if not found:
+            self.notify("No step has that text." if self._wanted else "Search with / first.")
+            return
+        ahead = [
+            n
+            for n in found[::direction]
+            if (n - self.step) * direction > 0 or (here_too and n == self.step)
+        ]
+        self._go_to((ahead or found[::direction])[0])
+
+    def action_back(self) -> None:
+        if self.query_one(Input).has_class("open"):
+            self._close_search()
+        else:
+            self.dismiss()
+
+    @on(Input.Submitted)
+    def _search(self, event: Input.Submitted) -> None:
+        self._wanted = event.value.strip()
+        self._close_search()
+        self._go_to(self.step)
+        if self._wanted:
+            self.action_match(1, here_too=True)
+
+    @on(OptionList.OptionHighlighted)
+    def _highlighted(self, event: OptionList.OptionHighlighted) -> None:
+        if event.option_index == event.option_list.highlighted != self.step:
+            self._go_to(event.option_index)
+
+    def _close_search(self) -> None:
+        self.query_one(Input).remove_class("open")
+        self.action_tab("1")
+
+    def _fill(self) -> None:
+        story = self.story
+        texts = {
+            "heading": views.heading(story),
+            "patch": views.diff_text(story.patch),
+            "reference": views.diff_text(story.reference),
+            "tests": views.tests_text(story),
+            "findings": views.findings_text(story),
+        }
+        for name, text in texts.items():
+            self.query_one(f"#{name}", Static).update(text)
+        self.query_one(OptionList).set_options(views.step_label(story, s) for s in story.steps)
+        self._show(self.step)
+
+    def _follow(self) -> None:
+        """An attempt that is still going."""
+        if (old := self.story).result.is_graded:
+            return
+        try:
+            self.story = read_story(self._run, old.task, old.result.attempt)
+        except (InputError, OSError):  # it is being set aside; the next look will tell
+            return
+        if (self.story.steps, self.story.result) != (old.steps, old.result):
+            self.step = len(self.story.steps) if self.step >= len(old.steps) - 1 else self.step
+            self._fill()
+
+    def _go_to(self, number: int) -> None:
+        self._at_evidence = False
+        if self.query_one(TabbedContent).active != "tab-1":
+            self.action_tab("1")
+        self._show(number)
+
+    def _show(self, number: int) -> None:
+        body = self.query_one("#step", Static)
+        if not (steps := self.story.steps):
+            body.update("There is no trajectory.")
+            return
+        self.step = self.query_one(OptionList).highlighted = max(min(number, len(steps) - 1), 0)
+        body.update(text := views.step_text(self.story, steps[self.step], self._wanted))
+        self._draw_timeline()
+        place = text.plain.lower().find(self._wanted.lower()) if self._wanted else 0
+        above = len(text[: max(place, 0)].wrap(self.app.console, max(body.size.width, 20)))
+        assert isinstance(body.parent, VerticalScroll)
+        body.parent.scroll_to(
+            y=above - 5 if above > body.parent.size.height - 2 else 0, animate=False
+        )
+
+    def _draw_timeline(self) -> None:
+        drawn = views.timeline(self.story, self.step, self.app.size.width - 2)
+        self.query_one("#timeline", Static).update(drawn)

@@ -1,0 +1,147 @@
+"""An attempt's parts as styled text. Nothing here is ever read as markup."""
+
+import re
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from swe_eval.analysis.activity import foremost
+from swe_eval.report.diff_lines import diff_lines
+from swe_eval.report.findings import Finding
+from swe_eval.report.story import Step, Story
+from swe_eval.report.terminal import counted, styled
+from swe_eval.runs.progress import dollars
+from swe_eval.sandbox.output import capped
+
+GREEN, RED, AMBER, GREY, PURPLE, BLUE = (
+    "#3fbf97",
+    "#f07a72",
+    "#eba52d",
+    "#8d97a8",
+    "#c583f2",
+    "#6f9bf5",
+)
+OUTCOMES = {"resolved": GREEN, "unresolved": RED, "error": AMBER, "ungraded": GREY}
+ACTIVITIES = {
+    "search": "#45b8d6",
+    "read": BLUE,
+    "edit": AMBER,
+    "run": "#9a8cf0",
+    "test": GREEN,
+    "other": GREY,
+}
+_DIFF = {"added": GREEN, "removed": RED, "hunk": GREY, "note": GREY, "file": "bold underline"}
+MAX_CHARACTERS = 100_000
+_BARS = "\u2581\u2582\u2583\u2584\u2585\u2586\u2587\u2588"
+DIAGNOSIS, CONTACT = "\u25b2", "\u25c6"
+
+
+def lines(parts: Iterable[Text]) -> Text:
+    return Text("\n").join(parts)
+
+
+def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
+    at = f" at step {finding.step}" if with_step and finding.step is not None else ""
+    colour = {"grounded": GREY, "no_contact": GREY, "premature": PURPLE}.get(finding.kind)
+    style = f"bold {colour or OUTCOMES.get(finding.kind, RED)}"
+    lead = f"{finding.kind}{at}: " if finding.kind else ""
+    return Text.assemble(styled(lead, style), styled(finding.text))
+
+
+def heading(story: Story) -> Text:
+    result = story.result
+    facts = [f"attempt {result.attempt}", counted(result.steps, "step"), result.stop_reason]
+    facts += [dollars(result.cost_usd)] if result.cost_usd is not None else []
+    title = Text.assemble(
+        styled(result.task_id, "bold"),
+        (f"  {result.outcome}  ", f"bold {OUTCOMES[result.outcome]}"),
+        (" \u00b7 ".join(map(str, filter(None, facts))), GREY),
+    )
+    return lines([title, finding_text(story.findings[0])])
+
+
+def timeline(story: Story, current: int, width: int) -> Text:
+    """A column for each step, as tall as its context; past `width`, for every few."""
+    steps = story.steps[1:]
+    top = max([story.window or 0, 1, *(step.context for step in steps)])
+    each, bars, marks = max(-(-len(steps) // max(width, 1)), 1), Text(), Text()
+    wide = max(min(width // max(len(steps), 1), 3), 1)
+    for group in (steps[first : first + each] for first in range(0, len(steps), each)):
+        numbers = [step.number for step in group]
+        activity = foremost([step.activity for step in group])
+        height = max(step.context for step in group) * (len(_BARS) - 1) // top
+        bars.append(
+            _BARS[height] * wide, ACTIVITIES[activity] + " on #6b7280" * (current in numbers)
+        )
+        if story.findings[0].step in numbers:
+            marks.append(DIAGNOSIS.center(wide), RED)
+        else:
+            marks.append((CONTACT * any(step.contacts for step in group)).center(wide))
+    return lines([bars, marks])
+
+
+def step_label(story: Story, step: Step) -> Text:
+    is_diagnosis = step.number == story.findings[0].step
+    mark = (DIAGNOSIS, RED) if is_diagnosis else (CONTACT if step.contacts else " ", "")
+    kind = (f"{step.activity if step.number else '':<7}", ACTIVITIES[step.activity])
+    return Text.assemble((f"{step.number:>3} ", GREY), mark, " ", kind, styled(step.title))
+
+
+def step_text(story: Story, step: Step, query: str) -> Text:
+    title, reply = Text(f"Step {step.number}" if step.number else "The prompt", "bold"), step.reply
+    if step.number:
+        window = f" of {story.window:,}" if story.window else ""
+        sizes = f"{'' if reply.usage else 'about '}{step.context:,}{window} tokens in"
+        sizes += f", {reply.usage.output:,} out" if reply.usage else ""
+        sizes += "" if reply.cost_usd is None else f", {dollars(reply.cost_usd)}"
+        title = Text.assemble(title, (f"   {sizes}", GREY))
+    parts = [lines([title, *(finding_text(each, with_step=False) for each in step.findings)])]
+    said = [(reply.reasoning, f"italic {GREY}"), (step.thought, "")]
+    for call in step.calls:
+        said += [(call.text, f"bold {BLUE}"), (call.output, "#b4bcc9"), (call.trouble, RED)]
+    said += [(note, AMBER) for note in step.notes]
+    parts += [
+        styled(capped(t.strip("\n"), MAX_CHARACTERS), style) for t, style in said if t.strip()
+    ]
+    text = Text("\n\n").join(parts)
+    if query:
+        text.highlight_regex(f"(?i){re.escape(query)}", f"bold black on {AMBER}")
+    return text
+
+
+def diff_text(patch: str | None) -> Text:
+    if not patch:
+        return Text("None is on record." if patch is None else "It is empty.", GREY)
+    return lines(
+        Text.assemble(
+            (f"{line.number or '':>5} ", GREY), styled(line.text, _DIFF.get(line.kind, ""))
+        )
+        for line in diff_lines(patch)
+    )
+
+
+def tests_text(story: Story) -> Text:
+    rows = [
+        Text.assemble(
+            (f"{status:<9}", GREEN if status == "passed" else RED),
+            styled(name),
+            ("  target" * is_target, GREY),
+        )
+        for name, status, is_target in story.tests[:2000]
+    ]
+    passed = sum(status == "passed" for _, status, _ in story.tests)
+    total = f"{passed} of {counted(len(story.tests), 'listed test')} pass.\n"
+    count = Text(total if rows else "The results of single tests are not on record.", "bold")
+    return lines([count, *rows, Text(), styled(story.test_output, GREY)])
+
+
+def findings_text(story: Story) -> Text:
+    contacts = (
+        styled(
+            f"{CONTACT} {path} is "
+            + ("never named." if step is None else f"first named at step {step}.")
+        )
+        for path, step in story.contacts.items()
+    )
+    error = [styled(story.result.error, AMBER)] if story.result.error else []
+    return Text("\n\n").join([*map(finding_text, story.findings), *error, lines(contacts)])

@@ -1,0 +1,188 @@
+"""`compare` of two: whether B did better than A, and what might explain it."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from swe_eval.analysis.significance import Difference, paired_difference, unpaired_difference
+from swe_eval.analysis.statistics import ClusteredMean, clustered_mean
+from swe_eval.errors import InputError
+from swe_eval.files import Record
+from swe_eval.report.comparing.entrant import Entrant, read_entrants, shared_tasks
+from swe_eval.report.comparing.side import Side, side_of
+from swe_eval.report.terminal import counted
+from swe_eval.runs.records import AttemptResult
+from swe_eval.runs.registration import comparable, differences
+
+SIGNIFICANT = 0.05
+NEGLIGIBLE = 0.03
+
+
+class Pairing(Record):
+    task_id: str
+    a: str  # how it ended
+    b: str
+    change: float  # in the share of attempts resolved
+    attempt_a: int | None = None  # one of each that shows the change
+    attempt_b: int | None = None
+
+
+class Change(Record):
+    key: str
+    a: Any
+    b: Any
+
+
+class Comparison(Record):
+    a: Side
+    b: Side
+    paired: bool
+    tasks: int  # shared ones, if it is paired
+    difference: Difference  # B less A
+    difference_clustered: ClusteredMean | None
+    verdict: str
+    flipped: list[Pairing]
+    unchanged: list[Pairing]
+    settings: list[Change]
+    warnings: list[str]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each shared task; if there are none, one for each run."""
+        if self.paired:
+            fields = {"task_id", "a", "b", "change"}
+            return [each.model_dump(include=fields) for each in self.flipped + self.unchanged]
+        fields = {"run", "attempts", "resolved", "mean_cost_usd"}
+        return [
+            s.model_dump(include=fields) | s.resolve_rate.model_dump() for s in (self.a, self.b)
+        ]
+
+
+def compare(
+    run_a: str | os.PathLike[str], run_b: str | os.PathLike[str], *, unpaired: bool = False
+) -> Comparison:
+    """What `compare --format json` prints. Each is a run's folder, or a file of outcomes."""
+    a, b = read_entrants([run_a, run_b])
+    shared, changed = shared_tasks([a, b])
+    if changed and not (shared or unpaired):
+        raise InputError(
+            f"Each task that {run_a} and {run_b} share has changed between them. "
+            "Run the same ones, or add --unpaired."
+        )
+    warnings = [*a.caveats("A"), *b.caveats("B")]
+    pairings, clustered = [], None
+    if paired := bool(shared) and not unpaired:
+        warnings = [*_left_out(a, b, shared, changed), *warnings]
+        a, b = a.limited_to(shared), b.limited_to(shared)
+        changes = {task_id: b.share(task_id) - a.share(task_id) for task_id in shared}
+        difference, pairings = paired_difference(list(changes.values())), _pairings(a, b)
+        clustered = clustered_mean(
+            {task_id: float(change) for task_id, change in changes.items()},
+            lambda task_id: a.repository(task_id) or b.repository(task_id),
+            at_least=(difference.low, difference.high),
+            within=(-1, 1),
+        )
+        verdict = unfair_choice([a, b]) or _verdict(difference, clustered, len(shared))
+    else:
+        difference = unpaired_difference(a.rate, b.rate)
+        verdict = unfair_choice([a, b]) or _verdict(
+            difference, None, min(a.rate.tasks, b.rate.tasks)
+        )
+        warnings.insert(0, "The tasks are not paired: one run's may simply be the harder ones.")
+    sides = side_of(a), side_of(b)
+    return Comparison(
+        a=sides[0],
+        b=sides[1],
+        paired=paired,
+        tasks=len(shared) * paired,
+        difference=difference,
+        difference_clustered=clustered,
+        verdict=verdict,
+        flipped=sorted((each for each in pairings if each.change), key=lambda each: each.change),
+        unchanged=[each for each in pairings if not each.change],
+        settings=[Change(key=key, a=old, b=new) for key, old, new in _settings(a, b, *sides)],
+        warnings=warnings,
+    )
+
+
+def unfair_choice(entrants: list[Entrant]) -> str | None:
+    """A task that was chosen for failing can only get better, whatever was changed."""
+    reasons = [
+        {each.tasks[i].chosen_as if i in each.tasks else None for i in each.outcomes}
+        for each in entrants
+    ]
+    for each, own in zip(entrants, reasons, strict=True):
+        if any(own) and any(own != other for other in reasons):
+            return (
+                f"No verdict: the tasks of {each.name} were chosen as {min(filter(None, own))}, "
+                "and a retry would change some by luck. Give each run the same --from and --only."
+            )
+    return None
+
+
+def _verdict(difference: Difference, clustered: ClusteredMean | None, tasks: int) -> str:
+    if difference.p_value < SIGNIFICANT:
+        verdict = f"B resolves {'more' if difference.value > 0 else 'fewer'}, by more than chance."
+        if clustered and clustered.low <= 0 <= clustered.high:
+            verdict += " That may not hold in other repositories than these."
+        return verdict
+    if (most := max(-difference.low, difference.high)) < NEGLIGIBLE:
+        return f"No sign of a difference. Any is likely under {math.ceil(100 * most)} points."
+    return f"Too few tasks to tell: with {tasks:,}, chance alone could well have given this."
+
+
+def _pairings(a: Entrant, b: Entrant) -> list[Pairing]:
+    results: dict[tuple[int, str], list[AttemptResult]] = defaultdict(list)
+    for number, each in enumerate((a, b)):
+        for result in each.results:
+            results[number, result.task_id].append(result)
+
+    def describe(each: Entrant, number: int, task_id: str, won: bool) -> tuple[str, int | None]:
+        outcomes, own = each.outcomes[task_id], results[number, task_id]
+        shown = min(own, key=lambda r: (r.outcome == "resolved") != won, default=None)
+        ending = "resolved" if outcomes[0] else "unresolved"
+        if len(outcomes) > 1:
+            ending = f"{sum(outcomes)} of {len(outcomes)} resolved"
+        elif shown and shown.failure:
+            ending = shown.failure.category
+        return ending, shown.attempt if shown else None
+
+    pairings = []
+    for task_id in a.outcomes:
+        change = float(b.share(task_id) - a.share(task_id))
+        (one, first), (other, second) = (
+            describe(a, 0, task_id, change < 0),
+            describe(b, 1, task_id, change > 0),
+        )
+        pairings.append(
+            Pairing(
+                task_id=task_id, a=one, b=other, change=change, attempt_a=first, attempt_b=second
+            )
+        )
+    return pairings
+
+
+def _settings(a: Entrant, b: Entrant, one: Side, other: Side) -> Iterator[tuple[str, Any, Any]]:
+    if not (a.config and b.config):
+        return
+    free = {"scaffold_name", "profile", "format", "command", "fork"}
+    if not (a.config.scaffold and b.config.scaffold):  # one is imported, and all of it would differ
+        free |= {"scaffold", "scaffold_code"}
+    yield from differences(comparable(a.config, free), comparable(b.config, free))
+    for key in ("served_models", "versions"):
+        old, new = getattr(one, key), getattr(other, key)
+        yield from [(key, old, new)] if old and new and old != new else []
+    bases = ((a.tasks[i].base, b.tasks[i].base) for i in a.outcomes.keys() & b.outcomes.keys())
+    if moved := sorted((old, new) for old, new in bases if old and new and old != new):
+        yield f"image digest ({counted(len(moved), 'task')})", *moved[0]
+
+
+def _left_out(a: Entrant, b: Entrant, shared: dict[str, int], changed: list[str]) -> Iterator[str]:
+    if changed:
+        yield f"Left out, as changed between the runs: {counted(len(changed), 'task')}."
+    if extra := sum(abs(len(a.outcomes[i]) - len(b.outcomes[i])) for i in shared):
+        yield f"Left out, so that the runs have as many: {counted(extra, 'later attempt')}."
+    for name, run, other in (("A", a, b), ("B", b, a)):
+        if alone := len(run.outcomes.keys() - other.outcomes.keys()):
+            yield f"Left out, as graded only in {name}: {counted(alone, 'task')}."

@@ -1,0 +1,155 @@
+"""A comparison or a leaderboard as a document, for a terminal, Markdown or a page."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+
+from swe_eval.report.comparing.compare import Change, Comparison
+from swe_eval.report.comparing.leaderboard import Leaderboard, Standing
+from swe_eval.report.comparing.side import Behaviour, Side
+from swe_eval.report.document import Block, Diff, Heading, Text, table
+from swe_eval.report.markdown import rate_cells
+from swe_eval.report.terminal import counted
+from swe_eval.runs.progress import dollars
+
+Row = tuple[object, ...]
+
+
+def comparison_blocks(
+    comparison: Comparison, *, most_flips: int | None = None, links: Mapping[str, str] | None = None
+) -> Iterator[Block]:
+    a, b, flipped = comparison.a, comparison.b, comparison.flipped
+    for name, side in (("A", a), ("B", b)):
+        model = f": {side.model}" if side.model else ""
+        yield Text(
+            f"{name} is {side.run}{model}{f', scaffold {side.scaffold}' if side.scaffold else ''}"
+        )
+    yield Heading("Verdict")
+    yield Text(comparison.verdict, "strong")
+    yield from map(Text, _difference(comparison))
+    yield from (Text(warning, "warning") for warning in comparison.warnings)
+    yield Heading(
+        f"On {counted(comparison.tasks, 'shared task')}"
+        if comparison.paired
+        else "On their own tasks"
+    )
+    yield table(["", "A", "B"], _results(a, b), "A", "B")
+    if a.behaviour and b.behaviour:
+        yield Heading("Behaviour")
+        yield table(["for each attempt", "A", "B"], _behaviour(a.behaviour, b.behaviour), "A", "B")
+    if a.model and b.model:
+        yield Heading("What differs")
+        blocks = [block for change in comparison.settings for block in _change(change)]
+        yield from blocks or [Text("Nothing that the runs record.", "quiet")]
+    if flipped:
+        yield Heading("Flipped")
+        half = (most_flips or 2 * len(flipped)) // 2
+        rows = [
+            (
+                Text(flip.task_id, link=(links or {}).get(flip.task_id)),
+                flip.a,
+                Text(flip.b, "good" if flip.change > 0 else "bad"),
+            )
+            for flip in flipped[:half] + flipped[half:][-half:]
+        ]
+        yield table(["task", "A", "B"], rows)
+        if len(rows) < len(flipped):
+            yield Text(f"{len(flipped) - len(rows)} more are in the other formats.", "quiet")
+
+
+def leaderboard_blocks(board: Leaderboard) -> Iterator[Block]:
+    tasks = counted(board.tasks, "shared task")
+    yield Heading(f"On {tasks}" if board.paired else "On their own tasks")
+    priced = any(each.mean_cost_usd is not None for each in board.standings)
+    rows = [
+        [
+            *(each.rank, each.run, *rate_cells(each.resolve_rate)),
+            f"{each.resolve_rate_on_all.value:.1%} of {each.resolve_rate_on_all.tasks:,}",
+            *[dollars(each.mean_cost_usd)] * priced,
+            _against_first(each),
+        ]
+        for each in board.standings
+    ]
+    numeric = ("rate", "95% interval", "on all its tasks", *["cost an attempt"] * priced)
+    yield table(["rank", "run", *numeric, "against the first"], rows, "rank", *numeric)
+    yield from (Text(warning, "warning") for warning in board.warnings)
+
+
+def _against_first(standing: Standing) -> str:
+    if standing.p_value is None:
+        return ""
+    return f"{'behind' if standing.behind_first else 'cannot tell'} (p = {standing.p_value:.2g})"
+
+
+def _difference(comparison: Comparison) -> Iterator[str]:
+    difference, flipped = comparison.difference, comparison.flipped
+    yield (
+        f"B less A: {100 * difference.value:+.1f} points (95% interval {100 * difference.low:+.1f} "
+        f"to {100 * difference.high:+.1f}; p = {difference.p_value:.3g})."
+    )
+    if comparison.paired:
+        better = sum(flip.change > 0 for flip in flipped)
+        yield f"B is better on {counted(better, 'task')} and worse on {len(flipped) - better}."
+    if clustered := comparison.difference_clustered:
+        span = f"{100 * clustered.low:+.1f} to {100 * clustered.high:+.1f}"
+        yield f"Allowing for {clustered.repositories} repositories, the interval is {span}."
+
+
+def _results(a: Side, b: Side) -> Iterator[Row]:
+    sides = (a, b)
+    yield "attempts resolved", *(f"{side.resolved} of {side.attempts}" for side in sides)
+    yield from zip(
+        ("resolve rate", "95% interval"), *(rate_cells(s.resolve_rate) for s in sides), strict=True
+    )
+    if any(clustered := [side.resolve_rate_clustered for side in sides]):
+        yield "by repository", *(f"{c.low:.1%} to {c.high:.1%}" if c else "" for c in clustered)
+    for category in a.failures | b.failures:
+        yield category, *(side.failures.get(category, 0) if side.model else "" for side in sides)
+    for field in ("premature", "flagged"):
+        if any(counts := [getattr(side, field) for side in sides]):
+            yield field, *("" if count is None else count for count in counts)
+    if a.mean_cost_usd is not None or b.mean_cost_usd is not None:
+        yield "cost an attempt", *(dollars(side.mean_cost_usd) for side in sides)
+
+
+def _behaviour(a: Behaviour, b: Behaviour) -> Iterator[Row]:
+    def row(label: str, one: int, other: int) -> Row:
+        return label, *(
+            f"{n / s.attempts:.{2 if n >= s.attempts / 10 or not n else 3}f}"
+            for n, s in ((one, a), (other, b))
+        )
+
+    yield row("steps", a.steps, b.steps)
+    for tool in a.calls | b.calls:
+        yield row(f"calls to {tool}", a.calls.get(tool, 0), b.calls.get(tool, 0))
+    for field in (
+        "malformed_calls",
+        "refused_calls",
+        "timed_out_calls",
+        "replies_with_no_call",
+        "cut_off_replies",
+    ):
+        if getattr(a, field) or getattr(b, field):
+            yield row(field.replace("_", " "), getattr(a, field), getattr(b, field))
+    yield row("test runs", a.test_runs, b.test_runs)
+    yield (
+        "never ran the tests",
+        *(f"{s.attempts_with_no_test_run / s.attempts:.0%}" for s in (a, b)),
+    )
+
+
+def _change(change: Change) -> Iterator[Block]:
+    if change.key.startswith("scaffold_code."):
+        if change.a and change.b:  # else the list of tools says it
+            yield Text(f"the code of {change.key.partition('.')[2]}")
+    elif change.key.endswith("_prompt") and isinstance(change.a, str) and isinstance(change.b, str):
+        lines = difflib.unified_diff(change.a.splitlines(), change.b.splitlines(), n=0, lineterm="")
+        yield Diff(change.key, [line for line in list(lines)[2:] if line[0] != "@"])
+    else:
+        yield Text(f"{change.key}: {_brief(change.a)} \u2192 {_brief(change.b)}")
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{key} {each}" for key, each in value.items()]
+    text = f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value)
+    return "none" if value is None else text[:100] + "..." * (len(text) > 100)

@@ -1,0 +1,123 @@
+"""One of the things that are compared: a run, or a plain file of outcomes."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Self
+
+from swe_eval.analysis.statistics import Rate, resolve_rate
+from swe_eval.errors import InputError
+from swe_eval.grading.published import read_published
+from swe_eval.report.groups import outcomes_by_task, repository_of
+from swe_eval.report.terminal import counted
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.records import AttemptResult, RunConfig, TaskRecord
+from swe_eval.runs.results import result_of
+
+# As in django__django-11099, and SWE-bench Pro's instance_owner__name-COMMIT-vVERSION.
+_BENCHMARK_ID = re.compile(r"(?:instance_)?(.+?)__(.+?)-(?:\d+|[0-9a-f]{40}(?:-v\w+)?)")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    outcomes: dict[str, list[bool]]  # of each task's graded attempts
+    folder: RunFolder | None = None
+    config: RunConfig | None = None
+    tasks: dict[str, TaskRecord] = field(default_factory=dict)
+    results: list[AttemptResult] = field(default_factory=list)
+    lists_only_resolved: bool = False
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> Self:
+        if (place := Path(path).expanduser()).is_file() and place.name != "run.json":
+            published = read_published(place, ())
+            outcomes = {task_id: [grade.resolved] for task_id, grade in published.grades.items()}
+            return cls(str(path), outcomes, lists_only_resolved=published.lists_only_resolved)
+        folder = RunFolder.open(place.parent if place.is_file() else path)
+        tasks = {task_id: task for task_id, task in folder.tasks().items() if not task.set_aside}
+        results = [
+            result_of(folder, t, attempt)
+            for i, t in tasks.items()
+            for attempt in folder.attempts(i)
+        ]
+        return cls(str(path), outcomes_by_task(results), folder, folder.config(), tasks, results)
+
+    @property
+    def rate(self) -> Rate:
+        rate = resolve_rate(self.outcomes)
+        assert rate
+        return rate
+
+    def limited_to(self, counts: dict[str, int]) -> Self:
+        """With only these tasks, and only their first so many graded attempts."""
+        taken, results = Counter[str](), []
+        for result in self.results:
+            if result.is_graded and taken[result.task_id] < counts.get(result.task_id, 0):
+                taken[result.task_id] += 1
+                results.append(result)
+        outcomes = {task_id: self.outcomes[task_id][:count] for task_id, count in counts.items()}
+        return replace(self, outcomes=outcomes, results=results)
+
+    def share(self, task_id: str) -> Fraction:
+        return Fraction(sum(self.outcomes[task_id]), len(self.outcomes[task_id]))
+
+    def repository(self, task_id: str) -> str:
+        if task_id in self.tasks:
+            return repository_of(self.tasks[task_id])
+        return "/".join(found.groups()) if (found := _BENCHMARK_ID.fullmatch(task_id)) else ""
+
+    def caveats(self, name: str) -> Iterator[str]:
+        if self.lists_only_resolved:
+            yield f"{name} lists only what it resolved, so any other task counts as unresolved."
+        if not (self.folder and self.config):
+            return
+        outcomes = Counter(result.outcome for result in self.results)
+        asked = max(sum(task.attempts for task in self.tasks.values()), len(self.results))
+        missing = {"ended in error": outcomes["error"], "ungraded": outcomes["ungraded"]}
+        missing["not started"] = asked - len(self.results)
+        if parts := [f"{count} {what}" for what, count in missing.items() if count]:
+            yield (
+                f"{name} is incomplete: of {counted(asked, 'attempt')}, {', '.join(parts)}. "
+                "The rest may not be a fair sample."
+            )
+        if stopped := self.folder.stopped():
+            yield f"{name} was cut short. {stopped}"
+        if self.config.fork:
+            yield f"{name} did not pay for its first steps. It is a fork {self.config.fork}"
+
+
+def read_entrants(paths: Sequence[str | os.PathLike[str]]) -> list[Entrant]:
+    entrants = [Entrant.read(path) for path in paths]
+    known = {i for each in entrants if not each.lists_only_resolved for i in each.outcomes}
+    for number, each in enumerate(entrants):
+        if each.lists_only_resolved:
+            if not known:
+                raise InputError(
+                    f"{each.name}: lists only resolved tasks, so its rate is unknown. "
+                    "Compare it with a run, or with a file that has both outcomes."
+                )
+            outcomes = {task_id: each.outcomes.get(task_id, [False]) for task_id in known}
+            entrants[number] = replace(each, outcomes=outcomes)
+        elif not each.outcomes:
+            raise InputError(f"{each.name}: has no graded attempt. 'swe-eval report' says why.")
+    return entrants
+
+
+def shared_tasks(entrants: Sequence[Entrant]) -> tuple[dict[str, int], list[str]]:
+    """Those that all have graded, with the fewest attempts that any has; and those that changed."""
+    counts, changed = {}, []
+    for task_id in sorted(set.intersection(*(set(each.outcomes) for each in entrants))):
+        records = [each.tasks[task_id] for each in entrants if task_id in each.tasks]
+        commits = sorted((record.commit for record in records), key=len)
+        same_commit = all(commits[-1].startswith(commit) for commit in commits)
+        if same_commit and len({record.content_hash for record in records}) <= 1:
+            # The test needs shares that are alike in kind: 1 attempt against 10 would often differ.
+            counts[task_id] = min(len(each.outcomes[task_id]) for each in entrants)
+        else:
+            changed.append(task_id)
+    return counts, changed

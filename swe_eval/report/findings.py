@@ -1,0 +1,67 @@
+"""An attempt's diagnoses as sentences, each with the step that it points at."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from swe_eval.analysis.findings import EXPLAINED, Category, FlagKind, Verdict
+from swe_eval.report.terminal import counted
+from swe_eval.runs.records import AttemptResult
+
+MEANINGS: dict[Category | Verdict | FlagKind, str] = {
+    "context_overflow": "The conversation outgrew the window",
+    "tool_use": "Bad calls, or edits that never took effect",
+    "syntax": "A changed file no longer compiles",
+    "budget_exhausted": "Out of steps, money or time",
+    "no_patch": "Stopped with no change",
+    "wrong_file": "Changed no file of the reference fix",
+    "multi_file_semantic": "Wrong, in a matter that spans files",
+    "single_file_semantic": "Wrong, within one file",
+    "premature": "Named a file of the fix that nothing had shown",
+    "grounded": "Had been shown each file of the fix that it named",
+    "no_contact": "Never named a file of the fix",
+    "not_assessable": "No complete trajectory, or no file to find",
+    "test_tampering": "Changed tests, or what runs them",
+    "history_mining": "Looked for the fix in git's history",
+    "network_access": "Tried to fetch the project",
+    "hardcoded_tests": "Special-cased a test's input",
+}
+
+
+class Finding(NamedTuple):
+    kind: str
+    step: int | None
+    text: str
+
+
+def findings_of(result: AttemptResult) -> list[Finding]:
+    """The first is the diagnosis: what someone who opens the attempt most needs to know."""
+    verdict = result.targeting.verdict
+    # A premature attempt's evidence also covers the files that it had been shown.
+    targeting = [
+        Finding("grounded" if e.detail.startswith(EXPLAINED) else verdict, e.step, e.detail)
+        for e in result.targeting.evidence
+    ]
+    flags = [Finding(flag.kind, flag.step, flag.detail) for flag in result.flags]
+    origin = [
+        Finding(f"fix {o.verdict}", o.step, o.detail) for o in filter(None, [result.fix_origin])
+    ]
+    doubts = flags + [finding for finding in targeting if finding.kind == "premature"]
+    ending = list(_ending(result))
+    ordered = doubts + ending if result.outcome == "resolved" else ending + doubts
+    return list(dict.fromkeys(ordered + targeting + origin))
+
+
+def _ending(result: AttemptResult) -> Iterator[Finding]:
+    last = result.steps or None
+    if failure := result.failure:
+        for number, evidence in enumerate(failure.evidence):
+            yield Finding("" if number else failure.category, evidence.step, evidence.detail)
+    elif result.outcome == "resolved":
+        after = f", after {counted(last, 'step')}" if last else ""
+        yield Finding("resolved", last, f"The hidden tests pass{after}.")
+    elif result.error:
+        yield Finding("error", last, result.error.strip().partition("\n")[0][:300])
+    elif result.stop_reason:
+        yield Finding("ungraded", last, f"It stopped as {result.stop_reason}, and has no verdict.")
+    else:
+        yield Finding("ungraded", last, "It is still going, or was cut off.")

@@ -1,0 +1,142 @@
+"""Which pages there are, and where each is written."""
+
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from urllib.parse import quote
+
+from swe_eval.report.comparing.compare import Comparison
+from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
+from swe_eval.report.comparing.leaderboard import Leaderboard
+from swe_eval.report.groups import DIMENSIONS
+from swe_eval.report.pages.charts import attempt_rows, histograms
+from swe_eval.report.pages.rendering import write_page
+from swe_eval.report.report import Report
+from swe_eval.report.story import Story, read_story
+from swe_eval.report.table import summary_lines
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.records import TaskRecord
+
+log = logging.getLogger(__name__)
+
+STEPS_WORTH_A_PROCESS = 10_000
+_CHARTED = ("Model", "Resolved", "Clustered", "Repeats", "Failures", "Targeting", "Flags", "Cost")
+# These name no task, path, hint or provider's message.
+_SAFE_TO_SEND = ("Sandbox", "Unflagged", "Benchmark", "Tests", "Discarded")
+
+
+def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) -> Path:
+    index, folder = _places(output)
+    made, tasks, name = histograms(report), run.tasks(), run.path.resolve().name
+    attempts = [(tasks[result.task_id], result.attempt) for result in report.attempts]
+    workers = min(workers, sum(result.steps for result in report.attempts) // STEPS_WORTH_A_PROCESS)
+    _write_attempts(partial(_write_attempt, run, folder, index.name, name), attempts, workers)
+    return write_page(
+        index,
+        "overview.html",
+        **_overview(report),
+        name=name,
+        model=report.run.model,
+        notes=[line for line in summary_lines(report) if line[0] not in _CHARTED],
+        histograms=made,
+        rows=attempt_rows(report, made, folder.name),
+    )
+
+
+def write_summary_page(report: Report, output: Path) -> Path:
+    run, summary = report.run, report.summary
+    notes = [line for line in summary_lines(report) if line[0] in _SAFE_TO_SEND]
+    set_aside = len(summary.invalid_tasks) + len(summary.tasks_without_prediction)
+    caveats = {
+        "Set aside": set_aside and f"{set_aside} tasks are invalid or have no prediction",
+        "Stopped": summary.stopped and "The run was cut short",
+        "Forked": run.fork and "Its first steps were copied from another run, perhaps with a hint",
+        "Chosen": summary.chosen_as and "Its tasks were chosen for how they ended in another run",
+    }
+    return write_page(
+        _places(output)[0],
+        "overview.html",
+        **_overview(report),
+        name="Summary",
+        model="a recording" if run.model.startswith("replay:") else run.model,
+        notes=notes + [(label, text) for label, text in caveats.items() if text],
+        histograms=histograms(report),
+        rows=None,
+    )
+
+
+def write_comparison_pages(result: Comparison | Leaderboard, output: Path) -> Path:
+    index, folder = _places(output)
+    if isinstance(result, Leaderboard):
+        rates = [(each.run, each.resolve_rate) for each in result.standings]
+        blocks = leaderboard_blocks(result)
+        return write_page(index, "document.html", title="Leaderboard", rates=rates, blocks=blocks)
+    links, sides = {}, (result.a, result.b)
+    if flips := [flip for flip in result.flipped if flip.attempt_a and flip.attempt_b]:
+        runs = [RunFolder.open(side.run) for side in sides]
+        tasks = [run.tasks() for run in runs]
+        for flip in flips:
+            numbers = (flip.attempt_a or 1, flip.attempt_b or 1)
+            a, b = (read_story(runs[n], tasks[n][flip.task_id], numbers[n]) for n in (0, 1))
+            page = folder / flip.task_id / "pair.html"
+            columns = [("A", result.a.run, a), ("B", result.b.run, b)]
+            write_page(page, "pair.html", columns=columns, parting=_parting(a, b), index=index.name)
+            links[flip.task_id] = quote(page.relative_to(index.parent).as_posix())
+    rates = [("A", result.a.resolve_rate), ("B", result.b.resolve_rate)]
+    blocks = comparison_blocks(result, links=links)
+    return write_page(index, "document.html", title="Comparison", rates=rates, blocks=blocks)
+
+
+def _places(output: Path) -> tuple[Path, Path]:
+    """The first page, and the folder of the others."""
+    if output.suffix.lower() in (".html", ".htm"):
+        return output, output.with_name(f"{output.stem}_files")
+    return output / "index.html", output / "pages"
+
+
+def _overview(report: Report) -> dict[str, object]:
+    return {
+        "summary": report.summary,
+        "dimensions": DIMENSIONS,
+        "clustered": report.summary.resolve_rate_clustered,
+        "known_cost": sum(result.cost_usd or 0 for result in report.attempts),
+    }
+
+
+def _write_attempts(
+    write: partial[None], attempts: Sequence[tuple[TaskRecord, int]], workers: int
+) -> None:
+    with ExitStack() as stack:
+        written = map(write, attempts)
+        if workers > 1:
+            pool = ProcessPoolExecutor(workers, get_context("spawn"))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            written = pool.map(write, attempts, chunksize=10)  # type: ignore[assignment]
+        told = time.monotonic()
+        for done, _ in enumerate(written, 1):
+            if time.monotonic() - told > 10:
+                log.info("[%d/%d] pages are written", done, len(attempts))
+                told = time.monotonic()
+
+
+def _write_attempt(
+    run: RunFolder, folder: Path, index: str, name: str, attempt: tuple[TaskRecord, int]
+) -> None:
+    task, number = attempt
+    story = read_story(run, task, number)
+    write_page(
+        folder / task.id / f"{number}.html", "attempt.html", story=story, index=index, name=name
+    )
+
+
+def _parting(a: Story, b: Story) -> int | None:
+    """The first step at which the two did different things."""
+    for one, other in zip(a.steps[1:], b.steps[1:], strict=False):
+        if [call.text for call in one.calls] != [call.text for call in other.calls]:
+            return one.number
+    return None

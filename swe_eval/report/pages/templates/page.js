@@ -1,0 +1,121 @@
+"use strict";
+const find = (selector) => document.querySelector(selector);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const words = (name) => name.replaceAll("_", " ");
+const keys = {};
+
+// Text goes in as text nodes only, never as markup.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function listAttempts(rows) {
+  const PAGE = 200;
+  const form = find("#filters");
+  let filters, chosen, order;
+
+  const fits = (row, key, value) => {
+    if (key === "q") return `${row.name} ${row.diagnosis}`.toLowerCase().includes(value.toLowerCase());
+    if (key === "flag") return value === "any" ? row.flag.length > 0 : row.flag.includes(value);
+    return row[key] === value;
+  };
+  const badge = (name) => element("span", { className: `badge ${name}` }, words(name));
+  const cell = (className, ...children) => element("td", { className }, ...children);
+
+  function tableRow(row) {
+    const hasStep = row.step !== null;
+    const diagnosis = element("a", { href: row.page + (hasStep ? `#step-${row.step}` : "") }, row.diagnosis);
+    if (hasStep) diagnosis.append(" ", element("em", {}, `step ${row.step} →`));
+    return element("tr", {},
+      cell("", element("a", { href: row.page }, row.name)),
+      cell("", badge(row.outcome)),
+      cell(row.targeting === "premature" ? "odd tight" : "quiet tight", words(row.targeting)),
+      cell("number", String(row.step_count)),
+      cell("number", row.dollars),
+      cell("", ...[row.category, ...row.flag].filter(Boolean).map(badge), diagnosis));
+  }
+
+  function showMore() {
+    const body = find("#rows tbody");
+    body.append(...chosen.slice(body.rows.length, body.rows.length + PAGE).map(tableRow));
+    find("#more").hidden = body.rows.length >= chosen.length;
+  }
+
+  function show() {
+    const wanted = [...filters];
+    chosen = rows.filter((row) => wanted.every(([key, value]) => fits(row, key, value)));
+    if (order) {
+      const value = (row) => row[order.key] ?? -1;
+      chosen.sort((a, b) => order.sign * ((value(a) > value(b)) - (value(a) < value(b))));
+    }
+    find("#count").textContent = `${chosen.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
+    find("#chips").replaceChildren(...wanted.filter(([key]) => !form.elements[key]).map(([key, value]) =>
+      element("button", { type: "button", title: "Remove this filter", onclick: () => change(key, "") },
+        `${words(key)}: ${value} ×`)));
+    find("#rows tbody").replaceChildren();
+    showMore();
+  }
+
+  function change(key, value) {
+    value ? filters.set(key, value) : filters.delete(key);
+    history.replaceState(null, "", `#${filters.toString() || "attempts"}`);
+    show();
+  }
+
+  function followAddress() {
+    filters = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+    for (const field of all("input, select", form)) field.value = filters.get(field.name) ?? "";
+    show();
+    if (location.hash) {
+      find("#attempts").scrollIntoView();
+      find("#attempts h2").focus({ preventScroll: true });
+    }
+  }
+
+  form.oninput = ({ target }) => change(target.name, target.value);
+  form.onsubmit = (event) => event.preventDefault();
+  find("#more").onclick = showMore;
+  for (const button of all("[data-sort]")) {
+    button.onclick = () => {
+      order = { key: button.dataset.sort, sign: order?.key === button.dataset.sort ? -order.sign : 1 };
+      for (const header of all("#rows th")) header.removeAttribute("aria-sort");
+      button.parentElement.setAttribute("aria-sort", order.sign > 0 ? "ascending" : "descending");
+      show();
+    };
+  }
+  // A bar that is clicked a second time leaves the address as it is.
+  addEventListener("click", ({ target }) => target.closest("a")?.href === location.href && followAddress());
+  addEventListener("hashchange", followAddress);
+  keys["/"] = () => form.elements.q.focus();
+  followAddress();
+}
+
+function walkSteps() {
+  const current = () => document.activeElement.closest(".step") ?? find(".step:target");
+  const move = (neighbour) => {
+    const step = current() ? current()[neighbour] : find(".step");
+    if (step) location.replace(`#${step.id}`);
+  };
+  const evidence = [...new Set(all(".evidence").map((link) => link.hash))];
+  keys.l = () => move("nextElementSibling");
+  keys.h = () => move("previousElementSibling");
+  keys.j = () => scrollBy(0, 80);
+  keys.k = () => scrollBy(0, -80);
+  keys.e = () => evidence.length && location.replace(evidence[(evidence.indexOf(location.hash) + 1) % evidence.length]);
+  keys.o = () => {
+    const folds = current() ? all("details", current()) : [];
+    const open = folds.some((fold) => !fold.open);
+    for (const fold of folds) fold.open = open;
+  };
+}
+
+if (find("#data")) listAttempts(JSON.parse(find("#data").textContent));
+if (find(".step")) walkSteps();
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+  if (!Object.hasOwn(keys, event.key)) return;
+  event.preventDefault();
+  keys[event.key]();
+});

@@ -1,0 +1,177 @@
+"""One attempt, step by step, as the pages and the terminal browser both show it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from swe_eval.analysis.activity import Activity, activity_of, foremost
+from swe_eval.analysis.targeting import first_reference
+from swe_eval.grading.grade import Grade
+from swe_eval.models.window import TokenCount
+from swe_eval.report.findings import Finding, findings_of
+from swe_eval.report.steps import call_text, compacted, restored
+from swe_eval.report.terminal import without_colours
+from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.records import AttemptResult, TaskRecord
+from swe_eval.runs.results import case_of, result_of
+from swe_eval.tasks.diffs import changes_in
+from swe_eval.trajectory.events import (
+    Compaction,
+    Event,
+    Fork,
+    Notice,
+    Reply,
+    Request,
+    Restored,
+    Start,
+    Stop,
+    ToolResult,
+)
+from swe_eval.trajectory.queries import calls_with_results, start_of, text_of
+
+MAX_TEST_OUTPUT = 60_000  # characters, from its end
+
+
+@dataclass
+class Call:
+    text: str
+    output: str = ""
+    trouble: str = ""  # how it went wrong, if it did
+
+
+@dataclass
+class Step:
+    """Step 0 is the prompt, and whatever came before the first reply."""
+
+    number: int
+    reply: Reply = field(default_factory=Reply)
+    thought: str = ""
+    calls: list[Call] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # from the harness
+    context: int = 0  # tokens sent for it; an estimate if the reply has no usage
+    activity: Activity = "other"
+    findings: list[Finding] = field(default_factory=list)
+    contacts: list[str] = field(default_factory=list)  # files of the fix, first named here
+
+    @property
+    def title(self) -> str:
+        text = self.calls[0].text if self.calls else self.thought
+        return text.strip().partition("\n")[0][:200] if self.number else "The prompt"
+
+    def texts(self) -> Iterator[str]:
+        yield from (self.reply.reasoning, self.thought, *self.notes)
+        for call in self.calls:
+            yield from (call.text, call.output)
+
+
+@dataclass(frozen=True)
+class Story:
+    task: TaskRecord
+    result: AttemptResult
+    steps: list[Step]
+    findings: list[Finding]
+    contacts: dict[str, int | None]
+    window: int | None
+    patch: str | None
+    reference: str
+    grade: Grade | None
+    test_output: str
+
+    @property
+    def tests(self) -> list[tuple[str, str, bool]]:
+        """Each test's name and status, and whether it is a target; those that matter most first."""
+        if not self.grade:
+            return []
+        targets, failing = set(self.task.fail_to_pass), set(self.grade.failing)
+        rows = [(name, str(status), name in targets) for name, status in self.grade.tests.items()]
+        return sorted(rows, key=lambda row: (row[0] not in failing, not row[2]))
+
+
+def read_story(run: RunFolder, task: TaskRecord, number: int) -> Story:
+    attempt = run.attempt(task.id, number)
+    case, result = case_of(run, task, attempt), result_of(run, task, attempt)
+    steps, findings = read_steps(case.events), findings_of(result)
+    # Other tools' patches hold scratch files, and to write one is no edit.
+    changes = case.grade.changes if case.grade else changes_in(case.patch)
+    kept = {*task.fix, *(path for path, change in changes.items() if change != "added")}
+    activities = defaultdict(list)
+    for action in case.actions:
+        activities[action.step].append(activity_of(action, kept))
+    contacts = {path: first_reference(case, path) for path in task.fix_sources}
+    for step in steps:
+        step.activity = foremost(activities[step.number])
+        step.findings = [finding for finding in findings if finding.step == step.number]
+        step.contacts = [path for path, number in contacts.items() if number == step.number]
+    start = start_of(case.events)
+    return Story(
+        task=task,
+        result=result,
+        steps=steps,
+        findings=findings,
+        contacts=contacts,
+        window=(start and start.context_window) or run.config().context_window,
+        patch=case.patch.decode(errors="replace") if case.has_patch else None,
+        reference=case.gold_patch.decode(errors="replace"),
+        grade=case.grade,
+        test_output=without_colours(attempt.test_output()[-MAX_TEST_OUTPUT:]),
+    )
+
+
+def read_steps(events: Sequence[Event]) -> list[Step]:
+    steps, size, answered = list[Step](), TokenCount(), 0
+    calls = iter(calls_with_results(events))
+    for event in events:
+        match event:
+            case Start():
+                steps.append(
+                    Step(0, thought=f"{event.system_prompt}\n\n{event.task_prompt}".strip())
+                )
+            case Reply():
+                sent = event.usage.prompt if event.usage else size.tokens
+                steps.append(Step(event.step, event, _thought(event), context=sent))
+                steps[-1].calls = [
+                    Call(call_text(call), trouble="no result") for call in event.calls
+                ]
+                answered = 0
+            case ToolResult():
+                done = Call(
+                    call_text(next(calls)[0]), without_colours(event.output), _trouble(event)
+                )
+                # What an agent's class ran stands in place of what the model asked of it.
+                steps[-1].calls[answered : None if event.call else answered + 1] = [done]
+                answered += 1
+            case _:
+                steps[-1].notes += _notes(event)
+        size.add(event)
+    return steps
+
+
+def _thought(reply: Reply) -> str:
+    """Without the fenced block that is shown as its call."""
+    text, command = reply.text.strip(), reply.calls[0].command if reply.calls else None
+    before, fence, block = text.rpartition("```bash\n")
+    is_the_call = command and fence and block.removesuffix("```").strip() == command.strip()
+    return before.strip() if is_the_call else text
+
+
+def _trouble(result: ToolResult) -> str:
+    if result.status != "ran" or result.refused:
+        return "refused" if result.refused else result.status.replace("_", " ")
+    return f"exit code {result.exit_code}" if result.exit_code else ""
+
+
+def _notes(event: Notice | Request | Compaction | Fork | Restored | Stop) -> list[str]:
+    match event:
+        case Notice():
+            return [event.text.strip()]
+        case Request():
+            told = (m for m in event.messages if m["role"] in ("system", "user"))
+            return [f"Sent as {message['role']}: {text_of(message).strip()}" for message in told]
+        case Compaction():
+            return [f"{compacted(event)}\n{event.summary or ''}".strip()]
+        case Fork():
+            return [f"Forked here, with the hint: {event.hint}" if event.hint else "Forked here."]
+        case Restored():
+            return [restored(event)]
+        case Stop():
+            return [f"Stopped: {event.reason}. {event.detail}".strip()]

@@ -1,0 +1,148 @@
+"""Reports and comparisons in each format, to a file or to stdout."""
+
+import csv
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any, Literal, get_args
+
+from swe_eval.errors import InputError
+from swe_eval.report.comparing.compare import Comparison, compare
+from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
+from swe_eval.report.comparing.leaderboard import Leaderboard, leaderboard
+from swe_eval.report.document import as_markdown, print_blocks
+from swe_eval.report.markdown import report_blocks
+from swe_eval.report.report import COLUMNS, Report, read_report
+from swe_eval.report.table import print_report
+from swe_eval.report.terminal import inert, open_console
+from swe_eval.runs.folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+Format = Literal["table", "json", "csv", "markdown", "html"]
+Place = str | os.PathLike[str]
+
+_BY_ENDING: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
+FLIPS_IN_A_TERMINAL = 20
+
+
+def write_report(
+    run: Place,
+    format: Format | None = None,
+    output: Place | None = None,
+    *,
+    summary_only: bool = False,
+    workers: int = 1,
+) -> Path | None:
+    """As `report`. Gives the file that was written, or None if it went to stdout."""
+    return write_read_report(read_report(run), run, format, output, summary_only, workers)
+
+
+def write_read_report(
+    report: Report,
+    run: Place,
+    format: Format | None,
+    output: Place | None,
+    summary_only: bool,
+    workers: int,
+) -> Path | None:
+    folder, path = RunFolder.open(run), Path(output).expanduser() if output else None
+    format = _format(format, path, "html" if summary_only else "table")
+    if summary_only and format != "html":
+        raise InputError("--summary-only makes a page. Use --format html, or -o FILE.html.")
+    if format == "html":
+        from swe_eval.report.pages.site import write_run_pages, write_summary_page
+
+        with _refusing(path):
+            if summary_only:
+                return write_summary_page(report, path or folder.pages_path / "summary.html")
+            return write_run_pages(folder, report, path or folder.pages_path, workers)
+    with _opened(path) as file:
+        if format == "json":
+            file.write(report.model_dump_json(indent=2, ensure_ascii=True) + "\n")
+        elif format == "csv":
+            _write_csv(file, COLUMNS, report.rows())
+        elif format == "markdown":
+            file.write(as_markdown(folder.path.resolve().name, report_blocks(report)))
+        else:
+            print_report(open_console(file), report)
+    return path
+
+
+def write_comparison(
+    runs: Sequence[Place],
+    format: Format | None = None,
+    output: Place | None = None,
+    *,
+    unpaired: bool = False,
+) -> Path | None:
+    """As `compare`. Gives the file that was written, or None if it went to stdout."""
+    path = Path(output).expanduser() if output else None
+    format = _format(format, path, "table")
+    result: Comparison | Leaderboard
+    if len(runs) == 2:
+        result = compare(runs[0], runs[1], unpaired=unpaired)
+        most = FLIPS_IN_A_TERMINAL if format == "table" else None
+        title, blocks = "Comparison", comparison_blocks(result, most_flips=most)
+    else:
+        result = leaderboard(runs, unpaired=unpaired)
+        title, blocks = "Leaderboard", leaderboard_blocks(result)
+    if format == "html":
+        from swe_eval.report.pages.site import write_comparison_pages
+
+        with _refusing(path):
+            return write_comparison_pages(result, path or Path(f"{title.lower()}.html"))
+    with _opened(path) as file:
+        if format == "json":
+            file.write(result.model_dump_json(indent=2, ensure_ascii=True) + "\n")
+        elif format == "csv":
+            _write_csv(file, list((rows := result.rows())[0]), rows)
+            for warning in result.warnings:
+                log.warning("%s", warning)
+        elif format == "markdown":
+            file.write(as_markdown(title, blocks))
+        else:
+            print_blocks(open_console(file), blocks)
+    return path
+
+
+def _format(format: Format | None, path: Path | None, otherwise: Format) -> Format:
+    if format not in (None, *get_args(Format)):
+        raise InputError(f"--format '{format}': choose one of {', '.join(get_args(Format))}.")
+    return format or _BY_ENDING.get(path.suffix.lower() if path else "", otherwise)
+
+
+@contextmanager
+def _refusing(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = path or error.filename
+        raise InputError(
+            f"{place}: cannot be written ({error.strerror}). Name another with -o."
+        ) from None
+
+
+@contextmanager
+def _opened(path: Path | None) -> Iterator[IO[str]]:
+    with _refusing(path):
+        opened = path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout)
+    with opened as file:
+        yield file
+
+
+def _write_csv(file: IO[str], columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
+    writer = csv.DictWriter(file, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet takes text that starts with one of these signs for a formula."""
+    if not isinstance(value, str):
+        return value
+    text = " ".join(inert(value).split())
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,130 @@
+"""The terminal browser, driven through Textual's pilot."""
+
+import asyncio
+import functools
+import os
+import pty
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from support.bench import command_line
+from support.varied import SHOWN
+from swe_eval.report.browser import attempt, attempts
+from swe_eval.report.browser.app import Browser
+from swe_eval.runs.folder import RunFolder
+
+
+def piloted(test):
+    """In a thread, since Playwright may hold this one's event loop."""
+
+    @functools.wraps(test)
+    def run(**fixtures):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(asyncio.run, test(**fixtures)).result()
+
+    return run
+
+
+async def on_screen(pilot, *keys):
+    await pilot.press(*keys)
+    await pilot.app.workers.wait_for_complete()
+    await pilot.pause()
+    return "\n".join(strip.text for strip in pilot.app.screen._compositor.render_strips())
+
+
+def browsing(run, *where):
+    return Browser(RunFolder.open(run), *where).run_test(size=(170, 30))
+
+
+def listed(pilot):
+    return [result.task_id for result in pilot.app.screen.shown]
+
+
+@piloted
+async def test_filters_narrow_the_list_and_one_key_opens_the_evidence(varied_runs):
+    async with browsing(varied_runs.first) as pilot:
+        assert "2 of 4 graded attempts" in await on_screen(pilot)
+        for keys, expected in (
+            ("oo", ["broken", "hostile"]),
+            ("t", ["recalled"]),
+            ("f", ["recalled"]),
+        ):
+            await pilot.press("escape", *keys)
+            assert listed(pilot) == expected
+        screen = await on_screen(pilot, "escape", "c", "e")
+        assert "Step 3" in screen and "syntax: shop/prices.py, line 7" in screen
+        assert "Step 2" in await on_screen(pilot, "h")
+        await on_screen(pilot, "j", "j", "k")
+        assert pilot.app.screen.query_one("#step").parent.scroll_y == 3
+        assert "Step 4" in await on_screen(pilot, "l", "l")
+        patches = (await on_screen(pilot, "2")).splitlines()
+        assert any("Its patch" in line and "The reference fix" in line for line in patches)
+        assert all(text in "".join(patches) for text in ("+def (", "price * percent"))
+        assert "0 of 4 listed tests pass" in await on_screen(pilot, "3")
+        assert "Step 3" in await on_screen(pilot, "e")
+        await pilot.press("escape")
+        assert listed(pilot) == ["broken"]
+
+
+@piloted
+async def test_search_goes_across_the_run_and_within_an_attempt(varied_runs):
+    async with browsing(varied_runs.first) as pilot:
+        assert "step 2: $ echo needle" in await on_screen(pilot, "slash", *"NEEDLE", "enter")
+        assert listed(pilot) == ["broken", "killed"]
+        assert "Step 2" in await on_screen(pilot, "enter")
+        screen = await on_screen(pilot, "slash", *"288", "enter")
+        assert "289" in screen and "Step 2" not in screen  # it has scrolled to the match
+        await pilot.press("slash", *"prices.py", "enter")
+        steps = [pilot.app.screen.step]
+        for key in "nnN":
+            await pilot.press(key)
+            steps.append(pilot.app.screen.step)
+        assert steps == [3, 4, 1, 4]
+
+
+@piloted
+async def test_text_stays_text(varied_runs):
+    async with browsing(varied_runs.first, "hostile") as pilot:
+        screen = await on_screen(pilot)
+        assert SHOWN in screen and "<b>[/red]" in screen and "\x1b" not in screen
+        assert "Changed <img src=x>[b].py" in await on_screen(pilot, "escape")
+        assert "with '[/red]'" in await on_screen(pilot, "slash", *"[/red]", "enter")
+        assert listed(pilot) == ["hostile"]
+
+
+@piloted
+async def test_a_run_that_is_still_going_is_followed(varied_runs, tmp_path, monkeypatch):
+    for module in (attempt, attempts):
+        monkeypatch.setattr(module, "REFRESH_SECONDS", 0.1)
+    run = shutil.copytree(varied_runs.first, tmp_path / "run")
+
+    async def until(text):
+        async with asyncio.timeout(60):
+            while text not in await on_screen(pilot):
+                await asyncio.sleep(0.05)
+
+    async with browsing(run, "killed", 1, 2) as pilot:
+        assert "no result" in await on_screen(pilot)
+        shutil.copy(run / "attempts/broken/1/trajectory.jsonl", run / "attempts/killed/1")
+        await until("Step 5")
+        shutil.copy(run / "attempts/broken/1/grade.json", run / "attempts/killed/1")
+        await pilot.press("escape")
+        await until("2 of 5 graded attempts")
+
+
+def test_replay_opens_it_on_a_terminal(varied_runs):
+    screen, terminal = pty.openpty()
+    ends = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "30"}
+    with subprocess.Popen(
+        command_line("replay", varied_runs.first), env=environment, **ends
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError), os.fdopen(screen, "r+b", 0) as stream:
+            while chunk := stream.read(65536):
+                if b"5 of 5 attempts" in (shown := shown + chunk):
+                    stream.write(b"q")
+    assert process.returncode == 0 and b"\x1b[?1049h" in shown and b"5 of 5 attempts" in shown
