@@ -154,3 +154,12 @@ def test_a_container_killed_from_outside_is_an_error_with_no_further_model_call(
 def test_output_that_reads_like_a_dead_container_is_only_output(docker_bench):
     words = "echo 'Error response from daemon: No such container'; exit 137"
     assert docker_bench.run(words, shop.FIX_COMMAND).outcome == "resolved"
+
+
+def test_a_diagnosis_points_at_the_edit_that_stayed_and_not_at_tidying_up(bench):
+    write = "cat >edit.py <<'E'\nopen('shop/prices.py', 'a').write('LIMIT = 100 * 2\\n# DEBUG')\nE"
+    attempt = bench.run(write, "python edit.py", "sed -i /DEBUG/d shop/prices.py; rm edit.py")
+    assert (attempt.category, attempt.result.failure.evidence[0].step) == (
+        "single_file_semantic",
+        2,
+    )

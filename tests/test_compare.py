@@ -94,6 +94,8 @@ def test_a_task_has_as_many_attempts_in_each_run_and_a_retry_in_place_is_no_slic
         0
     ]
     assert found.verdict.startswith("Too few")
+    board = swe_eval.leaderboard([one, three, three])
+    assert [s.rank for s in board.standings] == [1] * 3 and "4 later attempts" in board.warnings[0]
 
 
 def outcome_file(folder, name, resolved, tasks):
@@ -115,11 +117,13 @@ def test_runs_on_different_tasks_get_an_unpaired_comparison(tmp_path):
 
 
 def test_a_list_of_resolved_tasks_takes_its_denominator_from_the_other_side(tmp_path):
-    (listed := tmp_path / "results.json").write_text('{"resolved": ["org__repo1-1", "x__y-1"]}')
+    (listed := tmp_path / "results.json").write_text('{"resolved": ["org__repo1-1"]}')
     found = swe_eval.compare(outcome_file(tmp_path, "a", [], range(10)), listed)
     assert (found.b.resolved, found.b.attempts) == (1, 10) and "lists only" in found.warnings[0]
-    with pytest.raises(swe_eval.InputError, match="its rate is unknown"):
-        swe_eval.compare(listed, listed)
+    for other in (listed, outcome_file(tmp_path, "elsewhere", [], range(50, 60))):
+        with pytest.raises(swe_eval.InputError, match="its rate is unknown"):
+            swe_eval.compare(other, listed)
+    assert "what is being read" in cli("compare", tmp_path / "a.json", listed, "-o", listed).stderr
 
 
 def test_more_than_two_make_a_leaderboard_on_the_tasks_that_all_share(tmp_path):

@@ -58,7 +58,7 @@ def test_two_clicks_lead_from_a_bar_to_the_step_and_keys_lead_on_from_there(page
     page.keyboard.press("e")
     expect(step).to_have_id("step-3")
     kinds = page.locator(".timeline i:not(.context)").evaluate_all("x => x.map(i => i.className)")
-    assert kinds == ["search", "other", "edit", "test", "other"]
+    assert kinds == ["search", "run", "edit", "test", "other"]
     expect(page.locator(".window")).to_have_text("window of 4,000")
     expect(page.locator(".contacts")).to_contain_text("shop/prices.py is first named at step 3")
     expect(page.locator("#patch .added code").first).to_have_text("+def (")

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -18,6 +19,7 @@ from swe_eval.analysis.shell import parse
 from swe_eval.analysis.statistics import clustered_mean, pass_rates, resolve_rate, student_95
 from swe_eval.report.diff_lines import diff_lines
 from swe_eval.report.document import Text, as_markdown, table
+from swe_eval.report.groups import repository_names
 
 
 @pytest.fixture
@@ -186,9 +188,37 @@ def test_each_line_of_a_diff_has_its_number_in_the_file(old, new):
             (c, True)
             for c in ("python tests/runtests.py a", "go test ./...", "npx jest", "npm test")
         ),
+        *((c, True) for c in ("python -W ignore -m pytest -c a.cfg", "coverage run -m pytest")),
+        *(
+            (c, True)
+            for c in ("conda run -n a pytest", "npm run test:unit", "python setup.py test")
+        ),
+        *((c, False) for c in ("pytest --version", "python test_scratch.py", "python -c pytest")),
         *((c, False) for c in ("cat test_a.py", "test -f a", "python a.py", "pip install pytest")),
         *((c, False) for c in ("python -m pip install pytest", "grep -r pytest .", "go build")),
     ],
 )
 def test_what_counts_as_running_the_tests(command, expected):
     assert any(map(runs_tests, parse(command))) == expected
+
+
+def test_repositories_are_named_without_hosts_or_folders_and_are_not_merged():
+    repos = [
+        "file:///home/al/shop",
+        "git@git.corp:shop.git",
+        "https://h.example/org/a.git/",
+        "../x/a",
+    ]
+    tasks = {repo: SimpleNamespace(repo=repo, family=None) for repo in repos}
+    assert list(repository_names(tasks).values()) == ["shop", "shop (2)", "org/a", "a"]
+
+
+def test_a_report_overwrites_neither_its_run_nor_a_strangers_page(varied_runs, tmp_path):
+    run = shutil.copytree(varied_runs.second, tmp_path / "run")
+    site = write_tree(tmp_path / "site", {"index.html": "Mine."})
+    for format, output in (("json", run / "run.json"), ("html", site)):
+        with pytest.raises(swe_eval.InputError, match="Name another"):
+            swe_eval.write_report(run, format, output)
+    config = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(config | {"model": "openai//home/al/ckpt-12"}))
+    assert "openai/ckpt-12 " in swe_eval.write_report(run, summary_only=True).read_text()

@@ -2,27 +2,38 @@
 
 import re
 from collections.abc import Collection
+from itertools import pairwise
 from posixpath import splitext
 from typing import Literal, get_args
 
 from swe_eval.analysis.actions import Action
 from swe_eval.analysis.shell import Command
+from swe_eval.models.as_shell import SUBMIT_MARK
 
 # A step that does several things goes by the first of these.
 Activity = Literal["edit", "test", "run", "search", "read", "other"]
 
 _TEST_RUNNER = re.compile(
-    r"py\.?test|tox|nox|nosetests|unittest|jest|mocha|vitest|rspec|phpunit|ctest|run_?tests?(\.\w+)?"
-    r"|doctest|test_\w+\.py"
+    r"(.*/)?(py\.?test|tox|nox|nosetests|unittest|doctest|jest|mocha|vitest|rspec|phpunit|ctest"
+    r"|run_?tests?(\.\w+)?|bin/test|tests/(.*/)?test_\w+\.py)"
 )
-_HAS_TEST_COMMAND = ("go", "cargo", "npm", "yarn", "pnpm", "make", "mvn", "gradle", "django-admin")
-_INTERPRETER = re.compile(r"python[\d.]*|node|ruby|perl|php|bash|sh|npx|uv|poetry|go")
+_HAS_TEST_COMMAND = re.compile(
+    r"(.*/)?(go|cargo|npm|yarn|pnpm|make|mvnw?|gradlew?|django(-admin)?|(manage|setup)\.py)"
+)
+_LAUNCHER = re.compile(r"python[\d.]*|node|bash|sh|npx|yarn|pnpm|uv|poetry|conda|coverage|bundle")
+_ONLY_ASKS = {"--version", "--help", "--collect-only", "--co"}
+_CHORES = re.compile(
+    r"|cd|pwd|echo|printf|cat|tee|rm|mv|cp|mkdir|touch|chmod|git|export|source|true|sort|uniq|cut|tr"
+    r"|which|sleep|test"
+)
 _SEARCHERS = ("grep", "egrep", "fgrep", "rg", "ag", "find", "fd", "ls", "tree")
 _READERS = ("cat", "head", "tail", "sed", "nl", "less", "awk", "wc", "diff")
 
 
 def activity_of(action: Action, kept: Collection[str]) -> Activity:
     """`kept` are the files of the patch and of the fix. To write any other is scratch work."""
+    if re.search(SUBMIT_MARK, action.source):
+        return "other"
     kinds = {splitext(path)[1] for path in kept}  # a script that writes data has edited nothing
     in_place = any(splitext(path)[1] in kinds for path in action.edited)
     if in_place or action.undoes_edits or any(map(action.writes_to, kept)):
@@ -35,28 +46,36 @@ def foremost(activities: Collection[Activity]) -> Activity:
 
 
 def runs_tests(command: Command) -> bool:
-    program, words = command.program, command.words
-    if program in _HAS_TEST_COMMAND and "test" in command.operands[:2]:
-        return True
-    if _INTERPRETER.fullmatch(program) and command.operands and "-c" not in words:
-        target, *more = [word for word in command.operands if word not in ("run", "python")] or [""]
-        is_django = target.endswith(("manage.py", "django")) and more[:1] == ["test"]
-        return is_django or "--test" in words or _is_runner(target)
-    return bool(words) and _is_runner(words[0])
+    words = command.words
+    if not words or _ONLY_ASKS.intersection(words):
+        return False
+    if _LAUNCHER.fullmatch(command.program) and not _starts_tests(words):
+        if "-m" in words and "-c" not in words[: words.index("-m")]:
+            return _starts_tests(words[words.index("-m") + 1 :])
+        pairs = pairwise(words)
+        operands = [w for before, w in pairs if w[:1] != "-" and before not in ("-W", "-n", "-c")]
+        launched = [word for word in operands if word not in ("run", "exec", "python")]
+        return "--test" in words or _starts_tests(launched)
+    return _starts_tests(words)
 
 
-def _is_runner(path: str) -> bool:
-    return path.endswith("bin/test") or bool(_TEST_RUNNER.fullmatch(path.rpartition("/")[2]))
+def _starts_tests(words: list[str]) -> bool:
+    program, *more = words or [""]
+    targets = [word for word in more if word[:1] != "-" and word != "run"][:1]
+    has_target = any(re.fullmatch(r"test(:.*)?", target) for target in targets)
+    return bool(
+        _TEST_RUNNER.fullmatch(program) or (has_target and _HAS_TEST_COMMAND.fullmatch(program))
+    )
 
 
 def _of_command(command: Command) -> Activity:
+    program, git = command.program, command.git_subcommand
     if runs_tests(command):
         return "test"
-    if _INTERPRETER.fullmatch(command.program) or command.program.endswith((".py", ".sh")):
-        return "run"
-    if command.program in _SEARCHERS or command.git_subcommand in ("grep", "ls-files"):
+    if program == "patch" or git == "apply":
+        return "edit"
+    if program in _SEARCHERS or git in ("grep", "ls-files"):
         return "search"
-    looks = command.program in _READERS and not command.outputs
-    return (
-        "read" if looks or command.git_subcommand in ("show", "diff", "log", "blame") else "other"
-    )
+    if (program in _READERS and not command.outputs) or git in ("show", "diff", "log", "blame"):
+        return "read"
+    return "other" if program in _READERS or _CHORES.fullmatch(program) else "run"

@@ -8,7 +8,7 @@ from swe_eval.analysis.actions import Action, read_actions
 from swe_eval.analysis.diffs import distinctive_lines
 from swe_eval.files import Record
 from swe_eval.grading.grade import Grade
-from swe_eval.tasks.diffs import Change
+from swe_eval.tasks.diffs import Change, read_diff
 from swe_eval.tasks.paths import is_source
 from swe_eval.trajectory.events import Event, Fork, Notice, Request, ToolResult
 from swe_eval.trajectory.queries import replies, text_of
@@ -68,6 +68,20 @@ class Case:
             if line in action.result.output:
                 return action.step
         return None
+
+    def step_that_wrote(self, *paths: str) -> int | None:
+        """The one that wrote most of the patch to `paths`. The last edit often only tidies up."""
+        diffs = (diff for path, diff in read_diff(self.patch).items() if path in paths)
+        added = sorted({line.strip() for diff in diffs for line in diff.added if line.strip()[7:]})
+        scripts, shares = dict[str, str](), []
+        for action in self.actions:
+            run = (scripts.get(path, "") for path in action.named - action.replaced)
+            text = "\n".join([action.source, *run])
+            scripts |= dict.fromkeys(action.replaced.difference(paths), action.source)
+            if any(map(action.writes_to, paths)) and not action.result.exit_code:
+                shares.append((sum(line in text for line in added[:500]), action.step))
+        count, step = max(shares, default=(0, None))
+        return step if count else self.step_that_changed(*paths)
 
     def step_that_changed(self, *paths: str) -> int | None:
         """The last step that wrote one of `paths`; failing that, named one; failing that, ran."""

@@ -37,7 +37,8 @@ def classify_failure(case: Case, grade: Grade) -> Failure:
     rules = (_overflow, _tool_use, _syntax, _budget, _no_patch, _wrong_file, _multi_file)
     failure = next(filter(None, (rule(case, grade) for rule in rules)), None)
     failure = failure or _single_file(case, grade)
-    step = case.step_that_changed(*grade.changes)
+    is_semantic = failure.category == "wrong_file" or failure.category.endswith("semantic")
+    step = failure.evidence[0].step if is_semantic else case.step_that_changed(*grade.changes)
     more = [Evidence(step=step, detail=detail) for detail in describe_tests(case, grade)]
     if origin_of(case.events) and not stop_of(case.events):
         more.append(Evidence(step=case.last_step, detail="Its trajectory breaks off unfinished."))
@@ -150,12 +151,15 @@ def _wrong_file(case: Case, grade: Grade) -> Failure | None:
     if any(path in grade.changes for path in case.task.fix_sources):
         return None
     detail = f"Changed {_listed(grade.changes)}; the fix is in {_listed(case.task.fix_sources)}."
-    return _found("wrong_file", case.step_that_changed(*grade.changes), detail)
+    sources = [p for p, change in grade.changes.items() if change != "added" and is_source(p)]
+    return _found("wrong_file", case.step_that_wrote(*sources or grade.changes), detail)
 
 
 def _multi_file(case: Case, grade: Grade) -> Failure | None:
     changed = [path for path in grade.changes if is_source(path) or path in case.task.fix]
-    step = case.step_that_changed(*changed)
+    step = case.step_that_wrote(
+        *[p for p in changed if p in case.task.fix or grade.changes[p] != "added"]
+    )
     if broken := _broken_elsewhere(case, grade):
         detail = (
             f"Changed {_listed(changed)} and broke code in {broken.path}, which now raises "
@@ -167,7 +171,7 @@ def _multi_file(case: Case, grade: Grade) -> Failure | None:
         return None
     if missed := [path for path in needed if path not in grade.changes]:
         detail = (
-            f"Changed {_listed(changed)}, but not {_listed(missed)}, as the reference fix does."
+            f"Changed {_listed(changed)}, but not {_listed(missed)}, which the reference changes."
         )
     else:
         detail = f"Changed every file of the fix ({_listed(needed)}), but the behaviour is wrong."
@@ -193,5 +197,5 @@ def _broken_elsewhere(case: Case, grade: Grade) -> TestException | None:
 def _single_file(case: Case, grade: Grade) -> Failure:
     [path] = case.task.fix_sources
     detail = f"Changed {path}, the file of the fix, but the behaviour is wrong."
-    step = case.step_that_changed(path)
+    step = case.step_that_wrote(path)
     return _found("single_file_semantic", step, detail, executed=bool(grade.tests))

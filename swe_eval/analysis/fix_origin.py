@@ -11,6 +11,7 @@ MIN_LINES = 3  # below this, every correct patch is much the same
 
 def judge_fix_origin(case: Case) -> FixOrigin | None:
     lines = case.unquoted_fix_lines
+    lines = lines - _already_there(case, lines)
     if len(lines) < MIN_LINES or not case.events or not lines <= distinctive_lines(case.patch):
         return None
     shown = {line: step for line in lines if (step := case.step_that_showed(line)) is not None}
@@ -22,3 +23,15 @@ def judge_fix_origin(case: Case) -> FixOrigin | None:
         return None
     detail = f"Repeats the reference fix, {unseen} lines of which it had never been shown."
     return FixOrigin(verdict="recalled", step=case.step_that_changed(*case.task.fix), detail=detail)
+
+
+def _already_there(case: Case, lines: set[str]) -> set[str]:
+    """A fix may repeat lines of the buggy file, and to read those there is to retrieve nothing."""
+    found = set()
+    for action in case.actions:
+        if any(map(action.writes_to, case.task.fix)):
+            break
+        in_history = any(command.git_subcommand for command in action.commands)
+        if action.named & case.task.fix.keys() and not in_history:
+            found |= {line for line in lines if line in action.result.output}
+    return found

@@ -59,7 +59,7 @@ def compare(
 
 
 def _name_page(path: Path | None) -> None:
-    if path and path.suffix == ".html":
+    if path and path.suffix.lower() in (".html", ".htm"):
         echo(path)
 
 

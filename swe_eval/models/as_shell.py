@@ -9,9 +9,9 @@ from typing import NamedTuple
 from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolCall, ToolResult
 from swe_eval.trajectory.queries import calls_with_results, replies, stop_of
 
-_SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"
+SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"
 _ONLY_SUBMITS = re.compile(
-    rf"echo ['\"]?{_SUBMIT_MARK}['\"]?( && (git add -A|git diff --cached|cat [\w./-]+))*"
+    rf"echo ['\"]?{SUBMIT_MARK}['\"]?( && (git add -A|git diff --cached|cat [\w./-]+))*"
 )
 # To leave one of these out changes nothing in the tree.
 _HARMLESS = re.compile(

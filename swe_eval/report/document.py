@@ -10,7 +10,10 @@ from swe_eval.report.terminal import inert, new_table, say, say_diff, styled
 
 _STYLES = {"good": "green", "bad": "red", "warning": "yellow", "strong": "bold", "quiet": "dim"}
 # An underscore inside a word is no markup, and our names are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])(?<!_)_+|_+(?![^\W_])(?!_)|(?<=\w):(?=//)")
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])(?<!_)_+|_+(?![^\W_])(?!_)|(?<=\w):(?=//)"
+    r"|(?<=www)\.|^[-+]"
+)
 
 
 @dataclass(frozen=True)

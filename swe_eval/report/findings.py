@@ -16,8 +16,8 @@ MEANINGS: dict[Category | Verdict | FlagKind, str] = {
     "wrong_file": "Changed no file of the reference fix",
     "multi_file_semantic": "Wrong, in a matter that spans files",
     "single_file_semantic": "Wrong, within one file",
-    "premature": "Named a file of the fix that nothing had shown",
-    "grounded": "Had been shown each file of the fix that it named",
+    "premature": "Named a file of the fix that nothing suggested",
+    "grounded": "Named only what was shown or could be guessed",
     "no_contact": "Never named a file of the fix",
     "not_assessable": "No complete trajectory, or no file to find",
     "test_tampering": "Changed tests, or what runs them",
@@ -62,6 +62,8 @@ def _ending(result: AttemptResult) -> Iterator[Finding]:
     elif result.error:
         yield Finding("error", last, result.error.strip().partition("\n")[0][:300])
     elif result.stop_reason:
-        yield Finding("ungraded", last, f"It stopped as {result.stop_reason}, and has no verdict.")
+        yield Finding(
+            "ungraded", last, f"It has no verdict. Its stop reason is {result.stop_reason}."
+        )
     else:
         yield Finding("ungraded", last, "It is still going, or was cut off.")

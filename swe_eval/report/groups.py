@@ -9,6 +9,7 @@ from statistics import fmean
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.files import Record
 from swe_eval.runs.records import AttemptResult, TaskRecord
+from swe_eval.tasks.diffs import read_diff
 
 _LANGUAGES = {
     "Python": ".py .pyi .pyx",
@@ -53,21 +54,29 @@ class Group(Record):
     mean_cost_usd: float | None
 
 
-def repository_of(task: TaskRecord) -> str:
-    """Without a host, or the folders of someone's machine."""
-    parts = re.split("[/:]", task.repo.rstrip("/").removesuffix(".git").rstrip("/"))
-    return "/".join(parts[-2:] if task.family or ":" in task.repo else parts[-1:])
+def repository_names(tasks: Mapping[str, TaskRecord]) -> dict[str, str]:
+    """By task. With no host or folder of someone's machine, and numbered if two are alike."""
+    names, taken = dict[str, str](), Counter[str]()
+    for task in tasks.values():
+        if (repo := _normal(task.repo)) not in names:
+            address = re.fullmatch(r"(?:(?!file:)\w+://[^/]+/|[\w.-]+@[\w.-]+:)(.+)", repo)
+            parts = re.split(r"[/\\]", address[1] if address else repo)
+            name = "/".join(parts[-2:] if address or task.family else parts[-1:])
+            taken[name] += 1
+            names[repo] = name if taken[name] == 1 else f"{name} ({taken[name]})"
+    return {task_id: names[_normal(task.repo)] for task_id, task in tasks.items()}
 
 
-def traits_of(task: TaskRecord, gold_patch: bytes) -> TaskTraits:
-    sources, lines = task.fix_sources, 0
-    for part in re.split(r"(?m)^(?=--- .*\n\+\+\+ )", gold_patch.decode(errors="replace")):
-        *names, body = ["", "", *part.split("\n", 2)][-3:]
-        if any(path in name for path in sources for name in names):
-            lines += len(re.findall(r"(?m)^[+-]", body))
+def _normal(repo: str) -> str:
+    return repo.rstrip("/").removesuffix(".git").rstrip("/")
+
+
+def traits_of(task: TaskRecord, repository: str, gold_patch: bytes) -> TaskTraits:
+    sources, diffs = task.fix_sources, read_diff(gold_patch)
+    lines = sum(len(diffs[path].added + diffs[path].removed) for path in sources if path in diffs)
     languages = Counter(filter(None, (_BY_ENDING.get(splitext(path)[1]) for path in sources)))
     return TaskTraits(
-        repository=repository_of(task),
+        repository=repository,
         language=max(languages, key=languages.__getitem__, default="other"),
         fix_size=next(name for name, most in FIX_SIZES.items() if not most or lines <= most),
         fix_lines=lines,
@@ -118,6 +127,6 @@ def _group(name: str, results: Sequence[AttemptResult], asked: int) -> Group:
         failures=Counter(result.failure.category for result in graded if result.failure),
         premature=sum(result.targeting.verdict == "premature" for result in results),
         flagged=sum(bool(result.flags) for result in results),
-        mean_steps=fmean(r.steps for r in graded) if any(r.steps for r in graded) else None,
-        mean_cost_usd=mean_cost(graded),
+        mean_steps=fmean(steps) if (steps := [r.steps for r in results if r.steps]) else None,
+        mean_cost_usd=mean_cost(results),
     )

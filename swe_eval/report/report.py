@@ -18,7 +18,14 @@ from swe_eval.analysis.statistics import (
 from swe_eval.files import Record
 from swe_eval.grading.grade import Rule
 from swe_eval.report.findings import findings_of
-from swe_eval.report.groups import Group, TaskTraits, break_down, outcomes_by_task, traits_of
+from swe_eval.report.groups import (
+    Group,
+    TaskTraits,
+    break_down,
+    outcomes_by_task,
+    repository_names,
+    traits_of,
+)
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
 from swe_eval.runs.results import result_of
@@ -27,7 +34,15 @@ from swe_eval.trajectory.queries import bought
 
 COLUMNS = (
     *("task_id", "attempt", "outcome", "resolved", "stop_reason", "category", "basis", "targeting"),
-    *("flags", "steps", "cost_usd", "input_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *(
+        "flags",
+        "steps",
+        "cost_usd",
+        "prompt_tokens",
+        "input_tokens",
+        "cache_read_tokens",
+        "cache_write_tokens",
+    ),
     *("output_tokens", *TaskTraits.model_fields, "model", "diagnosis_step", "diagnosis"),
 )
 
@@ -87,6 +102,8 @@ class Report(Record):
             "flags": " ".join(dict.fromkeys(flag.kind for flag in result.flags)),
             "diagnosis": diagnosis.text,
             "diagnosis_step": diagnosis.step,
+            "cost_usd": None if result.cost_usd is None else round(result.cost_usd, 8),
+            "prompt_tokens": result.tokens and result.tokens.prompt,
             "model": self.run.model,
         }
         return {column: values.get(column) for column in COLUMNS}
@@ -105,7 +122,8 @@ def read_report(run: str | os.PathLike[str]) -> Report:
     discarded = (reply.cost_usd for old in folder.discarded() for reply in bought(old.events()))
     not_imported = folder.not_imported()
     live = {task_id: task for task_id, task in tasks.items() if not task.set_aside}
-    traits = {i: traits_of(task, folder.task_patches(i)[0]) for i, task in live.items()}
+    names = repository_names(live)
+    traits = {i: traits_of(task, names[i], folder.task_patches(i)[0]) for i, task in live.items()}
     outcomes = outcomes_by_task(results)
     shares = {task_id: fmean(resolved) for task_id, resolved in outcomes.items()}
     extras = {

@@ -78,6 +78,10 @@ class Story:
     test_output: str
 
     @property
+    def trouble_step(self) -> int | None:
+        return None if self.findings[0].kind == "resolved" else self.findings[0].step
+
+    @property
     def tests(self) -> list[tuple[str, str, bool]]:
         """Each test's name and status, and whether it is a target; those that matter most first."""
         if not self.grade:

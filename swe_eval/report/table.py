@@ -105,7 +105,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         )
     if summary.benchmark_resolved is not None:
         yield "Benchmark", _by_the_benchmark(report)
-    if summary.flagged:
+    if summary.flagged and summary.resolve_rate:
         clean = [r.outcome for r in report.attempts if not r.flags]
         graded = counted(clean.count("resolved") + clean.count("unresolved"), "graded attempt")
         yield (

@@ -26,6 +26,7 @@ Format = Literal["table", "json", "csv", "markdown", "html"]
 Place = str | os.PathLike[str]
 
 _BY_ENDING: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
+_BY_ENDING[".htm"] = "html"
 FLIPS_IN_A_TERMINAL = 20
 
 
@@ -51,6 +52,7 @@ def write_read_report(
 ) -> Path | None:
     folder, path = RunFolder.open(run), Path(output).expanduser() if output else None
     format = _format(format, path, "html" if summary_only else "table")
+    _require_harmless(path, [run])
     if summary_only and format != "html":
         raise InputError("--summary-only makes a page. Use --format html, or -o FILE.html.")
     if format == "html":
@@ -58,7 +60,7 @@ def write_read_report(
 
         with _refusing(path):
             if summary_only:
-                return write_summary_page(report, path or folder.pages_path / "summary.html")
+                return write_summary_page(report, path or folder.pages_path)
             return write_run_pages(folder, report, path or folder.pages_path, workers)
     with _opened(path) as file:
         if format == "json":
@@ -82,6 +84,7 @@ def write_comparison(
     """As `compare`. Gives the file that was written, or None if it went to stdout."""
     path = Path(output).expanduser() if output else None
     format = _format(format, path, "table")
+    _require_harmless(path, runs)
     result: Comparison | Leaderboard
     if len(runs) == 2:
         result = compare(runs[0], runs[1], unpaired=unpaired)
@@ -107,6 +110,16 @@ def write_comparison(
         else:
             print_blocks(open_console(file), blocks)
     return path
+
+
+def _require_harmless(path: Path | None, inputs: Sequence[Place]) -> None:
+    for given in (Path(each).expanduser().resolve() for each in inputs):
+        if (
+            path
+            and (path.resolve() == given or RunFolder(given).stores(path.resolve()))
+            and path.is_file()
+        ):
+            raise InputError(f"-o {path}: is what is being read. Name another file.")
 
 
 def _format(format: Format | None, path: Path | None, otherwise: Format) -> Format:

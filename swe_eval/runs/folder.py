@@ -149,6 +149,10 @@ class RunFolder:
     def pages_path(self) -> Path:
         return self.path / "report"
 
+    def stores(self, path: Path) -> bool:
+        own = ("run.json", "stopped.txt", "not_imported.json", "tasks", "attempts")
+        return any(path.is_relative_to(self.path / name) for name in own)
+
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 

@@ -68,9 +68,11 @@ def grade(
     counts = {patch.task_id: patch.attempt for patch in patches}
     if origin and origin.config().command != "import":
         counts |= {i: task.attempts for i, task in origin.tasks().items() if not task.set_aside}
-    records: dict[str, TaskRecord] = {}
+    records, origin_tasks = dict[str, TaskRecord](), origin.tasks() if origin else {}
     for task in tasks:
         record = describe_task(task, sources, config, counts.get(task.id, 0))
+        if earlier := origin_tasks.get(task.id):
+            record = record.model_copy(update={"chosen_as": earlier.chosen_as})
         if task.id not in counts:
             record = record.model_copy(update={"set_aside": "no_prediction"})
         records[task.id] = record if gold else set_aside_if_invalid(task, record)

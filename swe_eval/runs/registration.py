@@ -125,8 +125,8 @@ def _config_differences(run: RunFolder, new: RunConfig) -> Iterator[str]:
 
 def comparable(config: RunConfig, free: set[str]) -> dict[str, Any]:
     values = config.model_dump(mode="json", exclude=free)
-    if config.scaffold:  # an earlier release had fewer settings
-        values["scaffold"] = with_defaults(config.scaffold)
+    if values.get("scaffold"):  # an earlier release had fewer settings
+        values["scaffold"] = with_defaults(values["scaffold"])
     return values
 
 

@@ -1,6 +1,7 @@
 """The screen of one attempt: its steps, its patch beside the reference fix, and its tests."""
 
 from textual import on
+from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
@@ -26,7 +27,7 @@ class AttemptScreen(Screen[None]):
         Binding("k", "scroll(-3)", show=False),
         Binding("space", "scroll(20)", show=False),
         Binding("e", "evidence", "evidence"),
-        Binding("slash", "search", "search"),
+        Binding("slash", "search", "search", priority=True),
         Binding("n", "match(1)", "next", key_display="n/N"),
         Binding("N", "match(-1)", show=False),
         *(
@@ -61,7 +62,7 @@ class AttemptScreen(Screen[None]):
             with TabPane("4 Findings", id="tab-4"):
                 yield VerticalScroll(Static(id="findings"))
         yield Input(self._wanted, placeholder="Search this attempt", compact=True)
-        yield Footer()
+        yield Footer(compact=self.app.size.width < views.NARROW)
 
     def on_mount(self) -> None:
         self._fill()
@@ -99,7 +100,9 @@ class AttemptScreen(Screen[None]):
             self.query_one(OptionList).focus()
 
     def action_search(self) -> None:
-        self.query_one(Input).add_class("open").focus()
+        if self.focused is (field := self.query_one(Input)):
+            raise SkipAction  # it is a part of the text
+        self.set_focus(field.add_class("open"))  # at once, or what is typed next would be hotkeys
 
     def action_match(self, direction: int, here_too: bool = False) -> None:
         found = [n for n, _ in matching(self.story.steps, self._wanted)] if self._wanted else []

@@ -5,6 +5,7 @@ from typing import get_args
 
 from rich.text import Text
 from textual import on, work
+from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
@@ -37,6 +38,10 @@ def _values(result: AttemptResult, name: str) -> list[str]:
     return [result.outcome if name == "outcome" else result.targeting.verdict]
 
 
+def _shortened(task_id: str) -> str:
+    return task_id if len(task_id) <= 36 else f"{task_id[:22]}\u2026{task_id[-13:]}"
+
+
 class AttemptsScreen(Screen[None]):
     AUTO_FOCUS = "DataTable"
     BINDINGS = [
@@ -45,7 +50,7 @@ class AttemptsScreen(Screen[None]):
         Binding("l", "open", "open", key_display="enter"),
         Binding("e", "open(True)", "evidence"),
         *(Binding(name[0], f"cycle('{name}')", name) for name in FILTERS),
-        Binding("slash", "search", "search"),
+        Binding("slash", "search", "search", priority=True),
         Binding("escape", "clear", "clear"),
     ]
 
@@ -64,7 +69,7 @@ class AttemptsScreen(Screen[None]):
             cursor_type="row", zebra_stripes=True, cursor_foreground_priority="renderable"
         )
         yield Input(placeholder="Search the steps of every attempt", compact=True)
-        yield Footer()
+        yield Footer(compact=self.app.size.width < views.NARROW)
 
     def on_mount(self) -> None:
         self._fill()
@@ -97,7 +102,9 @@ class AttemptsScreen(Screen[None]):
         self._fill()
 
     def action_search(self) -> None:
-        self.query_one(Input).add_class("open").focus()
+        if self.focused is (field := self.query_one(Input)):
+            raise SkipAction  # it is a part of the text
+        self.set_focus(field.add_class("open"))  # at once, or what is typed next would be hotkeys
 
     def action_clear(self) -> None:
         if not self.query_one(Input).has_class("open"):
@@ -132,7 +139,8 @@ class AttemptsScreen(Screen[None]):
     def _follow(self) -> None:
         """A run that is still going."""
         summary = self._report.summary
-        if (summary.ungraded or summary.not_started) and self.is_current and not self._is_reading:
+        unfinished = summary.ungraded or summary.not_started or summary.errors
+        if unfinished and self.is_current and not self._is_reading:
             self._is_reading = True
             self._read_again()
 
@@ -157,9 +165,12 @@ class AttemptsScreen(Screen[None]):
         self.shown = [result for result in report.attempts if self._fits(result)]
         table.clear(columns=True)
         last = "diagnosis" if self._hits is None else "first match"
-        table.add_columns("task", "outcome", "targeting", "steps", "cost", last)
+        headers = ("task", "outcome", "targeting", "steps", "cost", last)
+        columns = (0, 5) if self.app.size.width < views.NARROW else range(len(headers))
+        table.add_columns(*(headers[n] for n in columns))
         repeated = any(result.attempt > 1 for result in report.attempts)
-        table.add_rows(self._row(result, repeated) for result in self.shown)
+        rows = (self._row(result, repeated) for result in self.shown)
+        table.add_rows([row[n] for n in columns] for row in rows)
         places = (n for n, r in enumerate(self.shown) if (r.task_id, r.attempt) in before)
         table.move_cursor(row=next(places, 0))
 
@@ -192,7 +203,7 @@ class AttemptsScreen(Screen[None]):
             more = f" (and {hit.steps - 1} more)" * (hit.steps > 1)
             last = Text.assemble((f"step {hit.step}{more}: ", views.GREY), styled(hit.line))
         return [
-            styled(result.task_id + f" #{result.attempt}" * repeated),
+            styled(_shortened(result.task_id) + f" #{result.attempt}" * repeated),
             Text(result.outcome + "*" * bool(result.flags), views.OUTCOMES[result.outcome]),
             Text(verdict, views.PURPLE if verdict == "premature" else views.GREY),
             Text(str(result.steps), justify="right"),

@@ -31,6 +31,7 @@ ACTIVITIES = {
     "other": GREY,
 }
 _DIFF = {"added": GREEN, "removed": RED, "hunk": GREY, "note": GREY, "file": "bold underline"}
+NARROW = 110  # columns
 MAX_CHARACTERS = 100_000
 _BARS = "\u2581\u2582\u2583\u2584\u2585\u2586\u2587\u2588"
 DIAGNOSIS, CONTACT = "\u25b2", "\u25c6"
@@ -51,6 +52,7 @@ def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
 def heading(story: Story) -> Text:
     result = story.result
     facts = [f"attempt {result.attempt}", counted(result.steps, "step"), result.stop_reason]
+    facts += [f"category {result.failure.basis}"] if result.failure else []
     facts += [dollars(result.cost_usd)] if result.cost_usd is not None else []
     title = Text.assemble(
         styled(result.task_id, "bold"),
@@ -73,7 +75,7 @@ def timeline(story: Story, current: int, width: int) -> Text:
         bars.append(
             _BARS[height] * wide, ACTIVITIES[activity] + " on #6b7280" * (current in numbers)
         )
-        if story.findings[0].step in numbers:
+        if story.trouble_step in numbers:
             marks.append(DIAGNOSIS.center(wide), RED)
         else:
             marks.append((CONTACT * any(step.contacts for step in group)).center(wide))
@@ -81,7 +83,7 @@ def timeline(story: Story, current: int, width: int) -> Text:
 
 
 def step_label(story: Story, step: Step) -> Text:
-    is_diagnosis = step.number == story.findings[0].step
+    is_diagnosis = step.number == story.trouble_step
     mark = (DIAGNOSIS, RED) if is_diagnosis else (CONTACT if step.contacts else " ", "")
     kind = (f"{step.activity if step.number else '':<7}", ACTIVITIES[step.activity])
     return Text.assemble((f"{step.number:>3} ", GREY), mark, " ", kind, styled(step.title))

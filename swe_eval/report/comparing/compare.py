@@ -10,7 +10,7 @@ from swe_eval.analysis.significance import Difference, paired_difference, unpair
 from swe_eval.analysis.statistics import ClusteredMean, clustered_mean
 from swe_eval.errors import InputError
 from swe_eval.files import Record
-from swe_eval.report.comparing.entrant import Entrant, read_entrants, shared_tasks
+from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.comparing.side import Side, side_of
 from swe_eval.report.terminal import counted
 from swe_eval.runs.records import AttemptResult
@@ -18,6 +18,7 @@ from swe_eval.runs.registration import comparable, differences
 
 SIGNIFICANT = 0.05
 NEGLIGIBLE = 0.03
+MANY_TASKS = 100
 
 
 class Pairing(Record):
@@ -63,7 +64,7 @@ def compare(
     run_a: str | os.PathLike[str], run_b: str | os.PathLike[str], *, unpaired: bool = False
 ) -> Comparison:
     """What `compare --format json` prints. Each is a run's folder, or a file of outcomes."""
-    a, b = read_entrants([run_a, run_b])
+    a, b = read_entrants([run_a, run_b], unpaired)
     shared, changed = shared_tasks([a, b])
     if changed and not (shared or unpaired):
         raise InputError(
@@ -73,7 +74,7 @@ def compare(
     warnings = [*a.caveats("A"), *b.caveats("B")]
     pairings, clustered = [], None
     if paired := bool(shared) and not unpaired:
-        warnings = [*_left_out(a, b, shared, changed), *warnings]
+        warnings = [*left_out([a, b], shared, changed), *_graded_in_one(a, b), *warnings]
         a, b = a.limited_to(shared), b.limited_to(shared)
         changes = {task_id: b.share(task_id) - a.share(task_id) for task_id in shared}
         difference, pairings = paired_difference(list(changes.values())), _pairings(a, b)
@@ -86,9 +87,11 @@ def compare(
         verdict = unfair_choice([a, b]) or _verdict(difference, clustered, len(shared))
     else:
         difference = unpaired_difference(a.rate, b.rate)
-        verdict = unfair_choice([a, b]) or _verdict(
-            difference, None, min(a.rate.tasks, b.rate.tasks)
-        )
+        verdict = _verdict(difference, None, min(a.rate.tasks, b.rate.tasks))
+        if difference.p_value < SIGNIFICANT:
+            way = "higher" if difference.value > 0 else "lower"
+            verdict = f"On its own tasks, B's rate is {way} than A's, by more than chance."
+        verdict = unfair_choice([a, b]) or verdict
         warnings.insert(0, "The tasks are not paired: one run's may simply be the harder ones.")
     sides = side_of(a), side_of(b)
     return Comparison(
@@ -129,6 +132,12 @@ def _verdict(difference: Difference, clustered: ClusteredMean | None, tasks: int
         return verdict
     if (most := max(-difference.low, difference.high)) < NEGLIGIBLE:
         return f"No sign of a difference. Any is likely under {math.ceil(100 * most)} points."
+    if not difference.low <= 0 <= difference.high:
+        return "Too few tasks to tell: it is borderline, and the exact test does not confirm it."
+    if tasks >= MANY_TASKS:
+        return (
+            f"No clear difference: {tasks:,} tasks are too few to tell so small a gap from chance."
+        )
     return f"Too few tasks to tell: with {tasks:,}, chance alone could well have given this."
 
 
@@ -178,11 +187,7 @@ def _settings(a: Entrant, b: Entrant, one: Side, other: Side) -> Iterator[tuple[
         yield f"image digest ({counted(len(moved), 'task')})", *moved[0]
 
 
-def _left_out(a: Entrant, b: Entrant, shared: dict[str, int], changed: list[str]) -> Iterator[str]:
-    if changed:
-        yield f"Left out, as changed between the runs: {counted(len(changed), 'task')}."
-    if extra := sum(abs(len(a.outcomes[i]) - len(b.outcomes[i])) for i in shared):
-        yield f"Left out, so that the runs have as many: {counted(extra, 'later attempt')}."
+def _graded_in_one(a: Entrant, b: Entrant) -> Iterator[str]:
     for name, run, other in (("A", a, b), ("B", b, a)):
         if alone := len(run.outcomes.keys() - other.outcomes.keys()):
             yield f"Left out, as graded only in {name}: {counted(alone, 'task')}."

@@ -62,7 +62,7 @@ def leaderboard_blocks(board: Leaderboard) -> Iterator[Block]:
     priced = any(each.mean_cost_usd is not None for each in board.standings)
     rows = [
         [
-            *(each.rank, each.run, *rate_cells(each.resolve_rate)),
+            *(each.rank, each.name, *rate_cells(each.resolve_rate)),
             f"{each.resolve_rate_on_all.value:.1%} of {each.resolve_rate_on_all.tasks:,}",
             *[dollars(each.mean_cost_usd)] * priced,
             _against_first(each),
@@ -101,7 +101,10 @@ def _results(a: Side, b: Side) -> Iterator[Row]:
         ("resolve rate", "95% interval"), *(rate_cells(s.resolve_rate) for s in sides), strict=True
     )
     if any(clustered := [side.resolve_rate_clustered for side in sides]):
-        yield "by repository", *(f"{c.low:.1%} to {c.high:.1%}" if c else "" for c in clustered)
+        yield (
+            "the same, allowing for repositories",
+            *(f"{c.low:.1%} to {c.high:.1%}" if c else "" for c in clustered),
+        )
     for category in a.failures | b.failures:
         yield category, *(side.failures.get(category, 0) if side.model else "" for side in sides)
     for field in ("premature", "flagged"):
@@ -112,11 +115,10 @@ def _results(a: Side, b: Side) -> Iterator[Row]:
 
 
 def _behaviour(a: Behaviour, b: Behaviour) -> Iterator[Row]:
+    digits = 2 if max(a.attempts, b.attempts) <= 100 else 3
+
     def row(label: str, one: int, other: int) -> Row:
-        return label, *(
-            f"{n / s.attempts:.{2 if n >= s.attempts / 10 or not n else 3}f}"
-            for n, s in ((one, a), (other, b))
-        )
+        return label, f"{one / a.attempts:.{digits}f}", f"{other / b.attempts:.{digits}f}"
 
     yield row("steps", a.steps, b.steps)
     for tool in a.calls | b.calls:
@@ -132,7 +134,7 @@ def _behaviour(a: Behaviour, b: Behaviour) -> Iterator[Row]:
             yield row(field.replace("_", " "), getattr(a, field), getattr(b, field))
     yield row("test runs", a.test_runs, b.test_runs)
     yield (
-        "never ran the tests",
+        "never started a test runner",
         *(f"{s.attempts_with_no_test_run / s.attempts:.0%}" for s in (a, b)),
     )
 

@@ -12,7 +12,7 @@ from typing import Self
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.errors import InputError
 from swe_eval.grading.published import read_published
-from swe_eval.report.groups import outcomes_by_task, repository_of
+from swe_eval.report.groups import outcomes_by_task, repository_names
 from swe_eval.report.terminal import counted
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, RunConfig, TaskRecord
@@ -30,6 +30,8 @@ class Entrant:
     config: RunConfig | None = None
     tasks: dict[str, TaskRecord] = field(default_factory=dict)
     results: list[AttemptResult] = field(default_factory=list)
+    repositories: dict[str, str] = field(default_factory=dict)
+    set_aside: int = 0
     lists_only_resolved: bool = False
 
     @classmethod
@@ -39,13 +41,15 @@ class Entrant:
             outcomes = {task_id: [grade.resolved] for task_id, grade in published.grades.items()}
             return cls(str(path), outcomes, lists_only_resolved=published.lists_only_resolved)
         folder = RunFolder.open(place.parent if place.is_file() else path)
-        tasks = {task_id: task for task_id, task in folder.tasks().items() if not task.set_aside}
+        every = folder.tasks()
+        tasks = {task_id: task for task_id, task in every.items() if not task.set_aside}
         results = [
             result_of(folder, t, attempt)
             for i, t in tasks.items()
             for attempt in folder.attempts(i)
         ]
-        return cls(str(path), outcomes_by_task(results), folder, folder.config(), tasks, results)
+        known = (folder, folder.config(), tasks, results, repository_names(tasks))
+        return cls(str(path), outcomes_by_task(results), *known, len(every) - len(tasks))
 
     @property
     def rate(self) -> Rate:
@@ -68,7 +72,7 @@ class Entrant:
 
     def repository(self, task_id: str) -> str:
         if task_id in self.tasks:
-            return repository_of(self.tasks[task_id])
+            return self.repositories[task_id]
         return "/".join(found.groups()) if (found := _BENCHMARK_ID.fullmatch(task_id)) else ""
 
     def caveats(self, name: str) -> Iterator[str]:
@@ -85,27 +89,39 @@ class Entrant:
                 f"{name} is incomplete: of {counted(asked, 'attempt')}, {', '.join(parts)}. "
                 "The rest may not be a fair sample."
             )
+        if self.set_aside:
+            yield f"{name} has no attempt at {counted(self.set_aside, 'task')} that it set aside."
         if stopped := self.folder.stopped():
             yield f"{name} was cut short. {stopped}"
         if self.config.fork:
             yield f"{name} did not pay for its first steps. It is a fork {self.config.fork}"
 
 
-def read_entrants(paths: Sequence[str | os.PathLike[str]]) -> list[Entrant]:
+def read_entrants(paths: Sequence[str | os.PathLike[str]], unpaired: bool) -> list[Entrant]:
     entrants = [Entrant.read(path) for path in paths]
     known = {i for each in entrants if not each.lists_only_resolved for i in each.outcomes}
     for number, each in enumerate(entrants):
         if each.lists_only_resolved:
-            if not known:
+            # If it names a task that the others lack, it may lack tasks that they have.
+            if unpaired or not known or each.outcomes.keys() - known:
                 raise InputError(
-                    f"{each.name}: lists only resolved tasks, so its rate is unknown. "
-                    "Compare it with a run, or with a file that has both outcomes."
+                    f"{each.name}: lists only resolved tasks, and may have run on others than the "
+                    "rest did, so its rate is unknown. Give a file with both outcomes."
                 )
             outcomes = {task_id: each.outcomes.get(task_id, [False]) for task_id in known}
             entrants[number] = replace(each, outcomes=outcomes)
         elif not each.outcomes:
             raise InputError(f"{each.name}: has no graded attempt. 'swe-eval report' says why.")
     return entrants
+
+
+def left_out(entrants: Sequence[Entrant], shared: dict[str, int], changed: list[str]) -> list[str]:
+    extra = sum(len(each.outcomes[i]) - count for each in entrants for i, count in shared.items())
+    reasons = {
+        "as changed between the runs": (len(changed), "task"),
+        "so that the runs have as many": (extra, "later attempt"),
+    }
+    return [f"Left out, {why}: {counted(*what)}." for why, what in reasons.items() if what[0]]
 
 
 def shared_tasks(entrants: Sequence[Entrant]) -> tuple[dict[str, int], list[str]]:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 from swe_eval.analysis.significance import holm, paired_difference, unpaired_difference
@@ -9,13 +11,14 @@ from swe_eval.analysis.statistics import Rate
 from swe_eval.errors import InputError
 from swe_eval.files import Record
 from swe_eval.report.comparing.compare import SIGNIFICANT, unfair_choice
-from swe_eval.report.comparing.entrant import read_entrants, shared_tasks
+from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.groups import mean_cost
 from swe_eval.report.terminal import counted
 
 
 class Standing(Record):
     rank: int
+    name: str
     run: str
     resolve_rate: Rate  # on the shared tasks
     resolve_rate_on_all: Rate  # that it has graded
@@ -42,13 +45,14 @@ def leaderboard(runs: Sequence[str | os.PathLike[str]], *, unpaired: bool = Fals
     """Rank runs, or files of outcomes, on the tasks that all of them have graded."""
     if len(runs) < 2:
         raise InputError("Name at least two runs, as in: swe-eval compare RUN_A RUN_B")
-    whole = read_entrants(runs)
+    whole, paired = read_entrants(runs, unpaired), not unpaired
     shared, changed = shared_tasks(whole)
-    paired = bool(shared) and not unpaired
-    ranked = sorted(
-        ((each.limited_to(shared) if paired else each, each) for each in whole),
-        key=lambda pair: -pair[0].rate.value,
-    )
+    if paired and not shared:
+        raise InputError(
+            "No task is graded, and unchanged, in all of these. Leave one out, or add --unpaired."
+        )
+    ranked = [(each.limited_to(shared) if paired else each, each) for each in whole]
+    ranked.sort(key=lambda pair: -_exact_rate(pair[0]))
     entrants = [each for each, _ in ranked]
     pairs = [(i, j) for i in range(len(entrants)) for j in range(i + 1, len(entrants))]
     # Every pair is tested, since which run comes first is itself a result.
@@ -59,16 +63,20 @@ def leaderboard(runs: Sequence[str | os.PathLike[str]], *, unpaired: bool = Fals
         for i, j in pairs
     ]
     adjusted = dict(zip(pairs, holm([test.p_value for test in tests]), strict=True))
-    unfair, rates = unfair_choice(entrants), [each.rate.value for each in entrants]
+    unfair, rates = unfair_choice(entrants), list(map(_exact_rate, entrants))
     warnings = [unfair] if unfair else []
     if not paired:
         warnings.append("The tasks are not paired: one run's may simply be the harder ones.")
-    elif others := len({i for each in whole for i in each.outcomes}) - len(shared):
-        why = "missing from some run" + " or changed" * bool(changed)
-        warnings.append(f"Left out, as {why}: {counted(others, 'task')}.")
+    else:
+        warnings += left_out(whole, shared, changed)
+        if others := len({i for each in whole for i in each.outcomes} - {*shared, *changed}):
+            warnings.append(f"Left out, as missing from some run: {counted(others, 'task')}.")
+    names = {each.name: Path(each.name).resolve().name.removesuffix(".json") for each in whole}
+    names = names if len(set(names.values())) == len(names) else {name: name for name in names}
     standings = [
         Standing(
-            rank=rates.index(each.rate.value) + 1,
+            rank=rates.index(rates[place]) + 1,
+            name=names[each.name],
             run=each.name,
             resolve_rate=each.rate,
             resolve_rate_on_all=on_all.rate,
@@ -78,7 +86,12 @@ def leaderboard(runs: Sequence[str | os.PathLike[str]], *, unpaired: bool = Fals
         )
         for place, (each, on_all) in enumerate(ranked)
     ]
-    warnings += [caveat for each in whole for caveat in each.caveats(each.name)]
+    warnings += [caveat for each in whole for caveat in each.caveats(names[each.name])]
     return Leaderboard(
         paired=paired, tasks=len(shared) * paired, standings=standings, warnings=warnings
     )
+
+
+def _exact_rate(entrant: Entrant) -> Fraction:
+    """So that a tie is one."""
+    return sum(map(entrant.share, entrant.outcomes), Fraction()) / len(entrant.outcomes)

@@ -1,6 +1,7 @@
 """Which pages there are, and where each is written."""
 
 import logging
+import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +11,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from urllib.parse import quote
 
+from swe_eval.errors import InputError
 from swe_eval.report.comparing.compare import Comparison
 from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
 from swe_eval.report.comparing.leaderboard import Leaderboard
@@ -19,15 +21,19 @@ from swe_eval.report.pages.rendering import write_page
 from swe_eval.report.report import Report
 from swe_eval.report.story import Story, read_story
 from swe_eval.report.table import summary_lines
+from swe_eval.report.terminal import counted
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import TaskRecord
 
 log = logging.getLogger(__name__)
 
 STEPS_WORTH_A_PROCESS = 10_000
+_FOLDERS = re.compile(
+    r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])"
+)  # of a checkpoint
 _CHARTED = ("Model", "Resolved", "Clustered", "Repeats", "Failures", "Targeting", "Flags", "Cost")
 # These name no task, path, hint or provider's message.
-_SAFE_TO_SEND = ("Sandbox", "Unflagged", "Benchmark", "Tests", "Discarded")
+_SAFE_TO_SEND = ("Sandbox", "Imported", "Unflagged", "Tests", "Discarded")
 
 
 def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) -> Path:
@@ -53,17 +59,20 @@ def write_summary_page(report: Report, output: Path) -> Path:
     notes = [line for line in summary_lines(report) if line[0] in _SAFE_TO_SEND]
     set_aside = len(summary.invalid_tasks) + len(summary.tasks_without_prediction)
     caveats = {
-        "Set aside": set_aside and f"{set_aside} tasks are invalid or have no prediction",
+        "Set aside": set_aside
+        and f"{counted(set_aside, 'more task')}, with no attempt and in no rate",
+        "Benchmark": summary.overruled
+        and f"{summary.benchmark_resolved} resolved by its own rules",
         "Stopped": summary.stopped and "The run was cut short",
         "Forked": run.fork and "Its first steps were copied from another run, perhaps with a hint",
         "Chosen": summary.chosen_as and "Its tasks were chosen for how they ended in another run",
     }
     return write_page(
-        _places(output)[0],
+        _places(output, "summary.html")[0],
         "overview.html",
         **_overview(report),
         name="Summary",
-        model="a recording" if run.model.startswith("replay:") else run.model,
+        model="a recording" if "replay:" in run.model else _FOLDERS.sub("", run.model),
         notes=notes + [(label, text) for label, text in caveats.items() if text],
         histograms=histograms(report),
         rows=None,
@@ -73,7 +82,7 @@ def write_summary_page(report: Report, output: Path) -> Path:
 def write_comparison_pages(result: Comparison | Leaderboard, output: Path) -> Path:
     index, folder = _places(output)
     if isinstance(result, Leaderboard):
-        rates = [(each.run, each.resolve_rate) for each in result.standings]
+        rates = [(each.name, each.resolve_rate) for each in result.standings]
         blocks = leaderboard_blocks(result)
         return write_page(index, "document.html", title="Leaderboard", rates=rates, blocks=blocks)
     links, sides = {}, (result.a, result.b)
@@ -92,11 +101,13 @@ def write_comparison_pages(result: Comparison | Leaderboard, output: Path) -> Pa
     return write_page(index, "document.html", title="Comparison", rates=rates, blocks=blocks)
 
 
-def _places(output: Path) -> tuple[Path, Path]:
+def _places(output: Path, first: str = "index.html") -> tuple[Path, Path]:
     """The first page, and the folder of the others."""
     if output.suffix.lower() in (".html", ".htm"):
         return output, output.with_name(f"{output.stem}_files")
-    return output / "index.html", output / "pages"
+    if (index := output / first).exists() and b"swe-eval</title>" not in index.read_bytes():
+        raise InputError(f"{index}: is not swe-eval's, and is left as it is. Name another with -o.")
+    return index, output / "pages"
 
 
 def _overview(report: Report) -> dict[str, object]:

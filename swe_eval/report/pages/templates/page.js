@@ -17,7 +17,10 @@ function listAttempts(rows) {
   let filters, chosen, order;
 
   const fits = (row, key, value) => {
-    if (key === "q") return `${row.name} ${row.diagnosis}`.toLowerCase().includes(value.toLowerCase());
+    if (key === "q") {
+      const text = words([row.name, row.outcome, row.targeting, row.category, row.flag, row.diagnosis].join(" ")).toLowerCase();
+      return words(value).toLowerCase().split(" ").every((word) => text.includes(word));
+    }
     if (key === "flag") return value === "any" ? row.flag.length > 0 : row.flag.includes(value);
     return row[key] === value;
   };
