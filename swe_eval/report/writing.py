@@ -10,9 +10,6 @@ from pathlib import Path
 from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
-from swe_eval.report.comparing.compare import Comparison, compare
-from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
-from swe_eval.report.comparing.leaderboard import Leaderboard, leaderboard
 from swe_eval.report.document import as_markdown, print_blocks
 from swe_eval.report.markdown import report_blocks
 from swe_eval.report.report import COLUMNS, Report, read_report
@@ -82,6 +79,11 @@ def write_comparison(
     unpaired: bool = False,
 ) -> Path | None:
     """As `compare`. Gives the file that was written, or None if it went to stdout."""
+    # Here, so that a report does not wait for them.
+    from swe_eval.report.comparing.compare import Comparison, compare
+    from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
+    from swe_eval.report.comparing.leaderboard import Leaderboard, leaderboard
+
     path = Path(output).expanduser() if output else None
     format = _format(format, path, "table")
     _require_harmless(path, runs)
