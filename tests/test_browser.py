@@ -2,14 +2,10 @@
 
 import asyncio
 import functools
-import os
-import pty
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
-from support.bench import command_line
+from support.bench import on_a_terminal
 from support.varied import SHOWN
 from swe_eval.report.browser import attempt, attempts
 from swe_eval.report.browser.app import Browser
@@ -115,16 +111,6 @@ async def test_a_run_that_is_still_going_is_followed(varied_runs, tmp_path, monk
 
 
 def test_replay_opens_it_on_a_terminal(varied_runs):
-    screen, terminal = pty.openpty()
-    ends = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "30"}
-    with subprocess.Popen(
-        command_line("replay", varied_runs.first), env=environment, **ends
-    ) as process:
-        os.close(terminal)
-        shown = b""
-        with suppress(OSError), os.fdopen(screen, "r+b", 0) as stream:
-            while chunk := stream.read(65536):
-                if b"5 of 5 attempts" in (shown := shown + chunk):
-                    stream.write(b"q")
-    assert process.returncode == 0 and b"\x1b[?1049h" in shown and b"5 of 5 attempts" in shown
+    size, listed = {"TERM": "xterm", "COLUMNS": "120", "LINES": "30"}, b"5 of 5 attempts"
+    status, shown = on_a_terminal("replay", varied_runs.first, once=listed, typed=b"q", **size)
+    assert status == 0 and b"\x1b[?1049h" in shown and listed in shown

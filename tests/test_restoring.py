@@ -1,11 +1,7 @@
 """Resuming, forking and executing again: all restore an attempt from its recorded actions."""
 
-import os
-import pty
 import re
 import shutil
-import subprocess
-from contextlib import suppress
 
 import pytest
 
@@ -16,7 +12,7 @@ from support.bench import (
     Attempted,
     attempts_that_said,
     cli,
-    command_line,
+    on_a_terminal,
     started,
     wait_until,
 )
@@ -158,19 +154,11 @@ def test_a_shell_opens_in_the_tree_as_it_was(each_bench):
     task = each_bench.task(env={"WHO": "the task"})
     run = each_bench.run(model=each_bench.script(*COUNTING, "rm count", SUBMIT), task=task).path
     arguments = ["replay", run, "--shell", "--step", 2, *each_bench.flags()]
-    typed = 'echo "[$(echo $(cat count) $WHO $HOST_ONLY)]"; exit 7\n'
-    screen, terminal = pty.openpty()
-    ends = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    environment = os.environ | {"HOST_ONLY": "a key"}
-    with subprocess.Popen(command_line(*arguments), env=environment, **ends) as process:
-        os.close(terminal)
-        shown = b""
-        with suppress(OSError), os.fdopen(screen, "r+b", 0) as stream:
-            while chunk := stream.read(4096):
-                shown += chunk
-                if b"[discount, step 2]" in shown and typed:
-                    typed = stream.write(typed.encode()) and ""
-    assert (process.returncode, b"[1 2 the task]" in shown) == (7, True), shown
+    typed = b'echo "[$(echo $(cat count) $WHO $HOST_ONLY)]"; exit 7\n'
+    status, shown = on_a_terminal(
+        *arguments, once=b"[discount, step 2]", typed=typed, HOST_ONLY="a key"
+    )
+    assert (status, b"[1 2 the task]" in shown) == (7, True), shown
 
 
 def test_a_hint_waits_for_the_result_of_a_call_that_was_left_open(ask, provider):

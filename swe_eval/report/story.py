@@ -29,6 +29,7 @@ from swe_eval.trajectory.events import (
 )
 from swe_eval.trajectory.queries import calls_with_results, start_of, text_of
 
+MAX_CHARACTERS = 100_000  # that are shown of one output
 MAX_TEST_OUTPUT = 60_000  # characters, from its end
 
 

@@ -22,8 +22,13 @@ log = logging.getLogger(__name__)
 Format = Literal["table", "json", "csv", "markdown", "html"]
 Place = str | os.PathLike[str]
 
-_BY_ENDING: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
-_BY_ENDING[".htm"] = "html"
+_BY_ENDING: dict[str, Format] = {
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".html": "html",
+    ".htm": "html",
+}
 FLIPS_IN_A_TERMINAL = 20
 
 

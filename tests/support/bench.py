@@ -1,13 +1,15 @@
 """Making tasks in a temporary folder, and putting them through the public API."""
 
 import json
+import os
+import pty
 import signal
 import subprocess
 import sys
 import textwrap
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -163,6 +165,20 @@ def started(*arguments, **options):
             yield process
         finally:
             process.kill()
+
+
+def on_a_terminal(*arguments, once, typed, **variables):
+    """Types `typed` when the command has shown `once`. Gives its status, and all that it showed."""
+    screen, terminal = pty.openpty()
+    ends, shown = dict.fromkeys(("stdin", "stdout", "stderr"), terminal), b""
+    with subprocess.Popen(command_line(*arguments), env=os.environ | variables, **ends) as process:
+        os.close(terminal)
+        with suppress(OSError), os.fdopen(screen, "r+b", 0) as stream:
+            while chunk := stream.read(65536):
+                if once not in shown and once in shown + chunk:
+                    stream.write(typed)
+                shown += chunk
+    return process.returncode, shown
 
 
 def containers_of(engine, pid):

@@ -25,8 +25,6 @@ class Browser(App[None]):
     #steps { width: 36%; height: 100%; border: none; text-wrap: nowrap; text-overflow: ellipsis; }
     VerticalScroll { padding: 0 1; }
     .diff { border: round $panel-lighten-2; border-title-color: $text; }
-    Input { display: none; padding: 0 1; }
-    Input.open { display: block; }
     """
 
     def __init__(

@@ -1,7 +1,6 @@
 """The screen of one attempt: its steps, its patch beside the reference fix, and its tests."""
 
 from textual import on
-from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
@@ -11,6 +10,7 @@ from textual.widgets import Footer, Input, OptionList, Static, TabbedContent, Ta
 from swe_eval.errors import InputError
 from swe_eval.report.browser import views
 from swe_eval.report.browser.search import matching
+from swe_eval.report.browser.search_box import SearchBox
 from swe_eval.report.story import read_story
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import TaskRecord
@@ -61,7 +61,7 @@ class AttemptScreen(Screen[None]):
                 yield VerticalScroll(Static(id="tests"))
             with TabPane("4 Findings", id="tab-4"):
                 yield VerticalScroll(Static(id="findings"))
-        yield Input(self._wanted, placeholder="Search this attempt", compact=True)
+        yield SearchBox(self._wanted, placeholder="Search this attempt", compact=True)
         yield Footer(compact=self.app.size.width < views.NARROW)
 
     def on_mount(self) -> None:
@@ -83,15 +83,10 @@ class AttemptScreen(Screen[None]):
         steps = list(dict.fromkeys(f.step for f in self.story.findings if f.step is not None))
         if not steps:
             self.notify("No finding points at a step.")
-        else:
-            self._go_to(
-                steps[
-                    (steps.index(self.step) + 1) % len(steps)
-                    if self._at_evidence and self.step in steps
-                    else 0
-                ]
-            )
-            self._at_evidence = True
+            return
+        passed = steps.index(self.step) + 1 if self._at_evidence and self.step in steps else 0
+        self._go_to(steps[passed % len(steps)])
+        self._at_evidence = True
 
     def action_tab(self, number: str) -> None:
         self.set_focus(None)  # or the tab that holds the focus would come back
@@ -100,9 +95,7 @@ class AttemptScreen(Screen[None]):
             self.query_one(OptionList).focus()
 
     def action_search(self) -> None:
-        if self.focused is (field := self.query_one(Input)):
-            raise SkipAction  # it is a part of the text
-        self.set_focus(field.add_class("open"))  # at once, or what is typed next would be hotkeys
+        self.query_one(SearchBox).open()
 
     def action_match(self, direction: int, here_too: bool = False) -> None:
         found = [n for n, _ in matching(self.story.steps, self._wanted)] if self._wanted else []
@@ -117,7 +110,7 @@ class AttemptScreen(Screen[None]):
         self._go_to((ahead or found[::direction])[0])
 
     def action_back(self) -> None:
-        if self.query_one(Input).has_class("open"):
+        if self.query_one(SearchBox).display:
             self._close_search()
         else:
             self.dismiss()
@@ -136,7 +129,7 @@ class AttemptScreen(Screen[None]):
             self._go_to(event.option_index)
 
     def _close_search(self) -> None:
-        self.query_one(Input).remove_class("open")
+        self.query_one(SearchBox).display = False
         self.action_tab("1")
 
     def _fill(self) -> None:

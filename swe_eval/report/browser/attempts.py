@@ -5,7 +5,6 @@ from typing import get_args
 
 from rich.text import Text
 from textual import on, work
-from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
@@ -17,6 +16,7 @@ from swe_eval.errors import InputError
 from swe_eval.report.browser import views
 from swe_eval.report.browser.attempt import AttemptScreen
 from swe_eval.report.browser.search import Hit, search
+from swe_eval.report.browser.search_box import SearchBox
 from swe_eval.report.findings import findings_of
 from swe_eval.report.report import Report, read_report
 from swe_eval.report.table import summary_lines
@@ -68,7 +68,7 @@ class AttemptsScreen(Screen[None]):
         yield DataTable(
             cursor_type="row", zebra_stripes=True, cursor_foreground_priority="renderable"
         )
-        yield Input(placeholder="Search the steps of every attempt", compact=True)
+        yield SearchBox(placeholder="Search the steps of every attempt", compact=True)
         yield Footer(compact=self.app.size.width < views.NARROW)
 
     def on_mount(self) -> None:
@@ -102,12 +102,10 @@ class AttemptsScreen(Screen[None]):
         self._fill()
 
     def action_search(self) -> None:
-        if self.focused is (field := self.query_one(Input)):
-            raise SkipAction  # it is a part of the text
-        self.set_focus(field.add_class("open"))  # at once, or what is typed next would be hotkeys
+        self.query_one(SearchBox).open()
 
     def action_clear(self) -> None:
-        if not self.query_one(Input).has_class("open"):
+        if not self.query_one(SearchBox).display:
             self._filters, self._wanted, self._hits = dict.fromkeys(FILTERS, ""), "", None
             self._fill()
         self._close_search()
@@ -156,7 +154,7 @@ class AttemptsScreen(Screen[None]):
             self._fill()
 
     def _close_search(self) -> None:
-        self.query_one(Input).remove_class("open")
+        self.query_one(SearchBox).display = False
         self.query_one(DataTable).focus()
 
     def _fill(self) -> None:

@@ -8,7 +8,7 @@ from rich.text import Text
 from swe_eval.analysis.activity import foremost
 from swe_eval.report.diff_lines import diff_lines
 from swe_eval.report.findings import Finding
-from swe_eval.report.story import Step, Story
+from swe_eval.report.story import MAX_CHARACTERS, Step, Story
 from swe_eval.report.terminal import counted, styled
 from swe_eval.runs.progress import dollars
 from swe_eval.sandbox.output import capped
@@ -32,7 +32,6 @@ ACTIVITIES = {
 }
 _DIFF = {"added": GREEN, "removed": RED, "hunk": GREY, "note": GREY, "file": "bold underline"}
 NARROW = 110  # columns
-MAX_CHARACTERS = 100_000
 _BARS = "\u2581\u2582\u2583\u2584\u2585\u2586\u2587\u2588"
 DIAGNOSIS, CONTACT = "\u25b2", "\u25c6"
 
