@@ -1,0 +1,1 @@
+"""How often the diagnoses agree with blind labels of real runs."""
