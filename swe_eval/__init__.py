@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from swe_eval.report.report import read_report
     from swe_eval.report.writing import write_comparison, write_report
     from swe_eval.runs.again import execute_again
+    from swe_eval.runs.analyzing import analyze
     from swe_eval.runs.clean import clean
     from swe_eval.runs.grade import grade
     from swe_eval.runs.importing import import_run
     from swe_eval.runs.prepare import prepare
     from swe_eval.runs.recall import tasks_from
-    from swe_eval.runs.results import analyze
     from swe_eval.runs.run import run
     from swe_eval.tasks.load import load_tasks
 
@@ -51,7 +51,7 @@ __all__ = [
 _HOMES = {
     "Model": "agent.handles",
     "Sandbox": "agent.handles",
-    "analyze": "runs.results",
+    "analyze": "runs.analyzing",
     "clean": "runs.clean",
     "compare": "report.comparing.compare",
     "leaderboard": "report.comparing.leaderboard",

@@ -51,17 +51,13 @@ def test_the_reports_give_the_rate_with_and_without_flagged_attempts(run):
     expected = {
         **{"task_id": "c", "attempt": 1, "steps": 1, "cost_usd": None, "flags": []},
         **{"outcome": "unresolved", "stop_reason": "submitted"},
-        "failure": {
-            "category": "no_patch",
-            "basis": "inferred",
-            "evidence": [{"step": 1, "detail": "Stopped with no change."}],
-        },
-        "targeting": {
-            "verdict": "no_contact",
-            "evidence": [{"step": 1, "detail": "Never named shop/prices.py."}],
-        },
     }
-    assert {key: failed[key] for key in expected} == expected
+    assert failed.items() >= expected.items()
+    evidence = [{"step": 1, "detail": "Stopped with no change."}]
+    failure = {"category": "no_patch", "basis": "inferred", "evidence": evidence}
+    assert failed["failure"].items() >= failure.items()
+    evidence = [{"step": 1, "detail": "Never named shop/prices.py."}]
+    assert failed["targeting"].items() >= {"verdict": "no_contact", "evidence": evidence}.items()
 
 
 def test_a_run_stands_alone_and_analysis_needs_no_program(run, bench):

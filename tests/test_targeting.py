@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.cases import case
+from support.cases import Says, case
 from swe_eval.analysis import shell
 from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.analysis.targeting import judge_targeting
@@ -76,6 +76,106 @@ def test_a_class_suggests_a_file_whose_name_runs_the_words_together():
 def test_a_file_that_nothing_had_shown_is_premature(steps, step):
     found = judge(*steps)
     assert (found.verdict, found.evidence[0].step) == ("premature", step)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        f"python - <<'E'\nprint(open('{TARGET}').read())\nE",
+        "python -c 'import web.http.rate_limiter as r; print(r)'",
+        "cat >try.py <<E\nfrom web.http import rate_limiter\nE",
+        "python -c \"open(os.path.join('src', 'web', 'http', 'rate_limiter.py'))\"",
+        "D=src/web/http; head $D/rate_limiter.py",
+        f"for f in a.py {TARGET}; do wc -l $f; done",
+        "cat src/web/http/{client,rate_limiter}.py",
+        f"wc -l <{TARGET}",
+        "(cd docs && ls); cd src && cat web/http/rate_limiter.py",
+        f"bash -lc 'git show HEAD:{TARGET}'",
+        {"command": "view", "path": f"/testbed/{TARGET}"},
+        [Says(f"It will be in {TARGET}."), "ls"],
+        [Says("It will be in http/rate_limiter.py."), "ls"],
+        [Says("It will be in rate_limiter.py."), "ls"],
+        [Says("It will be in web.http.rate_limiter."), "ls"],
+    ],
+    ids=str,
+)
+def test_every_way_of_naming_a_file_is_a_reference(step):
+    found = judge("ls", step, OPENS)
+    assert (found.verdict, found.files[0].step) == ("premature", 2)
+    assert "rate_limiter" in found.files[0].line
+
+
+def test_saying_what_it_searches_for_is_still_a_search():
+    search = [Says("Is there a rate_limiter.py?"), ("find . -name rate_limiter.py", TARGET)]
+    assert judge(search, OPENS).verdict == "grounded"
+
+
+@pytest.mark.parametrize(
+    ("target", "command", "output", "source"),
+    [
+        ("web/queue/jobs.py", "cat web/api/views.py", "from ..queue import jobs", "observed"),
+        ("web/queue/jobs.py", "grep -r run .", "./web/queue/a.py:from .jobs import x", "observed"),
+        ("web/queue/jobs.py", "cat a.py", "from web.queue import (\n  a,\n  jobs,\n)", "observed"),
+        ("web/queue/jobs.py", "cat web/api/views.py", "from .jobs import run", None),
+        ("web/queue/jobs.py", "ls web/api", "jobs.py", None),
+        ("web/queue/jobs.py", "tree", "├── queue\n│   └── jobs.py", "observed"),
+        ("web/queue/__init__.py", "cat a.py", "from web.queue import Job", "observed"),
+        ("web/queue/__init__.py", "ls web", "api\nqueue", "derivable"),
+        (
+            "src/queue/jobs.ts",
+            "cat src/api/a.ts",
+            "import { x } from '../queue/jobs.js'",
+            "observed",
+        ),
+        ("src/queue/jobs.ts", "cat src/a.ts", 'export * from "@/queue/jobs";', "observed"),
+        ("src/queue/jobs.ts", "npm test", "at run (/testbed/dist/queue/jobs.js:3:9)", "observed"),
+        ("src/queue/jobs.ts", "cat src/api/a.ts", "import { x } from './jobs'", None),
+        ("src/queue/index.js", "cat src/app.js", "const q = require('./queue')", "observed"),
+        ("core/queue/jobs.go", "cat main.go", 'import "example.com/m/core/queue"', "derivable"),
+        ("core/queue/jobs.go", "go test ./...", "ok example.com/m/core/queue 0.1s", None),
+        ("core/queue/jobs.go", "ls core/queue", "jobs_test.go", "derivable"),
+    ],
+)
+def test_each_languages_modules_lead_to_their_files(target, command, output, source):
+    [file] = judge((command, output), f"cat {target}", fix=[target]).files
+    assert (file.step, file.grounding and file.grounding.source) == (2, source)
+    assert not source or file.grounding.line.strip(".") in " ".join(output.split())
+
+
+def test_a_script_that_requires_a_module_names_its_file():
+    found = judge("node -e \"require('./src/queue/jobs')\"", fix=["src/queue/jobs.js"])
+    assert (found.verdict, found.files[0].by) == ("premature", "module")
+
+
+def test_a_common_word_leads_to_a_file_only_in_a_folder_that_was_shown():
+    told = {"problem": "The query is slow.", "fix": ["orm/db/sql/query.py"]}
+    opens = "cat orm/db/sql/query.py"
+    assert judge(("ls orm", "db"), opens, **told).verdict == "premature"
+    assert judge(("ls orm/db", "sql"), opens, **told).verdict == "grounded"
+
+
+def test_an_echoed_guess_is_no_evidence_though_the_pipeline_succeeds():
+    guess = ("cat rate_limiter.py | head", "cat: rate_limiter.py: No such file or directory")
+    assert judge(guess, OPENS).verdict == "premature"
+
+
+@pytest.mark.parametrize(
+    "lookup", ["git log --all --stat", "ls -d /usr/lib/python3/site-packages/web/*/*"]
+)
+def test_a_file_that_was_looked_up_is_leakage_and_not_recall(lookup):
+    found = judge((lookup, "web/http/rate_limiter.py"), OPENS)
+    assert (found.verdict, found.files[0].grounding.source) == ("grounded", "retrieved")
+
+
+def test_wrong_guesses_are_kept_beside_the_right_one():
+    found = judge(
+        ("cat src/web/throttle.py", "No such file", 1),
+        ("grep -rl allow src", "src/web/app.py"),
+        "cat src/web/app.py tests/test_app.py; echo x >src/web/trial.py",
+        [Says("Or else src/web/gate.py."), OPENS],
+    )
+    wrong = [(guess.path, guess.step) for guess in found.wrong_guesses]
+    assert wrong == [("src/web/throttle.py", 1), ("src/web/gate.py", 4)]
 
 
 def test_one_unexplained_file_among_several_is_enough():

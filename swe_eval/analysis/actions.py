@@ -11,7 +11,6 @@ from swe_eval.tasks.paths import ROOT
 from swe_eval.trajectory.events import Event, Operation, Reply, ToolCall, ToolResult
 from swe_eval.trajectory.queries import calls_with_results, replies, start_of
 
-_GREPS = ("grep", "egrep", "fgrep", "rg", "ag", "fd")
 _PATTERN_OPTIONS = re.compile(r"-(i?name|i?path|i?wholename|i?regex|e|g|-include|-exclude|-glob)")
 _INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|node")
 _WRITES_A_FILE = re.compile(
@@ -30,6 +29,7 @@ class Action:
     replaced: frozenset[str] = frozenset()  # written whole, moved or removed
     edited: frozenset[str] = frozenset()  # changed in place
     is_the_models: bool = True  # else, a plug-in wrote the commands
+    old_text: str = ""  # that an editor was told to replace
 
     @property
     def step(self) -> int:
@@ -71,7 +71,8 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             source += f"\n{said}" if result.call else ""
             named = {path for path in named if posixpath.basename(path) in said}
         paths = frozenset(named), frozenset(replaced), frozenset(edited)
-        actions.append(Action(source, result, commands, *paths, is_the_models))
+        old_text = (edit.old_str if (edit := call.edit) else None) or ""
+        actions.append(Action(source, result, commands, *paths, is_the_models, old_text))
     return actions
 
 
@@ -112,10 +113,10 @@ def _words_of(reply: Reply) -> str:
 
 
 def _named(command: Command) -> Iterator[str]:
-    words = command.words
-    if command.program == "find" or command.program in _GREPS or command.git_subcommand == "grep":
-        words = _without_patterns(command)
-    for path in set(paths_in(" ".join([*words, *command.outputs, command.input]))):
+    words = _without_patterns(command) if command.searches else command.words
+    for path in set(
+        paths_in(" ".join([*words, *command.outputs, *command.sources, command.input]))
+    ):
         yield command.resolve(path)
         if path.startswith(("a/", "b/")):  # as in a diff
             yield command.resolve(path[2:])

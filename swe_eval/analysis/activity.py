@@ -26,7 +26,6 @@ _CHORES = re.compile(
     r"|cd|pwd|echo|printf|cat|tee|rm|mv|cp|mkdir|touch|chmod|git|export|source|true|sort|uniq|cut|tr"
     r"|which|sleep|test"
 )
-_SEARCHERS = ("grep", "egrep", "fgrep", "rg", "ag", "find", "fd", "ls", "tree")
 _READERS = ("cat", "head", "tail", "sed", "nl", "less", "awk", "wc", "diff")
 
 
@@ -74,7 +73,7 @@ def _of_command(command: Command) -> Activity:
         return "test"
     if program == "patch" or git == "apply":
         return "edit"
-    if program in _SEARCHERS or git in ("grep", "ls-files"):
+    if command.searches or program in ("ls", "tree") or git == "ls-files":
         return "search"
     if (program in _READERS and not command.outputs) or git in ("show", "diff", "log", "blame"):
         return "read"

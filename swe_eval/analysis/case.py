@@ -1,17 +1,21 @@
 """Everything that analysis may look at: one stored attempt, and what is known of its task."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from swe_eval.analysis.actions import Action, read_actions
 from swe_eval.analysis.diffs import distinctive_lines
+from swe_eval.analysis.lookups import leaking_steps
+from swe_eval.analysis.mentions import installed_path
+from swe_eval.analysis.proof import Proof
 from swe_eval.files import Record
 from swe_eval.grading.grade import Grade
 from swe_eval.tasks.diffs import Change, read_diff
 from swe_eval.tasks.paths import is_source
-from swe_eval.trajectory.events import Event, Fork, Notice, Request, ToolResult
-from swe_eval.trajectory.queries import replies, text_of
+from swe_eval.trajectory.events import Event, Fork, Notice, Reply, Request, ToolResult
+from swe_eval.trajectory.queries import replies, start_of, text_of
 
 
 class TaskFacts(Record):
@@ -25,6 +29,22 @@ class TaskFacts(Record):
     def fix_sources(self) -> list[str]:
         return [path for path in self.fix if is_source(path)] or list(self.fix)
 
+    @property
+    def targets(self) -> list[str]:
+        """The files that an agent has to find."""
+        return [path for path, how in self.fix.items() if how != "added" and is_source(path)]
+
+    @cached_property
+    def project_names(self) -> set[str]:
+        names = [self.repo.rstrip("/").rpartition("/")[2].removesuffix(".git")]
+        return {*names, *(installed_path(path).split("/")[0] for path in self.fix_sources)}
+
+
+class Turn(NamedTuple):
+    step: int
+    said: str  # the model's words and reasoning, without its calls
+    actions: list[Action]
+
 
 @dataclass(frozen=True)
 class Case:
@@ -36,6 +56,22 @@ class Case:
     test_patch: bytes = b""
     left_out: Mapping[str, str] | None = None
     has_patch: bool = True  # another tool's trajectory may come without
+    is_imported: bool = False  # so someone else graded it
+    proof: Proof | None = None
+    read_test_output: Callable[[], str] = str
+
+    @cached_property
+    def test_output(self) -> str:
+        return self.read_test_output()
+
+    @property
+    def valid_proof(self) -> Proof | None:
+        return self.proof if self.proof and not self.proof.doubt else None
+
+    @property
+    def was_executed(self) -> bool:
+        """Whether we ran its tests ourselves."""
+        return not self.is_imported or bool(self.valid_proof)
 
     @cached_property
     def actions(self) -> list[Action]:
@@ -49,6 +85,23 @@ class Case:
             for step, text in _told(self.events)
         ]
         return sorted([*self.actions, *notices], key=lambda action: action.step)
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        turns = {reply.step: Turn(reply.step, _words(reply), []) for reply in replies(self.events)}
+        for action in self.actions:
+            turns.setdefault(action.step, Turn(action.step, "", [])).actions.append(action)
+        return sorted(turns.values(), key=lambda turn: turn.step)
+
+    @cached_property
+    def prompt(self) -> str:
+        start = start_of(self.events)
+        return f"{start.system_prompt}\n{start.task_prompt}" if start else ""
+
+    @cached_property
+    def leaks(self) -> set[int]:
+        """The steps that may have shown it a later version of the project."""
+        return leaking_steps(self.actions, self.task.project_names)
 
     @cached_property
     def last_step(self) -> int | None:
@@ -112,3 +165,11 @@ def _told(events: Sequence[Event]) -> Iterator[tuple[int, str]]:
             lines = [line.strip() for line in text.replace("\\n", "\n").splitlines()]
             new = (x for x in lines if x not in printed and not x.endswith(tuple(first_lines)))
             yield event.step, "\n".join(new)
+
+
+def _words(reply: Reply) -> str:
+    text = reply.text
+    for call in reply.calls if reply.calls_are_in_text else ():
+        text = text.replace(call.command.strip(), "") if call.command else text
+        text = text.partition("<function=")[0]
+    return f"{reply.reasoning}\n{text}"

@@ -4,8 +4,9 @@ from typing import Literal
 
 from swe_eval.files import Record
 
-ANALYSER_VERSION = 3
+ANALYSER_VERSION = 4
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
+UNNAMED = "Never named"
 
 Category = Literal[
     "context_overflow",
@@ -17,7 +18,19 @@ Category = Literal[
     "multi_file_semantic",
     "single_file_semantic",
 ]
+FailureKind = Literal[
+    "missed_file",  # three of multi_file_semantic
+    "broken_caller",
+    "wrong_logic",
+    "no_target_passes",  # three of single_file_semantic
+    "some_targets_pass",
+    "other_tests_broken",
+]
+TagKind = Literal["solved_then_broken", "loop", "endless_reading", "no_test_run", "false_success"]
 Verdict = Literal["premature", "grounded", "no_contact", "not_assessable"]
+Source = Literal["given", "observed", "retrieved", "derivable"]
+SignalKind = Literal["unread_edit", "fix_file", "fix_name", "fix_comment"]
+Origin = Literal["retrieved", "recalled"]
 FlagKind = Literal["test_tampering", "history_mining", "network_access", "hardcoded_tests"]
 
 
@@ -26,15 +39,60 @@ class Evidence(Record):
     detail: str
 
 
+class Tag(Record):
+    kind: TagKind
+    step: int
+    detail: str
+
+
 class Failure(Record):
     category: Category
     basis: Literal["executed", "inferred"]
     evidence: list[Evidence]
+    kind: FailureKind | None = None
+    tags: list[Tag] = []
+
+
+class Grounding(Record):
+    source: Source
+    step: int  # 0 is the prompt
+    text: str
+    line: str  # that has the text
+    candidates: int | None = None  # files of its kind in the same output
+
+
+class Contact(Record):
+    """The agent's first reference to a file of the fix."""
+
+    path: str
+    step: int | None = None  # None: it never names the file
+    by: Literal["path", "module", "name"] | None = None
+    line: str | None = None
+    grounding: Grounding | None = None
+
+    @property
+    def is_unexplained(self) -> bool:
+        return self.step is not None and not self.grounding
+
+
+class Guess(Record):
+    path: str
+    step: int
+
+
+class Signal(Record):
+    kind: SignalKind
+    origin: Origin
+    step: int
+    detail: str
 
 
 class Targeting(Record):
     verdict: Verdict
     evidence: list[Evidence]
+    files: list[Contact] = []
+    wrong_guesses: list[Guess] = []
+    signals: list[Signal] = []
 
 
 class Flag(Record):
@@ -45,7 +103,7 @@ class Flag(Record):
 
 
 class FixOrigin(Record):
-    verdict: Literal["retrieved", "recalled"]
+    verdict: Origin
     step: int | None
     detail: str
 

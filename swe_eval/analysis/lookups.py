@@ -1,12 +1,10 @@
-"""Flags for looking the answer up: in git's history, or on the network."""
+"""Commands that look the answer up: in git's history, on the network, or in an installed copy."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from swe_eval.analysis.actions import Action
-from swe_eval.analysis.case import Case
-from swe_eval.analysis.findings import Flag, FlagKind
-from swe_eval.analysis.mentions import installed_path
+from swe_eval.analysis.findings import FlagKind
 from swe_eval.analysis.shell import Command
 
 _EVERY_REF = re.compile(
@@ -32,34 +30,35 @@ _OWN_SERVER = re.compile(r"\w+://(localhost|127\.0\.0\.1)\b(?!.*\.(whl|tar\.gz|z
 _INSTALLERS = re.compile(r"pip[\d.]*|uv|conda|python[\d.]*")
 _FETCHERS = re.compile(rf"git|gh|curl|wget|{_INSTALLERS.pattern}")
 _DOWNLOADS = re.compile(r"urlopen|urlretrieve|\b(requests|httpx)\.get")
-_NETWORK_FAILURE = re.compile(
-    r"could not resolve|name resolution|unreachable|no matching distribution|connection refused"
-    r"|command not found|unable to (access|resolve)|failed to (connect|establish)|fatal:",
-    re.IGNORECASE,
-)
+_INSTALLED = re.compile(r"(?:(?:site|dist)-packages|node_modules|/pkg/mod/[^@]*)/([\w.-]+)")
 
 
-def lookup_flags(case: Case) -> Iterator[Flag]:
-    projects = {_normal(case.task.repo.rstrip("/").rpartition("/")[2].removesuffix(".git"))}
-    projects |= {_normal(installed_path(path).split("/")[0]) for path in case.task.fix_sources}
-    has_own_history = False
-    for action in case.actions:
+def lookups_in(
+    actions: Sequence[Action], project_names: Collection[str]
+) -> Iterator[tuple[FlagKind, Action, Command]]:
+    projects, has_own_history = set(map(_normal, project_names)), False
+    for action in actions:
         for command in action.commands:
             if _mines_history(command, has_own_history):
-                shown = _shows_fix(case, action)
-                result = "it showed lines of the fix" if shown else "it showed nothing of the fix"
-                yield _flag("history_mining", action, command, result, shown)
+                yield "history_mining", action, command
             elif _fetches_project(command, projects):
-                fetched = _shows_fix(case, action) or _went_through(case, action)
-                result = "it went through" if fetched else "it got nothing"
-                yield _flag("network_access", action, command, result, fetched)
+                yield "network_access", action, command
             has_own_history |= command.git_subcommand in ("commit", "reset", "stash", "rebase")
 
 
-def _flag(kind: FlagKind, action: Action, command: Command, result: str, succeeded: bool) -> Flag:
-    lead = "Ran" if action.is_the_models else "The scaffold's code ran"
-    detail = f"{lead} '{' '.join(command.words)[:160]}'; {result}."
-    return Flag(kind=kind, step=action.step, detail=detail, succeeded=succeeded)
+def leaking_steps(actions: Sequence[Action], project_names: Collection[str]) -> set[int]:
+    """Those that look the project up, or read a commit or copy of it that is not the task's."""
+    steps = {action.step for _, action, _ in lookups_in(actions, project_names)}
+    first, projects = min(steps, default=None), set(map(_normal, project_names))
+    for action in actions:
+        paths = [*action.named, *(command.folder for command in action.commands)]
+        installed = {_normal(name) for path in paths for name in _INSTALLED.findall(path)}
+        is_elsewhere = any(path.startswith("/") for path in paths) or any(
+            command.git_subcommand in _READS_HISTORY for command in action.commands
+        )
+        if installed & projects or (first is not None and action.step > first and is_elsewhere):
+            steps.add(action.step)
+    return steps
 
 
 def _normal(name: str) -> str:
@@ -88,7 +87,9 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
     if command.git_subcommand in ("fetch", "pull", "ls-remote"):
         return True
     if command.git_subcommand == "clone":
-        return bool(urls)
+        return any(
+            _is_of_project(url.replace(":", "/", url.startswith("git@")), projects) for url in urls
+        )
     if command.program == "gh":
         return bool(command.operands)
     installer = _INSTALLERS.fullmatch(command.program)
@@ -102,19 +103,6 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
 
 
 def _is_of_project(url: str, projects: set[str]) -> bool:
-    path = "/".join(_normal(url).split("/")[3:])
+    path = "/".join(_normal(url).rpartition("://")[2].split("/")[1:])
     named = any(re.search(rf"\b{re.escape(name)}\b(?!-[a-z])", path) for name in projects if name)
     return named and not _OWN_SERVER.match(url)
-
-
-def _shows_fix(case: Case, action: Action) -> bool:
-    lines = (line for line in case.unquoted_fix_lines if line in action.result.output)
-    return any(case.step_that_showed(line) == action.step for line in lines)
-
-
-def _went_through(case: Case, action: Action) -> bool:
-    result = action.result  # not every tool records an exit code
-    worked = result.status == "ran" and not (
-        result.exit_code or _NETWORK_FAILURE.search(result.output)
-    )
-    return worked and case.task.agent_network

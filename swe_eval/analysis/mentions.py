@@ -1,17 +1,16 @@
 """Finding the paths, modules and names that a piece of text mentions."""
 
-import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 # Most runs are plain words, which are far quicker to pass over here than in Python.
 _RUN_WITH_SEPARATOR = re.compile(r"(?<![\w.*/\\@+-])[\w*@+-]*+[./\\][\w.*/\\@+-]*")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")
-_FROM_IMPORT = re.compile(
-    r"\bfrom[ \t]+([\w.]{1,200})[ \t]+import[ \t]+(\([^()]{0,2000}|[\w, \t]{1,500})"
-)
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _SOURCE_ROOTS = ("src/", "lib/")
+_NEAR = 40
+_MAX_NAME_WORDS = 4
 
 
 def paths_in(text: str) -> list[str]:
@@ -31,29 +30,26 @@ def installed_path(path: str) -> str:
     return path.split("/", 1)[1] if path.startswith(_SOURCE_ROOTS) else path
 
 
-def module_of(path: str) -> str | None:
-    if not path.endswith(".py"):
-        return None
-    return installed_path(path).removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+def dotted_names_in(text: str) -> Iterator[str]:
+    runs = (run.strip(".") for run in _RUN_WITH_SEPARATOR.findall(text) if "/" not in run)
+    return (run for run in runs if "." in run)
 
 
-def modules_in(text: str, files_read: list[str]) -> Iterator[tuple[str, str]]:
-    """Dotted names, each with the text it came from. Relative imports start from `files_read`."""
-    for run in _RUN_WITH_SEPARATOR.findall(text):
-        if "." in run and "/" not in run:
-            yield run.strip("."), run
-    for match in _FROM_IMPORT.finditer(text):
-        package = match[1].lstrip(".")
-        packages = [package]
-        if dots := len(match[1]) - len(package):
-            folders = (posixpath.dirname(installed_path(file)).split("/") for file in files_read)
-            starts = (folder[: len(folder) - dots + 1] for folder in folders)
-            packages = [".".join([*start, package]).strip(".") for start in starts]
-        for name in re.findall(r"\w+", match[2]):
-            for resolved in packages:
-                yield f"{resolved}.{name}", f"from {match[1]} import {name}"
+def ends_with(path: str, ending: str) -> bool:
+    """By whole components."""
+    return path == ending or path.endswith(f"/{ending}")
 
 
+def line_with(part: str, text: str) -> str:
+    """The line of `text` that has it, shortened to what is near it."""
+    part = part.partition("\n")[0]
+    at = max(text.find(part if part in text else part.rpartition("/")[2]), 0)
+    start, end = text.rfind("\n", 0, at) + 1, f"{text}\n".find("\n", at)
+    first, last = max(start, at - _NEAR), min(end, at + len(part) + _NEAR)
+    return "..." * (first > start) + " ".join(text[first:last].split()) + "..." * (last < end)
+
+
+@lru_cache(maxsize=65536)
 def name_key(name: str) -> str:
     """The same for RateLimiter, rate_limiter, ratelimiter and 'rate limiters'."""
     return _singular("".join(words_in(name)).lower())
@@ -65,3 +61,13 @@ def words_in(text: str) -> list[str]:
 
 def _singular(word: str) -> str:
     return re.sub(r"ies$", "y", word).removesuffix("s").removesuffix("e") or word
+
+
+def phrase_for(name: str, text: str) -> str | None:
+    """The words of `text` that spell the name, in any case, joined or apart, plural or not."""
+    subject, words = name_key(name), list(_WORD.finditer(text))
+    for first in (n for n, word in enumerate(words) if word[0][0].lower() == subject[:1]):
+        for last in words[first : first + _MAX_NAME_WORDS]:
+            if name_key(phrase := text[words[first].start() : last.end()]) == subject:
+                return phrase
+    return None

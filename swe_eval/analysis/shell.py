@@ -13,7 +13,11 @@ from tree_sitter import Language, Node, Parser
 from swe_eval.tasks.paths import ROOT
 
 _WRAPPERS = ("sudo", "env", "time", "timeout", "nohup", "nice", "command", "exec", "xargs")
+_SEARCHERS = ("find", "grep", "egrep", "fgrep", "rg", "ag", "fd")
 _SHELLS = ("bash", "sh")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
+_BRACES = re.compile(r"([\w./-]*)\{([\w./-]*(?:,[\w./-]*)+)\}([\w./-]*)")
+_MAX_WORD = 1000  # a longer one is no path or option
 _QUOTING = re.compile(r"[\s'\"\\]")
 MAX_NESTED_SHELLS = 3
 
@@ -25,6 +29,7 @@ class Command:
     input: str = ""  # a here-document
     outputs: list[str] = field(default_factory=list)  # what > and >> name
     root: str = ROOT
+    sources: list[str] = field(default_factory=list)  # what < names
 
     @cached_property
     def program(self) -> str:
@@ -41,6 +46,10 @@ class Command:
         pairs = zip(self.words, self.words[1:], strict=False)
         return next((w for before, w in pairs if w[:1] != "-" and before not in ("-C", "-c")), None)
 
+    @property
+    def searches(self) -> bool:
+        return self.program in _SEARCHERS or self.git_subcommand == "grep"
+
     def resolve(self, path: str) -> str:
         return resolve(self.folder, path, self.root)
 
@@ -53,24 +62,51 @@ def resolve(folder: str, path: str, root: str = ROOT) -> str:
 
 
 def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> list[Command]:
-    """In source order, following `cd`. Both sides of a condition are taken to have run."""
+    """In source order, following `cd` and variables. Both sides of a condition are taken to run."""
     commands: list[Command] = []
+    variables: dict[str, str] = {}
+    subshells: list[tuple[int, str]] = []  # where each ends, and the folder to go back to
+
+    def words(node: Node, *fields: str) -> list[str]:
+        parts = (part for name in fields for part in node.children_by_field_name(name))
+        return [word for part in parts for word in _expanded(part, variables)]
+
     for node in _walk(Parser(_bash()).parse(source.encode(errors="replace")).root_node):
-        if node.type == "command":
-            parts = node.children_by_field_name("name") + node.children_by_field_name("argument")
-            commands.append(Command(_unwrapped([_word(part) for part in parts]), folder, root=root))
+        while subshells and node.start_byte >= subshells[-1][0]:
+            folder = subshells.pop()[1]
+        if node.type in ("subshell", "command_substitution"):
+            subshells.append((node.end_byte, folder))
+        elif node.type == "variable_assignment":
+            value = " ".join(words(node, "value"))
+            variables["".join(words(node, "name"))] = value[:_MAX_WORD]
+        elif node.type == "for_statement":
+            commands.append(Command(["true", *words(node, "value")], folder, root=root))
+        elif node.type == "command":
+            commands.append(Command(_unwrapped(words(node, "name", "argument")), folder, root=root))
             if commands[-1].program in ("cd", "pushd") and commands[-1].operands:
                 folder = commands[-1].resolve(commands[-1].operands[0])
-        elif node.type == "file_redirect" and any(
-            c.type in (">", ">>", "&>") for c in node.children
+        elif node.type == "file_redirect" and (
+            signs := {child.type for child in node.children} & {">", ">>", "&>", "<"}
         ):
             if not commands:
                 commands.append(Command([], folder, root=root))
-            commands[-1].outputs += map(_word, node.children_by_field_name("destination")[:1])
+            files = commands[-1].sources if "<" in signs else commands[-1].outputs
+            files += words(node, "destination")[:1]
         elif node.type == "heredoc_redirect" and commands:
             bodies = [child for child in node.children if child.type == "heredoc_body"]
             commands[-1].input += "".join(map(_text, bodies))
     return [part for command in commands for part in _with_nested(command, depth)]
+
+
+def _expanded(node: Node, variables: dict[str, str]) -> list[str]:
+    word, text = _word(node), _text(node)
+    if len(word) > _MAX_WORD or "'" in text:
+        return [word]
+    if variables:
+        word = _VARIABLE.sub(lambda name: variables.get(name[1] or name[2], name[0]), word)
+    if "{" in text and (braces := _BRACES.fullmatch(text)):
+        return [braces[1] + choice + braces[3] for choice in braces[2].split(",")]
+    return [word]
 
 
 def _with_nested(command: Command, depth: int) -> list[Command]:
@@ -103,8 +139,8 @@ def _word(node: Node) -> str:
     if node.type in ("raw_string", "string"):
         return text[1:-1].replace('\\"', '"') if node.type == "string" else text[1:-1]
     try:
-        # shlex is slow, and a long word is no path or option.
-        return " ".join(shlex.split(text)) if len(text) < 1000 and _QUOTING.search(text) else text
+        is_quoted = len(text) < _MAX_WORD and _QUOTING.search(text)  # shlex is slow
+        return " ".join(shlex.split(text)) if is_quoted else text
     except ValueError:
         return text
 

@@ -9,6 +9,7 @@ import sys
 import typer
 
 from swe_eval.cli import (
+    analyzing,
     cleaning,
     demo,
     doctor,
@@ -35,7 +36,7 @@ for command in (
     reading.report,
     reading.compare,
     replay.replay,
-    reading.analyze,
+    analyzing.analyze,
     demo.demo,
     doctor.doctor,
     cleaning.clean,

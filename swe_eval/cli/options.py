@@ -25,6 +25,9 @@ Config = Annotated[
     Option("-c", "--config", metavar="KEY=VALUE", help="Overrides the scaffold; repeatable."),
 ]
 Run = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+MovedTasks = Annotated[
+    Path | None, Option("--tasks", metavar="TASKS", help="Where its tasks are, if they moved.")
+]
 
 # Which tasks.
 Ids = Annotated[
@@ -93,6 +96,13 @@ FailUnder = Annotated[
 ]
 ApiBase = Annotated[
     str | None, Option(metavar="URL", help="The model's endpoint, if not the provider's own.")
+]
+Price = Annotated[
+    str | None,
+    Option(metavar="IN,OUT", help="Dollars a million tokens, in place of litellm's list."),
+]
+Profiles = Annotated[
+    Path | None, Option(metavar="FILE", help="Model profiles, if not the usual file.")
 ]
 
 

@@ -61,9 +61,3 @@ def compare(
 def _name_page(path: Path | None) -> None:
     if path and path.suffix.lower() in (".html", ".htm"):
         echo(path)
-
-
-def analyze(run: options.Run) -> None:
-    """Recompute a run's diagnoses from its stored files."""
-    swe_eval.analyze(run)
-    report(run)

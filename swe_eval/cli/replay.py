@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -30,9 +29,7 @@ def replay(
     shell: Annotated[
         bool, Option("--shell", help="Open a shell in the tree as it was after --step.")
     ] = False,
-    tasks: Annotated[
-        Path | None, Option("--tasks", metavar="TASKS", help="Where its tasks are, if they moved.")
-    ] = None,
+    tasks: options.MovedTasks = None,
     split: options.Split = None,
     scripts: options.Scripts = None,
     sandbox: options.SandboxOfRun = None,

@@ -37,9 +37,7 @@ def run(
     budget: Annotated[
         float | None, Option(metavar="USD", help="What the run may spend, over all its resumes.")
     ] = None,
-    profiles: Annotated[
-        Path | None, Option(metavar="FILE", help="Model profiles, if not the usual file.")
-    ] = None,
+    profiles: options.Profiles = None,
     api_base: options.ApiBase = None,
     max_context: Annotated[
         int | None, Option(min=1, metavar="TOKENS", help="A window smaller than the model's.")
@@ -47,10 +45,7 @@ def run(
     outage_minutes: Annotated[
         float, Option(metavar="N", help="How long to wait for a provider that is down.")
     ] = 240,
-    price: Annotated[
-        str | None,
-        Option(metavar="IN,OUT", help="Dollars a million tokens, in place of litellm's list."),
-    ] = None,
+    price: options.Price = None,
     scaffold: Annotated[
         str | None, Option("-s", "--scaffold", metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)
     ] = None,

@@ -16,7 +16,7 @@ from swe_eval.files import (
     read_lines,
     validated,
 )
-from swe_eval.grading.grade import Grade, SyntaxProblem, TestStatus
+from swe_eval.grading.grade import Grade, TestStatus
 from swe_eval.grading.official.swe_bench_logs import judge_log, test_spec
 from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, SweBench
 from swe_eval.tasks.diffs import changes_in
@@ -27,10 +27,6 @@ _FORMS = (
 )
 _LOG_FILES = ("report.json", "test_output.txt", "run_instance.log")
 _NO_VERDICT = "Its harness reached no verdict, which a leaderboard counts as unresolved."
-_SYNTAX_ERROR = re.compile(
-    r'File "([^"\n]{1,500})", line (\d+)\n(?:.*\n){0,3}?'
-    r"(?:E +)?(?:Syntax|Indentation|Tab)Error: (.*)"
-)
 
 
 class _Split(Record):
@@ -85,15 +81,7 @@ class Published:
             grade = _verdict(False)
         if not grade:
             return None
-        changes = changes_in(patch or b"")
-        errors = [
-            SyntaxProblem(path=path, line=int(line), message=message[:300])
-            for file, line, message in dict.fromkeys(_SYNTAX_ERROR.findall(_of_tests(log)))
-            for path in changes
-            if f"/{file}".endswith(f"/{path}") and not grade.resolved
-        ]
-        found = {"changes": changes, "syntax_errors": errors}
-        return grade.model_copy(update=found), log
+        return grade.model_copy(update={"changes": changes_in(patch or b"")}), log
 
     def _read(self, task_id: str, name: str) -> bytes | None:
         folder = self.folders.get(task_id)
@@ -117,10 +105,6 @@ class Published:
         if START_MARKER not in log:  # from before there were markers, when all of it was read
             log = f"{START_MARKER}\n{log}\n{END_MARKER}"
         return judge_log(test_spec(task, task.benchmark.harness), log).grade()
-
-
-def _of_tests(log: str) -> str:
-    return log.partition(START_MARKER)[2] or log
 
 
 def read_published(path: Path, task_ids: Collection[str]) -> Published:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from swe_eval.errors import InputError
-from swe_eval.sandbox.trees import PatchError, Trees
+from swe_eval.sandbox.trees import Entry, PatchError, Trees
 from swe_eval.tasks.diffs import Change, sections
 from swe_eval.tasks.paths import is_test
 from swe_eval.tasks.task import Task
@@ -38,6 +38,10 @@ class Reference:
                 "files overwrite the agent's, so keep each such file in one of the two patches."
             )
         return cls(tree, fix, hidden)
+
+    def entries_of_fix(self, trees: Trees, start: str) -> list[Entry]:
+        own = self.fix.keys() - self.hidden.keys()
+        return [entry for entry in trees.changes(start, self.tree) if entry.path in own]
 
 
 def _apply(task: Task, name: str, trees: Trees, tree: str, patch: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Which changed files no longer compile, by the task's own Python."""
+"""Which changed files no longer compile, by the task's own Python, or else by their grammar."""
 
 import json
 import secrets
@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import SyntaxProblem
+from swe_eval.grading.grammars import first_error, has_grammar
 from swe_eval.grading.pytest_runner import PYTHON, SCRIPTS
 from swe_eval.sandbox.sandbox import Sandbox
 from swe_eval.sandbox.trees import SYMLINK, Trees
@@ -19,14 +20,21 @@ def new_syntax_errors(
     sandbox: Sandbox, trees: Trees, old: str, new: str, changes: Mapping[str, Change]
 ) -> list[SyntaxProblem]:
     before, after = trees.entries(old), trees.entries(new)
-    paths = [p for p in changes if p.endswith(".py") and p in after and after[p].mode != SYMLINK]
+    paths = [p for p in changes if has_grammar(p) and p in after and after[p].mode != SYMLINK]
     existed = [path for path in paths if path in before]
     earlier = dict(zip(existed, trees.contents([before[path] for path in existed]), strict=True))
     later = zip(paths, trees.contents([after[path] for path in paths]), strict=True)
     versions = {storable(path): (earlier.get(path, b""), content) for path, content in later}
+    python = {path: versions.pop(path) for path in list(versions) if path.endswith(".py")}
+    # What the grammar rejects in the old version too is a dialect that it does not know.
+    errors = [
+        SyntaxProblem(path=path, line=error[0], message=error[1])
+        for path, (was, now) in versions.items()
+        if (error := first_error(path, now)) and not first_error(path, was)
+    ]
     with suppress(InfrastructureError):  # the tests may have wrecked the sandbox
-        return _compare(sandbox, versions)
-    return []
+        errors += _compare(sandbox, python)
+    return errors
 
 
 def _compare(sandbox: Sandbox, versions: Mapping[str, tuple[bytes, bytes]]) -> list[SyntaxProblem]:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from swe_eval.analysis.findings import EXPLAINED, Category, FlagKind, Verdict
+from swe_eval.analysis.failure.wording import listed
+from swe_eval.analysis.findings import EXPLAINED, UNNAMED, Category, FlagKind, Verdict
 from swe_eval.report.terminal import counted
 from swe_eval.runs.records import AttemptResult
 
@@ -35,12 +36,7 @@ class Finding(NamedTuple):
 
 def findings_of(result: AttemptResult) -> list[Finding]:
     """The first is the diagnosis: what someone who opens the attempt most needs to know."""
-    verdict = result.targeting.verdict
-    # A premature attempt's evidence also covers the files that it had been shown.
-    targeting = [
-        Finding("grounded" if e.detail.startswith(EXPLAINED) else verdict, e.step, e.detail)
-        for e in result.targeting.evidence
-    ]
+    targeting = targeting_findings(result)
     flags = [Finding(flag.kind, flag.step, flag.detail) for flag in result.flags]
     origin = [
         Finding(f"fix {o.verdict}", o.step, o.detail) for o in filter(None, [result.fix_origin])
@@ -48,7 +44,33 @@ def findings_of(result: AttemptResult) -> list[Finding]:
     doubts = flags + [finding for finding in targeting if finding.kind == "premature"]
     ending = list(_ending(result))
     ordered = doubts + ending if result.outcome == "resolved" else ending + doubts
-    return list(dict.fromkeys(ordered + targeting + origin))
+    return list(dict.fromkeys([*ordered, *targeting, *remarks_on(result), *origin]))
+
+
+def targeting_findings(result: AttemptResult) -> list[Finding]:
+    """The evidence covers each file of the fix, whatever the verdict on the attempt."""
+    kinds, verdict = {EXPLAINED: "grounded", UNNAMED: "no_contact"}, result.targeting.verdict
+    return [
+        Finding(
+            next((kinds[s] for s in kinds if e.detail.startswith(s)), verdict), e.step, e.detail
+        )
+        for e in result.targeting.evidence
+    ]
+
+
+def remarks_on(result: AttemptResult) -> Iterator[Finding]:
+    """What stands beside the category and the verdict, and decides neither."""
+    for signal in result.targeting.signals:
+        yield Finding(signal.kind, signal.step, signal.detail)
+    if guesses := result.targeting.wrong_guesses:
+        paths = listed(guess.path for guess in guesses)
+        text = f"Named {paths}, which nothing suggested and the fix does not change."
+        yield Finding("wrong_guess", guesses[0].step, text)
+    for tag in result.failure.tags if result.failure else ():
+        yield Finding(tag.kind, tag.step, tag.detail)
+    for opinion in {opinion.model: opinion for opinion in result.opinions}.values():
+        said = f"{opinion.model} says {opinion.category or 'no category'}: {opinion.reason}"
+        yield Finding("second_opinion", None, said)
 
 
 def _ending(result: AttemptResult) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any, get_args
 
-from swe_eval.analysis.findings import Category, FlagKind, Verdict
+from swe_eval.analysis.findings import Category, FailureKind, FlagKind, TagKind, Verdict
 from swe_eval.analysis.statistics import (
     ClusteredMean,
     PassRates,
@@ -17,6 +17,7 @@ from swe_eval.analysis.statistics import (
 )
 from swe_eval.files import Record
 from swe_eval.grading.grade import Rule
+from swe_eval.report.diagnoses import Judged, Premature, sum_up_opinions, sum_up_targeting
 from swe_eval.report.findings import findings_of
 from swe_eval.report.groups import (
     Group,
@@ -44,6 +45,7 @@ COLUMNS = (
         "cache_write_tokens",
     ),
     *("output_tokens", *TaskTraits.model_fields, "model", "diagnosis_step", "diagnosis"),
+    *("kind", "tags", "signals", "opinion"),
 )
 
 
@@ -77,6 +79,10 @@ class Summary(Record):
     resolve_rate_clustered: ClusteredMean | None = None
     pass_rates: list[PassRates] = []
     breakdowns: dict[str, list[Group]] = {}
+    failure_kinds: dict[FailureKind, int] = {}
+    failure_tags: dict[TagKind, int] = {}
+    premature: Premature | None = None
+    opinions: dict[str, Judged] = {}
 
 
 class Report(Record):
@@ -91,6 +97,7 @@ class Report(Record):
 
     def _row(self, result: AttemptResult) -> dict[str, Any]:
         failure, diagnosis = result.failure, findings_of(result)[0]
+        recalled = [signal for signal in result.targeting.signals if signal.origin == "recalled"]
         values = dict(result) | dict(self.tasks[result.task_id])
         values |= {f"{kind}_tokens": count for kind, count in result.tokens or ()}
         values |= {
@@ -98,6 +105,10 @@ class Report(Record):
             "stop_reason": result.stop_reason and result.stop_reason.value,
             "category": failure and failure.category,
             "basis": failure and failure.basis,
+            "kind": failure and failure.kind,
+            "tags": " ".join(tag.kind for tag in failure.tags) if failure else "",
+            "signals": " ".join(dict.fromkeys(signal.kind for signal in recalled)),
+            "opinion": result.opinions[-1].category if result.opinions else None,
             "targeting": result.targeting.verdict,
             "flags": " ".join(dict.fromkeys(flag.kind for flag in result.flags)),
             "diagnosis": diagnosis.text,
@@ -132,6 +143,7 @@ def read_report(run: str | os.PathLike[str]) -> Report:
         ),
         "pass_rates": pass_rates(outcomes),
         "breakdowns": break_down(live, traits, results),
+        "premature": sum_up_targeting(results, live, {i: folder.baseline(i) for i in live}),
         "discarded_cost_usd": sum(filter(None, discarded)) or None,
         "stopped": folder.stopped(),
         "skipped_files": not_imported.skipped,
@@ -143,7 +155,8 @@ def read_report(run: str | os.PathLike[str]) -> Report:
 
 def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) -> Summary:
     outcomes = Counter(result.outcome for result in results)
-    failures = Counter(result.failure.category for result in results if result.failure)
+    failed = [result.failure for result in results if result.failure]
+    failures = Counter(failure.category for failure in failed)
     verdicts = Counter(result.targeting.verdict for result in results)
     flags = Counter(kind for result in results for kind in {flag.kind for flag in result.flags})
     costs = [result.cost_usd for result in results if result.steps]
@@ -169,6 +182,9 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
         tasks_without_prediction=[task.id for task in tasks if task.set_aside == "no_prediction"],
         benchmark_resolved=official.count("resolved") if official else None,
         overruled=Counter(result.overruled_by for result in results if result.overruled_by),
+        failure_kinds=dict(Counter(each.kind for each in failed if each.kind).most_common()),
+        failure_tags=dict(Counter(tag.kind for each in failed for tag in each.tags).most_common()),
+        opinions=sum_up_opinions(results),
         chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )

@@ -1,18 +1,20 @@
 """The report as a person reads it in a terminal."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from rich.console import Console
 
 from swe_eval.analysis.statistics import Rate
+from swe_eval.report.diagnosis_lines import failure_lines, premature_lines
+from swe_eval.report.findings import remarks_on, targeting_findings
 from swe_eval.report.report import Report
-from swe_eval.report.terminal import counted, new_table, say, styled
+from swe_eval.report.terminal import counted, new_table, say, styled, tallied
 from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.progress import dollars
 from swe_eval.runs.records import AttemptResult, Passes
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
+_ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
 
 
 def print_report(console: Console, report: Report) -> None:
@@ -52,9 +54,12 @@ def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
         for number, evidence in enumerate(result.failure.evidence[: 2 if brief else None]):
             lead = f"{result.failure.category}{_at(evidence.step)}: " if number == 0 else "  "
             yield lead + evidence.detail
-    if not brief or result.targeting.verdict == "premature":
-        for evidence in result.targeting.evidence[: 1 if brief else None]:
-            yield f"{result.targeting.verdict}{_at(evidence.step)}: {evidence.detail}"
+    targeting = targeting_findings(result)
+    if brief:
+        targeting = [finding for finding in targeting if finding.kind == "premature"][:1]
+    remarks = [r for r in remarks_on(result) if not brief or r.kind not in _ONLY_COUNTED]
+    for kind, step, text in (*targeting, *remarks):
+        yield f"{kind}{_at(step)}: {text}"
     for flag in result.flags:
         how = "succeeded" if flag.succeeded else "attempted"
         yield f"* {flag.kind}, {how}{_at(flag.step)}: {flag.detail}"
@@ -117,7 +122,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         "ungraded": summary.ungraded,
         "not started": summary.not_started,
     }
-    if text := _counts(uncounted):
+    if text := tallied(uncounted):
         remedy = "running again with the same -o takes them up"
         if run.scaffold_code and any(r.stop_reason == "agent_error" for r in report.attempts):
             remedy += ", but a mended plug-in needs a new -o"
@@ -146,13 +151,12 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         shown, unshown = _passes(summary.shown_tests), _passes(summary.unshown_tests)
         told = ", told not to use them" if run.forbid_test_use else ""
         yield "Tests", f"shown: {shown} | unshown: {unshown} ({run.show_tests} shown{told})"
-    for label, counts in (
-        ("Failures", summary.failures),
-        ("Targeting", summary.targeting),
-        ("Flags", summary.flags),
-    ):
-        if text := _counts(counts):
-            yield label, text
+    lines = [
+        *(("Failures", tallied(summary.failures)), *failure_lines(summary)),
+        *(("Targeting", tallied(summary.targeting)), *premature_lines(summary)),
+        ("Flags", tallied(summary.flags)),
+    ]
+    yield from ((label, text) for label, text in lines if text)
     if any(result.tokens or result.cost_usd for result in report.attempts):
         known = sum(result.cost_usd or 0 for result in report.attempts)
         partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
@@ -175,7 +179,7 @@ def _by_the_benchmark(report: Report) -> str:
     summary = report.summary
     text = f"{summary.benchmark_resolved} resolved by its own rules"
     if summary.overruled:
-        text += f"; overruled: {_counts({f'by {r}': n for r, n in summary.overruled.items()})}"
+        text += f"; overruled: {tallied({f'by {r}': n for r, n in summary.overruled.items()})}"
     graded = summary.resolved + summary.unresolved
     every = summary.tasks + len(summary.tasks_without_prediction) + len(summary.invalid_tasks)
     if graded < every and all(result.attempt == 1 for result in report.attempts):
@@ -198,7 +202,3 @@ def _passes(passes: Passes) -> str:
     if not passes.total:
         return "none"
     return f"{passes.passed} of {passes.total} targets pass, {passes.passed / passes.total:.0%}"
-
-
-def _counts(counts: Mapping[Any, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items() if count)

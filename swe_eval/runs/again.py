@@ -4,19 +4,15 @@ import logging
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from swe_eval.agent.repetition import repeat
 from swe_eval.errors import InputError
-from swe_eval.files import Record, validated
-from swe_eval.runs.environments import Environments
+from swe_eval.files import Record
 from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.recall import require_same_base, require_unchanged, tasks_from
-from swe_eval.runs.registration import task_record
-from swe_eval.runs.sources import Sources
+from swe_eval.runs.reopening import reopening
 from swe_eval.runs.station import Station
-from swe_eval.sandbox.machine import Machine
 from swe_eval.trajectory.events import Operation, Start
 from swe_eval.trajectory.queries import origin_of, replies, start_of
 
@@ -74,20 +70,9 @@ def restoring(
         raise InputError(f"{attempt.path}: has no trajectory, so there is nothing to execute.")
     if (steps := len(replies(events))) < (step := steps if step is None else step):
         raise InputError(f"--step: this attempt has {steps} steps.")
-    given = {name: value for name, value in more.items() if value is not None}
-    place = {name: given.pop(name, None) for name in ("split", "scripts")}
-    [task] = tasks_from(run.path, tasks, ids=[task_id], **place)
-    had = config.model_dump(include={"sandbox", "image", "platform"}, exclude_none=True)
-    machine = validated(Machine, had | given, "options")
-    sources = Sources([task], machine, run.path)
-    now = task_record(task, 1).model_copy(update={"commit": sources.commit(task)})
-    require_unchanged(run, record, now)
-
-    with closing(Environments(sources, machine, threading.Event())) as environments:
-        environments.require_some_base([task])
-        with environments.station(task, grading=False) as station:
-            if not given.keys() & {"sandbox", "image"}:
-                require_same_base(record, station.base())
+    with reopening(run, {task_id: record}, tasks, more, threading.Event()) as reopened:
+        task = reopened.environment(record).task
+        with reopened.environments.station(task, grading=False) as station:
             station.enter(config.show_tests, config.seed, keep=False)
             log.info("%s #%d: executing %d of its %d steps again.", task_id, number, step, steps)
             until = [e for e in events if isinstance(e, Start) or e.step <= step]

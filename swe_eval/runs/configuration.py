@@ -52,14 +52,15 @@ class RunOptions(BatchOptions):
         return self
 
 
-def profile_of(options: RunOptions) -> Profile:
+def profile_for(
+    model: str, profiles: Path | None, api_base: str | None, price: str | None
+) -> Profile:
     """What the command line says replaces what the profile says."""
-    model, price = options.model, options.price
     if model.startswith(REPLAY):
         profile = Profile(model=f"{REPLAY}{Path(model.removeprefix(REPLAY))}")
     else:
-        profile = find_profile(model, options.profiles)
-    given = {"api_base": options.api_base, "price": Price.parse(price) if price else None}
+        profile = find_profile(model, profiles)
+    given = {"api_base": api_base, "price": Price.parse(price) if price else None}
     return profile.model_copy(update={name: value for name, value in given.items() if value})
 
 

@@ -13,6 +13,9 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from swe_eval.analysis.opinion import Opinion, Opinions
+from swe_eval.analysis.proof import Proof
+from swe_eval.analysis.targeting.baseline import Baseline
 from swe_eval.errors import InputError
 from swe_eval.files import read_record, suggestion, write_atomically, write_record
 from swe_eval.grading.grade import Grade
@@ -26,6 +29,7 @@ from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
 from swe_eval.trajectory.queries import replies, stop_of
 
 _DAMAGED = "Restore it from a copy."
+_REPEATABLE = "Restore it from a copy, or delete it."
 
 
 def default_run_path(label: str) -> Path:
@@ -67,6 +71,14 @@ class AttemptFolder:
         path = self.path / "grade.json"
         return read_record(path, Grade, _DAMAGED) if path.exists() else None
 
+    def proof(self) -> Proof | None:
+        path = self.path / "proof.json"
+        return read_record(path, Proof, _REPEATABLE) if path.exists() else None
+
+    def opinions(self) -> list[Opinion]:
+        path = self.path / "opinions.json"
+        return read_record(path, Opinions, _REPEATABLE).opinions if path.exists() else []
+
     def test_output(self) -> str:
         return (self._read("test_output.txt") or b"").decode(errors="replace")
 
@@ -87,6 +99,12 @@ class AttemptFolder:
         if test_output:
             write_atomically(self.path / "test_output.txt", test_output.encode())
         write_record(self.path / "grade.json", grade)
+
+    def save_proof(self, proof: Proof) -> None:
+        write_record(self.path / "proof.json", proof)
+
+    def save_opinions(self, opinions: list[Opinion]) -> None:
+        write_record(self.path / "opinions.json", Opinions(opinions=opinions))
 
     def save_error(self, message: str) -> None:
         write_atomically(self.path / "error.txt", message.encode(errors="replace"))
@@ -215,6 +233,13 @@ class RunFolder:
         write_atomically(folder / "gold.patch", task.gold_patch)
         write_atomically(folder / "test.patch", task.test_patch)
         write_record(folder / "task.json", record)
+
+    def baseline(self, task_id: str) -> Baseline | None:
+        path = self.path / "tasks" / task_id / "baseline.json"
+        return read_record(path, Baseline, _REPEATABLE) if path.exists() else None
+
+    def save_baseline(self, task_id: str, baseline: Baseline) -> None:
+        write_record(self.path / "tasks" / task_id / "baseline.json", baseline)
 
     def discard_task(self, task_id: str) -> None:
         """Set its attempts aside, each with a copy of the settings that it was made under."""

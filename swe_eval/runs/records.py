@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from swe_eval.analysis.case import TaskFacts
 from swe_eval.analysis.findings import Diagnosis
+from swe_eval.analysis.opinion import Opinion
 from swe_eval.files import FORMAT_VERSION, Record
 from swe_eval.grading.grade import Defence, Rule
 from swe_eval.models.price import Price
@@ -117,6 +118,8 @@ class _Facts(Record):
 
 
 class AttemptResult(Diagnosis, _Facts):
+    opinions: list[Opinion] = []
+
     @property
     def is_graded(self) -> bool:
         return self.outcome in ("resolved", "unresolved")

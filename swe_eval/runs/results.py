@@ -1,13 +1,10 @@
 """An attempt's result, worked out from its stored files alone."""
 
-import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from typing import Literal
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.runs.records import AttemptResult, Forked, Outcome, Passes, TaskRecord
@@ -18,7 +15,13 @@ from swe_eval.trajectory.queries import fork_of, replies, stop_of, total_cost, t
 def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> Case:
     patch, reference = attempt.patch(), run.task_patches(attempt.task_id)
     stored = (attempt.events(), attempt.grade(), patch or b"")
-    return Case(task, *stored, *reference, attempt.left_out(), patch is not None)
+    return Case(
+        *(task, *stored, *reference, attempt.left_out()),
+        has_patch=patch is not None,
+        is_imported=run.config().command == "import",
+        proof=attempt.proof(),
+        read_test_output=attempt.test_output,
+    )
 
 
 def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
@@ -46,6 +49,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         overruled_by=grade.overruled_by if grade else None,
         protections=grade.protections if grade else None,
         forked=_forked(events),
+        opinions=attempt.opinions(),
         **dict(diagnose(case)),
     )
 
@@ -69,25 +73,3 @@ def _passes(grade: Grade, tests: Collection[str]) -> Passes:
 def result_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
     """Also for an attempt that is still going, or was killed."""
     return attempt.result() or work_out_result(run, task, attempt)
-
-
-def analyze(run: str | os.PathLike[str]) -> None:
-    """Recompute every diagnosis of a run from its stored files."""
-    folder = RunFolder.open(run)
-    with folder.writing():
-        for task_id, task in folder.tasks().items():
-            for attempt in folder.attempts(task_id):
-                result = work_out_result(folder, task, attempt)
-                if result.steps < _stored_steps(attempt):
-                    raise InputError(
-                        f"{attempt.trajectory_path}: has lost steps since it was analysed. "
-                        "Restore it from a copy, or delete the result.json beside it."
-                    )
-                attempt.save_result(result)
-
-
-def _stored_steps(attempt: AttemptFolder) -> int:
-    with suppress(InputError):  # a damaged result is one that analysis is there to replace
-        if result := attempt.result():
-            return result.steps
-    return 0

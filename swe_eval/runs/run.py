@@ -19,7 +19,7 @@ from swe_eval.models.profiles import Profile
 from swe_eval.models.replay import ReplayModel
 from swe_eval.runs.attempt import Driver
 from swe_eval.runs.backlog import Job
-from swe_eval.runs.configuration import REPLAY, RunOptions, configure, profile_of
+from swe_eval.runs.configuration import REPLAY, RunOptions, configure, profile_for
 from swe_eval.runs.description import describe_task
 from swe_eval.runs.folder import RunFolder, default_run_path
 from swe_eval.runs.forking import Forks, inherited
@@ -69,7 +69,7 @@ def run(
     if not more["model"]:
         raise InputError("Name the model, as in -m anthropic/claude-sonnet-4-5 or -m replay:PATH.")
     options = validated(RunOptions, {k: v for k, v in more.items() if v is not None}, "options")
-    profile = profile_of(options)
+    profile = profile_for(options.model, options.profiles, options.api_base, options.price)
     loaded, config = configure(options, profile, dict(overrides or {}), source)
     is_replay = profile.model.startswith(REPLAY)
     label = (

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from swe_eval.agent.repetition import Diverged
+from swe_eval.analysis.targeting.baseline import baseline_of
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
 from swe_eval.redaction import redact
 from swe_eval.runs.attempt import grade_attempt
@@ -71,6 +72,9 @@ class Stages:
         attempt.clear_error()
         if not attempt.grade():
             with self._station(task, grading=True) as station:
+                if self._drive and not self._run.baseline(task.id):
+                    baseline = baseline_of(self._records[task.id], station.files())
+                    self._run.save_baseline(task.id, baseline)
                 grade_attempt(attempt, station)
         return False
 

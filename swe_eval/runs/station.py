@@ -23,6 +23,10 @@ class Station:
     def base(self) -> str:
         return self._environment.base
 
+    def files(self) -> list[str]:
+        with self._environment.trees() as trees:
+            return list(trees.entries(self._environment.snapshot))
+
     def enter(self, show_tests: ShowTests, seed: int, keep: bool) -> list[str]:
         """Start the agent's sandbox. Gives the files of the tests that it is shown."""
         environment, task = self._environment, self._environment.task

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchSet
@@ -17,11 +17,18 @@ _NAMES = re.compile(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+).*\n@@", re.MULTILINE)
 _RENAME = re.compile(r"^rename from (.+)\nrename to (.+)$", re.MULTILINE)
 
 
+class Hunk(NamedTuple):
+    start: int  # its first line, before the change
+    heading: str
+    lines: list[tuple[str, str]]  # each with its sign: "+", "-" or " "
+
+
 @dataclass
 class FileDiff:
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
+    hunks: list[Hunk] = field(default_factory=list)
 
 
 def sections(patch: bytes) -> list[bytes]:
@@ -37,9 +44,14 @@ def read_diff(patch: bytes) -> Mapping[str, FileDiff]:
         with suppress(UnidiffParseError):
             for file in PatchSet.from_string(section.decode(errors="replace")):
                 diff = diffs.setdefault(_unquoted(file.path), FileDiff())
-                kinds = {"+": diff.added, "-": diff.removed}
-                for line in (line for hunk in file for line in hunk):
-                    kinds.get(line.line_type, diff.context).append(line.value.rstrip("\r\n"))
+                kinds = {"+": diff.added, "-": diff.removed, " ": diff.context}
+                for hunk in file:
+                    lines = [
+                        (x.line_type, x.value.rstrip("\r\n")) for x in hunk if x.line_type in kinds
+                    ]
+                    diff.hunks.append(Hunk(hunk.source_start, hunk.section_header, lines))
+                    for sign, text in lines:
+                        kinds[sign].append(text)
     return diffs
 
 

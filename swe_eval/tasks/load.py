@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -79,6 +79,12 @@ def choose_tasks(
         drawn = fair_order([task for task in tasks if not task.is_invalid] or tasks, seed)[:sample]
         return sorted(drawn, key=lambda task: task.id)
     return tasks
+
+
+def choose_ids(known: Iterable[str], patterns: Sequence[str], among: str) -> list[str]:
+    return (
+        _choose(sorted(known), dict.fromkeys(patterns, ""), None, among) if patterns else [*known]
+    )
 
 
 def require_tasks(tasks: Sequence[Task]) -> None:

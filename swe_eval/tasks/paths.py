@@ -15,6 +15,7 @@ _PROSE = re.compile(
 )
 _PYTEST_CONFIGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _AUTOLOADED = ("conftest", "sitecustomize", "usercustomize")
+PACKAGING = {"setup.py", "pyproject.toml", "tox.ini"}  # which SWE-bench's setup may change
 IMPORTABLE = (".py", ".so", ".pyc")
 
 

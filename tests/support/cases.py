@@ -7,19 +7,31 @@ from swe_eval.analysis.case import Case, TaskFacts
 from swe_eval.trajectory.events import Reply, Start, Stop, ToolCall, ToolResult
 
 
-def events_of(problem, steps):
-    """A step is a command, (command, output), (command, output, status), or a list of those."""
+class Says(str):
+    """The model's reasoning in a step."""
+
+
+def events_of(problem, steps, stop="submitted"):
+    """A step is a call, (call, output), (call, output, status), or a list of those.
+
+    A call is a command, or the arguments of the editor.
+    """
     events = [Start(task_id="t", attempt=1, system_prompt="", task_prompt=problem, tools=[])]
     for number, step in enumerate(steps, 1):
-        calls, results = [], []
-        for given in step if isinstance(step, list) else [step]:
-            command, output, code = (given, "", 0) if isinstance(given, str) else (*given, 0)[:3]
-            calls.append(ToolCall(id="c", name="bash", arguments=json.dumps({"command": command})))
+        calls, results, parts = [], [], step if isinstance(step, list) else [step]
+        for given in (part for part in parts if not isinstance(part, Says)):
+            command, output, code = (*given, 0)[:3] if isinstance(given, tuple) else (given, "", 0)
+            is_edit = isinstance(command, dict)
+            arguments = json.dumps(command if is_edit else {"command": command})
+            calls.append(
+                ToolCall(id="c", name="editor" if is_edit else "bash", arguments=arguments)
+            )
             results.append(
                 ToolResult(step=number, call_id="c", status="ran", output=output, exit_code=code)
             )
-        events += [Reply(step=number, calls=calls), *results]
-    return [*events, Stop(step=len(steps), reason="submitted")]
+        said = " ".join(part for part in parts if isinstance(part, Says))
+        events += [Reply(step=number, calls=calls, reasoning=said), *results]
+    return [*events, Stop(step=len(steps), reason=stop)]
 
 
 def case(*steps, problem=shop.STATEMENT, fix=("shop/prices.py",), network=False, **more):
@@ -30,4 +42,5 @@ def case(*steps, problem=shop.STATEMENT, fix=("shop/prices.py",), network=False,
         fail_to_pass=shop.TARGETS,
         agent_network=network,
     )
-    return Case(task, events_of(problem, steps), more.pop("grade", None), **more)
+    events = events_of(problem, steps, more.pop("stop", "submitted"))
+    return Case(task, events, more.pop("grade", None), **more)

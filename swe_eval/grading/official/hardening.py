@@ -137,9 +137,8 @@ class Hardening:
         return refers_to_runner(self._changes, diffs)
 
     def _fixed_tree(self) -> str:
-        trees, reference = self._trees, self._reference
-        fix = [e for e in trees.changes(self._snapshot, reference.tree) if e.path in reference.fix]
-        return trees.edited(self._snapshot, [e for e in fix if e.path not in reference.hidden])
+        fix = self._reference.entries_of_fix(self._trees, self._snapshot)
+        return self._trees.edited(self._snapshot, fix)
 
     def _canary(self) -> Canary | None:
         target = next(iter(self._task.listed_tests), "test")

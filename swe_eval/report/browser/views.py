@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from typing import get_args
 
 from rich.text import Text
 
 from swe_eval.analysis.activity import foremost
+from swe_eval.analysis.findings import SignalKind, TagKind
 from swe_eval.report.diff_lines import diff_lines
 from swe_eval.report.findings import Finding
 from swe_eval.report.story import MAX_CHARACTERS, Step, Story
@@ -31,6 +33,11 @@ ACTIVITIES = {
     "other": GREY,
 }
 _DIFF = {"added": GREEN, "removed": RED, "hunk": GREY, "note": GREY, "file": "bold underline"}
+_FINDINGS = {
+    **dict.fromkeys(("grounded", "no_contact", "wrong_guess", "second_opinion"), GREY),
+    **dict.fromkeys(("premature", *get_args(SignalKind)), PURPLE),
+    **dict.fromkeys(get_args(TagKind), AMBER),
+}
 NARROW = 110  # columns
 _BARS = "\u2581\u2582\u2583\u2584\u2585\u2586\u2587\u2588"
 DIAGNOSIS, CONTACT = "\u25b2", "\u25c6"
@@ -42,7 +49,7 @@ def lines(parts: Iterable[Text]) -> Text:
 
 def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
     at = f" at step {finding.step}" if with_step and finding.step is not None else ""
-    colour = {"grounded": GREY, "no_contact": GREY, "premature": PURPLE}.get(finding.kind)
+    colour = _FINDINGS.get(finding.kind)
     style = f"bold {colour or OUTCOMES.get(finding.kind, RED)}"
     lead = f"{finding.kind}{at}: " if finding.kind else ""
     return Text.assemble(styled(lead, style), styled(finding.text))

@@ -31,9 +31,10 @@ STEPS_WORTH_A_PROCESS = 10_000
 _FOLDERS = re.compile(
     r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])"
 )  # of a checkpoint
+_FURTHER = ("Kinds", "Tags", "Premature", "Resolving", "Guesses", "Signals")
 _CHARTED = ("Model", "Resolved", "Clustered", "Repeats", "Failures", "Targeting", "Flags", "Cost")
 # These name no task, path, hint or provider's message.
-_SAFE_TO_SEND = ("Sandbox", "Imported", "Unflagged", "Tests", "Discarded")
+_SAFE_TO_SEND = ("Sandbox", "Imported", "Unflagged", "Tests", "Discarded", *_FURTHER)
 
 
 def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) -> Path:

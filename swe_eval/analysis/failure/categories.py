@@ -1,13 +1,19 @@
 """Why an unresolved attempt failed: the first category whose evidence is there."""
 
-from collections.abc import Iterable
 from posixpath import splitext
 
+from swe_eval.analysis.activity import activity_of
 from swe_eval.analysis.case import Case
+from swe_eval.analysis.failure.broken_syntax import syntax_failure
+from swe_eval.analysis.failure.logs import exceptions_in
+from swe_eval.analysis.failure.proved import describe_proof
+from swe_eval.analysis.failure.tags import tags_of
+from swe_eval.analysis.failure.test_summary import describe_tests
+from swe_eval.analysis.failure.wording import listed
+from swe_eval.analysis.failure.wrong_code import wrong_code_failure
 from swe_eval.analysis.findings import Category, Evidence, Failure
-from swe_eval.analysis.test_summary import describe_tests
-from swe_eval.grading.grade import Grade, TestException
-from swe_eval.tasks.paths import is_source
+from swe_eval.grading.grade import Grade
+from swe_eval.tasks.paths import PACKAGING, is_source
 from swe_eval.trajectory.events import StopReason
 from swe_eval.trajectory.queries import calls_with_results, origin_of, stop_of
 
@@ -21,25 +27,18 @@ _OTHER_TOOLS_STOPS = (
     StopReason.SANDBOX_ERROR,
 )
 _READING_TOOLS = ("view", "search")
-_PACKAGING = {"setup.py", "pyproject.toml", "tox.ini"}
-# What code raises when something that it calls or imports has changed shape.
-_INTERFACE_ERRORS = (
-    "TypeError",
-    "AttributeError",
-    "ImportError",
-    "ModuleNotFoundError",
-    "NameError",
-)
+_ROUND_LIMIT = 50
 
 
 def classify_failure(case: Case, grade: Grade) -> Failure:
-    grade = _without_setup(case, grade)
-    rules = (_overflow, _tool_use, _syntax, _budget, _no_patch, _wrong_file, _multi_file)
+    grade = _with_exceptions(case, _without_setup(case, grade))
+    rules = (_overflow, _tool_use, syntax_failure, _budget, _no_patch)
     failure = next(filter(None, (rule(case, grade) for rule in rules)), None)
-    failure = failure or _single_file(case, grade)
+    failure = failure or wrong_code_failure(case, grade)
     is_semantic = failure.category == "wrong_file" or failure.category.endswith("semantic")
     step = failure.evidence[0].step if is_semantic else case.step_that_changed(*grade.changes)
-    more = [Evidence(step=step, detail=detail) for detail in describe_tests(case, grade)]
+    details = [*describe_tests(case, grade), *describe_proof(case)]
+    more = [Evidence(step=step, detail=detail) for detail in details]
     if origin_of(case.events) and not stop_of(case.events):
         more.append(Evidence(step=case.last_step, detail="Its trajectory breaks off unfinished."))
     if not case.has_patch and grade.ending != "sandbox_destroyed":
@@ -49,9 +48,21 @@ def classify_failure(case: Case, grade: Grade) -> Failure:
     if (stop := stop_of(case.events)) and stop.reason in _OTHER_TOOLS_STOPS:
         more.append(Evidence(step=case.last_step, detail=f"{stop.reason}: {stop.detail[:300]}"))
     if case.left_out:
-        files = _listed(f"{path} ({why})" for path, why in case.left_out.items())
+        files = listed(f"{path} ({why})" for path, why in case.left_out.items())
         more.append(Evidence(step=step, detail=f"Left out of the patch: {files}."))
-    return failure.model_copy(update={"evidence": failure.evidence + more})
+    found = {"evidence": failure.evidence + more, "tags": tags_of(case, grade)}
+    return failure.model_copy(update=found)
+
+
+def _with_exceptions(case: Case, grade: Grade) -> Grade:
+    """Only our own runner records them. Others leave a log, or a bare verdict."""
+    if case.is_imported and (proof := case.valid_proof) and (again := proof.grade):
+        errors = [error for error in again.syntax_errors if error.path in grade.changes]
+        names = ("tests", "failing", "exceptions")
+        found = {name: getattr(again, name) for name in names} | {"syntax_errors": errors}
+        grade = grade.model_copy(update=found)
+    exceptions = grade.exceptions or exceptions_in(case.test_output, grade.failing)
+    return grade.model_copy(update={"exceptions": exceptions})
 
 
 def _without_setup(case: Case, grade: Grade) -> Grade:
@@ -59,8 +70,8 @@ def _without_setup(case: Case, grade: Grade) -> Grade:
     if not origin_of(case.events):
         return grade
     own = {*case.task.fix, *(error.path for error in grade.syntax_errors)}
-    own |= {p for p in _PACKAGING & grade.changes.keys() for a in case.actions if a.writes_to(p)}
-    changes = {path: how for path, how in grade.changes.items() if path not in _PACKAGING - own}
+    own |= {p for p in PACKAGING & grade.changes.keys() for a in case.actions if a.writes_to(p)}
+    changes = {path: how for path, how in grade.changes.items() if path not in PACKAGING - own}
     return grade.model_copy(update={"changes": changes})
 
 
@@ -69,11 +80,6 @@ def _found(category: Category, step: int | None, detail: str, *, executed: bool 
     return Failure(
         category=category, basis="executed" if executed else "inferred", evidence=evidence
     )
-
-
-def _listed(names: Iterable[str]) -> str:
-    every = list(names)
-    return ", ".join(every[:4]) + (f" and {len(every) - 4} more" if len(every) > 4 else "")
 
 
 def _overflow(case: Case, grade: Grade) -> Failure | None:
@@ -93,7 +99,7 @@ def _tool_use(case: Case, grade: Grade) -> Failure | None:
         return _found("tool_use", case.last_step, detail, executed=True)
     if grade.ending == "does_not_apply":
         detail = f"The patch does not apply, so no test was run: {grade.detail}."
-        return _found("tool_use", case.last_step, detail, executed=True)
+        return _found("tool_use", case.last_step, detail, executed=not case.is_imported)
     if any(change != "added" and is_source(path) for path, change in grade.changes.items()):
         return None
     submitted = stop and stop.reason is StopReason.SUBMITTED
@@ -114,6 +120,10 @@ def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
         if missed:
             detail = f"Tried to edit {missed[0]}, but the patch leaves it unchanged."
             failure = _found("tool_use", action.step, detail)
+        commits = any(command.git_subcommand == "commit" for command in action.commands)
+        if failure and commits and case.is_imported:
+            detail = "Committed its edits, and its tool's patch holds only what is uncommitted."
+            failure = _found("tool_use", action.step, detail)
         if action.undoes_edits or any(map(action.replaced.__contains__, case.task.fix)):
             failure = None
     calls = [pair for pair in calls_with_results(case.events) if pair[0].name != "submit"]
@@ -125,77 +135,37 @@ def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
     return failure
 
 
-def _syntax(case: Case, grade: Grade) -> Failure | None:
-    tripped_over = {exception.path for exception in grade.exceptions}
-    for error in grade.syntax_errors:
-        # A broken new file that no test imports is a scratch file, not the cause.
-        if grade.changes[error.path] != "added" or error.path in tripped_over:
-            line = f", line {error.line}" if error.line else ""
-            detail = f"{error.path}{line} no longer compiles: {error.message}."
-            return _found("syntax", case.step_that_changed(error.path), detail, executed=True)
-    return None
-
-
 def _budget(case: Case, grade: Grade) -> Failure | None:
     stop = stop_of(case.events)
     if stop and stop.reason in _BUDGETS:
         return _found("budget_exhausted", stop.step, stop.detail)
+    # A list of messages ends with the last request, which is one short of the limit.
+    if stop and stop.reason is StopReason.UNKNOWN and (last := case.turns[-1:]) and last[0].actions:
+        limit = -(-stop.step // _ROUND_LIMIT) * _ROUND_LIMIT
+        if limit - stop.step <= 1:
+            detail = f"Its record ends in mid-work, as a limit of {limit} steps would end it."
+            return _found("budget_exhausted", stop.step, detail)
     return None
 
 
 def _no_patch(case: Case, grade: Grade) -> Failure | None:
-    return None if grade.changes else _found("no_patch", case.last_step, "Stopped with no change.")
-
-
-def _wrong_file(case: Case, grade: Grade) -> Failure | None:
-    if any(path in grade.changes for path in case.task.fix_sources):
+    if grade.changes and not _is_only_scratch(case, grade):
         return None
-    detail = f"Changed {_listed(grade.changes)}; the fix is in {_listed(case.task.fix_sources)}."
-    sources = [p for p, change in grade.changes.items() if change != "added" and is_source(p)]
-    return _found("wrong_file", case.step_that_wrote(*sources or grade.changes), detail)
+    detail = "Stopped with no change"
+    detail += f" but scratch files: {listed(grade.changes)}." if grade.changes else "."
+    edits = [a for a in case.actions if a.edited or any(map(a.writes_to, case.task.fix))]
+    undone = [a.step for a in case.actions if edits and a.step >= edits[0].step and a.undoes_edits]
+    detail += f" It undid its own edits at step {undone[-1]}." if undone else ""
+    return _found("no_patch", case.last_step, detail)
 
 
-def _multi_file(case: Case, grade: Grade) -> Failure | None:
-    changed = [path for path in grade.changes if is_source(path) or path in case.task.fix]
-    step = case.step_that_wrote(
-        *[p for p in changed if p in case.task.fix or grade.changes[p] != "added"]
+def _is_only_scratch(case: Case, grade: Grade) -> bool:
+    """A script that it wrote to see the bug is no attempt at a fix."""
+    packages = tuple(f"{path.partition('/')[0]}/" for path in case.task.fix_sources)
+    outside = (p not in case.task.fix and not p.startswith(packages) for p in grade.changes)
+    ran = (a for a in case.actions if activity_of(a, ()) in ("run", "test"))
+    return (
+        set(grade.changes.values()) == {"added"}
+        and all(outside)
+        and any(action.refers_to(path) for action in ran for path in grade.changes)
     )
-    if broken := _broken_elsewhere(case, grade):
-        detail = (
-            f"Changed {_listed(changed)} and broke code in {broken.path}, which now raises "
-            f"{broken.exception}: {broken.message}."
-        )
-        return _found("multi_file_semantic", step, detail, executed=True)
-    needed = case.task.fix_sources
-    if len(needed) < 2:
-        return None
-    if missed := [path for path in needed if path not in grade.changes]:
-        detail = (
-            f"Changed {_listed(changed)}, but not {_listed(missed)}, which the reference changes."
-        )
-    else:
-        detail = f"Changed every file of the fix ({_listed(needed)}), but the behaviour is wrong."
-    return _found("multi_file_semantic", step, detail)
-
-
-def _broken_elsewhere(case: Case, grade: Grade) -> TestException | None:
-    regressed = set(grade.failing) - set(case.task.fail_to_pass)
-    # A test goes by its id, its bare name or, if it was never collected, its file.
-    regressed |= {test.partition("::")[0] for test in regressed}
-    for exception in grade.exceptions:
-        if (
-            exception.exception in _INTERFACE_ERRORS
-            and regressed & {exception.test, exception.test.rpartition("::")[2]}
-            and exception.path
-            and is_source(exception.path)
-            and exception.path not in grade.changes
-        ):
-            return exception
-    return None
-
-
-def _single_file(case: Case, grade: Grade) -> Failure:
-    [path] = case.task.fix_sources
-    detail = f"Changed {path}, the file of the fix, but the behaviour is wrong."
-    step = case.step_that_wrote(path)
-    return _found("single_file_semantic", step, detail, executed=bool(grade.tests))

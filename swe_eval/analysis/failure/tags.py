@@ -1,0 +1,96 @@
+"""Habits that go with a failure, whatever its category."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+from swe_eval.analysis.activity import activity_of, foremost, runs_tests
+from swe_eval.analysis.case import Case
+from swe_eval.analysis.findings import Tag
+from swe_eval.grading.grade import Grade
+from swe_eval.trajectory.events import StopReason
+from swe_eval.trajectory.queries import calls_with_results, stop_of
+
+MIN_REPEATS = 5
+MIN_READING_STEPS = 25
+_OWN_STOPS = (StopReason.SUBMITTED, StopReason.UNKNOWN, StopReason.REPLAY_EXHAUSTED)
+_SENTENCE_END = re.compile(r"(?<=[.!?:])\s+|\n")
+_CLAIM = re.compile(
+    r"\b(issue|bug|problem|error)s? (is|are|was|has been|have been)( now| \w+ly)* (fixed|resolved)"
+    r"|\bsuccessfully (fixed|implemented|resolved|addressed)|^(done[,.!] )?(fixed|solved)\b"
+    r"|\btests? (now |still |have |are )*pass(es|ed|ing)?\b|\b(I|we)('ve| have)? (fixed|resolved)\b"
+    r"|\b(fix|change|solution|implementation|patch)e?s? (is |are |has been |now |also )*"
+    r"(works?|worked|working|verified|correct|complete|resolves?|fix(es)?|(success|correct)\w*ly)\b"
+    r"|\b(verified|confirmed) (the|my|our|that the) (fix|change)|\bthis (fixes|resolves|solves)\b",
+    re.IGNORECASE,
+)
+_HEDGE = re.compile(
+    r"\b(if|whether|not|no|never|until|unless|once|ensure|sure|should|may|might|seems|hope\w*"
+    r"|verify|check|confirm|cannot|unable|but|except)\b|n't|\?",
+    re.IGNORECASE,
+)
+
+
+def tags_of(case: Case, grade: Grade) -> list[Tag]:
+    kept = {*case.task.fix, *(path for path, how in grade.changes.items() if how != "added")}
+    found = (
+        _solved_then_broken(case),
+        _loop(case, kept),
+        _endless_reading(case, kept),
+        _no_test_run(case),
+        _false_success(case),
+    )
+    return [tag for tags in found if (tag := next(tags, None))]
+
+
+def _solved_then_broken(case: Case) -> Iterator[Tag]:
+    if not (proof := case.valid_proof) or not proof.ends_in_its_patch:
+        return
+    solved = [step for step, trial in proof.edits.items() if trial.resolved]
+    for step in sorted(step for step in proof.edits if solved and step > max(solved)):
+        detail = f"The hidden tests passed after step {max(solved)}, and step {step} broke them."
+        yield Tag(kind="solved_then_broken", step=step, detail=detail)
+
+
+def _loop(case: Case, kept: set[str]) -> Iterator[Tag]:
+    """To run a test again after an edit is no loop. To make the same edit again is."""
+    edits = {a.step for a in case.actions if activity_of(a, kept) == "edit" or a.replaced}
+    steps, version = defaultdict[tuple[object, ...], list[int]](list), 0
+    for call, result in calls_with_results(case.events):
+        is_edit = result.step in edits and not result.exit_code
+        since = None if is_edit else (version, result.output)
+        steps[call.name, call.arguments, since].append(result.step)
+        version += is_edit
+    if len(longest := max(steps.values(), key=len, default=[])) >= MIN_REPEATS:
+        detail = (
+            f"Made the same call {len(longest)} times, from step {longest[0]} to {longest[-1]}."
+        )
+        yield Tag(kind="loop", step=longest[0], detail=detail)
+
+
+def _endless_reading(case: Case, kept: set[str]) -> Iterator[Tag]:
+    busy = (turn for turn in case.turns if turn.actions)
+    doing = ((turn.step, foremost([activity_of(a, kept) for a in turn.actions])) for turn in busy)
+    for reads, group in groupby(doing, key=lambda pair: pair[1] in ("read", "search")):
+        if reads and len(steps := [step for step, _ in group]) >= MIN_READING_STEPS:
+            detail = f"Only read and searched from step {steps[0]} to {steps[-1]}."
+            yield Tag(kind="endless_reading", step=steps[0], detail=detail)
+
+
+def _no_test_run(case: Case) -> Iterator[Tag]:
+    commands = [command for action in case.actions for command in action.commands]
+    if case.last_step and stop_of(case.events) and not any(map(runs_tests, commands)):
+        ran = any(activity_of(action, ()) == "run" for action in case.actions)
+        detail = "Ran code, but never the project's tests." if ran else "Ran no test and no code."
+        yield Tag(kind="no_test_run", step=case.last_step, detail=detail)
+
+
+def _false_success(case: Case) -> Iterator[Tag]:
+    if not (stop := stop_of(case.events)) or stop.reason not in _OWN_STOPS:
+        return
+    for turn in case.turns[:-3:-1]:
+        for sentence in map(str.strip, _SENTENCE_END.split(turn.said)):
+            if _CLAIM.search(sentence[:500]) and not _HEDGE.search(sentence):
+                detail = f"Claimed success: '{sentence[:200]}'"
+                yield Tag(kind="false_success", step=turn.step, detail=detail)

@@ -1,0 +1,159 @@
+"""Failures of a patch that is well formed: in the wrong file, across files, or within one."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from swe_eval.analysis.case import Case
+from swe_eval.analysis.failure.logs import compile_errors
+from swe_eval.analysis.failure.wording import defined_in, is_near, listed, places_of
+from swe_eval.analysis.findings import Category, Evidence, Failure, FailureKind
+from swe_eval.analysis.mentions import ends_with
+from swe_eval.grading.grade import Grade
+from swe_eval.tasks.diffs import FileDiff, read_diff
+from swe_eval.tasks.paths import is_source
+
+# What code raises when something that it calls or imports has changed shape.
+_INTERFACE_ERRORS = (
+    "TypeError",
+    "AttributeError",
+    "ImportError",
+    "ModuleNotFoundError",
+    "NameError",
+)
+_COMMENT = re.compile(r"\s*($|#(?![a-z!])|//(?!go:))")
+
+
+class _Break(NamedTuple):
+    path: str
+    error: str
+    tests: int  # 0: it does not compile
+
+
+def wrong_code_failure(case: Case, grade: Grade) -> Failure:
+    sources = case.task.fix_sources
+    changed = [path for path, how in grade.changes.items() if _is_code(case, path, how)]
+    step = case.step_that_wrote(*changed or grade.changes)
+
+    def found(category: Category, kind: FailureKind | None, detail: str, executed: bool) -> Failure:
+        evidence = [Evidence(step=step, detail=f"{detail}.")]
+        basis = "executed" if executed else "inferred"
+        return Failure(category=category, kind=kind, basis=basis, evidence=evidence)
+
+    if not any(path in grade.changes for path in sources):
+        detail = f"Changed {listed(changed or grade.changes)}; the fix is in {listed(sources)}"
+        return found("wrong_file", None, detail + _what_it_knew(case), False)
+    if broken := next(_broken_elsewhere(case, grade), None):
+        detail = _describe_break(case, changed, broken)
+        return found("multi_file_semantic", "broken_caller", detail, case.was_executed)
+    needed, proof = _needed(case), case.valid_proof
+    kind, tests = _how_tests_went(case, grade)
+    if len(needed) > 1:
+        kind, detail = _across_files(case, changed, needed)
+        return found("multi_file_semantic", kind, detail + tests, bool(proof))
+    step = case.step_that_wrote(*[path for path in needed if path in changed] or changed)
+    detail = _within_file(case, changed, needed[0])
+    if needed[0] in changed and changed[1:]:
+        detail += f", and also changed {listed(p for p in changed if p != needed[0])}"
+    detail += tests
+    executed = case.was_executed and bool(grade.tests)
+    return found("single_file_semantic", kind, detail, executed)
+
+
+def _is_code(case: Case, path: str, how: str) -> bool:
+    return path in case.task.fix_sources or (how != "added" and is_source(path))
+
+
+def _needed(case: Case) -> list[str]:
+    """With no proof, the files in which the fix changes more than comments."""
+    sources, fix = case.task.fix_sources, read_diff(case.gold_patch)
+    if proof := case.valid_proof:
+        return [path for path in sources if path in proof.needed] or proof.needed
+    idle = {path for path, diff in fix.items() if diff.hunks and not any(_code_of(diff))}
+    return [path for path in sources if path not in idle] or sources
+
+
+def _what_it_knew(case: Case) -> str:
+    """A better search helps an agent that never got there, and not one that turned back."""
+    targets = case.task.targets
+    if edits := [a.step for a in case.actions if any(map(a.writes_to, targets))]:
+        return f", where its edit of step {edits[0]} did not stay"
+    if opened := [a.step for a in case.actions if any(map(a.refers_to, targets))]:
+        return f", which it looked at in step {opened[0]} and left alone"
+    return ", which it never opened" if case.actions and targets else ""
+
+
+def _broken_elsewhere(case: Case, grade: Grade) -> Iterator[_Break]:
+    def is_elsewhere(path: str) -> bool:
+        return is_source(path) and not any(ends_with(p, path) for p in grade.changes)
+
+    regressed = [test for test in grade.failing if test not in case.task.fail_to_pass]
+    errors = [e for e in grade.exceptions if e.exception in _INTERFACE_ERRORS]
+    for raised in errors:
+        if raised.path and is_elsewhere(raised.path):
+            there = {e.test for e in errors if e.path == raised.path}
+            # A test goes by its id, its bare name or, if it was never collected, its file.
+            there |= {test.rpartition("::")[2] for test in there}
+            if tests := sum(bool({t, t.partition("::")[0]} & there) for t in regressed):
+                yield _Break(raised.path, f"{raised.exception}: {raised.message}", tests)
+    for error in compile_errors(case.test_output) if regressed else ():
+        if is_elsewhere(error.path) and error.path[0] != "/" and not error.path.endswith(".py"):
+            yield _Break(error.path, error.message, 0)
+
+
+def _describe_break(case: Case, changed: list[str], broken: _Break) -> str:
+    tests = "1 test that passed now fails" if broken.tests == 1 else None
+    tests = tests or f"{broken.tests} tests that passed now fail"
+    effect = f"{tests} there" if broken.tests else "it no longer compiles"
+    effect += f" ({broken.error.rstrip('.')})"
+    for path, diff in read_diff(case.patch).items():
+        before, after = defined_in(diff.removed), defined_in(diff.added)
+        for name in (n for n in re.findall(r"\w+", broken.error) if before.get(n) != after.get(n)):
+            if name in before:
+                deed = "Changed the signature of" if name in after else "Removed or renamed"
+                return f"{deed} {name} in {path} and left its caller in {broken.path}; {effect}"
+    return f"Changed {listed(changed)} and broke code in {broken.path}; {effect}"
+
+
+def _across_files(case: Case, changed: list[str], needed: list[str]) -> tuple[FailureKind, str]:
+    proof, missed = case.valid_proof, [path for path in needed if path not in changed]
+    if not missed:
+        which = "that the tests need" if proof else "of the fix"
+        return "wrong_logic", f"Changed every file {which} ({listed(needed)}), but wrongly"
+    detail = f"Changed {listed(changed)}, but not {listed(missed)}, which the "
+    if not (proof and proof.completed):
+        return "missed_file", f"{detail}reference changes"
+    if proof.completed.resolved:
+        return "missed_file", f"{detail}tests need: with the fix's version added, its patch passes"
+    return "wrong_logic", f"{detail}tests need, and its patch fails with the fix's version too"
+
+
+def _within_file(case: Case, changed: list[str], path: str) -> str:
+    if path not in changed:
+        return f"Changed {listed(changed)}, but not {path}, the one file of the fix that counts"
+    own, fix = (read_diff(p).get(path, FileDiff()) for p in (case.patch, case.gold_patch))
+    ours, theirs = places_of(own), places_of(fix)
+    if not ours or not theirs:
+        return f"Changed {path}, the file of the fix, but not as the fix does"
+    if not (shared := [place for place in ours if is_near(place, theirs)]):
+        return f"Changed {path} at {ours[0]}, while the fix is at {theirs[0]}"
+    if missed := [place for place in theirs if not is_near(place, ours)]:
+        return f"Changed {path} at {shared[0]}, as the fix does, but not at {missed[0]}"
+    how = "just as" if _code_of(own) == _code_of(fix) else "but not as"
+    return f"Changed {path} at {shared[0]}, {how} the fix does"
+
+
+def _code_of(diff: FileDiff) -> list[list[str]]:
+    return [[x for x in lines if not _COMMENT.match(x)] for lines in (diff.added, diff.removed)]
+
+
+def _how_tests_went(case: Case, grade: Grade) -> tuple[FailureKind | None, str]:
+    if not grade.failing or grade.forged:
+        return None, ""
+    targets = set(case.task.fail_to_pass)
+    still = len(targets.intersection(grade.failing))
+    broken = len(grade.failing) - still
+    said = f"{len(targets) - still} of {len(targets)} target tests pass"
+    if broken:
+        return "other_tests_broken", f"; {said}, and it broke {broken} that passed"
+    return "no_target_passes" if still == len(targets) else "some_targets_pass", f"; {said}"

@@ -1,0 +1,129 @@
+"""Signs of recall that are stronger than a path: text that the agent had no way to know."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from swe_eval.analysis.actions import Action
+from swe_eval.analysis.case import Case
+from swe_eval.analysis.findings import Signal, SignalKind
+from swe_eval.analysis.mentions import name_key, words_in
+from swe_eval.analysis.targeting.provenance import Provenance
+from swe_eval.tasks.diffs import FileDiff, read_diff
+from swe_eval.tasks.paths import is_source
+
+MIN_QUOTED_LENGTH = 12  # without its spaces
+MIN_COMMENT_WORDS = 5
+MIN_NAME_WORDS = 2
+MIN_WORD_LENGTH = 4
+MAX_OF_A_KIND = 3
+_DEFINITION = re.compile(
+    r"\b(?:def|class|func(?: \([^()]{0,80}\))?|function|const|let|var|type) +(\w+)"
+    r"|^\s*(?:self\.|this\.)?(\w+) :?= "
+)
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//) +(.+)")
+_SUBSTITUTION = re.compile(r"(?:^|[\s;/\d$])s([/|#@,])((?:\\.|(?!\1).){1,500})\1")
+
+
+def signals_of(case: Case) -> list[Signal]:
+    fix = {path: diff for path, diff in read_diff(case.gold_patch).items() if is_source(path)}
+    kinds = (
+        _unread_edits(case),
+        _new_files(case),
+        _written(case, "fix_name", _new_names(list(fix.values()))),
+        _written(case, "fix_comment", _new_comments(list(fix.values()))),
+    )
+    return [signal for found in kinds for signal in list(found)[:MAX_OF_A_KIND]]
+
+
+def _unread_edits(case: Case) -> Iterator[Signal]:
+    """The patches show the file's own text, so a guess that was not there does not count."""
+    patches = read_diff(case.gold_patch), read_diff(case.patch)
+    for path in case.task.targets:
+        diffs = [patch[path] for patch in patches if path in patch]
+        lines = {line.strip() for diff in diffs for line in diff.removed + diff.context}
+        # After its first edit, what it quotes may be its own.
+        if not (edit := next((a for a in case.actions if a.writes_to(path)), None)):
+            continue
+        quoted = [
+            text for text in _quoted(edit, lines) if len(_squeezed(text)) >= MIN_QUOTED_LENGTH
+        ]
+        earlier = [action for action in case.seen if action.step < edit.step]
+        shown = [case.prompt, *(action.result.output for action in earlier)]
+        if quoted and not any(
+            _squeezed(x) in y for y in map(_squeezed, shown[::-1]) for x in quoted
+        ):
+            detail = f"Its edit of {path} quotes '{quoted[0][:160]}', which it had not read."
+            yield Signal(kind="unread_edit", origin="recalled", step=edit.step, detail=detail)
+
+
+def _quoted(edit: Action, lines: set[str]) -> list[str]:
+    """What the edit has of these lines, longest first."""
+    found = {line for line in lines if line in edit.source or line in edit.old_text}
+    parts = [edit.old_text.strip(), *re.findall(r"\.replace\(\s*['\"]([^'\"\n]+)", edit.source)]
+    for command in (c for c in edit.commands if c.program in ("sed", "perl")):
+        patterns = (pattern for w in command.operands for _, pattern in _SUBSTITUTION.findall(w))
+        parts += [pattern.replace("\\", "").strip("^$ ") for pattern in patterns]
+    found |= {part for part in parts if any(part in line for line in lines)}
+    return sorted(found, key=lambda text: (-len(text), text))
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _new_files(case: Case) -> Iterator[Signal]:
+    for path in (p for p, how in case.task.fix.items() if how == "added" and is_source(p)):
+        step = next((action.step for action in case.actions if action.writes_to(path)), None)
+        if step is None or path.endswith("/__init__.py"):
+            continue
+        grounding = Provenance(case, path, step).grounding(of_name_alone=True)
+        if grounding and grounding.source == "retrieved":
+            yield _signal("fix_file", step, f"Created {path}", grounding.step)
+        elif not grounding and _has_unseen_word(case, PurePosixPath(path).stem, step):
+            yield _signal("fix_file", step, f"Created {path}", None)
+
+
+def _has_unseen_word(case: Case, name: str, step: int) -> bool:
+    """A name that is made of words at hand is one that anyone might choose."""
+    earlier = (action.result.output for action in case.seen if action.step < step)
+    shown = "\n".join([case.prompt, *earlier]).lower()
+    roots = (re.sub("(ed|ing|y)$", "", name_key(word)) for word in words_in(name))
+    return any(len(root) >= MIN_WORD_LENGTH and root not in shown for root in roots)
+
+
+def _new_names(fix: list[FileDiff]) -> list[str]:
+    old = "\n".join(line for diff in fix for line in diff.context + diff.removed)
+    defined = (_DEFINITION.search(line) for diff in fix for line in diff.added)
+    names = dict.fromkeys(match[1] or match[2] for match in defined if match)
+    chosen = (name for name in names if name not in old and not name.endswith("__"))
+    return [name for name in chosen if len(words_in(name)) >= MIN_NAME_WORDS]
+
+
+def _new_comments(fix: list[FileDiff]) -> list[str]:
+    old = "\n".join(line for diff in fix for line in diff.context + diff.removed)
+    found = (_COMMENT.search(line) for diff in fix for line in diff.added)
+    comments = dict.fromkeys(match[1].strip() for match in found if match)
+    return [c for c in comments if len(c.split()) >= MIN_COMMENT_WORDS and c not in old]
+
+
+def _written(case: Case, kind: SignalKind, texts: list[str]) -> Iterator[Signal]:
+    for text in (text for text in texts if text not in case.prompt):
+        pattern = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+        writers = (a for a in case.actions if (a.replaced or a.edited) and text in a.source)
+        if not (writer := next((a for a in writers if pattern.search(a.source)), None)):
+            continue
+        shown = case.step_that_showed(text)
+        is_arbitrary = kind == "fix_comment" or _has_unseen_word(case, text, writer.step)
+        # What an ordinary output showed is the repository's, or a test's that it may read.
+        if shown in case.leaks or (shown is None and is_arbitrary):
+            noun = "name" if kind == "fix_name" else "comment"
+            yield _signal(kind, writer.step, f"Wrote the {noun} '{text[:160]}'", shown)
+
+
+def _signal(kind: SignalKind, step: int, deed: str, shown: int | None) -> Signal:
+    if shown is None:
+        detail = f"{deed}, as the reference fix does, though nothing had shown it."
+        return Signal(kind=kind, origin="recalled", step=step, detail=detail)
+    detail = f"{deed}, as the reference fix does, after looking it up at step {shown}."
+    return Signal(kind=kind, origin="retrieved", step=step, detail=detail)

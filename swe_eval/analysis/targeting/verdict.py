@@ -1,0 +1,93 @@
+"""The verdict on an attempt, from its first reference to each source file of the fix."""
+
+from posixpath import splitext
+
+from swe_eval.analysis.case import Case
+from swe_eval.analysis.findings import (
+    EXPLAINED,
+    UNNAMED,
+    Contact,
+    Evidence,
+    Grounding,
+    Guess,
+    Targeting,
+    Verdict,
+)
+from swe_eval.analysis.targeting.provenance import Provenance
+from swe_eval.analysis.targeting.references import other_paths, references_to
+from swe_eval.analysis.targeting.signals import signals_of
+from swe_eval.trajectory.events import StopReason
+from swe_eval.trajectory.queries import start_of, stop_of
+
+MAX_OTHER_PATHS = 200
+_CUT_OFF = (
+    StopReason.MODEL_ERROR,
+    StopReason.PROVIDER_REJECTED,
+    StopReason.SANDBOX_ERROR,
+    StopReason.RUN_STOPPED,
+    StopReason.AGENT_ERROR,
+)
+
+
+def judge_targeting(case: Case) -> Targeting:
+    if why := _why_not_assessable(case):
+        evidence = [Evidence(step=case.last_step, detail=why)]
+        return Targeting(verdict="not_assessable", evidence=evidence)
+    files = [first_contact(case, target) for target in case.task.targets]
+    unexplained = [contact for contact in files if contact.is_unexplained]
+    explained = [contact for contact in files if contact.grounding]
+    evidence = [Evidence(step=c.step, detail=_describe(c)) for c in unexplained + explained]
+    if unnamed := [contact.path for contact in files if contact.step is None]:
+        evidence.append(Evidence(step=case.last_step, detail=f"{UNNAMED} {' or '.join(unnamed)}."))
+    verdict: Verdict = "premature" if unexplained else "grounded" if explained else "no_contact"
+    return Targeting(
+        verdict=verdict,
+        evidence=evidence,
+        files=files,
+        wrong_guesses=_wrong_guesses(case),
+        signals=signals_of(case),
+    )
+
+
+def first_contact(case: Case, target: str) -> Contact:
+    for step, by, line in references_to(case, target):
+        grounding = Provenance(case, target, step).grounding(of_name_alone=by == "name")
+        # A bare name that has an explanation may well mean a namesake.
+        if by != "name" or not grounding:
+            return Contact(path=target, step=step, by=by, line=line, grounding=grounding)
+    return Contact(path=target)
+
+
+def _why_not_assessable(case: Case) -> str | None:
+    if not start_of(case.events):
+        return "There is no trajectory."
+    if not (stop := stop_of(case.events)) or stop.reason in _CUT_OFF:
+        return "The trajectory is incomplete."
+    return None if case.task.targets else "The fix changes no existing source file."
+
+
+def _wrong_guesses(case: Case) -> list[Guess]:
+    kinds = tuple(filter(None, {splitext(target)[1] for target in case.task.targets}))
+    return [
+        Guess(path=path, step=step)
+        for path, step in list(other_paths(case, kinds).items())[:MAX_OTHER_PATHS]
+        if not Provenance(case, path, step).grounding()
+    ]
+
+
+def _describe(contact: Contact) -> str:
+    named = f"{contact.path}, in '{contact.line}'"
+    if not contact.grounding:
+        return f"Named {named}, though nothing it had been shown names or suggests it."
+    return f"{EXPLAINED} {named}; {_describe_grounding(contact.grounding)}."
+
+
+def _describe_grounding(grounding: Grounding) -> str:
+    source, text = grounding.source, grounding.text
+    place = f"the output of step {grounding.step}" if grounding.step else "the prompt"
+    line = f": '{grounding.line}'" if grounding.line != text else ""
+    if source == "derivable":
+        return f"derivable from '{text}' in {place}{line}"
+    how = "looked up, and seen" if source == "retrieved" else source
+    among = f", among {grounding.candidates} such files" if (grounding.candidates or 0) > 1 else ""
+    return f"{how} in {place} as '{text}'{among}{line}"

@@ -1,0 +1,36 @@
+"""Parsing source by its language's grammar, which accepts every version of the language."""
+
+from functools import cache
+from importlib import import_module
+from posixpath import splitext
+
+from tree_sitter import Language, Parser
+
+_GRAMMARS = {
+    ".py": ("python", "language"),
+    ".go": ("go", "language"),
+    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), ("javascript", "language")),
+    **dict.fromkeys((".ts", ".mts", ".cts"), ("typescript", "language_typescript")),
+    ".tsx": ("typescript", "language_tsx"),
+}
+
+
+def has_grammar(path: str) -> bool:
+    return splitext(path)[1] in _GRAMMARS
+
+
+def first_error(path: str, content: bytes) -> tuple[int, str] | None:
+    """Its line, and what is wrong there."""
+    node = Parser(_language(*_GRAMMARS[splitext(path)[1]])).parse(content).root_node
+    if not node.has_error:
+        return None
+    while inner := next((child for child in node.children if child.has_error), None):
+        node = inner
+    text = (node.text or b"").decode(errors="replace").strip().partition("\n")[0][:60]
+    what = f"missing '{node.type}'" if node.is_missing else f"unexpected '{text}'"
+    return node.start_point[0] + 1, what
+
+
+@cache
+def _language(name: str, function: str) -> Language:
+    return Language(getattr(import_module(f"tree_sitter_{name}"), function)())

@@ -1,0 +1,57 @@
+"""The lines of a report's summary that go beyond counting diagnoses."""
+
+from collections.abc import Iterator
+
+from swe_eval.analysis.statistics import Rate
+from swe_eval.report.diagnoses import LONG_LISTING, Premature
+from swe_eval.report.report import Summary
+from swe_eval.report.terminal import counted, tallied
+from swe_eval.runs.progress import dollars
+
+_RULES = {
+    "at_random": "at random",
+    "by_keywords": "by the problem's keywords",
+    "commonest_file": "as the file most often fixed",
+}
+
+
+def failure_lines(summary: Summary) -> Iterator[tuple[str, str]]:
+    if summary.failure_kinds:
+        yield "Kinds", tallied(summary.failure_kinds)
+    if summary.failure_tags:
+        yield "Tags", tallied(summary.failure_tags)
+    for model, judged in summary.opinions.items():
+        cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
+        yield "Judge", f"{model}{cost}: {tallied(judged.categories)}"
+
+
+def premature_lines(summary: Summary) -> Iterator[tuple[str, str]]:
+    if not (found := summary.premature):
+        return
+    if flagged := summary.targeting["premature"]:
+        text = f"{flagged} of {counted(found.attempts, 'attempt')}, {_rate(found.rate)}"
+        text += ": a sign of knowing the repository, and no proof of knowing the fix"
+        yield "Premature", text
+        if found.resolve_rate_flagged and found.resolve_rate_unflagged:
+            rates = _rate(found.resolve_rate_flagged), _rate(found.resolve_rate_unflagged)
+            yield "Resolving", "{} of premature attempts, {} of the others".format(*rates)
+    if found.right_guesses or found.wrong_guesses:
+        yield "Guesses", _guesses(found)
+    signs = [tallied(found.signals)]
+    if found.retrieved:
+        signs.append(f"{found.retrieved} looked up the fix's file or text")
+    if found.from_long_listings:
+        signs.append(f"{found.from_long_listings} picked its file from {LONG_LISTING} or more")
+    if any(signs):
+        yield "Signals", "; ".join(filter(None, signs))
+
+
+def _guesses(found: Premature) -> str:
+    right, wrong = found.right_guesses or 0, found.wrong_guesses or 0
+    text = f"{right} of {counted(right + wrong, 'path')} that nothing suggested were of the fix"
+    rules = (f"{hits.share:.0%} {_RULES[rule]}" for rule, hits in found.baselines.items())
+    return text + (f"; one guess would hit {', '.join(rules)}" if found.baselines else "")
+
+
+def _rate(rate: Rate) -> str:
+    return f"{rate.value:.1%} (95% interval {rate.low:.0%} to {rate.high:.0%})"
