@@ -1,0 +1,61 @@
+"""Scores the diagnoses of real runs against blind, model-made labels. It needs no Docker or key."""
+
+import csv
+import logging
+from argparse import ArgumentParser
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import orjson
+
+from benchmarks.accuracy import scores
+from benchmarks.accuracy.corpus import PARTS, import_part
+from benchmarks.accuracy.packets import write_packet
+
+QUESTIONS = {
+    "failure": scores.failures,
+    "targeting": scores.targeting,
+    "integrity": scores.integrity,
+    "habits": scores.habits,
+}
+STUDY = "labels/human-openhands-verified/annotations_openhands.json"
+
+
+def read_labels(part: str) -> dict[str, dict[str, str]]:
+    labels = defaultdict(dict)
+    with Path(__file__).with_name(f"{part}.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            labels[row["question"]][row["case"]] = row["label"]
+    return labels
+
+
+def main() -> None:
+    parser = ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
+    parser.add_argument("corpus", type=Path, help="the folder of real runs")
+    parser.add_argument("--part", choices=PARTS, help="only this part")
+    parser.add_argument(
+        "--packets", type=Path, help="write what a labeller reads, and score nothing"
+    )
+    options, results = parser.parse_args(), {}
+    if not (options.corpus / STUDY).exists():
+        parser.error(f"{options.corpus} has no {STUDY}. See docs/accuracy.md.")
+    logging.disable(logging.WARNING)  # about the other part's ids
+    with TemporaryDirectory(prefix="swe-eval-accuracy-") as scratch:
+        for part in [options.part] if options.part else PARTS:
+            attempts = import_part(options.corpus, part, Path(scratch))
+            if options.packets:
+                for attempt in attempts:
+                    write_packet(attempt, options.packets / part)
+                continue
+            own = {attempt.name: attempt.folder.result() for attempt in attempts}
+            results |= own
+            print(f"# {part}: {len(own)} attempts\n", *scores.endings(own, attempts), sep="\n")
+            for question, labels in read_labels(part).items():
+                print(f"\n## {question}\n", *QUESTIONS[question](own, labels), sep="\n")
+    if results:
+        annotations = orjson.loads((options.corpus / STUDY).read_bytes())
+        print("\n# The study's labels\n", *scores.study(results, annotations), sep="\n")
+
+
+main()
