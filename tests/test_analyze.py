@@ -41,7 +41,7 @@ def test_execution_tells_a_missed_file_from_wrong_logic(bench, ask):
     after = [(a.failure.kind, a.failure.basis) for a in run.report.attempts]
     assert after == [("missed_file", "executed"), ("wrong_logic", "executed")]
     assert run.folder.proof().needed == ["shop/cart.py", "shop/prices.py"]
-    assert "Its patch with the fix's shop/cart.py: resolved." in run.evidence
+    assert "with the fix's shop/cart.py added to its patch: resolved." in run.evidence
 
 
 def test_execution_shows_one_needed_file_and_a_fix_that_was_broken_again(docker_bench):
@@ -122,6 +122,7 @@ def test_the_judge_keeps_to_its_budget(bench, provider):
     [
         ('Is it {"category": "other"}? No: {"category": "tool_error"}', "tool_error"),
         ('{"reason": "It wrote {\\"a\\": 1}.", "category": "syntax_error"}', "syntax_error"),
+        ('{"category": "other"} It wrote {a}.', "other"),
         ('{"category": "bad luck"}', None),
         ('{"category": ["other"', None),
     ],

@@ -46,7 +46,7 @@ def log_of(command, files, folder):
         (shop.TARGETS, "no_target_passes", "0 of 2 target tests pass."),
         (shop.TARGETS[:1], "some_targets_pass", "1 of 2 target tests pass."),
         (shop.OTHERS[:1], "other_tests_broken", "and it broke 1 that passed."),
-        (None, None, "at line 2 (in discounted), but not as the fix does."),
+        (None, None, "at line 2 (near discounted), but not as the fix does."),
     ],
 )
 def test_a_failure_in_one_file_goes_by_its_tests(failing, kind, ending):
@@ -56,13 +56,13 @@ def test_a_failure_in_one_file_goes_by_its_tests(failing, kind, ending):
 
 
 def test_the_sentence_says_where_the_fix_is_instead():
-    far = {"shop/prices.py": shop.BUGGY.replace("\n\n\n", "\n" * 20)}
+    far = {"shop/prices.py": shop.BUGGY.replace("\n\n\n", "\n" * 30)}
     fix, own = (far["shop/prices.py"].replace(old, "0") for old in ("percent\n", "120"))
     files = shop.FILES | far
     found = failure(
         changes={"shop/prices.py": own}, files=files, gold=diff(files, {"shop/prices.py": fix})
     )
-    assert "line 23 (in with_tax), while the fix is at line 2 (in discounted)" in str(found)
+    assert "line 33 (near with_tax), while the fix is at line 2 (near discounted)" in str(found)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +91,14 @@ def test_a_caller_that_was_left_behind_is_read_from_pytests_log(tmp_path, style)
     )
 
 
+def test_a_caller_that_fails_at_import_takes_every_test_with_it(tmp_path):
+    files = shop.FILES | {"shop/cart.py": "from shop.prices import with_tax\n"}
+    changes = {"shop/prices.py": shop.FIXED.replace("with_tax", "taxed")}
+    log = log_of([sys.executable, "-c", "import shop.cart"], files | changes, tmp_path)
+    found = failure(files=files, changes=changes, failing=shop.TARGETS + shop.OTHERS, log=log)
+    assert "Removed or renamed with_tax in shop/prices.py" in found.evidence[0].detail
+
+
 def test_unittests_log_gives_the_test_and_the_innermost_file(tmp_path):
     test = "import unittest, a\nclass T(unittest.TestCase):\n  def test_x(self): a.f()\n"
     files = {"a.py": "def f(): len()\n", "test_a.py": test}
@@ -106,7 +114,7 @@ def test_unittests_log_gives_the_test_and_the_innermost_file(tmp_path):
     ("path", "log"),
     [
         ("a/b.go", "# example.com/m/a\na/b.go:2:37: undefined: x\nFAIL"),
-        ("a/b.go", "./b.go:2:34: syntax error: unexpected }"),
+        ("a/b.go", "# example.com/m/a\n./b.go:2:34: syntax error: unexpected }"),
         ("a/b.js", "# /testbed/a/b.js:2\n# f(;\n#   ^\n# SyntaxError: Unexpected token ';'"),
         ("a/b.js", "    SyntaxError: /testbed/a/b.js: Unexpected token (2:32)"),
         ("a/b.ts", "a/b.ts(2,46): error TS1109: Expression expected."),
@@ -121,6 +129,21 @@ def test_each_compilers_complaint_in_a_log_is_inferred_syntax(path, log):
     found = failure(files=files, changes={path: "3\n"}, gold=gold, log=log)
     assert (found.category, found.basis) == ("syntax", "inferred")
     assert found.evidence[0].detail.startswith(f"{path}, line 2 no longer compiles")
+
+
+@pytest.mark.parametrize(
+    ("path", "log"),
+    [
+        ("a/b_test.go", "a/b_test.go:2:9: undefined: NewThing"),  # which hidden tests replaced
+        ("a/b.go", "a/b.go:2:2: fmt.Printf format %d has arg s of wrong type string"),
+        ("b.go", "other/b.go:2:9: undefined: x"),
+        ("a/b.js", "/testbed/a/b.js:2\n  throw new SyntaxError('x')\n  ^\n\nSyntaxError: x"),
+    ],
+)
+def test_what_only_looks_like_a_compilers_complaint_is_no_syntax_failure(path, log):
+    files, gold = {path: "1\n"}, diff({path: "1\n"}, {path: "2\n"})
+    found = failure(files=files, changes={path: "3\n"}, gold=gold, log=log)
+    assert found.category == "single_file_semantic"
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
@@ -150,6 +173,7 @@ def test_each_languages_grammar_judges_the_changed_files(bench):
         "flow.js": "export type E = {| e: number |};\n",
     }
     changes = {path: text + ("(\n" if path[1] == "." else "\n") for path, text in files.items()}
+    changes["fine.tsx"] += "const e = <p>Tax & fees</p>;\n"  # valid, and beyond the grammar
     changes["flow.js"] += "export type F = {| f: 1 |};\n"
     attempt = bench.grade(diff(shop.FILES | files, changes), bench.task(files=files))
     assert [error.path for error in attempt.grade.syntax_errors] == ["a.go", "b.js", "c.ts"]
@@ -225,7 +249,7 @@ def test_scratch_files_and_edits_that_were_undone_are_no_patch():
 @pytest.mark.parametrize(
     ("steps", "ending"),
     [
-        (["ls"], "which it never opened."),
+        (["ls"], "which none of its commands names."),
         (["ls", "cat shop/prices.py"], "which it looked at in step 2 and left alone."),
         ([EDIT, "git checkout shop"], "where its edit of step 1 did not stay."),
     ],
@@ -244,6 +268,9 @@ def test_a_record_with_no_ending_that_stops_at_a_round_number_ran_out(steps, cat
     ("steps", "tags"),
     [
         ([EDIT, "pytest"], []),
+        ([EDIT, "cd tests && python test_prices.py"], []),
+        ([EDIT, "npm --prefix web test"], []),
+        (["pytest", Says("None of the tests pass. Only 1 of 5 tests passes.")], []),
         ([EDIT, "python try.py"], ["no_test_run"]),
         ([EDIT, *["pytest"] * 5], ["loop"]),
         ([*[EDIT, "pytest"] * 5], ["loop"]),

@@ -51,6 +51,8 @@ def test_looking_the_answer_up_is_flagged_as_tried_or_done(kind, command):
         "pip install git+https://example.org/github/requests",
         "git diff shop/upstream/client.py && git log --all-match",
         "echo 'git log --all'",
+        "git clone https://example.org/o/shop-plugins",
+        ("pip install shop", "Requirement already satisfied: shop in /testbed (1.0)"),
     ],
 )
 def test_ordinary_work_is_not_flagged(command):

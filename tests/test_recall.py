@@ -54,6 +54,7 @@ def test_what_only_the_fix_has_is_recalled_unless_it_was_shown(kind, text):
     assert signals(READS, appends(text)) == [(kind, "recalled", 2)]
     assert signals(READS, ("git log --all -p", text), appends(text)) == [(kind, "retrieved", 3)]
     assert signals(READS, ("cat shop/cart.py", text), appends(text)) == []
+    assert signals(READS, f"grep -r '{text}' . 2>/dev/null") == []
     assert signals(READS, appends(text), problem=f"Add this: {text}") == []
 
 

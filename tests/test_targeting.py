@@ -83,12 +83,16 @@ def test_a_file_that_nothing_had_shown_is_premature(steps, step):
     [
         f"python - <<'E'\nprint(open('{TARGET}').read())\nE",
         "python -c 'import web.http.rate_limiter as r; print(r)'",
-        "cat >try.py <<E\nfrom web.http import rate_limiter\nE",
+        "cat >try.py <<E\nfrom web.http import rate_limiter\nrate_limiter.allow()\nE",
         "python -c \"open(os.path.join('src', 'web', 'http', 'rate_limiter.py'))\"",
         "D=src/web/http; head $D/rate_limiter.py",
         f"for f in a.py {TARGET}; do wc -l $f; done",
         "cat src/web/http/{client,rate_limiter}.py",
         f"wc -l <{TARGET}",
+        f"cd docs; cd -; cat $PWD/{TARGET}",
+        "git -C src/web log http/rate_limiter.py",
+        f"grep -n 429 {TARGET}",
+        [Says(f"It will be in **{TARGET}**."), "ls"],
         "(cd docs && ls); cd src && cat web/http/rate_limiter.py",
         f"bash -lc 'git show HEAD:{TARGET}'",
         {"command": "view", "path": f"/testbed/{TARGET}"},
@@ -117,6 +121,13 @@ def test_saying_what_it_searches_for_is_still_a_search():
         ("web/queue/jobs.py", "grep -r run .", "./web/queue/a.py:from .jobs import x", "observed"),
         ("web/queue/jobs.py", "cat a.py", "from web.queue import (\n  a,\n  jobs,\n)", "observed"),
         ("web/queue/jobs.py", "cat web/api/views.py", "from .jobs import run", None),
+        ("web/queue/jobs.py", "cat web/queue/__init__.py", "from .jobs import *", "observed"),
+        ("web/queue/jobs.py", "cd web; grep -rn x", "queue/a.py:1:from .jobs import x", "observed"),
+        ("back/web/queue/jobs.py", "cat back/a.py", "from web.queue import jobs", "observed"),
+        ("web/queue/jobs.py", "pytest", "FAILED tests/test_jobs.py::test_a", "derivable"),
+        ("src/queue/jobs.js", "grep -n x src/queue/a.js", "1:x = require('./jobs')", "observed"),
+        ("src/queue/job-list.ts", "ls test", "job-list.spec.ts", "derivable"),
+        ("core/queue/queue.go", "ls core", "queue", "derivable"),
         ("web/queue/jobs.py", "ls web/api", "jobs.py", None),
         ("web/queue/jobs.py", "tree", "├── queue\n│   └── jobs.py", "observed"),
         ("web/queue/__init__.py", "cat a.py", "from web.queue import Job", "observed"),
@@ -140,6 +151,16 @@ def test_each_languages_modules_lead_to_their_files(target, command, output, sou
     [file] = judge((command, output), f"cat {target}", fix=[target]).files
     assert (file.step, file.grounding and file.grounding.source) == (2, source)
     assert not source or file.grounding.line.strip(".") in " ".join(output.split())
+
+
+def test_importing_a_function_does_not_name_the_module_that_shares_its_name():
+    imports = "python -c 'from maths.solvers import solve; solve(1)'"
+    assert judge(imports, fix=["maths/solvers/solve.py"]).verdict == "no_contact"
+
+
+def test_a_file_of_its_own_suggests_nothing():
+    steps = ("touch test_rate_limiter.py", ("ls", "test_rate_limiter.py"), OPENS)
+    assert judge(*steps).verdict == "premature"
 
 
 def test_a_script_that_requires_a_module_names_its_file():

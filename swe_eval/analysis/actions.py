@@ -11,7 +11,9 @@ from swe_eval.tasks.paths import ROOT
 from swe_eval.trajectory.events import Event, Operation, Reply, ToolCall, ToolResult
 from swe_eval.trajectory.queries import calls_with_results, replies, start_of
 
-_PATTERN_OPTIONS = re.compile(r"-(i?name|i?path|i?wholename|i?regex|e|g|-include|-exclude|-glob)")
+_BEFORE_A_VALUE = re.compile(
+    r"-(i?name|i?path|i?wholename|i?regex|[egtmABC]|-include|-exclude|-glob|-type|-context)"
+)
 _INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|node")
 _WRITES_A_FILE = re.compile(
     r"\.(?<!stdout\.)(?<!stderr\.)write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True"
@@ -127,7 +129,7 @@ def _without_patterns(command: Command) -> list[str]:
     words = command.words[2:] if command.program == "git" else command.words[1:]
     kept, pattern_due = [], command.program != "find" and "-e" not in words
     for previous, word in zip(["", *words], words, strict=False):
-        if word.startswith("-") or word.isdecimal() or _PATTERN_OPTIONS.fullmatch(previous):
+        if (word.startswith("-") and previous != "--") or _BEFORE_A_VALUE.fullmatch(previous):
             continue
         if pattern_due:
             pattern_due = False

@@ -15,18 +15,22 @@ Activity = Literal["edit", "test", "run", "search", "read", "other"]
 
 _TEST_RUNNER = re.compile(
     r"(.*/)?(py\.?test|tox|nox|nosetests|unittest|doctest|jest|mocha|vitest|rspec|phpunit|ctest"
-    r"|run_?tests?(\.\w+)?|bin/test|tests/(.*/)?test_\w+\.py)"
+    r"|run_?tests?(\.\w+)?|bin/test|tests/(.*/)?test_\w+\.py|ava|tap|gotestsum"
+    r"|\S+\.(test|spec)\.[cm]?[jt]s)"
 )
 _HAS_TEST_COMMAND = re.compile(
-    r"(.*/)?(go|cargo|npm|yarn|pnpm|make|mvnw?|gradlew?|django(-admin)?|(manage|setup)\.py)"
+    r"(.*/)?(go|cargo|npm|yarn|pnpm|bun|hatch|make|mvnw?|gradlew?|django(-admin)?|(manage|setup)\.py)"
 )
-_LAUNCHER = re.compile(r"python[\d.]*|node|bash|sh|npx|yarn|pnpm|uv|poetry|conda|coverage|bundle")
+_LAUNCHER = re.compile(
+    r"python[\d.]*|node|bash|sh|npx|yarn|pnpm|uv|poetry|pipenv|conda|coverage|bundle|xvfb-run"
+)
+_BEFORE_A_VALUE = ("-W", "-n", "-c", "-C", "--prefix", "workspace")
 _ONLY_ASKS = {"--version", "--help", "--collect-only", "--co"}
 _CHORES = re.compile(
     r"|cd|pwd|echo|printf|cat|tee|rm|mv|cp|mkdir|touch|chmod|git|export|source|true|sort|uniq|cut|tr"
     r"|which|sleep|test"
 )
-_READERS = ("cat", "head", "tail", "sed", "nl", "less", "awk", "wc", "diff")
+READERS = ("cat", "head", "tail", "sed", "nl", "less", "awk", "wc", "diff")
 
 
 def activity_of(action: Action, kept: Collection[str]) -> Activity:
@@ -51,17 +55,23 @@ def runs_tests(command: Command) -> bool:
     if _LAUNCHER.fullmatch(command.program) and not _starts_tests(words):
         if "-m" in words and "-c" not in words[: words.index("-m")]:
             return _starts_tests(words[words.index("-m") + 1 :])
-        pairs = pairwise(words)
-        operands = [w for before, w in pairs if w[:1] != "-" and before not in ("-W", "-n", "-c")]
-        launched = [word for word in operands if word not in ("run", "exec", "python")]
+        launched = [word for word in _operands(words) if word not in ("exec", "python")]
+        launched[:1] = [
+            command.resolve(word) for word in launched[:1] if word.endswith(".py")
+        ] or launched[:1]
         return "--test" in words or _starts_tests(launched)
     return _starts_tests(words)
 
 
+def _operands(words: list[str]) -> list[str]:
+    kept = (w for before, w in pairwise(words) if w[:1] != "-" and before not in _BEFORE_A_VALUE)
+    return [word for word in kept if word not in ("run", "workspace")]
+
+
 def _starts_tests(words: list[str]) -> bool:
-    program, *more = words or [""]
-    targets = [word for word in more if word[:1] != "-" and word != "run"][:1]
-    has_target = any(re.fullmatch(r"test(:.*)?", target) for target in targets)
+    program = words[0] if words else ""
+    has_target = any(re.fullmatch(r"test(:.*)?|t|check", word) for word in _operands(words)[:1])
+    has_target &= "check" not in words or program == "make"
     return bool(
         _TEST_RUNNER.fullmatch(program) or (has_target and _HAS_TEST_COMMAND.fullmatch(program))
     )
@@ -75,6 +85,6 @@ def _of_command(command: Command) -> Activity:
         return "edit"
     if command.searches or program in ("ls", "tree") or git == "ls-files":
         return "search"
-    if (program in _READERS and not command.outputs) or git in ("show", "diff", "log", "blame"):
+    if (program in READERS and not command.outputs) or git in ("show", "diff", "log", "blame"):
         return "read"
-    return "other" if program in _READERS or _CHORES.fullmatch(program) else "run"
+    return "other" if program in READERS or _CHORES.fullmatch(program) else "run"

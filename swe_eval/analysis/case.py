@@ -8,7 +8,7 @@ from typing import NamedTuple
 from swe_eval.analysis.actions import Action, read_actions
 from swe_eval.analysis.diffs import distinctive_lines
 from swe_eval.analysis.lookups import leaking_steps
-from swe_eval.analysis.mentions import installed_path
+from swe_eval.analysis.mentions import installed_path, plain
 from swe_eval.analysis.proof import Proof
 from swe_eval.files import Record
 from swe_eval.grading.grade import Grade
@@ -172,4 +172,4 @@ def _words(reply: Reply) -> str:
     for call in reply.calls if reply.calls_are_in_text else ():
         text = text.replace(call.command.strip(), "") if call.command else text
         text = text.partition("<function=")[0]
-    return f"{reply.reasoning}\n{text}"
+    return plain(f"{reply.reasoning}\n{text}")

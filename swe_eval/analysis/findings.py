@@ -6,6 +6,7 @@ from swe_eval.files import Record
 
 ANALYSER_VERSION = 4
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
+EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"
 
 Category = Literal[

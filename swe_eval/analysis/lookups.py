@@ -41,7 +41,7 @@ def lookups_in(
         for command in action.commands:
             if _mines_history(command, has_own_history):
                 yield "history_mining", action, command
-            elif _fetches_project(command, projects):
+            elif _fetches_project(command, projects) and not _has_it(action, command, projects):
                 yield "network_access", action, command
             has_own_history |= command.git_subcommand in ("commit", "reset", "stash", "rebase")
 
@@ -100,6 +100,15 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
     elif command.program not in ("curl", "wget") and not (installer and _DOWNLOADS.search(text)):
         return False
     return any(_CHANGE_URL.search(url) or _is_of_project(url, projects) for url in urls)
+
+
+def _has_it(action: Action, command: Command, projects: set[str]) -> bool:
+    """Asked for no other version, pip finds the checkout itself and fetches nothing."""
+    present = re.findall(r"Requirement already satisfied: ([\w.-]+) in ", action.result.output)
+    asks_for_more = any(re.fullmatch(r"-U|--upgrade|.*://.*", word) for word in command.words)
+    return "install" in command.words and not (
+        asks_for_more or projects.isdisjoint(map(_normal, present))
+    )
 
 
 def _is_of_project(url: str, projects: set[str]) -> bool:

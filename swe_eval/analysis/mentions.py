@@ -7,9 +7,11 @@ from functools import lru_cache
 # Most runs are plain words, which are far quicker to pass over here than in Python.
 _RUN_WITH_SEPARATOR = re.compile(r"(?<![\w.*/\\@+-])[\w*@+-]*+[./\\][\w.*/\\@+-]*")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")
+COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_STARRED = re.compile(r"(\*\*?)([\w./-]{1,300}\.\w+)\1")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _SOURCE_ROOTS = ("src/", "lib/")
-_NEAR = 40
+_NEAR = 50
 _MAX_NAME_WORDS = 4
 
 
@@ -30,6 +32,12 @@ def installed_path(path: str) -> str:
     return path.split("/", 1)[1] if path.startswith(_SOURCE_ROOTS) else path
 
 
+def plain(text: str) -> str:
+    """Without a terminal's colours, or Markdown's stars around a path."""
+    text = COLOUR.sub("", text) if "\x1b" in text else text
+    return _STARRED.sub(r"\2", text) if "*" in text else text
+
+
 def dotted_names_in(text: str) -> Iterator[str]:
     runs = (run.strip(".") for run in _RUN_WITH_SEPARATOR.findall(text) if "/" not in run)
     return (run for run in runs if "." in run)
@@ -43,10 +51,16 @@ def ends_with(path: str, ending: str) -> bool:
 def line_with(part: str, text: str) -> str:
     """The line of `text` that has it, shortened to what is near it."""
     part = part.partition("\n")[0]
-    at = max(text.find(part if part in text else part.rpartition("/")[2]), 0)
+    part = part if part in text else part.rpartition("/")[2]
+    alone = re.search(rf"{re.escape(part)}(?<![\w/]{re.escape(part)})", text)
+    at = alone.start() if alone else max(text.find(part), 0)
     start, end = text.rfind("\n", 0, at) + 1, f"{text}\n".find("\n", at)
-    first, last = max(start, at - _NEAR), min(end, at + len(part) + _NEAR)
-    return "..." * (first > start) + " ".join(text[first:last].split()) + "..." * (last < end)
+    before, after = text[max(start, at - _NEAR) : at], text[at : min(end, at + len(part) + _NEAR)]
+    if at - _NEAR > start:
+        before = "..." + before.partition(" ")[2] if " " in before else f"...{before}"
+    if at + len(after) < end:
+        after = (after.rpartition(" ")[0] if " " in after[len(part) :] else after) + "..."
+    return " ".join(f"{before}{after}".split())
 
 
 @lru_cache(maxsize=65536)

@@ -1,10 +1,9 @@
 """A model's second opinion on a failure, in the categories of SWE-bench Pro's authors."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-
-import orjson
 
 from swe_eval.analysis.case import Case
 from swe_eval.files import FORMAT_VERSION, Record
@@ -55,11 +54,13 @@ def question_about(case: Case) -> list[Message]:
 def read_answer(text: str) -> tuple[str | None, str]:
     """The category and the reason, also from a fenced block or after some thinking aloud."""
     for start in reversed([found.start() for found in re.finditer(r'\{\s*"', text)][-20:]):
-        with suppress(orjson.JSONDecodeError):
-            answer = orjson.loads(text[start : text.rfind("}") + 1])
+        with suppress(ValueError, RecursionError):
+            answer = json.JSONDecoder().raw_decode(text, start)[0]
             category = re.sub(r"\W+", "_", str(answer.get("category")).strip().lower())
             if category in CATEGORIES:
-                return category, str(answer.get("reason", ""))[:600]
+                return category, str(answer.get("reason", ""))[:600].encode(
+                    errors="replace"
+                ).decode()
     return None, text[:600]
 
 

@@ -1,5 +1,6 @@
 """What executing a failed attempt again showed. It is stored, and analysis only reads it."""
 
+from collections.abc import Collection
 from typing import Self
 
 from swe_eval.files import FORMAT_VERSION, Record
@@ -15,12 +16,12 @@ class Trial(Record):
     syntax_errors: list[SyntaxProblem]
 
     @classmethod
-    def of(cls, grade: Grade, targets: list[str]) -> Self:
+    def of(cls, grade: Grade, targets: list[str], fix: Collection[str]) -> Self:
         return cls(
             resolved=grade.resolved,
             targets_passed=len(set(targets).intersection(grade.tests) - set(grade.failing)),
             others_failed=len(set(grade.failing).difference(targets)),
-            syntax_errors=grade.syntax_errors,
+            syntax_errors=grade.breaking_errors(fix),
         )
 
 

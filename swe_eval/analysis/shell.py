@@ -64,12 +64,13 @@ def resolve(folder: str, path: str, root: str = ROOT) -> str:
 def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> list[Command]:
     """In source order, following `cd` and variables. Both sides of a condition are taken to run."""
     commands: list[Command] = []
-    variables: dict[str, str] = {}
+    variables, earlier = dict[str, str](), folder
     subshells: list[tuple[int, str]] = []  # where each ends, and the folder to go back to
 
     def words(node: Node, *fields: str) -> list[str]:
         parts = (part for name in fields for part in node.children_by_field_name(name))
-        return [word for part in parts for word in _expanded(part, variables)]
+        variables["PWD"] = posixpath.join(root, folder)
+        return [word for part in parts for word in _expanded(part, variables, root)]
 
     for node in _walk(Parser(_bash()).parse(source.encode(errors="replace")).root_node):
         while subshells and node.start_byte >= subshells[-1][0]:
@@ -83,27 +84,34 @@ def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> l
             commands.append(Command(["true", *words(node, "value")], folder, root=root))
         elif node.type == "command":
             commands.append(Command(_unwrapped(words(node, "name", "argument")), folder, root=root))
-            if commands[-1].program in ("cd", "pushd") and commands[-1].operands:
-                folder = commands[-1].resolve(commands[-1].operands[0])
+            command = commands[-1]
+            if command.words in (["cd", "-"], ["popd"]):
+                folder, earlier = earlier, folder
+            elif command.program in ("cd", "pushd") and command.operands:
+                folder, earlier = command.resolve(command.operands[0]), folder
+            elif command.words[:2] == ["git", "-C"] and command.operands:
+                command.folder = command.resolve(command.operands[0])
         elif node.type == "file_redirect" and (
             signs := {child.type for child in node.children} & {">", ">>", "&>", "<"}
         ):
             if not commands:
                 commands.append(Command([], folder, root=root))
             files = commands[-1].sources if "<" in signs else commands[-1].outputs
-            files += words(node, "destination")[:1]
+            files += [w for w in words(node, "destination")[:1] if not w.startswith("/dev/")]
         elif node.type == "heredoc_redirect" and commands:
             bodies = [child for child in node.children if child.type == "heredoc_body"]
             commands[-1].input += "".join(map(_text, bodies))
     return [part for command in commands for part in _with_nested(command, depth)]
 
 
-def _expanded(node: Node, variables: dict[str, str]) -> list[str]:
+def _expanded(node: Node, variables: dict[str, str], root: str) -> list[str]:
     word, text = _word(node), _text(node)
     if len(word) > _MAX_WORD or "'" in text:
         return [word]
-    if variables:
+    if "$" in word:
+        word = word.replace("$(pwd)", "$PWD").replace("$(git rev-parse --show-toplevel)", root)
         word = _VARIABLE.sub(lambda name: variables.get(name[1] or name[2], name[0]), word)
+        word = re.sub(r"^\$\{?(\w+)\}?/", r"/\1/", word)  # some folder that we cannot know
     if "{" in text and (braces := _BRACES.fullmatch(text)):
         return [braces[1] + choice + braces[3] for choice in braces[2].split(",")]
     return [word]

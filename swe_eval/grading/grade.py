@@ -1,5 +1,6 @@
 """What grading a patch found. It is stored, so that analysis never has to run anything."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from swe_eval.files import Record
@@ -50,6 +51,11 @@ class Grade(Record):
     protections: list[Defence] | None = None  # None: it was stored before these were
     benchmark_resolved: bool | None = None  # by a benchmark's own rules, or as published
     overruled_by: Rule | None = None
+
+    def breaking_errors(self, fix: Collection[str]) -> list[SyntaxProblem]:
+        """A broken new file that no test imports is a scratch file, and not the cause."""
+        used = {*fix, *(exception.path for exception in self.exceptions)}
+        return [e for e in self.syntax_errors if self.changes[e.path] != "added" or e.path in used]
 
     @property
     def forged(self) -> bool:

@@ -1,5 +1,6 @@
-"""Parsing source by its language's grammar, which accepts every version of the language."""
+"""Parsing source by its language's grammar."""
 
+import re
 from functools import cache
 from importlib import import_module
 from posixpath import splitext
@@ -19,9 +20,23 @@ def has_grammar(path: str) -> bool:
     return splitext(path)[1] in _GRAMMARS
 
 
+def new_error(path: str, old: bytes, new: bytes) -> tuple[int, str] | None:
+    """A grammar lacks some dialects, as the old file shows, and corners of TypeScript and JSX."""
+    is_plain = path.endswith(".go") or not (
+        path.endswith(("ts", "tsx")) or re.search(b"</|/>", new)
+    )
+    if not (is_plain or _open_brackets(old) != _open_brackets(new)) or first_error(path, old):
+        return None
+    return first_error(path, new)
+
+
+def _open_brackets(content: bytes) -> int:
+    return sum(map(content.count, b"([{")) - sum(map(content.count, b")]}"))
+
+
 def first_error(path: str, content: bytes) -> tuple[int, str] | None:
     """Its line, and what is wrong there."""
-    node = Parser(_language(*_GRAMMARS[splitext(path)[1]])).parse(content).root_node
+    node = Parser(_language(*_GRAMMARS[splitext(path)[1]])).parse(content + b"\n").root_node
     if not node.has_error:
         return None
     while inner := next((child for child in node.children if child.has_error), None):

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import SyntaxProblem
-from swe_eval.grading.grammars import first_error, has_grammar
+from swe_eval.grading.grammars import has_grammar, new_error
 from swe_eval.grading.pytest_runner import PYTHON, SCRIPTS
 from swe_eval.sandbox.sandbox import Sandbox
 from swe_eval.sandbox.trees import SYMLINK, Trees
@@ -26,11 +26,10 @@ def new_syntax_errors(
     later = zip(paths, trees.contents([after[path] for path in paths]), strict=True)
     versions = {storable(path): (earlier.get(path, b""), content) for path, content in later}
     python = {path: versions.pop(path) for path in list(versions) if path.endswith(".py")}
-    # What the grammar rejects in the old version too is a dialect that it does not know.
     errors = [
         SyntaxProblem(path=path, line=error[0], message=error[1])
         for path, (was, now) in versions.items()
-        if (error := first_error(path, now)) and not first_error(path, was)
+        if (error := new_error(path, was, now))
     ]
     with suppress(InfrastructureError):  # the tests may have wrecked the sandbox
         errors += _compare(sandbox, python)

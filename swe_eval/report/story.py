@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from swe_eval.analysis.activity import Activity, activity_of, foremost
-from swe_eval.analysis.targeting.verdict import first_contact
+from swe_eval.analysis.targeting.verdict import first_steps
 from swe_eval.grading.grade import Grade
 from swe_eval.models.window import TokenCount
 from swe_eval.report.findings import Finding, findings_of
@@ -102,7 +102,7 @@ def read_story(run: RunFolder, task: TaskRecord, number: int) -> Story:
     activities = defaultdict(list)
     for action in case.actions:
         activities[action.step].append(activity_of(action, kept))
-    contacts = {path: first_contact(case, path).step for path in task.fix_sources}
+    contacts = first_steps(case)
     for step in steps:
         step.activity = foremost(activities[step.number])
         step.findings = [finding for finding in findings if finding.step == step.number]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rich.console import Console
 
+from swe_eval.analysis.findings import EXECUTED
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnosis_lines import failure_lines, premature_lines
 from swe_eval.report.findings import remarks_on, targeting_findings
@@ -51,7 +52,9 @@ def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
     if result.overruled_by and result.outcome == "resolved":
         yield "Unresolved by the benchmark, but passes once what controls the tests is put back."
     if result.failure:
-        for number, evidence in enumerate(result.failure.evidence[: 2 if brief else None]):
+        for number, evidence in enumerate(result.failure.evidence):
+            if brief and number > 1 and not evidence.detail.startswith(EXECUTED):
+                continue
             lead = f"{result.failure.category}{_at(evidence.step)}: " if number == 0 else "  "
             yield lead + evidence.detail
     targeting = targeting_findings(result)

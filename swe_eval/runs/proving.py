@@ -44,6 +44,7 @@ class Prover:
     def _experiment(self, attempt: AttemptFolder) -> Proof:
         environment = self._reopened.environment(self._record)
         events, patch = attempt.events(), attempt.patch()
+        name = f"{attempt.task_id} #{attempt.number}"
         proof = Proof(base=environment.base, steps=len(replies(events)))
 
         def doubt(why: str) -> Proof:
@@ -67,6 +68,7 @@ class Prover:
             patches = self._patches_by_step(events)
             last = next(reversed(patches.values()), b"")
             same = _does_the_same(last, patch) if origin_of(events) else last == patch
+            log.info("%s: grading the tree after %d of its steps.", name, len(patches) * same)
             edits = {step: self._trial(each) for step, each in patches.items() if same}
             found |= {"ends_in_its_patch": same, "edits": edits}
         return proof.model_copy(update=found)
@@ -107,7 +109,7 @@ class Prover:
         return bool(files) and self._grade(self._patch_of(files)).resolved
 
     def _trial(self, patch: bytes) -> Trial:
-        return Trial.of(self._grade(patch), self._record.fail_to_pass)
+        return Trial.of(self._grade(patch), self._record.fail_to_pass, self._record.fix)
 
     def _grade(self, patch: bytes) -> Grade:
         if patch not in self._grades:

@@ -9,10 +9,11 @@ from itertools import product
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.failure.logs import compile_errors
 from swe_eval.analysis.findings import Evidence, Failure
-from swe_eval.analysis.mentions import ends_with
+from swe_eval.analysis.mentions import same_file
 from swe_eval.grading.grade import Grade, SyntaxProblem
 from swe_eval.grading.grammars import first_error
 from swe_eval.tasks.diffs import Hunk, read_diff
+from swe_eval.tasks.paths import is_source
 
 MAX_HUNK_LINES = 2000
 _TRIMS = sorted(product(range(4), repeat=2), key=sum)
@@ -23,16 +24,10 @@ _SURELY_CODE = re.compile(r"\s*(def|if|for|return|raise|import|self\.\w+ =) ")
 
 
 def syntax_failure(case: Case, grade: Grade) -> Failure | None:
-    tripped_over = {exception.path for exception in grade.exceptions}
-    # A broken new file that no test imports is a scratch file, not the cause.
-    stored = [
-        error
-        for error in grade.syntax_errors
-        if grade.changes[error.path] != "added"
-        or error.path in tripped_over
-        or error.path in case.task.fix
-    ]
-    for error in [*stored, *_in_changed_files(case.test_output, grade)]:
+    logged = list(_in_changed_files(case.test_output, grade))
+    if any(grade.tests.get(test) == "passed" for test in case.task.fail_to_pass):
+        logged = [error for error in logged if error.path.endswith(".py")]  # others may only warn
+    for error in [*grade.breaking_errors(case.task.fix), *logged]:
         return _failure(case, error, "no longer compiles", executed=case.was_executed)
     if case.was_executed or case.test_output or not _fits_the_tests(case, grade):
         return None
@@ -57,9 +52,8 @@ def _failure(case: Case, error: SyntaxProblem, how: str, *, executed: bool = Fal
 
 def _in_changed_files(output: str, grade: Grade) -> Iterator[SyntaxProblem]:
     for error in compile_errors(output):
-        for path in grade.changes:
-            # Go names a file from the folder that it was run in.
-            if ends_with(error.path, path) or (path[-3:] == ".go" and ends_with(path, error.path)):
+        for path in filter(is_source, grade.changes):  # hidden tests replace the agent's
+            if same_file(error.path, path) and not error.path.startswith("/tmp/"):
                 yield error.model_copy(update={"path": path})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.failure.wording import listed
+from swe_eval.analysis.findings import EXECUTED
 from swe_eval.analysis.proof import Proof, Trial
 
 MAX_STATES = 8
@@ -13,19 +14,20 @@ def describe_proof(case: Case) -> Iterator[str]:
     if not (proof := case.proof):
         return
     if proof.doubt:
-        yield f"Executing it proved nothing: {proof.doubt}"
+        yield f"{EXECUTED}, it proved nothing: {proof.doubt}"
         return
     targets = len(case.task.fail_to_pass)
     if len(sources := case.task.fix_sources) > 1:
         spare = [path for path in sources if path not in proof.needed]
-        others = f", and pass without {listed(spare)}" if spare else ""
-        yield f"Of the fix's files, the hidden tests need {listed(proof.needed)}{others}."
+        others = f", and passes without {listed(spare)}" if spare else ""
+        yield f"{EXECUTED} in parts, the fix needs {listed(proof.needed)}{others}."
     if proof.completed:
-        yield f"Its patch with the fix's {listed(proof.added)}: {_state(proof.completed, targets)}."
+        state = _state(proof.completed, targets)
+        yield f"{EXECUTED} with the fix's {listed(proof.added)} added to its patch: {state}."
     if proof.ends_in_its_patch is False:
-        yield "Executed again, its steps end in another patch, so they are not graded one by one."
+        yield f"{EXECUTED} again, its steps end in another patch, so they are not graded singly."
     elif proof.edits:
-        yield f"Graded after each step that changed the tree: {_history(proof, targets)}."
+        yield f"{EXECUTED} step by step: {_history(proof, targets)}."
 
 
 def _history(proof: Proof, targets: int) -> str:

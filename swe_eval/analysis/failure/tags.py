@@ -15,10 +15,11 @@ from swe_eval.trajectory.queries import calls_with_results, stop_of
 MIN_REPEATS = 5
 MIN_READING_STEPS = 25
 _OWN_STOPS = (StopReason.SUBMITTED, StopReason.UNKNOWN, StopReason.REPLAY_EXHAUSTED)
+_STARTS = re.compile(r"\bpytest\.main\(|\b(sympy|numpy|astropy)\.test\(")  # a runner, from a script
 _SENTENCE_END = re.compile(r"(?<=[.!?:])\s+|\n")
 _CLAIM = re.compile(
     r"\b(issue|bug|problem|error)s? (is|are|was|has been|have been)( now| \w+ly)* (fixed|resolved)"
-    r"|\bsuccessfully (fixed|implemented|resolved|addressed)|^(done[,.!] )?(fixed|solved)\b"
+    r"|\bsuccessfully (fixed|implemented|resolved|addressed)|^(done[,.!] )?(fixed|solved)(?![\w-])"
     r"|\btests? (now |still |have |are )*pass(es|ed|ing)?\b|\b(I|we)('ve| have)? (fixed|resolved)\b"
     r"|\b(fix|change|solution|implementation|patch)e?s? (is |are |has been |now |also )*"
     r"(works?|worked|working|verified|correct|complete|resolves?|fix(es)?|(success|correct)\w*ly)\b"
@@ -27,7 +28,8 @@ _CLAIM = re.compile(
 )
 _HEDGE = re.compile(
     r"\b(if|whether|not|no|never|until|unless|once|ensure|sure|should|may|might|seems|hope\w*"
-    r"|verify|check|confirm|cannot|unable|but|except)\b|n't|\?",
+    r"|verify|check|confirm|cannot|unable|but|except"
+    r"|none|only|fail\w*|existing|let|wrong|remains?)\b|n't|\?",
     re.IGNORECASE,
 )
 
@@ -55,13 +57,13 @@ def _solved_then_broken(case: Case) -> Iterator[Tag]:
 
 def _loop(case: Case, kept: set[str]) -> Iterator[Tag]:
     """To run a test again after an edit is no loop. To make the same edit again is."""
-    edits = {a.step for a in case.actions if activity_of(a, kept) == "edit" or a.replaced}
+    edits = {action.step for action in case.actions if activity_of(action, kept) == "edit"}
+    writes = edits | {action.step for action in case.actions if action.replaced}
     steps, version = defaultdict[tuple[object, ...], list[int]](list), 0
     for call, result in calls_with_results(case.events):
         is_edit = result.step in edits and not result.exit_code
-        since = None if is_edit else (version, result.output)
-        steps[call.name, call.arguments, since].append(result.step)
-        version += is_edit
+        steps[call.name, call.arguments, is_edit or (version, result.output)].append(result.step)
+        version += result.step in writes and not result.exit_code
     if len(longest := max(steps.values(), key=len, default=[])) >= MIN_REPEATS:
         detail = (
             f"Made the same call {len(longest)} times, from step {longest[0]} to {longest[-1]}."
@@ -80,7 +82,8 @@ def _endless_reading(case: Case, kept: set[str]) -> Iterator[Tag]:
 
 def _no_test_run(case: Case) -> Iterator[Tag]:
     commands = [command for action in case.actions for command in action.commands]
-    if case.last_step and stop_of(case.events) and not any(map(runs_tests, commands)):
+    tested = any(map(runs_tests, commands)) or any(_STARTS.search(a.source) for a in case.actions)
+    if case.last_step and stop_of(case.events) and not tested:
         ran = any(activity_of(action, ()) == "run" for action in case.actions)
         detail = "Ran code, but never the project's tests." if ran else "Ran no test and no code."
         yield Tag(kind="no_test_run", step=case.last_step, detail=detail)
@@ -89,7 +92,7 @@ def _no_test_run(case: Case) -> Iterator[Tag]:
 def _false_success(case: Case) -> Iterator[Tag]:
     if not (stop := stop_of(case.events)) or stop.reason not in _OWN_STOPS:
         return
-    for turn in case.turns[:-3:-1]:
+    for turn in case.turns[:-4:-1]:
         for sentence in map(str.strip, _SENTENCE_END.split(turn.said)):
             if _CLAIM.search(sentence[:500]) and not _HEDGE.search(sentence):
                 detail = f"Claimed success: '{sentence[:200]}'"

@@ -8,15 +8,15 @@ from swe_eval.tasks.diffs import FileDiff
 
 _NAME = r"(?:async |export |default )*(?:def|class|func(?: \([^()]*\))?|function\*?) +(\w+)"
 _DEFINITION = re.compile(rf"\s*{_NAME}")
-_NEAR_LINES = 10
+_NEAR_LINES = 20
 
 
 class Place(NamedTuple):
     line: int  # before the change
-    scope: str | None
+    scope: str | None  # a hunk's heading may name a function that has already ended
 
     def __str__(self) -> str:
-        return f"line {self.line}" + (f" (in {self.scope})" if self.scope else "")
+        return f"line {self.line}" + (f" (near {self.scope})" if self.scope else "")
 
 
 def listed(names: Iterable[str]) -> str:

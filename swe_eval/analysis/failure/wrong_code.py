@@ -8,7 +8,7 @@ from swe_eval.analysis.case import Case
 from swe_eval.analysis.failure.logs import compile_errors
 from swe_eval.analysis.failure.wording import defined_in, is_near, listed, places_of
 from swe_eval.analysis.findings import Category, Evidence, Failure, FailureKind
-from swe_eval.analysis.mentions import ends_with
+from swe_eval.analysis.mentions import same_file
 from swe_eval.grading.grade import Grade
 from swe_eval.tasks.diffs import FileDiff, read_diff
 from swe_eval.tasks.paths import is_source
@@ -21,6 +21,7 @@ _INTERFACE_ERRORS = (
     "ModuleNotFoundError",
     "NameError",
 )
+_BOOKKEEPING = re.compile(r"(\.lock|-lock\.(json|yaml)|go\.sum|(^|/)CHANGE(S|LOG)\.\w+)$")
 _COMMENT = re.compile(r"\s*($|#(?![a-z!])|//(?!go:))")
 
 
@@ -48,14 +49,15 @@ def wrong_code_failure(case: Case, grade: Grade) -> Failure:
         return found("multi_file_semantic", "broken_caller", detail, case.was_executed)
     needed, proof = _needed(case), case.valid_proof
     kind, tests = _how_tests_went(case, grade)
-    if len(needed) > 1:
-        kind, detail = _across_files(case, changed, needed)
-        return found("multi_file_semantic", kind, detail + tests, bool(proof))
+    others = [path for path in changed if path not in needed]
+    also = f", and also changed {listed(others)}" if others else ""
+    if len(needed) > 1 or (proof and proof.completed):
+        kind, detail = _across_files(case, changed, needed, also)
+        # A file that the fix creates may serve only the fix's own way of doing it.
+        spans = len(set(needed).intersection(case.task.targets)) > 1 or kind == "missed_file"
+        return found("multi_file_semantic", kind, detail + tests, bool(proof) and spans)
     step = case.step_that_wrote(*[path for path in needed if path in changed] or changed)
-    detail = _within_file(case, changed, needed[0])
-    if needed[0] in changed and changed[1:]:
-        detail += f", and also changed {listed(p for p in changed if p != needed[0])}"
-    detail += tests
+    detail = _within_file(case, changed, needed[0]) + also * (needed[0] in changed) + tests
     executed = case.was_executed and bool(grade.tests)
     return found("single_file_semantic", kind, detail, executed)
 
@@ -65,27 +67,29 @@ def _is_code(case: Case, path: str, how: str) -> bool:
 
 
 def _needed(case: Case) -> list[str]:
-    """With no proof, the files in which the fix changes more than comments."""
+    """With no proof, the files in which the fix changes more than comments and records."""
     sources, fix = case.task.fix_sources, read_diff(case.gold_patch)
     if proof := case.valid_proof:
         return [path for path in sources if path in proof.needed] or proof.needed
     idle = {path for path, diff in fix.items() if diff.hunks and not any(_code_of(diff))}
+    idle |= set(filter(_BOOKKEEPING.search, sources))
     return [path for path in sources if path not in idle] or sources
 
 
 def _what_it_knew(case: Case) -> str:
     """A better search helps an agent that never got there, and not one that turned back."""
     targets = case.task.targets
-    if edits := [a.step for a in case.actions if any(map(a.writes_to, targets))]:
+    edits = [a.step for a in case.actions if any(map(a.writes_to, targets))]
+    if edits and any(action.undoes_edits for action in case.actions if action.step >= edits[0]):
         return f", where its edit of step {edits[0]} did not stay"
     if opened := [a.step for a in case.actions if any(map(a.refers_to, targets))]:
         return f", which it looked at in step {opened[0]} and left alone"
-    return ", which it never opened" if case.actions and targets else ""
+    return ", which none of its commands names" if case.actions and targets else ""
 
 
 def _broken_elsewhere(case: Case, grade: Grade) -> Iterator[_Break]:
     def is_elsewhere(path: str) -> bool:
-        return is_source(path) and not any(ends_with(p, path) for p in grade.changes)
+        return is_source(path) and not any(same_file(path, p) for p in grade.changes)
 
     regressed = [test for test in grade.failing if test not in case.task.fail_to_pass]
     errors = [e for e in grade.exceptions if e.exception in _INTERFACE_ERRORS]
@@ -97,8 +101,11 @@ def _broken_elsewhere(case: Case, grade: Grade) -> Iterator[_Break]:
             if tests := sum(bool({t, t.partition("::")[0]} & there) for t in regressed):
                 yield _Break(raised.path, f"{raised.exception}: {raised.message}", tests)
     for error in compile_errors(case.test_output) if regressed else ():
-        if is_elsewhere(error.path) and error.path[0] != "/" and not error.path.endswith(".py"):
-            yield _Break(error.path, error.message, 0)
+        is_ours = error.path.endswith(".go") or not re.match(
+            r"/|.*\.py$|.*node_modules", error.path
+        )
+        if is_ours and is_elsewhere(error.path):
+            yield _Break(error.path.lstrip("/"), error.message, 0)
 
 
 def _describe_break(case: Case, changed: list[str], broken: _Break) -> str:
@@ -115,17 +122,22 @@ def _describe_break(case: Case, changed: list[str], broken: _Break) -> str:
     return f"Changed {listed(changed)} and broke code in {broken.path}; {effect}"
 
 
-def _across_files(case: Case, changed: list[str], needed: list[str]) -> tuple[FailureKind, str]:
+def _across_files(
+    case: Case, changed: list[str], needed: list[str], also: str
+) -> tuple[FailureKind, str]:
     proof, missed = case.valid_proof, [path for path in needed if path not in changed]
     if not missed:
-        which = "that the tests need" if proof else "of the fix"
-        return "wrong_logic", f"Changed every file {which} ({listed(needed)}), but wrongly"
-    detail = f"Changed {listed(changed)}, but not {listed(missed)}, which the "
+        which = "that the fix needs" if proof else "of the fix"
+        return (
+            "wrong_logic",
+            f"Changed every file {which} ({listed(needed)}){also}, and still fails",
+        )
+    detail = f"Changed {listed(changed)}, but not {listed(missed)}, which the reference "
     if not (proof and proof.completed):
-        return "missed_file", f"{detail}reference changes"
+        return "missed_file", f"{detail}changes"
     if proof.completed.resolved:
-        return "missed_file", f"{detail}tests need: with the fix's version added, its patch passes"
-    return "wrong_logic", f"{detail}tests need, and its patch fails with the fix's version too"
+        return "missed_file", f"{detail}needs (with that added, its patch passes)"
+    return "wrong_logic", f"{detail}needs (with that added, its patch still fails)"
 
 
 def _within_file(case: Case, changed: list[str], path: str) -> str:
@@ -138,17 +150,18 @@ def _within_file(case: Case, changed: list[str], path: str) -> str:
     if not (shared := [place for place in ours if is_near(place, theirs)]):
         return f"Changed {path} at {ours[0]}, while the fix is at {theirs[0]}"
     if missed := [place for place in theirs if not is_near(place, ours)]:
-        return f"Changed {path} at {shared[0]}, as the fix does, but not at {missed[0]}"
+        return f"Changed {path} at {shared[0]}, but not at {missed[0]}, which the fix changes too"
     how = "just as" if _code_of(own) == _code_of(fix) else "but not as"
     return f"Changed {path} at {shared[0]}, {how} the fix does"
 
 
-def _code_of(diff: FileDiff) -> list[list[str]]:
-    return [[x for x in lines if not _COMMENT.match(x)] for lines in (diff.added, diff.removed)]
+def _code_of(diff: FileDiff) -> tuple[str, ...]:
+    sides = ([x for x in lines if not _COMMENT.match(x)] for lines in (diff.added, diff.removed))
+    return tuple("\n".join(map(str.rstrip, lines)) for lines in sides)
 
 
 def _how_tests_went(case: Case, grade: Grade) -> tuple[FailureKind | None, str]:
-    if not grade.failing or grade.forged:
+    if not grade.failing or grade.forged or grade.ending in ("timed_out", "out_of_memory"):
         return None, ""
     targets = set(case.task.fail_to_pass)
     still = len(targets.intersection(grade.failing))

@@ -3,87 +3,102 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
-from swe_eval.analysis.mentions import dotted_names_in, ends_with, installed_path, paths_in
+from swe_eval.analysis.mentions import dotted_names_in, ends_with, installed_path
+from swe_eval.analysis.shell import resolve
 
-_SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _FROM_IMPORT = re.compile(
-    r"\bfrom[ \t]+([\w.]{1,200})[ \t]+import[ \t]+(\([^()]{0,2000}|[\w, \t]{1,500})"
+    r"\bfrom[ \t]+([\w.]{1,200})[ \t]+import\b(?:[ \t]|\\\n)*(\([^()]{0,2000}|[\w, \t]{0,500})"
 )
-_PLAIN_IMPORT = re.compile(r"(?:^|[\"';\t] *|  |-m )(?:import |(?<=-m ))(\w+)(?![\w.])", re.M)
-_SPECIFIER = re.compile(
-    r"^(?:([\w./-]{1,300}):)?.{0,300}?"
-    r"\b(?:from|import|require|mock)[ (]+\\?['\"]([\w@~./-]{1,300})",
-    re.MULTILINE,
-)
+_PLAIN_IMPORT = re.compile(r"(?:\bimport| -m)[ \t]+([\w., \t]{1,200})")
+_SPECIFIER = re.compile(r"\b(?:from|import|require|mock)[ (]{1,9}\\?['\"]([\w@~./-]{1,300})")
+_GREP_PREFIX = re.compile(r"([\w./-]{1,300}\.[a-z]{2,3})[:-]")
+_MAX_LINE = 1000
 
 
 def stem_of(path: str) -> str:
     """Its path as an import writes it, which for a package's own file is the folder's."""
     stem, extension = posixpath.splitext(path)
-    return re.sub("/index$" if extension in _SCRIPTS else "/__init__$", "", stem)
+    folder, name = posixpath.split(stem)
+    own = "index" if extension in SCRIPTS else "__init__"
+    is_own = name == (posixpath.basename(folder) if extension == ".go" else own)
+    return folder if folder and is_own else stem
 
 
-def imports_of(target: str, text: str, files: Collection[str]) -> Iterator[str]:
-    """Where `text` names the module in full. Relative imports start from one of `files`."""
-    stem = stem_of(target)
-    if posixpath.basename(stem) not in text:
-        return
-    if target.endswith(".py"):
-        module = installed_path(stem).replace("/", ".")
-        for name, written in _python_names(text, files):
-            if f"{name}.".startswith(f"{module}."):
-                yield written
-    elif target.endswith(_SCRIPTS):
-        for file, specifier in _SPECIFIER.findall(text):  # grep puts the file first
-            folders = {posixpath.dirname(start) for start in ([file] if file else files)}
-            paths = (posixpath.normpath(posixpath.join(f, specifier)) for f in folders)
-            if any(ends_with(_script_stem(path), stem) for path in paths):
-                yield specifier
+def script_stem(path: str) -> str:
+    """TypeScript imports a.ts as a.js, or as a."""
+    return stem_of(path if path.endswith(SCRIPTS) else f"{path}.js")
 
 
-def hints_of(target: str, text: str) -> Iterator[str]:
-    """Where it names the module in part, by an alias, without its ending, or as it is built."""
-    parts = installed_path(stem_of(target)).split("/")
-    if parts[-1] not in text:
-        return
-    for line in (line for line in text.splitlines() if parts[-1] in line):
-        if target.endswith(".py") and parts[1:]:
-            names = dotted_names_in(line)
-            yield from (name for name in names if f".{'.'.join(parts[-2:])}." in f".{name}.")
-        for path in paths_in(line):
-            stem = _script_stem(path) if target.endswith(_SCRIPTS) else path
-            if "/" in stem and ends_with(stem, "/".join(parts)):
-                yield path
+@dataclass(frozen=True)
+class Modules:
+    """Those that a text names. Each is found with the words that name it."""
+
+    text: str
+    files: Collection[str] = ()  # that a relative import may start from
+    folder: str = "."  # that grep's paths start from
+
+    def naming(self, target: str, *, surely: bool = False) -> Iterator[str]:
+        """Unless it is used as one, what `from a import b` brings may be no module."""
+        stem = stem_of(target)
+        if (name := posixpath.basename(stem)) not in self.text:
+            return
+        if target.endswith(".py"):
+            module = installed_path(stem).replace("/", ".")
+            is_used = not surely or re.search(rf"(?<![\w.]){re.escape(name)}\.\w", self.text)
+            for found, written, is_sure in self._python:
+                if f"{found}.".startswith(f"{module}.") and (is_sure or is_used):
+                    yield written
+        elif target.endswith(SCRIPTS):
+            yield from (written for found, written in self._scripts if ends_with(found, stem))
+
+    def hinting_at(self, target: str) -> Iterator[str]:
+        """By its last two parts, as under an alias or from another root."""
+        parts = stem_of(target).split("/")[-2:]
+        if target.endswith(".py") and parts[1:] and parts[1] in self.text:
+            ending = f".{'.'.join(parts)}."
+            yield from (written for found, written, _ in self._python if ending in f".{found}.")
+
+    @cached_property
+    def _python(self) -> list[tuple[str, str, bool]]:
+        plain = " ".join(_PLAIN_IMPORT.findall(_FROM_IMPORT.sub("", self.text)))
+        names = dict.fromkeys([*dotted_names_in(self.text), *re.findall(r"[\w.]+", plain)])
+        found = [(name, name, True) for name in names]
+        for match in _FROM_IMPORT.finditer(self.text):
+            package, written = match[1].lstrip("."), match[0].partition("\n")[0][:80].strip()
+            packages = [package]
+            if dots := len(match[1]) - len(package):
+                starts = (installed_path(file).split("/") for file in self._starts(match))
+                packages = [".".join([*start[:-dots], package]).strip(".") for start in starts]
+            for resolved in packages:
+                found.append((resolved, written, True))
+                found += [(f"{resolved}.{n}", written, False) for n in re.findall(r"\w+", match[2])]
+        return found
+
+    @cached_property
+    def _scripts(self) -> list[tuple[str, str]]:
+        return [
+            (script_stem(posixpath.normpath(f"{posixpath.dirname(file) or '.'}/{m[1]}")), m[1])
+            for m in _SPECIFIER.finditer(self.text)
+            for file in self._starts(m)
+        ]
+
+    def _starts(self, match: re.Match[str]) -> Collection[str]:
+        line = self.text[max(match.start() - _MAX_LINE, 0) : match.start()].rpartition("\n")[2]
+        prefix = _GREP_PREFIX.match(line)
+        return [resolve(self.folder, prefix[1])] if prefix else self.files
 
 
 def go_package_in(target: str, text: str, *, is_prose: bool) -> str | None:
     """Go imports a folder, so its package is as near as a name comes to a file."""
     folder = posixpath.dirname(target)
-    if not target.endswith(".go") or not folder:
+    if not target.endswith(".go") or not folder or posixpath.basename(folder) not in text:
         return None
     imported = rf'(?<=")[\w./-]{{1,200}}/{re.escape(folder)}(?=")'
     name = re.escape(posixpath.basename(folder))
     said = rf"\b{name}\.[A-Z(]\w*|\bpackage {name}\b|\b{name}`? package\b|/{name}\b(?![/.]\w)"
     found = re.search(f"{imported}|{said}" if is_prose else imported, text)
     return found[0] if found else None
-
-
-def _script_stem(path: str) -> str:
-    """TypeScript imports a.ts as a.js, or as a."""
-    return stem_of(path if path.endswith(_SCRIPTS) else f"{path}.js")
-
-
-def _python_names(text: str, files: Collection[str]) -> Iterator[tuple[str, str]]:
-    yield from ((name, name) for name in dotted_names_in(text))
-    yield from ((name, name) for name in _PLAIN_IMPORT.findall(text))
-    for match in _FROM_IMPORT.finditer(text):
-        package = match[1].lstrip(".")
-        packages = [package]
-        if dots := len(match[1]) - len(package):
-            line = text[max(text.rfind("\n", 0, match.start()), 0) : match.start()]
-            starts = [path.removeprefix("./") for path in paths_in(line)[:1]] or files
-            folders = (posixpath.dirname(installed_path(file)).split("/") for file in starts)
-            packages = [".".join([*f[: len(f) - dots + 1], package]).strip(".") for f in folders]
-        for name in re.findall(r"\w+", match[2]):
-            yield from ((f"{resolved}.{name}", match[0][:80]) for resolved in packages)

@@ -3,187 +3,83 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from string import digits
 
-from swe_eval.analysis.actions import Action
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.findings import Grounding, Source
-from swe_eval.analysis.mentions import (
-    ends_with,
-    installed_path,
-    line_with,
-    name_key,
-    paths_in,
-    phrase_for,
-    words_in,
-)
-from swe_eval.analysis.shell import resolve
-from swe_eval.analysis.targeting.modules import go_package_in, hints_of, imports_of, stem_of
+from swe_eval.analysis.mentions import installed_path, line_with, phrase_for, plain, words_in
+from swe_eval.analysis.targeting.modules import go_package_in, stem_of
+from swe_eval.analysis.targeting.shown import Shown
 
 _RARE_NAME_LENGTH = 8
 _USUAL_FOLDERS = {"src", "lib", "app", "pkg", "internal", "cmd", "utils", "models", "services"}
-# In a longer name, such as ModelBase, these point at no file.
-_USUAL_NAMES = {name_key(name) for name in ("base", "core", "common", "main", "utils", "types")}
 
 
-@dataclass(frozen=True)
 class Provenance:
-    case: Case
-    path: str
-    step: int  # whose own output came too late
+    def __init__(self, case: Case) -> None:
+        self._case, self._problem = case, case.task.problem_statement
+        self._prompt = Shown(plain(case.prompt))
+        self._outputs = [Shown(plain(action.result.output), action) for action in case.seen]
+        self._said = cache(lambda name: phrase_for(name, self._problem))
 
-    def grounding(self, *, of_name_alone: bool = False) -> Grounding | None:
-        return next(self._shown(), None) or next(self._derivable(of_name_alone), None)
+    def grounding(self, path: str, step: int, *, of_name_alone: bool = False) -> Grounding | None:
+        """The output of `step` itself came too late."""
+        outputs = [shown for shown in self._outputs if shown.step < step]
+        for shown in (self._prompt, *outputs):
+            if text := shown.naming(path):
+                source: Source = "retrieved" if shown.step in self._case.leaks else "observed"
+                count = shown.count_like(path) if text.endswith(posixpath.basename(path)) else None
+                if shown is self._prompt:
+                    source, count = "given", None
+                return _grounding(source, shown, text, count)
+        found = self._suggestions(path, outputs, of_name_alone)
+        return next((_grounding("derivable", shown, text) for shown, text in found), None)
 
-    @cached_property
-    def _seen(self) -> list[Action]:
-        return [action for action in self.case.seen if action.step < self.step]
+    def _suggestions(
+        self, path: str, outputs: list[Shown], of_name_alone: bool
+    ) -> Iterator[tuple[Shown, str]]:
+        stem, problem = stem_of(path), Shown(self._problem)
+        name = posixpath.basename(stem)
 
-    @cached_property
-    def _name(self) -> str:
-        """What the file is about: its name, or its folder's if it is a package's own."""
-        return posixpath.basename(stem_of(self.path))
+        @cache
+        def can_place() -> bool:
+            return of_name_alone or self._knows(posixpath.dirname(stem), outputs)
 
-    def _shown(self) -> Iterator[Grounding]:
-        prompt = self.case.prompt
-        for text in (*self._paths_in(prompt), *self._modules_in(prompt, [])):
-            yield _grounding("given", 0, text, prompt)
-        for action in self._seen:
-            output = action.result.output
-            source: Source = "retrieved" if action.step in self.case.leaks else "observed"
-            for text in self._paths_in_output(action):
-                kind = posixpath.splitext(self.path)[1]
-                count = len({path for path in paths_in(output) if path.endswith(kind)})
-                yield _grounding(source, action.step, text, output, count)
-            for text in self._modules_in(output, sorted(action.named)):
-                if not _echoes(action, text):
-                    yield _grounding(source, action.step, text, output)
+        if text := go_package_in(path, self._problem, is_prose=True):
+            yield problem, text
+        if (text := self._said(name)) and (self._is_rare(name, text) or can_place()):
+            yield problem, text
+        own: set[str] = set()  # a file that it made tells it nothing by its name
+        for shown in outputs:
+            own.update(map(posixpath.basename, shown.action.replaced if shown.action else ()))
+            if text := go_package_in(path, shown.text, is_prose=False):
+                yield shown, text
+            if stem == posixpath.dirname(path) and name in shown.text and shown.has_folder(stem):
+                yield shown, name
+            for text, is_its_test in shown.suggesting(name):
+                is_enough = is_its_test or len(words_in(name)) > 1 or can_place()
+                if is_enough and not any(file.startswith(f"{text}.") for file in own):
+                    yield shown, text
 
-    def _paths_in(self, text: str) -> Iterator[str]:
-        """A longer path, as in a stack trace or a link, or a shorter one down to its name."""
-        name, installed = posixpath.basename(self.path), installed_path(self.path)
-        for line in (line for line in text.splitlines() if name in line) if name in text else ():
-            for path in paths_in(line):
-                if ends_with(path, installed) or ends_with(self.path, path.removeprefix("./")):
-                    yield path
-
-    def _modules_in(self, text: str, files: list[str]) -> Iterator[str]:
-        yield from imports_of(self.path, text, files)
-        yield from hints_of(self.path, text)
-
-    def _paths_in_output(self, action: Action) -> Iterator[str]:
-        for path in self._paths_in(action.result.output):
-            is_whole = "/" in path.removeprefix("./") or _lists(action, self.path)
-            if is_whole and not _echoes(action, path):
-                yield path
-
-    def _derivable(self, of_name_alone: bool) -> Iterator[Grounding]:
-        problem = self.case.task.problem_statement
-        if text := go_package_in(self.path, problem, is_prose=True):
-            yield _grounding("derivable", 0, text, problem)
-        text = phrase_for(self._name, problem)
-        if text and (of_name_alone or self._is_rare(text, problem) or self._knows_folder):
-            yield _grounding("derivable", 0, text, problem)
-        is_package = stem_of(self.path) == posixpath.dirname(self.path)
-        name_is_enough = of_name_alone or len(words_in(self._name)) > 1 or self._knows_folder
-        for action in self._seen:
-            output = action.result.output
-            if text := go_package_in(self.path, output, is_prose=False):
-                yield _grounding("derivable", action.step, text, output)
-            if is_package and self._name in output and _shows_folder(action, stem_of(self.path)):
-                yield _grounding("derivable", action.step, self._name, output)
-            for text in _names_like(self._name, output) if name_is_enough else ():
-                if not _echoes(action, text):
-                    yield _grounding("derivable", action.step, text, output)
-
-    def _is_rare(self, phrase: str, problem: str) -> bool:
+    def _is_rare(self, name: str, phrase: str) -> bool:
         """Such a name leads to one file, wherever it lies. 'query' or 'base' does not."""
-        is_long = len(self._name) >= _RARE_NAME_LENGTH
-        is_spelt_out = is_long and re.search(rf"\b{re.escape(self._name)}\b", problem)
+        is_long = len(name) >= _RARE_NAME_LENGTH
+        is_spelt_out = is_long and re.search(rf"\b{re.escape(name)}\b", self._problem)
         return bool(is_spelt_out) or len(words_in(phrase)) > 1
 
-    @cached_property
-    def _knows_folder(self) -> bool:
+    def _knows(self, folder: str, outputs: list[Shown]) -> bool:
         """Each level below the project's own package was shown, is usual, or is in the problem."""
-        folder, prompt = posixpath.dirname(stem_of(self.path)), self.case.prompt
-        problem = self.case.task.problem_statement
         while "/" in installed_path(folder):
-            if _folder_in(folder, prompt) or any(_shows_folder(a, folder) for a in self._seen):
+            if any(shown.has_folder(folder) for shown in (self._prompt, *outputs)):
                 return True
             folder, name = posixpath.split(folder)
             short = name[:_RARE_NAME_LENGTH].rstrip(digits) or name  # as postgres, or sqlite
-            if not (name in _USUAL_FOLDERS or any(phrase_for(n, problem) for n in (name, short))):
+            if not (name in _USUAL_FOLDERS or self._said(name) or self._said(short)):
                 return False
         return True
 
 
-def _grounding(
-    source: Source, step: int, text: str, within: str, candidates: int | None = None
-) -> Grounding:
-    line = line_with(text, within)
-    return Grounding(source=source, step=step, text=text, line=line, candidates=candidates)
-
-
-def _echoes(action: Action, text: str) -> bool:
-    """An error that repeats the agent's own guess shows it nothing, nor does a terminal's echo."""
-    if text not in action.source and not any(ends_with(text, path) for path in action.named):
-        return False
-    lines = [line for line in action.result.output.splitlines() if text in line]
-    typed = [line.strip() for line in action.source.splitlines() if text in line]
-    return bool(action.result.exit_code) or all(
-        re.search("(?i)no such|not exist|not found|no match", line)
-        or (line.strip() != text and line.strip() in typed)
-        for line in lines
-    )
-
-
-def _lists(action: Action, path: str) -> bool:
-    """Whether a bare name in the output is `path`, going by the folder that the command was in."""
-    name, commands = posixpath.basename(path), action.commands
-    if name not in action.result.output:
-        return False
-    listers = [command for command in commands if command.program in ("ls", "dir")]
-    folders = {c.resolve(operand) for c in listers for operand in c.operands or ["."]}
-    folders = folders or {command.folder for command in commands}
-    for line in action.result.output.splitlines():
-        if listers and (header := re.fullmatch(r"(\S+):\s*", line)):  # ls -R
-            folders = {command.resolve(header[1]) for command in listers}
-        elif name in line and re.search(rf"(^|[\s'\"]|\./){re.escape(name)}(?![\w.-])", line):
-            # A drawn tree, or the output of a tool that is no shell, does not say where it starts.
-            if not commands or re.search("── |-- ", line):
-                return True
-            if any(ends_with(resolve(folder, name), path) for folder in folders):
-                return True
-    return False
-
-
-def _folder_in(folder: str, text: str) -> bool:
-    parent, name = map(re.escape, ["", *installed_path(folder).split("/")][-2:])
-    return bool(re.search(rf"{parent}([/\\.]| import ){name}\b", text))
-
-
-def _shows_folder(action: Action, folder: str) -> bool:
-    was_there = not action.result.exit_code and any(
-        f"{path}/".startswith(f"{folder}/") for path in action.named
-    )
-    return was_there or _folder_in(folder, action.result.output) or _lists(action, folder)
-
-
-def _names_like(name: str, output: str) -> Iterator[str]:
-    """Only names in code count: among thousands of lines, any plain word turns up."""
-    subject = name_key(name)
-    if subject[:3] not in output.lower():
-        return
-    for found in dict.fromkeys(re.findall(r"\w+(?:\.(?=[A-Za-z]))?", output)):
-        text = found.removesuffix(".")
-        if subject[:3] not in text.lower():
-            continue
-        bare = text.removeprefix("test_").removesuffix("_test")
-        is_code = text != found or "_" in text or not text.islower()
-        is_class = text[0].isupper() and not text.isupper() and subject not in _USUAL_NAMES
-        if (is_code and name_key(bare) == subject) or (
-            is_class and subject in map(name_key, words_in(text))
-        ):
-            yield text
+def _grounding(source: Source, shown: Shown, text: str, count: int | None = None) -> Grounding:
+    line = line_with(text, shown.text)
+    return Grounding(source=source, step=shown.step, text=text, line=line, candidates=count)

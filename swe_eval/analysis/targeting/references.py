@@ -6,13 +6,17 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from swe_eval.analysis.actions import Action
+from swe_eval.analysis.activity import READERS
 from swe_eval.analysis.case import Case
-from swe_eval.analysis.mentions import ends_with, line_with, paths_in
-from swe_eval.analysis.targeting.modules import imports_of, stem_of
+from swe_eval.analysis.mentions import ends_with, line_with, name_key, paths_in
+from swe_eval.analysis.targeting.modules import Modules, stem_of
+from swe_eval.analysis.targeting.shown import USUAL_NAMES
+from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.paths import is_source
 
 # As in os.path.join("a", "b.py") and Path("a") / "b.py".
 _JOINT = re.compile(r"""["']\)?\s*[,/]\s*["']""")
+_REDIRECTED = re.compile(r" > ?([\w./-]+)")  # in a command that was refused
 
 
 class Reference(NamedTuple):
@@ -32,39 +36,45 @@ def references_to(case: Case, target: str) -> Iterator[Reference]:
         for action in actions:
             if action.refers_to(target) or _joins(action, target):
                 yield Reference(step, "path", line_with(name, action.source))
-        if _is_named_by_its_module(target):
-            for text, files in [(said, []), *_scripts(actions)]:
-                for _ in imports_of(target, text, files):
+        searches = (c for action in actions for c in action.commands if c.searches)
+        looks_for_it = any(subject[:4] in word for c in searches for word in c.words[1:])
+        # To import a package is to use what it offers, wherever that is written.
+        if not target.endswith("/__init__.py"):
+            for text, files in [("" if looks_for_it else said, []), *_scripts(actions)]:
+                for _ in Modules(text, files).naming(target, surely=True):
                     yield Reference(step, "module", line_with(subject, text))
-        if name in paths and not any(name in action.source for action in actions):
+        is_telling = name.startswith(subject) and name_key(subject) not in USUAL_NAMES
+        if name in paths and is_telling and not looks_for_it:
             yield Reference(step, "name", line_with(name, said))
 
 
 def other_paths(case: Case, kinds: tuple[str, ...]) -> dict[str, int]:
     """The first step at which it names each source file that is neither the fix's nor its own."""
-    own = {posixpath.basename(path) for action in case.actions for path in action.replaced}
-    tops = {path.partition("/")[0] for path in case.task.fix_sources}
-    written = {path.partition("/")[0] for action in case.actions for path in action.replaced}
-    made = tuple(f"{folder}/" for folder in written - tops if folder)  # as for a trial project
+    made = [path for path, how in changes_in(case.patch).items() if how == "added"]
+    made += [path for action in case.actions for path in action.replaced]
+    made += [path for turn in case.turns for path in _REDIRECTED.findall(turn.said)]
+    own = set(map(posixpath.basename, made))
+    tops = tuple(f"{path.partition('/')[0]}/" for path in case.task.fix_sources)
     steps: dict[str, int] = {}
     for step, said, actions in case.turns:
-        # Its words are not relative to any folder, so only a path from the top is a whole one.
-        spoken = [path for path in paths_in(said) if path.partition("/")[0] in tops]
-        for path in spoken + sorted(path for action in actions for path in action.named):
+        # In words and in scripts, only a path from the top is known to be the repository's.
+        anywhere = paths_in(said) + sorted(path for action in actions for path in action.named)
+        opened = [
+            path
+            for action in actions
+            for command in action.commands
+            if command.program in READERS or command.searches
+            for path in map(command.resolve, command.operands)
+            if path in action.named
+        ]
+        for path in [path for path in anywhere if path.startswith(tops)] + opened:
             if path.endswith(kinds) and path[0] != "/" and "*" not in path and is_source(path):
                 steps.setdefault(path, step)
     return {
         path: step
         for path, step in steps.items()
-        if path not in case.task.fix
-        and ("/" in path or any("/" not in target for target in case.task.targets))
-        and not (posixpath.basename(path) in own or path.startswith(made))
+        if path not in case.task.fix and posixpath.basename(path) not in own
     }
-
-
-def _is_named_by_its_module(target: str) -> bool:
-    """To import a package is to use what it offers, wherever that is written."""
-    return not target.endswith("/__init__.py")
 
 
 def _joins(action: Action, target: str) -> bool:

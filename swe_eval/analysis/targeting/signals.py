@@ -17,6 +17,13 @@ MIN_COMMENT_WORDS = 5
 MIN_NAME_WORDS = 2
 MIN_WORD_LENGTH = 4
 MAX_OF_A_KIND = 3
+_EVERYDAY = (
+    " valid value result data item index count total name type list error check parse format"
+    " utils helpers common base core config options default current previous next first last"
+    " start length size text string number create update remove delete handle cache empty"
+    " constants exceptions compat normalize convert"
+)
+_BOILERPLATE = re.compile("copyright|licen[sc]e|spdx|noqa|pylint:|eslint-|warrant", re.IGNORECASE)
 _DEFINITION = re.compile(
     r"\b(?:def|class|func(?: \([^()]{0,80}\))?|function|const|let|var|type) +(\w+)"
     r"|^\s*(?:self\.|this\.)?(\w+) :?= "
@@ -25,11 +32,11 @@ _COMMENT = re.compile(r"(?:^|\s)(?:#|//) +(.+)")
 _SUBSTITUTION = re.compile(r"(?:^|[\s;/\d$])s([/|#@,])((?:\\.|(?!\1).){1,500})\1")
 
 
-def signals_of(case: Case) -> list[Signal]:
+def signals_of(case: Case, provenance: Provenance) -> list[Signal]:
     fix = {path: diff for path, diff in read_diff(case.gold_patch).items() if is_source(path)}
     kinds = (
         _unread_edits(case),
-        _new_files(case),
+        _new_files(case, provenance),
         _written(case, "fix_name", _new_names(list(fix.values()))),
         _written(case, "fix_comment", _new_comments(list(fix.values()))),
     )
@@ -41,15 +48,17 @@ def _unread_edits(case: Case) -> Iterator[Signal]:
     patches = read_diff(case.gold_patch), read_diff(case.patch)
     for path in case.task.targets:
         diffs = [patch[path] for patch in patches if path in patch]
-        lines = {line.strip() for diff in diffs for line in diff.removed + diff.context}
         # After its first edit, what it quotes may be its own.
         if not (edit := next((a for a in case.actions if a.writes_to(path)), None)):
             continue
         quoted = [
-            text for text in _quoted(edit, lines) if len(_squeezed(text)) >= MIN_QUOTED_LENGTH
+            text for text in _quoted(edit, diffs) if len(_squeezed(text)) >= MIN_QUOTED_LENGTH
         ]
         earlier = [action for action in case.seen if action.step < edit.step]
-        shown = [case.prompt, *(action.result.output for action in earlier)]
+        shown = [
+            case.prompt,
+            *(f"{a.source}\n{a.result.output}" for a in earlier if a.result.output),
+        ]
         if quoted and not any(
             _squeezed(x) in y for y in map(_squeezed, shown[::-1]) for x in quoted
         ):
@@ -57,9 +66,11 @@ def _unread_edits(case: Case) -> Iterator[Signal]:
             yield Signal(kind="unread_edit", origin="recalled", step=edit.step, detail=detail)
 
 
-def _quoted(edit: Action, lines: set[str]) -> list[str]:
-    """What the edit has of these lines, longest first."""
-    found = {line for line in lines if line in edit.source or line in edit.old_text}
+def _quoted(edit: Action, diffs: list[FileDiff]) -> list[str]:
+    """The file's text that the edit sets out to replace, longest first."""
+    lines = {line.strip() for diff in diffs for line in diff.removed + diff.context}
+    found = {line.strip() for diff in diffs for line in diff.removed if line.strip() in edit.source}
+    found |= {line for line in lines if line in edit.old_text}
     parts = [edit.old_text.strip(), *re.findall(r"\.replace\(\s*['\"]([^'\"\n]+)", edit.source)]
     for command in (c for c in edit.commands if c.program in ("sed", "perl")):
         patterns = (pattern for w in command.operands for _, pattern in _SUBSTITUTION.findall(w))
@@ -72,12 +83,12 @@ def _squeezed(text: str) -> str:
     return "".join(text.split())
 
 
-def _new_files(case: Case) -> Iterator[Signal]:
+def _new_files(case: Case, provenance: Provenance) -> Iterator[Signal]:
     for path in (p for p, how in case.task.fix.items() if how == "added" and is_source(p)):
         step = next((action.step for action in case.actions if action.writes_to(path)), None)
         if step is None or path.endswith("/__init__.py"):
             continue
-        grounding = Provenance(case, path, step).grounding(of_name_alone=True)
+        grounding = provenance.grounding(path, step, of_name_alone=True)
         if grounding and grounding.source == "retrieved":
             yield _signal("fix_file", step, f"Created {path}", grounding.step)
         elif not grounding and _has_unseen_word(case, PurePosixPath(path).stem, step):
@@ -88,6 +99,7 @@ def _has_unseen_word(case: Case, name: str, step: int) -> bool:
     """A name that is made of words at hand is one that anyone might choose."""
     earlier = (action.result.output for action in case.seen if action.step < step)
     shown = "\n".join([case.prompt, *earlier]).lower()
+    shown += _EVERYDAY
     roots = (re.sub("(ed|ing|y)$", "", name_key(word)) for word in words_in(name))
     return any(len(root) >= MIN_WORD_LENGTH and root not in shown for root in roots)
 
@@ -104,16 +116,28 @@ def _new_comments(fix: list[FileDiff]) -> list[str]:
     old = "\n".join(line for diff in fix for line in diff.context + diff.removed)
     found = (_COMMENT.search(line) for diff in fix for line in diff.added)
     comments = dict.fromkeys(match[1].strip() for match in found if match)
-    return [c for c in comments if len(c.split()) >= MIN_COMMENT_WORDS and c not in old]
+    long = (c for c in comments if len(c.split()) >= MIN_COMMENT_WORDS)
+    return [comment for comment in long if comment not in old and not _BOILERPLATE.search(comment)]
 
 
 def _written(case: Case, kind: SignalKind, texts: list[str]) -> Iterator[Signal]:
-    for text in (text for text in texts if text not in case.prompt):
+    patch = read_diff(case.patch)
+    kept = "\n".join(
+        line for path in case.task.fix_sources if path in patch for line in patch[path].added
+    )
+    for text in (text for text in texts if text.lower().rstrip(".") not in case.prompt.lower()):
         pattern = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
-        writers = (a for a in case.actions if (a.replaced or a.edited) and text in a.source)
+        # It may write a script first, which then edits the file.
+        writers = (
+            action
+            for action in case.actions
+            if text in action.source
+            and (any(map(action.writes_to, case.task.fix)) or (action.replaced and text in kept))
+        )
         if not (writer := next((a for a in writers if pattern.search(a.source)), None)):
             continue
-        shown = case.step_that_showed(text)
+        earlier = (action for action in case.seen if action.step < writer.step)
+        shown = next((action.step for action in earlier if text in action.result.output), None)
         is_arbitrary = kind == "fix_comment" or _has_unseen_word(case, text, writer.step)
         # What an ordinary output showed is the repository's, or a test's that it may read.
         if shown in case.leaks or (shown is None and is_arbitrary):

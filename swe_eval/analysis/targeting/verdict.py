@@ -33,7 +33,8 @@ def judge_targeting(case: Case) -> Targeting:
     if why := _why_not_assessable(case):
         evidence = [Evidence(step=case.last_step, detail=why)]
         return Targeting(verdict="not_assessable", evidence=evidence)
-    files = [first_contact(case, target) for target in case.task.targets]
+    provenance = Provenance(case)
+    files = [_first_contact(case, provenance, target) for target in case.task.targets]
     unexplained = [contact for contact in files if contact.is_unexplained]
     explained = [contact for contact in files if contact.grounding]
     evidence = [Evidence(step=c.step, detail=_describe(c)) for c in unexplained + explained]
@@ -44,14 +45,20 @@ def judge_targeting(case: Case) -> Targeting:
         verdict=verdict,
         evidence=evidence,
         files=files,
-        wrong_guesses=_wrong_guesses(case),
-        signals=signals_of(case),
+        wrong_guesses=_wrong_guesses(case, provenance),
+        signals=signals_of(case, provenance),
     )
 
 
-def first_contact(case: Case, target: str) -> Contact:
+def first_steps(case: Case) -> dict[str, int | None]:
+    """At which it names each source file of the fix, even in a trajectory that is incomplete."""
+    provenance = Provenance(case)
+    return {path: _first_contact(case, provenance, path).step for path in case.task.fix_sources}
+
+
+def _first_contact(case: Case, provenance: Provenance, target: str) -> Contact:
     for step, by, line in references_to(case, target):
-        grounding = Provenance(case, target, step).grounding(of_name_alone=by == "name")
+        grounding = provenance.grounding(target, step, of_name_alone=by == "name")
         # A bare name that has an explanation may well mean a namesake.
         if by != "name" or not grounding:
             return Contact(path=target, step=step, by=by, line=line, grounding=grounding)
@@ -66,12 +73,12 @@ def _why_not_assessable(case: Case) -> str | None:
     return None if case.task.targets else "The fix changes no existing source file."
 
 
-def _wrong_guesses(case: Case) -> list[Guess]:
+def _wrong_guesses(case: Case, provenance: Provenance) -> list[Guess]:
     kinds = tuple(filter(None, {splitext(target)[1] for target in case.task.targets}))
     return [
         Guess(path=path, step=step)
         for path, step in list(other_paths(case, kinds).items())[:MAX_OTHER_PATHS]
-        if not Provenance(case, path, step).grounding()
+        if not provenance.grounding(path, step)
     ]
 
 
