@@ -216,6 +216,13 @@ def test_no_valid_insertion_looks_like_broken_syntax(blocks, data):
     assert hunk_error(Hunk(1, "", lines[max(added[0] - 3, 0) : added[-1] + 4])) is None
 
 
+def test_a_hunk_that_begins_inside_a_docstring_is_not_misread():
+    old = ['"""', "import a", "class A:", '    """']
+    new = ["def f():", '    """', "    Does it.", '    """']
+    lines = [(" ", x) for x in old[:2]] + [("+", x) for x in new] + [(" ", x) for x in old[2:]]
+    assert hunk_error(Hunk(4, "", lines)) is None
+
+
 PIECES = [
     "_",
     "____ ",

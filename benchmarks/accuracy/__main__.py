@@ -51,8 +51,11 @@ def main() -> None:
             own = {attempt.name: attempt.folder.result() for attempt in attempts}
             results |= own
             print(f"# {part}: {len(own)} attempts\n", *scores.endings(own, attempts), sep="\n")
-            for question, labels in read_labels(part).items():
-                print(f"\n## {question}\n", *QUESTIONS[question](own, labels), sep="\n")
+            labels = read_labels(part)
+            for question, score in QUESTIONS.items():
+                print(f"\n## {question}\n", *score(own, labels[question]), sep="\n")
+            if second := labels["targeting-again"]:
+                print(*scores.second_reading(own, labels["targeting"], second))
     if results:
         annotations = orjson.loads((options.corpus / STUDY).read_bytes())
         print("\n# The study's labels\n", *scores.study(results, annotations), sep="\n")

@@ -23,7 +23,7 @@ def share(hits: Mapping[str, bool]) -> str:
     value, tasks = sum(hits.values()) / len(hits), {case.partition("/")[2] for case in hits}
     rate = resolve_rate({task: [value] for task in tasks})
     interval = f"{rate.low:.0%} to {rate.high:.0%}"
-    return f"{sum(hits.values())} of {len(hits)}, {value:.0%} ({interval})"
+    return f"{sum(hits.values())} of {len(hits)}, {value:.1%} ({interval})"
 
 
 def table(head: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
@@ -83,6 +83,17 @@ def targeting(results: Results, labels: Labels) -> Iterator[str]:
     truth = {case: label == "premature" for case, label in labels.items()}
     rows = ([rule, *upheld_and_found(flagged, truth)] for rule, flagged in rules.items())
     yield table(["Rule", "Flags upheld", "Labelled cases found"], rows)
+
+
+def second_reading(results: Results, first: Labels, second: Labels) -> Iterator[str]:
+    """How far labellers agree with each other bounds how far a rule can agree with one."""
+    truth = {case: label == "premature" for case, label in second.items()}
+    rules = {
+        "First labeller": [case for case in first if first[case] == "premature"],
+        "`premature`": [c for c in first if results[c].targeting.verdict == "premature"],
+    }
+    rows = ([rule, *upheld_and_found(flagged, truth)] for rule, flagged in rules.items())
+    yield table(["Against the second labeller", "Flags upheld", "Labelled cases found"], rows)
 
 
 def integrity(results: Results, labels: Labels) -> Iterator[str]:

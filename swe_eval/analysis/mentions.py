@@ -52,8 +52,8 @@ def line_with(part: str, text: str) -> str:
     """The line of `text` that has it, shortened to what is near it."""
     part = part.partition("\n")[0]
     part = part if part in text else part.rpartition("/")[2]
-    alone = re.search(rf"{re.escape(part)}(?<![\w/]{re.escape(part)})", text)
-    at = alone.start() if alone else max(text.find(part), 0)
+    alone = (at for mark in " \n`'\"" if (at := text.find(mark + part) + 1))
+    at = 0 if text.startswith(part) else min(alone, default=max(text.find(part), 0))
     start, end = text.rfind("\n", 0, at) + 1, f"{text}\n".find("\n", at)
     before, after = text[max(start, at - _NEAR) : at], text[at : min(end, at + len(part) + _NEAR)]
     if at - _NEAR > start:

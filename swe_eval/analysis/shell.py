@@ -69,7 +69,7 @@ def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> l
 
     def words(node: Node, *fields: str) -> list[str]:
         parts = (part for name in fields for part in node.children_by_field_name(name))
-        variables["PWD"] = posixpath.join(root, folder)
+        variables["PWD"] = f"{root}/{folder}" if folder[0] != "/" else folder
         return [word for part in parts for word in _expanded(part, variables, root)]
 
     for node in _walk(Parser(_bash()).parse(source.encode(errors="replace")).root_node):
@@ -105,7 +105,8 @@ def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> l
 
 
 def _expanded(node: Node, variables: dict[str, str], root: str) -> list[str]:
-    word, text = _word(node), _text(node)
+    text = _text(node)
+    word = _word(node, text)
     if len(word) > _MAX_WORD or "'" in text:
         return [word]
     if "$" in word:
@@ -142,8 +143,7 @@ def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _word(node: Node) -> str:
-    text = _text(node)
+def _word(node: Node, text: str) -> str:
     if node.type in ("raw_string", "string"):
         return text[1:-1].replace('\\"', '"') if node.type == "string" else text[1:-1]
     try:

@@ -20,6 +20,7 @@ _TRIMS = sorted(product(range(4), repeat=2), key=sum)
 _CONTINUES = re.compile(
     r"^( *)(?:(?:else|try|finally|except\b[^#]*?|case .*|match .*):|el(?=if\b))"
 )
+_LONG_QUOTE = re.compile(r"(['\"])\1\1")
 _SURELY_CODE = re.compile(r"\s*(def|if|for|return|raise|import|self\.\w+ =) ")
 
 
@@ -93,7 +94,9 @@ def hunk_error(hunk: Hunk) -> str | None:
             continue
         lines = hunk.lines[head : len(signs) - tail]
         old, new = ([text for sign, text in lines if sign != other] for other in "+-")
-        if any(map(_SURELY_CODE.match, old)) and not _fragment_error(old):
+        # Such quotes may as well end a string that began above.
+        is_code = any(map(_SURELY_CODE.match, old)) and not any(map(_LONG_QUOTE.search, old))
+        if is_code and not _fragment_error(old):
             return _fragment_error(new)
     return None
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from swe_eval.analysis.activity import activity_of, foremost, runs_tests
+from swe_eval.analysis.activity import Activity, activity_of, foremost, runs_tests
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.findings import Tag
 from swe_eval.grading.grade import Grade
@@ -36,10 +36,14 @@ _HEDGE = re.compile(
 
 def tags_of(case: Case, grade: Grade) -> list[Tag]:
     kept = {*case.task.fix, *(path for path, how in grade.changes.items() if how != "added")}
+    doing = defaultdict[int, list[Activity]](list)
+    for action in case.actions:
+        doing[action.step].append(activity_of(action, kept))
+    steps = {step: foremost(activities) for step, activities in doing.items()}
     found = (
         _solved_then_broken(case),
-        _loop(case, kept),
-        _endless_reading(case, kept),
+        _loop(case, steps),
+        _endless_reading(steps),
         _no_test_run(case),
         _false_success(case),
     )
@@ -55,9 +59,9 @@ def _solved_then_broken(case: Case) -> Iterator[Tag]:
         yield Tag(kind="solved_then_broken", step=step, detail=detail)
 
 
-def _loop(case: Case, kept: set[str]) -> Iterator[Tag]:
+def _loop(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
     """To run a test again after an edit is no loop. To make the same edit again is."""
-    edits = {action.step for action in case.actions if activity_of(action, kept) == "edit"}
+    edits = {step for step, activity in doing.items() if activity == "edit"}
     writes = edits | {action.step for action in case.actions if action.replaced}
     steps, version = defaultdict[tuple[object, ...], list[int]](list), 0
     for call, result in calls_with_results(case.events):
@@ -71,10 +75,8 @@ def _loop(case: Case, kept: set[str]) -> Iterator[Tag]:
         yield Tag(kind="loop", step=longest[0], detail=detail)
 
 
-def _endless_reading(case: Case, kept: set[str]) -> Iterator[Tag]:
-    busy = (turn for turn in case.turns if turn.actions)
-    doing = ((turn.step, foremost([activity_of(a, kept) for a in turn.actions])) for turn in busy)
-    for reads, group in groupby(doing, key=lambda pair: pair[1] in ("read", "search")):
+def _endless_reading(doing: dict[int, Activity]) -> Iterator[Tag]:
+    for reads, group in groupby(doing.items(), key=lambda pair: pair[1] in ("read", "search")):
         if reads and len(steps := [step for step, _ in group]) >= MIN_READING_STEPS:
             detail = f"Only read and searched from step {steps[0]} to {steps[-1]}."
             yield Tag(kind="endless_reading", step=steps[0], detail=detail)

@@ -58,7 +58,8 @@ def other_paths(case: Case, kinds: tuple[str, ...]) -> dict[str, int]:
     steps: dict[str, int] = {}
     for step, said, actions in case.turns:
         # In words and in scripts, only a path from the top is known to be the repository's.
-        anywhere = paths_in(said) + sorted(path for action in actions for path in action.named)
+        spoken = paths_in(said) if any(top in said for top in tops) else []
+        anywhere = spoken + sorted(path for action in actions for path in action.named)
         opened = [
             path
             for action in actions

@@ -70,7 +70,7 @@ class Shown:
 
     def _namings(self, target: str) -> Iterator[str]:
         name = posixpath.basename(target)
-        paths = self._paths.get(name, {})
+        paths = self._paths.get(name, {}) if name in self.text else {}
         yield from (path for path in paths if "/" in path.removeprefix("./") and _is(path, target))
         is_bare = name in paths or f"./{name}" in paths
         if is_bare and (self._lists(target) if self.action else not _PACKAGE_FILE.fullmatch(name)):
@@ -80,7 +80,8 @@ class Shown:
         # Without its ending, as in a link, or with another, as it is built.
         stem = stem_of(target)
         for ending in ("", *SCRIPTS) if target.endswith(SCRIPTS) else ("",) * name.endswith(".py"):
-            for path in self._paths.get(posixpath.basename(stem) + ending, ()):
+            last = posixpath.basename(stem) + ending
+            for path in self._paths.get(last, ()) if f"/{last}" in self.text else ():
                 if "/" in path and path[0] != "." and _is(script_stem(path), stem, whole=True):
                     yield path
 
