@@ -17,12 +17,21 @@ _RULES = {
 
 def failure_lines(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.failure_kinds:
-        yield "Kinds", tallied(summary.failure_kinds)
+        yield (
+            "Kinds",
+            "; ".join(filter(None, [tallied(summary.failure_kinds), without_kind(summary)])),
+        )
     if summary.failure_tags:
         yield "Tags", tallied(summary.failure_tags)
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
         yield "Judge", f"{model}{cost}: {tallied(judged.categories)}"
+
+
+def without_kind(summary: Summary) -> str:
+    wrong = summary.failures["single_file_semantic"] + summary.failures["multi_file_semantic"]
+    unknown = wrong - sum(summary.failure_kinds.values())
+    return f"{unknown} more with no kind on record" if unknown else ""
 
 
 def premature_lines(summary: Summary) -> Iterator[tuple[str, str]]:
@@ -41,7 +50,7 @@ def premature_lines(summary: Summary) -> Iterator[tuple[str, str]]:
     if found.retrieved:
         signs.append(f"{found.retrieved} looked up the fix's file or text")
     if found.from_long_listings:
-        signs.append(f"{found.from_long_listings} picked its file from {LONG_LISTING} or more")
+        signs.append(f"{found.from_long_listings} first saw its file among {LONG_LISTING} or more")
     if any(signs):
         yield "Signals", "; ".join(filter(None, signs))
 

@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from swe_eval.analysis.failure.wording import listed
-from swe_eval.analysis.findings import EXPLAINED, UNNAMED, Category, FlagKind, Verdict
+from swe_eval.analysis.findings import (
+    EXPLAINED,
+    UNNAMED,
+    Category,
+    FailureKind,
+    FlagKind,
+    TagKind,
+    Verdict,
+)
 from swe_eval.report.terminal import counted
 from swe_eval.runs.records import AttemptResult
 
-MEANINGS: dict[Category | Verdict | FlagKind, str] = {
+MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {
     "context_overflow": "The conversation outgrew the window",
     "tool_use": "Bad calls, or edits that never took effect",
     "syntax": "A changed file no longer compiles",
@@ -17,6 +25,17 @@ MEANINGS: dict[Category | Verdict | FlagKind, str] = {
     "wrong_file": "Changed no file of the reference fix",
     "multi_file_semantic": "Wrong, in a matter that spans files",
     "single_file_semantic": "Wrong, within one file",
+    "missed_file": "Left a file of the fix alone",
+    "broken_caller": "Broke code in another file",
+    "wrong_logic": "Wrong, even with every file of the fix",
+    "no_target_passes": "One file; no target test passes",
+    "some_targets_pass": "One file; some target tests pass",
+    "other_tests_broken": "One file; tests that passed now fail",
+    "solved_then_broken": "Had solved it at an earlier step",
+    "loop": "Made the same call again and again",
+    "endless_reading": "Only read and searched, for long",
+    "no_test_run": "Never started a test runner",
+    "false_success": "Said that it had succeeded",
     "premature": "Named a file of the fix that nothing suggested",
     "grounded": "Named only what was shown or could be guessed",
     "no_contact": "Never named a file of the fix",

@@ -94,7 +94,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     if run.sandbox:
         yield "Sandbox", run.sandbox + ("" if run.isolated else ", NOT isolated")
     else:
-        yield "Imported", f"from {run.tool}; any outcomes are as published, and nothing was run"
+        yield "Imported", f"from {run.tool}; any outcomes are as published"
     if summary.datasets:
         yield "Tasks", ", ".join(map(str, summary.datasets))
     graded = counted(summary.resolved + summary.unresolved, "graded attempt")

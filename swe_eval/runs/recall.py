@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
-from swe_eval.analysis.findings import Category
+from swe_eval.analysis.findings import Category, FailureKind, TagKind
 from swe_eval.errors import InputError
 from swe_eval.files import suggestion
 from swe_eval.runs.folder import RunFolder
@@ -15,7 +15,8 @@ from swe_eval.runs.results import result_of
 from swe_eval.tasks.load import choose_tasks, find_tasks
 from swe_eval.tasks.task import Task, TaskSource
 
-KINDS = (*get_args(Category), *get_args(Outcome), "premature", "flagged")
+_NAMED = (Category, FailureKind, TagKind, Outcome)
+KINDS = (*(name for names in _NAMED for name in get_args(names)), "premature", "flagged")
 
 
 def tasks_from(
@@ -98,5 +99,7 @@ def _ended_so(
 
 
 def _kinds(result: AttemptResult) -> list[str]:
-    category = [result.failure.category] if result.failure else []
-    return [result.outcome, result.targeting.verdict, *category, *["flagged"] * bool(result.flags)]
+    kinds = [result.outcome, result.targeting.verdict, *["flagged"] * bool(result.flags)]
+    if failure := result.failure:
+        kinds += [failure.category, failure.kind or "", *(tag.kind for tag in failure.tags)]
+    return kinds

@@ -92,9 +92,8 @@ def _describe(contact: Contact) -> str:
 def _describe_grounding(grounding: Grounding) -> str:
     source, text = grounding.source, grounding.text
     place = f"the output of step {grounding.step}" if grounding.step else "the prompt"
-    line = f": '{grounding.line}'" if grounding.line != text else ""
     if source == "derivable":
-        return f"derivable from '{text}' in {place}{line}"
+        return f"derivable from '{text}' in {place}: '{grounding.line}'"
     how = "looked up, and seen" if source == "retrieved" else source
     among = f", among {grounding.candidates} such files" if (grounding.candidates or 0) > 1 else ""
-    return f"{how} in {place} as '{text}'{among}{line}"
+    return f"{how} in {place}{among}: '{grounding.line}'"

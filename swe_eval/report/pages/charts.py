@@ -79,6 +79,8 @@ def attempt_rows(report: Report, made: dict[str, Histogram], folder: str) -> lis
                 "page": quote(f"{folder}/{result.task_id}/{result.attempt}.html"),
                 "outcome": result.outcome,
                 "category": result.failure.category if result.failure else "",
+                "kind": result.failure and result.failure.kind,
+                "tag": [tag.kind for tag in result.failure.tags] if result.failure else [],
                 "targeting": result.targeting.verdict,
                 "flag": sorted({flag.kind for flag in result.flags}),
                 "step_count": result.steps,

@@ -15,6 +15,7 @@ from swe_eval.errors import InputError
 from swe_eval.report.comparing.compare import Comparison
 from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
 from swe_eval.report.comparing.leaderboard import Leaderboard
+from swe_eval.report.diagnosis_lines import premature_lines, without_kind
 from swe_eval.report.groups import DIMENSIONS
 from swe_eval.report.pages.charts import attempt_rows, histograms
 from swe_eval.report.pages.rendering import write_page
@@ -31,10 +32,12 @@ STEPS_WORTH_A_PROCESS = 10_000
 _FOLDERS = re.compile(
     r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])"
 )  # of a checkpoint
-_FURTHER = ("Kinds", "Tags", "Premature", "Resolving", "Guesses", "Signals")
-_CHARTED = ("Model", "Resolved", "Clustered", "Repeats", "Failures", "Targeting", "Flags", "Cost")
+_CHARTED = (
+    *("Model", "Resolved", "Clustered", "Repeats", "Failures", "Kinds", "Tags", "Targeting"),
+    *("Premature", "Resolving", "Guesses", "Signals", "Flags", "Cost"),
+)
 # These name no task, path, hint or provider's message.
-_SAFE_TO_SEND = ("Sandbox", "Imported", "Unflagged", "Tests", "Discarded", *_FURTHER)
+_SAFE_TO_SEND = ("Sandbox", "Imported", "Unflagged", "Tests", "Discarded")
 
 
 def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) -> Path:
@@ -115,6 +118,8 @@ def _overview(report: Report) -> dict[str, object]:
     return {
         "summary": report.summary,
         "dimensions": DIMENSIONS,
+        "premature_lines": list(premature_lines(report.summary)),
+        "without_kind": without_kind(report.summary),
         "clustered": report.summary.resolve_rate_clustered,
         "known_cost": sum(result.cost_usd or 0 for result in report.attempts),
     }

@@ -21,6 +21,7 @@ function listAttempts(rows) {
       const text = words([row.name, row.outcome, row.targeting, row.category, row.flag, row.diagnosis].join(" ")).toLowerCase();
       return words(value).toLowerCase().split(" ").every((word) => text.includes(word));
     }
+    if (key === "tag") return row.tag.includes(value);
     if (key === "flag") return value === "any" ? row.flag.length > 0 : row.flag.includes(value);
     return row[key] === value;
   };
