@@ -159,7 +159,8 @@ def test_targeting_is_judged_alike_whoever_runs_the_loop(bench, monkeypatch, sca
     monkeypatch.setenv("MSWEA_GLOBAL_CONFIG_DIR", str(bench.folder / "mini"))
     task = bench.task(files={"docs/prices.py": ""})
     attempt = bench.run("ls docs", "echo \0", "cat shop/prices.py", task=task, scaffold=scaffold)
-    assert (attempt.outcome, attempt.result.targeting.verdict) == ("unresolved", "premature")
+    [contact] = attempt.result.targeting.files  # the listing showed only a namesake
+    assert (attempt.outcome, contact.grounding.source) == ("unresolved", "derivable")
 
 
 def test_a_class_that_recovered_from_an_overflow_is_resumed_and_forked(ask, agent, bench, provider):

@@ -205,7 +205,7 @@ def test_a_shell_that_complains_of_its_locale_does_not_spoil_a_file(bench):
     task = bench.task(env={"LC_ALL": "xx_XX.UTF-8"}, files={"docs/prices.py": ""})
     attempt = bench.run("true", use("view", path="docs"), FIX, task=task, scaffold="editor")
     assert "setlocale" in attempt.outputs[0] and attempt.outcome == "resolved"
-    assert attempt.result.targeting.verdict == "premature"
+    assert attempt.result.targeting.files[0].grounding.source == "derivable"  # and not observed
 
 
 def test_giving_up_after_a_tool_refused_is_a_failure_to_use_it(bench, tools):
