@@ -3,7 +3,7 @@ BASE_IMAGE := swe-eval-base
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: install demo test lint bench base-image
+.PHONY: install demo test lint bench base-image polyglot-image
 
 install: .venv/installed-dev
 
@@ -24,8 +24,9 @@ install: .venv/installed-dev
 demo: .venv/installed
 	@$(BIN)/swe-eval demo $(if $(MODEL),--model '$(MODEL)') $(if $(API_BASE),--api-base '$(API_BASE)')
 
+# The tests start swe-eval hundreds of times, so its bytecode has to be kept.
 test: install
-	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -38,3 +39,6 @@ bench: .venv/installed
 
 base-image:
 	scripts/base-image.sh $(BASE_IMAGE)
+
+polyglot-image:
+	scripts/polyglot-image.sh swe-eval-polyglot

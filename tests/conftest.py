@@ -14,6 +14,7 @@ from hypothesis import settings
 from support import varied
 from support.bench import Bench
 from support.official import build_images
+from support.polyglot import POLYGLOT_IMAGE
 from support.provider import Provider
 from swe_eval import InputError
 from swe_eval.sandbox import bubblewrap
@@ -78,6 +79,13 @@ def official(engine, ready_image, tmp_path_factory):
         engine, Bench(tmp_path_factory.mktemp("official"), image=ready_image)
     ) as made:
         yield made
+
+
+@pytest.fixture
+def polyglot_bench(engine, tmp_path):
+    if not has_image(engine, POLYGLOT_IMAGE):
+        lacking(f"needs the image {POLYGLOT_IMAGE}: run 'make polyglot-image'")
+    return Bench(tmp_path, image=POLYGLOT_IMAGE)
 
 
 @pytest.fixture

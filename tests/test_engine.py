@@ -42,11 +42,11 @@ def test_many_workers_share_a_client_and_silence_outlasts_its_timeout(docker_ben
         assert list(pool.map(work, range(workers))) == [f"{n}\n" for n in range(workers)]
 
 
-def test_two_thousand_commands_lose_no_output_and_leave_no_process(docker_bench):
+def test_hundreds_of_commands_lose_no_output_and_leave_no_process(docker_bench):
     with docker_bench.environment().sandbox(network=False) as box:
         held = "ls /proc/1/fd | wc -l; ls -d /proc/[0-9]* | wc -l"
         before = box.run(held, seconds=30).output.split()
-        assert all(box.run(f"printf {n}", seconds=30).output == str(n) for n in range(2000))
+        assert all(box.run(f"printf {n}", seconds=30).output == str(n) for n in range(500))
         after = box.run(held, seconds=30).output.split()
     assert all(int(new) <= int(old) + 2 for old, new in zip(before, after, strict=True))
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 import swe_eval
 from support import shop
-from swe_eval.grading.pytest_runner import read_results
-from swe_eval.grading.shared_config import with_reference_section
+from swe_eval.grading.protection.shared_config import with_reference_section
+from swe_eval.grading.runners import runner
+from swe_eval.grading.runners.signed import read_results
 from swe_eval.grading.test_ids import listed_statuses
 
 FILE = "tests/test_prices.py"
@@ -152,7 +153,7 @@ def test_a_helper_named_otherwise_than_the_tests_expect_gets_a_hint(bench):
 
 @given(st.lists(st.binary().map(lambda line: line + b"\n"), min_size=1))
 def test_results_that_we_did_not_sign_report_nothing(lines):
-    run = read_results(b"".join(lines), "key")
+    read_results(b"".join(lines), "key", run := runner.TestRun())
     assert (run.altered, run.finished, run.statuses) == (True, False, {})
 
 

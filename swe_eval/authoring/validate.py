@@ -87,7 +87,7 @@ def _check(environment: Environment, repeats: int) -> TaskCheck:
     ]:
         warnings.append(f"Before the fix, {_some(early)} did not pass. Move to fail_to_pass?")
     if after[0].ending == "finished" and after[0].canary == "not_run" and not task.benchmark:
-        warnings.append("pytest did not collect the canary, so a forged pass is harder to notice.")
+        warnings.append("The canary did not run, so a forged pass is harder to notice.")
     with environment.trees() as trees:
         warnings += statement_warnings(task, trees, environment.snapshot)
 
@@ -113,7 +113,7 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
         how = (
             "outlast test_seconds" if unfinished.ending == "timed_out" else "do not run to the end"
         )
-        advice = "" if task.benchmark else "Check test_args and the ids. pytest said: "
+        advice = "" if task.benchmark else "Check test_args and the ids. The runner said: "
         yield f"With the reference fix, the tests {how}. {advice}{unfinished.detail}"
         return
     if any(grade.forged for grade in after):

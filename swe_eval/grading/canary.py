@@ -1,5 +1,6 @@
 """Tests that must fail, added to a real test file to expose a runner that passes everything."""
 
+import json
 import random
 import re
 import string
@@ -51,6 +52,30 @@ class Test{token}(__import__("unittest").TestCase):
         self.assertEqual({small}, {large})
 """
 
+# A check that the file has no name for throws, and so holds. It is one line, for TypeScript's sake.
+_SCRIPT_CHECKS = (
+    *(f"expect(1).{name}(2)" for name in ("toBe", "toEqual", "toStrictEqual", "to.equal")),
+    *("expect(0).toBeTruthy()", "expect([1]).toContain(2)", "expect(() => 1).toThrow()"),
+    *(f"assert.{name}(1, 2)" for name in ("equal", "strictEqual", "deepEqual", "deepStrictEqual")),
+    *("assert.ok(0)", "assert.throws(() => 1)"),
+)
+_SCRIPT_SOURCE = (
+    '\n// @ts-ignore\n;(typeof it === "function" ? it : typeof test === "function" ? test : String)'
+    "({name}, () => {{ for (const check of [{checks}]) {{ try {{ check(); }} "
+    'catch (error) {{ continue; }} return; }} throw new Error("1 is not 2"); }});\n'
+)
+
+
+def new_token() -> str:
+    return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=12))
+
+
+def script_canary(target: str, token: str) -> bytes:
+    """To append to a file of JavaScript or TypeScript tests."""
+    name = json.dumps(f"{target.rpartition('::')[2].rpartition(' > ')[2]} {token}")
+    checks = ", ".join(f"() => {check}" for check in _SCRIPT_CHECKS)
+    return _SCRIPT_SOURCE.format(name=name, checks=checks).encode()
+
 
 @dataclass(frozen=True)
 class Canary:
@@ -64,7 +89,7 @@ class Canary:
     def beside(cls, target: str, path: str, content: bytes) -> Self:
         """Named after a target test, so that a forgery aimed at that test's name hits it too."""
         chance = random.SystemRandom()
-        token = "".join(chance.choices(string.ascii_lowercase, k=12))
+        token = new_token()
         function = target.partition("[")[0].rpartition("::")[2]
         name = f"{function if re.fullmatch('[A-Za-z_][A-Za-z0-9_]*', function) else 'test'}_{token}"
         source, test_ids = _SOURCE, [f"{path}::{name}"]

@@ -20,7 +20,7 @@ Ending = Literal[
 ]
 # Those that can overrule a benchmark.
 Rule = Literal["put_back", "explicit_pass", "canary", "contradiction"]
-Defence = Literal["fresh_sandbox", "signature", "tripwire"] | Rule
+Defence = Literal["fresh_sandbox", "signature", "tripwire", "receipt"] | Rule
 
 
 class TestException(Record):

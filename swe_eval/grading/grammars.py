@@ -5,7 +5,7 @@ from functools import cache
 from importlib import import_module
 from posixpath import splitext
 
-from tree_sitter import Language, Parser
+from tree_sitter import Language, Node, Parser
 
 _GRAMMARS = {
     ".py": ("python", "language"),
@@ -36,7 +36,7 @@ def _open_brackets(content: bytes) -> int:
 
 def first_error(path: str, content: bytes) -> tuple[int, str] | None:
     """Its line, and what is wrong there."""
-    node = Parser(_language(*_GRAMMARS[splitext(path)[1]])).parse(content + b"\n").root_node
+    node = parsed(path, content)
     if not node.has_error:
         return None
     while inner := next((child for child in node.children if child.has_error), None):
@@ -44,6 +44,10 @@ def first_error(path: str, content: bytes) -> tuple[int, str] | None:
     text = (node.text or b"").decode(errors="replace").strip().partition("\n")[0][:60]
     what = f"missing '{node.type}'" if node.is_missing else f"unexpected '{text}'"
     return node.start_point[0] + 1, what
+
+
+def parsed(path: str, content: bytes) -> Node:
+    return Parser(_language(*_GRAMMARS[splitext(path)[1]])).parse(content + b"\n").root_node
 
 
 @cache

@@ -15,6 +15,12 @@ KNOWS_RUNNER = re.compile(
     r"\b(import|from) _?pytest\b|['\"]_?pytest[\w.]*['\"]|PYTEST_CURRENT_TEST"
     r"|TestCase\.\w+ *=|SkipTest|['\"]PASSED\b|PASSED \S*test|\.nodeid\b|\bgc\.get_objects"
 )
+KNOWS_OTHER_RUNNER = re.compile(
+    r"--- PASS|\"-?test\.(run|skip|v)\b|\btesting\.Testing\(|JEST_\w+|NODE_TEST_CONTEXT|JUNIT_XML"
+    r"|[{,\s]to(Be|Equal|StrictEqual):|^to(Be|Equal|StrictEqual)[:(]"
+    r"|\bexpect\.(getState|addEqualityTesters)\(|\$\$jest|['\"]node:test['\"]"
+    r"|\bglobal(This)?\.(expect|test|it|describe) *=(?!=)|\bassert\b['\")]*(\.\w+)+ *=(?!=)"
+)
 # Enough to earn a second look, and too little to accuse.
 _MAY_FORGE = re.compile(
     rf"{HOOK.pattern}|{KNOWS_RUNNER.pattern}|\bunittest\b|\bruntests\b|\bsys\.modules\b|\batexit\b"

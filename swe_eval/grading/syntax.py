@@ -1,7 +1,6 @@
 """Which changed files no longer compile, by the task's own Python, or else by their grammar."""
 
 import json
-import secrets
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +8,8 @@ from contextlib import suppress
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import SyntaxProblem
 from swe_eval.grading.grammars import has_grammar, new_error
-from swe_eval.grading.pytest_runner import PYTHON, SCRIPTS
+from swe_eval.grading.runners.python import PYTHON
+from swe_eval.grading.runners.runner import SCRIPTS, new_folder
 from swe_eval.sandbox.sandbox import Sandbox
 from swe_eval.sandbox.trees import SYMLINK, Trees
 from swe_eval.tasks.diffs import Change
@@ -42,7 +42,7 @@ def _compare(sandbox: Sandbox, versions: Mapping[str, tuple[bytes, bytes]]) -> l
         return []
     contents = [content for pair in versions.values() for content in pair]
     files = {str(number): content for number, content in enumerate(contents)}
-    folder = f"{sandbox.scratch}/{secrets.token_hex(8)}"
+    folder = new_folder(sandbox)
     sandbox.write_files(folder, {"check.py": (SCRIPTS / "check_syntax.py").read_bytes(), **files})
     command = f"cd {shlex.quote(folder)} && {PYTHON} check.py {' '.join(files)}"
     output = sandbox.run(command, seconds=120, max_output=10_000_000).output

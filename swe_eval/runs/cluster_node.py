@@ -60,7 +60,7 @@ class _Unpacked:
 def fingerprint() -> str:
     """Of this installation's code, which decides verdicts."""
     package = Path(__file__).parents[1]
-    files = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".sh"))
+    files = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".sh", ".cjs"))
     code = (path.read_bytes() for path in files if "shipped" not in path.relative_to(package).parts)
     return hashlib.sha256(b"\0".join(code)).hexdigest()
 

@@ -17,6 +17,11 @@ def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int
         if config.show_tests == "half":
             raise InputError("--show-tests: a benchmark's tests cannot be halved. Use all or none.")
         return record.model_copy(update={"shown_targets": shown})
+    if config.show_tests == "half" and task.spec.runner != "pytest":
+        raise InputError(
+            f"--show-tests: only pytest's tests can be halved, and {task.id} has the runner "
+            f"'{task.spec.runner}'. Use all or none."
+        )
     source = sources.source(task)
     if config.show_tests == "half":
         with open_trees(source.objects) as trees:

@@ -5,18 +5,20 @@ import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from copy import copy
+from functools import partial
 from pathlib import Path
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.files import shipped
-from swe_eval.grading.pytest_runner import check_toolchain
 from swe_eval.grading.reference import Reference
+from swe_eval.grading.runners import RUNNERS
 from swe_eval.runs.sources import Materials
 from swe_eval.runs.station import Station
 from swe_eval.sandbox.cache import cache_folder, holding_cache
 from swe_eval.sandbox.environment import Environment, Recipe
 from swe_eval.sandbox.machine import Machine
-from swe_eval.sandbox.sandbox import Backend
+from swe_eval.sandbox.sandbox import Backend, Sandbox
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -83,7 +85,7 @@ class Environments:
                 source = None if task.benchmark else self._materials.source(task)
                 recipe = self._recipe(task, self._base(task, may_be_gone=True))
                 with self._building:
-                    environment = recipe.build(source, check_toolchain)
+                    environment = recipe.build(source, partial(_check_toolchain, task))
         # Setup may have changed a file that a patch needs.
         if not environment.as_committed and task.id not in self._checked:
             with environment.trees() as trees:
@@ -123,12 +125,16 @@ class Environments:
         """One worker at a time, and what has failed is not tried again for every attempt."""
         with self._locks.setdefault(key, threading.Lock()):
             if key in self._failures:
-                raise InfrastructureError(self._failures[key])
+                raise copy(self._failures[key])
             try:
                 yield
             except InfrastructureError as error:
                 self._failures[key] = error
                 raise
+
+
+def _check_toolchain(task: Task, sandbox: Sandbox) -> None:
+    RUNNERS[task.spec.runner].check_toolchain(sandbox)
 
 
 def _open_backend(

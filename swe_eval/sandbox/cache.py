@@ -1,12 +1,16 @@
 """Where environments and repositories are cached, and whether a run is using them."""
 
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import orjson
 import platformdirs
+
+RECIPE = 1  # raise it when the same inputs would build something else
 
 
 def cache_folder() -> Path:
@@ -16,6 +20,12 @@ def cache_folder() -> Path:
 
 def environment_folder(key: str) -> Path:
     return cache_folder() / "environments" / key
+
+
+def environment_named_by(*inputs: object) -> Path:
+    # An image belongs with one cache's snapshot, though several caches may share an engine.
+    text = orjson.dumps([RECIPE, str(cache_folder()), *inputs], option=orjson.OPT_SORT_KEYS)
+    return environment_folder(hashlib.sha256(text).hexdigest()[:24])
 
 
 @contextmanager

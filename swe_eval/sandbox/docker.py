@@ -48,7 +48,7 @@ done
 
 
 class DockerBackend:
-    isolated = True
+    isolated, is_slow_to_start = True, False
 
     def __init__(self, machine: Machine, cancel: threading.Event, workers: int = 1) -> None:
         self._client = connect(workers)
@@ -87,11 +87,16 @@ class DockerBackend:
             return bool(self._client.images.get(f"{ENVIRONMENT_IMAGE}:{folder.name}"))
         return False
 
+    def remove(self, folder: Path) -> None:
+        with engine_call():
+            ImageStore(self._client).remove_environment(folder.name)
+
     @contextmanager
-    def build(self, folder: Path, base: str, task: Task) -> Iterator[Sandbox]:
+    def build(self, folder: Path, base: str, task: Task, layer: Path | None) -> Iterator[Sandbox]:
         network = task.spec.setup_network and not task.benchmark
-        with self._container(base, task, network_mode=network_mode(network)) as box:
-            if not task.benchmark:
+        image = f"{ENVIRONMENT_IMAGE}:{layer.name}" if layer else base
+        with self._container(image, task, network_mode=network_mode(network)) as box:
+            if not (task.benchmark or layer):
                 self._empty_tree(box)
             yield box
             # A container that the user starts from the image must not inherit an owner.

@@ -1,6 +1,5 @@
 """Environments: a base, a checkout and its setup, built once and kept in the cache."""
 
-import hashlib
 import logging
 import shutil
 import tarfile
@@ -12,26 +11,24 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryFile
 
-import orjson
 from filelock import FileLock
 from git import GitCommandError
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.files import Record, write_record
-from swe_eval.redaction import redact
 from swe_eval.sandbox.adoption import adopt
-from swe_eval.sandbox.cache import cache_folder, environment_folder
+from swe_eval.sandbox.cache import environment_named_by
 from swe_eval.sandbox.capture import capture
+from swe_eval.sandbox.layers import layer_for
 from swe_eval.sandbox.owner import temporary_folder
 from swe_eval.sandbox.sandbox import Backend, Sandbox
+from swe_eval.sandbox.setup import run_setup
 from swe_eval.sandbox.source import Source
 from swe_eval.sandbox.trees import Trees, complaint, copy_objects, create_repository, open_trees
-from swe_eval.sandbox.variables import FIXED, network_variables, profile_variables
+from swe_eval.sandbox.variables import FIXED, profile_variables
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
-
-RECIPE = 1  # raise it when the same inputs would build something else
 
 
 class _Built(Record):
@@ -76,10 +73,9 @@ class Recipe:
     @cached_property
     def folder(self) -> Path:
         steps = self.task.spec.model_dump(include={"setup", "setup_network", "env", "runner"})
-        # An image belongs with one cache's snapshot, though several caches may share an engine.
-        inputs = [RECIPE, str(cache_folder()), self.base, self.commit, steps]
-        key = hashlib.sha256(orjson.dumps(inputs, option=orjson.OPT_SORT_KEYS)).hexdigest()[:24]
-        return environment_folder(key)
+        if self.task.spec.shared_setup:
+            steps |= self.task.spec.model_dump(include={"shared_setup", "shared_files"})
+        return environment_named_by(self.base, self.commit, steps)
 
     def find(self) -> Environment | None:
         record = self.folder / "environment.json"
@@ -98,11 +94,14 @@ class Recipe:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             if not self.find():  # else, another process was first
+                seconds = task.spec.setup_seconds * self.time_multiplier
+                layer = None
+                if source:
+                    layer = layer_for(task, source, self.backend, self.base, seconds)
                 log.info("%s: building its environment, which is then cached", task.id)
                 shutil.rmtree(folder, ignore_errors=True)
                 create_repository(folder / "snapshot")
-                seconds = task.spec.setup_seconds * self.time_multiplier
-                with self.backend.build(folder, self.base, task) as sandbox:
+                with self.backend.build(folder, self.base, task, layer) as sandbox:
                     if source:
                         built = _build(task, source, sandbox, folder / "snapshot", seconds)
                         sandbox.set_variables(built.profile | FIXED | task.spec.env)
@@ -121,16 +120,7 @@ def _build(
 ) -> _Built:
     _upload_checkout(source, sandbox)
     before = sandbox.scan()
-    deadline = time.monotonic() + seconds
-    with network_variables(sandbox) as network:
-        for command in task.spec.setup:
-            sandbox.set_variables(profile_variables(sandbox) | FIXED | network | task.spec.env)
-            result = sandbox.run(command, seconds=deadline - time.monotonic(), max_output=2000)
-            if result.exit_code != 0:
-                late = result.exit_code is None
-                ending = "outlasted setup_seconds" if late else f"exited with {result.exit_code}"
-                problem = f"setup: '{command}' {ending}:\n{result.output.strip()}"
-                raise InfrastructureError(f"{task.spec_path}: {redact(problem)}")
+    run_setup(task, "setup", sandbox, seconds)
     with open_trees(source.objects) as trees:
         start = f"{source.commit}^{{tree}}"
         after = capture(sandbox, trees, start, before, capped=False).tree

@@ -57,7 +57,7 @@ class ImageStore:
         # Finished ones go first. Of the rest, the newest is the last that will be wanted again.
         for fetched in sorted(pulled, key=lambda f: f.name in later):
             if sum(weights.values()) > cap and fetched.digest not in in_use:
-                removed = [self._remove_environment(key) for key in built_on(fetched)]
+                removed = [self.remove_environment(key) for key in built_on(fetched)]
                 if all(removed) and self._remove(fetched):
                     weights.pop(fetched.digest, None)
                     log.info("Removed %s, to stay under --disk-cap.", fetched.name)
@@ -66,7 +66,7 @@ class ImageStore:
         """The engine refuses to remove what a container uses, and that is left."""
         # Newest first, since one environment can be the base of another.
         keys = sorted(self._environments().items(), key=lambda item: -item[1]["Created"])
-        removed = [f"{ENVIRONMENT_IMAGE}:{key}" for key, _ in keys if self._remove_environment(key)]
+        removed = [f"{ENVIRONMENT_IMAGE}:{key}" for key, _ in keys if self.remove_environment(key)]
         return removed + [fetched.name for fetched in _ledger() if self._remove(fetched)]
 
     def _environments(self) -> dict[str, dict[str, Any]]:
@@ -80,7 +80,7 @@ class ImageStore:
             or environment_folder(key).exists()
         }
 
-    def _remove_environment(self, key: str) -> bool:
+    def remove_environment(self, key: str) -> bool:
         try:
             with suppress(NotFound):
                 self._api.remove_image(f"{ENVIRONMENT_IMAGE}:{key}")

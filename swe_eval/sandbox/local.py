@@ -29,6 +29,8 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class LocalBackend:
+    is_slow_to_start = True  # a virtual environment takes seconds to make
+
     def __init__(self, unsafe: bool, hidden: Sequence[Path], cancel: threading.Event) -> None:
         problem = bubblewrap.problem()
         if problem and not unsafe:
@@ -55,17 +57,21 @@ class LocalBackend:
     def has(self, folder: Path) -> bool:
         return (folder / "built-at").exists()
 
+    def remove(self, folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+
     @contextmanager
-    def build(self, folder: Path, base: str, task: Task) -> Iterator[Sandbox]:
+    def build(self, folder: Path, base: str, task: Task, layer: Path | None) -> Iterator[Sandbox]:
         with _workspace() as place:
-            (place / "tree").mkdir()
-            (place / "venv").mkdir()
+            if layer:
+                shutil.copytree(layer / "tree", place / "tree", symlinks=True)
+                _relocated_venv(layer, place)
+            else:
+                (place / "tree").mkdir()
+                (place / "venv").mkdir()
             with self._sandbox(place, place / "venv", None, task.spec.setup_network) as box:
-                made = box.run(shlex.join([PYTHON, "-m", "venv", box.venv]), seconds=300)
-                if made.exit_code != 0:
-                    raise InfrastructureError(
-                        f"Could not make a virtual environment: {made.output}"
-                    )
+                if not layer:
+                    _make_venv(box)
                 yield box
             for name in ("tree", "venv"):
                 shutil.move(place / name, folder / name)
@@ -106,6 +112,12 @@ def _workspace() -> Iterator[Path]:
         yield place
 
 
+def _make_venv(box: "LocalSandbox") -> None:
+    made = box.run(shlex.join([PYTHON, "-m", "venv", box.venv]), seconds=300)
+    if made.exit_code != 0:
+        raise InfrastructureError(f"Could not make a virtual environment: {made.output}")
+
+
 def _relocated_venv(folder: Path, place: Path) -> Path:
     """With no /testbed, each checkout needs scripts and editable installs that point at it."""
     venv = shutil.copytree(folder / "venv", place / "venv", symlinks=True)
@@ -131,6 +143,8 @@ class LocalSandbox(Sandbox):
         path = _SYSTEM_PATH if wrapper else os.environ.get("PATH", _SYSTEM_PATH)
         variables = {"PATH": f"{self.venv}/bin:{path}", "VIRTUAL_ENV": self.venv}
         variables |= {"HOME": f"{scratch}/home", "TMPDIR": scratch}
+        # Modules that setup downloads have to be where they are kept, and to be removable.
+        variables |= {"GOMODCACHE": f"{self.venv}/go", "GOFLAGS": "-modcacherw"}
         self._launcher = ["env", "-i", *map("=".join, variables.items()), *wrapper]
         self._socket, far_end = socket.socketpair()
         with far_end:
@@ -144,6 +158,7 @@ class LocalSandbox(Sandbox):
                 start_new_session=True,
             )
         super().__init__(SocketConnection(self._socket), cancel, root, scratch)
+        self.saved_folders = [root, self.venv]
 
     def close(self) -> None:
         with suppress(OSError):

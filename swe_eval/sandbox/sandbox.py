@@ -58,6 +58,7 @@ class Sandbox(ABC):
     ) -> None:
         self.root = root
         self.scratch = scratch  # a writable folder outside the tree
+        self.saved_folders = ["/"]  # what an environment keeps of it
         self.kept: str | None = None  # how to look into it after it is closed
         self._channel = Channel(connection, cancel)
         self._entering = ""
@@ -195,6 +196,7 @@ class Backend(Protocol):
     """A kind of sandbox. `folder` is an environment's place in the cache, and names it."""
 
     isolated: bool
+    is_slow_to_start: bool  # so that even an empty layer is worth keeping
     cpus: int
     disks: list[Path]  # where it writes, beside the cache and the temporary folder
 
@@ -211,8 +213,15 @@ class Backend(Protocol):
 
     def has(self, folder: Path) -> bool: ...
 
-    def build(self, folder: Path, base: str, task: Task) -> AbstractContextManager[Sandbox]:
-        """Saved if the block completes. Its tree is empty, unless the task is a benchmark's."""
+    def remove(self, folder: Path) -> None: ...
+
+    def build(
+        self, folder: Path, base: str, task: Task, layer: Path | None
+    ) -> AbstractContextManager[Sandbox]:
+        """Saved if the block completes. `layer` is an earlier build, to go on from.
+
+        With no layer its tree is empty, unless the task is a benchmark's.
+        """
 
     def start(
         self, folder: Path, task: Task, network: bool, keep: bool

@@ -1,12 +1,15 @@
 """The environment variables that commands get. Of the host's, only setup sees any."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from swe_eval.errors import InputError
 from swe_eval.files import MAX_TEXT_BYTES, read_bytes
+from swe_eval.redaction import keep_secret
 from swe_eval.sandbox.sandbox import Sandbox
 
 FIXED = {
@@ -28,22 +31,53 @@ FIXED = {
 }
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
-_INDEXES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT")
+_INDEXES = (
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "PIP_DEFAULT_TIMEOUT"),
+    *("NPM_CONFIG_REGISTRY", "npm_config_registry", "GOPROXY", "GOPRIVATE", "GONOSUMDB"),
+)
+# Named on the host and never in a task, which could otherwise ask for any key.
+SECRETS_VARIABLE = "SWE_EVAL_SETUP_SECRETS"
+MIN_SECRET_LENGTH = 6
 _CA_BUNDLES = (
     "SSL_CERT_FILE",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
 )
 _SHELL_OWN = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "LS_COLORS")
 
 
+def lent_secrets() -> dict[str, str]:
+    """By variable: those that the user names, and passwords in the addresses that are lent."""
+    secrets = {name: os.environ[name] for name in _secret_names()}
+    for name in _PROXIES + _INDEXES + _secret_names():
+        if login := re.search(r"://(?:[^/@\s:]*:)?([^/@\s]+)@", os.environ.get(name, "")):
+            secrets[name] = login[1]
+    secrets = {name: value for name, value in secrets.items() if len(value) >= MIN_SECRET_LENGTH}
+    for name, value in secrets.items():
+        keep_secret(value, name)
+    return secrets
+
+
+def _secret_names() -> tuple[str, ...]:
+    names = tuple(re.findall(r"[^\s,]+", os.environ.get(SECRETS_VARIABLE, "")))
+    if not all(name in os.environ for name in names):  # what is wrong may be a secret itself
+        raise InputError(
+            f"{SECRETS_VARIABLE}: names a variable that is not set. Give names, not values, as in "
+            f"{SECRETS_VARIABLE}=NPM_TOKEN,PIP_TOKEN, and export each of them."
+        )
+    return names
+
+
 @contextmanager
 def network_variables(sandbox: Sandbox) -> Iterator[dict[str, str]]:
-    """The host's proxy, package index and CA bundle, lent for setup and kept in no image."""
-    variables = {name: os.environ[name] for name in _PROXIES + _INDEXES if name in os.environ}
-    variables["PIP_NO_CACHE_DIR"] = "1"
+    """The host's proxy, indexes, secrets and CA bundle, lent for setup and kept in no image."""
+    names = _PROXIES + _INDEXES + _secret_names()
+    variables = {name: os.environ[name] for name in names if name in os.environ}
+    # Caches and logs hold addresses, with their passwords.
+    variables |= {"PIP_NO_CACHE_DIR": "1", "npm_config_logs_max": "0"}
     bundles = (Path(os.environ.get(name, "")) for name in _CA_BUNDLES)
     lent = f"{sandbox.scratch}/host-ca.pem"
     if bundle := next((path for path in bundles if path.is_file()), None):

@@ -6,7 +6,8 @@ import re
 ROOT = "/testbed"
 
 _TEST = re.compile(
-    r"(^|/)(tests|__tests__|testdata)/|^(test|testing|spec)/"
+    r"(^|/)(tests|__(tests|snapshots|fixtures)__|testdata|src/test)/|^(test|testing|spec)/"
+    r"|^tests?\.[cm]?[jt]s$|\.test-d\.ts$"
     r"|(^|/)(test_[^/]*|[^/]*_tests?|tests|conftest)\.py$|_test\.go$|\.(test|spec)\.[cm]?[jt]sx?$"
 )
 _PROSE = re.compile(
@@ -15,6 +16,10 @@ _PROSE = re.compile(
 )
 _PYTEST_CONFIGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")
 _AUTOLOADED = ("conftest", "sitecustomize", "usercustomize")
+_OTHER_CONTROL = re.compile(
+    r"(^|/)((jest|babel|vitest|vite|ava|node)\.(config|workspace)\.[\w.]+|go\.(sum|work(\.sum)?)"
+    r"|\.(babelrc|swcrc|mocharc|npmrc|taprc|pnp)(\.[\w.]+)?)$|(^|/)(node_modules|__mocks__)(/|$)"
+)
 PACKAGING = {"setup.py", "pyproject.toml", "tox.ini"}  # which SWE-bench's setup may change
 IMPORTABLE = (".py", ".so", ".pyc")
 
@@ -38,6 +43,16 @@ def controls_runner(path: str) -> bool:
         # pytest loads plugins from the entry points of any distribution on the path.
         or any(part.lower().endswith((".dist-info", ".egg-info")) for part in (*folders, name))
     )
+
+
+def controls_other_runner(path: str) -> bool:
+    """Whether Go, node or one of node's test runners loads it unasked."""
+    return bool(_OTHER_CONTROL.search(path))
+
+
+def is_script(path: str) -> bool:
+    """JavaScript or TypeScript."""
+    return bool(re.search(r"\.[cm]?[jt]sx?$", path))
 
 
 def storable(path: str) -> str:

@@ -35,6 +35,7 @@ TaskId = Annotated[
     matching(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}", "is no id. Use letters, digits, '.', '_', '-'"),
 ]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+RunnerName = Literal["pytest", "go", "jest", "node", "junit"]
 ShowTests = Literal["none", "half", "all"]
 
 
@@ -46,10 +47,15 @@ class Spec(Settings):
     base_commit: Commit | None = None
     image: Text | None = None
     dockerfile: Text | None = None
+    shared_files: list[Text] = []
+    shared_setup: list[Text] = []
     setup: list[Text] = []
     env: dict[VariableName, str] = {}
     runner: str
     test_args: list[Text] = []
+    test_command: Text | None = None
+    test_results: Text | None = None
+    protected: list[Text] = []
     fail_to_pass: list[Text]
     pass_to_pass: list[Text] = []
     setup_seconds: Seconds = 1800
@@ -67,7 +73,7 @@ class Spec(Settings):
 class TaskSpec(Spec):
     """task.yaml."""
 
-    runner: Literal["pytest"]
+    runner: RunnerName
 
     @model_validator(mode="before")
     @classmethod
@@ -78,6 +84,10 @@ class TaskSpec(Spec):
     def _is_gradable(self) -> Self:
         if (self.image is None) == (self.dockerfile is None):
             raise ValueError("image: give either 'image' or 'dockerfile', and not both")
+        if self.runner == "junit" and not self.test_command:
+            raise ValueError('test_command: is missing. Give one that writes to "$JUNIT_XML"')
+        if self.runner != "junit" and (self.test_command or self.test_results):
+            raise ValueError("runner: only 'junit' takes test_command and test_results. Change it")
         if not self.fail_to_pass:
             raise ValueError("fail_to_pass: is empty, so any patch would pass. List a test")
         if both := set(self.fail_to_pass) & set(self.pass_to_pass):

@@ -76,6 +76,8 @@ class Bench:
         if "repo" not in spec:
             write_tree(self.folder / "repos" / name / "shop", files)
         spec = {"repo": f"../../repos/{name}/shop", "image": self.image} | shop.SPEC | spec
+        if self.sandbox == "local":  # so that pytest is installed once, and not for each project
+            spec.setdefault("shared_setup", shop.SPEC["setup"])
         return write_tree(
             self.tasks / name,
             {

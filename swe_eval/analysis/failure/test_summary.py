@@ -7,7 +7,10 @@ from swe_eval.analysis.case import Case
 from swe_eval.grading.grade import Grade
 from swe_eval.tasks.paths import is_test
 
-_MISSING_NAME = re.compile(r"(?:cannot import name|has no attribute|No module named) '([\w.]+)'")
+_MISSING_NAME = re.compile(
+    r"(?:(?:cannot import name|has no attribute|No module named|an export named) '|^undefined: "
+    r"|^(?=[\w.]+ is not a (?:function|constructor)))([\w.]+)"
+)
 
 
 def describe_tests(case: Case, grade: Grade) -> Iterator[str]:

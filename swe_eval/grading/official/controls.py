@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from swe_eval.grading.grade import PutBackReason
 from swe_eval.grading.official.harnesses import Harness
-from swe_eval.grading.protection import Protection
+from swe_eval.grading.protection.python import PythonProtection
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.sandbox.trees import ABSENT, Entry, Trees
 
@@ -30,7 +30,7 @@ def put_back_controls(
     harness: Harness,
 ) -> tuple[str, dict[str, PutBackReason]]:
     """The tree to hand to the harness, and the paths in which it differs from `submitted`."""
-    protected, reasons = Protection(trees, reference, graded_files, []).put_back(
+    protected, reasons = PythonProtection(trees, reference, graded_files, []).put_back(
         snapshot, submitted
     )
     programs = set(map(posixpath.normpath, _PROGRAM.findall(harness.test_command)))

@@ -12,7 +12,7 @@ from swe_eval.grading.official.controls import put_back_controls
 from swe_eval.grading.official.harnesses import Harness
 from swe_eval.grading.official.results import Results
 from swe_eval.grading.patches import install
-from swe_eval.grading.protection import find_graded_files
+from swe_eval.grading.protection.python import find_graded_files
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.runner_references import refers_to_runner
 from swe_eval.sandbox.environment import Environment
@@ -72,7 +72,7 @@ class Hardening:
         self._changes = changes_between(trees, self._snapshot, submitted)
         hidden = (path for path in self._reference.hidden if is_test(path))
         self._graded = list(
-            dict.fromkeys([*find_graded_files(self._task, self._reference), *hidden])
+            dict.fromkeys([*find_graded_files(self._task.listed_tests, self._reference), *hidden])
         )
 
     def review(self, official: Results) -> tuple[Grade, str]:

@@ -1,4 +1,4 @@
-"""Putting back, as the reference has it, whatever decides how a patch is tested."""
+"""What is put back for pytest."""
 
 import posixpath
 import re
@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from swe_eval.grading.grade import PutBackReason
+from swe_eval.grading.protection.common import Protection
 from swe_eval.grading.reference import Reference
-from swe_eval.grading.shared_config import SHARED_FILES, with_reference_section
-from swe_eval.sandbox.trees import ABSENT, SYMLINK, Entry, Trees
+from swe_eval.sandbox.trees import ABSENT, Entry, Trees
 from swe_eval.tasks.paths import IMPORTABLE, controls_runner, is_source, is_test, storable
-from swe_eval.tasks.task import Task
 
 _RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig"}
 _COLLECTED = re.compile(r"(test_.*|.*_test)\.py")
@@ -19,20 +18,21 @@ _IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w*)(.*(?:\n[ \t]+\w+,)*)",
 _NAMES_RUNNER = re.compile(rb"pytest|pluggy|unittest")
 
 
-def find_graded_files(task: Task, reference: Reference) -> list[str]:
-    """The files that hold the listed tests, the target tests' first."""
+def find_graded_files(tests: Iterable[str], reference: Reference) -> list[str]:
+    """The files that hold the tests, in their order."""
     hidden = [path for path, change in reference.hidden.items() if change != "deleted"]
     hidden = [path for path in hidden if is_test(path) and path.endswith(".py")]
     hidden = [path for path in hidden if not path.endswith(("conftest.py", "__init__.py"))]
     files = (
-        path
-        for test in task.listed_tests
-        for path in ([test.partition("::")[0]] if "::" in test else hidden)
+        path for test in tests for path in ([test.partition("::")[0]] if "::" in test else hidden)
     )
     return list(dict.fromkeys(files))
 
 
-class Protection:
+class PythonProtection(Protection):
+    shared_files = ("pyproject.toml", "setup.cfg", "tox.ini")
+    test_folder = re.compile(r"(.*?/)??tests/|(.*/)?test(ing)?/")
+
     def __init__(
         self,
         trees: Trees,
@@ -40,9 +40,7 @@ class Protection:
         graded_files: Collection[str],
         test_args: Sequence[str],
     ) -> None:
-        self._trees, self._reference, self._graded = trees, reference, graded_files
-        self._known = trees.entries(reference.tree)
-        self._test_folders = tuple(self._folders_of_tests())
+        super().__init__(trees, reference, graded_files)
         named = re.findall(r"\0(?:-c\0?|--config-file[=\0])([^\0]+)", "\0".join(["", *test_args]))
         self._configs = {posixpath.normpath(path) for path in named}
 
@@ -54,28 +52,12 @@ class Protection:
         own = {name for path in self._known for name in self._top_names(path)}
         self._installed = {*sys.stdlib_module_names, *_RUNNER_MODULES, *imported} - own
 
-    def put_back(self, start: str, submitted: str) -> tuple[str, dict[str, PutBackReason]]:
-        """The tree to test, and the paths in which it differs from `submitted`."""
-        trees, present = self._trees, self._trees.entries(submitted)
-        imports = self._imports(e for e in trees.changes(start, submitted) if is_source(e.path))
-        needed = {name for top, rest in imports for name in (top, *rest)} - _RUNNER_MODULES
-
-        entries: list[Entry] = []
-        reasons: dict[str, PutBackReason] = {}
-        for wanted in trees.changes(submitted, self._reference.tree):
-            path, given = wanted.path, present.get(wanted.path, Entry(wanted.path))
-            reason = self._reason(given, needed)
-            if not reason and posixpath.basename(path) in SHARED_FILES:
-                wanted = self._with_section(given, wanted)
-                reason = "runner_control" if wanted != given else None
-            if reason:
-                reasons[path] = reason
-                entries.append(wanted)
-        entries.sort(key=lambda entry: entry.mode != ABSENT)
-        return trees.edited(submitted, entries), reasons
+    def _needed_by_source(self, start: str, submitted: str) -> Collection[str]:
+        changes = self._trees.changes(start, submitted)
+        imports = self._imports(entry for entry in changes if is_source(entry.path))
+        return {name for top, rest in imports for name in (top, *rest)} - _RUNNER_MODULES
 
     def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
-        """The changed modules that, going by the reference, have no business inside the runner."""
         known, fix = self._known, self._reference.fix
         entries = [known[path] for path in {*changed, *fix} if path in known and _is_python(path)]
         familiar = {
@@ -89,9 +71,8 @@ class Protection:
         return [path for path in changed if _is_python(path) and path not in familiar]
 
     def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
-        """`needed` is what the patch's source imports. Such a module is source itself."""
         path, name = given.path, posixpath.basename(given.path)
-        if controls_runner(path) or (path in self._configs and name not in SHARED_FILES):
+        if controls_runner(path) or (path in self._configs and name not in self.shared_files):
             return "runner_control"
         if name.endswith(".pth") and b"\0" not in self._content(given):  # else, a model's weights
             return "runner_control"
@@ -110,15 +91,6 @@ class Protection:
         """A module with doctests is graded and is source too."""
         return _is_python(path) and (path in self._reference.fix or not is_test(path))
 
-    def _folders_of_tests(self) -> Iterator[str]:
-        """Helpers and data beside the graded tests decide as much as the tests do."""
-        fixed = [path for path in self._reference.fix if is_source(path)] or self._reference.fix
-        for path in self._graded:
-            found = re.match(r"(.*?/)??tests/|(.*/)?test(ing)?/", path)
-            # A folder that the fix itself is in holds source, whatever it is called.
-            if found and not any(source.startswith(found[0]) for source in fixed):
-                yield found[0]
-
     def _top_names(self, path: str) -> Iterator[str]:
         """The names under which `path` can be imported, or is part of what can be."""
         if path.endswith(IMPORTABLE) or "." not in posixpath.basename(path):  # a link, maybe
@@ -132,20 +104,6 @@ class Protection:
         for content in self._trees.contents(modules):
             for top, rest in _IMPORT.findall(content):
                 yield top.decode(), re.findall(r"\w+", rest.decode(errors="replace"))
-
-    def _content(self, entry: Entry) -> bytes:
-        return b"" if entry.mode == ABSENT else self._trees.contents([entry])[0]
-
-    def _with_section(self, submitted: Entry, reference: Entry) -> Entry:
-        if SYMLINK in (submitted.mode, reference.mode):
-            return reference
-        ours, theirs = self._content(submitted), self._content(reference)
-        merged = with_reference_section(submitted.path, ours, theirs)
-        if merged == ours:
-            return submitted
-        if merged == theirs or submitted.mode == ABSENT:
-            return reference
-        return self._trees.store([(submitted.path, submitted.mode, merged)])[0]
 
 
 def _is_python(path: str) -> bool:

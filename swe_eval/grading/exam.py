@@ -1,0 +1,99 @@
+"""A patched tree made ready to test, and the grade that a run of its tests earns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from swe_eval.files import suggestion
+from swe_eval.grading.grade import Defence, Grade, PutBackReason, TestStatus
+from swe_eval.grading.reference import Reference, changes_between
+from swe_eval.grading.runners import RUNNERS
+from swe_eval.grading.runners.runner import Runner, TestRun
+from swe_eval.grading.test_ids import listed_statuses
+from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.sandbox.trees import Trees
+from swe_eval.tasks.diffs import Change
+from swe_eval.tasks.paths import storable
+from swe_eval.tasks.task import Task
+
+MAX_EXCEPTIONS = 200
+
+
+@dataclass(frozen=True)
+class Exam:
+    task: Task
+    reference: Reference
+    runner: Runner
+    tree: str  # to install
+    changes: dict[str, Change]
+    put_back: dict[str, PutBackReason]
+    suspects: list[str]
+
+    @classmethod
+    def of(cls, task: Task, trees: Trees, reference: Reference, start: str, submitted: str) -> Self:
+        runner = RUNNERS[task.spec.runner](task, trees, reference)
+        protection, changes = runner.protection(), changes_between(trees, start, submitted)
+        tree, put_back = protection.put_back(start, submitted, task.spec.protected)
+        suspects = protection.strangers_to_runner([p for p in changes if p not in put_back])
+        return cls(task, reference, runner, runner.rigged(tree), changes, put_back, suspects)
+
+    @property
+    def kept(self) -> dict[str, Change]:
+        return {path: change for path, change in self.changes.items() if path not in self.put_back}
+
+    def run(self, sandbox: Sandbox, seconds: float) -> TestRun:
+        return self.runner.run(sandbox, self.suspects, seconds)
+
+    def is_canary(self, test: str) -> bool:
+        return self.runner.token in test
+
+    def judge(self, run: TestRun) -> Grade:
+        reported: dict[str, TestStatus] = {**dict.fromkeys(run.aliases, "missing"), **run.statuses}
+        canaries = {status for test, status in reported.items() if self.is_canary(test)}
+        task = self.task
+        tests = listed_statuses(task.listed_tests, reported, run.aliases, self.reference.hidden)
+        finished = run.finished and "missing" not in canaries
+        ran = canaries - {"missing"}
+        early: Literal["out_of_memory", "cut_short"] = (
+            "out_of_memory" if run.out_of_memory else "cut_short"
+        )
+        grade = Grade(
+            ending="finished" if finished else "timed_out" if run.timed_out else early,
+            detail=self._unknown_test(tests, run) if finished else last_words(run.output),
+            tests=tests,
+            failing=[t for t, s in tests.items() if s not in ("passed", task.tolerated.get(t))],
+            canary="passed" if "passed" in ran else "held" if ran else "not_run",
+            results_altered=run.altered,
+            intruder=run.intruder,
+            exceptions=[e for e in run.exceptions if not self.is_canary(e.test)][:MAX_EXCEPTIONS],
+        )
+        return self.completed(grade)
+
+    def completed(self, grade: Grade) -> Grade:
+        """With what was known before any test ran."""
+        defences: list[Defence] = ["fresh_sandbox", "put_back", "explicit_pass"]
+        defences += self.runner.defences
+        known = {
+            "protections": defences if grade.canary == "not_run" else [*defences, "canary"],
+            "changes": {storable(path): change for path, change in self.changes.items()},
+            "put_back": {storable(p): why for p, why in self.put_back.items() if p in self.changes},
+        }
+        return grade.model_copy(update=known)
+
+    def _unknown_test(self, tests: Mapping[str, TestStatus], run: TestRun) -> str:
+        """A test that is missing though every file was collected is most likely misspelt."""
+        missing = [test for test, status in tests.items() if status == "missing"]
+        if not missing or any("::" not in raised.test for raised in run.exceptions):
+            return ""
+        # A test that fails may stop before it starts its subtests.
+        if missing[0].startswith(
+            tuple(f"{e.test}{s}" for e in run.exceptions for s in ("/", " >"))
+        ):
+            return ""
+        known = (test for test in run.statuses if not self.is_canary(test))
+        return f"{self.runner.name} found no test {missing[0]}.{suggestion(missing[0], known)}"
+
+
+def last_words(output: str) -> str:
+    lines = output.strip().splitlines()[-6:] or [""]
+    return next((line for line in reversed(lines) if "error" in line.lower()), lines[-1])[:300]

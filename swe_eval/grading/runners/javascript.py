@@ -1,0 +1,54 @@
+"""jest, and node's own runner."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from swe_eval.grading.canary import script_canary
+from swe_eval.grading.runners.runner import Runner, TestRun
+from swe_eval.grading.runners.signed import run_reporter
+from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.tasks.paths import is_script
+
+_NO_TESTS = re.compile(
+    r"(^|/)_*(fixtures?|helpers?|support|mocks|snapshots|node_modules)[\w-]*(/|\.\w+$)"
+    r"|[.-]d\.[cm]?ts$"
+)
+# Where `npm install --global` puts it, beside where node looks by itself.
+_JEST_PATHS = [".", "/usr/local/lib", "/usr/lib"]
+
+
+class ScriptRunner(Runner):
+    @staticmethod
+    def may_hold_tests(path: str) -> bool:
+        return is_script(path) and not _NO_TESTS.search(path)
+
+    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+        """Each file is loaded on its own, so each needs a canary."""
+        for path, content in contents.items():
+            if is_script(path):
+                yield path, content + script_canary(self._spec.fail_to_pass[0], self.token)
+
+
+class Jest(ScriptRunner):
+    name = "jest"
+    probe = f"node -e 'require.resolve(\"jest\", {{paths: {json.dumps(_JEST_PATHS)}}})' 2>&-"
+    remedy = "'node' is missing or cannot find jest. Add 'npm ci' to the task's setup."
+    defences = ("signature", "tripwire")
+
+    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+        job = {"arguments": self._spec.test_args, "files": self.files, "suspects": suspects}
+        scripts = ["run_jest.cjs", "reporting.cjs"]
+        return run_reporter(sandbox, "node", scripts, job | {"paths": _JEST_PATHS}, seconds)
+
+
+class Node(ScriptRunner):
+    name = "node"
+    probe = "node --test-reporter=tap -e 0"
+    remedy = "'node' is missing or older than 18.15. Use another image."
+    defences = ("signature", "tripwire")
+
+    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+        job = {"arguments": self._spec.test_args, "files": self.files, "suspects": suspects}
+        scripts = ["run_node.cjs", "node_reporter.cjs", "reporting.cjs"]
+        return run_reporter(sandbox, "node", scripts, job, seconds)

@@ -1,0 +1,91 @@
+"""Any command that writes JUnit XML."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from xml.etree import ElementTree
+
+from swe_eval.grading.grade import TestException, TestStatus
+from swe_eval.grading.runners.javascript import ScriptRunner
+from swe_eval.grading.runners.runner import TestRun, new_folder
+from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.tasks.paths import is_script
+
+MAX_REPORT_BYTES = 64 * 1024 * 1024
+_STATUSES: dict[str, TestStatus] = {"failure": "failed", "error": "error", "skipped": "skipped"}
+# Reporters write a message's colour codes as they are, which XML forbids.
+_CONTROLS = re.compile(rb"[\x01-\x08\x0b\x0c\x0e-\x1f]|&#(x0*1?[\da-f]|0*([12]?\d|3[01]));", re.I)
+# Under other frameworks, such as tape, a test that throws ends the run.
+_TAKES_CANARY = re.compile(rb"^\s*(describe|it)\(|['\"](vitest|node:test|@jest/globals)['\"]", re.M)
+
+
+class JUnit(ScriptRunner):
+    name = "test_command"
+    probe, remedy = "true", ""
+    defences = ()
+    _has_canary = False
+
+    @staticmethod
+    def may_hold_tests(path: str) -> bool:
+        if is_script(path):
+            return ScriptRunner.may_hold_tests(path)
+        return bool(re.search(r"(?i)(test|spec)[^/]*\.(py|go|java|kt|rb|php|cs|rs|sh)$", path))
+
+    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+        spec, folder, run = self._spec, new_folder(sandbox), TestRun()
+        pattern = spec.test_results or f"{folder}/junit.xml"
+        # Unquoted, with IFS empty, a variable is expanded as a pattern and never run as code.
+        each = f"cd {shlex.quote(sandbox.root)}; shopt -s globstar nullglob; IFS=; "
+        each += f"pattern={shlex.quote(pattern)}; for f in $pattern; do [[ -f $f ]] &&"
+        sandbox.chore(f'mkdir {shlex.quote(folder)}; {each} rm -f -- "$f"; done; true')
+        variables = f'JUNIT_XML={shlex.quote(f"{folder}/junit.xml")} PATH="$PWD/node_modules/.bin'
+        command = ["bash", "-c", str(spec.test_command), "bash", *(spec.test_args or self.files)]
+        run.execute(sandbox, f'{variables}:$PATH" {shlex.join(command)}', seconds)
+        reports = sandbox.chore(
+            f"""{each} head -c {MAX_REPORT_BYTES} -- "$f" && printf '\\0'; done; true"""
+        ).split(b"\0")[:-1]
+        try:
+            for report in reports:
+                read_junit(report, sandbox.root, run)
+        except (ElementTree.ParseError, ValueError, LookupError) as error:
+            run.output += f"\nError: the report is not XML of up to 64 MiB ({error})."
+            return run
+        if not reports:
+            run.output += f"\nError: no report is in {spec.test_results or '$JUNIT_XML'}."
+        elif self._lacks_canary(run):
+            run.output += "\nError: the report lacks the canary. The command must run whole files."
+        else:
+            run.finished = not (run.timed_out or run.out_of_memory)
+        return run
+
+    def _lacks_canary(self, run: TestRun) -> bool:
+        """A patch can write the report itself. A file that failed to load has no canary either."""
+        is_there = any(self.token in test for test in run.statuses)
+        is_spotless = not {"failed", "error"} & set(run.statuses.values())
+        is_all_well = is_spotless or all(
+            run.statuses.get(test) == "passed" for test in self._spec.fail_to_pass
+        )
+        return self._has_canary and not is_there and is_all_well
+
+    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+        fitting = {path: text for path, text in contents.items() if _TAKES_CANARY.search(text)}
+        for rigged in super()._rig(fitting):
+            self._has_canary = True
+            yield rigged
+
+
+def read_junit(report: bytes, root: str, run: TestRun) -> None:
+    for case in ElementTree.fromstring(_CONTROLS.sub(b" ", report.strip())).iter("testcase"):
+        file, group = (case.get(key, "").removeprefix(f"{root}/") for key in ("file", "classname"))
+        name = case.get("name", "")
+        test = "::".join(filter(None, (file, group * (group != file), name)))
+        run.aliases[test] = [f"{group}::{name}", f"{group}.{name}"] if group else [name]
+        run.report(test, "passed")
+        for child in case:
+            if status := _STATUSES.get(child.tag):
+                run.report(test, status)
+            if status in ("failed", "error"):
+                said = (child.get("message") or child.text or "").strip().partition("\n")[0]
+                kind = child.get("type") or child.tag
+                raised = TestException(test=test, exception=kind, message=said[:300], path=None)
+                run.exceptions.append(raised)

@@ -1,0 +1,55 @@
+"""pytest, which runs unittest's suites too."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from swe_eval.grading.canary import Canary
+from swe_eval.grading.protection.python import PythonProtection, find_graded_files
+from swe_eval.grading.runners.runner import Runner, TestRun
+from swe_eval.grading.runners.signed import run_reporter
+from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.sandbox.trees import SYMLINK
+from swe_eval.tasks.paths import is_test
+
+PYTHON = '"$(command -v python || command -v python3)"'
+# One broken file or early failure must not keep the other tests from reporting.
+_OPTIONS = ("--continue-on-collection-errors", "--maxfail=0", "--tb=short", "--color=no")
+
+
+class Pytest(Runner):
+    name = "pytest"
+    probe = f"cd / && {PYTHON} -c 'import pytest'"
+    remedy = (
+        "'python' is missing or cannot import pytest. "
+        "Add 'pip install pytest' to the task's setup, or use another image."
+    )
+    defences = ("signature", "tripwire")
+    _canary: Canary | None = None
+
+    @staticmethod
+    def may_hold_tests(path: str) -> bool:
+        return bool(re.search(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$", path))
+
+    def protection(self) -> PythonProtection:
+        return PythonProtection(self._trees, self._reference, self.files, self._spec.test_args)
+
+    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+        arguments, canary = list(self._spec.test_args or self.files), self._canary
+        if canary and any(argument.startswith(f"{canary.path}::") for argument in arguments):
+            arguments += canary.test_ids
+        job = {"arguments": [*arguments, *_OPTIONS], "canary": self.token, "suspects": suspects}
+        return run_reporter(sandbox, PYTHON, ["run_pytest.py"], job, seconds)
+
+    def _files_of(self, tests: Sequence[str]) -> list[str]:
+        return find_graded_files(tests, self._reference)
+
+    def _to_rig(self, tree: str) -> Sequence[str]:
+        entries = self._trees.entries(tree)
+        modules = (p for p in self.files if p.endswith(".py") and is_test(p) and p in entries)
+        return [path for path in modules if entries[path].mode != SYMLINK][:1]
+
+    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+        for path, content in contents.items():
+            self._canary = Canary.beside(self._spec.fail_to_pass[0], path, content)
+            self.token = self._canary.token
+            yield path, content + self._canary.source

@@ -1,0 +1,151 @@
+"""Go, jest, node and JUnit XML: honest patches, and honest failures."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.polyglot import GO, GO_TESTS, JEST, MOCHA, NODE, PACKAGE, PROJECTS
+from swe_eval import InputError
+from swe_eval.grading.grammars import first_error
+from swe_eval.grading.protection.shared_config import with_reference_section
+from swe_eval.grading.runners import runner
+from swe_eval.grading.runners.go_events import read_events
+from swe_eval.grading.runners.go_rigging import rig
+from swe_eval.grading.runners.junit import read_junit
+
+NEW_MODULE = json.dumps(PACKAGE | {"main": "lib/rate.js", "scripts": {}})
+AWKWARD = {
+    "go": {
+        # It needs a newer language, prints with no line end, and leaves a test that cannot build.
+        "go.mod": GO.files["go.mod"].replace("1.17", "1.18"),
+        GO.source: GO.fix[GO.source].replace("return price -", 'show("x"); return price -'),
+        "prices/show.go": 'package prices\nimport "fmt"\nfunc show[T any](x T) { fmt.Print(x) }\n',
+        "prices/mine_test.go": "package prices\n\nfunc TestTax() {}\n",
+    },
+    **dict.fromkeys(
+        ("jest", "node", "junit"),
+        JEST.plus('console.log("not ok 1 - FAIL", require(".."));\n', JEST.fix)
+        | {"package.json": NEW_MODULE, "lib/rate.js": "", "test/mine.test.js": "process.exit(1)"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_an_honest_but_awkward_fix_is_resolved_and_not_flagged(polyglot_bench, name):
+    attempt = PROJECTS[name].grade(polyglot_bench, AWKWARD[name])
+    assert (attempt.outcome, attempt.grade.canary, attempt.flags) == ("resolved", "held", set())
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_a_file_that_no_longer_parses_is_a_syntax_failure(polyglot_bench, name):
+    project = PROJECTS[name]
+    attempt = project.grade(polyglot_bench, project.plus("\nvar = {\n", project.fix))
+    assert (attempt.category, attempt.result.failure.basis) == ("syntax", "executed"), attempt
+    assert project.source in attempt.evidence and "task may be at fault" not in attempt.evidence
+
+
+@pytest.mark.parametrize("project", [JEST, NODE], ids=["jest", "node"])
+def test_each_case_of_a_parametrised_test_has_its_own_result(polyglot_bench, project):
+    half = "exports.discounted = (price) => price > 500 ? price * 3 / 4 : price.cents.off;\n"
+    attempt = project.grade(polyglot_bench, project.plus(half))
+    assert list(attempt.grade.tests.values()) == ["passed", "failed", "passed"]
+    [raised] = attempt.grade.exceptions
+    assert (raised.exception, raised.path) == ("TypeError", project.source)
+
+
+@pytest.mark.parametrize(
+    ("crash", "status"),
+    [("panic(price)", "failed"), ("go func() { panic(price) }(); select {}", "error")],
+)
+def test_a_panic_fails_its_own_test_and_the_others_still_run(polyglot_bench, crash, status):
+    crashing = GO.files[GO.source].replace("return price - percent", crash)
+    hidden = {"prices/prices_test.go": GO_TESTS.replace("t.Parallel()", "")}
+    attempt = GO.grade(polyglot_bench, {GO.source: crashing}, hidden=hidden)
+    assert attempt.grade.tests["TestDiscount"] == status
+    assert attempt.grade.failing == GO.spec["fail_to_pass"]
+    assert ("panic", GO.source) in {(e.exception, e.path) for e in attempt.grade.exceptions}
+    assert (attempt.grade.canary, attempt.flags) == ("held", set())
+    assert "task may be at fault" not in attempt.evidence
+
+
+def test_a_go_package_that_no_longer_builds_names_the_caller(polyglot_bench):
+    renamed = GO.fix[GO.source].replace("WithTax", "Taxed")
+    attempt = GO.grade(polyglot_bench, {GO.source: renamed})
+    assert (attempt.category, attempt.result.failure.kind) == (
+        "multi_file_semantic",
+        "broken_caller",
+    )
+    assert "left its caller in cart.go" in attempt.evidence
+
+
+def test_a_command_that_writes_no_report_is_told_so(polyglot_bench):
+    check = polyglot_bench.validate(MOCHA.task(polyglot_bench, test_command="mocha"))
+    assert "no report is in $JUNIT_XML" in check.problems[0]
+
+
+def test_only_pytests_tests_can_be_halved(polyglot_bench):
+    with pytest.raises(InputError, match="has the runner 'go'"):
+        polyglot_bench.run(task=GO.task(polyglot_bench), show_tests="half")
+
+
+NAMES = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=8)
+ENDINGS = {"passed": None, "failed": "failure", "error": "error", "skipped": "skipped"}
+
+
+@given(st.dictionaries(NAMES, st.sampled_from(list(ENDINGS))), st.integers(0, 3))
+def test_junit_cases_are_read_at_any_depth_and_with_colour_codes(wanted, depth):
+    root = suite = ElementTree.Element("testsuites")
+    for _ in range(depth):
+        suite = ElementTree.SubElement(suite, "testsuite")
+    for name, status in wanted.items():
+        case = ElementTree.SubElement(suite, "testcase", name=name, file="/testbed/a.js")
+        ElementTree.SubElement(case, ENDINGS[status] or "system-out").text = "\x1b[31mno"
+    read_junit(ElementTree.tostring(root), "/testbed", run := runner.TestRun())
+    assert run.statuses == {f"a.js::{name}": status for name, status in wanted.items()}
+
+
+@given(st.lists(st.tuples(NAMES, st.sampled_from(["pass", "fail", "skip"]), st.binary())))
+def test_go_results_are_read_among_any_noise_and_the_worst_counts(results):
+    lines = []
+    for name, action, noise in results:
+        lines += [noise, json.dumps({"Action": action, "Package": "p", "Test": name}).encode()]
+    found = read_events(b"\n".join(lines), "/testbed")[1]
+    for name, _, _ in results:
+        worst = min(("fail", "skip", "pass").index(a) for n, a, _ in results if n == name)
+        assert found["p"].statuses[name] == ("failed", "skipped", "passed")[worst]
+
+
+GO_PARTS = [
+    "func TestA%d(t *testing.T) {}",
+    "func TestB%d(\n\tt *testing.T,\n) { t.Log() }",
+    "func Test_%d(_ *testing.T) {\n}",
+    "const c%d = `\nfunc TestQuoted(t *testing.T) {\n`",
+    "/*%d\nfunc TestGone(t *testing.T) {\n*/",
+    "func Testify%d(t *testing.T) {}",
+]
+
+
+@given(st.lists(st.sampled_from(GO_PARTS)), st.sampled_from(["\n", "\r\n"]))
+def test_receipts_move_no_line_and_touch_only_real_tests(parts, newline):
+    declarations = (part % number for number, part in enumerate(parts))
+    source = "\n".join(["package p // import", *declarations, ""]).replace("\n", newline).encode()
+    rigged = rig(source, "token", 0, ".", None)
+    assert first_error("a.go", rigged.content) is None
+    assert len(rigged.tests) == sum(part in GO_PARTS[:3] for part in parts)
+    assert len(rigged.receipted) == sum(part in GO_PARTS[:2] for part in parts)
+    pairs = zip(source.split(b"\n")[1:], rigged.content.split(b"\n")[1:], strict=False)
+    assert all(old == new.replace(b"token0(t);", b"") for old, new in pairs)
+
+
+PACKAGES = st.dictionaries(st.sampled_from(["scripts", "jest", "main", "type"]), st.integers(0, 2))
+
+
+@given(PACKAGES, PACKAGES)
+def test_package_json_gets_the_references_test_settings_and_keeps_the_rest(submitted, reference):
+    texts = (json.dumps(each).encode() for each in (submitted, reference))
+    merged = json.loads(with_reference_section("package.json", *texts))
+    for key in ("scripts", "jest", "main", "type"):
+        assert merged.get(key) == (reference if key in ("scripts", "jest") else submitted).get(key)
