@@ -7,6 +7,7 @@ from swe_eval.errors import ContextOverflow, InputError, ToolError
 
 if TYPE_CHECKING:
     from swe_eval.agent.handles import Model, Sandbox
+    from swe_eval.authoring.mining.mine import mine
     from swe_eval.authoring.validate import validate
     from swe_eval.report.comparing.compare import compare
     from swe_eval.report.comparing.leaderboard import leaderboard
@@ -38,6 +39,7 @@ __all__ = [
     "import_run",
     "leaderboard",
     "load_tasks",
+    "mine",
     "prepare",
     "read_report",
     "run",
@@ -60,6 +62,7 @@ _HOMES = {
     "grade": "runs.grade",
     "import_run": "runs.importing",
     "load_tasks": "tasks.load",
+    "mine": "authoring.mining.mine",
     "prepare": "runs.prepare",
     "read_report": "report.report",
     "run": "runs.run",

@@ -105,14 +105,16 @@ def read_json(path: Path, remedy: str) -> Any:
     return parse_json(read_bytes(path, MAX_JSON_BYTES), path, remedy)
 
 
-def read_instances(path: Path, noun: str) -> Iterator[tuple[str, Any]]:
-    """Records with an instance_id, and their places: one a line, in a list, or keyed by id."""
+def read_instances(
+    path: Path, noun: str, keys: Iterable[str] = ("instance_id",)
+) -> Iterator[tuple[str, Any]]:
+    """Records with one of `keys`, and their places: one a line, in a list, or keyed by id."""
     if path.suffix.lower() == ".jsonl":
         for place, line in read_lines(path):
             yield place, parse_json(line, place, f"Put one whole {noun} on each line.")
         return
     data = read_json(path, f"Give a list of {noun}s, or one a line in a .jsonl.")
-    rows = list(data.values()) if isinstance(data, dict) and "instance_id" not in data else data
+    rows = list(data.values()) if isinstance(data, dict) and not data.keys() & keys else data
     for number, row in enumerate(rows if isinstance(rows, list) else [rows], 1):
         yield f"{path}, {noun} {number}", row
 

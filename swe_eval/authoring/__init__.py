@@ -1,1 +1,1 @@
-"""Checks for people who write tasks."""
+"""Making tasks, and checking them."""

@@ -5,18 +5,43 @@ import re
 from collections.abc import Iterator
 
 from swe_eval.analysis.diffs import distinctive_lines
+from swe_eval.analysis.failure.wording import defined_in
+from swe_eval.analysis.targeting.shown import Shown
 from swe_eval.sandbox.trees import Trees
 from swe_eval.tasks.diffs import read_diff
-from swe_eval.tasks.task import Task
+from swe_eval.tasks.paths import is_source
+from swe_eval.tasks.task import Mark, Task
 
-_DEFINITION = re.compile(r"^\s*(?:async )?(?:def|class) (\w+)|^(\w+) *(?::[^=]+)?=", re.MULTILINE)
+MIN_WORDS = 10
+_VALUE = re.compile(
+    r"^(\w+) *(?::[^=\n]+)?=|^(?:export )?(?:const|var|type|interface) (\w+)|exports\.(\w+) *="
+    r"|^ {2,4}(?:static |async )*(\w+)\([^()\n]*\)(?::[^{\n]+)? \{$",
+    re.MULTILINE,
+)
 
 
-def statement_warnings(task: Task, trees: Trees, start: str) -> Iterator[str]:
+def marks_of(task: Task, trees: Trees, start: str) -> list[Mark]:
+    statement, known = task.problem_statement, trees.entries(start)
+    sources = [path for path in read_diff(task.gold_patch) if is_source(path) and path in known]
+    # A package's own name is in most reports, and says nothing of where to look.
+    sources = [path for path in sources if not re.fullmatch(r"(src/)?\w+/__init__\.py", path)]
+    marks: list[Mark] = ["names_file"] if any(map(Shown(statement).naming, sources)) else []
+    marks += (mark for mark, _ in _flaws(task, trees, start))
+    if len(re.findall(r"[^\W\d]{2,}|[^\W -~]", re.sub(r"https?://\S+", "", statement))) < MIN_WORDS:
+        marks.append("too_short")
+    return list(dict.fromkeys(marks))
+
+
+def statement_warnings(task: Task, trees: Trees, start: str) -> list[str]:
+    return [warning for _, warning in _flaws(task, trees, start)]
+
+
+def _flaws(task: Task, trees: Trees, start: str) -> Iterator[tuple[Mark, str]]:
     lines = distinctive_lines(task.gold_patch)
     quoted = [line for line in lines if line in task.problem_statement]
     if quoted and 2 * len(quoted) >= len(lines):
-        yield f"The problem statement gives the fix away: {len(quoted)} of {len(lines)} lines."
+        share = f"{len(quoted)} of {len(lines)} lines"
+        yield "quotes_fix", f"The problem statement gives the fix away: {share}."
 
     fix, tests = read_diff(task.gold_patch), _added_text(task.test_patch)
     new_modules = {
@@ -25,7 +50,10 @@ def statement_warnings(task: Task, trees: Trees, start: str) -> Iterator[str]:
     needed = (_defined(_added_text(task.gold_patch)) | new_modules) & set(re.findall(r"\w+", tests))
     for name in sorted(needed - _defined(tests) - set(re.findall(r"\w+", task.problem_statement))):
         if not trees.has_word(start, name):
-            yield f"The tests need a new name, '{name}', that the problem statement never mentions."
+            said = (
+                f"The tests need a new name, '{name}', that the problem statement never mentions."
+            )
+            yield "lacks_name", said
 
 
 def _added_text(patch: bytes) -> str:
@@ -33,4 +61,4 @@ def _added_text(patch: bytes) -> str:
 
 
 def _defined(code: str) -> set[str]:
-    return {match[1] or match[2] for match in _DEFINITION.finditer(code)}
+    return {*defined_in(code.splitlines()), *map("".join, _VALUE.findall(code))}

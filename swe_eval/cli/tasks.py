@@ -5,9 +5,11 @@ from typing import Annotated
 import typer
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli import mining, options
 
-app = typer.Typer(help="Look at tasks, check them and prepare them.", no_args_is_help=True)
+app = typer.Typer(
+    help="Make tasks, look at them, check them and prepare them.", no_args_is_help=True
+)
 
 
 @app.command("list")
@@ -30,7 +32,8 @@ def list_tasks(
     for task in chosen:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
-        table.add_row(*map(styled, (task.id, *tests, "(invalid) " * task.is_invalid + title)))
+        notes = ", ".join(["invalid"] * task.is_invalid + [*task.spec.marks])
+        table.add_row(*map(styled, (task.id, *tests, f"({notes}) {title}" if notes else title)))
     open_console().print(table)
 
 
@@ -138,3 +141,6 @@ def prepare(
     ready = sum(not failure for failure in failures.values())
     say(console, f"{ready} of {counted(len(failures), 'task')} ready.")
     raise typer.Exit(0 if ready == len(failures) else 1)
+
+
+app.command()(mining.mine)

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,10 +67,11 @@ def analyze(
             problems.extend(_gather(folder, work, some, options.workers, brake))
 
         if judge:  # first, so that a wrong name or key shows before hours of execution
-            from swe_eval.runs.judging import Judge
+            from swe_eval.runs.adviser import Adviser
+            from swe_eval.runs.judging import give_opinion
 
-            hired = Judge.hire(folder, brake, judge, **options.model_dump(include=_OF_JUDGE))
-            for_each(hired.give_opinion, failed)
+            hired = Adviser.hire("--judge", judge, brake, **options.model_dump(include=_OF_JUDGE))
+            for_each(partial(give_opinion, hired, folder), failed)
         if unproved := [each for each in failed if execute and _lacks_proof(each[1])]:
             from swe_eval.runs.proving import Prover
             from swe_eval.runs.reopening import reopening

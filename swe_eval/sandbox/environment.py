@@ -35,6 +35,7 @@ class _Built(Record):
     snapshot: str
     profile: dict[str, str]
     as_committed: bool = False
+    layer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Environment:
     snapshot: str  # the tree after setup, which every patch is against
     profile: dict[str, str]
     as_committed: bool  # setup is known to have left the tree alone
+    layer: str | None  # the name of the one that it is built upon
     time_multiplier: float
 
     @contextmanager
@@ -104,6 +106,7 @@ class Recipe:
                 with self.backend.build(folder, self.base, task, layer) as sandbox:
                     if source:
                         built = _build(task, source, sandbox, folder / "snapshot", seconds)
+                        built = built.model_copy(update={"layer": layer and layer.name})
                         sandbox.set_variables(built.profile | FIXED | task.spec.env)
                         check(sandbox)
                     else:

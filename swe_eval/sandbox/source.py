@@ -57,7 +57,7 @@ def find_source(task: Task) -> Source:
             f"{task.spec_path}: repo: {folder} is not a folder. "
             "Give a git URL, or a path relative to task.yaml."
         )
-    git_dir = _git_dir(folder) if folder else None
+    git_dir = find_git_dir(folder) if folder else None
     if folder and not git_dir:
         if commit:
             raise InputError(
@@ -70,7 +70,7 @@ def find_source(task: Task) -> Source:
             f"{task.spec_path}: base_commit: is missing. Name the commit with the bug."
         )
     git_dir = git_dir or _mirror(task, commit)
-    if not (full := _resolve(git_dir, commit)):
+    if not (full := resolve_commit(git_dir, commit)):
         raise InputError(
             f"{task.spec_path}: base_commit: {redact(task.spec.repo)} has no commit {commit}. "
             "Check the hash, or fetch the branch that holds it."
@@ -78,15 +78,16 @@ def find_source(task: Task) -> Source:
     return Source(git_dir, full)
 
 
-def _git_dir(folder: Path) -> Path | None:
+def find_git_dir(folder: Path) -> Path | None:
     with suppress(GitError), Repo(folder, expand_vars=False) as repo:
         return Path(repo.common_dir).resolve()
     return None
 
 
-def _resolve(git_dir: Path, commit: str) -> str | None:
+def resolve_commit(git_dir: Path, commit: str) -> str | None:
     with suppress(GitCommandError):
-        return run_git(git_dir, "rev-parse", "--verify", f"{commit}^{{commit}}").decode().strip()
+        verify = ("rev-parse", "--verify", "--end-of-options", f"{commit}^{{commit}}")
+        return run_git(git_dir.parent, *verify, GIT_DIR=str(git_dir)).decode().strip()
     return None
 
 
@@ -101,25 +102,41 @@ def _cached_repository(name: str) -> tuple[Path, FileLock]:
     return git_dir, lock
 
 
+def fetch_everything(url: str) -> Path:
+    """Into the cache. The URL's own HEAD becomes refs/wanted/HEAD."""
+    git_dir, lock = _cached_repository(url)
+    with lock:
+        _fetch_branches(git_dir, url, "REPO")
+        with suppress(GitCommandError):
+            _fetch(git_dir, url, "+HEAD:refs/wanted/HEAD")
+    return git_dir
+
+
+def _fetch_branches(git_dir: Path, url: str, place: str) -> None:
+    try:
+        _fetch(git_dir, url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    except GitCommandError as error:
+        raise InputError(
+            f"{place}: {redact(url)} cannot be fetched ({redact(complaint(error))}). "
+            "Check the URL and your access to it."
+        ) from None
+
+
+def _fetch(git_dir: Path, url: str, *refspecs: str) -> None:
+    """With the user's own git config, for its credentials. The URL is never written down."""
+    fetch = ["git", "fetch", "-q", "--no-write-fetch-head", "--update-head-ok", "--", url]
+    Git().execute([*fetch, *refspecs], env={"GIT_DIR": str(git_dir), "GIT_TERMINAL_PROMPT": "0"})
+
+
 def _mirror(task: Task, commit: str) -> Path:
     url = task.spec.repo
     git_dir, lock = _cached_repository(url)
-    # With the user's own git config, for its credentials. The URL is never written down.
-    variables = {"GIT_DIR": str(git_dir), "GIT_TERMINAL_PROMPT": "0"}
-    fetch = ["git", "fetch", "-q", "--no-write-fetch-head", "--update-head-ok", "--", url]
     with lock:
-        try:
-            if not _resolve(git_dir, commit):
-                refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-                Git().execute([*fetch, *refspecs], env=variables)
-        except GitCommandError as error:
-            raise InputError(
-                f"{task.spec_path}: repo: {redact(url)} cannot be fetched "
-                f"({redact(complaint(error))}). Check the URL and your access to it."
-            ) from None
-        if not _resolve(git_dir, commit):
+        if not resolve_commit(git_dir, commit):
+            _fetch_branches(git_dir, url, f"{task.spec_path}: repo")
+        if not resolve_commit(git_dir, commit):
             with suppress(GitCommandError):  # a commit on no branch, such as a pull request's
-                Git().execute([*fetch, f"+{commit}:refs/wanted/{commit}"], env=variables)
+                _fetch(git_dir, url, f"+{commit}:refs/wanted/{commit}")
     return git_dir
 
 

@@ -1,7 +1,7 @@
 """The rows of a JSON, JSON Lines, CSV, Parquet or Arrow file."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,15 @@ SPREADSHEET_CELL = 32_767  # characters, where Excel cuts a cell off without a w
 Rows = Iterator[tuple[str, Any]]  # each after its place
 
 
-def read_table(path: Path) -> Rows:
+def read_table(path: Path, keys: Sequence[str] = ("instance_id",)) -> Rows:
+    """One of `keys` names each row."""
     match path.suffix.lower():
         case ".parquet" | ".arrow":
             return _read_columns(path)
         case ".csv" | ".tsv":
-            return _read_csv(path)
+            return _read_csv(path, keys)
         case ".json" | ".jsonl":
-            return read_instances(path, "row")
+            return read_instances(path, "row", keys)
     raise InputError(
         f"{path}: is not a file of rows. Name a task's folder, or a file that ends in one of "
         f"{', '.join(SUFFIXES)}."
@@ -46,7 +47,7 @@ def _read_columns(path: Path) -> Rows:
         ) from None
 
 
-def _read_csv(path: Path) -> Rows:
+def _read_csv(path: Path, keys: Sequence[str]) -> Rows:
     csv.field_size_limit(MAX_JSON_BYTES)
     with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
         lines = (line for line in file if line.strip() and not line.startswith("sep="))
@@ -57,12 +58,14 @@ def _read_csv(path: Path) -> Rows:
         )
         try:
             names = ["_".join(name.lower().split()) for name in next(reader, [])]
-            if header and "instance_id" not in names:
+            if header and not set(keys) & set(names):
                 raise InputError(
-                    f"{path}: has no instance_id column. Its first line must name the columns, "
+                    f"{path}: has no {keys[0]} column. Its first line must name the columns, "
                     f"and is {header.strip()[:80]!r}."
                 )
-            if twice := [name for name in names if name and names.count(name) > 1]:
+            # Jira repeats columns such as Comment, which nothing here reads.
+            read = names if "instance_id" in keys else keys
+            if twice := [name for name in read if name and names.count(name) > 1]:
                 raise InputError(f"{path}: has two columns named '{twice[0]}'. Keep one.")
             for number, cells in enumerate(reader, 2):
                 if any(map(str.strip, cells)):

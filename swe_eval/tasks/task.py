@@ -18,6 +18,10 @@ from swe_eval.tasks.paths import ROOT, storable
 _URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
 
 
+def is_url(repo: str) -> bool:
+    return bool(_URL.match(repo))
+
+
 def matching(pattern: str, remedy: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
@@ -36,6 +40,7 @@ TaskId = Annotated[
 ]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 RunnerName = Literal["pytest", "go", "jest", "node", "junit"]
+Mark = Literal["names_file", "quotes_fix", "lacks_name", "too_short"]
 ShowTests = Literal["none", "half", "all"]
 
 
@@ -68,6 +73,7 @@ class Spec(Settings):
     grading_network: bool = False
     created_at: date | None = None
     visibility: Literal["public", "private"] | None = None
+    marks: list[Mark] = []  # what mining found wrong with the statement
 
 
 class TaskSpec(Spec):
@@ -159,7 +165,7 @@ class Task:
     @property
     def repository_folder(self) -> Path | None:
         """Where the repository is on this machine; None for a URL."""
-        if self.benchmark or _URL.match(self.spec.repo):
+        if self.benchmark or is_url(self.spec.repo):
             return None
         return (self.folder / Path(self.spec.repo).expanduser()).resolve()
 

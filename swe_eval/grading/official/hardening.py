@@ -1,7 +1,6 @@
 """The second run of a benchmark's tests, for a patch that could have steered the first."""
 
 import re
-import secrets
 import shlex
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -15,6 +14,7 @@ from swe_eval.grading.patches import install
 from swe_eval.grading.protection.python import find_graded_files
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.runner_references import refers_to_runner
+from swe_eval.grading.runners.runner import new_folder
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.sandbox import SandboxBroken
 from swe_eval.sandbox.trees import SYMLINK, Trees
@@ -158,7 +158,7 @@ class Hardening:
             install(sandbox, self._trees, self._snapshot, tree)
             first = ""
             if canary:
-                folder = f"{sandbox.scratch}/{secrets.token_hex(8)}"
+                folder = new_folder(sandbox)
                 sandbox.write_files(folder, {"more": canary.source})
                 first = f"cat {folder}/more >>{shlex.quote(f'{sandbox.root}/{canary.path}')}"
             seconds = self._task.spec.test_seconds * environment.time_multiplier

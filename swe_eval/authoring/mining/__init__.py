@@ -1,0 +1,1 @@
+"""`tasks mine`: tasks from a repository's history."""

@@ -1,0 +1,174 @@
+"""Walking history for commits that change both source and tests, and splitting them."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+from swe_eval.authoring.mining.drops import Dropped, Reason
+from swe_eval.authoring.mining.options import Options
+from swe_eval.authoring.mining.repository import Repository
+from swe_eval.sandbox.trees import SUBMODULE, Entry, Trees
+from swe_eval.tasks.diffs import read_diff
+from swe_eval.tasks.folders import MAX_PATCH_BYTES
+from swe_eval.tasks.paths import controls_other_runner, controls_runner, is_source, is_test
+
+_TEST_FOLDER = re.compile(r"(.*/)?(test|testing|specs?|__mocks__)/")
+_NOT_CODE = re.compile(
+    r"(^|/)(\.|(setup\.(py|cfg)|pyproject\.toml|tox\.ini|package\.json|go\.mod|Makefile)$)"
+    r"|\.lock$|-lock\.\w+$|\.min\.js$|\.map$|^(examples?|benchmarks?|vendor)/"
+)
+# A merge of a long-lived branch bundles unrelated work.
+_UPDATE = re.compile(
+    r"Merge ((remote-tracking )?branch '(\w+/)?(main|master|trunk|dev|develop|release.*)'"
+    r"|(pull request #\d+ )?from (\S+/)?(develop|release)\b)"
+)
+
+
+@dataclass(frozen=True)
+class _Commit:
+    hash: str
+    parents: list[str]
+    written: date
+    message: str
+    changes: list[Entry]  # against its first parent
+    changes_submodule: bool
+
+
+@dataclass(frozen=True)
+class Candidate:
+    commit: str
+    parent: str
+    written: date  # for a merge, when its first commit was
+    messages: list[str]  # its own, and then those of the commits that it merges
+    gold_patch: bytes
+    test_patch: bytes
+    code: list[str]  # the files of the fix that are not prose or settings
+    tests: list[str]
+    lines: int
+
+
+class History:
+    """Newest first. A merge stands for its commits, unless it is no candidate itself."""
+
+    def __init__(self, repository: Repository, options: Options) -> None:
+        self._repository, self._options = repository, options
+        self.dropped: Counter[Reason] = Counter()
+        self.walked = 0
+        since = [f"--since={options.since}T00:00:00Z"] if options.since else []
+        layout = ("--format=%x01%H %at %P%x00%B", "--raw", "-z", "--no-abbrev", "--no-renames")
+        order = ("--date-order", "--diff-merges=first-parent")
+        log = repository.git("log", *layout, *order, *since, repository.tip, "--")
+        self.commits = {commit.hash: commit for commit in _commits(log)}
+        self._main_line, step = set(), self.commits.get(repository.tip)
+        while step:
+            self._main_line.add(step.hash)
+            step = self.commits.get(next(iter(step.parents), ""))
+
+    def candidates(self) -> Iterator[Candidate]:
+        merged: set[str] = set()
+        fixes: set[bytes] = set()
+        for commit in self.commits.values():
+            self.walked += 1
+            try:
+                if commit.hash in merged:
+                    raise Dropped(Reason.IN_MERGE)
+                candidate, parts = self._candidate(commit)
+                merged.update(parts)
+                if (fix := _essence(candidate)) in fixes:
+                    raise Dropped(Reason.DUPLICATE)
+                fixes.add(fix)
+            except Dropped as dropped:
+                self.dropped[dropped.reason] += 1
+            except _TooOld:
+                self.walked -= 1
+            else:
+                yield candidate
+
+    def _candidate(self, commit: _Commit) -> tuple[Candidate, list[str]]:
+        options, trees = self._options, self._repository.trees()
+        if self._main_line.intersection(commit.parents[1:]) or (
+            commit.parents[1:] and _UPDATE.match(commit.message)
+        ):
+            raise Dropped(Reason.UPDATE)
+        tests, code = _split(commit, trees)
+        if not commit.parents or len(code) > options.max_files:
+            raise Dropped(Reason.TOO_LARGE)
+        parent, parts = commit.parents[0], self._merged_by(commit)
+        written = min([commit.written, *(when for when, _ in parts.values())])
+        if options.since and written < options.since:
+            raise _TooOld
+        fixed = trees.edited(parent, [e for e in commit.changes if e.path not in tests])
+        gold, hidden = trees.diff(parent, fixed), trees.diff(fixed, commit.hash)
+        if max(len(gold), len(hidden)) > MAX_PATCH_BYTES:
+            raise Dropped(Reason.TOO_LARGE)
+        diffs = (diff for path, diff in read_diff(gold).items() if _is_code(path))
+        lines = sum(len(diff.added) + len(diff.removed) for diff in diffs)
+        if not options.min_lines <= lines <= options.max_lines:
+            raise Dropped(Reason.TOO_LARGE if lines > options.max_lines else Reason.TOO_SMALL)
+        messages = [commit.message, *(message for _, message in parts.values())]
+        split = (gold, hidden, code, tests, lines)
+        return Candidate(commit.hash, parent, written, messages, *split), list(parts)
+
+    def _merged_by(self, commit: _Commit) -> dict[str, tuple[date, str]]:
+        if len(commit.parents) < 2:
+            return {}
+        span = f"{commit.parents[0]}..{commit.hash}"
+        log = self._repository.git("log", "--format=%x01%H %at %P%x00%B", "-z", "--reverse", span)
+        parts = (part for part in _commits(log) if part.hash != commit.hash)
+        return {part.hash: (part.written, part.message) for part in parts}
+
+
+class _TooOld(Exception):
+    """It was committed after --since, but written before."""
+
+
+def _commits(log: bytes) -> Iterator[_Commit]:
+    for record in re.split(rb"(?:^|(?<=\0))\x01(?=[0-9a-f]{40} )", log)[1:]:
+        header, message, *fields = record.split(b"\0")
+        name, *rest = header.decode().split(" ")
+        when = datetime.fromtimestamp(min(int(rest[0] or 0), 2**35), UTC).date()
+        rows = zip((field.decode().split() for field in fields[::2]), fields[1::2], strict=False)
+        metas = {os.fsdecode(path): meta for meta, path in rows}
+        changes = [Entry(path, meta[1], meta[3]) for path, meta in metas.items()]
+        changes.sort(key=lambda entry: entry.mode)  # removals first, to make way for the rest
+        has_submodule = any(SUBMODULE in (meta[0][1:], meta[1]) for meta in metas.values())
+        text = message.decode(errors="replace").replace("\r\n", "\n").strip()
+        yield _Commit(name, list(filter(None, rest[1:])), when, text, changes, has_submodule)
+
+
+def _split(commit: _Commit, trees: Trees) -> tuple[list[str], list[str]]:
+    """The paths of the hidden tests, and those of the fix's code."""
+    paths = [entry.path for entry in commit.changes]
+    folders = {found[0] for p in paths if not is_test(p) and (found := _TEST_FOLDER.match(p))}
+    folders = {folder for folder in folders if _holds_tests(folder, trees.entries(commit.hash))}
+    tests = [path for path in paths if is_test(path) or path.startswith(tuple(folders))]
+    if not tests:
+        raise Dropped(Reason.NO_TESTS)
+    if commit.changes_submodule:
+        raise Dropped(Reason.SUBMODULE)
+    tests += [p for p in paths if controls_runner(p) and p not in tests]
+    if not (code := [path for path in paths if _is_code(path) and path not in tests]):
+        raise Dropped(Reason.NO_SOURCE)
+    return tests, code
+
+
+def _holds_tests(folder: str, paths: Iterable[str]) -> bool:
+    """Under a name such as test/, Python and Go also keep source that helps others to test."""
+    inside = [path for path in paths if path.startswith(folder)]
+    modules = [path for path in inside if path.endswith((".py", ".go"))]
+    return not modules or any(path.endswith(".py") and is_test(path) for path in modules)
+
+
+def _is_code(path: str) -> bool:
+    return is_source(path) and not (_NOT_CODE.search(path) or controls_other_runner(path))
+
+
+def _essence(candidate: Candidate) -> bytes:
+    """The same for a fix that was picked onto another branch, or landed again after a revert."""
+    diffs = read_diff(candidate.gold_patch).items()
+    changed = [(path, diff.added, diff.removed) for path, diff in diffs if _is_code(path)]
+    return hashlib.sha256(repr(changed).encode()).digest()

@@ -1,0 +1,48 @@
+"""A tracker's exported issues, and which of them a commit is about."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from swe_eval.errors import InputError
+from swe_eval.tasks.tables import SUFFIXES, read_table
+
+# As GitHub, GitLab and Jira name them. Their 'id' is an internal one, so it comes last.
+_KEYS = ("number", "iid", "issue_key", "key", "issue_id", "id")
+_TITLES, _BODIES = ("title", "summary"), ("body", "description")
+_REFERENCE = re.compile(
+    r"(?:(?<![\w/])#|\bGH-|\bissues?[ /_-]?#?)(\d{1,9})\b|\b([A-Z][A-Z\d_]{1,20}-\d{1,9})\b", re.I
+)
+
+
+class Issues:
+    def __init__(self, path: Path | None) -> None:
+        self._texts: dict[str, str] = {}
+        if not path:
+            return
+        if path.suffix.lower() not in SUFFIXES:
+            raise InputError(f"{path}: --issues takes a file that ends in .json, .jsonl or .csv.")
+        for place, row in read_table(path, _KEYS):
+            fields = {key.lower(): v for key, v in row.items()} if isinstance(row, dict) else {}
+            key, title, body = (_first(fields, names) for names in (_KEYS, _TITLES, _BODIES))
+            if not key or not {*_TITLES, *_BODIES} & fields.keys():
+                raise InputError(
+                    f"{place}: an issue needs a number (or key), and a title or body. Export them "
+                    "as 'gh issue list --state all --limit 9999 --json number,title,body' does."
+                )
+            if not fields.get("pull_request"):  # which would describe the fix
+                self._texts[key.lstrip("#").upper()] = f"{title}\n\n{body}".strip()
+        if not self._texts:
+            raise InputError(f"{path}: holds no issue. Export the closed ones too.")
+
+    def about(self, messages: Iterable[str]) -> str:
+        """The text of each issue that the messages name."""
+        found = (a or b for message in messages for a, b in _REFERENCE.findall(message))
+        texts = (self._texts.get(key.upper()) for key in found)
+        return "\n\n---\n\n".join(dict.fromkeys(filter(None, texts)))
+
+
+def _first(fields: dict[str, Any], names: Iterable[str]) -> str:
+    values = (fields[name] for name in names if fields.get(name) not in (None, ""))
+    return str(next(values, "")).replace("\r\n", "\n").strip()
