@@ -1,6 +1,7 @@
 """The shipped tasks, and the demo that runs on them."""
 
 import os
+from itertools import product
 from pathlib import Path
 
 import swe_eval
@@ -34,6 +35,14 @@ def test_every_shipped_task_is_valid(bench):
     checks = swe_eval.validate(tasks, repeats=1, **bench.where)
     assert [(check.valid, check.warnings) for check in checks] == [(True, [])] * 8
     assert sum(len(read_diff(task.gold_patch)) > 1 for task in tasks) == 4
+
+
+def test_every_shipped_task_in_another_language_is_valid_in_a_container(polyglot_bench):
+    tasks = swe_eval.load_tasks(shipped("tasks") / "polyglot")
+    checks = swe_eval.validate(tasks, repeats=1, image=polyglot_bench.image)
+    assert [(check.valid, check.warnings) for check in checks] == [(True, [])] * 6
+    kinds = {(task.spec.runner, len(read_diff(task.gold_patch)) > 1) for task in tasks}
+    assert kinds == set(product(("go", "node", "jest"), (False, True)))
 
 
 def test_tasks_can_be_listed_and_shown():

@@ -26,10 +26,22 @@ def marks_of(task: Task, trees: Trees, start: str) -> list[Mark]:
     # A package's own name is in most reports, and says nothing of where to look.
     sources = [path for path in sources if not re.fullmatch(r"(src/)?\w+/__init__\.py", path)]
     marks: list[Mark] = ["names_file"] if any(map(Shown(statement).naming, sources)) else []
+    marks += ["quotes_fix"] if _quotes_a_fragment(task) else []
     marks += (mark for mark, _ in _flaws(task, trees, start))
     if len(re.findall(r"[^\W\d]{2,}|[^\W -~]", re.sub(r"https?://\S+", "", statement))) < MIN_WORDS:
         marks.append("too_short")
     return list(dict.fromkeys(marks))
+
+
+def _quotes_a_fragment(task: Task) -> bool:
+    """Code in backticks that the fix writes, and that neither the old code nor the tests have."""
+    diffs = [diff for path, diff in read_diff(task.gold_patch).items() if is_source(path)]
+    added = (line for diff in diffs for line in diff.added)
+    new = "\n".join(line for line in added if not line.lstrip().startswith(("#", "//", "*")))
+    old = "\n".join(line for diff in diffs for line in diff.removed + diff.context)
+    old += task.test_patch.decode(errors="replace")
+    spans = (span.removesuffix("()") for span in re.findall(r"`([^`\n]+)`", task.problem_statement))
+    return any(len(span) > 3 and span in new and span not in old for span in spans)
 
 
 def statement_warnings(task: Task, trees: Trees, start: str) -> list[str]:

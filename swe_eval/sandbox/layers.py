@@ -35,7 +35,7 @@ def layer_for(
     with FileLock(folder.with_suffix(".lock")):
         if not backend.has(folder):
             if spec.shared_setup:
-                log.info("%s: installing dependencies, which other commits then share", task.id)
+                log.info("%s: running shared_setup, once for all that share it", task.id)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             with backend.build(folder, base, task, None) as sandbox:

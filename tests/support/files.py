@@ -39,12 +39,12 @@ def git(folder, *arguments, **variables):
     return subprocess.run(command, cwd=folder, env=env, check=True, capture_output=True).stdout
 
 
-def commit(folder, files, **variables):
+def commit(folder, files, message="Change", **variables):
     write_tree(folder, files)
     if not (folder / ".git").exists():
         git(folder, "init", "-b", "main")
     git(folder, "add", "--all", "--force")
-    git(folder, "commit", "--allow-empty", "-m", "Change", **variables)
+    git(folder, "commit", "--allow-empty", "-m", message, **variables)
     return git(folder, "rev-parse", "HEAD").decode().strip()
 
 

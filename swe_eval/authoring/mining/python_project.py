@@ -37,8 +37,7 @@ def propose_python(project: Project) -> Proposal:
     pyproject = _toml(project.text("pyproject.toml"))
     needs, extras = _declared(project, pyproject)
     wanted = [name for name in _FOR_TESTS if name in extras]
-    needs += [need for name in wanted for need in _strings(extras[name])]
-    for_tests = _of_groups(pyproject)
+    for_tests = [need for name in wanted for need in _strings(extras[name])] + _of_groups(pyproject)
     setup = []
     for path in _requirement_files(project, has_others=bool(wanted or for_tests)):
         lines = [re.sub(r"(^|\s)#.*", "", x).strip() for x in project.text(path).splitlines()]

@@ -1,4 +1,4 @@
-"""The user's repository, read through a throwaway one, so that nothing can be written to it."""
+"""The user's repository, read through a throwaway one, so that nothing is added to it."""
 
 import logging
 import os

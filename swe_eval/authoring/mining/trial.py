@@ -49,12 +49,15 @@ class Trial:
             self._require_sound(exam.judge(first := self._run(after, exam)))
             passing = [t for t, s in first.statuses.items() if s == "passed" and _is_lasting(t)]
             if not passing:
-                raise Dropped(Reason.NONE_PASS, _first_problem(first, exam))
+                raise Dropped(
+                    Reason.NONE_PASS, _first_problem(first, exam) or last_words(first.output)
+                )
             with self._side(start, min(seconds, 10 * first.seconds + PATIENCE_SECONDS)) as before:
                 self.symptoms = self._run(before, self._prepare(before, task))
                 targets = [t for t in passing if self.symptoms.statuses.get(t) != "passed"]
                 if not targets:
-                    raise Dropped(Reason.NO_TARGET)
+                    problem = _first_problem(first, exam)
+                    raise Dropped(Reason.NO_TARGET, problem and f"with the fix too, {problem}")
                 task = _listing(task, targets, passing)
                 self.flaky = sorted(self._unsteady(after, task) | self._unsteady(before, task))
             if not (targets := [test for test in targets if test not in self.flaky]):
@@ -120,4 +123,4 @@ def _is_lasting(test: str) -> bool:
 
 def _first_problem(run: TestRun, exam: Exam) -> str:
     raised = (f"{e.exception}: {e.message}" for e in run.exceptions if not exam.is_canary(e.test))
-    return next(raised, last_words(run.output))
+    return next(raised, "")[:200]

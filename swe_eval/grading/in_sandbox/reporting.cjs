@@ -48,7 +48,7 @@ class Reporter {
 
   exception(test, trace) {
     const text = String(trace).replace(/\x1b\[[\d;]*m/g, "").trim();
-    const found = /^\s*(\w*Error)(?: \[\w+\])?: (.*(?:\n+(?!\s*at ).+){0,3})/m.exec(text);
+    const found = /^\s*(\w*Error)(?: \[\w+\])?: (.*(?:\n+(?!\s*at ).+){0,12})/m.exec(text);
     const message = (found ? found[2] : text.split("\n")[0]).replace(/\s+/g, " ").slice(0, 300);
     const exception = found ? found[1] : "Error";
     this.write({ kind: "exception", test, exception, message, path: innermost(text) });

@@ -86,4 +86,4 @@ def _problem(test: str, output: str, root: str) -> TestException:
         return TestException(test=test, exception="panic", message=panic[2][:300], path=path)
     complaint = _COMPLAINT.search(output)
     message = complaint[1][:300] if complaint else ""
-    return TestException(test=test, exception="failure", message=message, path=None)
+    return TestException(test=test, exception="FAIL", message=message, path=None)
