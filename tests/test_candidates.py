@@ -216,11 +216,14 @@ ENOUGH = "A voucher for a quarter off takes only a few cents from the total. "
         (ENOUGH, []),
         ("Fix #12, see https://localhost/a/b/c/d/ee/ff/gg/hh/ii/jj/kk/ll", ["too_short"]),
         (f"{ENOUGH} It is in shop.prices.", ["names_file"]),
+        (f"{ENOUGH} Unlike with_tax, it is wrong.", []),
+        (f"{ENOUGH} Look at ROUND_DOWN.", ["names_internals"]),
         (f"{ENOUGH} Use `percent // 100`.", ["quotes_fix"]),
         (f"{ENOUGH} Try `discounted(400, 10)`, with any `percent`.", []),
     ],
 )
 def test_a_statement_is_marked_if_it_says_too_much_or_too_little(bench, statement, marks):
-    task = replace(bench.task(), problem_statement=statement)
+    fixed = {"shop/prices.py": f"ROUND_DOWN = True\n{shop.FIXED}"}
+    task = replace(bench.task(fix=fixed), problem_statement=statement)
     with open_trees((source := find_source(task)).objects) as trees:
         assert marks_of(task, trees, source.commit) == marks

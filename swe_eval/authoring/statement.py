@@ -13,6 +13,8 @@ from swe_eval.tasks.paths import is_source
 from swe_eval.tasks.task import Mark, Task
 
 MIN_WORDS = 10
+_CODE_NAME = re.compile(r"\b(?:_?[A-Za-z]\w*_[A-Za-z]\w*|_[a-z]\w+|[a-z]+[A-Z]\w+)\b")
+_SEEN_BY_USERS = ("*test*", "*spec*", "*.md", "*.rst")
 _VALUE = re.compile(
     r"^(\w+) *(?::[^=\n]+)?=|^(?:export )?(?:const|var|type|interface) (\w+)|exports\.(\w+) *="
     r"|^ {2,4}(?:static |async )*(\w+)\([^()\n]*\)(?::[^{\n]+)? \{$",
@@ -26,11 +28,25 @@ def marks_of(task: Task, trees: Trees, start: str) -> list[Mark]:
     # A package's own name is in most reports, and says nothing of where to look.
     sources = [path for path in sources if not re.fullmatch(r"(src/)?\w+/__init__\.py", path)]
     marks: list[Mark] = ["names_file"] if any(map(Shown(statement).naming, sources)) else []
+    marks += ["names_internals"] if _names_internals(task, trees, start) else []
     marks += ["quotes_fix"] if _quotes_a_fragment(task) else []
     marks += (mark for mark, _ in _flaws(task, trees, start))
-    if len(re.findall(r"[^\W\d]{2,}|[^\W -~]", re.sub(r"https?://\S+", "", statement))) < MIN_WORDS:
+    words = re.findall(r"[a-z_]{2,}|[^\W -~]", re.sub(r"https?://\S+", "", statement.lower()))
+    if len(set(words)) < MIN_WORDS:
         marks.append("too_short")
     return list(dict.fromkeys(marks))
+
+
+def _names_internals(task: Task, trees: Trees, start: str) -> bool:
+    """A name at the place of the fix that no test uses, and so no user would. One grep finds it."""
+    diffs = [diff for path, diff in read_diff(task.gold_patch).items() if is_source(path)]
+    hunks = [hunk for diff in diffs for hunk in diff.hunks]
+    near = (x for h in hunks for x in (h.heading, *(text for _, text in h.lines)))
+    names = set(_CODE_NAME.findall("\n".join(near))) & set(
+        _CODE_NAME.findall(task.problem_statement)
+    )
+    names -= set(_CODE_NAME.findall(task.test_patch.decode(errors="replace")))
+    return any(not trees.has_word(start, name, *_SEEN_BY_USERS) for name in sorted(names)[:20])
 
 
 def _quotes_a_fragment(task: Task) -> bool:

@@ -161,9 +161,9 @@ class Trees:
     def diff(self, old: str, new: str) -> bytes:
         return self._git("diff-tree", "-r", "--patch", "--binary", old, new)
 
-    def has_word(self, tree: str, word: str) -> bool:
+    def has_word(self, tree: str, word: str, *globs: str) -> bool:
         with suppress(GitCommandError):
-            return not self._git("grep", "--quiet", "--word-regexp", "-F", "-e", word, tree)
+            return not self._git("grep", "--quiet", "-wF", "-e", word, tree, "--", *globs)
         return False
 
     def contents(self, entries: Sequence[Entry]) -> list[bytes]:

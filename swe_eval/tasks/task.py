@@ -40,7 +40,7 @@ TaskId = Annotated[
 ]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 RunnerName = Literal["pytest", "go", "jest", "node", "junit"]
-Mark = Literal["names_file", "quotes_fix", "lacks_name", "too_short"]
+Mark = Literal["names_file", "names_internals", "quotes_fix", "lacks_name", "too_short"]
 ShowTests = Literal["none", "half", "all"]
 
 

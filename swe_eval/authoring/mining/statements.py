@@ -32,7 +32,10 @@ def from_messages(messages: Sequence[str]) -> str:
     """Without trailers, and without what git and its hosts add to a merge."""
     texts = (_NOISE.sub("", message) for message in messages)
     paragraphs = (p.strip("\n") for text in texts for p in re.split(r"\n\s*\n", text))
-    return "\n\n".join(dict.fromkeys(filter(str.strip, paragraphs))).strip()
+    distinct: dict[str, str] = {}  # a squash repeats its title as the first of a list
+    for paragraph in filter(str.strip, paragraphs):
+        distinct.setdefault(paragraph.removeprefix("* "), paragraph)
+    return "\n\n".join(distinct.values()).strip()
 
 
 def write_statement(
@@ -42,7 +45,7 @@ def write_statement(
     if text := issues.about(candidate.messages):
         return capped(text, MAX_CHARACTERS), "an issue"
     if not model:
-        text = from_messages(candidate.messages) or "Make the project behave as it should."
+        text = from_messages(candidate.messages) or candidate.messages[0] or candidate.commit
         return capped(text, MAX_CHARACTERS), "the commit message"
     targets = set(task.spec.fail_to_pass)
     raised = (e for e in symptoms.exceptions if e.test in targets or "::" not in e.test)

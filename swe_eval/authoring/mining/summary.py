@@ -99,7 +99,7 @@ class Summary:
                 drafts.announce(draft)
             size = {"files": len(candidate.code), "lines": candidate.lines}
             about = {"created_at": candidate.written, "runner": draft.spec.runner}
-            title = from_messages(candidate.messages).partition("\n")[0]
+            title = (from_messages(candidate.messages) or candidate.messages[0]).partition("\n")[0]
             listed.append(Listed.model_validate({"id": draft.id, "title": title} | size | about))
         return self.finished(drafts, None, None).model_copy(update={"candidates": listed})
 
