@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.redaction import redact
+from swe_eval.sandbox.output import capped
 from swe_eval.sandbox.sandbox import Sandbox
 from swe_eval.sandbox.variables import FIXED, lent_secrets, network_variables, profile_variables
 from swe_eval.tasks.task import Task
@@ -34,11 +35,12 @@ def run_setup(task: Task, field: str, sandbox: Sandbox, seconds: float) -> None:
     with network_variables(sandbox) as network:
         for command in commands:
             sandbox.set_variables(profile_variables(sandbox) | FIXED | network | task.spec.env)
-            result = sandbox.run(command, seconds=deadline - time.monotonic(), max_output=2000)
+            result = sandbox.run(command, seconds=deadline - time.monotonic(), max_output=10**6)
             if result.exit_code != 0:
                 late = result.exit_code is None
                 ending = "outlasted setup_seconds" if late else f"exited with {result.exit_code}"
-                raise failed(f"'{command}' {ending}:\n{result.output.strip()}")
+                said = capped(redact(result.output), 2000)  # a cut secret would not be known again
+                raise failed(f"'{command}' {ending}:\n{said.strip()}")
     if secrets and (problem := _left_behind(sandbox, secrets, began)):
         raise failed(problem)
 
@@ -48,7 +50,7 @@ def _left_behind(sandbox: Sandbox, secrets: Mapping[str, str], began: str) -> st
         return "the image lacks find or grep, which make sure that no secret stays. Add them."
     sandbox.end_processes()
     newer = f"find {shlex.join(sandbox.saved_folders)} -xdev -type f -newer {began}"
-    for name, value in secrets.items():
+    for value, name in secrets.items():
         search = f"{newer} -exec grep -lF -e {shlex.quote(value)} {{}} +; true"
         if found := sandbox.chore(search).decode(errors="replace").splitlines():
             return (

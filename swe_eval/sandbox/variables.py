@@ -38,6 +38,8 @@ _INDEXES = (
 # Named on the host and never in a task, which could otherwise ask for any key.
 SECRETS_VARIABLE = "SWE_EVAL_SETUP_SECRETS"
 MIN_SECRET_LENGTH = 6
+MIN_TOKEN_LENGTH = 16
+_LOGIN = re.compile(r"(?<=://)(?P<user>[^/@\s:]*)(:(?P<password>[^/@\s]*))?@")
 _CA_BUNDLES = (
     "SSL_CERT_FILE",
     "PIP_CERT",
@@ -50,13 +52,19 @@ _SHELL_OWN = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "LS_COLORS")
 
 
 def lent_secrets() -> dict[str, str]:
-    """By variable: those that the user names, and passwords in the addresses that are lent."""
-    secrets = {name: os.environ[name] for name in _secret_names()}
+    """Each with its variable: those that the user names, and logins in the lent addresses."""
+    secrets = {os.environ[name]: name for name in _secret_names()}
     for name in _PROXIES + _INDEXES + _secret_names():
-        if login := re.search(r"://(?:[^/@\s:]*:)?([^/@\s]+)@", os.environ.get(name, "")):
-            secrets[name] = login[1]
-    secrets = {name: value for name, value in secrets.items() if len(value) >= MIN_SECRET_LENGTH}
-    for name, value in secrets.items():
+        for login in _LOGIN.finditer(os.environ.get(name, "")):
+            user, password = login["user"], login["password"] or ""
+            secrets[login[0]] = name
+            # A short name or a plain word, such as 'deploy', is in many an innocent file too.
+            if len(user) >= MIN_TOKEN_LENGTH:
+                secrets[user] = name
+            if len(password) >= MIN_TOKEN_LENGTH or not re.fullmatch("[a-z-]*", password):
+                secrets[password] = name
+    secrets = {value: name for value, name in secrets.items() if len(value) >= MIN_SECRET_LENGTH}
+    for value, name in secrets.items():
         keep_secret(value, name)
     return secrets
 

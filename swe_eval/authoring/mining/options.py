@@ -15,7 +15,7 @@ from swe_eval.tasks.task import RunnerName, Seconds, Text, VariableName
 
 def _without_secrets(text: str) -> str:
     has_login = re.search(r"://[^/@\s$]*:[^/@\s$]+@|https?://[^/@\s$]+@", text)
-    is_lent = any(secret in text for secret in lent_secrets().values())
+    is_lent = any(secret in text for secret in lent_secrets())
     if has_login or is_lent or redact_api_keys(text) != text:
         raise ValueError(
             "holds a secret, which would be written into every task. Export it, name it in "
