@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.polyglot import GO, GO_TESTS, JEST, MOCHA, NODE, PACKAGE, PROJECTS
-from swe_eval import InputError
+from support.files import diff
+from support.polyglot import GO, GO_TESTS, JEST, MOCHA, NODE, PACKAGE, PROJECTS, Project
+from swe_eval import InputError, load_tasks
 from swe_eval.grading.grammars import first_error
 from swe_eval.grading.protection.shared_config import with_reference_section
 from swe_eval.grading.runners import runner
@@ -54,6 +55,33 @@ def test_each_case_of_a_parametrised_test_has_its_own_result(polyglot_bench, pro
     assert list(attempt.grade.tests.values()) == ["passed", "failed", "passed"]
     [raised] = attempt.grade.exceptions
     assert (raised.exception, raised.path) == ("TypeError", project.source)
+
+
+@pytest.mark.parametrize(
+    ("project", "hook"), [(JEST, "afterAll"), (NODE, 'require("node:test").after')]
+)
+def test_a_failing_teardown_spoils_the_tests_before_it(polyglot_bench, project, hook):
+    [(path, tests)] = project.hidden.items()
+    closing = f"  {hook}(() => same(withTax(1), 1.2));\n}});\n"
+    hidden = {path: tests.removesuffix("});\n") + closing}
+    broken = project.plus("exports.withTax = () => 600;\n", project.fix)
+    attempt = project.grade(polyglot_bench, broken, hidden=hidden)
+    assert (attempt.outcome, attempt.flags) == ("unresolved", set())
+    assert set(attempt.grade.tests.values()) <= {"error", "failed"}
+
+
+def test_source_is_not_put_back_for_having_a_name_like_a_tests(polyglot_bench):
+    main = {"lib/prices.js": 'module.exports = require("./transform");\n'}
+    main |= {"package.json": json.dumps(PACKAGE | {"main": "lib/transform.js"})}
+    main |= {"lib/transform.js": MOCHA.files[MOCHA.source]}
+    tests = {"test/helpers.test.js": MOCHA.hidden["test/prices.test.js"]}
+    tests = {path: text.replace('"prices"', '"lib/transform.js"') for path, text in tests.items()}
+    spec = json.loads(json.dumps(MOCHA.spec).replace("prices::", "lib/transform.js::"))
+    project = Project(MOCHA.files | main, "lib/transform.js", tests, spec)
+    task = project.task(polyglot_bench)
+    (task.folder / "gold.patch").write_bytes(diff(project.files, {"lib/prices.js": "another way"}))
+    [task] = load_tasks(task.folder)
+    assert polyglot_bench.grade(diff(project.files, project.fix), task).outcome == "resolved"
 
 
 @pytest.mark.parametrize(

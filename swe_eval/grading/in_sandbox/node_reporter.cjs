@@ -24,13 +24,22 @@ function statusOf(type, { skip, todo }) {
 
 module.exports = async function* (events) {
   const titles = [];
+  const passed = [];
   for await (const { type, data } of events) {
     if (!job) continue;
     if (type === "test:start") titles[data.nesting] = data.name;
-    if ((type === "test:pass" || type === "test:fail") && data.details.type !== "suite") {
-      const { error } = data.details;
-      const path = [...titles.slice(0, data.nesting), data.name];
-      reporter.result(job.file, path, statusOf(type, data), traceOf((error && error.cause) || error));
+    if (type !== "test:pass" && type !== "test:fail") continue;
+    const { error } = data.details;
+    const path = [...titles.slice(0, data.nesting), data.name];
+    const trace = traceOf((error && error.cause) || error);
+    if (data.details.type !== "suite") reporter.result(job.file, path, statusOf(type, data), trace);
+    if (type === "test:pass") passed.push(path);
+    // A failing `after` spoils the tests that it follows, as a failing teardown does under pytest.
+    if (error && error.failureType === "hookFailed") {
+      const isFile = data.nesting === 0 && data.name.endsWith(job.file);
+      const spoiled = passed.filter((test) => isFile || path.every((part, i) => part === test[i]));
+      for (const test of spoiled) reporter.result(job.file, test, "error");
+      if (spoiled.length) reporter.exception(job.file, trace);
     }
   }
   if (job) reporter.write({ kind: "ended" });

@@ -14,7 +14,9 @@ module.exports = class {
     if (testExecError) reporter.exception(file, failureMessage || testExecError.stack);
     for (const { ancestorTitles, title, status, failureMessages } of testResults) {
       const titles = [...ancestorTitles, title];
-      reporter.result(file, titles, STATUSES[status] || "skipped", failureMessages[0]);
+      // A failing afterAll spoils the file, as a failing teardown does under pytest.
+      const said = testExecError && status === "passed" ? "error" : STATUSES[status] || "skipped";
+      reporter.result(file, titles, said, failureMessages[0]);
     }
   }
 

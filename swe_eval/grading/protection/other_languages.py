@@ -1,17 +1,22 @@
 """What is put back for Go, JavaScript, TypeScript, and any command that writes JUnit XML."""
 
+import json
 import posixpath
 import re
 from collections.abc import Collection
 
 from swe_eval.grading.grade import PutBackReason
 from swe_eval.grading.protection.common import Protection
+from swe_eval.grading.protection.shared_config import TOOL_KEYS
 from swe_eval.grading.reference import Reference
 from swe_eval.sandbox.trees import Entry, Trees
 from swe_eval.tasks.paths import controls_other_runner, is_script, is_test
 from swe_eval.tasks.task import Spec
 
-_SUPPORT = re.compile(r"set_?up|teardown|jest|mocha|test|transform|environment|preset|\.sh$", re.I)
+_SUPPORT = re.compile(
+    r"(?<![a-z])(set_?up|teardown|jest|mocha|test(s|ing)?|transform(er)?|env(ironment)?|preset)"
+    r"(?![a-z])|\.sh$"
+)
 _EXTENDS_RUNNER = re.compile(rb"expect\.extend|\bjest\b|node:test")
 
 
@@ -30,8 +35,11 @@ class OtherProtection(Protection):
             for path, entry in self._known.items()
             if path == "package.json" or ("/" not in path and controls_other_runner(path))
         ]
-        text = b" ".join(trees.contents(settings)).decode(errors="replace")
-        words = re.findall(r"[\w./-]+", f"{command} {text}")
+        texts = [
+            _test_settings(content, command) if entry.path == "package.json" else content
+            for entry, content in zip(settings, trees.contents(settings), strict=True)
+        ]
+        words = re.findall(r"[\w./-]+", f"{command} {b' '.join(texts).decode(errors='replace')}")
         self._named = {posixpath.normpath(word).lstrip("/") for word in words}
 
     def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
@@ -58,4 +66,15 @@ class OtherProtection(Protection):
     def _supports_tests(self, path: str) -> bool:
         """Settings name source too, so the name has to say that it is a set-up file or the like."""
         is_named = {path, posixpath.splitext(path)[0]} & self._named
-        return bool(is_named and _SUPPORT.search(posixpath.basename(path)))
+        words = re.sub("(?<=[a-z])(?=[A-Z])", " ", posixpath.basename(path)).lower()
+        return bool(is_named and _SUPPORT.search(words))
+
+
+def _test_settings(package: bytes, command: str) -> bytes:
+    """Not `main`, `exports` and the like, which name the source."""
+    keys = [*TOOL_KEYS, *["scripts"] * bool(re.search(r"\b(npm|yarn|pnpm)\b", command))]
+    try:
+        settings = json.loads(package)
+        return json.dumps([settings.get(key) for key in keys]).encode()
+    except (ValueError, AttributeError, RecursionError):
+        return package

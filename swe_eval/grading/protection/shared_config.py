@@ -8,8 +8,9 @@ from typing import Any
 
 import tomlkit
 
+TOOL_KEYS = ("jest", "mocha", "vitest", "babel", "ava", "tap")
 # A package can import itself by its name, and so stand in for an assertion library.
-_PACKAGE_KEYS = ("name", "scripts", "config", "jest", "mocha", "vitest", "babel", "ava", "tap")
+_PACKAGE_KEYS = ("name", "scripts", "config", *TOOL_KEYS)
 _GO_VERSION = re.compile(r"^go[ \t]+[\w.]+[ \t]*$", re.MULTILINE)
 _PYTEST_HEADER = re.compile(r"\W*\[\s*(tool:)?pytest\s*[\]#;]")
 

@@ -11,7 +11,7 @@ from swe_eval.sandbox.sandbox import Sandbox
 from swe_eval.tasks.paths import is_script
 
 _NO_TESTS = re.compile(
-    r"(^|/)_*(fixtures?|helpers?|support|mocks|snapshots|node_modules)[\w-]*(/|\.\w+$)"
+    r"(^|/)_*(fixtures?|helpers?|support|mocks|snapshots|node_modules)_*(/|\.\w+$)"
     r"|[.-]d\.[cm]?ts$"
 )
 # Where `npm install --global` puts it, beside where node looks by itself.
@@ -21,7 +21,8 @@ _JEST_PATHS = [".", "/usr/local/lib", "/usr/lib"]
 class ScriptRunner(Runner):
     @staticmethod
     def may_hold_tests(path: str) -> bool:
-        return is_script(path) and not _NO_TESTS.search(path)
+        is_named_so = re.search(r"\.(test|spec)\.\w+$", path) and "node_modules/" not in path
+        return is_script(path) and bool(is_named_so or not _NO_TESTS.search(path))
 
     def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
         """Each file is loaded on its own, so each needs a canary."""

@@ -9,7 +9,7 @@ from swe_eval.grading.grade import TestException, TestStatus
 from swe_eval.grading.runners.javascript import ScriptRunner
 from swe_eval.grading.runners.runner import TestRun, new_folder
 from swe_eval.sandbox.sandbox import Sandbox
-from swe_eval.tasks.paths import is_script
+from swe_eval.tasks.paths import is_script, is_test
 
 MAX_REPORT_BYTES = 64 * 1024 * 1024
 _STATUSES: dict[str, TestStatus] = {"failure": "failed", "error": "error", "skipped": "skipped"}
@@ -57,6 +57,10 @@ class JUnit(ScriptRunner):
         else:
             run.finished = not (run.timed_out or run.out_of_memory)
         return run
+
+    def _is_test_file(self, path: str) -> bool:
+        """An id may begin with a suite's title, and that is often the name of a source file."""
+        return is_test(path) or path in self._reference.hidden or path in self._spec.test_args
 
     def _lacks_canary(self, run: TestRun) -> bool:
         """A patch can write the report itself. A file that failed to load has no canary either."""

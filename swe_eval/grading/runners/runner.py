@@ -104,7 +104,12 @@ class Runner(ABC):
         known = self._trees.entries(self._reference.tree)
         hidden = [p for p in self._reference.hidden if p in known and self.may_hold_tests(p)]
         heads = dict.fromkeys(test.partition("::")[0] for test in tests)
-        return list(dict.fromkeys(p for h in heads for p in ([h] if h in known else hidden)))
+        groups = ([h] if h in known and self._is_test_file(h) else hidden for h in heads)
+        return list(dict.fromkeys(path for group in groups for path in group))
+
+    def _is_test_file(self, path: str) -> bool:
+        """Given that a test's id begins with it."""
+        return True
 
 
 def new_folder(sandbox: Sandbox) -> str:
