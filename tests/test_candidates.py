@@ -59,28 +59,35 @@ def test_a_merge_stands_for_its_commits_unless_it_is_too_large(repo):
     git(repo, "rm", "shop/d.py")
     commit(repo, {}, "Undo", **on(15))
     commit(repo, fix("d", 5), "Again", **on(16))
+    commit(repo, fix("e"), 'Revert "Drop e"', **on(17))
 
     mined = swe_eval.mine(repo, dry_run=True)
     found = [(c.title, c.created_at.day) for c in mined.candidates]
-    assert found == [("Again", 16), ("Inner", 10), ("In two commits", 2)]
+    assert found == [("Squashed", 13), ("Inner", 10), ("In two commits", 2)]
     assert {each.reason: each.count for each in mined.passed_over} == {
-        "is over --max-files or --max-lines": 3,
+        "is over --max-files or --max-lines": 2,
+        "has no parent": 1,
         "is part of a merge that is a candidate": 2,
         "changes no test": 1,
         "changes no source": 1,
-        "repeats a later commit's fix": 1,
+        "repeats another commit's fix": 1,
+        "reverts or reapplies a commit": 1,
     }
-    assert titles(repo, since="2024-01-05") == [
-        "Again",
-        "Inner",
-    ]  # merged since, and written before
-    assert titles(repo, branch="main~3", min_lines=2) == ["Squashed"]
-    assert titles(f"file://{repo}", limit=1) == ["Again"]
+    # The merge came since, and was written before.
+    assert titles(repo, since="2024-01-05") == ["Squashed", "Inner"]
+    assert titles(repo, branch="main~4", min_lines=2) == ["Squashed"]
+    assert titles(f"file://{repo}", limit=1) == ["Squashed"]
 
 
 def test_the_two_patches_add_up_to_the_commit_whatever_its_paths(repo):
     tests = {"pkg/test/test_a.py": "\n", "pkg/test/données 1.bin": b"\0\xff", "pytest.ini": ""}
-    code = {"shop/cart.py": None, "shop/test/client.py": "x = 1\n", "shop/a\nb.py": "\r\n"}
+    tests |= dict.fromkeys(["src/fixtures/a.json", "src/a.golden", "src/setupTests.ts"], "1")
+    code = {
+        "shop/fixtures/a.py": "1\n",
+        "shop/cart.py": None,
+        "shop/test/client.py": "x = 1\n",
+        "shop/a\nb.py": "\r\n",
+    }
     commit(repo, tests | code, "\x01 odd \x01")
     with open_repository(str(repo), "HEAD") as repository:
         [found], trees = History(repository, Options()).candidates(), repository.trees()

@@ -11,8 +11,9 @@ from support.bench import cli
 from support.files import commit
 from support.polyglot import GO
 from support.provider import completion
-from swe_eval import InputError
+from swe_eval import InputError, redaction
 from swe_eval.authoring.mining import trial
+from swe_eval.sandbox.variables import lent_secrets
 
 OTHER_TESTS = """
 import datetime, os, pytest
@@ -134,6 +135,28 @@ def test_a_secret_that_setup_leaves_in_a_file_keeps_the_image_from_being_saved(
     task = docker_bench.task(setup=["echo $NPM_CONFIG_REGISTRY >~/.npmrc"])
     error = docker_bench.run(task=task).result.error
     assert "left the secret of NPM_CONFIG_REGISTRY in /root/.npmrc" in error
+
+
+def test_a_long_output_gives_away_no_part_of_a_secret(bench, monkeypatch):
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", "http://deploy:hunter2hunter2@127.0.0.1:1/")
+    chatter = "printf %980s | tr ' ' x; echo $PIP_EXTRA_INDEX_URL; seq 2000; exit 1"
+    error = bench.run(task=bench.task(setup=[chatter])).result.error
+    assert "characters cut" in error and "hunter" not in error
+
+
+@pytest.mark.parametrize(
+    ("login", "more"),
+    [
+        ("gitlab-ci:x-oauth-basic", []),
+        ("me:hunter2", ["hunter2"]),
+        ("a_token_of_some_length:", ["a_token_of_some_length"]),
+    ],
+)
+def test_the_plain_words_of_a_login_are_secret_only_together(monkeypatch, login, more):
+    monkeypatch.setenv("GOPROXY", f"http://{login}@127.0.0.1:1/")
+    monkeypatch.setattr(redaction, "_declared", {})
+    found = [value for value, name in lent_secrets().items() if name == "GOPROXY"]
+    assert found == [f"{login}@", *more]
 
 
 def test_a_go_commit_that_changes_only_test_data_runs_every_package(polyglot_bench, tmp_path):

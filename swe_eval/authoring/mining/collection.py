@@ -30,8 +30,9 @@ class _Ledger(Record):
 
 
 class Collection:
-    def __init__(self, folder: Path, sandbox: str) -> None:
-        self._path, self._sandbox = folder / LEDGER, sandbox
+    def __init__(self, folder: Path, conditions: str) -> None:
+        """`conditions` are what decides a trial beside the draft itself."""
+        self._path, self._conditions = folder / LEDGER, conditions
         self._drops: dict[str, _Drop] = {}
         if self._path.exists():
             remedy = "Delete it, and its candidates are tried again."
@@ -51,11 +52,11 @@ class Collection:
 
     def _settings(self, draft: Task) -> str:
         spec = draft.spec.model_dump_json(exclude={"repo", "visibility"}, exclude_defaults=True)
-        return hashlib.sha256(f"{self._sandbox} {spec}".encode()).hexdigest()[:16]
+        return hashlib.sha256(f"{self._conditions} {spec}".encode()).hexdigest()[:16]
 
 
 @contextmanager
-def open_collection(folder: Path, sandbox: str) -> Iterator[Collection]:
+def open_collection(folder: Path, conditions: str) -> Iterator[Collection]:
     if folder.is_file() or (folder / TASK_FILES[0]).exists():
         raise InputError(f"{folder}: is a file or one task. Give -o a folder to put tasks in.")
     try:
@@ -66,7 +67,7 @@ def open_collection(folder: Path, sandbox: str) -> Iterator[Collection]:
     except OSError as error:
         raise InputError(f"{folder}: cannot be written ({error.strerror}). Change -o.") from None
     with held:
-        yield Collection(folder, sandbox)
+        yield Collection(folder, conditions)
 
 
 def write_task(task: Task, note: str) -> None:

@@ -1,6 +1,7 @@
 """Later releases of the project that came with the image, or as another package's dependency."""
 
 import os
+import re
 import shlex
 import threading
 from collections import defaultdict
@@ -14,6 +15,9 @@ from swe_eval.sandbox.trees import Trees
 from swe_eval.tasks.paths import storable
 
 MAX_COPIES = 50
+_MANIFEST = re.compile(
+    r"setup\.(py|cfg)|pyproject\.toml|requirements.*\.txt|package\.json|go\.mod|[^/]*[.-]lock\b.*"
+)
 
 
 class Copies:
@@ -21,10 +25,10 @@ class Copies:
         self._project, self._lock = project.partition(".")[0], threading.Lock()
         self._listings: dict[str, dict[str, list[str]]] = {}
 
-    def list_once(self, environment: Environment) -> None:
+    def list_once(self, environment: Environment, trees: Trees) -> None:
         """Environments with the same dependencies have the same files outside the tree."""
         with self._lock:
-            if (key := _dependencies(environment)) in self._listings:
+            if (key := _dependencies(environment, trees)) in self._listings:
                 return
             names = " -o ".join(f"-name '*.{kind}'" for kind in ("py", "go", "*js", "ts"))
             with environment.sandbox(network=False) as box:
@@ -38,7 +42,7 @@ class Copies:
     def require_none(
         self, environment: Environment, trees: Trees, sandbox: Sandbox, candidate: Candidate
     ) -> None:
-        listing = self._listings[_dependencies(environment)]
+        listing = self._listings[_dependencies(environment, trees)]
         endings = (_ending(f"{self._project}/{path}") for path in candidate.code)
         if not (paths := [path for ending in endings for path in listing.get(ending, ())]):
             return
@@ -51,8 +55,11 @@ class Copies:
                 raise Dropped(Reason.LEAKED, storable(path))
 
 
-def _dependencies(environment: Environment) -> str:
-    return repr((environment.base, environment.layer, environment.task.spec.setup))
+def _dependencies(environment: Environment, trees: Trees) -> str:
+    """A commit's own setup may install from these files as well."""
+    setup, entries = environment.task.spec.setup, trees.entries(environment.snapshot)
+    manifests = [entry for path, entry in entries.items() if setup and _MANIFEST.fullmatch(path)]
+    return repr((environment.base, environment.layer, setup, manifests))
 
 
 def _ending(path: str) -> str:

@@ -93,6 +93,6 @@ class Drafts:
         remedy = "A task needs a commit that changes source and tests together."
         if dropped[Reason.NO_RUNNER]:
             remedy = REMEDIES[Reason.NO_RUNNER]
-        elif self._options.since or dropped[Reason.TOO_LARGE] > 1 or dropped[Reason.TOO_SMALL]:
+        elif self._options.since or dropped[Reason.TOO_LARGE] or dropped[Reason.TOO_SMALL]:
             remedy = "Widen --since, --max-files, --min-lines or --max-lines."
         return f"{repository.place}: no commit is a candidate. {remedy}{counts}"

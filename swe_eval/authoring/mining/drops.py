@@ -12,7 +12,9 @@ class Reason(StrEnum):
     TOO_LARGE = "is over --max-files or --max-lines"
     TOO_SMALL = "is under --min-lines"
     SUBMODULE = "changes a submodule"
-    DUPLICATE = "repeats a later commit's fix"
+    DUPLICATE = "repeats another commit's fix"
+    REVERT = "reverts or reapplies a commit"
+    ROOT = "has no parent"
     NO_RUNNER = "has no tests for a known runner"
     # By trial.
     SETUP = "setup fails"

@@ -3,10 +3,11 @@
 import hashlib
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
+from functools import cache
 
 from swe_eval.authoring.mining.drops import Dropped, Reason
 from swe_eval.authoring.mining.options import Options
@@ -17,6 +18,10 @@ from swe_eval.tasks.folders import MAX_PATCH_BYTES
 from swe_eval.tasks.paths import controls_other_runner, controls_runner, is_source, is_test
 
 _TEST_FOLDER = re.compile(r"(.*/)?(test|testing|specs?|__mocks__)/")
+_TEST_SUPPORT = re.compile(
+    r"(^|/)_*(fixtures?|golden|snapshots|test[-_]?(utils?|helpers?))_*/(?!.*\.py$)|\.(snap|golden)$"
+    r"|(^|/)(setupTests|(jest|vitest)\.setup|test-(utils|helpers))\.[cm]?[jt]sx?$"
+)
 _NOT_CODE = re.compile(
     r"(^|/)(\.|(setup\.(py|cfg)|pyproject\.toml|tox\.ini|package\.json|go\.mod|Makefile)$)"
     r"|\.lock$|-lock\.\w+$|\.min\.js$|\.map$|^(examples?|benchmarks?|vendor)/"
@@ -26,6 +31,9 @@ _UPDATE = re.compile(
     r"Merge ((remote-tracking )?branch '(\w+/)?(main|master|trunk|dev|develop|release.*)'"
     r"|(pull request #\d+ )?from (\S+/)?(develop|release)\b)"
 )
+_REVERT = re.compile(r'\A(Revert|Reapply) "|^This reverts commit ', re.MULTILINE)
+# How many earlier commits to the same files a fix is compared with.
+_LOOK_BACK = 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,10 @@ class _Commit:
     message: str
     changes: list[Entry]  # against its first parent
     changes_submodule: bool
+
+    @property
+    def code(self) -> frozenset[str]:
+        return frozenset(entry.path for entry in self.changes if _is_code(entry.path))
 
 
 @dataclass(frozen=True)
@@ -67,18 +79,29 @@ class History:
         while step:
             self._main_line.add(step.hash)
             step = self.commits.get(next(iter(step.parents), ""))
+        self._changing: dict[frozenset[str], list[str]] = defaultdict(list)  # oldest first
+        for commit in reversed(self.commits.values()):
+            if len(commit.parents) == 1:
+                self._changing[commit.code].append(commit.hash)
+        self._essence = cache(self._read_essence)
 
     def candidates(self) -> Iterator[Candidate]:
         merged: set[str] = set()
         fixes: set[bytes] = set()
         for commit in self.commits.values():
             self.walked += 1
+            earlier = self._changing[commit.code]
+            if len(commit.parents) == 1:
+                earlier.pop()  # itself
             try:
                 if commit.hash in merged:
                     raise Dropped(Reason.IN_MERGE)
                 candidate, parts = self._candidate(commit)
                 merged.update(parts)
-                if (fix := _essence(candidate)) in fixes:
+                # The first landing is kept, since its date says when a model could have seen it.
+                others = (other for other in earlier[-_LOOK_BACK:] if other not in parts)
+                fix = self._essence(commit.hash)
+                if fix in fixes or fix in map(self._essence, others):
                     raise Dropped(Reason.DUPLICATE)
                 fixes.add(fix)
             except Dropped as dropped:
@@ -95,7 +118,11 @@ class History:
         ):
             raise Dropped(Reason.UPDATE)
         tests, code = _split(commit, trees)
-        if not commit.parents or len(code) > options.max_files:
+        if not commit.parents:
+            raise Dropped(Reason.ROOT)
+        if _REVERT.search(commit.message):
+            raise Dropped(Reason.REVERT)
+        if len(code) > options.max_files:
             raise Dropped(Reason.TOO_LARGE)
         parent, parts = commit.parents[0], self._merged_by(commit)
         written = min([commit.written, *(when for when, _ in parts.values())])
@@ -112,6 +139,13 @@ class History:
         messages = [commit.message, *(message for _, message in parts.values())]
         split = (gold, hidden, code, tests, lines)
         return Candidate(commit.hash, parent, written, messages, *split), list(parts)
+
+    def _read_essence(self, commit: str) -> bytes:
+        """The same for a fix that was picked onto another branch, or landed again."""
+        patch = self._repository.trees().diff(self.commits[commit].parents[0], commit)
+        diffs = read_diff(patch).items()
+        changed = [(path, diff.added, diff.removed) for path, diff in diffs if _is_code(path)]
+        return hashlib.sha256(repr(changed).encode()).digest()
 
     def _merged_by(self, commit: _Commit) -> dict[str, tuple[date, str]]:
         if len(commit.parents) < 2:
@@ -146,6 +180,7 @@ def _split(commit: _Commit, trees: Trees) -> tuple[list[str], list[str]]:
     folders = {found[0] for p in paths if not is_test(p) and (found := _TEST_FOLDER.match(p))}
     folders = {folder for folder in folders if _holds_tests(folder, trees.entries(commit.hash))}
     tests = [path for path in paths if is_test(path) or path.startswith(tuple(folders))]
+    tests += [path for path in paths if _TEST_SUPPORT.search(path) and path not in tests]
     if not tests:
         raise Dropped(Reason.NO_TESTS)
     if commit.changes_submodule:
@@ -165,10 +200,3 @@ def _holds_tests(folder: str, paths: Iterable[str]) -> bool:
 
 def _is_code(path: str) -> bool:
     return is_source(path) and not (_NOT_CODE.search(path) or controls_other_runner(path))
-
-
-def _essence(candidate: Candidate) -> bytes:
-    """The same for a fix that was picked onto another branch, or landed again after a revert."""
-    diffs = read_diff(candidate.gold_patch).items()
-    changed = [(path, diff.added, diff.removed) for path, diff in diffs if _is_code(path)]
-    return hashlib.sha256(repr(changed).encode()).digest()

@@ -62,7 +62,8 @@ def mine(
         first = drafts.first()
         with closing(Environments(commits, machine, brake.cancel, 2 * options.workers)) as built:
             built.require_some_base([first])
-            with open_collection(folder, machine.sandbox) as collection:
+            conditions = f"{machine.sandbox} {machine.time_multiplier} {options.repeats}"
+            with open_collection(folder, conditions) as collection:
                 miner = Miner(built, options, Copies(repository.name), issues, model)
                 _Batch(miner, drafts, collection, summary, brake).run()
         return summary.finished(drafts, model.spent if model else None, brake.reason)

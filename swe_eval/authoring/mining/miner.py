@@ -80,9 +80,9 @@ class Miner:
         started = time.monotonic()
         self.environments.require_space()
         environment = outcome.environment = self.environments.of(outcome.task)
-        self.copies.list_once(environment)
-        outcome.build_seconds = (built := time.monotonic()) - started
         with environment.trees() as trees:
+            self.copies.list_once(environment, trees)
+            outcome.build_seconds = (built := time.monotonic()) - started
             trial = Trial(environment, trees, self.options.repeats)
             try:
                 look = partial(self.copies.require_none, environment, trees, candidate=candidate)

@@ -1,10 +1,10 @@
 """Running a candidate's tests with and without its fix, to see which tell the two apart."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from swe_eval.authoring.mining.drops import Dropped, Reason
 from swe_eval.grading.exam import Exam, last_words
@@ -47,7 +47,8 @@ class Trial:
         with self._side(self._trees.patched(start, task.gold_patch), seconds) as after:
             exam = self._prepare(after, task)
             self._require_sound(exam.judge(first := self._run(after, exam)))
-            passing = [t for t, s in first.statuses.items() if s == "passed" and _is_lasting(t)]
+            passed = (test for test, status in first.statuses.items() if status == "passed")
+            passing = _lasting(passed, first.seconds)
             if not passing:
                 raise Dropped(
                     Reason.NONE_PASS, _first_problem(first, exam) or last_words(first.output)
@@ -113,12 +114,17 @@ def _listing(task: Task, targets: list[str], passing: list[str]) -> Task:
     return replace(task, spec=task.spec.model_copy(update=lists))
 
 
-def _is_lasting(test: str) -> bool:
-    """An id that was made from the clock is the same in every repeat, and gone tomorrow."""
+def _lasting(tests: Iterable[str], seconds: float) -> list[str]:
+    """An id that was made from the clock may be the same in every repeat, and gone tomorrow."""
     now = datetime.now(UTC)
-    numbers = {int(digits) for digits in re.findall(r"\d{1,4}", test)}
-    is_dated = {now.year, now.day} <= numbers or f"{now:%Y%m%d}" in test
-    return not (is_dated or f"{now:%H}:" in test or "\0" in test)
+    moments = (now - timedelta(minutes=ago) for ago in range(int(seconds / 60) + 2))
+    signs = ["\0", f"{now:%Y%m%d}", *(f"{moment:%H:%M}" for moment in moments)]
+    return [
+        test
+        for test in tests
+        if not any(sign in test for sign in signs)
+        and not {now.year, now.day} <= set(map(int, re.findall(r"\d{1,4}", test)))
+    ]
 
 
 def _first_problem(run: TestRun, exam: Exam) -> str:
