@@ -136,7 +136,7 @@ def test_a_judges_answer_is_read_or_refused(text, category):
     [
         ({"budget": 1}, "--budget goes with --judge"),
         ({"sandbox": "local"}, "--sandbox goes with --execute"),
-        ({"judge": "replay:x"}, "a recording cannot judge"),
+        ({"judge": "replay:x"}, "a recording cannot answer"),
         ({"execute": True, "ids": ["nothing"]}, "has the id 'nothing'"),
     ],
 )
