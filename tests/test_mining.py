@@ -96,11 +96,14 @@ def test_a_model_writes_from_the_symptoms_where_no_issue_does(bench, repo, mine,
     assert "No module named" in asked and "in the fix" not in asked and "cause;" not in asked
 
 
-def test_a_setup_that_keeps_failing_stops_the_command_with_its_output(repo, mine):
+@pytest.mark.parametrize(
+    ("setup", "cause"), [(["echo no such package; exit 7"], "no such package"), ([], "pytest")]
+)
+def test_a_setup_that_keeps_failing_stops_the_command_with_its_cause(repo, mine, setup, cause):
     for name in "abc":
         commit(repo, {f"shop/{name}.py": "1", f"tests/test_{name}.py": ""})
-    with pytest.raises(InputError, match=r"(?s)first 3 .*no such package.*Give a --setup"):
-        mine(setup=["echo no such package; exit 7"])
+    with pytest.raises(InputError, match=rf"(?s)first 3 .*{cause}.*Give a --setup"):
+        mine(setup=setup, shared_setup=[], env={"PYTHONHOME": "/nowhere"})
 
 
 def test_commits_share_dependencies_and_see_nothing_later(docker_bench, repo, monkeypatch):

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from swe_eval.errors import InfrastructureError
 from swe_eval.grading.canary import new_token
 from swe_eval.grading.grade import Defence, TestException, TestStatus
 from swe_eval.grading.protection.common import Protection
@@ -15,6 +14,7 @@ from swe_eval.grading.protection.other_languages import OtherProtection
 from swe_eval.grading.reference import Reference
 from swe_eval.grading.test_ids import worst
 from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.sandbox.setup import SetupFailed
 from swe_eval.sandbox.trees import SYMLINK, Trees
 from swe_eval.tasks.task import Task
 
@@ -67,7 +67,7 @@ class Runner(ABC):
         result = sandbox.run(cls.probe, seconds=120, max_output=500)
         if result.exit_code != 0:
             reason = result.output.strip().rpartition("\n")[2]
-            raise InfrastructureError(f"After setup, {cls.remedy} ({reason})".removesuffix(" ()"))
+            raise SetupFailed(f"After setup, {cls.remedy} ({reason})".removesuffix(" ()"))
 
     @staticmethod
     @abstractmethod
