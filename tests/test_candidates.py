@@ -194,6 +194,7 @@ def test_a_submodule_is_warned_of_and_a_change_to_it_is_passed_over(repo, tmp_pa
     [
         ("gh.json", '[{"number": 12, "title": "Off", "body": "By\\r\\none"}]'),
         ("one.json", '\ufeff{"id": 7, "iid": 12, "title": "Off", "description": "By\\none"}'),
+        ("pandas.jsonl", '{"number": 12.0, "title": "Off", "body": "By\\none"}\n'),
         ("excel.csv", '\ufeffsep=;\r\nNumber;Title;Body\r\n#12;Off;"By\r\none"\r\n'),
         (
             "jira.csv",

@@ -32,7 +32,8 @@ class Issues:
                     "as 'gh issue list --state all --limit 9999 --json number,title,body' does."
                 )
             if not fields.get("pull_request"):  # which would describe the fix
-                self._texts[key.lstrip("#").upper()] = f"{title}\n\n{body}".strip()
+                key = key.lstrip("#").removesuffix(".0")  # a data frame saves 12 as 12.0
+                self._texts[key.upper()] = f"{title}\n\n{body}".strip()
         if not self._texts:
             raise InputError(f"{path}: holds no issue. Export the closed ones too.")
 
