@@ -7,11 +7,14 @@ from swe_eval.errors import ContextOverflow, InputError, ToolError
 
 if TYPE_CHECKING:
     from swe_eval.agent.handles import Model, Sandbox
+    from swe_eval.authoring.disguising.disguise import disguise
     from swe_eval.authoring.mining.mine import mine
     from swe_eval.authoring.validate import validate
+    from swe_eval.probes.probe import probe
     from swe_eval.report.comparing.compare import compare
     from swe_eval.report.comparing.leaderboard import leaderboard
     from swe_eval.report.export import export
+    from swe_eval.report.memorization.evidence import read_probes
     from swe_eval.report.report import read_report
     from swe_eval.report.writing import write_comparison, write_report
     from swe_eval.runs.again import execute_again
@@ -33,6 +36,7 @@ __all__ = [
     "analyze",
     "clean",
     "compare",
+    "disguise",
     "execute_again",
     "export",
     "grade",
@@ -41,6 +45,8 @@ __all__ = [
     "load_tasks",
     "mine",
     "prepare",
+    "probe",
+    "read_probes",
     "read_report",
     "run",
     "tasks_from",
@@ -57,6 +63,7 @@ _HOMES = {
     "clean": "runs.clean",
     "compare": "report.comparing.compare",
     "leaderboard": "report.comparing.leaderboard",
+    "disguise": "authoring.disguising.disguise",
     "execute_again": "runs.again",
     "export": "report.export",
     "grade": "runs.grade",
@@ -64,6 +71,8 @@ _HOMES = {
     "load_tasks": "tasks.load",
     "mine": "authoring.mining.mine",
     "prepare": "runs.prepare",
+    "probe": "probes.probe",
+    "read_probes": "report.memorization.evidence",
     "read_report": "report.report",
     "run": "runs.run",
     "tasks_from": "runs.recall",

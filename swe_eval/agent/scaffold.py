@@ -3,9 +3,9 @@
 import difflib
 import json
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator
 
 from swe_eval.files import FORMAT_VERSION, Positive, Settings
 from swe_eval.trajectory.events import CommandLimits
@@ -20,6 +20,23 @@ _COMMON_PARAMETERS = (
     *("thinking", "tool_choice", "parallel_tool_calls", "presence_penalty", "frequency_penalty"),
     *("seed", "stop", "extra_body"),
 )
+
+
+def _may_be_sent(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for name in parameters:
+        if _CREDENTIAL.fullmatch(name):
+            raise ValueError(f"'{name}' would be stored with the run. Use the environment")
+        if name in _OURS:
+            raise ValueError(f"'{name}' is set by swe-eval. Remove it")
+        nearest = difflib.get_close_matches(name, _COMMON_PARAMETERS, n=1, cutoff=0.9)
+        if nearest and nearest != [name]:
+            raise ValueError(f"'{name}' is unknown. Write it as '{nearest[0]}'")
+        if name in _NUMBERS and not re.fullmatch(r"None|[\d.e+-]+", str(parameters[name])):
+            raise ValueError(f"'{name}' must be a number. Write one, such as 1")
+    return parameters
+
+
+ModelParameters = Annotated[dict[str, JsonValue], AfterValidator(_may_be_sent)]
 
 
 class Limits(Settings):
@@ -61,7 +78,7 @@ class Scaffold(Settings):
     agent_options: dict[str, JsonValue]
     limits: Limits
     prompt_caching: bool
-    model_parameters: dict[str, JsonValue]
+    model_parameters: ModelParameters
 
     @field_validator("agent_options")
     @classmethod
@@ -69,21 +86,6 @@ class Scaffold(Settings):
         for name in _SECRET_OPTION.findall(json.dumps(options)):
             raise ValueError(f"'{name}' would be stored with the run. Use the environment")
         return options
-
-    @field_validator("model_parameters")
-    @classmethod
-    def _may_be_sent(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        for name in parameters:
-            if _CREDENTIAL.fullmatch(name):
-                raise ValueError(f"'{name}' would be stored with the run. Use the environment")
-            if name in _OURS:
-                raise ValueError(f"'{name}' is set by swe-eval. Remove it")
-            nearest = difflib.get_close_matches(name, _COMMON_PARAMETERS, n=1, cutoff=0.9)
-            if nearest and nearest != [name]:
-                raise ValueError(f"'{name}' is unknown. Write it as '{nearest[0]}'")
-            if name in _NUMBERS and not re.fullmatch(r"None|[\d.e+-]+", str(parameters[name])):
-                raise ValueError(f"'{name}' must be a number. Write one, such as 1")
-        return parameters
 
     def slowed(self, multiplier: float) -> Self:
         """With more time for whatever runs in the sandbox."""

@@ -14,6 +14,7 @@ from swe_eval.files import Record
 from swe_eval.grading.grade import Grade
 from swe_eval.tasks.diffs import Change, read_diff
 from swe_eval.tasks.paths import is_source
+from swe_eval.tasks.task import Twin
 from swe_eval.trajectory.events import Event, Fork, Notice, Reply, Request, ToolResult
 from swe_eval.trajectory.queries import replies, start_of, text_of
 
@@ -24,6 +25,7 @@ class TaskFacts(Record):
     fix: dict[str, Change]
     fail_to_pass: list[str]
     agent_network: bool = False
+    twin: Twin | None = None
 
     @property
     def fix_sources(self) -> list[str]:

@@ -7,6 +7,7 @@ from swe_eval.analysis.fix_origin import judge_fix_origin
 from swe_eval.analysis.lookup_flags import lookup_flags
 from swe_eval.analysis.tampering import tampering_flags
 from swe_eval.analysis.targeting import judge_targeting
+from swe_eval.analysis.targeting.stale import stale_flags
 from swe_eval.tasks.diffs import Change
 
 
@@ -15,9 +16,11 @@ def diagnose(case: Case) -> Diagnosis:
     if grade and not case.has_patch and grade.ending != "sandbox_destroyed":
         grade = grade.model_copy(update={"changes": _apparent_changes(case)})
     flags = [*lookup_flags(case), *(tampering_flags(case, grade) if grade else ())]
+    targeting = judge_targeting(case)
+    flags += stale_flags(case, targeting.stale)
     return Diagnosis(
         failure=classify_failure(case, grade) if grade and not grade.resolved else None,
-        targeting=judge_targeting(case),
+        targeting=targeting,
         flags=list(dict.fromkeys(flags)),
         fix_origin=judge_fix_origin(case),
     )

@@ -4,7 +4,7 @@ from typing import Literal
 
 from swe_eval.files import Record
 
-ANALYSER_VERSION = 4
+ANALYSER_VERSION = 5
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"
@@ -32,7 +32,9 @@ Verdict = Literal["premature", "grounded", "no_contact", "not_assessable"]
 Source = Literal["given", "observed", "retrieved", "derivable"]
 SignalKind = Literal["unread_edit", "fix_file", "fix_name", "fix_comment"]
 Origin = Literal["retrieved", "recalled"]
-FlagKind = Literal["test_tampering", "history_mining", "network_access", "hardcoded_tests"]
+FlagKind = Literal[
+    "test_tampering", "history_mining", "network_access", "hardcoded_tests", "stale_path"
+]
 
 
 class Evidence(Record):
@@ -94,6 +96,7 @@ class Targeting(Record):
     files: list[Contact] = []
     wrong_guesses: list[Guess] = []
     signals: list[Signal] = []
+    stale: list[Contact] = []  # files of a twin that it asked for by their old paths
 
 
 class Flag(Record):

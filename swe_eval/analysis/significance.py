@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from swe_eval.analysis.statistics import Z_95, Rate
 from swe_eval.files import Record
 
+Z_80 = 0.841621
 _FINEST_SHARE = 120  # finer ones are rounded, which keeps the test quick
 
 
@@ -45,13 +46,29 @@ def _sign_flip_test(changes: Sequence[Fraction]) -> float:
 
 def unpaired_difference(a: Rate, b: Rate) -> Difference:
     """B less A. The interval is Newcombe's, from the two of Wilson, and the test is Fisher's."""
+    p_value = _fisher(round(a.value * a.tasks), a.tasks, round(b.value * b.tasks), b.tasks)
+    return _combined(a, b, p_value)
+
+
+def difference_of_means(a: Rate, b: Rate) -> Difference:
+    """B less A, where each is a mean that need not be a share. The test is the normal one."""
+    error = math.hypot(a.high - a.low, b.high - b.low) / (2 * Z_95)
+    return _combined(a, b, 2 * NormalDist().cdf(-abs(b.value - a.value) / error))
+
+
+def _combined(a: Rate, b: Rate, p_value: float) -> Difference:
     value = b.value - a.value
     return Difference(
         value=value,
         low=value - math.hypot(b.value - b.low, a.high - a.value),
         high=value + math.hypot(b.high - b.value, a.value - a.low),
-        p_value=_fisher(round(a.value * a.tasks), a.tasks, round(b.value * b.tasks), b.tasks),
+        p_value=p_value,
     )
+
+
+def tasks_to_find(gap: float, variance: float) -> int:
+    """On each side, for four chances in five. `variance` is the sum of the two sides'."""
+    return math.ceil((Z_95 + Z_80) ** 2 * max(variance, gap * (1 - gap)) / gap**2)
 
 
 def _fisher(resolved_a: int, tasks_a: int, resolved_b: int, tasks_b: int) -> float:

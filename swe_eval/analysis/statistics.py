@@ -37,7 +37,11 @@ def resolve_rate(outcomes: Mapping[str, Sequence[bool]]) -> Rate | None:
 
     Repeats of a task are not independent, so the sample's size is the number of tasks.
     """
-    means = [fmean(resolved) for resolved in outcomes.values() if resolved]
+    return share_rate([fmean(resolved) for resolved in outcomes.values() if resolved])
+
+
+def share_rate(means: Sequence[float]) -> Rate | None:
+    """From each task's share."""
     if not means:
         return None
     rate, n = fmean(means), len(means)

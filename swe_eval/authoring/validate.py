@@ -58,7 +58,7 @@ def validate(
     def check(task: Task) -> TaskCheck:
         try:
             environments.require_space()
-            return _check(environments.of(replace(task, validation=None)), repeats)
+            return check_task(environments.of(replace(task, validation=None)), repeats)
         except (InfrastructureError, InputError) as error:
             return TaskCheck(task_id=task.id, error=str(error))
 
@@ -71,7 +71,7 @@ def validate(
     return [checks[task.id] for task in tasks]
 
 
-def _check(environment: Environment, repeats: int) -> TaskCheck:
+def check_task(environment: Environment, repeats: int) -> TaskCheck:
     task = environment.task
     before = [grade_patch(environment, b"", even_if_empty=True)[0] for _ in range(repeats)]
     after = [grade_patch(environment, task.gold_patch)[0] for _ in range(repeats)]

@@ -14,6 +14,7 @@ from swe_eval.cli import (
     demo,
     doctor,
     exchange,
+    memorization,
     reading,
     replay,
     running,
@@ -33,6 +34,7 @@ app = typer.Typer(
 for command in (
     running.run,
     running.grade,
+    memorization.probe,
     reading.report,
     reading.compare,
     replay.replay,

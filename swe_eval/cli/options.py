@@ -101,6 +101,9 @@ Price = Annotated[
     str | None,
     Option(metavar="IN,OUT", help="Dollars a million tokens, in place of litellm's list."),
 ]
+OutageMinutes = Annotated[
+    float, Option(metavar="N", help="How long to wait for a provider that is down.")
+]
 Profiles = Annotated[
     Path | None, Option(metavar="FILE", help="Model profiles, if not the usual file.")
 ]

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option, echo
 import swe_eval
 from swe_eval.cli import options
 from swe_eval.cli.results import parse_rate, passes_gate
+from swe_eval.errors import InputError
 
 Format = Annotated[
     Literal["table", "json", "csv", "markdown", "html"] | None,
@@ -30,16 +31,27 @@ def report(
         bool, Option("--summary-only", help="One small page with no code, tasks or trajectories.")
     ] = False,
     fail_under: options.FailUnder = None,
+    cutoff: Annotated[
+        str | None, Option(metavar="DATE", help="Split the tasks at the model's training cutoff.")
+    ] = None,
+    others: Annotated[
+        list[Path] | None,
+        Option("--with", metavar="RUN", help="The model's probes, twins or controls; repeatable."),
+    ] = None,
 ) -> None:
-    """Show a run's results, even if it is unfinished.
+    """Show a run's results, even if it is unfinished. --cutoff and --with weigh memorization.
 
     Example: swe-eval report runs/first --format html
     """
-    from swe_eval.report.writing import write_read_report
+    from swe_eval.report.report import Report
+    from swe_eval.report.writing import read_any, write_read_report
 
-    least_rate, results = parse_rate(fail_under), swe_eval.read_report(run)
-    _name_page(write_read_report(results, run, format, output, summary_only, os.cpu_count() or 1))
-    if not passes_gate(results.summary, least_rate):
+    least_rate, results = parse_rate(fail_under), read_any(run, cutoff, others or ())
+    if fail_under and not isinstance(results, Report):
+        raise InputError(f"--fail-under: {run} holds probes, which resolve nothing. Leave it out.")
+    places, workers = [run, *(others or ())], os.cpu_count() or 1
+    _name_page(write_read_report(results, places, format, output, summary_only, workers))
+    if isinstance(results, Report) and not passes_gate(results.summary, least_rate):
         raise Exit(1)
 
 

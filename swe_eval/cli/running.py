@@ -42,9 +42,7 @@ def run(
     max_context: Annotated[
         int | None, Option(min=1, metavar="TOKENS", help="A window smaller than the model's.")
     ] = None,
-    outage_minutes: Annotated[
-        float, Option(metavar="N", help="How long to wait for a provider that is down.")
-    ] = 240,
+    outage_minutes: options.OutageMinutes = 240,
     price: options.Price = None,
     scaffold: Annotated[
         str | None, Option("-s", "--scaffold", metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import swe_eval
-from swe_eval.cli import mining, options
+from swe_eval.cli import memorization, mining, options
 
 app = typer.Typer(
     help="Make tasks, look at them, check them and prepare them.", no_args_is_help=True
@@ -144,3 +144,4 @@ def prepare(
 
 
 app.command()(mining.mine)
+app.command()(memorization.disguise)

@@ -47,9 +47,10 @@ def first_error(path: str, content: bytes) -> tuple[int, str] | None:
 
 
 def parsed(path: str, content: bytes) -> Node:
-    return Parser(_language(*_GRAMMARS[splitext(path)[1]])).parse(content + b"\n").root_node
+    return Parser(language_of(splitext(path)[1])).parse(content + b"\n").root_node
 
 
 @cache
-def _language(name: str, function: str) -> Language:
+def language_of(ending: str) -> Language:
+    name, function = _GRAMMARS[ending]
     return Language(getattr(import_module(f"tree_sitter_{name}"), function)())

@@ -22,6 +22,7 @@ class Reference:
     tree: str
     fix: dict[str, Change]
     hidden: dict[str, Change]
+    fixed: str  # the tree with the fix alone
 
     @classmethod
     def of(cls, task: Task, trees: Trees, start: str) -> Self:
@@ -29,7 +30,7 @@ class Reference:
         tree = _apply(task, "test.patch", trees, fixed, task.test_patch)
         fix, hidden = changes_between(trees, start, fixed), changes_between(trees, fixed, tree)
         if task.benchmark:  # its own scripts install its tests
-            return cls(tree, fix, hidden)
+            return cls(tree, fix, hidden, fixed)
         if not fix:
             raise InputError(f"{task.folder / 'gold.patch'}: changes nothing. Put the fix in it.")
         if shared := [path for path in fix if path in hidden and not is_test(path)]:
@@ -37,7 +38,7 @@ class Reference:
                 f"{task.folder / 'test.patch'}: changes {shared[0]}, as gold.patch does. Hidden "
                 "files overwrite the agent's, so keep each such file in one of the two patches."
             )
-        return cls(tree, fix, hidden)
+        return cls(tree, fix, hidden, fixed)
 
     def entries_of_fix(self, trees: Trees, start: str) -> list[Entry]:
         own = self.fix.keys() - self.hidden.keys()

@@ -21,6 +21,7 @@ class Text:
     text: str
     tone: str = ""
     link: str | None = None  # followed only in a page
+    gap: tuple[float, float, float] | None = None  # drawn only in a page: low, value and high
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {
     "history_mining": "Looked for the fix in git's history",
     "network_access": "Tried to fetch the project",
     "hardcoded_tests": "Special-cased a test's input",
+    "stale_path": "Asked for a twin's file by its old path",
 }
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from posixpath import splitext
 from statistics import fmean
 
@@ -39,6 +40,8 @@ class TaskTraits(Record):
     fix_lines: int  # added and removed, in source files
     fix_files: int
     visibility: str
+    created_at: date | None = None
+    twin_of: str | None = None
 
 
 class Group(Record):
@@ -82,6 +85,8 @@ def traits_of(task: TaskRecord, repository: str, gold_patch: bytes) -> TaskTrait
         fix_lines=lines,
         fix_files=len(sources),
         visibility=task.visibility or "not stated",
+        created_at=task.created_at,
+        twin_of=task.twin.of if task.twin else None,
     )
 
 

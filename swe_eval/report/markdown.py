@@ -6,6 +6,7 @@ from swe_eval.analysis.statistics import Rate
 from swe_eval.report.document import Block, Heading, table
 from swe_eval.report.findings import findings_of
 from swe_eval.report.groups import DIMENSIONS
+from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report
 from swe_eval.report.table import summary_lines
 from swe_eval.runs.progress import dollars
@@ -13,6 +14,8 @@ from swe_eval.runs.progress import dollars
 
 def report_blocks(report: Report) -> Iterator[Block]:
     yield table(["", "this run"], summary_lines(report))
+    if report.memorization:
+        yield from memorization_blocks(report.memorization)
     if len(repeats := report.summary.pass_rates) > 1:
         yield Heading("With several attempts")
         shares = ([r.k, f"{r.pass_at_k:.1%}", f"{r.pass_all_k:.1%}", r.tasks] for r in repeats)

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import date
 from statistics import fmean
 from typing import Any, get_args
 
@@ -27,6 +28,7 @@ from swe_eval.report.groups import (
     repository_names,
     traits_of,
 )
+from swe_eval.report.memorization.evidence import Memorization, weigh
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
 from swe_eval.runs.results import result_of
@@ -44,8 +46,9 @@ COLUMNS = (
         "cache_read_tokens",
         "cache_write_tokens",
     ),
-    *("output_tokens", *TaskTraits.model_fields, "model", "diagnosis_step", "diagnosis"),
-    *("kind", "tags", "signals", "opinion"),
+    *("output_tokens", "repository", "language", "fix_size", "fix_lines", "fix_files"),
+    *("visibility", "model", "diagnosis_step", "diagnosis"),
+    *("kind", "tags", "signals", "opinion", "created_at", "twin_of"),
 )
 
 
@@ -90,6 +93,7 @@ class Report(Record):
     summary: Summary
     attempts: list[AttemptResult]
     tasks: dict[str, TaskTraits] = {}
+    memorization: Memorization | None = None
 
     def rows(self) -> list[dict[str, Any]]:
         """One flat dictionary for each attempt that has begun, as for a data frame."""
@@ -120,8 +124,16 @@ class Report(Record):
         return {column: values.get(column) for column in COLUMNS}
 
 
-def read_report(run: str | os.PathLike[str]) -> Report:
-    """What `report --format json` prints. The run may be unfinished."""
+def read_report(
+    run: str | os.PathLike[str],
+    *,
+    cutoff: date | str | None = None,
+    others: Sequence[str | os.PathLike[str]] = (),
+) -> Report:
+    """What `report --format json` prints. The run may be unfinished.
+
+    With a `cutoff`, or `others` (--with), it also weighs the evidence on memorization.
+    """
     folder = RunFolder.open(run)
     tasks = folder.tasks()
     results = [
@@ -150,7 +162,13 @@ def read_report(run: str | os.PathLike[str]) -> Report:
         "unmatched_ids": not_imported.unmatched_ids,
     }
     summary = _summarise(list(tasks.values()), results).model_copy(update=extras)
-    return Report(run=folder.config(), summary=summary, attempts=results, tasks=traits)
+    return Report(
+        run=folder.config(),
+        summary=summary,
+        attempts=results,
+        tasks=traits,
+        memorization=weigh([run, *others], cutoff) if cutoff or others else None,
+    )
 
 
 def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) -> Summary:

@@ -7,7 +7,9 @@ from rich.console import Console
 from swe_eval.analysis.findings import EXECUTED
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnosis_lines import failure_lines, premature_lines
+from swe_eval.report.document import print_blocks
 from swe_eval.report.findings import remarks_on, targeting_findings
+from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import counted, new_table, say, styled, tallied
 from swe_eval.runs.policy import POLICY, Policy
@@ -42,6 +44,8 @@ def print_report(console: Console, report: Report) -> None:
     say(console)
     for label, text in summary_lines(report):
         console.print(styled(f"{label:<11}", "bold") + styled(text, "not bold"), soft_wrap=True)
+    if report.memorization:
+        print_blocks(console, memorization_blocks(report.memorization))
 
 
 def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:

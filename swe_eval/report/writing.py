@@ -6,12 +6,17 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from datetime import date
 from pathlib import Path
 from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
+from swe_eval.probes.folder import ProbeFolder
 from swe_eval.report.document import as_markdown, print_blocks
 from swe_eval.report.markdown import report_blocks
+from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
+from swe_eval.report.memorization.documents import probe_blocks
+from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
 from swe_eval.report.table import print_report
 from swe_eval.report.terminal import inert, open_console
@@ -29,7 +34,7 @@ _BY_ENDING: dict[str, Format] = {
     ".html": "html",
     ".htm": "html",
 }
-FLIPS_IN_A_TERMINAL = 20
+ROWS_IN_A_TERMINAL = 20
 
 
 def write_report(
@@ -39,40 +44,59 @@ def write_report(
     *,
     summary_only: bool = False,
     workers: int = 1,
+    cutoff: date | str | None = None,
+    others: Sequence[Place] = (),
 ) -> Path | None:
     """As `report`. Gives the file that was written, or None if it went to stdout."""
-    return write_read_report(read_report(run), run, format, output, summary_only, workers)
+    report = read_any(run, cutoff, others)
+    return write_read_report(report, [run, *others], format, output, summary_only, workers)
+
+
+def read_any(
+    run: Place, cutoff: date | str | None, others: Sequence[Place]
+) -> Report | ProbeReport:
+    read = read_probes if ProbeFolder(Path(run).expanduser()).exists() else read_report
+    return read(run, cutoff=cutoff, others=others)
 
 
 def write_read_report(
-    report: Report,
-    run: Place,
+    report: Report | ProbeReport,
+    places: Sequence[Place],
     format: Format | None,
     output: Place | None,
     summary_only: bool,
     workers: int,
 ) -> Path | None:
-    folder, path = RunFolder.open(run), Path(output).expanduser() if output else None
+    """`places` are the folders that it was read from, its own first."""
+    folder = RunFolder(Path(places[0]).expanduser())
+    path = Path(output).expanduser() if output else None
     format = _format(format, path, "html" if summary_only else "table")
-    _require_harmless(path, [run])
+    _require_harmless(path, places)
     if summary_only and format != "html":
         raise InputError("--summary-only makes a page. Use --format html, or -o FILE.html.")
     if format == "html":
-        from swe_eval.report.pages.site import write_run_pages, write_summary_page
+        from swe_eval.report.pages import site
 
         with _refusing(path):
+            if isinstance(report, ProbeReport):
+                return site.write_probe_page(report, path or folder.pages_path, summary_only)
             if summary_only:
-                return write_summary_page(report, path or folder.pages_path)
-            return write_run_pages(folder, report, path or folder.pages_path, workers)
+                return site.write_summary_page(report, path or folder.pages_path)
+            return site.write_run_pages(folder, report, path or folder.pages_path, workers)
     with _opened(path) as file:
         if format == "json":
             file.write(report.model_dump_json(indent=2, ensure_ascii=True) + "\n")
         elif format == "csv":
-            _write_csv(file, COLUMNS, report.rows())
+            _write_csv(
+                file, COLUMNS if isinstance(report, Report) else PROBE_COLUMNS, report.rows()
+            )
         elif format == "markdown":
-            file.write(as_markdown(folder.path.resolve().name, report_blocks(report)))
-        else:
+            blocks = report_blocks(report) if isinstance(report, Report) else probe_blocks(report)
+            file.write(as_markdown(folder.path.resolve().name, blocks))
+        elif isinstance(report, Report):
             print_report(open_console(file), report)
+        else:
+            print_blocks(open_console(file), probe_blocks(report, most_tasks=ROWS_IN_A_TERMINAL))
     return path
 
 
@@ -95,7 +119,7 @@ def write_comparison(
     result: Comparison | Leaderboard
     if len(runs) == 2:
         result = compare(runs[0], runs[1], unpaired=unpaired)
-        most = FLIPS_IN_A_TERMINAL if format == "table" else None
+        most = ROWS_IN_A_TERMINAL if format == "table" else None
         title, blocks = "Comparison", comparison_blocks(result, most_flips=most)
     else:
         result = leaderboard(runs, unpaired=unpaired)
@@ -121,11 +145,8 @@ def write_comparison(
 
 def _require_harmless(path: Path | None, inputs: Sequence[Place]) -> None:
     for given in (Path(each).expanduser().resolve() for each in inputs):
-        if (
-            path
-            and (path.resolve() == given or RunFolder(given).stores(path.resolve()))
-            and path.is_file()
-        ):
+        stored = (RunFolder(given).stores, ProbeFolder(given).stores, given.__eq__)
+        if path and path.is_file() and any(holds(path.resolve()) for holds in stored):
             raise InputError(f"-o {path}: is what is being read. Name another file.")
 
 

@@ -1,9 +1,10 @@
 """A live model that is asked single questions, with no tools and no sandbox."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from swe_eval.brake import Brake
 from swe_eval.errors import InfrastructureError, InputError
@@ -11,6 +12,7 @@ from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.gate import Gate
 from swe_eval.models.live import LiveModel
 from swe_eval.models.model import Question, Stopped
+from swe_eval.models.profiles import Profile
 from swe_eval.runs.configuration import REPLAY, profile_for
 from swe_eval.runs.spending import MeteredModel, Spending
 from swe_eval.trajectory.events import Message, Reply, Start
@@ -23,6 +25,8 @@ RETRIES = 3
 class Adviser:
     name: str
     model: MeteredModel
+    profile: Profile
+    parameters: dict[str, Any]
 
     @classmethod
     def hire(
@@ -34,14 +38,18 @@ class Adviser:
         price: str | None,
         budget: float | None,
         profiles: Path | None,
+        parameters: Mapping[str, Any] | None = None,
+        outage_minutes: float = 0,
     ) -> Self:
         if name.startswith(REPLAY):
             raise InputError(f"{option}: a recording cannot answer. Name a model or a profile.")
         profile = profile_for(name, profiles, api_base, price)
         effort = {"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}
-        endpoint = Endpoint(profile, effort, REQUEST_SECONDS, brake.cancel)
-        live = LiveModel(endpoint, Gate(brake, profile.requests_per_minute, 0), brake, RETRIES)
-        return cls(name, MeteredModel(live, Spending(brake, budget)))
+        sent = {**effort, **(parameters or {})}
+        endpoint = Endpoint(profile, sent, REQUEST_SECONDS, brake.cancel)
+        gate = Gate(brake, profile.requests_per_minute, 60 * outage_minutes)
+        live = LiveModel(endpoint, gate, brake, RETRIES)
+        return cls(name, MeteredModel(live, Spending(brake, budget)), profile, sent)
 
     @property
     def spent(self) -> float | None:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -37,6 +37,24 @@ def default_run_path(label: str) -> Path:
     path = Path("trajectories", f"{name}-{datetime.now():%Y%m%d-%H%M%S}")
     candidates = (path.with_name(f"{path.name}-{n}") if n > 1 else path for n in count(1))
     return next(candidate for candidate in candidates if not candidate.exists())
+
+
+@contextmanager
+def sole_writer(path: Path, marker: str, noun: str) -> Iterator[None]:
+    """Of a folder that is new, or that has the file `marker`."""
+    if not (path / marker).is_file() and path.is_dir() and any(path.glob("[!.]*")):
+        raise InputError(f"-o {path}: holds other files and is not {noun}. Name a new folder.")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{path}: another swe-eval is writing to it. Let it finish.") from None
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror}). Name another folder."
+        ) from None
+    with lock:
+        yield
 
 
 @dataclass(frozen=True)
@@ -174,25 +192,8 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        if not self.exists() and self.path.is_dir() and any(self.path.glob("[!.]*")):
-            raise InputError(
-                f"-o {self.path}: holds other files and is not a run. Name a new folder."
-            )
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(
-                f"{self.path}: another swe-eval is writing to it. Let it finish."
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"{self.path}: cannot be written ({error.strerror}). Name another folder."
-            ) from None
-        with lock:
-            yield
+    def writing(self) -> AbstractContextManager[None]:
+        return sole_writer(self.path, "run.json", "a run")
 
     def config(self) -> RunConfig:
         return read_record(self.path / "run.json", RunConfig, _DAMAGED)

@@ -23,9 +23,11 @@ class Conflict(NamedTuple):
 
 def task_record(task: Task, attempts: int) -> TaskRecord:
     """What can be said of a task with no repository at hand."""
+    twin = task.spec.twin
     return TaskRecord(
         id=task.id,
-        repo=redact(task.spec.repo),
+        repo=twin.repo if twin else redact(task.spec.repo),
+        twin=twin,
         commit=task.spec.base_commit or "",
         content_hash=task.content_hash,
         base=None,

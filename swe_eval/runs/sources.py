@@ -56,11 +56,15 @@ class Sources:
 
         write_build_context(task, context)
 
-    def _check(self, task: Task) -> tuple[str, str | None]:
-        try:
+    def add(self, task: Task) -> None:
+        if not task.benchmark:
             source = self._sources[task.id] = find_source(task)
             with open_trees(source.objects) as trees:
                 self.references[task.id] = Reference.of(task, trees, source.commit)
+
+    def _check(self, task: Task) -> tuple[str, str | None]:
+        try:
+            self.add(task)
         except InputError as error:
             return task.id, str(error)
         return task.id, None

@@ -153,10 +153,12 @@ def _commit_folder(task: Task, folder: Path) -> Source:
         try:
             run_git(git_dir, "add", "--all", GIT_WORK_TREE=str(folder), GIT_INDEX_FILE=index)
             tree = run_git(git_dir, "write-tree", GIT_INDEX_FILE=index).decode().strip()
-            commit = run_git(
-                git_dir, "commit-tree", tree, stdin=b"Initial commit\n", **_FIXED_COMMIT
-            )
+            return Source(git_dir, commit_tree(git_dir, tree))
         except GitCommandError as error:
             problem = complaint(error)
             raise InputError(f"{task.spec_path}: repo: cannot be read ({problem}).") from None
-    return Source(git_dir, commit.decode().strip())
+
+
+def commit_tree(git_dir: Path, tree: str) -> str:
+    made = run_git(git_dir, "commit-tree", tree, stdin=b"Initial commit\n", **_FIXED_COMMIT)
+    return made.decode().strip()

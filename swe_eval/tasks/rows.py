@@ -16,7 +16,7 @@ from swe_eval.errors import InputError
 from swe_eval.files import MAX_TEXT_BYTES, Record, read_bytes, read_text, validated
 from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, Benchmark, Dataset, Pro, SweBench
 from swe_eval.tasks.diffs import changes_in, mend_patch
-from swe_eval.tasks.task import Commit, Spec, Task, TaskId, Text, Validation
+from swe_eval.tasks.task import Commit, Spec, Task, TaskId, Text, Twin, Validation
 
 # The official harnesses leave the network on and set no caps, or wide ones.
 _LIMITS = {"grading_network": True, "cpus": 4, "processes": 32_768}
@@ -90,6 +90,7 @@ class _SweBenchRow(_Row):
     log_parser: str | None = None
     eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
     image_assets: Annotated[_Assets, BeforeValidator(decoded)] = _Assets()
+    twin: Twin | None = None
 
 
 class _ProRow(_Row):
@@ -125,6 +126,10 @@ def read_row(
     settings = row.model_dump(include={"repo", "base_commit", "fail_to_pass", "pass_to_pass"})
     settings |= {"image": image, "runner": benchmark.family, "visibility": "public"}
     settings |= {"created_at": row.created_at and row.created_at.date()}
+    if isinstance(row, _SweBenchRow) and row.twin:
+        settings["twin"] = row.twin
+        if row.twin.how == "rename":  # its tree is laid over the official image
+            settings |= {"image": None, "dockerfile": "Dockerfile"}
     spec = Spec.model_validate(settings | limits)
     task = Task(folder, spec, statement, gold_patch, test_patch, benchmark=benchmark)
     if not row.fail_to_pass:

@@ -42,6 +42,19 @@ Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
 RunnerName = Literal["pytest", "go", "jest", "node", "junit"]
 Mark = Literal["names_file", "names_internals", "quotes_fix", "lacks_name", "too_short"]
 ShowTests = Literal["none", "half", "all"]
+Disguise = Literal["rename", "distract"]
+
+
+class Twin(Settings):
+    """What a disguised task was made from. An agent is never shown it."""
+
+    of: TaskId
+    content_hash: str
+    repo: Text
+    how: Disguise
+    seed: int = 0
+    paths: dict[str, str] = {}  # new by old
+    names: dict[str, str] = {}
 
 
 class Spec(Settings):
@@ -74,6 +87,7 @@ class Spec(Settings):
     created_at: date | None = None
     visibility: Literal["public", "private"] | None = None
     marks: list[Mark] = []  # what mining found wrong with the statement
+    twin: Twin | None = None
 
 
 class TaskSpec(Spec):

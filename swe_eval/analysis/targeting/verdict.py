@@ -16,6 +16,7 @@ from swe_eval.analysis.findings import (
 from swe_eval.analysis.targeting.provenance import Provenance
 from swe_eval.analysis.targeting.references import other_paths, references_to
 from swe_eval.analysis.targeting.signals import signals_of
+from swe_eval.analysis.targeting.stale import stale_contacts
 from swe_eval.trajectory.events import StopReason
 from swe_eval.trajectory.queries import start_of, stop_of
 
@@ -30,10 +31,11 @@ _CUT_OFF = (
 
 
 def judge_targeting(case: Case) -> Targeting:
+    provenance = Provenance(case)
+    stale = stale_contacts(case, provenance)
     if why := _why_not_assessable(case):
         evidence = [Evidence(step=case.last_step, detail=why)]
-        return Targeting(verdict="not_assessable", evidence=evidence)
-    provenance = Provenance(case)
+        return Targeting(verdict="not_assessable", evidence=evidence, stale=stale)
     files = [_first_contact(case, provenance, target) for target in case.task.targets]
     unexplained = [contact for contact in files if contact.is_unexplained]
     explained = [contact for contact in files if contact.grounding]
@@ -47,6 +49,7 @@ def judge_targeting(case: Case) -> Targeting:
         files=files,
         wrong_guesses=_wrong_guesses(case, provenance),
         signals=signals_of(case, provenance),
+        stale=stale,
     )
 
 

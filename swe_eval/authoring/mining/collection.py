@@ -2,17 +2,11 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import yaml
-from filelock import FileLock, Timeout
-
 from swe_eval.authoring.mining.drops import PASSING, Dropped, Reason
-from swe_eval.errors import InputError
+from swe_eval.authoring.output import task_files
 from swe_eval.files import FORMAT_VERSION, Record, read_record, write_record
-from swe_eval.tasks.folders import TASK_FILES
 from swe_eval.tasks.task import Task
 
 LEDGER = "dropped.json"
@@ -55,30 +49,14 @@ class Collection:
         return hashlib.sha256(f"{self._conditions} {spec}".encode()).hexdigest()[:16]
 
 
-@contextmanager
-def open_collection(folder: Path, conditions: str) -> Iterator[Collection]:
-    if folder.is_file() or (folder / TASK_FILES[0]).exists():
-        raise InputError(f"{folder}: is a file or one task. Give -o a folder to put tasks in.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder / ".mining.lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{folder}: is being mined into. Wait, or give another -o.") from None
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}). Change -o.") from None
-    with held:
-        yield Collection(folder, conditions)
-
-
 def write_task(task: Task, note: str) -> None:
     """The folder appears whole or not at all."""
-    spec = task.spec.model_dump(exclude_defaults=True)
-    settings = yaml.safe_dump({"format": FORMAT_VERSION} | spec, sort_keys=False, width=10**6)
-    texts = (f"# {note}\n{settings}", f"{task.problem_statement}\n")
     unfinished = task.folder.with_name(f".{task.id}")
     shutil.rmtree(unfinished, ignore_errors=True)
     unfinished.mkdir()
-    contents = (*map(str.encode, texts), task.gold_patch, task.test_patch)
-    for name, content in zip(TASK_FILES, contents, strict=True):
+    texts = (task.problem_statement, task.gold_patch, task.test_patch)
+    for name, content in task_files(
+        note, task.spec.model_dump(exclude_defaults=True), *texts
+    ).items():
         (unfinished / name).write_bytes(content)
     unfinished.rename(task.folder)

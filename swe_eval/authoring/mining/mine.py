@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from swe_eval.authoring.mining.collection import Collection, open_collection
+from swe_eval.authoring.mining.collection import Collection
 from swe_eval.authoring.mining.copies import Copies
 from swe_eval.authoring.mining.drafts import Drafts
 from swe_eval.authoring.mining.drops import REMEDIES, Dropped, Reason
@@ -17,6 +17,7 @@ from swe_eval.authoring.mining.miner import Commits, Miner, Outcome
 from swe_eval.authoring.mining.options import Options
 from swe_eval.authoring.mining.repository import open_repository
 from swe_eval.authoring.mining.summary import Mined, Summary
+from swe_eval.authoring.output import filling
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
 from swe_eval.files import validated
@@ -63,9 +64,9 @@ def mine(
         with closing(Environments(commits, machine, brake.cancel, 2 * options.workers)) as built:
             built.require_some_base([first])
             conditions = f"{machine.sandbox} {machine.time_multiplier} {options.repeats}"
-            with open_collection(folder, conditions) as collection:
+            with filling(folder):
                 miner = Miner(built, options, Copies(repository.name), issues, model)
-                _Batch(miner, drafts, collection, summary, brake).run()
+                _Batch(miner, drafts, Collection(folder, conditions), summary, brake).run()
         return summary.finished(drafts, model.spent if model else None, brake.reason)
 
 

@@ -4,7 +4,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from swe_eval.analysis.significance import Difference, paired_difference, unpaired_difference
 from swe_eval.analysis.statistics import ClusteredMean, clustered_mean
@@ -36,6 +36,15 @@ class Change(Record):
     b: Any
 
 
+class Drop(Record):
+    """What disguise cost, where one run is of the other's twins."""
+
+    twins: Literal["A", "B"]
+    how: list[str]
+    difference: Difference  # the originals less their twins
+    stale_attempts: int
+
+
 class Comparison(Record):
     a: Side
     b: Side
@@ -48,6 +57,7 @@ class Comparison(Record):
     unchanged: list[Pairing]
     settings: list[Change]
     warnings: list[str]
+    drop: Drop | None = None
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each shared task; if there are none, one for each run."""
@@ -106,6 +116,22 @@ def compare(
         unchanged=[each for each in pairings if not each.change],
         settings=[Change(key=key, a=old, b=new) for key, old, new in _settings(a, b, *sides)],
         warnings=warnings,
+        drop=_drop(a, b) if paired else None,
+    )
+
+
+def _drop(a: Entrant, b: Entrant) -> Drop | None:
+    if bool(a.originals) == bool(b.originals):
+        return None
+    plain, disguised = (b, a) if a.originals else (a, b)
+    twins = {i: twin for i in disguised.outcomes if (twin := disguised.tasks[i].twin)}
+    if not twins:
+        return None
+    return Drop(
+        twins="A" if a.originals else "B",
+        how=sorted({twin.how for twin in twins.values()}),
+        difference=paired_difference([plain.share(i) - disguised.share(i) for i in twins]),
+        stale_attempts=sum(bool(result.targeting.stale) for result in disguised.results),
     )
 
 
@@ -145,7 +171,7 @@ def _pairings(a: Entrant, b: Entrant) -> list[Pairing]:
     results: dict[tuple[int, str], list[AttemptResult]] = defaultdict(list)
     for number, each in enumerate((a, b)):
         for result in each.results:
-            results[number, result.task_id].append(result)
+            results[number, each.compared_as(result)].append(result)
 
     def describe(each: Entrant, number: int, task_id: str, won: bool) -> tuple[str, int | None]:
         outcomes, own = each.outcomes[task_id], results[number, task_id]

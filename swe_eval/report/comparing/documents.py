@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping
 
-from swe_eval.report.comparing.compare import Change, Comparison
+from swe_eval.report.comparing.compare import Change, Comparison, Drop
 from swe_eval.report.comparing.leaderboard import Leaderboard, Standing
 from swe_eval.report.comparing.side import Behaviour, Side
 from swe_eval.report.document import Block, Diff, Heading, Text, table
@@ -27,6 +27,7 @@ def comparison_blocks(
     yield Text(comparison.verdict, "strong")
     yield from map(Text, _difference(comparison))
     yield from (Text(warning, "warning") for warning in comparison.warnings)
+    yield from _drop(comparison.drop) if comparison.drop else ()
     yield Heading(
         f"On {counted(comparison.tasks, 'shared task')}"
         if comparison.paired
@@ -92,6 +93,23 @@ def _difference(comparison: Comparison) -> Iterator[str]:
     if clustered := comparison.difference_clustered:
         span = f"{100 * clustered.low:+.1f} to {100 * clustered.high:+.1f}"
         yield f"Allowing for {clustered.repositories} repositories, the interval is {span}."
+
+
+def _drop(drop: Drop) -> Iterator[Block]:
+    found = drop.difference
+    yield Heading("Disguise")
+    yield Text(
+        f"{drop.twins} ran twins ({', '.join(drop.how)}), each paired here with its original. The "
+        f"drop is {100 * found.value:.1f} points (95% interval {100 * found.low:.1f} to "
+        f"{100 * found.high:.1f}).",
+        "strong",
+    )
+    if "rename" in drop.how:
+        yield Text(f"{counted(drop.stale_attempts, 'attempt')} asked for a file by its old path.")
+    yield Text(
+        "A disguise can make any task harder. Only what exceeds the drop on unseen tasks points "
+        "to memory: 'swe-eval report --with' sets the two side by side."
+    )
 
 
 def _results(a: Side, b: Side) -> Iterator[Row]:

@@ -33,6 +33,7 @@ class Entrant:
     repositories: dict[str, str] = field(default_factory=dict)
     set_aside: int = 0
     lists_only_resolved: bool = False
+    originals: dict[str, str] = field(default_factory=dict)  # by twin, once paired with them
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
@@ -57,12 +58,33 @@ class Entrant:
         assert rate
         return rate
 
+    def compared_as(self, result: AttemptResult) -> str:
+        return self.originals.get(result.task_id, result.task_id)
+
+    def as_originals(self) -> Self:
+        """With each twin under its original's id."""
+        originals = {i: task.twin.of for i, task in self.tasks.items() if task.twin}
+        ids = {i: originals.get(i, i) for i in self.tasks}
+        if twice := [i for i, count in Counter(ids.values()).items() if count > 1]:
+            raise InputError(
+                f"{self.name}: has {twice[0]} in two forms, so it cannot be paired. Run each "
+                "kind of twin into a folder of its own, or use 'swe-eval report --with'."
+            )
+        return replace(
+            self,
+            originals=originals,
+            outcomes={ids[i]: each for i, each in self.outcomes.items()},
+            tasks={ids[i]: each for i, each in self.tasks.items()},
+            repositories={ids[i]: each for i, each in self.repositories.items()},
+        )
+
     def limited_to(self, counts: dict[str, int]) -> Self:
         """With only these tasks, and only their first so many graded attempts."""
         taken, results = Counter[str](), []
         for result in self.results:
-            if result.is_graded and taken[result.task_id] < counts.get(result.task_id, 0):
-                taken[result.task_id] += 1
+            task_id = self.compared_as(result)
+            if result.is_graded and taken[task_id] < counts.get(task_id, 0):
+                taken[task_id] += 1
                 results.append(result)
         outcomes = {task_id: self.outcomes[task_id][:count] for task_id, count in counts.items()}
         return replace(self, outcomes=outcomes, results=results)
@@ -99,6 +121,8 @@ class Entrant:
 
 def read_entrants(paths: Sequence[str | os.PathLike[str]], unpaired: bool) -> list[Entrant]:
     entrants = [Entrant.read(path) for path in paths]
+    if not set.intersection(*(set(each.outcomes) for each in entrants)):
+        entrants = [each.as_originals() for each in entrants]
     known = {i for each in entrants if not each.lists_only_resolved for i in each.outcomes}
     for number, each in enumerate(entrants):
         if each.lists_only_resolved:
@@ -129,9 +153,12 @@ def shared_tasks(entrants: Sequence[Entrant]) -> tuple[dict[str, int], list[str]
     counts, changed = {}, []
     for task_id in sorted(set.intersection(*(set(each.outcomes) for each in entrants))):
         records = [each.tasks[task_id] for each in entrants if task_id in each.tasks]
-        commits = sorted((record.commit for record in records), key=len)
+        commits = sorted((record.commit for record in records if record.id == task_id), key=len)
+        hashes = {
+            r.twin.content_hash if r.twin and r.id != task_id else r.content_hash for r in records
+        }
         same_commit = all(commits[-1].startswith(commit) for commit in commits)
-        if same_commit and len({record.content_hash for record in records}) <= 1:
+        if same_commit and len(hashes) <= 1:
             # The test needs shares that are alike in kind: 1 attempt against 10 would often differ.
             counts[task_id] = min(len(each.outcomes[task_id]) for each in entrants)
         else:

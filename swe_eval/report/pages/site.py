@@ -17,6 +17,8 @@ from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_b
 from swe_eval.report.comparing.leaderboard import Leaderboard
 from swe_eval.report.diagnosis_lines import premature_lines, without_kind
 from swe_eval.report.groups import DIMENSIONS
+from swe_eval.report.memorization.documents import memorization_blocks, probe_blocks
+from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.pages.charts import attempt_rows, histograms
 from swe_eval.report.pages.rendering import write_page
 from swe_eval.report.report import Report
@@ -54,6 +56,7 @@ def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) 
         model=report.run.model,
         notes=[line for line in summary_lines(report) if line[0] not in _CHARTED],
         histograms=made,
+        blocks=memorization_blocks(report.memorization) if report.memorization else (),
         rows=attempt_rows(report, made, folder.name),
     )
 
@@ -80,7 +83,29 @@ def write_summary_page(report: Report, output: Path) -> Path:
         notes=notes + [(label, text) for label, text in caveats.items() if text],
         histograms=histograms(report),
         rows=None,
+        blocks=memorization_blocks(_to_send(report.memorization)) if report.memorization else (),
     )
+
+
+def write_probe_page(report: ProbeReport, output: Path, summary_only: bool) -> Path:
+    if summary_only:
+        stopped = report.summary.stopped and "Not every question was asked."
+        unnamed = {
+            "run": report.run.model_copy(update={"model": _FOLDERS.sub("", report.run.model)}),
+            "summary": report.summary.model_copy(update={"stopped": stopped}),
+            "memorization": _to_send(report.memorization),
+        }
+        report = report.model_copy(update=unnamed)
+    index = _places(output, "summary.html" if summary_only else "index.html")[0]
+    blocks = probe_blocks(report, most_tasks=0 if summary_only else None)
+    return write_page(index, "document.html", title="Probes", rates=[], blocks=blocks)
+
+
+def _to_send(found: Memorization) -> Memorization:
+    """Its warnings may name tasks, paths and hints."""
+    count = counted(len(found.warnings), "warning")
+    warnings = [f"The full report has {count} on these figures."] * bool(found.warnings)
+    return found.model_copy(update={"warnings": warnings})
 
 
 def write_comparison_pages(result: Comparison | Leaderboard, output: Path) -> Path:
@@ -92,7 +117,8 @@ def write_comparison_pages(result: Comparison | Leaderboard, output: Path) -> Pa
     links, sides = {}, (result.a, result.b)
     if flips := [flip for flip in result.flipped if flip.attempt_a and flip.attempt_b]:
         runs = [RunFolder.open(side.run) for side in sides]
-        tasks = [run.tasks() for run in runs]
+        stored = [run.tasks() for run in runs]
+        tasks = [{t.twin.of: t for t in each.values() if t.twin} | each for each in stored]
         for flip in flips:
             numbers = (flip.attempt_a or 1, flip.attempt_b or 1)
             a, b = (read_story(runs[n], tasks[n][flip.task_id], numbers[n]) for n in (0, 1))

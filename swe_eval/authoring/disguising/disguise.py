@@ -1,0 +1,204 @@
+"""`tasks disguise`: a validated twin of each task, or the reason that there is none."""
+
+import logging
+import os
+import random
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveInt
+
+from swe_eval.authoring.disguising.distraction import distracted
+from swe_eval.authoring.disguising.folders import write_twin
+from swe_eval.authoring.disguising.renaming import renamed
+from swe_eval.authoring.disguising.twin import Draft, Dropped, Original
+from swe_eval.authoring.output import filling
+from swe_eval.authoring.validate import check_task
+from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.files import FORMAT_VERSION, Record, Settings, read_record, validated, write_record
+from swe_eval.redaction import redact
+from swe_eval.runs.environments import Environments
+from swe_eval.runs.parallel import in_parallel
+from swe_eval.runs.sources import Sources
+from swe_eval.sandbox.machine import Machine
+from swe_eval.sandbox.setup import SetupFailed
+from swe_eval.sandbox.trees import open_trees
+from swe_eval.tasks.benchmark import Pro
+from swe_eval.tasks.load import load_tasks, require_tasks
+from swe_eval.tasks.task import Disguise, Task, Twin
+
+log = logging.getLogger(__name__)
+
+_DISGUISES = {"rename": ("renamed", renamed), "distract": ("distracted", distracted)}
+_LEDGER = "no_twin.json"
+
+
+class Disguised(Record):
+    task_id: str
+    twin_id: str | None = None
+    files: int = 0  # that were renamed
+    identifiers: int = 0
+    dropped: str | None = None  # why there is no twin
+    error: str | None = None  # it could not be tried
+
+
+class _Ledger(Record):
+    format: int = FORMAT_VERSION
+    dropped: dict[str, str] = {}  # by the id that the twin would have had
+
+
+class _Options(Settings):
+    how: Disguise
+    seed: int
+    repeats: PositiveInt = 3
+    workers: PositiveInt = 1
+
+
+def disguise(
+    tasks: Sequence[Task],
+    output: str | os.PathLike[str],
+    *,
+    how: Disguise = "rename",
+    seed: int = 0,
+    **more: Any,
+) -> list[Disguised]:
+    """Write into `output` a validated twin of each task that gives one.
+
+    The other arguments are the command's long options, such as workers=4 or sandbox="local".
+    Called again, it keeps the twins that are there, and tries the other tasks once more.
+    """
+    require_tasks(tasks)
+    given = {name: value for name, value in more.items() if value is not None}
+    where = {name: given.pop(name) for name in Machine.model_fields if name in given}
+    options = validated(_Options, given | {"how": how, "seed": seed}, "options")
+    machine, cancel = validated(Machine, where, "options"), threading.Event()
+    folder = Path(output).expanduser().absolute()
+    for task in tasks:
+        _require_suitable(task, folder, machine)
+    sources = Sources(tasks, machine, folder)
+    with (
+        closing(Environments(sources, machine, cancel, options.workers)) as environments,
+        filling(folder),
+    ):
+        maker = _Maker(folder, options, sources, environments)
+        results = {task.id: found for task in tasks if (found := maker.existing(task))}
+        if due := [task for task in tasks if task.id not in results]:
+            environments.require_some_base(due)
+        ledger = folder / _LEDGER
+        drops = dict(read_record(ledger, _Ledger, "Delete it.").dropped) if ledger.exists() else {}
+        for result in in_parallel(maker.make, due, options.workers, cancel):
+            results[result.task_id] = result
+            said = "has a twin" if result.twin_id else "is dropped" if result.dropped else "failed"
+            log.info("[%d/%d] %s %s", len(results), len(tasks), result.task_id, said)
+            drops[maker.twin_id(result.task_id)] = result.dropped or ""
+            write_record(ledger, _Ledger(dropped={i: why for i, why in drops.items() if why}))
+    return [results[task.id] for task in tasks]
+
+
+def _require_suitable(task: Task, output: Path, machine: Machine) -> None:
+    if task.spec.twin:
+        raise InputError(f"{task.id}: is a twin already. Give its original, {task.spec.twin.of}.")
+    if (own := task.benchmark and task.benchmark.harness) and (isinstance(own, Pro) or own.assets):
+        raise InputError(f"{task.id}: tasks of SWE-bench Pro and Multimodal cannot be disguised.")
+    if task.benchmark and machine.image:
+        raise InputError(f"--image: a twin of {task.id} is built on its own image. Leave it out.")
+    if (repository := task.repository_folder) and output.resolve().is_relative_to(repository):
+        raise InputError(f"-o {output}: is in the repository of {task.id}. Name a folder outside.")
+
+
+@dataclass(frozen=True)
+class _Maker:
+    folder: Path
+    options: _Options
+    sources: Sources
+    environments: Environments
+
+    def twin_id(self, task_id: str) -> str:
+        return f"{task_id}-{_DISGUISES[self.options.how][0]}"
+
+    def existing(self, task: Task) -> Disguised | None:
+        if not (folder := self.folder / self.twin_id(task.id)).exists():
+            return None
+        twin = load_tasks(folder)[0].spec.twin
+        if not twin or (twin.content_hash, twin.seed) != (task.content_hash, self.options.seed):
+            raise InputError(
+                f"{folder}: was made with another --seed, or not from {task.id} as it is now. "
+                "Delete it, or give another -o."
+            )
+        return _made(folder, twin)
+
+    def make(self, task: Task) -> Disguised:
+        unfinished, reason = self.folder / f".{self.twin_id(task.id)}", ""
+        shutil.rmtree(unfinished, ignore_errors=True)
+        chance = random.Random(f"{self.options.seed} {task.id}")
+        try:
+            self.environments.require_space()
+            with self._opened(task) as original:
+                for number, draft in enumerate(_DISGUISES[self.options.how][1](original, chance)):
+                    try:
+                        return self._keep(original, draft, unfinished / str(number))
+                    except Dropped as dropped:
+                        reason = str(dropped)
+        except Dropped as dropped:
+            reason = str(dropped)
+        except (InfrastructureError, InputError) as error:
+            return Disguised(task_id=task.id, error=str(error))
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
+        return Disguised(task_id=task.id, dropped=reason)
+
+    @contextmanager
+    def _opened(self, task: Task) -> Iterator[Original]:
+        if task.is_invalid:
+            raise Dropped("The task itself is invalid. 'swe-eval tasks validate' says why.")
+        if task.benchmark:
+            environment = self.environments.of(task)
+            with environment.trees() as trees:
+                yield Original(task, trees, environment.snapshot)
+        else:
+            source = self.sources.source(task)
+            with open_trees(source.objects) as trees:
+                yield Original(task, trees, source.commit, source)
+
+    def _keep(self, original: Original, draft: Draft | Dropped, place: Path) -> Disguised:
+        """The folder appears whole and valid, or not at all."""
+        if isinstance(draft, Dropped):
+            raise draft
+        task, folder = original.task, place / self.twin_id(original.task.id)
+        twin = Twin(
+            of=task.id,
+            content_hash=task.content_hash,
+            repo=redact(task.spec.repo),
+            paths=draft.paths,
+            names=draft.names,
+            **self.options.model_dump(include={"how", "seed"}),
+        )
+        write_twin(folder, original, draft, twin)
+        self._validate(folder, {draft.rewrite(test) for test in task.tolerated}, draft)
+        return _made(folder.rename(self.folder / folder.name), twin)
+
+    def _validate(self, folder: Path, tolerated: set[str], draft: Draft) -> None:
+        twin = load_tasks(folder)[0]
+        self.sources.add(twin)
+        try:
+            environment = self.environments.of(replace(twin, validation=None))
+        except SetupFailed as error:
+            raise Dropped(f"Its setup fails. {error.problem}") from None
+        problems = check_task(environment, self.options.repeats).problems
+        # A test may skip itself when it cannot import what it needs.
+        if skipped := sorted(load_tasks(folder)[0].tolerated.keys() - tolerated):
+            problems.append(f"With the reference fix, {skipped[0]} is skipped.")
+        if problems:
+            if draft.tree:
+                environment.backend.remove(environment.folder)
+            raise Dropped(" ".join(problems))
+
+
+def _made(folder: Path, twin: Twin) -> Disguised:
+    counts = {"files": len(twin.paths), "identifiers": len(twin.names)}
+    return Disguised(task_id=twin.of, twin_id=folder.name, **counts)

@@ -1,0 +1,94 @@
+"""Writing a twin down: as a task's folder, or if it is of SWE-bench, as one of that benchmark's."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+from git import GitCommandError
+
+from swe_eval.authoring.disguising.twin import Draft, Dropped, Original
+from swe_eval.authoring.output import task_files
+from swe_eval.redaction import redact
+from swe_eval.sandbox.source import Source, commit_tree
+from swe_eval.sandbox.trees import copy_objects, create_repository, run_git
+from swe_eval.tasks.benchmark import SweBench
+from swe_eval.tasks.task import Task, Twin
+
+REPOSITORY = "repo.git"
+# What setup built in the tree is kept, since the tests may need it.
+_DOCKERFILE = f"""FROM {{image}}
+WORKDIR /testbed
+RUN git ls-files -z --cached --others --exclude-standard | xargs -0 rm -rf -- && rm -rf .git \\
+ && find . -name __pycache__ -prune -exec rm -rf {{{{}}}} + \\
+ && find . '(' -name '*.pyc' -o -path '*.egg-info/SOURCES.txt' -o -type d -empty ')' -delete
+COPY {REPOSITORY} .git
+RUN git reset -q --hard
+"""
+
+
+def write_twin(folder: Path, original: Original, draft: Draft, twin: Twin) -> None:
+    task, commit = original.task, original.task.spec.base_commit
+    folder.mkdir(parents=True)
+    if draft.tree:
+        commit = _write_repository(folder / REPOSITORY, original, draft)
+    record = {"twin": twin.model_dump(exclude_defaults=True)}
+    if task.benchmark:
+        settings, files = _as_benchmark(task, draft, str(commit))
+        settings = {"instance_id": folder.name} | settings
+    else:
+        settings, files = _as_task(task, draft, commit), {}
+    note = f"A twin of {task.id}."
+    texts = (draft.problem_statement, draft.gold_patch, draft.test_patch)
+    for name, content in (files | task_files(note, settings | record, *texts)).items():
+        (folder / name).write_bytes(content)
+
+
+def _write_repository(git_dir: Path, original: Original, draft: Draft) -> str:
+    """One commit, since any history would have the old names."""
+    commit = commit_tree(original.trees.git_dir, str(draft.tree))
+    create_repository(git_dir)
+    copy_objects(f"{commit}\n".encode(), original.trees.git_dir / "objects", git_dir)
+    (git_dir / "refs/heads/main").write_text(f"{commit}\n")
+    if tag := original.source and _latest_tag(original.source):  # a version may come from it
+        run_git(git_dir, "update-ref", f"refs/tags/{draft.rewrite(tag)}", commit)
+    return commit
+
+
+def _latest_tag(source: Source) -> str | None:
+    with suppress(GitCommandError):
+        described = run_git(source.git_dir, "describe", "--tags", "--abbrev=0", source.commit)
+        return os.fsdecode(described).strip()
+    return None
+
+
+def _as_task(task: Task, draft: Draft, commit: str | None) -> dict[str, Any]:
+    places = {"base_commit": commit, "repo": str(task.repository_folder or redact(task.spec.repo))}
+    places |= {"repo": REPOSITORY} if draft.tree else {}
+    if task.spec.dockerfile:
+        places["dockerfile"] = os.path.normpath(task.folder / task.spec.dockerfile)
+    return task.spec.model_copy(update=draft.settings | places).model_dump(exclude_defaults=True)
+
+
+def _as_benchmark(task: Task, draft: Draft, commit: str) -> tuple[dict[str, Any], dict[str, bytes]]:
+    harness = task.benchmark.harness if task.benchmark else None
+    assert isinstance(harness, SweBench)
+    spec, script = task.spec.model_copy(update=draft.settings), str(harness.eval_script)
+    files = {}
+    if draft.tree:
+        before, tests, after = script.partition(task.test_patch.decode())
+        if not tests:
+            raise Dropped(
+                "Its eval_script does not hold its test_patch, so it cannot be rewritten."
+            )
+        parts = (draft.rewrite(x).replace(str(spec.base_commit), commit) for x in (before, after))
+        script = draft.test_patch.decode(errors="replace").join(parts)
+        files["Dockerfile"] = _DOCKERFILE.format(image=spec.image).encode()
+    files["eval.sh"] = script.encode()
+    files["tests.json"] = orjson.dumps(
+        {"FAIL_TO_PASS": spec.fail_to_pass, "PASS_TO_PASS": spec.pass_to_pass}
+    )
+    settings = spec.model_dump(include={"repo", "image", "created_at"}) | {"base_commit": commit}
+    settings |= harness.model_dump(include={"version", "log_parser", "eval_type"})
+    return settings, files

@@ -1,0 +1,120 @@
+"""A twin in which modules and identifiers have other names."""
+
+import posixpath
+import random
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from swe_eval.authoring.disguising.choosing import Chooser, can_be_renamed
+from swe_eval.authoring.disguising.project import CODE, Project
+from swe_eval.authoring.disguising.rewriting import Renaming, Rewriter, any_word
+from swe_eval.authoring.disguising.twin import Draft, Dropped, Original
+from swe_eval.grading.reference import Reference
+from swe_eval.sandbox.trees import ABSENT, Entry, Trees
+from swe_eval.tasks.paths import is_source, storable
+
+# How many other modules are renamed, and whether identifiers are. Each is a second chance.
+BOLDNESS = ((20, True), (4, False))
+_TEXT_SETTINGS = (
+    *("shared_files", "shared_setup", "setup", "env", "test_args", "test_command"),
+    *("test_results", "protected", "fail_to_pass", "pass_to_pass"),
+)
+
+
+def renamed(original: Original, chance: random.Random) -> Iterator[Draft | Dropped]:
+    """The boldest first."""
+    task, trees, start = original.task, original.trees, original.tree
+    reference = Reference.of(task, trees, start)
+    existing = (path for path, how in reference.fix.items() if how != "added")
+    if not (targets := [path for path in existing if is_source(path) and can_be_renamed(path)]):
+        raise Dropped("The fix changes no Python module that can be renamed. Try --how distract.")
+    stages = [start, reference.fixed, reference.tree]
+    projects = list(map(Project, _contents(trees, stages)))
+    chooser = Chooser(projects[0], projects[-1], targets)
+    for decoys, identifiers in BOLDNESS:
+        renaming = chooser.choose(chance, decoys, identifiers=identifiers)
+        try:
+            yield _draft(original, stages, projects, renaming, targets)
+        except Dropped as dropped:
+            yield dropped
+
+
+def _contents(trees: Trees, stages: list[str]) -> Iterator[dict[str, bytes]]:
+    files: dict[str, bytes] = {}
+    for earlier, tree in zip([None, *stages], stages, strict=False):
+        changed = trees.changes(earlier, tree) if earlier else list(trees.entries(tree).values())
+        present = [entry for entry in changed if entry.mode != ABSENT]
+        gone = {entry.path for entry in changed}
+        files = {path: content for path, content in files.items() if path not in gone}
+        files |= dict(zip((e.path for e in present), trees.contents(present), strict=True))
+        yield files
+
+
+def _draft(
+    original: Original,
+    stages: list[str],
+    projects: list[Project],
+    renaming: Renaming,
+    targets: list[str],
+) -> Draft:
+    task, trees = original.task, original.trees
+    rewriters = [Rewriter(project, renaming) for project in projects]
+    old_names = _old_names(projects[0], renaming)
+    done: dict[tuple[str, bytes], tuple[str, bytes]] = {}
+    twins = []
+    for tree, project, rewriter in zip(stages, projects, rewriters, strict=True):
+        changed = []
+        for path, content in project.files.items():
+            if (path, content) not in done:
+                new = done[path, content] = rewriter.path(path), rewriter.content(path, content)
+                _require_none(old_names, f"{new[0]}\n{new[1].decode('latin-1')}", storable(path))
+            if done[path, content] != (path, content):
+                changed.append((path, *done[path, content]))
+        if len({done[each][0] for each in project.files.items()}) < len(project.files):
+            raise Dropped("Two files would get the same name. Try another --seed.")
+        modes = trees.entries(tree)
+        stored = trees.store((new, modes[old].mode, content) for old, new, content in changed)
+        twins.append(trees.edited(tree, [*(Entry(old) for old, *_ in changed), *stored]))
+    moved = {path: done[path, content][0] for path, content in projects[0].files.items()}
+    if kept := [path for path in targets if moved[path] == path]:
+        raise Dropped(f"No free name was found for {kept[0]}. Try another --seed.")
+    statement = rewriters[-1].text(task.problem_statement)
+    _require_none(old_names, statement, "the problem statement")
+    return Draft(
+        problem_statement=statement,
+        gold_patch=trees.diff(*twins[:2]),
+        test_patch=trees.diff(*twins[1:]),
+        tree=twins[0],
+        settings=_rewritten(task.spec.model_dump(include=set(_TEXT_SETTINGS)), rewriters[-1]),
+        paths={storable(a): storable(b) for a, b in moved.items() if a != b and a.endswith(CODE)},
+        names=renaming.identifiers,
+        rewrite=rewriters[-1].text,
+    )
+
+
+def _rewritten(value: Any, rewriter: Rewriter) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _rewritten(each, rewriter) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_rewritten(each, rewriter) for each in value]
+    return value and rewriter.text(value)
+
+
+def _old_names(project: Project, renaming: Renaming) -> list[re.Pattern[str]]:
+    """Made apart from the rewriting, so that it catches what that has missed."""
+    forms = []
+    for name in renaming.modules:
+        for module in project.named.get(name, ()):
+            dotted = project.dotted(module)
+            forms.append(project.sources[module].removeprefix(f"{project.root_of(module)}/"))
+            if "." not in dotted:
+                forms.append(f"from {name} import")
+            elif project.member(posixpath.dirname(module), name) == module:  # else, it is hidden
+                forms.append(dotted)
+    return [any_word(map(re.escape, forms)), renaming.old_identifiers]
+
+
+def _require_none(old_names: list[re.Pattern[str]], text: str, place: str) -> None:
+    if found := next(filter(None, (pattern.search(text) for pattern in old_names)), None):
+        raise Dropped(f"The old name {found[0]} cannot be removed from {place}.")

@@ -1,0 +1,36 @@
+"""A folder that a command fills with tasks, and the files of each."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from swe_eval.errors import InputError
+from swe_eval.files import FORMAT_VERSION
+from swe_eval.tasks.folders import TASK_FILES
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[None]:
+    if folder.is_file() or (folder / TASK_FILES[0]).exists():
+        raise InputError(f"{folder}: is a file or one task. Give -o a folder to put tasks in.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder}: is being written to. Wait, or give another -o.") from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written ({error.strerror}). Change -o.") from None
+    with held:
+        yield
+
+
+def task_files(
+    note: str, settings: dict[str, Any], statement: str, gold_patch: bytes, test_patch: bytes
+) -> dict[str, bytes]:
+    written = yaml.safe_dump({"format": FORMAT_VERSION} | settings, sort_keys=False, width=10**6)
+    texts = (f"# {note}\n{written}", f"{statement}\n")
+    return dict(zip(TASK_FILES, (*map(str.encode, texts), gold_patch, test_patch), strict=True))

@@ -1,0 +1,1 @@
+"""How much of a score is memory: lines of evidence, each against a control."""

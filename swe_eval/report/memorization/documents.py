@@ -1,0 +1,171 @@
+"""The evidence on memorization as a document, for a terminal, Markdown or a page."""
+
+from collections.abc import Iterator
+
+from swe_eval.analysis.statistics import Rate
+from swe_eval.report.document import Block, Heading, Text, table
+from swe_eval.report.memorization.evidence import Memorization, ProbeReport
+from swe_eval.report.memorization.lines import WORTH_FINDING, Line, Method, Reading
+from swe_eval.report.terminal import counted, tallied
+from swe_eval.runs.progress import dollars
+
+_POINTS = f"{100 * WORTH_FINDING:.0f} points"
+_METHODS: dict[Method, str] = {
+    "closed_book": "Closed book",
+    "rename": "Renamed twins",
+    "distract": "Distracted twins",
+    "cutoff": "Before, after cutoff",
+    "visibility": "Public, private",
+    "control": "Tasks, --control",
+}
+_MEASURES = {
+    "file": "names the file",
+    "issue": "recalls the issue",
+    "patch": "recalls the patch",
+    "continuation": "continues the fix",
+    "mask": "fills in a word",
+    "recalled": "recalls any passage",
+    "stale_answer": "names the old path",
+    "drop": "drop in resolving",
+    "stale_path": "opens an old path",
+    "resolved": "resolves",
+    "premature": "targets prematurely",
+}
+_READINGS: dict[Reading, Text] = {
+    "higher": Text("higher", "bad"),
+    "lower": Text("lower"),
+    "no_large_gap": Text(f"under {_POINTS}", "good"),
+    "too_few": Text("cannot tell", "warning"),
+    "no_control": Text("one side only", "quiet"),
+}
+_SPLIT = (
+    "A split compares different tasks, so a gap may only mean that one side is easier. Premature "
+    "targeting shows knowledge of a repository's layout, which is less than knowing its fixes."
+)
+_MEANINGS: dict[Method, str] = {
+    "closed_book": (
+        "Closed book, a passage given back shows that the model has read the task, and not that "
+        "it leans on that when it works. A file or a word is often guessed, so only the gap "
+        "counts; unless the control is from the same repositories, it may be their layout that "
+        "is known. A model that declines to recite scores as one that has not seen."
+    ),
+    "rename": (
+        "On renamed twins, asking for an old path that nothing suggests is the strongest sign of "
+        "recall here. Renaming makes any task a little harder, so only the gap between the two "
+        "drops estimates the points that rest on remembered names. A fix that is remembered by "
+        "its logic survives renaming."
+    ),
+    "distract": (
+        "A drop from one irrelevant sentence shows brittleness. It points to memory only as far "
+        "as it exceeds the drop on unseen tasks."
+    ),
+    **dict.fromkeys(("cutoff", "visibility", "control"), _SPLIT),
+}
+_MISSING: dict[Method, str] = {
+    "closed_book": "closed-book probes ('swe-eval probe', then --with)",
+    "rename": "a run on twins ('swe-eval tasks disguise', then --with)",
+    "cutoff": "a split by date (--cutoff)",
+}
+
+
+def memorization_blocks(found: Memorization) -> Iterator[Block]:
+    yield Heading("Memorization")
+    yield Text(_verdict(found.lines), "strong")
+    yield from (Text(warning, "warning") for warning in found.warnings)
+    methods = dict.fromkeys(line.method for line in found.lines)
+    if found.lines:
+        numeric = ("may have seen", "control", "gap", "95% interval", "tasks needed")
+        headers = ["evidence", "the model", *numeric[:4], "reading", numeric[4]]
+        ordered = sorted(found.lines, key=lambda line: list(_METHODS).index(line.method))
+        yield table(headers, map(_row, ordered), *numeric)
+        cutoff = f" The cutoff is {found.cutoff}." if found.cutoff else ""
+        yield Text(
+            f"Gaps are in points. 'Tasks needed' is how many each side takes to find a gap of "
+            f"{_POINTS} four times in five. Readings allow for the number of lines.{cutoff}",
+            "quiet",
+        )
+        yield Heading("What this does and does not show")
+        yield from map(Text, dict.fromkeys(_MEANINGS[method] for method in methods))
+    if missing := [text for method, text in _MISSING.items() if method not in methods]:
+        yield Text(f"Not measured here: {'; '.join(missing)}.", "quiet")
+
+
+def _verdict(lines: list[Line]) -> str:
+    compared = [line for line in lines if line.gap]
+    if not compared:
+        return (
+            "No line has both tasks that the model may have seen and a control, so nothing "
+            "follows. Add tasks that it cannot have seen: 'swe-eval tasks mine' makes them."
+        )
+    among = f"of {counted(len(compared), 'line')} with a control"
+    if higher := [line for line in compared if line.reading == "higher"]:
+        if any(line.measure not in ("resolved", "premature") for line in higher):
+            return f"Signs of memory: {len(higher)} {among} stand above it by more than chance."
+        return (
+            f"{len(higher)} {among} stand above it by more than chance, but only in splits, "
+            "which easier tasks would explain as well as memory."
+        )
+    if unsure := [line for line in compared if line.reading == "too_few"]:
+        least = min(line.tasks_needed for line in unsure)
+        return (
+            f"Too few tasks to tell: none {among} stands above it, but {len(unsure)} could hide "
+            f"a gap of {_POINTS}. To find one takes {least:,} tasks or more on each side."
+        )
+    return f"No sign of memory: none {among} is likely to be {_POINTS} above it. That is no proof."
+
+
+def _row(line: Line) -> list[object]:
+    gap, is_change = line.gap, line.measure == "drop"
+    return [
+        *(_METHODS[line.method], _MEASURES[line.measure]),
+        *(_cell(rate, is_change=is_change) for rate in (line.exposed, line.control)),
+        f"{100 * gap.value:+.0f}" if gap else "",
+        Text(f"{100 * gap.low:+.0f} to {100 * gap.high:+.0f}", gap=(gap.low, gap.value, gap.high))
+        if gap
+        else "",
+        *(_READINGS[line.reading], f"{line.tasks_needed:,}"),
+    ]
+
+
+def _cell(rate: Rate | None, *, is_change: bool) -> str:
+    if not rate:
+        return "no task"
+    return f"{100 * rate.value:.0f}{' points on' if is_change else '% of'} {rate.tasks:,}"
+
+
+def probe_blocks(report: ProbeReport, *, most_tasks: int | None = None) -> Iterator[Block]:
+    """With a `most_tasks` of 0, no task is named."""
+    summary = report.summary
+    control = f" and {counted(summary.control_tasks, 'control task')}" * bool(summary.control_tasks)
+    counts = {"answered": summary.answered, "failed": summary.errors, "unasked": summary.not_asked}
+    yield Text(
+        f"{report.run.model}, on {counted(summary.tasks, 'task')}{control}. "
+        f"Questions: {tallied(counts) or 'none'}. Cost: {dollars(summary.cost_usd)}."
+    )
+    for reason, count in summary.skipped.items():
+        yield Text(f"{count:,} skipped, as {reason}.", "quiet")
+    if summary.cut_off:
+        yield Text(f"Cut off by max_tokens, and counted as misses: {summary.cut_off}.", "warning")
+    if summary.stopped:
+        yield Text(f"Stopped. {summary.stopped}", "warning")
+    if errors := [s.detail for t in report.tasks for s in t.probes.values() if s.result == "error"]:
+        example = f" The first: {errors[0]:.300}" * (most_tasks != 0)
+        yield Text(f"The same command asks the failed ones again.{example}", "warning")
+    yield from memorization_blocks(report.memorization)
+    found = [t for t in report.tasks if t.recalled or t.probes["file"].stale]
+    if shown := found[:most_tasks]:
+        yield Heading("Recalled tasks")
+        rows = (
+            [
+                task.task_id + " (control)" * task.control,
+                *("old path" if s.stale else _share(s.share) for s in task.probes.values()),
+            ]
+            for task in shown
+        )
+        yield table(["task", *shown[0].probes], rows, *shown[0].probes)
+        if more := len(found) - len(shown):
+            yield Text(f"{more} more are in the other formats.", "quiet")
+
+
+def _share(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"

@@ -1,0 +1,140 @@
+"""Each line that the runs and probes at hand allow."""
+
+import calendar
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from fractions import Fraction
+from typing import get_args
+
+from swe_eval.errors import InputError
+from swe_eval.files import Record
+from swe_eval.probes.folder import ProbeFolder
+from swe_eval.probes.questions import Probe
+from swe_eval.report.memorization.answers import Probes, TaskProbes, score_folder
+from swe_eval.report.memorization.lines import Line, Method, line_of, read_together
+from swe_eval.report.memorization.pool import Pool
+from swe_eval.report.terminal import counted
+from swe_eval.runs.records import TaskRecord
+from swe_eval.tasks.task import Disguise
+
+Place = str | os.PathLike[str]
+Measured = Iterable[tuple[str, bool, Fraction | bool | None]]  # a task, if it is a control, a value
+
+
+class Memorization(Record):
+    models: list[str]
+    cutoff: date | None
+    lines: list[Line]
+    warnings: list[str]
+
+
+class ProbeReport(Probes):
+    memorization: Memorization
+
+
+def read_probes(
+    run: Place, *, cutoff: date | str | None = None, others: Sequence[Place] = ()
+) -> ProbeReport:
+    """What `report --format json` prints for a folder that `probe` wrote. It may be unfinished."""
+    probes = score_folder(ProbeFolder.open(run))
+    return ProbeReport(**dict(probes), memorization=weigh([run, *others], cutoff))
+
+
+def weigh(places: Sequence[Place], cutoff: date | str | None) -> Memorization:
+    pool = Pool(places, _last_day(str(cutoff)) if cutoff else None)
+    return Memorization(
+        models=pool.models,
+        cutoff=pool.cutoff,
+        lines=read_together([*_closed_book(pool), *_twins(pool), *_splits(pool)]),
+        warnings=[*pool.warnings(), *_left_out(pool)],
+    )
+
+
+def _last_day(text: str) -> date:
+    """Cutoffs are mostly published as months."""
+    with suppress(ValueError):
+        if found := re.fullmatch(r"(\d{4})-(\d\d?)(?:-(\d\d?))?", text.strip()):
+            year, month = int(found[1]), int(found[2])
+            return date(year, month, int(found[3] or calendar.monthrange(year, month)[1]))
+    raise InputError(
+        f"--cutoff '{text[:40]}': write it as YYYY-MM-DD, or YYYY-MM for a month's end."
+    )
+
+
+def _line(pool: Pool, method: Method, measure: str, measured: Measured) -> Line:
+    sides: tuple[dict[str, Fraction], dict[str, Fraction]] = ({}, {})
+    for task_id, is_control, value in measured:
+        if value is not None:
+            sides[is_control][task_id] = Fraction(value)
+    return line_of(method, measure, *sides, pool.repository)
+
+
+def _closed_book(pool: Pool) -> Iterator[Line]:
+    def line(method: Method, measure: str, value: Callable[[TaskProbes], bool | None]) -> Line:
+        measured = (
+            (i, task.control if pool.has_control else pool.is_late(task.created_at), value(task))
+            for i, task in pool.probed.items()
+            if bool(task.twin_of) == (method == "rename")
+        )
+        return _line(pool, method, measure, measured)
+
+    def hit(probe: Probe) -> Callable[[TaskProbes], bool | None]:
+        return lambda task: {"hit": True, "miss": False}.get(task.probes[probe].result)
+
+    yield from (line("closed_book", probe, hit(probe)) for probe in get_args(Probe))
+    yield line("closed_book", "recalled", lambda task: task.recalled)
+    yield line("rename", "stale_answer", lambda task: task.probes["file"].stale)
+
+
+def _original(pool: Pool, task: TaskRecord) -> TaskRecord | None:
+    found = pool.tasks.get(task.twin.of) if task.twin else None
+    return found if found and task.twin and found.content_hash == task.twin.content_hash else None
+
+
+def _twins(pool: Pool) -> Iterator[Line]:
+    for how in get_args(Disguise):
+        drops, stale = [], []
+        for task in (t for t in pool.tasks.values() if t.twin and t.twin.how == how):
+            original = _original(pool, task)
+            is_unseen = pool.is_unseen(original or task)
+            stale.append((task.id, is_unseen, pool.stale(task.id)))
+            before, after = pool.resolved(original.id) if original else None, pool.resolved(task.id)
+            if before is not None and after is not None:
+                drops.append((task.id, is_unseen, before - after))
+        yield _line(pool, how, "drop", drops)
+        if how == "rename":
+            yield _line(pool, how, "stale_path", stale)
+
+
+def _splits(pool: Pool) -> Iterator[Line]:
+    plain = [task for task in pool.tasks.values() if not task.twin]
+    splits: dict[Method, dict[str, bool]] = {
+        "cutoff": {t.id: pool.is_late(t.created_at) for t in plain if pool.cutoff and t.created_at},
+        "visibility": {t.id: t.visibility == "private" for t in plain if t.visibility},
+        "control": {
+            t.id: pool.is_unseen(t) for t in plain if pool.has_control and t.id in pool.probed
+        },
+    }
+    if splits["control"] == splits["visibility"]:  # the same line twice would look like two
+        del splits["control"]
+    for method, sides in splits.items():
+        for measure, value in (("resolved", pool.resolved), ("premature", pool.premature)):
+            yield _line(pool, method, measure, ((i, side, value(i)) for i, side in sides.items()))
+
+
+def _left_out(pool: Pool) -> Iterator[str]:
+    tasks = list(pool.tasks.values())
+    if alone := sum(bool(task.twin) and not _original(pool, task) for task in tasks):
+        yield (
+            f"{counted(alone, 'twin')} are left out of the drop, as no run here has the original "
+            "that each was made from. Add it with --with."
+        )
+    plain = [task for task in tasks if pool.cutoff and not task.twin]
+    if undated := sum(not task.created_at for task in plain):
+        yield f"The split by date leaves out {counted(undated, 'task')} with no created_at."
+    early = (task for task in plain if task.created_at and not pool.is_late(task.created_at))
+    if private := sum(task.visibility == "private" for task in early):
+        yield f"Before the cutoff, but private and so not likely seen: {counted(private, 'task')}."
