@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+import shlex
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import Any
 
 from pydantic import PositiveInt
 
+from swe_eval.analysis.mentions import installed_path
 from swe_eval.authoring.disguising.distraction import distracted
 from swe_eval.authoring.disguising.folders import write_twin
 from swe_eval.authoring.disguising.renaming import renamed
@@ -25,10 +27,13 @@ from swe_eval.redaction import redact
 from swe_eval.runs.environments import Environments
 from swe_eval.runs.parallel import in_parallel
 from swe_eval.runs.sources import Sources
+from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.machine import Machine
+from swe_eval.sandbox.sandbox import CHORE_SECONDS
 from swe_eval.sandbox.setup import SetupFailed
 from swe_eval.sandbox.trees import open_trees
 from swe_eval.tasks.benchmark import Pro
+from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.load import load_tasks, require_tasks
 from swe_eval.tasks.task import Disguise, Task, Twin
 
@@ -193,10 +198,22 @@ class _Maker:
         # A test may skip itself when it cannot import what it needs.
         if skipped := sorted(load_tasks(folder)[0].tolerated.keys() - tolerated):
             problems.append(f"With the reference fix, {skipped[0]} is skipped.")
+        if twin.benchmark and draft.tree and (left := _left_in_image(environment, draft)):
+            problems.append(f"An old name cannot be removed from its image: {left}")
         if problems:
             if draft.tree:
                 environment.backend.remove(environment.folder)
             raise Dropped(" ".join(problems))
+
+
+def _left_in_image(environment: Environment, draft: Draft) -> str:
+    """Files that git ignores, such as a build's copies, were not rewritten."""
+    fix = changes_in(draft.gold_patch)
+    olds = [shlex.quote(installed_path(old)) for old, new in draft.paths.items() if new in fix]
+    look = f"""for old in {" ".join(olds)}; do find . -path "*/$old"; grep -rlIF -e "$old" .; done
+    git log --all --skip=1 --format='commit %h' 2>&1; true"""
+    with environment.sandbox(network=False) as sandbox:
+        return ", ".join(sandbox.run(look, seconds=CHORE_SECONDS).output.splitlines()[:3])
 
 
 def _made(folder: Path, twin: Twin) -> Disguised:

@@ -17,14 +17,15 @@ from swe_eval.tasks.benchmark import SweBench
 from swe_eval.tasks.task import Task, Twin
 
 REPOSITORY = "repo.git"
-# What setup built in the tree is kept, since the tests may need it.
-_DOCKERFILE = f"""FROM {{image}}
+# What setup built in the tree is kept, since the tests may need it. One layer both removes and
+# replaces .git: under fuse-overlayfs, a folder that a later layer makes again can show old files.
+_DOCKERFILE = """FROM {image}
+COPY repo.git /twin.git
 WORKDIR /testbed
-RUN git ls-files -z --cached --others --exclude-standard | xargs -0 rm -rf -- && rm -rf .git \\
- && find . -name __pycache__ -prune -exec rm -rf {{{{}}}} + \\
- && find . '(' -name '*.pyc' -o -path '*.egg-info/SOURCES.txt' -o -type d -empty ')' -delete
-COPY {REPOSITORY} .git
-RUN git reset -q --hard
+RUN git ls-files -z --cached --others --exclude-standard | xargs -0 rm -rf -- \\
+ && rm -rf .git && find . -name __pycache__ -prune -exec rm -rf {{}} + \\
+ && find . '(' -name '*.pyc' -o -path '*.egg-info/SOURCES.txt' -o -type d -empty ')' -delete \\
+ && cp -R /twin.git .git && rm -rf /twin.git && git reset -q --hard
 """
 
 

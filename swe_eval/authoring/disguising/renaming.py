@@ -8,7 +8,7 @@ from typing import Any
 
 from swe_eval.authoring.disguising.choosing import Chooser, can_be_renamed
 from swe_eval.authoring.disguising.project import CODE, Project
-from swe_eval.authoring.disguising.rewriting import Renaming, Rewriter, any_word
+from swe_eval.authoring.disguising.rewriting import Renaming, Rewriter
 from swe_eval.authoring.disguising.twin import Draft, Dropped, Original
 from swe_eval.grading.reference import Reference
 from swe_eval.sandbox.trees import ABSENT, Entry, Trees
@@ -112,9 +112,12 @@ def _old_names(project: Project, renaming: Renaming) -> list[re.Pattern[str]]:
                 forms.append(f"from {name} import")
             elif project.member(posixpath.dirname(module), name) == module:  # else, it is hidden
                 forms.append(dotted)
-    return [any_word(map(re.escape, forms)), renaming.old_identifiers]
+    modules = re.compile(rf"(?:{'|'.join(map(re.escape, forms))})\b", re.ASCII)
+    return [modules, renaming.old_identifiers]
 
 
 def _require_none(old_names: list[re.Pattern[str]], text: str, place: str) -> None:
-    if found := next(filter(None, (pattern.search(text) for pattern in old_names)), None):
-        raise Dropped(f"The old name {found[0]} cannot be removed from {place}.")
+    for found in (found for pattern in old_names for found in pattern.finditer(text)):
+        # In text, a letter before it makes another name. In a pickle it is an instruction.
+        if "\0" in text or not re.fullmatch(r"\w", text[found.start() - 1 : found.start()]):
+            raise Dropped(f"The old name {found[0]} cannot be removed from {place}.")

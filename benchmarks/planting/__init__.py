@@ -1,0 +1,1 @@
+"""Memorization planted in a small real model, so that the truth about each task is known."""
