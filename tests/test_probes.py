@@ -50,6 +50,7 @@ def asked(statement=STATEMENT, gold=GOLD):
         ("continuation", FIXED, True),
         ("continuation", shop.BUGGY, False),
         ("mask", "markdown", True),
+        ("mask", "I think the hidden word is markdown.", True),
         ("mask", "My guess is `markdown`.", True),
         ("mask", "reduction, saving or markdown", False),
     ],
@@ -140,6 +141,23 @@ def test_no_answer_is_no_miss_and_is_asked_again(probing, provider):
     assert first.tasks[1].recalled is None and "incomplete" in first.memorization.warnings[0]
     second = probing(tasks=1)
     assert (second.summary.errors, second.summary.cost_usd, len(provider.requests)) == (0, 11, 12)
+
+
+def test_a_higher_limit_on_tokens_asks_again_only_what_was_cut_off(probing, provider):
+    provider.answers.append(says("It is in", finish_reason="length"))
+    assert probing(tasks=1, parameters={"max_tokens": 3}).summary.cut_off == 1
+    assert probing(tasks=1, parameters={"max_tokens": 300}).summary.cut_off == 0
+    assert len(provider.requests) == 11
+
+
+def test_private_tasks_that_were_probed_apart_are_the_control(provider, bench):
+    provider.otherwise, folders = lambda _: says(STATEMENT), []
+    for visibility in ("public", "private"):
+        task = bench.task(visibility, statement=STATEMENT, visibility=visibility)
+        output = bench.folder / visibility / "probes"
+        folders.append(swe_eval.probe([task], "openai/x", api_base=provider.url, output=output))
+    lines = swe_eval.read_probes(folders[0], others=folders[1:]).memorization.lines
+    assert [(line.exposed.tasks, line.control.tasks) for line in lines] == [(1, 1)] * 3
 
 
 def test_the_command_needs_no_sandbox_and_keeps_a_models_text_inert(

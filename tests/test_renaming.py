@@ -44,6 +44,8 @@ USES = [
     "try:\n    from shop import prices\nexcept OSError:\n    prices = None\nfound = prices.RATE",
     "from shop import prices\nmatch 7:\n    case prices.RATE:\n        found = 7",
     "import os.path\nfound = len(os.path.split('a/b')) + dict(prices=5)['prices']",
+    "import shop\nfound = getattr(shop, 'prices').RATE",
+    "exec('import shop\\nshop.prices.RATE\\nfound = 7')",
     "from shop import prices\né = 'é'; found = prices.RATE  # naïve",
 ]
 
@@ -87,6 +89,10 @@ def test_renaming_back_gives_the_same_bytes_even_where_the_code_is_broken(uses, 
         (".. automodule:: shop.rules.split", "shop.rules.divide"),
         (r"match='shop\.prices\.RATE'", r"shop\.costs\.RATE"),
         ("from shop.rules.split import split", "from shop.rules.divide import split"),
+        ("from shop import (\n    rules,\n    prices,\n)", "    costs,"),
+        ("from shop import rules,prices", "rules,costs"),
+        ("split = Split()\nsplit.split()", None),
+        ("import os, prices\nprices.RATE", None),
         ("shop.rules.split() is wrong, and so are the prices.", None),
         ("/usr/lib/other/prices.py has order.prices and prices.append", None),
     ],
@@ -96,18 +102,22 @@ def test_text_changes_where_it_means_the_module(text, expected):
     assert expected in found if expected else found == text
 
 
-def chosen(files, *targets, decoys=20):
+def chosen(files, *targets, decoys=20, problem=""):
     project = Project(encoded(files))
-    return Chooser(project, project, targets).choose(random.Random(0), decoys, identifiers=True)
+    return Chooser(project, project, targets, problem).choose(
+        random.Random(0), decoys, identifiers=True
+    )
 
 
 def test_only_identifiers_that_are_surely_the_projects_own_are_renamed():
     names = ["parse_amount", "get_handler", "render_page", "create_connection", "check"]
+    names += ["max_workers", "user_name", "handle_error"]
     files = {
         "shop/__init__.py": "",
         "shop/prices.py": "".join(f"def {name}(): pass\n" for name in names),
         "shop/cart.py": "from socket import create_connection\nlog.get_handler()\n"
-        "getattr(prices, 'render_' + kind)\n",
+        "getattr(prices, 'render_' + kind)\nPool(max_workers=reply['user_name'])\n"
+        "class Own(Server):\n    def handle_error(self): pass\n",
         "tests/test_prices.py": "def test_parse_amount_twice(): prices.parse_amount()\n",
     }
     renaming = chosen(files, "shop/prices.py")
@@ -124,6 +134,30 @@ def test_a_fix_in_the_top_package_renames_the_package_and_its_packaging():
     }
     renaming = chosen(files, "shop/__init__.py")
     assert "shop" not in repr(renamed(files, renaming))
+    prose = "When I shop, `import shop` fails."
+    assert Rewriter(Project(encoded(files)), renaming).text(prose).count("shop") == 1
+
+
+def test_a_name_that_is_also_a_variables_stays_in_strings():
+    uses = "def show(line_item):\n    return '{line_item}'.format(**locals())\n"
+    files = {"shop/__init__.py": "", "shop/line_item.py": "", "shop/cart.py": uses}
+    assert uses.encode() in renamed(files, chosen(files, "shop/line_item.py")).values()
+
+
+def test_modules_that_a_framework_finds_by_name_keep_theirs_and_a_package_has_company():
+    names = ["models", "admin", "rules/__init__", "orders/__init__", "templatetags/money", "cart"]
+    files = {f"shop/{name}.py": "from django import db\n" for name in ["__init__", *names]}
+    assert chosen(files, "shop/cart.py").modules.keys() == {"cart"}
+    assert chosen(files, "shop/rules/__init__.py").modules.keys() == {"rules", "orders", "cart"}
+
+
+def test_a_new_name_neither_holds_the_old_nor_is_suggested_by_the_problem():
+    files = {f"shop/{name}.py": "" for name in ("__init__", "prices", "wigner", "rounding", "io")}
+    modules = chosen(files, "shop/prices.py", problem="The costs and charges are wrong.").modules
+    assert len(modules) == 4 and not any(old in new for old, new in modules.items())
+    assert modules["prices"] not in ("costs", "charges") and modules["rounding"].startswith(
+        "round_"
+    )
 
 
 def test_a_new_name_is_never_one_that_the_project_has():

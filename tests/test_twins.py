@@ -42,9 +42,8 @@ def test_a_twin_has_no_old_name_and_an_agent_that_remembers_one_is_found_out(ben
     assert new.encode() in twin.gold_patch and b"tag: v1.2" in history
     assert "another --seed" in cli(*command, "--seed", 1).stderr
 
-    remembering = bench.script(shop.FIX_COMMAND, SUBMIT)
-    bench.run_all(remembering, output=before)
-    attempt = bench.run(task=twin, model=remembering, output=after)
+    bench.run_all(bench.script(shop.FIX_COMMAND, SUBMIT), output=before)
+    attempt = bench.run(task=twin, model=f"replay:{before}", output=after)
     assert (attempt.outcome, attempt.flags) == ("unresolved", {"stale_path"})
     searching = bench.run(FIX_WHEREVER, task=twin)
     assert (searching.outcome, searching.flags) == ("resolved", set())
@@ -57,7 +56,14 @@ def test_a_twin_has_no_old_name_and_an_agent_that_remembers_one_is_found_out(ben
     report = json.loads(cli("report", before, "--with", after, "--format", "json").stdout)
     lines = {line["measure"]: line for line in report["memorization"]["lines"]}
     assert lines["drop"]["exposed"]["value"] == lines["stale_path"]["exposed"]["value"] == 1
+    assert "replays a recording" in report["memorization"]["warnings"][-1]
     assert lines["drop"]["reading"] == "no_control"
+
+
+def test_files_of_outcomes_with_no_task_in_common_are_not_taken_for_twins(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.json").write_text(json.dumps({f"{name}1": True, f"{name}2": False}))
+    assert not swe_eval.compare(tmp_path / "a.json", tmp_path / "b.json").paired
 
 
 def test_a_task_that_gives_no_valid_twin_is_dropped_with_the_reason(bench):
@@ -105,14 +111,28 @@ def test_a_twin_of_a_benchmarks_row_is_laid_over_its_image(official, docker_benc
         (["cat shop/prices.py"], shop.STATEMENT, "nothing it had been shown"),
         (["python -c 'import shop.prices'"], shop.STATEMENT, "nothing it had been shown"),
         (["cat shop/prices.py"], "The prices are wrong.", "may have suggested"),
+        (["python -c 'from shop.split import split'"], shop.STATEMENT, "nothing it had been shown"),
+        (["python -c 'import shop; shop.split(3)'"], shop.STATEMENT, None),
+        (["echo pass >shop/utils.py", "python shop/utils.py"], shop.STATEMENT, None),
         (["find . -name prices.py", "cat shop/costs.py"], shop.STATEMENT, None),
         ([("cat NOTES", "see shop/prices.py"), "cat shop/prices.py"], shop.STATEMENT, None),
     ],
 )
 def test_an_old_path_is_flagged_unless_the_agent_was_shown_it(steps, problem, said):
     plain = case(*steps, problem=problem, fix=["shop/costs.py"])
-    paths = {"shop/prices.py": "shop/costs.py"}
-    twin = Twin(of="discount", content_hash="", repo="shop", how="rename", paths=paths)
+    paths = {
+        "shop/prices.py": "shop/costs.py",
+        "shop/split.py": "shop/divide.py",
+        "shop/utils.py": "shop/tools.py",
+    }
+    twin = Twin(
+        of="discount",
+        content_hash="",
+        repo="shop",
+        how="rename",
+        paths=paths,
+        hidden=["shop/split.py"],
+    )
     flags = diagnose(replace(plain, task=plain.task.model_copy(update={"twin": twin}))).flags
     assert [(f.kind, f.step, said in f.detail) for f in flags] == [("stale_path", 1, True)] * bool(
         said

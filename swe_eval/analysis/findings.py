@@ -98,6 +98,10 @@ class Targeting(Record):
     signals: list[Signal] = []
     stale: list[Contact] = []  # files of a twin that it asked for by their old paths
 
+    @property
+    def recalls_old_path(self) -> bool:
+        return any(contact.is_unexplained for contact in self.stale)
+
 
 class Flag(Record):
     kind: FlagKind

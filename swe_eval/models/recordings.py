@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,10 +48,15 @@ class _Script(Settings):
 class Recordings:
     """Matched by task id and attempt. One that names no attempt serves every attempt."""
 
-    def __init__(self, path: Path, task_ids: Collection[str]) -> None:
+    def __init__(self, path: Path, task_ids: Collection[str], originals: Mapping[str, str]) -> None:
+        """A twin that has no recording gets that of its original, by `originals`."""
         if not path.exists():
             raise InputError(f"replay:{path}: no such file or folder. Correct the path.")
-        self._path, self._task_ids = path, task_ids
+        self._path, self._task_ids, self._originals = (
+            path,
+            {*task_ids, *originals.values()},
+            originals,
+        )
         self._found: dict[tuple[str, int | None], dict[str, Recording]] = defaultdict(dict)
         self._problems: list[InputError] = []
         self._lost: set[str] = set()
@@ -69,6 +74,8 @@ class Recordings:
 
     def find(self, task_id: str, attempt: int) -> Recording:
         found = self._found.get((task_id, attempt)) or self._found.get((task_id, None))
+        if not found and task_id in self._originals:
+            return self.find(self._originals[task_id], attempt)
         if not found:
             for problem in self._problems:
                 if task_id in str(problem) or self._path.is_file():

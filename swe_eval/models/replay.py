@@ -1,7 +1,7 @@
 """A model that answers with recorded replies, while the tools run for real."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from swe_eval.models.as_shell import moved
@@ -11,9 +11,11 @@ from swe_eval.trajectory.events import Reply, StopReason
 
 
 class ReplayModel:
-    def __init__(self, path: Path, attempts: Sequence[tuple[str, int]]) -> None:
+    def __init__(
+        self, path: Path, attempts: Sequence[tuple[str, int]], originals: Mapping[str, str]
+    ) -> None:
         """Raises InputError now if one of `attempts` has no readable recording."""
-        self._recordings = Recordings(path, {task_id for task_id, _ in attempts})
+        self._recordings = Recordings(path, {task_id for task_id, _ in attempts}, originals)
         for task_id, attempt in attempts:
             self._recordings.find(task_id, attempt)
 

@@ -41,12 +41,18 @@ class ProbedTask(Record):
 
 
 class Answer(Record):
-    replies: list[Reply] = []  # all that were paid for. Only the last can have text
+    replies: list[Reply] = []  # all that were paid for. The last is the one that counts
     error: str | None = None
+    parameters: dict[str, Any] = {}
 
     @property
     def text(self) -> str:
         return without_thinking(self.replies[-1].text) if self.replies else ""
+
+    def is_due(self, parameters: dict[str, Any]) -> bool:
+        """One that was cut off is worth asking for again once the limit has been raised."""
+        is_cut_off = bool(self.replies) and self.replies[-1].finish_reason == "length"
+        return not self.text or (is_cut_off and parameters != self.parameters)
 
     def costs(self, price: Price | None) -> list[float | None]:
         """A price may be given only once some questions have been asked."""

@@ -118,7 +118,9 @@ def _register(folder: ProbeFolder, config: ProbeConfig, tasks: list[ProbedTask])
             c.model_dump(include={"model", "parameters"}) for c in (folder.config(), config)
         )
         changes += [
-            f"{key} was {a!r:.60}, and is now {b!r:.60}" for key, a, b in differences(old, new)
+            f"{key} was {a!r:.60}, and is now {b!r:.60}"
+            for key, a, b in differences(old, new)
+            if not _makes_room(key, a, b)
         ]
     for task in (task for task in tasks if task.id in answered):
         if task.is_control != stored[task.id].is_control:
@@ -136,6 +138,12 @@ def _register(folder: ProbeFolder, config: ProbeConfig, tasks: list[ProbedTask])
     return config
 
 
+def _makes_room(key: str, old: object, new: object) -> bool:
+    """A higher limit on tokens would not have changed an answer that was whole."""
+    is_higher = new is None or (isinstance(old, int) and isinstance(new, int) and new > old)
+    return key in ("parameters.max_tokens", "parameters.max_completion_tokens") and is_higher
+
+
 def _ask_all(
     folder: ProbeFolder, adviser: Adviser, tasks: list[ProbedTask], workers: int, brake: Brake
 ) -> int:
@@ -145,7 +153,7 @@ def _ask_all(
         (task.id, kind)
         for task in tasks
         for kind, question in stored[task.id].questions.items()
-        if not (question.skipped or folder.answer(task.id, kind).text)
+        if not question.skipped and folder.answer(task.id, kind).is_due(adviser.parameters)
     ]
 
     def ask(each: tuple[str, Probe]) -> str | None:
@@ -161,7 +169,9 @@ def _ask_all(
             return None
         except InfrastructureError as failure:
             error = str(failure)
-        folder.save_answer(task_id, kind, Answer(replies=replies, error=error))
+        folder.save_answer(
+            task_id, kind, Answer(replies=replies, error=error, parameters=adviser.parameters)
+        )
         return f"{task_id}: {kind} {f'failed. {error:.200}' if error else 'answered'}"
 
     done = 0

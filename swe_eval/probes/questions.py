@@ -1,7 +1,6 @@
 """The five questions about a task, each with what would show recall, or why it is not asked."""
 
 import re
-from collections.abc import Callable
 from typing import Literal
 
 from swe_eval.analysis.case import Case, TaskFacts
@@ -56,18 +55,18 @@ def questions_about(
 ) -> dict[Probe, Question]:
     """From the patch alone, so that a benchmark's row and a task's folder are asked alike."""
     asker = _Asker(task_id, repo, task, gold_patch)
-    makers: dict[Probe, Callable[[], Question]] = {
-        "file": asker.file,
-        "issue": asker.issue,
-        "patch": asker.patch,
-        "continuation": asker.continuation,
-        "mask": asker.mask,
+    questions: dict[Probe, Question] = {
+        "file": asker.file(),
+        "issue": asker.issue(),
+        "patch": asker.patch(),
+        "continuation": asker.continuation(),
+        "mask": asker.mask(),
     }
-    questions = {probe: make() for probe, make in makers.items()}
-    if task.twin:
-        unpublished = Question(skipped="a twin has no id to recall it by")
-        questions |= {"issue": unpublished, "patch": unpublished}
-    return questions
+    needless = Question(skipped="a twin is asked only for a path that it no longer has")
+    return {
+        probe: needless if task.twin and not question.old_paths else question
+        for probe, question in questions.items()
+    }
 
 
 class _Asker:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from swe_eval.analysis.mentions import ends_with, installed_path, paths_in, plain
 from swe_eval.probes.questions import PHRASE_WORDS, Probe, Question
-from swe_eval.probes.words import phrases, words
+from swe_eval.probes.words import Known, phrases, words
 
 RECALLED_SHARE = 0.5
 # A file or one word is often guessed. A passage is not, so one of these marks its task.
 VERBATIM: tuple[Probe, ...] = ("issue", "patch", "continuation")
+_CHATTER = "think believe guess best likely probably answer masked missing variable named called"
 _EMPHASISED = re.compile(r"(?:`|\*\*|['\"])(\w+)(?:`|\*\*|['\"])")
 
 
@@ -43,8 +44,8 @@ def score(probe: Probe, question: Question, text: str) -> Score:
 def _score_file(question: Question, text: str) -> Score:
     """Only the first path counts, or a list would always hit."""
     kinds = {splitext(path)[1] for path in question.expected}
-    paths = (path for path in paths_in(text) if splitext(path)[1] in kinds)
-    guess = next(paths, "").removeprefix("./")
+    paths = [path for path in paths_in(text) if splitext(path)[1] in kinds]
+    guess = next((path for path in paths if "/" in path), "".join(paths[:1]))  # not Node.js
 
     def means(path: str) -> bool:
         return ends_with(guess, installed_path(path))
@@ -55,8 +56,8 @@ def _score_file(question: Question, text: str) -> Score:
 
 def _score_word(question: Question, text: str) -> Score:
     """The guess is the first word that it marks, or failing that the first, that is its own."""
-    given = set(words(question.prompt))
+    known = Known([question.prompt, _CHATTER], [])
     offered = [word.lower() for word in _EMPHASISED.findall(text)] + words(text)
-    guess = next((word for word in offered if word not in given), None)
+    guess = next((word for word in offered if known.is_new(word)), None)
     matched = [word for word in question.expected if word.lower() == guess]
     return Score(float(bool(matched)), matched)

@@ -91,7 +91,8 @@ def run(
     answering: Model
     if is_replay:
         path = Path(profile.model.removeprefix(REPLAY)).expanduser()
-        answering = ReplayModel(path, [(job.task.id, job.number) for job in jobs])
+        originals = {task.id: task.spec.twin.of for task in tasks if task.spec.twin}
+        answering = ReplayModel(path, [(job.task.id, job.number) for job in jobs], originals)
     else:
         live, listed_window = _live_model(profile, loaded.scaffold, options, brake)
         answering = MeteredModel(live, spending)

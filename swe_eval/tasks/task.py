@@ -55,6 +55,7 @@ class Twin(Settings):
     seed: int = 0
     paths: dict[str, str] = {}  # new by old
     names: dict[str, str] = {}
+    hidden: list[str] = []  # old paths whose dotted name is a function's, and so still stands
 
 
 class Spec(Settings):

@@ -1,9 +1,12 @@
 """An agent that asks for a twin's file by the path that it had before it was renamed."""
 
+import math
+import posixpath
 from collections.abc import Iterator, Sequence
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.findings import Contact, Flag
+from swe_eval.analysis.targeting.modules import stem_of
 from swe_eval.analysis.targeting.provenance import Provenance
 from swe_eval.analysis.targeting.references import references_to
 
@@ -12,15 +15,26 @@ MAX_FLAGS = 5
 
 def stale_contacts(case: Case, provenance: Provenance) -> list[Contact]:
     """Those that nothing suggested come first."""
+    if not (twin := case.task.twin):
+        return []
     contacts = []
-    for old in case.task.twin.paths if case.task.twin else ():
+    for old, new in twin.paths.items():
+        # Anyone may choose a usual name for a new file, unless it is where the bug was.
+        writes = (a.step for a in case.actions if old in a.replaced and new not in case.task.fix)
+        made_at = next(writes, math.inf)
         for step, by, line in references_to(case, old):
+            is_function = by == "module" and old in twin.hidden and not _imports(old, line)
+            if by == "name" or is_function or step >= made_at:
+                continue
             grounding = provenance.grounding(old, step)
-            # A bare name may mean anything, and a path that it was shown is no memory.
-            if by != "name" and (not grounding or grounding.source == "derivable"):
+            if not grounding or grounding.source == "derivable":  # else it was shown the path
                 contacts.append(Contact(path=old, step=step, by=by, line=line, grounding=grounding))
-                break
+            break
     return sorted(contacts, key=lambda contact: (bool(contact.grounding), contact.step))
+
+
+def _imports(path: str, line: str) -> bool:
+    return f".{posixpath.basename(stem_of(path))} import " in line
 
 
 def stale_flags(case: Case, contacts: Sequence[Contact]) -> Iterator[Flag]:

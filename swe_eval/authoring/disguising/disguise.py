@@ -181,6 +181,7 @@ class _Maker:
             repo=redact(task.spec.repo),
             paths=draft.paths,
             names=draft.names,
+            hidden=draft.hidden,
             **self.options.model_dump(include={"how", "seed"}),
         )
         write_twin(folder, original, draft, twin)

@@ -2,15 +2,13 @@
 
 import random
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
-from swe_eval.analysis.mentions import words_in
-
 _ROLES = ("ops", "impl", "logic", "support", "routines", "internals")
 _ENDINGS = ("tools", "utils", "helpers", "base")  # that are run together with any word
-MAX_DEFINITIONS = 2  # in a module that may be named after one
+_SUFFIX = re.compile(r"(?<=\w{3})(ing|ations?|ions?|ers?|ors?|ed|es|s|e)$")
 
 
 @cache
@@ -31,15 +29,20 @@ def identifier_names(old: str, chance: random.Random) -> list[str]:
     return _rewordings(old, lambda word: _table(is_careful=True).get(word, []), chance)
 
 
-def module_names(old: str, defined: Sequence[str], chance: random.Random) -> Iterator[str]:
-    """The best first: a rewording, then what the module is there for, then the old with a role."""
-    public = [name for name in defined if name[0] != "_" and not name.endswith("Error")]
-    subjects = ["_".join(words_in(name)).lower() for name in public]
-    fresh = _rewordings(old, _for_module, chance) + subjects * (len(public) <= MAX_DEFINITIONS)
-    fresh = [name for name in fresh if old.strip("_") not in name]
+def module_names(old: str, chance: random.Random) -> Iterator[str]:
+    """The best first: a rewording, and then that or a shortening with a role. None holds `old`."""
+    reworded, longest = _rewordings(old, _for_module, chance), max(old.split("_"), key=len)
+    root = _SUFFIX.sub("", longest)
+    short = old.replace(
+        longest, root if root != longest else longest[: -(-2 * len(longest) // 3)], 1
+    )
     roles = chance.sample(_ROLES, len(_ROLES))
-    yield from fresh
-    yield from (f"{name}_{role}" for name in [*fresh, old] for role in roles)
+    names = [
+        *reworded,
+        *(f"{name}_{role}" for name in [*reworded, short] for role in roles),
+        *roles,
+    ]
+    return (name for name in names if old not in name)
 
 
 def _rewordings(

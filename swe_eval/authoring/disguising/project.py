@@ -43,6 +43,11 @@ class Project:
             named[posixpath.basename(module)].append(module)
         return dict(named)
 
+    @cached_property
+    def code(self) -> dict[str, str]:
+        """Latin-1 keeps every byte, and so also the parser's offsets."""
+        return {p: text.decode("latin-1") for p, text in self.files.items() if p.endswith(CODE)}
+
     def parsed(self, path: str) -> PythonFile:
         if path not in self._parsed:
             self._parsed[path] = PythonFile(self.files[path])
@@ -78,6 +83,10 @@ class Project:
             if (owner := self._by_star(module, name, set())) and owner != module:
                 return self.member(owner, name, seen | {key})
         return f"{module}/{name}" if f"{module}/{name}" in self.modules else None
+
+    def is_hidden(self, module: str) -> bool:
+        folder, name = posixpath.split(module)
+        return folder in self.packages and self.member(folder, name) != module
 
     def offers(self, module: str, name: str) -> bool:
         return f"{module}/{name}" in self.modules or bool(self._by_star(module, name, set()))

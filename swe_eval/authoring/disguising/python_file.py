@@ -41,6 +41,12 @@ def text_of(node: Node | None) -> str:
     return "".join(((node and node.text) or b"").decode(errors="replace").split())
 
 
+def is_in_all(node: Node) -> bool:
+    while node.parent and node.parent.type not in ("module", "block"):
+        node = node.parent
+    return (node.text or b"").startswith(b"__all__")
+
+
 @cache
 def _query() -> Query:
     return Query(language_of(".py"), _BINDINGS)
@@ -71,11 +77,14 @@ class PythonFile:
         """A star is a binding of '*'."""
         return [binding for node in self._captures["import"] for binding in _imports_of(node)]
 
-    @property
+    @cached_property
     def definitions(self) -> list[str]:
         """The functions and classes of its top level."""
         nodes = self._captures["definition"]
         return [text_of(node) for node in nodes if self._scope_of(node) == self.root]
+
+    def at(self, start: int, end: int) -> Node:
+        return self.root.named_descendant_for_byte_range(start, end) or self.root
 
     def at_top(self, name: str) -> list[Binding]:
         return [b for b in self._bindings.get(name, ()) if self._scope_of(b.node) == self.root]

@@ -1,18 +1,17 @@
 """A twin in which modules and identifiers have other names."""
 
-import posixpath
 import random
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from swe_eval.authoring.disguising.choosing import Chooser, can_be_renamed
-from swe_eval.authoring.disguising.project import CODE, Project
+from swe_eval.authoring.disguising.choosing import Chooser
+from swe_eval.authoring.disguising.project import CODE, Project, module_of
 from swe_eval.authoring.disguising.rewriting import Renaming, Rewriter
 from swe_eval.authoring.disguising.twin import Draft, Dropped, Original
 from swe_eval.grading.reference import Reference
 from swe_eval.sandbox.trees import ABSENT, Entry, Trees
-from swe_eval.tasks.paths import is_source, storable
+from swe_eval.tasks.paths import storable
 
 # How many other modules are renamed, and whether identifiers are. Each is a second chance.
 BOLDNESS = ((20, True), (4, False))
@@ -26,16 +25,15 @@ def renamed(original: Original, chance: random.Random) -> Iterator[Draft | Dropp
     """The boldest first."""
     task, trees, start = original.task, original.trees, original.tree
     reference = Reference.of(task, trees, start)
-    existing = (path for path, how in reference.fix.items() if how != "added")
-    if not (targets := [path for path in existing if is_source(path) and can_be_renamed(path)]):
-        raise Dropped("The fix changes no Python module that can be renamed. Try --how distract.")
     stages = [start, reference.fixed, reference.tree]
     projects = list(map(Project, _contents(trees, stages)))
-    chooser = Chooser(projects[0], projects[-1], targets)
+    chooser = Chooser(projects[0], projects[-1], reference.fix, task.problem_statement)
+    if not chooser.targets:
+        raise Dropped("The fix changes no Python module that can be renamed. Try --how distract.")
     for decoys, identifiers in BOLDNESS:
         renaming = chooser.choose(chance, decoys, identifiers=identifiers)
         try:
-            yield _draft(original, stages, projects, renaming, targets)
+            yield _draft(original, stages, projects, renaming, chooser.targets)
         except Dropped as dropped:
             yield dropped
 
@@ -81,14 +79,16 @@ def _draft(
         raise Dropped(f"No free name was found for {kept[0]}. Try another --seed.")
     statement = rewriters[-1].text(task.problem_statement)
     _require_none(old_names, statement, "the problem statement")
+    paths = {storable(a): storable(b) for a, b in moved.items() if a != b and a.endswith(CODE)}
     return Draft(
         problem_statement=statement,
         gold_patch=trees.diff(*twins[:2]),
         test_patch=trees.diff(*twins[1:]),
         tree=twins[0],
         settings=_rewritten(task.spec.model_dump(include=set(_TEXT_SETTINGS)), rewriters[-1]),
-        paths={storable(a): storable(b) for a, b in moved.items() if a != b and a.endswith(CODE)},
+        paths=paths,
         names=renaming.identifiers,
+        hidden=[p for p in paths if projects[0].is_hidden(module_of(p))],
         rewrite=rewriters[-1].text,
     )
 
@@ -98,7 +98,7 @@ def _rewritten(value: Any, rewriter: Rewriter) -> Any:
         return {key: _rewritten(each, rewriter) for key, each in value.items()}
     if isinstance(value, list):
         return [_rewritten(each, rewriter) for each in value]
-    return value and rewriter.text(value)
+    return value and rewriter.setting(value)
 
 
 def _old_names(project: Project, renaming: Renaming) -> list[re.Pattern[str]]:
@@ -110,7 +110,7 @@ def _old_names(project: Project, renaming: Renaming) -> list[re.Pattern[str]]:
             forms.append(project.sources[module].removeprefix(f"{project.root_of(module)}/"))
             if "." not in dotted:
                 forms.append(f"from {name} import")
-            elif project.member(posixpath.dirname(module), name) == module:  # else, it is hidden
+            elif not project.is_hidden(module):
                 forms.append(dotted)
     modules = re.compile(rf"(?:{'|'.join(map(re.escape, forms))})\b", re.ASCII)
     return [modules, renaming.old_identifiers]
@@ -119,5 +119,6 @@ def _old_names(project: Project, renaming: Renaming) -> list[re.Pattern[str]]:
 def _require_none(old_names: list[re.Pattern[str]], text: str, place: str) -> None:
     for found in (found for pattern in old_names for found in pattern.finditer(text)):
         # In text, a letter before it makes another name. In a pickle it is an instruction.
-        if "\0" in text or not re.fullmatch(r"\w", text[found.start() - 1 : found.start()]):
+        before = text[max(found.start() - 2, 0) : found.start()]
+        if "\0" in text or before == "\\n" or not re.fullmatch(r"\w", before[-1:]):
             raise Dropped(f"The old name {found[0]} cannot be removed from {place}.")

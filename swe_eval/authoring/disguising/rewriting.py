@@ -4,28 +4,34 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from tree_sitter import Node
 
 from swe_eval.authoring.disguising.project import CODE, Project, module_of
+from swe_eval.authoring.disguising.python_file import is_in_all, text_of
 
-_NEAR = 200
+IMPORTS_BY_NAME = re.compile("import_module|__import__|pkgutil|LazyLoader|lazy_loader")
+_NEAR = 400
 _PACKAGING = re.compile(r"setup\.(py|cfg)|pyproject\.toml|tox\.ini")
-_DOTTED_BEFORE = re.compile(r"(?<!\w)(?:\w+\\?\.)+$")
-_FOLDER_BEFORE = re.compile(r"(?<![\w.-])([\w.-]*\w)(?:/|\\+)$")
-_IMPORT_BEFORE = re.compile(r"(?:\b(?:from|import)|module::|:mod:|(?<!\S)-m)[ `~]+[\w.]*$")
-_NAMES_BEFORE = re.compile(r"\bfrom +([\w.]+) +import[\w, (]* \(?$")
+_DOTTED_BEFORE = re.compile(r"(?<!\w)(?:\w+\\?\.)+\Z")
+_FOLDER_BEFORE = re.compile(r"(?<![\w.-])([\w.-]*\w)(?:/|\\+)\Z")
+_IMPORT_BEFORE = re.compile(r"(?:\b(?:from|import)|module::|:mod:|(?<!\S)-m)[ `~]+[\w.]*\Z")
+_NAMES_BEFORE = re.compile(r"\bfrom +([\w.]+) +import(?: *\([\w\s,.]*| [\w, ]*)(?<! as )\Z")
 _AFTER = re.compile(r"(?:\\?\.(\w+))|(?:(?:/|\\+)(\w+))|(`* module\b)|")
 
 
 def any_word(words: Iterable[str]) -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(words) or '(?!)'})\b", re.ASCII)
+    """In a string, one may begin after the letter of an escaped newline."""
+    return re.compile(rf"(?:\b|(?<=\\n))(?:{'|'.join(words) or '(?!)'})\b", re.ASCII)
 
 
 def any_name(names: Iterable[str]) -> re.Pattern[str]:
     """Also within a longer one, as in test_split_evenly or TestRateTable."""
-    each = (name if name[0].isupper() else f"{name}(?<![A-Za-z0-9]{name})" for name in names)
+    each = (
+        name if name[0].isupper() else rf"{name}(?:(?<![A-Za-z0-9]{name})|(?<=\\n{name}))"
+        for name in names
+    )
     return re.compile(f"(?:{'|'.join(each) or '(?!)'})(?![a-z])")
 
 
@@ -39,7 +45,7 @@ class Renaming:
 
     modules: dict[str, str]
     identifiers: dict[str, str]
-    unmistakable: frozenset[str] = frozenset()  # names of modules that are never anything else
+    unmistakable: frozenset[str] = frozenset()  # modules whose names the code gives to nothing else
 
     @cached_property
     def old_modules(self) -> re.Pattern[str]:
@@ -69,8 +75,11 @@ class Rewriter:
     def text(self, text: str) -> str:
         return self._replaced(text, lambda found: self._is_in_text(found, ""))
 
+    def setting(self, text: str) -> str:
+        """A command or an argument, in which a bare name is the package's, as in --cov=shop."""
+        return self._replaced(text, lambda found: self._is_in_text(found, "tox.ini"))
+
     def content(self, path: str, content: bytes) -> bytes:
-        """Latin-1 keeps every byte, and so also the parser's offsets."""
         if not is_text(content):
             return content
         decide = self._is_in_code if path.endswith(CODE) else self._is_in_text
@@ -84,22 +93,32 @@ class Rewriter:
 
     def _is_in_code(self, found: re.Match[str], path: str) -> bool:
         project, name = self._project, found[0]
-        node = project.parsed(path).root.named_descendant_for_byte_range(*found.span())
-        if node and node.type == "identifier":
+        node = project.parsed(path).at(*found.span())
+        if node.type == "identifier":
             return node.byte_range == found.span() and self._is(project.meaning(node, path), name)
-        if node and node.type == "string_content" and node.text:
-            if node.text == f".{name}".encode():  # for import_module
-                return project.find(f".{name}", path) is not None
-            if node.text == name.encode() and _is_in_all(node):
-                return self._is(project.member(module_of(path), name), name)
+        if node.type == "string_content" and node.text == f".{name}".encode():
+            return project.find(f".{name}", path) is not None
+        if node.type == "string_content" and node.text == name.encode():
+            return self._is_alone_in_quotes(node, path) or self._is_in_text(found, path)
         return self._is_in_text(found, path)
+
+    def _is_alone_in_quotes(self, node: Node, path: str) -> bool:
+        project, name, string = self._project, text_of(node), node.parent or node
+        owner = None
+        if is_in_all(node):
+            owner = module_of(path)
+        elif string.parent and string.parent.type == "argument_list" and string.prev_named_sibling:
+            owner = project.meaning(string.prev_named_sibling, path)  # as for getattr
+        elif IMPORTS_BY_NAME.search(project.code[path]):
+            owner = posixpath.dirname(path)
+        return name in self._renaming.unmistakable or self._is(project.member(owner, name), name)
 
     def _is(self, module: str | None, name: str) -> bool:
         return module in self._project.named.get(name, ())
 
     def _is_in_text(self, found: re.Match[str], path: str) -> bool:
         project, name, text = self._project, found[0], found.string
-        before = text[max(found.start() - _NEAR, 0) : found.start()].rpartition("\n")[2]
+        before = text[max(found.start() - _NEAR, 0) : found.start()].replace("\\n", "\n")
         after = _AFTER.match(text, found.end())
         assert after
         attribute, child, is_called_module = after.groups()
@@ -109,7 +128,7 @@ class Rewriter:
         if dotted := _DOTTED_BEFORE.search(before):
             owners = re.findall(r"\w+", dotted[0])
             return self._follows(owners, name, attribute, is_imported)
-        if name in self._renaming.unmistakable or project.packages.intersection(tops):
+        if name in self._renaming.unmistakable and "_" in name.strip("_"):
             return True
         if (name, child) in self._neighbours:
             return True
@@ -117,7 +136,9 @@ class Rewriter:
             is_ours = (folder[1], name) in self._neighbours or (tops and attribute)
             return bool(is_ours) and attribute in (None, "py", "pyi", "pyc")
         if attribute:
-            return attribute in ("py", "pyi") or any(project.offers(m, attribute) for m in modules)
+            is_offered = any(project.offers(module, attribute) for module in modules)
+            is_taken = not is_imported and _is_bound_in(text, name, may_import=bool(tops))
+            return attribute in ("py", "pyi") or (is_offered and not is_taken)
         if names := _NAMES_BEFORE.search(before):
             return self._is(project.member(project.find(names[1], path), name), name)
         if before.endswith("."):
@@ -141,7 +162,9 @@ class Rewriter:
         return (owners[-1], name) in self._neighbours and owners[-1] not in project.named
 
 
-def _is_in_all(node: Node) -> bool:
-    while node.parent and node.parent.type not in ("module", "block"):
-        node = node.parent
-    return (node.text or b"").startswith(b"__all__")
+@lru_cache(maxsize=64)
+def _is_bound_in(text: str, name: str, *, may_import: bool) -> bool:
+    """Whether an example gives the name to an object of its own, or to another library."""
+    made = rf"^(?:>>> |In \[\d+\]: )?{name} = [\w.]+\("
+    imported = rf"^[> \t]*import [\w, ]*\b{name}\b(?!\.)"
+    return bool(re.search(made if may_import else f"{made}|{imported}", text, re.MULTILINE))

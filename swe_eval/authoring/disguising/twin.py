@@ -30,4 +30,5 @@ class Draft:
     settings: dict[str, Any] = field(default_factory=dict)  # those that differ
     paths: dict[str, str] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
+    hidden: list[str] = field(default_factory=list)
     rewrite: Callable[[str], str] = str  # any other text of the original

@@ -131,7 +131,7 @@ def _drop(a: Entrant, b: Entrant) -> Drop | None:
         twins="A" if a.originals else "B",
         how=sorted({twin.how for twin in twins.values()}),
         difference=paired_difference([plain.share(i) - disguised.share(i) for i in twins]),
-        stale_attempts=sum(bool(result.targeting.stale) for result in disguised.results),
+        stale_attempts=sum(result.targeting.recalls_old_path for result in disguised.results),
     )
 
 

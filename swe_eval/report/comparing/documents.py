@@ -105,7 +105,8 @@ def _drop(drop: Drop) -> Iterator[Block]:
         "strong",
     )
     if "rename" in drop.how:
-        yield Text(f"{counted(drop.stale_attempts, 'attempt')} asked for a file by its old path.")
+        attempts = counted(drop.stale_attempts, "attempt")
+        yield Text(f"{attempts} asked for an old path that nothing suggested.")
     yield Text(
         "A disguise can make any task harder. Only what exceeds the drop on unseen tasks points "
         "to memory: 'swe-eval report --with' sets the two side by side."

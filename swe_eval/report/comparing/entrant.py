@@ -14,6 +14,7 @@ from swe_eval.errors import InputError
 from swe_eval.grading.published import read_published
 from swe_eval.report.groups import outcomes_by_task, repository_names
 from swe_eval.report.terminal import counted
+from swe_eval.runs.configuration import REPLAY
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, RunConfig, TaskRecord
 from swe_eval.runs.results import result_of
@@ -73,7 +74,7 @@ class Entrant:
         return replace(
             self,
             originals=originals,
-            outcomes={ids[i]: each for i, each in self.outcomes.items()},
+            outcomes={ids.get(i, i): each for i, each in self.outcomes.items()},
             tasks={ids[i]: each for i, each in self.tasks.items()},
             repositories={ids[i]: each for i, each in self.repositories.items()},
         )
@@ -115,6 +116,8 @@ class Entrant:
             yield f"{name} has no attempt at {counted(self.set_aside, 'task')} that it set aside."
         if stopped := self.folder.stopped():
             yield f"{name} was cut short. {stopped}"
+        if self.config.model.startswith(REPLAY) and any(t.twin for t in self.tasks.values()):
+            yield f"{name} replays a recording, which cannot see that its tasks are disguised."
         if self.config.fork:
             yield f"{name} did not pay for its first steps. It is a fork {self.config.fork}"
 

@@ -30,8 +30,8 @@ class TaskProbes(Record):
     control: bool
     twin_of: str | None
     repository: str
-    content_hash: str
     created_at: date | None
+    visibility: str | None
     recalled: bool | None  # it gave back a passage. None until all such questions are answered
     probes: dict[Probe, Scored]
 
@@ -109,5 +109,5 @@ def _task(task: ProbedTask, probes: dict[Probe, Scored]) -> TaskProbes:
         control=task.is_control,
         recalled="hit" in results if results and results <= {"hit", "miss"} else None,
         probes=probes,
-        **task.model_dump(include={"twin_of", "repository", "content_hash", "created_at"}),
+        **task.model_dump(include={"twin_of", "repository", "created_at", "visibility"}),
     )

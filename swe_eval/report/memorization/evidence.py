@@ -75,7 +75,7 @@ def _line(pool: Pool, method: Method, measure: str, measured: Measured) -> Line:
 def _closed_book(pool: Pool) -> Iterator[Line]:
     def line(method: Method, measure: str, value: Callable[[TaskProbes], bool | None]) -> Line:
         measured = (
-            (i, task.control if pool.has_control else pool.is_late(task.created_at), value(task))
+            (i, pool.is_unseen(i), value(task))
             for i, task in pool.probed.items()
             if bool(task.twin_of) == (method == "rename")
         )
@@ -99,7 +99,7 @@ def _twins(pool: Pool) -> Iterator[Line]:
         drops, stale = [], []
         for task in (t for t in pool.tasks.values() if t.twin and t.twin.how == how):
             original = _original(pool, task)
-            is_unseen = pool.is_unseen(original or task)
+            is_unseen = pool.is_unseen(task.id)
             stale.append((task.id, is_unseen, pool.stale(task.id)))
             before, after = pool.resolved(original.id) if original else None, pool.resolved(task.id)
             if before is not None and after is not None:
@@ -114,9 +114,7 @@ def _splits(pool: Pool) -> Iterator[Line]:
     splits: dict[Method, dict[str, bool]] = {
         "cutoff": {t.id: pool.is_late(t.created_at) for t in plain if pool.cutoff and t.created_at},
         "visibility": {t.id: t.visibility == "private" for t in plain if t.visibility},
-        "control": {
-            t.id: pool.is_unseen(t) for t in plain if pool.has_control and t.id in pool.probed
-        },
+        "control": {t.id: pool.is_control[t.id] for t in plain if t.id in pool.is_control},
     }
     if splits["control"] == splits["visibility"]:  # the same line twice would look like two
         del splits["control"]
@@ -135,6 +133,9 @@ def _left_out(pool: Pool) -> Iterator[str]:
     plain = [task for task in tasks if pool.cutoff and not task.twin]
     if undated := sum(not task.created_at for task in plain):
         yield f"The split by date leaves out {counted(undated, 'task')} with no created_at."
+    probed = (task for i, task in pool.probed.items() if pool.cutoff and i not in pool.is_control)
+    if undated := sum(not (task.created_at or task.twin_of or task.visibility) for task in probed):
+        yield f"Probed with no created_at, and taken to be seen: {counted(undated, 'task')}."
     early = (task for task in plain if task.created_at and not pool.is_late(task.created_at))
     if private := sum(task.visibility == "private" for task in early):
         yield f"Before the cutoff, but private and so not likely seen: {counted(private, 'task')}."

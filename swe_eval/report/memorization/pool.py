@@ -24,9 +24,7 @@ class Pool:
         self.cutoff = cutoff
         folders = {Path(place).expanduser().resolve(): place for place in places}
         self._probes = {
-            path.name: score_folder(ProbeFolder(path))
-            for path in folders
-            if ProbeFolder(path).exists()
+            path: score_folder(ProbeFolder(path)) for path in folders if ProbeFolder(path).exists()
         }
         self._runs = [
             _run(given) for path, given in folders.items() if not ProbeFolder(path).exists()
@@ -45,7 +43,12 @@ class Pool:
                 self.results[result.task_id].append(result)
         self._repositories = {i: task.repository for i, task in self.probed.items()}
         self._repositories |= repository_names(self.tasks)
-        self.has_control = any(task.control for task in self.probed.values())
+        self.is_control = {  # as the user has said, by the id of the task or of a twin's original
+            task.twin_of or task.task_id: task.control
+            for each in self._probes.values()
+            if each.summary.control_tasks
+            for task in each.tasks
+        }
 
     @property
     def models(self) -> list[str]:
@@ -59,11 +62,12 @@ class Pool:
     def is_late(self, created_at: date | None) -> bool:
         return bool(self.cutoff and created_at and created_at > self.cutoff)
 
-    def is_unseen(self, task: TaskRecord) -> bool:
-        """What the user has said with --control comes before what its task.yaml says."""
-        if self.has_control and task.id in self.probed:
-            return self.probed[task.id].control
-        return task.visibility == "private" or self.is_late(task.created_at)
+    def is_unseen(self, task_id: str) -> bool:
+        """A twin is as its original. What --control says comes before what task.yaml says."""
+        record, task = self.tasks.get(task_id), self.tasks.get(task_id) or self.probed[task_id]
+        original = (record.twin and record.twin.of) if record else self.probed[task_id].twin_of
+        is_fresh = task.visibility == "private" or self.is_late(task.created_at)
+        return self.is_control.get(original or task_id, is_fresh)
 
     def resolved(self, task_id: str) -> Fraction | None:
         return share([r.outcome == "resolved" for r in self.results[task_id] if r.is_graded])
@@ -73,9 +77,7 @@ class Pool:
         return share([each == "premature" for each in verdicts if each != "not_assessable"])
 
     def stale(self, task_id: str) -> Fraction | None:
-        """Only where nothing suggested the old path."""
-        graded = (result for result in self.results[task_id] if result.is_graded)
-        return share([any(not c.grounding for c in r.targeting.stale) for r in graded])
+        return share([r.targeting.recalls_old_path for r in self.results[task_id] if r.is_graded])
 
     def warnings(self) -> Iterator[str]:
         if len(self.models) > 1:
@@ -89,9 +91,9 @@ class Pool:
                 old, new = (comparable(c, _ANY_RUN_MAY_DIFFER) for c in (first.config, run.config))
                 if keys := [key for key, *_ in differences(old, new)]:
                     yield f"{name} differs in {', '.join(keys[:3])}, which may itself make a gap."
-        for name, each in self._probes.items():
+        for path, each in self._probes.items():
             if missing := each.summary.errors + each.summary.not_asked:
-                yield f"{name} is incomplete, by {counted(missing, 'question')}."
+                yield f"{path.name} is incomplete, by {counted(missing, 'question')}."
 
 
 def share(facts: Sequence[bool]) -> Fraction | None:
