@@ -26,7 +26,7 @@ def recording(*messages, status="Submitted", **more):
 
 
 def read_recording(path):
-    return Recordings(path, ["any"]).find("any", 1)
+    return Recordings(path, ["any"], {}).find("any", 1)
 
 
 def calls(folder, data):
@@ -66,7 +66,7 @@ def test_any_fenced_command_is_read_whole(commands):
 
 def test_a_missing_or_doubled_recording_is_refused(tmp_path):
     files = dict.fromkeys(["x/a.traj.json", "y/a.traj.json"], json.dumps(recording(fenced("ls"))))
-    index = Recordings(write_tree(tmp_path, files), ["a", "b"])
+    index = Recordings(write_tree(tmp_path, files), ["a", "b"], {})
     with pytest.raises(InputError, match="recorded in both"):
         index.find("a", 1)
     with pytest.raises(InputError, match="no recording of b"):
