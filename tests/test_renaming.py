@@ -130,6 +130,8 @@ def test_a_fix_in_the_top_package_renames_the_package_and_its_packaging():
     files = {
         "shop/__init__.py": "def total(): pass\n",
         "pyproject.toml": 'packages = ["shop"]\n',
+        "docs/conf.py": 'read(root / "shop/__init__.py")\n',
+        "MANIFEST.in": "include shop/*.json\n",
         "tests/test_all.py": "import shop\nshop.total()\n",
     }
     renaming = chosen(files, "shop/__init__.py")

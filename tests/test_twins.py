@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from random import Random
 
 import pytest
 
@@ -12,6 +13,10 @@ from support.bench import SUBMIT, cli
 from support.cases import case
 from support.files import commit, git
 from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.authoring.disguising.renaming import renamed
+from swe_eval.authoring.disguising.twin import Original
+from swe_eval.sandbox.source import find_source
+from swe_eval.sandbox.trees import open_trees
 from swe_eval.tasks.task import Twin
 
 FIX_WHEREVER = (
@@ -58,6 +63,17 @@ def test_a_twin_has_no_old_name_and_an_agent_that_remembers_one_is_found_out(ben
     assert lines["drop"]["exposed"]["value"] == lines["stale_path"]["exposed"]["value"] == 1
     assert "replays a recording" in report["memorization"]["warnings"][-1]
     assert lines["drop"]["reading"] == "no_control"
+
+
+def test_a_test_that_is_named_like_a_module_keeps_its_id_and_the_seed_decides_the_rest(bench):
+    files = {"tests/test_cart.py": "def test_prices():\n    pass\n"}
+    task = bench.task(files=files, pass_to_pass=["tests/test_cart.py::test_prices"])
+    source = find_source(task)
+    with open_trees(source.objects) as trees:
+        original = Original(task, trees, source.commit)
+        first, again, other = (next(renamed(original, Random(seed))) for seed in (0, 0, 1))
+    assert first.settings["pass_to_pass"] == [f"{first.paths['tests/test_cart.py']}::test_prices"]
+    assert first.tree == again.tree != other.tree
 
 
 def test_files_of_outcomes_with_no_task_in_common_are_not_taken_for_twins(tmp_path):

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from swe_eval.authoring.disguising.choosing import Chooser
@@ -15,10 +15,8 @@ from swe_eval.tasks.paths import storable
 
 # How many other modules are renamed, and whether identifiers are. Each is a second chance.
 BOLDNESS = ((20, True), (4, False))
-_TEXT_SETTINGS = (
-    *("shared_files", "shared_setup", "setup", "env", "test_args", "test_command"),
-    *("test_results", "protected", "fail_to_pass", "pass_to_pass"),
-)
+_COMMANDS = {"shared_setup", "setup", "env", "test_args", "test_command"}
+_PATHS_AND_IDS = {"shared_files", "test_results", "protected", "fail_to_pass", "pass_to_pass"}
 
 
 def renamed(original: Original, chance: random.Random) -> Iterator[Draft | Dropped]:
@@ -85,7 +83,8 @@ def _draft(
         gold_patch=trees.diff(*twins[:2]),
         test_patch=trees.diff(*twins[1:]),
         tree=twins[0],
-        settings=_rewritten(task.spec.model_dump(include=set(_TEXT_SETTINGS)), rewriters[-1]),
+        settings=_rewritten(task.spec.model_dump(include=_COMMANDS), rewriters[-1].setting)
+        | _rewritten(task.spec.model_dump(include=_PATHS_AND_IDS), rewriters[-1].text),
         paths=paths,
         names=renaming.identifiers,
         hidden=[p for p in paths if projects[0].is_hidden(module_of(p))],
@@ -93,12 +92,12 @@ def _draft(
     )
 
 
-def _rewritten(value: Any, rewriter: Rewriter) -> Any:
+def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(value, Mapping):
-        return {key: _rewritten(each, rewriter) for key, each in value.items()}
+        return {key: _rewritten(each, rewrite) for key, each in value.items()}
     if isinstance(value, list):
-        return [_rewritten(each, rewriter) for each in value]
-    return value and rewriter.setting(value)
+        return [_rewritten(each, rewrite) for each in value]
+    return value and rewrite(value)
 
 
 def _old_names(project: Project, renaming: Renaming) -> list[re.Pattern[str]]:

@@ -130,11 +130,13 @@ class Rewriter:
             return self._follows(owners, name, attribute, is_imported)
         if name in self._renaming.unmistakable and "_" in name.strip("_"):
             return True
-        if (name, child) in self._neighbours:
+        if (name, child) in self._neighbours or child == "__init__":
             return True
         if folder := _FOLDER_BEFORE.search(before):
             is_ours = (folder[1], name) in self._neighbours or (tops and attribute)
             return bool(is_ours) and attribute in (None, "py", "pyi", "pyc")
+        if project.packages.intersection(tops) and text.startswith("/", found.end()):
+            return True
         if attribute:
             is_offered = any(project.offers(module, attribute) for module in modules)
             is_taken = not is_imported and _is_bound_in(text, name, may_import=bool(tops))
