@@ -76,6 +76,14 @@ def test_a_test_that_is_named_like_a_module_keeps_its_id_and_the_seed_decides_th
     assert first.tree == again.tree != other.tree
 
 
+def test_an_old_path_that_is_much_like_the_new_one_just_shown_is_no_recall():
+    paths = {"shop/rounding.py": "shop/round_ops.py", "shop/prices.py": "shop/costs.py"}
+    twin = Twin(of="discount", content_hash="", repo="shop", how="rename", paths=paths)
+    plain = case(("ls shop", "round_ops.py\ncosts.py"), "cat shop/rounding.py shop/prices.py")
+    found = diagnose(replace(plain, task=plain.task.model_copy(update={"twin": twin}))).targeting
+    assert [c.path for c in found.stale if c.is_unexplained] == ["shop/prices.py"]
+
+
 def test_files_of_outcomes_with_no_task_in_common_are_not_taken_for_twins(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.json").write_text(json.dumps({f"{name}1": True, f"{name}2": False}))

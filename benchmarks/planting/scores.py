@@ -54,13 +54,10 @@ def _findings(folder: Path, model: str) -> Iterator[tuple[str, str, bool]]:
         if (stale := task.probes["file"].stale) is not None:
             yield "twin's probe: old path", task.twin_of, stale
     twins = swe_eval.read_report(folder / f"{model}-twin-run")
-    tasks = {task.id: task for task in swe_eval.load_tasks(folder / "twins")}
     for attempt in filter(lambda attempt: attempt.is_graded, twins.attempts):
-        original, stale = twins.tasks[attempt.task_id].twin_of, attempt.targeting.stale
-        twin = tasks[attempt.task_id]
-        is_own = any(twin.spec.twin.paths[c.path] in twin.gold_patch.decode() for c in stale)
-        yield "twin's run: stale_path", original, bool(stale)
-        yield "the same, of the fix's file", original, is_own
+        original = twins.tasks[attempt.task_id].twin_of
+        yield "twin's run: stale_path", original, bool(attempt.targeting.stale)
+        yield "the same, unsuggested", original, attempt.targeting.recalls_old_path
         yield "twin's run: resolved", original, attempt.outcome == "resolved"
 
 

@@ -5,7 +5,8 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from swe_eval.analysis.case import Case
-from swe_eval.analysis.findings import Contact, Flag
+from swe_eval.analysis.findings import Contact, Flag, Grounding
+from swe_eval.analysis.mentions import words_in
 from swe_eval.analysis.targeting.modules import stem_of
 from swe_eval.analysis.targeting.provenance import Provenance
 from swe_eval.analysis.targeting.references import references_to
@@ -26,11 +27,20 @@ def stale_contacts(case: Case, provenance: Provenance) -> list[Contact]:
             is_function = by == "module" and old in twin.hidden and not _imports(old, line)
             if by == "name" or is_function or step >= made_at:
                 continue
-            grounding = provenance.grounding(old, step)
+            grounding = provenance.grounding(old, step) or _miscopied(old, new, step, provenance)
             if not grounding or grounding.source == "derivable":  # else it was shown the path
                 contacts.append(Contact(path=old, step=step, by=by, line=line, grounding=grounding))
             break
     return sorted(contacts, key=lambda contact: (bool(contact.grounding), contact.step))
+
+
+def _miscopied(old: str, new: str, step: int, provenance: Provenance) -> Grounding | None:
+    """A model that is shown round_ops.py may write rounding.py with no memory of it."""
+    olds, news = (
+        {word[:3] for word in words_in(posixpath.basename(stem_of(p)))} for p in (old, new)
+    )
+    shown = provenance.grounding(new, step) if olds <= news else None
+    return shown and shown.model_copy(update={"source": "derivable"})
 
 
 def _imports(path: str, line: str) -> bool:

@@ -30,19 +30,14 @@ def identifier_names(old: str, chance: random.Random) -> list[str]:
 
 
 def module_names(old: str, chance: random.Random) -> Iterator[str]:
-    """The best first: a rewording, and then that or a shortening with a role. None holds `old`."""
-    reworded, longest = _rewordings(old, _for_module, chance), max(old.split("_"), key=len)
-    root = _SUFFIX.sub("", longest)
-    short = old.replace(
-        longest, root if root != longest else longest[: -(-2 * len(longest) // 3)], 1
-    )
+    """The best first: a rewording, its words in another order, a shortening. None holds `old`."""
+    first, *rest = old.strip("_").split("_")
+    whole = _rewordings(old, _for_module, chance) + ["_".join([*rest, first])] * bool(rest)
+    root = _SUFFIX.sub("", first)
+    short = old.replace(first, root if root != first else first[: -(-2 * len(first) // 3)], 1)
     roles = chance.sample(_ROLES, len(_ROLES))
-    names = [
-        *reworded,
-        *(f"{name}_{role}" for name in [*reworded, short] for role in roles),
-        *roles,
-    ]
-    return (name for name in names if old not in name)
+    names = [*whole, *(f"{name}_{role}" for name in [*whole, short] for role in roles), *roles]
+    return (name for name in names if old not in name and name.isidentifier())
 
 
 def _rewordings(

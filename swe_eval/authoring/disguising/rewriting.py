@@ -104,14 +104,15 @@ class Rewriter:
 
     def _is_alone_in_quotes(self, node: Node, path: str) -> bool:
         project, name, string = self._project, text_of(node), node.parent or node
-        owner = None
+        owner, is_argument = None, bool(string.parent and string.parent.type == "argument_list")
         if is_in_all(node):
             owner = module_of(path)
-        elif string.parent and string.parent.type == "argument_list" and string.prev_named_sibling:
+        elif is_argument and string.prev_named_sibling:
             owner = project.meaning(string.prev_named_sibling, path)  # as for getattr
         elif IMPORTS_BY_NAME.search(project.code[path]):
             owner = posixpath.dirname(path)
-        return name in self._renaming.unmistakable or self._is(project.member(owner, name), name)
+        is_project = is_argument and name in self._renaming.unmistakable  # as for version("shop")
+        return is_project or self._is(project.member(owner, name), name)
 
     def _is(self, module: str | None, name: str) -> bool:
         return module in self._project.named.get(name, ())
