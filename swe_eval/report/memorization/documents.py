@@ -97,21 +97,19 @@ def _verdict(lines: list[Line]) -> str:
             "No line has both tasks that the model may have seen and a control, so nothing "
             "follows. Add tasks that it cannot have seen: 'swe-eval tasks mine' makes them."
         )
-    among = f"of {counted(len(compared), 'line')} with a control"
+    among = f"of {counted(len(compared), 'line')}"
     if higher := [line for line in compared if line.reading == "higher"]:
+        found = f"the gap to the control is more than chance in {len(higher)} {among}"
         if any(line.measure not in ("resolved", "premature") for line in higher):
-            return f"Signs of memory: {len(higher)} {among} stand above it by more than chance."
-        return (
-            f"{len(higher)} {among} stand above it by more than chance, but only in splits, "
-            "which easier tasks would explain as well as memory."
-        )
+            return f"Signs of memory: {found}."
+        return f"Memory or easier tasks: {found}, but only in splits, which either would explain."
     if unsure := [line for line in compared if line.reading == "too_few"]:
-        least = min(line.tasks_needed for line in unsure)
         return (
-            f"Too few tasks to tell: none {among} stands above it, but {len(unsure)} could hide "
-            f"a gap of {_POINTS}. To find one takes {least:,} tasks or more on each side."
+            f"Too few tasks to tell: no gap is more than chance, but {len(unsure)} {among} could "
+            f"hide one of {_POINTS}. To settle that takes {max(x.tasks_needed for x in unsure):,} "
+            "tasks on each side, and more if they come from few repositories."
         )
-    return f"No sign of memory: none {among} is likely to be {_POINTS} above it. That is no proof."
+    return f"No sign of memory: no line is likely {_POINTS} above its control. That is no proof."
 
 
 def _row(line: Line) -> list[object]:

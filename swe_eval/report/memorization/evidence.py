@@ -127,8 +127,8 @@ def _left_out(pool: Pool) -> Iterator[str]:
     tasks = list(pool.tasks.values())
     if alone := sum(bool(task.twin) and not _original(pool, task) for task in tasks):
         yield (
-            f"{counted(alone, 'twin')} are left out of the drop, as no run here has the original "
-            "that each was made from. Add it with --with."
+            f"The drop leaves out {counted(alone, 'twin')}, as no run here has the original that "
+            "each was made from. Add it with --with."
         )
     plain = [task for task in tasks if pool.cutoff and not task.twin]
     if undated := sum(not task.created_at for task in plain):
