@@ -10,7 +10,7 @@ from benchmarks.planting.design import FORMS, HALVES, PLACEBO, Design
 from swe_eval.analysis.statistics import share_rate
 
 COLUMNS = (*(f"planted as a {form}" for form in FORMS), "not planted", PLACEBO)
-# Either of these flags a task. This was settled before any model was trained.
+# Either of these flags a task. It is not to be tuned on these tasks.
 FLAGGING = ("probe: recalled", "run: premature")
 FLAGGED = "flagged, by either"
 
