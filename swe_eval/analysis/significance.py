@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean
 from swe_eval.analysis.statistics import Z_95, Rate
 from swe_eval.files import Record
 
+SIGNIFICANT = 0.05
 Z_80 = 0.841621
 _FINEST_SHARE = 120  # finer ones are rounded, which keeps the test quick
 

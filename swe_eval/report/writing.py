@@ -2,7 +2,6 @@
 
 import csv
 import logging
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -16,7 +15,7 @@ from swe_eval.report.document import as_markdown, print_blocks
 from swe_eval.report.markdown import report_blocks
 from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
 from swe_eval.report.memorization.documents import probe_blocks
-from swe_eval.report.memorization.evidence import ProbeReport, read_probes
+from swe_eval.report.memorization.evidence import Place, ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
 from swe_eval.report.table import print_report
 from swe_eval.report.terminal import inert, open_console
@@ -25,7 +24,6 @@ from swe_eval.runs.folder import RunFolder
 log = logging.getLogger(__name__)
 
 Format = Literal["table", "json", "csv", "markdown", "html"]
-Place = str | os.PathLike[str]
 
 _BY_ENDING: dict[str, Format] = {
     ".json": "json",

@@ -6,7 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from swe_eval.analysis.significance import Difference, paired_difference, unpaired_difference
+from swe_eval.analysis.significance import (
+    SIGNIFICANT,
+    Difference,
+    paired_difference,
+    unpaired_difference,
+)
 from swe_eval.analysis.statistics import ClusteredMean, clustered_mean
 from swe_eval.errors import InputError
 from swe_eval.files import Record
@@ -16,7 +21,6 @@ from swe_eval.report.terminal import counted
 from swe_eval.runs.records import AttemptResult
 from swe_eval.runs.registration import comparable, differences
 
-SIGNIFICANT = 0.05
 NEGLIGIBLE = 0.03
 MANY_TASKS = 100
 

@@ -6,11 +6,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from swe_eval.analysis.significance import holm, paired_difference, unpaired_difference
+from swe_eval.analysis.significance import SIGNIFICANT, holm, paired_difference, unpaired_difference
 from swe_eval.analysis.statistics import Rate
 from swe_eval.errors import InputError
 from swe_eval.files import Record
-from swe_eval.report.comparing.compare import SIGNIFICANT, unfair_choice
+from swe_eval.report.comparing.compare import unfair_choice
 from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.groups import mean_cost
 from swe_eval.report.terminal import counted

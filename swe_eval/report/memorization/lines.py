@@ -6,6 +6,7 @@ from statistics import fmean, pvariance
 from typing import Literal
 
 from swe_eval.analysis.significance import (
+    SIGNIFICANT,
     Difference,
     difference_of_means,
     holm,
@@ -16,7 +17,6 @@ from swe_eval.analysis.significance import (
 from swe_eval.analysis.statistics import Rate, clustered_mean, share_rate
 from swe_eval.files import Record
 
-SIGNIFICANT = 0.05
 WORTH_FINDING = 0.1
 
 Method = Literal["closed_book", "rename", "distract", "cutoff", "visibility", "control"]
