@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
 from typing import Any
 
+from swe_eval import __version__
 from swe_eval.agent import editor
 from swe_eval.agent.compaction import Compactor
 from swe_eval.agent.functions import Function
@@ -102,7 +101,7 @@ class Agent:
             action_format="agent" if scaffold.agent else scaffold.action_format,
             limits=scaffold.limits.of_commands(),
             context_window=self.window or self.model_window(task.id, attempt),
-            version=_version(),
+            version=f"swe-eval {__version__}",
         )
 
     def work(self, task: Task, shown: Sequence[str], shell: Shell, log: TrajectoryLog) -> None:
@@ -122,8 +121,3 @@ class Agent:
     def _prompts(self, task: Task, shown: Sequence[str]) -> Prompts:
         tools = self.loaded.toolbox.schemas
         return Prompts(self.scaffold, self.loaded.places, tools, task.problem_statement, shown)
-
-
-@cache
-def _version() -> str:
-    return f"swe-eval {metadata.version('swe-eval')}"

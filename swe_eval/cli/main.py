@@ -5,9 +5,11 @@ import io
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+import swe_eval
 from swe_eval.cli import (
     analyzing,
     cleaning,
@@ -31,21 +33,39 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    running.run,
-    running.grade,
-    memorization.probe,
-    reading.report,
-    reading.compare,
-    replay.replay,
-    analyzing.analyze,
-    demo.demo,
-    doctor.doctor,
-    cleaning.clean,
-):
-    app.command()(command)
-app.command("import")(exchange.import_run)
-app.command()(exchange.export)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"swe-eval {swe_eval.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+for name, command in {
+    "demo": demo.demo,
+    "run": running.run,
+    "grade": running.grade,
+    "import": exchange.import_run,
+    "report": reading.report,
+    "replay": replay.replay,
+    "compare": reading.compare,
+    "analyze": analyzing.analyze,
+    "export": exchange.export,
+    "probe": memorization.probe,
+    "doctor": doctor.doctor,
+    "clean": cleaning.clean,
+}.items():
+    app.command(name)(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(scaffolds.app, name="scaffolds")
 
