@@ -1,14 +1,15 @@
 """The analyze command."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli import groups, options
 from swe_eval.cli.reading import report
 
 
+@groups.taking(groups.executing, groups.provider)
 def analyze(
     run: options.Run,
     execute: Annotated[
@@ -19,25 +20,16 @@ def analyze(
     ] = None,
     ids: options.Ids = None,
     workers: options.Workers = 1,
-    tasks: options.MovedTasks = None,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
-    sandbox: options.SandboxOfRun = None,
-    image: options.Image = None,
-    unsafe: options.Unsafe = False,
-    mirror: options.Mirror = None,
-    api_base: options.ApiBase = None,
-    price: options.Price = None,
     budget: Annotated[
         float | None, Option(metavar="USD", help="What this command may spend on the judge.")
     ] = None,
-    profiles: options.Profiles = None,
+    **shared: Any,
 ) -> None:
-    """Recompute a run's diagnoses from its stored files, or gather more evidence for them.
+    """Recompute a run's diagnoses, or gather more evidence.
 
-    Example: swe-eval analyze runs/first --execute -j 4
+    Example: swe-eval analyze trajectories/first --execute -j 4
     """
-    given = dict(locals())
+    given = groups.gathered(locals())
     if not execute:
         del given["mirror"]  # which may come from the environment
     problems = swe_eval.analyze(**given)

@@ -13,7 +13,7 @@ def clean(
         Option("--images", help="Also environments, and images that swe-eval pulled or built."),
     ] = False,
 ) -> None:
-    """Remove kept sandboxes and what killed runs left, but nothing that is in use."""
+    """Remove kept sandboxes, and what killed runs left."""
     from swe_eval.report.terminal import counted, open_console, say
 
     removed, console = swe_eval.clean(images=images), open_console()

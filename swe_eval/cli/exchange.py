@@ -1,15 +1,16 @@
 """The commands that bring other tools' runs in, and hand ours out."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli import groups, options
 from swe_eval.cli.results import show_results
 
 
+@groups.taking(groups.choosing)
 def import_run(
     tasks: Annotated[Path, Option("--tasks", metavar="TASKS", help=options.TASKS_HELP)],
     paths: Annotated[
@@ -29,21 +30,17 @@ def import_run(
     model: Annotated[
         str | None, Option("-m", "--model", metavar="NAME", help="If the files do not say.")
     ] = None,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
     redo: options.Redo = False,
+    **shared: Any,
 ) -> None:
-    """Diagnose a run of mini-swe-agent, SWE-agent or OpenHands, or one in ATIF. Nothing is run.
+    """Diagnose another tool's run, executing nothing.
 
-    Example: swe-eval import their-run --tasks verified --outcomes results.json -o runs/theirs
+    It reads mini-swe-agent, SWE-agent, OpenHands and ATIF.
+
+    Example: swe-eval import their-run --tasks verified --outcomes results.json
     """
-    given = dict(locals())
-    chosen = options.chosen_tasks(given)
+    given = groups.gathered(locals())
+    chosen = groups.chosen_tasks(given)
     raise Exit(show_results(swe_eval.import_run(given.pop("paths") or [], chosen, **given)))
 
 
@@ -60,9 +57,9 @@ def export(
         Option(min=1, metavar="N", help="Which attempt. By default 1; for atif, every one."),
     ] = None,
 ) -> None:
-    """Write a run's patches, trajectories or verdicts for other tools.
+    """Hand a run's patches, trajectories or verdicts to others.
 
-    Example: swe-eval export runs/first --format predictions -o preds.jsonl
+    Example: swe-eval export trajectories/first --format predictions -o preds.jsonl
     """
     from swe_eval.report.terminal import counted, open_console, say
 

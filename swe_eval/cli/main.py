@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -51,7 +52,7 @@ def _program(
     pass
 
 
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "run": running.run,
     "grade": running.grade,
@@ -64,7 +65,8 @@ for name, command in {
     "probe": memorization.probe,
     "doctor": doctor.doctor,
     "clean": cleaning.clean,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name)(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(scaffolds.app, name="scaffolds")

@@ -1,14 +1,15 @@
 """The experiments on memorization: `probe` and `tasks disguise`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Exit, Option
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli import groups, options
 
 
+@groups.taking(groups.choosing, groups.provider)
 def probe(
     tasks: options.Tasks,
     model: Annotated[
@@ -26,36 +27,27 @@ def probe(
         list[str] | None,
         Option("-c", "--config", metavar="KEY=VALUE", help="For the model, as temperature=0."),
     ] = None,
-    profiles: options.Profiles = None,
-    api_base: options.ApiBase = None,
-    price: options.Price = None,
     outage_minutes: options.OutageMinutes = 240,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
+    **shared: Any,
 ) -> None:
-    """Ask a model what it remembers of each task, with no repository and no sandbox.
+    """Ask a model what it remembers of each task, closed book.
 
-    Example: swe-eval probe verified -m MODEL --control shop-tasks --budget 20 -o runs/probes
+    Example: swe-eval probe verified -m MODEL --control shop-tasks --budget 20
     """
-    given = dict(locals())
+    given = groups.gathered(locals())
     from swe_eval.report.terminal import open_console, say
 
     settings = options.overrides(given.pop("config")).items()
     given["parameters"] = {key.removeprefix("model_parameters."): v for key, v in settings}
     given["control"] = swe_eval.load_tasks(control) if control else ()
-    folder = swe_eval.probe(options.chosen_tasks(given, keep_seed=True), **given)
+    folder = swe_eval.probe(groups.chosen_tasks(given, keep_seed=True), **given)
     swe_eval.write_report(folder)
     say(open_console(), f"\nSaved in {folder}")
     summary = swe_eval.read_probes(folder).summary
     raise Exit(1 if summary.errors or summary.stopped else 0)
 
 
+@groups.taking(groups.choosing, groups.machine)
 def disguise(
     tasks: options.Tasks,
     output: Annotated[
@@ -73,29 +65,16 @@ def disguise(
         int, Option(min=1, metavar="N", help="Runs each way, to validate a twin.")
     ] = 3,
     workers: options.Workers = 2,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
-    sandbox: options.Sandbox = "docker",
-    image: options.Image = None,
-    unsafe: options.Unsafe = False,
-    platform: options.Platform = None,
-    mirror: options.Mirror = None,
-    time_multiplier: options.TimeMultiplier = 1,
-    min_free_disk: options.MinFreeDisk = None,
+    **shared: Any,
 ) -> None:
-    """Write a validated twin of each task: the same bug, in a form that no model has seen.
+    """Write a twin of each task: the same bug, in a new form.
 
     Example: swe-eval tasks disguise tasks -o twins
     """
-    given = dict(locals())
+    given = groups.gathered(locals())
     from swe_eval.report.terminal import counted, open_console, say
 
-    results = swe_eval.disguise(options.chosen_tasks(given, keep_seed=True), **given)
+    results = swe_eval.disguise(groups.chosen_tasks(given, keep_seed=True), **given)
     console = open_console()
     for each in results:
         if each.twin_id:

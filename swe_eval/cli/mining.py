@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli import groups, options
 from swe_eval.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
 
+@groups.taking(groups.provider, groups.machine)
 def mine(
     repo: Annotated[str, Argument(metavar="REPO", help="A git repository, or its URL.")],
     output: Annotated[
@@ -55,10 +56,7 @@ def mine(
     model: Annotated[
         str | None, _option("MODEL", "Writes the statements from the symptoms.", "-m", "--model")
     ] = None,
-    api_base: options.ApiBase = None,
-    price: options.Price = None,
     budget: Annotated[float | None, _option("USD", "What the model may cost.")] = None,
-    profiles: options.Profiles = None,
     unmarked: Annotated[
         bool, Option("--unmarked", help="Drop tasks whose statement says too much or too little.")
     ] = False,
@@ -66,18 +64,13 @@ def mine(
         Literal["public", "private"], Option(help="Whether anyone can read the repository.")
     ] = "private",
     workers: options.Workers = 2,
-    sandbox: options.Sandbox = "docker",
-    unsafe: options.Unsafe = False,
-    platform: options.Platform = None,
-    mirror: options.Mirror = None,
-    time_multiplier: options.TimeMultiplier = 1,
-    min_free_disk: options.MinFreeDisk = None,
+    **shared: Any,
 ) -> None:
-    """Make validated tasks from the commits of a repository that change both source and tests.
+    """Make validated tasks from a repository's history.
 
     Example: swe-eval tasks mine ~/code/shop -o shop-tasks --since 2026-01-01 --limit 20
     """
-    given = dict(locals())
+    given = groups.gathered(locals())
     if wrong := [setting for setting in env or () if "=" not in setting]:
         raise InputError(f"--env '{wrong[0]}': write it as NAME=VALUE.")
     given["env"] = dict(setting.split("=", 1) for setting in env or ())

@@ -41,7 +41,7 @@ def report(
 ) -> None:
     """Show a run's results, even if it is unfinished. --cutoff and --with weigh memorization.
 
-    Example: swe-eval report runs/first --format html
+    Example: swe-eval report trajectories/first --format html
     """
     from swe_eval.report.report import Report
     from swe_eval.report.writing import read_any, write_read_report

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli import groups, options
 from swe_eval.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
+@groups.taking(groups.executing)
 def replay(
     run: options.Run,
     task: Annotated[
@@ -29,17 +30,11 @@ def replay(
     shell: Annotated[
         bool, Option("--shell", help="Open a shell in the tree as it was after --step.")
     ] = False,
-    tasks: options.MovedTasks = None,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
-    sandbox: options.SandboxOfRun = None,
-    image: options.Image = None,
-    unsafe: options.Unsafe = False,
-    mirror: options.Mirror = None,
+    **shared: Any,
 ) -> None:
-    """Browse a run step by step, or print it if piped; or execute an attempt again.
+    """Show attempts step by step, or execute one again.
 
-    Example: swe-eval replay runs/first ledger-split --shell --step 4
+    Example: swe-eval replay trajectories/first ledger-split --shell --step 4
     """
     from swe_eval.report.replay import print_attempt, print_execution
     from swe_eval.report.terminal import open_console
@@ -58,12 +53,11 @@ def replay(
     if (step is not None or shell) and len(ids) > 1:
         option = "--shell" if shell else "--step"
         raise InputError(f"{option} needs one task. Name it, as in: swe-eval replay {run} {ids[0]}")
-    where: dict[str, Any] = {"split": split, "scripts": scripts, "sandbox": sandbox, "image": image}
-    where |= {"unsafe": unsafe, "mirror": mirror}
+    tasks = shared.pop("tasks")
     if shell:
         from swe_eval.runs.again import restoring
 
-        with restoring(folder, ids[0], attempt, step, tasks, where) as (execution, station):
+        with restoring(folder, ids[0], attempt, step, tasks, shared) as (execution, station):
             if execute or execution.differences:
                 print_execution(open_console(sys.stderr), ids[0], execution)
             log.info("This is the tree after step %d. 'exit' discards it.", execution.steps)
@@ -72,7 +66,7 @@ def replay(
     for number, task_id in enumerate(ids):
         if execute:
             execution = swe_eval.execute_again(
-                run, task_id, attempt=attempt, step=step, tasks=tasks, **where
+                run, task_id, attempt=attempt, step=step, tasks=tasks, **shared
             )
             print_execution(console, task_id, execution)
             faithful &= not execution.differences and execution.same_patch is not False

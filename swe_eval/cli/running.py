@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli import groups, options
 from swe_eval.cli.results import parse_rate, show_results
 from swe_eval.errors import InputError
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from swe_eval.tasks.task import Task
 
 
+@groups.taking(groups.choosing, groups.provider, groups.machine, groups.batch)
 def run(
     tasks: options.TasksOfRun = None,
     model: Annotated[
@@ -37,13 +38,10 @@ def run(
     budget: Annotated[
         float | None, Option(metavar="USD", help="What the run may spend, over all its resumes.")
     ] = None,
-    profiles: options.Profiles = None,
-    api_base: options.ApiBase = None,
     max_context: Annotated[
         int | None, Option(min=1, metavar="TOKENS", help="A window smaller than the model's.")
     ] = None,
     outage_minutes: options.OutageMinutes = 240,
-    price: options.Price = None,
     scaffold: Annotated[
         str | None, Option("-s", "--scaffold", metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)
     ] = None,
@@ -85,41 +83,24 @@ def run(
     keep: Annotated[
         bool, Option("--keep", help="Leave each agent's sandbox to look into.")
     ] = False,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
     sandbox: options.SandboxOfRun = None,
-    image: options.Image = None,
-    unsafe: options.Unsafe = False,
-    platform: options.Platform = None,
-    mirror: options.Mirror = None,
-    time_multiplier: options.TimeMultiplier = 1,
-    min_free_disk: options.MinFreeDisk = None,
-    disk_cap: options.DiskCap = None,
-    executor: options.Executor = "local",
-    ray_address: options.RayAddress = None,
-    redo: options.Redo = False,
-    dry_run: options.DryRun = False,
-    fail_under: options.FailUnder = None,
+    **shared: Any,
 ) -> None:
-    """Let an agent attempt tasks, then grade and diagnose each attempt.
+    """Let an agent attempt tasks, then grade and diagnose them.
 
-    Example: swe-eval run tasks -m anthropic/claude-sonnet-4-5 -j 4 --cost-limit 2 -o runs/first
+    Example: swe-eval run tasks -m MODEL -j 4 --cost-limit 2 -o trajectories/first
     """
-    given = dict(locals())
+    given = groups.gathered(locals())
     least_rate = parse_rate(given.pop("fail_under"))
     limits = {"limits.steps": given.pop("max_steps"), "limits.cost_usd": given.pop("cost_limit")}
     overrides = options.overrides(given.pop("config"))
     overrides |= {key: value for key, value in limits.items() if value is not None}
     chosen = _tasks_to_run(given)
-    _finish(partial(swe_eval.run, chosen, overrides=overrides, **given), dry_run, least_rate)
+    work = partial(swe_eval.run, chosen, overrides=overrides, **given)
+    _finish(work, given["dry_run"], least_rate)
 
 
+@groups.taking(groups.choosing, groups.machine, groups.batch)
 def grade(
     tasks: options.Tasks,
     predictions: Annotated[
@@ -131,36 +112,16 @@ def grade(
     gold: Annotated[bool, Option("--gold", help="Grade the reference fixes.")] = False,
     output: options.Output = None,
     workers: options.Workers = 1,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
-    sandbox: options.Sandbox = "docker",
-    image: options.Image = None,
-    unsafe: options.Unsafe = False,
-    platform: options.Platform = None,
-    mirror: options.Mirror = None,
-    time_multiplier: options.TimeMultiplier = 1,
-    min_free_disk: options.MinFreeDisk = None,
-    disk_cap: options.DiskCap = None,
-    executor: options.Executor = "local",
-    ray_address: options.RayAddress = None,
-    redo: options.Redo = False,
-    dry_run: options.DryRun = False,
-    fail_under: options.FailUnder = None,
+    **shared: Any,
 ) -> None:
     """Grade and diagnose patches that already exist.
 
-    Example: swe-eval grade tasks -p preds.jsonl -o runs/graded
+    Example: swe-eval grade tasks -p preds.jsonl -o trajectories/graded
     """
-    given = dict(locals())
+    given = groups.gathered(locals())
     least_rate = parse_rate(given.pop("fail_under"))
-    chosen = options.chosen_tasks(given, keep_seed=True)
-    _finish(partial(swe_eval.grade, chosen, **given), dry_run, least_rate)
+    chosen = groups.chosen_tasks(given, keep_seed=True)
+    _finish(partial(swe_eval.grade, chosen, **given), given["dry_run"], least_rate)
 
 
 def _finish(work: Callable[[], Path], dry_run: bool, least_rate: float | None) -> None:
@@ -174,9 +135,9 @@ def _tasks_to_run(given: dict[str, Any]) -> list["Task"]:
     if earlier or fork:
         attempt = None if earlier else given["attempt"] or 1
         load = partial(swe_eval.tasks_from, earlier or fork, only=only or (), attempt=attempt)
-        return options.chosen_tasks(given, keep_seed=True, load=load)
+        return groups.chosen_tasks(given, keep_seed=True, load=load)
     if only:
         raise InputError("--only chooses by how an earlier run ended. Add --from RUN.")
     if not given["tasks"]:
         raise InputError("Name the tasks, as in: swe-eval run TASKS -m MODEL")
-    return options.chosen_tasks(given, keep_seed=True)
+    return groups.chosen_tasks(given, keep_seed=True)

@@ -18,7 +18,7 @@ app = typer.Typer(
 
 @app.command("list")
 def list_scaffolds() -> None:
-    """List the shipped scaffolds, those in this folder, and installed tools and agents."""
+    """List scaffolds: shipped, installed and in this folder."""
     from swe_eval.agent.layers import local_scaffolds, resolve, shipped_scaffolds
     from swe_eval.agent.plugins import AGENTS, TOOLS, installed, without_folder
     from swe_eval.report.terminal import new_table, open_console, say, styled
@@ -43,7 +43,7 @@ def show(
     scaffold: Annotated[str, Argument(metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)] = "default",
     config: options.Config = None,
 ) -> None:
-    """Check a scaffold, and print it fully resolved, with what the model is told of each tool."""
+    """Check a scaffold, and print it resolved, with its tools."""
     import yaml
 
     from swe_eval.agent.assembly import load_scaffold
@@ -69,7 +69,7 @@ def new(
     name: Annotated[str, Argument(metavar="NAME", help="Writes NAME.yaml and NAME.py.")],
     agent: Annotated[bool, Option("--agent", help="A whole agent, not a tool.")] = False,
 ) -> None:
-    """Write a scaffold that runs, with a tool or an agent in Python, to change as you like."""
+    """Write a scaffold to start from, with a tool or an agent."""
     from swe_eval.agent.layers import shipped_scaffolds
     from swe_eval.files import read_text, shipped
 

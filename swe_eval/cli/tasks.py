@@ -1,31 +1,27 @@
 """The `tasks` commands."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import swe_eval
-from swe_eval.cli import memorization, mining, options
+from swe_eval.cli import groups, memorization, mining, options
 
 app = typer.Typer(
-    help="Make tasks, look at them, check them and prepare them.", no_args_is_help=True
+    help="Make tasks, look at them, check them and prepare them.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 
 @app.command("list")
+@groups.taking(groups.choosing)
 def list_tasks(
     tasks: options.Tasks,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
+    **shared: Any,
 ) -> None:
     """One line for each task."""
-    chosen = options.chosen_tasks(dict(locals()))
+    chosen = groups.chosen_tasks(groups.gathered(locals()))
     from swe_eval.report.terminal import new_table, open_console, styled
 
     table = new_table("task", "targets", "others", "problem", numeric=("targets", "others"))
@@ -38,19 +34,13 @@ def list_tasks(
 
 
 @app.command()
+@groups.taking(groups.choosing)
 def show(
     tasks: options.Tasks,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
+    **shared: Any,
 ) -> None:
-    """Each task's settings, problem statement, reference fix and hidden tests."""
-    chosen = options.chosen_tasks(dict(locals()))
+    """Each task's settings, problem, fix and hidden tests."""
+    chosen = groups.chosen_tasks(groups.gathered(locals()))
     import yaml
 
     from swe_eval.redaction import redact
@@ -70,33 +60,20 @@ def show(
 
 
 @app.command()
+@groups.taking(groups.choosing, groups.machine)
 def validate(
     tasks: options.Tasks,
     repeats: Annotated[
         int, typer.Option(min=1, metavar="N", help="Runs each way, to find flaky tests.")
     ] = 3,
     workers: options.Workers = 1,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
-    sandbox: options.Sandbox = "docker",
-    image: options.Image = None,
-    unsafe: options.Unsafe = False,
-    platform: options.Platform = None,
-    mirror: options.Mirror = None,
-    time_multiplier: options.TimeMultiplier = 1,
-    min_free_disk: options.MinFreeDisk = None,
+    **shared: Any,
 ) -> None:
-    """Check that the target tests fail before the reference fix, and all tests pass after."""
-    given = dict(locals())
+    """Check that the tests tell the reference fix from no fix."""
+    given = groups.gathered(locals())
     from swe_eval.report.terminal import counted, open_console, say
 
-    checks = swe_eval.validate(options.chosen_tasks(given), **given)
+    checks = swe_eval.validate(groups.chosen_tasks(given), **given)
     console = open_console()
     for check in checks:
         state = "valid" if check.valid else "not checked" if check.error else "invalid"
@@ -111,30 +88,17 @@ def validate(
 
 
 @app.command()
+@groups.taking(groups.choosing, groups.machine)
 def prepare(
     tasks: options.Tasks,
     workers: options.Workers = 4,
-    ids: options.Ids = None,
-    ids_file: options.IdsFile = None,
-    filter: options.Filter = None,
-    limit: options.Limit = None,
-    sample: options.Sample = None,
-    seed: options.Seed = 0,
-    split: options.Split = None,
-    scripts: options.Scripts = None,
-    sandbox: options.Sandbox = "docker",
-    image: options.Image = None,
-    unsafe: options.Unsafe = False,
-    platform: options.Platform = None,
-    mirror: options.Mirror = None,
-    time_multiplier: options.TimeMultiplier = 1,
-    min_free_disk: options.MinFreeDisk = None,
+    **shared: Any,
 ) -> None:
-    """Pull images and build environments, so that a run need not wait for them."""
-    given = dict(locals())
+    """Pull images and build environments ahead of a run."""
+    given = groups.gathered(locals())
     from swe_eval.report.terminal import counted, open_console, say
 
-    failures, console = swe_eval.prepare(options.chosen_tasks(given), **given), open_console()
+    failures, console = swe_eval.prepare(groups.chosen_tasks(given), **given), open_console()
     for task_id, failure in failures.items():
         if failure:
             say(console, f"{task_id}: {failure}", "red")

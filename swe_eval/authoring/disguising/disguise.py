@@ -61,7 +61,7 @@ class _Options(Settings):
     how: Disguise
     seed: int
     repeats: PositiveInt = 3
-    workers: PositiveInt = 1
+    workers: PositiveInt = 2
 
 
 def disguise(

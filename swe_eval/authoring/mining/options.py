@@ -54,7 +54,7 @@ class Options(Settings):
     profiles: Path | None = None
     unmarked: bool = False
     visibility: Literal["public", "private"] = "private"
-    workers: PositiveInt = 1
+    workers: PositiveInt = 2
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
