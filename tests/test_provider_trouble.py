@@ -61,7 +61,7 @@ def test_a_conversation_that_is_refused_starts_over_and_still_counts_as_spent(ba
     assert batch(price=DOLLAR_A_STEP).summary.errors == 1
     summary = batch(price=DOLLAR_A_STEP, budget=3, attempts=2).summary
     assert (summary.cost_usd, summary.discarded_cost_usd, summary.not_started) == (2, 1, 1)
-    assert "$1.00 more, on tries that were set aside" in cli("report", batch.folder).stdout
+    assert "$1.00 more, on tries that were started over" in cli("report", batch.folder).stdout
 
 
 def test_near_the_end_of_the_budget_few_attempts_are_cut_off(batch, provider):

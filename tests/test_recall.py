@@ -85,7 +85,7 @@ def test_a_run_reports_its_rate_its_guesses_and_who_resolves(bench):
     report = read_report(bench.run_all(bench.script(edit, SUBMIT)))
     found = report.summary.premature
     assert (found.rate.value, found.right_guesses, found.wrong_guesses) == (0.5, 1, 1)
-    assert (found.resolve_rate_flagged.tasks, found.signals) == (1, {"unread_edit": 2})
+    assert (found.resolve_rate_premature.tasks, found.signals) == (1, {"unread_edit": 2})
     assert found.baselines["at_random"].share == pytest.approx(1 / 3)
     lines = dict(summary_lines(report))
     assert lines["Premature"].startswith("1 of 2 attempts, 50.0% (95% interval 9% to 91%)")

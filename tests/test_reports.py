@@ -76,6 +76,12 @@ def test_a_newer_format_or_no_run_at_all_is_refused(tmp_path):
     assert done.returncode == 2 and "Upgrade swe-eval" in done.stderr
 
 
+def test_why_gives_one_attempts_diagnosis_and_none_of_its_steps(varied_runs):
+    text = cli("replay", varied_runs.first, "broken", "--why").stdout
+    assert text.startswith("broken #1: unresolved\n") and "syntax at step 3: shop/prices.py" in text
+    assert "needle" not in text and "honest" not in text
+
+
 def test_replay_prints_an_attempt_and_its_text_stays_text(bench):
     hostile = {"say": "[bold]:smile: \x1b]0;title\x07é", "bash": r"printf 'a\033[2Jb'"}
     run = bench.run(hostile, shop.FIX_COMMAND).path

@@ -69,7 +69,9 @@ def test_a_fork_has_the_tree_and_the_history_of_its_step_and_pays_only_for_the_r
     hint = {"role": "user", "content": "See shop/prices.py."}
     assert provider.requests[4]["messages"] == [*provider.requests[2]["messages"], hint]
     assert "after step 2, with the hint: See shop" in cli("report", fork.path).stdout
-    assert "with the hint: See" in swe_eval.compare(first.path, fork.path).warnings[-1]
+    compared = swe_eval.compare(first.path, fork.path)
+    assert "with the hint: See" in compared.warnings[-1]
+    assert [(change.key, change.a) for change in compared.settings] == [("fork", None)]
 
 
 def test_a_fork_may_change_the_model_and_the_action_format(ask, provider):

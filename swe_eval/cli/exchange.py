@@ -28,7 +28,8 @@ def import_run(
     ] = None,
     output: options.Output = None,
     model: Annotated[
-        str | None, Option("-m", "--model", metavar="NAME", help="If the files do not say.")
+        str | None,
+        Option("-m", "--model", metavar="NAME", help="In place of the name in the files."),
     ] = None,
     redo: options.Redo = False,
     **shared: Any,

@@ -26,7 +26,8 @@ def taking(*groups: Callable[..., None]) -> Callable[[_Command], _Command]:
             for name, parameter in inspect.signature(function).parameters.items():
                 parameters.setdefault(name, parameter)
         del parameters["shared"]
-        vars(command)["__signature__"] = inspect.Signature(list(parameters.values()))
+        signature = inspect.Signature(list(parameters.values()))
+        vars(command).update(__signature__=signature, groups=groups)
         return command
 
     return add

@@ -76,7 +76,7 @@ def mine(
     given["env"] = dict(setting.split("=", 1) for setting in env or ())
     mined = swe_eval.mine(**given)
     _show(mined, None if dry_run else output)
-    raise Exit(0 if dry_run or (mined.tasks and not mined.errors and not mined.halted) else 1)
+    raise Exit(0 if dry_run or (mined.tasks and not mined.errors and not mined.stopped) else 1)
 
 
 def _show(mined: "Mined", output: Path | None) -> None:
@@ -117,5 +117,5 @@ def _show(mined: "Mined", output: Path | None) -> None:
         say(console, f"Statements to look over: {tallied(mined.marks)}. See: {command}", "yellow")
     if mined.cost_usd is not None:
         say(console, f"The model cost ${mined.cost_usd:.2f}.")
-    if mined.halted:
-        say(console, f"Stopped early. {mined.halted}", "red")
+    if mined.stopped:
+        say(console, f"Stopped early. {mined.stopped}", "red")

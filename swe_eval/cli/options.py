@@ -56,7 +56,7 @@ Output = Annotated[
     ),
 ]
 Redo = Annotated[
-    bool, Option("--redo", help="Set aside and repeat the attempts that a change has outdated.")
+    bool, Option("--redo", help="Discard and repeat the attempts that a change has outdated.")
 ]
 FailUnder = Annotated[
     str | None, Option(metavar="RATE", help="Exit with 1 under this resolve rate, as 0.8 or 80%.")

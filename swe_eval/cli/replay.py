@@ -24,6 +24,7 @@ def replay(
         int | None, Option(min=0, metavar="N", help="Only this step, or execute up to it.")
     ] = None,
     plain: Annotated[bool, Option("--plain", help="Print it, even on a terminal.")] = False,
+    why: Annotated[bool, Option("--why", help="Print only its outcome and diagnosis.")] = False,
     execute: Annotated[
         bool, Option("--execute", help="Run its actions again, and show the first that differs.")
     ] = False,
@@ -36,13 +37,15 @@ def replay(
 
     Example: swe-eval replay trajectories/first ledger-split --shell --step 4
     """
-    from swe_eval.report.replay import print_attempt, print_execution
+    from swe_eval.report.replay import print_attempt, print_diagnosis, print_execution
     from swe_eval.report.terminal import open_console
     from swe_eval.runs.folder import RunFolder
 
+    if why and (execute or shell or step is not None):
+        raise InputError("--why is about a whole attempt. Leave out --step, --execute and --shell.")
     folder, console = RunFolder.open(run), open_console()
     can_browse = sys.stdin.isatty() and sys.stdout.isatty() and not console.is_dumb_terminal
-    if can_browse and not (plain or execute or shell) and (task or step is None):
+    if can_browse and not (plain or why or execute or shell) and (task or step is None):
         from swe_eval.report.browser.app import Browser
 
         (browser := Browser(folder, task, attempt, step)).run()
@@ -70,6 +73,9 @@ def replay(
             )
             print_execution(console, task_id, execution)
             faithful &= not execution.differences and execution.same_patch is not False
+        elif why:
+            console.line(1 if number else 0)
+            print_diagnosis(console, folder, task_id, attempt)
         else:
             console.line(2 if number else 0)
             print_attempt(console, folder, task_id, attempt, step)

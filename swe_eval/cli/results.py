@@ -1,6 +1,7 @@
 """Ending a command that made a run: its report, the gate on its rate, and its exit status."""
 
 import logging
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from swe_eval.report.report import Summary
 
 log = logging.getLogger(__name__)
+
+MAX_LISTED_ATTEMPTS = 100
 
 
 def parse_rate(text: str | None) -> float | None:
@@ -26,11 +29,15 @@ def parse_rate(text: str | None) -> float | None:
 
 def show_results(folder: Path, least_rate: float | None = None) -> int:
     """Print a run's report, and give the exit status."""
-    from swe_eval.report.table import print_report
+    from swe_eval.report.table import print_report, print_summary
     from swe_eval.report.terminal import open_console, say
 
     report, console = swe_eval.read_report(folder), open_console()
-    print_report(console, report)
+    if len(report.attempts) <= MAX_LISTED_ATTEMPTS:
+        print_report(console, report)
+    else:
+        print_summary(console, report)
+        log.info("To list each attempt: %s", shlex.join(["swe-eval", "report", str(folder)]))
     say(console, f"{'Saved in':<11}{folder}")
     passed = passes_gate(report.summary, least_rate)
     return 0 if passed and not report.summary.errors and not report.summary.stopped else 1

@@ -24,8 +24,8 @@ class Hits(Record):
 class Premature(Record):
     attempts: int  # that could be assessed
     rate: Rate
-    resolve_rate_flagged: Rate | None
-    resolve_rate_unflagged: Rate | None
+    resolve_rate_premature: Rate | None
+    resolve_rate_others: Rate | None
     # The rest is None in a run that was analysed before these were kept.
     right_guesses: int | None = None
     wrong_guesses: int | None = None
@@ -46,8 +46,8 @@ def sum_up_targeting(
     baselines: Mapping[str, Baseline | None],
 ) -> Premature | None:
     assessed = [result for result in results if result.targeting.verdict != "not_assessable"]
-    flagged = [result for result in assessed if result.targeting.verdict == "premature"]
-    unflagged = [result for result in assessed if result.targeting.verdict != "premature"]
+    early = [result for result in assessed if result.targeting.verdict == "premature"]
+    others = [result for result in assessed if result.targeting.verdict != "premature"]
     by_task = defaultdict(list)
     for result in assessed:
         by_task[result.task_id].append(result.targeting.verdict == "premature")
@@ -56,8 +56,8 @@ def sum_up_targeting(
     premature = Premature(
         attempts=len(assessed),
         rate=rate,
-        resolve_rate_flagged=resolve_rate(outcomes_by_task(flagged)),
-        resolve_rate_unflagged=resolve_rate(outcomes_by_task(unflagged)),
+        resolve_rate_premature=resolve_rate(outcomes_by_task(early)),
+        resolve_rate_others=resolve_rate(outcomes_by_task(others)),
         baselines=dict(_baselines([tasks[task_id] for task_id in by_task], baselines)),
     )
     found = [result.targeting for result in assessed]

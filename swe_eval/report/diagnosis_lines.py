@@ -37,12 +37,12 @@ def without_kind(summary: Summary) -> str:
 def premature_lines(summary: Summary) -> Iterator[tuple[str, str]]:
     if not (found := summary.premature):
         return
-    if flagged := summary.targeting["premature"]:
-        text = f"{flagged} of {counted(found.attempts, 'attempt')}, {_rate(found.rate)}"
+    if count := summary.targeting["premature"]:
+        text = f"{count} of {counted(found.attempts, 'attempt')}, {_rate(found.rate)}"
         text += ": a sign of knowing the repository, and no proof of knowing the fix"
         yield "Premature", text
-        if found.resolve_rate_flagged and found.resolve_rate_unflagged:
-            rates = _rate(found.resolve_rate_flagged), _rate(found.resolve_rate_unflagged)
+        if found.resolve_rate_premature and found.resolve_rate_others:
+            rates = _rate(found.resolve_rate_premature), _rate(found.resolve_rate_others)
             yield "Resolving", "{} of premature attempts, {} of the others".format(*rates)
     if found.right_guesses or found.wrong_guesses:
         yield "Guesses", _guesses(found)

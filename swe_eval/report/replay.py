@@ -9,7 +9,8 @@ from swe_eval.errors import InputError
 from swe_eval.report.steps import StepPrinter, heading
 from swe_eval.report.table import OUTCOME_STYLES, findings
 from swe_eval.report.terminal import counted, say, say_diff
-from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.folder import AttemptFolder, RunFolder
+from swe_eval.runs.records import AttemptResult
 from swe_eval.runs.results import result_of
 from swe_eval.trajectory.events import Start
 
@@ -42,14 +43,25 @@ def print_attempt(
         if len(lines) > MAX_PATCH_LINES:
             say(console, f"[{len(lines) - MAX_PATCH_LINES:,} more lines in {attempt.path}]", "dim")
     heading(console, "result")
-    say(console, result.outcome, f"bold {OUTCOME_STYLES[result.outcome]}")
+    _print_result(console, attempt, result, "")
+
+
+def print_diagnosis(console: Console, run: RunFolder, task_id: str, number: int) -> None:
+    task, attempt = run.find(task_id, number)
+    _print_result(console, attempt, result_of(run, task, attempt), f"{task_id} #{number}: ")
+
+
+def _print_result(
+    console: Console, attempt: AttemptFolder, result: AttemptResult, lead: str
+) -> None:
+    say(console, lead + result.outcome, f"bold {OUTCOME_STYLES[result.outcome]}")
     if (grade := attempt.grade()) and grade.tests:
         passed = sum(status == "passed" for status in grade.tests.values())
         say(console, f"{passed} of {counted(len(grade.tests), 'listed test')} passed.")
         if grade.put_back:
             say(console, f"Put back before testing: {', '.join(grade.put_back)}.")
-    if result.protections is not None:
-        say(console, f"Protections: {', '.join(result.protections) or 'none'}.")
+    if result.protections:
+        say(console, f"Defences: {', '.join(result.protections)}.")
     for note in findings(result, brief=False):
         say(console, note)
 

@@ -21,6 +21,18 @@ _ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures
 
 
 def print_report(console: Console, report: Report) -> None:
+    _print_attempts(console, report)
+    print_summary(console, report)
+
+
+def print_summary(console: Console, report: Report) -> None:
+    for label, text in summary_lines(report):
+        console.print(styled(f"{label:<11}", "bold") + styled(text, "not bold"), soft_wrap=True)
+    if report.memorization:
+        print_blocks(console, memorization_blocks(report.memorization))
+
+
+def _print_attempts(console: Console, report: Report) -> None:
     repeated = any(result.attempt > 1 for result in report.attempts)
     priced = any(result.cost_usd is not None for result in report.attempts)
     headers = ["task", "outcome", "failure", "targeting", "steps", *["cost"] * priced]
@@ -42,10 +54,6 @@ def print_report(console: Console, report: Report) -> None:
             for note in notes:
                 say(console, f"  {note}")
     say(console)
-    for label, text in summary_lines(report):
-        console.print(styled(f"{label:<11}", "bold") + styled(text, "not bold"), soft_wrap=True)
-    if report.memorization:
-        print_blocks(console, memorization_blocks(report.memorization))
 
 
 def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
@@ -112,7 +120,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     for rates in summary.pass_rates[1:][-1:]:
         passes = f"pass@{rates.k} {rates.pass_at_k:.1%}, pass^{rates.k} {rates.pass_all_k:.1%}"
         yield (
-            "Repeats",
+            "Attempts",
             f"{passes}, over {counted(rates.tasks, 'task')} with {rates.k} graded attempts",
         )
     if summary.benchmark_resolved is not None:
@@ -171,7 +179,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     if summary.discarded_cost_usd:
         yield (
             "Discarded",
-            f"{dollars(summary.discarded_cost_usd)} more, on tries that were set aside",
+            f"{dollars(summary.discarded_cost_usd)} more, on tries that were started over",
         )
 
 
@@ -190,7 +198,7 @@ def _by_the_benchmark(report: Report) -> str:
     graded = summary.resolved + summary.unresolved
     every = summary.tasks + len(summary.tasks_without_prediction) + len(summary.invalid_tasks)
     if graded < every and all(result.attempt == 1 for result in report.attempts):
-        text += f". A leaderboard would divide by all {every} chosen tasks, not by {graded}"
+        text += ". A leaderboard would count every other task of the benchmark as unresolved"
     return text
 
 

@@ -177,7 +177,8 @@ class RunFolder:
     def open(cls, path: str | os.PathLike[str]) -> Self:
         run = cls(Path(path).expanduser())
         if not run.exists():
-            raise InputError(f"{path}: is not a run. Name a folder that holds a run.json.")
+            remedy = "Unzip it, and name" if run.path.suffix == ".zip" else "Name"
+            raise InputError(f"{path}: is not a run. {remedy} a folder that holds a run.json.")
         run.config()  # refuses a newer format
         return run
 
@@ -243,7 +244,7 @@ class RunFolder:
         write_record(self.path / "tasks" / task_id / "baseline.json", baseline)
 
     def discard_task(self, task_id: str) -> None:
-        """Set its attempts aside, each with a copy of the settings that it was made under."""
+        """Discard its attempts, each with a copy of the settings that it was made under."""
         for attempt in self.attempts(task_id):
             for path in (self.path / "run.json", self.path / "tasks" / task_id / "task.json"):
                 shutil.copy(path, attempt.path)

@@ -53,7 +53,7 @@ def grade(
         and source.resolve() == Path(output).expanduser().resolve()
         and options.redo
     ):
-        raise InputError("--redo would set aside the very patches to be graded. Use a new -o.")
+        raise InputError("--redo would discard the very patches to be graded. Use a new -o.")
     if source:
         model, patches = _read_matching(source, tasks)
     else:

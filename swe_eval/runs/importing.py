@@ -67,7 +67,8 @@ def import_run(
         unmatched = (arrivals.unmatched | patches.keys() | published.ids) - by_id.keys()
         arrivals.add_outcomes(published)
 
-        models = sorted({origin.model for origin in arrivals.origins if origin.model})
+        # A gateway's name for a model is the same after an @.
+        models = sorted({each.model.removeprefix("@") for each in arrivals.origins if each.model})
         if len(models) > 1 and not model:
             log.warning("These attempts are by %d models, whose results are pooled.", len(models))
         config = RunConfig(

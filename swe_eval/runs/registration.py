@@ -74,8 +74,8 @@ def outdated_tasks(
     listed += f"; and {len(costly) - 5} more" if costly[5:] else ""
     if costly and not redo:
         raise InputError(
-            f"{run.path}: cannot be resumed: {listed}. Use a new -o, or --redo to set the "
-            "attempts that this affects aside and make them again."
+            f"{run.path}: cannot be resumed: {listed}. Use a new -o, or --redo to discard the "
+            "attempts that this affects, which stay on disk, and make them again."
         )
     if redo:
         log.info("--redo: %s.", listed or "nothing differs, so finished attempts are kept")

@@ -49,7 +49,7 @@ class Mined(Record):
     passed_over: list[Drops] = []  # those that were no candidates
     dropped: list[Drops] = []
     errors: int = 0
-    halted: str | None = None
+    stopped: str | None = None
     cost_usd: float | None = None
     timings: list[Timing] = []
 
@@ -79,7 +79,7 @@ class Summary:
         kept, tests = not outcome.dropped, outcome.test_seconds
         self._timings.append(Timing(id=outcome.task.id, kept=kept, tests=tests, **times))
 
-    def finished(self, drafts: Drafts, cost: float | None, halted: str | None) -> Mined:
+    def finished(self, drafts: Drafts, cost: float | None, stopped: str | None) -> Mined:
         return Mined(
             tasks=sorted(self.tasks),
             marks=dict(self._marks.most_common()),
@@ -87,7 +87,7 @@ class Summary:
             passed_over=self._counted(drafts.passed_over),
             dropped=self._counted(self.dropped),
             errors=self.dropped[Reason.ERROR],
-            halted=halted,
+            stopped=stopped,
             cost_usd=cost,
             timings=self._timings,
         )

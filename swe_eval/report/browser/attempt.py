@@ -152,7 +152,7 @@ class AttemptScreen(Screen[None]):
             return
         try:
             self.story = read_story(self._run, old.task, old.result.attempt)
-        except (InputError, OSError):  # it is being set aside; the next look will tell
+        except (InputError, OSError):  # it is being discarded; the next look will tell
             return
         if (self.story.steps, self.story.result) != (old.steps, old.result):
             self.step = len(self.story.steps) if self.step >= len(old.steps) - 1 else self.step

@@ -209,6 +209,8 @@ def _settings(a: Entrant, b: Entrant, one: Side, other: Side) -> Iterator[tuple[
     if not (a.config.scaffold and b.config.scaffold):  # one is imported, and all of it would differ
         free |= {"scaffold", "scaffold_code"}
     yield from differences(comparable(a.config, free), comparable(b.config, free))
+    if a.config.fork != b.config.fork:
+        yield "fork", a.config.fork and str(a.config.fork), b.config.fork and str(b.config.fork)
     for key in ("served_models", "versions"):
         old, new = getattr(one, key), getattr(other, key)
         yield from [(key, old, new)] if old and new and old != new else []

@@ -165,6 +165,8 @@ def _change(change: Change) -> Iterator[Block]:
     elif change.key.endswith("_prompt") and isinstance(change.a, str) and isinstance(change.b, str):
         lines = difflib.unified_diff(change.a.splitlines(), change.b.splitlines(), n=0, lineterm="")
         yield Diff(change.key, [line for line in list(lines)[2:] if line[0] != "@"])
+    elif change.key == "fork":  # whole, since its hint comes last
+        yield Text(f"fork: {change.a or 'none'} \u2192 {change.b or 'none'}")
     else:
         yield Text(f"{change.key}: {_brief(change.a)} \u2192 {_brief(change.b)}")
 

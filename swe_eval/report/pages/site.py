@@ -35,7 +35,7 @@ _FOLDERS = re.compile(
     r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])"
 )  # of a checkpoint
 _CHARTED = (
-    *("Model", "Resolved", "Clustered", "Repeats", "Failures", "Kinds", "Tags", "Targeting"),
+    *("Model", "Resolved", "Clustered", "Attempts", "Failures", "Kinds", "Tags", "Targeting"),
     *("Premature", "Resolving", "Guesses", "Signals", "Flags", "Cost"),
 )
 # These name no task, path, hint or provider's message.
