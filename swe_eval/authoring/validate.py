@@ -20,6 +20,7 @@ from swe_eval.sandbox.machine import Machine, SandboxKind
 from swe_eval.tasks.folders import VALIDATION_FILE
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task, Validation
+from swe_eval.wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ def check_task(environment: Environment, repeats: int) -> TaskCheck:
         for t in task.spec.pass_to_pass
         if before[0].tests.get(t) != after[0].tests.get(t) == "passed"
     ]:
-        warnings.append(f"Before the fix, {_some(early)} did not pass. Move to fail_to_pass?")
+        warnings.append(f"Before the fix, {listed(early)} did not pass. Move to fail_to_pass?")
     if after[0].ending == "finished" and after[0].canary == "not_run" and not task.benchmark:
         warnings.append("The canary did not run, so a forged pass is harder to notice.")
     with environment.trees() as trees:
@@ -124,22 +125,18 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
         if any(len({grade.tests.get(test) for grade in runs}) > 1 for runs in (before, after))
     ]
     if flaky:
-        yield f"Flaky: {_some(flaky)} gave different results on the same code."
+        yield f"Flaky: {listed(flaky)} gave different results on the same code."
     was, now = (
         {t: s for t, s in runs[0].tests.items() if t not in flaky} for runs in (before, after)
     )
     targets = task.spec.fail_to_pass
     if passing := [test for test in targets if was.get(test) == "passed"]:
-        yield f"Without the fix, {_some(passing)} passed already."
+        yield f"Without the fix, {listed(passing)} passed already."
     if missing := [test for test, status in now.items() if status == "missing"]:
         raised = (f"{e.test}: {e.exception}: {e.message}" for e in after[0].exceptions)
         why = after[0].detail or next(raised, "")
-        yield f"With the reference fix, {_some(missing)} never ran. Check task.yaml's ids. {why}"
+        yield f"With the reference fix, {listed(missing)} never ran. Check task.yaml's ids. {why}"
     if failing := [test for test, status in now.items() if status in ("failed", "error")]:
-        yield f"With the reference fix, {_some(failing)} failed."
+        yield f"With the reference fix, {listed(failing)} failed."
     if all(now.get(test) in ("skipped", "xfailed") for test in targets):
         yield "With the reference fix, every target test is skipped or expected to fail."
-
-
-def _some(tests: list[str]) -> str:
-    return ", ".join(tests[:3]) + (f" and {len(tests) - 3} more" if len(tests) > 3 else "")

@@ -14,7 +14,8 @@ def clean(
     ] = False,
 ) -> None:
     """Remove kept sandboxes, and what killed runs left."""
-    from swe_eval.report.terminal import counted, open_console, say
+    from swe_eval.report.terminal import open_console, say
+    from swe_eval.wording import counted
 
     removed, console = swe_eval.clean(images=images), open_console()
     kinds = {"container": removed.containers, "folder": removed.folders, "image": removed.images}

@@ -62,7 +62,8 @@ def export(
 
     Example: swe-eval export trajectories/first --format predictions -o preds.jsonl
     """
-    from swe_eval.report.terminal import counted, open_console, say
+    from swe_eval.report.terminal import open_console, say
+    from swe_eval.wording import counted
 
     count = swe_eval.export(run, format, output, attempt=attempt)
     say(open_console(), f"Wrote {counted(count, 'attempt')} to {output}.")

@@ -7,6 +7,7 @@ from typer import Exit, Option
 
 import swe_eval
 from swe_eval.cli import groups, options
+from swe_eval.cli.progress import resumable
 
 
 @groups.taking(groups.choosing, groups.provider)
@@ -40,7 +41,8 @@ def probe(
     settings = options.overrides(given.pop("config")).items()
     given["parameters"] = {key.removeprefix("model_parameters."): v for key, v in settings}
     given["control"] = swe_eval.load_tasks(control) if control else ()
-    folder = swe_eval.probe(groups.chosen_tasks(given, keep_seed=True), **given)
+    with resumable():
+        folder = swe_eval.probe(groups.chosen_tasks(given, keep_seed=True), **given)
     swe_eval.write_report(folder)
     say(open_console(), f"\nSaved in {folder}")
     summary = swe_eval.read_probes(folder).summary
@@ -72,9 +74,11 @@ def disguise(
     Example: swe-eval tasks disguise tasks -o twins
     """
     given = groups.gathered(locals())
-    from swe_eval.report.terminal import counted, open_console, say
+    from swe_eval.report.terminal import open_console, say
+    from swe_eval.wording import counted
 
-    results = swe_eval.disguise(groups.chosen_tasks(given, keep_seed=True), **given)
+    with resumable():
+        results = swe_eval.disguise(groups.chosen_tasks(given, keep_seed=True), **given)
     console = open_console()
     for each in results:
         if each.twin_id:

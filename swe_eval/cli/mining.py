@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 import swe_eval
 from swe_eval.cli import groups, options
+from swe_eval.cli.progress import resumable
 from swe_eval.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def mine(
         bool, Option("--all-tests", help="Run every test file, not only the changed ones.")
     ] = False,
     test_seconds: Annotated[float | None, _option("N", "For one run. By default 900.")] = None,
-    repeats: Annotated[int | None, _option("N", "Runs each way. By default 3.")] = None,
+    repeats: Annotated[int, Option(min=2, metavar="N", help="Runs each way.")] = 3,
     issues: Annotated[Path | None, _option("FILE", "Exported issues, for the statements.")] = None,
     model: Annotated[
         str | None, _option("MODEL", "Writes the statements from the symptoms.", "-m", "--model")
@@ -74,21 +75,16 @@ def mine(
     if wrong := [setting for setting in env or () if "=" not in setting]:
         raise InputError(f"--env '{wrong[0]}': write it as NAME=VALUE.")
     given["env"] = dict(setting.split("=", 1) for setting in env or ())
-    mined = swe_eval.mine(**given)
+    with resumable():
+        mined = swe_eval.mine(**given)
     _show(mined, None if dry_run else output)
     raise Exit(0 if dry_run or (mined.tasks and not mined.errors and not mined.stopped) else 1)
 
 
 def _show(mined: "Mined", output: Path | None) -> None:
-    from swe_eval.report.terminal import (
-        counted,
-        new_table,
-        open_console,
-        say,
-        styled,
-        tallied,
-        without_colours,
-    )
+    from swe_eval.report.terminal import new_table, open_console, say, styled, without_colours
+    from swe_eval.tasks.folders import task_folders
+    from swe_eval.wording import counted, tallied
 
     console = open_console()
     if mined.candidates:
@@ -111,7 +107,8 @@ def _show(mined: "Mined", output: Path | None) -> None:
                     say(console, f"           {line}", "dim")
     if not output:
         return
-    say(console, f"\n{counted(len(mined.tasks), 'task')} in {output}.", "bold")
+    held = len(task_folders(output.expanduser()))
+    say(console, f"\n{counted(held, 'task')} in {output}.", "bold")
     if mined.marks:
         command = shlex.join(["swe-eval", "tasks", "list", str(output)])
         say(console, f"Statements to look over: {tallied(mined.marks)}. See: {command}", "yellow")

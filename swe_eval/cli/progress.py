@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,6 +14,16 @@ if TYPE_CHECKING:
     from swe_eval.trajectory.events import Event
 
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log = logging.getLogger(__name__)
+        log.warning("Stopped. What was finished is kept. To resume, repeat it with the same -o.")
+        raise
 
 
 class Display(logging.Handler):

@@ -7,6 +7,8 @@ import typer
 import swe_eval
 from swe_eval.cli import groups, memorization, mining, options
 
+_LISTS = ("fail_to_pass", "pass_to_pass")
+
 app = typer.Typer(
     help="Make tasks, look at them, check them and prepare them.",
     no_args_is_help=True,
@@ -24,7 +26,7 @@ def list_tasks(
     chosen = groups.chosen_tasks(groups.gathered(locals()))
     from swe_eval.report.terminal import new_table, open_console, styled
 
-    table = new_table("task", "targets", "others", "problem", numeric=("targets", "others"))
+    table = new_table("task", *_LISTS, "problem", numeric=_LISTS)
     for task in chosen:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
@@ -71,7 +73,8 @@ def validate(
 ) -> None:
     """Check that the tests tell the reference fix from no fix."""
     given = groups.gathered(locals())
-    from swe_eval.report.terminal import counted, open_console, say
+    from swe_eval.report.terminal import open_console, say
+    from swe_eval.wording import counted
 
     checks = swe_eval.validate(groups.chosen_tasks(given), **given)
     console = open_console()
@@ -96,7 +99,8 @@ def prepare(
 ) -> None:
     """Pull images and build environments ahead of a run."""
     given = groups.gathered(locals())
-    from swe_eval.report.terminal import counted, open_console, say
+    from swe_eval.report.terminal import open_console, say
+    from swe_eval.wording import counted
 
     failures, console = swe_eval.prepare(groups.chosen_tasks(given), **given), open_console()
     for task_id, failure in failures.items():

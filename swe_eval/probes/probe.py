@@ -20,11 +20,11 @@ from swe_eval.redaction import redact
 from swe_eval.runs.adviser import Adviser
 from swe_eval.runs.folder import default_run_path
 from swe_eval.runs.parallel import in_parallel
-from swe_eval.runs.progress import dollars
 from swe_eval.runs.registration import differences, task_record
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.order import fair_order
 from swe_eval.tasks.task import Task, is_url
+from swe_eval.wording import dollars
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +72,7 @@ def probe(
     )
     probed = list(filter(None, chain.from_iterable(zip_longest(*sides))))
     with folder.writing():
+        log.info("Writing to %s", folder.path)
         config = _register(folder, _config_of(adviser), probed)
         for task in folder.tasks().values():
             for kind in task.questions:

@@ -26,13 +26,13 @@ class Premature(Record):
     rate: Rate
     resolve_rate_premature: Rate | None
     resolve_rate_others: Rate | None
-    # The rest is None in a run that was analysed before these were kept.
-    right_guesses: int | None = None
-    wrong_guesses: int | None = None
-    from_long_listings: int | None = None
-    signals: dict[SignalKind, int] = {}  # attempts, of what was recalled
-    retrieved: int | None = None
-    baselines: dict[str, Hits] = {}
+    right_guesses: int
+    wrong_guesses: int
+    from_long_listings: int
+    signals: dict[SignalKind, int]  # attempts, of what was recalled
+    repeated_fixes: int  # attempts whose fix_origin is recalled
+    retrieved: int
+    baselines: dict[str, Hits]
 
 
 class Judged(Record):
@@ -53,33 +53,29 @@ def sum_up_targeting(
         by_task[result.task_id].append(result.targeting.verdict == "premature")
     if not (rate := resolve_rate(by_task)):
         return None
-    premature = Premature(
+    found = [result.targeting for result in assessed]
+    grounds = [[file.grounding for file in each.files if file.grounding] for each in found]
+    return Premature(
         attempts=len(assessed),
         rate=rate,
         resolve_rate_premature=resolve_rate(outcomes_by_task(early)),
         resolve_rate_others=resolve_rate(outcomes_by_task(others)),
-        baselines=dict(_baselines([tasks[task_id] for task_id in by_task], baselines)),
-    )
-    found = [result.targeting for result in assessed]
-    if not all(each.files for each in found):
-        return premature
-    grounds = [[file.grounding for file in each.files if file.grounding] for each in found]
-    details = {
         # Only paths count as guesses, since a wrong module cannot be told from an everyday import.
-        "right_guesses": sum(f.is_unexplained and f.by == "path" for t in found for f in t.files),
-        "wrong_guesses": sum(len(each.wrong_guesses) for each in found),
-        "from_long_listings": sum(
+        right_guesses=sum(f.is_unexplained and f.by == "path" for t in found for f in t.files),
+        wrong_guesses=sum(len(each.wrong_guesses) for each in found),
+        from_long_listings=sum(
             any((g.candidates or 0) >= LONG_LISTING for g in each) for each in grounds
         ),
-        "signals": Counter(
+        signals=Counter(
             kind for t in found for kind in {s.kind for s in t.signals if s.origin == "recalled"}
         ),
-        "retrieved": sum(
+        repeated_fixes=sum(r.fix_origin.verdict == "recalled" for r in assessed if r.fix_origin),
+        retrieved=sum(
             "retrieved" in [*(s.origin for s in t.signals), *(g.source for g in each)]
             for t, each in zip(found, grounds, strict=True)
         ),
-    }
-    return premature.model_copy(update=details)
+        baselines=dict(_baselines([tasks[task_id] for task_id in by_task], baselines)),
+    )
 
 
 def _baselines(

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnoses import LONG_LISTING, Premature
 from swe_eval.report.report import Summary
-from swe_eval.report.terminal import counted, tallied
-from swe_eval.runs.progress import dollars
+from swe_eval.wording import counted, dollars, tallied
 
 _RULES = {
     "at_random": "at random",
@@ -22,7 +21,7 @@ def failure_lines(summary: Summary) -> Iterator[tuple[str, str]]:
             "; ".join(filter(None, [tallied(summary.failure_kinds), without_kind(summary)])),
         )
     if summary.failure_tags:
-        yield "Tags", tallied(summary.failure_tags)
+        yield "Tags", f"of the failures, {tallied(summary.failure_tags)}"
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
         yield "Judge", f"{model}{cost}: {tallied(judged.categories)}"
@@ -47,6 +46,8 @@ def premature_lines(summary: Summary) -> Iterator[tuple[str, str]]:
     if found.right_guesses or found.wrong_guesses:
         yield "Guesses", _guesses(found)
     signs = [tallied(found.signals)]
+    if found.repeated_fixes:
+        signs.append(f"{found.repeated_fixes} repeated the reference fix without having seen it")
     if found.retrieved:
         signs.append(f"{found.retrieved} looked up the fix's file or text")
     if found.from_long_listings:
@@ -56,8 +57,8 @@ def premature_lines(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _guesses(found: Premature) -> str:
-    right, wrong = found.right_guesses or 0, found.wrong_guesses or 0
-    text = f"{right} of {counted(right + wrong, 'path')} that nothing suggested were of the fix"
+    right, wrong = found.right_guesses, found.wrong_guesses
+    text = f"the fix has {right} of {counted(right + wrong, 'path')} that nothing suggested"
     rules = (f"{hits.share:.0%} {_RULES[rule]}" for rule, hits in found.baselines.items())
     return text + (f"; one guess would hit {', '.join(rules)}" if found.baselines else "")
 

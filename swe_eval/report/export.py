@@ -16,6 +16,7 @@ from swe_eval.runs.records import TaskRecord
 from swe_eval.runs.results import result_of
 from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.queries import start_of
+from swe_eval.wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def _predictions(
     if not patches:
         raise InputError(f"{run.path}: has no finished patch to export. Import them with -p.")
     _warn(
-        "have no finished patch, and are left out",
+        "Left out, with no finished patch",
         [a.task_id for a in attempts if a.task_id not in patches],
     )
     rows = [
@@ -98,7 +99,7 @@ def _atif(
         _write_json(file, as_atif(start, events, model, text, verdicts))
     if len(lacking) == len(attempts):
         raise InputError(f"{run.path}: has patches but no trajectory. Use --format predictions.")
-    _warn("have no trajectory, and are left out", lacking)
+    _warn("Left out, with no trajectory", lacking)
     return len(attempts) - len(lacking)
 
 
@@ -113,7 +114,7 @@ def _swebench_report(
         if attempt.task_id in ids["ambiguous_failure"][-1:]:
             reasons[attempt.task_id] = "tests_timed_out"
     incomplete = sorted(tasks.keys() - set(ids["submitted"]))
-    _warn("have no verdict, and are listed as incomplete", incomplete)
+    _warn("Listed as incomplete, with no verdict", incomplete)
     report: dict[str, Any] = {"total_instances": len(tasks)}
     report |= {f"{name}_instances": len(ids[name]) for name in _LISTS}
     report |= {f"{name}_ids": sorted(ids[name]) for name in _LISTS}
@@ -147,7 +148,7 @@ def _text(task_id: str, patch: bytes) -> str:
 
 def _warn(problem: str, ids: list[str]) -> None:
     if ids:
-        log.warning("%d %s: %s", len(ids), problem, ", ".join(ids[:10]) + ", ..." * (len(ids) > 10))
+        log.warning("%s: %s.", problem, listed(ids, 10))
 
 
 def _write_json(path: Path, data: object) -> None:

@@ -13,8 +13,8 @@ from swe_eval.analysis.findings import (
     TagKind,
     Verdict,
 )
-from swe_eval.report.terminal import counted
 from swe_eval.runs.records import AttemptResult
+from swe_eval.wording import counted
 
 MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {
     "context_overflow": "The conversation outgrew the window",
@@ -58,13 +58,10 @@ def findings_of(result: AttemptResult) -> list[Finding]:
     """The first is the diagnosis: what someone who opens the attempt most needs to know."""
     targeting = targeting_findings(result)
     flags = [Finding(flag.kind, flag.step, flag.detail) for flag in result.flags]
-    origin = [
-        Finding(f"fix {o.verdict}", o.step, o.detail) for o in filter(None, [result.fix_origin])
-    ]
     doubts = flags + [finding for finding in targeting if finding.kind == "premature"]
     ending = list(_ending(result))
     ordered = doubts + ending if result.outcome == "resolved" else ending + doubts
-    return list(dict.fromkeys([*ordered, *targeting, *remarks_on(result), *origin]))
+    return list(dict.fromkeys([*ordered, *targeting, *remarks_on(result)]))
 
 
 def targeting_findings(result: AttemptResult) -> list[Finding]:
@@ -82,6 +79,8 @@ def remarks_on(result: AttemptResult) -> Iterator[Finding]:
     """What stands beside the category and the verdict, and decides neither."""
     for signal in result.targeting.signals:
         yield Finding(signal.kind, signal.step, signal.detail)
+    if origin := result.fix_origin:
+        yield Finding("fix_origin", origin.step, f"{origin.verdict.capitalize()}. {origin.detail}")
     if guesses := result.targeting.wrong_guesses:
         paths = listed(guess.path for guess in guesses)
         text = f"Named {paths}, which nothing suggested and the fix does not change."

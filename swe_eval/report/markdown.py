@@ -9,7 +9,7 @@ from swe_eval.report.groups import DIMENSIONS
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report
 from swe_eval.report.table import summary_lines
-from swe_eval.runs.progress import dollars
+from swe_eval.wording import dollars
 
 
 def report_blocks(report: Report) -> Iterator[Block]:

@@ -48,7 +48,7 @@ COLUMNS = (
     ),
     *("output_tokens", "repository", "language", "fix_size", "fix_lines", "fix_files"),
     *("visibility", "model", "diagnosis_step", "diagnosis"),
-    *("kind", "tags", "signals", "opinion", "created_at", "twin_of"),
+    *("kind", "tags", "signals", "opinion", "created_at", "twin_of", "fix_origin"),
 )
 
 
@@ -114,6 +114,7 @@ class Report(Record):
             "signals": " ".join(dict.fromkeys(signal.kind for signal in recalled)),
             "opinion": result.opinions[-1].category if result.opinions else None,
             "targeting": result.targeting.verdict,
+            "fix_origin": result.fix_origin and result.fix_origin.verdict,
             "flags": " ".join(dict.fromkeys(flag.kind for flag in result.flags)),
             "diagnosis": diagnosis.text,
             "diagnosis_step": diagnosis.step,

@@ -5,8 +5,7 @@ from collections import deque
 
 from rich.console import Console
 
-from swe_eval.report.terminal import counted, say, without_colours
-from swe_eval.runs.progress import dollars
+from swe_eval.report.terminal import say, without_colours
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
@@ -21,6 +20,7 @@ from swe_eval.trajectory.events import (
     ToolResult,
 )
 from swe_eval.trajectory.queries import text_of
+from swe_eval.wording import counted, dollars
 
 BRIEF_LINES = 16
 

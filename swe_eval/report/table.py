@@ -11,10 +11,10 @@ from swe_eval.report.document import print_blocks
 from swe_eval.report.findings import remarks_on, targeting_findings
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report
-from swe_eval.report.terminal import counted, new_table, say, styled, tallied
+from swe_eval.report.terminal import new_table, say, styled
 from swe_eval.runs.policy import POLICY, Policy
-from swe_eval.runs.progress import dollars
 from swe_eval.runs.records import AttemptResult, Passes
+from swe_eval.wording import counted, dollars, listed, tallied
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
 _ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
@@ -78,8 +78,6 @@ def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
     for flag in result.flags:
         how = "succeeded" if flag.succeeded else "attempted"
         yield f"* {flag.kind}, {how}{_at(flag.step)}: {flag.detail}"
-    if origin := result.fix_origin:
-        yield f"fix {origin.verdict}{_at(origin.step)}: {origin.detail}"
 
 
 def _name(result: AttemptResult, repeated: bool) -> str:
@@ -146,11 +144,11 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         yield "Uncounted", f"{text}; {remedy}"
     if broken := [r.task_id for r in report.attempts if _was_cut_off(r)]:
         ending = "broke off, or met an error of the provider or the tool"
-        yield "Cut off", f"{len(broken)} of the unresolved {ending}: {_some(broken)}"
+        yield "Cut off", f"{len(broken)} of the unresolved {ending}: {listed(broken)}"
     if skipped := list(summary.skipped_files):
-        yield "Skipped", f"{len(skipped)} that could not be read: {_some(skipped)}"
+        yield "Skipped", f"{len(skipped)} that could not be read: {listed(skipped)}"
     if unmatched := summary.unmatched_ids:
-        yield "Unmatched", f"{counted(len(unmatched), 'id')} of no chosen task: {_some(unmatched)}"
+        yield "Unmatched", f"{counted(len(unmatched), 'id')} of no chosen task: {listed(unmatched)}"
     if summary.stopped:
         yield "Stopped", summary.stopped
     for why, ids in (
@@ -161,7 +159,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         ),
     ):
         if ids:
-            yield "Set aside", f"{counted(len(ids), 'task')} {why}: {_some(ids)}"
+            yield "Set aside", f"{counted(len(ids), 'task')} {why}: {listed(ids)}"
     if summary.shown_tests and summary.unshown_tests:
         shown, unshown = _passes(summary.shown_tests), _passes(summary.unshown_tests)
         told = ", told not to use them" if run.forbid_test_use else ""
@@ -200,10 +198,6 @@ def _by_the_benchmark(report: Report) -> str:
     if graded < every and all(result.attempt == 1 for result in report.attempts):
         text += ". A leaderboard would count every other task of the benchmark as unresolved"
     return text
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + ", ..." * (len(names) > 5)
 
 
 def _rate(rate: Rate | None) -> str:

@@ -1,8 +1,8 @@
 """Printing text that came from tasks, models and repositories, without it acting on a terminal."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import IO, Any
+from collections.abc import Iterable
+from typing import IO
 
 from rich import box
 from rich.console import Console
@@ -51,11 +51,3 @@ def new_table(*headers: str, numeric: tuple[str, ...] = ()) -> Table:
     for header in headers:
         table.add_column(header, justify="right" if header in numeric else "left", overflow="fold")
     return table
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def tallied(counts: Mapping[Any, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items() if count)

@@ -19,6 +19,7 @@ from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Event, Stop, StopReason
 from swe_eval.trajectory.log import TrajectoryLog
 from swe_eval.trajectory.queries import replies
+from swe_eval.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,7 @@ class Driver:
             trajectory.replace(events)
         name = f"{task.id} #{attempt.number}"
         if steps := len(replies(trajectory.events)):
-            log.info("%s: restoring its first %d steps, which are paid for.", name, steps)
+            log.info("%s: restoring the %s that it has paid for.", name, counted(steps, "step"))
         elif trajectory.listener:
             log.info("%s begins.", name)
 

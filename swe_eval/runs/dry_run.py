@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from swe_eval.runs.backlog import Backlog
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.options import BatchOptions
-from swe_eval.runs.progress import dollars
 from swe_eval.runs.records import RunConfig
+from swe_eval.wording import dollars
 
 log = logging.getLogger("swe_eval.dry_run")
 

@@ -62,7 +62,7 @@ def grade(
     sources = Sources(tasks, options, folder.path)
     origin = RunFolder(source) if source and source.is_dir() else None
     # Patches made with a hint or the tests in view must not pass for ones made without.
-    conditions = {"show_tests", "forbid_test_use", "seed", "fork"}
+    conditions = {"show_tests", "forbid_test_use", "seed", "fork", "scaffold_name"}
     inherited = origin.config().model_dump(include=conditions) if origin else {}
     config = RunConfig(command="grade", model=model, **options.stored(), **inherited)
     counts = {patch.task_id: patch.attempt for patch in patches}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from swe_eval.runs.records import AttemptResult
+from swe_eval.wording import counted, dollars
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Progress:
 
     def __str__(self) -> str:
         parts = [f"{self.running} running", f"{self.grading} grading", f"{self.resolved} resolved"]
-        parts.append(f"{self.errors} error{'s' * (self.errors != 1)}")
+        parts.append(counted(self.errors, "error"))
         if self.spent is not None:
             projected = f" of about {dollars(self.projected)}" if self.projected else ""
             parts.append(dollars(self.spent) + projected * (self.done < self.total))
@@ -46,10 +47,6 @@ class Pace:
             return 0
         rounds = max((waiting + running / 2) / at_once, 1 if waiting else 0.5)
         return rounds * self._seconds / self._count
-
-
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
 
 
 def outcome_line(result: AttemptResult) -> str:

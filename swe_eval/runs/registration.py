@@ -117,8 +117,13 @@ def _config_differences(run: RunFolder, new: RunConfig) -> Iterator[str]:
         attempts = (attempt for task_id in run.tasks() for attempt in run.attempts(task_id))
         if all(reply.cost_usd is None for a in attempts for reply in replies(a.events())):
             free.add("price")  # it replaces no other
-    for key, before, after in differences(comparable(old, free), comparable(new, free)):
-        if key.startswith("scaffold_code."):
+    changes = list(differences(comparable(old, free), comparable(new, free)))
+    if old.scaffold_name != new.scaffold_name and any("scaffold" in key for key, *_ in changes):
+        yield f"the scaffold was {old.scaffold_name}, and is now {new.scaffold_name}"
+    for key, before, after in changes:
+        if key.endswith("_prompt"):
+            yield f"{key} has changed"
+        elif key.startswith("scaffold_code."):
             if before and after:  # else the list of tools says it
                 yield f"the code of {key.removeprefix('scaffold_code.')} has changed"
         else:

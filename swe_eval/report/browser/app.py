@@ -6,8 +6,8 @@ from textual.binding import Binding
 from swe_eval.errors import InputError
 from swe_eval.report.browser.attempt import AttemptScreen
 from swe_eval.report.browser.attempts import AttemptsScreen
-from swe_eval.report.terminal import counted
 from swe_eval.runs.folder import RunFolder
+from swe_eval.wording import counted
 
 
 class Browser(App[None]):

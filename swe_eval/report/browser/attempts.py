@@ -20,10 +20,10 @@ from swe_eval.report.browser.search_box import SearchBox
 from swe_eval.report.findings import findings_of
 from swe_eval.report.report import Report, read_report
 from swe_eval.report.table import summary_lines
-from swe_eval.report.terminal import counted, styled
+from swe_eval.report.terminal import styled
 from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.progress import dollars
 from swe_eval.runs.records import AttemptResult, Outcome
+from swe_eval.wording import counted, dollars
 
 FILTERS = {"outcome": Outcome, "category": Category, "targeting": Verdict, "flag": FlagKind}
 REFRESH_SECONDS = 10

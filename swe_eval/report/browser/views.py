@@ -11,9 +11,9 @@ from swe_eval.analysis.findings import SignalKind, TagKind
 from swe_eval.report.diff_lines import diff_lines
 from swe_eval.report.findings import Finding
 from swe_eval.report.story import MAX_CHARACTERS, Step, Story
-from swe_eval.report.terminal import counted, styled
-from swe_eval.runs.progress import dollars
+from swe_eval.report.terminal import styled
 from swe_eval.sandbox.output import capped
+from swe_eval.wording import counted, dollars
 
 GREEN, RED, AMBER, GREY, PURPLE, BLUE = (
     "#3fbf97",
@@ -35,7 +35,7 @@ ACTIVITIES = {
 _DIFF = {"added": GREEN, "removed": RED, "hunk": GREY, "note": GREY, "file": "bold underline"}
 _FINDINGS = {
     **dict.fromkeys(("grounded", "no_contact", "wrong_guess", "second_opinion"), GREY),
-    **dict.fromkeys(("premature", *get_args(SignalKind)), PURPLE),
+    **dict.fromkeys(("premature", "fix_origin", *get_args(SignalKind)), PURPLE),
     **dict.fromkeys(get_args(TagKind), AMBER),
 }
 NARROW = 110  # columns

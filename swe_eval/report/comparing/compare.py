@@ -17,9 +17,9 @@ from swe_eval.errors import InputError
 from swe_eval.files import Record
 from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.comparing.side import Side, side_of
-from swe_eval.report.terminal import counted
 from swe_eval.runs.records import AttemptResult
 from swe_eval.runs.registration import comparable, differences
+from swe_eval.wording import counted
 
 NEGLIGIBLE = 0.03
 MANY_TASKS = 100
@@ -47,6 +47,7 @@ class Drop(Record):
     how: list[str]
     difference: Difference  # the originals less their twins
     stale_attempts: int
+    suggested_attempts: int  # that asked for an old path only where something may have suggested it
 
 
 class Comparison(Record):
@@ -131,11 +132,13 @@ def _drop(a: Entrant, b: Entrant) -> Drop | None:
     twins = {i: twin for i in disguised.outcomes if (twin := disguised.tasks[i].twin)}
     if not twins:
         return None
+    found = [result.targeting for result in disguised.results]
     return Drop(
         twins="A" if a.originals else "B",
         how=sorted({twin.how for twin in twins.values()}),
         difference=paired_difference([plain.share(i) - disguised.share(i) for i in twins]),
-        stale_attempts=sum(result.targeting.recalls_old_path for result in disguised.results),
+        stale_attempts=sum(each.recalls_old_path for each in found),
+        suggested_attempts=sum(bool(each.stale) and not each.recalls_old_path for each in found),
     )
 
 

@@ -8,8 +8,7 @@ from swe_eval.report.comparing.leaderboard import Leaderboard, Standing
 from swe_eval.report.comparing.side import Behaviour, Side
 from swe_eval.report.document import Block, Diff, Heading, Text, table
 from swe_eval.report.markdown import rate_cells
-from swe_eval.report.terminal import counted
-from swe_eval.runs.progress import dollars
+from swe_eval.wording import counted, dollars
 
 Row = tuple[object, ...]
 
@@ -107,6 +106,8 @@ def _drop(drop: Drop) -> Iterator[Block]:
     if "rename" in drop.how:
         attempts = counted(drop.stale_attempts, "attempt")
         yield Text(f"{attempts} asked for an old path that nothing suggested.")
+        if count := drop.suggested_attempts:
+            yield Text(f"{count} more did where a name may have suggested it: read those.")
     yield Text(
         "A disguise can make any task harder. Only what exceeds the drop on unseen tasks points "
         "to memory: 'swe-eval report --with' sets the two side by side."

@@ -13,7 +13,7 @@ from swe_eval.files import Record
 from swe_eval.report.comparing.compare import unfair_choice
 from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.groups import mean_cost
-from swe_eval.report.terminal import counted
+from swe_eval.wording import counted
 
 
 class Standing(Record):

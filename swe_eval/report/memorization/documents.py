@@ -6,8 +6,7 @@ from swe_eval.analysis.statistics import Rate
 from swe_eval.report.document import Block, Heading, Text, table
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.memorization.lines import WORTH_FINDING, Line, Method, Reading
-from swe_eval.report.terminal import counted, tallied
-from swe_eval.runs.progress import dollars
+from swe_eval.wording import counted, dollars, tallied
 
 _POINTS = f"{100 * WORTH_FINDING:.0f} points"
 _METHODS: dict[Method, str] = {

@@ -16,9 +16,9 @@ from swe_eval.probes.questions import Probe
 from swe_eval.report.memorization.answers import Probes, TaskProbes, score_folder
 from swe_eval.report.memorization.lines import Line, Method, line_of, read_together
 from swe_eval.report.memorization.pool import Pool
-from swe_eval.report.terminal import counted
 from swe_eval.runs.records import TaskRecord
 from swe_eval.tasks.task import Disguise
+from swe_eval.wording import counted
 
 Place = str | os.PathLike[str]
 Measured = Iterable[tuple[str, bool, Fraction | bool | None]]  # a task, if it is a control, a value
@@ -129,6 +129,12 @@ def _left_out(pool: Pool) -> Iterator[str]:
         yield (
             f"The drop leaves out {counted(alone, 'twin')}, as no run here has the original that "
             "each was made from. Add it with --with."
+        )
+    found = (result.targeting for results in pool.results.values() for result in results)
+    if excused := sum(bool(each.stale) and not each.recalls_old_path for each in found):
+        yield (
+            f"Not counted as opening an old path, since a name may have suggested it: "
+            f"{counted(excused, 'attempt')}. Their stale_path flags say which name."
         )
     plain = [task for task in tasks if pool.cutoff and not task.twin]
     if undated := sum(not task.created_at for task in plain):

@@ -14,9 +14,9 @@ from swe_eval.files import write_atomically
 from swe_eval.report.diff_lines import diff_lines
 from swe_eval.report.findings import MEANINGS
 from swe_eval.report.story import MAX_CHARACTERS
-from swe_eval.report.terminal import counted, inert
-from swe_eval.runs.progress import dollars
+from swe_eval.report.terminal import inert
 from swe_eval.sandbox.output import capped
+from swe_eval.wording import counted, dollars
 
 _TEMPLATES = Path(__file__).with_name("templates")
 OPEN_LINES, OPEN_CHARACTERS = 8, 1000
