@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from support import shop
-from support.bench import SUBMIT, cli, containers_of, wait_until
+from support.bench import SUBMIT, containers_of, wait_until
+from swe_eval import InputError
 from swe_eval.runs.environments import Environments
 from swe_eval.runs.sources import Sources
 from swe_eval.sandbox import engine as engine_module
@@ -73,16 +74,42 @@ def test_a_batch_leaves_no_descriptor_or_container(docker_bench, engine):
     wait_until(lambda: not containers_of(engine, os.getpid()))
 
 
-def test_the_current_docker_context_is_followed(engine, tmp_path, closed_port):
-    folder = tmp_path / "contexts/meta" / hashlib.sha256(b"elsewhere").hexdigest()
-    folder.mkdir(parents=True)
-    endpoint = {"Host": f"tcp://127.0.0.1:{closed_port}", "SkipTLSVerify": False}
-    context = {"Name": "elsewhere", "Metadata": {}, "Endpoints": {"docker": endpoint}}
-    (folder / "meta.json").write_text(json.dumps(context))
-    (tmp_path / "config.json").write_text('{"currentContext": "elsewhere"}')
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("DOCKER_")}
-    done = cli("doctor", env=environment | {"DOCKER_CONFIG": str(tmp_path)})
-    assert done.returncode == 1 and "the current Docker context" in done.stdout
+def test_an_environments_image_names_its_cache_and_no_owner(engine, ready_image):
+    labels = engine.images.get(ready_image).labels
+    assert labels["swe-eval.cache"] == os.environ["SWE_EVAL_CACHE"] and labels["swe-eval.base"]
+    assert labels["swe-eval.runner-pid"] == labels["swe-eval.runner-machine"] == ""
+
+
+@pytest.mark.parametrize(
+    ("current", "variables", "said"),
+    [
+        ("first", {}, r"first.sock \(the Docker context 'first'\)"),
+        ("first", {"DOCKER_CONTEXT": "second"}, "second.sock"),
+        (None, {"DOCKER_CONTEXT": "second"}, "second.sock"),
+        ("first", {"DOCKER_CONTEXT": "second", "DOCKER_HOST": "unix://{}/own.sock"}, "own.sock"),
+        ("first", {"DOCKER_CONTEXT": "", "DOCKER_HOST": ""}, "first.sock"),
+        ("first", {"DOCKER_CONTEXT": "misspelt"}, "context 'misspelt' cannot be read"),
+        ("removed", {}, "context 'removed' cannot be read"),
+        (None, {"DOCKER_HOST": "tpc://{}"}, "Invalid bind address"),
+    ],
+)
+def test_the_engine_is_the_one_that_the_docker_command_would_use(
+    tmp_path, monkeypatch, current, variables, said
+):
+    for name in ("first", "second"):
+        folder = tmp_path / "contexts/meta" / hashlib.sha256(name.encode()).hexdigest()
+        folder.mkdir(parents=True)
+        endpoint = {"Host": f"unix://{tmp_path}/{name}.sock", "SkipTLSVerify": False}
+        context = {"Name": name, "Metadata": {}, "Endpoints": {"docker": endpoint}}
+        (folder / "meta.json").write_text(json.dumps(context))
+    if current:  # 'docker context create' alone writes no config.json
+        (tmp_path / "config.json").write_text(json.dumps({"currentContext": current}))
+    for name in [name for name in os.environ if name.startswith("DOCKER_")]:
+        monkeypatch.delenv(name)
+    for name, value in (variables | {"DOCKER_CONFIG": "{}"}).items():
+        monkeypatch.setenv(name, value.format(tmp_path))
+    with pytest.raises(InputError, match=said):
+        engine_module.connect()
 
 
 @pytest.fixture

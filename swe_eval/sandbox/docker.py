@@ -20,7 +20,7 @@ from docker.types import LogConfig
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox import owner
 from swe_eval.sandbox.cache import cache_folder
-from swe_eval.sandbox.channel import SocketConnection
+from swe_eval.sandbox.channel import ChannelClosed, SocketConnection
 from swe_eval.sandbox.engine import ENGINE_ERRORS, connect, engine_call, network_mode
 from swe_eval.sandbox.image_store import BASE_LABEL, CACHE_LABEL, ENVIRONMENT_IMAGE, ImageStore
 from swe_eval.sandbox.images import Images
@@ -95,16 +95,15 @@ class DockerBackend:
     def build(self, folder: Path, base: str, task: Task, layer: Path | None) -> Iterator[Sandbox]:
         network = task.spec.setup_network and not task.benchmark
         image = f"{ENVIRONMENT_IMAGE}:{layer.name}" if layer else base
-        with self._container(image, task, network_mode=network_mode(network)) as box:
+        labels = {CACHE_LABEL: str(cache_folder()), BASE_LABEL: base}  # which the image inherits
+        with self._container(image, task, labels, network_mode=network_mode(network)) as box:
             if not (task.benchmark or layer):
                 self._empty_tree(box)
             yield box
             # A container that the user starts from the image must not inherit an owner.
-            labels = dict.fromkeys(owner.labels(), "")
-            labels |= {CACHE_LABEL: str(cache_folder()), BASE_LABEL: base}
+            changes: Any = [f'LABEL {name}=""' for name in owner.labels()]  # Podman ignores `conf`
             with engine_call():
-                commit = self._client.api.commit
-                commit(box.id, ENVIRONMENT_IMAGE, folder.name, conf={"Labels": labels})
+                self._client.api.commit(box.id, ENVIRONMENT_IMAGE, folder.name, changes=changes)
 
     def _empty_tree(self, box: "DockerSandbox") -> None:
         """The image's own tree may hold later commits, so none of it is kept."""
@@ -147,6 +146,7 @@ class DockerBackend:
         self,
         image: str,
         task: Task,
+        labels: dict[str, str] | None = None,
         keep: bool = False,
         network_disabled: bool = False,
         **host_config: Any,
@@ -165,7 +165,7 @@ class DockerBackend:
                     user="0" if task.benchmark else None,  # as its own harness does
                     working_dir="/",
                     network_disabled=network_disabled,
-                    labels=owner.labels() | {owner.KEPT_LABEL: "yes" * keep},
+                    labels=owner.labels() | {owner.KEPT_LABEL: "yes" * keep} | (labels or {}),
                     healthcheck={"test": ["NONE"]},
                     use_config_proxy=False,  # a proxy's address can hold a password
                     host_config=api.create_host_config(
@@ -230,8 +230,9 @@ class DockerSandbox(Sandbox):
 
     def close(self) -> None:
         if self.kept:
-            with suppress(InfrastructureError):
+            with suppress(InfrastructureError, ChannelClosed):
                 self.end_processes()
+                self._channel.evaluate("exec sleep infinity")  # Podman ends the input when we go
         else:
             _remove(self._client, self.id)
         self._frames.close()
