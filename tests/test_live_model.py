@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from email.utils import formatdate
 from pathlib import Path
@@ -27,11 +28,14 @@ from support.provider import (
     completion,
     tool_use,
 )
+from swe_eval.models.endpoint import Endpoint
+from swe_eval.models.profiles import Profile
 from swe_eval.models.provider_errors import Meaning, meaning_of, retry_after
 from swe_eval.trajectory.events import Usage
 from swe_eval.trajectory.queries import replies
 
 KEY = "sk-dummy-0123456789abcdef"
+CLAUDE, GEMINI = "anthropic/claude-sonnet-5", "gemini/gemini-3.5-flash"
 FIXES = completion(bash(shop.FIX_COMMAND))
 
 
@@ -143,9 +147,18 @@ def test_signed_and_redacted_thinking_go_back_unchanged_and_in_order(ask, provid
         {"type": "text", "text": "Listing."},
         tool_use("bash", command="ls"),
     ]
-    answers = anthropic_message(*content), anthropic_message(tool_use("submit"))
-    ask(*answers, model="anthropic/claude-sonnet-4-5")
-    assert provider.requests[1]["messages"][1]["content"] == content
+    interleaved = [
+        {"type": "thinking", "thinking": "Where am I?", "signature": "b25l"},
+        tool_use("bash", command="pwd") | {"id": "toolu_1"},
+        {"type": "thinking", "thinking": "And who?", "signature": "dHdv"},
+        {"type": "text", "text": "Asking."},
+        tool_use("bash", command="id") | {"id": "toolu_2"},
+    ]
+    answers = content, interleaved, [tool_use("submit")]
+    ask(*(anthropic_message(*blocks) for blocks in answers), model="anthropic/claude-sonnet-4-5")
+    _, first, _, second, results = (m["content"] for m in provider.requests[2]["messages"])
+    assert (first, second) == (content, interleaved)
+    assert [result["tool_use_id"] for result in results] == ["toolu_1", "toolu_2"]
 
 
 def test_a_thought_signature_goes_back_unchanged(ask, provider):
@@ -217,6 +230,50 @@ def test_what_an_error_means(status, text, meaning):
     error = Exception(text)
     error.status_code = status
     assert meaning_of(error) is meaning
+
+
+def error_from(provider, model, answer):
+    provider.answers.append(answer)
+    endpoint = Endpoint(Profile(model=model, api_base=provider.url), {}, 60, threading.Event())
+    with pytest.raises(Exception, match="litellm") as raised:
+        endpoint.ask([{"role": "user", "content": "Hello."}], [])
+    return raised.value
+
+
+@pytest.mark.parametrize(
+    ("model", "answer", "meaning"),
+    [
+        (CLAUDE, Refusal(400, "You have reached your specified API usage limits."), "REJECTED"),
+        (
+            CLAUDE,
+            Refusal(
+                429, "Cap.", fields={"details": {"error_code": "enforced_spend_limit_reached"}}
+            ),
+            "REJECTED",
+        ),
+        ("openai/gpt-5", Refusal(429, "Request too large for gpt-5 on tokens per min"), "FINAL"),
+        (
+            GEMINI,
+            Refusal(400, "API key expired.", fields={"details": [{"reason": "API_KEY_INVALID"}]}),
+            "REJECTED",
+        ),
+        (GEMINI, Refusal(400, "Not here.", fields={"status": "FAILED_PRECONDITION"}), "REJECTED"),
+        (GEMINI, Refusal(429, "You exceeded your current quota."), "RATE_LIMITED"),
+        (
+            GEMINI,
+            {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}], "usageMetadata": {}},
+            "UNPARSABLE_CALL",
+        ),
+    ],
+)
+def test_errors_whose_status_misleads(provider, model, answer, meaning):
+    assert meaning_of(error_from(provider, model, answer)).name == meaning
+
+
+def test_gemini_says_how_long_to_wait_in_the_body(provider):
+    details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "37.5s"}]
+    refusal = Refusal(429, "Slow down.", fields={"details": details})
+    assert retry_after(error_from(provider, GEMINI, refusal)) == 37.5
 
 
 def test_one_layer_retries_and_waits_as_long_as_it_is_told(ask, provider):

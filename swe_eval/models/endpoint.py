@@ -15,7 +15,7 @@ from functools import cache
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
-from swe_eval.models.messages import to_reply, to_usage
+from swe_eval.models.messages import in_original_order, note_order, to_reply, to_usage
 from swe_eval.models.model import NO_CHOICES
 from swe_eval.models.profiles import Profile
 from swe_eval.redaction import redact, redact_api_keys
@@ -124,7 +124,8 @@ class Endpoint:
     def ask(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
         """In a thread that we can abandon: HTTP timeouts restart with every byte received."""
         future = Future[Any]()
-        arguments = {**self._arguments, "messages": messages}
+        exchange: dict[str, Any] = {}  # litellm shows the provider's own answer only to a logger
+        arguments = {**self._arguments, "messages": list(in_original_order(messages))}
         if tools:
             arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
         else:  # providers refuse these where there is no tool
@@ -132,7 +133,7 @@ class Endpoint:
 
         def call() -> None:
             try:
-                future.set_result(_litellm().completion(**arguments))
+                future.set_result(_litellm().completion(**arguments, logger_fn=exchange.update))
             except Exception as error:
                 future.set_exception(error)
 
@@ -143,7 +144,8 @@ class Endpoint:
                 raise Cancelled
             if time.monotonic() - began > self._seconds:
                 raise TimeoutError(f"No reply within {self._seconds:g} s.")
-        return self._to_reply(future.result(), time.monotonic() - began)
+        response, seconds = future.result(), time.monotonic() - began
+        return self._to_reply(response, exchange.get("original_response", ""), seconds)
 
     def describe(self, error: BaseException | None) -> str:
         text, address = str(error), self._profile.api_base
@@ -151,9 +153,12 @@ class Endpoint:
             text = f"Cannot connect to {address}. Check --api-base, and that the server is up."
         return redact(text)[:2000].encode(errors="replace").decode()
 
-    def _to_reply(self, response: Any, seconds: float) -> Reply:
+    def _to_reply(self, response: Any, original: str, seconds: float) -> Reply:
+        dumped = response.model_dump(exclude_none=True)
+        for choice in dumped.get("choices", ()):
+            note_order(choice["message"], original)
         # json, unlike orjson, accepts the lone surrogates that a cut-off reply can hold.
-        text = json.dumps(response.model_dump(exclude_none=True), ensure_ascii=False, default=str)
+        text = json.dumps(dumped, ensure_ascii=False, default=str)
         body = json.loads(redact_api_keys(text).encode(errors="replace"))
         choices = body.get("choices")
         reply = to_reply(choices[0]["message"]) if choices else Reply()

@@ -1,5 +1,9 @@
 """Between our replies and the chat messages that litellm gives and takes."""
 
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -8,6 +12,7 @@ from swe_eval.trajectory.events import Message, Reply, ToolCall, Usage
 
 # litellm files these away under provider_specific_fields, where no provider looks for them.
 _REASONING_FIELDS = ("reasoning", "reasoning_details", "extra_content")
+_BLOCKS, _CALL = "original_blocks", {"type": "tool_use"}
 
 
 def assistant_message(reply: Reply) -> Message:
@@ -41,6 +46,31 @@ def _rebuilt(reply: Reply) -> Message:
     ]
     message: Message = {"role": "assistant", "content": reply.text}
     return message | {"content": reply.text or None, "tool_calls": calls} if calls else message
+
+
+def note_order(message: Message, original: str) -> None:
+    """litellm moves Claude's thinking to the front of a reply, and Claude then refuses it."""
+    with suppress(ValueError, KeyError, TypeError):  # any other provider's answer
+        blocks = json.loads(original)["content"]
+        if re.search("(text|tool_use) (redacted_)?thinking", " ".join(b["type"] for b in blocks)):
+            # The calls are kept once, in tool_calls.
+            message[_BLOCKS] = [_CALL if b["type"] == "tool_use" else b for b in blocks]
+
+
+def in_original_order(messages: list[Message]) -> Iterator[Message]:
+    """One message for each block of such a reply, since litellm joins them as they come."""
+    for message in messages:
+        blocks, calls = message.pop(_BLOCKS, ()), list(message.get("tool_calls") or ())
+        # A scaffold may have rewritten the reply, and then its version is the one to send.
+        text = "".join(block.get("text", "") for block in blocks)
+        if not blocks or (text, blocks.count(_CALL)) != (message.get("content") or "", len(calls)):
+            yield message
+            continue
+        for block in blocks:
+            if block == _CALL:
+                yield {"role": "assistant", "tool_calls": [calls.pop(0)]}
+            else:
+                yield {"role": "assistant", "content": [block]}
 
 
 def to_reply(message: Message) -> Reply:

@@ -14,12 +14,16 @@ _OVERFLOW = re.compile(
     r"|max_new_tokens. must be <=|reduce the length of the (messages|prompt)",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(
-    r"insufficient.quota|OpenAI.*exceeded your current quota|credit balance is too low",
+# Trouble with the account, under a status that does not say so.
+_ACCOUNT = re.compile(
+    r"insufficient.quota|OpenAI.*exceeded your current quota|credit balance is too low"
+    r"|reached your specified (workspace )?API usage limits|enforced_spend_limit_reached"
+    r"|API_KEY_INVALID|(Gemini|Vertex)(?s:.*)FAILED_PRECONDITION",
     re.IGNORECASE,
 )
 _UNPARSABLE_CALL = re.compile(
-    r"tool_use_failed|failed to parse (input at pos|tool call)|error parsing tool call",
+    r"tool_use_failed|failed to parse (input at pos|tool call)|error parsing tool call"
+    r"|MALFORMED_FUNCTION_CALL",
     re.IGNORECASE,
 )
 
@@ -35,12 +39,13 @@ class Meaning(Enum):
 
 def meaning_of(error: BaseException) -> Meaning:
     status, text = getattr(error, "status_code", None), str(error)
-    if status in (401, 402, 404) or _NO_CREDIT.search(text):
+    if status in (401, 402, 404) or _ACCOUNT.search(text):
         return Meaning.REJECTED
     if status == 403:  # moderation refuses one conversation, not the key
         return Meaning.FINAL if re.search("moderation|flagged", text) else Meaning.REJECTED
     if status == 429:  # before overflow, since rate limits speak of tokens too
-        return Meaning.RATE_LIMITED
+        # One request that is more than a minute's allowance fails however long we wait.
+        return Meaning.FINAL if "Request too large for" in text else Meaning.RATE_LIMITED
     if isinstance(error, TimeoutError):
         return Meaning.PASSING
     if _UNPARSABLE_CALL.search(text):
@@ -60,4 +65,5 @@ def retry_after(error: BaseException | None) -> float | None:
         return float(headers["retry-after"])
     with suppress(KeyError, ValueError):
         return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    return None
+    delay = re.search(r'"retryDelay": *"(\d+(\.\d+)?)s"', str(error))  # Gemini sends no header
+    return float(delay[1]) if delay else None

@@ -16,6 +16,7 @@ class Refusal:
     status: int
     message: str
     headers: dict = field(default_factory=dict)
+    fields: dict = field(default_factory=dict)  # of the error, beside its message
 
 
 def call(name, arguments="{}", id="call_1"):
@@ -92,7 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b" ")
         elif isinstance(answer, Refusal):
             self._begin(answer.status, answer.headers)
-            self.wfile.write(json.dumps({"error": {"message": answer.message}}).encode())
+            error = {"message": answer.message, **answer.fields}
+            self.wfile.write(json.dumps({"error": error}).encode())
         else:
             self._begin(200, {})
             self.wfile.write(json.dumps(answer).encode())
