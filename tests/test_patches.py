@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 
 from support import shop
 from support.files import Executable, Link, commit, diff, git, write_tree
+from swe_eval import InputError
+from swe_eval.cli import doctor
 from swe_eval.grading.patches import install, take_patch
 from swe_eval.sandbox import capture
+from swe_eval.sandbox.source import find_git_dir
 from swe_eval.tasks.diffs import mend_patch
 
 
@@ -53,6 +56,26 @@ def test_the_users_git_config_has_no_say_either(bench, monkeypatch):
     attempt = bench.run(shop.FIX_COMMAND, r"printf 'four \r\n' >>data/windows.txt")
     assert attempt.outcome == "resolved"
     assert b"+++ b/data/windows.txt\n" in attempt.patch and b"+four \r\n" in attempt.patch
+
+
+def test_nor_have_the_users_git_variables(bench, monkeypatch):
+    task = bench.task()
+    monkeypatch.setenv("GIT_DIFF_OPTS", "--unified=0")
+    monkeypatch.setenv("GIT_OBJECT_DIRECTORY", str(bench.new_path("objects")))
+    assert bench.run(shop.FIX_COMMAND, task=task).outcome == "resolved"
+
+
+def test_a_sha_256_repository_is_refused_as_such(tmp_path):
+    git(tmp_path, "init", "--object-format=sha256")
+    with pytest.raises(InputError, match="SHA-256"):
+        find_git_dir(tmp_path)
+
+
+@pytest.mark.parametrize(("version", "state"), [("2.30.2", "FAILED"), ("2.100.0 (Apple)", "ok")])
+def test_doctor_knows_a_git_that_is_too_old_to_ignore_config(tmp_path, monkeypatch, version, state):
+    write_tree(tmp_path, {"git": Executable(f"#!/bin/sh\necho 'git version {version}'\n".encode())})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert doctor._git().state == state
 
 
 def test_a_nested_repository_is_taken_and_ignored_files_are_listed(bench):

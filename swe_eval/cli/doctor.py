@@ -57,9 +57,15 @@ def doctor(
 
 
 def _git() -> Check:
+    found = "not found"
     if path := shutil.which("git"):
-        return Check("ok", "git", path)
-    return Check("FAILED", "git", "not found. Install git 2.32 or later.")
+        from git import Git  # whose import fails where there is no git
+
+        version = Git().version_info
+        found = f"{'.'.join(map(str, version))}, at {path}"
+        if version >= (2, 32):  # an older one cannot be told to ignore the user's config
+            return Check("ok", "git", found)
+    return Check("FAILED", "git", f"{found}. Install git 2.32 or later.")
 
 
 def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[Check]:
@@ -73,11 +79,9 @@ def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[Check]:
         yield Check("note", "images", "not checked, for want of an engine.")
         return
     info = client.info()
-    yield Check(
-        "ok",
-        "engine",
-        f"Docker {info['ServerVersion']}, {info['NCPU']} CPUs, {info['Architecture']}",
-    )
+    name = "Podman" if "Podman" in str(client.version().get("Components")) else "Docker"
+    size = f"{info['NCPU']} CPUs, {info['Architecture']}"
+    yield Check("ok", "engine", f"{name} {info['ServerVersion']}, {size}")
     if not (info.get("MemoryLimit") and info.get("PidsLimit")):
         yield Check("note", "engine", "it cannot cap memory or processes. Give it cgroup v2.")
     images = sorted({task.spec.image for task in tasks if task.spec.image})

@@ -80,6 +80,8 @@ def find_source(task: Task) -> Source:
 
 def find_git_dir(folder: Path) -> Path | None:
     with suppress(GitError), Repo(folder, expand_vars=False) as repo:
+        if repo.config_reader("repository").get_value("extensions", "objectformat", "") == "sha256":
+            raise InputError(f"{folder}: is a SHA-256 repository. swe-eval reads only SHA-1 ones.")
         return Path(repo.common_dir).resolve()
     return None
 

@@ -51,13 +51,16 @@ def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **en
             stdin = given
         stdin.seek(0)
         place = {"GIT_DIR": str(git_dir), "GIT_INDEX_FILE": str(git_dir / "index")}
+        env = {**_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env}
+        # GitPython can only add variables, and the user's would change our patches and commits.
+        unset = [f"-u{name}" for name in os.environ if name.startswith("GIT_") and name not in env]
         output = Git(env.get("GIT_WORK_TREE", git_dir)).execute(
-            ["git", *arguments],
+            ["env", *unset, "git", *arguments],
             istream=stdin.fileno(),
             stdout_as_string=False,
             strip_newline_in_stdout=False,  # a patch may end in a blank line of context
             start_new_session=True,  # a terminal sends Ctrl-C to the whole group
-            env={**_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env},
+            env=env,
         )
     return output
 
