@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from conftest import lacking, remove_cache
@@ -44,6 +47,21 @@ def test_a_node_that_dies_mid_run_loses_nothing(cluster):
         (number, "resolved", 3) for number in (1, 2, 3, 4)
     ]
     assert attempts_that_said(run, '"restored"') and not list(RunFolder(run).discarded())
+
+
+def test_a_worker_that_is_killed_with_its_children_leaves_no_folder():
+    as_ray_does = """
+import os
+from swe_eval.sandbox.owner import temporary_folder
+with temporary_folder() as folder:
+    print(folder, flush=True)
+    for pid in open(f"/proc/self/task/{os.getpid()}/children").read().split():
+        os.kill(int(pid), 9)
+    os.kill(os.getpid(), 9)
+"""
+    done = subprocess.run([sys.executable, "-c", as_ray_does], capture_output=True, text=True)
+    assert done.returncode == -9, done.stderr
+    wait_until(lambda: not Path(done.stdout.strip()).exists())
 
 
 def test_a_cluster_that_is_not_there_is_one_message(bench, closed_port):

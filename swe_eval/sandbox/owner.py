@@ -17,7 +17,8 @@ MACHINE_LABEL = "swe-eval.runner-machine"
 KEPT_LABEL = "swe-eval.kept"
 
 # Adds up what is opened and closed. Its input ends when we do, however that comes about.
-_REAPER = 'open=0; while read -r change; do ((open += change)); done; ((open)) && exec "$@"'
+# It leaves its parent at once, since Ray kills the children of a worker that it ends.
+_REAPER = '{ n=0; while read -r change; do ((n += change)); done; ((n)) && exec "$@"; } <&0 &'
 _starting = threading.Lock()
 
 
@@ -71,7 +72,7 @@ def _tell_reaper(change: bytes) -> None:
 @cache
 def _reaper(pid: int) -> subprocess.Popen[bytes]:
     sweep = [sys.executable, "-m", "swe_eval.sandbox.leftovers", str(pid)]
-    return subprocess.Popen(
+    reaper = subprocess.Popen(
         ["bash", "-c", _REAPER, "swe-eval-reaper", *sweep],
         bufsize=0,
         stdin=subprocess.PIPE,
@@ -80,3 +81,5 @@ def _reaper(pid: int) -> subprocess.Popen[bytes]:
         cwd=Path(__file__).parents[2],
         start_new_session=True,  # out of reach of a signal to our whole group
     )
+    reaper.wait()
+    return reaper
