@@ -347,5 +347,5 @@ def test_litellm_uses_its_bundled_price_list(ask):
 def test_the_compromised_litellm_releases_cannot_be_installed():
     requirements = map(Requirement, importlib.metadata.requires("swe-eval"))
     [allowed] = [r.specifier for r in requirements if r.name == "litellm"]
-    assert list(allowed.filter(["1.82.6", "1.82.7", "1.82.8"])) == ["1.82.6"]
+    assert list(allowed.filter(["1.82.7", "1.82.8", "1.114.2"])) == ["1.114.2"]
     assert "\nlitellm==" in (Path(__file__).parent.parent / "constraints.txt").read_text()

@@ -13,6 +13,7 @@ from swe_eval.trajectory.events import Notice, Reply, StopReason, ToolResult
 
 _CAUSES = {
     "length": "The reply was cut off at the limit on output tokens.",
+    "content_filter": "The provider refused to give the reply.",
     UNPARSABLE_CALL: "The server could not parse the reply's tool call.",
 }
 

@@ -1,7 +1,6 @@
 """`doctor`: what this machine has, and how to mend what it lacks."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
@@ -38,7 +37,7 @@ def doctor(
     split: options.Split = None,
     scripts: options.Scripts = None,
 ) -> None:
-    """Check git, the engine, images, bubblewrap and keys, and say how to mend each."""
+    """Check git, the engine, images, bubblewrap and keys."""
     from swe_eval.files import shipped
     from swe_eval.report.terminal import open_console, say
 
@@ -57,15 +56,12 @@ def doctor(
 
 
 def _git() -> Check:
-    found = "not found"
-    if path := shutil.which("git"):
-        from git import Git  # whose import fails where there is no git
+    from swe_eval.sandbox.trees import require_git
 
-        version = Git().version_info
-        found = f"{'.'.join(map(str, version))}, at {path}"
-        if version >= (2, 32):  # an older one cannot be told to ignore the user's config
-            return Check("ok", "git", found)
-    return Check("FAILED", "git", f"{found}. Install git 2.32 or later.")
+    try:
+        return Check("ok", "git", require_git())
+    except InputError as error:
+        return Check("FAILED", "git", str(error))
 
 
 def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[Check]:
@@ -95,7 +91,7 @@ def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[Check]:
         return
     instead = f"use --image {BASE_IMAGE}"
     if not has_image(client, BASE_IMAGE):
-        instead = f"run 'make base-image' and {instead}"
+        instead = f"run 'make base-image' in a checkout and {instead}"
     for image in images:
         if has_image(client, image):
             yield Check("ok", "image", image)

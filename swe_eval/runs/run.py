@@ -67,7 +67,7 @@ def run(
     source = RunFolder.open(more["fork"]) if more.get("fork") else None
     more |= inherited(source, more, overrides or {}) if source else {}
     if not more["model"]:
-        raise InputError("Name the model, as in -m anthropic/claude-sonnet-4-5 or -m replay:PATH.")
+        raise InputError("Name the model, as in -m anthropic/claude-sonnet-5 or -m replay:PATH.")
     options = validated(RunOptions, {k: v for k, v in more.items() if v is not None}, "options")
     profile = profile_for(options.model, options.profiles, options.api_base, options.price)
     loaded, config = configure(options, profile, dict(overrides or {}), source)

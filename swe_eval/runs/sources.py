@@ -1,6 +1,5 @@
 """The repositories of a batch's tasks, checked before anything is spent."""
 
-import shutil
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from swe_eval.grading.reference import Reference
 from swe_eval.runs.parallel import in_parallel
 from swe_eval.sandbox.machine import Machine
 from swe_eval.sandbox.source import Source, find_source
-from swe_eval.sandbox.trees import open_trees
+from swe_eval.sandbox.trees import open_trees, require_git
 from swe_eval.tasks.task import Task
 
 CHECKS_AT_ONCE = 4
@@ -31,8 +30,7 @@ class Materials(Protocol):
 class Sources:
     def __init__(self, tasks: Sequence[Task], machine: Machine, *private: Path) -> None:
         """Raises InputError if a repository, commit or patch is wrong or missing."""
-        if not shutil.which("git"):
-            raise InputError("git is not on the PATH. Install git 2.32 or later.")
+        require_git()
         self.references: dict[str, Reference] = {}
         self._sources: dict[str, Source] = {}
         for task in tasks:

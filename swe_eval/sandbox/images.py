@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 BASE_IMAGE = "swe-eval-base"  # what `make base-image` builds
 PULL_TRIES = 8
-_REMEDY = "Pull or load it, or name another with --image ('make base-image' builds one)."
+_REMEDY = "Pull or load it, or name another with --image (in a checkout, 'make base-image')."
 _BUSY = re.compile(r"toomanyrequests|too many requests|(status:?|HTTP) (429|50[234])|EOF$", re.I)
 
 

@@ -1,10 +1,12 @@
 """Trees of files as git objects on the host, out of reach of the agent and of any git config."""
 
 import os
+import shutil
 import tarfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -12,7 +14,7 @@ from typing import IO, NamedTuple
 
 from git import Git, GitCommandError
 
-from swe_eval.errors import InfrastructureError
+from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox.owner import temporary_folder
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -42,6 +44,16 @@ class Entry(NamedTuple):
     path: str
     mode: str = ABSENT
     blob: str = "0" * 40
+
+
+@cache
+def require_git() -> str:
+    """Gives its version. An older one cannot be told to ignore the user's config."""
+    version = Git().version_info if shutil.which("git") else ()
+    written = ".".join(map(str, version))
+    if version < (2, 32):
+        raise InputError(f"git is {written or 'not on the PATH'}. Install git 2.32 or later.")
+    return written
 
 
 def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:

@@ -14,7 +14,7 @@ from git import GitCommandError
 from swe_eval.errors import InputError
 from swe_eval.redaction import redact
 from swe_eval.sandbox.source import fetch_everything, find_git_dir, resolve_commit
-from swe_eval.sandbox.trees import Trees, complaint, open_trees, run_git
+from swe_eval.sandbox.trees import Trees, complaint, open_trees, require_git, run_git
 from swe_eval.tasks.task import is_url
 
 log = logging.getLogger(__name__)
@@ -53,8 +53,7 @@ class Repository:
 
 @contextmanager
 def open_repository(given: str, branch: str) -> Iterator[Repository]:
-    if not shutil.which("git"):
-        raise InputError("git is not on the PATH. Install git 2.32 or later.")
+    require_git()
     if is_url(given):
         place = redact(given) if given.startswith("http") else given
         git_dir = fetch_everything(given)
