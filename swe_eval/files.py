@@ -3,8 +3,10 @@
 import difflib
 import io
 import os
+import re
+import stat
 import threading
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,10 +24,18 @@ MAX_TEXT_BYTES = 8 * MIB
 MAX_JSON_BYTES = 256 * MIB
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 MAX_YAML_DEPTH = 32
-MAX_YAML_ALIASES = 16
+MAX_YAML_VALUES = 200_000
+_NO_MEMORY = "does not fit in the memory that is free. Split it, or allow more."
+_NO_DATE = (
+    "date_from_datetime_parsing",
+    "date_from_datetime_inexact",
+    "datetime_from_date_parsing",
+)
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Model = TypeVar("_Model", bound=BaseModel)
+_Item = TypeVar("_Item")
+Many = Annotated[list[_Item], Field(fail_fast=True)]  # a million errors would fill the memory
 
 
 class Record(BaseModel):
@@ -58,20 +68,44 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """Unlike Path.expanduser, which raises, it takes an unknown ~name for a file's name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[io.BufferedReader]:
+    """A file, or a pipe such as the shell's <(command)."""
+
+    def at_once(name: str, flags: int) -> int:  # else a pipe with no writer waits for ever
+        return os.open(name, flags | os.O_NONBLOCK)
+
+    with reading(path), open(path, "rb", opener=at_once) as file:
+        mode = os.fstat(file.fileno()).st_mode
+        os.set_blocking(file.fileno(), True)
+        if not (stat.S_ISREG(mode) or (stat.S_ISFIFO(mode) and file.peek(1))):
+            raise InputError(f"{path}: is a device, or a pipe with nothing in it. Name a file.")
+        yield file
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
-    with reading(path):
-        if path.stat().st_size > limit:
+    with opened(path) as file:
+        size = os.fstat(file.fileno()).st_size if file.seekable() else limit
+        if size > limit or len(content := file.read(-1 if file.seekable() else limit + 1)) > limit:
             raise InputError(f"{path}: larger than the limit of {limit // MIB} MiB. Shorten it.")
-        return path.read_bytes()
+        return content
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, bytes]]:
     """The lines that are not blank, each with its place. The file may be of any size."""
-    with reading(path), path.open("rb") as file:
+    with opened(path) as file:
         for number, line in enumerate(iter(partial(file.readline, MAX_JSON_BYTES + 1), b""), 1):
             place = f"{path}, line {number}"
             if len(line) > MAX_JSON_BYTES:
-                raise InputError(f"{place}: longer than the limit of {MAX_JSON_BYTES // MIB} MiB.")
+                raise InputError(
+                    f"{place}: longer than the limit of {MAX_JSON_BYTES // MIB} MiB. "
+                    "Put one record on each line."
+                )
             if line := line.removeprefix(BYTE_ORDER_MARK).strip():
                 yield place, line
 
@@ -94,11 +128,30 @@ def write_record(path: Path, record: Record) -> None:
     write_atomically(path, record.model_dump_json(indent=2).encode() + b"\n")
 
 
+def load_json(text: bytes | str) -> Any:
+    """Raises ValueError also past 254 levels, which orjson reads but could not write again."""
+    data = orjson.loads(text)
+    try:
+        orjson.dumps(data)
+    except orjson.JSONEncodeError:
+        raise ValueError("depth limit exceeded") from None
+    return data
+
+
 def parse_json(text: bytes, place: object, remedy: str) -> Any:
     try:
-        return orjson.loads(text.removeprefix(BYTE_ORDER_MARK))
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"{place}: not UTF-8 JSON ({error}). {remedy}") from None
+        return load_json(text.removeprefix(BYTE_ORDER_MARK))
+    except ValueError as error:
+        problem = str(error)
+        if "depth limit" in problem:
+            raise InputError(f"{place}: past the limit of 254 levels. Flatten it.") from None
+        if "memory" in problem:
+            raise InputError(f"{place}: {_NO_MEMORY}") from None
+        if "UTF-8" in problem:
+            raise InputError(f"{place}: is not UTF-8. Save it as UTF-8.") from None
+        if isinstance(error, orjson.JSONDecodeError) and error.pos < len(error.doc):
+            problem += f", at {error.doc[error.pos : error.pos + 10]!r}"
+        raise InputError(f"{place}: not UTF-8 JSON ({problem}). {remedy}") from None
 
 
 def read_json(path: Path, remedy: str) -> Any:
@@ -130,47 +183,98 @@ def read_record(path: Path, model: type[_Model], remedy: str) -> _Model:
         raise InputError(f"{path}: is not as swe-eval wrote it. {remedy}") from None
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"'{key.value}' is given twice"
-                raise yaml.MarkedYAMLError(None, None, problem, key.start_mark, "Keep one.")
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-class _TextLoader(_Loader):
-    """Leaves scalars as typed, so that the commit 0123456 does not become the number 42798."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+def _resolvers(*kinds: str) -> dict[Any, Any]:
+    return {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(kinds)]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
 
+class _TextLoader(yaml.CSafeLoader):
+    """Leaves scalars as typed, so that the commit 0123456 does not become the number 42798."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = _resolvers(":null", ":merge")  # type: ignore[misc]
+
+
+class _Loader(yaml.CSafeLoader):
+    """Knows only decimal numbers. To YAML 1.1, 010 is 8, 1:30 is 90 and 1e-3 is text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = _resolvers(":null", ":merge", ":bool")  # type: ignore[misc]
+
+
+for _kind, _pattern in {
+    "int": r"[-+]?(0|[1-9][0-9_]{0,17})$",
+    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE][-+]))([eE][-+]?[0-9]{1,2})?$",
+}.items():
+    _Loader.add_implicit_resolver(
+        f"tag:yaml.org,2002:{_kind}", re.compile(_pattern), list("-+.0123456789")
+    )
+
+
 def parse_yaml(text: str, place: object, *, scalars_as_text: bool = False) -> Any:
     try:
-        depth = aliases = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            aliases += isinstance(event, yaml.AliasEvent)
-            if depth > MAX_YAML_DEPTH or aliases > MAX_YAML_ALIASES:
-                raise InputError(
-                    f"{place}: past the limit of {MAX_YAML_DEPTH} levels of nesting or "
-                    f"{MAX_YAML_ALIASES} aliases. Write the values out plainly."
-                )
-        return yaml.load(text, _TextLoader if scalars_as_text else _Loader)
+        _check_as_written(text)
+        loader = (_TextLoader if scalars_as_text else _Loader)(text)
+        if not (root := loader.get_single_node()):
+            return None
+        _check_with_aliases(root)
+        return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        remedy = (
-            error.note or "Indent with spaces, and quote values that hold ': ', '#' or brackets."
-        )
+        remedy = "Indent with spaces, and quote values that hold ': ', '#' or brackets."
+        remedy = "Retype its no-break spaces. " * ("\xa0" in text) + remedy
+        remedy = "Flatten it." if "nesting" in str(error.problem) else error.note or remedy
         raise InputError(f"{place}{line}: not valid YAML: {error.problem}. {remedy}") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{place}: not valid YAML: {str(error).splitlines()[0]}.") from None
+        problem = str(error).splitlines()[0]
+        raise InputError(f"{place}: not valid YAML: {problem}. Save it as plain UTF-8.") from None
+
+
+def _check_as_written(text: str) -> None:
+    """Before anything is built, since the C loader recurses with no limit."""
+    depth = values = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        values += isinstance(event, yaml.NodeEvent)
+        _check_size(event, depth, values, 0)
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            _refuse(event, "'!' begins a tag, and would be lost", "Put the value in quotes.")
+        bare = event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
+        if bare.startswith(("\u2018", "\u201c", "\xa0")) or bare.endswith("\xa0"):
+            problem = f"{bare[:80]!r} has a curly quote or a no-break space at its edge"
+            _refuse(event, problem, "Retype it, or put the value in straight quotes.")
+
+
+def _check_with_aliases(root: yaml.Node) -> None:
+    """A value counts each time that it is used, so a few aliases cannot make a huge one."""
+    pending, values, characters = [(root, 0)], 1, 0
+    while pending:
+        node, depth = pending.pop()
+        inner = node.value if isinstance(node, yaml.SequenceNode) else []
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+        elif isinstance(node, yaml.MappingNode):
+            inner, seen = [part for pair in node.value for part in pair], set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:
+                    _refuse(key, f"'{key.value[:80]}' is given twice", "Keep one.")
+                seen.add(key.value)
+        values += len(inner)
+        _check_size(node, depth, values, characters)
+        pending += ((part, depth + 1) for part in inner)
+
+
+def _check_size(where: Any, depth: int, values: int, characters: int) -> None:
+    if depth > MAX_YAML_DEPTH:
+        _refuse(where, f"past the limit of {MAX_YAML_DEPTH} levels of nesting", "Flatten it.")
+    if values > MAX_YAML_VALUES or characters > MAX_TEXT_BYTES:
+        limit = f"{MAX_YAML_VALUES:,} values or {MAX_TEXT_BYTES // MIB} MiB"
+        _refuse(where, f"past the limit of {limit}, with any aliases written out", "Shorten it.")
+
+
+def _refuse(where: Any, problem: str, remedy: str) -> None:
+    raise yaml.MarkedYAMLError(None, None, problem, where.start_mark, remedy)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -192,11 +296,11 @@ def validated(
     except ValidationError as error:
         problems = []
         for problem in error.errors(include_input=False)[:20]:
-            field = ".".join(map(str, problem["loc"]))
+            field = ".".join(map(str, problem["loc"]))[:200]
             message = {
                 "missing": "is missing. Add it.",
                 "extra_forbidden": f"unknown key.{_nearest_key(field, model) or ' Remove it.'}",
-                "date_from_datetime_parsing": "must be a date. Write it as YYYY-MM-DD.",
+                **dict.fromkeys(_NO_DATE, "must be a date. Write it as YYYY-MM-DD."),
                 "list_type": "must be a list. Write it as [first, second].",
                 "string_type": "must be text. Put it in quotes.",
             }.get(problem["type"], problem["msg"].removeprefix("Value error, ") + ".")

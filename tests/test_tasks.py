@@ -43,8 +43,16 @@ def refusal(folder, **choice):
         (SPEC + "dockerfile: Dockerfile\n", "either 'image' or 'dockerfile'"),
         (SPEC + "created_at: 01/02/2026\n", "created_at: must be a date. Write it as YYYY-MM-DD"),
         (SPEC + "format: 2\n", "Upgrade swe-eval"),
-        (SPEC + "env: " + "[" * 100_000, "levels of nesting"),
-        (SPEC + "setup: [&a x" + ", *a" * 20 + "]", "aliases"),
+        (SPEC + "env: " + "[" * 100_000, "nesting"),
+        (SPEC + "env: " + "[" * 40 + "]" * 40, "32 levels of nesting"),
+        (SPEC + "setup: &a [*a]", "32 levels of nesting"),
+        (SPEC + "setup: [&a " + "x" * 10_000 + ", *a" * 1000 + "]", "aliases written out"),
+        (SPEC + "setup: [&a [" + "x," * 500 + "]" + ", *a" * 500 + "]", "200,000 values"),
+        (SPEC + "setup: [! test -e x]", "line 5: not valid YAML: '!' begins a tag"),
+        (SPEC + "format: !!int 1", "'!' begins a tag"),
+        (SPEC + "pass_to_pass: [\u201ctests/a.py::b\u201d]", "curly quote"),
+        (SPEC.replace("image: ", "image:\xa0"), "no-break space"),
+        (SPEC + "created_at: 20260102", "created_at: must be a date"),
         (SPEC + "#" * MAX_TEXT_BYTES, "limit of 8 MiB"),
         (SPEC.encode("utf-16"), "Save it as UTF-8"),
     ],
@@ -74,7 +82,7 @@ def test_files_saved_on_windows_give_the_same_task(bench):
     assert clean.problem_statement == shop.STATEMENT
 
 
-@pytest.mark.parametrize("commit", ["0123456", "1234567", "12e4567"])
+@pytest.mark.parametrize("commit", ["0123456", "1234567", "12e4567", "1234e56"])
 def test_a_commit_that_looks_like_a_number_stays_as_typed(tmp_path, commit):
     [task] = load_tasks(write(tmp_path / "bug", f"{SPEC}base_commit: {commit}\nsetup:\n"))
     assert (task.spec.base_commit, task.spec.setup) == (commit, [])
