@@ -9,6 +9,7 @@ from typing import Any
 from swe_eval.errors import InputError
 from swe_eval.files import (
     MAX_JSON_BYTES,
+    Many,
     Record,
     parse_json,
     read_bytes,
@@ -30,8 +31,8 @@ _NO_VERDICT = "Its harness reached no verdict, which a leaderboard counts as unr
 
 
 class _Split(Record):
-    success: list[str] = []
-    failure: list[str] = []
+    success: Many[str] = []
+    failure: Many[str] = []
 
 
 class _Report(Record):
@@ -41,17 +42,17 @@ class _Report(Record):
 
 
 class _RunReport(Record):
-    resolved_ids: list[str]
-    unresolved_ids: list[str] = []
-    empty_patch_ids: list[str] = []
-    error_ids: list[str] = []
+    resolved_ids: Many[str]
+    unresolved_ids: Many[str] = []
+    empty_patch_ids: Many[str] = []
+    error_ids: Many[str] = []
 
 
 class _Results(Record):
     """A leaderboard submission's results.json."""
 
-    resolved: list[str]
-    no_logs: list[str] = []
+    resolved: Many[str]
+    no_logs: Many[str] = []
 
 
 def _verdict(resolved: bool, detail: str = "") -> Grade:
@@ -139,6 +140,9 @@ def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
             yield from ((i, _verdict(False, _NO_VERDICT)) for i in results.no_logs)
         case {"instance_id": str(task_id), "resolved": _}:
             yield task_id, _of_report(data, place)
+        case [dict(), *_]:
+            for number, item in enumerate(data, 1):
+                yield from _grades_in(item, f"{place}, outcome {number}")
         case dict():
             for task_id, value in data.items():
                 if isinstance(value, dict) and "resolved" in value:

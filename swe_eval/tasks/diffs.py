@@ -13,8 +13,10 @@ from unidiff.patch import PatchSet
 Change = Literal["added", "modified", "deleted"]
 
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
-_NAMES = re.compile(r"^--- ([^\t\n]+).*\n\+\+\+ ([^\t\n]+).*\n@@", re.MULTILINE)
+_NAMES = re.compile(r"^--- ([^\t\n]++).*\n\+\+\+ ([^\t\n]++).*\n@@", re.MULTILINE)
 _RENAME = re.compile(r"^rename from (.+)\nrename to (.+)$", re.MULTILINE)
+# No path is so long, and unidiff takes quadratic time over such a line.
+_LONG_HEADER = re.compile(r"^(?:diff --git |Binary files? ).{2000,}", re.MULTILINE)
 
 
 class Hunk(NamedTuple):
@@ -41,8 +43,9 @@ def read_diff(patch: bytes) -> Mapping[str, FileDiff]:
     """The lines of each file whose hunks are well formed."""
     diffs: dict[str, FileDiff] = {}
     for section in sections(mend_patch(patch)):
-        with suppress(UnidiffParseError):
-            for file in PatchSet.from_string(section.decode(errors="replace")):
+        text = _LONG_HEADER.sub("", section.decode(errors="replace"))
+        with suppress(UnidiffParseError, ValueError):  # a line number of thousands of digits
+            for file in PatchSet.from_string(text):
                 diff = diffs.setdefault(_unquoted(file.path), FileDiff())
                 kinds = {"+": diff.added, "-": diff.removed, " ": diff.context}
                 for hunk in file:
@@ -94,6 +97,7 @@ def mend_patch(patch: bytes) -> bytes:
     """Undo what editors do to a patch, and change nothing in one that git wrote."""
     # git ends its own header lines with LF, also for CRLF files, so CRLF there is a conversion.
     header = re.search(rb"^\+\+\+ [^\n]*\n", patch, re.MULTILINE)
+    header = header or re.search(rb"^diff --git [^\n]*\n", patch, re.MULTILINE)  # as of a rename
     if header and header[0].endswith(b"\r\n"):
         patch = patch.replace(b"\r\n", b"\n")
     return patch + b"\n" if patch and not patch.endswith(b"\n") else patch

@@ -43,7 +43,7 @@ def read_task(folder: Path) -> Task:
         raise InputError(f"{folder}: an id holds letters, digits, '.', '_' and '-'. Rename it.")
     spec_path, statement_path, gold_path, test_path = (folder / name for name in TASK_FILES)
     data = parse_yaml(read_text(spec_path), spec_path, scalars_as_text=True)
-    if isinstance(data, dict) and str(data.get("format")).isdecimal():
+    if isinstance(data, dict) and re.fullmatch("[0-9]+", str(data.get("format"))):
         require_known_format(int(data["format"][:9]), spec_path)
     spec = validated(TaskSpec, data, spec_path)
     statement = read_text(statement_path).strip()
@@ -63,4 +63,10 @@ def read_patch(path: Path) -> bytes:
     patch = read_bytes(path, MAX_PATCH_BYTES).removeprefix(BYTE_ORDER_MARK)
     if b"\0" in patch[:16]:
         raise InputError(f"{path}: looks like UTF-16. Write it with 'git diff --output=FILE'.")
-    return mend_patch(patch)
+    patch = mend_patch(patch)
+    if b"+++ " in patch and not re.search(rb"^\+\+\+ [^\r\n]*$", patch, re.MULTILINE):
+        raise InputError(
+            f"{path}: has colours, indents or line ends that git does not read. "
+            "Write it with 'git diff --no-color --output=FILE'."
+        )
+    return patch

@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from swe_eval.errors import InputError
-from swe_eval.files import read_text, suggestion
+from swe_eval.files import expanded, read_text, suggestion
 from swe_eval.tasks.datasets import is_swebench_folder, open_dataset
 from swe_eval.tasks.folders import read_task, task_folders
 from swe_eval.tasks.order import fair_order
 from swe_eval.tasks.task import Task, TaskSource
 
 MAX_PROBLEMS = 20
+MAX_GLOB = 1000  # characters
 
 
 def load_tasks(
@@ -64,7 +65,7 @@ def choose_tasks(
 ) -> list[Task]:
     tasks, problems = [], []
     patterns = dict.fromkeys([ids] if isinstance(ids, str) else ids, "")
-    patterns |= _read_ids(Path(ids_file).expanduser()) if ids_file else {}
+    patterns |= _read_ids(expanded(ids_file)) if ids_file else {}
     if sample is not None and (sample < 1 or limit):
         raise InputError("--sample: give a number from 1, and leave out --limit.")
     for name in _choose(sorted(readers), patterns, filter, among)[:limit]:
@@ -109,6 +110,7 @@ def _read_ids(path: Path) -> dict[str, str]:
     for number, line in enumerate(read_text(path).splitlines(), 1):
         for word in re.findall(r"[^\s,;\"']+", line.partition("#")[0]):
             ids[word] = f"{path}, line {number}: "
+    ids.pop("instance_id", None)  # the heading of a column that was saved by itself
     if not ids:  # which must not come to mean every task
         raise InputError(f"{path}: holds no id. Write one on each line.")
     return ids
@@ -119,6 +121,8 @@ def _choose(
 ) -> list[str]:
     known, wanted = set(names), set()
     for pattern, place in patterns.items():
+        if len(pattern) > MAX_GLOB:
+            raise InputError(f"{place}'{pattern[:80]}...' is too long for an id. Shorten it.")
         found = [pattern] if pattern in known else [n for n in names if fnmatchcase(n, pattern)]
         if not found:
             hint = suggestion(pattern, names) or " 'swe-eval tasks list' shows the ids."

@@ -10,10 +10,17 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
 
 from swe_eval.errors import InputError
-from swe_eval.files import MAX_TEXT_BYTES, Record, read_bytes, read_text, validated
+from swe_eval.files import MAX_TEXT_BYTES, Many, Record, read_bytes, read_text, validated
 from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, Benchmark, Dataset, Pro, SweBench
 from swe_eval.tasks.diffs import changes_in, mend_patch
 from swe_eval.tasks.task import Commit, Spec, Task, TaskId, Text, Twin, Validation
@@ -24,6 +31,7 @@ _SWE_BENCH_LIMITS = _LIMITS | {"test_seconds": 1800, "memory_mb": 16_384}
 _PRO_LIMITS = _LIMITS | {"test_seconds": 3600, "memory_mb": 30_720}
 _PRO_IMAGES = "jefzda/sweap-images"
 _PRO_KEEPS_WHOLE_NAME = "instance_element-hq__element-web-ec0f940ef0e8e3b61078f145f34dc40d1938e6c5"
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 
 
 def decoded(cell: Any) -> Any:
@@ -32,13 +40,27 @@ def decoded(cell: Any) -> Any:
         return cell
     with suppress(orjson.JSONDecodeError):
         return orjson.loads(cell)
+    if len(cell) > MAX_TEXT_BYTES:
+        raise ValueError("is not JSON, and past the limit of 8 MiB for Python. Write it as JSON")
     try:
         with warnings.catch_warnings(action="ignore"):  # of unknown escapes
-            return ast.literal_eval(cell.strip()) if len(cell) <= MAX_TEXT_BYTES else cell
+            value = ast.literal_eval(cell.strip())
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         raise ValueError(
             'is neither JSON nor a Python literal. Write a list as ["first", "second"]'
         ) from None
+    if re.search(r"\0\s+\0", _QUOTED.sub("\0", cell)):  # Python joins ['a' 'b'] into ['ab']
+        raise ValueError(
+            "has no commas between its items, as when pandas writes an array to CSV. "
+            "Save the rows as JSON Lines or Parquet"
+        )
+    return value
+
+
+def _not_a_count_of_days(when: datetime) -> datetime:
+    if when.year <= 1970:  # a spreadsheet's 43560, taken for seconds
+        raise ValueError("must be a date. Write it as YYYY-MM-DD")
+    return when
 
 
 def _prose(cell: Any) -> Any:
@@ -49,12 +71,13 @@ def _prose(cell: Any) -> Any:
     return re.sub(r"\r+\n?", "\n", cell).strip() if isinstance(cell, str) else cell
 
 
-_Names = Annotated[list[str], BeforeValidator(decoded)]
+_Names = Annotated[Many[str], BeforeValidator(decoded)]
 _Prose = Annotated[str, BeforeValidator(_prose)]
 
 
 class _Row(Record):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    # With any bound on its length, text is checked for lone surrogates, which JSON cannot hold.
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_min_length=0)
 
     instance_id: TaskId
     repo: Text
@@ -64,7 +87,7 @@ class _Row(Record):
     test_patch: str = ""
     fail_to_pass: _Names = Field(validation_alias=AliasChoices("FAIL_TO_PASS", "fail_to_pass"))
     pass_to_pass: _Names = Field(validation_alias=AliasChoices("PASS_TO_PASS", "pass_to_pass"))
-    created_at: datetime | None = None
+    created_at: Annotated[datetime, AfterValidator(_not_a_count_of_days)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -130,7 +153,7 @@ def read_row(
         settings["twin"] = row.twin
         if row.twin.how == "rename":  # its tree is laid over the official image
             settings |= {"image": None, "dockerfile": "Dockerfile"}
-    spec = Spec.model_validate(settings | limits)
+    spec = validated(Spec, settings | limits, place)
     task = Task(folder, spec, statement, gold_patch, test_patch, benchmark=benchmark)
     if not row.fail_to_pass:
         problem = "It lists no target test, so any patch would pass."
@@ -189,6 +212,6 @@ def _pro_harness(row: _ProRow, scripts: Path | None) -> Pro:
         read_bytes(folder / name, MAX_TEXT_BYTES).replace(b"\r\n", b"\n")
         for name in ("run_script.sh", "parser.py")
     )
-    exports = [f"export{rest}" for rest in re.findall(r"^[ \t]*ENV(.*?)[ \t]*$", text, re.M)]
+    exports = [f"export{rest}".rstrip() for rest in re.findall(r"^[ \t]*ENV(.*)", text, re.M)]
     found = {"run_script": run_script, "parser": parser, "exports": exports}
     return harness.model_copy(update=found)

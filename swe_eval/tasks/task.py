@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from swe_eval.files import FORMAT_VERSION, Record, Settings
+from swe_eval.files import FORMAT_VERSION, Record, Settings, expanded
 from swe_eval.tasks.benchmark import Benchmark, Pro
 from swe_eval.tasks.paths import ROOT, storable
 
@@ -136,8 +136,8 @@ class TaskSource(Record):
     def of(
         cls, path: str | PathLike[str], split: str | None, scripts: str | PathLike[str] | None
     ) -> Self:
-        folder = str(Path(scripts).expanduser()) if scripts else None
-        return cls(path=str(Path(path).expanduser()), split=split, scripts=folder)
+        folder = str(expanded(scripts)) if scripts else None
+        return cls(path=str(expanded(path)), split=split, scripts=folder)
 
     def from_anywhere(self) -> Self:
         paths = {name: value for name, value in self if name != "split" and value}
@@ -182,7 +182,7 @@ class Task:
         """Where the repository is on this machine; None for a URL."""
         if self.benchmark or is_url(self.spec.repo):
             return None
-        return (self.folder / Path(self.spec.repo).expanduser()).resolve()
+        return (self.folder / expanded(self.spec.repo)).resolve()
 
     @property
     def listed_tests(self) -> list[str]:

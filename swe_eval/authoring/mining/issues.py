@@ -31,9 +31,17 @@ class Issues:
                     f"{place}: an issue needs a number (or key), and a title or body. Export them "
                     "as 'gh issue list --state all --limit 9999 --json number,title,body' does."
                 )
+            # A data frame saves 12 as 12.0. What a spreadsheet makes of it, no commit would name.
+            if not (plain := re.fullmatch(r"#?0*([0-9]{1,18}|\w+-[0-9]+)(\.0)?", key[:100])):
+                raise InputError(
+                    f"{place}: {key[:80]!r} is no number or key. Write it as 1234 or ABC-12."
+                )
             if not fields.get("pull_request"):  # which would describe the fix
-                key = key.lstrip("#").removesuffix(".0")  # a data frame saves 12 as 12.0
-                self._texts[key.upper()] = f"{title}\n\n{body}".strip()
+                text = f"{title}\n\n{body}".strip()
+                if self._texts.setdefault(plain[1].upper(), text) != text:
+                    raise InputError(
+                        f"{place}: is a second issue {key}. Export only one project's."
+                    )
         if not self._texts:
             raise InputError(f"{path}: holds no issue. Export the closed ones too.")
 
