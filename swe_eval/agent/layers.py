@@ -1,6 +1,7 @@
 """Finding a scaffold's file, and laying it and the overrides over what it extends."""
 
 import copy
+import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -14,6 +15,8 @@ from swe_eval.agent.scaffold import LOOP_SETTINGS, Scaffold
 from swe_eval.errors import InputError
 from swe_eval.files import (
     MAX_TEXT_BYTES,
+    MAX_YAML_DEPTH,
+    expanded,
     parse_yaml,
     read_bytes,
     read_text,
@@ -113,7 +116,7 @@ def _chain(name: str) -> Iterator[_Layer]:
         if not (path := _find(name, folder)):
             if ":" not in name and name not in installed(AGENTS):
                 raise _unknown(name, folder, place)
-            yield _Layer({"agent": anchored(name, folder)}, {"agent": Place(place)})
+            yield _Layer({"agent": _anchored(name, folder, place)}, {"agent": Place(place)})
             return
         yield (layer := _read(path))
         name, folder = layer.values.get("extends") or "default", path.parent
@@ -124,8 +127,9 @@ def _chain(name: str) -> Iterator[_Layer]:
 
 
 def _find(name: str, folder: Path) -> Path | None:
-    paths = (folder / Path(name + ending).expanduser() for ending in ("", ".yaml", ".yml"))
-    files = (path for path in paths if path.suffix != ".py" and path.is_file())
+    paths = (folder / expanded(name + ending) for ending in ("", ".yaml", ".yml"))
+    # Path.is_file raises for a name that is too long.
+    files = (path for path in paths if path.suffix != ".py" and os.path.isfile(path))  # noqa: PTH113
     return shipped_scaffolds().get(name) or next(files, None)
 
 
@@ -143,8 +147,8 @@ def _read(path: Path) -> _Layer:
         raise InputError(f"{path}: expected keys with values. Start each line with 'key: '.")
     if isinstance(values.get("format"), int):
         require_known_format(values["format"], path)
-    places = dict(_places(yaml.compose(text, yaml.SafeLoader), str(path)))
-    return _Layer(_with_anchored_plugins(values, path.parent), places)
+    places = dict(_places(yaml.compose(text, yaml.CSafeLoader), str(path)))
+    return _Layer(_with_anchored_plugins(values, path.parent, path), places)
 
 
 def _places(node: yaml.Node | None, file: str, prefix: str = "") -> Iterator[tuple[str, Place]]:
@@ -155,7 +159,7 @@ def _places(node: yaml.Node | None, file: str, prefix: str = "") -> Iterator[tup
         for key, value in node.value:
             is_block = getattr(value, "style", None) in ("|", ">")  # which begins a line lower
             yield f"{prefix}{key.value}", Place(file, key.start_mark.line + 1 + is_block)
-            if not prefix:  # no setting lies deeper, and an alias may lead in a circle
+            if not prefix:  # no setting lies deeper
                 yield from _places(value, file, f"{key.value}.")
 
 
@@ -163,21 +167,32 @@ def _overridden(layer: _Layer, key: str, value: Any) -> _Layer:
     *sections, last = names = key.split(".")
     if not all(names) or key == "extends":
         raise InputError(f"-c: '{key}' is no key. 'swe-eval scaffolds show default' lists them.")
+    if len(names) > MAX_YAML_DEPTH:
+        raise InputError(f"-c: {key[:80]}: has more than {MAX_YAML_DEPTH} parts. Shorten it.")
+    if re.search("[\ud800-\udfff]", key + (value if isinstance(value, str) else "")):
+        raise InputError(f"-c: {key!a}: is not UTF-8. Set the terminal or the script to UTF-8.")
     values = place = copy.deepcopy(layer.values)
     for section in sections:
         if not isinstance(place := place.setdefault(section, {}), dict):
             raise InputError(f"-c: {key}: '{section}' is one value, and has no keys.")
     place[last] = value
-    values = _with_anchored_plugins(_merged(_default().values, values), Path())
+    values = _with_anchored_plugins(_merged(_default().values, values), Path(), "-c")
     others = {k: where for k, where in layer.places.items() if not k.startswith(f"{key}.")}
     return _Layer(values, others | dict.fromkeys((key, names[0]), Place("-c")))
 
 
-def _with_anchored_plugins(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _anchored(reference: str, folder: Path, place: object) -> str:
+    try:
+        return anchored(reference, folder)
+    except (RuntimeError, ValueError):  # an unknown ~name, a circle of links, or a NUL
+        raise InputError(f"{place}: {reference[:200]!r} names no file. Correct it.") from None
+
+
+def _with_anchored_plugins(values: dict[str, Any], folder: Path, place: object) -> dict[str, Any]:
     def anchor(value: object) -> object:
         if isinstance(value, dict) and len(value) == 1:  # written with a space after its colon
             [value] = (f"{source}:{name}" for source, name in value.items())
-        return anchored(value, folder) if isinstance(value, str) else value
+        return _anchored(value, folder, place) if isinstance(value, str) else value
 
     if isinstance(values.get("tools"), list):
         values = values | {"tools": list(map(anchor, values["tools"]))}

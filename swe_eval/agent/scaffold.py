@@ -3,14 +3,16 @@
 import difflib
 import json
 import re
-from typing import Annotated, Any, Literal, Self
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self, cast
 
+import orjson
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator
 
 from swe_eval.files import FORMAT_VERSION, Positive, Settings
 from swe_eval.trajectory.events import CommandLimits
 
-_CREDENTIAL = re.compile(r".*(_key|_token|secret|headers|credentials).*(?<!_tokens)")
+_CREDENTIAL = re.compile(r"_key|_token|secret|headers|credentials")
 _SECRET_OPTION = re.compile(r'(?i)"([\w-]*(?:api.?key|token|secret|password|credentials))": "')
 _OURS = {"model", "messages", "tools", "stream", "n", "api_base", "base_url", "timeout"}
 _NUMBERS = ("temperature", "top_p", "max_tokens")
@@ -24,16 +26,24 @@ _COMMON_PARAMETERS = (
 
 def _may_be_sent(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
     for name in parameters:
-        if _CREDENTIAL.fullmatch(name):
+        if _CREDENTIAL.search(name) and not name.endswith("_tokens"):
             raise ValueError(f"'{name}' would be stored with the run. Use the environment")
         if name in _OURS:
             raise ValueError(f"'{name}' is set by swe-eval. Remove it")
         nearest = difflib.get_close_matches(name, _COMMON_PARAMETERS, n=1, cutoff=0.9)
         if nearest and nearest != [name]:
             raise ValueError(f"'{name}' is unknown. Write it as '{nearest[0]}'")
-        if name in _NUMBERS and not re.fullmatch(r"None|[\d.e+-]+", str(parameters[name])):
-            raise ValueError(f"'{name}' must be a number. Write one, such as 1")
-    return parameters
+    return {
+        k: _number(k, v) if k in _NUMBERS and v is not None else v for k, v in parameters.items()
+    }
+
+
+def _number(name: str, value: JsonValue) -> JsonValue:
+    """One in quotes would reach the provider as text."""
+    with suppress(ValueError):
+        if type(number := orjson.loads(str(value))) in (int, float):
+            return cast(float, number)
+    raise ValueError(f"'{name}' must be a number. Write one, such as 1")
 
 
 ModelParameters = Annotated[dict[str, JsonValue], AfterValidator(_may_be_sent)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from swe_eval.trajectory.events import ToolCall
 
-_OPENING = re.compile(r"( *)(`{3,}) *([\w.+-]*) *")
+_OPENING = re.compile(r"( *)(`{3,}) *+([\w.+-]*) *")
 _HERE_DOCUMENT = re.compile(r"(?<!<)<<-? *['\"\\]?([A-Za-z_]\w*)")
 # Some templates put the opening tag in the prompt.
 _THINKING = re.compile(r"\A(\s*<think>.*?</think>|.*?^</think>)", re.DOTALL | re.MULTILINE)

@@ -13,6 +13,7 @@ from swe_eval.files import (
     FORMAT_VERSION,
     Positive,
     Settings,
+    expanded,
     parse_yaml,
     read_text,
     suggestion,
@@ -66,7 +67,7 @@ class _Profiles(Settings):
 def find_profile(name: str, file: str | os.PathLike[str] | None) -> Profile:
     """The profile of that name, or else one that holds only `name`, as litellm's."""
     usual = Path(platformdirs.user_config_dir("swe-eval"), "models.yaml")
-    path = Path(file or os.environ.get("SWE_EVAL_PROFILES") or usual).expanduser()
+    path = expanded(file or os.environ.get("SWE_EVAL_PROFILES") or usual)
     profiles: dict[str, Profile] = {}
     if path != usual or path.exists():
         data = parse_yaml(read_text(path), path, scalars_as_text=True)

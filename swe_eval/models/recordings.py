@@ -95,7 +95,7 @@ class Recordings:
     def _read_only_file(self) -> None:
         """A file with one recording serves every task."""
         path = self._path
-        if path.suffix in _SCRIPTS:
+        if path.suffix.lower() in _SCRIPTS:
             recording = _read_script(path)
         elif _is_ours(path):
             recording = self._of_events(read_trajectory(path))
