@@ -3,10 +3,9 @@
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-import orjson
 from pydantic import Field, ValidationError
 
-from swe_eval.files import FORMAT_VERSION, Record
+from swe_eval.files import FORMAT_VERSION, Record, load_json
 from swe_eval.tasks.paths import ROOT
 
 EDITOR = "editor"  # what other tools' file editors are called once imported
@@ -75,8 +74,8 @@ class ToolCall(Record):
 
     def parsed_arguments(self) -> dict[str, Any] | None:
         try:
-            parsed = orjson.loads(self.arguments.strip() or "{}")
-        except orjson.JSONDecodeError:
+            parsed = load_json(self.arguments.strip() or "{}")
+        except ValueError:
             return None
         return parsed if isinstance(parsed, dict) else None
 

@@ -1,5 +1,6 @@
 """The trajectory file: one event a line, on disk as soon as it has happened."""
 
+import io
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -42,7 +43,7 @@ def as_line(event: Event) -> bytes:
 
 def read_trajectory(path: Path) -> list[Event]:
     """The events at `path`, without a last line that a killed writer left unfinished."""
-    lines = read_bytes(path, MAX_JSON_BYTES).removeprefix(BYTE_ORDER_MARK).split(b"\n")
+    lines = io.BytesIO(read_bytes(path, MAX_JSON_BYTES).removeprefix(BYTE_ORDER_MARK))
     events: list[Event] = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -53,7 +54,7 @@ def read_trajectory(path: Path) -> list[Event]:
                 require_known_format(data.get("format"), path)
             events.append(_adapter().validate_python(data))
         except ValueError as error:
-            if number == len(lines) and isinstance(error, orjson.JSONDecodeError):
+            if not line.endswith(b"\n") and isinstance(error, orjson.JSONDecodeError):
                 break
             raise InputError(
                 f"{path}, line {number}: not a swe-eval event. Restore the file from a copy."

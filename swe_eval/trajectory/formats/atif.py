@@ -3,18 +3,21 @@
 It has no field for a task, a patch, an exit code or an ending, so ours go under `extra`.
 """
 
+import os
+from collections import defaultdict, deque
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AliasPath, Field
 
-from swe_eval.files import Record, read_json, validated
+from swe_eval.files import Many, Record, read_json, validated
 from swe_eval.trajectory.events import Origin, StopReason
 from swe_eval.trajectory.formats.tools import call_in_text
 from swe_eval.trajectory.formats.transcript import (
     ApiUsage,
     Content,
     Ending,
+    Integer,
     Recorded,
     Transcript,
     ending_of_exception,
@@ -34,18 +37,18 @@ class _Call(Record):
 class _Result(Record):
     source_call_id: str | None = None
     content: Content = ""
-    exit_code: int | None = Field(None, validation_alias=AliasPath("extra", OURS, "exit_code"))
+    exit_code: Integer | None = Field(None, validation_alias=AliasPath("extra", OURS, "exit_code"))
     status: Literal["ran", "timed_out", "malformed", "skipped"] | None = Field(
         None, validation_alias=AliasPath("extra", OURS, "status")
     )
 
 
 class _Step(Record):
-    source: str
+    source: Literal["system", "user", "agent"]
     message: Content
     reasoning_content: Content = ""
-    tool_calls: list[_Call] | None = None
-    results: list[_Result] = Field([], validation_alias=AliasPath("observation", "results"))
+    tool_calls: Many[_Call] | None = None
+    results: Many[_Result] = Field([], validation_alias=AliasPath("observation", "results"))
     metrics: ApiUsage | None = None
     is_copied_context: bool | None = None
 
@@ -62,7 +65,7 @@ class _File(Record):
     tool: str = Field(validation_alias=AliasPath("agent", "name"))
     version: str | None = Field(None, validation_alias=AliasPath("agent", "version"))
     model: str | None = Field(None, validation_alias=AliasPath("agent", "model_name"))
-    steps: list[_Step]
+    steps: Many[_Step]
     cost: float | None = Field(None, validation_alias=AliasPath("final_metrics", "total_cost_usd"))
     continued_trajectory_ref: str | None = None
     ours: _Ours | None = Field(None, validation_alias=AliasPath("extra", OURS))
@@ -85,7 +88,7 @@ def read_atif(data: Any, place: str, path: Path) -> Recorded:
             if last is first or not step.is_copied_context:
                 _add_step(transcript, step)
         following = path.parent / Path(last.continued_trajectory_ref or path).name
-        if following.name in read or not following.is_file():
+        if following.name in read or not os.path.isfile(following):  # noqa: PTH113
             break
         read.add(following.name)
         last = validated(_File, read_json(following, "Use a whole copy."), following)
@@ -110,15 +113,14 @@ def read_atif(data: Any, place: str, path: Path) -> Recorded:
 
 
 def _add_step(transcript: Transcript, step: _Step) -> None:
-    results = list(step.results)
+    results, waiting = dict(enumerate(step.results)), defaultdict[str | None, deque[int]](deque)
+    for number, result in results.items():
+        waiting[result.source_call_id].append(number)
 
     def take(call_id: str | None) -> _Result:
         """Some agents do not say which call a result answers."""
-        for wanted in (call_id, None):
-            for number, result in enumerate(results):
-                if result.source_call_id == wanted:
-                    return results.pop(number)
-        return _Result()
+        numbers = waiting[call_id] or waiting[None]
+        return results.pop(numbers.popleft()) if numbers else _Result()
 
     if step.source != "agent":
         transcript.tell(step.message, system=step.source == "system")
@@ -137,6 +139,6 @@ def _add_step(transcript: Transcript, step: _Step) -> None:
             transcript.terminal_call(*written, take(None).content)
         elif not step.tool_calls and "<function=finish>" in step.message:
             transcript.call("finish", {}, "")
-    for result in results:
+    for result in results.values():
         if result.content:
             transcript.tell(result.content)

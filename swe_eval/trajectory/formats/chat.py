@@ -1,14 +1,21 @@
 """A bare list of chat messages, as OpenHands sends them to a model."""
 
 from collections import defaultdict, deque
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AliasPath, Field
+from pydantic import AliasPath, BeforeValidator, Field
 
-from swe_eval.files import Record, validated
+from swe_eval.files import Many, Record, validated
 from swe_eval.trajectory.events import Origin, StopReason
 from swe_eval.trajectory.formats.tools import call_in_text
 from swe_eval.trajectory.formats.transcript import Content, Recorded, Transcript
+
+
+def _without_calls(content: Any) -> Any:
+    for part in content if isinstance(content, list) else ():
+        if isinstance(part, dict) and part.get("type") == "tool_use":
+            raise ValueError("holds a call in Anthropic's shape. Convert it to OpenAI's tool_calls")
+    return content
 
 
 class _Call(Record):
@@ -18,17 +25,18 @@ class _Call(Record):
 
 
 class _Message(Record):
-    role: str
-    content: Content = ""
+    # Under any other name, the model's turns would pass for the prompt.
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: Annotated[Content, BeforeValidator(_without_calls)] = ""
     reasoning_content: Content = ""
-    tool_calls: list[_Call] | None = None
+    tool_calls: Many[_Call] | None = None
     tool_call_id: str | None = None
 
 
 class _File(Record):
     instance_id: str | None = None
     model: str | None = None
-    messages: list[_Message]
+    messages: Many[_Message]
 
 
 def read_chat(data: Any, place: str) -> Recorded:

@@ -7,21 +7,23 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
 from swe_eval.errors import InputError
-from swe_eval.files import Record, validated
+from swe_eval.files import Many, Record, validated
 from swe_eval.tasks.diffs import changes_in
 from swe_eval.trajectory.events import Origin, StopReason
 from swe_eval.trajectory.formats.transcript import (
     ApiUsage,
     Content,
     Ending,
+    Integer,
     Recorded,
     Transcript,
     ending_of_exception,
 )
 
 _TEXT_FORMAT, _ACTIONS_FORMAT = "mini-swe-agent-1", "mini-swe-agent-1.1"
-_FENCED_COMMAND = re.compile(r"```bash\s*\n(.*?)\n```", re.DOTALL)
-_RETURN_CODE = re.compile(r"<returncode>(-?\d+)</returncode>")
+# Matching to the end, when a fence is never closed, keeps the search linear.
+_FENCED_COMMAND = re.compile(r"```bash[^\S\n]*\n(.*?)(\n```|\Z)", re.DOTALL)
+_RETURN_CODE = re.compile(r"<returncode>(-?\d{1,18})</returncode>")
 _REASONS = {
     "Submitted": StopReason.SUBMITTED,
     "TimeExceeded": StopReason.TIME_LIMIT,
@@ -33,8 +35,10 @@ def _said(output: Any) -> Any:
     """A Responses API turn is a list of items, of which the messages hold its text."""
     if not isinstance(output, list):
         return output
-    items = (item for item in output if isinstance(item, dict))
-    return [part for item in items for part in item.get("content") or [item]]
+    items = ((item, item.get("content")) for item in output if isinstance(item, dict))
+    return [
+        p for item, parts in items for p in (parts if isinstance(parts, list) and parts else [item])
+    ]
 
 
 class _Action(Record):
@@ -46,8 +50,8 @@ class _Message(Record):
     content: Annotated[Content, BeforeValidator(_said)] = Field(
         "", validation_alias=AliasChoices("content", "output")
     )
-    actions: list[_Action] | None = Field(None, validation_alias=AliasPath("extra", "actions"))
-    returncode: int | None = Field(None, validation_alias=AliasPath("extra", "returncode"))
+    actions: Many[_Action] | None = Field(None, validation_alias=AliasPath("extra", "actions"))
+    returncode: Integer | None = Field(None, validation_alias=AliasPath("extra", "returncode"))
     interrupt: str | None = Field(None, validation_alias=AliasPath("extra", "interrupt_type"))
     cost: float | None = Field(None, validation_alias=AliasPath("extra", "cost"))
     usage: ApiUsage | None = Field(
@@ -96,7 +100,7 @@ class _Info(Record):
 class _File(Record):
     trajectory_format: str = _TEXT_FORMAT  # the oldest files have no marker
     instance_id: str | None = None
-    messages: list[_Message]
+    messages: Many[_Message]
     info: _Info
 
 
@@ -141,7 +145,7 @@ def read_mini_swe_agent(data: Any, place: str) -> Recorded:
 def _commands(message: _Message, format: str) -> list[str]:
     if message.actions is not None or format != _TEXT_FORMAT:
         return [action.command for action in message.actions or ()]
-    blocks = _FENCED_COMMAND.findall(message.content)
+    blocks = [body for body, closed in _FENCED_COMMAND.findall(message.content) if closed]
     return [blocks[0].strip()] if len(blocks) == 1 else []
 
 

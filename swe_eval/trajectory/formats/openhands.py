@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
-from swe_eval.files import Record, validated
+from swe_eval.files import Many, Record, validated
 from swe_eval.trajectory.events import Origin, StopReason
 from swe_eval.trajectory.formats.transcript import (
     ApiUsage,
     Content,
     Ending,
+    Integer,
     Recorded,
     Transcript,
     ending_of_exception,
@@ -30,7 +31,7 @@ class _Line(Record):
     instance_id: str | int
     error: str | None = None
     patch: str | None = Field(None, validation_alias=AliasPath("test_result", "git_patch"))
-    history: Annotated[list[dict[str, Any]], BeforeValidator(_unpaired)]
+    history: Annotated[Many[dict[str, Any]], BeforeValidator(_unpaired)]
     model: str | None = Field(
         None,
         validation_alias=AliasChoices(
@@ -56,7 +57,7 @@ class _Event(Record):
     cause: int | None = None
     response_id: str | None = Field(None, validation_alias=AliasPath(*_RESPONSE, "id"))
     usage: ApiUsage | None = Field(None, validation_alias=AliasPath(*_RESPONSE, "usage"))
-    exit_code: int | None = Field(
+    exit_code: Integer | None = Field(
         None,
         validation_alias=AliasChoices(
             AliasPath("extras", "metadata", "exit_code"), AliasPath("extras", "exit_code")
@@ -93,7 +94,7 @@ class _SdkEvent(Record):
         ),
     )
     is_error: bool = Field(False, validation_alias=AliasPath("observation", "is_error"))
-    exit_code: int | None = Field(None, validation_alias=AliasPath("observation", "exit_code"))
+    exit_code: Integer | None = Field(None, validation_alias=AliasPath("observation", "exit_code"))
     folder: str | None = Field(
         None, validation_alias=AliasPath("observation", "metadata", "working_dir")
     )

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import orjson
 from pydantic import AliasPath, BeforeValidator, Field
 
-from swe_eval.files import Record, validated
+from swe_eval.files import Many, Record, validated
 from swe_eval.trajectory.events import EDITOR, Origin, StopReason
 from swe_eval.trajectory.formats.transcript import (
     Content,
@@ -42,7 +42,7 @@ _SEARCHES = (
     "filemap",
 )
 _CANCELLED = re.compile(r"' was cancelled because it took more than \d+ seconds")
-_LINE_EDIT = re.compile(r"edit (\d+):(\d+)[^\n]*\n(.*?)\n?end_of_edit\s*", re.DOTALL)
+_LINE_EDIT = re.compile(r"edit (\d{1,18}):(\d{1,18})[^\n]*\n(.*?)\n?end_of_edit\s*", re.DOTALL)
 
 
 def _embedded_json(text: Any) -> Any:
@@ -86,8 +86,8 @@ class _Info(Record):
 
 
 class _File(Record):
-    trajectory: list[_Step]
-    history: list[_Message] = []
+    trajectory: Many[_Step]
+    history: Many[_Message] = []
     info: _Info
     replay_config: Annotated[_Config, BeforeValidator(_embedded_json)] = _Config()
 

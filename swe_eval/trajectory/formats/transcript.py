@@ -27,8 +27,8 @@ from swe_eval.trajectory.formats.tools import EDIT_FAILED, in_our_terms
 
 Ending = tuple[StopReason, str]
 
-_UPLOADED = re.compile(r"<uploaded_files>\s*(/\S+)\s*</uploaded_files>")
-_EXIT_CODE = re.compile(r"(?:finished|completed) with exit code (-?\d+)")
+_UPLOADED = re.compile(r"<uploaded_files>\s*(/[^\s<]+)\s*</uploaded_files>")
+_EXIT_CODE = re.compile(r"(?:finished|completed) with exit code (-?\d{1,18})")
 _FOLDER = re.compile(r"\[Current working directory: (/[^]\n]*)\]|^\w+@[\w-]+:(/[^\s#]*) ?# ", re.M)
 # By the name or message of an exception, in order.
 _EXCEPTIONS = {
@@ -53,18 +53,21 @@ def _flatten(content: Any) -> Any:
 
 
 Content = Annotated[str, BeforeValidator(_flatten)]  # text, or a list of parts
+Integer = Annotated[int, Field(gt=-(2**53), lt=2**53)]  # that can be added up and stored again
 
 
 class _Details(Record):
-    cached_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    cached_tokens: Integer | None = None
+    reasoning_tokens: Integer | None = None
 
 
 class ApiUsage(Record):
     """As chat completions and the Responses API give it, with cached tokens in the input."""
 
-    given: int | None = Field(None, validation_alias=AliasChoices("prompt_tokens", "input_tokens"))
-    made: int | None = Field(
+    given: Integer | None = Field(
+        None, validation_alias=AliasChoices("prompt_tokens", "input_tokens")
+    )
+    made: Integer | None = Field(
         None, validation_alias=AliasChoices("completion_tokens", "output_tokens")
     )
     given_details: _Details | None = Field(
@@ -73,10 +76,10 @@ class ApiUsage(Record):
     made_details: _Details | None = Field(
         None, validation_alias=AliasChoices("completion_tokens_details", "output_tokens_details")
     )
-    cache_read: int | None = Field(
+    cache_read: Integer | None = Field(
         None, validation_alias=AliasChoices("cache_read_tokens", "cached_tokens")
     )
-    cache_write: int | None = Field(
+    cache_write: Integer | None = Field(
         None, validation_alias=AliasChoices("cache_write_tokens", "cache_creation_input_tokens")
     )
     cost: float | None = Field(None, validation_alias=AliasChoices("cost", "cost_usd"))
