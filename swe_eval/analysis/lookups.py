@@ -105,7 +105,7 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
 def _has_it(action: Action, command: Command, projects: set[str]) -> bool:
     """Asked for no other version, pip finds the checkout itself and fetches nothing."""
     present = re.findall(r"Requirement already satisfied: ([\w.-]+) in ", action.result.output)
-    asks_for_more = any(re.fullmatch(r"-U|--upgrade|.*://.*", word) for word in command.words)
+    asks_for_more = any(word in ("-U", "--upgrade") or "://" in word for word in command.words)
     return "install" in command.words and not (
         asks_for_more or projects.isdisjoint(map(_normal, present))
     )

@@ -20,6 +20,8 @@ _BRACES = re.compile(r"([\w./-]*)\{([\w./-]*(?:,[\w./-]*)+)\}([\w./-]*)")
 _MAX_WORD = 1000  # a longer one is no path or option
 _QUOTING = re.compile(r"[\s'\"\\]")
 MAX_NESTED_SHELLS = 3
+MAX_PIPES = 1000
+_CHUNK = 1024
 
 
 @dataclass
@@ -66,13 +68,17 @@ def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> l
     commands: list[Command] = []
     variables, earlier = dict[str, str](), folder
     subshells: list[tuple[int, str]] = []  # where each ends, and the folder to go back to
+    data = source.encode(errors="replace")
+
+    def text(node: Node) -> str:
+        return data[node.start_byte : node.end_byte].decode(errors="replace")
 
     def words(node: Node, *fields: str) -> list[str]:
         parts = (part for name in fields for part in node.children_by_field_name(name))
         variables["PWD"] = f"{root}/{folder}" if folder[0] != "/" else folder
-        return [word for part in parts for word in _expanded(part, variables, root)]
+        return [word for part in parts for word in _expanded(part, text(part), variables, root)]
 
-    for node in _walk(Parser(_bash()).parse(source.encode(errors="replace")).root_node):
+    for node in _walk(_tree(data)):
         while subshells and node.start_byte >= subshells[-1][0]:
             folder = subshells.pop()[1]
         if node.type in ("subshell", "command_substitution"):
@@ -100,12 +106,11 @@ def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> l
             files += [w for w in words(node, "destination")[:1] if not w.startswith("/dev/")]
         elif node.type == "heredoc_redirect" and commands:
             bodies = [child for child in node.children if child.type == "heredoc_body"]
-            commands[-1].input += "".join(map(_text, bodies))
+            commands[-1].input += "".join(map(text, bodies))
     return [part for command in commands for part in _with_nested(command, depth)]
 
 
-def _expanded(node: Node, variables: dict[str, str], root: str) -> list[str]:
-    text = _text(node)
+def _expanded(node: Node, text: str, variables: dict[str, str], root: str) -> list[str]:
     word = _word(node, text)
     if len(word) > _MAX_WORD or "'" in text:
         return [word]
@@ -131,16 +136,26 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
+def _tree(source: bytes) -> Node:
+    """After a syntax error, the grammar can take quadratic time and memory, in two ways."""
+    # It keeps every reading of a long pipeline. A list has the same commands.
+    *early, late = source.split(b"|", MAX_PIPES)
+    source = b"|".join([*early, late.replace(b"|", b";")])
+    # It scans to the end again and again, so the source ends once it has been read too often.
+    allowance = iter(range(16_000 + len(source), 0, -1))
+
+    def read(offset: int, _: object) -> bytes:
+        return source[offset : offset + _CHUNK] if next(allowance, 0) else b""
+
+    return Parser(_bash()).parse(read).root_node
+
+
 def _walk(root: Node) -> Iterator[Node]:
     pending = [root]
     while pending:
         node = pending.pop()
         yield node
         pending.extend(reversed(node.named_children))
-
-
-def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
 
 
 def _word(node: Node, text: str) -> str:

@@ -16,7 +16,7 @@ from swe_eval.analysis.targeting.modules import SCRIPTS, Modules, script_stem, s
 USUAL_NAMES = {name_key(name) for name in ("base", "core", "common", "main", "utils", "types")}
 _PACKAGE_FILE = re.compile(r"__init__\.py|index\.\w+")
 _TEST_NAME = re.compile(r"test_(\w+)|(\w+)_test|([\w-]+)\.(?:test|spec)")
-_NAME = re.compile(r"[\w-]+\.(?:test|spec)\b|\w+(?:\.(?=[A-Za-z]))?")
+_NAME = re.compile(r"(?<![\w-])[\w-]++\.(?:test|spec)\b|\w+(?:\.(?=[A-Za-z]))?")
 _COMPLAINT = re.compile("no such|not exist|not found|no match", re.IGNORECASE)
 
 

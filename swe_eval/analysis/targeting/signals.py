@@ -29,7 +29,7 @@ _DEFINITION = re.compile(
     r"|^\s*(?:self\.|this\.)?(\w+) :?= "
 )
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//) +(.+)")
-_SUBSTITUTION = re.compile(r"(?:^|[\s;/\d$])s([/|#@,])((?:\\.|(?!\1).){1,500})\1")
+_SUBSTITUTION = re.compile(r"(?:^|[\s;/\d$])s([/|#@,])((?:\\.|(?!\1)[^\\\n]){1,500})\1")
 
 
 def signals_of(case: Case, provenance: Provenance) -> list[Signal]:

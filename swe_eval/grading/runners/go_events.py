@@ -1,6 +1,7 @@
 """Reading what `go test -json` prints."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ _STATUSES: dict[str, TestStatus] = {"pass": "passed", "fail": "failed", "skip": 
 _UNBUILT = re.compile(r"FAIL\s+(\S+) \[(build|setup) failed\]")
 _COMPILER = re.compile(r"^(\S+\.go):\d+:\d+: (.*)", re.MULTILINE)
 _PANIC = re.compile(r"^(panic|fatal error): (.*?)( \[recovered.*)?$", re.MULTILINE)
-_COMPLAINT = re.compile(r"^\s+\S+\.go:\d+: *\n?\s*(.*)", re.MULTILINE)
+_COMPLAINT = re.compile(r"^(?:\n|[^\S\n]+)\S+\.go:\d+: *\n?\s*(.*)", re.MULTILINE)
 
 
 class _Event(Record):
@@ -47,10 +48,15 @@ def read_events(printed: bytes, root: str) -> tuple[str, dict[str, PackageRun]]:
         if event.Output.strip():
             lines.append(event.Output)
     log = "".join(lines)
-    return log, {name: _read_package(name, each, log, root) for name, each in events.items()}
+    errors = list(_COMPILER.finditer(log))
+    return log, {
+        name: _read_package(name, each, log, errors, root) for name, each in events.items()
+    }
 
 
-def _read_package(name: str, events: list[_Event], log: str, root: str) -> PackageRun:
+def _read_package(
+    name: str, events: list[_Event], log: str, errors: list[re.Match[str]], root: str
+) -> PackageRun:
     found, said = PackageRun(crashed=True), defaultdict(list)
     running: dict[str, None] = {}
     for event in events:
@@ -70,8 +76,9 @@ def _read_package(name: str, events: list[_Event], log: str, root: str) -> Packa
             found.problems.append(_problem(test, "".join(said[test]), root))
     whole = "".join(said[""])
     if _UNBUILT.search(whole):
-        error = _COMPILER.search(log, max(log.find(f"# {name}"), 0)) or _COMPILER.search(log)
-        path, message = error.groups() if error else (None, log.strip().partition("\n")[0])
+        after = bisect_left(errors, log.find(f"# {name}"), key=re.Match.start)
+        error = errors[after % len(errors)] if errors else None  # its own, else the first
+        path, message = error.groups() if error else (None, log[:9999].strip().partition("\n")[0])
         problem = TestException(test="", exception="BuildError", message=message[:300], path=path)
         found.problems.append(problem)
     elif found.crashed and not found.statuses:

@@ -36,7 +36,7 @@ class Rigged:
 
 
 def module_name(go_mod: bytes) -> PurePosixPath:
-    found = re.search(rb"^\s*module\s+\"?([^\s\"]+)", go_mod, re.MULTILINE)
+    found = re.search(rb"^[ \t]*module\s+\"?([^\s\"]+)", go_mod, re.MULTILINE)
     return PurePosixPath(os.fsdecode(found[1]) if found else "")
 
 

@@ -16,7 +16,9 @@ _STATUSES: dict[str, TestStatus] = {"failure": "failed", "error": "error", "skip
 # Reporters write a message's colour codes as they are, which XML forbids.
 _CONTROLS = re.compile(rb"[\x01-\x08\x0b\x0c\x0e-\x1f]|&#(x0*1?[\da-f]|0*([12]?\d|3[01]));", re.I)
 # Under other frameworks, such as tape, a test that throws ends the run.
-_TAKES_CANARY = re.compile(rb"^\s*(describe|it)\(|['\"](vitest|node:test|@jest/globals)['\"]", re.M)
+_TAKES_CANARY = re.compile(
+    rb"^[ \t]*(describe|it)\(|['\"](vitest|node:test|@jest/globals)['\"]", re.M
+)
 
 
 class JUnit(ScriptRunner):
