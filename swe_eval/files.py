@@ -23,6 +23,7 @@ MIB = 1024 * 1024
 MAX_TEXT_BYTES = 8 * MIB
 MAX_JSON_BYTES = 256 * MIB
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+MAX_JSON_DEPTH = 200
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 200_000
 _NO_MEMORY = "does not fit in the memory that is free. Split it, or allow more."
@@ -129,13 +130,14 @@ def write_record(path: Path, record: Record) -> None:
 
 
 def load_json(text: bytes | str) -> Any:
-    """Raises ValueError also past 254 levels, which orjson reads but could not write again."""
+    """Raises ValueError also for deep nesting, since orjson reads more than it can write again."""
     data = orjson.loads(text)
-    try:
-        orjson.dumps(data)
-    except orjson.JSONEncodeError:
-        raise ValueError("depth limit exceeded") from None
-    return data
+    level: list[Any] = [[data]]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        values = (v for each in level for v in (each.values() if type(each) is dict else each))
+        if not (level := [value for value in values if type(value) in (dict, list)]):
+            return data
+    raise ValueError("depth limit exceeded")
 
 
 def parse_json(text: bytes, place: object, remedy: str) -> Any:
@@ -144,7 +146,9 @@ def parse_json(text: bytes, place: object, remedy: str) -> Any:
     except ValueError as error:
         problem = str(error)
         if "depth limit" in problem:
-            raise InputError(f"{place}: past the limit of 254 levels. Flatten it.") from None
+            raise InputError(
+                f"{place}: past the limit of {MAX_JSON_DEPTH} levels. Flatten it."
+            ) from None
         if "memory" in problem:
             raise InputError(f"{place}: {_NO_MEMORY}") from None
         if "UTF-8" in problem:
