@@ -100,6 +100,7 @@ PLUGIN = "import pytest\n"
         ("shop/fixtures.py", PLUGIN, f"{PLUGIN}def pytest_pyfunc_call(): return 1\n", True),
         ("shop/é.py", "", "import pytest\n", True),
         ("conftest.py", "", "from _pytest.monkeypatch import MonkeyPatch\n", False),
+        ("conftest.py", "", "_pytest.python.Function.runtest = int\n", True),
         ("shop/prices.py", "", 'if "percent" in given:\n    return given["currency"]\n', False),
     ],
 )

@@ -89,4 +89,4 @@ def test_a_run_reports_its_rate_its_guesses_and_who_resolves(bench):
     assert found.baselines["at_random"].share == pytest.approx(1 / 3)
     lines = dict(summary_lines(report))
     assert lines["Premature"].startswith("1 of 2 attempts, 50.0% (95% interval 9% to 91%)")
-    assert lines["Guesses"].startswith("1 of 2 paths")
+    assert lines["Guesses"].startswith("the fix has 1 of 2 paths")

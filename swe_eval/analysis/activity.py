@@ -69,9 +69,7 @@ def _operands(words: list[str]) -> list[str]:
 
 
 def _starts_tests(words: list[str]) -> bool:
-    program = (
-        words[0][-500:] if words else ""
-    )  # the patterns are slow on what is too long for a path
+    program = words[0][-500:] if words else ""  # the patterns are slow on a longer one
     has_target = any(re.fullmatch(r"test(:.*)?|t|check", word) for word in _operands(words)[:1])
     has_target &= "check" not in words or program == "make"
     return bool(

@@ -6,7 +6,6 @@ import tarfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -46,7 +45,6 @@ class Entry(NamedTuple):
     blob: str = "0" * 40
 
 
-@cache
 def require_git() -> str:
     """Gives its version. An older one cannot be told to ignore the user's config."""
     version = Git().version_info if shutil.which("git") else ()

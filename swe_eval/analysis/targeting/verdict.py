@@ -78,10 +78,11 @@ def _why_not_assessable(case: Case) -> str | None:
 
 def _wrong_guesses(case: Case, provenance: Provenance) -> list[Guess]:
     kinds = tuple(filter(None, {splitext(target)[1] for target in case.task.targets}))
+    renamed = case.task.twin.paths if case.task.twin else {}  # which have a flag of their own
     return [
         Guess(path=path, step=step)
         for path, step in list(other_paths(case, kinds).items())[:MAX_OTHER_PATHS]
-        if not provenance.grounding(path, step)
+        if path not in renamed and not provenance.grounding(path, step)
     ]
 
 
