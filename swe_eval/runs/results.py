@@ -9,7 +9,14 @@ from swe_eval.grading.grade import Grade
 from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.runs.records import AttemptResult, Forked, Outcome, Passes, TaskRecord
 from swe_eval.trajectory.events import Event, Restored
-from swe_eval.trajectory.queries import fork_of, replies, stop_of, total_cost, total_usage
+from swe_eval.trajectory.queries import (
+    fork_of,
+    known_cost,
+    replies,
+    stop_of,
+    total_cost,
+    total_usage,
+)
 
 
 def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> Case:
@@ -41,6 +48,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         error=error,
         steps=len(replies(events)),
         cost_usd=total_cost(events),
+        known_cost_usd=known_cost(events),
         tokens=total_usage(events),
         left_out=left_out,
         shown_tests=_passes(compared, task.shown_targets) if compared else None,

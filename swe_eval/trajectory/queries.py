@@ -1,5 +1,6 @@
 """What a trajectory's events say, taken together."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 
@@ -60,12 +61,17 @@ def bought(events: Sequence[Event]) -> list[Reply]:
     return paid
 
 
+def known_cost(events: Sequence[Event]) -> float:
+    origin = origin_of(events)
+    return (origin and origin.cost_usd) or sum(reply.cost_usd or 0 for reply in bought(events))
+
+
 def total_cost(events: Sequence[Event]) -> float | None:
-    """None unless the price of every step is known, or another tool gave the total."""
-    if (origin := origin_of(events)) and origin.cost_usd:
-        return origin.cost_usd
-    costs = [reply.cost_usd for reply in bought(events)]
-    return sum(c or 0 for c in costs) if costs and None not in costs else None
+    """None unless the price of every step is known, or is in another tool's total."""
+    costs, known = [reply.cost_usd for reply in bought(events)], known_cost(events)
+    # mini-swe-agent may total only the replies that it accepted.
+    has_the_rest = not math.isclose(known, sum(filter(None, costs)), rel_tol=1e-4)
+    return known if has_the_rest or (costs and None not in costs) else None
 
 
 def total_usage(events: Sequence[Event]) -> Usage | None:
