@@ -3,17 +3,16 @@
 import difflib
 import io
 import os
-import re
 import stat
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import orjson
-import yaml
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swe_eval.errors import InputError
@@ -24,8 +23,6 @@ MAX_TEXT_BYTES = 8 * MIB
 MAX_JSON_BYTES = 256 * MIB
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 MAX_JSON_DEPTH = 200
-MAX_YAML_DEPTH = 32
-MAX_YAML_VALUES = 200_000
 _NO_MEMORY = "does not fit in the memory that is free. Split it, or allow more."
 _NO_DATE = (
     "date_from_datetime_parsing",
@@ -33,6 +30,7 @@ _NO_DATE = (
     "datetime_from_date_parsing",
 )
 
+AnyPath = str | os.PathLike[str]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Model = TypeVar("_Model", bound=BaseModel)
 _Item = TypeVar("_Item")
@@ -69,7 +67,7 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
 
 
-def expanded(path: str | os.PathLike[str]) -> Path:
+def expanded(path: AnyPath) -> Path:
     """Unlike Path.expanduser, which raises, it takes an unknown ~name for a file's name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
@@ -116,6 +114,19 @@ def read_text(path: Path) -> str:
         return io.TextIOWrapper(io.BytesIO(read_bytes(path, MAX_TEXT_BYTES)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start} is not UTF-8. Save it as UTF-8.") from None
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder}: another swe-eval is writing to it. Let it finish.") from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written ({error.strerror}). Change -o.") from None
+    with lock:
+        yield
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -185,105 +196,6 @@ def read_record(path: Path, model: type[_Model], remedy: str) -> _Model:
         return model.model_validate(data)
     except ValidationError:
         raise InputError(f"{path}: is not as swe-eval wrote it. {remedy}") from None
-
-
-def _resolvers(*kinds: str) -> dict[Any, Any]:
-    return {
-        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(kinds)]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-
-class _TextLoader(yaml.CSafeLoader):
-    """Leaves scalars as typed, so that the commit 0123456 does not become the number 42798."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = _resolvers(":null", ":merge")  # type: ignore[misc]
-
-
-class _Loader(yaml.CSafeLoader):
-    """Knows only decimal numbers. To YAML 1.1, 010 is 8, 1:30 is 90 and 1e-3 is text."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = _resolvers(":null", ":merge", ":bool")  # type: ignore[misc]
-
-
-for _kind, _pattern in {
-    "int": r"[-+]?(0|[1-9][0-9_]{0,17})$",
-    "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE][-+]))([eE][-+]?[0-9]{1,2})?$",
-}.items():
-    _Loader.add_implicit_resolver(
-        f"tag:yaml.org,2002:{_kind}", re.compile(_pattern), list("-+.0123456789")
-    )
-
-
-def parse_yaml(text: str, place: object, *, scalars_as_text: bool = False) -> Any:
-    try:
-        _check_as_written(text)
-        loader = (_TextLoader if scalars_as_text else _Loader)(text)
-        if not (root := loader.get_single_node()):
-            return None
-        _check_with_aliases(root)
-        return loader.construct_document(root)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        remedy = "Indent with spaces, and quote values that hold ': ', '#' or brackets."
-        remedy = "Retype its no-break spaces. " * ("\xa0" in text) + remedy
-        remedy = "Flatten it." if "nesting" in str(error.problem) else error.note or remedy
-        raise InputError(f"{place}{line}: not valid YAML: {error.problem}. {remedy}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        problem = str(error).splitlines()[0]
-        raise InputError(f"{place}: not valid YAML: {problem}. Save it as plain UTF-8.") from None
-
-
-def _check_as_written(text: str) -> None:
-    """Before anything is built, since the C loader recurses with no limit."""
-    depth = values = 0
-    for event in yaml.parse(text, yaml.CSafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        values += isinstance(event, yaml.NodeEvent)
-        _check_size(event, depth, values, 0)
-        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
-            _refuse(event, "'!' begins a tag, and would be lost", "Put the value in quotes.")
-        bare = event.value if isinstance(event, yaml.ScalarEvent) and not event.style else ""
-        if bare.startswith(("\u2018", "\u201c", "\xa0")) or bare.endswith("\xa0"):
-            problem = f"{bare[:80]!r} has a curly quote or a no-break space at its edge"
-            _refuse(event, problem, "Retype it, or put the value in straight quotes.")
-
-
-def _check_with_aliases(root: yaml.Node) -> None:
-    """A value counts each time that it is used, so a few aliases cannot make a huge one."""
-    pending, values, characters = [(root, 0)], 1, 0
-    while pending:
-        node, depth = pending.pop()
-        inner = node.value if isinstance(node, yaml.SequenceNode) else []
-        if isinstance(node, yaml.ScalarNode):
-            characters += len(node.value)
-        elif isinstance(node, yaml.MappingNode):
-            inner, seen = [part for pair in node.value for part in pair], set()
-            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:
-                    _refuse(key, f"'{key.value[:80]}' is given twice", "Keep one.")
-                seen.add(key.value)
-        values += len(inner)
-        _check_size(node, depth, values, characters)
-        pending += ((part, depth + 1) for part in inner)
-
-
-def _check_size(where: Any, depth: int, values: int, characters: int) -> None:
-    if depth > MAX_YAML_DEPTH:
-        _refuse(where, f"past the limit of {MAX_YAML_DEPTH} levels of nesting", "Flatten it.")
-    if values > MAX_YAML_VALUES or characters > MAX_TEXT_BYTES:
-        limit = f"{MAX_YAML_VALUES:,} values or {MAX_TEXT_BYTES // MIB} MiB"
-        _refuse(where, f"past the limit of {limit}, with any aliases written out", "Shorten it.")
-
-
-def _refuse(where: Any, problem: str, remedy: str) -> None:
-    raise yaml.MarkedYAMLError(None, None, problem, where.start_mark, remedy)
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(word, list(known), n=1)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 
 def validated(

@@ -1,5 +1,6 @@
-"""Counts, lists and sums of money, as messages and reports write them."""
+"""Counts, lists, sums of money and suggestions, as messages and reports write them."""
 
+import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,3 +20,8 @@ def listed(names: Iterable[str], most: int = 4) -> str:
 
 def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

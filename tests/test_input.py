@@ -15,7 +15,7 @@ from swe_eval import InputError, load_tasks
 from swe_eval.agent.layers import resolve
 from swe_eval.analysis.shell import parse
 from swe_eval.authoring.mining.issues import Issues
-from swe_eval.files import parse_yaml, read_bytes, read_json
+from swe_eval.files import read_bytes, read_json
 from swe_eval.grading.published import read_published
 from swe_eval.grading.runners.go_events import read_events
 from swe_eval.runs.predictions import read_predictions
@@ -24,6 +24,7 @@ from swe_eval.tasks.diffs import mend_patch, read_diff
 from swe_eval.tasks.folders import read_patch
 from swe_eval.trajectory.formats.files import read_file
 from swe_eval.trajectory.log import as_line
+from swe_eval.yaml_text import parse_yaml
 
 TASKS = Path(__file__).parent.parent / "tasks"
 

@@ -15,16 +15,15 @@ from swe_eval.agent.scaffold import LOOP_SETTINGS, Scaffold
 from swe_eval.errors import InputError
 from swe_eval.files import (
     MAX_TEXT_BYTES,
-    MAX_YAML_DEPTH,
     expanded,
-    parse_yaml,
     read_bytes,
     read_text,
     require_known_format,
     shipped,
-    suggestion,
     validated,
 )
+from swe_eval.wording import suggestion
+from swe_eval.yaml_text import MAX_YAML_DEPTH, parse_yaml
 
 MAX_LAYERS = 16
 _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")

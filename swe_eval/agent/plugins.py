@@ -14,9 +14,10 @@ from types import ModuleType
 from typing import Any
 
 from swe_eval.errors import InputError
-from swe_eval.files import MAX_TEXT_BYTES, read_bytes, suggestion
+from swe_eval.files import MAX_TEXT_BYTES, expanded, read_bytes
 from swe_eval.models.endpoint import keep_litellm_offline
 from swe_eval.redaction import redact
+from swe_eval.wording import suggestion
 
 TOOLS, AGENTS = "swe_eval.tools", "swe_eval.agents"  # groups of entry points
 _PACKAGE = str(Path(__file__).parents[1])
@@ -50,7 +51,7 @@ def anchored(reference: str, folder: Path) -> str:
     file, colon, name = reference.rpartition(":") if ":" in reference else (reference, "", "")
     if not file.endswith(".py"):
         return reference
-    return f"{(folder / Path(file).expanduser()).resolve()}{colon}{name}"
+    return f"{(folder / expanded(file)).resolve()}{colon}{name}"
 
 
 def without_folder(reference: str) -> str:

@@ -13,7 +13,7 @@ from swe_eval.agent.layers import Place
 from swe_eval.agent.scaffold import Limits, Scaffold
 from swe_eval.agent.text_actions import usage
 from swe_eval.errors import InputError, ScaffoldError
-from swe_eval.files import suggestion
+from swe_eval.wording import suggestion
 
 _compiled = lru_cache(SandboxedEnvironment(undefined=StrictUndefined).from_string)
 

@@ -1,31 +1,20 @@
 """A folder that a command fills with tasks, and the files of each."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from swe_eval.errors import InputError
-from swe_eval.files import FORMAT_VERSION
+from swe_eval.files import FORMAT_VERSION, sole_writer
 from swe_eval.tasks.folders import TASK_FILES
 
 
-@contextmanager
-def filling(folder: Path) -> Iterator[None]:
+def filling(folder: Path) -> AbstractContextManager[None]:
     if folder.is_file() or (folder / TASK_FILES[0]).exists():
         raise InputError(f"{folder}: is a file or one task. Give -o a folder to put tasks in.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{folder}: is being written to. Wait, or give another -o.") from None
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}). Change -o.") from None
-    with held:
-        yield
+    return sole_writer(folder)
 
 
 def task_files(

@@ -82,6 +82,7 @@ def mine(
 
 
 def _show(mined: "Mined", output: Path | None) -> None:
+    from swe_eval.files import expanded
     from swe_eval.report.terminal import new_table, open_console, say, styled, without_colours
     from swe_eval.tasks.folders import task_folders
     from swe_eval.wording import counted, tallied
@@ -107,7 +108,7 @@ def _show(mined: "Mined", output: Path | None) -> None:
                     say(console, f"           {line}", "dim")
     if not output:
         return
-    held = len(task_folders(output.expanduser()))
+    held = len(task_folders(expanded(output)))
     say(console, f"\n{counted(held, 'task')} in {output}.", "bold")
     if mined.marks:
         command = shlex.join(["swe-eval", "tasks", "list", str(output)])

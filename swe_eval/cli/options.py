@@ -70,7 +70,7 @@ OutageMinutes = Annotated[
 
 
 def overrides(settings: list[str] | None) -> dict[str, Any]:
-    from swe_eval.files import parse_yaml
+    from swe_eval.yaml_text import parse_yaml
 
     values = {}
     for setting in settings or ():

@@ -71,9 +71,9 @@ def new(
 ) -> None:
     """Write a scaffold to start from, with a tool or an agent."""
     from swe_eval.agent.layers import shipped_scaffolds
-    from swe_eval.files import read_text, shipped
+    from swe_eval.files import expanded, read_text, shipped
 
-    stem = Path(name.removesuffix(".yaml")).expanduser()
+    stem = expanded(name.removesuffix(".yaml"))
     if not re.fullmatch(r"\w[\w-]*", stem.name) or stem.name in shipped_scaffolds():
         raise InputError(
             f"'{name}' cannot be a scaffold's name. Use letters, digits, '_' and '-', and none "

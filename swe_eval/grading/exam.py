@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from swe_eval.files import suggestion
 from swe_eval.grading.grade import Defence, Grade, PutBackReason, TestStatus
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.runners import RUNNERS
@@ -15,6 +14,7 @@ from swe_eval.sandbox.trees import Trees
 from swe_eval.tasks.diffs import Change
 from swe_eval.tasks.paths import storable
 from swe_eval.tasks.task import Task
+from swe_eval.wording import suggestion
 
 MAX_EXCEPTIONS = 200
 

@@ -11,17 +11,18 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from swe_eval.errors import InputError
 from swe_eval.files import (
     FORMAT_VERSION,
+    AnyPath,
     Positive,
     Settings,
     expanded,
-    parse_yaml,
     read_text,
-    suggestion,
     validated,
 )
 from swe_eval.models.price import Price
 from swe_eval.redaction import keep_secret
 from swe_eval.tasks.task import Text, matching
+from swe_eval.wording import suggestion
+from swe_eval.yaml_text import parse_yaml
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
@@ -64,7 +65,7 @@ class _Profiles(Settings):
     models: dict[str, Profile]
 
 
-def find_profile(name: str, file: str | os.PathLike[str] | None) -> Profile:
+def find_profile(name: str, file: AnyPath | None) -> Profile:
     """The profile of that name, or else one that holds only `name`, as litellm's."""
     usual = Path(platformdirs.user_config_dir("swe-eval"), "models.yaml")
     path = expanded(file or os.environ.get("SWE_EVAL_PROFILES") or usual)

@@ -10,12 +10,13 @@ import orjson
 from pydantic import PositiveInt
 
 from swe_eval.errors import InputError
-from swe_eval.files import Settings, parse_yaml, read_lines, read_text, validated
+from swe_eval.files import Settings, read_lines, read_text, validated
 from swe_eval.models.as_shell import as_turns
 from swe_eval.trajectory.events import Event, Reply, ToolCall
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
 from swe_eval.trajectory.log import read_trajectory
 from swe_eval.trajectory.queries import replies, start_of
+from swe_eval.yaml_text import parse_yaml
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """The layout of a folder of probes. It stands alone, and scores are worked out when it is read."""
 
-import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
@@ -8,11 +7,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from swe_eval.errors import InputError
-from swe_eval.files import FORMAT_VERSION, Record, read_record, write_record
+from swe_eval.files import FORMAT_VERSION, AnyPath, Record, expanded, read_record, write_record
 from swe_eval.models.price import Price
 from swe_eval.probes.questions import Probe, Question
 from swe_eval.probes.scoring import without_thinking
-from swe_eval.runs.folder import sole_writer
+from swe_eval.runs.folder import writing_to
 from swe_eval.trajectory.events import Reply
 
 _CONFIG = "probes.json"
@@ -69,8 +68,8 @@ class ProbeFolder:
     path: Path
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Self:
-        if not (folder := cls(Path(path).expanduser())).exists():
+    def open(cls, path: AnyPath) -> Self:
+        if not (folder := cls(expanded(path))).exists():
             raise InputError(f"{path}: holds no probes. Name a folder that 'probe' wrote.")
         return folder
 
@@ -81,7 +80,7 @@ class ProbeFolder:
         return any(path.is_relative_to(self.path / name) for name in (_CONFIG, "tasks"))
 
     def writing(self) -> AbstractContextManager[None]:
-        return sole_writer(self.path, _CONFIG, "a folder of probes")
+        return writing_to(self.path, _CONFIG, "a folder of probes")
 
     def config(self) -> ProbeConfig:
         return read_record(self.path / _CONFIG, ProbeConfig, _DAMAGED)

@@ -1,7 +1,6 @@
 """`probe`: putting each question to a model, once."""
 
 import logging
-import os
 import re
 from collections.abc import Mapping, Sequence
 from itertools import chain, zip_longest
@@ -13,7 +12,7 @@ from pydantic import Field, PositiveInt
 from swe_eval.agent.scaffold import ModelParameters
 from swe_eval.brake import Brake, Halted
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.files import Positive, Settings, validated
+from swe_eval.files import AnyPath, Positive, Settings, expanded, validated
 from swe_eval.probes.folder import Answer, ProbeConfig, ProbedTask, ProbeFolder
 from swe_eval.probes.questions import Probe, questions_about
 from swe_eval.redaction import redact
@@ -45,7 +44,7 @@ def probe(
     model: str,
     *,
     control: Sequence[Task] = (),
-    output: str | os.PathLike[str] | None = None,
+    output: AnyPath | None = None,
     parameters: Mapping[str, Any] | None = None,
     **more: Any,
 ) -> Path:
@@ -62,9 +61,7 @@ def probe(
     options = validated(_Options, given | {"parameters": parameters or {}}, "options")
     brake = Brake()
     adviser = Adviser.hire("-m", model, brake, **options.model_dump(exclude={"workers", "seed"}))
-    folder = ProbeFolder(
-        Path(output).expanduser() if output else default_run_path(f"probe-{model}")
-    )
+    folder = ProbeFolder(expanded(output) if output else default_run_path(f"probe-{model}"))
     # In turns, so that a budget which runs out leaves a fair sample of both.
     sides = (
         [_probed(task, is_control=side is control) for task in fair_order(side, options.seed)]

@@ -2,14 +2,13 @@
 
 import json
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from swe_eval.errors import InputError
-from swe_eval.files import write_atomically
+from swe_eval.files import AnyPath, expanded, write_atomically
 from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.runs.predictions import read_predictions
 from swe_eval.runs.records import TaskRecord
@@ -33,14 +32,14 @@ _LISTS = (
 
 
 def export(
-    run: str | os.PathLike[str],
+    run: AnyPath,
     format: Literal["predictions", "atif", "swebench-report"],
-    output: str | os.PathLike[str],
+    output: AnyPath,
     *,
     attempt: int | None = None,
 ) -> int:
     """Write `run` to `output`, and give the number of attempts written."""
-    folder, path = RunFolder.open(run), Path(output).expanduser()
+    folder, path = RunFolder.open(run), expanded(output)
     writers = {"predictions": _predictions, "atif": _atif, "swebench-report": _swebench_report}
     if format not in writers:
         raise InputError(f"--format '{format}': choose one of {', '.join(writers)}.")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from swe_eval.analysis.failure.wording import listed
 from swe_eval.analysis.findings import (
     EXPLAINED,
     UNNAMED,
@@ -14,7 +13,7 @@ from swe_eval.analysis.findings import (
     Verdict,
 )
 from swe_eval.runs.records import AttemptResult
-from swe_eval.wording import counted
+from swe_eval.wording import counted, listed
 
 MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {
     "context_overflow": "The conversation outgrew the window",

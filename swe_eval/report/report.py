@@ -1,6 +1,5 @@
 """A run's results, and the numbers that sum them up."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -16,7 +15,7 @@ from swe_eval.analysis.statistics import (
     pass_rates,
     resolve_rate,
 )
-from swe_eval.files import Record
+from swe_eval.files import AnyPath, Record
 from swe_eval.grading.grade import Rule
 from swe_eval.report.diagnoses import Judged, Premature, sum_up_opinions, sum_up_targeting
 from swe_eval.report.findings import findings_of
@@ -126,10 +125,10 @@ class Report(Record):
 
 
 def read_report(
-    run: str | os.PathLike[str],
+    run: AnyPath,
     *,
     cutoff: date | str | None = None,
-    others: Sequence[str | os.PathLike[str]] = (),
+    others: Sequence[AnyPath] = (),
 ) -> Report:
     """What `report --format json` prints. The run may be unfinished.
 

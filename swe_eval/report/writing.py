@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
+from swe_eval.files import AnyPath, expanded
 from swe_eval.probes.folder import ProbeFolder
 from swe_eval.report.document import as_markdown, print_blocks
 from swe_eval.report.markdown import report_blocks
 from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
 from swe_eval.report.memorization.documents import probe_blocks
-from swe_eval.report.memorization.evidence import Place, ProbeReport, read_probes
+from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
 from swe_eval.report.table import print_report
 from swe_eval.report.terminal import inert, open_console
@@ -36,14 +37,14 @@ ROWS_IN_A_TERMINAL = 20
 
 
 def write_report(
-    run: Place,
+    run: AnyPath,
     format: Format | None = None,
-    output: Place | None = None,
+    output: AnyPath | None = None,
     *,
     summary_only: bool = False,
     workers: int = 1,
     cutoff: date | str | None = None,
-    others: Sequence[Place] = (),
+    others: Sequence[AnyPath] = (),
 ) -> Path | None:
     """As `report`. Gives the file that was written, or None if it went to stdout."""
     report = read_any(run, cutoff, others)
@@ -51,23 +52,23 @@ def write_report(
 
 
 def read_any(
-    run: Place, cutoff: date | str | None, others: Sequence[Place]
+    run: AnyPath, cutoff: date | str | None, others: Sequence[AnyPath]
 ) -> Report | ProbeReport:
-    read = read_probes if ProbeFolder(Path(run).expanduser()).exists() else read_report
+    read = read_probes if ProbeFolder(expanded(run)).exists() else read_report
     return read(run, cutoff=cutoff, others=others)
 
 
 def write_read_report(
     report: Report | ProbeReport,
-    places: Sequence[Place],
+    places: Sequence[AnyPath],
     format: Format | None,
-    output: Place | None,
+    output: AnyPath | None,
     summary_only: bool,
     workers: int,
 ) -> Path | None:
     """`places` are the folders that it was read from, its own first."""
-    folder = RunFolder(Path(places[0]).expanduser())
-    path = Path(output).expanduser() if output else None
+    folder = RunFolder(expanded(places[0]))
+    path = expanded(output) if output else None
     format = _format(format, path, "html" if summary_only else "table")
     _require_harmless(path, places)
     if summary_only and format != "html":
@@ -99,9 +100,9 @@ def write_read_report(
 
 
 def write_comparison(
-    runs: Sequence[Place],
+    runs: Sequence[AnyPath],
     format: Format | None = None,
-    output: Place | None = None,
+    output: AnyPath | None = None,
     *,
     unpaired: bool = False,
 ) -> Path | None:
@@ -111,7 +112,7 @@ def write_comparison(
     from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
     from swe_eval.report.comparing.leaderboard import Leaderboard, leaderboard
 
-    path = Path(output).expanduser() if output else None
+    path = expanded(output) if output else None
     format = _format(format, path, "table")
     _require_harmless(path, runs)
     result: Comparison | Leaderboard
@@ -141,8 +142,8 @@ def write_comparison(
     return path
 
 
-def _require_harmless(path: Path | None, inputs: Sequence[Place]) -> None:
-    for given in (Path(each).expanduser().resolve() for each in inputs):
+def _require_harmless(path: Path | None, inputs: Sequence[AnyPath]) -> None:
+    for given in (expanded(each).resolve() for each in inputs):
         stored = (RunFolder(given).stores, ProbeFolder(given).stores, given.__eq__)
         if path and path.is_file() and any(holds(path.resolve()) for holds in stored):
             raise InputError(f"-o {path}: is what is being read. Name another file.")

@@ -1,7 +1,6 @@
 """`replay --execute` and `--shell`: a recorded attempt's actions, in a fresh sandbox."""
 
 import logging
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from typing import Any
 
 from swe_eval.agent.repetition import repeat
 from swe_eval.errors import InputError
-from swe_eval.files import Record
+from swe_eval.files import AnyPath, Record
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.reopening import reopening
 from swe_eval.runs.station import Station
@@ -34,12 +33,12 @@ class Execution(Record):
 
 
 def execute_again(
-    run: str | os.PathLike[str],
+    run: AnyPath,
     task: str,
     *,
     attempt: int = 1,
     step: int | None = None,
-    tasks: str | os.PathLike[str] | None = None,
+    tasks: AnyPath | None = None,
     **more: Any,
 ) -> Execution:
     """Run an attempt's recorded actions up to `step` again, and compare what they print.
@@ -61,7 +60,7 @@ def restoring(
     task_id: str,
     number: int,
     step: int | None,
-    tasks: str | os.PathLike[str] | None,
+    tasks: AnyPath | None,
     more: dict[str, Any],
 ) -> Iterator[tuple[Execution, Station]]:
     record, attempt = run.find(task_id, number)

@@ -1,7 +1,6 @@
 """`analyze`: the diagnoses again, with more evidence if that is asked for."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,7 +11,7 @@ from pydantic import PositiveInt
 
 from swe_eval.brake import Brake, Halted
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.files import Positive, Settings, validated
+from swe_eval.files import AnyPath, Positive, Settings, validated
 from swe_eval.runs.folder import AttemptFolder, RunFolder
 from swe_eval.runs.parallel import in_parallel
 from swe_eval.runs.records import TaskRecord
@@ -35,11 +34,11 @@ class _Options(Settings):
 
 
 def analyze(
-    run: str | os.PathLike[str],
+    run: AnyPath,
     *,
     execute: bool = False,
     judge: str | None = None,
-    tasks: str | os.PathLike[str] | None = None,
+    tasks: AnyPath | None = None,
     **more: Any,
 ) -> list[str]:
     """Recompute every diagnosis of a run from its stored files.

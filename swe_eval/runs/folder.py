@@ -1,23 +1,27 @@
 """The layout of a run folder. No other module knows a stored file's name."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from swe_eval.analysis.opinion import Opinion, Opinions
 from swe_eval.analysis.proof import Proof
 from swe_eval.analysis.targeting.baseline import Baseline
 from swe_eval.errors import InputError
-from swe_eval.files import read_record, suggestion, write_atomically, write_record
+from swe_eval.files import (
+    AnyPath,
+    expanded,
+    read_record,
+    sole_writer,
+    write_atomically,
+    write_record,
+)
 from swe_eval.grading.grade import Grade
 from swe_eval.models.price import Price
 from swe_eval.runs.policy import POLICY, Policy
@@ -27,6 +31,7 @@ from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Compaction, Event, Reply
 from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
 from swe_eval.trajectory.queries import replies, stop_of
+from swe_eval.wording import suggestion
 
 _DAMAGED = "Restore it from a copy."
 _REPEATABLE = "Restore it from a copy, or delete it."
@@ -39,22 +44,11 @@ def default_run_path(label: str) -> Path:
     return next(candidate for candidate in candidates if not candidate.exists())
 
 
-@contextmanager
-def sole_writer(path: Path, marker: str, noun: str) -> Iterator[None]:
-    """Of a folder that is new, or that has the file `marker`."""
+def writing_to(path: Path, marker: str, noun: str) -> AbstractContextManager[None]:
+    """A folder that is new, or that has the file `marker`."""
     if not (path / marker).is_file() and path.is_dir() and any(path.glob("[!.]*")):
         raise InputError(f"-o {path}: holds other files and is not {noun}. Name a new folder.")
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{path}: another swe-eval is writing to it. Let it finish.") from None
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot be written ({error.strerror}). Name another folder."
-        ) from None
-    with lock:
-        yield
+    return sole_writer(path)
 
 
 @dataclass(frozen=True)
@@ -174,8 +168,8 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Self:
-        run = cls(Path(path).expanduser())
+    def open(cls, path: AnyPath) -> Self:
+        run = cls(expanded(path))
         if not run.exists():
             remedy = "Unzip it, and name" if run.path.suffix == ".zip" else "Name"
             raise InputError(f"{path}: is not a run. {remedy} a folder that holds a run.json.")
@@ -194,7 +188,7 @@ class RunFolder:
         return (self.path / "run.json").is_file()
 
     def writing(self) -> AbstractContextManager[None]:
-        return sole_writer(self.path, "run.json", "a run")
+        return writing_to(self.path, "run.json", "a run")
 
     def config(self) -> RunConfig:
         return read_record(self.path / "run.json", RunConfig, _DAMAGED)

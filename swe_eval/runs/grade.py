@@ -1,7 +1,6 @@
 """`grade`: patches that already exist go through the hidden tests."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
-from swe_eval.files import validated, write_atomically
+from swe_eval.files import AnyPath, expanded, validated, write_atomically
 from swe_eval.runs.backlog import Job
 from swe_eval.runs.description import describe_task
 from swe_eval.runs.folder import RunFolder, default_run_path
@@ -30,10 +29,10 @@ log = logging.getLogger(__name__)
 
 def grade(
     tasks: Sequence[Task],
-    predictions: str | os.PathLike[str] | None = None,
+    predictions: AnyPath | None = None,
     *,
     gold: bool = False,
-    output: str | os.PathLike[str] | None = None,
+    output: AnyPath | None = None,
     workers: int = 1,
     sandbox: SandboxKind = "docker",
     image: str | None = None,
@@ -46,19 +45,14 @@ def grade(
     require_tasks(tasks)
     more |= {"workers": workers, "graders": workers, "sandbox": sandbox, "image": image}
     options = validated(BatchOptions, more | {"unsafe": unsafe}, "options")
-    source = Path(predictions).expanduser() if predictions else None
-    if (
-        source
-        and output
-        and source.resolve() == Path(output).expanduser().resolve()
-        and options.redo
-    ):
+    source = expanded(predictions) if predictions else None
+    if source and output and source.resolve() == expanded(output).resolve() and options.redo:
         raise InputError("--redo would discard the very patches to be graded. Use a new -o.")
     if source:
         model, patches = _read_matching(source, tasks)
     else:
         model, patches = "gold", [Prediction(task.id, 1, task.gold_patch) for task in tasks]
-    folder = RunFolder(Path(output).expanduser() if output else default_run_path(f"grade-{model}"))
+    folder = RunFolder(expanded(output) if output else default_run_path(f"grade-{model}"))
     sources = Sources(tasks, options, folder.path)
     origin = RunFolder(source) if source and source.is_dir() else None
     # Patches made with a hint or the tests in view must not pass for ones made without.

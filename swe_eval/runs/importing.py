@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from swe_eval.errors import InputError
+from swe_eval.files import AnyPath, expanded
 from swe_eval.grading.published import Published, read_published
 from swe_eval.runs.arrivals import Arrivals
 from swe_eval.runs.folder import AttemptFolder, RunFolder, default_run_path
@@ -22,8 +23,6 @@ from swe_eval.tasks.task import Task
 log = logging.getLogger(__name__)
 
 MAX_LISTED = 20
-
-AnyPath = str | os.PathLike[str]
 
 
 def import_run(
@@ -42,15 +41,13 @@ def import_run(
     of `predictions`, or the logs of `outcomes`.
     """
     require_tasks(tasks)
-    places = [
-        Path(p).expanduser() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-    ]
+    places = [expanded(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     for place in places:
         if not place.exists():
             raise InputError(f"{place}: no such file or folder. Correct the path.")
     by_id = {task.id: task for task in tasks}
-    published = read_published(Path(outcomes).expanduser(), by_id) if outcomes else Published()
-    author, given = read_predictions(Path(predictions).expanduser()) if predictions else ("", [])
+    published = read_published(expanded(outcomes), by_id) if outcomes else Published()
+    author, given = read_predictions(expanded(predictions)) if predictions else ("", [])
     patches = {p.task_id: p.patch for p in given if p.patch is not None and p.attempt == 1}
 
     # Everything is read before anything is written, and one trajectory at a time is in memory.
@@ -58,7 +55,7 @@ def import_run(
         arrivals = Arrivals(RunFolder(Path(scratch)), by_id, one_each=bool(outcomes or predictions))
         for place in places:
             arrivals.read(place)
-        earlier = RunFolder(Path(output).expanduser()) if output and not places else None
+        earlier = RunFolder(expanded(output)) if output and not places else None
         if earlier and earlier.exists():
             arrivals.take_up(earlier)
             model = model or (earlier.config().model if arrivals.origins or not author else None)
@@ -79,7 +76,7 @@ def import_run(
             isolated=False,
         )
         default = f"import-{places[0].resolve().name if places else config.model}"
-        run = RunFolder(Path(output).expanduser() if output else default_run_path(default))
+        run = RunFolder(expanded(output) if output else default_run_path(default))
         with run.writing():
             _store(run, config, tasks, arrivals.attempts, redo)
             not_imported = NotImported(

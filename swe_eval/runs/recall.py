@@ -1,6 +1,5 @@
 """Going back to a stored run: finding its tasks again, and checking that they are the same."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,25 +7,26 @@ from typing import Any, get_args
 
 from swe_eval.analysis.findings import Category, FailureKind, TagKind
 from swe_eval.errors import InputError
-from swe_eval.files import suggestion
+from swe_eval.files import AnyPath
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.records import AttemptResult, Outcome, TaskRecord
 from swe_eval.runs.results import result_of
 from swe_eval.tasks.load import choose_tasks, find_tasks
 from swe_eval.tasks.task import Task, TaskSource
+from swe_eval.wording import suggestion
 
 _NAMED = (Category, FailureKind, TagKind, Outcome)
 KINDS = (*(name for names in _NAMED for name in get_args(names)), "premature", "flagged")
 
 
 def tasks_from(
-    run: str | os.PathLike[str],
-    path: str | os.PathLike[str] | None = None,
+    run: AnyPath,
+    path: AnyPath | None = None,
     *,
     only: Sequence[str] = (),
     attempt: int | None = None,
     split: str | None = None,
-    scripts: str | os.PathLike[str] | None = None,
+    scripts: AnyPath | None = None,
     **choice: Any,
 ) -> list[Task]:
     """The tasks of `run`; with `only`, those where an attempt failed or ended in such a way.

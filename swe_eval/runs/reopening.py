@@ -1,13 +1,12 @@
 """The environments of a stored run's tasks, for executing its attempts again."""
 
-import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from swe_eval.files import validated
+from swe_eval.files import AnyPath, validated
 from swe_eval.runs.environments import Environments
 from swe_eval.runs.folder import RunFolder
 from swe_eval.runs.recall import require_same_base, require_unchanged, tasks_from
@@ -37,7 +36,7 @@ class Reopened:
 def reopening(
     run: RunFolder,
     records: Mapping[str, TaskRecord],
-    source: str | os.PathLike[str] | None,
+    source: AnyPath | None,
     options: Mapping[str, Any],
     cancel: threading.Event,
     workers: int = 1,

@@ -10,7 +10,7 @@ from swe_eval.agent.assembly import Agent
 from swe_eval.agent.scaffold import Scaffold
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
-from swe_eval.files import validated
+from swe_eval.files import AnyPath, expanded, validated
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.gate import Gate
 from swe_eval.models.live import LiveModel
@@ -38,10 +38,10 @@ def run(
     tasks: Sequence[Task],
     model: str | None = None,
     *,
-    output: str | os.PathLike[str] | None = None,
+    output: AnyPath | None = None,
     attempts: int = 1,
     workers: int = 1,
-    scaffold: str | os.PathLike[str] | None = None,
+    scaffold: AnyPath | None = None,
     overrides: Mapping[str, Any] | None = None,
     api_base: str | None = None,
     price: str | None = None,
@@ -75,7 +75,7 @@ def run(
     label = (
         f"replay-{Path(profile.model).name.removeprefix(REPLAY)}" if is_replay else options.model
     )
-    folder = RunFolder(Path(output).expanduser() if output else default_run_path(label))
+    folder = RunFolder(expanded(output) if output else default_run_path(label))
     forks, slowed = None, loaded.scaffold.slowed(options.time_multiplier)
     if config.fork:
         if folder.path.resolve() == Path(config.fork.run):
@@ -90,7 +90,7 @@ def run(
     spending = Spending(brake, options.budget)
     answering: Model
     if is_replay:
-        path = Path(profile.model.removeprefix(REPLAY)).expanduser()
+        path = expanded(profile.model.removeprefix(REPLAY))
         originals = {task.id: task.spec.twin.of for task in tasks if task.spec.twin}
         answering = ReplayModel(path, [(job.task.id, job.number) for job in jobs], originals)
     else:

@@ -10,12 +10,14 @@ from pathlib import Path
 import orjson
 import platformdirs
 
+from swe_eval.files import expanded
+
 RECIPE = 1  # raise it when the same inputs would build something else
 
 
 def cache_folder() -> Path:
     folder = os.environ.get("SWE_EVAL_CACHE") or platformdirs.user_cache_dir("swe-eval")
-    return Path(folder).expanduser().resolve()
+    return expanded(folder).resolve()
 
 
 def environment_folder(key: str) -> Path:

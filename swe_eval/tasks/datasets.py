@@ -7,21 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from swe_eval.errors import InputError
-from swe_eval.files import (
-    BYTE_ORDER_MARK,
-    parse_yaml,
-    read_bytes,
-    read_json,
-    read_text,
-    reading,
-    suggestion,
-)
+from swe_eval.files import BYTE_ORDER_MARK, read_bytes, read_json, read_text, reading
 from swe_eval.redaction import redact
 from swe_eval.tasks.benchmark import Dataset
 from swe_eval.tasks.folders import MAX_PATCH_BYTES, TASK_FILES, task_folders
 from swe_eval.tasks.rows import read_row
 from swe_eval.tasks.tables import SUFFIXES, Rows, read_table
 from swe_eval.tasks.task import Task
+from swe_eval.wording import suggestion
+from swe_eval.yaml_text import parse_yaml
 
 NAMED = {
     "verified": "SWE-bench/SWE-bench_Verified",

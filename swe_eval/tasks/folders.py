@@ -9,7 +9,6 @@ from swe_eval.errors import InputError
 from swe_eval.files import (
     BYTE_ORDER_MARK,
     MIB,
-    parse_yaml,
     read_bytes,
     read_record,
     read_text,
@@ -18,6 +17,7 @@ from swe_eval.files import (
 )
 from swe_eval.tasks.diffs import mend_patch
 from swe_eval.tasks.task import Task, TaskSpec, Validation
+from swe_eval.yaml_text import parse_yaml
 
 MAX_PATCH_BYTES = 128 * MIB
 VALIDATION_FILE = "validation.json"

@@ -1,6 +1,5 @@
 """Finding the tasks that TASKS names, and choosing among them."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,27 +8,28 @@ from functools import partial
 from pathlib import Path
 
 from swe_eval.errors import InputError
-from swe_eval.files import expanded, read_text, suggestion
+from swe_eval.files import AnyPath, expanded, read_text
 from swe_eval.tasks.datasets import is_swebench_folder, open_dataset
 from swe_eval.tasks.folders import read_task, task_folders
 from swe_eval.tasks.order import fair_order
 from swe_eval.tasks.task import Task, TaskSource
+from swe_eval.wording import suggestion
 
 MAX_PROBLEMS = 20
 MAX_GLOB = 1000  # characters
 
 
 def load_tasks(
-    path: str | os.PathLike[str],
+    path: AnyPath,
     *,
     ids: Sequence[str] = (),
     filter: str | None = None,
     limit: int | None = None,
-    ids_file: str | os.PathLike[str] | None = None,
+    ids_file: AnyPath | None = None,
     sample: int | None = None,
     seed: int = 0,
     split: str | None = None,
-    scripts: str | os.PathLike[str] | None = None,
+    scripts: AnyPath | None = None,
 ) -> list[Task]:
     """Read task folders, a file of a benchmark's rows or a named benchmark, in order of id.
 
@@ -58,7 +58,7 @@ def choose_tasks(
     ids: Sequence[str] = (),
     filter: str | None = None,
     limit: int | None = None,
-    ids_file: str | os.PathLike[str] | None = None,
+    ids_file: AnyPath | None = None,
     sample: int | None = None,
     seed: int = 0,
     among: str = "",

@@ -5,13 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from swe_eval.files import FORMAT_VERSION, Record, Settings, expanded
+from swe_eval.files import FORMAT_VERSION, AnyPath, Record, Settings, expanded
 from swe_eval.tasks.benchmark import Benchmark, Pro
 from swe_eval.tasks.paths import ROOT, storable
 
@@ -133,9 +132,7 @@ class TaskSource(Record):
     scripts: str | None = None
 
     @classmethod
-    def of(
-        cls, path: str | PathLike[str], split: str | None, scripts: str | PathLike[str] | None
-    ) -> Self:
+    def of(cls, path: AnyPath, split: str | None, scripts: AnyPath | None) -> Self:
         folder = str(expanded(scripts)) if scripts else None
         return cls(path=str(expanded(path)), split=split, scripts=folder)
 

@@ -9,13 +9,13 @@ from swe_eval.analysis.failure.logs import exceptions_in
 from swe_eval.analysis.failure.proved import describe_proof
 from swe_eval.analysis.failure.tags import tags_of
 from swe_eval.analysis.failure.test_summary import describe_tests
-from swe_eval.analysis.failure.wording import listed
 from swe_eval.analysis.failure.wrong_code import wrong_code_failure
 from swe_eval.analysis.findings import Category, Evidence, Failure
 from swe_eval.grading.grade import Grade
 from swe_eval.tasks.paths import PACKAGING, is_source
 from swe_eval.trajectory.events import StopReason
 from swe_eval.trajectory.queries import calls_with_results, origin_of, stop_of
+from swe_eval.wording import listed
 
 _BUDGETS = (StopReason.STEP_LIMIT, StopReason.COST_LIMIT, StopReason.TIME_LIMIT)
 _OTHER_TOOLS_STOPS = (

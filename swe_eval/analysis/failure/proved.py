@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from swe_eval.analysis.case import Case
-from swe_eval.analysis.failure.wording import listed
 from swe_eval.analysis.findings import EXECUTED
 from swe_eval.analysis.proof import Proof, Trial
+from swe_eval.wording import listed
 
 MAX_STATES = 8
 

@@ -1,4 +1,4 @@
-"""Parts of the sentences that explain a failure."""
+"""Where in a file a patch changes it, and what it defines there."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -17,11 +17,6 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"line {self.line}" + (f" (near {self.scope})" if self.scope else "")
-
-
-def listed(names: Iterable[str]) -> str:
-    every = list(names)
-    return ", ".join(every[:4]) + (f" and {len(every) - 4} more" if len(every) > 4 else "")
 
 
 def defined_in(lines: Iterable[str]) -> dict[str, str]:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.failure.logs import compile_errors
-from swe_eval.analysis.failure.wording import defined_in, is_near, listed, places_of
+from swe_eval.analysis.failure.wording import defined_in, is_near, places_of
 from swe_eval.analysis.findings import Category, Evidence, Failure, FailureKind
 from swe_eval.analysis.mentions import same_file
 from swe_eval.grading.grade import Grade
 from swe_eval.tasks.diffs import FileDiff, read_diff
 from swe_eval.tasks.paths import is_source
+from swe_eval.wording import listed
 
 # What code raises when something that it calls or imports has changed shape.
 _INTERFACE_ERRORS = (

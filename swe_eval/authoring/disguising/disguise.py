@@ -1,7 +1,6 @@
 """`tasks disguise`: a validated twin of each task, or the reason that there is none."""
 
 import logging
-import os
 import random
 import shlex
 import shutil
@@ -22,7 +21,16 @@ from swe_eval.authoring.disguising.twin import Draft, Dropped, Original
 from swe_eval.authoring.output import filling
 from swe_eval.authoring.validate import check_task
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.files import FORMAT_VERSION, Record, Settings, read_record, validated, write_record
+from swe_eval.files import (
+    FORMAT_VERSION,
+    AnyPath,
+    Record,
+    Settings,
+    expanded,
+    read_record,
+    validated,
+    write_record,
+)
 from swe_eval.redaction import redact
 from swe_eval.runs.environments import Environments
 from swe_eval.runs.parallel import in_parallel
@@ -66,7 +74,7 @@ class _Options(Settings):
 
 def disguise(
     tasks: Sequence[Task],
-    output: str | os.PathLike[str],
+    output: AnyPath,
     *,
     how: Disguise = "rename",
     seed: int = 0,
@@ -82,7 +90,7 @@ def disguise(
     where = {name: given.pop(name) for name in Machine.model_fields if name in given}
     options = validated(_Options, given | {"how": how, "seed": seed}, "options")
     machine, cancel = validated(Machine, where, "options"), threading.Event()
-    folder = Path(output).expanduser().absolute()
+    folder = expanded(output).absolute()
     for task in tasks:
         _require_suitable(task, folder, machine)
     sources = Sources(tasks, machine, folder)

@@ -20,7 +20,7 @@ from swe_eval.authoring.mining.summary import Mined, Summary
 from swe_eval.authoring.output import filling
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
-from swe_eval.files import validated
+from swe_eval.files import AnyPath, expanded, validated
 from swe_eval.runs.adviser import Adviser
 from swe_eval.runs.environments import Environments
 from swe_eval.sandbox.machine import Machine
@@ -33,8 +33,8 @@ SETUP_TRIALS = 3  # failures, with no success, after which the setup is taken to
 
 
 def mine(
-    repo: str | os.PathLike[str],
-    output: str | os.PathLike[str] | None = None,
+    repo: AnyPath,
+    output: AnyPath | None = None,
     *,
     dry_run: bool = False,
     **more: Any,
@@ -50,7 +50,7 @@ def mine(
     machine, options = validated(Machine, where, "options"), validated(Options, given, "options")
     if output is None and not dry_run:
         raise InputError("-o is missing. Name a folder for the tasks, or add --dry-run.")
-    folder, issues = Path(output or ".").expanduser().absolute(), Issues(options.issues)
+    folder, issues = expanded(output or ".").absolute(), Issues(options.issues)
     with open_repository(os.fspath(repo), options.branch) as repository:
         drafts, summary = Drafts(repository, options, machine, folder), Summary()
         if dry_run:

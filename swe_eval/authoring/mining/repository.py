@@ -12,6 +12,7 @@ from pathlib import Path
 from git import GitCommandError
 
 from swe_eval.errors import InputError
+from swe_eval.files import expanded
 from swe_eval.redaction import redact
 from swe_eval.sandbox.source import fetch_everything, find_git_dir, resolve_commit
 from swe_eval.sandbox.trees import Trees, complaint, open_trees, require_git, run_git
@@ -59,7 +60,7 @@ def open_repository(given: str, branch: str) -> Iterator[Repository]:
         git_dir = fetch_everything(given)
         branch = "refs/wanted/HEAD" if branch == "HEAD" else branch
     else:
-        place = str(folder := Path(given).expanduser().resolve())
+        place = str(folder := expanded(given).resolve())
         if not (found := find_git_dir(folder)):
             raise InputError(f"{given}: is not a git repository. Name its top folder, or a URL.")
         git_dir = found

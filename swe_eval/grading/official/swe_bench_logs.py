@@ -8,11 +8,11 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from swe_eval.errors import InputError
-from swe_eval.files import suggestion
 from swe_eval.grading.official.results import Results, status_named
 from swe_eval.grading.test_ids import listed_statuses
 from swe_eval.tasks.benchmark import SweBench
 from swe_eval.tasks.task import Task
+from swe_eval.wording import suggestion
 
 MAJOR_VERSION = "5"
 

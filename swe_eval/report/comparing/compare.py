@@ -1,7 +1,6 @@
 """`compare` of two: whether B did better than A, and what might explain it."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -14,7 +13,7 @@ from swe_eval.analysis.significance import (
 )
 from swe_eval.analysis.statistics import ClusteredMean, clustered_mean
 from swe_eval.errors import InputError
-from swe_eval.files import Record
+from swe_eval.files import AnyPath, Record
 from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.comparing.side import Side, side_of
 from swe_eval.runs.records import AttemptResult
@@ -75,9 +74,7 @@ class Comparison(Record):
         ]
 
 
-def compare(
-    run_a: str | os.PathLike[str], run_b: str | os.PathLike[str], *, unpaired: bool = False
-) -> Comparison:
+def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Comparison:
     """What `compare --format json` prints. Each is a run's folder, or a file of outcomes."""
     a, b = read_entrants([run_a, run_b], unpaired)
     shared, changed = shared_tasks([a, b])

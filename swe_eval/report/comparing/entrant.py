@@ -1,16 +1,15 @@
 """One of the things that are compared: a run, or a plain file of outcomes."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from pathlib import Path
 from typing import Self
 
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.errors import InputError
+from swe_eval.files import AnyPath, expanded
 from swe_eval.grading.published import read_published
 from swe_eval.report.groups import outcomes_by_task, repository_names
 from swe_eval.runs.configuration import REPLAY
@@ -37,8 +36,8 @@ class Entrant:
     originals: dict[str, str] = field(default_factory=dict)  # by twin, once paired with them
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> Self:
-        if (place := Path(path).expanduser()).is_file() and place.name != "run.json":
+    def read(cls, path: AnyPath) -> Self:
+        if (place := expanded(path)).is_file() and place.name != "run.json":
             published = read_published(place, ())
             outcomes = {task_id: [grade.resolved] for task_id, grade in published.grades.items()}
             return cls(str(path), outcomes, lists_only_resolved=published.lists_only_resolved)
@@ -122,7 +121,7 @@ class Entrant:
             yield f"{name} did not pay for its first steps. It is a fork {self.config.fork}"
 
 
-def read_entrants(paths: Sequence[str | os.PathLike[str]], unpaired: bool) -> list[Entrant]:
+def read_entrants(paths: Sequence[AnyPath], unpaired: bool) -> list[Entrant]:
     entrants = [Entrant.read(path) for path in paths]
     if not set.intersection(*(set(each.outcomes) for each in entrants)):
         entrants = [each.as_originals() for each in entrants]

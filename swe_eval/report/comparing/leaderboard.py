@@ -1,6 +1,5 @@
 """`compare` of more than two: a ranking, and which places the tasks can tell apart."""
 
-import os
 from collections.abc import Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from swe_eval.analysis.significance import SIGNIFICANT, holm, paired_difference, unpaired_difference
 from swe_eval.analysis.statistics import Rate
 from swe_eval.errors import InputError
-from swe_eval.files import Record
+from swe_eval.files import AnyPath, Record
 from swe_eval.report.comparing.compare import unfair_choice
 from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.groups import mean_cost
@@ -41,7 +40,7 @@ class Leaderboard(Record):
         ]
 
 
-def leaderboard(runs: Sequence[str | os.PathLike[str]], *, unpaired: bool = False) -> Leaderboard:
+def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboard:
     """Rank runs, or files of outcomes, on the tasks that all of them have graded."""
     if len(runs) < 2:
         raise InputError("Name at least two runs, as in: swe-eval compare RUN_A RUN_B")

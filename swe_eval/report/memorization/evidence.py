@@ -1,7 +1,6 @@
 """Each line that the runs and probes at hand allow."""
 
 import calendar
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ from fractions import Fraction
 from typing import get_args
 
 from swe_eval.errors import InputError
-from swe_eval.files import Record
+from swe_eval.files import AnyPath, Record
 from swe_eval.probes.folder import ProbeFolder
 from swe_eval.probes.questions import Probe
 from swe_eval.report.memorization.answers import Probes, TaskProbes, score_folder
@@ -20,7 +19,6 @@ from swe_eval.runs.records import TaskRecord
 from swe_eval.tasks.task import Disguise
 from swe_eval.wording import counted
 
-Place = str | os.PathLike[str]
 Measured = Iterable[tuple[str, bool, Fraction | bool | None]]  # a task, if it is a control, a value
 
 
@@ -36,14 +34,14 @@ class ProbeReport(Probes):
 
 
 def read_probes(
-    run: Place, *, cutoff: date | str | None = None, others: Sequence[Place] = ()
+    run: AnyPath, *, cutoff: date | str | None = None, others: Sequence[AnyPath] = ()
 ) -> ProbeReport:
     """What `report --format json` prints for a folder that `probe` wrote. It may be unfinished."""
     probes = score_folder(ProbeFolder.open(run))
     return ProbeReport(**dict(probes), memorization=weigh([run, *others], cutoff))
 
 
-def weigh(places: Sequence[Place], cutoff: date | str | None) -> Memorization:
+def weigh(places: Sequence[AnyPath], cutoff: date | str | None) -> Memorization:
     pool = Pool(places, _last_day(str(cutoff)) if cutoff else None)
     return Memorization(
         models=pool.models,

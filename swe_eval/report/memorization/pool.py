@@ -1,6 +1,5 @@
 """The runs and probes of one model, read together."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -8,6 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from swe_eval.errors import InputError
+from swe_eval.files import AnyPath, expanded
 from swe_eval.probes.folder import ProbeFolder
 from swe_eval.report.comparing.entrant import Entrant
 from swe_eval.report.groups import repository_names
@@ -20,9 +20,9 @@ _ANY_RUN_MAY_DIFFER = {"api_base", "price", "profile", "scaffold_name", "model",
 
 
 class Pool:
-    def __init__(self, places: Sequence[str | os.PathLike[str]], cutoff: date | None) -> None:
+    def __init__(self, places: Sequence[AnyPath], cutoff: date | None) -> None:
         self.cutoff = cutoff
-        folders = {Path(place).expanduser().resolve(): place for place in places}
+        folders = {expanded(place).resolve(): place for place in places}
         self._probes = {
             path: score_folder(ProbeFolder(path)) for path in folders if ProbeFolder(path).exists()
         }
@@ -100,7 +100,7 @@ def share(facts: Sequence[bool]) -> Fraction | None:
     return Fraction(sum(facts), len(facts)) if facts else None
 
 
-def _run(place: str | os.PathLike[str]) -> Entrant:
-    if Path(place).expanduser().is_file():
+def _run(place: AnyPath) -> Entrant:
+    if expanded(place).is_file():
         raise InputError(f"--with {place}: is a file. Name the folder of a run, or of probes.")
     return Entrant.read(place)

@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Sequence
-from importlib import metadata
 from typing import Any
 
+from swe_eval import __version__
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
@@ -28,7 +28,7 @@ def as_atif(
     start: Start, events: Sequence[Event], model: str, patch: str | None, more: dict[str, Any]
 ) -> dict[str, Any]:
     steps = _steps(start, events)
-    origin = start.origin or Origin(tool="swe-eval", version=metadata.version("swe-eval"))
+    origin = start.origin or Origin(tool="swe-eval", version=__version__)
     agent = {"name": origin.tool, "version": origin.version or "unknown"}
     tools = [{"type": "function", "function": tool} for tool in start.tools]
     totals = _metrics(total_usage(events), total_cost(events))
