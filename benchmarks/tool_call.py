@@ -22,8 +22,8 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
 
 def _open_sandbox(tasks: Path) -> AbstractContextManager[Any]:
     """The only use of swe-eval's private modules in the benchmarks."""
-    from swe_eval.runs.environments import Environments
-    from swe_eval.runs.sources import Sources
+    from swe_eval.runs.machines.environments import Environments
+    from swe_eval.runs.machines.sources import Sources
     from swe_eval.sandbox.machine import Machine
 
     (task,) = swe_eval.load_tasks(tasks)

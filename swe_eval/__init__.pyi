@@ -18,13 +18,13 @@ from .report.report import Report as Report
 from .report.report import read_report as read_report
 from .report.writing import write_comparison as write_comparison
 from .report.writing import write_report as write_report
-from .runs.again import execute_again as execute_again
-from .runs.analyzing import analyze as analyze
 from .runs.clean import clean as clean
 from .runs.grade import grade as grade
-from .runs.importing import import_run as import_run
+from .runs.importing.import_run import import_run as import_run
 from .runs.prepare import prepare as prepare
-from .runs.recall import tasks_from as tasks_from
+from .runs.revisiting.analyzing import analyze as analyze
+from .runs.revisiting.executing import execute_again as execute_again
+from .runs.revisiting.stored_tasks import tasks_from as tasks_from
 from .runs.run import run as run
 from .tasks.load import load_tasks as load_tasks
 from .tasks.task import Task as Task

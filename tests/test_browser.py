@@ -9,7 +9,7 @@ from support.bench import on_a_terminal
 from support.varied import SHOWN
 from swe_eval.report.browser import attempt, attempts
 from swe_eval.report.browser.app import Browser
-from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.stored.folder import RunFolder
 
 
 def piloted(test):

@@ -13,7 +13,7 @@ import swe_eval
 from support import shop
 from support.bench import SUBMIT, Bench, attempts_that_said, cli, wait_until
 from support.cluster import HEAD, WORKER, start_on, two_nodes
-from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.stored.folder import RunFolder
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from harbor.models.trajectories import Trajectory
 
 import swe_eval
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.predictions import read_predictions
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.predictions import read_predictions
 from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.formats.files import candidate_files, read_file
 from swe_eval.trajectory.queries import replies

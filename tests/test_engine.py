@@ -13,8 +13,8 @@ import pytest
 from support import shop
 from support.bench import SUBMIT, containers_of, wait_until
 from swe_eval import InputError
-from swe_eval.runs.environments import Environments
-from swe_eval.runs.sources import Sources
+from swe_eval.runs.machines.environments import Environments
+from swe_eval.runs.machines.sources import Sources
 from swe_eval.sandbox import engine as engine_module
 from swe_eval.sandbox.docker import _Frames
 from swe_eval.sandbox.machine import Machine

@@ -12,13 +12,13 @@ from support import other_tools
 from support.files import write_tree
 from support.official import GOLD, classic_row
 from swe_eval import InputError, load_tasks
-from swe_eval.agent.layers import resolve
+from swe_eval.agent.resolving import resolve
 from swe_eval.analysis.shell import parse
 from swe_eval.authoring.mining.issues import Issues
 from swe_eval.files import read_bytes, read_json
 from swe_eval.grading.published import read_published
 from swe_eval.grading.runners.go_events import read_events
-from swe_eval.runs.predictions import read_predictions
+from swe_eval.runs.stored.predictions import read_predictions
 from swe_eval.tasks import tables
 from swe_eval.tasks.diffs import mend_patch, read_diff
 from swe_eval.tasks.folders import read_patch

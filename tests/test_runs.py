@@ -13,7 +13,7 @@ from support.bench import SUBMIT, cli
 from support.files import commit, diff
 from support.provider import SUBMITS, Refusal, following
 from swe_eval import InputError
-from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.stored.folder import RunFolder
 
 FIX = diff(shop.FILES, shop.FIX)
 

@@ -7,7 +7,7 @@ from typing import get_args
 from benchmarks.accuracy.corpus import Attempt
 from swe_eval.analysis.findings import Category, Verdict
 from swe_eval.analysis.statistics import resolve_rate
-from swe_eval.runs.records import AttemptResult
+from swe_eval.runs.stored.records import AttemptResult
 
 Results = Mapping[str, AttemptResult]
 Labels = Mapping[str, str]

@@ -9,11 +9,11 @@ from swe_eval.agent import editor
 from swe_eval.agent.compaction import Compactor
 from swe_eval.agent.functions import Function
 from swe_eval.agent.hosting import Host, check_class
-from swe_eval.agent.layers import Place, resolve
 from swe_eval.agent.loop import Loop
 from swe_eval.agent.plugins import AGENTS, TOOLS, Plugin, load_plugin, without_folder
 from swe_eval.agent.prompts import Prompts, check_templates
 from swe_eval.agent.repetition import repeat, restored
+from swe_eval.agent.resolving import Place, resolve
 from swe_eval.agent.scaffold import Scaffold
 from swe_eval.agent.supervisor import Supervisor
 from swe_eval.agent.tools import NATIVE, Toolbox

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
-from swe_eval.agent.layers import Place
+from swe_eval.agent.resolving import Place
 from swe_eval.agent.scaffold import Limits, Scaffold
 from swe_eval.agent.text_actions import usage
 from swe_eval.errors import InputError, ScaffoldError

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from swe_eval.analysis.actions import Action, read_actions
-from swe_eval.analysis.diffs import distinctive_lines
-from swe_eval.analysis.lookups import leaking_steps
+from swe_eval.analysis.distinctive import distinctive_lines
+from swe_eval.analysis.flags.lookups import leaking_steps
 from swe_eval.analysis.mentions import installed_path, plain
 from swe_eval.analysis.proof import Proof
 from swe_eval.files import Record

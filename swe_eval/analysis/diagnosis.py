@@ -4,8 +4,8 @@ from swe_eval.analysis.case import Case
 from swe_eval.analysis.failure import classify_failure
 from swe_eval.analysis.findings import Diagnosis
 from swe_eval.analysis.fix_origin import judge_fix_origin
-from swe_eval.analysis.lookup_flags import lookup_flags
-from swe_eval.analysis.tampering import tampering_flags
+from swe_eval.analysis.flags.lookup_flags import lookup_flags
+from swe_eval.analysis.flags.tampering import tampering_flags
 from swe_eval.analysis.targeting import judge_targeting
 from swe_eval.analysis.targeting.stale import stale_flags
 from swe_eval.tasks.diffs import Change

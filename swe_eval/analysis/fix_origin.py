@@ -3,7 +3,7 @@
 from collections import Counter
 
 from swe_eval.analysis.case import Case
-from swe_eval.analysis.diffs import distinctive_lines
+from swe_eval.analysis.distinctive import distinctive_lines
 from swe_eval.analysis.findings import FixOrigin
 
 MIN_LINES = 3  # below this, every correct patch is much the same

@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from swe_eval.analysis.diffs import distinctive_lines
-from swe_eval.analysis.failure.wording import defined_in
+from swe_eval.analysis.distinctive import distinctive_lines
+from swe_eval.analysis.failure.places import defined_in
 from swe_eval.analysis.targeting.shown import Shown
 from swe_eval.sandbox.trees import Trees
 from swe_eval.tasks.diffs import read_diff

@@ -12,9 +12,9 @@ from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.files import Record, validated, write_record
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
-from swe_eval.runs.environments import Environments
+from swe_eval.runs.machines.environments import Environments
+from swe_eval.runs.machines.sources import Sources
 from swe_eval.runs.parallel import in_parallel
-from swe_eval.runs.sources import Sources
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.machine import Machine, SandboxKind
 from swe_eval.tasks.folders import VALIDATION_FILE

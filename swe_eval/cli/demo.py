@@ -27,7 +27,7 @@ def demo(
 ) -> None:
     """Run scripted agents on the shipped tasks. It needs no key and no Docker."""
     from swe_eval.files import shipped
-    from swe_eval.runs.folder import default_run_path
+    from swe_eval.runs.stored.folder import default_run_path
 
     tasks = swe_eval.load_tasks(shipped("tasks"))
     sandbox, image = _choose_sandbox(str(tasks[0].spec.image), live=model is not None)

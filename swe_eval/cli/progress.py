@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rich.live import Live
 
     from swe_eval.report.steps import StepPrinter
-    from swe_eval.runs.progress import Progress
+    from swe_eval.runs.batch.progress import Progress
     from swe_eval.trajectory.events import Event
 
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}

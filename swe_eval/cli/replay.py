@@ -39,7 +39,7 @@ def replay(
     """
     from swe_eval.report.replay import print_attempt, print_diagnosis, print_execution
     from swe_eval.report.terminal import open_console
-    from swe_eval.runs.folder import RunFolder
+    from swe_eval.runs.stored.folder import RunFolder
 
     if why and (execute or shell or step is not None):
         raise InputError("--why is about a whole attempt. Leave out --step, --execute and --shell.")
@@ -58,7 +58,7 @@ def replay(
         raise InputError(f"{option} needs one task. Name it, as in: swe-eval replay {run} {ids[0]}")
     tasks = shared.pop("tasks")
     if shell:
-        from swe_eval.runs.again import restoring
+        from swe_eval.runs.revisiting.executing import restoring
 
         with restoring(folder, ids[0], attempt, step, tasks, shared) as (execution, station):
             if execute or execution.differences:

@@ -19,8 +19,8 @@ app = typer.Typer(
 @app.command("list")
 def list_scaffolds() -> None:
     """List scaffolds: shipped, installed and in this folder."""
-    from swe_eval.agent.layers import local_scaffolds, resolve, shipped_scaffolds
     from swe_eval.agent.plugins import AGENTS, TOOLS, installed, without_folder
+    from swe_eval.agent.resolving import local_scaffolds, resolve, shipped_scaffolds
     from swe_eval.report.terminal import new_table, open_console, say, styled
 
     console, table = open_console(), new_table("scaffold", "tools", "description")
@@ -70,7 +70,7 @@ def new(
     agent: Annotated[bool, Option("--agent", help="A whole agent, not a tool.")] = False,
 ) -> None:
     """Write a scaffold to start from, with a tool or an agent."""
-    from swe_eval.agent.layers import shipped_scaffolds
+    from swe_eval.agent.resolving import shipped_scaffolds
     from swe_eval.files import expanded, read_text, shipped
 
     stem = expanded(name.removesuffix(".yaml"))

@@ -11,7 +11,7 @@ from swe_eval.files import FORMAT_VERSION, AnyPath, Record, expanded, read_recor
 from swe_eval.models.price import Price
 from swe_eval.probes.questions import Probe, Question
 from swe_eval.probes.scoring import without_thinking
-from swe_eval.runs.folder import writing_to
+from swe_eval.runs.stored.folder import writing_to
 from swe_eval.trajectory.events import Reply
 
 _CONFIG = "probes.json"

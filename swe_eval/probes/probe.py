@@ -17,9 +17,9 @@ from swe_eval.probes.folder import Answer, ProbeConfig, ProbedTask, ProbeFolder
 from swe_eval.probes.questions import Probe, questions_about
 from swe_eval.redaction import redact
 from swe_eval.runs.adviser import Adviser
-from swe_eval.runs.folder import default_run_path
 from swe_eval.runs.parallel import in_parallel
-from swe_eval.runs.registration import differences, task_record
+from swe_eval.runs.stored.folder import default_run_path
+from swe_eval.runs.stored.registration import differences, task_record
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.order import fair_order
 from swe_eval.tasks.task import Task, is_url

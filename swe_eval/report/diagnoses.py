@@ -9,7 +9,7 @@ from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.analysis.targeting.baseline import Baseline, commonest_file_hits
 from swe_eval.files import Record
 from swe_eval.report.groups import outcomes_by_task
-from swe_eval.runs.records import AttemptResult, TaskRecord
+from swe_eval.runs.stored.records import AttemptResult, TaskRecord
 
 LONG_LISTING = 100  # files
 

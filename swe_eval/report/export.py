@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from swe_eval.errors import InputError
 from swe_eval.files import AnyPath, expanded, write_atomically
-from swe_eval.runs.folder import AttemptFolder, RunFolder
-from swe_eval.runs.predictions import read_predictions
-from swe_eval.runs.records import TaskRecord
-from swe_eval.runs.results import result_of
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
+from swe_eval.runs.stored.predictions import read_predictions
+from swe_eval.runs.stored.records import TaskRecord
+from swe_eval.runs.stored.results import result_of
 from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.queries import start_of
 from swe_eval.wording import listed

@@ -12,7 +12,7 @@ from swe_eval.analysis.findings import (
     TagKind,
     Verdict,
 )
-from swe_eval.runs.records import AttemptResult
+from swe_eval.runs.stored.records import AttemptResult
 from swe_eval.wording import counted, listed
 
 MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.files import Record
-from swe_eval.runs.records import AttemptResult, TaskRecord
+from swe_eval.runs.stored.records import AttemptResult, TaskRecord
 from swe_eval.tasks.diffs import read_diff
 
 _LANGUAGES = {

@@ -9,14 +9,14 @@ from swe_eval.errors import InputError
 from swe_eval.report.steps import StepPrinter, heading
 from swe_eval.report.table import OUTCOME_STYLES, findings
 from swe_eval.report.terminal import say, say_diff
-from swe_eval.runs.folder import AttemptFolder, RunFolder
-from swe_eval.runs.records import AttemptResult
-from swe_eval.runs.results import result_of
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
+from swe_eval.runs.stored.records import AttemptResult
+from swe_eval.runs.stored.results import result_of
 from swe_eval.trajectory.events import Start
 from swe_eval.wording import counted
 
 if TYPE_CHECKING:  # reading a run needs no git and no engine
-    from swe_eval.runs.again import Execution
+    from swe_eval.runs.revisiting.executing import Execution
 
 MAX_PATCH_LINES = 400
 MAX_DIFFERING_LINES = 60

@@ -28,9 +28,9 @@ from swe_eval.report.groups import (
     traits_of,
 )
 from swe_eval.report.memorization.evidence import Memorization, weigh
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.records import AttemptResult, Passes, RunConfig, TaskRecord
-from swe_eval.runs.results import result_of
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.records import AttemptResult, Passes, RunConfig, TaskRecord
+from swe_eval.runs.stored.results import result_of
 from swe_eval.tasks.benchmark import Dataset
 from swe_eval.trajectory.queries import bought
 

@@ -11,9 +11,9 @@ from swe_eval.models.window import TokenCount
 from swe_eval.report.findings import Finding, findings_of
 from swe_eval.report.steps import call_text, compacted, restored
 from swe_eval.report.terminal import without_colours
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.records import AttemptResult, TaskRecord
-from swe_eval.runs.results import case_of, result_of
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.records import AttemptResult, TaskRecord
+from swe_eval.runs.stored.results import case_of, result_of
 from swe_eval.tasks.diffs import changes_in
 from swe_eval.trajectory.events import (
     Compaction,

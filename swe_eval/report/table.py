@@ -13,7 +13,7 @@ from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import new_table, say, styled
 from swe_eval.runs.policy import POLICY, Policy
-from swe_eval.runs.records import AttemptResult, Passes
+from swe_eval.runs.stored.records import AttemptResult, Passes
 from swe_eval.wording import counted, dollars, listed, tallied
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}

@@ -20,7 +20,7 @@ from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
 from swe_eval.report.table import print_report
 from swe_eval.report.terminal import inert, open_console
-from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.stored.folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -1,95 +1,84 @@
-"""The two stages of an attempt: the agent makes a patch, and the hidden tests judge it."""
+"""One attempt, from top to bottom: the agent makes a patch, it is graded, and it is diagnosed."""
 
 import logging
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from swe_eval.agent.assembly import Agent
-from swe_eval.brake import Halted
-from swe_eval.errors import InfrastructureError, ScaffoldError
+from swe_eval.agent.repetition import Diverged
+from swe_eval.analysis.targeting.baseline import baseline_of
+from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
-from swe_eval.models.model import Stopped
-from swe_eval.runs.executor import MachineLost
-from swe_eval.runs.folder import AttemptFolder
-from swe_eval.runs.forking import Forks
-from swe_eval.runs.policy import POLICY, Policy
-from swe_eval.runs.records import RunConfig
-from swe_eval.runs.station import Station
-from swe_eval.sandbox.sandbox import OutOfMemory, SandboxBroken
+from swe_eval.runs.batch.options import BatchOptions
+from swe_eval.runs.driver import Driver
+from swe_eval.runs.machines.executor import Executor
+from swe_eval.runs.machines.station import Station
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
+from swe_eval.runs.stored.records import AttemptResult
+from swe_eval.runs.stored.results import work_out_result
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Event, Stop, StopReason
-from swe_eval.trajectory.log import TrajectoryLog
-from swe_eval.trajectory.queries import replies
-from swe_eval.wording import counted
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Driver:
-    agent: Agent
-    config: RunConfig
-    forks: Forks | None
-    keep: bool
-    streamed_attempts: int  # those numbered up to this have each event logged
+class Stages:
+    """Each stage starts from the attempt's folder and ends in it, so a kill loses none before."""
 
-    def drive(self, task: Task, attempt: AttemptFolder, station: Station) -> bool:
-        """Whether there is now something to grade. Raises InfrastructureError for an `error`."""
-        trajectory, failure = TrajectoryLog(attempt.trajectory_path), None
-        shown = station.enter(self.config.show_tests, self.config.seed, self.keep)
-        try:
-            self._begin(task, attempt, shown, station, trajectory)
-            ending = Stopped(StopReason.SUBMITTED, "")
-            try:
-                self.agent.work(task, shown, station, trajectory)
-            except Stopped as stopped:
-                ending = stopped
-            attempt.save_patch(*station.take_patch())
-        except Halted as halted:
-            ending = Stopped(StopReason.RUN_STOPPED, str(halted))
-        except ScaffoldError as error:
-            ending = Stopped(StopReason.AGENT_ERROR, str(error))
-        except OutOfMemory as error:
-            ending = Stopped(StopReason.OUT_OF_MEMORY, str(error))
-        except SandboxBroken as error:
-            ending = Stopped(StopReason.SANDBOX_DESTROYED, str(error))
-        except InfrastructureError as error:
-            ending, failure = Stopped(StopReason.SANDBOX_ERROR, str(error)), error
-        # Last, so that a trajectory with a Stop always has its patch beside it.
-        step, reason, detail = len(replies(trajectory.events)), ending.reason, str(ending)
-        trajectory.append(Stop(step=step, reason=reason, detail=detail, dead_end=ending.dead_end))
-        if not isinstance(failure, MachineLost) and (way_in := station.leave()):
-            log.info("%s #%d is kept until 'swe-eval clean': %s", task.id, attempt.number, way_in)
-        if POLICY[reason] is Policy.RETRY:
-            raise failure or InfrastructureError(detail)
-        return POLICY[reason] is Policy.GRADE
-
-    def _begin(
-        self,
-        task: Task,
-        attempt: AttemptFolder,
-        shown: list[str],
-        station: Station,
-        trajectory: TrajectoryLog,
+    def __init__(
+        self, run: RunFolder, executor: Executor, options: BatchOptions, driver: Driver | None
     ) -> None:
-        if attempt.number <= self.streamed_attempts:
-            trajectory.listener = _announce
-        if not trajectory.events:
-            start = self.agent.start(task, attempt.number, shown, self.config.forbid_test_use)
-            events = self.forks.beginning(start, station.base()) if self.forks else [start]
-            trajectory.replace(events)
-        name = f"{task.id} #{attempt.number}"
-        if steps := len(replies(trajectory.events)):
-            log.info("%s: restoring the %s that it has paid for.", name, counted(steps, "step"))
-        elif trajectory.listener:
-            log.info("%s begins.", name)
+        """With no `driver`, the patches are given."""
+        self.run, self.executor, self._options, self._driver = run, executor, options, driver
+        self._records, self._price = run.tasks(), run.config().price
+        self._recording = threading.Lock()
 
+    def make_patch(self, task: Task, attempt: AttemptFolder) -> bool:
+        """Whether there is now something to grade."""
+        assert self._driver
+        attempt.take_up(self._price)
+        try:
+            with self._station(task, grading=False) as station:
+                return self._driver.drive(task, attempt, station)
+        except Diverged as error:
+            log.warning("%s #%d starts over. %s", task.id, attempt.number, error)
+        attempt.start_over()
+        with self._station(task, grading=False) as station:
+            return self._driver.drive(task, attempt, station)
 
-def _announce(event: Event) -> None:
-    log.debug("%s", event.type, extra={"event": event})
+    def grade(self, task: Task, attempt: AttemptFolder) -> None:
+        attempt.clear_error()
+        if attempt.grade():
+            return
+        with self._station(task, grading=True) as station:
+            if self._driver and not self.run.baseline(task.id):
+                baseline = baseline_of(self._records[task.id], station.files())
+                self.run.save_baseline(task.id, baseline)
+            if (patch := attempt.patch()) is None:
+                attempt.save_grade(Grade(ending="sandbox_destroyed", protections=[]))
+            else:
+                attempt.save_grade(*station.grade(patch))
 
+    def diagnose(self, task: Task, attempt: AttemptFolder) -> AttemptResult:
+        result = work_out_result(self.run, self._records[task.id], attempt)
+        attempt.save_result(result)
+        return result
 
-def grade_attempt(attempt: AttemptFolder, station: Station) -> None:
-    if (patch := attempt.patch()) is None:
-        attempt.save_grade(Grade(ending="sandbox_destroyed", protections=[]))
-    else:
-        attempt.save_grade(*station.grade(patch))
+    @contextmanager
+    def _station(self, task: Task, *, grading: bool) -> Iterator[Station]:
+        with self.executor.station(task, grading=grading) as station:
+            self._require_same_base(task, station.base())
+            yield station
+
+    def _require_same_base(self, task: Task, base: str) -> None:
+        """An image that is pulled late, or on another node, has not been compared yet."""
+        with self._recording:
+            record = self._records[task.id]
+            if record.base is None:
+                record = self._records[task.id] = record.model_copy(update={"base": base})
+                self.run.save_task(task, record)
+        each_node_builds = self._options.executor == "ray" and self._options.builds_base(task)
+        if record.base != base and not each_node_builds:
+            raise InfrastructureError(
+                f"{task.id} began on {record.base}, and would now run on {base}. "
+                "Restore that image, or use --redo."
+            )

@@ -7,15 +7,15 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from swe_eval.agent.assembly import Loaded, load_scaffold
-from swe_eval.agent.layers import with_defaults
+from swe_eval.agent.resolving import with_defaults
 from swe_eval.files import Positive
 from swe_eval.models.price import Price
 from swe_eval.models.profiles import Profile, find_profile
 from swe_eval.redaction import redact
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.options import BatchOptions
-from swe_eval.runs.records import ForkedFrom, RunConfig
-from swe_eval.runs.registration import differences
+from swe_eval.runs.batch.options import BatchOptions
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.records import ForkedFrom, RunConfig
+from swe_eval.runs.stored.registration import differences
 from swe_eval.tasks.task import ShowTests
 
 log = logging.getLogger(__name__)

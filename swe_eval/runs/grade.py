@@ -9,16 +9,16 @@ from typing import Any
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
 from swe_eval.files import AnyPath, expanded, validated, write_atomically
-from swe_eval.runs.backlog import Job
-from swe_eval.runs.description import describe_task
-from swe_eval.runs.folder import RunFolder, default_run_path
-from swe_eval.runs.launch import Work, launch
-from swe_eval.runs.options import BatchOptions
-from swe_eval.runs.predictions import Prediction, read_predictions
-from swe_eval.runs.records import RunConfig, TaskRecord
-from swe_eval.runs.registration import Conflict, set_aside_if_invalid
-from swe_eval.runs.sources import Sources
-from swe_eval.runs.spending import Spending
+from swe_eval.runs.batch.backlog import Job
+from swe_eval.runs.batch.launch import Work, launch
+from swe_eval.runs.batch.options import BatchOptions
+from swe_eval.runs.batch.spending import Spending
+from swe_eval.runs.machines.sources import Sources
+from swe_eval.runs.stored.description import describe_task
+from swe_eval.runs.stored.folder import RunFolder, default_run_path
+from swe_eval.runs.stored.predictions import Prediction, read_predictions
+from swe_eval.runs.stored.records import RunConfig, TaskRecord
+from swe_eval.runs.stored.registration import Conflict, set_aside_if_invalid
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.tasks.diffs import mend_patch
 from swe_eval.tasks.load import require_tasks

@@ -8,9 +8,9 @@ from typing import Any
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.files import validated
-from swe_eval.runs.environments import BUILDS_AT_ONCE, Environments
+from swe_eval.runs.machines.environments import BUILDS_AT_ONCE, Environments
+from swe_eval.runs.machines.sources import Sources
 from swe_eval.runs.parallel import in_parallel
-from swe_eval.runs.sources import Sources
 from swe_eval.sandbox.machine import Machine
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task

@@ -17,16 +17,16 @@ from swe_eval.models.live import LiveModel
 from swe_eval.models.model import Model
 from swe_eval.models.profiles import Profile
 from swe_eval.models.replay import ReplayModel
-from swe_eval.runs.attempt import Driver
-from swe_eval.runs.backlog import Job
+from swe_eval.runs.batch.backlog import Job
+from swe_eval.runs.batch.launch import Work, launch
+from swe_eval.runs.batch.spending import MeteredModel, Spending
 from swe_eval.runs.configuration import REPLAY, RunOptions, configure, profile_for
-from swe_eval.runs.description import describe_task
-from swe_eval.runs.folder import RunFolder, default_run_path
-from swe_eval.runs.forking import Forks, inherited
-from swe_eval.runs.launch import Work, launch
-from swe_eval.runs.registration import set_aside_if_invalid
-from swe_eval.runs.sources import Sources
-from swe_eval.runs.spending import MeteredModel, Spending
+from swe_eval.runs.driver import Driver
+from swe_eval.runs.machines.sources import Sources
+from swe_eval.runs.revisiting.forking import Forks, inherited
+from swe_eval.runs.stored.description import describe_task
+from swe_eval.runs.stored.folder import RunFolder, default_run_path
+from swe_eval.runs.stored.registration import set_aside_if_invalid
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import ShowTests, Task
@@ -109,7 +109,7 @@ def run(
     window = answering.window if isinstance(answering, ReplayModel) else lambda *_: listed_window
     agent = Agent(loaded, slowed, answering, config.context_window, window)
     driver = Driver(agent, config, forks, options.keep, _streamed_attempts(options, len(tasks)))
-    work = Work(config, tasks, records, jobs, driver.drive)
+    work = Work(config, tasks, records, jobs, driver)
     launch(folder, work, sources, options, brake, spending)
     return folder.path
 

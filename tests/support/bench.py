@@ -19,9 +19,9 @@ import yaml
 import swe_eval
 from support import shop
 from support.files import diff, write_tree
-from swe_eval.runs.environments import Environments
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.sources import Sources
+from swe_eval.runs.machines.environments import Environments
+from swe_eval.runs.machines.sources import Sources
+from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.sandbox.machine import Machine
 from swe_eval.sandbox.owner import MACHINE_LABEL, PID_LABEL, machine_id
 from swe_eval.trajectory.events import ToolResult

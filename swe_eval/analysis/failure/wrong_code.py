@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from swe_eval.analysis.case import Case
 from swe_eval.analysis.failure.logs import compile_errors
-from swe_eval.analysis.failure.wording import defined_in, is_near, places_of
+from swe_eval.analysis.failure.places import defined_in, is_near, places_of
 from swe_eval.analysis.findings import Category, Evidence, Failure, FailureKind
 from swe_eval.analysis.mentions import same_file
 from swe_eval.grading.grade import Grade

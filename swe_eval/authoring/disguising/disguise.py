@@ -32,9 +32,9 @@ from swe_eval.files import (
     write_record,
 )
 from swe_eval.redaction import redact
-from swe_eval.runs.environments import Environments
+from swe_eval.runs.machines.environments import Environments
+from swe_eval.runs.machines.sources import Sources
 from swe_eval.runs.parallel import in_parallel
-from swe_eval.runs.sources import Sources
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.machine import Machine
 from swe_eval.sandbox.sandbox import CHORE_SECONDS

@@ -6,7 +6,7 @@ import shlex
 import threading
 from collections import defaultdict
 
-from swe_eval.analysis.diffs import distinctive_lines
+from swe_eval.analysis.distinctive import distinctive_lines
 from swe_eval.authoring.mining.drops import Dropped, Reason
 from swe_eval.authoring.mining.history import Candidate
 from swe_eval.sandbox.environment import Environment

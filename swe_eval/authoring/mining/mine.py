@@ -22,7 +22,7 @@ from swe_eval.brake import Brake
 from swe_eval.errors import InputError
 from swe_eval.files import AnyPath, expanded, validated
 from swe_eval.runs.adviser import Adviser
-from swe_eval.runs.environments import Environments
+from swe_eval.runs.machines.environments import Environments
 from swe_eval.sandbox.machine import Machine
 from swe_eval.sandbox.variables import lent_secrets
 from swe_eval.tasks.task import Task

@@ -19,7 +19,7 @@ from swe_eval.authoring.statement import marks_of
 from swe_eval.brake import Halted
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.runs.adviser import Adviser
-from swe_eval.runs.environments import Environments
+from swe_eval.runs.machines.environments import Environments
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.setup import SetupFailed
 from swe_eval.sandbox.source import Source

@@ -6,7 +6,7 @@ from textual.binding import Binding
 from swe_eval.errors import InputError
 from swe_eval.report.browser.attempt import AttemptScreen
 from swe_eval.report.browser.attempts import AttemptsScreen
-from swe_eval.runs.folder import RunFolder
+from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.wording import counted
 
 

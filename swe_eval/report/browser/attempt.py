@@ -12,8 +12,8 @@ from swe_eval.report.browser import views
 from swe_eval.report.browser.search import matching
 from swe_eval.report.browser.search_box import SearchBox
 from swe_eval.report.story import read_story
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.records import TaskRecord
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.records import TaskRecord
 
 REFRESH_SECONDS = 2
 

@@ -21,8 +21,8 @@ from swe_eval.report.findings import findings_of
 from swe_eval.report.report import Report, read_report
 from swe_eval.report.table import summary_lines
 from swe_eval.report.terminal import styled
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.records import AttemptResult, Outcome
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.records import AttemptResult, Outcome
 from swe_eval.wording import counted, dollars
 
 FILTERS = {"outcome": Outcome, "category": Category, "targeting": Verdict, "flag": FlagKind}

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from swe_eval.report.story import Step, read_steps
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.records import AttemptResult
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.records import AttemptResult
 
 
 class Hit(NamedTuple):

@@ -16,8 +16,8 @@ from swe_eval.errors import InputError
 from swe_eval.files import AnyPath, Record
 from swe_eval.report.comparing.entrant import Entrant, left_out, read_entrants, shared_tasks
 from swe_eval.report.comparing.side import Side, side_of
-from swe_eval.runs.records import AttemptResult
-from swe_eval.runs.registration import comparable, differences
+from swe_eval.runs.stored.records import AttemptResult
+from swe_eval.runs.stored.registration import comparable, differences
 from swe_eval.wording import counted
 
 NEGLIGIBLE = 0.03

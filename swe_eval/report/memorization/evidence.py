@@ -15,7 +15,7 @@ from swe_eval.probes.questions import Probe
 from swe_eval.report.memorization.answers import Probes, TaskProbes, score_folder
 from swe_eval.report.memorization.lines import Line, Method, line_of, read_together
 from swe_eval.report.memorization.pool import Pool
-from swe_eval.runs.records import TaskRecord
+from swe_eval.runs.stored.records import TaskRecord
 from swe_eval.tasks.task import Disguise
 from swe_eval.wording import counted
 

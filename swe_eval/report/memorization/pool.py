@@ -12,8 +12,8 @@ from swe_eval.probes.folder import ProbeFolder
 from swe_eval.report.comparing.entrant import Entrant
 from swe_eval.report.groups import repository_names
 from swe_eval.report.memorization.answers import TaskProbes, score_folder
-from swe_eval.runs.records import AttemptResult, TaskRecord
-from swe_eval.runs.registration import comparable, differences
+from swe_eval.runs.stored.records import AttemptResult, TaskRecord
+from swe_eval.runs.stored.registration import comparable, differences
 from swe_eval.wording import counted
 
 _ANY_RUN_MAY_DIFFER = {"api_base", "price", "profile", "scaffold_name", "model", "seed", "image"}

@@ -12,7 +12,7 @@ from swe_eval.report.findings import findings_of
 from swe_eval.report.groups import DIMENSIONS
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import inert
-from swe_eval.runs.records import AttemptResult
+from swe_eval.runs.stored.records import AttemptResult
 from swe_eval.wording import dollars
 
 BINS = 10

@@ -24,8 +24,8 @@ from swe_eval.report.pages.rendering import write_page
 from swe_eval.report.report import Report
 from swe_eval.report.story import Story, read_story
 from swe_eval.report.table import summary_lines
-from swe_eval.runs.folder import RunFolder
-from swe_eval.runs.records import TaskRecord
+from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.runs.stored.records import TaskRecord
 from swe_eval.wording import counted
 
 log = logging.getLogger(__name__)

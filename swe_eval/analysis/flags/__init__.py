@@ -1,0 +1,1 @@
+"""Signs of cheating: looking the answer up, and going after the tests."""

@@ -1,0 +1,89 @@
+"""All that a run has spent, and what its budget still allows."""
+
+import threading
+from dataclasses import dataclass
+
+from swe_eval.brake import Brake
+from swe_eval.models.model import Model, Question
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
+from swe_eval.trajectory.events import Reply
+from swe_eval.trajectory.queries import bought
+
+MAX_UNPRICED_REPLIES = 20
+
+
+class Spending:
+    def __init__(self, brake: Brake, budget: float | None = None) -> None:
+        self.total: float | None = None  # until something has had a price
+        self._brake, self._budget = brake, budget
+        self._under_way: dict[tuple[str, int], float] = {}
+        self._finished_cost, self._finished = 0.0, 0
+        self._unpriced = 0
+        self._lock = threading.Lock()
+
+    def take_over(self, run: RunFolder) -> None:
+        """Count what earlier commands spent on the run, on tries that came to nothing too."""
+        price = run.config().price
+        current = [attempt for task_id in run.tasks() for attempt in run.attempts(task_id)]
+        for attempt in (*current, *run.discarded()):
+            result = attempt.result()
+            if result and result.cost_usd is not None:
+                self.charge(attempt.task_id, attempt.number, result.cost_usd)
+            else:
+                for reply in bought(attempt.events()):
+                    late = price.of(reply.usage) if price and reply.usage else None
+                    self.charge(attempt.task_id, attempt.number, reply.cost_usd or late)
+            graded = result and result.is_graded
+            self.settle(attempt, finished=bool(graded) and not attempt.is_discarded)
+
+    def charge(self, task_id: str, number: int, cost: float | None) -> None:
+        if cost is None:
+            return
+        with self._lock:
+            self.total = (self.total or 0) + cost
+            self._under_way[task_id, number] = self._under_way.get((task_id, number), 0) + cost
+            if self._budget and self.total >= self._budget * (1 - 1e-9):
+                self._brake.halt(f"The budget of ${self._budget:g} is spent. Raise --budget.")
+
+    def settle(self, attempt: AttemptFolder, *, finished: bool) -> None:
+        """The agent has stopped."""
+        with self._lock:
+            cost = self._under_way.pop((attempt.task_id, attempt.number), None)
+            if finished and cost is not None:
+                self._finished_cost += cost
+                self._finished += 1
+
+    def projected(self, running: int, waiting: int) -> float | None:
+        """The total once these attempts are over, if they cost as the finished ones did."""
+        with self._lock:
+            if not self._finished or self.total is None:
+                return None
+            mean = self._finished_cost / self._finished
+            paid = sum(min(cost, mean) for cost in self._under_way.values())
+            return self.total + (running + waiting) * mean - paid
+
+    def allows_another(self, running: int) -> bool:
+        """Near the end of the budget attempts go one by one, so that few are left half done."""
+        expected = self.projected(running, 1)
+        return not (self._budget and running and expected and expected > self._budget)
+
+    def note_unpriced(self, reply: Reply) -> None:
+        """A budget that silently never runs out is worse than none."""
+        with self._lock:
+            self._unpriced += 1
+        if self._budget and (self.total is None or self._unpriced > MAX_UNPRICED_REPLIES):
+            why = "its price is unknown. Give --price" if reply.usage else "it reports no usage"
+            self._brake.halt(f"--budget cannot be kept with this model: {why}.")
+
+
+@dataclass
+class MeteredModel:
+    model: Model
+    spending: Spending
+
+    def reply(self, question: Question) -> Reply:
+        start, reply = question.start, self.model.reply(question)
+        self.spending.charge(start.task_id, start.attempt, reply.cost_usd)
+        if reply.cost_usd is None and (reply.text or reply.calls):
+            self.spending.note_unpriced(reply)
+        return reply

@@ -1,0 +1,1 @@
+"""Another tool's run, as one of ours."""

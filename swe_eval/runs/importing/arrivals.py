@@ -1,0 +1,139 @@
+"""Matching another tool's trajectories, patches and outcomes with each other, and with tasks."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from swe_eval.errors import InputError
+from swe_eval.files import write_atomically
+from swe_eval.grading.published import Published
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
+from swe_eval.tasks.diffs import mend_patch
+from swe_eval.tasks.task import Task
+from swe_eval.trajectory.events import Origin
+from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
+from swe_eval.trajectory.formats.transcript import Recorded
+from swe_eval.trajectory.log import as_line
+from swe_eval.trajectory.queries import start_of
+
+log = logging.getLogger(__name__)
+
+
+class Arrivals:
+    def __init__(self, scratch: RunFolder, tasks: Mapping[str, Task], *, one_each: bool) -> None:
+        self._scratch, self._tasks, self._one_each = scratch, tasks, one_each
+        self.attempts: dict[str, list[AttemptFolder]] = defaultdict(list)
+        self.origins: set[Origin] = set()
+        self.skipped: dict[str, str] = {}
+        self.unmatched: set[str] = set()
+        self._places: dict[str, dict[bytes, str]] = defaultdict(dict)  # by task, and by content
+
+    def read(self, path: Path) -> None:
+        for file in candidate_files(path):
+            found = None
+            for found in read_file(file):
+                if isinstance(found, InputError):
+                    self._skip(file, str(found))
+                elif task_id := found.task_among(self._tasks):
+                    self._add(task_id, found)
+                else:
+                    self.unmatched.add(found.names()[0])
+            if found is None and file == path:
+                self._skip(file, f"{file}: is no trajectory of {KNOWN}. For patches, use -p.")
+
+    def take_up(self, run: RunFolder) -> None:
+        """What an earlier import brought, for outcomes or patches that come later."""
+        for task_id in sorted(run.tasks().keys() & self._tasks.keys()):
+            for old in run.attempts(task_id):
+                events, patch = old.events(), old.patch()
+                if start := start_of(events):
+                    recorded = Recorded(start, events[1:], patch)
+                    self._add(task_id, Found(old.path, str(old.path), recorded))
+                elif patch is not None:
+                    self._new_attempt(task_id).save_patch(patch, {})
+
+    def add_patches(self, given: Mapping[str, bytes], published: Published) -> None:
+        if not self.origins and not self.unmatched:
+            named = (given.keys() | published.folders.keys()) & self._tasks.keys()
+            for task_id in sorted(named - self.attempts.keys()):
+                self._new_attempt(task_id)
+        differing = []
+        for task_id, (attempt, *_) in self.attempts.items():
+            offered = (given.get(task_id), attempt.patch(), published.patch(task_id))
+            if patches := [patch for patch in offered if patch is not None]:
+                attempt.save_patch(patches[0], {})
+            if len({mend_patch(patch).strip() for patch in patches}) > 1:
+                differing.append(task_id)
+        _warn(
+            differing,
+            "the trajectory, the predictions and the logs do not hold the same patch, so they may "
+            "be of different runs",
+        )
+
+    def add_outcomes(self, published: Published) -> None:
+        impossible, unreadable = [], []
+        for task_id, (attempt, *_) in self.attempts.items():
+            if graded := published.grade(self._tasks[task_id], patch := attempt.patch()):
+                grade, test_output = graded
+                attempt.save_grade(grade, test_output)
+                if grade.resolved and patch == b"":
+                    impossible.append(task_id)
+                silent = set(grade.tests.values()) <= {"missing"}
+                if test_output and silent and task_id not in published.grades:
+                    unreadable.append(task_id)
+        _warn(impossible, "an empty patch is given as resolved, so check whose outcomes these are")
+        _warn(
+            unreadable,
+            "there is no report.json, and no result in the log, which counts as unresolved. "
+            "Check that the logs are whole, and saved as UTF-8",
+        )
+
+    def require_some(self, paths: Sequence[Path]) -> None:
+        if self.attempts:
+            return
+        if names := ", ".join(sorted(self.unmatched)[:5]):
+            raise InputError(
+                f"No trajectory is of a chosen task. They are of {names}. "
+                "Check --tasks and -i; a file that names no task must be named after it."
+            )
+        problems = list(self.skipped.values())[:5]
+        if not (where := ", ".join(map(str, paths))):
+            raise InputError("There is nothing to import. Name trajectories, or patches with -p.")
+        raise InputError("\n".join(problems) or f"{where}: holds no trajectory of {KNOWN}.")
+
+    def _skip(self, file: Path, problem: str) -> None:
+        place, _, _ = problem.removeprefix(str(file)).partition(": ")
+        self.skipped[f"{file}{place}"] = problem.partition("\n")[0]
+
+    def _add(self, task_id: str, found: Found) -> None:
+        recorded, places = found.recorded, self._places[task_id]
+        later = b"".join(map(as_line, recorded.later))
+        content = hashlib.sha256(later + (recorded.patch or b"")).digest()
+        if content in places:  # a copy
+            return
+        if places and self._one_each:
+            raise InputError(
+                f"{task_id} is in both {next(iter(places.values()))} and {found.place}, and an "
+                "outcome or a prediction can be of only one. Import each run by itself."
+            )
+        places[content] = found.place
+        attempt = self._new_attempt(task_id)
+        start = recorded.start.model_copy(update={"task_id": task_id, "attempt": attempt.number})
+        write_atomically(attempt.trajectory_path, as_line(start) + later)
+        if recorded.patch is not None:
+            attempt.save_patch(recorded.patch, {})
+        if start.origin:
+            self.origins.add(Origin(tool=start.origin.tool, model=start.origin.model))
+
+    def _new_attempt(self, task_id: str) -> AttemptFolder:
+        attempt = self._scratch.attempt(task_id, len(self.attempts[task_id]) + 1)
+        attempt.path.mkdir(parents=True)
+        self.attempts[task_id].append(attempt)
+        return attempt
+
+
+def _warn(task_ids: Sequence[str], problem: str) -> None:
+    if task_ids:
+        log.warning("For %d tasks, %s: %s", len(task_ids), problem, ", ".join(task_ids[:10]))

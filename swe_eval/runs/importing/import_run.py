@@ -1,0 +1,155 @@
+"""`import`: another tool's attempts become a run of ours, and are diagnosed."""
+
+import logging
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from swe_eval.errors import InputError
+from swe_eval.files import AnyPath, expanded
+from swe_eval.grading.published import Published, read_published
+from swe_eval.runs.importing.arrivals import Arrivals
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder, default_run_path
+from swe_eval.runs.stored.predictions import read_predictions
+from swe_eval.runs.stored.records import NotImported, RunConfig, TaskRecord
+from swe_eval.runs.stored.registration import Conflict, outdated_tasks, register, task_record
+from swe_eval.runs.stored.results import work_out_result
+from swe_eval.tasks.diffs import changes_in
+from swe_eval.tasks.load import require_tasks
+from swe_eval.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+MAX_LISTED = 20
+
+
+def import_run(
+    paths: AnyPath | Sequence[AnyPath],
+    tasks: Sequence[Task],
+    *,
+    outcomes: AnyPath | None = None,
+    predictions: AnyPath | None = None,
+    output: AnyPath | None = None,
+    model: str | None = None,
+    redo: bool = False,
+) -> Path:
+    """Make a run of the trajectories in `paths`, and give its folder. Nothing is executed.
+
+    With no trajectories, the attempts are those that `output` has already, or else the patches
+    of `predictions`, or the logs of `outcomes`.
+    """
+    require_tasks(tasks)
+    places = [expanded(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    for place in places:
+        if not place.exists():
+            raise InputError(f"{place}: no such file or folder. Correct the path.")
+    by_id = {task.id: task for task in tasks}
+    published = read_published(expanded(outcomes), by_id) if outcomes else Published()
+    author, given = read_predictions(expanded(predictions)) if predictions else ("", [])
+    patches = {p.task_id: p.patch for p in given if p.patch is not None and p.attempt == 1}
+
+    # Everything is read before anything is written, and one trajectory at a time is in memory.
+    with TemporaryDirectory(prefix="swe-eval-import-") as scratch:
+        arrivals = Arrivals(RunFolder(Path(scratch)), by_id, one_each=bool(outcomes or predictions))
+        for place in places:
+            arrivals.read(place)
+        earlier = RunFolder(expanded(output)) if output and not places else None
+        if earlier and earlier.exists():
+            arrivals.take_up(earlier)
+            model = model or (earlier.config().model if arrivals.origins or not author else None)
+        arrivals.add_patches(patches, published)
+        arrivals.require_some(places)
+        unmatched = (arrivals.unmatched | patches.keys() | published.ids) - by_id.keys()
+        arrivals.add_outcomes(published)
+
+        # A gateway's name for a model is the same after an @.
+        models = sorted({each.model.removeprefix("@") for each in arrivals.origins if each.model})
+        if len(models) > 1 and not model:
+            log.warning("These attempts are by %d models, whose results are pooled.", len(models))
+        config = RunConfig(
+            command="import",
+            model=model or ", ".join(models) or author or "unknown",
+            tool=", ".join(sorted({origin.tool for origin in arrivals.origins})) or "patches alone",
+            sandbox=None,
+            isolated=False,
+        )
+        default = f"import-{places[0].resolve().name if places else config.model}"
+        run = RunFolder(expanded(output) if output else default_run_path(default))
+        with run.writing():
+            _store(run, config, tasks, arrivals.attempts, redo)
+            not_imported = NotImported(
+                skipped=arrivals.skipped | published.skipped,
+                unmatched_ids=sorted(unmatched - run.tasks().keys()),
+            )
+            run.save_not_imported(not_imported)
+    _tell(not_imported)
+    return run.path
+
+
+def _tell(not_imported: NotImported) -> None:
+    for problem in not_imported.skipped.values():
+        log.warning("Skipped %s", problem)
+    if ids := not_imported.unmatched_ids:
+        more = ", and more that the JSON report lists" * (len(ids) > MAX_LISTED)
+        log.warning("These match no chosen task: %s%s.", ", ".join(ids[:MAX_LISTED]), more)
+
+
+def _store(
+    run: RunFolder,
+    config: RunConfig,
+    tasks: Sequence[Task],
+    arrived: Mapping[str, Sequence[AttemptFolder]],
+    redo: bool,
+) -> None:
+    stored = run.tasks()
+    conflicts = [
+        Conflict(f"it holds another {difference} for {task_id}", [task_id])
+        for task_id, attempts in arrived.items()
+        for new in attempts
+        if (difference := _difference(run.attempt(task_id, new.number), new))
+    ]
+    records = {task.id: _record(task, len(arrived.get(task.id, ()))) for task in tasks}
+    outdated = outdated_tasks(run, config, records, conflicts, redo=redo)
+    # What an earlier import brought stays in the run.
+    kept = {task_id for task_id in stored.keys() - outdated if not arrived.get(task_id)}
+    register(run, config, [task for task in tasks if task.id not in kept], records, outdated)
+    for task_id, attempts in arrived.items():
+        for new in attempts:
+            attempt = run.attempt(task_id, new.number)
+            _merge(new, attempt)
+            attempt.save_result(work_out_result(run, records[task_id], attempt))
+
+
+def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
+    old, given, patch = stored.grade(), new.grade(), new.patch()
+    stored.clear_error()
+    stored.path.mkdir(parents=True, exist_ok=True)
+    for file in list(new.path.iterdir()):
+        # A move between file systems is a copy, which a kill could leave half done.
+        shutil.move(file, stored.path / ".arriving")
+        (stored.path / ".arriving").replace(stored.path / file.name)
+    # A bare verdict agrees with the stored one by now, and says less.
+    if old and not (given and (given.tests or given.ending != "finished")):
+        stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))
+
+
+def _record(task: Task, attempts: int) -> TaskRecord:
+    # Other tools leave the network on.
+    facts = {"agent_network": True, "set_aside": None if attempts else "no_prediction"}
+    return task_record(task, attempts).model_copy(update=facts)
+
+
+def _difference(old: AttemptFolder, new: AttemptFolder) -> str | None:
+    if (
+        old.trajectory_path.exists()
+        and new.trajectory_path.exists()
+        and old.events() != new.events()
+    ):
+        return "trajectory"
+    if None not in (patches := {old.patch(), new.patch()}) and len(patches) > 1:
+        return "patch"
+    stored = old.grade()
+    given = stored and new.grade()
+    return "outcome" if stored and given and stored.resolved != given.resolved else None

@@ -1,0 +1,67 @@
+"""The part of an attempt that happens where its sandboxes are.
+
+Only plain data goes in and out, so the caller may be on another machine.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from swe_eval.grading.grade import Grade
+from swe_eval.grading.grader import grade_patch
+from swe_eval.grading.patches import install, take_patch
+from swe_eval.grading.shown_tests import choose_visible
+from swe_eval.sandbox.environment import Environment
+from swe_eval.sandbox.sandbox import CommandResult, LeftOutReason, SandboxBroken
+from swe_eval.tasks.task import ShowTests
+
+
+class Station:
+    def __init__(self, environment: Environment, require_space: Callable[[], None]) -> None:
+        self._environment, self._require_space = environment, require_space
+        self._open = ExitStack()
+
+    def base(self) -> str:
+        return self._environment.base
+
+    def files(self) -> list[str]:
+        with self._environment.trees() as trees:
+            return list(trees.entries(self._environment.snapshot))
+
+    def enter(self, show_tests: ShowTests, seed: int, keep: bool) -> list[str]:
+        """Start the agent's sandbox. Gives the files of the tests that it is shown."""
+        environment, task = self._environment, self._environment.task
+        self._trees = self._open.enter_context(environment.trees())
+        sandbox = environment.sandbox(network=task.spec.agent_network, keep=keep)
+        self._box = self._open.enter_context(sandbox)
+        visible = choose_visible(task, self._trees, environment.snapshot, show_tests, seed)
+        install(self._box, self._trees, environment.snapshot, visible.tree)
+        self._start, self._before = visible.tree, self._box.scan()
+        return visible.files
+
+    def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
+        try:
+            return self._box.run(command, seconds=seconds, max_output=max_output)
+        except SandboxBroken:
+            self._require_space()
+            raise
+
+    def open_shell(self, prompt: str) -> int:
+        return self._box.open_shell(prompt)
+
+    def take_patch(self) -> tuple[bytes, dict[str, LeftOutReason]]:
+        self._require_space()
+        snapshot = self._environment.snapshot
+        return take_patch(self._box, self._trees, snapshot, self._start, self._before)
+
+    def leave(self) -> str | None:
+        """End the agent's sandbox. Gives the way into it, if it is kept."""
+        self.close()
+        return self._box.kept
+
+    def grade(self, patch: bytes) -> tuple[Grade, str]:
+        graded = grade_patch(self._environment, patch)
+        self._require_space()  # tests that could not write have not failed
+        return graded
+
+    def close(self) -> None:
+        self._open.close()

@@ -1,0 +1,61 @@
+"""Patches to grade: from a SWE-bench predictions file, or saved by a run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import AliasChoices, Field
+
+from swe_eval.errors import InputError
+from swe_eval.files import Record, read_instances, validated
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
+
+
+@dataclass(frozen=True)
+class Prediction:
+    task_id: str
+    attempt: int
+    patch: bytes | None  # None: the agent destroyed its sandbox
+    origin: AttemptFolder | None = None
+
+
+class _Row(Record):
+    instance_id: str
+    # The second names are SWE-bench Pro's.
+    model_patch: str | None = Field(validation_alias=AliasChoices("model_patch", "patch"))
+    model_name_or_path: str | None = Field(
+        None, validation_alias=AliasChoices("model_name_or_path", "prefix")
+    )
+
+
+def read_predictions(path: Path) -> tuple[str, list[Prediction]]:
+    """Who made the patches, and the patches."""
+    if path.is_dir():
+        run = RunFolder.open(path)
+        attempts = [attempt for task_id in run.tasks() for attempt in run.attempts(task_id)]
+        command = run.config().command
+        return run.config().model, [
+            Prediction(attempt.task_id, attempt.number, attempt.patch(), attempt)
+            for attempt in attempts
+            if _is_gradable(attempt, command)
+        ]
+    rows: dict[str, _Row] = {}
+    for place, data in read_instances(path, "prediction"):
+        if not isinstance(data, dict):
+            raise InputError(
+                f"{place}: is no prediction. Give it an instance_id and a model_patch."
+            )
+        if "model_patch" not in data and "test_patch" in data:
+            raise InputError(f"{place}: is a task's row, and its patch is the fix. Use --gold.")
+        row = validated(_Row, data, place)
+        if rows.setdefault(row.instance_id, row) != row:
+            raise InputError(f"{place}: is a second prediction for {row.instance_id}. Keep one.")
+    models = sorted({row.model_name_or_path or path.stem for row in rows.values()})
+    return ", ".join(models), [
+        Prediction(task_id, 1, (row.model_patch or "").encode()) for task_id, row in rows.items()
+    ]
+
+
+def _is_gradable(attempt: AttemptFolder, command: str) -> bool:
+    if command == "import":  # its own tool handed it in, however it ended
+        return attempt.patch() is not None
+    return command == "grade" or attempt.agent_has_finished()
