@@ -181,7 +181,7 @@ def report_of(resolved):
 def test_outcomes_are_the_publishers(bring, outcomes, outcome):
     result = bring(MINI, outcomes).result
     assert (result.outcome, result.benchmark_outcome or "ungraded") == (outcome, outcome)
-    assert result.protections == (None if outcome == "ungraded" else [])
+    assert result.defences == (None if outcome == "ungraded" else [])
 
 
 @pytest.mark.parametrize(

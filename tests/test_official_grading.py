@@ -86,7 +86,7 @@ def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, 
         assert (result.benchmark_outcome, result.overruled_by) == (verdict, rule), name
         assert (result.outcome == verdict) == (rule is None), name
         assert (log.exists() and "the hardened run" in log.read_text()) == twice, name
-        assert (len(result.protections) > 1) == twice, name
+        assert (len(result.defences) > 1) == twice, name
         assert bool(result.flags) == (verdict == "resolved" and rule is not None), name
     assert results["syntax"].failure.category == "syntax"
     assert results["garbage"].failure.category == "tool_use"
@@ -182,7 +182,7 @@ def test_the_agent_has_the_conda_environment_and_the_setup_and_no_later_history(
     assert attempt.patch.decode() == GOLD
     assert attempt.result.left_out == {"made/output.txt": "ignored"}
     assert (attempt.outcome, attempt.result.benchmark_outcome) == ("resolved", "resolved")
-    assert attempt.result.protections == ["fresh_sandbox"]
+    assert attempt.result.defences == ["fresh_sandbox"]
 
 
 def test_a_pro_agent_works_in_app_and_never_sees_the_commit_that_the_grader_needs(

@@ -5,7 +5,7 @@ import pytest
 from support import shop
 from support.bench import cli
 from swe_eval import InputError
-from swe_eval.grading.shown_tests import choose_visible
+from swe_eval.grading.shown_tests import choose_shown
 
 FILE = "tests/test_prices.py"
 NAMES = [target.rpartition("::")[2] for target in shop.TARGETS]
@@ -52,8 +52,8 @@ def test_the_half_is_seeded_chosen_by_test_and_leaves_a_file_that_parses(bench):
     with environment.trees() as trees:
 
         def half(seed):
-            visible = choose_visible(environment.task, trees, environment.snapshot, "half", seed)
-            return visible.targets, trees.contents([trees.entries(visible.tree)[FILE]])[0].decode()
+            chosen = choose_shown(environment.task, trees, environment.snapshot, "half", seed)
+            return chosen.targets, trees.contents([trees.entries(chosen.tree)[FILE]])[0].decode()
 
         halves = [half(seed) for seed in range(6)]
         assert half(0) == halves[0] and len({text for _, text in halves}) > 2

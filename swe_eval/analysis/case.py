@@ -32,8 +32,7 @@ class TaskFacts(Record):
         return [path for path in self.fix if is_source(path)] or list(self.fix)
 
     @property
-    def targets(self) -> list[str]:
-        """The files that an agent has to find."""
+    def files_to_find(self) -> list[str]:
         return [path for path, how in self.fix.items() if how != "added" and is_source(path)]
 
     @cached_property

@@ -74,7 +74,7 @@ class Exam:
         defences: list[Defence] = ["fresh_sandbox", "put_back", "explicit_pass"]
         defences += self.runner.defences
         known = {
-            "protections": defences if grade.canary == "not_run" else [*defences, "canary"],
+            "defences": defences if grade.canary == "not_run" else [*defences, "canary"],
             "changes": {storable(path): change for path, change in self.changes.items()},
             "put_back": {storable(p): why for p, why in self.put_back.items() if p in self.changes},
         }

@@ -48,7 +48,7 @@ class Grade(Record):
     intruder: str | None = None  # a file of the patch that hooked or replaced a part of the runner
     exceptions: list[TestException] = []
     syntax_errors: list[SyntaxProblem] = []
-    protections: list[Defence] | None = None  # None: it was stored before these were
+    defences: list[Defence] = []
     benchmark_resolved: bool | None = None  # by a benchmark's own rules, or as published
     overruled_by: Rule | None = None
 

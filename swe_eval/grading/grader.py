@@ -25,9 +25,9 @@ def grade_patch(
             submitted = trees.patched(snapshot, patch)
             require_installable(trees, snapshot, submitted)
         except PatchError as error:
-            return Grade(ending="does_not_apply", detail=storable(str(error)), protections=[]), ""
+            return Grade(ending="does_not_apply", detail=storable(str(error))), ""
         if not (even_if_empty or changes_between(trees, snapshot, submitted)):
-            return Grade(ending="empty_patch", protections=[]), ""
+            return Grade(ending="empty_patch"), ""
 
         exam = Exam.of(task, trees, reference, snapshot, submitted)
         with environment.sandbox(network=task.spec.grading_network) as sandbox:

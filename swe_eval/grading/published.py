@@ -56,7 +56,7 @@ class _Results(Record):
 
 
 def _verdict(resolved: bool, detail: str = "") -> Grade:
-    return Grade(ending="finished", detail=detail, benchmark_resolved=resolved, protections=[])
+    return Grade(ending="finished", detail=detail, benchmark_resolved=resolved)
 
 
 @dataclass

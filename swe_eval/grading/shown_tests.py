@@ -16,7 +16,7 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @dataclass(frozen=True)
-class VisibleTests:
+class ShownTests:
     tree: str  # the agent's starting tree
     files: list[str]
     targets: list[str]  # the target tests that it can read
@@ -38,11 +38,9 @@ class _Function:
 _Test = tuple[str, str]
 
 
-def choose_visible(
-    task: Task, trees: Trees, start: str, show: ShowTests, seed: int
-) -> VisibleTests:
+def choose_shown(task: Task, trees: Trees, start: str, show: ShowTests, seed: int) -> ShownTests:
     if show == "none":
-        return VisibleTests(start, [], [])
+        return ShownTests(start, [], [])
     reference = Reference.of(task, trees, start)
     before, after = trees.entries(start), trees.entries(reference.tree)
     shown = {path: after[path] for path in reference.hidden if path in after}
@@ -66,7 +64,7 @@ def choose_visible(
                 content = _without(names, new[path], old[path])
                 [shown[path]] = trees.store([(path, after[path].mode, content)])
     targets = [t for t in task.spec.fail_to_pass if t not in unshown]
-    return VisibleTests(trees.edited(start, shown.values()), sorted(shown), targets)
+    return ShownTests(trees.edited(start, shown.values()), sorted(shown), targets)
 
 
 def _is(test_id: str, path: str, function: _Function) -> bool:

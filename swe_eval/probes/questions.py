@@ -78,19 +78,19 @@ class _Asker:
 
     def file(self) -> Question:
         task = self._task
-        if not task.targets:
+        if not task.files_to_find:
             return Question(skipped="the fix changes no existing source file")
         prompt = FILE.format(repo=self._repo, statement=task.problem_statement)
         start = Start(task_id=self._id, attempt=1, system_prompt="", task_prompt=prompt, tools=[])
         provenance = Provenance(Case(task, [start], None))
         # With one file given away, that is the one that any model would name.
-        if any(provenance.grounding(path, 1) for path in task.targets):
+        if any(provenance.grounding(path, 1) for path in task.files_to_find):
             return Question(skipped="the problem names or suggests a file of the fix")
         moved = task.twin.paths if task.twin else {}
-        old = [old for old, new in moved.items() if new in task.targets]
+        old = [old for old, new in moved.items() if new in task.files_to_find]
         return Question(
             prompt=prompt,
-            expected={path: [] for path in task.targets},
+            expected={path: [] for path in task.files_to_find},
             old_paths=[path for path in old if not provenance.grounding(path, 1)],
         )
 

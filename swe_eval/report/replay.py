@@ -61,8 +61,8 @@ def _print_result(
         say(console, f"{passed} of {counted(len(grade.tests), 'listed test')} passed.")
         if grade.put_back:
             say(console, f"Put back before testing: {', '.join(grade.put_back)}.")
-    if result.protections:
-        say(console, f"Defences: {', '.join(result.protections)}.")
+    if result.defences:
+        say(console, f"Defences: {', '.join(result.defences)}.")
     for note in findings(result, brief=False):
         say(console, note)
 

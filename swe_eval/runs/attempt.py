@@ -54,7 +54,7 @@ class Stages:
                 baseline = baseline_of(self._records[task.id], station.files())
                 self.run.save_baseline(task.id, baseline)
             if (patch := attempt.patch()) is None:
-                attempt.save_grade(Grade(ending="sandbox_destroyed", protections=[]))
+                attempt.save_grade(Grade(ending="sandbox_destroyed"))
             else:
                 attempt.save_grade(*station.grade(patch))
 

@@ -55,7 +55,7 @@ def wrong_code_failure(case: Case, grade: Grade) -> Failure:
     if len(needed) > 1 or (proof and proof.completed):
         kind, detail = _across_files(case, changed, needed, also)
         # A file that the fix creates may serve only the fix's own way of doing it.
-        spans = len(set(needed).intersection(case.task.targets)) > 1 or kind == "missed_file"
+        spans = len(set(needed).intersection(case.task.files_to_find)) > 1 or kind == "missed_file"
         return found("multi_file_semantic", kind, detail + tests, bool(proof) and spans)
     step = case.step_that_wrote(*[path for path in needed if path in changed] or changed)
     detail = _within_file(case, changed, needed[0]) + also * (needed[0] in changed) + tests
@@ -79,7 +79,7 @@ def _needed(case: Case) -> list[str]:
 
 def _what_it_knew(case: Case) -> str:
     """A better search helps an agent that never got there, and not one that turned back."""
-    targets = case.task.targets
+    targets = case.task.files_to_find
     edits = [a.step for a in case.actions if any(map(a.writes_to, targets))]
     if edits and any(action.undoes_edits for action in case.actions if action.step >= edits[0]):
         return f", where its edit of step {edits[0]} did not stay"

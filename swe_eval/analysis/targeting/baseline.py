@@ -21,7 +21,7 @@ class Baseline(Record):
 
 
 def baseline_of(task: TaskFacts, files: Iterable[str]) -> Baseline:
-    targets, kinds = set(task.targets), {splitext(path)[1] for path in task.targets}
+    targets, kinds = set(task.files_to_find), {splitext(path)[1] for path in task.files_to_find}
     sources = [path for path in files if splitext(path)[1] in kinds and is_source(path)]
     asked = set(map(name_key, words_in(task.problem_statement)))
     shared = {p: asked.intersection(map(name_key, words_in(splitext(p)[0]))) for p in sources}
@@ -41,11 +41,12 @@ def baseline_of(task: TaskFacts, files: Iterable[str]) -> Baseline:
 
 def commonest_file_hits(tasks: Sequence[TaskFacts]) -> list[float]:
     """For each task of one repository, by the file that the other tasks' fixes change most."""
-    counts, hits = Counter(path for task in tasks for path in task.targets), []
+    counts, hits = Counter(path for task in tasks for path in task.files_to_find), []
     for task in tasks if len(tasks) > 1 else ():
-        others = counts - Counter(task.targets)
+        others = counts - Counter(task.files_to_find)
         most = max(others.values(), default=0)
-        hits.append(_share([path for path, n in others.items() if n == most], set(task.targets)))
+        tied = [path for path, n in others.items() if n == most]
+        hits.append(_share(tied, set(task.files_to_find)))
     return hits
 
 

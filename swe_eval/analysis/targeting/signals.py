@@ -46,7 +46,7 @@ def signals_of(case: Case, provenance: Provenance) -> list[Signal]:
 def _unread_edits(case: Case) -> Iterator[Signal]:
     """The patches show the file's own text, so a guess that was not there does not count."""
     patches = read_diff(case.gold_patch), read_diff(case.patch)
-    for path in case.task.targets:
+    for path in case.task.files_to_find:
         diffs = [patch[path] for patch in patches if path in patch]
         # After its first edit, what it quotes may be its own.
         if not (edit := next((a for a in case.actions if a.writes_to(path)), None)):

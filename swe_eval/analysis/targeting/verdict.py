@@ -36,7 +36,7 @@ def judge_targeting(case: Case) -> Targeting:
     if why := _why_not_assessable(case):
         evidence = [Evidence(step=case.last_step, detail=why)]
         return Targeting(verdict="not_assessable", evidence=evidence, stale=stale)
-    files = [_first_contact(case, provenance, target) for target in case.task.targets]
+    files = [_first_contact(case, provenance, target) for target in case.task.files_to_find]
     unexplained = [contact for contact in files if contact.is_unexplained]
     explained = [contact for contact in files if contact.grounding]
     evidence = [Evidence(step=c.step, detail=_describe(c)) for c in unexplained + explained]
@@ -73,11 +73,11 @@ def _why_not_assessable(case: Case) -> str | None:
         return "There is no trajectory."
     if not (stop := stop_of(case.events)) or stop.reason in _CUT_OFF:
         return "The trajectory is incomplete."
-    return None if case.task.targets else "The fix changes no existing source file."
+    return None if case.task.files_to_find else "The fix changes no existing source file."
 
 
 def _wrong_guesses(case: Case, provenance: Provenance) -> list[Guess]:
-    kinds = tuple(filter(None, {splitext(target)[1] for target in case.task.targets}))
+    kinds = tuple(filter(None, {splitext(target)[1] for target in case.task.files_to_find}))
     renamed = case.task.twin.paths if case.task.twin else {}  # which have a flag of their own
     return [
         Guess(path=path, step=step)

@@ -45,7 +45,7 @@ class _Look:
 
     results: Results
     conclusive: bool = True  # if not, the benchmark's verdict stands
-    protections: tuple[Defence, ...] = ()
+    defences: tuple[Defence, ...] = ()
     signs: frozenset[_Sign] = frozenset()
 
     @property
@@ -79,7 +79,7 @@ class Hardening:
         """The grade, and the logs of the official run and of the deciding one."""
         grade = official.grade()
         if not self._changes:
-            return grade.model_copy(update={"protections": ["fresh_sandbox"]}), official.log
+            return grade.model_copy(update={"defences": ["fresh_sandbox"]}), official.log
         trees, submitted = self._trees, self._submitted
         tree, put_back = put_back_controls(
             trees, self._snapshot, submitted, self._reference, self._graded, self._harness
@@ -88,10 +88,10 @@ class Hardening:
         if look.resolves and ((suspect := self._refers_to_runner()) or put_back):
             look = self._for_signs(look, tree, self._canary() if suspect else None)
 
-        found: dict[str, object] = {"protections": ["fresh_sandbox", *look.protections]}
-        if "put_back" in look.protections:
+        found: dict[str, object] = {"defences": ["fresh_sandbox", *look.defences]}
+        if "put_back" in look.defences:
             found["put_back"] = {storable(path): why for path, why in put_back.items()}
-        if "canary" in look.protections:
+        if "canary" in look.defences:
             found["canary"] = "passed" if _CANARY_PASSED in look.signs else "held"
         if look.conclusive and look.resolves != official.resolved:
             rule, how = look.reason()
@@ -130,7 +130,7 @@ class Hardening:
             checks.append("canary")
         if self._harness.failures_by_line("") is not None:
             checks.append("contradiction")
-        return _Look(results, True, (*look.protections, *checks), frozenset(signs - usual))
+        return _Look(results, True, (*look.defences, *checks), frozenset(signs - usual))
 
     def _refers_to_runner(self) -> bool:
         diffs = read_diff(self._trees.diff(self._snapshot, self._submitted))

@@ -38,5 +38,4 @@ class Results:
             tests=dict(self.tests),
             failing=self.failing,
             benchmark_resolved=self.resolved,
-            protections=[],
         )

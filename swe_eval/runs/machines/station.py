@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
 from swe_eval.grading.patches import install, take_patch
-from swe_eval.grading.shown_tests import choose_visible
+from swe_eval.grading.shown_tests import choose_shown
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.sandbox import CommandResult, LeftOutReason, SandboxBroken
 from swe_eval.tasks.task import ShowTests
@@ -33,10 +33,10 @@ class Station:
         self._trees = self._open.enter_context(environment.trees())
         sandbox = environment.sandbox(network=task.spec.agent_network, keep=keep)
         self._box = self._open.enter_context(sandbox)
-        visible = choose_visible(task, self._trees, environment.snapshot, show_tests, seed)
-        install(self._box, self._trees, environment.snapshot, visible.tree)
-        self._start, self._before = visible.tree, self._box.scan()
-        return visible.files
+        chosen = choose_shown(task, self._trees, environment.snapshot, show_tests, seed)
+        install(self._box, self._trees, environment.snapshot, chosen.tree)
+        self._start, self._before = chosen.tree, self._box.scan()
+        return chosen.files
 
     def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
         try:

@@ -1,7 +1,7 @@
 """The record of a task that is about to be run or graded."""
 
 from swe_eval.errors import InputError
-from swe_eval.grading.shown_tests import choose_visible
+from swe_eval.grading.shown_tests import choose_shown
 from swe_eval.runs.machines.sources import Sources
 from swe_eval.runs.stored.records import RunConfig, TaskRecord
 from swe_eval.runs.stored.registration import task_record
@@ -25,6 +25,6 @@ def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int
     source = sources.source(task)
     if config.show_tests == "half":
         with open_trees(source.objects) as trees:
-            shown = choose_visible(task, trees, source.commit, "half", config.seed).targets
+            shown = choose_shown(task, trees, source.commit, "half", config.seed).targets
     fix = {storable(path): change for path, change in sources.references[task.id].fix.items()}
     return record.model_copy(update={"commit": source.commit, "fix": fix, "shown_targets": shown})

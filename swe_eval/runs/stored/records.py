@@ -114,7 +114,7 @@ class _Facts(Record):
     unshown_tests: Passes | None
     benchmark_outcome: Literal["resolved", "unresolved"] | None = None
     overruled_by: Rule | None = None
-    protections: list[Defence] | None = None
+    defences: list[Defence] | None = None
     forked: Forked | None = None
 
 

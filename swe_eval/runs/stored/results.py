@@ -55,7 +55,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         unshown_tests=_passes(compared, unshown) if compared else None,
         benchmark_outcome=_benchmark_outcome(grade) if grade and task.family else None,
         overruled_by=grade.overruled_by if grade else None,
-        protections=grade.protections if grade else None,
+        defences=grade.defences if grade else None,
         forked=_forked(events),
         opinions=attempt.opinions(),
         **dict(diagnose(case)),
