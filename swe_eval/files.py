@@ -3,6 +3,7 @@
 import difflib
 import io
 import os
+import re
 import stat
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -53,6 +54,12 @@ def shipped(folder: str) -> Path:
     """A top-level data folder: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent
     return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / folder
+
+
+def or_shipped(path: Path, folder: str) -> Path:
+    """A path that begins with `shipped` is in that folder of ours, unless the user has it."""
+    is_ours = path.parts[:1] == ("shipped",) and not Path("shipped").exists()
+    return shipped(folder).joinpath(*path.parts[1:]) if is_ours else path
 
 
 @contextmanager
@@ -246,3 +253,9 @@ def require_known_format(version: object, place: object) -> None:
             f"{place}: has format {version!r}, and this swe-eval reads format {FORMAT_VERSION}. "
             "Upgrade swe-eval."
         )
+
+
+def require_written_format(data: object, place: object) -> None:
+    """Of a user's file, before its keys are checked: a newer format may have others."""
+    if isinstance(data, dict) and re.fullmatch("[0-9]{1,9}", str(data.get("format"))):
+        require_known_format(int(data["format"]), place)

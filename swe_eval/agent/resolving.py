@@ -16,9 +16,10 @@ from swe_eval.errors import InputError
 from swe_eval.files import (
     MAX_TEXT_BYTES,
     expanded,
+    or_shipped,
     read_bytes,
     read_text,
-    require_known_format,
+    require_written_format,
     shipped,
     validated,
 )
@@ -126,7 +127,8 @@ def _chain(name: str) -> Iterator[_Layer]:
 
 
 def _find(name: str, folder: Path) -> Path | None:
-    paths = (folder / expanded(name + ending) for ending in ("", ".yaml", ".yml"))
+    names = (expanded(name + ending) for ending in ("", ".yaml", ".yml"))
+    paths = (folder / or_shipped(each, "scaffolds") for each in names)
     # Path.is_file raises for a name that is too long.
     files = (path for path in paths if path.suffix != ".py" and os.path.isfile(path))  # noqa: PTH113
     return shipped_scaffolds().get(name) or next(files, None)
@@ -144,8 +146,7 @@ def _read(path: Path) -> _Layer:
     text = read_text(path)
     if not isinstance(values := parse_yaml(text, path), dict):
         raise InputError(f"{path}: expected keys with values. Start each line with 'key: '.")
-    if isinstance(values.get("format"), int):
-        require_known_format(values["format"], path)
+    require_written_format(values, path)
     places = dict(_places(yaml.compose(text, yaml.CSafeLoader), str(path)))
     return _Layer(_with_anchored_plugins(values, path.parent, path), places)
 

@@ -7,9 +7,7 @@ from typer import Argument, Option
 
 from swe_eval.errors import InputError
 
-TASKS_HELP = (
-    "Task folders, a file of rows, a Hugging Face id, or verified, lite, multilingual, pro."
-)
+TASKS_HELP = "Task folders, a file of rows, a benchmark such as verified, or shipped."
 Tasks = Annotated[Path, Argument(metavar="TASKS", help=TASKS_HELP)]
 TasksOfRun = Annotated[
     Path | None, Argument(metavar="TASKS", help=f"{TASKS_HELP} Optional with --from or --fork.")

@@ -88,7 +88,7 @@ def run(
 ) -> None:
     """Let an agent attempt tasks, then grade and diagnose them.
 
-    Example: swe-eval run tasks -m MODEL -j 4 --cost-limit 2 -o trajectories/first
+    Example: swe-eval run shipped -m MODEL -j 4 --cost-limit 2 -o trajectories/first
     """
     given = groups.gathered(locals())
     least_rate = parse_rate(given.pop("fail_under"))

@@ -16,6 +16,7 @@ from swe_eval.files import (
     Settings,
     expanded,
     read_text,
+    require_written_format,
     validated,
 )
 from swe_eval.models.price import Price
@@ -72,6 +73,7 @@ def find_profile(name: str, file: AnyPath | None) -> Profile:
     profiles: dict[str, Profile] = {}
     if path != usual or path.exists():
         data = parse_yaml(read_text(path), path, scalars_as_text=True)
+        require_written_format(data, path)
         profiles = validated(_Profiles, data, path).models
     if file and name not in profiles and "/" not in name:
         hint = suggestion(name, profiles) or f" It has: {', '.join(profiles) or 'none'}."

@@ -10,7 +10,7 @@ from swe_eval.agent.assembly import Agent
 from swe_eval.agent.scaffold import Scaffold
 from swe_eval.brake import Brake
 from swe_eval.errors import InputError
-from swe_eval.files import AnyPath, expanded, validated
+from swe_eval.files import AnyPath, expanded, or_shipped, validated
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.gate import Gate
 from swe_eval.models.live import LiveModel
@@ -90,7 +90,7 @@ def run(
     spending = Spending(brake, options.budget)
     answering: Model
     if is_replay:
-        path = expanded(profile.model.removeprefix(REPLAY))
+        path = or_shipped(expanded(profile.model.removeprefix(REPLAY)), "trajectories/scripted")
         originals = {task.id: task.spec.twin.of for task in tasks if task.spec.twin}
         answering = ReplayModel(path, [(job.task.id, job.number) for job in jobs], originals)
     else:

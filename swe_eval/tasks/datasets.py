@@ -79,9 +79,10 @@ def _download(path: Path, wanted: Dataset) -> tuple[Path, Dataset]:
     # A mistyped path must not be sent to the hub.
     mistyped = name == given and (path.suffix.lower() in SUFFIXES or path.parent.exists())
     if mistyped or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        known = [*NAMED, "shipped"]
         raise InputError(
-            f"{path}: no such file or folder.{suggestion(given, NAMED)} Name tasks' folders, a "
-            f"file of rows, a Hugging Face id, or one of {', '.join(NAMED)}."
+            f"{path}: no such file or folder.{suggestion(given, known)} Name tasks' folders, a "
+            f"file of rows, a Hugging Face id, or one of {', '.join(known)}."
         )
     import huggingface_hub
 

@@ -12,7 +12,7 @@ from swe_eval.files import (
     read_bytes,
     read_record,
     read_text,
-    require_known_format,
+    require_written_format,
     validated,
 )
 from swe_eval.tasks.diffs import mend_patch
@@ -43,8 +43,7 @@ def read_task(folder: Path) -> Task:
         raise InputError(f"{folder}: an id holds letters, digits, '.', '_' and '-'. Rename it.")
     spec_path, statement_path, gold_path, test_path = (folder / name for name in TASK_FILES)
     data = parse_yaml(read_text(spec_path), spec_path, scalars_as_text=True)
-    if isinstance(data, dict) and re.fullmatch("[0-9]+", str(data.get("format"))):
-        require_known_format(int(data["format"][:9]), spec_path)
+    require_written_format(data, spec_path)
     spec = validated(TaskSpec, data, spec_path)
     statement = read_text(statement_path).strip()
     if not statement:

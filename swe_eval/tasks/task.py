@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from swe_eval.files import FORMAT_VERSION, AnyPath, Record, Settings, expanded
+from swe_eval.files import FORMAT_VERSION, AnyPath, Record, Settings, expanded, or_shipped
 from swe_eval.tasks.benchmark import Benchmark, Pro
 from swe_eval.tasks.paths import ROOT, storable
 
@@ -134,7 +134,7 @@ class TaskSource(Record):
     @classmethod
     def of(cls, path: AnyPath, split: str | None, scripts: AnyPath | None) -> Self:
         folder = str(expanded(scripts)) if scripts else None
-        return cls(path=str(expanded(path)), split=split, scripts=folder)
+        return cls(path=str(or_shipped(expanded(path), "tasks")), split=split, scripts=folder)
 
     def from_anywhere(self) -> Self:
         paths = {name: value for name, value in self if name != "split" and value}
