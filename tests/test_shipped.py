@@ -1,8 +1,13 @@
 """The shipped tasks, and the demo that runs on them."""
 
 import os
+import subprocess
+import sys
+from functools import partial
 from itertools import product
 from pathlib import Path
+
+import pytest
 
 import swe_eval
 from support.bench import cli
@@ -10,10 +15,22 @@ from swe_eval.files import shipped
 from swe_eval.tasks.diffs import read_diff
 
 
-def test_the_demo_needs_no_engine_and_shows_each_headline_result(tmp_path):
-    no_engine = os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
-    done = cli("demo", "-o", tmp_path / "run", env=no_engine)
-    assert done.returncode == 0, done.stdout
+@pytest.fixture
+def from_a_wheel(tmp_path):
+    """Runs the command as pip installs it, outside the checkout, on a machine with no engine."""
+    site = tmp_path / "site packages"
+    install = ["install", "--no-deps", "--no-build-isolation", "--target", site]
+    subprocess.run([sys.executable, "-m", "pip", *install, Path(__file__).parents[1]], check=True)
+    variables = {"PYTHONPATH": str(site), "DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+    return partial(cli, env=os.environ | variables, cwd=tmp_path)
+
+
+def test_the_installed_demo_needs_no_engine_and_shows_each_headline_result(from_a_wheel, tmp_path):
+    assert "examples/mini.py" in from_a_wheel("scaffolds", "show", "shipped/examples/mini").stdout
+    assert from_a_wheel("scaffolds", "new", "mine").returncode == 0
+    assert "jest" in from_a_wheel("tasks", "show", "shipped/polyglot").stdout
+    done = from_a_wheel("demo", "-o", tmp_path / "run")
+    assert done.returncode == 0 and "site packages/swe_eval/shipped" in done.stdout, done.stderr
     assert "Sandbox: local" in done.stderr and "scripted" in done.stderr
     assert Path(done.stdout.split()[-1]).read_text().startswith("<!doctype html>")
     attempts = swe_eval.read_report(tmp_path / "run").attempts
@@ -46,6 +63,6 @@ def test_every_shipped_task_in_another_language_is_valid_in_a_container(polyglot
 
 
 def test_tasks_can_be_listed_and_shown():
-    listed = cli("tasks", "list", shipped("tasks"), "-i", "rota-*").stdout
+    listed = cli("tasks", "list", "shipped", "-i", "rota-*").stdout
     assert listed.count("rota-") == 4 and "ledger" not in listed
-    assert "fail_to_pass:" in cli("tasks", "show", shipped("tasks") / "ledger-split").stdout
+    assert "fail_to_pass:" in cli("tasks", "show", "shipped/ledger-split").stdout

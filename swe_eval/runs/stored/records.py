@@ -107,7 +107,7 @@ class _Facts(Record):
     error: str | None
     steps: int
     cost_usd: float | None
-    known_cost_usd: float  # also where some step has no price
+    known_cost_usd: float = 0  # also where some step has no price
     tokens: Usage | None
     left_out: dict[str, LeftOutReason]
     shown_tests: Passes | None  # of the target tests, when the run shows any

@@ -1,0 +1,5 @@
+format: 1
+extends: editor
+system_prompt: Fix the bug.
+limits:
+  steps: 10
