@@ -3,7 +3,7 @@ BASE_IMAGE := swe-eval-base
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: install demo test lint bench base-image polyglot-image
+.PHONY: install demo test lint docs bench base-image polyglot-image
 
 install: .venv/installed-dev
 
@@ -33,6 +33,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python scripts/command_reference.py
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)
