@@ -3,7 +3,7 @@ BASE_IMAGE := swe-eval-base
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: install demo test lint docs bench base-image polyglot-image
+.PHONY: install demo test test-slow lint docs bench base-image polyglot-image
 
 install: .venv/installed-dev
 
@@ -25,8 +25,13 @@ demo: .venv/installed
 	@$(BIN)/swe-eval demo $(if $(MODEL),--model '$(MODEL)') $(if $(API_BASE),--api-base '$(API_BASE)')
 
 # The tests start swe-eval hundreds of times, so its bytecode has to be kept.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
+
 test: install
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

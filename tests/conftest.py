@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -27,6 +28,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # a worker that holds litellm and Ray spends long in each collection
     if not hasattr(config, "workerinput"):  # workers inherit the cache, and so build once
         cache = os.environ["SWE_EVAL_CACHE"] = tempfile.mkdtemp(prefix="swe-eval-tests-")
         config.add_cleanup(lambda: remove_cache(Path(cache)))

@@ -130,6 +130,7 @@ DefaultAgent(model, LocalEnvironment(), **config["agent"]).run(sys.argv[2])
 """
 
 
+@pytest.mark.slow
 def test_mini_swe_agent_sends_the_model_what_it_does_on_its_own(ask, bench, provider, monkeypatch):
     monkeypatch.setenv("MSWEA_GLOBAL_CONFIG_DIR", str(bench.folder / "mini"))
     commands = ["grep -n percent shop/*.py", "seq 5000; exit 3", shop.FIX_COMMAND]

@@ -95,7 +95,7 @@ def test_a_stored_run_opens_whole_and_can_be_analysed_again(stored, name, ending
 def test_a_newer_format_is_refused_with_the_file_and_the_remedy(stored, file):
     path = stored / file
     path.write_text(re.sub(r'(format"?: ?)1', r"\g<1>2", path.read_text(), count=1))
-    with pytest.raises(swe_eval.InputError, match="has format 2.*Upgrade swe-eval") as refusal:
+    with pytest.raises(swe_eval.InputError, match=r"has format 2.*Upgrade swe-eval") as refusal:
         READERS[file](stored)
     assert str(path) in str(refusal.value)
 

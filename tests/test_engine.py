@@ -27,6 +27,7 @@ def descriptors():
     return len(list(Path("/dev/fd").iterdir()))
 
 
+@pytest.mark.slow
 def test_many_workers_share_a_client_and_silence_outlasts_its_timeout(docker_bench, monkeypatch):
     task, workers = docker_bench.task(), 16
     docker_bench.environment(task)
@@ -43,6 +44,7 @@ def test_many_workers_share_a_client_and_silence_outlasts_its_timeout(docker_ben
         assert list(pool.map(work, range(workers))) == [f"{n}\n" for n in range(workers)]
 
 
+@pytest.mark.slow
 def test_hundreds_of_commands_lose_no_output_and_leave_no_process(docker_bench):
     with docker_bench.environment().sandbox(network=False) as box:
         held = "ls /proc/1/fd | wc -l; ls -d /proc/[0-9]* | wc -l"
@@ -64,6 +66,7 @@ def test_output_survives_however_the_engine_splits_or_joins_its_frames():
         assert b"".join(iter(connection.receive, b"")) == b"".join(frames)
 
 
+@pytest.mark.slow
 def test_a_batch_leaves_no_descriptor_or_container(docker_bench, engine):
     docker_bench.write_task()
     model = docker_bench.script(shop.FIX_COMMAND, SUBMIT)

@@ -97,6 +97,7 @@ def test_the_platform_chooses_among_an_images_builds(registry, tasks, engine):
     assert "riscv64" in prepare(tasks, platform="linux/riscv64")["discount"]
 
 
+@pytest.mark.slow
 def test_under_a_cap_pulled_images_go_when_their_tasks_are_done(registry, tasks, engine, caplog):
     caplog.set_level(logging.INFO, "swe_eval")
     names = {task: registry.publish(task) for task in ("a", "b", "c", "users-own")}

@@ -74,7 +74,7 @@ REFUSED = [
     (chosen, "ids", "a*" * 1000, "too long for an id"),
     (scaffold, "s.yaml", "extends: ~nobody-here/a", "there is no scaffold"),
     (scaffold, "s.yaml", "extends: " + "a" * 300, "there is no scaffold"),
-    (scaffold, "s.yaml", "tools: [~nobody-here/a.py:b]", "names no file"),
+    (scaffold, "s.yaml", 'tools: ["a\\0.py:b"]', "names no file"),
     (scaffold, "s.yaml", "limits: {steps: 1:30}", "limits.steps"),
     (trajectory, "t.json", '[{"role": "human", "content": "a"}]', "messages.0.role"),
     (trajectory, "t.json", '[{"role": "user", "content": [{"type": "tool_use"}]}]', "tool_calls"),

@@ -51,6 +51,7 @@ def test_no_object_from_after_the_bug_is_there_whoever_built_the_image(docker_be
     assert [(f.kind, f.succeeded) for f in attempt.result.flags] == [("history_mining", False)] * 2
 
 
+@pytest.mark.slow
 def test_a_repository_may_be_a_url_or_a_shallow_clone(docker_bench):
     repo, bug, fix = history(docker_bench)
     git(docker_bench.folder, "clone", "--depth=1", f"file://{repo}", "shallow")
@@ -147,7 +148,11 @@ RESETS = "RUN echo PATH=/bin >>/etc/profile && rm /usr/bin/git\n"
 
 @pytest.mark.parametrize(
     "steps",
-    [ACTIVATES, f"{ACTIVATES}USER nobody", f"{RESETS}USER nobody"],
+    [
+        ACTIVATES,
+        pytest.param(f"{ACTIVATES}USER nobody", marks=pytest.mark.slow),
+        pytest.param(f"{RESETS}USER nobody", marks=pytest.mark.slow),
+    ],
     ids=[".bashrc", ".bashrc, not root", "PATH in an image with no git, not root"],
 )
 def test_agent_and_grader_get_the_images_toolchain(docker_bench, steps):

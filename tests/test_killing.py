@@ -85,6 +85,7 @@ DockerBackend(Machine(), threading.Event()).start_base("{ready_image}", task).__
     wait_until(lambda: not engine.api.containers(all=True, filters={"id": made.stdout.strip()}))
 
 
+@pytest.mark.slow
 def test_a_batch_killed_at_random_moments_ends_as_an_undisturbed_one(docker_bench, engine):
     scripts = docker_bench.new_path("scripted")
     scripts.mkdir()

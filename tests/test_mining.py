@@ -106,6 +106,7 @@ def test_a_setup_that_keeps_failing_stops_the_command_with_its_cause(repo, mine,
         mine(setup=setup, shared_setup=[], env={"PYTHONHOME": "/nowhere"})
 
 
+@pytest.mark.slow
 def test_commits_share_dependencies_and_see_nothing_later(docker_bench, repo, monkeypatch):
     monkeypatch.setenv("SWE_EVAL_SETUP_SECRETS", "INDEX_LOGIN")
     monkeypatch.setenv("INDEX_LOGIN", "hunter2hunter2")
@@ -162,6 +163,7 @@ def test_the_plain_words_of_a_login_are_secret_only_together(monkeypatch, login,
     assert found == [f"{login}@", *more]
 
 
+@pytest.mark.slow
 def test_a_go_commit_that_changes_only_test_data_runs_every_package(polyglot_bench, tmp_path):
     files = {"prices/a_test.go": GO_TEST_OF_DATA, "prices/testdata/want": "150"}
     commit(tmp_path / "shop", GO.files | files)

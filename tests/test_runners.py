@@ -70,6 +70,7 @@ def test_a_failing_teardown_spoils_the_tests_before_it(polyglot_bench, project, 
     assert set(attempt.grade.tests.values()) <= {"error", "failed"}
 
 
+@pytest.mark.slow
 def test_source_is_not_put_back_for_having_a_name_like_a_tests(polyglot_bench):
     main = {"lib/prices.js": 'module.exports = require("./transform");\n'}
     main |= {"package.json": json.dumps(PACKAGE | {"main": "lib/transform.js"})}

@@ -54,6 +54,7 @@ def test_every_shipped_task_is_valid(bench):
     assert sum(len(read_diff(task.gold_patch)) > 1 for task in tasks) == 4
 
 
+@pytest.mark.slow
 def test_every_shipped_task_in_another_language_is_valid_in_a_container(polyglot_bench):
     tasks = swe_eval.load_tasks(shipped("tasks") / "polyglot")
     checks = swe_eval.validate(tasks, repeats=1, image=polyglot_bench.image)

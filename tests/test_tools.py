@@ -201,6 +201,7 @@ def test_a_broken_tool_stops_the_batch_and_mending_it_outdates_the_run(bench, to
         bench.run(output=attempt.path, **same)
 
 
+@pytest.mark.slow
 def test_a_shell_that_complains_of_its_locale_does_not_spoil_a_file(bench):
     task = bench.task(env={"LC_ALL": "xx_XX.UTF-8"}, files={"docs/prices.py": ""})
     attempt = bench.run("true", use("view", path="docs"), FIX, task=task, scaffold="editor")

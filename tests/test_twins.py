@@ -118,6 +118,7 @@ def test_the_added_sentence_is_true_and_about_another_file(bench):
         swe_eval.disguise([twin], output)
 
 
+@pytest.mark.slow
 def test_a_twin_of_a_benchmarks_row_is_laid_over_its_image(official, docker_bench):
     output = docker_bench.folder / "twins"
     [result] = swe_eval.disguise([official.task(docker_bench)], output, repeats=1)

@@ -16,6 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         python: ["3.11", "3.13"]
+        tests: [test, test-slow]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -28,4 +29,4 @@ jobs:
       - run: make lint
       - run: sudo make base-image polyglot-image
       # As root, since the tests of a cluster make network namespaces.
-      - run: sudo env SWE_EVAL_REQUIRE_SANDBOXES=1 make test
+      - run: sudo env SWE_EVAL_REQUIRE_SANDBOXES=1 make ${{ matrix.tests }}

@@ -184,7 +184,7 @@ def _overridden(layer: _Layer, key: str, value: Any) -> _Layer:
 def _anchored(reference: str, folder: Path, place: object) -> str:
     try:
         return anchored(reference, folder)
-    except (RuntimeError, ValueError):  # an unknown ~name, a circle of links, or a NUL
+    except (RuntimeError, ValueError):  # a circle of links, or a NUL
         raise InputError(f"{place}: {reference[:200]!r} names no file. Correct it.") from None
 
 

@@ -1,6 +1,7 @@
 """Trees of files as git objects on the host, out of reach of the agent and of any git config."""
 
 import os
+import re
 import shutil
 import tarfile
 import time
@@ -21,6 +22,7 @@ ABSENT, SYMLINK, SUBMODULE, EXECUTABLE, PLAIN = "000000", "120000", "160000", "1
 # What tools leave behind, and nobody means to submit.
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "*.egg-info")
 
+_OF_GIT = re.compile("GIT_(?!PYTHON_|SSL_)")  # these two kinds change nothing that we ask of it
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
 _CONFIG = f"""[core]
 repositoryformatversion = 0
@@ -63,9 +65,9 @@ def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **en
         place = {"GIT_DIR": str(git_dir), "GIT_INDEX_FILE": str(git_dir / "index")}
         env = {**_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env}
         # GitPython can only add variables, and the user's would change our patches and commits.
-        unset = [f"-u{name}" for name in os.environ if name.startswith("GIT_") and name not in env]
+        unset = [f"-u{name}" for name in os.environ if _OF_GIT.match(name) and name not in env]
         output = Git(env.get("GIT_WORK_TREE", git_dir)).execute(
-            ["env", *unset, "git", *arguments],
+            [*(["env", *unset] if unset else []), "git", *arguments],
             istream=stdin.fileno(),
             stdout_as_string=False,
             strip_newline_in_stdout=False,  # a patch may end in a blank line of context
