@@ -56,10 +56,10 @@ def shipped(folder: str) -> Path:
     return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / folder
 
 
-def or_shipped(path: Path, folder: str) -> Path:
-    """A path that begins with `shipped` is in that folder of ours, unless the user has it."""
-    is_ours = path.parts[:1] == ("shipped",) and not Path("shipped").exists()
-    return shipped(folder).joinpath(*path.parts[1:]) if is_ours else path
+def or_shipped(path: Path, folder: str, start: Path = Path()) -> Path:
+    """A path that begins with `shipped` is in that folder of ours, unless `start` has one."""
+    is_ours = path.parts[:1] == ("shipped",) and not (start / "shipped").exists()
+    return shipped(folder).joinpath(*path.parts[1:]) if is_ours else start / path
 
 
 @contextmanager

@@ -32,7 +32,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 for _kind, _pattern in {
-    "int": r"[-+]?(0|[1-9][0-9_]{0,17})$",
+    "int": r"([-+]?(0|[1-9][0-9_]{0,17})|[1-9][0-9]{18})$",
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE][-+]))([eE][-+]?[0-9]{1,2})?$",
 }.items():
     _Loader.add_implicit_resolver(
@@ -104,3 +104,15 @@ def _check_size(where: Any, depth: int, values: int, characters: int) -> None:
 
 def _refuse(where: Any, problem: str, remedy: str) -> None:
     raise yaml.MarkedYAMLError(None, None, problem, where.start_mark, remedy)
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
+        is_ambiguous = tag.endswith(":str") and re.search("^[-+.0-9\u2018\u201c\xa0]|\xa0$", value)
+        style = "|" if "\n" in value else "'" if is_ambiguous else style
+        return super().represent_scalar(tag, value, style)
+
+
+def as_yaml(data: object) -> str:
+    """Which `parse_yaml` reads back the same."""
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

@@ -373,3 +373,22 @@ def test_a_trajectory_with_any_part_replaced_is_read_or_refused(
     path.write_text(json.dumps(whole))
     [found] = read_file(path)
     assert str(path) in str(found) if isinstance(found, InputError) else found.recorded.events
+
+
+@pytest.mark.parametrize(
+    ("steps", "stated", "total", "least"),
+    [
+        ([0.2, 0.3], 0.5, 0.5, 0.5),
+        ([None, None], 0.5, 0.5, 0.5),
+        ([0.2, None], 0.5, 0.5, 0.5),
+        ([0.016286, None], 0.0163, None, 0.0163),
+        ([0.4, 0.3, None], 0.5, None, 0.7),
+    ],
+)
+def test_a_tools_total_is_the_cost_only_if_it_can_cover_every_step(
+    bring, steps, stated, total, least
+):
+    said = [{"source": "agent", "message": "Hm.", "metrics": {"cost_usd": cost}} for cost in steps]
+    file = {"agent": {"name": "x"}, "steps": said, "final_metrics": {"total_cost_usd": stated}}
+    result = bring({f"{TASK}.json": file}).result
+    assert (result.cost_usd, result.known_cost_usd) == (total, pytest.approx(least))

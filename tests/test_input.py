@@ -24,7 +24,7 @@ from swe_eval.tasks.diffs import mend_patch, read_diff
 from swe_eval.tasks.folders import read_patch
 from swe_eval.trajectory.formats.files import read_file
 from swe_eval.trajectory.log import as_line
-from swe_eval.yaml_text import parse_yaml
+from swe_eval.yaml_text import as_yaml, parse_yaml
 
 TASKS = Path(__file__).parent.parent / "tasks"
 
@@ -222,3 +222,8 @@ def test_any_value_anywhere_is_read_or_refused(tmp_path, name):
             assert "a.json" in str(error)
             refused += 1
     assert 0 < refused < 60
+
+
+@pytest.mark.parametrize("value", ["\u201cFix\u201d it", "1e-3", "010", "a\xa0", 2**63 - 1, 1e-7])
+def test_a_printed_value_reads_back_the_same(value):
+    assert parse_yaml(as_yaml({"key": value}), "") == {"key": value}

@@ -128,7 +128,7 @@ def _chain(name: str) -> Iterator[_Layer]:
 
 def _find(name: str, folder: Path) -> Path | None:
     names = (expanded(name + ending) for ending in ("", ".yaml", ".yml"))
-    paths = (folder / or_shipped(each, "scaffolds") for each in names)
+    paths = (or_shipped(each, "scaffolds", folder) for each in names)
     # Path.is_file raises for a name that is too long.
     files = (path for path in paths if path.suffix != ".py" and os.path.isfile(path))  # noqa: PTH113
     return shipped_scaffolds().get(name) or next(files, None)

@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -44,23 +44,15 @@ def show(
     config: options.Config = None,
 ) -> None:
     """Check a scaffold, and print it resolved, with its tools."""
-    import yaml
-
     from swe_eval.agent.assembly import load_scaffold
     from swe_eval.report.terminal import open_console, say
-
-    class Dumper(yaml.SafeDumper):
-        def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
-            return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-    def dump(data: object) -> str:
-        return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=100)
+    from swe_eval.yaml_text import as_yaml
 
     loaded = load_scaffold(scaffold, options.overrides(config), shows_tests=True)
     console = open_console()
-    say(console, dump(loaded.scaffold.in_effect()).rstrip("\n"))
+    say(console, as_yaml(loaded.scaffold.in_effect()).rstrip("\n"))
     if schemas := loaded.toolbox.schemas:
-        lines = ["The model is told:", *dump(schemas).splitlines()]
+        lines = ["The model is told:", *as_yaml(schemas).splitlines()]
         say(console, "\n" + "\n".join(f"# {line}".rstrip() for line in lines), "dim")
 
 

@@ -170,7 +170,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         ("Flags", tallied(summary.flags)),
     ]
     yield from ((label, text) for label, text in lines if text)
-    known = sum(result.known_cost_usd for result in report.attempts)
+    known = sum(result.cost_usd or result.known_cost_usd for result in report.attempts)
     if known or any(result.tokens for result in report.attempts):
         partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
         yield "Cost", dollars(summary.cost_usd) + partly

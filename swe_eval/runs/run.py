@@ -55,7 +55,7 @@ def run(
 ) -> Path:
     """Run an agent on `tasks`, grade and analyse its attempts, and give the run's folder.
 
-    The arguments are the command's long options, such as budget=50 or fork="runs/first".
+    The arguments are the command's long options, such as budget=50 or fork="trajectories/first".
     `overrides` is -c, as {"limits.steps": 50}.
     Raises InputError before the first model call if anything given is wrong.
     """

@@ -18,6 +18,10 @@ SPREADSHEET_CELL = 32_767  # characters, where Excel cuts a cell off without a w
 MAX_CSV_CHARACTERS = 32 * MIB  # of a line, and of a cell
 MAX_UNPACKED_BYTES = 2048 * MIB
 _VALUE_BYTES = 64  # about what Python needs for a value, apart from its text
+_TEXT_COLUMNS = (  # that are read, of rows and of issues
+    *("problem_statement", "requirements", "interface", "patch", "test_patch", "eval_script"),
+    *("title", "summary", "body", "description"),
+)
 _TEXTS = ("string", "binary")
 
 Rows = Iterator[tuple[str, Any]]  # each after its place
@@ -147,7 +151,7 @@ def _named(names: list[str], cells: list[str], place: str) -> dict[str, str]:
                 f"{place}: {name}: has been cut at a spreadsheet's limit of {SPREADSHEET_CELL:,} "
                 "characters. Use the original file."
             )
-        if cell == "#NAME?":
+        if cell == "#NAME?" and name in _TEXT_COLUMNS:
             raise InputError(
                 f"{place}: {name}: is #NAME?, since a spreadsheet took its text for a formula. "
                 "Use the original file."

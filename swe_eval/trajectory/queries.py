@@ -1,6 +1,5 @@
 """What a trajectory's events say, taken together."""
 
-import math
 from collections import deque
 from collections.abc import Sequence
 
@@ -62,16 +61,22 @@ def bought(events: Sequence[Event]) -> list[Reply]:
 
 
 def known_cost(events: Sequence[Event]) -> float:
-    origin = origin_of(events)
-    return (origin and origin.cost_usd) or sum(reply.cost_usd or 0 for reply in bought(events))
+    """The least that it can have cost."""
+    stated = (origin := origin_of(events)) and origin.cost_usd
+    return total_cost(events) or max(stated or 0, _priced(events))
 
 
 def total_cost(events: Sequence[Event]) -> float | None:
     """None unless the price of every step is known, or is in another tool's total."""
-    costs, known = [reply.cost_usd for reply in bought(events)], known_cost(events)
-    # mini-swe-agent may total only the replies that it accepted.
-    has_the_rest = not math.isclose(known, sum(filter(None, costs)), rel_tol=1e-4)
-    return known if has_the_rest or (costs and None not in costs) else None
+    stated = (origin := origin_of(events)) and origin.cost_usd
+    if (paid := bought(events)) and all(reply.cost_usd is not None for reply in paid):
+        return stated or _priced(events)
+    # mini-swe-agent may total only the replies that it accepted. A hundredth may be rounding.
+    return stated if stated and stated > 1.01 * _priced(events) else None
+
+
+def _priced(events: Sequence[Event]) -> float:
+    return sum(reply.cost_usd or 0 for reply in bought(events))
 
 
 def total_usage(events: Sequence[Event]) -> Usage | None:

@@ -83,8 +83,10 @@ def _what_it_knew(case: Case) -> str:
     edits = [a.step for a in case.actions if any(map(a.writes_to, targets))]
     if edits and any(action.undoes_edits for action in case.actions if action.step >= edits[0]):
         return f", where its edit of step {edits[0]} did not stay"
-    if opened := [a.step for a in case.actions if any(map(a.refers_to, targets))]:
-        return f", which it looked at in step {opened[0]} and left alone"
+    for step, path in ((a.step, p) for a in case.actions for p in targets if a.refers_to(p)):
+        if len(case.task.fix_sources) > 1:
+            return f"; it looked at {path} in step {step} and left it alone"
+        return f", which it looked at in step {step} and left alone"
     return ", which none of its commands names" if case.actions and targets else ""
 
 

@@ -147,7 +147,7 @@ def _overview(report: Report) -> dict[str, object]:
         "premature_lines": list(premature_lines(report.summary)),
         "without_kind": without_kind(report.summary),
         "clustered": report.summary.resolve_rate_clustered,
-        "known_cost": sum(result.known_cost_usd for result in report.attempts),
+        "known_cost": sum(result.cost_usd or result.known_cost_usd for result in report.attempts),
     }
 
 
