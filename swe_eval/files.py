@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import orjson
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swe_eval.errors import InputError
@@ -125,6 +124,8 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # slow to import, and reading needs no lock
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / ".lock").acquire(blocking=False)
