@@ -102,6 +102,11 @@ class Targeting(Record):
     def recalls_old_path(self) -> bool:
         return any(contact.is_unexplained for contact in self.stale)
 
+    @property
+    def was_led_to_old_path(self) -> bool:
+        """It asked for old paths, but something may have suggested each."""
+        return bool(self.stale) and not self.recalls_old_path
+
 
 class Flag(Record):
     kind: FlagKind

@@ -85,7 +85,7 @@ def _show(mined: "Mined", output: Path | None) -> None:
     from swe_eval.files import expanded
     from swe_eval.report.terminal import new_table, open_console, say, styled, without_colours
     from swe_eval.tasks.folders import task_folders
-    from swe_eval.wording import counted, tallied
+    from swe_eval.wording import counted, dollars, tallied
 
     console = open_console()
     if mined.candidates:
@@ -114,6 +114,6 @@ def _show(mined: "Mined", output: Path | None) -> None:
         command = shlex.join(["swe-eval", "tasks", "list", str(output)])
         say(console, f"Statements to look over: {tallied(mined.marks)}. See: {command}", "yellow")
     if mined.cost_usd is not None:
-        say(console, f"The model cost ${mined.cost_usd:.2f}.")
+        say(console, f"The model cost {dollars(mined.cost_usd)}.")
     if mined.stopped:
         say(console, f"Stopped early. {mined.stopped}", "red")

@@ -43,16 +43,15 @@ def show(
 ) -> None:
     """Each task's settings, problem, fix and hidden tests."""
     chosen = groups.chosen_tasks(groups.gathered(locals()))
-    import yaml
-
     from swe_eval.redaction import redact
     from swe_eval.report.terminal import open_console, say
+    from swe_eval.yaml_text import as_yaml
 
     console = open_console()
     for task in chosen:
         spec = task.spec.model_dump(exclude_unset=True) | {"repo": redact(task.spec.repo)}
         for title, text in (
-            ("task.yaml", yaml.safe_dump(spec, sort_keys=False, allow_unicode=True, width=1000)),
+            ("task.yaml", as_yaml(spec)),
             ("problem_statement.md", task.problem_statement),
             ("gold.patch", task.gold_patch.decode(errors="replace")),
             ("test.patch", task.test_patch.decode(errors="replace")),

@@ -13,7 +13,7 @@ from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import new_table, say, styled
 from swe_eval.runs.policy import POLICY, Policy
-from swe_eval.runs.stored.records import AttemptResult, Passes
+from swe_eval.runs.stored.records import AttemptResult, Passes, known_cost_of
 from swe_eval.wording import counted, dollars, listed, tallied
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
@@ -170,7 +170,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         ("Flags", tallied(summary.flags)),
     ]
     yield from ((label, text) for label, text in lines if text)
-    known = sum(result.cost_usd or result.known_cost_usd for result in report.attempts)
+    known = known_cost_of(report.attempts)
     if known or any(result.tokens for result in report.attempts):
         partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
         yield "Cost", dollars(summary.cost_usd) + partly

@@ -23,6 +23,7 @@ from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.tasks.diffs import mend_patch
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
+from swe_eval.wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -93,12 +94,10 @@ def _read_matching(path: Path, tasks: Sequence[Task]) -> tuple[str, list[Predict
     ids = {task.id for task in tasks}
     others = sorted({patch.task_id for patch in patches} - ids)
     if not (matching := [patch for patch in patches if patch.task_id in ids]):
-        found = f"It has {', '.join(others[:5])}." if others else "It has none at all."
+        found = f"It has {listed(others, 5)}." if others else "It has none at all."
         raise InputError(f"{path}: has no patch for these tasks. {found} Check TASKS and -i.")
     if others:
-        log.warning(
-            "%s: %d ids match no chosen task: %s", path, len(others), ", ".join(others[:10])
-        )
+        log.warning("%s: %d ids match no chosen task: %s", path, len(others), listed(others, 10))
     # A benchmark's own harness gets the patch as it is, so that its verdict stays its own.
     own = {task.id for task in tasks if not task.benchmark}
     return model, [

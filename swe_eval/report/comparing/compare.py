@@ -135,7 +135,7 @@ def _drop(a: Entrant, b: Entrant) -> Drop | None:
         how=sorted({twin.how for twin in twins.values()}),
         difference=paired_difference([plain.share(i) - disguised.share(i) for i in twins]),
         stale_attempts=sum(each.recalls_old_path for each in found),
-        suggested_attempts=sum(bool(each.stale) and not each.recalls_old_path for each in found),
+        suggested_attempts=sum(each.was_led_to_old_path for each in found),
     )
 
 

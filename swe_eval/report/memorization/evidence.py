@@ -129,7 +129,7 @@ def _left_out(pool: Pool) -> Iterator[str]:
             "each was made from. Add it with --with."
         )
     found = (result.targeting for results in pool.results.values() for result in results)
-    if excused := sum(bool(each.stale) and not each.recalls_old_path for each in found):
+    if excused := sum(each.was_led_to_old_path for each in found):
         yield (
             f"Not counted as opening an old path, since a name may have suggested it: "
             f"{counted(excused, 'attempt')}. Their stale_path flags say which name."

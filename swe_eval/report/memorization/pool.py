@@ -14,7 +14,7 @@ from swe_eval.report.groups import repository_names
 from swe_eval.report.memorization.answers import TaskProbes, score_folder
 from swe_eval.runs.stored.records import AttemptResult, TaskRecord
 from swe_eval.runs.stored.registration import comparable, differences
-from swe_eval.wording import counted
+from swe_eval.wording import counted, listed
 
 _ANY_RUN_MAY_DIFFER = {"api_base", "price", "profile", "scaffold_name", "model", "seed", "image"}
 
@@ -90,7 +90,7 @@ class Pool:
             if first.config and run.config:
                 old, new = (comparable(c, _ANY_RUN_MAY_DIFFER) for c in (first.config, run.config))
                 if keys := [key for key, *_ in differences(old, new)]:
-                    yield f"{name} differs in {', '.join(keys[:3])}, which may itself make a gap."
+                    yield f"{name} differs in {listed(keys, 3)}, which may itself make a gap."
         for path, each in self._probes.items():
             if missing := each.summary.errors + each.summary.not_asked:
                 yield f"{path.name} is incomplete, by {counted(missing, 'question')}."

@@ -25,7 +25,7 @@ from swe_eval.report.report import Report
 from swe_eval.report.story import Story, read_story
 from swe_eval.report.table import summary_lines
 from swe_eval.runs.stored.folder import RunFolder
-from swe_eval.runs.stored.records import TaskRecord
+from swe_eval.runs.stored.records import TaskRecord, known_cost_of
 from swe_eval.wording import counted
 
 log = logging.getLogger(__name__)
@@ -147,7 +147,7 @@ def _overview(report: Report) -> dict[str, object]:
         "premature_lines": list(premature_lines(report.summary)),
         "without_kind": without_kind(report.summary),
         "clustered": report.summary.resolve_rate_clustered,
-        "known_cost": sum(result.cost_usd or result.known_cost_usd for result in report.attempts),
+        "known_cost": known_cost_of(report.attempts),
     }
 
 

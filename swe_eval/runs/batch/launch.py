@@ -66,4 +66,4 @@ def launch(
             log.info("Writing to %s", run.path)
             work.store_patches()
             stages = Stages(run, executor, options, work.driver)
-            Batch(run, backlog, stages, executor, options, brake, spending).complete()
+            Batch(backlog, stages, options, brake, spending).complete()

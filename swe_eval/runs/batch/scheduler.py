@@ -18,8 +18,6 @@ from swe_eval.runs.batch.progress import Pace, Progress, outcome_line
 from swe_eval.runs.batch.signals import forwarding_signals
 from swe_eval.runs.batch.spending import Spending
 from swe_eval.runs.batch.worker import do_stage
-from swe_eval.runs.machines.executor import Executor
-from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.runs.stored.records import AttemptResult
 
 log = logging.getLogger(__name__)
@@ -42,17 +40,16 @@ class Batch:
 
     def __init__(
         self,
-        run: RunFolder,
         backlog: Backlog,
         stages: Stages,
-        executor: Executor,
         options: BatchOptions,
         brake: Brake,
         spending: Spending,
     ) -> None:
-        self._run, self._backlog, self._stages, self._executor = run, backlog, stages, executor
+        self._backlog, self._stages = backlog, stages
+        self._run, self._executor = stages.run, stages.executor
         self._options, self._brake, self._spending = options, brake, spending
-        self._graders = options.graders or min(options.workers, executor.cpus)
+        self._graders = options.graders or min(options.workers, self._executor.cpus)
         self._driving: list[Job] = []
         self._handed_over: deque[Job] = deque()
         self._grading: list[Job] = []

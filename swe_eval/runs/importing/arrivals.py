@@ -17,6 +17,7 @@ from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, rea
 from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.trajectory.log import as_line
 from swe_eval.trajectory.queries import start_of
+from swe_eval.wording import listed
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ class Arrivals:
     def require_some(self, paths: Sequence[Path]) -> None:
         if self.attempts:
             return
-        if names := ", ".join(sorted(self.unmatched)[:5]):
+        if names := listed(sorted(self.unmatched), 5):
             raise InputError(
                 f"No trajectory is of a chosen task. They are of {names}. "
                 "Check --tasks and -i; a file that names no task must be named after it."
@@ -136,4 +137,4 @@ class Arrivals:
 
 def _warn(task_ids: Sequence[str], problem: str) -> None:
     if task_ids:
-        log.warning("For %d tasks, %s: %s", len(task_ids), problem, ", ".join(task_ids[:10]))
+        log.warning("For %d tasks, %s: %s", len(task_ids), problem, listed(task_ids, 10))

@@ -1,5 +1,6 @@
 """What a run folder stores about itself, its tasks and its attempts."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
@@ -124,3 +125,8 @@ class AttemptResult(Diagnosis, _Facts):
     @property
     def is_graded(self) -> bool:
         return self.outcome in ("resolved", "unresolved")
+
+
+def known_cost_of(results: Iterable[AttemptResult]) -> float:
+    """The least that they cost, even if some step has no price."""
+    return sum(result.cost_usd or result.known_cost_usd for result in results)
