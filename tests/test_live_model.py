@@ -329,12 +329,15 @@ def test_truncation_is_named_when_all_tokens_went_on_reasoning(ask, provider):
     assert "cut off" in provider.requests[1]["messages"][-1]["content"]
 
 
-def test_help_imports_neither_litellm_nor_docker():
-    command = [sys.executable, "-X", "importtime", "-m", "swe_eval", "run", "--help"]
+@pytest.mark.parametrize(
+    "words", [("run", "--help"), ("report", Path(__file__).parent / "released/format-1/run")]
+)
+def test_help_and_a_report_import_nothing_that_only_a_run_needs(words):
+    command = [sys.executable, "-X", "importtime", "-m", "swe_eval", *words]
     done = subprocess.run(command, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "typer" in imported
-    assert not imported & {"litellm", "docker", "git"}
+    assert not imported & {"litellm", "docker", "git", "jinja2", "filelock", "swe_eval.agent"}
 
 
 def test_litellm_uses_its_bundled_price_list(ask):

@@ -14,7 +14,8 @@ from swe_eval.models.live import LiveModel
 from swe_eval.models.model import Question, Stopped
 from swe_eval.models.profiles import Profile
 from swe_eval.runs.batch.spending import MeteredModel, Spending
-from swe_eval.runs.configuration import REPLAY, profile_for
+from swe_eval.runs.configuration import profile_for
+from swe_eval.runs.stored.records import REPLAY
 from swe_eval.trajectory.events import Message, Reply, Start
 
 REQUEST_SECONDS = 600

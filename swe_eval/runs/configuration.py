@@ -14,13 +14,11 @@ from swe_eval.models.profiles import Profile, find_profile
 from swe_eval.redaction import redact
 from swe_eval.runs.batch.options import BatchOptions
 from swe_eval.runs.stored.folder import RunFolder
-from swe_eval.runs.stored.records import ForkedFrom, RunConfig
+from swe_eval.runs.stored.records import REPLAY, ForkedFrom, RunConfig
 from swe_eval.runs.stored.registration import differences
 from swe_eval.tasks.task import ShowTests
 
 log = logging.getLogger(__name__)
-
-REPLAY = "replay:"
 
 
 class RunOptions(BatchOptions):

@@ -20,12 +20,13 @@ from swe_eval.models.replay import ReplayModel
 from swe_eval.runs.batch.backlog import Job
 from swe_eval.runs.batch.launch import Work, launch
 from swe_eval.runs.batch.spending import MeteredModel, Spending
-from swe_eval.runs.configuration import REPLAY, RunOptions, configure, profile_for
+from swe_eval.runs.configuration import RunOptions, configure, profile_for
 from swe_eval.runs.driver import Driver
 from swe_eval.runs.machines.sources import Sources
 from swe_eval.runs.revisiting.forking import Forks, inherited
 from swe_eval.runs.stored.description import describe_task
 from swe_eval.runs.stored.folder import RunFolder, default_run_path
+from swe_eval.runs.stored.records import REPLAY
 from swe_eval.runs.stored.registration import set_aside_if_invalid
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.tasks.load import require_tasks

@@ -12,9 +12,8 @@ from swe_eval.errors import InputError
 from swe_eval.files import AnyPath, expanded
 from swe_eval.grading.published import read_published
 from swe_eval.report.groups import outcomes_by_task, repository_names
-from swe_eval.runs.configuration import REPLAY
 from swe_eval.runs.stored.folder import RunFolder
-from swe_eval.runs.stored.records import AttemptResult, RunConfig, TaskRecord
+from swe_eval.runs.stored.records import REPLAY, AttemptResult, RunConfig, TaskRecord
 from swe_eval.runs.stored.results import result_of
 from swe_eval.wording import counted
 

@@ -1,12 +1,14 @@
 """Each line that the runs and probes at hand allow."""
 
+from __future__ import annotations
+
 import calendar
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from fractions import Fraction
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from swe_eval.errors import InputError
 from swe_eval.files import AnyPath, Record
@@ -14,10 +16,12 @@ from swe_eval.probes.folder import ProbeFolder
 from swe_eval.probes.questions import Probe
 from swe_eval.report.memorization.answers import Probes, TaskProbes, score_folder
 from swe_eval.report.memorization.lines import Line, Method, line_of, read_together
-from swe_eval.report.memorization.pool import Pool
 from swe_eval.runs.stored.records import TaskRecord
 from swe_eval.tasks.task import Disguise
 from swe_eval.wording import counted
+
+if TYPE_CHECKING:
+    from swe_eval.report.memorization.pool import Pool
 
 Measured = Iterable[tuple[str, bool, Fraction | bool | None]]  # a task, if it is a control, a value
 
@@ -42,6 +46,8 @@ def read_probes(
 
 
 def weigh(places: Sequence[AnyPath], cutoff: date | str | None) -> Memorization:
+    from swe_eval.report.memorization.pool import Pool  # slow, and a plain report needs none
+
     pool = Pool(places, _last_day(str(cutoff)) if cutoff else None)
     return Memorization(
         models=pool.models,

@@ -16,6 +16,7 @@ from swe_eval.tasks.benchmark import Dataset, Family
 from swe_eval.tasks.task import ShowTests, TaskSource
 from swe_eval.trajectory.events import CommandLimits, StopReason, Usage
 
+REPLAY = "replay:"  # begins the name of a model that is a recording
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
 
 
