@@ -1,29 +1,31 @@
 """Reading the files that users hand us, and writing our own."""
 
+import codecs
 import difflib
 import io
 import os
 import re
 import stat
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import IO, Annotated, Any, TypeVar
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from swe_eval.csv_text import MAX_CSV_CHARACTERS, parse_csv
+from swe_eval.decoding import ENCODINGS, NOT_UTF_8, BlockStream, utf8_blocks
 from swe_eval.errors import InputError
+from swe_eval.json_limits import NO_MEMORY, TOO_DEEP, JsonLimitError, check_depth, check_size
 
 FORMAT_VERSION = 1
 MIB = 1024 * 1024
 MAX_TEXT_BYTES = 8 * MIB
 MAX_JSON_BYTES = 256 * MIB
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-MAX_JSON_DEPTH = 200
-_NO_MEMORY = "does not fit in the memory that is free. Split it, or allow more."
 _NO_DATE = (
     "date_from_datetime_parsing",
     "date_from_datetime_inexact",
@@ -69,8 +71,6 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: no such file. Create it, or correct its name.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
 
 
 def expanded(path: AnyPath) -> Path:
@@ -101,25 +101,75 @@ def read_bytes(path: Path, limit: int) -> bytes:
         return content
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, bytes]]:
-    """The lines that are not blank, each with its place. The file may be of any size."""
-    with opened(path) as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_JSON_BYTES + 1), b""), 1):
-            place = f"{path}, line {number}"
-            if len(line) > MAX_JSON_BYTES:
-                raise InputError(
-                    f"{place}: longer than the limit of {MAX_JSON_BYTES // MIB} MiB. "
-                    "Put one record on each line."
-                )
-            if line := line.removeprefix(BYTE_ORDER_MARK).strip():
-                yield place, line
+def read_utf8(path: Path, limit: int, *, any_bytes: bool = False) -> bytes:
+    """A text file's content as UTF-8, however it was saved, with its own line ends.
+
+    `any_bytes` is for a patch or a log, whose bytes must be kept: only UTF-16 is converted.
+    """
+    file = io.BytesIO(read_bytes(path, limit))
+    return b"".join(utf8_blocks(file, path, ["utf_16"] if any_bytes else ENCODINGS))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, *, keep_line_ends: bool = False) -> str:
+    """A text file's content, however it was saved."""
+    content = read_utf8(path, limit)
     try:
-        return io.TextIOWrapper(io.BytesIO(read_bytes(path, MAX_TEXT_BYTES)), "utf-8-sig").read()
+        text = content.decode()
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8. Save it as UTF-8.") from None
+        number = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {number}: {NOT_UTF_8}") from None
+    return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def _opened_as_utf8(path: Path) -> Iterator[IO[bytes]]:
+    with opened(path) as file:
+        yield io.BufferedReader(BlockStream(utf8_blocks(file, path, ENCODINGS)), 64 * 1024)
+
+
+def read_lines(path: Path) -> Iterator[tuple[str, bytes]]:
+    """The lines that are not blank, as UTF-8, each with its place. The file may be of any size."""
+    with _opened_as_utf8(path) as file:
+        for number, line in _filled_lines(file, path):
+            yield f"{path}, line {number}", line
+
+
+def _filled_lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
+    for number, line in enumerate(iter(partial(file.readline, MAX_JSON_BYTES + 1), b""), 1):
+        if len(line) > MAX_JSON_BYTES:
+            raise InputError(
+                f"{path}, line {number}: longer than the limit of {MAX_JSON_BYTES // MIB} MiB. "
+                "Put one record on each line."
+            )
+        if line := line.strip():
+            yield number, line
+
+
+def read_table(
+    path: Path, keys: Sequence[str], *, unique: Sequence[str] | None = None
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The rows of a CSV file, each as its place and a dict by column name.
+
+    Column names are put in lower case with '_' for spaces, and `keys` must be written so. The
+    header is the first row that has one of `keys`. No column may be there twice, or, if `unique`
+    is given, none of those.
+    """
+    with _opened_as_utf8(path) as file:
+        yield from parse_csv(_csv_lines(file, path), path, keys, unique)
+
+
+def _csv_lines(file: IO[bytes], path: Path) -> Iterator[str]:
+    # Invalid bytes are let through to here, where their line is known.
+    text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
+    for number, line in enumerate(iter(partial(text.readline, MAX_CSV_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_CSV_CHARACTERS:
+            raise InputError(
+                f"{path}, line {number}: longer than the limit of "
+                f"{MAX_CSV_CHARACTERS // MIB} MiB. Save the rows as JSON Lines."
+            )
+        if not line.isascii() and re.search("[\udc80-\udcff]", line):
+            raise InputError(f"{path}, line {number}: {NOT_UTF_8}")
+        yield line
 
 
 @contextmanager
@@ -149,55 +199,111 @@ def write_record(path: Path, record: Record) -> None:
 
 
 def load_json(text: bytes | str) -> Any:
-    """Raises ValueError also for deep nesting, since orjson reads more than it can write again."""
+    """Parse JSON. Raises ValueError if it is invalid, and JsonLimitError, a kind of it, if huge."""
+    check_size(text if isinstance(text, bytes) else text.encode(errors="replace"))
     data = orjson.loads(text)
-    level: list[Any] = [[data]]
-    for _ in range(MAX_JSON_DEPTH + 1):
-        values = (v for each in level for v in (each.values() if type(each) is dict else each))
-        if not (level := [value for value in values if type(value) in (dict, list)]):
-            return data
-    raise ValueError("depth limit exceeded")
+    check_depth(data)
+    return data
 
 
 def parse_json(text: bytes, place: object, remedy: str) -> Any:
+    """Parse JSON in UTF-8, or raise InputError with `place`, the cause and a remedy."""
     try:
-        return load_json(text.removeprefix(BYTE_ORDER_MARK))
-    except ValueError as error:
+        return load_json(text.removeprefix(codecs.BOM_UTF8))
+    except JsonLimitError as error:
+        raise InputError(f"{place}: {error}") from None
+    except orjson.JSONDecodeError as error:
         problem = str(error)
         if "depth limit" in problem:
-            raise InputError(
-                f"{place}: past the limit of {MAX_JSON_DEPTH} levels. Flatten it."
-            ) from None
+            raise InputError(f"{place}: {TOO_DEEP}") from None
         if "memory" in problem:
-            raise InputError(f"{place}: {_NO_MEMORY}") from None
+            raise InputError(f"{place}: {NO_MEMORY}") from None
         if "UTF-8" in problem:
-            raise InputError(f"{place}: is not UTF-8. Save it as UTF-8.") from None
-        if isinstance(error, orjson.JSONDecodeError) and error.pos < len(error.doc):
+            raise InputError(f"{place}: {NOT_UTF_8}") from None
+        if error.pos < len(error.doc):
             problem += f", at {error.doc[error.pos : error.pos + 10]!r}"
-        raise InputError(f"{place}: not UTF-8 JSON ({problem}). {remedy}") from None
+        raise InputError(f"{place}: not JSON ({problem}). {remedy}") from None
 
 
 def read_json(path: Path, remedy: str) -> Any:
-    return parse_json(read_bytes(path, MAX_JSON_BYTES), path, remedy)
+    """The value in a file that must be one JSON document."""
+    return parse_json(read_utf8(path, MAX_JSON_BYTES), path, remedy)
+
+
+def read_json_values(path: Path, remedy: str) -> Iterator[tuple[str, Any]]:
+    """Each top-level value with its place: one for a JSON document, one a line for JSON Lines.
+
+    The content tells which of the two a file is, whatever its name.
+    """
+    for place, text in read_json_texts(path):
+        yield place, parse_json(text, place, remedy)
+
+
+def read_json_texts(path: Path) -> Iterator[tuple[str, bytes]]:
+    """As `read_json_values`, but not yet parsed, for a caller that goes on after a bad line."""
+    with _opened_as_utf8(path) as file:
+        lines = _filled_lines(file, path)
+        start = list(islice(lines, 2))
+        if _is_json_lines([line for _, line in start], path):
+            for number, line in chain(start, lines):
+                yield f"{path}, line {number}", line
+        else:
+            yield str(path), _whole_document(start, file, path)
+
+
+def _is_json_lines(first_lines: list[bytes], path: Path) -> bool:
+    """Whether a file that begins with these lines, two at most, has one value on each."""
+    is_named_so = path.suffix.lower() in (".jsonl", ".ndjson")
+    if len(first_lines) < 2:
+        return is_named_so
+    first, second = first_lines
+    # Within one JSON value, every line break is next to such a mark.
+    if first.endswith((b"{", b"[", b",", b":")) or second.startswith((b"}", b"]", b",", b":")):
+        return False
+    return is_named_so or any(line[:1] + line[-1:] in (b"{}", b"[]") for line in first_lines)
+
+
+def _whole_document(start: list[tuple[int, bytes]], rest: IO[bytes], path: Path) -> bytes:
+    """Join the numbered lines that were read already with the rest, keeping the line numbers."""
+    parts, line_number = [], 1
+    for number, line in start:
+        parts += [b"\n" * (number - line_number), line]
+        line_number = number
+    size = sum(map(len, parts))
+    if block := rest.read(MIB):
+        parts.append(b"\n")
+    while block and size <= MAX_JSON_BYTES:
+        parts.append(block)
+        size += len(block)
+        block = rest.read(MIB)
+    if size > MAX_JSON_BYTES:
+        raise InputError(
+            f"{path}: larger than the limit of {MAX_JSON_BYTES // MIB} MiB. "
+            "Put one record on each line."
+        )
+    return b"".join(part for part in parts if part)  # which copies nothing if there is only one
 
 
 def read_instances(
-    path: Path, noun: str, keys: Iterable[str] = ("instance_id",)
+    path: Path, noun: str, keys: Sequence[str] = ("instance_id",)
 ) -> Iterator[tuple[str, Any]]:
     """Records with one of `keys`, and their places: one a line, in a list, or keyed by id."""
-    if path.suffix.lower() == ".jsonl":
-        for place, line in read_lines(path):
-            yield place, parse_json(line, place, f"Put one whole {noun} on each line.")
-        return
-    data = read_json(path, f"Give a list of {noun}s, or one a line in a .jsonl.")
-    rows = list(data.values()) if isinstance(data, dict) and not data.keys() & keys else data
-    for number, row in enumerate(rows if isinstance(rows, list) else [rows], 1):
-        yield f"{path}, {noun} {number}", row
+    remedy = f"Give a list of {noun}s, or one whole {noun} on each line."
+    for place, data in read_json_values(path, remedy):
+        if isinstance(data, dict) and not data.keys() & keys:
+            is_keyed_by_id = all(isinstance(value, dict) for value in data.values())
+            if place == str(path) or (data and is_keyed_by_id):
+                data = list(data.values())
+        if isinstance(data, list):
+            for number, record in enumerate(data, 1):
+                yield f"{place}, {noun} {number}", record
+        else:
+            yield place, data
 
 
 def read_record(path: Path, model: type[_Model], remedy: str) -> _Model:
     """A file that we wrote ourselves."""
-    data = read_json(path, remedy)
+    data = parse_json(read_bytes(path, MAX_JSON_BYTES), path, remedy)
     if isinstance(data, dict) and "format" in data:
         require_known_format(data["format"], path)
     try:

@@ -63,7 +63,7 @@ REFUSED = [
     (tasks, "r.json", row(created_at="43560.5"), "created_at: must be a date"),
     (tasks, "r.json", row(created_at="4/5/2019 10:00"), "created_at: must be a date"),
     (tasks, "r.json", row(version=float("nan")), "at 'NaN"),
-    (tasks, "r.json", row().encode("utf-16"), "is not UTF-8. Save it as UTF-8"),
+    (tasks, "r.json", row().encode("utf-16-le"), "UTF-16 with no byte-order mark"),
     (tasks, "r.json", "[" * 201 + "]" * 201, "limit of 200 levels"),
     (tasks, "r.json", "[" * 5000 + "]" * 5000, "limit of 200 levels"),
     (tasks, "r.csv", "instance_id,test_patch\na,#NAME?", "row 2: test_patch: is #NAME?"),
@@ -156,12 +156,11 @@ def test_a_small_parquet_file_that_unpacks_past_the_limit_is_refused(tmp_path, m
     pyarrow.parquet.write_table(pyarrow.table({"a": column}), path := tmp_path / "r.parquet")
     assert path.stat().st_size < 10**5
     with pytest.raises(InputError, match="unpacks to more than the limit"):
-        next(tables.read_table(path))
+        next(tables.read_rows(path))
 
 
 def test_an_endless_line_of_csv_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_CSV_CHARACTERS", 100)
-    monkeypatch.setattr(tables.csv, "field_size_limit", int)  # which is the whole process's
+    monkeypatch.setattr("swe_eval.files.MAX_CSV_CHARACTERS", 100)
     with pytest.raises(InputError, match="line 2: longer than the limit"):
         tasks(write_tree(tmp_path, {"r.csv": "instance_id\n" + "," * 200}) / "r.csv")
 

@@ -54,7 +54,7 @@ def refusal(folder, **choice):
         (SPEC.replace("image: ", "image:\xa0"), "no-break space"),
         (SPEC + "created_at: 20260102", "created_at: must be a date"),
         (SPEC + "#" * MAX_TEXT_BYTES, "limit of 8 MiB"),
-        (SPEC.encode("utf-16"), "Save it as UTF-8"),
+        (SPEC.encode("utf-16-le"), "Save it as UTF-8"),
     ],
     ids=lambda value: value[-30:],
 )

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from swe_eval.errors import InputError
-from swe_eval.files import BYTE_ORDER_MARK, read_bytes, read_json, read_text, reading
+from swe_eval.files import read_bytes, read_json, read_text
 from swe_eval.redaction import redact
 from swe_eval.tasks.benchmark import Dataset
 from swe_eval.tasks.folders import MAX_PATCH_BYTES, TASK_FILES, task_folders
 from swe_eval.tasks.rows import read_row
-from swe_eval.tasks.tables import SUFFIXES, Rows, read_table
+from swe_eval.tasks.tables import SUFFIXES, Rows, read_rows
 from swe_eval.tasks.task import Task
 from swe_eval.wording import suggestion
 from swe_eval.yaml_text import parse_yaml
@@ -55,7 +55,7 @@ def open_dataset(
     elif split:
         raise InputError(f"--split: {path} is one file, so it has no splits. Leave --split out.")
     else:
-        rows, folder, dataset = read_table(path), path.parent, Dataset(name=str(path))
+        rows, folder, dataset = read_rows(path), path.parent, Dataset(name=str(path))
 
     found: dict[str, tuple[str, Any]] = {}
     for place, row in rows:
@@ -109,7 +109,7 @@ def _rows_of_split(folder: Path, dataset: Dataset) -> Rows:
     files = [file for file in files if word.search(file.relative_to(folder).as_posix())]
     for suffix in SUFFIXES:  # the same rows may be there in several formats
         if parts := [file for file in files if file.suffix.lower() == suffix]:
-            return (row for part in parts for row in read_table(part))
+            return (row for part in parts for row in read_rows(part))
     raise InputError(
         f"{dataset.name}: holds no task, and no rows of the split '{dataset.split}'. A task is "
         f"a folder with {', '.join(TASK_FILES)}. For rows, name their file, or another --split."
@@ -140,9 +140,8 @@ def _open_folders(folders: list[Path], dataset: Dataset) -> dict[str, Callable[[
 
 def _read_folder(folder: Path, row: dict[str, Any], dataset: Dataset) -> Task:
     for column, name in _COLUMN_FILES.items():
-        with reading(folder / name):  # as bytes, since a patch may hold CRLF
-            content = read_bytes(folder / name, MAX_PATCH_BYTES)
-            row[column] = content.removeprefix(BYTE_ORDER_MARK).decode()
+        # A patch may hold CRLF.
+        row[column] = read_text(folder / name, MAX_PATCH_BYTES, keep_line_ends=True)
     tests = read_json(folder / "tests.json", "Use a whole copy.")
     row |= tests if isinstance(tests, dict) else {}
     inside = (folder / "test_assets").resolve()

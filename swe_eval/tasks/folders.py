@@ -7,11 +7,10 @@ from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.files import (
-    BYTE_ORDER_MARK,
     MIB,
-    read_bytes,
     read_record,
     read_text,
+    read_utf8,
     require_written_format,
     validated,
 )
@@ -59,10 +58,7 @@ def read_task(folder: Path) -> Task:
 
 
 def read_patch(path: Path) -> bytes:
-    patch = read_bytes(path, MAX_PATCH_BYTES).removeprefix(BYTE_ORDER_MARK)
-    if b"\0" in patch[:16]:
-        raise InputError(f"{path}: looks like UTF-16. Write it with 'git diff --output=FILE'.")
-    patch = mend_patch(patch)
+    patch = mend_patch(read_utf8(path, MAX_PATCH_BYTES, any_bytes=True))
     if b"+++ " in patch and not re.search(rb"^\+\+\+ [^\r\n]*$", patch, re.MULTILINE):
         raise InputError(
             f"{path}: has colours, indents or line ends that git does not read. "

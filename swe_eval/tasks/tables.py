@@ -1,21 +1,17 @@
 """The rows of a JSON, JSON Lines, CSV, Parquet or Arrow file."""
 
-import csv
 import io
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
+from swe_eval.csv_text import SPREADSHEET_CELL
+from swe_eval.decoding import refuse_binary_format
 from swe_eval.errors import InputError
-from swe_eval.files import MIB, opened, read_instances
+from swe_eval.files import MIB, opened, read_instances, read_table
 
-SUFFIXES = (".parquet", ".arrow", ".jsonl", ".json", ".csv", ".tsv")
-SPREADSHEET_CELL = 32_767  # characters, where Excel cuts a cell off without a word
-MAX_CSV_CHARACTERS = 32 * MIB  # of a line, and of a cell
+SUFFIXES = (".parquet", ".arrow", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 MAX_UNPACKED_BYTES = 2048 * MIB
 _VALUE_BYTES = 64  # about what Python needs for a value, apart from its text
 _TEXT_COLUMNS = (  # that are read, of rows and of issues
@@ -27,18 +23,20 @@ _TEXTS = ("string", "binary")
 Rows = Iterator[tuple[str, Any]]  # each after its place
 
 
-def read_table(path: Path, keys: Sequence[str] = ("instance_id",)) -> Rows:
+def read_rows(path: Path, keys: Sequence[str] = ("instance_id",)) -> Rows:
     """One of `keys` names each row."""
     match path.suffix.lower():
         case ".parquet" | ".arrow":
             return _read_columns(path)
         case ".csv" | ".tsv":
             return _read_csv(path, keys)
-        case ".json" | ".jsonl":
+        case ".json" | ".jsonl" | ".ndjson":
             return read_instances(path, "row", keys)
+    with opened(path) as file:
+        refuse_binary_format(file.read(MIB), path)
     raise InputError(
-        f"{path}: is not a file of rows. Name a task's folder, or a file that ends in one of "
-        f"{', '.join(SUFFIXES)}."
+        f"{path}: is not a file of rows. Name a file that ends in one of {', '.join(SUFFIXES)}"
+        + (", or a task's folder." if "instance_id" in keys else ".")
     )
 
 
@@ -98,62 +96,19 @@ def _require_small(path: Path, sizes: Iterable[int]) -> None:
         )
 
 
-def _lines(path: Path) -> Generator[str]:
-    with opened(path) as raw, io.TextIOWrapper(raw, "utf-8-sig", newline="") as file:
-        for number, line in enumerate(iter(partial(file.readline, MAX_CSV_CHARACTERS + 1), ""), 1):
-            if len(line) > MAX_CSV_CHARACTERS:
-                raise InputError(
-                    f"{path}, line {number}: longer than the limit of "
-                    f"{MAX_CSV_CHARACTERS // MIB} MiB. Save the rows as JSON Lines."
-                )
-            yield line
-
-
 def _read_csv(path: Path, keys: Sequence[str]) -> Rows:
-    csv.field_size_limit(MAX_CSV_CHARACTERS)
-    with closing(_lines(path)) as file:
-        lines = (line for line in file if line.strip() and not line.startswith("sep="))
-        header = next(lines, "")
-        delimiter = max(",;\t", key=header.count)
-        reader = csv.reader(
-            chain([header], file), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
-        try:
-            names = ["_".join(name.lower().split()) for name in next(reader, [])]
-            if header and not set(keys) & set(names):
+    # Jira repeats columns such as Comment, which nothing here reads.
+    unique = None if "instance_id" in keys else [*keys, *_TEXT_COLUMNS]
+    for place, row in read_table(path, keys, unique=unique):
+        for name, cell in row.items():
+            if len(cell) == SPREADSHEET_CELL:
                 raise InputError(
-                    f"{path}: has no {keys[0]} column. Its first line must name the columns, "
-                    f"and is {header.strip()[:80]!r}."
+                    f"{place}: {name}: has been cut at a spreadsheet's limit of "
+                    f"{SPREADSHEET_CELL:,} characters. Use the original file."
                 )
-            # Jira repeats columns such as Comment, which nothing here reads.
-            read, counts = names if "instance_id" in keys else keys, Counter(names)
-            if twice := [name for name in read if name and counts[name] > 1]:
-                raise InputError(f"{path}: has two columns named '{twice[0]}'. Keep one.")
-            for number, cells in enumerate(reader, 2):
-                if any(map(str.strip, cells)):
-                    place = f"{path}, row {number}"
-                    yield place, _named(names, cells, place)
-        except csv.Error as error:
-            place = f"{path}, line {reader.line_num}"
-            raise InputError(f"{place}: not CSV ({error}). Use the original file.") from None
-
-
-def _named(names: list[str], cells: list[str], place: str) -> dict[str, str]:
-    if len(cells) < len(names) - names.count("") or any(cells[len(names) :]):
-        raise InputError(
-            f"{place}: has {len(cells)} cells under {len(names)} columns. A spreadsheet breaks "
-            f"a cell of over {SPREADSHEET_CELL:,} characters: use the original file."
-        )
-    row = dict(zip(names, cells, strict=False))
-    for name, cell in row.items():
-        if len(cell) == SPREADSHEET_CELL:
-            raise InputError(
-                f"{place}: {name}: has been cut at a spreadsheet's limit of {SPREADSHEET_CELL:,} "
-                "characters. Use the original file."
-            )
-        if cell == "#NAME?" and name in _TEXT_COLUMNS:
-            raise InputError(
-                f"{place}: {name}: is #NAME?, since a spreadsheet took its text for a formula. "
-                "Use the original file."
-            )
-    return row
+            if cell == "#NAME?" and name in _TEXT_COLUMNS:
+                raise InputError(
+                    f"{place}: {name}: is #NAME?, since a spreadsheet took its text for a formula. "
+                    "Use the original file."
+                )
+        yield place, row

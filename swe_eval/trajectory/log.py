@@ -1,5 +1,6 @@
 """The trajectory file: one event a line, on disk as soon as it has happened."""
 
+import codecs
 import io
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -9,13 +10,8 @@ import orjson
 from pydantic import TypeAdapter
 
 from swe_eval.errors import InputError
-from swe_eval.files import (
-    BYTE_ORDER_MARK,
-    MAX_JSON_BYTES,
-    read_bytes,
-    require_known_format,
-    write_atomically,
-)
+from swe_eval.files import MAX_JSON_BYTES, read_bytes, require_known_format, write_atomically
+from swe_eval.json_limits import JsonLimitError, check_size
 from swe_eval.trajectory.events import Event
 
 
@@ -42,17 +38,25 @@ def as_line(event: Event) -> bytes:
 
 
 def read_trajectory(path: Path) -> list[Event]:
-    """The events at `path`, without a last line that a killed writer left unfinished."""
-    lines = io.BytesIO(read_bytes(path, MAX_JSON_BYTES).removeprefix(BYTE_ORDER_MARK))
+    """The events of a stored attempt."""
+    return parse_trajectory(read_bytes(path, MAX_JSON_BYTES), path)
+
+
+def parse_trajectory(content: bytes, path: Path) -> list[Event]:
+    """The events in `content`, without a last line that a killed writer left unfinished."""
+    lines = io.BytesIO(content.removeprefix(codecs.BOM_UTF8))
     events: list[Event] = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
+            check_size(line)
             data = orjson.loads(line)
             if isinstance(data, dict) and data.get("type") == "start":
                 require_known_format(data.get("format"), path)
             events.append(_adapter().validate_python(data))
+        except JsonLimitError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
         except ValueError as error:
             if not line.endswith(b"\n") and isinstance(error, orjson.JSONDecodeError):
                 break

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from swe_eval.errors import InputError
-from swe_eval.tasks.tables import SUFFIXES, read_table
+from swe_eval.tasks.tables import read_rows
 
 # As GitHub, GitLab and Jira name them. Their 'id' is an internal one, so it comes last.
 _KEYS = ("number", "iid", "issue_key", "key", "issue_id", "id")
@@ -21,9 +21,7 @@ class Issues:
         self._texts: dict[str, str] = {}
         if not path:
             return
-        if path.suffix.lower() not in SUFFIXES:
-            raise InputError(f"{path}: --issues takes a file that ends in .json, .jsonl or .csv.")
-        for place, row in read_table(path, _KEYS):
+        for place, row in read_rows(path, _KEYS):
             fields = {key.lower(): v for key, v in row.items()} if isinstance(row, dict) else {}
             key, title, body = (_first(fields, names) for names in (_KEYS, _TITLES, _BODIES))
             if not key or not {*_TITLES, *_BODIES} & fields.keys():
