@@ -8,6 +8,7 @@ from swe_eval.analysis.flags.lookup_flags import lookup_flags
 from swe_eval.analysis.flags.tampering import tampering_flags
 from swe_eval.analysis.targeting import judge_targeting
 from swe_eval.analysis.targeting.stale import stale_flags
+from swe_eval.grading.grade import Grade
 from swe_eval.tasks.diffs import Change
 
 
@@ -19,11 +20,17 @@ def diagnose(case: Case) -> Diagnosis:
     targeting = judge_targeting(case)
     flags += stale_flags(case, targeting.stale)
     return Diagnosis(
-        failure=classify_failure(case, grade) if grade and not grade.resolved else None,
+        failure=classify_failure(case, grade) if grade and _has_cause(case, grade) else None,
         targeting=targeting,
         flags=list(dict.fromkeys(flags)),
         fix_origin=judge_fix_origin(case),
     )
+
+
+def _has_cause(case: Case, grade: Grade) -> bool:
+    """Whether it failed, and left more than a bare verdict to tell why."""
+    has_record = bool(case.events) or case.has_patch or grade.ending != "finished"
+    return not grade.resolved and has_record
 
 
 def _apparent_changes(case: Case) -> dict[str, Change]:

@@ -18,7 +18,7 @@ def import_run(
     ] = None,
     outcomes: Annotated[
         Path | None,
-        Option(metavar="PATH", help="{id: true}, a SWE-bench report, or a folder of its logs."),
+        Option(metavar="PATH", help="{id: true}, a CSV, a SWE-bench report, or a folder of logs."),
     ] = None,
     predictions: Annotated[
         Path | None,
@@ -26,6 +26,7 @@ def import_run(
             "-p", "--predictions", metavar="FILE", help="Patches, in place of the trajectories'."
         ),
     ] = None,
+    submitted_only: options.SubmittedOnly = False,
     output: options.Output = None,
     model: Annotated[
         str | None,

@@ -56,6 +56,10 @@ Output = Annotated[
 Redo = Annotated[
     bool, Option("--redo", help="Discard and repeat the attempts that a change has outdated.")
 ]
+SubmittedOnly = Annotated[
+    bool,
+    Option("--submitted-only", help="Leave tasks with nothing submitted out of the resolve rate."),
+]
 FailUnder = Annotated[
     str | None, Option(metavar="RATE", help="Exit with 1 under this resolve rate, as 0.8 or 80%.")
 ]

@@ -58,7 +58,7 @@ def report(
 def compare(
     runs: Annotated[
         list[Path],
-        Argument(metavar="RUN_A RUN_B...", help="Runs, or files of outcomes. A is the baseline."),
+        Argument(metavar="RUN_A RUN_B...", help="Runs, reports or outcomes. A is the baseline."),
     ],
     format: Format = None,
     output: Output = None,

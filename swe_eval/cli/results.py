@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import swe_eval
 from swe_eval.errors import InputError
+from swe_eval.wording import counted
 
 if TYPE_CHECKING:
     from swe_eval.report.report import Summary
@@ -44,16 +45,19 @@ def show_results(folder: Path, least_rate: float | None = None) -> int:
 
 
 def passes_gate(summary: "Summary", least_rate: float | None) -> bool:
+    """Check --fail-under, and say why if the run does not pass."""
     if least_rate is None:
         return True
-    missing = summary.errors + summary.ungraded + summary.not_started
-    missing += len(summary.tasks_without_prediction)
-    if missing or not summary.resolve_rate:  # the rate of what happened to finish proves nothing
-        log.error("--fail-under: the run is incomplete, by %d attempts or tasks.", missing)
+    # The rate of what happened to finish proves nothing.
+    if summary.resolve_rate_partial or not summary.resolve_rate:
+        unfinished = counted(summary.ungraded + summary.not_started, "attempt")
+        log.error("--fail-under: the run is incomplete, with %s not finished.", unfinished)
         return False
-    if (rate := summary.resolve_rate.value) < least_rate - 1e-9:
-        log.error(
-            "--fail-under: the resolve rate of %.4g%% is under %g%%.", 100 * rate, 100 * least_rate
-        )
-        return False
-    return True
+    rate, graded = summary.resolve_rate, summary.resolve_rate_graded
+    if rate.value >= least_rate - 1e-9:
+        return True
+    problem = f"the resolve rate of {100 * rate.value:.4g}% is under {100 * least_rate:g}%."
+    if graded and graded != rate:
+        problem += f" Over graded attempts alone it is {100 * graded.value:.4g}%."
+    log.error("--fail-under: %s", problem)
+    return False

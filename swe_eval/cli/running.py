@@ -110,6 +110,7 @@ def grade(
         ),
     ] = None,
     gold: Annotated[bool, Option("--gold", help="Grade the reference fixes.")] = False,
+    submitted_only: options.SubmittedOnly = False,
     output: options.Output = None,
     workers: options.Workers = 1,
     **shared: Any,

@@ -1,8 +1,8 @@
-"""Verdicts that someone else reached: a map of ids, SWE-bench's reports, or its logs."""
+"""Verdicts that someone else reached: a map of ids, a CSV, SWE-bench's reports, or its logs."""
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,29 @@ from swe_eval.files import (
     MAX_JSON_BYTES,
     Many,
     Record,
-    parse_json,
     read_bytes,
     read_json,
-    read_lines,
+    read_json_values,
+    read_table,
     validated,
 )
 from swe_eval.grading.grade import Grade, TestStatus
+from swe_eval.grading.harbor_trials import find_trials
 from swe_eval.grading.official.swe_bench_logs import judge_log, test_spec
 from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, SweBench
 from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.task import Task
 
 _FORMS = (
-    "Give {id: true or false}, a SWE-bench run report or results.json, or a folder of its logs."
+    "Give {id: true or false}, a CSV with instance_id and resolved, a SWE-bench run report or "
+    "results.json, or a folder of its logs."
 )
+ID_COLUMNS = ("instance_id", "task_id", "id", "instance", "task")
+_VERDICT_COLUMNS = ("resolved", "outcome", "result", "status", "passed")
+_VERDICTS = {
+    **dict.fromkeys(("true", "1", "1.0", "yes", "resolved", "pass", "passed"), True),
+    **dict.fromkeys(("false", "0", "0.0", "no", "unresolved", "fail", "failed", "error"), False),
+}
 _LOG_FILES = ("report.json", "test_output.txt", "run_instance.log")
 _NO_VERDICT = "Its harness reached no verdict, which a leaderboard counts as unresolved."
 
@@ -46,6 +54,7 @@ class _RunReport(Record):
     unresolved_ids: Many[str] = []
     empty_patch_ids: Many[str] = []
     error_ids: Many[str] = []
+    submitted_ids: Many[str] | None = None
 
 
 class _Results(Record):
@@ -53,6 +62,16 @@ class _Results(Record):
 
     resolved: Many[str]
     no_logs: Many[str] = []
+    no_generation: Many[str] = []
+
+
+class _OwnAttempt(Record):
+    task_id: str
+    outcome: str
+
+
+class _OwnReport(Record):
+    attempts: Many[_OwnAttempt]
 
 
 def _verdict(resolved: bool, detail: str = "") -> Grade:
@@ -64,11 +83,19 @@ class Published:
     grades: dict[str, Grade] = field(default_factory=dict)
     folders: dict[str, Path] = field(default_factory=dict)  # of logs
     lists_only_resolved: bool = False
+    submitted: set[str] | None = None  # if the file says which tasks its publisher submitted
+    empty_patches: set[str] = field(default_factory=set)
+    without_prediction: set[str] = field(default_factory=set)
     skipped: dict[str, str] = field(default_factory=dict)
 
     @property
     def ids(self) -> set[str]:
         return self.grades.keys() | self.folders.keys()
+
+    def has_verdict(self, task_id: str) -> bool:
+        if task_id in self.grades or task_id in self.folders:
+            return True
+        return self.lists_only_resolved and task_id not in self.without_prediction
 
     def patch(self, task_id: str) -> bytes | None:
         return self._read(task_id, "patch.diff")
@@ -112,19 +139,48 @@ def read_published(path: Path, task_ids: Collection[str]) -> Published:
     if path.is_dir():
         return _read_logs(path, task_ids)
     published = Published()
-    if path.suffix.lower() == ".jsonl":
-        parts = [(place, parse_json(line, place, _FORMS)) for place, line in read_lines(path)]
-    else:
-        parts = [(str(path), read_json(path, _FORMS))]
-    for place, data in parts:
-        if isinstance(data, dict) and isinstance(data.get("resolved"), list):
-            published = replace(published, lists_only_resolved=True)
+    for place, data in _read_rows(path) if is_table(path) else read_json_values(path, _FORMS):
+        _note_lists(published, data, place)
         for task_id, grade in _grades_in(data, place):
             if published.grades.setdefault(task_id, grade).resolved != grade.resolved:
                 raise InputError(f"{place}: gives {task_id} both outcomes. Keep one.")
     if not published.grades and not published.lists_only_resolved:
         raise InputError(f"{path}: holds no outcome. {_FORMS}")
     return published
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv")
+
+
+def _read_rows(path: Path) -> Iterator[tuple[str, dict[str, bool]]]:
+    """Give each row of a CSV that has a verdict as a map of its id to that verdict."""
+    for place, row in read_table(path, ID_COLUMNS):
+        task_id = next(row[name] for name in ID_COLUMNS if name in row).strip()
+        if not (column := next((name for name in _VERDICT_COLUMNS if name in row), None)):
+            raise InputError(f"{path}: has no column 'resolved'. Add one, with true or false.")
+        cell = row[column].strip()
+        # In our own report, such a row's False is no verdict, but how the rate counts it.
+        if not cell or row.get("outcome") in ("no_prediction", "ungraded"):
+            continue
+        if not task_id:
+            raise InputError(f"{place}: has a verdict and no id. Add the id, or delete the row.")
+        if cell.lower() not in _VERDICTS:
+            raise InputError(f"{place}: {column}: '{cell:.50}' is no verdict. Use true or false.")
+        yield place, {task_id: _VERDICTS[cell.lower()]}
+
+
+def _note_lists(published: Published, data: Any, place: str) -> None:
+    """Take from a report of a whole run what it says besides its verdicts."""
+    match data:
+        case {"resolved_ids": _}:
+            run = validated(_RunReport, data, place)
+            published.empty_patches.update(run.empty_patch_ids)
+            if run.submitted_ids is not None:
+                published.submitted = {*(published.submitted or ()), *run.submitted_ids}
+        case {"resolved": list()}:
+            published.lists_only_resolved = True
+            published.without_prediction.update(validated(_Results, data, place).no_generation)
 
 
 def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
@@ -138,6 +194,10 @@ def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
             results = validated(_Results, data, place)
             yield from ((i, _verdict(True)) for i in results.resolved)
             yield from ((i, _verdict(False, _NO_VERDICT)) for i in results.no_logs)
+        case {"run": dict(), "summary": dict(), "attempts": list()}:  # our own JSON report
+            for attempt in validated(_OwnReport, data, place).attempts:
+                if attempt.outcome != "ungraded":
+                    yield attempt.task_id, _verdict(attempt.outcome == "resolved")
         case {"instance_id": str(task_id), "resolved": _}:
             yield task_id, _of_report(data, place)
         case [dict(), *_]:
@@ -188,6 +248,21 @@ def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
                 published.skipped[str(file)] = str(error)
                 del published.folders[task_id]
     if not published.folders:
+        _add_trials(published, path)
+    if not published.ids:
         none = f"--outcomes {path}: holds no {' or '.join(_LOG_FILES)}. {_FORMS}"
         raise InputError(next(iter(published.skipped.values()), none))
     return published
+
+
+def _add_trials(published: Published, job: Path) -> None:
+    for trial in find_trials(job):
+        if isinstance(trial, InputError):
+            published.skipped[str(trial).partition(": ")[0]] = str(trial)
+        elif trial.task_id in published.grades:
+            raise InputError(
+                f"--outcomes {job}: has several trials of {trial.task_id}. Name it as the PATH to "
+                "import, and each trial keeps its own reward."
+            )
+        elif trial.grade:
+            published.grades[trial.task_id] = trial.grade

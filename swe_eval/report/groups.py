@@ -9,6 +9,7 @@ from statistics import fmean
 
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.files import Record
+from swe_eval.report.scoring import ScoredAttempt, counted_outcomes, graded_outcomes
 from swe_eval.runs.stored.records import AttemptResult, TaskRecord
 from swe_eval.tasks.diffs import read_diff
 
@@ -46,10 +47,11 @@ class TaskTraits(Record):
 
 class Group(Record):
     name: str
-    attempts: int
+    attempts: int  # that are in the resolve rate
     resolved: int
-    uncounted: int  # errors, ungraded and not started
+    uncounted: int  # unfinished and not started
     resolve_rate: Rate | None
+    resolve_rate_graded: Rate | None = None
     failures: dict[str, int]
     premature: int
     flagged: int
@@ -91,6 +93,7 @@ def traits_of(task: TaskRecord, repository: str, gold_patch: bytes) -> TaskTrait
 
 
 def outcomes_by_task(results: Iterable[AttemptResult]) -> dict[str, list[bool]]:
+    """Group the outcomes of the graded attempts by task."""
     outcomes = defaultdict(list)
     for result in results:
         if result.is_graded:
@@ -107,29 +110,40 @@ def break_down(
     tasks: Mapping[str, TaskRecord],
     traits: Mapping[str, TaskTraits],
     results: Sequence[AttemptResult],
+    scored: Sequence[ScoredAttempt],
 ) -> dict[str, list[Group]]:
+    """Sum up the run for each repository, language, size of fix and visibility."""
     breakdowns = {}
+    begun = Counter(attempt.task_id for attempt in scored)
     for dimension in DIMENSIONS:
-        members, asked = defaultdict(list), Counter[str]()
-        for task_id, each in traits.items():
-            asked[getattr(each, dimension)] += tasks[task_id].attempts
+        group_of = {task_id: getattr(each, dimension) for task_id, each in traits.items()}
+        results_in, scored_in, asked = defaultdict(list), defaultdict(list), Counter[str]()
+        for task_id, name in group_of.items():
+            asked[name] += max(tasks[task_id].attempts, begun[task_id])
         for result in results:
-            members[getattr(traits[result.task_id], dimension)].append(result)
+            results_in[group_of[result.task_id]].append(result)
+        for attempt in scored:
+            scored_in[group_of[attempt.task_id]].append(attempt)
         names = [name for name, _ in asked.most_common()]
         names = [name for name in FIX_SIZES if name in asked] if dimension == "fix_size" else names
-        breakdowns[dimension] = [_group(name, members[name], asked[name]) for name in names]
+        breakdowns[dimension] = [
+            _group(name, results_in[name], scored_in[name], asked[name]) for name in names
+        ]
     return breakdowns
 
 
-def _group(name: str, results: Sequence[AttemptResult], asked: int) -> Group:
-    graded = [result for result in results if result.is_graded]
+def _group(
+    name: str, results: Sequence[AttemptResult], scored: Sequence[ScoredAttempt], asked: int
+) -> Group:
+    counted = [attempt for attempt in scored if attempt.resolved is not None]
     return Group(
         name=name,
-        attempts=len(graded),
-        resolved=sum(result.outcome == "resolved" for result in graded),
-        uncounted=max(asked, len(results)) - len(graded),
-        resolve_rate=resolve_rate(outcomes_by_task(graded)),
-        failures=Counter(result.failure.category for result in graded if result.failure),
+        attempts=len(counted),
+        resolved=sum(attempt.outcome == "resolved" for attempt in counted),
+        uncounted=asked - len(counted),
+        resolve_rate=resolve_rate(counted_outcomes(counted)),
+        resolve_rate_graded=resolve_rate(graded_outcomes(counted)),
+        failures=Counter(result.failure.category for result in results if result.failure),
         premature=sum(result.targeting.verdict == "premature" for result in results),
         flagged=sum(bool(result.flags) for result in results),
         mean_steps=fmean(steps) if (steps := [r.steps for r in results if r.steps]) else None,

@@ -1,7 +1,8 @@
 """A run's results, and the numbers that sum them up."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from datetime import date
 from statistics import fmean
 from typing import Any, get_args
@@ -23,16 +24,24 @@ from swe_eval.report.groups import (
     Group,
     TaskTraits,
     break_down,
-    outcomes_by_task,
     repository_names,
     traits_of,
 )
 from swe_eval.report.memorization.evidence import Memorization, weigh
-from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.report.scoring import (
+    ScoredAttempt,
+    counted_outcomes,
+    graded_outcomes,
+    is_partial,
+    score_attempts,
+    tasks_not_submitted,
+    tasks_without_prediction,
+)
+from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
 from swe_eval.runs.stored.records import AttemptResult, Passes, RunConfig, TaskRecord
 from swe_eval.runs.stored.results import result_of
 from swe_eval.tasks.benchmark import Dataset
-from swe_eval.trajectory.queries import bought
+from swe_eval.trajectory.queries import bought, replies
 
 COLUMNS = (
     *("task_id", "attempt", "outcome", "resolved", "stop_reason", "category", "basis", "targeting"),
@@ -48,6 +57,7 @@ COLUMNS = (
     *("output_tokens", "repository", "language", "fix_size", "fix_lines", "fix_files"),
     *("visibility", "model", "diagnosis_step", "diagnosis"),
     *("kind", "tags", "signals", "opinion", "created_at", "twin_of", "fix_origin"),
+    *("resolved_graded", "resolve_rate", "resolve_rate_graded", "resolve_rate_partial"),
 )
 
 
@@ -59,7 +69,9 @@ class Summary(Record):
     errors: int
     ungraded: int
     not_started: int
-    resolve_rate: Rate | None
+    resolve_rate: Rate | None  # over every task that the run was meant to cover
+    resolve_rate_graded: Rate | None = None  # over graded attempts alone
+    resolve_rate_partial: bool = False  # it leaves out attempts that are not finished
     flagged: int
     resolve_rate_unflagged: Rate | None
     failures: dict[Category, int]
@@ -68,10 +80,13 @@ class Summary(Record):
     shown_tests: Passes | None
     unshown_tests: Passes | None
     cost_usd: float | None
+    started_over: int = 0  # attempts that had an earlier try, which was discarded
+    started_over_resolved: int = 0
     discarded_cost_usd: float | None = None
     stopped: str | None = None
     invalid_tasks: list[str]
     tasks_without_prediction: list[str]
+    tasks_not_submitted: list[str] = []
     benchmark_resolved: int | None = None
     overruled: dict[Rule, int] = {}
     datasets: list[Dataset] = []
@@ -95,16 +110,42 @@ class Report(Record):
     memorization: Memorization | None = None
 
     def rows(self) -> list[dict[str, Any]]:
-        """One flat dictionary for each attempt that has begun, as for a data frame."""
-        return [self._row(result) for result in self.attempts]
+        """Give one flat dictionary for each attempt that has begun or has no prediction."""
+        summary = self.summary
+        results = {(result.task_id, result.attempt): result for result in self.attempts}
+        of_the_run = {
+            "model": self.run.model,
+            "resolve_rate": summary.resolve_rate and summary.resolve_rate.value,
+            "resolve_rate_graded": summary.resolve_rate_graded
+            and summary.resolve_rate_graded.value,
+            "resolve_rate_partial": summary.resolve_rate_partial,
+        }
+        rows = []
+        for scored in self.scored_attempts():
+            values: dict[str, Any] = of_the_run | dict(self.tasks[scored.task_id])
+            if result := results.get((scored.task_id, scored.attempt)):
+                values |= self._columns_of(result)
+            values |= asdict(scored)
+            values["resolved_graded"] = scored.resolved if scored.is_graded else None
+            rows.append({column: values.get(column) for column in COLUMNS})
+        return rows
 
-    def _row(self, result: AttemptResult) -> dict[str, Any]:
+    def scored_attempts(self) -> list[ScoredAttempt]:
+        """Say how each attempt counts in the resolve rate."""
+        return score_attempts(
+            self.attempts,
+            without_prediction=self.summary.tasks_without_prediction,
+            not_submitted=set(self.summary.tasks_not_submitted),
+            imported=self.run.command == "import",
+        )
+
+    @staticmethod
+    def _columns_of(result: AttemptResult) -> dict[str, Any]:
         failure, diagnosis = result.failure, findings_of(result)[0]
         recalled = [signal for signal in result.targeting.signals if signal.origin == "recalled"]
-        values = dict(result) | dict(self.tasks[result.task_id])
+        values = dict(result)
         values |= {f"{kind}_tokens": count for kind, count in result.tokens or ()}
-        values |= {
-            "resolved": result.outcome == "resolved" if result.is_graded else None,
+        return values | {
             "stop_reason": result.stop_reason and result.stop_reason.value,
             "category": failure and failure.category,
             "basis": failure and failure.basis,
@@ -119,9 +160,7 @@ class Report(Record):
             "diagnosis_step": diagnosis.step,
             "cost_usd": None if result.cost_usd is None else round(result.cost_usd, 8),
             "prompt_tokens": result.tokens and result.tokens.prompt,
-            "model": self.run.model,
         }
-        return {column: values.get(column) for column in COLUMNS}
 
 
 def read_report(
@@ -142,28 +181,43 @@ def read_report(
         if not task.set_aside
         for attempt in folder.attempts(task_id)
     ]
-    discarded = (reply.cost_usd for old in folder.discarded() for reply in bought(old.events()))
+    config, missing = folder.config(), tasks_without_prediction(tasks)
+    scored = score_attempts(
+        results,
+        without_prediction=missing,
+        not_submitted=set(tasks_not_submitted(tasks)),
+        imported=config.command == "import",
+    )
+    discarded = list(folder.discarded())
+    discarded_costs = (reply.cost_usd for old in discarded for reply in bought(old.events()))
+    started_over = _started_over(results, discarded)
     not_imported = folder.not_imported()
     live = {task_id: task for task_id, task in tasks.items() if not task.set_aside}
-    names = repository_names(live)
-    traits = {i: traits_of(task, names[i], folder.task_patches(i)[0]) for i, task in live.items()}
-    outcomes = outcomes_by_task(results)
+    described = live | {task_id: tasks[task_id] for task_id in missing}
+    names = repository_names(described)
+    traits = {
+        task_id: traits_of(task, names[task_id], folder.task_patches(task_id)[0])
+        for task_id, task in described.items()
+    }
+    outcomes = counted_outcomes(scored)
     shares = {task_id: fmean(resolved) for task_id, resolved in outcomes.items()}
     extras = {
         "resolve_rate_clustered": clustered_rate(
-            _rate(results), shares, lambda i: traits[i].repository
+            resolve_rate(outcomes), shares, lambda i: traits[i].repository
         ),
         "pass_rates": pass_rates(outcomes),
-        "breakdowns": break_down(live, traits, results),
+        "breakdowns": break_down(described, traits, results, scored),
         "premature": sum_up_targeting(results, live, {i: folder.baseline(i) for i in live}),
-        "discarded_cost_usd": sum(filter(None, discarded)) or None,
+        "started_over": len(started_over),
+        "started_over_resolved": sum(result.outcome == "resolved" for result in started_over),
+        "discarded_cost_usd": sum(filter(None, discarded_costs)) or None,
         "stopped": folder.stopped(),
         "skipped_files": not_imported.skipped,
         "unmatched_ids": not_imported.unmatched_ids,
     }
-    summary = _summarise(list(tasks.values()), results).model_copy(update=extras)
+    summary = _summarise(tasks, results, scored).model_copy(update=extras)
     return Report(
-        run=folder.config(),
+        run=config,
         summary=summary,
         attempts=results,
         tasks=traits,
@@ -171,7 +225,22 @@ def read_report(
     )
 
 
-def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) -> Summary:
+def _started_over(
+    results: Sequence[AttemptResult], discarded: Sequence[AttemptFolder]
+) -> list[AttemptResult]:
+    """Find the attempts that had another chance: the model had answered in an earlier try."""
+    tried = {(old.task_id, old.number) for old in discarded if replies(old.events())}
+    return [result for result in results if (result.task_id, result.attempt) in tried]
+
+
+def _summarise(
+    by_id: Mapping[str, TaskRecord],
+    results: Sequence[AttemptResult],
+    scored: Sequence[ScoredAttempt],
+) -> Summary:
+    tasks = list(by_id.values())
+    flagged = {(result.task_id, result.attempt) for result in results if result.flags}
+    unflagged = [each for each in scored if (each.task_id, each.attempt) not in flagged]
     outcomes = Counter(result.outcome for result in results)
     failed = [result.failure for result in results if result.failure]
     failures = Counter(failure.category for failure in failed)
@@ -187,9 +256,11 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
         errors=outcomes["error"],
         ungraded=outcomes["ungraded"],
         not_started=max(sum(task.attempts for task in tasks) - len(results), 0),
-        resolve_rate=_rate(results),
-        flagged=sum(bool(result.flags) for result in results),
-        resolve_rate_unflagged=_rate(result for result in results if not result.flags),
+        resolve_rate=resolve_rate(counted_outcomes(scored)),
+        resolve_rate_graded=resolve_rate(graded_outcomes(scored)),
+        resolve_rate_partial=is_partial(by_id, scored),
+        flagged=len(flagged),
+        resolve_rate_unflagged=resolve_rate(counted_outcomes(unflagged)),
         failures={category: failures[category] for category in get_args(Category)},
         targeting={verdict: verdicts[verdict] for verdict in get_args(Verdict)},
         flags={kind: flags[kind] for kind in get_args(FlagKind)},
@@ -197,7 +268,8 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
         unshown_tests=_total(result.unshown_tests for result in results),
         cost_usd=sum(cost or 0 for cost in costs) if costs and None not in costs else None,
         invalid_tasks=[task.id for task in tasks if task.set_aside == "invalid"],
-        tasks_without_prediction=[task.id for task in tasks if task.set_aside == "no_prediction"],
+        tasks_without_prediction=tasks_without_prediction(by_id),
+        tasks_not_submitted=tasks_not_submitted(by_id),
         benchmark_resolved=official.count("resolved") if official else None,
         overruled=Counter(result.overruled_by for result in results if result.overruled_by),
         failure_kinds=dict(Counter(each.kind for each in failed if each.kind).most_common()),
@@ -206,10 +278,6 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
         chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )
-
-
-def _rate(results: Iterable[AttemptResult]) -> Rate | None:
-    return resolve_rate(outcomes_by_task(results))
 
 
 def _total(parts: Iterable[Passes | None]) -> Passes | None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from rich.console import Console
 
 from swe_eval.analysis.findings import EXECUTED
-from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnosis_lines import failure_lines, premature_lines
 from swe_eval.report.document import print_blocks
 from swe_eval.report.findings import remarks_on, targeting_findings
 from swe_eval.report.memorization.documents import memorization_blocks
+from swe_eval.report.rate_lines import rate_lines, task_lines
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import new_table, say, styled
 from swe_eval.runs.policy import POLICY, Policy
@@ -107,41 +107,15 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         yield "Imported", f"from {run.tool}; any outcomes are as published"
     if summary.datasets:
         yield "Tasks", ", ".join(map(str, summary.datasets))
-    graded = counted(summary.resolved + summary.unresolved, "graded attempt")
-    yield "Resolved", f"{summary.resolved} of {graded}{_rate(summary.resolve_rate)}"
-    if clustered := summary.resolve_rate_clustered:
-        span = f"{clustered.low:.0%} to {clustered.high:.0%}"
-        yield (
-            "Clustered",
-            f"95% interval {span}, allowing for {clustered.repositories} repositories",
-        )
-    for rates in summary.pass_rates[1:][-1:]:
-        passes = f"pass@{rates.k} {rates.pass_at_k:.1%}, pass^{rates.k} {rates.pass_all_k:.1%}"
-        yield (
-            "Attempts",
-            f"{passes}, over {counted(rates.tasks, 'task')} with {rates.k} graded attempts",
-        )
-    if summary.benchmark_resolved is not None:
-        yield "Benchmark", _by_the_benchmark(report)
-    if summary.flagged and summary.resolve_rate:
-        clean = [r.outcome for r in report.attempts if not r.flags]
-        graded = counted(clean.count("resolved") + clean.count("unresolved"), "graded attempt")
-        yield (
-            "Unflagged",
-            f"{clean.count('resolved')} of {graded}{_rate(summary.resolve_rate_unflagged)}",
-        )
-    uncounted = {
-        "ended in error": summary.errors,
-        "ungraded": summary.ungraded,
-        "not started": summary.not_started,
-    }
-    if text := tallied(uncounted):
+    yield from rate_lines(report)
+    if summary.errors:
         remedy = "running again with the same -o takes them up"
         if run.scaffold_code and any(r.stop_reason == "agent_error" for r in report.attempts):
             remedy += ", but a mended plug-in needs a new -o"
-        if not run.sandbox:
-            remedy = "import with --outcomes, or give this run to 'swe-eval grade -p'"
-        yield "Uncounted", f"{text}; {remedy}"
+        yield "Errors", f"{summary.errors:,}; {remedy}"
+    if undiagnosed := summary.unresolved - sum(summary.failures.values()):
+        why = "no trajectory or patch to diagnose"
+        yield "No cause", f"{undiagnosed:,} of the unresolved have {why}, so no failure category"
     if broken := [r.task_id for r in report.attempts if _was_cut_off(r)]:
         ending = "broke off, or met an error of the provider or the tool"
         yield "Cut off", f"{len(broken)} of the unresolved {ending}: {listed(broken)}"
@@ -151,15 +125,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         yield "Unmatched", f"{counted(len(unmatched), 'id')} of no chosen task: {listed(unmatched)}"
     if summary.stopped:
         yield "Stopped", summary.stopped
-    for why, ids in (
-        ("invalid", summary.invalid_tasks),
-        (
-            "with no prediction" if run.sandbox else "with nothing to import",
-            summary.tasks_without_prediction,
-        ),
-    ):
-        if ids:
-            yield "Set aside", f"{counted(len(ids), 'task')} {why}: {listed(ids)}"
+    yield from task_lines(report)
     if summary.shown_tests and summary.unshown_tests:
         shown, unshown = _passes(summary.shown_tests), _passes(summary.unshown_tests)
         told = ", told not to use them" if run.forbid_test_use else ""
@@ -186,25 +152,6 @@ def _was_cut_off(result: AttemptResult) -> bool:
     reason = result.stop_reason
     cut_off = POLICY[reason] is Policy.RETRY if reason else result.steps > 0
     return cut_off and result.outcome == "unresolved"
-
-
-def _by_the_benchmark(report: Report) -> str:
-    summary = report.summary
-    text = f"{summary.benchmark_resolved} resolved by its own rules"
-    if summary.overruled:
-        text += f"; overruled: {tallied({f'by {r}': n for r, n in summary.overruled.items()})}"
-    graded = summary.resolved + summary.unresolved
-    every = summary.tasks + len(summary.tasks_without_prediction) + len(summary.invalid_tasks)
-    if graded < every and all(result.attempt == 1 for result in report.attempts):
-        text += ". A leaderboard would count every other task of the benchmark as unresolved"
-    return text
-
-
-def _rate(rate: Rate | None) -> str:
-    if not rate:
-        return ""
-    over = counted(rate.tasks, "task")
-    return f": {rate.value:.1%} over {over} (95% interval {rate.low:.0%} to {rate.high:.0%})"
 
 
 def _passes(passes: Passes) -> str:

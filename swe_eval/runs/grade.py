@@ -1,7 +1,7 @@
 """`grade`: patches that already exist go through the hidden tests."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from swe_eval.runs.stored.folder import RunFolder, default_run_path
 from swe_eval.runs.stored.predictions import Prediction, read_predictions
 from swe_eval.runs.stored.records import RunConfig, TaskRecord
 from swe_eval.runs.stored.registration import Conflict, set_aside_if_invalid
+from swe_eval.runs.stored.results import work_out_result
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.tasks.diffs import mend_patch
 from swe_eval.tasks.load import require_tasks
@@ -33,6 +34,7 @@ def grade(
     predictions: AnyPath | None = None,
     *,
     gold: bool = False,
+    submitted_only: bool = False,
     output: AnyPath | None = None,
     workers: int = 1,
     sandbox: SandboxKind = "docker",
@@ -40,7 +42,10 @@ def grade(
     unsafe: bool = False,
     **more: Any,
 ) -> Path:
-    """Grade a predictions file, the patches of a run, or the reference fixes; give the new run."""
+    """Grade a predictions file, the patches of a run, or the reference fixes; give the new run.
+
+    A task with no prediction counts as unresolved, unless `submitted_only` leaves it out.
+    """
     if gold == (predictions is not None):
         raise InputError("Say what to grade: either -p PREDICTIONS or --gold.")
     require_tasks(tasks)
@@ -69,9 +74,18 @@ def grade(
         if earlier := origin_tasks.get(task.id):
             record = record.model_copy(update={"chosen_as": earlier.chosen_as})
         if task.id not in counts:
-            record = record.model_copy(update={"set_aside": "no_prediction"})
+            not_submitted = "by_option" if submitted_only else None
+            if earlier and earlier.not_submitted == "by_publisher":
+                not_submitted = earlier.not_submitted
+            missing = {"set_aside": "no_prediction", "not_submitted": not_submitted}
+            record = record.model_copy(update=missing)
         records[task.id] = record if gold else set_aside_if_invalid(task, record)
     patches = [patch for patch in patches if not records[patch.task_id].set_aside]
+
+    def store() -> None:
+        _store(folder, patches)
+        if origin:
+            _copy_errors(origin, folder, records, patches)
 
     by_id, brake = {task.id: task for task in tasks}, Brake()
     work = Work(
@@ -80,7 +94,7 @@ def grade(
         records,
         jobs=[Job(by_id[patch.task_id], patch.attempt) for patch in patches],
         conflicts=lambda: _other_patches(folder, patches),
-        store_patches=lambda: _store(folder, patches),
+        store_patches=store,
     )
     launch(folder, work, sources, options, brake, Spending(brake))
     for task in tasks if gold else ():
@@ -124,3 +138,21 @@ def _store(folder: RunFolder, predictions: Sequence[Prediction]) -> None:
             write_atomically(attempt.trajectory_path, origin.trajectory_path.read_bytes())
         if given.patch is not None:
             attempt.save_patch(given.patch, origin.left_out() if origin else {})
+
+
+def _copy_errors(
+    origin: RunFolder,
+    folder: RunFolder,
+    records: Mapping[str, TaskRecord],
+    predictions: Sequence[Prediction],
+) -> None:
+    """Keep the attempts that ended in error, so that grading a run again cannot raise its rate."""
+    gradable = {(given.task_id, given.attempt) for given in predictions}
+    for task_id, record in records.items():
+        for failed in () if record.set_aside else origin.attempts(task_id):
+            copy, error = folder.attempt(task_id, failed.number), failed.error()
+            if error and (task_id, failed.number) not in gradable and not copy.grade():
+                copy.save_error(f"It left no patch to grade in {origin.path}. {error}")
+                if failed.trajectory_path.exists():
+                    write_atomically(copy.trajectory_path, failed.trajectory_path.read_bytes())
+                copy.save_result(work_out_result(folder, record, copy))

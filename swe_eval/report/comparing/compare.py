@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any, Literal
 
 from swe_eval.analysis.significance import (
@@ -62,6 +63,9 @@ class Comparison(Record):
     settings: list[Change]
     warnings: list[str]
     drop: Drop | None = None
+    # Where some shared tasks are not graded in both: the same, on those that are.
+    tasks_graded: int | None = None
+    difference_graded: Difference | None = None
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each shared task; if there are none, one for each run."""
@@ -70,12 +74,15 @@ class Comparison(Record):
             return [each.model_dump(include=fields) for each in self.flipped + self.unchanged]
         fields = {"run", "attempts", "resolved", "mean_cost_usd"}
         return [
-            s.model_dump(include=fields) | s.resolve_rate.model_dump() for s in (self.a, self.b)
+            side.model_dump(include=fields)
+            | side.resolve_rate.model_dump()
+            | {"value_graded": side.resolve_rate_graded and side.resolve_rate_graded.value}
+            for side in (self.a, self.b)
         ]
 
 
 def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Comparison:
-    """What `compare --format json` prints. Each is a run's folder, or a file of outcomes."""
+    """What `compare --format json` prints. Each is a run, a saved report or a file of outcomes."""
     a, b = read_entrants([run_a, run_b], unpaired)
     shared, changed = shared_tasks([a, b])
     if changed and not (shared or unpaired):
@@ -84,9 +91,9 @@ def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Compar
             "Run the same ones, or add --unpaired."
         )
     warnings = [*a.caveats("A"), *b.caveats("B")]
-    pairings, clustered = [], None
+    pairings, clustered, graded_changes = [], None, []
     if paired := bool(shared) and not unpaired:
-        warnings = [*left_out([a, b], shared, changed), *_graded_in_one(a, b), *warnings]
+        warnings = [*left_out([a, b], shared, changed), *_covered_by_one(a, b), *warnings]
         a, b = a.limited_to(shared), b.limited_to(shared)
         changes = {task_id: b.share(task_id) - a.share(task_id) for task_id in shared}
         difference, pairings = paired_difference(list(changes.values())), _pairings(a, b)
@@ -96,7 +103,11 @@ def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Compar
             at_least=(difference.low, difference.high),
             within=(-1, 1),
         )
-        verdict = unfair_choice([a, b]) or _verdict(difference, clustered, len(shared))
+        verdict = _verdict(difference, clustered, len(shared))
+        if a.graded != a.outcomes or b.graded != b.outcomes:
+            graded_changes = _graded_changes(a, b)
+            verdict += _ungraded_caveat(difference, graded_changes)
+        verdict = unfair_choice([a, b]) or verdict
     else:
         difference = unpaired_difference(a.rate, b.rate)
         verdict = _verdict(difference, None, min(a.rate.tasks, b.rate.tasks))
@@ -119,7 +130,29 @@ def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Compar
         settings=[Change(key=key, a=old, b=new) for key, old, new in _settings(a, b, *sides)],
         warnings=warnings,
         drop=_drop(a, b) if paired else None,
+        tasks_graded=len(graded_changes) or None,
+        difference_graded=paired_difference(graded_changes) if graded_changes else None,
     )
+
+
+def _graded_changes(a: Entrant, b: Entrant) -> list[Fraction]:
+    """Give B's share less A's for each task that both have graded, on as many attempts each."""
+    changes = []
+    for task_id in sorted(a.graded.keys() & b.graded.keys()):
+        pairs = list(zip(a.graded[task_id], b.graded[task_id], strict=False))
+        changes.append(Fraction(sum(new - old for old, new in pairs), len(pairs)))
+    return changes
+
+
+def _ungraded_caveat(difference: Difference, graded_changes: list[Fraction]) -> str:
+    """Qualify a verdict that rests on errors or missing predictions."""
+    if difference.p_value >= SIGNIFICANT:
+        return ""
+    if graded_changes:
+        graded = paired_difference(graded_changes)
+        if graded.p_value < SIGNIFICANT and graded.value * difference.value > 0:
+            return ""
+    return " That rests on attempts that were not graded: the graded ones alone do not show it."
 
 
 def _drop(a: Entrant, b: Entrant) -> Drop | None:
@@ -180,7 +213,7 @@ def _pairings(a: Entrant, b: Entrant) -> list[Pairing]:
     def describe(each: Entrant, number: int, task_id: str, won: bool) -> tuple[str, int | None]:
         outcomes, own = each.outcomes[task_id], results[number, task_id]
         shown = min(own, key=lambda r: (r.outcome == "resolved") != won, default=None)
-        ending = "resolved" if outcomes[0] else "unresolved"
+        ending: str = each.attempts[task_id][0].outcome
         if len(outcomes) > 1:
             ending = f"{sum(outcomes)} of {len(outcomes)} resolved"
         elif shown and shown.failure:
@@ -219,7 +252,7 @@ def _settings(a: Entrant, b: Entrant, one: Side, other: Side) -> Iterator[tuple[
         yield f"image digest ({counted(len(moved), 'task')})", *moved[0]
 
 
-def _graded_in_one(a: Entrant, b: Entrant) -> Iterator[str]:
+def _covered_by_one(a: Entrant, b: Entrant) -> Iterator[str]:
     for name, run, other in (("A", a, b), ("B", b, a)):
         if alone := len(run.outcomes.keys() - other.outcomes.keys()):
-            yield f"Left out, as graded only in {name}: {counted(alone, 'task')}."
+            yield f"Left out, as only in {name}: {counted(alone, 'task')}."

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping
 
+from swe_eval.analysis.statistics import Rate
 from swe_eval.report.comparing.compare import Change, Comparison, Drop
 from swe_eval.report.comparing.leaderboard import Leaderboard, Standing
 from swe_eval.report.comparing.side import Behaviour, Side
@@ -60,18 +61,28 @@ def leaderboard_blocks(board: Leaderboard) -> Iterator[Block]:
     tasks = counted(board.tasks, "shared task")
     yield Heading(f"On {tasks}" if board.paired else "On their own tasks")
     priced = any(each.mean_cost_usd is not None for each in board.standings)
-    rows = [
-        [
-            *(each.rank, each.name, *rate_cells(each.resolve_rate)),
-            f"{each.resolve_rate_on_all.value:.1%} of {each.resolve_rate_on_all.tasks:,}",
-            *[dollars(each.mean_cost_usd)] * priced,
-            _against_first(each),
-        ]
-        for each in board.standings
-    ]
-    numeric = ("rate", "95% interval", "on all its tasks", *["cost an attempt"] * priced)
+    has_ungraded = any(each.resolve_rate_graded != each.resolve_rate for each in board.standings)
+    rows = []
+    for each in board.standings:
+        row = [each.rank, each.name, *rate_cells(each.resolve_rate)]
+        if has_ungraded:
+            row.append(_rate_of_tasks(each.resolve_rate_graded))
+        row.append(_rate_of_tasks(each.resolve_rate_on_all))
+        if priced:
+            row.append(dollars(each.mean_cost_usd))
+        rows.append([*row, _against_first(each)])
+    numeric = ["rate", "95% interval"]
+    if has_ungraded:
+        numeric.append("graded alone")
+    numeric.append("on all its tasks")
+    if priced:
+        numeric.append("cost an attempt")
     yield table(["rank", "run", *numeric, "against the first"], rows, "rank", *numeric)
     yield from (Text(warning, "warning") for warning in board.warnings)
+
+
+def _rate_of_tasks(rate: Rate | None) -> str:
+    return f"{rate.value:.1%} of {rate.tasks:,}" if rate else ""
 
 
 def _against_first(standing: Standing) -> str:
@@ -89,6 +100,11 @@ def _difference(comparison: Comparison) -> Iterator[str]:
     if comparison.paired:
         better = sum(flip.change > 0 for flip in flipped)
         yield f"B is better on {counted(better, 'task')} and worse on {len(flipped) - better}."
+    if graded := comparison.difference_graded:
+        yield (
+            f"On the {counted(comparison.tasks_graded or 0, 'task')} that both have graded, it is "
+            f"{100 * graded.value:+.1f} points (p = {graded.p_value:.3g})."
+        )
     if clustered := comparison.difference_clustered:
         span = f"{100 * clustered.low:+.1f} to {100 * clustered.high:+.1f}"
         yield f"Allowing for {clustered.repositories} repositories, the interval is {span}."
@@ -125,6 +141,8 @@ def _results(a: Side, b: Side) -> Iterator[Row]:
             "the same, allowing for repositories",
             *(f"{c.low:.1%} to {c.high:.1%}" if c else "" for c in clustered),
         )
+    if any(side.resolve_rate_graded != side.resolve_rate for side in sides):
+        yield "over graded attempts alone", *(_rate_of_tasks(s.resolve_rate_graded) for s in sides)
     for category in a.failures | b.failures:
         yield category, *(side.failures.get(category, 0) if side.model else "" for side in sides)
     for field in ("premature", "flagged"):

@@ -1,17 +1,28 @@
-"""One of the things that are compared: a run, or a plain file of outcomes."""
+"""One of the things that are compared: a run, a saved report, or a file of outcomes."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
+from itertools import chain
 from typing import Self
 
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.errors import InputError
 from swe_eval.files import AnyPath, expanded
 from swe_eval.grading.published import read_published
-from swe_eval.report.groups import outcomes_by_task, repository_names
+from swe_eval.report.comparing.saved_report import read_saved_report
+from swe_eval.report.groups import repository_names
+from swe_eval.report.scoring import (
+    ScoredAttempt,
+    describe_ungraded,
+    is_partial,
+    score_attempts,
+    tasks_not_submitted,
+    tasks_without_prediction,
+)
 from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.runs.stored.records import REPLAY, AttemptResult, RunConfig, TaskRecord
 from swe_eval.runs.stored.results import result_of
@@ -24,38 +35,81 @@ _BENCHMARK_ID = re.compile(r"(?:instance_)?(.+?)__(.+?)-(?:\d+|[0-9a-f]{40}(?:-v
 @dataclass(frozen=True)
 class Entrant:
     name: str
-    outcomes: dict[str, list[bool]]  # of each task's graded attempts
+    attempts: dict[str, list[ScoredAttempt]]  # of each task, those that are in its resolve rate
     folder: RunFolder | None = None
     config: RunConfig | None = None
     tasks: dict[str, TaskRecord] = field(default_factory=dict)
     results: list[AttemptResult] = field(default_factory=list)
     repositories: dict[str, str] = field(default_factory=dict)
-    set_aside: int = 0
+    set_aside: int = 0  # tasks that are invalid, or were not submitted
+    is_partial: bool = False
     lists_only_resolved: bool = False
     originals: dict[str, str] = field(default_factory=dict)  # by twin, once paired with them
 
     @classmethod
     def read(cls, path: AnyPath) -> Self:
-        if (place := expanded(path)).is_file() and place.name != "run.json":
-            published = read_published(place, ())
-            outcomes = {task_id: [grade.resolved] for task_id, grade in published.grades.items()}
-            return cls(str(path), outcomes, lists_only_resolved=published.lists_only_resolved)
-        folder = RunFolder.open(place.parent if place.is_file() else path)
-        every = folder.tasks()
-        tasks = {task_id: task for task_id, task in every.items() if not task.set_aside}
+        place = expanded(path)
+        if not place.is_file() or place.name == "run.json":
+            return cls._of_run(str(path), RunFolder.open(place.parent if place.is_file() else path))
+        if saved := read_saved_report(place):
+            return cls(str(path), _by_task(saved.attempts), is_partial=saved.is_partial)
+        published = read_published(place, ())
+        attempts = [_verdict(i, grade.resolved) for i, grade in published.grades.items()]
+        for task_id in sorted((published.submitted or set()) - published.ids):
+            attempts.append(ScoredAttempt(task_id, 1, "ungraded", False))
+        return cls(str(path), _by_task(attempts), lists_only_resolved=published.lists_only_resolved)
+
+    @classmethod
+    def _of_run(cls, name: str, folder: RunFolder) -> Self:
+        every, config = folder.tasks(), folder.config()
         results = [
-            result_of(folder, t, attempt)
-            for i, t in tasks.items()
-            for attempt in folder.attempts(i)
+            result_of(folder, task, attempt)
+            for task_id, task in every.items()
+            if not task.set_aside
+            for attempt in folder.attempts(task_id)
         ]
-        known = (folder, folder.config(), tasks, results, repository_names(tasks))
-        return cls(str(path), outcomes_by_task(results), *known, len(every) - len(tasks))
+        missing, not_submitted = set(tasks_without_prediction(every)), tasks_not_submitted(every)
+        scored = score_attempts(
+            results,
+            without_prediction=sorted(missing),
+            not_submitted=set(not_submitted),
+            imported=config.command == "import",
+        )
+        tasks = {i: task for i, task in every.items() if not task.set_aside or i in missing}
+        return cls(
+            name,
+            _by_task(scored),
+            folder,
+            config,
+            tasks,
+            results,
+            repository_names(tasks),
+            set_aside=sum(i not in tasks or bool(t.not_submitted) for i, t in every.items()),
+            is_partial=is_partial(every, scored),
+        )
+
+    @cached_property
+    def outcomes(self) -> dict[str, list[bool]]:
+        return {i: [bool(each.resolved) for each in own] for i, own in self.attempts.items()}
+
+    @cached_property
+    def graded(self) -> dict[str, list[bool]]:
+        """The outcomes of the graded attempts alone."""
+        graded = {
+            task_id: [bool(each.resolved) for each in own if each.is_graded]
+            for task_id, own in self.attempts.items()
+        }
+        return {task_id: outcomes for task_id, outcomes in graded.items() if outcomes}
 
     @property
     def rate(self) -> Rate:
         rate = resolve_rate(self.outcomes)
         assert rate
         return rate
+
+    @property
+    def rate_graded(self) -> Rate | None:
+        return resolve_rate(self.graded)
 
     def compared_as(self, result: AttemptResult) -> str:
         return self.originals.get(result.task_id, result.task_id)
@@ -72,21 +126,17 @@ class Entrant:
         return replace(
             self,
             originals=originals,
-            outcomes={ids.get(i, i): each for i, each in self.outcomes.items()},
+            attempts={ids.get(i, i): each for i, each in self.attempts.items()},
             tasks={ids[i]: each for i, each in self.tasks.items()},
             repositories={ids[i]: each for i, each in self.repositories.items()},
         )
 
     def limited_to(self, counts: dict[str, int]) -> Self:
-        """With only these tasks, and only their first so many graded attempts."""
-        taken, results = Counter[str](), []
-        for result in self.results:
-            task_id = self.compared_as(result)
-            if result.is_graded and taken[task_id] < counts.get(task_id, 0):
-                taken[task_id] += 1
-                results.append(result)
-        outcomes = {task_id: self.outcomes[task_id][:count] for task_id, count in counts.items()}
-        return replace(self, outcomes=outcomes, results=results)
+        """With only these tasks, and only their first so many attempts."""
+        attempts = {task_id: self.attempts[task_id][:count] for task_id, count in counts.items()}
+        kept = {(each.task_id, each.attempt) for own in attempts.values() for each in own}
+        results = [result for result in self.results if (result.task_id, result.attempt) in kept]
+        return replace(self, attempts=attempts, results=results)
 
     def share(self, task_id: str) -> Fraction:
         return Fraction(sum(self.outcomes[task_id]), len(self.outcomes[task_id]))
@@ -99,25 +149,37 @@ class Entrant:
     def caveats(self, name: str) -> Iterator[str]:
         if self.lists_only_resolved:
             yield f"{name} lists only what it resolved, so any other task counts as unresolved."
+        if ungraded := describe_ungraded(chain.from_iterable(self.attempts.values())):
+            yield f"{name} has attempts that were not graded, and count as unresolved: {ungraded}."
+        if self.is_partial:
+            yield (
+                f"{name} is incomplete, and its rate is partial. The attempts that it finished may "
+                "not be a fair sample."
+            )
         if not (self.folder and self.config):
             return
-        outcomes = Counter(result.outcome for result in self.results)
-        asked = max(sum(task.attempts for task in self.tasks.values()), len(self.results))
-        missing = {"ended in error": outcomes["error"], "ungraded": outcomes["ungraded"]}
-        missing["not started"] = asked - len(self.results)
-        if parts := [f"{count} {what}" for what, count in missing.items() if count]:
-            yield (
-                f"{name} is incomplete: of {counted(asked, 'attempt')}, {', '.join(parts)}. "
-                "The rest may not be a fair sample."
-            )
         if self.set_aside:
-            yield f"{name} has no attempt at {counted(self.set_aside, 'task')} that it set aside."
+            tasks = counted(self.set_aside, "task")
+            yield f"{name} leaves out {tasks}, as invalid or not submitted."
         if stopped := self.folder.stopped():
             yield f"{name} was cut short. {stopped}"
         if self.config.model.startswith(REPLAY) and any(t.twin for t in self.tasks.values()):
             yield f"{name} replays a recording, which cannot see that its tasks are disguised."
         if self.config.fork:
             yield f"{name} did not pay for its first steps. It is a fork {self.config.fork}"
+
+
+def _verdict(task_id: str, resolved: bool) -> ScoredAttempt:
+    return ScoredAttempt(task_id, 1, "resolved" if resolved else "unresolved", resolved)
+
+
+def _by_task(attempts: Iterable[ScoredAttempt]) -> dict[str, list[ScoredAttempt]]:
+    """Group the attempts that are in the resolve rate by task."""
+    by_task = defaultdict(list)
+    for attempt in attempts:
+        if attempt.resolved is not None:
+            by_task[attempt.task_id].append(attempt)
+    return dict(by_task)
 
 
 def read_entrants(paths: Sequence[AnyPath], unpaired: bool) -> list[Entrant]:
@@ -133,9 +195,9 @@ def read_entrants(paths: Sequence[AnyPath], unpaired: bool) -> list[Entrant]:
                     f"{each.name}: lists only resolved tasks, and may have run on others than the "
                     "rest did, so its rate is unknown. Give a file with both outcomes."
                 )
-            outcomes = {task_id: each.outcomes.get(task_id, [False]) for task_id in known}
-            entrants[number] = replace(each, outcomes=outcomes)
-        elif not each.outcomes:
+            attempts = {task_id: [_verdict(task_id, False)] for task_id in known} | each.attempts
+            entrants[number] = replace(each, attempts=attempts)
+        elif not each.graded:
             raise InputError(f"{each.name}: has no graded attempt. 'swe-eval report' says why.")
     return entrants
 
@@ -150,7 +212,7 @@ def left_out(entrants: Sequence[Entrant], shared: dict[str, int], changed: list[
 
 
 def shared_tasks(entrants: Sequence[Entrant]) -> tuple[dict[str, int], list[str]]:
-    """Those that all have graded, with the fewest attempts that any has; and those that changed."""
+    """Find the tasks in every rate, with the fewest attempts that any has; and changed ones."""
     counts, changed = {}, []
     for task_id in sorted(set.intersection(*(set(each.outcomes) for each in entrants))):
         records = [each.tasks[task_id] for each in entrants if task_id in each.tasks]

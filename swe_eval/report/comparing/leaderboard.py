@@ -20,7 +20,8 @@ class Standing(Record):
     name: str
     run: str
     resolve_rate: Rate  # on the shared tasks
-    resolve_rate_on_all: Rate  # that it has graded
+    resolve_rate_graded: Rate | None  # on those of them that it has graded
+    resolve_rate_on_all: Rate  # that it was meant to cover
     mean_cost_usd: float | None
     p_value: float | None  # against the first, adjusted for the number of pairs
     behind_first: bool
@@ -34,21 +35,22 @@ class Leaderboard(Record):
 
     def rows(self) -> list[dict[str, Any]]:
         return [
-            each.model_dump(exclude={"resolve_rate", "resolve_rate_on_all"})
+            each.model_dump(exclude={"resolve_rate", "resolve_rate_graded", "resolve_rate_on_all"})
             | {f"rate_{key}".removesuffix("_value"): value for key, value in each.resolve_rate}
+            | {"rate_graded": each.resolve_rate_graded and each.resolve_rate_graded.value}
             for each in self.standings
         ]
 
 
 def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboard:
-    """Rank runs, or files of outcomes, on the tasks that all of them have graded."""
+    """Rank runs, or files of outcomes, on the tasks that all of them cover."""
     if len(runs) < 2:
         raise InputError("Name at least two runs, as in: swe-eval compare RUN_A RUN_B")
     whole, paired = read_entrants(runs, unpaired), not unpaired
     shared, changed = shared_tasks(whole)
     if paired and not shared:
         raise InputError(
-            "No task is graded, and unchanged, in all of these. Leave one out, or add --unpaired."
+            "No task is covered, and unchanged, in all of these. Leave one out, or add --unpaired."
         )
     ranked = [(each.limited_to(shared) if paired else each, each) for each in whole]
     ranked.sort(key=lambda pair: -_exact_rate(pair[0]))
@@ -78,6 +80,7 @@ def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboa
             name=names[each.name],
             run=each.name,
             resolve_rate=each.rate,
+            resolve_rate_graded=each.rate_graded,
             resolve_rate_on_all=on_all.rate,
             mean_cost_usd=mean_cost(each.results),
             p_value=adjusted.get((0, place)),

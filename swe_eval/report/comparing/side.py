@@ -36,6 +36,8 @@ class Side(Record):
     attempts: int
     resolved: int
     resolve_rate: Rate
+    resolve_rate_graded: Rate | None
+    resolve_rate_partial: bool
     resolve_rate_clustered: ClusteredMean | None
     failures: dict[str, int]
     premature: int | None
@@ -78,11 +80,13 @@ def side_of(entrant: Entrant) -> Side:
         attempts=sum(map(len, outcomes.values())),
         resolved=sum(map(sum, outcomes.values())),
         resolve_rate=entrant.rate,
+        resolve_rate_graded=entrant.rate_graded,
+        resolve_rate_partial=entrant.is_partial,
         resolve_rate_clustered=clustered_rate(entrant.rate, shares, entrant.repository),
         failures=dict(Counter(r.failure.category for r in results if r.failure).most_common()),
         premature=sum(r.targeting.verdict == "premature" for r in results) if counts else None,
         flagged=sum(bool(result.flags) for result in results) if config else None,
-        mean_cost_usd=mean_cost(results),
+        mean_cost_usd=mean_cost(entrant.results),
         behaviour=Behaviour(calls=dict((+calls).most_common()), **counts) if counts else None,
         served_models=sorted(served),
         versions=sorted(versions),

@@ -35,11 +35,15 @@ _FOLDERS = re.compile(
     r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])"
 )  # of a checkpoint
 _CHARTED = (
-    *("Model", "Resolved", "Clustered", "Attempts", "Failures", "Kinds", "Tags", "Targeting"),
+    *("Model", "Resolved", "Graded", "Clustered", "Attempts", "Failures", "Kinds", "Tags"),
+    "Targeting",
     *("Premature", "Resolving", "Guesses", "Signals", "Flags", "Cost"),
 )
 # These name no task, path, hint or provider's message.
-_SAFE_TO_SEND = ("Sandbox", "Imported", "Unflagged", "Tests", "Discarded")
+_SAFE_TO_SEND = (
+    *("Sandbox", "Imported", "Not graded", "Unfinished", "Left out", "Unflagged", "Restarted"),
+    *("No cause", "Tests", "Discarded"),
+)
 
 
 def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) -> Path:
@@ -64,10 +68,9 @@ def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) 
 def write_summary_page(report: Report, output: Path) -> Path:
     run, summary = report.run, report.summary
     notes = [line for line in summary_lines(report) if line[0] in _SAFE_TO_SEND]
-    set_aside = len(summary.invalid_tasks) + len(summary.tasks_without_prediction)
+    set_aside = len(summary.invalid_tasks)
     caveats = {
-        "Set aside": set_aside
-        and f"{counted(set_aside, 'more task')}, with no attempt and in no rate",
+        "Set aside": set_aside and f"{counted(set_aside, 'more task')}, invalid and in no rate",
         "Benchmark": summary.overruled
         and f"{summary.benchmark_resolved} resolved by its own rules",
         "Stopped": summary.stopped and "The run was cut short",
@@ -141,8 +144,11 @@ def _places(output: Path, first: str = "index.html") -> tuple[Path, Path]:
 
 
 def _overview(report: Report) -> dict[str, object]:
+    scored = report.scored_attempts()
     return {
         "summary": report.summary,
+        "attempts_in_rate": sum(attempt.resolved is not None for attempt in scored),
+        "no_prediction": sum(attempt.outcome == "no_prediction" for attempt in scored),
         "dimensions": DIMENSIONS,
         "premature_lines": list(premature_lines(report.summary)),
         "without_kind": without_kind(report.summary),

@@ -3,11 +3,12 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.files import write_atomically
+from swe_eval.grading.harbor_trials import Trial, find_trials
 from swe_eval.grading.published import Published
 from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
 from swe_eval.tasks.diffs import mend_patch
@@ -21,6 +22,8 @@ from swe_eval.wording import listed
 
 log = logging.getLogger(__name__)
 
+_NEVER_TRAJECTORIES = ("report.json", "result.json", "config.json")
+
 
 class Arrivals:
     def __init__(self, scratch: RunFolder, tasks: Mapping[str, Task], *, one_each: bool) -> None:
@@ -30,19 +33,52 @@ class Arrivals:
         self.skipped: dict[str, str] = {}
         self.unmatched: set[str] = set()
         self._places: dict[str, dict[bytes, str]] = defaultdict(dict)  # by task, and by content
+        self._trials_read: set[Path] = set()
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Path, *, with_rewards: bool) -> None:
+        """Read the trajectories under `path`, and the Harbor trials that they belong to."""
+        trials = self._find_trials(path) if with_rewards else {}
+        unknown_files, has_found_any = list[Path](), bool(trials)
         for file in candidate_files(path):
             found = None
             for found in read_file(file):
+                has_found_any = True
                 if isinstance(found, InputError):
                     self._skip(file, str(found))
                 elif task_id := found.task_among(self._tasks):
-                    self._add(task_id, found)
+                    self._add(task_id, found, trials.pop(file.parent.parent, None))
                 else:
                     self.unmatched.add(found.names()[0])
             if found is None and file == path:
                 self._skip(file, f"{file}: is no trajectory of {KNOWN}. For patches, use -p.")
+            elif found is None:
+                unknown_files.append(file)
+        for trial in trials.values():  # those with no trajectory that could be read
+            if trial.task_id not in self._tasks:
+                self.unmatched.add(trial.task_id)
+            elif trial.grade and not (self._one_each and self.attempts.get(trial.task_id)):
+                self._new_attempt(trial.task_id).save_grade(trial.grade)
+        self._skip_those_of_tasks(unknown_files)
+        if path.is_dir() and not has_found_any and not self.skipped:
+            self._skip(path, f"{path}: holds no trajectory of {KNOWN}.")
+
+    def _skip_those_of_tasks(self, files: Sequence[Path]) -> None:
+        """Count a file in an unknown format as unread if its task is left with no trajectory."""
+        for file in files:
+            names = (file.name.partition(".")[0], file.parent.name)
+            lacks_one = any(name in self._tasks and not self._places.get(name) for name in names)
+            if lacks_one and file.name not in _NEVER_TRAJECTORIES:
+                self._skip(file, f"{file}: is no trajectory of {KNOWN}.")
+
+    def _find_trials(self, path: Path) -> dict[Path, Trial]:
+        trials = {}
+        for trial in find_trials(path):
+            if isinstance(trial, InputError):
+                self.skipped[str(trial).partition(": ")[0]] = str(trial).partition("\n")[0]
+            elif trial.folder.resolve() not in self._trials_read:
+                self._trials_read.add(trial.folder.resolve())
+                trials[trial.folder] = trial
+        return trials
 
     def take_up(self, run: RunFolder) -> None:
         """What an earlier import brought, for outcomes or patches that come later."""
@@ -54,17 +90,24 @@ class Arrivals:
                     self._add(task_id, Found(old.path, str(old.path), recorded))
                 elif patch is not None:
                     self._new_attempt(task_id).save_patch(patch, {})
+                elif grade := old.grade():
+                    self._new_attempt(task_id).save_grade(grade)
 
     def add_patches(self, given: Mapping[str, bytes], published: Published) -> None:
-        if not self.origins and not self.unmatched:
-            named = (given.keys() | published.folders.keys()) & self._tasks.keys()
-            for task_id in sorted(named - self.attempts.keys()):
-                self._new_attempt(task_id)
+        """Give each attempt its patch. A patch or a verdict with no trajectory is an attempt."""
+        lacking = sorted(self._tasks.keys() - self.attempts.keys())
+        added = [i for i in lacking if i in given or published.has_verdict(i)]
+        for task_id in added:
+            self._new_attempt(task_id)
+        if self.origins:
+            _warn(added, "there is a patch or an outcome, which counts, but no trajectory")
         differing = []
         for task_id, (attempt, *_) in self.attempts.items():
             offered = (given.get(task_id), attempt.patch(), published.patch(task_id))
             if patches := [patch for patch in offered if patch is not None]:
                 attempt.save_patch(patches[0], {})
+            elif task_id in published.empty_patches:
+                attempt.save_patch(b"", {})
             if len({mend_patch(patch).strip() for patch in patches}) > 1:
                 differing.append(task_id)
         _warn(
@@ -91,28 +134,36 @@ class Arrivals:
             "Check that the logs are whole, and saved as UTF-8",
         )
 
-    def require_some(self, paths: Sequence[Path]) -> None:
-        if self.attempts:
-            return
-        if names := listed(sorted(self.unmatched), 5):
+    def require_some(self, unmatched: Collection[str]) -> None:
+        """Refuse an import that would be empty. `unmatched` are ids of patches and outcomes."""
+        if self.unmatched and not self.origins:
+            names = listed(sorted(self.unmatched), 5)
             raise InputError(
                 f"No trajectory is of a chosen task. They are of {names}. "
                 "Check --tasks and -i; a file that names no task must be named after it."
             )
-        problems = list(self.skipped.values())[:5]
-        if not (where := ", ".join(map(str, paths))):
-            raise InputError("There is nothing to import. Name trajectories, or patches with -p.")
-        raise InputError("\n".join(problems) or f"{where}: holds no trajectory of {KNOWN}.")
+        if self.attempts:
+            return
+        if self.skipped:
+            raise InputError("\n".join(list(self.skipped.values())[:5]))
+        if unmatched:
+            raise InputError(
+                f"No patch or outcome is of a chosen task. They are of "
+                f"{listed(sorted(unmatched), 5)}. Check --tasks and -i."
+            )
+        raise InputError(
+            "There is nothing to import. Name trajectories, patches with -p, or --outcomes."
+        )
 
     def _skip(self, file: Path, problem: str) -> None:
         place, _, _ = problem.removeprefix(str(file)).partition(": ")
         self.skipped[f"{file}{place}"] = problem.partition("\n")[0]
 
-    def _add(self, task_id: str, found: Found) -> None:
+    def _add(self, task_id: str, found: Found, trial: Trial | None = None) -> None:
         recorded, places = found.recorded, self._places[task_id]
         later = b"".join(map(as_line, recorded.later))
         content = hashlib.sha256(later + (recorded.patch or b"")).digest()
-        if content in places:  # a copy
+        if content in places and not trial:  # a copy; two trials can be alike, and both count
             return
         if places and self._one_each:
             raise InputError(
@@ -125,6 +176,8 @@ class Arrivals:
         write_atomically(attempt.trajectory_path, as_line(start) + later)
         if recorded.patch is not None:
             attempt.save_patch(recorded.patch, {})
+        if trial and trial.grade:
+            attempt.save_grade(trial.grade)
         if start.origin:
             self.origins.add(Origin(tool=start.origin.tool, model=start.origin.model))
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,14 +31,16 @@ def import_run(
     *,
     outcomes: AnyPath | None = None,
     predictions: AnyPath | None = None,
+    submitted_only: bool = False,
     output: AnyPath | None = None,
     model: str | None = None,
     redo: bool = False,
 ) -> Path:
     """Make a run of the trajectories in `paths`, and give its folder. Nothing is executed.
 
-    With no trajectories, the attempts are those that `output` has already, or else the patches
-    of `predictions`, or the logs of `outcomes`.
+    A patch or an outcome is an attempt even with no trajectory. A task with none of the three
+    counts as unresolved, unless `submitted_only` or the published outcomes leave it out.
+    With no `paths`, the attempts that `output` has already get the patches and outcomes.
     """
     require_tasks(tasks)
     places = [expanded(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
@@ -54,14 +56,14 @@ def import_run(
     with TemporaryDirectory(prefix="swe-eval-import-") as scratch:
         arrivals = Arrivals(RunFolder(Path(scratch)), by_id, one_each=bool(outcomes or predictions))
         for place in places:
-            arrivals.read(place)
+            arrivals.read(place, with_rewards=not outcomes)
         earlier = RunFolder(expanded(output)) if output and not places else None
         if earlier and earlier.exists():
             arrivals.take_up(earlier)
             model = model or (earlier.config().model if arrivals.origins or not author else None)
         arrivals.add_patches(patches, published)
-        arrivals.require_some(places)
         unmatched = (arrivals.unmatched | patches.keys() | published.ids) - by_id.keys()
+        arrivals.require_some(unmatched)
         arrivals.add_outcomes(published)
 
         # A gateway's name for a model is the same after an @.
@@ -78,7 +80,8 @@ def import_run(
         default = f"import-{places[0].resolve().name if places else config.model}"
         run = RunFolder(expanded(output) if output else default_run_path(default))
         with run.writing():
-            _store(run, config, tasks, arrivals.attempts, redo)
+            records = _records(run, tasks, arrivals.attempts, published.submitted, submitted_only)
+            _store(run, config, tasks, records, arrivals.attempts, redo)
             not_imported = NotImported(
                 skipped=arrivals.skipped | published.skipped,
                 unmatched_ids=sorted(unmatched - run.tasks().keys()),
@@ -100,21 +103,18 @@ def _store(
     run: RunFolder,
     config: RunConfig,
     tasks: Sequence[Task],
+    records: Mapping[str, TaskRecord],
     arrived: Mapping[str, Sequence[AttemptFolder]],
     redo: bool,
 ) -> None:
-    stored = run.tasks()
     conflicts = [
         Conflict(f"it holds another {difference} for {task_id}", [task_id])
         for task_id, attempts in arrived.items()
         for new in attempts
         if (difference := _difference(run.attempt(task_id, new.number), new))
     ]
-    records = {task.id: _record(task, len(arrived.get(task.id, ()))) for task in tasks}
     outdated = outdated_tasks(run, config, records, conflicts, redo=redo)
-    # What an earlier import brought stays in the run.
-    kept = {task_id for task_id in stored.keys() - outdated if not arrived.get(task_id)}
-    register(run, config, [task for task in tasks if task.id not in kept], records, outdated)
+    register(run, config, tasks, records, outdated)
     for task_id, attempts in arrived.items():
         for new in attempts:
             attempt = run.attempt(task_id, new.number)
@@ -135,10 +135,35 @@ def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
         stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))
 
 
-def _record(task: Task, attempts: int) -> TaskRecord:
-    # Other tools leave the network on.
-    facts = {"agent_network": True, "set_aside": None if attempts else "no_prediction"}
-    return task_record(task, attempts).model_copy(update=facts)
+def _records(
+    run: RunFolder,
+    tasks: Sequence[Task],
+    arrived: Mapping[str, Sequence[AttemptFolder]],
+    submitted: Collection[str] | None,
+    submitted_only: bool,
+) -> dict[str, TaskRecord]:
+    """Describe each task, and decide whether the run was meant to cover it."""
+    stored, records = run.tasks(), {}
+    for task in tasks:
+        attempts = arrived.get(task.id, ())
+        if submitted is not None:
+            publisher_left_out = task.id not in submitted
+        else:  # an earlier import into this run may have brought the publisher's list
+            publisher_left_out = (
+                task.id in stored and stored[task.id].not_submitted == "by_publisher"
+            )
+        not_submitted = None
+        if publisher_left_out and not any(a.grade() for a in (*attempts, *run.attempts(task.id))):
+            not_submitted = "by_publisher"
+        elif submitted_only and not attempts:
+            not_submitted = "by_option"
+        facts = {
+            "agent_network": True,  # other tools leave it on
+            "set_aside": None if attempts else "no_prediction",
+            "not_submitted": not_submitted,
+        }
+        records[task.id] = task_record(task, len(attempts)).model_copy(update=facts)
+    return records
 
 
 def _difference(old: AttemptFolder, new: AttemptFolder) -> str | None:

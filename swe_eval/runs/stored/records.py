@@ -75,6 +75,8 @@ class TaskRecord(TaskFacts):
     tolerated: dict[str, str] = {}
     shown_targets: list[str] = []
     set_aside: Literal["invalid", "no_prediction"] | None = None
+    # Why it is in no rate: the published outcomes leave it out, or --submitted-only does.
+    not_submitted: Literal["by_publisher", "by_option"] | None = None
     family: Family | None = None
     dataset: Dataset | None = None
     source: TaskSource | None = None

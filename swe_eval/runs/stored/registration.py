@@ -95,7 +95,10 @@ def register(
     run.save_config(config)
     for task in tasks:
         record = records[task.id]
-        if (earlier := stored.get(task.id)) and not record.set_aside:
+        earlier = stored.get(task.id)
+        if earlier and earlier.attempts and record.set_aside == "no_prediction":
+            continue  # an earlier command brought its attempts, and they stay in the run
+        if earlier and not record.set_aside:
             kept = {
                 "attempts": max(earlier.attempts, record.attempts),
                 "base": record.base or earlier.base,
