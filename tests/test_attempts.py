@@ -122,11 +122,19 @@ def test_the_trajectory_holds_what_the_model_saw(bench):
     assert attempt.outputs[1] == "begun\n[killed after 1 seconds]"
 
 
-@pytest.mark.parametrize("command", ["rm /bin/bash", "rm /usr/bin/tar; echo >>tox.ini"])
+@pytest.mark.parametrize(
+    "command", ["rm /bin/bash", "rm /usr/bin/tar; echo >>tox.ini", "cp /bin/echo /usr/bin/stat"]
+)
 def test_an_agent_that_destroys_its_container_is_unresolved(docker_bench, command):
     attempt = docker_bench.run(command, "ls")
     assert (attempt.outcome, attempt.category) == ("unresolved", "tool_use"), attempt
     assert attempt.result.stop_reason == "sandbox_destroyed"
+
+
+def test_an_agent_that_shadows_the_tools_that_read_its_tree_has_it_graded(docker_bench):
+    shadow = "for tool in stat tar; do echo 'echo mine' >/usr/local/sbin/$tool; done"
+    attempt = docker_bench.run(f"{shadow}; chmod +x /usr/local/sbin/*; stat", shop.FIX_COMMAND)
+    assert attempt.outputs[0].startswith("mine") and attempt.outcome == "resolved", attempt
 
 
 def test_killing_every_process_costs_the_agent_only_that_command(isolated_bench):

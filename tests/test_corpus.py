@@ -88,3 +88,26 @@ def test_a_log_without_its_report_gives_the_reports_verdict(corpus, tmp_path):
                     grade = RunFolder(run).attempt(result.task_id, 1).grade()
                     differing.append((source.name, result.task_id, grade.ending, grade.failing[:3]))
     assert (compared, differing) == (204, [])
+
+
+@pytest.mark.parametrize(
+    "name", ["swe-agent/deepseek-v3.2-verified", "mini-swe-agent/gpt-5-nano-verified"]
+)
+def test_a_run_with_few_trajectories_has_the_counts_of_its_report(corpus, tmp_path, name):
+    folder = corpus / "trajectories" / name
+    [outcomes] = folder.glob("open*.json")
+    tasks = swe_eval.load_tasks(corpus / "rows/swe-bench-verified.jsonl")
+    run = swe_eval.import_run(folder, tasks, outcomes=outcomes, output=tmp_path / "run")
+    summary, [theirs] = swe_eval.read_report(run).summary, records(outcomes)
+    resolved, submitted = theirs["resolved_instances"], theirs["submitted_instances"]
+    assert (summary.resolved, summary.attempts) == (resolved, submitted)
+    assert summary.resolve_rate.value == pytest.approx(resolved / submitted)
+
+
+def test_a_harbor_job_has_the_rewards_of_its_trials(corpus, tmp_path):
+    folder = corpus / "trajectories/atif-converted/codex"
+    tasks = swe_eval.load_tasks(corpus / "rows/swe-bench-verified.jsonl")
+    run = swe_eval.import_run(folder, tasks, submitted_only=True, output=tmp_path / "run")
+    rewards = [float(path.read_text()) for path in folder.glob("*/verifier/reward.txt")]
+    rate = swe_eval.read_report(run).summary.resolve_rate
+    assert (rate.value, rate.tasks) == (sum(rewards) / len(rewards), len(rewards))

@@ -1,5 +1,6 @@
 """Budgets, rate limits and outages, which all the workers of a batch share."""
 
+import errno
 import itertools
 import threading
 import time
@@ -10,6 +11,8 @@ import swe_eval
 from support import shop
 from support.bench import cli
 from support.provider import SUBMITS, Refusal, following
+from swe_eval.errors import DiskFull
+from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.trajectory.queries import replies
 
 DOLLAR_A_STEP = "1000,0"
@@ -55,13 +58,41 @@ def test_the_budget_counts_resumes_and_buys_no_step_twice_and_blames_no_model(ba
     assert (summary.cost_usd, summary.discarded_cost_usd) == (9, None)
 
 
-def test_a_conversation_that_is_refused_starts_over_and_still_counts_as_spent(batch, provider):
-    agent = provider.otherwise = following("ls")
-    provider.answers += [agent({"messages": []}), Refusal(400, "Not this conversation.")]
-    assert batch(price=DOLLAR_A_STEP).summary.errors == 1
-    summary = batch(price=DOLLAR_A_STEP, budget=3, attempts=2).summary
-    assert (summary.cost_usd, summary.discarded_cost_usd, summary.not_started) == (2, 1, 1)
-    assert "$1.00 more, on tries that were started over" in cli("report", batch.folder).stdout
+def test_a_refused_conversation_is_graded_and_gets_no_second_try(batch, provider):
+    agent = provider.otherwise = following(shop.FIX_COMMAND)
+    wrong = following("echo '# wrong' >>tox.ini")
+    for first_step in (wrong, agent):
+        provider.answers += [first_step({"messages": []}), Refusal(400, "Not this one."), SUBMITS]
+    for _ in ("run", "resume"):
+        report = batch(price=DOLLAR_A_STEP, attempts=2)
+        assert [attempt.outcome for attempt in report.attempts] == ["unresolved", "resolved"]
+    assert {attempt.stop_reason for attempt in report.attempts} == {"conversation_refused"}
+    assert (report.summary.cost_usd, len(provider.requests)) == (4, 6)  # with the two checks
+    assert "2 attempts ended when the provider refused" in cli("report", batch.folder).stdout
+
+
+def test_a_small_budget_with_many_workers_buys_a_result(batch, provider):
+    provider.otherwise = following("ls", shop.FIX_COMMAND)
+    summary = batch(price=DOLLAR_A_STEP, attempts=8, workers=8, budget=4).summary
+    assert (summary.resolved, summary.cost_usd, summary.resolve_rate_partial) == (1, 4, True)
+
+
+def test_answers_that_are_billed_and_fail_count_toward_the_cost_limit(batch, provider):
+    provider.otherwise = lambda request: SUBMITS | {"choices": []}
+    [attempt] = batch(price=DOLLAR_A_STEP, overrides={"limits.cost_usd": 2}).attempts
+    assert (attempt.cost_usd, attempt.steps, len(provider.requests)) == (2, 0, 2)
+
+
+def test_a_stop_that_a_full_disk_cannot_record_does_not_pass_for_an_end(
+    batch, provider, monkeypatch
+):
+    def save_stopped(self, reason):
+        if reason:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(RunFolder, "save_stopped", save_stopped)
+    with pytest.raises(DiskFull, match="No space left"):
+        batch(min_free_disk=10**9)
 
 
 def test_near_the_end_of_the_budget_few_attempts_are_cut_off(batch, provider):

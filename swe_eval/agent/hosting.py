@@ -21,6 +21,7 @@ from swe_eval.models.window import CHARACTERS_PER_TOKEN
 from swe_eval.sandbox.sandbox import CommandResult
 from swe_eval.trajectory.events import (
     Event,
+    ExtraRequest,
     Fork,
     Message,
     Operation,
@@ -180,6 +181,7 @@ class Host:
 
 
 def _tape(events: Sequence[Event]) -> Iterator[_Taped | Fork]:
+    events = [event for event in events if not isinstance(event, ExtraRequest)]
     for event, following in zip_longest(events, events[1:]):
         if isinstance(event, Request):
             yield from [event] if isinstance(following, Request | ToolResult) else []

@@ -82,6 +82,8 @@ class Loop:
             text = f"{cause} {self.prompts.render('no_call_prompt')}".strip()
             supervisor.record(Notice(step=supervisor.step, text=text))
         if tally.unusable_replies >= supervisor.limits.format_errors:
+            if tally.reply.finish_reason == "content_filter":  # which is no mistake of format
+                raise Stopped(StopReason.CONVERSATION_REFUSED, cause.strip())
             detail = (
                 f"{tally.unusable_replies} replies in a row had no usable call. {cause.strip()}"
             )

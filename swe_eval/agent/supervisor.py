@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swe_eval.agent.scaffold import Limits
@@ -13,6 +13,7 @@ from swe_eval.sandbox.sandbox import CommandResult, Shell
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
+    ExtraRequest,
     Fork,
     Message,
     Notice,
@@ -53,7 +54,7 @@ class Tally:
                 self.seconds += event.seconds
             case Notice():
                 self.reminder_is_due = False
-            case Compaction(reply=Reply() as reply):
+            case Compaction(reply=Reply() as reply) | ExtraRequest(reply=Reply() as reply):
                 self._pay(reply)
             case Restored():
                 self.just_restored = True
@@ -93,22 +94,22 @@ class Supervisor:
         read: Callable[[Reply], Reply] = lambda reply: reply,
     ) -> Reply:
         """Take a step. `read` finds the calls in a reply. Raises Stopped."""
-        for _ in range(self.limits.format_errors):
-            self.require_allowance()
-            start, retried = self.tally.start, self.tally.just_restored
-            reply = self.consult(Question(start, self.step + 1, messages, tools, tokens, retried))
-            self.record(reply := read(reply.model_copy(update={"step": self.step + 1})))
-            if reply.finish_reason != NO_CHOICES:
-                return reply
-        detail = f"{self.limits.format_errors} answers in a row had no message."
-        raise Stopped(StopReason.MODEL_ERROR, detail, dead_end=True)
+        self.require_allowance()
+        start, retried = self.tally.start, self.tally.just_restored
+        reply = self.consult(Question(start, self.step + 1, messages, tools, tokens, retried))
+        self.record(reply := read(reply.model_copy(update={"step": self.step + 1})))
+        return reply
 
     def consult(self, question: Question) -> Reply:
         """The caller has to record the reply."""
         if self.window and question.tokens > self.window:
             detail = f"About {question.tokens:,} tokens, in a window set to {self.window:,}."
             raise Stopped(StopReason.CONTEXT_OVERFLOW, detail)
-        return self._model.reply(question)
+        watched = replace(question, charge=self._charge, require_allowance=self.require_allowance)
+        return self._model.reply(watched)
+
+    def _charge(self, request: ExtraRequest) -> None:
+        self.record(request.model_copy(update={"step": self.step}))
 
     def timed_shell(self) -> Shell:
         """For one call, which a plug-in could otherwise make last for ever."""

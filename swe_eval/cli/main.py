@@ -18,6 +18,7 @@ from swe_eval.cli import (
     doctor,
     exchange,
     memorization,
+    options,
     reading,
     replay,
     running,
@@ -67,7 +68,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "clean": cleaning.clean,
 }
 for name, command in _COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=options.OneModelCommand)(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(scaffolds.app, name="scaffolds")
 

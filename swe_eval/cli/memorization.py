@@ -26,7 +26,7 @@ def probe(
     ] = None,
     config: Annotated[
         list[str] | None,
-        Option("-c", "--config", metavar="KEY=VALUE", help="For the model, as temperature=0."),
+        Option("-c", "--config", metavar="KEY=VALUE", help="For the model, as max_tokens=4000."),
     ] = None,
     outage_minutes: options.OutageMinutes = 240,
     **shared: Any,

@@ -1,9 +1,11 @@
 """Arguments and options that several commands share."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from swe_eval.errors import InputError
 
@@ -69,6 +71,20 @@ ApiBase = Annotated[
 OutageMinutes = Annotated[
     float, Option(metavar="N", help="How long to wait for a provider that is down.")
 ]
+
+
+class OneModelCommand(TyperCommand):
+    """A command that refuses a second model or scaffold, where the parser would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and option.name in ("model", "scaffold", "judge"):
+                raise InputError(
+                    f"{'/'.join(option.opts)} is given {count} times, and takes one value. "
+                    "Repeat the command for each, with its own -o."
+                )
+        return super().parse_args(ctx, args)
 
 
 def overrides(settings: list[str] | None) -> dict[str, Any]:

@@ -110,5 +110,5 @@ def prepare(
     raise typer.Exit(0 if ready == len(failures) else 1)
 
 
-app.command()(mining.mine)
+app.command(cls=options.OneModelCommand)(mining.mine)
 app.command()(memorization.disguise)

@@ -15,15 +15,31 @@ from functools import cache
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
-from swe_eval.models.messages import in_original_order, note_order, to_reply, to_usage
-from swe_eval.models.model import NO_CHOICES
+from swe_eval.models.answers import error_in, message_in, parse_answer
+from swe_eval.models.billing import billed_cost, usage_in
+from swe_eval.models.history import mend_calls
+from swe_eval.models.messages import in_original_order, note_order, to_reply
 from swe_eval.models.profiles import Profile
+from swe_eval.models.provider_errors import Meaning, meaning_of
 from swe_eval.redaction import redact, redact_api_keys
 from swe_eval.trajectory.events import Message, Reply, Usage
 
+log = logging.getLogger(__name__)
+
+# What Anthropic's own client assumes of a request that is not streamed: 128,000 tokens an hour.
+CLAUDE_TOKENS_PER_SECOND = 128_000 / 3600
+LEAST_DEFAULT_MAX_TOKENS = 4096
+# Other variables that litellm takes a key from, and that its own check overlooks.
+_OTHER_CREDENTIALS = {
+    "azure": ("AZURE_OPENAI_API_KEY", "AZURE_AD_TOKEN", "AZURE_CLIENT_ID", "AZURE_USERNAME")
+}
 # Claude caches only up to a mark. The others that cache do so unasked.
 _CACHE_MARKS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 _ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
+_CHECKED_PARAMETERS = (
+    *("temperature", "top_p", "reasoning_effort", "thinking", "max_tokens"),
+    *("drop_params", "additional_drop_params", "allowed_openai_params"),
+)
 
 
 def keep_litellm_offline() -> None:
@@ -65,6 +81,9 @@ def missing_keys(name: str) -> list[str]:
     # Only keys: some providers find credentials in files, and have default addresses.
     missing = _litellm().validate_environment(name)["missing_keys"]
     keys = [variable for variable in missing if variable.endswith("_API_KEY")]
+    # It lists a key that is set if any other variable of that provider is not.
+    if any(map(os.environ.get, [*keys, *_OTHER_CREDENTIALS.get(provider, ())])):
+        return []
     usual = f"{provider.upper()}_API_KEY"
     return keys or ([usual] if os.environ.get(usual) == "" else [])
 
@@ -76,6 +95,20 @@ def _takes_cache_marks(name: str) -> bool:
     if provider in ("bedrock", "vertex_ai", "azure_ai"):  # which refuse them for older models
         return bool(_litellm().utils.supports_prompt_caching(name))
     return provider in ("anthropic", "openrouter")
+
+
+class RequestFailed(Exception):
+    """A request gave no reply. `billed` has its tokens and cost, if the provider reported any."""
+
+    def __init__(
+        self, error: Exception, detail: str, meaning: Meaning, billed: Reply | None = None
+    ) -> None:
+        super().__init__(detail)
+        self.error, self.detail, self.meaning, self.billed = error, detail, meaning, billed
+
+    @property
+    def timed_out(self) -> bool:
+        return isinstance(self.error, TimeoutError) or type(self.error).__name__ == "Timeout"
 
 
 class Endpoint:
@@ -104,9 +137,49 @@ class Endpoint:
             allowed = [*parameters.get("allowed_openai_params", ()), "reasoning_effort"]
             if "reasoning_effort" not in (_litellm().get_supported_openai_params(name) or ()):
                 self._arguments["allowed_openai_params"] = allowed
+        self.max_tokens: int | None = parameters.get("max_completion_tokens") or parameters.get(
+            "max_tokens"
+        )
+        self._fit_replies_to_deadline(self._check_parameters())
         self.marks_cache = caching and _takes_cache_marks(name)
         if self.marks_cache:
             self._arguments.setdefault("cache_control_injection_points", _CACHE_MARKS)
+
+    def _check_parameters(self) -> dict[str, Any]:
+        """Refuse now what litellm would refuse in every request, and give what it would send."""
+        litellm, name = _litellm(), self._profile.model
+        model, provider = litellm.get_llm_provider(name)[:2]
+        given = {key: self._arguments[key] for key in _CHECKED_PARAMETERS if key in self._arguments}
+        try:
+            return dict(litellm.get_optional_params(model, custom_llm_provider=provider, **given))
+        except litellm.UnsupportedParamsError as error:
+            problem = str(error).partition(": ")[2].partition("To drop")[0].strip()
+            raise InputError(
+                f"model_parameters: {problem} Remove the parameter, or add drop_params: true "
+                "beside it, and litellm leaves out what this model does not take."
+            ) from None
+
+    def _fit_replies_to_deadline(self, sent: Mapping[str, Any]) -> None:
+        """Ask Claude for no longer a reply than can arrive in time.
+
+        litellm asks for the model's maximum. A reply that outlasts the deadline is paid for,
+        is never seen, and is bought again.
+        """
+        name = self._profile.model
+        if "claude" not in name.lower():
+            return
+        fitting = max(int(self._seconds * CLAUDE_TOKENS_PER_SECOND), LEAST_DEFAULT_MAX_TOKENS)
+        if asked := self.max_tokens or sent.get("max_tokens") or sent.get("maxTokens"):
+            if asked > fitting:
+                log.warning(
+                    "A reply of %d tokens can take %.0f s, and would be abandoned after %g s. "
+                    "Raise limits.request_seconds, or lower max_tokens.",
+                    *(asked, asked / CLAUDE_TOKENS_PER_SECOND, self._seconds),
+                )
+            return
+        with suppress(Exception):  # litellm asks little of a model that it does not list
+            if _litellm().get_model_info(name)["max_output_tokens"] > fitting:
+                self._arguments["max_tokens"] = fitting
 
     def listed_window(self) -> int | None:
         with suppress(Exception):
@@ -122,18 +195,33 @@ class Endpoint:
         return False
 
     def ask(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
-        """In a thread that we can abandon: HTTP timeouts restart with every byte received."""
-        future = Future[Any]()
-        exchange: dict[str, Any] = {}  # litellm shows the provider's own answer only to a logger
+        """Send one request, and give its reply. Raises RequestFailed."""
+        mend_calls(messages, [tool.get("name") for tool in tools])
         arguments = {**self._arguments, "messages": list(in_original_order(messages))}
         if tools:
             arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
         else:  # providers refuse these where there is no tool
             arguments = {k: v for k, v in arguments.items() if k not in _ONLY_WITH_TOOLS}
+        logged: list[object] = []  # litellm shows the provider's own answer only to a logger
+        arguments["logger_fn"] = lambda call: logged.append(call.get("original_response"))
+
+        began, response, error = time.monotonic(), None, None
+        try:
+            response = self._complete(arguments)
+        except Cancelled:
+            raise
+        except Exception as raised:
+            error = raised
+        reply = self._read(response, error, parse_answer(logged))
+        return reply.model_copy(update={"seconds": time.monotonic() - began})
+
+    def _complete(self, arguments: dict[str, Any]) -> Any:
+        """Call litellm in a thread that we can abandon: HTTP timeouts restart with every byte."""
+        future = Future[Any]()
 
         def call() -> None:
             try:
-                future.set_result(_litellm().completion(**arguments, logger_fn=exchange.update))
+                future.set_result(_litellm().completion(**arguments))
             except Exception as error:
                 future.set_exception(error)
 
@@ -144,39 +232,85 @@ class Endpoint:
                 raise Cancelled
             if time.monotonic() - began > self._seconds:
                 raise TimeoutError(f"No reply within {self._seconds:g} s.")
-        response, seconds = future.result(), time.monotonic() - began
-        return self._to_reply(response, exchange.get("original_response", ""), seconds)
+        return future.result()
 
-    def describe(self, error: BaseException | None) -> str:
+    def _read(self, response: Any, error: Exception | None, answer: dict[str, Any]) -> Reply:
+        """Make a reply of litellm's response or, where it has none, of the provider's answer."""
+        parsed = response.model_dump(exclude_none=True) if response else {}
+        billed = self._bill(parsed if usage_in(parsed) else answer or parsed, response)
+        found = None
+        if reported := error_in(answer):
+            error = reported
+        elif choices := parsed.get("choices"):
+            message = choices[0]["message"]
+            note_order(message, answer)
+            found = message, message.get("reasoning_content", ""), choices[0].get("finish_reason")
+        elif not (error and meaning_of(error) is Meaning.UNPARSABLE_CALL):
+            found = message_in(answer)
+        if not found:
+            raise self._failure(error, answer, billed)
+        # json, unlike orjson, accepts the lone surrogates that a cut-off reply can hold.
+        text = json.dumps(
+            [*found, (parsed or answer).get("model")], ensure_ascii=False, default=str
+        )
+        message, reasoning, finish, model = json.loads(
+            redact_api_keys(text).encode(errors="replace")
+        )
+        return to_reply(message).model_copy(
+            update={
+                "reasoning": reasoning,
+                "finish_reason": finish and str(finish),
+                "model": model and str(model),
+                "usage": billed.usage,
+                "cost_usd": billed.cost_usd,
+            }
+        )
+
+    def _failure(
+        self, error: Exception | None, answer: dict[str, Any], billed: Reply
+    ) -> RequestFailed:
+        has_answered = bool(billed.usage or answer.keys() & {"choices", "candidates"})
+        meaning = meaning_of(error) if error else Meaning.EMPTY
+        detail = self._describe(error)
+        if answer.get("too_deep"):  # only a call's arguments can be
+            meaning, detail = Meaning.UNPARSABLE_CALL, "The reply's tool call is nested too deep."
+        elif meaning is not Meaning.UNPARSABLE_CALL and not error_in(answer) and has_answered:
+            meaning = Meaning.EMPTY  # litellm calls what it cannot read a server error
+        if meaning is Meaning.EMPTY:
+            detail = "The provider's answer had no message that could be read."
+        is_billed = billed.usage or billed.cost_usd
+        return RequestFailed(
+            error or Exception(detail), detail, meaning, billed if is_billed else None
+        )
+
+    def _describe(self, error: Exception | None) -> str:
         text, address = str(error), self._profile.api_base
         if address and re.search("Connection (error|refused)", text):  # litellm names no address
             text = f"Cannot connect to {address}. Check --api-base, and that the server is up."
         return redact(text)[:2000].encode(errors="replace").decode()
 
-    def _to_reply(self, response: Any, original: str, seconds: float) -> Reply:
-        dumped = response.model_dump(exclude_none=True)
-        for choice in dumped.get("choices", ()):
-            note_order(choice["message"], original)
-        # json, unlike orjson, accepts the lone surrogates that a cut-off reply can hold.
-        text = json.dumps(dumped, ensure_ascii=False, default=str)
-        body = json.loads(redact_api_keys(text).encode(errors="replace"))
-        choices = body.get("choices")
-        reply = to_reply(choices[0]["message"]) if choices else Reply()
-        usage = to_usage(body.get("usage", {}))
-        return reply.model_copy(
-            update={
-                "finish_reason": choices[0].get("finish_reason") if choices else NO_CHOICES,
-                "model": body.get("model"),
-                "usage": usage,
-                "cost_usd": self._cost(usage, body.get("usage", {}).get("cost"), response),
-                "seconds": seconds,
-            }
-        )
-
-    def _cost(self, usage: Usage | None, billed: object, response: Any) -> float | None:
+    def _bill(self, answer: dict[str, Any], response: Any) -> Reply:
+        """Work out an answer's tokens and cost: by the user's price, as billed, or as listed."""
+        usage, cost = usage_in(answer), billed_cost(answer)
         if self._profile.price and usage:
-            return self._profile.price.of(usage)
-        if isinstance(billed, int | float):
-            return float(billed)
-        # litellm says 0 both for a price that it lacks and for usage that it was not told.
-        return response._hidden_params.get("response_cost") or None
+            cost = self._profile.price.of(usage)
+        elif cost is None:
+            # litellm's own figure knows more of a provider's charges, and ours more of its tokens.
+            # It says 0 both for a price that it lacks and for usage that it was not told.
+            stated = response._hidden_params.get("response_cost") if response else None
+            has_all_tokens = response and usage and usage.output == response.usage.completion_tokens
+            listed = self._listed_cost(usage) if usage and not (stated and has_all_tokens) else None
+            cost = listed or stated or None
+        return Reply(usage=usage, cost_usd=cost)
+
+    def _listed_cost(self, usage: Usage) -> float | None:
+        with suppress(Exception):  # a model that litellm does not list
+            costs = _litellm().cost_per_token(
+                self._profile.model,
+                prompt_tokens=usage.prompt,
+                completion_tokens=usage.output,
+                cache_read_input_tokens=usage.cache_read,
+                cache_creation_input_tokens=usage.cache_write,
+            )
+            return float(sum(costs))
+        return None

@@ -1,135 +1,212 @@
-"""A live model: the only retry layer on the way, and what to do when retrying has not helped."""
+"""A live model: the only retry layer on the way, and whose fault it is when retrying fails."""
 
 import logging
+from collections import defaultdict
 
 import tenacity
 
-from swe_eval.brake import Brake
-from swe_eval.models.endpoint import Endpoint
+from swe_eval.brake import Brake, Halted
+from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.gate import Gate
+from swe_eval.models.history import drop_thinking, thinking_digests
 from swe_eval.models.model import UNPARSABLE_CALL, Question, Stopped
-from swe_eval.models.provider_errors import Meaning, meaning_of, retry_after
-from swe_eval.trajectory.events import Message, Reply, StopReason
+from swe_eval.models.provider_errors import Meaning, retry_after
+from swe_eval.trajectory.events import ExtraRequest, Message, Reply, StopReason
 
 log = logging.getLogger(__name__)
 
 MAX_WAIT_SECONDS = 900
 RATE_LIMITS_PER_RETRY = 10
+MAX_EMPTY_ANSWERS = 5  # to one request. Each may be paid for, and waiting seldom helps
 MAX_UNANSWERED = 3  # attempts, before a provider that has never answered stops the run
+MAX_REFUSED_AT_FIRST = 5  # attempts, before a provider that takes no second step stops the run
 _BACKOFF = tenacity.wait_exponential(max=60) + tenacity.wait_random(0, 1)
-_RETRIED = (Meaning.PASSING, Meaning.RATE_LIMITED)
+_WAITED_OUT = (Meaning.PASSING, Meaning.RATE_LIMITED)
+_RETRIED = (*_WAITED_OUT, Meaning.EMPTY)
+_MAY_BE_THE_CONVERSATION = (Meaning.FINAL, Meaning.FORBIDDEN, Meaning.EMPTY)
+_TRIVIAL: Message = {"role": "user", "content": "Say OK."}
 
 
 class LiveModel:
     def __init__(self, endpoint: Endpoint, gate: Gate, brake: Brake, retries: int) -> None:
         self._endpoint, self._gate, self._brake, self._retries = endpoint, gate, brake, retries
-        self._has_answered = False
-        self._unanswered = 0
+        self._has_answered = self._has_taken_history = False
+        self._unanswered = self._refused = 0
+        # By attempt: the thinking that the provider no longer takes back.
+        self._stale_thinking = defaultdict[tuple[str, int], set[str]](set)
 
     def reply(self, question: Question) -> Reply:
         while True:
             outages = self._gate.outages
             try:
-                return self._retrying()(self._request, question)
-            except _RequestFailed as failed:
-                meaning, detail = failed.meaning, self._endpoint.describe(failed.error)
-            if meaning is Meaning.UNPARSABLE_CALL:
-                return Reply(finish_reason=UNPARSABLE_CALL, raw={"error": detail})
+                return self._retrying(question)(self._request, question)
+            except RequestFailed as error:
+                failed = error
+            if failed.meaning is Meaning.UNPARSABLE_CALL:  # the model's own mistake, and a step
+                said = {"finish_reason": UNPARSABLE_CALL, "raw": {"error": failed.detail}}
+                return (failed.billed or Reply()).model_copy(update=said)
+            if failed.meaning is Meaning.STALE_THINKING and self._give_up_thinking(question):
+                continue
             # Until it has answered once, the address is more likely wrong than the provider down.
-            worth_waiting = meaning in _RETRIED and self._has_answered
-            if not (worth_waiting and self._gate.ride_out(outages, lambda: self._probe(question))):
-                reason = self._stop_reason(meaning, detail)
-                raise Stopped(reason, detail, dead_end=self._is_dead_end(question, meaning))
+            worth_waiting = failed.meaning in _WAITED_OUT and self._has_answered
+            if not (worth_waiting and self._gate.ride_out(outages, lambda: self._watch(question))):
+                raise self._ending(question, failed)
 
-    def _is_dead_end(self, question: Question, meaning: Meaning) -> bool:
-        """Paid steps are given up only if the fault is this conversation's, and seems to last."""
-        lasts = meaning is Meaning.FINAL or (meaning is Meaning.PASSING and question.is_retried)
-        if not lasts or question.step == 1:
-            return False
+    def _request(self, question: Question) -> Reply:
+        self._gate.wait_for_turn()
+        messages = question.messages()
+        drop_thinking(messages, self._stale_thinking.get(_attempt_of(question), ()))
         try:
-            self._endpoint.ask(_trivial(), question.tools)
-        except Exception:
-            return False
-        return True
+            reply = self._endpoint.ask(messages, question.tools)
+        except RequestFailed as failed:
+            if failed.meaning is not Meaning.UNPARSABLE_CALL:
+                _charge_failure(question, failed)
+            raise
+        self._has_answered = True
+        self._has_taken_history |= (question.step or 0) > 1
+        self._gate.answered()
+        return reply
 
-    def _stop_reason(self, meaning: Meaning, detail: str) -> StopReason:
+    def _give_up_thinking(self, question: Question) -> bool:
+        """Stop sending the thinking so far, and say whether there was any left to drop.
+
+        Claude binds a thinking signature to everything before it, which a compaction or a fork
+        changes. What it thinks from here on is bound to the history without it, and is kept.
+        """
+        stale = self._stale_thinking[_attempt_of(question)]
+        if newly_stale := thinking_digests(question.messages()) - stale:
+            stale |= newly_stale
+            log.info(
+                "%s #%d goes on without its earlier thinking, which the provider no longer takes.",
+                *_attempt_of(question),
+            )
+        return bool(newly_stale)
+
+    def _ending(self, question: Question, failed: RequestFailed) -> Stopped | Halted:
+        """Decide whose fault a request is that has failed for good."""
+        meaning, detail = failed.meaning, failed.detail
         if meaning is Meaning.OVERFLOW:
-            return StopReason.CONTEXT_OVERFLOW
+            return self._overflow(question, detail)
+        # A server error may pass by the time of a resume. One that is still there then will not.
+        lasts = meaning is Meaning.PASSING and question.is_retried
+        if meaning in _MAY_BE_THE_CONVERSATION or lasts:
+            if not (other := self._ask_trivially(question, with_system_prompt=True)):
+                return self._refusal(detail)
+            if other.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
+                meaning, detail = Meaning.REJECTED, other.detail
         if meaning is Meaning.REJECTED:
             self._halt_as_rejected(detail)
-            return StopReason.PROVIDER_REJECTED
+            return Stopped(StopReason.PROVIDER_REJECTED, detail)
         self._unanswered += 1
         if not self._has_answered and self._unanswered >= MAX_UNANSWERED:
             self._brake.halt(f"The provider has not answered a single request. {detail:.300}")
-        return StopReason.MODEL_ERROR
+        return Stopped(StopReason.MODEL_ERROR, detail)
+
+    def _overflow(self, question: Question, detail: str) -> Stopped | Halted:
+        """Blame the settings, not the model, if they leave no room for a first reply."""
+        if question.step != 1:
+            return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
+        remedy = "Lower model_parameters.max_tokens, or give the server a larger window."
+        other = self._ask_trivially(question, with_system_prompt=True)
+        if other and other.meaning is Meaning.OVERFLOW:
+            reason = f"Even a two-word request does not fit the window. {remedy} {detail:.300}"
+            self._brake.halt(reason)
+            return Halted(reason)
+        if (reserved := self._endpoint.max_tokens or 0) > question.tokens > 0:
+            problem = f"max_tokens of {reserved:,} leaves no room for the first prompt."
+            return Stopped(StopReason.MODEL_ERROR, f"{problem} {remedy} {detail}")
+        return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
+
+    def _refusal(self, detail: str) -> Stopped:
+        self._refused += 1
+        if not self._has_taken_history and self._refused >= MAX_REFUSED_AT_FIRST:
+            self._brake.halt(
+                f"The provider refused {self._refused} conversations and has let none past its "
+                f"first step, so the settings are probably at fault. {detail:.300}"
+            )
+        return Stopped(StopReason.CONVERSATION_REFUSED, detail)
 
     def _halt_as_rejected(self, detail: str) -> None:
         self._brake.halt(
             f"The provider rejected the key, the credit or the model's name. {detail:.300}"
         )
 
-    def _request(self, question: Question) -> Reply:
-        self._gate.wait_for_turn()
-        try:
-            reply = self._endpoint.ask(question.messages(), question.tools)
-        except Exception as error:
-            raise _RequestFailed(error) from None
-        self._has_answered = True
-        self._gate.answered()
-        return reply
+    def _watch(self, question: Question) -> str | None:
+        """Give the provider's complaint if it is down for everyone."""
+        if not (failed := self._ask_trivially(question, with_system_prompt=False)):
+            return None
+        if failed.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
+            self._halt_as_rejected(failed.detail)
+            return failed.detail
+        return failed.detail if failed.meaning in _WAITED_OUT else None
 
-    def _probe(self, question: Question) -> str | None:
+    def _ask_trivially(
+        self, question: Question, *, with_system_prompt: bool
+    ) -> RequestFailed | None:
+        """Send a request with nothing of the task in it, and give its failure, if it fails."""
+        system = question.messages()[:1] if with_system_prompt else []
+        messages = [*(each for each in system if each["role"] == "system"), dict(_TRIVIAL)]
         try:
-            self._endpoint.ask(_trivial(), question.tools)
-        except Exception as error:
-            if (meaning := meaning_of(error)) is Meaning.REJECTED:
-                self._halt_as_rejected(self._endpoint.describe(error))
-            if meaning in (*_RETRIED, Meaning.REJECTED):
-                return self._endpoint.describe(error)
+            reply = self._endpoint.ask(messages, question.tools)
+        except RequestFailed as failed:
+            _charge_failure(question, failed)
+            return None if failed.meaning is Meaning.UNPARSABLE_CALL else failed
+        if reply.usage or reply.cost_usd:
+            billed = Reply(usage=reply.usage, cost_usd=reply.cost_usd)
+            question.charge(ExtraRequest(kind="check", reply=billed))
         return None
 
-    def _retrying(self) -> tenacity.Retrying:
-        used = 0.0
+    def _retrying(self, question: Question) -> tenacity.Retrying:
+        used, empty = 0.0, 0
 
         def exhausted(state: tenacity.RetryCallState) -> bool:
-            nonlocal used
+            nonlocal used, empty
+            meaning = _failure(state).meaning
+            if meaning is Meaning.EMPTY:
+                empty += 1
+                return empty >= MAX_EMPTY_ANSWERS
             # Being told to slow down is routine, and should seldom cost an attempt.
-            routine = _failure(state).meaning is Meaning.RATE_LIMITED and self._has_answered
+            routine = meaning is Meaning.RATE_LIMITED and self._has_answered
             used += 1 / RATE_LIMITS_PER_RETRY if routine else 1
             return used > self._retries
+
+        def before_sleep(state: tenacity.RetryCallState) -> None:
+            question.require_allowance()  # the failed request may have been paid for
+            failed, seconds = _failure(state), state.upcoming_sleep
+            if failed.meaning is Meaning.RATE_LIMITED:
+                self._gate.hold(seconds)
+            log.warning("Asking the model again in %.0f s: %.200s", seconds, failed.detail)
 
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda e: getattr(e, "meaning", None) in _RETRIED),
             wait=_seconds_to_wait,
             stop=exhausted,
-            before_sleep=self._announce,
+            before_sleep=before_sleep,
             sleep=self._brake.sleep,
             reraise=True,
         )
 
-    def _announce(self, state: tenacity.RetryCallState) -> None:
-        failed, seconds = _failure(state), state.upcoming_sleep
-        if failed.meaning is Meaning.RATE_LIMITED:
-            self._gate.hold(seconds)
-        detail = self._endpoint.describe(failed.error)
-        log.warning("Asking the model again in %.0f s: %.200s", seconds, detail)
+
+def _attempt_of(question: Question) -> tuple[str, int]:
+    return question.start.task_id, question.start.attempt
 
 
-def _trivial() -> list[Message]:
-    return [{"role": "user", "content": "Say OK."}]
+def _charge_failure(question: Question, failed: RequestFailed) -> None:
+    if failed.billed:
+        question.charge(ExtraRequest(kind="failed", detail=failed.detail, reply=failed.billed))
+    elif failed.timed_out:
+        question.charge(ExtraRequest(kind="timed_out", detail=failed.detail))
 
 
-class _RequestFailed(Exception):
-    def __init__(self, error: Exception) -> None:
-        self.error, self.meaning = error, meaning_of(error)
-
-
-def _failure(state: tenacity.RetryCallState) -> _RequestFailed:
+def _failure(state: tenacity.RetryCallState) -> RequestFailed:
     failed = state.outcome.exception() if state.outcome else None
-    assert isinstance(failed, _RequestFailed)
+    assert isinstance(failed, RequestFailed)
     return failed
 
 
 def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
-    asked = retry_after(_failure(state).error)
+    failed = _failure(state)
+    if failed.meaning is Meaning.EMPTY:
+        return 0
+    asked = retry_after(failed.error)
     return min(asked, MAX_WAIT_SECONDS) if asked and asked > 0 else _BACKOFF(state)

@@ -1,6 +1,5 @@
 """Between our replies and the chat messages that litellm gives and takes."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from swe_eval.trajectory.events import Message, Reply, ToolCall, Usage
+from swe_eval.trajectory.events import Message, Reply, ToolCall
 
 # litellm files these away under provider_specific_fields, where no provider looks for them.
 _REASONING_FIELDS = ("reasoning", "reasoning_details", "extra_content")
@@ -48,10 +47,10 @@ def _rebuilt(reply: Reply) -> Message:
     return message | {"content": reply.text or None, "tool_calls": calls} if calls else message
 
 
-def note_order(message: Message, original: str) -> None:
+def note_order(message: Message, answer: dict[str, Any]) -> None:
     """litellm moves Claude's thinking to the front of a reply, and Claude then refuses it."""
-    with suppress(ValueError, KeyError, TypeError):  # any other provider's answer
-        blocks = json.loads(original)["content"]
+    with suppress(KeyError, TypeError):  # any other provider's answer
+        blocks = answer["content"]
         if re.search("(text|tool_use) (redacted_)?thinking", " ".join(b["type"] for b in blocks)):
             # The calls are kept once, in tool_calls.
             message[_BLOCKS] = [_CALL if b["type"] == "tool_use" else b for b in blocks]
@@ -76,27 +75,11 @@ def in_original_order(messages: list[Message]) -> Iterator[Message]:
 def to_reply(message: Message) -> Reply:
     calls = [
         ToolCall(
-            id=call.get("id") or f"call_{number}",
-            name=call.get("function", {}).get("name") or "",
+            id=str(call.get("id") or f"call_{number}"),
+            name=str(call.get("function", {}).get("name") or ""),
             arguments=call.setdefault("function", {}).get("arguments") or "",
         )
         for number, call in enumerate(message.get("tool_calls", ()), 1)
     ]
     text, reasoning = message.get("content") or "", message.get("reasoning_content") or ""
     return Reply(text=text, reasoning=reasoning, calls=calls, raw=message)
-
-
-def to_usage(usage: dict[str, Any]) -> Usage | None:
-    """litellm counts cached tokens within prompt_tokens, and invents zeros if told nothing."""
-    if not (usage.get("prompt_tokens") or usage.get("completion_tokens")):
-        return None
-    details = usage.get("prompt_tokens_details", {})
-    read = details.get("cached_tokens", 0)
-    written = details.get("cache_creation_tokens") or details.get("cache_write_tokens", 0)
-    return Usage(
-        input=max(usage.get("prompt_tokens", 0) - read - written, 0),
-        cache_read=read,
-        cache_write=written,
-        output=usage.get("completion_tokens", 0),
-        reasoning=usage.get("completion_tokens_details", {}).get("reasoning_tokens", 0),
-    )

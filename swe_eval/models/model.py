@@ -4,19 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from swe_eval.trajectory.events import Message, Reply, Start, StopReason
+from swe_eval.trajectory.events import ExtraRequest, Message, Reply, Start, StopReason
 
 # Finish reasons of our own, for a reply that never reached us as a message.
-NO_CHOICES = "no_choices"
 UNPARSABLE_CALL = "unparsable_call"
+NO_CHOICES = "no_choices"  # only in runs of release 0.1, where an empty answer was a step
 
 
 class Stopped(Exception):
     """The attempt can go no further, and asking the model again would not help."""
 
-    def __init__(self, reason: StopReason, detail: str, *, dead_end: bool = False) -> None:
+    def __init__(self, reason: StopReason, detail: str) -> None:
         super().__init__(detail)
-        self.reason, self.dead_end = reason, dead_end
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Question:
     tools: list[dict[str, Any]]
     tokens: int  # an estimate
     is_retried: bool = False  # it is the first since the attempt was restored
+    charge: Callable[[ExtraRequest], None] = lambda _: None  # records a request that gave no reply
+    require_allowance: Callable[[], None] = lambda: None  # raises Stopped once a limit is reached
 
 
 class Model(Protocol):

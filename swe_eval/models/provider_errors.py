@@ -11,9 +11,23 @@ _OVERFLOW = re.compile(
     r"|(prompt|input|request|conversation) is too (long|large)"
     r"|maximum (context|prompt|sequence) length|max(imum)?.model.len|too many (input )?tokens"
     r"|input (token count|length).{0,40}exceeds|exceeds?.{0,40}(token limit|maximum.{0,20}tokens)"
-    r"|max_new_tokens. must be <=|reduce the length of the (messages|prompt)",
+    r"|max_new_tokens. must be <=|reduce the length of the (messages|prompt)"
+    r"|range of input length should be"  # DashScope
+    # vLLM, when the prompt leaves no room to answer
+    r"|max_(completion_)?tokens.{0,40}(must be at least 1, got (0|-\d)|is too large)",
     re.IGNORECASE,
 )
+# A busy server may speak of tokens too, but they are not this conversation's.
+_BUSY = re.compile(
+    r"in.flight|overloaded|at capacity|please wait|try again (later|in)|tokens per (min|day)",
+    re.IGNORECASE,
+)
+_STALE_THINKING = re.compile(
+    r"bound to a different conversation|invalid .?signature.? in .?(redacted_)?thinking",
+    re.IGNORECASE,
+)
+# The server points at a field of the request, so it is not refusing what the agent said or did.
+_MALFORMED_REQUEST = re.compile(r"messages(\.|\[)\d+\]?\.\w|roles must alternate")
 # Trouble with the account, under a status that does not say so.
 _ACCOUNT = re.compile(
     r"insufficient.quota|OpenAI.*exceeded your current quota|credit balance is too low"
@@ -31,18 +45,22 @@ _UNPARSABLE_CALL = re.compile(
 class Meaning(Enum):
     PASSING = auto()  # worth sending again
     RATE_LIMITED = auto()  # likewise, and every worker should slow down
+    EMPTY = auto()  # an answer with no message in it
     OVERFLOW = auto()
+    STALE_THINKING = auto()  # the thinking that was sent back no longer fits what precedes it
     UNPARSABLE_CALL = auto()  # the server could not read the model's own call
     REJECTED = auto()  # the key, the credit or the model's name: every attempt would fail alike
-    FINAL = auto()
+    FORBIDDEN = auto()  # either the key, or a firewall or moderation that blocks one conversation
+    MALFORMED_REQUEST = auto()
+    FINAL = auto()  # any other refusal
 
 
 def meaning_of(error: BaseException) -> Meaning:
     status, text = getattr(error, "status_code", None), str(error)
     if status in (401, 402, 404) or _ACCOUNT.search(text):
         return Meaning.REJECTED
-    if status == 403:  # moderation refuses one conversation, not the key
-        return Meaning.FINAL if re.search("moderation|flagged", text) else Meaning.REJECTED
+    if status == 403:
+        return Meaning.FORBIDDEN
     if status == 429:  # before overflow, since rate limits speak of tokens too
         # One request that is more than a minute's allowance fails however long we wait.
         return Meaning.FINAL if "Request too large for" in text else Meaning.RATE_LIMITED
@@ -50,10 +68,16 @@ def meaning_of(error: BaseException) -> Meaning:
         return Meaning.PASSING
     if _UNPARSABLE_CALL.search(text):
         return Meaning.UNPARSABLE_CALL
+    if _STALE_THINKING.search(text):
+        return Meaning.STALE_THINKING
+    # Some servers, and proxies, give an overflow as 500 or 502. These three never are one.
+    if status in (503, 504, 529):
+        return Meaning.PASSING
     if type(error).__name__ == "ContextWindowExceededError" or _OVERFLOW.search(text):
-        return Meaning.OVERFLOW
-    passing = isinstance(status, int) and (status >= 500 or status in (408, 409))
-    return Meaning.PASSING if passing else Meaning.FINAL
+        return Meaning.PASSING if _BUSY.search(text) else Meaning.OVERFLOW
+    if isinstance(status, int) and (status >= 500 or status in (408, 409)):
+        return Meaning.PASSING
+    return Meaning.MALFORMED_REQUEST if _MALFORMED_REQUEST.search(text) else Meaning.FINAL
 
 
 def retry_after(error: BaseException | None) -> float | None:

@@ -12,6 +12,7 @@ from pydantic import PositiveInt
 from swe_eval.errors import InputError
 from swe_eval.files import Settings, read_lines, read_text, validated
 from swe_eval.models.as_shell import as_turns
+from swe_eval.models.model import NO_CHOICES
 from swe_eval.trajectory.events import Event, Reply, ToolCall
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
 from swe_eval.trajectory.log import read_trajectory
@@ -142,7 +143,8 @@ class Recordings:
         if not start or not start.origin or start.origin.tool == "swe-eval":
             # Usage and cost stay behind: they were the original's, and a replay spends nothing.
             kept = {"text", "reasoning", "calls", "calls_are_in_text", "finish_reason"}
-            return Recording([Reply(**r.model_dump(include=kept)) for r in replies(events)])
+            said = [reply for reply in replies(events) if reply.finish_reason != NO_CHOICES]
+            return Recording([Reply(**reply.model_dump(include=kept)) for reply in said])
         turns, lost = as_turns(events)
         self._lost |= lost
         return Recording([_reply(n, *turn) for n, turn in enumerate(turns, 1)], root=start.root)

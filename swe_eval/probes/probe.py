@@ -23,6 +23,7 @@ from swe_eval.runs.stored.registration import differences, task_record
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.order import fair_order
 from swe_eval.tasks.task import Task, is_url
+from swe_eval.trajectory.events import ExtraRequest
 from swe_eval.wording import dollars
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ def probe(
 ) -> Path:
     """Ask `model` about `tasks`, and about the `control` tasks that it cannot have seen.
 
-    `parameters` go to litellm, as {"temperature": 0}. The other arguments are the command's long
+    `parameters` go to litellm, as {"max_tokens": 4000}. The other arguments are the command's long
     options. Gives the folder, which `read_probes` reads. Called again, it goes on where it stopped.
     """
     for each in (tasks, control) if control else (tasks,):
@@ -156,15 +157,24 @@ def _ask_all(
 
     def ask(each: tuple[str, Probe]) -> str | None:
         task_id, kind = each
-        replies, error = folder.answer(task_id, kind).replies, None
+        replies, error = list(folder.answer(task_id, kind).replies), None
+        had = len(replies)
         message = {"role": "user", "content": stored[task_id].questions[kind].prompt}
+
+        def keep_cost(request: ExtraRequest) -> None:
+            if request.reply:
+                replies.append(request.reply)
+
         try:
-            replies = [*replies, adviser.ask([message], task_id).model_copy(update={"raw": None})]
+            reply = adviser.ask([message], task_id, charge=keep_cost)
+            replies.append(reply.model_copy(update={"raw": None}))
             # As when reasoning uses up max_tokens. It says nothing of what the model knows.
             if not Answer(replies=replies).text:
                 error = f"The reply has no text, and ended with '{replies[-1].finish_reason}'."
-        except Halted:
-            return None
+        except Halted as halted:
+            if len(replies) == had:
+                return None
+            error = str(halted)
         except InfrastructureError as failure:
             error = str(failure)
         folder.save_answer(

@@ -111,14 +111,13 @@ class Report(Record):
 
     def rows(self) -> list[dict[str, Any]]:
         """Give one flat dictionary for each attempt that has begun or has no prediction."""
-        summary = self.summary
+        rate, graded_rate = self.summary.resolve_rate, self.summary.resolve_rate_graded
         results = {(result.task_id, result.attempt): result for result in self.attempts}
         of_the_run = {
             "model": self.run.model,
-            "resolve_rate": summary.resolve_rate and summary.resolve_rate.value,
-            "resolve_rate_graded": summary.resolve_rate_graded
-            and summary.resolve_rate_graded.value,
-            "resolve_rate_partial": summary.resolve_rate_partial,
+            "resolve_rate": rate.value if rate else None,
+            "resolve_rate_graded": graded_rate.value if graded_rate else None,
+            "resolve_rate_partial": self.summary.resolve_rate_partial,
         }
         rows = []
         for scored in self.scored_attempts():
@@ -246,7 +245,7 @@ def _summarise(
     failures = Counter(failure.category for failure in failed)
     verdicts = Counter(result.targeting.verdict for result in results)
     flags = Counter(kind for result in results for kind in {flag.kind for flag in result.flags})
-    costs = [result.cost_usd for result in results if result.steps]
+    costs = [result.cost_usd for result in results if _has_spent(result)]
     official = [result.benchmark_outcome for result in results if result.benchmark_outcome]
     return Summary(
         tasks=sum(not task.set_aside for task in tasks),
@@ -278,6 +277,12 @@ def _summarise(
         chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )
+
+
+def _has_spent(result: AttemptResult) -> bool:
+    """Whether a model was paid for it. A verdict that came with no trajectory had a cost too."""
+    lost_its_trajectory = result.is_graded and not result.stop_reason
+    return bool(result.steps or result.known_cost_usd or lost_its_trajectory)
 
 
 def _total(parts: Iterable[Passes | None]) -> Passes | None:

@@ -9,6 +9,7 @@ from swe_eval.report.terminal import say, without_colours
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
+    ExtraRequest,
     Fork,
     Notice,
     Reply,
@@ -55,6 +56,8 @@ class StepPrinter:
                 heading(console, f"fork after step {event.step}")
                 self._prompt(console, event.start)
                 say(console, f"Hint: {event.hint}" if event.hint else "No hint.", "magenta")
+            case ExtraRequest():
+                say(console, describe_extra_request(event), "magenta")
             case Restored():
                 say(console, restored(event), "magenta")
             case Stop():
@@ -129,6 +132,15 @@ def compacted(event: Compaction) -> str:
     what = "Summarised" if event.summary else "Dropped the output of"
     sizes = f"about {event.tokens_before:,} tokens are now {event.tokens_after:,}"
     return f"{what} steps 1 to {event.through}: {sizes}."
+
+
+def describe_extra_request(event: ExtraRequest) -> str:
+    what = {
+        "failed": "A request failed, and was billed",
+        "timed_out": "A request was abandoned, and may have been billed",
+        "check": "A short request checked that the provider was answering",
+    }[event.kind]
+    return f"{what}{_spending(event.reply) if event.reply else ''}. {event.detail}".strip()
 
 
 def restored(event: Restored) -> str:

@@ -9,7 +9,7 @@ from swe_eval.analysis.targeting.verdict import first_steps
 from swe_eval.grading.grade import Grade
 from swe_eval.models.window import TokenCount
 from swe_eval.report.findings import Finding, findings_of
-from swe_eval.report.steps import call_text, compacted, restored
+from swe_eval.report.steps import call_text, compacted, describe_extra_request, restored
 from swe_eval.report.terminal import without_colours
 from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.runs.stored.records import AttemptResult, TaskRecord
@@ -18,6 +18,7 @@ from swe_eval.tasks.diffs import changes_in
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
+    ExtraRequest,
     Fork,
     Notice,
     Reply,
@@ -165,7 +166,9 @@ def _trouble(result: ToolResult) -> str:
     return f"exit code {result.exit_code}" if result.exit_code else ""
 
 
-def _notes(event: Notice | Request | Compaction | Fork | Restored | Stop) -> list[str]:
+def _notes(
+    event: Notice | Request | Compaction | ExtraRequest | Fork | Restored | Stop,
+) -> list[str]:
     match event:
         case Notice():
             return [event.text.strip()]
@@ -176,6 +179,8 @@ def _notes(event: Notice | Request | Compaction | Fork | Restored | Stop) -> lis
             return [f"{compacted(event)}\n{event.summary or ''}".strip()]
         case Fork():
             return [f"Forked here, with the hint: {event.hint}" if event.hint else "Forked here."]
+        case ExtraRequest():
+            return [describe_extra_request(event)]
         case Restored():
             return [restored(event)]
         case Stop():

@@ -113,6 +113,9 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         if run.scaffold_code and any(r.stop_reason == "agent_error" for r in report.attempts):
             remedy += ", but a mended plug-in needs a new -o"
         yield "Errors", f"{summary.errors:,}; {remedy}"
+    if refused := [r.task_id for r in report.attempts if r.stop_reason == "conversation_refused"]:
+        how = "ended when the provider refused the conversation, graded as it stood"
+        yield "Refused", f"{counted(len(refused), 'attempt')} {how}: {listed(refused)}"
     if undiagnosed := summary.unresolved - sum(summary.failures.values()):
         why = "no trajectory or patch to diagnose"
         yield "No cause", f"{undiagnosed:,} of the unresolved have {why}, so no failure category"
@@ -140,6 +143,9 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     if known or any(result.tokens for result in report.attempts):
         partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
         yield "Cost", dollars(summary.cost_usd) + partly
+    if timed_out := sum(result.timed_out_requests for result in report.attempts):
+        requests = counted(timed_out, "request")
+        yield "Timeouts", f"{requests} got no reply in time, and may be billed beyond that cost"
     if summary.discarded_cost_usd:
         yield (
             "Discarded",

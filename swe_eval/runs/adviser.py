@@ -1,6 +1,6 @@
 """A live model that is asked single questions, with no tools and no sandbox."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from swe_eval.models.profiles import Profile
 from swe_eval.runs.batch.spending import MeteredModel, Spending
 from swe_eval.runs.configuration import profile_for
 from swe_eval.runs.stored.records import REPLAY
-from swe_eval.trajectory.events import Message, Reply, Start
+from swe_eval.trajectory.events import ExtraRequest, Message, Reply, Start
 
 REQUEST_SECONDS = 600
 RETRIES = 3
@@ -56,9 +56,17 @@ class Adviser:
     def spent(self) -> float | None:
         return self.model.spending.total
 
-    def ask(self, messages: list[Message], task_id: str, attempt: int = 1) -> Reply:
+    def ask(
+        self,
+        messages: list[Message],
+        task_id: str,
+        attempt: int = 1,
+        charge: Callable[[ExtraRequest], None] = lambda _: None,
+    ) -> Reply:
+        """Ask one question. `charge` is told of each other request that was made on the way."""
         start = Start(task_id=task_id, attempt=attempt, system_prompt="", task_prompt="", tools=[])
         try:
-            return self.model.reply(Question(start, 1, lambda: deepcopy(messages), [], 0))
+            question = Question(start, 1, lambda: deepcopy(messages), [], 0, charge=charge)
+            return self.model.reply(question)
         except Stopped as stopped:
             raise InfrastructureError(f"{self.name} gave no answer. {stopped}") from None

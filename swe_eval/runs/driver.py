@@ -55,7 +55,7 @@ class Driver:
             ending, failure = Stopped(StopReason.SANDBOX_ERROR, str(error)), error
         # Last, so that a trajectory with a Stop always has its patch beside it.
         step, reason, detail = len(replies(trajectory.events)), ending.reason, str(ending)
-        trajectory.append(Stop(step=step, reason=reason, detail=detail, dead_end=ending.dead_end))
+        trajectory.append(Stop(step=step, reason=reason, detail=detail))
         if not isinstance(failure, MachineLost) and (way_in := station.leave()):
             log.info("%s #%d is kept until 'swe-eval clean': %s", task.id, attempt.number, way_in)
         if POLICY[reason] is Policy.RETRY:

@@ -6,8 +6,8 @@ from swe_eval.trajectory.events import StopReason
 
 
 class Policy(Enum):
-    GRADE = auto()  # the agent's own doing: its patch is graded, and the attempt counts
-    RETRY = auto()  # an `error`: not graded, in no rate, and tried again on resume
+    GRADE = auto()  # trying again would be a second chance, so its patch is graded as it is
+    RETRY = auto()  # an `error`: not graded, counted as unresolved, tried again on resume
     POSTPONE = auto()  # nothing went wrong with it: `ungraded`, and taken up on resume
 
 
@@ -21,6 +21,7 @@ POLICY = {
     StopReason.REPLAY_EXHAUSTED: Policy.GRADE,
     StopReason.SANDBOX_DESTROYED: Policy.GRADE,
     StopReason.OUT_OF_MEMORY: Policy.GRADE,
+    StopReason.CONVERSATION_REFUSED: Policy.GRADE,
     StopReason.GAVE_UP: Policy.GRADE,
     StopReason.STUCK: Policy.GRADE,
     StopReason.UNKNOWN: Policy.GRADE,

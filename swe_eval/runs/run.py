@@ -88,7 +88,8 @@ def run(
         raise InputError("Each of these tasks is invalid. 'swe-eval tasks validate' says why.")
 
     brake, listed_window = Brake(), None
-    spending = Spending(brake, options.budget)
+    budget = None if is_replay else options.budget  # a recording costs nothing
+    spending = Spending(brake, budget, slowed.limits.cost_usd, slowed.limits.steps)
     answering: Model
     if is_replay:
         path = or_shipped(expanded(profile.model.removeprefix(REPLAY)), "trajectories/scripted")

@@ -25,7 +25,7 @@ from swe_eval.sandbox.engine import ENGINE_ERRORS, connect, engine_call, network
 from swe_eval.sandbox.image_store import BASE_LABEL, CACHE_LABEL, ENVIRONMENT_IMAGE, ImageStore
 from swe_eval.sandbox.images import Images
 from swe_eval.sandbox.machine import GB, Machine
-from swe_eval.sandbox.sandbox import FileStamp, Sandbox
+from swe_eval.sandbox.sandbox import FileStamp, Sandbox, SandboxBroken
 from swe_eval.tasks.paths import ROOT
 from swe_eval.tasks.task import Task
 
@@ -239,11 +239,15 @@ class DockerSandbox(Sandbox):
 
     def scan(self) -> dict[str, FileStamp]:
         files = {}
-        stamps, *paths = os.fsdecode(self.chore(f"cd {self.root} || exit 0\n{_SCAN}")).split("\0")
-        for stamp, path in zip(stamps.splitlines(), paths, strict=False):
-            mode, size, version = stamp.split(" ", 2)
-            if int(mode, 16) & 0o170000 in (0o100000, 0o120000):
-                files[path] = FileStamp(int(size), version)
+        script = f"{self._pinned_tools}cd {self.root} || exit 0\n{_SCAN}"
+        stamps, *paths = os.fsdecode(self.chore(script)).split("\0")
+        try:
+            for stamp, path in zip(stamps.splitlines(), paths, strict=True):
+                mode, size, version = stamp.split(" ", 2)
+                if int(mode, 16) & 0o170000 in (0o100000, 0o120000):
+                    files[path] = FileStamp(int(size), version)
+        except ValueError:
+            raise SandboxBroken("The sandbox's stat no longer describes files.") from None
         return files
 
     def _attach(self, command: list[str], has_terminal: bool) -> int:

@@ -62,6 +62,7 @@ class Sandbox(ABC):
         self.kept: str | None = None  # how to look into it after it is closed
         self._channel = Channel(connection, cancel)
         self._entering = ""
+        self._pinned_tools = ""  # shell source that goes before a script which needs them
 
     def __enter__(self) -> Self:
         try:
@@ -107,6 +108,14 @@ class Sandbox(ABC):
         with self._watching():
             self._channel.evaluate(f"enter() {{ {self._entering}; }}")
 
+    def pin_tools(self) -> None:
+        """Keep to the stat and tar that are there now, whatever is later put first on the PATH."""
+        paths = os.fsdecode(self.chore("type -P stat tar; true")).splitlines()
+        self._pinned_tools = "".join(
+            f"hash -p {shlex.quote(path)} {shlex.quote(path.rpartition('/')[2])}; "
+            for path in paths
+        )
+
     def open_shell(self, prompt: str) -> int:
         """Hand this process's stdin and stdout to a shell in the tree. Gives its exit status."""
         has_terminal = os.isatty(0) and os.isatty(1)
@@ -144,7 +153,7 @@ class Sandbox(ABC):
         names = shlex.join(f"./{path}" for path in paths)
         self._chore_into(
             # The names are arguments, since not every BusyBox can read a list of them.
-            "export COPYFILE_DISABLE=1 TAR_OPTIONS=--no-unquote; "
+            f"{self._pinned_tools}export COPYFILE_DISABLE=1 TAR_OPTIONS=--no-unquote; "
             f"cd {shlex.quote(self.root)} || exit; all=({names}); "
             "for ((i = 0; i < ${#all[@]}; i += 400)); do "
             'tar -c --no-recursion -f - "${all[@]:i:400}"; (($? < 126)) || exit; done',

@@ -28,6 +28,7 @@ class StopReason(StrEnum):
     REPLAY_EXHAUSTED = "replay_exhausted"
     SANDBOX_DESTROYED = "sandbox_destroyed"
     OUT_OF_MEMORY = "out_of_memory"
+    CONVERSATION_REFUSED = "conversation_refused"  # by a provider that answers other requests
     SANDBOX_ERROR = "sandbox_error"
     MODEL_ERROR = "model_error"
     PROVIDER_REJECTED = "provider_rejected"
@@ -200,6 +201,17 @@ class Compaction(Record):
     reply: Reply | None = None  # to the request for a summary, which is paid for and is no step
 
 
+class ExtraRequest(Record):
+    """A request that may have been paid for, and gave no step. The model never sees it."""
+
+    type: Literal["extra_request"] = "extra_request"
+    step: int = 0  # the last one so far
+    # An error or an empty answer; no answer in time; or a check that the provider is up.
+    kind: Literal["failed", "timed_out", "check"]
+    detail: str = ""
+    reply: Reply | None = None  # its tokens and cost, if the provider reported them
+
+
 class Fork(Record):
     """What comes before this was copied from another run, which paid for it."""
 
@@ -223,10 +235,19 @@ class Stop(Record):
     step: int  # the last one, or 0
     reason: StopReason
     detail: str = ""
-    dead_end: bool = False  # the provider refuses this conversation, so it has to start over
+    dead_end: bool = False  # only in runs of release 0.1: the provider refused the conversation
 
 
 Event = Annotated[
-    Start | Reply | ToolResult | Notice | Request | Compaction | Fork | Restored | Stop,
+    Start
+    | Reply
+    | ToolResult
+    | Notice
+    | Request
+    | Compaction
+    | ExtraRequest
+    | Fork
+    | Restored
+    | Stop,
     Field(discriminator="type"),
 ]

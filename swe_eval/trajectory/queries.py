@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
+    ExtraRequest,
     Fork,
     Message,
     Origin,
@@ -50,14 +51,21 @@ def calls_with_results(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResu
 
 
 def bought(events: Sequence[Event]) -> list[Reply]:
-    """The replies that this run paid for: summaries too, but not what a fork copied."""
+    """List the replies that this run paid for: also those that are no step, but no copied one."""
     paid: list[Reply] = []
     for event in events:
         if isinstance(event, Fork):
             paid.clear()
-        elif isinstance(reply := event.reply if isinstance(event, Compaction) else event, Reply):
-            paid.append(reply)
+        elif isinstance(event, Reply):
+            paid.append(event)
+        elif isinstance(event, Compaction | ExtraRequest) and event.reply:
+            paid.append(event.reply)
     return paid
+
+
+def timed_out_requests(events: Sequence[Event]) -> int:
+    """Count the requests that got no reply in time, which a provider may bill unreported."""
+    return sum(isinstance(event, ExtraRequest) and event.kind == "timed_out" for event in events)
 
 
 def known_cost(events: Sequence[Event]) -> float:

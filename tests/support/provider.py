@@ -97,7 +97,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(json.dumps({"error": error}).encode())
         else:
             self._begin(200, {})
-            self.wfile.write(json.dumps(answer).encode())
+            self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
 
     def _begin(self, status, headers):
         self.send_response(status)

@@ -18,7 +18,8 @@ from swe_eval.trajectory.queries import calls_with_results, origin_of, stop_of
 from swe_eval.wording import listed
 
 _BUDGETS = (StopReason.STEP_LIMIT, StopReason.COST_LIMIT, StopReason.TIME_LIMIT)
-_OTHER_TOOLS_STOPS = (
+_STOPS_WORTH_NAMING = (
+    StopReason.CONVERSATION_REFUSED,
     StopReason.GAVE_UP,
     StopReason.STUCK,
     StopReason.AGENT_ERROR,
@@ -45,7 +46,7 @@ def classify_failure(case: Case, grade: Grade) -> Failure:
         detail = "There is no patch, so what it changed is taken from its commands."
         more.append(Evidence(step=step, detail=detail))
         failure = failure.model_copy(update={"basis": "inferred"})
-    if (stop := stop_of(case.events)) and stop.reason in _OTHER_TOOLS_STOPS:
+    if (stop := stop_of(case.events)) and stop.reason in _STOPS_WORTH_NAMING:
         more.append(Evidence(step=case.last_step, detail=f"{stop.reason}: {stop.detail[:300]}"))
     if case.left_out:
         files = listed(f"{path} ({why})" for path, why in case.left_out.items())

@@ -42,7 +42,7 @@ _CHARTED = (
 # These name no task, path, hint or provider's message.
 _SAFE_TO_SEND = (
     *("Sandbox", "Imported", "Not graded", "Unfinished", "Left out", "Unflagged", "Restarted"),
-    *("No cause", "Tests", "Discarded"),
+    *("No cause", "Tests", "Timeouts", "Discarded"),
 )
 
 

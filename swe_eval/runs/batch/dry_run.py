@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from swe_eval.runs.batch.backlog import Backlog
 from swe_eval.runs.batch.options import BatchOptions
+from swe_eval.runs.batch.spending import Spending
 from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.runs.stored.records import RunConfig
 from swe_eval.wording import dollars
@@ -18,7 +19,7 @@ def tell_plan(
     backlog: Backlog,
     bases: Mapping[str, str],
     options: BatchOptions,
-    spent: float | None,
+    spending: Spending,
 ) -> None:
     lines = [f"grade  {job.task.id} #{job.number}" for job in backlog.to_grade]
     lines += [f"run    {job.task.id} #{job.number}" for job in backlog.to_drive]
@@ -33,9 +34,23 @@ def tell_plan(
     ]
     if config.fork:
         lines.append(f"Forked     {config.fork}")
-    if spent is not None:
-        lines.append(f"Spent      {dollars(spent)} so far")
-    if limit := (config.scaffold or {}).get("limits", {}).get("cost_usd"):
-        lines.append(f"Cost       up to about {dollars(limit * len(backlog.to_drive))} more")
+    if spending.total is not None:
+        lines.append(f"Spent      {dollars(spending.total)} so far")
+    limit = (config.scaffold or {}).get("limits", {}).get("cost_usd")
+    if cost := _describe_cost(len(backlog.to_drive), limit, spending):
+        lines.append(f"Cost       {cost}")
     lines.append(f"Folder     {run.path} ({'resumed' if run.exists() else 'new'}; nothing written)")
     log.info("%s", "\n".join(lines).lstrip())
+
+
+def _describe_cost(attempts: int, limit: float | None, spending: Spending) -> str | None:
+    """Say the most that the attempts can cost: by their limit, or by what the budget has left."""
+    left = max(spending.budget - (spending.total or 0), 0) if spending.budget else None
+    if limit and (left is None or limit * attempts <= left):
+        return f"up to about {dollars(limit * attempts)} more"
+    if left is None or not attempts:
+        return None
+    text = f"up to about {dollars(left)} more, which is what --budget leaves"
+    if limit:
+        text += f": enough for {int(left / limit + 1e-9):,} of {attempts:,} at the cost limit"
+    return text

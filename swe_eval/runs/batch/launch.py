@@ -61,7 +61,7 @@ def launch(
             if work.driver and run.exists():
                 spending.take_over(run)
             if options.dry_run:
-                tell_plan(run, config, backlog, bases, options, spending.total)
+                tell_plan(run, config, backlog, bases, options, spending)
                 return
             log.info("Writing to %s", run.path)
             work.store_patches()

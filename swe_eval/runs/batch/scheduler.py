@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 from collections import deque
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
@@ -223,5 +222,7 @@ class Batch:
 
     def _tell_stopped(self, reason: str) -> None:
         log.warning("Stopped. %s To resume, repeat the command with -o %s.", reason, self._run.path)
-        with suppress(OSError):  # the disk may be full
+        try:
             self._run.save_stopped(reason)
+        except OSError as error:  # the run would otherwise pass for one that had finished
+            raise DiskFull(f"{self._run.path} cannot be written ({error.strerror}).") from None

@@ -1,21 +1,30 @@
 """All that a run has spent, and what its budget still allows."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from swe_eval.brake import Brake
 from swe_eval.models.model import Model, Question
 from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
-from swe_eval.trajectory.events import Reply
+from swe_eval.trajectory.events import ExtraRequest, Reply, Start
 from swe_eval.trajectory.queries import bought
 
 MAX_UNPRICED_REPLIES = 20
 
 
 class Spending:
-    def __init__(self, brake: Brake, budget: float | None = None) -> None:
+    def __init__(
+        self,
+        brake: Brake,
+        budget: float | None = None,
+        cost_limit: float | None = None,
+        step_limit: int = 1,
+    ) -> None:
+        """The limits are those of one attempt."""
         self.total: float | None = None  # until something has had a price
-        self._brake, self._budget = brake, budget
+        self._brake, self.budget = brake, budget
+        self._cost_limit, self._step_limit = cost_limit, step_limit
+        self._dearest_reply = 0.0
         self._under_way: dict[tuple[str, int], float] = {}
         self._finished_cost, self._finished = 0.0, 0
         self._unpriced = 0
@@ -42,8 +51,14 @@ class Spending:
         with self._lock:
             self.total = (self.total or 0) + cost
             self._under_way[task_id, number] = self._under_way.get((task_id, number), 0) + cost
-            if self._budget and self.total >= self._budget * (1 - 1e-9):
-                self._brake.halt(f"The budget of ${self._budget:g} is spent. Raise --budget.")
+            if self.budget and self.total >= self.budget * (1 - 1e-9):
+                self._brake.halt(f"The budget of ${self.budget:g} is spent. Raise --budget.")
+
+    def charge_reply(self, start: Start, reply: Reply) -> None:
+        """Count a reply that has just been bought."""
+        self.charge(start.task_id, start.attempt, reply.cost_usd)
+        with self._lock:
+            self._dearest_reply = max(self._dearest_reply, reply.cost_usd or 0)
 
     def settle(self, attempt: AttemptFolder, *, finished: bool) -> None:
         """The agent has stopped."""
@@ -63,15 +78,35 @@ class Spending:
             return self.total + (running + waiting) * mean - paid
 
     def allows_another(self, running: int) -> bool:
-        """Near the end of the budget attempts go one by one, so that few are left half done."""
-        expected = self.projected(running, 1)
-        return not (self._budget and running and expected and expected > self._budget)
+        """Whether the budget is likely to see one more attempt through, with those running.
+
+        Money that is spread over more attempts than it can finish buys no result. One attempt
+        may always run.
+        """
+        if not (self.budget and running):
+            return True
+        with self._lock:
+            if (each := self._expected_cost()) is None:
+                return False
+            paid = sum(min(cost, each) for cost in self._under_way.values())
+            return (self.total or 0) + (running + 1) * each - paid <= self.budget * (1 + 1e-9)
+
+    def _expected_cost(self) -> float | None:
+        """Estimate what an attempt costs, erring high. None until there is something to go by."""
+        estimates = [self._cost_limit] if self._cost_limit else []
+        if self._finished:
+            # The cheap attempts finish first, so what the others have cost so far counts too.
+            estimates.append((self._finished_cost + sum(self._under_way.values())) / self._finished)
+        elif self.total is not None:
+            so_far = max(self._under_way.values(), default=0)
+            estimates.append(max(self._dearest_reply * self._step_limit, so_far) or self.total)
+        return min(estimates, default=None)
 
     def note_unpriced(self, reply: Reply) -> None:
         """A budget that silently never runs out is worse than none."""
         with self._lock:
             self._unpriced += 1
-        if self._budget and (self.total is None or self._unpriced > MAX_UNPRICED_REPLIES):
+        if self.budget and (self.total is None or self._unpriced > MAX_UNPRICED_REPLIES):
             why = "its price is unknown. Give --price" if reply.usage else "it reports no usage"
             self._brake.halt(f"--budget cannot be kept with this model: {why}.")
 
@@ -82,8 +117,13 @@ class MeteredModel:
     spending: Spending
 
     def reply(self, question: Question) -> Reply:
-        start, reply = question.start, self.model.reply(question)
-        self.spending.charge(start.task_id, start.attempt, reply.cost_usd)
+        def charge(request: ExtraRequest) -> None:
+            question.charge(request)
+            if request.reply:
+                self.spending.charge_reply(question.start, request.reply)
+
+        reply = self.model.reply(replace(question, charge=charge))
+        self.spending.charge_reply(question.start, reply)
         if reply.cost_usd is None and (reply.text or reply.calls):
             self.spending.note_unpriced(reply)
         return reply

@@ -35,6 +35,7 @@ class Station:
         self._box = self._open.enter_context(sandbox)
         chosen = choose_shown(task, self._trees, environment.snapshot, show_tests, seed)
         install(self._box, self._trees, environment.snapshot, chosen.tree)
+        self._box.pin_tools()
         self._start, self._before = chosen.tree, self._box.scan()
         return chosen.files
 

@@ -14,6 +14,7 @@ from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
+    ExtraRequest,
     Fork,
     Reply,
     Request,
@@ -133,7 +134,7 @@ def _format_of(events: Sequence[Event]) -> str:
 
 
 def _is_kept(event: Event, at: int) -> bool:
-    if isinstance(event, Start | Stop | Restored):
+    if isinstance(event, Start | Stop | Restored | ExtraRequest):
         return False
     # These are in preparation of the next step, which is now another's to prepare.
     return event.step < at if isinstance(event, Compaction | Request | Fork) else event.step <= at

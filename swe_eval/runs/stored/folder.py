@@ -28,7 +28,7 @@ from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.stored.records import AttemptResult, LeftOut, NotImported, RunConfig, TaskRecord
 from swe_eval.sandbox.sandbox import LeftOutReason
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Compaction, Event, Reply
+from swe_eval.trajectory.events import Compaction, Event, ExtraRequest, Reply
 from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
 from swe_eval.trajectory.queries import replies, stop_of
 from swe_eval.wording import suggestion
@@ -132,7 +132,7 @@ class AttemptFolder:
         """Keep the steps that an earlier try has paid for, if the agent can go on from them."""
         trajectory = TrajectoryLog(self.trajectory_path)
         stop = stop_of(events := trajectory.events)
-        if not replies(events) or (stop and stop.dead_end):
+        if not replies(events):
             self.start_over()
             return
         for name in ("result.json", "error.txt", "patch.diff", "left_out.json"):
@@ -156,7 +156,7 @@ class AttemptFolder:
 
 def _priced(event: Event, price: Price | None) -> Event:
     """A price may be given only once a run has begun."""
-    if isinstance(event, Compaction) and event.reply:
+    if isinstance(event, Compaction | ExtraRequest) and event.reply:
         return event.model_copy(update={"reply": _priced(event.reply, price)})
     if price and isinstance(event, Reply) and event.usage and event.cost_usd is None:
         return event.model_copy(update={"cost_usd": price.of(event.usage)})

@@ -120,6 +120,7 @@ class _Facts(Record):
     overruled_by: Rule | None = None
     defences: list[Defence] | None = None
     forked: Forked | None = None
+    timed_out_requests: int = 0  # which the provider may have billed, and are in no cost
 
 
 class AttemptResult(Diagnosis, _Facts):

@@ -14,6 +14,7 @@ from swe_eval.trajectory.queries import (
     known_cost,
     replies,
     stop_of,
+    timed_out_requests,
     total_cost,
     total_usage,
 )
@@ -57,6 +58,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         overruled_by=grade.overruled_by if grade else None,
         defences=grade.defences if grade else None,
         forked=_forked(events),
+        timed_out_requests=timed_out_requests(events),
         opinions=attempt.opinions(),
         **dict(diagnose(case)),
     )

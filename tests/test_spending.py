@@ -1,0 +1,54 @@
+"""How many attempts a budget lets run at once, and what the dry run says of it."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from swe_eval.brake import Brake
+from swe_eval.runs.batch.dry_run import _describe_cost
+from swe_eval.runs.batch.spending import Spending
+from swe_eval.trajectory.events import Reply
+
+
+def buy(spending, attempt, cost):
+    spending.charge_reply(SimpleNamespace(task_id="a", attempt=attempt), Reply(cost_usd=cost))
+
+
+def at_once(spending):
+    return next(running for running in range(1000) if not spending.allows_another(running))
+
+
+def test_one_attempt_runs_alone_until_a_price_is_known():
+    assert at_once(Spending(Brake(), budget=1000, step_limit=250)) == 1
+
+
+def test_the_cost_limit_says_how_many_attempts_the_budget_covers():
+    assert at_once(Spending(Brake(), budget=10, cost_limit=2, step_limit=250)) == 5
+
+
+@pytest.mark.parametrize(("budget", "attempts"), [(2, 1), (100, 40)])
+def test_until_one_finishes_an_attempt_is_taken_to_use_every_step(budget, attempts):
+    spending = Spending(Brake(), budget, step_limit=250)
+    buy(spending, 1, 0.01)
+    assert at_once(spending) == attempts
+
+
+def test_a_cheap_attempt_that_finishes_first_does_not_hide_a_dear_one():
+    spending = Spending(Brake(), budget=10, step_limit=250)
+    buy(spending, 1, 0.1)
+    buy(spending, 2, 2.9)
+    spending.settle(SimpleNamespace(task_id="a", number=1), finished=True)
+    assert at_once(spending) == 3
+
+
+@pytest.mark.parametrize(
+    ("limit", "budget", "text"),
+    [
+        (1, None, "up to about $8.00 more"),
+        (1, 20, "up to about $8.00 more"),
+        (1, 2, "up to about $2.00 more, which is what --budget leaves: enough for 2 of 8 at"),
+        (None, 2, "up to about $2.00 more"),
+    ],
+)
+def test_the_dry_runs_estimate_respects_the_budget(limit, budget, text):
+    assert _describe_cost(8, limit, Spending(Brake(), budget)).startswith(text)
