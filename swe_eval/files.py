@@ -222,7 +222,7 @@ def parse_json(text: bytes, place: object, remedy: str) -> Any:
             raise InputError(f"{place}: {NOT_UTF_8}") from None
         if error.pos < len(error.doc):
             problem += f", at {error.doc[error.pos : error.pos + 10]!r}"
-        raise InputError(f"{place}: not JSON ({problem}). {remedy}") from None
+        raise InputError(f"{place}: not UTF-8 JSON ({problem}). {remedy}") from None
 
 
 def read_json(path: Path, remedy: str) -> Any:

@@ -151,6 +151,48 @@ def test_a_row_with_no_target_test_is_invalid(tmp_path):
     assert task.is_invalid
 
 
+PRO_V1 = classic_row(before_repo_set_cmd="true", selected_test_files_to_run="[]", version=None)
+PRO_V2 = PRO_V1 | {"docker_image": "example/swe-bench_pro-v2:a", "version": "2.0.0", "hard": False}
+
+
+@pytest.mark.parametrize("name", ["r.jsonl", "r.csv", "r.parquet"])
+@pytest.mark.parametrize(
+    "kept", [PRO_V2.keys(), ["docker_image"], ["version"], ["hard"]], ids=range(4)
+)
+def test_a_row_of_pro_v2_is_refused(tmp_path, name, kept):
+    row = PRO_V1 | {key: PRO_V2[key] for key in kept}
+    files = {"r.jsonl": json.dumps(row), "r.csv": as_csv([row]), "r.parquet": as_parquet([row])}
+    with pytest.raises(InputError, match=f"{name}.*is a row of SWE-bench Pro V2.*name 'pro'"):
+        swe_eval.load_tasks(write_tree(tmp_path, files) / name)
+
+
+@pytest.mark.parametrize(
+    ("row", "family"),
+    [
+        (PRO_V1, "swe-bench-pro"),
+        (PRO_V1 | {"docker_image": "mirror/a", "version": "1.0.0", "hard": False}, "swe-bench-pro"),
+        (classic_row(version="2.0", hard=True), "swe-bench"),
+    ],
+)
+def test_other_rows_are_not_taken_for_pro_v2(tmp_path, row, family):
+    [task] = swe_eval.load_tasks(write_rows(tmp_path / "r.jsonl", row))
+    assert task.benchmark.family == family
+
+
+PRO_FILES = {
+    f"data/{name}/test-00000-of-00001.parquet": as_parquet([row])
+    for name, row in {"default": PRO_V2, "hard": PRO_V2, "v1": PRO_V1}.items()
+}
+
+
+def test_a_copy_of_pro_gives_v1_and_says_so(tmp_path, caplog):
+    folder = write_tree(tmp_path / "SWE-bench_Pro", PRO_FILES)
+    assert hashes(folder) == hashes(write_rows(tmp_path / "v1.jsonl", PRO_V1))
+    assert "Using SWE-bench Pro v1" in caplog.text
+    with pytest.raises(InputError, match="is a row of SWE-bench Pro V2"):
+        swe_eval.load_tasks(folder / "data")
+
+
 class Hub(BaseHTTPRequestHandler):
     """The three requests by which huggingface_hub downloads a data set."""
 
@@ -201,3 +243,26 @@ def test_a_name_is_downloaded_once_and_its_revision_recorded(tmp_path):
         hub.shutdown()
     assert "shop__shop-2" in cli("tasks", "list", f"verified@{Hub.commit}", **where).stdout
     assert "Did you mean 'verified'?" in cli("tasks", "list", "verifed", **where).stderr
+
+
+@pytest.mark.parametrize(
+    ("served", "part"),
+    [(PRO_FILES, "v1, test"), ({"data/test-00000-of-00001.parquet": as_parquet([PRO_V1])}, "test")],
+    ids=["with V2", "before V2"],
+)
+def test_pro_means_v1(tmp_path, served, part):
+    class ProHub(Hub):
+        name, files = "ScaleAI/SWE-bench_Pro", served
+
+    write_tree(tmp_path, {f"theirs/{other_tools.TASK}.json": json.dumps(other_tools.chat())})
+    with ThreadingHTTPServer(("127.0.0.1", 0), ProHub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "NO_PROXY": "127.0.0.1"}
+        env["HF_HOME"] = str(tmp_path / "hf")
+        done = cli(
+            "import", "theirs", "--tasks", "pro", "-o", "run", env=os.environ | env, cwd=tmp_path
+        )
+        hub.shutdown()
+    assert f"{ProHub.name}@c0ffee000000 ({part})" in done.stdout, done.stderr
+    assert ("Using SWE-bench Pro v1" in done.stderr) == ("v1" in part)
+    assert len(list(tmp_path.glob("hf/**/*.parquet"))) == 1

@@ -14,10 +14,12 @@ class Dataset(Record):
     name: str  # a Hugging Face id, or a path
     split: str | None = None
     revision: str | None = None
+    version: str | None = None  # where one revision holds several
 
     def __str__(self) -> str:
         revision = f"@{self.revision[:12]}" if self.revision else ""
-        return self.name + revision + (f" ({self.split})" if self.split else "")
+        part = ", ".join(name for name in (self.version, self.split) if name)
+        return self.name + revision + (f" ({part})" if part else "")
 
 
 class SweBench(Record):

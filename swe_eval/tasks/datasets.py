@@ -1,5 +1,6 @@
 """Finding a benchmark's rows: in a file, in a folder, or on the Hugging Face hub."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,21 +12,25 @@ from swe_eval.files import read_bytes, read_json, read_text
 from swe_eval.redaction import redact
 from swe_eval.tasks.benchmark import Dataset
 from swe_eval.tasks.folders import MAX_PATCH_BYTES, TASK_FILES, task_folders
-from swe_eval.tasks.rows import read_row
+from swe_eval.tasks.rows import is_pro_v2, read_row
 from swe_eval.tasks.tables import SUFFIXES, Rows, read_rows
 from swe_eval.tasks.task import Task
 from swe_eval.wording import suggestion
 from swe_eval.yaml_text import parse_yaml
 
+log = logging.getLogger(__name__)
+
+PRO = "ScaleAI/SWE-bench_Pro"
 NAMED = {
     "verified": "SWE-bench/SWE-bench_Verified",
     "lite": "SWE-bench/SWE-bench_Lite",
     "full": "SWE-bench/SWE-bench",
     "multilingual": "SWE-bench/SWE-bench_Multilingual",
     "multimodal": "SWE-bench/SWE-bench_Multimodal",
-    "pro": "ScaleAI/SWE-bench_Pro",
+    "pro": PRO,
 }
 DEFAULT_SPLIT = "test"
+_PRO_V1_FOLDER = "data/v1"  # since V2 became the data set's default; before, v1 was in data/
 _COLUMN_FILES = {
     "problem_statement": "problem_statement.md",
     "patch": "gold.patch",
@@ -51,6 +56,12 @@ def open_dataset(
             # A task that is named by itself is wanted, whatever its split.
             wanted = split if (root / "task.yaml").exists() else dataset.split
             return _open_folders(folders, dataset.model_copy(update={"split": wanted}))
+        if _is_pro(dataset.name) and (path / _PRO_V1_FOLDER).is_dir():
+            log.warning(
+                "Using SWE-bench Pro v1. The data set's default is V2, which swe-eval does not "
+                "support, so compare results only with v1's."
+            )
+            path, dataset = path / _PRO_V1_FOLDER, dataset.model_copy(update={"version": "v1"})
         rows, folder = _rows_of_split(path, dataset), path
     elif split:
         raise InputError(f"--split: {path} is one file, so it has no splits. Leave --split out.")
@@ -61,6 +72,12 @@ def open_dataset(
     for place, row in rows:
         if not isinstance(row, dict) or not row.get("instance_id"):
             raise InputError(f"{place}: has no instance_id, so it is not a benchmark's row.")
+        if is_pro_v2(row):
+            raise InputError(
+                f"{place}: is a row of SWE-bench Pro V2, which is not supported: its images, "
+                "scripts and tests differ from v1's. For v1, name 'pro', or the rows in the data "
+                f"set's {_PRO_V1_FOLDER}."
+            )
         name = row["instance_id"] = str(row["instance_id"]).strip()
         first, same = found.setdefault(name, (place, row))
         if same != row:
@@ -71,6 +88,11 @@ def open_dataset(
         name: partial(read_row, row, place, folder, dataset, scripts)
         for name, (place, row) in found.items()
     }
+
+
+def _is_pro(name: str) -> bool:
+    """Whether a hub id, or the path of a local copy, names SWE-bench Pro's data set."""
+    return Path(PRO).name.lower() in name.lower()
 
 
 def _download(path: Path, wanted: Dataset) -> tuple[Path, Dataset]:
@@ -86,12 +108,15 @@ def _download(path: Path, wanted: Dataset) -> tuple[Path, Dataset]:
         )
     import huggingface_hub
 
+    patterns = [f"*{wanted.split}*{suffix}" for suffix in SUFFIXES]
+    if name.lower() == PRO.lower():
+        patterns = [f"{folder}/{wanted.split}*" for folder in (_PRO_V1_FOLDER, "data")]
     try:
         folder = huggingface_hub.snapshot_download(
             name,
             repo_type="dataset",
             revision=revision or None,
-            allow_patterns=[f"*{wanted.split}*{suffix}" for suffix in SUFFIXES],
+            allow_patterns=patterns,
         )
     except Exception as error:  # of its own, of the system, or of whichever HTTP client it has
         reason = redact(str(error).strip()).partition("\n")[0][:300]

@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from swe_eval.errors import InputError
-from swe_eval.files import MAX_TEXT_BYTES, Many, Record, read_bytes, read_text, validated
+from swe_eval.files import MAX_TEXT_BYTES, Many, Record, load_json, read_text, read_utf8, validated
 from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, Benchmark, Dataset, Pro, SweBench
 from swe_eval.tasks.diffs import changes_in, mend_patch
 from swe_eval.tasks.task import Commit, Spec, Task, TaskId, Text, Twin, Validation
@@ -39,7 +39,7 @@ def decoded(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     with suppress(orjson.JSONDecodeError):
-        return orjson.loads(cell)
+        return load_json(cell)
     if len(cell) > MAX_TEXT_BYTES:
         raise ValueError("is not JSON, and past the limit of 8 MiB for Python. Write it as JSON")
     try:
@@ -122,6 +122,20 @@ class _ProRow(_Row):
     before_repo_set_cmd: str
     selected_test_files_to_run: _Names
     dockerhub_tag: Text | None = None
+
+
+def is_pro_v2(row: dict[str, Any]) -> bool:
+    """Whether a row is of SWE-bench Pro V2, or later. It has v1's columns and ids, and a few more.
+
+    Any one of those counts, since a copy may have kept only some.
+    """
+    if "swe-bench_pro-v2" in str(row.get("docker_image")).lower():
+        return True
+    if not row.keys() & {"before_repo_set_cmd", "dockerhub_tag"}:  # SWE-bench has a version too
+        return False
+    if major := re.match(r"v?([0-9]+)", str(row.get("version")).strip().lower()):
+        return major[1] != "1"
+    return row.get("hard") not in (None, "")
 
 
 def read_row(
@@ -209,7 +223,7 @@ def _pro_harness(row: _ProRow, scripts: Path | None) -> Pro:
     )
     text = "\n".join(read_text(path) for path in dockerfiles if path.exists())
     run_script, parser = (
-        read_bytes(folder / name, MAX_TEXT_BYTES).replace(b"\r\n", b"\n")
+        read_utf8(folder / name, MAX_TEXT_BYTES, any_bytes=True).replace(b"\r\n", b"\n")
         for name in ("run_script.sh", "parser.py")
     )
     exports = [f"export{rest}".rstrip() for rest in re.findall(r"^[ \t]*ENV(.*)", text, re.M)]
