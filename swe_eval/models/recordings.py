@@ -10,11 +10,11 @@ import orjson
 from pydantic import PositiveInt
 
 from swe_eval.errors import InputError
-from swe_eval.files import Settings, read_lines, read_text, validated
+from swe_eval.files import MAX_JSON_BYTES, Settings, read_lines, read_text, read_utf8, validated
 from swe_eval.models.as_shell import as_turns
 from swe_eval.trajectory.events import Event, Reply, ToolCall
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
-from swe_eval.trajectory.log import read_trajectory
+from swe_eval.trajectory.log import parse_trajectory
 from swe_eval.trajectory.queries import replies, start_of
 from swe_eval.yaml_text import parse_yaml
 
@@ -99,7 +99,7 @@ class Recordings:
         if path.suffix.lower() in _SCRIPTS:
             recording = _read_script(path)
         elif _is_ours(path):
-            recording = self._of_events(read_trajectory(path))
+            recording = self._of_events(_read_ours(path))
         elif (last := self._read_other(path)) == []:
             raise InputError(
                 f"{path}: not a recording. Name a swe-eval trajectory.jsonl, a scripted agent's "
@@ -117,17 +117,23 @@ class Recordings:
                 self._found[file.stem, None][str(file)] = _read_script(file)
         for file in candidate_files(self._path):
             if file.stem in self._task_ids and _is_ours(file):
-                self._found[file.stem, None][str(file)] = self._of_events(read_trajectory(file))
+                self._found[file.stem, None][str(file)] = self._of_events(_read_ours(file))
             elif file.name != "trajectory.jsonl":
                 self._read_other(file)
             elif file.parent.name.isdecimal() and file.parent.parent.name in self._task_ids:
                 key = file.parent.parent.name, int(file.parent.name)
-                self._found[key][str(file)] = self._of_events(read_trajectory(file))
+                self._found[key][str(file)] = self._of_events(_read_ours(file))
 
     def _read_other(self, path: Path) -> list[Found | InputError]:
         """Gives the last two things in it."""
         last: list[Found | InputError] = []
         for found in read_file(path):
+            if (
+                isinstance(found, Found)
+                and found.path != path
+                and not replies(found.recorded.events)
+            ):
+                continue  # OpenHands' note of an error, from a file beside this one
             last = [*last[-1:], found]
             if isinstance(found, InputError):
                 self._problems.append(found)
@@ -151,6 +157,10 @@ class Recordings:
 def _is_ours(path: Path) -> bool:
     _, first = next(read_lines(path), ("", b""))
     return first.replace(b" ", b"", 2).startswith(b'{"type":"start"')
+
+
+def _read_ours(path: Path) -> list[Event]:
+    return parse_trajectory(read_utf8(path, MAX_JSON_BYTES), path)
 
 
 def _read_script(path: Path) -> Recording:

@@ -105,8 +105,9 @@ class Arrivals:
         raise InputError("\n".join(problems) or f"{where}: holds no trajectory of {KNOWN}.")
 
     def _skip(self, file: Path, problem: str) -> None:
-        place, _, _ = problem.removeprefix(str(file)).partition(": ")
-        self.skipped[f"{file}{place}"] = problem.partition("\n")[0]
+        named = str(file) if problem.startswith(str(file)) else ""  # or one that is read with it
+        place, _, _ = problem.removeprefix(named).partition(": ")
+        self.skipped[f"{named}{place}"] = problem.partition("\n")[0]
 
     def _add(self, task_id: str, found: Found) -> None:
         recorded, places = found.recorded, self._places[task_id]
