@@ -214,6 +214,8 @@ def parse_json(text: bytes, place: object, remedy: str) -> Any:
         raise InputError(f"{place}: {error}") from None
     except orjson.JSONDecodeError as error:
         problem = str(error)
+        if not text:
+            raise InputError(f"{place}: is empty. {remedy}") from None
         if "depth limit" in problem:
             raise InputError(f"{place}: {TOO_DEEP}") from None
         if "memory" in problem:

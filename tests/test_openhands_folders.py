@@ -99,6 +99,11 @@ def test_a_file_with_a_like_name_is_not_taken_for_a_copy(tmp_path):
     assert [name for name, _ in places(save(tmp_path, files))] == ["a", "b"]
 
 
+def test_records_may_be_saved_as_one_list(tmp_path):
+    write_tree(tmp_path, {"all.json": json.dumps([finished("a"), errored("b")], indent=2)})
+    assert places(tmp_path) == [("a", "all.json, record 1"), ("b", "all.json, record 2")]
+
+
 def test_a_bad_line_among_the_errors_is_reported(tmp_path):
     write_tree(save(tmp_path, RUN), {"output_errors.jsonl": '{"instance_id": "lo'})
     [problem] = [f for f in read_file(tmp_path / "output.jsonl") if isinstance(f, InputError)]

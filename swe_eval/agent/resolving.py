@@ -17,8 +17,8 @@ from swe_eval.files import (
     MAX_TEXT_BYTES,
     expanded,
     or_shipped,
-    read_bytes,
     read_text,
+    read_utf8,
     require_written_format,
     shipped,
     validated,
@@ -57,10 +57,17 @@ def shipped_scaffolds() -> dict[str, Path]:
 
 def local_scaffolds() -> list[Path]:
     """The YAML files of the current folder that look like scaffolds."""
-    telling = re.compile(rb"^(extends|agent|tools|action_format|\w+_prompt):", re.MULTILINE)
     paths = (path for path in sorted(Path().glob("*.y*ml")) if path.is_file())
     own = (path for path in paths if path.resolve() not in shipped_scaffolds().values())
-    return [path for path in own if telling.search(read_bytes(path, MAX_TEXT_BYTES))]
+    return [path for path in own if _looks_like_scaffold(path)]
+
+
+def _looks_like_scaffold(path: Path) -> bool:
+    try:
+        content = read_utf8(path, MAX_TEXT_BYTES, any_bytes=True)
+    except InputError:  # some other program's file, which the user did not name
+        return False
+    return bool(re.search(rb"^(extends|agent|tools|action_format|\w+_prompt):", content, re.M))
 
 
 def resolve(

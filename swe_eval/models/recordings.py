@@ -10,7 +10,15 @@ import orjson
 from pydantic import PositiveInt
 
 from swe_eval.errors import InputError
-from swe_eval.files import MAX_JSON_BYTES, Settings, read_lines, read_text, read_utf8, validated
+from swe_eval.files import (
+    MAX_JSON_BYTES,
+    Settings,
+    load_json,
+    read_lines,
+    read_text,
+    read_utf8,
+    validated,
+)
 from swe_eval.models.as_shell import as_turns
 from swe_eval.trajectory.events import Event, Reply, ToolCall
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
@@ -155,8 +163,13 @@ class Recordings:
 
 
 def _is_ours(path: Path) -> bool:
+    """Whether a file begins with the start event of a swe-eval trajectory."""
     _, first = next(read_lines(path), ("", b""))
-    return first.replace(b" ", b"", 2).startswith(b'{"type":"start"')
+    try:
+        event = load_json(first.partition(b"\r")[0])
+    except ValueError:
+        return False
+    return isinstance(event, dict) and event.get("type") == "start"
 
 
 def _read_ours(path: Path) -> list[Event]:

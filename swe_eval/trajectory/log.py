@@ -1,7 +1,6 @@
 """The trajectory file: one event a line, on disk as soon as it has happened."""
 
 import codecs
-import io
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -44,7 +43,7 @@ def read_trajectory(path: Path) -> list[Event]:
 
 def parse_trajectory(content: bytes, path: Path) -> list[Event]:
     """The events in `content`, without a last line that a killed writer left unfinished."""
-    lines = io.BytesIO(content.removeprefix(codecs.BOM_UTF8))
+    lines = content.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     events: list[Event] = []
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -58,7 +57,7 @@ def parse_trajectory(content: bytes, path: Path) -> list[Event]:
         except JsonLimitError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         except ValueError as error:
-            if not line.endswith(b"\n") and isinstance(error, orjson.JSONDecodeError):
+            if not line.endswith((b"\n", b"\r")) and isinstance(error, orjson.JSONDecodeError):
                 break
             raise InputError(
                 f"{path}, line {number}: not a swe-eval event. Restore the file from a copy."

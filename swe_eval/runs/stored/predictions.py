@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, StringConstraints
 
 from swe_eval.errors import InputError
 from swe_eval.files import Record, read_instances, validated
@@ -18,11 +19,14 @@ class Prediction:
     origin: AttemptFolder | None = None
 
 
+_Name = Annotated[str, StringConstraints(strip_whitespace=True)]
+
+
 class _Row(Record):
-    instance_id: str
+    instance_id: _Name
     # The second names are SWE-bench Pro's.
     model_patch: str | None = Field(validation_alias=AliasChoices("model_patch", "patch"))
-    model_name_or_path: str | None = Field(
+    model_name_or_path: _Name | None = Field(
         None, validation_alias=AliasChoices("model_name_or_path", "prefix")
     )
 

@@ -93,7 +93,7 @@ def _records(path: Path) -> Iterator[_Record | InputError]:
     try:
         for place, text in read_json_texts(path):
             try:
-                yield _Record(path, place, parse_json(text, place, _REMEDY))
+                yield from _unlisted(_Record(path, place, parse_json(text, place, _REMEDY)))
             except InputError as error:
                 yield error
                 bad_lines += 1
@@ -104,6 +104,16 @@ def _records(path: Path) -> Iterator[_Record | InputError]:
                 )
     except InputError as error:
         yield error
+
+
+def _unlisted(record: _Record) -> Iterator[_Record]:
+    """The items of a list of OpenHands' records, as `jq -s` saves them; any other record whole."""
+    match record.data:
+        case [{"instance_id": _, "history": _}, *_]:
+            for number, item in enumerate(record.data, 1):
+                yield _Record(record.path, f"{record.place}, record {number}", item)
+        case _:
+            yield record
 
 
 def _openhands_records(path: Path) -> Iterator[_Record | InputError]:
