@@ -17,6 +17,9 @@ BLOCK_BYTES = 1024 * 1024
 # Beside UTF-8: what PowerShell's `>` writes, and what Excel's CSV and older editors do.
 # A longer list would let the detector read damaged text as some other language.
 ENCODINGS = ("utf_16", "cp1252")
+# The detector's default of 0.2 rejects code and logs for their punctuation. Near 1, it takes
+# Cyrillic and Korean for cp1252.
+_MAX_MESS = 0.5
 NOT_UTF_8 = (
     "is not UTF-8, so the file is damaged, mixes encodings or is in another one. "
     "Save a whole copy as UTF-8."
@@ -73,6 +76,8 @@ def utf8_blocks(file: IO[bytes], path: Path, encodings: Iterable[str]) -> Iterat
         block = next(blocks, b"")
     encoding = _encoding_of(block, encodings)
     if encoding == "utf_8":
+        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # and damaged
+            raise InputError(f"{path}: {NOT_UTF_8}")
         yield block.removeprefix(codecs.BOM_UTF8)
         yield from blocks
         return
@@ -95,7 +100,9 @@ def _encoding_of(sample: bytes, encodings: Iterable[str]) -> str:
     except UnicodeDecodeError:
         from charset_normalizer import from_bytes  # slow to import, and seldom needed
 
-        match = from_bytes(sample, cp_isolation=list(encodings), preemptive_behaviour=False).best()
+        match = from_bytes(
+            sample, cp_isolation=list(encodings), threshold=_MAX_MESS, preemptive_behaviour=False
+        ).best()
         # Nearly any bytes are valid cp1252, and so is UTF-8 with a stray byte.
         if match and not (match.encoding == "cp1252" and _holds_utf8(sample)):
             return match.encoding

@@ -124,6 +124,11 @@ def test_a_patch_keeps_bytes_that_are_not_utf_8(tmp_path):
     assert read_patch(saved(tmp_path, "p", patch)) == patch
 
 
+def test_a_patch_in_utf_16_that_is_cut_short_is_refused(tmp_path):
+    with pytest.raises(InputError, match="the file is damaged"):
+        read_patch(saved(tmp_path, "p", GOLD.encode("utf-16")[:-1]))
+
+
 def test_a_scaffold_in_utf_16_is_listed(tmp_path, monkeypatch):
     write_tree(tmp_path, {"a.yaml": "extends: default\n".encode("utf-16"), "b.yaml": b"\0\0"})
     monkeypatch.chdir(tmp_path)
