@@ -87,4 +87,6 @@ def test_real_recordings_give_one_call_for_each_command_that_ran(corpus):
         submitted = data["info"]["exit_status"] == "Submitted"
         assert (made[-1].name == "submit") == submitted, path
         # The command that submits has no result, and is replayed only if it does other work.
-        assert sum(call.name == "bash" for call in made) - ran in (0, submitted), path
+        # Nor has one in which the agent crashed.
+        is_unanswered = submitted or data["messages"][-1].get("role") == "assistant"
+        assert sum(call.name == "bash" for call in made) - ran in (0, is_unanswered), path
