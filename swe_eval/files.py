@@ -214,6 +214,8 @@ def parse_json(text: bytes, place: object, remedy: str) -> Any:
         raise InputError(f"{place}: {error}") from None
     except orjson.JSONDecodeError as error:
         problem = str(error)
+        if not text:
+            raise InputError(f"{place}: is empty. {remedy}") from None
         if "depth limit" in problem:
             raise InputError(f"{place}: {TOO_DEEP}") from None
         if "memory" in problem:
@@ -222,7 +224,7 @@ def parse_json(text: bytes, place: object, remedy: str) -> Any:
             raise InputError(f"{place}: {NOT_UTF_8}") from None
         if error.pos < len(error.doc):
             problem += f", at {error.doc[error.pos : error.pos + 10]!r}"
-        raise InputError(f"{place}: not JSON ({problem}). {remedy}") from None
+        raise InputError(f"{place}: not UTF-8 JSON ({problem}). {remedy}") from None
 
 
 def read_json(path: Path, remedy: str) -> Any:
