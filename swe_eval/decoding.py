@@ -2,8 +2,9 @@
 
 import codecs
 import io
+import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,12 +15,8 @@ from swe_eval.errors import InputError
 log = logging.getLogger(__name__)
 
 BLOCK_BYTES = 1024 * 1024
-# Beside UTF-8: what PowerShell's `>` writes, and what Excel's CSV and older editors do.
-# A longer list would let the detector read damaged text as some other language.
-ENCODINGS = ("utf_16", "cp1252")
-# The detector's default of 0.2 rejects code and logs for their punctuation. Near 1, it takes
-# Cyrillic and Korean for cp1252.
-_MAX_MESS = 0.5
+# What editors, PowerShell's `>` and Excel's CSV write. A longer list would make guesses worse.
+_TEXT_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 NOT_UTF_8 = (
     "is not UTF-8, so the file is damaged, mixes encodings or is in another one. "
     "Save a whole copy as UTF-8."
@@ -57,61 +54,49 @@ def refuse_binary_format(start: bytes, path: Path) -> None:
                 suffix = ".xlsx" if is_workbook else path.suffix.lower()
                 description = _ZIP_FORMATS.get(suffix, description)
             raise InputError(f"{path}: is {description}")
+    if b"\0" in start[:2]:
+        raise InputError(
+            f"{path}: is not text, or is UTF-16 with no byte-order mark. Save it as UTF-8."
+        )
 
 
-def utf8_blocks(file: IO[bytes], path: Path, encodings: Iterable[str]) -> Iterator[bytes]:
-    """The content of `file` in UTF-8 with no byte-order mark, a block at a time.
+def text_encoding(sample: bytes) -> str:
+    """Name the encoding of a file that people write or save from a spreadsheet."""
+    import chardet  # slow to import, and plain ASCII never needs it
 
-    Content in none of `encodings` is passed on as it is, so that its parser can name the line.
+    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=_TEXT_ENCODINGS)
+    return found["encoding"] or "utf-8"
+
+
+def unicode_encoding(sample: bytes) -> str:
+    """Name the encoding of JSON, a patch or a log, where a guess could change what is graded."""
+    return json.detect_encoding(sample)
+
+
+def utf8_blocks(
+    file: IO[bytes], path: Path, encoding_of: Callable[[bytes], str]
+) -> Iterator[bytes]:
+    """Give the content of `file` in UTF-8 with no byte-order mark, a block at a time.
+
+    Bytes that are invalid in UTF-8 are passed on as they are, so that a parser can name the line.
     """
     blocks = iter(partial(file.read, BLOCK_BYTES), b"")
     block = next(blocks, b"")
     refuse_binary_format(block, path)
-    if b"\0" in block[:2]:
-        raise InputError(
-            f"{path}: is not text, or is UTF-16 with no byte-order mark. Save it as UTF-8."
-        )
     while block and block.isascii():  # which tells nothing about the encoding
         yield block
         block = next(blocks, b"")
-    encoding = _encoding_of(block, encodings)
-    if encoding == "utf_8":
-        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # and damaged
-            raise InputError(f"{path}: {NOT_UTF_8}")
+    encoding = codecs.lookup(encoding_of(block) if block else "utf-8").name
+    if encoding.startswith("utf-8"):
         yield block.removeprefix(codecs.BOM_UTF8)
         yield from blocks
         return
     if encoding == "cp1252":  # unlike the others, it can only be guessed
         log.warning("%s is not UTF-8, and was read as Windows-1252 (cp1252).", path)
-    decoder = codecs.getincrementaldecoder(encoding)()
     try:
-        for each in chain([block], blocks):
-            if encoding == "cp1252" and _holds_utf8(each):
-                raise InputError(f"{path}: {NOT_UTF_8}")
-            yield decoder.decode(each).encode()
-        decoder.decode(b"", final=True)
+        yield from (text.encode() for text in codecs.iterdecode(chain([block], blocks), encoding))
     except UnicodeDecodeError:
-        raise InputError(f"{path}: is cut short or damaged. Save a whole copy as UTF-8.") from None
-
-
-def _encoding_of(sample: bytes, encodings: Iterable[str]) -> str:
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(sample)  # it may end within a character
-    except UnicodeDecodeError:
-        from charset_normalizer import from_bytes  # slow to import, and seldom needed
-
-        match = from_bytes(
-            sample, cp_isolation=list(encodings), threshold=_MAX_MESS, preemptive_behaviour=False
-        ).best()
-        # Nearly any bytes are valid cp1252, and so is UTF-8 with a stray byte.
-        if match and not (match.encoding == "cp1252" and _holds_utf8(sample)):
-            return match.encoding
-    return "utf_8"
-
-
-def _holds_utf8(content: bytes) -> bool:
-    """Whether any character beyond ASCII is written as UTF-8 writes it."""
-    return not content.decode("utf-8", "ignore").isascii()
+        raise InputError(f"{path}: {NOT_UTF_8}") from None
 
 
 class BlockStream(io.RawIOBase):

@@ -7,7 +7,7 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
@@ -18,7 +18,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swe_eval.csv_text import MAX_CSV_CHARACTERS, parse_csv
-from swe_eval.decoding import ENCODINGS, NOT_UTF_8, BlockStream, utf8_blocks
+from swe_eval.decoding import NOT_UTF_8, BlockStream, text_encoding, unicode_encoding, utf8_blocks
 from swe_eval.errors import InputError
 from swe_eval.json_limits import NO_MEMORY, TOO_DEEP, JsonLimitError, check_depth, check_size
 
@@ -101,18 +101,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
         return content
 
 
-def read_utf8(path: Path, limit: int, *, any_bytes: bool = False) -> bytes:
-    """A text file's content as UTF-8, however it was saved, with its own line ends.
-
-    `any_bytes` is for a patch or a log, whose bytes must be kept: only UTF-16 is converted.
-    """
-    file = io.BytesIO(read_bytes(path, limit))
-    return b"".join(utf8_blocks(file, path, ["utf_16"] if any_bytes else ENCODINGS))
+def read_utf8(path: Path, limit: int) -> bytes:
+    """Read JSON, a patch or a log, converting it if it is UTF-16. Other bytes are kept."""
+    return b"".join(utf8_blocks(io.BytesIO(read_bytes(path, limit)), path, unicode_encoding))
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES, *, keep_line_ends: bool = False) -> str:
-    """A text file's content, however it was saved."""
-    content = read_utf8(path, limit)
+    """Read a text file, however it was saved."""
+    content = b"".join(utf8_blocks(io.BytesIO(read_bytes(path, limit)), path, text_encoding))
     try:
         text = content.decode()
     except UnicodeDecodeError as error:
@@ -122,9 +118,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES, *, keep_line_ends: bool =
 
 
 @contextmanager
-def _opened_as_utf8(path: Path) -> Iterator[IO[bytes]]:
+def _opened_as_utf8(
+    path: Path, encoding_of: Callable[[bytes], str] = unicode_encoding
+) -> Iterator[IO[bytes]]:
     with opened(path) as file:
-        yield io.BufferedReader(BlockStream(utf8_blocks(file, path, ENCODINGS)), 64 * 1024)
+        yield io.BufferedReader(BlockStream(utf8_blocks(file, path, encoding_of)), 64 * 1024)
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -154,7 +152,7 @@ def read_table(
     header is the first row that has one of `keys`. No column may be there twice, or, if `unique`
     is given, none of those.
     """
-    with _opened_as_utf8(path) as file:
+    with _opened_as_utf8(path, text_encoding) as file:
         yield from parse_csv(_csv_lines(file, path), path, keys, unique)
 
 

@@ -128,7 +128,7 @@ def test_a_dry_run_shows_what_is_left_and_does_none_of_it(docker_bench, closed_p
     assert not fresh.exists()
 
 
-def test_the_gate_needs_the_rate_and_a_complete_run(bench):
+def test_the_gate_counts_a_missing_prediction_as_unresolved(bench):
     bench.write_task("a")
     bench.write_task("b")
     fix, run = diff(shop.FILES, shop.FIX), bench.new_path("run")
@@ -138,8 +138,8 @@ def test_the_gate_needs_the_rate_and_a_complete_run(bench):
         arguments = ["-p", predictions, "-o", run, "--fail-under", rate]
         return cli("grade", bench.tasks, *arguments, *bench.flags())
 
-    partial = gate("0.1", a=fix)
-    assert partial.returncode == 1 and "incomplete, by 1" in partial.stderr
+    one_missing = gate("0.6", a=fix)
+    assert one_missing.returncode == 1 and "50% is under 60%" in one_missing.stderr
     assert gate("50%", a=fix, b=b"").returncode == 0
     under = cli("report", run, "--fail-under", "0.51")
     assert under.returncode == 1 and "50% is under 51%" in under.stderr

@@ -72,7 +72,7 @@ def test_a_slice_is_run_and_compared_but_not_credited_with_its_own_selection(ben
     ]
     assert found["b"]["behaviour"]["calls"] == {"bash": 3, "view": 1}
     assert found["verdict"].startswith("Too few tasks to tell")
-    assert found["warnings"] == ["Left out, as graded only in A: 1 task."]
+    assert found["warnings"] == ["Left out, as only in A: 1 task."]
     assert "scaffold.tools: [bash, submit] \u2192 [view," in cli("compare", first, second).stdout
 
     chosen = ["--from", first, "--only", "no_patch", "--limit", 1, *bench.flags()]

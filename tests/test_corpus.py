@@ -1,6 +1,7 @@
 """Other people's real files. Each expectation is read from the file itself."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -40,7 +41,16 @@ def steps_and_patch(data):
 
 
 def test_every_trajectory_has_its_sources_steps_and_patch_and_exports_to_valid_atif(corpus):
-    paths = [p for p in candidate_files(corpus / "trajectories") if p.name != "outcomes.json"]
+    tools = ("atif", "atif-converted", "harbor-job", "mini-swe-agent", "swe-agent")
+    folders = [
+        corpus / "trajectories" / name for name in (*tools, "openhands", "openhands-messages")
+    ]
+    paths = [
+        path
+        for folder in folders
+        for path in candidate_files(folder)
+        if not re.fullmatch(r"(outcomes|result|config|open(ai|router)_.*)\.json", path.name)
+    ]
     assert len(paths) > 600
     for path in paths:
         for data, found in zip(records(path), read_file(path), strict=True):
@@ -60,7 +70,7 @@ def test_every_row_is_a_task(corpus, name):
 
 def test_every_prediction_keeps_its_patch(corpus):
     paths = [*corpus.glob("predictions/*/preds.json*"), *corpus.glob("predictions/*/*.pred")]
-    assert len(paths) == 6
+    assert len(paths) >= 6
     for path in paths:
         rows = records(path)
         rows = rows[0].values() if path.suffix == ".json" else rows

@@ -261,7 +261,7 @@ def test_later_outcomes_find_the_stored_attempts_and_overwrite_no_verdict(bring)
 def test_outcomes_that_cannot_be_right_are_warned_of(bring, caplog):
     bring({f"{TASK}.json": other_tools.mini_1(submission="")}, {TASK: True})
     assert "an empty patch is given as resolved" in caplog.text
-    logs = bring.save({f"{TASK}/test_output.txt": f"PASSED {shop.TARGETS[0]}".encode("utf-16")})
+    logs = bring.save({f"{TASK}/test_output.txt": "Killed"})
     tasks = swe_eval.load_tasks(
         write_rows(logs / "r.jsonl", classic_row(log_parser="parse_log_pytest"))
     )

@@ -28,7 +28,7 @@ from support.provider import (
     completion,
     tool_use,
 )
-from swe_eval.models.endpoint import Endpoint
+from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.profiles import Profile
 from swe_eval.models.provider_errors import Meaning, meaning_of, retry_after
 from swe_eval.trajectory.events import Usage
@@ -235,7 +235,7 @@ def test_what_an_error_means(status, text, meaning):
 def error_from(provider, model, answer):
     provider.answers.append(answer)
     endpoint = Endpoint(Profile(model=model, api_base=provider.url), {}, 60, threading.Event())
-    with pytest.raises(Exception, match="litellm") as raised:
+    with pytest.raises(RequestFailed) as raised:
         endpoint.ask([{"role": "user", "content": "Hello."}], [])
     return raised.value
 
@@ -267,13 +267,13 @@ def error_from(provider, model, answer):
     ],
 )
 def test_errors_whose_status_misleads(provider, model, answer, meaning):
-    assert meaning_of(error_from(provider, model, answer)).name == meaning
+    assert error_from(provider, model, answer).meaning.name == meaning
 
 
 def test_gemini_says_how_long_to_wait_in_the_body(provider):
     details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "37.5s"}]
     refusal = Refusal(429, "Slow down.", fields={"details": details})
-    assert retry_after(error_from(provider, GEMINI, refusal)) == 37.5
+    assert retry_after(error_from(provider, GEMINI, refusal).error) == 37.5
 
 
 def test_one_layer_retries_and_waits_as_long_as_it_is_told(ask, provider):
@@ -292,7 +292,7 @@ def test_an_outage_is_an_error_and_no_hidden_layer_multiplies_the_retries(ask, p
     attempt = ask(*[down] * 9, overrides={"limits.retries": 2})
     assert (attempt.outcome, attempt.result.stop_reason) == ("error", "model_error")
     assert len(provider.requests) == 3
-    assert attempt.report.summary.resolve_rate is None
+    assert attempt.report.summary.resolve_rate_graded is None
 
 
 def test_a_server_that_is_not_there_is_named(bench, provider, closed_port):

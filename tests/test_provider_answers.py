@@ -126,8 +126,11 @@ def test_any_ids_become_unique_and_keep_their_results(turns):
     assert sent == [message["tool_call_id"] for message in messages if message["role"] == "tool"]
 
 
-ANSWER_KEYS = "choices message content tool_calls function candidates parts functionCall text type \
-usage usageMetadata prompt_tokens total_tokens cost cost_details error code".split()
+ANSWER_KEYS = [
+    *("choices", "message", "content", "tool_calls", "function", "text", "type", "error", "code"),
+    *("candidates", "parts", "functionCall", "usageMetadata"),
+    *("usage", "prompt_tokens", "total_tokens", "cost", "cost_details"),
+]
 ANY_JSON = st.recursive(
     st.none() | st.floats() | st.integers() | st.sampled_from(["", "x", "thinking"]),
     lambda inner: (
@@ -288,7 +291,7 @@ def test_more_wordings_of_an_overflow(talk, text):
 
 def test_max_tokens_that_fills_the_window_is_the_settings_fault(talk):
     too_long = Refusal(400, "The maximum context length is 32768 tokens.")
-    with pytest.raises(Halted, match="Lower model_parameters.max_tokens"):
+    with pytest.raises(Halted, match=r"Lower model_parameters\.max_tokens"):
         talk(max_tokens=32768).ask(too_long, too_long, step=1)
     assert talk(max_tokens=32600).stop_reason(too_long, SUBMITS, step=1) == "model_error"
     assert talk().stop_reason(too_long, SUBMITS, step=1) == "context_overflow"

@@ -242,7 +242,7 @@ def test_what_a_stopped_run_never_finished_stays_out_of_a_rate_that_is_marked_pa
     assert summary.resolve_rate.value == 1 and summary.resolve_rate_partial
     assert not passes_gate(summary, 0.1)
     table = written(run, "table").read_text()
-    assert "1 of 1 attempt: 100.0%, partial" in table
+    assert "1 of 1 graded attempt: 100.0%, partial" in table
     assert summary.started_over == 1 and "1 attempt started over" in table
 
 

@@ -176,12 +176,14 @@ def test_a_hint_waits_for_the_result_of_a_call_that_was_left_open(ask, provider)
 
 
 @pytest.mark.parametrize("others_answered", [True, False])
-def test_steps_are_given_up_only_if_the_provider_fails_twice_on_them_alone(
+def test_a_provider_that_fails_twice_on_one_conversation_alone_has_refused_it(
     ask, bench, provider, others_answered
 ):
     down = Refusal(500, "Down.")
-    provider.otherwise = lambda r: SUBMITS if others_answered and len(r["messages"]) == 1 else down
+    provider.otherwise = lambda r: SUBMITS if others_answered and len(r["messages"]) < 3 else down
     same = {"output": bench.new_path("run"), "overrides": {"limits.retries": 0}}
     provider.answers += [completion(bash("ls")), down, SUBMITS]
-    assert [ask(**same).outcome for _ in range(2)] == ["error"] * 2
-    assert ask(SUBMITS, **same).result.steps == (1 if others_answered else 2)
+    assert ask(**same).outcome == "error"
+    result = ask(**same).result
+    assert result.stop_reason == ("conversation_refused" if others_answered else "model_error")
+    assert result.steps == 1

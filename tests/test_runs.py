@@ -78,7 +78,7 @@ def test_a_missing_image_is_one_message(docker_bench, closed_port):
         (["--mirror", "https://127.0.0.1:1"], "with no https://"),
         (["--ray-address", "127.0.0.1:1"], "Add --executor ray"),
         (["--price", "3"], "INPUT,OUTPUT"),
-        (["-m", "replay:nowhere"], "no such file or folder"),
+        (["-m", "replay:another"], "is given 2 times"),
     ],
 )
 def test_a_wrong_option_is_refused(bench, options, message):
@@ -93,6 +93,7 @@ def test_a_wrong_option_is_refused(bench, options, message):
         ({"show_tests": "Half"}, "show_tests"),
         ({"budgt": 5}, "Did you mean 'budget'"),
         ({"tasks": "tasks"}, "load_tasks"),
+        ({"model": "replay:nowhere"}, "no such file or folder"),
     ],
 )
 def test_the_python_api_refuses_wrong_arguments(bench, options, message):

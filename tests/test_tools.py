@@ -180,7 +180,7 @@ def test_a_tool_that_fails_is_an_error_with_its_line(bench, tools, monkeypatch, 
     attempt = bench.run(use("fail", how=how), overrides=tools | {"limits.request_seconds": 1})
     assert (attempt.outcome, attempt.result.stop_reason) == ("error", "agent_error")
     assert attempt.result.error.startswith(f"{bench.folder}/tools.py, {message}")
-    assert attempt.report.summary.resolve_rate is None
+    assert attempt.report.summary.resolve_rate_graded is None
 
 
 def test_a_tool_cannot_swallow_the_end_of_its_attempt(bench, tools):

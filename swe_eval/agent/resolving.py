@@ -64,7 +64,7 @@ def local_scaffolds() -> list[Path]:
 
 def _looks_like_scaffold(path: Path) -> bool:
     try:
-        content = read_utf8(path, MAX_TEXT_BYTES, any_bytes=True)
+        content = read_utf8(path, MAX_TEXT_BYTES)
     except InputError:  # some other program's file, which the user did not name
         return False
     return bool(re.search(rb"^(extends|agent|tools|action_format|\w+_prompt):", content, re.M))

@@ -11,10 +11,10 @@ from swe_eval.files import (
     MAX_JSON_BYTES,
     Many,
     Record,
-    read_bytes,
     read_json,
     read_json_values,
     read_table,
+    read_utf8,
     validated,
 )
 from swe_eval.grading.grade import Grade, TestStatus
@@ -114,7 +114,7 @@ class Published:
     def _read(self, task_id: str, name: str) -> bytes | None:
         folder = self.folders.get(task_id)
         return (
-            read_bytes(folder / name, MAX_JSON_BYTES)
+            read_utf8(folder / name, MAX_JSON_BYTES)
             if folder and (folder / name).exists()
             else None
         )

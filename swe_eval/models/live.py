@@ -23,7 +23,7 @@ MAX_REFUSED_AT_FIRST = 5  # attempts, before a provider that takes no second ste
 _BACKOFF = tenacity.wait_exponential(max=60) + tenacity.wait_random(0, 1)
 _WAITED_OUT = (Meaning.PASSING, Meaning.RATE_LIMITED)
 _RETRIED = (*_WAITED_OUT, Meaning.EMPTY)
-_MAY_BE_THE_CONVERSATION = (Meaning.FINAL, Meaning.FORBIDDEN, Meaning.EMPTY)
+_REFUSALS = (Meaning.FINAL, Meaning.EMPTY)
 _TRIVIAL: Message = {"role": "user", "content": "Say OK."}
 
 
@@ -89,9 +89,10 @@ class LiveModel:
             return self._overflow(question, detail)
         # A server error may pass by the time of a resume. One that is still there then will not.
         lasts = meaning is Meaning.PASSING and question.is_retried
-        if meaning in _MAY_BE_THE_CONVERSATION or lasts:
+        may_be_refused = question.is_from_attempt and (meaning in _REFUSALS or lasts)
+        if may_be_refused or meaning is Meaning.FORBIDDEN:
             if not (other := self._ask_trivially(question, with_system_prompt=True)):
-                return self._refusal(detail)
+                return self._refusal(question, detail)
             if other.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
                 meaning, detail = Meaning.REJECTED, other.detail
         if meaning is Meaning.REJECTED:
@@ -104,7 +105,9 @@ class LiveModel:
 
     def _overflow(self, question: Question, detail: str) -> Stopped | Halted:
         """Blame the settings, not the model, if they leave no room for a first reply."""
-        if question.step != 1:
+        # With neither, all of the request is the task's or the agent's.
+        settings_take_room = self._endpoint.max_tokens or question.messages()[0]["role"] == "system"
+        if question.step != 1 or not settings_take_room:
             return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
         remedy = "Lower model_parameters.max_tokens, or give the server a larger window."
         other = self._ask_trivially(question, with_system_prompt=True)
@@ -117,9 +120,13 @@ class LiveModel:
             return Stopped(StopReason.MODEL_ERROR, f"{problem} {remedy} {detail}")
         return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
 
-    def _refusal(self, detail: str) -> Stopped:
+    def _refusal(self, question: Question, detail: str) -> Stopped:
         self._refused += 1
-        if not self._has_taken_history and self._refused >= MAX_REFUSED_AT_FIRST:
+        if (
+            question.is_from_attempt
+            and not self._has_taken_history
+            and self._refused >= MAX_REFUSED_AT_FIRST
+        ):
             self._brake.halt(
                 f"The provider refused {self._refused} conversations and has let none past its "
                 f"first step, so the settings are probably at fault. {detail:.300}"

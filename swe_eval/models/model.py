@@ -27,6 +27,7 @@ class Question:
     tools: list[dict[str, Any]]
     tokens: int  # an estimate
     is_retried: bool = False  # it is the first since the attempt was restored
+    is_from_attempt: bool = True  # so that it matters whose fault a refusal is
     charge: Callable[[ExtraRequest], None] = lambda _: None  # records a request that gave no reply
     require_allowance: Callable[[], None] = lambda: None  # raises Stopped once a limit is reached
 

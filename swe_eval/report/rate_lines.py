@@ -13,13 +13,13 @@ def rate_lines(report: Report) -> Iterator[tuple[str, str]]:
     summary, scored = report.summary, report.scored_attempts()
     partial = ", partial" if summary.resolve_rate_partial else ""
     if summary.resolve_rate:
-        yield "Resolved", _describe_rate(summary.resolve_rate, scored, "attempt", partial)
+        yield "Resolved", _describe_rate(summary.resolve_rate, scored, partial)
     else:
-        yield "Resolved", "no attempt is graded yet"
+        yield "Resolved", "0 of 0 graded attempts, so there is no rate yet"
     if ungraded := describe_ungraded(scored):
         graded = [attempt for attempt in scored if attempt.is_graded]
         if summary.resolve_rate_graded:
-            yield "Graded", _describe_rate(summary.resolve_rate_graded, graded, "graded attempt")
+            yield "Graded", _describe_rate(summary.resolve_rate_graded, graded)
         advice = ""
         if summary.tasks_without_prediction:
             advice = ". For a deliberate sample, use --submitted-only"
@@ -44,7 +44,7 @@ def rate_lines(report: Report) -> Iterator[tuple[str, str]]:
         flagged = {(result.task_id, result.attempt) for result in report.attempts if result.flags}
         clean = [each for each in scored if (each.task_id, each.attempt) not in flagged]
         rate = summary.resolve_rate_unflagged
-        yield "Unflagged", _describe_rate(rate, clean, "attempt")
+        yield "Unflagged", _describe_rate(rate, clean)
     if summary.started_over:
         attempts = counted(summary.started_over, "attempt")
         resolved = summary.started_over_resolved
@@ -61,8 +61,10 @@ def task_lines(report: Report) -> Iterator[tuple[str, str]]:
         yield "Set aside", f"{counted(len(ids), 'task')} invalid, and in no rate: {listed(ids)}"
 
 
-def _describe_rate(rate: Rate, scored: Sequence[ScoredAttempt], noun: str, note: str = "") -> str:
-    outcomes = [attempt.resolved for attempt in scored if attempt.resolved is not None]
+def _describe_rate(rate: Rate, scored: Sequence[ScoredAttempt], note: str = "") -> str:
+    in_rate = [attempt for attempt in scored if attempt.resolved is not None]
+    outcomes = [bool(attempt.resolved) for attempt in in_rate]
+    noun = "graded attempt" if all(attempt.is_graded for attempt in in_rate) else "attempt"
     count = f"{sum(outcomes):,} of {counted(len(outcomes), noun)}"
     interval = f"95% interval {rate.low:.0%} to {rate.high:.0%}"
     if len(outcomes) == rate.tasks:

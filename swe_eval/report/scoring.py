@@ -106,7 +106,7 @@ def describe_ungraded(attempts: Iterable[ScoredAttempt]) -> str:
     counts = Counter(attempt.outcome for attempt in attempts if attempt.resolved is False)
     reasons: dict[ScoredOutcome, str] = {
         "no_prediction": "with no prediction",
-        "error": "that ended in error",
+        "error": "ended in error",
         "ungraded": "with no published outcome",
     }
     return ", ".join(f"{counts[key]:,} {reason}" for key, reason in reasons.items() if counts[key])

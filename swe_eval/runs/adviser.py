@@ -66,7 +66,9 @@ class Adviser:
         """Ask one question. `charge` is told of each other request that was made on the way."""
         start = Start(task_id=task_id, attempt=attempt, system_prompt="", task_prompt="", tools=[])
         try:
-            question = Question(start, 1, lambda: deepcopy(messages), [], 0, charge=charge)
+            question = Question(
+                start, 1, lambda: deepcopy(messages), [], 0, is_from_attempt=False, charge=charge
+            )
             return self.model.reply(question)
         except Stopped as stopped:
             raise InfrastructureError(f"{self.name} gave no answer. {stopped}") from None

@@ -58,7 +58,7 @@ def read_task(folder: Path) -> Task:
 
 
 def read_patch(path: Path) -> bytes:
-    patch = mend_patch(read_utf8(path, MAX_PATCH_BYTES, any_bytes=True))
+    patch = mend_patch(read_utf8(path, MAX_PATCH_BYTES))
     if b"+++ " in patch and not re.search(rb"^\+\+\+ [^\r\n]*$", patch, re.MULTILINE):
         raise InputError(
             f"{path}: has colours, indents or line ends that git does not read. "

@@ -223,7 +223,7 @@ def _pro_harness(row: _ProRow, scripts: Path | None) -> Pro:
     )
     text = "\n".join(read_text(path) for path in dockerfiles if path.exists())
     run_script, parser = (
-        read_utf8(folder / name, MAX_TEXT_BYTES, any_bytes=True).replace(b"\r\n", b"\n")
+        read_utf8(folder / name, MAX_TEXT_BYTES).replace(b"\r\n", b"\n")
         for name in ("run_script.sh", "parser.py")
     )
     exports = [f"export{rest}".rstrip() for rest in re.findall(r"^[ \t]*ENV(.*)", text, re.M)]

@@ -26,7 +26,7 @@ from swe_eval.report.scoring import (
 from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.runs.stored.records import REPLAY, AttemptResult, RunConfig, TaskRecord
 from swe_eval.runs.stored.results import result_of
-from swe_eval.wording import counted
+from swe_eval.wording import counted, tallied
 
 # As in django__django-11099, and SWE-bench Pro's instance_owner__name-COMMIT-vVERSION.
 _BENCHMARK_ID = re.compile(r"(?:instance_)?(.+?)__(.+?)-(?:\d+|[0-9a-f]{40}(?:-v\w+)?)")
@@ -152,9 +152,12 @@ class Entrant:
         if ungraded := describe_ungraded(chain.from_iterable(self.attempts.values())):
             yield f"{name} has attempts that were not graded, and count as unresolved: {ungraded}."
         if self.is_partial:
+            not_started = sum(task.attempts for task in self.tasks.values()) - len(self.results)
+            unfinished = sum(result.outcome == "ungraded" for result in self.results)
+            counts = tallied({"ungraded": unfinished, "not started": max(not_started, 0)})
             yield (
-                f"{name} is incomplete, and its rate is partial. The attempts that it finished may "
-                "not be a fair sample."
+                f"{name} is incomplete{f' ({counts})' if counts else ''}, so its rate is partial. "
+                "The attempts that it finished may not be a fair sample."
             )
         if not (self.folder and self.config):
             return

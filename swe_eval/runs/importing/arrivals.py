@@ -131,7 +131,7 @@ class Arrivals:
         _warn(
             unreadable,
             "there is no report.json, and no result in the log, which counts as unresolved. "
-            "Check that the logs are whole, and saved as UTF-8",
+            "Check that the logs are whole",
         )
 
     def require_some(self, unmatched: Collection[str]) -> None:

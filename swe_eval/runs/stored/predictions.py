@@ -62,4 +62,6 @@ def read_predictions(path: Path) -> tuple[str, list[Prediction]]:
 def _is_gradable(attempt: AttemptFolder, command: str) -> bool:
     if command == "import":  # its own tool handed it in, however it ended
         return attempt.patch() is not None
-    return command == "grade" or attempt.agent_has_finished()
+    if command == "grade":  # with an error and no patch, it was copied from another run's error
+        return attempt.patch() is not None or not attempt.error()
+    return attempt.agent_has_finished()

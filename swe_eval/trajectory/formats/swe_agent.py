@@ -7,10 +7,9 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any
 
-import orjson
 from pydantic import AliasPath, BeforeValidator, Field
 
-from swe_eval.files import Many, Record, validated
+from swe_eval.files import Many, Record, load_json, validated
 from swe_eval.trajectory.events import EDITOR, Origin, StopReason
 from swe_eval.trajectory.formats.transcript import (
     Content,
@@ -46,8 +45,8 @@ _LINE_EDIT = re.compile(r"edit (\d{1,18}):(\d{1,18})[^\n]*\n(.*?)\n?end_of_edit\
 
 
 def _embedded_json(text: Any) -> Any:
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(text) if isinstance(text, str) else text or {}
+    with suppress(ValueError):
+        return load_json(text) if isinstance(text, str) else text or {}
     return {}
 
 
