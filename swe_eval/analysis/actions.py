@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from swe_eval.analysis.mentions import paths_in, same_file
-from swe_eval.analysis.shell import Command, parse
+from swe_eval.analysis.shell import Command, parse, resolve
 from swe_eval.tasks.paths import ROOT
-from swe_eval.trajectory.events import Event, Operation, Reply, ToolCall, ToolResult
-from swe_eval.trajectory.queries import calls_with_results, replies, start_of
+from swe_eval.trajectory.calls import Effect, interpret_calls
+from swe_eval.trajectory.events import Edit, Event, Operation, Reply, ToolCall, ToolResult
+from swe_eval.trajectory.queries import replies, start_of
 
 _BEFORE_A_VALUE = re.compile(
     r"-(i?name|i?path|i?wholename|i?regex|[egtmABC]|-include|-exclude|-glob|-type|-context)"
@@ -19,6 +20,12 @@ _WRITES_A_FILE = re.compile(
     r"\.(?<!stdout\.)(?<!stderr\.)write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True"
 )
 _IN_PLACE = re.compile(r"-[0-9Ealnprsuwz]*i|--in-place")
+PATCH_PROGRAMS = ("patch", "apply_patch", "applypatch")
+# The headers of a unified diff, and of the patches that Codex and opencode write.
+_UPDATED_FILE = re.compile(
+    r"^(?:\+\+\+ (?:b/)?|\*\*\* (?:Update|Delete) File: )(\S+)", re.MULTILINE
+)
+_ADDED_FILE = re.compile(r"^\*\*\* (?:Add File|Move to): (\S+)", re.MULTILINE)
 _UNDOING = ("checkout", "restore", "stash", "reset", "revert")
 
 
@@ -32,6 +39,9 @@ class Action:
     edited: frozenset[str] = frozenset()  # changed in place
     is_the_models: bool = True  # else, a plug-in wrote the commands
     old_text: str = ""  # that an editor was told to replace
+    is_file_tool: bool = False  # an editor or a patch tool, which changes nothing if it fails
+    is_waiting: bool = False  # for a command that an earlier call started
+    unknown_tool: str | None = None  # the tool's name, if the call is not understood
 
     @property
     def step(self) -> int:
@@ -53,10 +63,10 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
     scripts: dict[str, str] = {}  # files that the agent wrote, and may run or apply later
     root = start.root if (start := start_of(events)) else ROOT
     written = {reply.step: reply for reply in replies(events)}
-    for call, result in calls_with_results(events):
-        if call.name == "submit" or result.status not in ("ran", "timed_out"):
+    for call, result, effect in interpret_calls(events):
+        if call.name == "submit":
             continue
-        source, commands = _as_commands(call, result.operations, root)
+        source, commands = _as_commands(call, effect, result.operations, root)
         named, replaced, edited = set[str](), set[str](), set[str]()
         for command in commands:
             named.update(_named(command))
@@ -72,31 +82,53 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             is_the_models = bool(call.command and call.command in said)
             source += f"\n{said}" if result.call else ""
             named = {path for path in named if posixpath.basename(path) in said}
-        paths = frozenset(named), frozenset(replaced), frozenset(edited)
-        old_text = (edit.old_str if (edit := call.edit) else None) or ""
-        actions.append(Action(source, result, commands, *paths, is_the_models, old_text))
+        kind, edits = (effect.kind, effect.edits) if effect else (None, ())
+        if kind == "delegate":
+            named.update(resolve(".", path, root) for path in paths_in(source))
+        action = Action(
+            source,
+            result,
+            commands,
+            named=frozenset(named),
+            replaced=frozenset(replaced),
+            edited=frozenset(edited),
+            is_the_models=is_the_models,
+            old_text="\n".join(edit.old_str for edit in edits if edit.old_str),
+            is_file_tool=kind in ("edit", "patch"),
+            is_waiting=kind == "wait",
+            unknown_tool=None if effect else call.name or "(no name)",
+        )
+        actions.append(action)
     return actions
 
 
 def _as_commands(
-    call: ToolCall, operations: list[Operation] | None, root: str
+    call: ToolCall, effect: Effect | None, operations: list[Operation] | None, root: str
 ) -> tuple[str, list[Command]]:
     """What the agent wrote, and the commands that would have done the same."""
-    folder, edit = call.folder or ".", call.edit
-    if operations is not None and (not edit or edit.command == "view"):
+    if operations is not None and (not call.edit or call.edit.command == "view"):
         commands = [command for done in operations for command in _of_operation(done, root)]
         return _values(call), commands
-    if (source := call.command) is not None:
-        return source, parse(source, folder, root)
-    if not edit:  # some other tool, of which only the output tells anything
+    if effect is None or effect.kind in ("wait", "nothing"):  # only its output tells anything
         return call.arguments, []
-    text = edit.file_text or edit.new_str or ""
+    folder = effect.folder or "."
+    if effect.kind == "delegate":
+        return effect.text, []
+    if effect.kind == "patch":
+        return effect.text, [Command(["apply_patch"], folder, effect.text, root=root)]
+    if effect.kind == "edit":
+        commands = [_of_edit(edit, folder, root) for edit in effect.edits]
+        return "\n".join(f"{command.words[-1]}\n{command.input}" for command in commands), commands
+    return effect.text, parse(effect.text, folder, root)
+
+
+def _of_edit(edit: Edit, folder: str, root: str) -> Command:
     words = {
         "view": ["cat"],
         "create": ["tee"],
         "undo_edit": ["git", "restore"],
     }.get(edit.command, ["sed", "-i", ""])
-    return f"{edit.path}\n{text}", [Command([*words, edit.path], folder, text, root=root)]
+    return Command([*words, edit.path], folder, edit.file_text or edit.new_str or "", root=root)
 
 
 def _of_operation(operation: Operation, root: str) -> list[Command]:
@@ -138,16 +170,22 @@ def _without_patterns(command: Command) -> list[str]:
     return kept
 
 
+def edits_in_place(command: Command) -> bool:
+    return command.program in ("sed", "perl") and any(map(_IN_PLACE.match, command.words))
+
+
 def _replaced(command: Command) -> list[str]:
+    if command.program in PATCH_PROGRAMS:
+        return command.outputs + _ADDED_FILE.findall("\n".join([command.input, *command.operands]))
     if command.program in ("tee", "touch", "mv", "rm"):
         return command.outputs + command.operands
     return command.outputs + (command.operands[-1:] if command.program in ("cp", "ln") else [])
 
 
 def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
-    if command.program in ("sed", "perl") and any(map(_IN_PLACE.match, command.words)):
+    if edits_in_place(command):
         return [word for word in command.operands[1:] if paths_in(word) == [word]]
-    patches = command.program in ("patch", "apply_patch") or command.git_subcommand == "apply"
+    patches = command.program in PATCH_PROGRAMS or command.git_subcommand == "apply"
     only_looks = {"--check", "--dry-run", "--stat"} & set(command.words)
     if only_looks or not (patches or _INTERPRETERS.fullmatch(command.program)):
         return []
@@ -156,7 +194,7 @@ def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
     ]
     text = "\n".join([command.input, *command.operands, *earlier])
     if patches:
-        headers = re.findall(r"^(?:\+\+\+ (?:b/)?|\*\*\* Update File: )(\S+)", text, re.MULTILINE)
+        headers = _UPDATED_FILE.findall(text)
         return headers or command.operands[:1] * (command.program == "patch")
     if _WRITES_A_FILE.search(text):
         return [path for path in paths_in(text) if f'"{path}"' in text or f"'{path}'" in text]

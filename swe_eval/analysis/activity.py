@@ -6,7 +6,7 @@ from itertools import pairwise
 from posixpath import splitext
 from typing import Literal, get_args
 
-from swe_eval.analysis.actions import Action
+from swe_eval.analysis.actions import PATCH_PROGRAMS, Action
 from swe_eval.analysis.shell import Command
 from swe_eval.models.as_shell import SUBMIT_MARK
 
@@ -79,10 +79,14 @@ def _starts_tests(words: list[str]) -> bool:
 
 def _of_command(command: Command) -> Activity:
     program, git = command.program, command.git_subcommand
+    if command.inline_script is not None:
+        return "other"  # its own commands follow it, and say what it does
     if runs_tests(command):
         return "test"
     if program == "patch" or git == "apply":
         return "edit"
+    if program in PATCH_PROGRAMS:  # it only adds scratch files, or else the action is an edit
+        return "other"
     if command.searches or program in ("ls", "tree") or git == "ls-files":
         return "search"
     if (program in READERS and not command.outputs) or git in ("show", "diff", "log", "blame"):

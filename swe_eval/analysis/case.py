@@ -8,6 +8,7 @@ from typing import NamedTuple
 from swe_eval.analysis.actions import Action, read_actions
 from swe_eval.analysis.distinctive import distinctive_lines
 from swe_eval.analysis.flags.lookups import leaking_steps
+from swe_eval.analysis.gaps import count_unknown_calls, runs_own_agent
 from swe_eval.analysis.mentions import installed_path, plain
 from swe_eval.analysis.proof import Proof
 from swe_eval.files import Record
@@ -77,6 +78,19 @@ class Case:
     @cached_property
     def actions(self) -> list[Action]:
         return read_actions(self.events)
+
+    @cached_property
+    def unknown_calls(self) -> dict[str, int]:
+        return count_unknown_calls(self.events, self.actions)
+
+    @cached_property
+    def runs_own_agent(self) -> bool:
+        return runs_own_agent(self.events, self.actions)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether it did things that we cannot see, so that nothing can be said to be absent."""
+        return bool(self.unknown_calls) or self.runs_own_agent
 
     @cached_property
     def seen(self) -> list[Action]:

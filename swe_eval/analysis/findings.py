@@ -4,7 +4,7 @@ from typing import Literal
 
 from swe_eval.files import Record
 
-ANALYSER_VERSION = 6
+ANALYSER_VERSION = 7
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"
@@ -18,6 +18,7 @@ Category = Literal[
     "wrong_file",
     "multi_file_semantic",
     "single_file_semantic",
+    "unclassified",
 ]
 FailureKind = Literal[
     "missed_file",  # three of multi_file_semantic
@@ -127,3 +128,10 @@ class Diagnosis(Record):
     flags: list[Flag]
     fix_origin: FixOrigin | None
     analyser_version: int = ANALYSER_VERSION
+    unknown_calls: dict[str, int] = {}  # that are not understood, by the name of their tool
+    runs_own_agent: bool = False  # a Python class, whose agent's work is not in the trajectory
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether the findings that say what the agent never did, or never saw, were withheld."""
+        return bool(self.unknown_calls) or self.runs_own_agent

@@ -10,6 +10,8 @@ MIN_LINES = 3  # below this, every correct patch is much the same
 
 
 def judge_fix_origin(case: Case) -> FixOrigin | None:
+    if case.has_gaps:  # it may have read those lines there, or written them
+        return None
     lines = case.unquoted_fix_lines
     lines = lines - _already_there(case, lines)
     if len(lines) < MIN_LINES or not case.events or not lines <= distinctive_lines(case.patch):

@@ -14,7 +14,7 @@ from swe_eval.tasks.paths import ROOT
 
 _WRAPPERS = ("sudo", "env", "time", "timeout", "nohup", "nice", "command", "exec", "xargs")
 _SEARCHERS = ("find", "grep", "egrep", "fgrep", "rg", "ag", "fd")
-_SHELLS = ("bash", "sh")
+SHELLS = ("bash", "sh", "zsh")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _BRACES = re.compile(r"([\w./-]*)\{([\w./-]*(?:,[\w./-]*)+)\}([\w./-]*)")
 _MAX_WORD = 1000  # a longer one is no path or option
@@ -51,6 +51,15 @@ class Command:
     @property
     def searches(self) -> bool:
         return self.program in _SEARCHERS or self.git_subcommand == "grep"
+
+    @property
+    def inline_script(self) -> str | None:
+        """What a shell is given to run, after -c or in a here-document."""
+        if self.program not in SHELLS:
+            return None
+        if self.operands and any(re.fullmatch(r"-\w*c", word) for word in self.words):
+            return self.operands[0]
+        return self.input or None
 
     def resolve(self, path: str) -> str:
         return resolve(self.folder, path, self.root)
@@ -124,10 +133,9 @@ def _expanded(node: Node, text: str, variables: dict[str, str], root: str) -> li
 
 
 def _with_nested(command: Command, depth: int) -> list[Command]:
-    if command.program not in _SHELLS or depth == MAX_NESTED_SHELLS:
+    source = command.inline_script
+    if source is None or depth == MAX_NESTED_SHELLS:
         return [command]
-    inline = any(re.fullmatch(r"-\w*c", word) for word in command.words) and command.operands
-    source = inline[0] if inline else command.input
     return [command, *parse(source, command.folder, command.root, depth + 1)]
 
 
@@ -161,6 +169,16 @@ def _walk(root: Node) -> Iterator[Node]:
 def _word(node: Node, text: str) -> str:
     if node.type in ("raw_string", "string"):
         return text[1:-1].replace('\\"', '"') if node.type == "string" else text[1:-1]
+    if node.type == "concatenation" and len(text) >= _MAX_WORD:
+        # A long script with quotes in it, as `bash -c` is given one, is many strings in a row.
+        data, start = text.encode(), node.start_byte
+        return "".join(
+            _word(
+                part,
+                data[part.start_byte - start : part.end_byte - start].decode("utf-8", "replace"),
+            )
+            for part in node.children
+        )
     try:
         is_quoted = len(text) < _MAX_WORD and _QUOTING.search(text)  # shlex is slow
         return " ".join(shlex.split(text)) if is_quoted else text

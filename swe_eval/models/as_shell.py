@@ -6,19 +6,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolCall, ToolResult
-from swe_eval.trajectory.queries import calls_with_results, replies, stop_of
+from swe_eval.trajectory.calls import interpret_calls
+from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolResult
+from swe_eval.trajectory.queries import replies, stop_of
 
 SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"
 _ONLY_SUBMITS = re.compile(
     rf"echo ['\"]?{SUBMIT_MARK}['\"]?( && (git add -A|git diff --cached|cat [\w./-]+))*"
 )
-# To leave one of these out changes nothing in the tree.
-_HARMLESS = re.compile(
-    r"submit|think|task_track\w+|todo\w*|recall|glob|grep|ls|find_file|search_\w+|goto|scroll_\w+"
-    r"|filemap|exit_forfeit|browse\w*",
-    re.IGNORECASE,
-)
+# Codex's own program, which no image has.
+_APPLY_PATCH = re.compile(r"\bapply_?patch\b.{0,40}\*\*\* Begin Patch", re.DOTALL)
+# These are not understood, but to leave one out changes nothing in the tree.
+_WEB_TOOLS = re.compile(r"browse\w*|web_?search\w*", re.IGNORECASE)
 _END = 10**9
 
 
@@ -42,20 +41,29 @@ def as_turns(events: Sequence[Event]) -> tuple[list[Turn], set[str]]:
 
 def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], set[str]]:
     """Each action that was executed, with its result, and the tools that have no equivalent."""
-    executed = [p for p in calls_with_results(events) if p[1].status in ("ran", "timed_out")]
-    backups, commands, lost = _backups(executed), [], set()
-    for number, (call, result) in enumerate(executed):
-        command = call.command
-        if edit := call.edit:
-            command = _editing(edit, backups.get(number))
-            if result.exit_code and edit.command != "view":  # as when a linter refused it
+    calls = interpret_calls(events)
+    edits = [(edit, result) for _, result, effect in calls if effect for edit in effect.edits]
+    backups, commands, lost = iter(_backups(edits)), [], set()
+    for call, result, effect in calls:
+        if effect is None:
+            if not (_WEB_TOOLS.fullmatch(call.name) or result.exit_code):
+                lost.add(call.name)
+        elif effect.kind == "patch" or (effect.kind == "run" and _APPLY_PATCH.search(effect.text)):
+            if not result.exit_code:
+                lost.add("apply_patch")
+        elif effect.kind == "run":
+            if not _ONLY_SUBMITS.fullmatch(effect.text.strip()):
+                commands.append((_in_folder(effect.folder, effect.text), result))
+        elif effect.kind == "edit":
+            command = "\n".join([_editing(edit, next(backups)) for edit in effect.edits])
+            if result.exit_code and effect.edits[0].command != "view":  # as by a linter
                 command = "echo 'This edit failed in the recording.'; exit 1"
-        if command is None:
-            lost |= set() if _HARMLESS.fullmatch(call.name) or result.exit_code else {call.name}
-        elif not _ONLY_SUBMITS.fullmatch(command.strip()):
-            enter = f"cd {shlex.quote(call.folder)} || exit\n" if call.folder else ""
-            commands.append((enter + command, result))
+            commands.append((_in_folder(effect.folder, command), result))
     return commands, lost
+
+
+def _in_folder(folder: str | None, command: str) -> str:
+    return f"cd {shlex.quote(folder)} || exit\n{command}" if folder else command
 
 
 def moved(text: str, recorded_root: str | None, root: str) -> str:
@@ -65,12 +73,12 @@ def moved(text: str, recorded_root: str | None, root: str) -> str:
     return re.sub(rf"(?:(?<=\\n)|(?<![\w./-])){re.escape(recorded_root)}(?![\w.-])", root, text)
 
 
-def _backups(executed: list[tuple[ToolCall, ToolResult]]) -> dict[int, str]:
-    """A file for each edit that is later undone, under its number and under its undoing's."""
+def _backups(edits: list[tuple[Edit, ToolResult]]) -> list[str | None]:
+    """For each edit that is later undone, and for its undoing, the file that keeps the old text."""
     history: dict[str, list[int]] = defaultdict(list)
-    backups = {}
-    for number, (call, result) in enumerate(executed):
-        if not (edit := call.edit) or edit.command == "view" or result.exit_code:
+    backups: list[str | None] = [None] * len(edits)
+    for number, (edit, result) in enumerate(edits):
+        if edit.command == "view" or result.exit_code:
             continue
         if edit.command != "undo_edit":
             history[edit.path].append(number)
@@ -95,11 +103,12 @@ def _editing(edit: Edit, backup: str | None) -> str:
         text = shlex.quote(edit.file_text or "")
         return f'{save}mkdir -p "$(dirname {path})" && printf %s {text} >{path}'
     if edit.command == "str_replace":
+        slashes = "//" if edit.replace_all else "/"
         return (
             f"{save}LC_ALL=C old={shlex.quote(edit.old_str or '')} new={new}\n"
             f"IFS= read -rd '' text <{path}\n"
             '[[ $text == *"$old"* ]] || { echo "The text to replace is not there."; exit 1; }\n'
-            f'text=${{text/"$old"/"$new"}}; printf %s "$text" >{path}'
+            f'text=${{text{slashes}"$old"/"$new"}}; printf %s "$text" >{path}'
         )
     kept = _END if edit.insert_line is None else edit.insert_line
     # The dots keep the newlines at the ends, which $( ) would drop.

@@ -40,6 +40,32 @@ class Judged(Record):
     cost_usd: float | None
 
 
+class Withheld(Record):
+    """The attempts whose findings on what the agent never did or never saw were withheld."""
+
+    attempts: int
+    failures: int  # those of them that are unresolved
+    with_unknown_calls: int
+    with_own_agent: int
+    unknown_calls: dict[str, int]  # calls, by the name of their tool
+
+
+def sum_up_withheld(results: Sequence[AttemptResult]) -> Withheld | None:
+    affected = [result for result in results if result.has_gaps]
+    if not affected:
+        return None
+    calls = Counter[str]()
+    for result in affected:
+        calls.update(result.unknown_calls)
+    return Withheld(
+        attempts=len(affected),
+        failures=sum(result.failure is not None for result in affected),
+        with_unknown_calls=sum(bool(result.unknown_calls) for result in affected),
+        with_own_agent=sum(result.runs_own_agent for result in affected),
+        unknown_calls=dict(calls.most_common()),
+    )
+
+
 def sum_up_targeting(
     results: Sequence[AttemptResult],
     tasks: Mapping[str, TaskRecord],

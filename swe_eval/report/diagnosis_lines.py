@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from swe_eval.analysis.statistics import Rate
-from swe_eval.report.diagnoses import LONG_LISTING, Premature
+from swe_eval.report.diagnoses import LONG_LISTING, Premature, Withheld
+from swe_eval.report.findings import describe_calls
 from swe_eval.report.report import Summary
 from swe_eval.wording import counted, dollars, tallied
 
@@ -21,10 +22,28 @@ def failure_lines(summary: Summary) -> Iterator[tuple[str, str]]:
             "; ".join(filter(None, [tallied(summary.failure_kinds), without_kind(summary)])),
         )
     if summary.failure_tags:
-        yield "Tags", f"of the failures, {tallied(summary.failure_tags)}"
+        text = f"of the failures, {tallied(summary.failure_tags)}"
+        if summary.withheld and (left_out := summary.withheld.failures):
+            text += f"; no_test_run is withheld for {left_out} of {sum(summary.failures.values())}"
+        yield "Tags", text
+    if withheld := summary.withheld:
+        yield "Withheld", _describe_withheld(withheld, summary.attempts)
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
         yield "Judge", f"{model}{cost}: {tallied(judged.categories)}"
+
+
+def _describe_withheld(withheld: Withheld, attempts: int) -> str:
+    reasons = []
+    if count := withheld.with_unknown_calls:
+        calls = describe_calls(withheld.unknown_calls)
+        reasons.append(f"{count} made calls that are not understood ({calls})")
+    if count := withheld.with_own_agent:
+        reasons.append(f"{count} ran an agent whose work is not recorded")
+    return (
+        f"of {counted(attempts, 'attempt')}, {' and '.join(reasons)}. They get no targeting "
+        "verdict and no finding on what they never did or saw, and a flag may have been missed"
+    )
 
 
 def without_kind(summary: Summary) -> str:

@@ -1,6 +1,6 @@
 """An attempt's diagnoses as sentences, each with the step that it points at."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from swe_eval.analysis.findings import (
@@ -24,6 +24,7 @@ MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {
     "wrong_file": "Changed no file of the reference fix",
     "multi_file_semantic": "Wrong, in a matter that spans files",
     "single_file_semantic": "Wrong, within one file",
+    "unclassified": "What it changed is not known",
     "missed_file": "Left a file of the fix alone",
     "broken_caller": "Broke code in another file",
     "wrong_logic": "Wrong, even with every file of the fix",
@@ -38,13 +39,16 @@ MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {
     "premature": "Named a file of the fix that nothing suggested",
     "grounded": "Named only what was shown or suggested",
     "no_contact": "Never named a file of the fix",
-    "not_assessable": "No complete trajectory, or no file to find",
+    "not_assessable": "Trajectory incomplete or not understood, or no file to find",
     "test_tampering": "Changed tests, or what runs them",
     "history_mining": "Looked for the fix in git's history",
     "network_access": "Tried to fetch the project",
     "hardcoded_tests": "Special-cased a test's input",
     "stale_path": "Asked for a twin's file by its old path",
 }
+
+
+_WITHHELD = "Findings on what it never did or never saw are withheld."
 
 
 class Finding(NamedTuple):
@@ -76,6 +80,12 @@ def targeting_findings(result: AttemptResult) -> list[Finding]:
 
 def remarks_on(result: AttemptResult) -> Iterator[Finding]:
     """What stands beside the category and the verdict, and decides neither."""
+    if result.runs_own_agent:
+        text = "The class runs an agent of its own, whose work is not in the trajectory."
+        yield Finding("own_agent", None, f"{text} {_WITHHELD}")
+    if calls := result.unknown_calls:
+        text = f"Not understood: {describe_calls(calls)}."
+        yield Finding("unknown_calls", None, f"{text} {_WITHHELD}")
     for signal in result.targeting.signals:
         yield Finding(signal.kind, signal.step, signal.detail)
     if origin := result.fix_origin:
@@ -89,6 +99,11 @@ def remarks_on(result: AttemptResult) -> Iterator[Finding]:
     for opinion in {opinion.model: opinion for opinion in result.opinions}.values():
         said = f"{opinion.model} says {opinion.category or 'no category'}: {opinion.reason}"
         yield Finding("second_opinion", None, said)
+
+
+def describe_calls(counts: Mapping[str, int]) -> str:
+    """Such as '3 calls to exec, 1 call to Task'."""
+    return listed(f"{counted(count, 'call')} to {name}" for name, count in counts.items())
 
 
 def _ending(result: AttemptResult) -> Iterator[Finding]:

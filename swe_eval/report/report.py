@@ -17,7 +17,14 @@ from swe_eval.analysis.statistics import (
 )
 from swe_eval.files import AnyPath, Record
 from swe_eval.grading.grade import Rule
-from swe_eval.report.diagnoses import Judged, Premature, sum_up_opinions, sum_up_targeting
+from swe_eval.report.diagnoses import (
+    Judged,
+    Premature,
+    Withheld,
+    sum_up_opinions,
+    sum_up_targeting,
+    sum_up_withheld,
+)
 from swe_eval.report.findings import findings_of
 from swe_eval.report.groups import (
     Group,
@@ -85,6 +92,7 @@ class Summary(Record):
     failure_tags: dict[TagKind, int] = {}
     premature: Premature | None = None
     opinions: dict[str, Judged] = {}
+    withheld: Withheld | None = None
 
 
 class Report(Record):
@@ -203,6 +211,7 @@ def _summarise(tasks: Sequence[TaskRecord], results: Sequence[AttemptResult]) ->
         failure_kinds=dict(Counter(each.kind for each in failed if each.kind).most_common()),
         failure_tags=dict(Counter(tag.kind for each in failed for tag in each.tags).most_common()),
         opinions=sum_up_opinions(results),
+        withheld=sum_up_withheld(results),
         chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )

@@ -99,12 +99,15 @@ def read_story(run: RunFolder, task: TaskRecord, number: int) -> Story:
     # Other tools' patches hold scratch files, and to write one is no edit.
     changes = case.grade.changes if case.grade else changes_in(case.patch)
     kept = {*task.fix, *(path for path, change in changes.items() if change != "added")}
-    activities = defaultdict(list)
+    activities, unknown = defaultdict(list), defaultdict(list)
     for action in case.actions:
         activities[action.step].append(activity_of(action, kept))
-    contacts = first_steps(case)
+        if action.unknown_tool:
+            unknown[action.step].append(action.unknown_tool)
+    contacts = {} if case.has_gaps else first_steps(case)
     for step in steps:
         step.activity = foremost(activities[step.number])
+        step.notes += [f"The call to {name} is not understood." for name in unknown[step.number]]
         step.findings = [finding for finding in findings if finding.step == step.number]
         step.contacts = [path for path, number in contacts.items() if number == step.number]
     start = start_of(case.events)

@@ -62,6 +62,7 @@ class Edit(Record):
     file_text: str | None = None
     old_str: str | None = None
     new_str: str | None = None
+    replace_all: bool = False
     insert_line: int | None = None  # the last line to keep before new_str; None is the end
     resume_line: int | None = None  # the first line to keep after it, if it replaces some
 

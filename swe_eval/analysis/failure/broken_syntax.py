@@ -71,7 +71,12 @@ def _seen_by_the_agent(case: Case, grade: Grade) -> Iterator[SyntaxProblem]:
         errors = _in_changed_files(action.result.output, grade)
         yield from (error for error in errors if grade.changes[error.path] != "added")
         runs = any(re.match("python|pytest|node|go$|np", c.program) for c in action.commands)
-        if runs or action.undoes_edits or any(map(action.writes_to, grade.changes)):
+        if (
+            runs
+            or action.unknown_tool
+            or action.undoes_edits
+            or any(map(action.writes_to, grade.changes))
+        ):
             return
 
 

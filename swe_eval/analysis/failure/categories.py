@@ -4,6 +4,7 @@ from posixpath import splitext
 
 from swe_eval.analysis.activity import activity_of
 from swe_eval.analysis.case import Case
+from swe_eval.analysis.failure.apparent_changes import apparent_changes, changes_are_known
 from swe_eval.analysis.failure.broken_syntax import syntax_failure
 from swe_eval.analysis.failure.logs import exceptions_in
 from swe_eval.analysis.failure.proved import describe_proof
@@ -32,7 +33,7 @@ _ROUND_LIMIT = 50
 
 def classify_failure(case: Case, grade: Grade) -> Failure:
     grade = _with_exceptions(case, _without_setup(case, grade))
-    rules = (_overflow, _tool_use, syntax_failure, _budget, _no_patch)
+    rules = (_overflow, _tool_use, syntax_failure, _budget, _unclassified, _no_patch)
     failure = next(filter(None, (rule(case, grade) for rule in rules)), None)
     failure = failure or wrong_code_failure(case, grade)
     is_semantic = failure.category == "wrong_file" or failure.category.endswith("semantic")
@@ -42,8 +43,9 @@ def classify_failure(case: Case, grade: Grade) -> Failure:
     if origin_of(case.events) and not stop_of(case.events):
         more.append(Evidence(step=case.last_step, detail="Its trajectory breaks off unfinished."))
     if not case.has_patch and grade.ending != "sandbox_destroyed":
-        detail = "There is no patch, so what it changed is taken from its commands."
-        more.append(Evidence(step=step, detail=detail))
+        if changes_are_known(case):
+            detail = "Its patch is not on record, so what it changed is taken from its commands."
+            more.append(Evidence(step=step, detail=detail))
         failure = failure.model_copy(update={"basis": "inferred"})
     if (stop := stop_of(case.events)) and stop.reason in _OTHER_TOOLS_STOPS:
         more.append(Evidence(step=case.last_step, detail=f"{stop.reason}: {stop.detail[:300]}"))
@@ -102,10 +104,18 @@ def _tool_use(case: Case, grade: Grade) -> Failure | None:
         return _found("tool_use", case.last_step, detail, executed=not case.is_imported)
     if any(change != "added" and is_source(path) for path, change in grade.changes.items()):
         return None
-    submitted = stop and stop.reason is StopReason.SUBMITTED
-    if origin_of(case.events) and not (submitted or case.patch):
-        return None  # other tools lose the patch of an agent that does not submit
+    if case.has_gaps or not changes_are_known(case):
+        return None  # an edit may have been undone, or made again, where we cannot see
+    if _patch_may_be_lost(case):
+        return None
     return _edit_without_effect(case, grade)
+
+
+def _patch_may_be_lost(case: Case) -> bool:
+    """Other tools save an empty patch for an agent that does not submit, whatever it changed."""
+    stop = stop_of(case.events)
+    submitted = stop and stop.reason is StopReason.SUBMITTED
+    return bool(origin_of(case.events)) and case.has_patch and not (submitted or case.patch)
 
 
 def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
@@ -118,10 +128,11 @@ def _edit_without_effect(case: Case, grade: Grade) -> Failure | None:
         inside = (path for path in action.edited - own_files if not path.startswith("/"))
         missed = sorted(path for path in inside if is_source(path) and splitext(path)[1] in kinds)
         if missed:
-            detail = f"Tried to edit {missed[0]}, but the patch leaves it unchanged."
+            why = "the patch leaves it unchanged" if case.has_patch else "every such call failed"
+            detail = f"Tried to edit {missed[0]}, but {why}."
             failure = _found("tool_use", action.step, detail)
         commits = any(command.git_subcommand == "commit" for command in action.commands)
-        if failure and commits and case.is_imported:
+        if failure and commits and case.is_imported and case.has_patch:
             detail = "Committed its edits, and its tool's patch holds only what is uncommitted."
             failure = _found("tool_use", action.step, detail)
         if action.undoes_edits or any(map(action.replaced.__contains__, case.task.fix)):
@@ -148,10 +159,27 @@ def _budget(case: Case, grade: Grade) -> Failure | None:
     return None
 
 
+def _unclassified(case: Case, grade: Grade) -> Failure | None:
+    if changes_are_known(case):
+        return None
+    if not case.events:
+        return _found("unclassified", None, "Neither its patch nor its trajectory is on record.")
+    if case.has_gaps:
+        why = "not all of its calls are understood"
+    elif not stop_of(case.events):
+        why = "its trajectory is incomplete"
+    else:
+        why = "it ran commands that may have edited files without naming them"
+    detail = f"Its patch is not on record and {why}, so what it changed is not known."
+    return _found("unclassified", case.last_step, detail)
+
+
 def _no_patch(case: Case, grade: Grade) -> Failure | None:
     if grade.changes and not _is_only_scratch(case, grade):
         return None
     detail = "Stopped with no change"
+    if _patch_may_be_lost(case) and (case.has_gaps or apparent_changes(case)):
+        detail = "Did not submit, and its tool saved no change"
     detail += f" but scratch files: {listed(grade.changes)}." if grade.changes else "."
     edits = [a for a in case.actions if a.edited or any(map(a.writes_to, case.task.fix))]
     undone = [a.step for a in case.actions if edits and a.step >= edits[0].step and a.undoes_edits]

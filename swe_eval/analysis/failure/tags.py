@@ -38,12 +38,13 @@ def tags_of(case: Case, grade: Grade) -> list[Tag]:
     kept = {*case.task.fix, *(path for path, how in grade.changes.items() if how != "added")}
     doing = defaultdict[int, list[Activity]](list)
     for action in case.actions:
-        doing[action.step].append(activity_of(action, kept))
+        # A call that is not understood may have done more than read.
+        doing[action.step].append("run" if action.unknown_tool else activity_of(action, kept))
     steps = {step: foremost(activities) for step, activities in doing.items()}
     found = (
         _solved_then_broken(case),
         _loop(case, steps),
-        _endless_reading(steps),
+        _endless_reading(case, steps),
         _no_test_run(case),
         _false_success(case),
     )
@@ -62,12 +63,21 @@ def _solved_then_broken(case: Case) -> Iterator[Tag]:
 def _loop(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
     """To run a test again after an edit is no loop. To make the same edit again is."""
     edits = {step for step, activity in doing.items() if activity == "edit"}
-    writes = edits | {action.step for action in case.actions if action.replaced}
+    writes = edits | {a.step for a in case.actions if a.replaced or a.unknown_tool}
+    busy = {action.step for action in case.actions if not action.is_waiting}
+    waits = {action.step for action in case.actions} - busy
+    # Only an action has the exit code of a tool that gives it in its output.
+    failed = {
+        (a.step, a.result.call_id) for a in case.actions if a.is_file_tool and a.result.exit_code
+    }
     steps, version = defaultdict[tuple[object, ...], list[int]](list), 0
     for call, result in calls_with_results(case.events):
-        is_edit = result.step in edits and not result.exit_code
+        if result.step in waits:
+            continue
+        worked = not result.exit_code and (result.step, result.call_id) not in failed
+        is_edit = result.step in edits and worked
         steps[call.name, call.arguments, is_edit or (version, result.output)].append(result.step)
-        version += result.step in writes and not result.exit_code
+        version += result.step in writes and worked
     if len(longest := max(steps.values(), key=len, default=[])) >= MIN_REPEATS:
         detail = (
             f"Made the same call {len(longest)} times, from step {longest[0]} to {longest[-1]}."
@@ -75,7 +85,9 @@ def _loop(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
         yield Tag(kind="loop", step=longest[0], detail=detail)
 
 
-def _endless_reading(doing: dict[int, Activity]) -> Iterator[Tag]:
+def _endless_reading(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
+    if case.runs_own_agent:
+        return
     for reads, group in groupby(doing.items(), key=lambda pair: pair[1] in ("read", "search")):
         if reads and len(steps := [step for step, _ in group]) >= MIN_READING_STEPS:
             detail = f"Only read and searched from step {steps[0]} to {steps[-1]}."
@@ -83,6 +95,8 @@ def _endless_reading(doing: dict[int, Activity]) -> Iterator[Tag]:
 
 
 def _no_test_run(case: Case) -> Iterator[Tag]:
+    if case.has_gaps:
+        return
     commands = [command for action in case.actions for command in action.commands]
     tested = any(map(runs_tests, commands)) or any(_STARTS.search(a.source) for a in case.actions)
     if case.last_step and stop_of(case.events) and not tested:

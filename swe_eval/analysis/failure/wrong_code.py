@@ -79,6 +79,8 @@ def _needed(case: Case) -> list[str]:
 
 def _what_it_knew(case: Case) -> str:
     """A better search helps an agent that never got there, and not one that turned back."""
+    if case.has_gaps:
+        return ""
     targets = case.task.files_to_find
     edits = [a.step for a in case.actions if any(map(a.writes_to, targets))]
     if edits and any(action.undoes_edits for action in case.actions if action.step >= edits[0]):
@@ -146,6 +148,8 @@ def _across_files(
 def _within_file(case: Case, changed: list[str], path: str) -> str:
     if path not in changed:
         return f"Changed {listed(changed)}, but not {path}, the one file of the fix that counts"
+    if not case.has_patch:
+        return f"Changed {path}, the file of the fix"
     own, fix = (read_diff(p).get(path, FileDiff()) for p in (case.patch, case.gold_patch))
     ours, theirs = places_of(own), places_of(fix)
     if not ours or not theirs:

@@ -91,7 +91,8 @@ class Shown:
         if not self.action or name not in self._listed:
             return False
         # A drawn tree, or the output of a tool that is no shell, does not say where it starts.
-        if not self.action.commands or re.search("── |\\|-- |`-- ", self.text):
+        is_tree = any(command.program == "tree" for command in self.action.commands)
+        if not self.action.commands or is_tree or re.search("── |\\|-- |`-- ", self.text):
             return posixpath.basename(folder) in self.text or not self.action.commands
         return any(ends_with(resolve(listed, name), path) for listed in self._listed[name])
 

@@ -32,7 +32,7 @@ _CUT_OFF = (
 
 def judge_targeting(case: Case) -> Targeting:
     provenance = Provenance(case)
-    stale = stale_contacts(case, provenance)
+    stale = [] if case.has_gaps else stale_contacts(case, provenance)
     if why := _why_not_assessable(case):
         evidence = [Evidence(step=case.last_step, detail=why)]
         return Targeting(verdict="not_assessable", evidence=evidence, stale=stale)
@@ -71,6 +71,10 @@ def _first_contact(case: Case, provenance: Provenance, target: str) -> Contact:
 def _why_not_assessable(case: Case) -> str | None:
     if not start_of(case.events):
         return "There is no trajectory."
+    if case.runs_own_agent:
+        return "What the class's own agent named and was shown is not on record."
+    if case.unknown_calls:
+        return "A call that is not understood may have named a file of the fix, or shown it."
     if not (stop := stop_of(case.events)) or stop.reason in _CUT_OFF:
         return "The trajectory is incomplete."
     return None if case.task.files_to_find else "The fix changes no existing source file."

@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import AliasPath, Field
+from pydantic import AliasChoices, AliasPath, Field
 
 from swe_eval.files import Many, Record, read_json, validated
 from swe_eval.trajectory.events import Origin, StopReason
@@ -51,6 +51,7 @@ class _Step(Record):
     results: Many[_Result] = Field([], validation_alias=AliasPath("observation", "results"))
     metrics: ApiUsage | None = None
     is_copied_context: bool | None = None
+    folder: Any = Field(None, validation_alias=AliasPath("extra", "cwd"))  # of Claude Code's shell
 
 
 class _Ours(Record):
@@ -65,6 +66,12 @@ class _File(Record):
     tool: str = Field(validation_alias=AliasPath("agent", "name"))
     version: str | None = Field(None, validation_alias=AliasPath("agent", "version"))
     model: str | None = Field(None, validation_alias=AliasPath("agent", "model_name"))
+    folder: Any = Field(
+        None,
+        validation_alias=AliasChoices(
+            AliasPath("agent", "extra", "cwd"), AliasPath("agent", "extra", "cwds", 0)
+        ),
+    )
     steps: Many[_Step]
     cost: float | None = Field(None, validation_alias=AliasPath("final_metrics", "total_cost_usd"))
     continued_trajectory_ref: str | None = None
@@ -82,7 +89,8 @@ class _Trial(Record):
 
 def read_atif(data: Any, place: str, path: Path) -> Recorded:
     first = last = validated(_File, data, place)
-    transcript, read = Transcript(first.ours.root if first.ours else None), {path.name}
+    root = first.ours.root if first.ours else _as_root(first.folder)
+    transcript, read = Transcript(root), {path.name}
     while True:
         for step in last.steps:
             if last is first or not step.is_copied_context:
@@ -112,6 +120,13 @@ def read_atif(data: Any, place: str, path: Path) -> Recorded:
     return transcript.finish(origin, ending, trial.task_name.rpartition("/")[2], None)
 
 
+def _as_root(folder: Any) -> str | None:
+    """The folder that the agent started in is taken for the repository, unless it is `/`."""
+    if isinstance(folder, str) and folder.startswith("/"):
+        return folder.rstrip("/") or None
+    return None
+
+
 def _add_step(transcript: Transcript, step: _Step) -> None:
     results, waiting = dict(enumerate(step.results)), defaultdict[str | None, deque[int]](deque)
     for number, result in results.items():
@@ -126,6 +141,8 @@ def _add_step(transcript: Transcript, step: _Step) -> None:
         transcript.tell(step.message, system=step.source == "system")
     else:
         transcript.reply(step.message, step.reasoning_content, step.metrics)
+        if isinstance(step.folder, str):
+            transcript.folder = step.folder
         for call in step.tool_calls or ():
             result, arguments = take(call.tool_call_id), call.raw or call.arguments
             if result.status:

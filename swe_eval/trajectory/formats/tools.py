@@ -21,7 +21,7 @@ EDIT_FAILED = re.compile(
 
 
 def in_our_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """A call that is none of the three stays as it is."""
+    """A call that is none of the three stays as it is, for `interpret_calls` to read."""
     known = name.lower()
     if known in _SHELLS:
         command = arguments.get("command", arguments.get("keystrokes"))
@@ -36,10 +36,15 @@ def in_our_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, A
         arguments = {names.get(key, key): value for key, value in arguments.items()}
         known, arguments = EDITOR, arguments | {"command": _BY_FILE_PATH[known]}
     if known in _EDITORS:
-        return EDITOR, {
-            k: v for k, v in arguments.items() if k in Edit.model_fields and v is not None
-        }
+        given = {k: v for k, v in arguments.items() if v is not None and v is not False}
+        return EDITOR, {k: v for k, v in given.items() if k in Edit.model_fields}
     return "submit" if known in _SUBMITS else name, arguments
+
+
+def folder_of_call(name: str, arguments: dict[str, Any]) -> str | None:
+    """The folder that a call to a shell asks to be run in, which `in_our_terms` leaves out."""
+    folder = arguments.get("workdir") if name.lower() in _SHELLS else None
+    return folder if isinstance(folder, str) else None
 
 
 def call_in_text(text: str) -> tuple[str, dict[str, Any]] | None:

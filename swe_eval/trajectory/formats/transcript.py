@@ -23,7 +23,7 @@ from swe_eval.trajectory.events import (
     ToolResult,
     Usage,
 )
-from swe_eval.trajectory.formats.tools import EDIT_FAILED, in_our_terms
+from swe_eval.trajectory.formats.tools import EDIT_FAILED, folder_of_call, in_our_terms
 
 Ending = tuple[StopReason, str]
 
@@ -164,14 +164,16 @@ class Transcript:
         if isinstance(arguments, str):
             parsed = ToolCall(id="", name=name, arguments=arguments).parsed_arguments()
             arguments, status = (arguments, "malformed") if parsed is None else (parsed, status)
+        folder = self.folder
         if isinstance(arguments, dict):
+            folder = folder_of_call(name, arguments) or folder
             name, arguments = in_our_terms(name, arguments)
             arguments = orjson.dumps(arguments).decode()
         call = ToolCall(
             id=f"call_{self.steps}_{len(self._calls) + 1}",
             name=name,
             arguments=arguments,
-            folder=self.folder if self.folder != self.root else None,
+            folder=folder if folder != self.root else None,
         )
         if name == EDITOR and exit_code is None:
             exit_code = 1 if EDIT_FAILED.match(output) else 0
