@@ -51,7 +51,7 @@ def test_every_format_gives_the_same_diagnosis(bring, tool):
     assert (result.steps, result.stop_reason, result.outcome) == (5, "submitted", "unresolved")
     assert attempt.patch == (GOLD.encode() if has_patch else None)
     assert (attempt.category, result.failure.evidence[0].step) == ("single_file_semantic", 4)
-    assert ("There is no patch" in attempt.evidence) != has_patch
+    assert ("patch is not on record" in attempt.evidence) != has_patch
     [evidence] = result.targeting.evidence
     assert evidence.step == 3 and "observed in the output of step 1" in evidence.detail
     assert "never shown" not in "".join(attempt.outputs)

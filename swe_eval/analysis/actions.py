@@ -78,7 +78,7 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
         if not is_the_models:
             # A path that Python code found for itself says nothing of what the model knew.
             reply = written.get(result.step, Reply())
-            said = _words_of(reply) if result.call else _values(call)
+            said = words_of(reply) if result.call else _values(call)
             is_the_models = bool(call.command and call.command in said)
             source += f"\n{said}" if result.call else ""
             named = {path for path in named if posixpath.basename(path) in said}
@@ -142,7 +142,8 @@ def _values(call: ToolCall) -> str:
     return "\n".join(map(str, (call.parsed_arguments() or {}).values()))
 
 
-def _words_of(reply: Reply) -> str:
+def words_of(reply: Reply) -> str:
+    """All that the model wrote in a reply: its text, and the arguments of its calls."""
     return "\n".join([reply.text, *map(_values, reply.calls)])
 
 

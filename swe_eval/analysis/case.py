@@ -85,7 +85,7 @@ class Case:
 
     @cached_property
     def runs_own_agent(self) -> bool:
-        return runs_own_agent(self.events, self.actions)
+        return runs_own_agent(self.events, self.actions, self.patch)
 
     @property
     def has_gaps(self) -> bool:

@@ -47,7 +47,7 @@ _REJECTED = re.compile(
     r"|unsupported (custom tool )?call: |failed to parse function arguments"
 )
 _FILE_TOOL_FAILED = re.compile(
-    r"<tool_use_error>|Error: |(Could not find )?oldString |Found multiple matches"
+    r"<tool_use_error>|Error: |(Could not find )?oldString\b|Found multiple matches"
     r"|No changes to apply|File (not found|does not exist|has not been read)|You must read "
     r"|File \S+ (not found|has been modified)|Path is a directory|Cannot read binary file"
     r"|Offset \d+ is out of range|apply_patch verification failed|patch rejected"
