@@ -335,6 +335,16 @@ def test_replay_makes_the_same_edits_and_names_what_it_cannot_repeat(events_of, 
     assert lost == {"apply_patch", "exec"}
 
 
+def test_replay_names_apply_patch_in_a_command_only_if_it_worked_in_the_recording(events_of):
+    def replayed(output):
+        command = {"cmd": f"apply_patch <<'EOF'\n{PATCH}EOF\ntouch made"}
+        commands, lost = as_commands(events_of(("exec_command", command, output)))
+        return len(commands), lost
+
+    assert replayed("Success. Updated the following files:") == (1, {"apply_patch"})
+    assert replayed("apply_patch: command not found") == (1, set())
+
+
 def test_the_report_says_what_was_withheld_and_leaves_it_out_of_the_rates(tmp_path):
     name, other = "<b>look</b>\x1b[2J", "shop__shop-2"
     files = {TASK: atif(EDITED), other: atif((name, {}, ""), EDITED)}

@@ -16,6 +16,7 @@ _ONLY_SUBMITS = re.compile(
 )
 # Codex's own program, which no image has.
 _APPLY_PATCH = re.compile(r"\bapply_?patch\b.{0,40}\*\*\* Begin Patch", re.DOTALL)
+_PATCH_APPLIED = "Updated the following files"
 # These are not understood, but to leave one out changes nothing in the tree.
 _WEB_TOOLS = re.compile(r"browse\w*|web_?search\w*", re.IGNORECASE)
 _END = 10**9
@@ -48,10 +49,12 @@ def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], 
         if effect is None:
             if not (_WEB_TOOLS.fullmatch(call.name) or result.exit_code):
                 lost.add(call.name)
-        elif effect.kind == "patch" or (effect.kind == "run" and _APPLY_PATCH.search(effect.text)):
+        elif effect.kind == "patch":
             if not result.exit_code:
-                lost.add("apply_patch")
+                lost.add(call.name)
         elif effect.kind == "run":
+            if _APPLY_PATCH.search(effect.text) and _PATCH_APPLIED in result.output:
+                lost.add("apply_patch")
             if not _ONLY_SUBMITS.fullmatch(effect.text.strip()):
                 commands.append((_in_folder(effect.folder, effect.text), result))
         elif effect.kind == "edit":

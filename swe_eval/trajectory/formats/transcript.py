@@ -166,7 +166,8 @@ class Transcript:
             arguments, status = (arguments, "malformed") if parsed is None else (parsed, status)
         folder = self.folder
         if isinstance(arguments, dict):
-            folder = folder_of_call(name, arguments) or folder
+            if asked_for := folder_of_call(name, arguments):
+                folder = None if asked_for == (self.root or ROOT) else asked_for
             name, arguments = in_our_terms(name, arguments)
             arguments = orjson.dumps(arguments).decode()
         call = ToolCall(
