@@ -67,7 +67,7 @@ def test_an_outcome_with_no_trajectory_counts_and_gets_no_invented_cause_or_cost
     run = bring(bring.trajectories(IDS[:2]), FOUR_WINS)
     assert rates(run) == ((0.4, 10), (0.4, 10))
     report = swe_eval.read_report(run)
-    assert not any(result.failure for result in report.attempts)
+    assert report.summary.failures == {"unclassified": report.summary.unresolved}
     assert report.summary.cost_usd is None and not report.summary.resolve_rate_partial
     assert "6 of the unresolved have no trajectory" in written(run, "table").read_text()
 

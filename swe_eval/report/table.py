@@ -116,9 +116,6 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     if refused := [r.task_id for r in report.attempts if r.stop_reason == "conversation_refused"]:
         how = "ended when the provider refused the conversation, graded as it stood"
         yield "Refused", f"{counted(len(refused), 'attempt')} {how}: {listed(refused)}"
-    if undiagnosed := summary.unresolved - sum(summary.failures.values()):
-        why = "no trajectory or patch to diagnose"
-        yield "No cause", f"{undiagnosed:,} of the unresolved have {why}, so no failure category"
     if broken := [r.task_id for r in report.attempts if _was_cut_off(r)]:
         ending = "broke off, or met an error of the provider or the tool"
         yield "Cut off", f"{len(broken)} of the unresolved {ending}: {listed(broken)}"

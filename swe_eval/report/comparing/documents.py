@@ -170,10 +170,23 @@ def _behaviour(a: Behaviour, b: Behaviour) -> Iterator[Row]:
     ):
         if getattr(a, field) or getattr(b, field):
             yield row(field.replace("_", " "), getattr(a, field), getattr(b, field))
-    yield row("test runs", a.test_runs, b.test_runs)
-    yield (
-        "never started a test runner",
-        *(f"{s.attempts_with_no_test_run / s.attempts:.0%}" for s in (a, b)),
+    labels = ("test runs", "never started a test runner")
+    yield from zip(labels, _testing(a, digits), _testing(b, digits), strict=True)
+    if a.attempts_not_understood or b.attempts_not_understood:
+        yield (
+            "not understood, and left out of those two",
+            *(f"{side.attempts_not_understood} of {side.attempts}" for side in (a, b)),
+        )
+
+
+def _testing(side: Behaviour, digits: int) -> tuple[str, str]:
+    """Test runs per attempt, and the share of attempts with none."""
+    understood = side.attempts - side.attempts_not_understood
+    if not understood:
+        return "not known", "not known"
+    return (
+        f"{side.test_runs / understood:.{digits}f}",
+        f"{side.attempts_with_no_test_run / understood:.0%}",
     )
 
 

@@ -23,6 +23,7 @@ class Behaviour(Record):
     timed_out_calls: int = 0
     replies_with_no_call: int = 0
     cut_off_replies: int = 0
+    attempts_not_understood: int = 0  # and left out of the next two
     test_runs: int = 0
     attempts_with_no_test_run: int = 0
 
@@ -40,7 +41,7 @@ class Side(Record):
     resolve_rate_partial: bool
     resolve_rate_clustered: ClusteredMean | None
     failures: dict[str, int]
-    premature: int | None
+    premature: int | None  # None if no attempt could be assessed
     flagged: int | None
     mean_cost_usd: float | None
     behaviour: Behaviour | None
@@ -69,9 +70,13 @@ def side_of(entrant: Entrant) -> Side:
             counts["malformed_calls"] += answer.status == "malformed"
             counts["timed_out_calls"] += answer.status == "timed_out"
             counts["refused_calls"] += answer.refused
-        runs = sum(any(map(runs_tests, action.commands)) for action in read_actions(events))
-        counts.update(attempts=1, test_runs=runs, attempts_with_no_test_run=int(not runs))
-    outcomes = entrant.outcomes
+        counts["attempts"] += 1
+        if result.has_gaps:
+            counts["attempts_not_understood"] += 1
+        else:
+            runs = sum(any(map(runs_tests, action.commands)) for action in read_actions(events))
+            counts.update(test_runs=runs, attempts_with_no_test_run=int(not runs))
+    outcomes, verdicts = entrant.outcomes, [result.targeting.verdict for result in results]
     shares = {task_id: fmean(resolved) for task_id, resolved in outcomes.items()}
     return Side(
         run=entrant.name,
@@ -84,7 +89,7 @@ def side_of(entrant: Entrant) -> Side:
         resolve_rate_partial=entrant.is_partial,
         resolve_rate_clustered=clustered_rate(entrant.rate, shares, entrant.repository),
         failures=dict(Counter(r.failure.category for r in results if r.failure).most_common()),
-        premature=sum(r.targeting.verdict == "premature" for r in results) if counts else None,
+        premature=verdicts.count("premature") if set(verdicts) - {"not_assessable"} else None,
         flagged=sum(bool(result.flags) for result in results) if config else None,
         mean_cost_usd=mean_cost(entrant.results),
         behaviour=Behaviour(calls=dict((+calls).most_common()), **counts) if counts else None,
