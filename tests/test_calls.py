@@ -368,6 +368,17 @@ def test_the_report_says_what_was_withheld_and_leaves_it_out_of_the_rates(tmp_pa
     assert "is first named" not in page.read_text()
 
 
+def test_a_comparison_does_not_say_that_an_agent_it_cannot_read_ran_no_test(tmp_path):
+    tasks = swe_eval.load_tasks(write_rows(tmp_path / "rows.jsonl", classic_row()))
+    (outcomes := tmp_path / "outcomes.json").write_text(json.dumps({TASK: False}))
+    for name, step in (("plain", EDITED), ("code", CODE_MODE)):
+        theirs = write_tree(tmp_path / f"{name}-logs", {f"{TASK}.json": json.dumps(atif(step))})
+        swe_eval.import_run(theirs, tasks, outcomes=outcomes, output=tmp_path / name)
+
+    printed = " ".join(cli("compare", tmp_path / "plain", tmp_path / "code").stdout.split())
+    assert "never started a test runner 100% not known" in printed
+
+
 def test_real_codex_and_opencode_runs_are_understood(corpus, tmp_path):
     tasks = swe_eval.load_tasks(corpus / "rows/swe-bench-verified.jsonl")
     folder, outcomes = corpus / "trajectories", corpus / "trajectories/codex/outcomes.json"
