@@ -30,7 +30,9 @@ def steps_and_patch(data):
     if "steps" in data:
         return sum(step["source"] == "agent" for step in data["steps"]), None
     if "messages" in data:
-        return data["info"]["model_stats"]["api_calls"], data["info"]["submission"]
+        info = data["info"]
+        crashed = info["exit_status"].endswith("Error")  # then the submission is the message
+        return info["model_stats"]["api_calls"], None if crashed else info["submission"]
     if "trajectory" in data:
         return len(data["trajectory"]), data["info"].get("submission")
     own = [event for event in data["history"] if event["source"] == "agent"]
@@ -49,7 +51,7 @@ def test_every_trajectory_has_its_sources_steps_and_patch_and_exports_to_valid_a
         path
         for folder in folders
         for path in candidate_files(folder)
-        if not re.fullmatch(r"(outcomes|result|config|open(ai|router)_.*)\.json", path.name)
+        if not re.fullmatch(r"(outcomes|result|config|ctrf|open(ai|router)_.*)\.json", path.name)
     ]
     assert len(paths) > 600
     for path in paths:
@@ -73,7 +75,8 @@ def test_every_prediction_keeps_its_patch(corpus):
     assert len(paths) >= 6
     for path in paths:
         rows = records(path)
-        rows = rows[0].values() if path.suffix == ".json" else rows
+        if path.suffix == ".json":
+            rows = rows[0].values() if isinstance(rows[0], dict) else rows[0]
         read = {given.task_id: given.patch.decode() for given in read_predictions(path)[1]}
         assert read == {row["instance_id"]: row["model_patch"] or "" for row in rows}
 

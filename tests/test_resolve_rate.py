@@ -67,9 +67,11 @@ def test_an_outcome_with_no_trajectory_counts_and_gets_no_invented_cause_or_cost
     run = bring(bring.trajectories(IDS[:2]), FOUR_WINS)
     assert rates(run) == ((0.4, 10), (0.4, 10))
     report = swe_eval.read_report(run)
-    assert report.summary.failures == {"unclassified": report.summary.unresolved}
+    assert report.summary.failures["unclassified"] == report.summary.unresolved == 6
     assert report.summary.cost_usd is None and not report.summary.resolve_rate_partial
-    assert "6 of the unresolved have no trajectory" in written(run, "table").read_text()
+    table = written(run, "table").read_text()
+    assert "8 attempts with a patch or an outcome, but no trajectory" in table
+    assert "unclassified:" not in table  # said once, and not for each of them
 
 
 def test_a_task_with_nothing_submitted_is_unresolved_unless_the_sample_is_deliberate(bring):

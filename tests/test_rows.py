@@ -87,7 +87,7 @@ def test_every_way_of_saving_rows_gives_the_same_tasks(tmp_path, files):
         ),
         ("r.csv", as_csv(ROWS)[:-900], "unexpected end of data"),
         ("r.csv", as_csv(ROWS) + "rest,of,a,cell", "row 4: has 4 cells under 11 columns"),
-        ("r.csv", as_csv(ROWS).encode() + b"\xff,", "line [0-9]+: is not UTF-8"),
+        ("r.jsonl", b'{"instance_id": "\xff"}', "is not UTF-8"),
         ("r.csv", "Our tasks\na,b\n", "must name the columns, .* begins with 'Our tasks'"),
         ("r.parquet", "version https://git-lfs", "git lfs pull"),
         ("r.jsonl", json.dumps(classic_row("../up")), "line 1: instance_id: '../up' is no id"),

@@ -49,6 +49,8 @@ def _print_attempts(console: Console, report: Report) -> None:
         )
     console.print(table)
     for result in report.attempts:
+        if _has_no_trajectory(result) and _is_unclassified(result):
+            continue  # the summary counts these, and there is no more to say of each
         if notes := list(findings(result, brief=True)):
             say(console, f"\n{_name(result, repeated)}", "bold")
             for note in notes:
@@ -119,6 +121,9 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     if broken := [r.task_id for r in report.attempts if _was_cut_off(r)]:
         ending = "broke off, or met an error of the provider or the tool"
         yield "Cut off", f"{len(broken)} of the unresolved {ending}: {listed(broken)}"
+    if not run.sandbox and (count := sum(map(_has_no_trajectory, report.attempts))):
+        attempts = counted(count, "attempt")
+        yield "No steps", f"{attempts} with a patch or an outcome, but no trajectory"
     if skipped := list(summary.skipped_files):
         yield "Skipped", f"{len(skipped)} that could not be read: {listed(skipped)}"
     if unmatched := summary.unmatched_ids:
@@ -148,6 +153,14 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
             "Discarded",
             f"{dollars(summary.discarded_cost_usd)} more, on tries that were started over",
         )
+
+
+def _has_no_trajectory(result: AttemptResult) -> bool:
+    return result.steps == 0 and result.stop_reason is None
+
+
+def _is_unclassified(result: AttemptResult) -> bool:
+    return result.failure is not None and result.failure.category == "unclassified"
 
 
 def _was_cut_off(result: AttemptResult) -> bool:
