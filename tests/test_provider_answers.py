@@ -208,6 +208,7 @@ def test_a_limit_is_checked_before_a_failed_request_is_bought_again(talk, provid
     ("model", "answer"),
     [
         (GEMINI, gemini() | {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}),
+        (GEMINI, gemini({"functionCall": {"name": "bash", "args": {"command": "NESTED"}}})),
         (CLAUDE, anthropic_message(tool_use("bash", command="NESTED"))),
     ],
 )

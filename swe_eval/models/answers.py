@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from traceback import walk_tb
 from typing import Any
 
 from swe_eval.trajectory.events import Message
@@ -30,6 +31,20 @@ def parse_answer(logged: Iterable[object]) -> dict[str, Any]:
             # It is broken or nested too deep, and was paid for all the same.
             return {"too_deep": isinstance(error, RecursionError), **_usage_alone(text)}
     return {}
+
+
+def unlogged_answers(error: BaseException | None) -> Iterator[str]:
+    """Give the answers that litellm was reading when it raised `error`.
+
+    It parses Gemini's answer before it shows it to a logger. If that fails, the answer and the
+    usage in it are left only in the traceback.
+    """
+    while error:
+        for frame, _ in walk_tb(error.__traceback__):
+            held = frame.f_locals.get("response")
+            if getattr(held, "status_code", None) == 200:
+                yield getattr(held, "text", "")
+        error = error.__context__
 
 
 def _usage_alone(text: str) -> dict[str, Any]:

@@ -12,10 +12,11 @@ from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
-from swe_eval.models.answers import error_in, message_in, parse_answer
+from swe_eval.models.answers import error_in, message_in, parse_answer, unlogged_answers
 from swe_eval.models.billing import billed_cost, usage_in
 from swe_eval.models.history import mend_calls
 from swe_eval.models.messages import in_original_order, note_order, to_reply
@@ -212,7 +213,7 @@ class Endpoint:
             raise
         except Exception as raised:
             error = raised
-        reply = self._read(response, error, parse_answer(logged))
+        reply = self._read(response, error, parse_answer(chain(logged, unlogged_answers(error))))
         return reply.model_copy(update={"seconds": time.monotonic() - began})
 
     def _complete(self, arguments: dict[str, Any]) -> Any:
