@@ -97,17 +97,17 @@ def _difference(comparison: Comparison) -> Iterator[str]:
         f"B less A: {100 * difference.value:+.1f} points (95% interval {100 * difference.low:+.1f} "
         f"to {100 * difference.high:+.1f}; p = {difference.p_value:.3g})."
     )
+    if clustered := comparison.difference_clustered:
+        span = f"{100 * clustered.low:+.1f} to {100 * clustered.high:+.1f}"
+        yield f"Allowing for {clustered.repositories} repositories, the interval is {span}."
     if comparison.paired:
         better = sum(flip.change > 0 for flip in flipped)
         yield f"B is better on {counted(better, 'task')} and worse on {len(flipped) - better}."
     if graded := comparison.difference_graded:
         yield (
-            f"On the {counted(comparison.tasks_graded or 0, 'task')} that both have graded, it is "
-            f"{100 * graded.value:+.1f} points (p = {graded.p_value:.3g})."
+            f"On the {counted(comparison.tasks_graded or 0, 'task')} that both have graded, "
+            f"the difference is {100 * graded.value:+.1f} points (p = {graded.p_value:.3g})."
         )
-    if clustered := comparison.difference_clustered:
-        span = f"{100 * clustered.low:+.1f} to {100 * clustered.high:+.1f}"
-        yield f"Allowing for {clustered.repositories} repositories, the interval is {span}."
 
 
 def _drop(drop: Drop) -> Iterator[Block]:
