@@ -135,7 +135,8 @@ def test_mini_swe_agent_sends_the_model_what_it_does_on_its_own(ask, bench, prov
     monkeypatch.setenv("MSWEA_GLOBAL_CONFIG_DIR", str(bench.folder / "mini"))
     commands = ["grep -n percent shop/*.py", "seq 5000; exit 3", shop.FIX_COMMAND]
     commands += ["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
-    answers = [completion(content="No call."), *(completion(bash(c)) for c in commands)]
+    answers = [completion(content="No call.")]
+    answers += [completion(bash(command, f"call_{n}")) for n, command in enumerate(commands)]
     attempt = ask(*answers, scaffold=MINI)
     assert (attempt.outcome, attempt.result.stop_reason) == ("resolved", "submitted"), attempt
     assert attempt.result.targeting.verdict == "grounded"

@@ -92,17 +92,18 @@ def test_a_judges_opinion_is_paid_for_once_and_stands_beside_ours(bench, provide
     attempt = bench.run(WRONG_FIX)
     judge = {"judge": "openai/scripted", "api_base": provider.url, "price": "1000,0"}
     answer = '```json\n{"reason": "It multiplies.", "category": "Wrong solution"}\n```'
-    provider.answers.extend([Refusal(400, "No."), says("Hard to say."), says(answer)])
+    provider.answers.extend([Refusal(400, "No."), says("Hard to say.")])
+    provider.answers.extend([says("") | {"choices": []}, says(answer)])  # billed, though empty
     assert "gave no answer" in swe_eval.analyze(attempt.path, **judge)[0]
     assert "named no category" in swe_eval.analyze(attempt.path, **judge)[0]
     assert [swe_eval.analyze(attempt.path, **judge) for _ in range(2)] == [[], []]
     swe_eval.analyze(attempt.path)
 
     judged, asked = Attempted(attempt.path), json.dumps(provider.requests)
-    assert (len(provider.requests), judged.result.failure) == (3, attempt.result.failure)
+    assert (len(provider.requests), judged.result.failure) == (4, attempt.result.failure)
     assert judged.report.summary.opinions["openai/scripted"].model_dump() == {
         "categories": {"wrong_solution": 1},
-        "cost_usd": 2,
+        "cost_usd": 3,
     }
     assert judged.report.summary.cost_usd is None
     assert "price * percent" in asked and "test_discount" in asked

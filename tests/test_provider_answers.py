@@ -21,22 +21,26 @@ from support.provider import (
     tool_use,
 )
 from swe_eval import InputError
+from swe_eval.agent.supervisor import Tally
 from swe_eval.brake import Brake, Halted
 from swe_eval.models import live
-from swe_eval.models.answers import error_in, message_in, parse_answer
+from swe_eval.models.answers import error_in, find_answer, message_in
 from swe_eval.models.billing import billed_cost, usage_in
-from swe_eval.models.endpoint import Endpoint
+from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.gate import Gate
 from swe_eval.models.history import mend_calls
 from swe_eval.models.messages import assistant_message
 from swe_eval.models.model import Question, Stopped
 from swe_eval.models.price import Price
 from swe_eval.models.profiles import Profile
-from swe_eval.trajectory.events import Start, Usage
+from swe_eval.models.provider_errors import Meaning
+from swe_eval.trajectory.events import ExtraRequest, Reply, Restored, Start, Usage
 
 CLAUDE, GEMINI = "anthropic/claude-sonnet-5", "gemini/gemini-3.5-flash"
 TOOLS = [{"name": "bash", "description": "Run it.", "parameters": {"type": "object"}}]
 GEMINI_USAGE = {"promptTokenCount": 10, "candidatesTokenCount": 5, "thoughtsTokenCount": 50}
+# litellm has three ways to call a server that speaks OpenAI's format, and each fails differently.
+OPENAI_LIKE = ["openai/m", "openrouter/a/m", "deepseek/m"]
 NO_CHOICES = SUBMITS | {"choices": []}
 
 
@@ -92,6 +96,15 @@ def test_content_in_parts_is_read_once_and_goes_back_as_text(talk, provider, mod
     assert provider.requests[1]["messages"][2]["content"] == "Listing."
 
 
+def test_reasoning_in_parts_and_a_calls_signature_are_kept(talk, provider):
+    signed = bash("ls") | {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+    parts = [{"type": "text", "text": "Hm."}]
+    chat = talk()
+    assert chat.ask(completion(signed, content=parts, reasoning_content=parts)).reasoning == "Hm."
+    assert chat.ask(completion(bash("ls", "2"), reasoning_content=parts)).reasoning == "Hm."
+    assert "c2ln" in json.dumps(provider.requests[1])
+
+
 def test_a_gemini_call_with_no_args_is_read_and_its_signature_goes_back(talk, provider):
     chat = talk(GEMINI)
     reply = chat.ask(gemini({"functionCall": {"name": "submit"}, "thoughtSignature": "c2ln"}))
@@ -143,7 +156,7 @@ ANY_JSON = st.recursive(
 
 @given(st.dictionaries(st.sampled_from(ANSWER_KEYS), ANY_JSON, max_size=4))
 def test_any_answer_is_read_without_a_crash_or_a_negative_bill(data):
-    answer = parse_answer([None, "Error code: 500", json.dumps(data)])
+    answer = find_answer([None, "Error code: 500", json.dumps(data)], None).body
     assert answer.keys() == data.keys()
     assert not (found := message_in(answer)) or found[0]["role"] == "assistant"
     assert not (error := error_in(answer)) or 400 <= error.status_code < 600
@@ -158,6 +171,7 @@ def test_any_answer_is_read_without_a_crash_or_a_negative_bill(data):
         ({"cost": 0.025, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.5}}, 0.525),
         ({"cost": 0.5, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.5}}, 0.5),
         ({"cost": 0, "is_byok": True}, None),
+        ({"cost": 0.025, "is_byok": True}, None),
         ({"cost": 0}, 0),
     ],
 )
@@ -197,11 +211,40 @@ def test_a_billed_answer_that_is_no_reply_is_charged_and_asked_again(talk, answe
 
 
 def test_a_limit_is_checked_before_a_failed_request_is_bought_again(talk, provider):
-    def require_allowance():
-        raise Stopped("cost_limit", "Spent.")
-
-    assert talk().stop_reason(NO_CHOICES, require_allowance=require_allowance) == "cost_limit"
+    crash = SUBMITS | {"error": {"code": 502, "message": "Upstream failed."}}
+    assert talk().stop_reason(crash, has_allowance=lambda: False) == "model_error"
     assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("model", [*OPENAI_LIKE, GEMINI, CLAUDE])
+@pytest.mark.parametrize("body", [b" \n", b'{"choices": [{"mess', b"<html>Bad gateway</html>"])
+def test_an_answer_that_is_garbled_is_asked_for_again(talk, model, body):
+    answers = {
+        GEMINI: gemini({"functionCall": {"name": "submit"}}),
+        CLAUDE: anthropic_message(tool_use("submit")),
+    }
+    assert talk(model).ask(body, answers.get(model, SUBMITS)).calls[0].name == "submit"
+
+
+@pytest.mark.parametrize("model", OPENAI_LIKE)
+@pytest.mark.parametrize(
+    ("answer", "meaning"),
+    [
+        (Refusal(400, "Content risk."), Meaning.FINAL),
+        (Refusal(402, "No balance."), Meaning.REJECTED),
+        (Refusal(429, "Slow down."), Meaning.RATE_LIMITED),
+        (Refusal(502, "Too many tokens."), Meaning.PASSING),
+        (Refusal(400, "Too many tokens."), Meaning.OVERFLOW),
+        ({"error": {"code": 400, "message": "Provider returned error"}}, Meaning.EMPTY),
+        ({"error": {"message": "Too many tokens."}}, Meaning.PASSING),
+    ],
+)
+def test_an_error_means_the_same_from_any_provider(provider, model, answer, meaning):
+    provider.answers.append(answer)
+    endpoint = Endpoint(Profile(model=model, api_base=provider.url), {}, 60, threading.Event())
+    with pytest.raises(RequestFailed) as failed:
+        endpoint.ask([{"role": "user", "content": "Hello."}], [])
+    assert failed.value.meaning is meaning
 
 
 @pytest.mark.parametrize(
@@ -221,7 +264,7 @@ def test_a_call_that_cannot_be_parsed_is_the_models_step_and_is_paid_for(talk, m
 def test_a_request_that_is_abandoned_is_recorded(talk):
     chat = talk(seconds=0.5)
     assert chat.stop_reason(DRIP, DRIP) == "model_error"
-    assert [each.kind for each in chat.extra] == ["timed_out"] * 2
+    assert [each.kind for each in chat.extra] == ["timed_out", "timed_out", "given_up"]
 
 
 @pytest.mark.parametrize(
@@ -267,7 +310,39 @@ def test_a_complaint_about_a_field_of_our_request_is_not_the_agents(talk):
 
 def test_a_server_error_that_outlasts_a_resume_is_the_conversations(talk):
     crash = Refusal(500, "Crashed.")
-    assert talk().stop_reason(crash, crash, SUBMITS, is_retried=True) == "conversation_refused"
+    assert talk().stop_reason(crash, crash) == "model_error"
+    reason = talk().stop_reason(crash, crash, SUBMITS, has_failed_before=True)
+    assert reason == "conversation_refused"
+
+
+def test_a_busy_server_is_never_the_conversations_fault(talk):
+    busy = Refusal(503, "Too many tokens in flight.")
+    assert talk().stop_reason(busy, busy, SUBMITS, has_failed_before=True) == "model_error"
+
+
+def test_only_retries_that_ran_out_at_this_step_count_as_a_failure_before():
+    tally = Tally(Start(task_id="a", attempt=1, system_prompt="", task_prompt="", tools=[]))
+    seen = []
+    for event in (Restored(step=1), ExtraRequest(kind="given_up"), Restored(step=1), Reply()):
+        tally.add(event)
+        seen.append(tally.next_step_has_failed)
+    assert seen == [False, True, True, False]
+
+
+def test_a_check_that_meets_a_passing_error_is_sent_again(talk):
+    answers = Refusal(400, "Content risk."), Refusal(429, "Slow down."), SUBMITS
+    assert talk().stop_reason(*answers) == "conversation_refused"
+
+
+def test_a_server_that_takes_no_tool_result_is_not_the_agents_fault(talk, provider):
+    def answer(request):
+        has_result = any(message["role"] == "tool" for message in request["messages"])
+        return Refusal(400, "Unknown role: tool") if has_result else completion(bash("ls"))
+
+    provider.otherwise = answer
+    chat = talk()
+    chat.ask(step=1)
+    assert chat.stop_reason(step=2) == "model_error"
 
 
 def test_a_provider_that_takes_no_second_step_stops_the_run(talk):
@@ -296,6 +371,10 @@ def test_max_tokens_that_fills_the_window_is_the_settings_fault(talk):
         talk(max_tokens=32768).ask(too_long, too_long, step=1)
     assert talk(max_tokens=32600).stop_reason(too_long, SUBMITS, step=1) == "model_error"
     assert talk().stop_reason(too_long, SUBMITS, step=1) == "context_overflow"
+    with pytest.raises(Halted):  # as in a fork
+        talk(max_tokens=32768).ask(too_long, too_long, step=6)
+    assert talk(max_tokens=32000).stop_reason(too_long, SUBMITS, step=2) == "model_error"
+    assert talk(max_tokens=600).stop_reason(too_long, SUBMITS, step=2) == "context_overflow"
 
 
 def test_thinking_that_is_bound_to_another_history_is_dropped_once_and_for_all(talk, provider):
@@ -323,6 +402,8 @@ def test_claude_is_asked_for_no_more_than_can_arrive_before_the_deadline(talk, p
 def test_a_parameter_that_the_model_does_not_take_is_refused_before_any_request(talk, provider):
     with pytest.raises(InputError, match=r"does not support temperature=0.*drop_params"):
         talk(CLAUDE, temperature=0)
+    with pytest.raises(InputError, match=r"model_parameters: .*hihg"):
+        talk(CLAUDE, reasoning_effort="hihg")
     talk(CLAUDE, temperature=0, drop_params=True).ask(anthropic_message(tool_use("submit")))
     assert "temperature" not in provider.requests[0]
 
@@ -337,3 +418,9 @@ def test_azure_needs_no_version_and_is_sent_its_key(talk, provider, monkeypatch,
     endpoint = Endpoint(Profile(model="azure/deployment"), {}, 60, threading.Event())
     provider.answers.append(SUBMITS)
     assert endpoint.ask([{"role": "user", "content": "Hello."}], []).calls
+
+
+def test_azure_is_sent_a_token_if_there_is_no_key(talk, provider, monkeypatch):
+    monkeypatch.setenv("AZURE_AD_TOKEN", "dummy-token")
+    talk("azure/deployment").ask(SUBMITS)
+    assert provider.headers[0]["authorization"] == "Bearer dummy-token"

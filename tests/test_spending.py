@@ -38,7 +38,35 @@ def test_a_cheap_attempt_that_finishes_first_does_not_hide_a_dear_one():
     buy(spending, 1, 0.1)
     buy(spending, 2, 2.9)
     spending.settle(SimpleNamespace(task_id="a", number=1), finished=True)
+    assert at_once(spending) == 1
+
+
+def test_one_short_attempt_does_not_let_every_worker_start():
+    spending = Spending(Brake(), budget=10, step_limit=250)
+    buy(spending, 1, 0.02)
+    spending.settle(SimpleNamespace(task_id="a", number=1), finished=True)
     assert at_once(spending) == 3
+
+
+def test_the_estimate_nears_the_mean_as_attempts_finish():
+    spending = Spending(Brake(), budget=100, cost_limit=5, step_limit=250)
+    for number in range(39):
+        buy(spending, number, 1)
+        spending.settle(SimpleNamespace(task_id="a", number=number), finished=True)
+    assert at_once(spending) == 55  # of the 61 that the rest would cover
+
+
+def test_a_resumed_attempt_costs_what_it_did_before_too():
+    stopped = SimpleNamespace(task_id="a", number=1, is_discarded=False, result=lambda: None)
+    stopped.events = lambda: [Reply(cost_usd=0.02)] * 3
+    run = SimpleNamespace(tasks=lambda: ["a"], attempts=lambda _: [stopped], discarded=list)
+    run.config = lambda: SimpleNamespace(price=None)
+    spending = Spending(Brake(), budget=10, step_limit=250)
+    spending.take_over(run)
+    assert at_once(spending) == 1
+    buy(spending, 1, 0.02)
+    spending.settle(stopped, finished=True)
+    assert spending.projected(running=0, waiting=1) == pytest.approx(0.16)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,6 @@ from swe_eval.trajectory.events import (
     Message,
     Notice,
     Reply,
-    Restored,
     Start,
     StopReason,
     ToolCall,
@@ -35,14 +34,16 @@ class Tally:
         self.cost = self.seconds = 0.0
         self.size = TokenCount()
         self.waiting = deque[ToolCall]()  # calls of the last reply that have no result yet
-        self.submitted = self.reminder_is_due = self.just_restored = False
+        self.submitted = self.reminder_is_due = False
+        self.next_step_has_failed = False
         self.unusable_replies = 0  # in a row
 
     def add(self, event: Event) -> None:
         self.size.add(event)
         match event:
             case Reply():
-                self.reply, self.waiting, self.just_restored = event, deque(event.calls), False
+                self.reply, self.waiting = event, deque(event.calls)
+                self.next_step_has_failed = False
                 if event.finish_reason != NO_CHOICES:  # which is the provider's doing
                     self.unusable_replies += 1
                     self.reminder_is_due = not event.calls
@@ -56,10 +57,11 @@ class Tally:
                 self.reminder_is_due = False
             case Compaction(reply=Reply() as reply) | ExtraRequest(reply=Reply() as reply):
                 self._pay(reply)
-            case Restored():
-                self.just_restored = True
+            case ExtraRequest(kind="given_up"):
+                self.next_step_has_failed = True
             case Fork():
                 self.start, self.unusable_replies = event.start, 0
+                self.next_step_has_failed = False
 
     def _pay(self, reply: Reply) -> None:
         self.cost += reply.cost_usd or 0
@@ -95,8 +97,8 @@ class Supervisor:
     ) -> Reply:
         """Take a step. `read` finds the calls in a reply. Raises Stopped."""
         self.require_allowance()
-        start, retried = self.tally.start, self.tally.just_restored
-        reply = self.consult(Question(start, self.step + 1, messages, tools, tokens, retried))
+        start, failed = self.tally.start, self.tally.next_step_has_failed
+        reply = self.consult(Question(start, self.step + 1, messages, tools, tokens, failed))
         self.record(reply := read(reply.model_copy(update={"step": self.step + 1})))
         return reply
 
@@ -105,11 +107,14 @@ class Supervisor:
         if self.window and question.tokens > self.window:
             detail = f"About {question.tokens:,} tokens, in a window set to {self.window:,}."
             raise Stopped(StopReason.CONTEXT_OVERFLOW, detail)
-        watched = replace(question, charge=self._charge, require_allowance=self.require_allowance)
+        watched = replace(question, charge=self._charge, has_allowance=self._has_money)
         return self._model.reply(watched)
 
     def _charge(self, request: ExtraRequest) -> None:
         self.record(request.model_copy(update={"step": self.step}))
+
+    def _has_money(self) -> bool:
+        return not self.limits.cost_usd or self.tally.cost < self.limits.cost_usd
 
     def timed_shell(self) -> Shell:
         """For one call, which a plug-in could otherwise make last for ever."""
@@ -117,7 +122,7 @@ class Supervisor:
 
     def require_allowance(self) -> None:
         limits, cost = self.limits, self.tally.cost
-        if limits.cost_usd and cost >= limits.cost_usd:
+        if not self._has_money():
             raise Stopped(StopReason.COST_LIMIT, f"Spent ${cost:.2f} of ${limits.cost_usd:.2f}.")
         self.require_time()
         if self.step >= limits.steps:

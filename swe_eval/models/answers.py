@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from traceback import walk_tb
 from typing import Any
 
 from swe_eval.trajectory.events import Message
 
 _USAGE = re.compile(r'(?<!\\)"(usage|usageMetadata)"\s*:\s*(?=\{)')
+
+_SIGNED_FIELDS = ("extra_content", "provider_specific_fields")  # where a call has its signature
 
 
 class ErrorAnswer(Exception):
@@ -20,31 +23,54 @@ class ErrorAnswer(Exception):
         self.status_code = status_code
 
 
-def parse_answer(logged: Iterable[object]) -> dict[str, Any]:
-    """Find the provider's answer among what litellm showed its logger, which may be errors too."""
-    for text in logged:
-        if not (isinstance(text, str) and text.lstrip().startswith("{")):
-            continue
-        try:
-            return dict(json.loads(text))
-        except (ValueError, RecursionError) as error:
-            # It is broken or nested too deep, and was paid for all the same.
-            return {"too_deep": isinstance(error, RecursionError), **_usage_alone(text)}
-    return {}
+@dataclass(frozen=True)
+class Answer:
+    """What the provider sent with status 200. Empty if it sent an error status, or nothing."""
+
+    body: dict[str, Any] = field(default_factory=dict)  # only the usage, if the rest is unreadable
+    is_garbled: bool = False  # it is no JSON object, as when a proxy cuts it off
+    is_too_deep: bool = False  # only a call's arguments can be
 
 
-def unlogged_answers(error: BaseException | None) -> Iterator[str]:
-    """Give the answers that litellm was reading when it raised `error`.
+def find_answer(logged: Iterable[object], error: BaseException | None) -> Answer:
+    """Find the provider's answer in what litellm showed its logger, or in the error it raised."""
+    causes = list(_with_causes(error))
+    if any(_is_from_httpx(cause, "HTTPStatusError") for cause in causes):
+        return Answer()
+    # litellm parses Gemini's answer before it logs it. If that fails, the answer and the usage in
+    # it are left only in the traceback.
+    unlogged = [
+        held.text
+        for cause in causes
+        for frame, _ in walk_tb(cause.__traceback__)
+        for held in frame.f_locals.values()
+        if _is_from_httpx(held, "Response") and held.status_code == 200 and held.is_closed
+    ]
+    texts = [text for text in logged if isinstance(text, str) and text.lstrip().startswith("{")]
+    return next(map(parse_answer, [*unlogged, *texts]), Answer())
 
-    It parses Gemini's answer before it shows it to a logger. If that fails, the answer and the
-    usage in it are left only in the traceback.
-    """
+
+def _is_from_httpx(value: object, class_name: str) -> bool:
+    """Go by names, since litellm uses httpx and the providers' clients may use httpx2."""
+    classes = type(value).__mro__
+    return any(c.__name__ == class_name and c.__module__.startswith("httpx") for c in classes)
+
+
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
-        for frame, _ in walk_tb(error.__traceback__):
-            held = frame.f_locals.get("response")
-            if getattr(held, "status_code", None) == 200:
-                yield getattr(held, "text", "")
+        yield error
         error = error.__context__
+
+
+def parse_answer(text: str) -> Answer:
+    """Parse an answer. One that cannot be parsed may have been paid for all the same."""
+    try:
+        body = json.loads(text)
+    except RecursionError:
+        return Answer(_usage_alone(text), is_too_deep=True)
+    except ValueError:
+        return Answer(_usage_alone(text), is_garbled=True)
+    return Answer(body) if isinstance(body, dict) else Answer(is_garbled=True)
 
 
 def _usage_alone(text: str) -> dict[str, Any]:
@@ -94,10 +120,13 @@ def _from_openai(given: Message) -> tuple[Message, str]:
     calls = []
     for call in given.get("tool_calls") or ():
         function = call.get("function") or call
-        calls.append(_call(function.get("name"), function.get("arguments"), call.get("id")))
-    kept = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+        read = _call(function.get("name"), function.get("arguments"), call.get("id"))
+        calls.append(read | {name: call[name] for name in _SIGNED_FIELDS if call.get(name)})
+    kept = ("reasoning", "reasoning_details", "extra_content")
     message = _message(texts, calls) | {name: given[name] for name in kept if given.get(name)}
-    return message, "\n".join(thoughts) or _text(given.get("reasoning_content") or "")
+    if reasoning := _text(given.get("reasoning_content")):
+        message["reasoning_content"] = reasoning
+    return message, "\n".join(thoughts) or reasoning
 
 
 def _from_gemini(parts: list[dict[str, Any]]) -> tuple[Message, str]:

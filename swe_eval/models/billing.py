@@ -41,13 +41,21 @@ def usage_in(answer: dict[str, Any]) -> Usage | None:
 def billed_cost(answer: dict[str, Any]) -> float | None:
     """Read the dollars that a router says an answer cost, if it says."""
     reported = _section(answer, "usage")
-    cost = _number(reported.get("cost"))
-    upstream = _number(_section(reported, "cost_details").get("upstream_inference_cost"))
-    # With the customer's own key, `cost` is only the router's fee, and the provider bills the rest.
-    has_own_key = reported.get("is_byok", (upstream or 0) > (cost or 0))
-    if has_own_key:
-        return (cost or 0) + upstream if upstream else None
-    return cost
+    if (fee := router_fee(answer)) is None:
+        return _number(reported.get("cost"))
+    upstream = _upstream_cost(reported)
+    return fee + upstream if upstream else None
+
+
+def router_fee(answer: dict[str, Any]) -> float | None:
+    """Read the router's own fee, if the provider bills the rest to the customer's own key."""
+    reported = _section(answer, "usage")
+    cost = _number(reported.get("cost")) or 0
+    return cost if reported.get("is_byok", _upstream_cost(reported) > cost) else None
+
+
+def _upstream_cost(reported: dict[str, Any]) -> float:
+    return _number(_section(reported, "cost_details").get("upstream_inference_cost")) or 0
 
 
 def _usage(

@@ -12,12 +12,11 @@ from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
-from itertools import chain
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
-from swe_eval.models.answers import error_in, message_in, parse_answer, unlogged_answers
-from swe_eval.models.billing import billed_cost, usage_in
+from swe_eval.models.answers import Answer, ErrorAnswer, error_in, find_answer, message_in
+from swe_eval.models.billing import billed_cost, router_fee, usage_in
 from swe_eval.models.history import mend_calls
 from swe_eval.models.messages import in_original_order, note_order, to_reply
 from swe_eval.models.profiles import Profile
@@ -30,6 +29,7 @@ log = logging.getLogger(__name__)
 # What Anthropic's own client assumes of a request that is not streamed: 128,000 tokens an hour.
 CLAUDE_TOKENS_PER_SECOND = 128_000 / 3600
 LEAST_DEFAULT_MAX_TOKENS = 4096
+_AZURE_KEYS = ("AZURE_API_KEY", "AZURE_OPENAI_API_KEY")
 # Other variables that litellm takes a key from, and that its own check overlooks.
 _OTHER_CREDENTIALS = {
     "azure": ("AZURE_OPENAI_API_KEY", "AZURE_AD_TOKEN", "AZURE_CLIENT_ID", "AZURE_USERNAME")
@@ -131,6 +131,8 @@ class Endpoint:
                 raise InputError(f"'{name}' needs a key. Set {' or '.join(missing)}.")
             key = "none"  # a server of one's own seldom wants one
         given = {"api_base": api_base, "api_key": key, "extra_headers": headers}
+        if name.startswith("azure/") and not (key or any(map(os.environ.get, _AZURE_KEYS))):
+            given["azure_ad_token"] = os.environ.get("AZURE_AD_TOKEN")  # which litellm overlooks
         self._arguments = {**parameters, **{k: value for k, value in given.items() if value}}
         self._arguments |= {"model": name, "timeout": seconds, "max_retries": 0, "num_retries": 0}
         if "reasoning_effort" in parameters and api_base:
@@ -159,6 +161,9 @@ class Endpoint:
                 f"model_parameters: {problem} Remove the parameter, or add drop_params: true "
                 "beside it, and litellm leaves out what this model does not take."
             ) from None
+        except (litellm.BadRequestError, ValueError) as error:
+            problem = str(error).removeprefix("litellm.BadRequestError: ")
+            raise InputError(f"model_parameters: {problem}") from None
 
     def _fit_replies_to_deadline(self, sent: Mapping[str, Any]) -> None:
         """Ask Claude for no longer a reply than can arrive in time.
@@ -213,7 +218,7 @@ class Endpoint:
             raise
         except Exception as raised:
             error = raised
-        reply = self._read(response, error, parse_answer(chain(logged, unlogged_answers(error))))
+        reply = self._read(response, error, find_answer(logged, error))
         return reply.model_copy(update={"seconds": time.monotonic() - began})
 
     def _complete(self, arguments: dict[str, Any]) -> Any:
@@ -235,24 +240,24 @@ class Endpoint:
                 raise TimeoutError(f"No reply within {self._seconds:g} s.")
         return future.result()
 
-    def _read(self, response: Any, error: Exception | None, answer: dict[str, Any]) -> Reply:
+    def _read(self, response: Any, error: Exception | None, answer: Answer) -> Reply:
         """Make a reply of litellm's response or, where it has none, of the provider's answer."""
         parsed = response.model_dump(exclude_none=True) if response else {}
-        billed = self._bill(parsed if usage_in(parsed) else answer or parsed, response)
+        billed = self._bill(parsed if usage_in(parsed) else answer.body or parsed, response)
         found = None
-        if reported := error_in(answer):
-            error = reported
-        elif choices := parsed.get("choices"):
+        if reported := error_in(answer.body):
+            raise self._failure(reported, answer, billed)
+        if choices := parsed.get("choices"):
             message = choices[0]["message"]
-            note_order(message, answer)
+            note_order(message, answer.body)
             found = message, message.get("reasoning_content", ""), choices[0].get("finish_reason")
         elif not (error and meaning_of(error) is Meaning.UNPARSABLE_CALL):
-            found = message_in(answer)
+            found = message_in(answer.body)
         if not found:
             raise self._failure(error, answer, billed)
         # json, unlike orjson, accepts the lone surrogates that a cut-off reply can hold.
         text = json.dumps(
-            [*found, (parsed or answer).get("model")], ensure_ascii=False, default=str
+            [*found, (parsed or answer.body).get("model")], ensure_ascii=False, default=str
         )
         message, reasoning, finish, model = json.loads(
             redact_api_keys(text).encode(errors="replace")
@@ -267,22 +272,29 @@ class Endpoint:
             }
         )
 
-    def _failure(
-        self, error: Exception | None, answer: dict[str, Any], billed: Reply
-    ) -> RequestFailed:
-        has_answered = bool(billed.usage or answer.keys() & {"choices", "candidates"})
-        meaning = meaning_of(error) if error else Meaning.EMPTY
-        detail = self._describe(error)
-        if answer.get("too_deep"):  # only a call's arguments can be
-            meaning, detail = Meaning.UNPARSABLE_CALL, "The reply's tool call is nested too deep."
-        elif meaning is not Meaning.UNPARSABLE_CALL and not error_in(answer) and has_answered:
-            meaning = Meaning.EMPTY  # litellm calls what it cannot read a server error
-        if meaning is Meaning.EMPTY:
-            detail = "The provider's answer had no message that could be read."
+    def _failure(self, error: Exception | None, answer: Answer, billed: Reply) -> RequestFailed:
+        meaning, detail = self._explain(error, answer, billed)
         is_billed = billed.usage or billed.cost_usd
         return RequestFailed(
             error or Exception(detail), detail, meaning, billed if is_billed else None
         )
+
+    def _explain(
+        self, error: Exception | None, answer: Answer, billed: Reply
+    ) -> tuple[Meaning, str]:
+        """Say what a failure means. If litellm cannot read an answer, it makes up a status."""
+        meaning = meaning_of(error) if error else Meaning.EMPTY
+        if answer.is_too_deep:
+            return Meaning.UNPARSABLE_CALL, "The reply's tool call is nested too deep."
+        if answer.is_garbled:
+            return Meaning.PASSING, "The provider's answer was cut off, or was not JSON."
+        if isinstance(error, ErrorAnswer):
+            # A router passes on one provider's refusal this way, and may next choose another.
+            return Meaning.EMPTY if meaning is Meaning.FINAL else meaning, self._describe(error)
+        has_answered = not error or billed.usage or answer.body.keys() & {"choices", "candidates"}
+        if has_answered and meaning is not Meaning.UNPARSABLE_CALL:
+            return Meaning.EMPTY, "The provider's answer had no message that could be read."
+        return meaning, self._describe(error)
 
     def _describe(self, error: Exception | None) -> str:
         text, address = str(error), self._profile.api_base
@@ -295,6 +307,9 @@ class Endpoint:
         usage, cost = usage_in(answer), billed_cost(answer)
         if self._profile.price and usage:
             cost = self._profile.price.of(usage)
+        elif cost is None and (fee := router_fee(answer)) is not None:
+            listed = self._listed_cost(usage) if usage else None
+            cost = listed + fee if listed else None
         elif cost is None:
             # litellm's own figure knows more of a provider's charges, and ours more of its tokens.
             # It says 0 both for a price that it lacks and for usage that it was not told.

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from copy import deepcopy
 
 import tenacity
 
@@ -10,21 +11,22 @@ from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.gate import Gate
 from swe_eval.models.history import drop_thinking, thinking_digests
 from swe_eval.models.model import UNPARSABLE_CALL, Question, Stopped
-from swe_eval.models.provider_errors import Meaning, retry_after
+from swe_eval.models.provider_errors import Meaning, is_busy, retry_after
 from swe_eval.trajectory.events import ExtraRequest, Message, Reply, StopReason
 
 log = logging.getLogger(__name__)
 
 MAX_WAIT_SECONDS = 900
 RATE_LIMITS_PER_RETRY = 10
-MAX_EMPTY_ANSWERS = 5  # to one request. Each may be paid for, and waiting seldom helps
+MAX_EMPTY_ANSWERS = 5  # to one request. Each may be paid for
 MAX_UNANSWERED = 3  # attempts, before a provider that has never answered stops the run
 MAX_REFUSED_AT_FIRST = 5  # attempts, before a provider that takes no second step stops the run
+MOST_RESERVED = 9  # times the conversation, before max_tokens is blamed for an overflow
 _BACKOFF = tenacity.wait_exponential(max=60) + tenacity.wait_random(0, 1)
 _WAITED_OUT = (Meaning.PASSING, Meaning.RATE_LIMITED)
 _RETRIED = (*_WAITED_OUT, Meaning.EMPTY)
 _REFUSALS = (Meaning.FINAL, Meaning.EMPTY)
-_TRIVIAL: Message = {"role": "user", "content": "Say OK."}
+_CHECK: Message = {"role": "user", "content": "Say OK."}
 
 
 class LiveModel:
@@ -48,8 +50,12 @@ class LiveModel:
             if failed.meaning is Meaning.STALE_THINKING and self._give_up_thinking(question):
                 continue
             # Until it has answered once, the address is more likely wrong than the provider down.
-            worth_waiting = failed.meaning in _WAITED_OUT and self._has_answered
-            if not (worth_waiting and self._gate.ride_out(outages, lambda: self._watch(question))):
+            was_outage = (
+                failed.meaning in _RETRIED
+                and self._has_answered
+                and self._gate.ride_out(outages, lambda: self._outage_complaint(question))
+            )
+            if not (was_outage and question.has_allowance()):
                 raise self._ending(question, failed)
 
     def _request(self, question: Question) -> Reply:
@@ -88,13 +94,16 @@ class LiveModel:
         if meaning is Meaning.OVERFLOW:
             return self._overflow(question, detail)
         # A server error may pass by the time of a resume. One that is still there then will not.
-        lasts = meaning is Meaning.PASSING and question.is_retried
-        may_be_refused = question.is_from_attempt and (meaning in _REFUSALS or lasts)
-        if may_be_refused or meaning is Meaning.FORBIDDEN:
-            if not (other := self._ask_trivially(question, with_system_prompt=True)):
+        may_last = meaning is Meaning.PASSING and not is_busy(failed.error)
+        is_refusal = meaning in _REFUSALS or (may_last and question.has_failed_before)
+        if (is_refusal and question.is_from_attempt) or meaning is Meaning.FORBIDDEN:
+            check_failure = self._failure_of_check(question)
+            if check_failure is None:
                 return self._refusal(question, detail)
-            if other.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
-                meaning, detail = Meaning.REJECTED, other.detail
+            if check_failure.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
+                meaning, detail = Meaning.REJECTED, check_failure.detail
+        if may_last:
+            question.charge(ExtraRequest(kind="given_up", detail=detail))
         if meaning is Meaning.REJECTED:
             self._halt_as_rejected(detail)
             return Stopped(StopReason.PROVIDER_REJECTED, detail)
@@ -104,19 +113,19 @@ class LiveModel:
         return Stopped(StopReason.MODEL_ERROR, detail)
 
     def _overflow(self, question: Question, detail: str) -> Stopped | Halted:
-        """Blame the settings, not the model, if they leave no room for a first reply."""
-        # With neither, all of the request is the task's or the agent's.
-        settings_take_room = self._endpoint.max_tokens or question.messages()[0]["role"] == "system"
-        if question.step != 1 or not settings_take_room:
+        """Blame the settings, not the model, if they leave next to no room for a conversation."""
+        reserved, is_first = self._endpoint.max_tokens or 0, question.step == 1
+        has_system_prompt = question.messages()[0]["role"] == "system"
+        if reserved <= question.tokens and not (is_first and (reserved or has_system_prompt)):
             return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
         remedy = "Lower model_parameters.max_tokens, or give the server a larger window."
-        other = self._ask_trivially(question, with_system_prompt=True)
-        if other and other.meaning is Meaning.OVERFLOW:
+        check_failure = self._failure_of_check(question)
+        if check_failure and check_failure.meaning is Meaning.OVERFLOW:
             reason = f"Even a two-word request does not fit the window. {remedy} {detail:.300}"
             self._brake.halt(reason)
             return Halted(reason)
-        if (reserved := self._endpoint.max_tokens or 0) > question.tokens > 0:
-            problem = f"max_tokens of {reserved:,} leaves no room for the first prompt."
+        if reserved > question.tokens * (1 if is_first else MOST_RESERVED) > 0:
+            problem = f"max_tokens of {reserved:,} leaves no room for the conversation."
             return Stopped(StopReason.MODEL_ERROR, f"{problem} {remedy} {detail}")
         return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
 
@@ -138,30 +147,47 @@ class LiveModel:
             f"The provider rejected the key, the credit or the model's name. {detail:.300}"
         )
 
-    def _watch(self, question: Question) -> str | None:
+    def _outage_complaint(self, question: Question) -> str | None:
         """Give the provider's complaint if it is down for everyone."""
-        if not (failed := self._ask_trivially(question, with_system_prompt=False)):
-            return None
-        if failed.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
-            self._halt_as_rejected(failed.detail)
-            return failed.detail
-        return failed.detail if failed.meaning in _WAITED_OUT else None
-
-    def _ask_trivially(
-        self, question: Question, *, with_system_prompt: bool
-    ) -> RequestFailed | None:
-        """Send a request with nothing of the task in it, and give its failure, if it fails."""
-        system = question.messages()[:1] if with_system_prompt else []
-        messages = [*(each for each in system if each["role"] == "system"), dict(_TRIVIAL)]
         try:
-            reply = self._endpoint.ask(messages, question.tools)
+            self._check(question, [_CHECK])
+        except RequestFailed as failed:
+            if failed.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
+                self._halt_as_rejected(failed.detail)
+                return failed.detail
+            return failed.detail if failed.meaning in _RETRIED else None
+        return None
+
+    def _failure_of_check(self, question: Question) -> RequestFailed | None:
+        """Send a request with the run's settings and nothing of the task. None if it works."""
+        conversation = question.messages()
+        messages = [each for each in conversation[:1] if each["role"] == "system"]
+        # Some servers take a first request, and no conversation that has a tool call in it.
+        if not self._has_taken_history and any(each["role"] == "tool" for each in conversation):
+            messages += _turn_with_call(question)
+
+        def check() -> None:
+            self._gate.wait_for_turn()
+            self._check(question, [*messages, _CHECK])
+
+        try:
+            self._retrying(question)(check)
+        except RequestFailed as failed:
+            return failed
+        return None
+
+    def _check(self, question: Question, messages: list[Message]) -> None:
+        """Send `messages` only to see that they are answered. Raises RequestFailed."""
+        try:
+            reply = self._endpoint.ask(deepcopy(messages), question.tools)
         except RequestFailed as failed:
             _charge_failure(question, failed)
-            return None if failed.meaning is Meaning.UNPARSABLE_CALL else failed
+            if failed.meaning is Meaning.UNPARSABLE_CALL:
+                return
+            raise
         if reply.usage or reply.cost_usd:
             billed = Reply(usage=reply.usage, cost_usd=reply.cost_usd)
             question.charge(ExtraRequest(kind="check", reply=billed))
-        return None
 
     def _retrying(self, question: Question) -> tenacity.Retrying:
         used, empty = 0.0, 0
@@ -169,6 +195,8 @@ class LiveModel:
         def exhausted(state: tenacity.RetryCallState) -> bool:
             nonlocal used, empty
             meaning = _failure(state).meaning
+            if not question.has_allowance():  # the failed requests were paid for
+                return True
             if meaning is Meaning.EMPTY:
                 empty += 1
                 return empty >= MAX_EMPTY_ANSWERS
@@ -178,7 +206,6 @@ class LiveModel:
             return used > self._retries
 
         def before_sleep(state: tenacity.RetryCallState) -> None:
-            question.require_allowance()  # the failed request may have been paid for
             failed, seconds = _failure(state), state.upcoming_sleep
             if failed.meaning is Meaning.RATE_LIMITED:
                 self._gate.hold(seconds)
@@ -198,6 +225,18 @@ def _attempt_of(question: Question) -> tuple[str, int]:
     return question.start.task_id, question.start.attempt
 
 
+def _turn_with_call(question: Question) -> list[Message]:
+    """Make up a finished turn in which a tool was called, for a check."""
+    function = {"name": question.tools[0]["name"] if question.tools else "bash", "arguments": "{}"}
+    call = {"id": "check0001", "type": "function", "function": function}
+    return [
+        dict(_CHECK),
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": "OK."},
+        {"role": "assistant", "content": "OK."},
+    ]
+
+
 def _charge_failure(question: Question, failed: RequestFailed) -> None:
     if failed.billed:
         question.charge(ExtraRequest(kind="failed", detail=failed.detail, reply=failed.billed))
@@ -212,8 +251,5 @@ def _failure(state: tenacity.RetryCallState) -> RequestFailed:
 
 
 def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
-    failed = _failure(state)
-    if failed.meaning is Meaning.EMPTY:
-        return 0
-    asked = retry_after(failed.error)
+    asked = retry_after(_failure(state).error)
     return min(asked, MAX_WAIT_SECONDS) if asked and asked > 0 else _BACKOFF(state)

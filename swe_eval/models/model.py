@@ -26,10 +26,10 @@ class Question:
     messages: Callable[[], list[Message]]  # made anew for each try, since litellm edits them
     tools: list[dict[str, Any]]
     tokens: int  # an estimate
-    is_retried: bool = False  # it is the first since the attempt was restored
+    has_failed_before: bool = False  # an earlier command gave up on this very step
     is_from_attempt: bool = True  # so that it matters whose fault a refusal is
     charge: Callable[[ExtraRequest], None] = lambda _: None  # records a request that gave no reply
-    require_allowance: Callable[[], None] = lambda: None  # raises Stopped once a limit is reached
+    has_allowance: Callable[[], bool] = lambda: True  # the attempt may still pay for a request
 
 
 class Model(Protocol):

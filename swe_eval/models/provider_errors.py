@@ -9,7 +9,7 @@ from enum import Enum, auto
 _OVERFLOW = re.compile(
     r"context.{0,3}(length|window|size|limit)"
     r"|(prompt|input|request|conversation) is too (long|large)"
-    r"|maximum (context|prompt|sequence) length|max(imum)?.model.len|too many (input )?tokens"
+    r"|maximum (context|prompt|sequence) length|max(imum)?.model.len"
     r"|input (token count|length).{0,40}exceeds|exceeds?.{0,40}(token limit|maximum.{0,20}tokens)"
     r"|max_new_tokens. must be <=|reduce the length of the (messages|prompt)"
     r"|range of input length should be"  # DashScope
@@ -18,8 +18,10 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 # A busy server may speak of tokens too, but they are not this conversation's.
+_TOO_MANY_TOKENS = re.compile(r"too many (input )?tokens", re.IGNORECASE)
 _BUSY = re.compile(
-    r"in.flight|overloaded|at capacity|please wait|try again (later|in)|tokens per (min|day)",
+    r"in.flight|queued|overloaded|at capacity|please wait|try again (later|in)"
+    r"|tokens per (min|day)",
     re.IGNORECASE,
 )
 _STALE_THINKING = re.compile(
@@ -73,11 +75,21 @@ def meaning_of(error: BaseException) -> Meaning:
     # Some servers, and proxies, give an overflow as 500 or 502. These three never are one.
     if status in (503, 504, 529):
         return Meaning.PASSING
-    if type(error).__name__ == "ContextWindowExceededError" or _OVERFLOW.search(text):
-        return Meaning.PASSING if _BUSY.search(text) else Meaning.OVERFLOW
-    if isinstance(status, int) and (status >= 500 or status in (408, 409)):
+    is_server_error = isinstance(status, int) and (status >= 500 or status in (408, 409))
+    if (
+        type(error).__name__ == "ContextWindowExceededError"
+        or _OVERFLOW.search(text)
+        or (_TOO_MANY_TOKENS.search(text) and not is_server_error)
+    ):
+        return Meaning.PASSING if is_busy(error) else Meaning.OVERFLOW
+    if is_server_error:
         return Meaning.PASSING
     return Meaning.MALFORMED_REQUEST if _MALFORMED_REQUEST.search(text) else Meaning.FINAL
+
+
+def is_busy(error: BaseException) -> bool:
+    """Whether the provider says that it has too much to do."""
+    return getattr(error, "status_code", None) in (503, 529) or bool(_BUSY.search(str(error)))
 
 
 def retry_after(error: BaseException | None) -> float | None:

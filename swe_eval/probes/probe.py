@@ -156,9 +156,9 @@ def _ask_all(
     ]
 
     def ask(each: tuple[str, Probe]) -> str | None:
+        """Ask one question, and say how it went. None if a halt came first."""
         task_id, kind = each
         replies, error = list(folder.answer(task_id, kind).replies), None
-        had = len(replies)
         message = {"role": "user", "content": stored[task_id].questions[kind].prompt}
 
         def keep_cost(request: ExtraRequest) -> None:
@@ -172,9 +172,10 @@ def _ask_all(
             if not Answer(replies=replies).text:
                 error = f"The reply has no text, and ended with '{replies[-1].finish_reason}'."
         except Halted as halted:
-            if len(replies) == had:
-                return None
-            error = str(halted)
+            if replies != folder.answer(task_id, kind).replies:  # failed requests were paid for
+                paid = Answer(replies=replies, error=str(halted), parameters=adviser.parameters)
+                folder.save_answer(task_id, kind, paid)
+            return None
         except InfrastructureError as failure:
             error = str(failure)
         folder.save_answer(

@@ -139,6 +139,7 @@ def describe_extra_request(event: ExtraRequest) -> str:
         "failed": "A request failed, and was billed",
         "timed_out": "A request was abandoned, and may have been billed",
         "check": "A short request checked that the provider was answering",
+        "given_up": "The retries ran out",
     }[event.kind]
     return f"{what}{_spending(event.reply) if event.reply else ''}. {event.detail}".strip()
 

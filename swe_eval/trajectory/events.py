@@ -207,8 +207,12 @@ class ExtraRequest(Record):
 
     type: Literal["extra_request"] = "extra_request"
     step: int = 0  # the last one so far
-    # An error or an empty answer; no answer in time; or a check that the provider is up.
-    kind: Literal["failed", "timed_out", "check"]
+    kind: Literal[
+        "failed",  # an error, or an empty answer
+        "timed_out",
+        "check",  # that the provider is answering
+        "given_up",  # the last retry after a server error or a timeout
+    ]
     detail: str = ""
     reply: Reply | None = None  # its tokens and cost, if the provider reported them
 

@@ -24,8 +24,9 @@ class Spending:
         self.total: float | None = None  # until something has had a price
         self._brake, self.budget = brake, budget
         self._cost_limit, self._step_limit = cost_limit, step_limit
-        self._dearest_reply = 0.0
+        self._replies = 0  # that the total paid for
         self._under_way: dict[tuple[str, int], float] = {}
+        self._to_resume: dict[tuple[str, int], float] = {}  # what each has cost before
         self._finished_cost, self._finished = 0.0, 0
         self._unpriced = 0
         self._lock = threading.Lock()
@@ -34,23 +35,28 @@ class Spending:
         """Count what earlier commands spent on the run, on tries that came to nothing too."""
         price = run.config().price
         current = [attempt for task_id in run.tasks() for attempt in run.attempts(task_id)]
-        for attempt in (*current, *run.discarded()):
+        for attempt in (*run.discarded(), *current):
             result = attempt.result()
             if result and result.cost_usd is not None:
                 self.charge(attempt.task_id, attempt.number, result.cost_usd)
+                self._replies += result.steps - (result.forked.step if result.forked else 0)
             else:
                 for reply in bought(attempt.events()):
                     late = price.of(reply.usage) if price and reply.usage else None
                     self.charge(attempt.task_id, attempt.number, reply.cost_usd or late)
+                    self._replies += 1
             graded = result and result.is_graded
             self.settle(attempt, finished=bool(graded) and not attempt.is_discarded)
+            if attempt.is_discarded:  # its next try began with nothing
+                self._to_resume.clear()
 
     def charge(self, task_id: str, number: int, cost: float | None) -> None:
         if cost is None:
             return
         with self._lock:
             self.total = (self.total or 0) + cost
-            self._under_way[task_id, number] = self._under_way.get((task_id, number), 0) + cost
+            key = task_id, number
+            self._under_way[key] = self._under_way.get(key, self._to_resume.pop(key, 0)) + cost
             if self.budget and self.total >= self.budget * (1 - 1e-9):
                 self._brake.halt(f"The budget of ${self.budget:g} is spent. Raise --budget.")
 
@@ -58,15 +64,19 @@ class Spending:
         """Count a reply that has just been bought."""
         self.charge(start.task_id, start.attempt, reply.cost_usd)
         with self._lock:
-            self._dearest_reply = max(self._dearest_reply, reply.cost_usd or 0)
+            self._replies += reply.cost_usd is not None
 
     def settle(self, attempt: AttemptFolder, *, finished: bool) -> None:
         """The agent has stopped."""
         with self._lock:
-            cost = self._under_way.pop((attempt.task_id, attempt.number), None)
-            if finished and cost is not None:
+            key = attempt.task_id, attempt.number
+            if (cost := self._under_way.pop(key, None)) is None:
+                return
+            if finished:
                 self._finished_cost += cost
                 self._finished += 1
+            else:
+                self._to_resume[key] = cost
 
     def projected(self, running: int, waiting: int) -> float | None:
         """The total once these attempts are over, if they cost as the finished ones did."""
@@ -93,14 +103,16 @@ class Spending:
 
     def _expected_cost(self) -> float | None:
         """Estimate what an attempt costs, erring high. None until there is something to go by."""
-        estimates = [self._cost_limit] if self._cost_limit else []
-        if self._finished:
-            # The cheap attempts finish first, so what the others have cost so far counts too.
-            estimates.append((self._finished_cost + sum(self._under_way.values())) / self._finished)
-        elif self.total is not None:
-            so_far = max(self._under_way.values(), default=0)
-            estimates.append(max(self._dearest_reply * self._step_limit, so_far) or self.total)
-        return min(estimates, default=None)
+        bounds = [self._cost_limit] if self._cost_limit else []
+        if self.total is not None and self._replies:
+            bounds.append(self.total / self._replies * self._step_limit)
+        if not bounds:
+            return None
+        # The cheap attempts finish first. So the mean takes in one attempt that goes on to its
+        # limit, and what the running ones have cost so far.
+        most = min(bounds)
+        mean = (most + self._finished_cost + sum(self._under_way.values())) / (self._finished + 1)
+        return min(mean, most)
 
     def note_unpriced(self, reply: Reply) -> None:
         """A budget that silently never runs out is worse than none."""

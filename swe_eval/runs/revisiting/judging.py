@@ -11,6 +11,7 @@ from swe_eval.runs.adviser import Adviser
 from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
 from swe_eval.runs.stored.records import TaskRecord
 from swe_eval.runs.stored.results import case_of
+from swe_eval.trajectory.events import ExtraRequest, Reply
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +21,24 @@ def give_opinion(judge: Adviser, run: RunFolder, task: TaskRecord, attempt: Atte
     digest = hashlib.sha256(orjson.dumps(messages)).hexdigest()[:16]
     if any(o.category and (o.model, o.question) == (judge.name, digest) for o in stored):
         return
-    reply = judge.ask(messages, task.id, attempt.number)
-    category, reason = read_answer(reply.text)
-    answer = {"category": category, "reason": reason, "cost_usd": reply.cost_usd}
-    opinion = Opinion.model_validate({"model": judge.name, "question": digest} | answer)
-    attempt.save_opinions([*stored, opinion])
+    paid: list[Reply] = []  # for requests that gave no answer, too
+    category, reason = None, "It gave no answer."
+
+    def keep_cost(request: ExtraRequest) -> None:
+        if request.reply:
+            paid.append(request.reply)
+
+    try:
+        paid.append(reply := judge.ask(messages, task.id, attempt.number, keep_cost))
+        category, reason = read_answer(reply.text)
+    finally:
+        if paid:
+            costs = [each.cost_usd for each in paid if each.cost_usd is not None]
+            cost = sum(costs) if len(costs) == len(paid) else None
+            opinion = Opinion(
+                model=judge.name, category=category, reason=reason, cost_usd=cost, question=digest
+            )
+            attempt.save_opinions([*stored, opinion])
     if not category:
         raise InfrastructureError(f"The judge named no category: {reason[:200]!r}")
     log.info("%s #%d: the judge says %s.", task.id, attempt.number, category)
