@@ -15,11 +15,11 @@ _DELIMITERS = ",;\t|"
 
 
 def parse_csv(
-    lines: Iterator[str], path: Path, keys: Sequence[str], unique: Sequence[str] | None
+    lines: Iterator[str], path: Path, wanted: Sequence[Sequence[str]], unique: Sequence[str] | None
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row under the header with its place. `files.read_table` describes the arguments."""
+    """Give each row with its place. The header has one name from each group of `wanted`."""
     csv.field_size_limit(MAX_CSV_CHARACTERS)
-    if not (found := _find_header(lines, path, keys)):
+    if not (found := _find_header(lines, path, wanted)):
         return
     header_number, header_line, delimiter = found
     reader = csv.reader(
@@ -43,9 +43,9 @@ def parse_csv(
 
 
 def _find_header(
-    lines: Iterator[str], path: Path, keys: Sequence[str]
+    lines: Iterator[str], path: Path, wanted: Sequence[Sequence[str]]
 ) -> tuple[int, str, str] | None:
-    """The number, text and delimiter of the first line that names one of `keys`.
+    """The number, text and delimiter of the first line that names the `wanted` columns.
 
     None if the file is blank.
     """
@@ -55,11 +55,13 @@ def _find_header(
         start = line[:SPREADSHEET_CELL].rstrip("\r\n")
         for delimiter in sorted(_DELIMITERS, key=start.count, reverse=True):
             cells = next(csv.reader([start], delimiter=delimiter, skipinitialspace=True), [])
-            if any(_column_name(cell) in keys for cell in cells):
+            names = set(map(_column_name, cells))
+            if all(names.intersection(group) for group in wanted):
                 return number, line, delimiter
     if first or next(lines, None):
+        columns = " or no ".join(f"{group[0]} column" for group in wanted)
         raise InputError(
-            f"{path}: has no {keys[0]} column. A line above the rows must name the columns, "
+            f"{path}: has no {columns}. A line above the rows must name the columns, "
             f"and the file begins with {first[:80]!r}."
         )
     return None

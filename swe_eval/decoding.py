@@ -5,7 +5,7 @@ import io
 import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -92,11 +92,16 @@ def utf8_blocks(
         yield from blocks
         return
     if encoding == "cp1252":  # unlike the others, it can only be guessed
-        log.warning("%s is not UTF-8, and was read as Windows-1252 (cp1252).", path)
+        _warn_of_guess(path)
     try:
         yield from (text.encode() for text in codecs.iterdecode(chain([block], blocks), encoding))
     except UnicodeDecodeError:
         raise InputError(f"{path}: {NOT_UTF_8}") from None
+
+
+@lru_cache(maxsize=1)  # `compare` opens a file twice
+def _warn_of_guess(path: Path) -> None:
+    log.warning("%s is not UTF-8, and was read as Windows-1252 (cp1252).", path)
 
 
 class BlockStream(io.RawIOBase):

@@ -144,16 +144,21 @@ def _filled_lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def read_table(
-    path: Path, keys: Sequence[str], *, unique: Sequence[str] | None = None
+    path: Path,
+    keys: Sequence[str],
+    *,
+    and_one_of: Sequence[str] = (),
+    unique: Sequence[str] | None = None,
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """The rows of a CSV file, each as its place and a dict by column name.
 
     Column names are put in lower case with '_' for spaces, and `keys` must be written so. The
-    header is the first row that has one of `keys`. No column may be there twice, or, if `unique`
-    is given, none of those.
+    header is the first row that has one of `keys`, and one of `and_one_of` if that is given. No
+    column may be there twice, or, if `unique` is given, none of those.
     """
+    wanted = [keys, and_one_of] if and_one_of else [keys]
     with _opened_as_utf8(path, text_encoding) as file:
-        yield from parse_csv(_csv_lines(file, path), path, keys, unique)
+        yield from parse_csv(_csv_lines(file, path), path, wanted, unique)
 
 
 def _csv_lines(file: IO[bytes], path: Path) -> Iterator[str]:

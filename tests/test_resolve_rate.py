@@ -94,12 +94,39 @@ def test_a_run_with_no_verdict_yet_has_no_rate(bring):
 def test_the_tasks_that_a_publisher_submitted_are_the_ones_covered_also_after_more_is_added(bring):
     report = {"submitted_ids": IDS[:5], "resolved_ids": IDS[:1], "unresolved_ids": IDS[1:2]}
     report |= {"empty_patch_ids": IDS[2:3], "error_ids": IDS[3:4]}
-    run = bring(bring.trajectories([IDS[0], IDS[9]]), report)
+    run = bring(bring.trajectories(IDS[:1]), report)
     assert rates(run) == ((0.2, 5), (0.25, 4))
     summary = swe_eval.read_report(run).summary
     assert summary.tasks_without_prediction == [IDS[4]] and len(summary.tasks_not_submitted) == 5
     assert summary.failures["no_patch"] == 1 and not summary.resolve_rate_partial
     assert rates(bring(bring.trajectories(IDS[1:2]), output=run)) == ((0.2, 5), (0.25, 4))
+
+
+def test_an_attempt_that_had_no_patch_to_submit_still_counts(bring):
+    theirs, report = (
+        bring.trajectories(IDS[:2]),
+        {"submitted_ids": IDS[:1], "resolved_ids": IDS[:1]},
+    )
+    assert rates(bring(theirs, report)) == ((0.5, 2), (1, 1))
+    assert rates(bring(theirs, report, submitted_only=True)) == ((1, 1), (1, 1))
+
+
+def test_trajectories_may_follow_their_outcomes_into_a_run(bring):
+    run = bring(outcomes=FOUR_WINS)
+    bring(bring.trajectories(IDS[:2]), output=run)
+    report = swe_eval.read_report(run)
+    assert rates(run) == ((0.4, 10), (0.4, 10)) and report.run.tool == "mini-swe-agent"
+
+
+def test_an_import_by_release_0_1_has_a_lower_bound_until_it_is_repeated(bring):
+    theirs = bring.trajectories(IDS[:1])
+    run = bring(theirs, {IDS[0]: True})
+    (run / "not_imported.json").write_text('{"skipped": {}, "unmatched_ids": []}')
+    table = written(run, "table").read_text()
+    assert "10.0% at least" in table and "Repeat the import" in table
+    assert "Repeat the import" in " ".join(swe_eval.compare(run, bring(outcomes=FOUR_WINS)).caveats)
+    bring(theirs, {IDS[0]: True, IDS[1]: True}, output=run)
+    assert "20.0% (95%" in written(run, "table").read_text()
 
 
 def test_a_list_of_resolved_tasks_gives_every_other_task_a_verdict(bring):
@@ -161,9 +188,24 @@ def test_a_saved_report_compares_and_imports_as_its_run_does(bring, format):
     assert rates(bring(outcomes=written(wins, format))) == rates(wins)
 
 
+def test_a_saved_report_says_which_tasks_were_submitted(bring):
+    sample = bring(outcomes={IDS[0]: True, IDS[1]: False}, submitted_only=True)
+    assert rates(bring(outcomes=written(sample, "json"))) == ((0.5, 2), (0.5, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("o.csv", "id,resolved\n{0},1\n{1},\n"), ("o.json", '{{"{0}": true, "{1}": null}}')],
+)
+def test_a_task_that_is_listed_with_no_verdict_is_unresolved_in_a_comparison(bring, name, text):
+    theirs = swe_eval.compare(bring.file(name, text.format(*IDS)), bring(outcomes=FOUR_WINS)).a
+    assert (theirs.resolve_rate.value, theirs.resolve_rate_graded.value) == (0.5, 1)
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "Task,SWE-bench Verified\nid,resolved\n{0},1\n{1},0\n",
         "instance_id,resolved\n{0},true\n{1},false\n{2},\n",
         "Our results\n\nTask ID;Outcome\r\n{0};Resolved\r\n{1};Unresolved\r\n",
         "id,cost,resolved\n{0},2,1\n{1},3,0\n",
@@ -178,7 +220,7 @@ def test_outcomes_may_be_a_csv(bring, text):
     ("text", "problem"),
     [
         ("instance_id,resolved\n{0},maybe\n", "row 2: resolved: 'maybe' is no verdict"),
-        ("instance_id,cost\n{0},1\n", "has no column 'resolved'"),
+        ("instance_id,cost\n{0},1\n", "no resolved column"),
         ("instance_id,resolved\n{0},1\n{0},0\n", "both outcomes"),
     ],
 )
@@ -207,6 +249,29 @@ def test_every_trial_of_a_harbor_job_counts_with_its_own_reward(bring):
     run = bring([job, job], submitted_only=True)
     assert rates(run) == ((0.5 / 3, 3), (0.5 / 3, 3))
     assert swe_eval.read_report(run).summary.attempts == 4
+
+
+def test_trials_that_crashed_keep_their_place_and_count_even_with_no_result(bring):
+    job = bring.save(trial(IDS[0], "a", has_trajectory=False) | trial(IDS[0], "b", reward=1.0))
+    run = bring(job, submitted_only=True)
+    assert rates(run) == ((0.5, 1), (1, 1))
+    assert [each.outcome for each in swe_eval.read_report(run).attempts] == ["ungraded", "resolved"]
+    with pytest.raises(InputError, match="is in both"):
+        bring(job, predictions=bring.bench.predictions(**{IDS[0]: GOLD.encode()}))
+
+
+def test_a_trials_failure_is_diagnosed_from_the_patch_that_is_given_with_it(bring):
+    predictions = bring.bench.predictions(**{IDS[0]: GOLD.encode()})
+    run = bring(bring.save(trial(IDS[0], "a", reward=0.0)), predictions=predictions)
+    assert swe_eval.read_report(run).attempts[0].failure.category == "single_file_semantic"
+
+
+def test_an_unknown_file_is_named_if_it_may_be_a_missing_trajectory(bring, caplog):
+    unknown = '{"type": "thread.started"}\n'
+    files = trial(IDS[0], "a", reward=0.0, has_trajectory=False)
+    run = bring(bring.save(files | {"a/agent/trace.jsonl": unknown, "rollout.jsonl": unknown}))
+    [skipped] = swe_eval.read_report(run).summary.skipped_files
+    assert skipped.endswith("trace.jsonl") and "rollout.jsonl" in caplog.text
 
 
 def test_trajectories_in_an_unknown_format_are_named_even_with_predictions(bring, caplog):

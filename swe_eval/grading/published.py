@@ -28,7 +28,7 @@ _FORMS = (
     "Give {id: true or false}, a CSV with instance_id and resolved, a SWE-bench run report or "
     "results.json, or a folder of its logs."
 )
-ID_COLUMNS = ("instance_id", "task_id", "id", "instance", "task")
+_ID_COLUMNS = ("instance_id", "task_id", "id", "instance", "task")
 _VERDICT_COLUMNS = ("resolved", "outcome", "result", "status", "passed")
 _VERDICTS = {
     **dict.fromkeys(("true", "1", "1.0", "yes", "resolved", "pass", "passed"), True),
@@ -70,7 +70,13 @@ class _OwnAttempt(Record):
     outcome: str
 
 
+class _OwnSummary(Record):
+    tasks_without_prediction: Many[str] = []
+    tasks_not_submitted: Many[str] = []
+
+
 class _OwnReport(Record):
+    summary: _OwnSummary
     attempts: Many[_OwnAttempt]
 
 
@@ -86,6 +92,7 @@ class Published:
     submitted: set[str] | None = None  # if the file says which tasks its publisher submitted
     empty_patches: set[str] = field(default_factory=set)
     without_prediction: set[str] = field(default_factory=set)
+    without_verdict: set[str] = field(default_factory=set)  # named, with an empty cell or null
     skipped: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -143,7 +150,9 @@ def read_published(path: Path, task_ids: Collection[str]) -> Published:
         _note_lists(published, data, place)
         for task_id, grade in _grades_in(data, place):
             if published.grades.setdefault(task_id, grade).resolved != grade.resolved:
-                raise InputError(f"{place}: gives {task_id} both outcomes. Keep one.")
+                raise InputError(
+                    f"{place}: gives {task_id} both outcomes. Keep one attempt for each task."
+                )
     if not published.grades and not published.lists_only_resolved:
         raise InputError(f"{path}: holds no outcome. {_FORMS}")
     return published
@@ -153,15 +162,21 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv")
 
 
-def _read_rows(path: Path) -> Iterator[tuple[str, dict[str, bool]]]:
-    """Give each row of a CSV that has a verdict as a map of its id to that verdict."""
-    for place, row in read_table(path, ID_COLUMNS):
-        task_id = next(row[name] for name in ID_COLUMNS if name in row).strip()
-        if not (column := next((name for name in _VERDICT_COLUMNS if name in row), None)):
-            raise InputError(f"{path}: has no column 'resolved'. Add one, with true or false.")
+def read_outcome_table(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    """Read the rows of a CSV that has a column of ids and a column of verdicts."""
+    return read_table(path, _ID_COLUMNS, and_one_of=_VERDICT_COLUMNS)
+
+
+def _read_rows(path: Path) -> Iterator[tuple[str, dict[str, bool | None]]]:
+    """Give each row of a CSV as a map of its id to its verdict, or to None if it has none."""
+    for place, row in read_outcome_table(path):
+        task_id = next(row[name] for name in _ID_COLUMNS if name in row).strip()
+        column = next(name for name in _VERDICT_COLUMNS if name in row)
         cell = row[column].strip()
         # In our own report, such a row's False is no verdict, but how the rate counts it.
         if not cell or row.get("outcome") in ("no_prediction", "ungraded"):
+            if task_id:
+                yield place, {task_id: None}
             continue
         if not task_id:
             raise InputError(f"{place}: has a verdict and no id. Add the id, or delete the row.")
@@ -181,6 +196,13 @@ def _note_lists(published: Published, data: Any, place: str) -> None:
         case {"resolved": list()}:
             published.lists_only_resolved = True
             published.without_prediction.update(validated(_Results, data, place).no_generation)
+        case {"run": dict(), "summary": dict(), "attempts": list()}:  # our own JSON report
+            own = validated(_OwnReport, data, place)
+            if left_out := set(own.summary.tasks_not_submitted):
+                attempted = {attempt.task_id for attempt in own.attempts} - left_out
+                published.submitted = attempted | set(own.summary.tasks_without_prediction)
+        case dict() if "instance_id" not in data:
+            published.without_verdict.update(i for i, verdict in data.items() if verdict is None)
 
 
 def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:

@@ -97,7 +97,9 @@ def _atif(
         file = path / attempt.task_id / str(attempt.number) / "trajectory.json"
         _write_json(file, as_atif(start, events, model, text, verdicts))
     if len(lacking) == len(attempts):
-        raise InputError(f"{run.path}: has patches but no trajectory. Use --format predictions.")
+        raise InputError(
+            f"{run.path}: has no trajectory. For its patches, use --format predictions."
+        )
     _warn("Left out, with no trajectory", lacking)
     return len(attempts) - len(lacking)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.report import Report
-from swe_eval.report.scoring import ScoredAttempt, describe_ungraded
+from swe_eval.report.scoring import MAY_LACK_OUTCOMES, ScoredAttempt, describe_ungraded
 from swe_eval.wording import counted, listed, tallied
 
 
@@ -12,6 +12,8 @@ def rate_lines(report: Report) -> Iterator[tuple[str, str]]:
     """Give each line's label and text. None of them names a task."""
     summary, scored = report.summary, report.scored_attempts()
     partial = ", partial" if summary.resolve_rate_partial else ""
+    if summary.may_lack_outcomes:
+        partial += " at least"
     if summary.resolve_rate:
         yield "Resolved", _describe_rate(summary.resolve_rate, scored, partial)
     else:
@@ -24,6 +26,8 @@ def rate_lines(report: Report) -> Iterator[tuple[str, str]]:
         if summary.tasks_without_prediction:
             advice = ". For a deliberate sample, use --submitted-only"
         yield "Not graded", f"counted as unresolved: {ungraded}{advice}"
+    if summary.may_lack_outcomes and summary.resolve_rate:
+        yield "Outdated", f"this run {MAY_LACK_OUTCOMES}"
     if unfinished := _describe_unfinished(report, scored):
         yield "Unfinished", unfinished
     if left_out := summary.tasks_not_submitted:

@@ -97,6 +97,7 @@ class Summary(Record):
     benchmark_resolved: int | None = None
     overruled: dict[Rule, int] = {}
     datasets: list[Dataset] = []
+    may_lack_outcomes: bool = False  # release 0.1 imported it, so the rate is a lower bound
     skipped_files: dict[str, str] = {}
     unmatched_ids: list[str] = []
     chosen_as: list[str] = []
@@ -219,6 +220,7 @@ def read_report(
         "started_over_resolved": sum(result.outcome == "resolved" for result in started_over),
         "discarded_cost_usd": sum(filter(None, discarded_costs)) or None,
         "stopped": folder.stopped(),
+        "may_lack_outcomes": folder.may_lack_outcomes(tasks),
         "skipped_files": not_imported.skipped,
         "unmatched_ids": not_imported.unmatched_ids,
     }

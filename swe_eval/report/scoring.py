@@ -13,6 +13,11 @@ from swe_eval.runs.stored.records import Outcome, TaskRecord
 
 ScoredOutcome = Outcome | Literal["no_prediction"]
 
+MAY_LACK_OUTCOMES = (
+    "was imported by release 0.1, which dropped outcomes that had no trajectory, so its rate is "
+    "only a lower bound. Repeat the import with the same -o"
+)
+
 
 class HasOutcome(Protocol):
     @property

@@ -16,6 +16,7 @@ from swe_eval.grading.published import read_published
 from swe_eval.report.comparing.saved_report import read_saved_report
 from swe_eval.report.groups import repository_names
 from swe_eval.report.scoring import (
+    MAY_LACK_OUTCOMES,
     ScoredAttempt,
     describe_ungraded,
     is_partial,
@@ -55,7 +56,8 @@ class Entrant:
             return cls(str(path), _by_task(saved.attempts), is_partial=saved.is_partial)
         published = read_published(place, ())
         attempts = [_verdict(i, grade.resolved) for i, grade in published.grades.items()]
-        for task_id in sorted((published.submitted or set()) - published.ids):
+        listed = published.without_verdict | (published.submitted or set())
+        for task_id in sorted(listed - published.ids):
             attempts.append(ScoredAttempt(task_id, 1, "ungraded", False))
         return cls(str(path), _by_task(attempts), lists_only_resolved=published.lists_only_resolved)
 
@@ -161,6 +163,8 @@ class Entrant:
             )
         if not (self.folder and self.config):
             return
+        if self.folder.may_lack_outcomes(self.tasks):
+            yield f"{name} {MAY_LACK_OUTCOMES}."
         if self.set_aside:
             tasks = counted(self.set_aside, "task")
             yield f"{name} leaves out {tasks}, as invalid or not submitted."

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import AliasPath, Field
 
-from swe_eval.files import Many, Record, read_json_values, read_table, validated
-from swe_eval.grading.published import ID_COLUMNS, is_table
+from swe_eval.files import Many, Record, read_json_values, validated
+from swe_eval.grading.published import is_table, read_outcome_table
 from swe_eval.report.scoring import ScoredAttempt, ScoredOutcome, score_attempts
 from swe_eval.runs.stored.records import Outcome
 
@@ -48,7 +48,7 @@ class _Row(Record):
 def read_saved_report(path: Path) -> SavedReport | None:
     """Read one of our reports, or give None if the file is something else."""
     if is_table(path):
-        rows = list(read_table(path, ID_COLUMNS))
+        rows = list(read_outcome_table(path))
         is_ours = rows and {"task_id", "attempt", "outcome", "resolved"} <= rows[0][1].keys()
         return _from_csv(rows) if is_ours else None
     for place, data in islice(read_json_values(path, "Use a whole copy."), 1):

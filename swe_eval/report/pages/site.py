@@ -42,7 +42,7 @@ _CHARTED = (
 # These name no task, path, hint or provider's message.
 _SAFE_TO_SEND = (
     *("Sandbox", "Imported", "Not graded", "Unfinished", "Left out", "Unflagged", "Restarted"),
-    *("Tests", "Timeouts", "Discarded"),
+    *("Tests", "Timeouts", "Discarded", "Outdated"),
 )
 
 

@@ -8,21 +8,21 @@ from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.files import write_atomically
-from swe_eval.grading.harbor_trials import Trial, find_trials
+from swe_eval.grading.harbor_trials import find_trials
 from swe_eval.grading.published import Published
 from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
-from swe_eval.tasks.diffs import mend_patch
+from swe_eval.tasks.diffs import changes_in, mend_patch
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Origin
 from swe_eval.trajectory.formats.files import KNOWN, Found, candidate_files, read_file
 from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.trajectory.log import as_line
 from swe_eval.trajectory.queries import start_of
-from swe_eval.wording import listed
+from swe_eval.wording import counted, listed
 
 log = logging.getLogger(__name__)
 
-_NEVER_TRAJECTORIES = ("report.json", "result.json", "config.json")
+_NEVER_TRAJECTORIES = ("report.json", "result.json", "config.json", "ctrf.json", "lock.json")
 
 
 class Arrivals:
@@ -32,13 +32,15 @@ class Arrivals:
         self.origins: set[Origin] = set()
         self.skipped: dict[str, str] = {}
         self.unmatched: set[str] = set()
-        self._places: dict[str, dict[bytes, str]] = defaultdict(dict)  # by task, and by content
-        self._trials_read: set[Path] = set()
+        self._digests: dict[str, set[bytes]] = defaultdict(set)  # of each task's trajectories
+        self._first_places: dict[str, str] = {}  # of each task's first attempt
+        self._trials: dict[Path, AttemptFolder] = {}  # by the folder of a Harbor trial
+        self._unknown_files: list[Path] = []
 
     def read(self, path: Path, *, with_rewards: bool) -> None:
         """Read the trajectories under `path`, and the Harbor trials that they belong to."""
-        trials = self._find_trials(path) if with_rewards else {}
-        unknown_files, has_found_any = list[Path](), bool(trials)
+        has_found_any = with_rewards and self._add_trials(path)
+        unknown_files = []
         for file in candidate_files(path):
             found = None
             for found in read_file(file):
@@ -46,59 +48,67 @@ class Arrivals:
                 if isinstance(found, InputError):
                     self._skip(file, str(found))
                 elif task_id := found.task_among(self._tasks):
-                    self._add(task_id, found, trials.pop(file.parent.parent, None))
+                    self._add(task_id, found, self._trials.get(file.parent.parent.resolve()))
                 else:
                     self.unmatched.add(found.names()[0])
             if found is None and file == path:
                 self._skip(file, f"{file}: is no trajectory of {KNOWN}. For patches, use -p.")
-            elif found is None:
+            elif found is None and file.name not in _NEVER_TRAJECTORIES:
                 unknown_files.append(file)
-        for trial in trials.values():  # those with no trajectory that could be read
-            if trial.task_id not in self._tasks:
-                self.unmatched.add(trial.task_id)
-            elif trial.grade and not (self._one_each and self.attempts.get(trial.task_id)):
-                self._new_attempt(trial.task_id).save_grade(trial.grade)
-        self._skip_those_of_tasks(unknown_files)
+        self._sort_out(unknown_files)
         if path.is_dir() and not has_found_any and not self.skipped:
             self._skip(path, f"{path}: holds no trajectory of {KNOWN}.")
 
-    def _skip_those_of_tasks(self, files: Sequence[Path]) -> None:
-        """Count a file in an unknown format as unread if its task is left with no trajectory."""
-        for file in files:
+    def _sort_out(self, unknown_files: Sequence[Path]) -> None:
+        """Count a file in an unknown format as unread if its task or trial has no trajectory."""
+        for file in unknown_files:
             names = (file.name.partition(".")[0], file.parent.name)
-            lacks_one = any(name in self._tasks and not self._places.get(name) for name in names)
-            if lacks_one and file.name not in _NEVER_TRAJECTORIES:
+            trial = self._trials.get(file.parent.parent.resolve())
+            if any(name in self._tasks and not self._digests.get(name) for name in names) or (
+                trial and file.parent.name == "agent" and not trial.trajectory_path.exists()
+            ):
                 self._skip(file, f"{file}: is no trajectory of {KNOWN}.")
+            else:
+                self._unknown_files.append(file)
 
-    def _find_trials(self, path: Path) -> dict[Path, Trial]:
-        trials = {}
+    def _add_trials(self, path: Path) -> bool:
+        """Make an attempt of each Harbor trial under `path`, and say whether there are any.
+
+        They are numbered before their trajectories are read, or the crashed ones would come last
+        and be the ones that a comparison leaves out.
+        """
+        has_any = False
         for trial in find_trials(path):
             if isinstance(trial, InputError):
                 self.skipped[str(trial).partition(": ")[0]] = str(trial).partition("\n")[0]
-            elif trial.folder.resolve() not in self._trials_read:
-                self._trials_read.add(trial.folder.resolve())
-                trials[trial.folder] = trial
-        return trials
+                continue
+            has_any, folder = True, trial.folder.resolve()
+            if trial.task_id not in self._tasks:
+                self.unmatched.add(trial.task_id)
+            elif folder not in self._trials:
+                attempt = self._trials[folder] = self._new_attempt(trial.task_id, str(trial.folder))
+                if trial.grade:
+                    attempt.save_grade(trial.grade)
+        return has_any
 
     def take_up(self, run: RunFolder) -> None:
         """What an earlier import brought, for outcomes or patches that come later."""
         for task_id in sorted(run.tasks().keys() & self._tasks.keys()):
             for old in run.attempts(task_id):
+                attempt = self._new_attempt(task_id, str(old.path))
                 events, patch = old.events(), old.patch()
                 if start := start_of(events):
                     recorded = Recorded(start, events[1:], patch)
-                    self._add(task_id, Found(old.path, str(old.path), recorded))
+                    self._add(task_id, Found(old.path, str(old.path), recorded), attempt)
                 elif patch is not None:
-                    self._new_attempt(task_id).save_patch(patch, {})
-                elif grade := old.grade():
-                    self._new_attempt(task_id).save_grade(grade)
+                    attempt.save_patch(patch, {})
 
     def add_patches(self, given: Mapping[str, bytes], published: Published) -> None:
         """Give each attempt its patch. A patch or a verdict with no trajectory is an attempt."""
         lacking = sorted(self._tasks.keys() - self.attempts.keys())
         added = [i for i in lacking if i in given or published.has_verdict(i)]
         for task_id in added:
-            self._new_attempt(task_id)
+            self._new_attempt(task_id, "the patches or outcomes")
         if self.origins:
             _warn(added, "there is a patch or an outcome, which counts, but no trajectory")
         differing = []
@@ -106,6 +116,9 @@ class Arrivals:
             offered = (given.get(task_id), attempt.patch(), published.patch(task_id))
             if patches := [patch for patch in offered if patch is not None]:
                 attempt.save_patch(patches[0], {})
+                if reward := attempt.grade():
+                    changes = {"changes": changes_in(patches[0])}
+                    attempt.save_grade(reward.model_copy(update=changes))
             elif task_id in published.empty_patches:
                 attempt.save_patch(b"", {})
             if len({mend_patch(patch).strip() for patch in patches}) > 1:
@@ -134,9 +147,20 @@ class Arrivals:
             "Check that the logs are whole",
         )
 
+    def warn_of_unknown_files(self, other_inputs: Collection[Path]) -> None:
+        """Name the files that were passed over, if they may be the missing trajectories."""
+        inputs = {path.resolve() for path in other_inputs}
+        files = [str(file) for file in self._unknown_files if file.resolve() not in inputs]
+        attempts = (attempt for own in self.attempts.values() for attempt in own)
+        if files and not all(attempt.trajectory_path.exists() for attempt in attempts):
+            log.warning(
+                "Some attempts have no trajectory, and these files are in no known format: %s",
+                listed(files, 5),
+            )
+
     def require_some(self, unmatched: Collection[str]) -> None:
         """Refuse an import that would be empty. `unmatched` are ids of patches and outcomes."""
-        if self.unmatched and not self.origins:
+        if self.unmatched and not (self.origins or self._trials):
             names = listed(sorted(self.unmatched), 5)
             raise InputError(
                 f"No trajectory is of a chosen task. They are of {names}. "
@@ -160,29 +184,30 @@ class Arrivals:
         place, _, _ = problem.removeprefix(named).partition(": ")
         self.skipped[f"{named}{place}"] = problem.partition("\n")[0]
 
-    def _add(self, task_id: str, found: Found, trial: Trial | None = None) -> None:
-        recorded, places = found.recorded, self._places[task_id]
+    def _add(self, task_id: str, found: Found, attempt: AttemptFolder | None = None) -> None:
+        """Store a trajectory in `attempt` if that has none yet, and else in a new one."""
+        recorded, digests = found.recorded, self._digests[task_id]
         later = b"".join(map(as_line, recorded.later))
         content = hashlib.sha256(later + (recorded.patch or b"")).digest()
-        if content in places and not trial:  # a copy; two trials can be alike, and both count
-            return
-        if places and self._one_each:
-            raise InputError(
-                f"{task_id} is in both {next(iter(places.values()))} and {found.place}, and an "
-                "outcome or a prediction can be of only one. Import each run by itself."
-            )
-        places[content] = found.place
-        attempt = self._new_attempt(task_id)
+        if not attempt or attempt.task_id != task_id or attempt.trajectory_path.exists():
+            if content in digests:  # a copy
+                return
+            attempt = self._new_attempt(task_id, found.place)
+        digests.add(content)
         start = recorded.start.model_copy(update={"task_id": task_id, "attempt": attempt.number})
         write_atomically(attempt.trajectory_path, as_line(start) + later)
         if recorded.patch is not None:
             attempt.save_patch(recorded.patch, {})
-        if trial and trial.grade:
-            attempt.save_grade(trial.grade)
         if start.origin:
             self.origins.add(Origin(tool=start.origin.tool, model=start.origin.model))
 
-    def _new_attempt(self, task_id: str) -> AttemptFolder:
+    def _new_attempt(self, task_id: str, place: str) -> AttemptFolder:
+        if self.attempts[task_id] and self._one_each:
+            raise InputError(
+                f"{task_id} is in both {self._first_places[task_id]} and {place}, and an "
+                "outcome or a prediction can be of only one. Import each run by itself."
+            )
+        self._first_places.setdefault(task_id, place)
         attempt = self._scratch.attempt(task_id, len(self.attempts[task_id]) + 1)
         attempt.path.mkdir(parents=True)
         self.attempts[task_id].append(attempt)
@@ -191,4 +216,4 @@ class Arrivals:
 
 def _warn(task_ids: Sequence[str], problem: str) -> None:
     if task_ids:
-        log.warning("For %d tasks, %s: %s", len(task_ids), problem, listed(task_ids, 10))
+        log.warning("For %s, %s: %s", counted(len(task_ids), "task"), problem, listed(task_ids, 10))

@@ -23,6 +23,7 @@ from swe_eval.tasks.task import Task
 log = logging.getLogger(__name__)
 
 MAX_LISTED = 20
+NO_TOOL = "patches alone"
 
 
 def import_run(
@@ -65,6 +66,7 @@ def import_run(
         unmatched = (arrivals.unmatched | patches.keys() | published.ids) - by_id.keys()
         arrivals.require_some(unmatched)
         arrivals.add_outcomes(published)
+        arrivals.warn_of_unknown_files([expanded(path) for path in (outcomes, predictions) if path])
 
         # A gateway's name for a model is the same after an @.
         models = sorted({each.model.removeprefix("@") for each in arrivals.origins if each.model})
@@ -73,22 +75,29 @@ def import_run(
         config = RunConfig(
             command="import",
             model=model or ", ".join(models) or author or "unknown",
-            tool=", ".join(sorted({origin.tool for origin in arrivals.origins})) or "patches alone",
+            tool=", ".join(sorted({origin.tool for origin in arrivals.origins})) or NO_TOOL,
             sandbox=None,
             isolated=False,
         )
         default = f"import-{places[0].resolve().name if places else config.model}"
         run = RunFolder(expanded(output) if output else default_run_path(default))
         with run.writing():
+            if run.exists() and not arrivals.origins and not (model or author):
+                config = _with_names_of(run.config(), config)
             records = _records(run, tasks, arrivals.attempts, published.submitted, submitted_only)
             _store(run, config, tasks, records, arrivals.attempts, redo)
             not_imported = NotImported(
                 skipped=arrivals.skipped | published.skipped,
                 unmatched_ids=sorted(unmatched - run.tasks().keys()),
+                keeps_every_outcome=True,
             )
             run.save_not_imported(not_imported)
     _tell(not_imported)
     return run.path
+
+
+def _with_names_of(earlier: RunConfig, config: RunConfig) -> RunConfig:
+    return config.model_copy(update={"model": earlier.model, "tool": earlier.tool})
 
 
 def _tell(not_imported: NotImported) -> None:
@@ -111,9 +120,12 @@ def _store(
         Conflict(f"it holds another {difference} for {task_id}", [task_id])
         for task_id, attempts in arrived.items()
         for new in attempts
-        if (difference := _difference(run.attempt(task_id, new.number), new))
+        if (difference := _difference(run.attempt(task_id, new.number), new, len(attempts)))
     ]
-    outdated = outdated_tasks(run, config, records, conflicts, redo=redo)
+    # Until a trajectory arrives, a run has only stand-ins for the names of its model and tool.
+    had_no_names = run.exists() and run.config().tool == NO_TOOL and config.tool != NO_TOOL
+    compared = _with_names_of(run.config(), config) if had_no_names else config
+    outdated = outdated_tasks(run, compared, records, conflicts, redo=redo)
     register(run, config, tasks, records, outdated)
     for task_id, attempts in arrived.items():
         for new in attempts:
@@ -153,7 +165,11 @@ def _records(
                 task.id in stored and stored[task.id].not_submitted == "by_publisher"
             )
         not_submitted = None
-        if publisher_left_out and not any(a.grade() for a in (*attempts, *run.attempts(task.id))):
+        # An attempt shows that the task was meant to be covered: it may have crashed, and so
+        # have had no patch to submit.
+        every = [*attempts, *run.attempts(task.id)]
+        is_covered = any(each.grade() for each in every) if submitted_only else bool(every)
+        if publisher_left_out and not is_covered:
             not_submitted = "by_publisher"
         elif submitted_only and not attempts:
             not_submitted = "by_option"
@@ -166,7 +182,9 @@ def _records(
     return records
 
 
-def _difference(old: AttemptFolder, new: AttemptFolder) -> str | None:
+def _difference(old: AttemptFolder, new: AttemptFolder, attempts: int) -> str | None:
+    if attempts > 1 and old.trajectory_path.exists() and not new.trajectory_path.exists():
+        return "trial"  # it was numbered without the trials that have no trajectory
     if (
         old.trajectory_path.exists()
         and new.trajectory_path.exists()

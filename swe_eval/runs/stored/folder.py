@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -211,6 +211,14 @@ class RunFolder:
     def not_imported(self) -> NotImported:
         path = self.path / "not_imported.json"
         return read_record(path, NotImported, _DAMAGED) if path.exists() else NotImported()
+
+    def may_lack_outcomes(self, tasks: Mapping[str, TaskRecord]) -> bool:
+        """Whether release 0.1 imported the run, and may have dropped its missing tasks' results."""
+        return (
+            self.config().command == "import"
+            and not self.not_imported().keeps_every_outcome
+            and any(task.set_aside == "no_prediction" for task in tasks.values())
+        )
 
     def save_not_imported(self, record: NotImported) -> None:
         write_record(self.path / "not_imported.json", record)

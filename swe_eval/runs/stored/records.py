@@ -86,6 +86,7 @@ class TaskRecord(TaskFacts):
 class NotImported(Record):
     skipped: dict[str, str] = {}  # what could not be read, and why
     unmatched_ids: list[str] = []
+    keeps_every_outcome: bool = False  # release 0.1 dropped those that had no trajectory
 
 
 class LeftOut(Record):
