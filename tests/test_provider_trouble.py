@@ -80,7 +80,8 @@ def test_a_small_budget_with_many_workers_buys_a_result(batch, provider):
 def test_answers_that_are_billed_and_fail_count_toward_the_cost_limit(batch, provider):
     provider.otherwise = lambda request: SUBMITS | {"choices": []}
     [attempt] = batch(price=DOLLAR_A_STEP, overrides={"limits.cost_usd": 2}).attempts
-    assert (attempt.cost_usd, attempt.steps, len(provider.requests)) == (2, 0, 2)
+    assert (attempt.cost_usd, attempt.steps, len(provider.requests)) == (3, 0, 3)  # with the check
+    assert attempt.outcome == "error"  # the provider's doing, since the check failed too
 
 
 def test_a_stop_that_a_full_disk_cannot_record_does_not_pass_for_an_end(

@@ -87,6 +87,13 @@ def test_a_trajectory_that_the_outcomes_leave_out_is_unresolved(bring):
     assert rates(run) == ((0.25, 4), (1, 1))
 
 
+def test_the_cost_is_unknown_if_a_patch_came_with_no_trajectory(bring):
+    theirs = bring.trajectories(IDS[:1])
+    assert swe_eval.read_report(bring(theirs)).summary.cost_usd > 0
+    run = bring(theirs, predictions=bring.bench.predictions(**{IDS[1]: GOLD.encode()}))
+    assert swe_eval.read_report(run).summary.cost_usd is None
+
+
 def test_a_run_with_no_verdict_yet_has_no_rate(bring):
     assert rates(bring(bring.trajectories(IDS[:4]))) == (None, None)
 
@@ -124,7 +131,9 @@ def test_an_import_by_release_0_1_has_a_lower_bound_until_it_is_repeated(bring):
     (run / "not_imported.json").write_text('{"skipped": {}, "unmatched_ids": []}')
     table = written(run, "table").read_text()
     assert "10.0% at least" in table and "Repeat the import" in table
-    assert "Repeat the import" in " ".join(swe_eval.compare(run, bring(outcomes=FOUR_WINS)).caveats)
+    assert "Repeat the import" in " ".join(
+        swe_eval.compare(run, bring(outcomes=FOUR_WINS)).warnings
+    )
     bring(theirs, {IDS[0]: True, IDS[1]: True}, output=run)
     assert "20.0% (95%" in written(run, "table").read_text()
 

@@ -180,7 +180,12 @@ def test_a_provider_that_fails_twice_on_one_conversation_alone_has_refused_it(
     ask, bench, provider, others_answered
 ):
     down = Refusal(500, "Down.")
-    provider.otherwise = lambda r: SUBMITS if others_answered and len(r["messages"]) < 3 else down
+
+    def answer(request):
+        is_check = request["messages"][-1]["content"] == "Say OK."
+        return SUBMITS if others_answered and is_check else down
+
+    provider.otherwise = answer
     same = {"output": bench.new_path("run"), "overrides": {"limits.retries": 0}}
     provider.answers += [completion(bash("ls")), down, SUBMITS]
     assert ask(**same).outcome == "error"

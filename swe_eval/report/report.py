@@ -224,7 +224,7 @@ def read_report(
         "skipped_files": not_imported.skipped,
         "unmatched_ids": not_imported.unmatched_ids,
     }
-    summary = _summarise(tasks, results, scored).model_copy(update=extras)
+    summary = _summarise(config, tasks, results, scored).model_copy(update=extras)
     return Report(
         run=config,
         summary=summary,
@@ -243,6 +243,7 @@ def _started_over(
 
 
 def _summarise(
+    config: RunConfig,
     by_id: Mapping[str, TaskRecord],
     results: Sequence[AttemptResult],
     scored: Sequence[ScoredAttempt],
@@ -255,7 +256,7 @@ def _summarise(
     failures = Counter(failure.category for failure in failed)
     verdicts = Counter(result.targeting.verdict for result in results)
     flags = Counter(kind for result in results for kind in {flag.kind for flag in result.flags})
-    costs = [result.cost_usd for result in results if _has_spent(result)]
+    costs = [result.cost_usd for result in results if _has_spent(result, config)]
     official = [result.benchmark_outcome for result in results if result.benchmark_outcome]
     return Summary(
         tasks=sum(not task.set_aside for task in tasks),
@@ -290,9 +291,11 @@ def _summarise(
     )
 
 
-def _has_spent(result: AttemptResult) -> bool:
-    """Whether a model was paid for it. A verdict that came with no trajectory had a cost too."""
-    lost_its_trajectory = result.is_graded and not result.stop_reason
+def _has_spent(result: AttemptResult, config: RunConfig) -> bool:
+    """Whether a model was paid for it. An attempt that came with no trajectory had a cost too."""
+    lost_its_trajectory = not result.stop_reason and (
+        result.is_graded or config.command == "import"
+    )
     return bool(result.steps or result.known_cost_usd or lost_its_trajectory)
 
 
