@@ -131,9 +131,11 @@ def test_an_import_by_release_0_1_has_a_lower_bound_until_it_is_repeated(bring):
     (run / "not_imported.json").write_text('{"skipped": {}, "unmatched_ids": []}')
     table = written(run, "table").read_text()
     assert "10.0% at least" in table and "Repeat the import" in table
-    assert "Repeat the import" in " ".join(
-        swe_eval.compare(run, bring(outcomes=FOUR_WINS)).warnings
-    )
+    saved = json.loads(written(run, "json").read_text())
+    del saved["summary"]["may_lack_outcomes"]  # as 0.1 wrote it
+    for theirs_saved in (run, written(run, "json"), bring.file("old.json", saved)):
+        warnings = swe_eval.compare(theirs_saved, bring(outcomes=FOUR_WINS)).warnings
+        assert "Repeat the import" in " ".join(warnings)
     bring(theirs, {IDS[0]: True, IDS[1]: True}, output=run)
     assert "20.0% (95%" in written(run, "table").read_text()
 

@@ -44,6 +44,7 @@ class Entrant:
     repositories: dict[str, str] = field(default_factory=dict)
     set_aside: int = 0  # tasks that are invalid, or were not submitted
     is_partial: bool = False
+    may_lack_outcomes: bool = False
     lists_only_resolved: bool = False
     originals: dict[str, str] = field(default_factory=dict)  # by twin, once paired with them
 
@@ -53,7 +54,12 @@ class Entrant:
         if not place.is_file() or place.name == "run.json":
             return cls._of_run(str(path), RunFolder.open(place.parent if place.is_file() else path))
         if saved := read_saved_report(place):
-            return cls(str(path), _by_task(saved.attempts), is_partial=saved.is_partial)
+            return cls(
+                str(path),
+                _by_task(saved.attempts),
+                is_partial=saved.is_partial,
+                may_lack_outcomes=saved.may_lack_outcomes,
+            )
         published = read_published(place, ())
         attempts = [_verdict(i, grade.resolved) for i, grade in published.grades.items()]
         listed = published.without_verdict | (published.submitted or set())
@@ -88,6 +94,7 @@ class Entrant:
             repository_names(tasks),
             set_aside=sum(i not in tasks or bool(t.not_submitted) for i, t in every.items()),
             is_partial=is_partial(every, scored),
+            may_lack_outcomes=folder.may_lack_outcomes(every),
         )
 
     @cached_property
@@ -161,10 +168,10 @@ class Entrant:
                 f"{name} is incomplete{f' ({counts})' if counts else ''}, so its rate is partial. "
                 "The attempts that it finished may not be a fair sample."
             )
+        if self.may_lack_outcomes:
+            yield f"{name} {MAY_LACK_OUTCOMES}."
         if not (self.folder and self.config):
             return
-        if self.folder.may_lack_outcomes(self.tasks):
-            yield f"{name} {MAY_LACK_OUTCOMES}."
         if self.set_aside:
             tasks = counted(self.set_aside, "task")
             yield f"{name} leaves out {tasks}, as invalid or not submitted."

@@ -17,6 +17,7 @@ from swe_eval.runs.stored.records import Outcome
 class SavedReport:
     attempts: list[ScoredAttempt]
     is_partial: bool
+    may_lack_outcomes: bool = False
 
 
 class _Attempt(Record):
@@ -34,6 +35,9 @@ class _Json(Record):
     )
     not_submitted: Many[str] = Field(
         [], validation_alias=AliasPath("summary", "tasks_not_submitted")
+    )
+    may_lack_outcomes: bool | None = Field(  # None: release 0.1 wrote the report
+        None, validation_alias=AliasPath("summary", "may_lack_outcomes")
     )
 
 
@@ -67,7 +71,10 @@ def _from_json(data: dict[str, Any], place: str) -> SavedReport:
         imported=report.command == "import",
     )
     unfinished = any(a.resolved is None and a.task_id not in not_submitted for a in attempts)
-    return SavedReport(attempts, is_partial=unfinished or report.not_started > 0)
+    may_lack_outcomes = report.may_lack_outcomes
+    if may_lack_outcomes is None:
+        may_lack_outcomes = report.command == "import" and bool(report.without_prediction)
+    return SavedReport(attempts, unfinished or report.not_started > 0, may_lack_outcomes)
 
 
 def _from_csv(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
