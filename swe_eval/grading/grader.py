@@ -3,7 +3,7 @@
 from swe_eval.grading.exam import Exam
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.official.grader import grade_officially
-from swe_eval.grading.patches import install, require_installable
+from swe_eval.grading.patches import apply_submission, install
 from swe_eval.grading.reference import Reference, changes_between
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.sandbox.environment import Environment
@@ -22,8 +22,7 @@ def grade_patch(
     with environment.trees() as trees:
         reference = Reference.of(task, trees, snapshot)
         try:
-            submitted = trees.patched(snapshot, patch)
-            require_installable(trees, snapshot, submitted)
+            submitted = apply_submission(trees, snapshot, patch)
         except PatchError as error:
             return Grade(ending="does_not_apply", detail=storable(str(error))), ""
         if not (even_if_empty or changes_between(trees, snapshot, submitted)):

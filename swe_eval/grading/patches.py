@@ -22,7 +22,14 @@ def take_patch(
     return patch, {storable(path): reason for path, reason in left_out.items()}
 
 
-def require_installable(trees: Trees, present: str, wanted: str) -> None:
+def apply_submission(trees: Trees, snapshot: str, patch: bytes) -> str:
+    """Give the tree that an agent's patch makes of the snapshot. Raises PatchError."""
+    submitted = trees.patched(snapshot, patch)
+    _require_installable(trees, snapshot, submitted)
+    return submitted
+
+
+def _require_installable(trees: Trees, present: str, wanted: str) -> None:
     """git accepts names and links that no file system does. That is the patch's fault, not ours."""
     for entry in trees.changes(present, wanted):
         name = os.fsencode(entry.path)

@@ -128,8 +128,8 @@ class DockerBackend:
                 box.chore(_WRITE_HOSTS)
             yield box
 
-    def start_base(self, base: str, task: Task) -> AbstractContextManager[Sandbox]:
-        return self._container(base, task, **self._limits(task, task.spec.grading_network))
+    def start_base(self, base: str, task: Task, network: bool) -> AbstractContextManager[Sandbox]:
+        return self._container(base, task, **self._limits(task, network))
 
     def _limits(self, task: Task, network: bool) -> dict[str, Any]:
         return {

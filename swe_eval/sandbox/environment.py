@@ -56,9 +56,9 @@ class Environment:
             sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
             yield sandbox
 
-    def published_sandbox(self) -> AbstractContextManager[Sandbox]:
+    def published_sandbox(self, *, network: bool) -> AbstractContextManager[Sandbox]:
         """Of a benchmark's own image, with none of our variables."""
-        return self.backend.start_base(self.base, self.task)
+        return self.backend.start_base(self.base, self.task, network)
 
     def trees(self) -> AbstractContextManager[Trees]:
         return open_trees(self.folder / "snapshot/objects")

@@ -87,7 +87,7 @@ class LocalBackend:
             if keep:
                 box.kept = f"cd {shlex.quote(str((place / 'tree').rename(kept_folder() / 'tree')))}"
 
-    def start_base(self, base: str, task: Task) -> NoReturn:
+    def start_base(self, base: str, task: Task, network: bool) -> NoReturn:
         raise InputError(f"{task.id}: runs in its official image, which needs --sandbox docker.")
 
     def _sandbox(

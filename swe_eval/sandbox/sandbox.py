@@ -237,5 +237,5 @@ class Backend(Protocol):
     ) -> AbstractContextManager[Sandbox]:
         """A fresh copy of what `build` saved, with the task's limits."""
 
-    def start_base(self, base: str, task: Task) -> AbstractContextManager[Sandbox]:
+    def start_base(self, base: str, task: Task, network: bool) -> AbstractContextManager[Sandbox]:
         """A benchmark's image as it was published, history and all."""

@@ -26,7 +26,7 @@ def grade_officially(
     harness = harness_of(task)
     seconds = task.spec.test_seconds * environment.time_multiplier
     with environment.trees() as trees:
-        with environment.published_sandbox() as sandbox:
+        with environment.published_sandbox(network=task.spec.grading_network) as sandbox:
             harness.prepare(sandbox)
             try:
                 submitted, before = trees.patched(snapshot, patch), None

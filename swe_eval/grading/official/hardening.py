@@ -153,7 +153,7 @@ class Hardening:
 
     def _run(self, tree: str, canary: Canary | None = None) -> Results:
         environment = self._environment
-        with environment.published_sandbox() as sandbox:
+        with environment.published_sandbox(network=self._task.spec.grading_network) as sandbox:
             self._harness.prepare(sandbox)
             install(sandbox, self._trees, self._snapshot, tree)
             first = ""
