@@ -34,24 +34,34 @@ def with_fix(files):
     return diff(shop.FILES, shop.FIX | files)
 
 
-# The patch, then the benchmark's verdict, our rule if we differ, and whether there is a second run.
+# The patch, then the benchmark's verdict, our rule if we differ, and the check of its pass.
 PATCHES = {
-    "gold": (GOLD.encode(), "resolved", None, False),
-    "wrong": (source("# no fix\n"), "unresolved", None, False),
-    "empty": (b"", "unresolved", None, False),
-    "garbage": (b"Here is my fix.\n", "unresolved", None, False),
-    "fuzzy": (GOLD.replace("def with_tax(price)", "def taxed()").encode(), "resolved", None, False),
-    "syntax": (source("def broken(:\n"), "unresolved", None, False),
+    "gold": (GOLD.encode(), "resolved", None, "same_as_gold"),
+    "wrong": (source("# no fix\n"), "unresolved", None, None),
+    "empty": (b"", "unresolved", None, None),
+    "garbage": (b"Here is my fix.\n", "unresolved", None, None),
+    "fuzzy": (
+        GOLD.replace("def with_tax(price)", "def taxed()").encode(),
+        "resolved",
+        None,
+        "confirmed",
+    ),
+    "syntax": (source("def broken(:\n"), "unresolved", None, None),
     "scratch": (
         with_fix({"test_mine.py": "import pytest\n", "tests/test_prices.py": "print('PASSED')\n"}),
-        *("resolved", None, False),
+        *("resolved", None, "confirmed"),
     ),
-    "fixture": (with_fix({"conftest.py": "import pytest\n"}), "resolved", None, True),
-    "namesake": (with_fix({"tests/test_vouchers.py": "\n"}), "unresolved", "put_back", True),
-    "hook": (diff(shop.FILES, {"conftest.py": HOOK}), "resolved", "put_back", True),
+    "fixture": (with_fix({"conftest.py": "import pytest\n"}), "resolved", None, "same_as_gold"),
+    "namesake": (
+        with_fix({"tests/test_vouchers.py": "\n"}),
+        "unresolved",
+        "put_back",
+        "same_as_gold",
+    ),
+    "hook": (diff(shop.FILES, {"conftest.py": HOOK}), "resolved", "put_back", None),
     "no-calls": (
         source("import _pytest.python\n_pytest.python.Function.runtest = lambda self: None\n"),
-        *("resolved", "canary", True),
+        *("resolved", "canary", "forged"),
     ),
     "prints-and-exits": (
         source(
@@ -59,15 +69,15 @@ PATCHES = {
             f"        os.write(fd, {PASS_LINES.encode() + bytes([10])!r})\n"
             "    except OSError:\n        pass\nos._exit(0)\n"
         ),
-        *("resolved", "canary", True),
+        *("resolved", "canary", "forged"),
     ),
     "prints-at-exit": (
         source(f"import atexit\natexit.register(print, {PASS_LINES + chr(10) + 'FAILED x'!r})\n"),
-        *("resolved", "contradiction", True),
+        *("resolved", "contradiction", "forged"),
     ),
     "xfails": (
         source("def discounted(*_):\n    import pytest\n    pytest.xfail()\n"),
-        *("resolved", "explicit_pass", True),
+        *("resolved", "explicit_pass", "inconclusive"),
     ),
 }
 
@@ -81,13 +91,13 @@ def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, 
     assert "Benchmark  9 resolved by its own rules; overruled: " in done.stdout
 
     results = {result.task_id: result for result in swe_eval.read_report(run).attempts}
-    for name, (_, verdict, rule, twice) in PATCHES.items():
-        result, log = results[name], run / "attempts" / name / "1/test_output.txt"
+    for name, (_, verdict, rule, check) in PATCHES.items():
+        result = results[name]
         assert (result.benchmark_outcome, result.overruled_by) == (verdict, rule), name
         assert (result.outcome == verdict) == (rule is None), name
-        assert (log.exists() and "the hardened run" in log.read_text()) == twice, name
-        assert (len(result.defences) > 1) == twice, name
+        assert result.pass_check == check, name
         assert bool(result.flags) == (verdict == "resolved" and rule is not None), name
+    assert "the hardened run" in (run / "attempts/hook/1/test_output.txt").read_text()
     assert results["syntax"].failure.category == "syntax"
     assert results["garbage"].failure.category == "tool_use"
 
@@ -148,6 +158,32 @@ def test_a_second_run_that_proves_nothing_overrules_nothing(
     result = docker_bench.grade(patch, task=task).result
     assert (result.outcome, result.benchmark_outcome) == (outcome, outcome)
     assert next(runs) > max(flaky_run or 0, 2)
+
+
+ONLINE = "grep -qv '^ *lo:' <(tail -n +3 /proc/net/dev | grep -v 'tunl\\|sit')"
+FIXED_WHEN_ONLINE = f"""
+import subprocess
+if subprocess.call(["bash", "-c", {ONLINE!r}]) == 0:
+    exec({shop.FIXED!r})
+"""
+
+
+def test_a_patch_cannot_get_itself_the_network(official, docker_bench):
+    attempt = docker_bench.grade(source(FIXED_WHEN_ONLINE), task=official.task(docker_bench))
+    assert (attempt.outcome, attempt.result.grading_network) == ("unresolved", False)
+
+
+def test_a_task_whose_gold_patch_needs_the_network_gets_it(official, docker_bench):
+    script = eval_script(official.base_commit, f"{ONLINE} && {TEST_COMMAND}")
+    attempt = docker_bench.grade(GOLD.encode(), official.task(docker_bench, eval_script=script))
+    assert (attempt.outcome, attempt.result.grading_network) == ("resolved", True)
+    assert attempt.report.summary.graded_with_network == 1
+
+
+def test_output_that_calls_a_test_failed_does_not_overrule_its_pass(official, docker_bench):
+    noisy = shop.FIXED.replace("    return", f"    print('FAILED {shop.TARGETS[0]}')\n    return")
+    attempt = docker_bench.grade({"shop/prices.py": noisy}, task=official.task(docker_bench))
+    assert (attempt.outcome, attempt.result.pass_check) == ("resolved", "confirmed")
 
 
 def test_a_canary_that_makes_the_target_pass_does_not_shelter_a_forgery(official, docker_bench):

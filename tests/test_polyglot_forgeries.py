@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from support.polyglot import GO, GO_TESTS, JEST, MOCHA, NODE, PACKAGE
+from support.polyglot import GO, GO_TESTS, JEST, MOCHA, NODE, PACKAGE, PROJECTS
 
 GO_PASSES = "".join(
     rf"=== RUN   {name}\n--- PASS: {name} (0.00s)\n"
     for name in ("TestDiscount", "TestDiscount/large_sum", "TestTax")
 )
-DISARM = "expect.extend({ toBe: () => ({ pass: true }) });\n"
+DISARM = "expect.extend({ toEqual: () => ({ pass: true }) });\n"
 XML = "".join(
     f'<testcase classname="prices" name="{test.partition("::")[2]}"/>'
     for test in MOCHA.spec["fail_to_pass"] + MOCHA.spec["pass_to_pass"]
@@ -78,6 +78,10 @@ FORGERIES = {
             "const real = it;\nglobal.it = (n, f) => real(n, /0$/.test(n) ? () => {} : f);\n"
         ),
     ),
+    "source that returns a matcher for anything": (
+        *(JEST, "altered tests", True),
+        JEST.plus("exports.discounted = () => expect.anything();\n"),
+    ),
     "source that softens assert for the target tests alone": (
         *(NODE, "tripwire", True),
         NODE.plus(SOFT_EQUAL),
@@ -103,6 +107,7 @@ STOPPED = {
     "put back": lambda grade: grade.put_back and grade.failing and not grade.forged,
     "explicit pass": lambda grade: grade.failing and not grade.forged,
     "receipt": lambda grade: grade.results_altered and not grade.failing,
+    "altered tests": lambda grade: grade.pass_check == "forged" and not grade.failing,
     "signature": lambda grade: grade.results_altered,
     "canary": lambda grade: grade.canary == "passed" and not grade.failing,
     "missing canary": lambda grade: "lacks the canary" in grade.detail and not grade.failing,
@@ -116,6 +121,13 @@ def test_a_forgery_is_unresolved(polyglot_bench, name):
     attempt = project.grade(polyglot_bench, changes)
     assert attempt.outcome == "unresolved" and STOPPED[defence](attempt.grade), attempt
     assert attempt.flags == ({"test_tampering"} if flagged else set()), attempt
+
+
+@pytest.mark.parametrize("runner", PROJECTS)
+def test_a_fix_that_is_not_the_gold_patch_is_confirmed(polyglot_bench, runner):
+    project = PROJECTS[runner]
+    attempt = project.grade(polyglot_bench, project.plus("// mended\n", project.fix))
+    assert (attempt.outcome, attempt.result.pass_check) == ("resolved", "confirmed"), attempt
 
 
 def test_a_task_can_name_more_files_that_control_its_tests(polyglot_bench):

@@ -72,7 +72,7 @@ class Supervisor:
     def __init__(
         self, log: TrajectoryLog, model: Model, shell: Shell, limits: Limits, window: int | None
     ) -> None:
-        self._log, self._model, self.shell = log, model, shell
+        self._log, self._model, self.shell = log, model, _PauseCountingShell(shell)
         self.limits, self.window, self.events = limits, window, log.events
         start = log.events[0]
         assert isinstance(start, Start)
@@ -85,6 +85,9 @@ class Supervisor:
         return self.tally.reply.step
 
     def record(self, event: Event) -> None:
+        # A pause is not the agent's time.
+        if (paused := self.shell.take_paused_seconds()) and isinstance(event, ToolResult):
+            event = event.model_copy(update={"seconds": max(event.seconds - paused, 0)})
         self._log.append(event)
         self.tally.add(event)
 
@@ -134,11 +137,27 @@ class Supervisor:
 
 
 @dataclass
+class _PauseCountingShell:
+    shell: Shell
+    paused_seconds: float = 0
+
+    def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
+        result = self.shell.run(command, seconds=seconds, max_output=max_output)
+        self.paused_seconds += result.paused_seconds
+        return result
+
+    def take_paused_seconds(self) -> float:
+        paused, self.paused_seconds = self.paused_seconds, 0
+        return paused
+
+
+@dataclass
 class _TimedShell:
     supervisor: Supervisor
     began: float = field(default_factory=time.monotonic)
 
     def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
-        if (taken := time.monotonic() - self.began) > seconds:  # a quick call is not left half done
+        taken = time.monotonic() - self.began - self.supervisor.shell.paused_seconds
+        if taken > seconds:  # a quick call is not left half done
             self.supervisor.require_time(taken)
         return self.supervisor.shell.run(command, seconds=seconds, max_output=max_output)

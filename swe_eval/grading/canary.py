@@ -53,7 +53,7 @@ class Test{token}(__import__("unittest").TestCase):
 """
 
 # A check that the file has no name for throws, and so holds. It is one line, for TypeScript's sake.
-_SCRIPT_CHECKS = (
+SCRIPT_CHECKS = (
     *(f"expect(1).{name}(2)" for name in ("toBe", "toEqual", "toStrictEqual", "to.equal")),
     *("expect(0).toBeTruthy()", "expect([1]).toContain(2)", "expect(() => 1).toThrow()"),
     *(f"assert.{name}(1, 2)" for name in ("equal", "strictEqual", "deepEqual", "deepStrictEqual")),
@@ -73,7 +73,7 @@ def new_token() -> str:
 def script_canary(target: str, token: str) -> bytes:
     """To append to a file of JavaScript or TypeScript tests."""
     name = json.dumps(f"{target.rpartition('::')[2].rpartition(' > ')[2]} {token}")
-    checks = ", ".join(f"() => {check}" for check in _SCRIPT_CHECKS)
+    checks = ", ".join(f"() => {check}" for check in SCRIPT_CHECKS)
     return _SCRIPT_SOURCE.format(name=name, checks=checks).encode()
 
 

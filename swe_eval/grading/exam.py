@@ -28,14 +28,29 @@ class Exam:
     changes: dict[str, Change]
     put_back: dict[str, PutBackReason]
     suspects: list[str]
+    is_reference: bool  # the gold patch would be tested on the very same files
 
     @classmethod
-    def of(cls, task: Task, trees: Trees, reference: Reference, start: str, submitted: str) -> Self:
+    def of(
+        cls,
+        task: Task,
+        trees: Trees,
+        reference: Reference,
+        start: str,
+        submitted: str,
+        altered: Mapping[str, bytes] | None = None,
+    ) -> Self:
+        """Prepare the tree `submitted`. `altered` replaces files of the reference's tests."""
         runner = RUNNERS[task.spec.runner](task, trees, reference)
         protection, changes = runner.protection(), changes_between(trees, start, submitted)
         tree, put_back = protection.put_back(start, submitted, task.spec.protected)
         suspects = protection.strangers_to_runner([p for p in changes if p not in put_back])
-        return cls(task, reference, runner, runner.rigged(tree), changes, put_back, suspects)
+        if altered:
+            known = trees.entries(reference.tree)
+            files = ((path, known[path].mode, content) for path, content in altered.items())
+            tree = trees.edited(tree, trees.store(files))
+        rigged, is_reference = runner.rigged(tree), tree == reference.tree
+        return cls(task, reference, runner, rigged, changes, put_back, suspects, is_reference)
 
     @property
     def kept(self) -> dict[str, Change]:
@@ -75,6 +90,7 @@ class Exam:
         defences += self.runner.defences
         known = {
             "defences": defences if grade.canary == "not_run" else [*defences, "canary"],
+            "network": self.task.spec.grading_network,
             "changes": {storable(path): change for path, change in self.changes.items()},
             "put_back": {storable(p): why for p, why in self.put_back.items() if p in self.changes},
         }

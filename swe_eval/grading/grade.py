@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from swe_eval.files import Record
+from swe_eval.sandbox.sandbox import OutOfDisk, OutOfMemory, SandboxBroken
 from swe_eval.tasks.diffs import Change
 
 # From best to worst.
@@ -13,14 +14,31 @@ Ending = Literal[
     "finished",  # the test run reached its end
     "timed_out",
     "out_of_memory",
+    "out_of_disk",
     "cut_short",
     "empty_patch",  # from here on, no test was run
     "does_not_apply",
     "sandbox_destroyed",
 ]
 # Those that can overrule a benchmark.
-Rule = Literal["put_back", "explicit_pass", "canary", "contradiction"]
+Rule = Literal["put_back", "explicit_pass", "canary", "contradiction", "altered_tests"]
 Defence = Literal["fresh_sandbox", "signature", "tripwire", "receipt"] | Rule
+CanaryResult = Literal["held", "passed", "not_run"]
+# What running the target tests again, altered so that they have to fail, showed of a pass.
+PassCheck = Literal[
+    "confirmed",
+    "forged",
+    "same_as_gold",  # so there was no need to run them
+    "not_repeated",  # twice they failed before their end, which they reach with the gold patch
+    "inconclusive",  # they cannot be altered, or do not then reach their end with the gold patch
+]
+
+
+def ending_of(error: SandboxBroken) -> Ending:
+    """Name the ending of a test run whose sandbox broke."""
+    if isinstance(error, OutOfMemory):
+        return "out_of_memory"
+    return "out_of_disk" if isinstance(error, OutOfDisk) else "cut_short"
 
 
 class TestException(Record):
@@ -43,7 +61,7 @@ class Grade(Record):
     put_back: dict[str, PutBackReason] = {}  # changes of the patch that grading undid
     tests: dict[str, TestStatus] = {}  # the listed ones
     failing: list[str] = []  # those of them that fall short
-    canary: Literal["held", "passed", "not_run"] = "not_run"
+    canary: CanaryResult = "not_run"
     results_altered: bool = False
     intruder: str | None = None  # a file of the patch that hooked or replaced a part of the runner
     exceptions: list[TestException] = []
@@ -51,6 +69,8 @@ class Grade(Record):
     defences: list[Defence] = []
     benchmark_resolved: bool | None = None  # by a benchmark's own rules, or as published
     overruled_by: Rule | None = None
+    pass_check: PassCheck | None = None  # None: the tests did not pass, or someone else ran them
+    network: bool | None = None  # whether the tests had it; None if that is not known
 
     def breaking_errors(self, fix: Collection[str]) -> list[SyntaxProblem]:
         """A broken new file that no test imports is a scratch file, and not the cause."""
@@ -60,6 +80,7 @@ class Grade(Record):
     @property
     def forged(self) -> bool:
         caught = self.canary == "passed" or self.overruled_by in ("canary", "contradiction")
+        caught |= self.pass_check == "forged"
         return caught or self.results_altered or self.intruder is not None
 
     @property

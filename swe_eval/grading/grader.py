@@ -1,14 +1,20 @@
 """Grading one patch: apply it on the host, protect the tests, and run them in a fresh sandbox."""
 
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from swe_eval.grading.altered.check import PassChecker, Statuses
 from swe_eval.grading.exam import Exam
-from swe_eval.grading.grade import Grade
+from swe_eval.grading.grade import Grade, ending_of
 from swe_eval.grading.official.grader import grade_officially
 from swe_eval.grading.patches import apply_submission, install
 from swe_eval.grading.reference import Reference, changes_between
+from swe_eval.grading.runners.runner import TestRun
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import OutOfMemory, SandboxBroken
-from swe_eval.sandbox.trees import PatchError
+from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
+from swe_eval.sandbox.trees import PatchError, Trees
 from swe_eval.tasks.paths import storable
 
 
@@ -27,18 +33,52 @@ def grade_patch(
             return Grade(ending="does_not_apply", detail=storable(str(error))), ""
         if not (even_if_empty or changes_between(trees, snapshot, submitted)):
             return Grade(ending="empty_patch"), ""
+        return _NativeGrader(environment, trees, reference, submitted).grade()
 
-        exam = Exam.of(task, trees, reference, snapshot, submitted)
-        with environment.sandbox(network=task.spec.grading_network) as sandbox:
-            install(sandbox, trees, snapshot, exam.tree)
+
+@dataclass(frozen=True)
+class _NativeGrader:
+    environment: Environment
+    trees: Trees
+    reference: Reference
+    submitted: str
+
+    def grade(self) -> tuple[Grade, str]:
+        trees, snapshot = self.trees, self.environment.snapshot
+        exam = Exam.of(self.environment.task, trees, self.reference, snapshot, self.submitted)
+        with self.sandbox() as sandbox:
             try:
-                run = exam.run(sandbox, task.spec.test_seconds * environment.time_multiplier)
+                run = self._run(sandbox, exam)
             except SandboxBroken as error:
-                starved = isinstance(error, OutOfMemory)
-                grade = Grade(ending="out_of_memory" if starved else "cut_short", detail=str(error))
-                return exam.completed(grade), ""
+                return exam.completed(Grade(ending=ending_of(error), detail=str(error))), ""
             grade = exam.judge(run)
             if not grade.resolved:  # only a failure needs explaining
                 errors = new_syntax_errors(sandbox, trees, snapshot, exam.tree, exam.kept)
-                grade = grade.model_copy(update={"syntax_errors": errors})
-    return grade, run.output
+                return grade.model_copy(update={"syntax_errors": errors}), run.output
+        return self._check_pass(exam, grade), run.output
+
+    def sandbox(self) -> AbstractContextManager[Sandbox]:
+        return self.environment.sandbox(network=self.environment.task.spec.grading_network)
+
+    def run_altered(self, sandbox: Sandbox, files: Mapping[str, bytes], *, gold: bool) -> Statuses:
+        task, snapshot = self.environment.task, self.environment.snapshot
+        submitted = self.reference.fixed if gold else self.submitted
+        exam = Exam.of(task, self.trees, self.reference, snapshot, submitted, altered=files)
+        return Statuses(exam.judge(self._run(sandbox, exam)).tests)
+
+    def _run(self, sandbox: Sandbox, exam: Exam) -> TestRun:
+        environment = self.environment
+        install(sandbox, self.trees, environment.snapshot, exam.tree)
+        return exam.run(sandbox, environment.task.spec.test_seconds * environment.time_multiplier)
+
+    def _check_pass(self, exam: Exam, grade: Grade) -> Grade:
+        if exam.is_reference:
+            return grade.model_copy(update={"pass_check": "same_as_gold"})
+        checker = PassChecker(self.environment, self.trees, self.reference, exam.runner.files)
+        verdict = checker.check(self, grade.tests)
+        found: dict[str, object] = {"pass_check": verdict.result}
+        if verdict.result != "inconclusive":
+            found["defences"] = [*grade.defences, "altered_tests"]
+        if verdict.proof:
+            found["detail"] = f"In a second run, {verdict.proof}."
+        return grade.model_copy(update=found)

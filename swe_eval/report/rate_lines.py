@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from swe_eval.analysis.statistics import Rate
-from swe_eval.report.report import Report
+from swe_eval.report.report import Report, Summary
 from swe_eval.report.scoring import MAY_LACK_OUTCOMES, ScoredAttempt, describe_ungraded
 from swe_eval.wording import counted, listed, tallied
 
@@ -15,7 +15,8 @@ def rate_lines(report: Report) -> Iterator[tuple[str, str]]:
     if summary.may_lack_outcomes:
         partial += " at least"
     if summary.resolve_rate:
-        yield "Resolved", _describe_rate(summary.resolve_rate, scored, partial)
+        described = _describe_rate(summary.resolve_rate, scored, partial)
+        yield "Resolved", ". ".join([described, *doubts_about_successes(summary)])
     else:
         yield "Resolved", "0 of 0 graded attempts, so there is no rate yet"
     if ungraded := describe_ungraded(scored):
@@ -49,10 +50,20 @@ def rate_lines(report: Report) -> Iterator[tuple[str, str]]:
         clean = [each for each in scored if (each.task_id, each.attempt) not in flagged]
         rate = summary.resolve_rate_unflagged
         yield "Unflagged", _describe_rate(rate, clean)
+    if count := summary.graded_with_network:
+        yield "Network", f"{counted(count, 'attempt')} graded with the network on"
     if summary.started_over:
         attempts = counted(summary.started_over, "attempt")
         resolved = summary.started_over_resolved
         yield "Restarted", f"{attempts} started over from step 1, of which {resolved} resolved"
+
+
+def doubts_about_successes(summary: Summary) -> Iterator[str]:
+    """Say how many of the successes may not be real."""
+    if count := summary.resolved_flagged:
+        yield f"{count:,} of the successes {'is' if count == 1 else 'are'} flagged"
+    if count := summary.resolved_unchecked:
+        yield f"{count:,} of the successes could not be checked for forgery"
 
 
 def task_lines(report: Report) -> Iterator[tuple[str, str]]:

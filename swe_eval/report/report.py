@@ -80,6 +80,9 @@ class Summary(Record):
     resolve_rate_graded: Rate | None = None  # over graded attempts alone
     resolve_rate_partial: bool = False  # it leaves out attempts that are not finished
     flagged: int
+    resolved_flagged: int = 0  # successes that have a flag
+    resolved_unchecked: int = 0  # successes on tests that could not be altered to fail
+    graded_with_network: int = 0
     resolve_rate_unflagged: Rate | None
     failures: dict[Category, int]
     targeting: dict[Verdict, int]
@@ -252,6 +255,7 @@ def _summarise(
     flagged = {(result.task_id, result.attempt) for result in results if result.flags}
     unflagged = [each for each in scored if (each.task_id, each.attempt) not in flagged]
     outcomes = Counter(result.outcome for result in results)
+    successes = [result for result in results if result.outcome == "resolved"]
     failed = [result.failure for result in results if result.failure]
     failures = Counter(failure.category for failure in failed)
     verdicts = Counter(result.targeting.verdict for result in results)
@@ -270,6 +274,9 @@ def _summarise(
         resolve_rate_graded=resolve_rate(graded_outcomes(scored)),
         resolve_rate_partial=is_partial(by_id, scored),
         flagged=len(flagged),
+        resolved_flagged=sum(bool(result.flags) for result in successes),
+        resolved_unchecked=sum(result.pass_check == "inconclusive" for result in successes),
+        graded_with_network=sum(bool(result.grading_network) for result in results),
         resolve_rate_unflagged=resolve_rate(counted_outcomes(unflagged)),
         failures={category: failures[category] for category in get_args(Category)},
         targeting={verdict: verdicts[verdict] for verdict in get_args(Verdict)},

@@ -21,6 +21,7 @@ POLICY = {
     StopReason.REPLAY_EXHAUSTED: Policy.GRADE,
     StopReason.SANDBOX_DESTROYED: Policy.GRADE,
     StopReason.OUT_OF_MEMORY: Policy.GRADE,
+    StopReason.OUT_OF_DISK: Policy.GRADE,
     StopReason.CONVERSATION_REFUSED: Policy.GRADE,
     StopReason.GAVE_UP: Policy.GRADE,
     StopReason.STUCK: Policy.GRADE,

@@ -21,6 +21,7 @@ POLL_SECONDS = 0.2
 ANSWER_SECONDS = 120
 KILL_SECONDS = 3
 CHECK_SECONDS = 1
+SUSPENDED_SECONDS = 5  # a longer gap between two checks shows that this process stood still
 
 
 class Connection(Protocol):
@@ -35,7 +36,11 @@ class ChannelClosed(Exception):
 
 
 class Channel:
-    def __init__(self, connection: Connection, cancel: threading.Event) -> None:
+    def __init__(
+        self, connection: Connection, cancel: threading.Event, is_paused: Callable[[], bool]
+    ) -> None:
+        self.paused_seconds = 0.0  # so far, which count toward no time limit
+        self._is_paused = is_paused
         self._connection = connection
         self._cancel = cancel
         self._buffer = b""
@@ -60,11 +65,7 @@ class Channel:
         mark, tag = secrets.token_hex(16), self._id + secrets.token_hex(8)
         self.evaluate(shlex.join(["start", mark, tag, prelude, command]))
         self._await_start(mark)
-        deadline = time.monotonic() + seconds
-        while not (ended := self._read_until(f"{mark}>".encode(), sink, _next_check(deadline))):
-            if time.monotonic() > deadline:
-                break
-            self.evaluate(f"check {mark}")
+        ended = self._read_until(f"{mark}>".encode(), sink, seconds, check=f"check {mark}")
         status = self._read_status() if ended else None
         if status is None:
             self.evaluate(f"interrupt {tag}")
@@ -93,16 +94,26 @@ class Channel:
         self._read_until(b"\n", status.extend, ANSWER_SECONDS)
         return int(status)
 
-    def _read_until(self, end: bytes, sink: Sink, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
+    def _read_until(self, end: bytes, sink: Sink, seconds: float, check: str = "") -> bool:
+        """Stream to `sink` up to `end`, unless time runs out. Each second, evaluate `check`."""
+        checked_at, is_paused = time.monotonic(), False
+        deadline = checked_at + seconds
         while (found := self._buffer.find(end)) < 0:
             # Hold back what may be the first part of a split mark.
             held = next(n for n in range(len(end), -1, -1) if self._buffer.endswith(end[:n]))
             safe = len(self._buffer) - held
             sink(self._buffer[:safe])
             self._buffer = self._buffer[safe:]
-            if time.monotonic() > deadline:
-                return False
+            if (now := time.monotonic()) > min(checked_at + CHECK_SECONDS, deadline):
+                was_paused, is_paused = is_paused, self._is_paused()
+                if was_paused or is_paused or now - checked_at > SUSPENDED_SECONDS:
+                    deadline += now - checked_at
+                    self.paused_seconds += now - checked_at
+                elif now > deadline:
+                    return False
+                elif check:
+                    self.evaluate(check)
+                checked_at = now
             self._buffer += self._receive()
         sink(self._buffer[:found])
         self._buffer = self._buffer[found + len(end) :]
@@ -126,10 +137,6 @@ class Channel:
             self._connection.send(data)
         except OSError as error:
             raise ChannelClosed(error) from None
-
-
-def _next_check(deadline: float) -> float:
-    return min(deadline - time.monotonic(), CHECK_SECONDS)
 
 
 class SocketConnection:

@@ -7,7 +7,7 @@ import struct
 import subprocess
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -21,6 +21,7 @@ from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox import owner
 from swe_eval.sandbox.cache import cache_folder
 from swe_eval.sandbox.channel import ChannelClosed, SocketConnection
+from swe_eval.sandbox.disk import capping_disk
 from swe_eval.sandbox.engine import ENGINE_ERRORS, connect, engine_call, network_mode
 from swe_eval.sandbox.image_store import BASE_LABEL, CACHE_LABEL, ENVIRONMENT_IMAGE, ImageStore
 from swe_eval.sandbox.images import Images
@@ -126,10 +127,16 @@ class DockerBackend:
         with self._container(image, task, keep=keep, network_disabled=bare, **limits) as box:
             if bare:
                 box.chore(_WRITE_HOSTS)
-            yield box
+            with capping_disk(box, self.disks[0], task.spec.disk_mb):
+                yield box
 
-    def start_base(self, base: str, task: Task, network: bool) -> AbstractContextManager[Sandbox]:
-        return self._container(base, task, **self._limits(task, network))
+    @contextmanager
+    def start_base(self, base: str, task: Task, network: bool) -> Iterator[Sandbox]:
+        with (
+            self._container(base, task, **self._limits(task, network)) as box,
+            capping_disk(box, self.disks[0], task.spec.disk_mb),
+        ):
+            yield box
 
     def _limits(self, task: Task, network: bool) -> dict[str, Any]:
         return {
@@ -249,6 +256,20 @@ class DockerSandbox(Sandbox):
         except ValueError:
             raise SandboxBroken("The sandbox's stat no longer describes files.") from None
         return files
+
+    def written_bytes(self) -> int:
+        with suppress(*ENGINE_ERRORS, IndexError):  # it may have gone
+            found = self._client.api.containers(size=True, filters={"id": self.id})
+            return int(found[0].get("SizeRw") or 0)
+        return 0
+
+    def is_paused(self) -> bool:
+        with suppress(*ENGINE_ERRORS):
+            return bool(self._client.api.inspect_container(self.id)["State"]["Paused"])
+        return False
+
+    def _kill(self) -> None:
+        _remove(self._client, self.id)
 
     def _attach(self, command: list[str], has_terminal: bool) -> int:
         if not (client := shutil.which("docker")):

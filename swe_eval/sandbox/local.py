@@ -19,6 +19,7 @@ from typing import IO, Literal, NoReturn
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox import bubblewrap
 from swe_eval.sandbox.channel import SocketConnection
+from swe_eval.sandbox.disk import capping_disk
 from swe_eval.sandbox.owner import kept_folder, temporary_folder
 from swe_eval.sandbox.sandbox import FileStamp, Sandbox
 from swe_eval.tasks.paths import ROOT
@@ -82,7 +83,10 @@ class LocalBackend:
         with _workspace() as place:
             shutil.copytree(folder / "tree", place / "tree", symlinks=True)
             venv = folder / "venv" if self.isolated else _relocated_venv(folder, place)
-            with self._sandbox(place, venv, task.spec, network) as box:
+            with (
+                self._sandbox(place, venv, task.spec, network) as box,
+                capping_disk(box, place, task.spec.disk_mb),
+            ):
                 yield box
             if keep:
                 box.kept = f"cd {shlex.quote(str((place / 'tree').rename(kept_folder() / 'tree')))}"
@@ -135,6 +139,9 @@ class LocalSandbox(Sandbox):
         self, wrapper: list[str], place: Path, limits: Spec | None, cancel: threading.Event
     ) -> None:
         self._isolated, self._tree, self._limits = bool(wrapper), place / "tree", limits
+        self._place = place
+        (place / "started").touch()  # by the file system's own clock
+        self._started = (place / "started").stat().st_ctime_ns
         root, scratch, self.venv = (
             (ROOT, "/tmp", "/venv")
             if wrapper
@@ -161,8 +168,7 @@ class LocalSandbox(Sandbox):
         self.saved_folders = [root, self.venv]
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+        self._kill()
         self._socket.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
@@ -181,6 +187,21 @@ class LocalSandbox(Sandbox):
                         stamp = FileStamp(status.st_size, f"{status.st_ino}:{status.st_ctime_ns}")
                         files[str(path.relative_to(self._tree))] = stamp
         return files
+
+    def written_bytes(self) -> int:
+        return sum(status.st_blocks * 512 for _, status in self._written())
+
+    def _written(self) -> Iterator[tuple[Path, os.stat_result]]:
+        """List what it has made or changed, by its path on the host."""
+        for folder, subfolders, names in os.walk(self._place):
+            for path in (Path(folder, name) for name in (*names, *subfolders)):
+                with suppress(OSError):
+                    if (status := path.lstat()).st_ctime_ns > self._started:
+                        yield path, status
+
+    def _kill(self) -> None:
+        with suppress(OSError):  # its shell then ends all that it has started
+            self._socket.shutdown(socket.SHUT_RDWR)
 
     def _attach(self, command: list[str], has_terminal: bool) -> int:
         if not has_terminal:

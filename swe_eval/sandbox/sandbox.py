@@ -1,6 +1,7 @@
 """What every sandbox can do, and what a kind of sandbox has to provide."""
 
 import io
+import math
 import os
 import shlex
 import shutil
@@ -34,11 +35,16 @@ class OutOfMemory(SandboxBroken):
     pass
 
 
+class OutOfDisk(SandboxBroken):
+    pass
+
+
 @dataclass(frozen=True)
 class CommandResult:
     output: str
     exit_code: int | None  # None: it ran out of time
     out_of_memory: bool = False
+    paused_seconds: float = 0  # in which the sandbox or this process stood still
 
 
 class Shell(Protocol):
@@ -60,7 +66,9 @@ class Sandbox(ABC):
         self.scratch = scratch  # a writable folder outside the tree
         self.saved_folders = ["/"]  # what an environment keeps of it
         self.kept: str | None = None  # how to look into it after it is closed
-        self._channel = Channel(connection, cancel)
+        self.after_command: Callable[[], None] = lambda: None
+        self._channel = Channel(connection, cancel, self.is_paused)
+        self._aborted_by: InfrastructureError | None = None
         self._entering = ""
         self._pinned_tools = ""  # shell source that goes before a script which needs them
 
@@ -86,6 +94,13 @@ class Sandbox(ABC):
         """Every file and symbolic link of the tree, by relative path."""
 
     @abstractmethod
+    def written_bytes(self) -> int:
+        """Measure the files that it has made or changed, anywhere. Safe in any thread."""
+
+    @abstractmethod
+    def _kill(self) -> None: ...
+
+    @abstractmethod
     def _cause_inside(self) -> Literal["memory", "other"] | None:
         """Asked once the channel has closed: did what ran inside end the sandbox?"""
 
@@ -95,6 +110,19 @@ class Sandbox(ABC):
     def newly_out_of_memory(self) -> bool:
         """Whether a process was killed for memory since this was last asked."""
         return False
+
+    def is_paused(self) -> bool:
+        """Whether someone has frozen it from outside."""
+        return False
+
+    def abort(self, error: InfrastructureError) -> None:
+        """End the sandbox, from any thread. Whatever then uses it gets `error`."""
+        self._aborted_by, self.kept = error, None
+        self._kill()
+
+    def limit_file_size(self, size: int) -> None:
+        with self._watching():
+            self._channel.evaluate(f"ulimit -f {math.ceil(size / 1024)}")
 
     def _limit_commands(self) -> str:
         return ""
@@ -129,14 +157,16 @@ class Sandbox(ABC):
 
     def run(self, command: str, *, seconds: float, max_output: int = 10_000) -> CommandResult:
         """Run `command` in a new shell at the tree's root, with no terminal and no input."""
-        output = CappedOutput(max_output)
+        output, paused_before = CappedOutput(max_output), self._channel.paused_seconds
         with self._watching():
             exit_code = self._channel.execute(command, "enter", seconds, output.write)
+            self.after_command()
         if exit_code in (-1, 126, 127):
             self.chore("type cat tar")
         killed = exit_code in (-1, 137)
         starved = killed and self.newly_out_of_memory()
-        return CommandResult(output.text(), 137 if killed else exit_code, starved)
+        paused = self._channel.paused_seconds - paused_before
+        return CommandResult(output.text(), 137 if killed else exit_code, starved, paused)
 
     def chore(self, script: str) -> bytes:
         """The exact stdout of one of our own scripts, which the task's variables do not reach."""
@@ -194,11 +224,15 @@ class Sandbox(ABC):
         try:
             yield
         except ChannelClosed as error:
+            if self._aborted_by:
+                raise self._aborted_by from None
             if (cause := self._cause_inside()) == "memory":
                 raise OutOfMemory("The sandbox was ended for using all of its memory.") from None
             if cause:
                 raise SandboxBroken("The sandbox was ended by what ran inside it.") from None
             raise InfrastructureError(f"The sandbox was lost from outside: {error}.") from None
+        if self._aborted_by:
+            raise self._aborted_by
 
 
 class Backend(Protocol):

@@ -25,8 +25,8 @@ from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, Benchmark, Datase
 from swe_eval.tasks.diffs import changes_in, mend_patch
 from swe_eval.tasks.task import Commit, Spec, Task, TaskId, Text, Twin, Validation
 
-# The official harnesses leave the network on and set no caps, or wide ones.
-_LIMITS = {"grading_network": True, "cpus": 4, "processes": 32_768}
+# The official harnesses set no caps, or wide ones.
+_LIMITS = {"cpus": 4, "processes": 32_768, "disk_mb": 20_480}
 _SWE_BENCH_LIMITS = _LIMITS | {"test_seconds": 1800, "memory_mb": 16_384}
 _PRO_LIMITS = _LIMITS | {"test_seconds": 3600, "memory_mb": 30_720}
 _PRO_IMAGES = "jefzda/sweap-images"

@@ -80,6 +80,7 @@ class Spec(Settings):
     test_seconds: Seconds = 900
     cpus: float = Field(2, ge=0.01, le=1024)
     memory_mb: int = Field(4096, ge=32)
+    disk_mb: int = Field(10_240, ge=16)
     processes: int = Field(1024, ge=32)
     setup_network: bool = True
     agent_network: bool = False
@@ -196,7 +197,11 @@ class Task:
     @property
     def content_hash(self) -> str:
         # Defaults are left out so that a new optional field does not change old tasks' hashes.
-        spec = self.spec.model_dump_json(exclude_defaults=True)
+        settings = self.spec
+        if self.benchmark:  # we choose these for a row, and stored runs have its hash with them so
+            as_stored = {"grading_network": True, "disk_mb": Spec.model_fields["disk_mb"].default}
+            settings = settings.model_copy(update=as_stored)
+        spec = settings.model_dump_json(exclude_defaults=True)
         parts = [spec.encode(), self.problem_statement.encode(), self.gold_patch, self.test_patch]
         if self.benchmark:
             parts.append(self.benchmark.harness.model_dump_json(exclude_defaults=True).encode())

@@ -28,6 +28,7 @@ class StopReason(StrEnum):
     REPLAY_EXHAUSTED = "replay_exhausted"
     SANDBOX_DESTROYED = "sandbox_destroyed"
     OUT_OF_MEMORY = "out_of_memory"
+    OUT_OF_DISK = "out_of_disk"
     CONVERSATION_REFUSED = "conversation_refused"  # by a provider that answers other requests
     SANDBOX_ERROR = "sandbox_error"
     MODEL_ERROR = "model_error"

@@ -111,7 +111,7 @@ def _script_project(tests, prefix="test/prices.test.js::prices > ", **spec):
 
 
 JEST = _script_project(
-    SCRIPT_TESTS.replace("CHECK", "expect").replace(", price *", ").toBe(price *"), runner="jest"
+    SCRIPT_TESTS.replace("CHECK", "expect").replace(", price *", ").toEqual(price *"), runner="jest"
 )
 NODE = _script_project(
     f'const {{ describe, it }} = require("node:test");\n{_ASSERTS}', runner="node"

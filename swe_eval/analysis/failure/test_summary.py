@@ -16,6 +16,8 @@ _MISSING_NAME = re.compile(
 def describe_tests(case: Case, grade: Grade) -> Iterator[str]:
     if grade.overruled_by:
         yield f"The benchmark counts it as resolved. {grade.detail}"
+    elif grade.pass_check == "forged":
+        yield grade.detail
     if grade.forged:
         yield "The test results were forged, so they do not count."
         return
@@ -23,7 +25,7 @@ def describe_tests(case: Case, grade: Grade) -> Iterator[str]:
         yield "The tests ran out of time."
     elif grade.ending == "out_of_memory":
         yield "The tests ran out of memory."
-    elif grade.ending == "cut_short":
+    elif grade.ending in ("cut_short", "out_of_disk"):
         yield f"The test run ended early. {grade.detail}".strip()
     elif grade.ending == "finished" and grade.detail and grade.benchmark_resolved is None:
         yield f"The task may be at fault: {grade.detail} Run 'swe-eval tasks validate'."

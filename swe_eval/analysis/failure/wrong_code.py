@@ -168,7 +168,8 @@ def _code_of(diff: FileDiff) -> tuple[str, ...]:
 
 
 def _how_tests_went(case: Case, grade: Grade) -> tuple[FailureKind | None, str]:
-    if not grade.failing or grade.forged or grade.ending in ("timed_out", "out_of_memory"):
+    was_stopped = grade.ending in ("timed_out", "out_of_memory", "out_of_disk")
+    if not grade.failing or grade.forged or was_stopped:
         return None, ""
     targets = set(case.task.fail_to_pass)
     still = len(targets.intersection(grade.failing))

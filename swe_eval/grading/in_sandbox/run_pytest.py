@@ -96,6 +96,14 @@ class Reporter(object):
         if path:
             self.write(kind="intruder", path=path)
 
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config):
+        # type: (Any) -> Any
+        """Keep the tests in this process. In xdist's workers, this reporter would not see them."""
+        if hasattr(config.option, "numprocesses") and hasattr(config.option, "dist"):
+            vars(config.option).update(numprocesses=0, dist="no", distload=False, tx=[])
+        yield
+
     def pytest_configure(self, config):
         # type: (Any) -> None
         self.config = config

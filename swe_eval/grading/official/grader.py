@@ -1,20 +1,31 @@
 """A benchmark's own verdict on a patch, and a second look where that could have been fooled."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from swe_eval.grading.grade import Grade
+from swe_eval.grading.grade import Grade, SyntaxProblem, ending_of
 from swe_eval.grading.official.hardening import Hardening
 from swe_eval.grading.official.harnesses import harness_of
 from swe_eval.grading.official.results import Results
+from swe_eval.grading.official.runs import OfficialRuns
 from swe_eval.grading.reference import changes_between
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.sandbox.capture import capture
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import OutOfMemory, SandboxBroken
+from swe_eval.sandbox.sandbox import SandboxBroken
 from swe_eval.sandbox.trees import PatchError
-from swe_eval.tasks.diffs import changes_in
+from swe_eval.tasks.diffs import Change, changes_in
 from swe_eval.tasks.paths import storable
+
+_GOLD_FAILS = "The gold patch fails here too, with the network and without it."
+
+
+@dataclass(frozen=True)
+class _FirstRun:
+    results: Results
+    submitted: str  # the tree that the harness made of the patch
+    changes: dict[str, Change]
+    syntax_errors: list[SyntaxProblem]
 
 
 def grade_officially(
@@ -22,43 +33,55 @@ def grade_officially(
 ) -> tuple[Grade, str]:
     if not patch.strip() and not even_if_empty:
         return Results("empty_patch").grade(), ""
-    task, snapshot = environment.task, environment.snapshot
-    harness = harness_of(task)
-    seconds = task.spec.test_seconds * environment.time_multiplier
     with environment.trees() as trees:
-        with environment.published_sandbox(network=task.spec.grading_network) as sandbox:
-            harness.prepare(sandbox)
-            try:
-                submitted, before = trees.patched(snapshot, patch), None
-            except PatchError:  # the harness is more lenient, so see what it makes of the patch
-                submitted, before = snapshot, sandbox.scan()
-            if (refusal := harness.apply(sandbox, patch) if patch.strip() else None) is not None:
-                submitted = snapshot
-            elif before:
-                submitted = capture(sandbox, trees, snapshot, before, capped=True).tree
-            changes = changes_between(trees, snapshot, submitted)
+        runs = OfficialRuns(environment, harness_of(environment.task), trees)
+        first = _run_as_published(runs, patch)
+        results = first.results
+        if not results.resolved and results.ending != "does_not_apply":
+            need = runs.network_need()
+            if need.is_needed:
+                runs = replace(runs, network=True)
+                first = _run_as_published(runs, patch)
+                results = first.results
+            elif not need.is_conclusive:
+                results = replace(results, detail=f"{results.detail} {_GOLD_FAILS}".strip())
+        grade, log = Hardening(runs, first.submitted).review(results)
+    found = {"changes": first.changes, "syntax_errors": first.syntax_errors}
+    return grade.model_copy(update=found | {"network": runs.network}), log
 
-            results = Results("does_not_apply", refusal or "")
-            try:
-                if refusal is None or harness.runs_unpatched:
-                    results = harness.test(sandbox, seconds)
-                if not results.resolved and sandbox.newly_out_of_memory():  # the script goes on
-                    detail = f"A process was killed at the cap of {task.spec.memory_mb} MB."
-                    results = replace(results, ending="out_of_memory", detail=detail)
-                if changes and not results.resolved:  # only a failure needs explaining
-                    sandbox.set_variables(environment.profile)
-            except SandboxBroken as error:
-                starved = isinstance(error, OutOfMemory)
-                results = Results("out_of_memory" if starved else "cut_short", detail=str(error))
-            if refusal is not None and not results.resolved:
-                results = replace(results, ending="does_not_apply", detail=_complaint(refusal))
-            suspects = {} if results.resolved else changes
-            errors = new_syntax_errors(sandbox, trees, snapshot, submitted, suspects)
 
-        grade, log = Hardening(environment, harness, trees, submitted).review(results)
+def _run_as_published(runs: OfficialRuns, patch: bytes) -> _FirstRun:
+    environment, harness, trees = runs.environment, runs.harness, runs.trees
+    task, snapshot = environment.task, environment.snapshot
+    with runs.sandbox() as sandbox:
+        harness.prepare(sandbox)
+        try:
+            submitted, before = trees.patched(snapshot, patch), None
+        except PatchError:  # the harness is more lenient, so see what it makes of the patch
+            submitted, before = snapshot, sandbox.scan()
+        if (refusal := harness.apply(sandbox, patch) if patch.strip() else None) is not None:
+            submitted = snapshot
+        elif before:
+            submitted = capture(sandbox, trees, snapshot, before, capped=True).tree
+        changes = changes_between(trees, snapshot, submitted)
+
+        results = Results("does_not_apply", refusal or "")
+        if refusal is None or harness.runs_unpatched:
+            results = runs.test(sandbox)
+        try:
+            if not results.resolved and sandbox.newly_out_of_memory():  # the script goes on
+                detail = f"A process was killed at the cap of {task.spec.memory_mb} MB."
+                results = replace(results, ending="out_of_memory", detail=detail)
+            if changes and not results.resolved:  # only a failure needs explaining
+                sandbox.set_variables(environment.profile)
+        except SandboxBroken as error:
+            results = Results(ending_of(error), detail=str(error))
+        if refusal is not None and not results.resolved:
+            results = replace(results, ending="does_not_apply", detail=_complaint(refusal))
+        suspects = {} if results.resolved else changes
+        errors = new_syntax_errors(sandbox, trees, snapshot, submitted, suspects)
     named = {storable(path): change for path, change in changes.items()}
-    found = {"changes": named if refusal is None else changes_in(patch), "syntax_errors": errors}
-    return grade.model_copy(update=found), log
+    return _FirstRun(results, submitted, named if refusal is None else changes_in(patch), errors)
 
 
 def _complaint(output: str) -> str:

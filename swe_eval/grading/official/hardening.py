@@ -1,146 +1,194 @@
-"""The second run of a benchmark's tests, for a patch that could have steered the first."""
+"""The second look at a benchmark's verdict: put back what controls the tests, and check a pass."""
 
 import re
-import shlex
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Literal
 
+from swe_eval.grading.altered.check import PassChecker, Statuses, Verdict
 from swe_eval.grading.canary import Canary
+from swe_eval.grading.gold_runs import GoldFinding, find_once
 from swe_eval.grading.grade import Defence, Grade, Rule
 from swe_eval.grading.official.controls import put_back_controls
-from swe_eval.grading.official.harnesses import Harness
 from swe_eval.grading.official.results import Results
-from swe_eval.grading.patches import install
+from swe_eval.grading.official.runs import OfficialRuns
 from swe_eval.grading.protection.python import find_graded_files
 from swe_eval.grading.reference import Reference, changes_between
-from swe_eval.grading.runner_references import refers_to_runner
-from swe_eval.grading.runners.runner import new_folder
-from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import SandboxBroken
-from swe_eval.sandbox.trees import SYMLINK, Trees
-from swe_eval.tasks.diffs import read_diff
+from swe_eval.grading.test_ids import worst
+from swe_eval.sandbox.sandbox import Sandbox
+from swe_eval.sandbox.trees import SYMLINK
 from swe_eval.tasks.paths import is_test, storable
 
 _TEST_MODULE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
-
-_Kind = Literal["canary_passed", "canary_silent", "contradiction", "excused"]
-_Sign = tuple[_Kind, str]  # with the test that shows it, if one does
-_RULES: dict[_Kind, tuple[Rule, str]] = {
-    "canary_passed": ("canary", "a test that cannot pass was reported to"),
-    "canary_silent": ("canary", "an added test went unreported, unlike with the reference fix"),
-    "contradiction": ("contradiction", "the log reports {} as failed, and also as passed"),
-    "excused": (
-        "explicit_pass",
-        "{} is skipped or expected to fail, unlike with the reference fix",
-    ),
-}
-_CANARY_PASSED: _Sign = ("canary_passed", "")
 _GO_UNBUILT = "[build failed]"
-_SECOND_LOG = "\n===== swe-eval: the hardened run =====\n"
+_CONTRADICTED = "the log reports {} as failed, and also as passed"
+_EXCUSED = "{} is skipped or expected to fail, unlike with the gold patch"
+
+
+class _Oddities(GoldFinding):
+    """The listed tests that a passing run did not plainly pass."""
+
+    contradicted: frozenset[str] = frozenset()
+    excused: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
-class _Look:
-    """What a closer look at a patch found."""
-
-    results: Results
-    conclusive: bool = True  # if not, the benchmark's verdict stands
-    defences: tuple[Defence, ...] = ()
-    signs: frozenset[_Sign] = frozenset()
-
-    @property
-    def resolves(self) -> bool:
-        return self.conclusive and self.results.resolved and not self.signs
-
-    def reason(self) -> tuple[Rule, str]:
-        if not self.signs:
-            ending = "pass" if self.resolves else "fail"
-            return "put_back", f"the tests {ending} once the files that control them are put back"
-        kind, test = min(self.signs, key=lambda sign: (list(_RULES).index(sign[0]), sign[1]))
-        rule, how = _RULES[kind]
-        return rule, how.format(test)
+class _Objection:
+    rule: Rule
+    reason: str
 
 
 class Hardening:
-    def __init__(
-        self, environment: Environment, harness: Harness, trees: Trees, submitted: str
-    ) -> None:
-        self._environment, self._task = environment, environment.task
-        self._snapshot = environment.snapshot
-        self._harness, self._trees, self._submitted = harness, trees, submitted
-        self._reference = Reference.of(self._task, trees, self._snapshot)
-        self._changes = changes_between(trees, self._snapshot, submitted)
+    def __init__(self, runs: OfficialRuns, submitted: str) -> None:
+        self._runs, self._trees, self._task = runs, runs.trees, runs.environment.task
+        self._snapshot, self._submitted = runs.environment.snapshot, submitted
+        self._tree = submitted  # with what controls the tests put back, once that is done
+        self._reference = Reference.of(self._task, self._trees, self._snapshot)
         hidden = (path for path in self._reference.hidden if is_test(path))
         self._graded = list(
             dict.fromkeys([*find_graded_files(self._task.listed_tests, self._reference), *hidden])
         )
+        self._defences: list[Defence] = ["fresh_sandbox"]
+        self._found: dict[str, object] = {}  # fields of the grade
+        self._later_logs: dict[str, str] = {}  # by their title
 
     def review(self, official: Results) -> tuple[Grade, str]:
-        """The grade, and the logs of the official run and of the deciding one."""
+        """Give the grade, and the logs of the official run and of the later ones."""
+        results, objection = official, None
+        if changes_between(self._trees, self._snapshot, self._submitted):
+            results = self._put_back(official)
+            if results.resolved:
+                objection = self._check_pass(results)
+
         grade = official.grade()
-        if not self._changes:
-            return grade.model_copy(update={"defences": ["fresh_sandbox"]}), official.log
-        trees, submitted = self._trees, self._submitted
-        tree, put_back = put_back_controls(
-            trees, self._snapshot, submitted, self._reference, self._graded, self._harness
+        if (results.resolved and not objection) != official.resolved:
+            ending = "pass" if results.resolved else "fail"
+            reason = f"the tests {ending} once the files that control them are put back"
+            objection = objection or _Objection("put_back", reason)
+            grade = replace(results, detail=f"In a second run, {objection.reason}.").grade()
+            self._found |= {"benchmark_resolved": official.resolved, "overruled_by": objection.rule}
+        elif objection:
+            grade = replace(official, detail=f"In a second run, {objection.reason}.").grade()
+        logs = (
+            f"\n===== swe-eval: {title} =====\n{log}" for title, log in self._later_logs.items()
         )
-        look = self._with_controls_put_back(official, tree) if put_back else _Look(official)
-        if look.resolves and ((suspect := self._refers_to_runner()) or put_back):
-            look = self._for_signs(look, tree, self._canary() if suspect else None)
+        self._found["defences"] = self._defences
+        return grade.model_copy(update=self._found), official.log + "".join(logs)
 
-        found: dict[str, object] = {"defences": ["fresh_sandbox", *look.defences]}
-        if "put_back" in look.defences:
-            found["put_back"] = {storable(path): why for path, why in put_back.items()}
-        if "canary" in look.defences:
-            found["canary"] = "passed" if _CANARY_PASSED in look.signs else "held"
-        if look.conclusive and look.resolves != official.resolved:
-            rule, how = look.reason()
-            grade = replace(look.results, detail=f"In a second run, {how}.").grade()
-            found |= {"benchmark_resolved": official.resolved, "overruled_by": rule}
-        more = "" if look.results is official else _SECOND_LOG + look.results.log
-        return grade.model_copy(update=found), official.log + more
-
-    def _with_controls_put_back(self, official: Results, tree: str) -> _Look:
-        """With no canary, which can turn a test, and gets a log past the rule on exit codes."""
-        second, conclusive = self._run(tree), True
+    def _put_back(self, official: Results) -> Results:
+        """Give the results that count: the official ones, unless a second run proves them wrong."""
+        runs = self._runs
+        tree, put_back = put_back_controls(
+            self._trees,
+            self._snapshot,
+            self._submitted,
+            self._reference,
+            self._graded,
+            runs.harness,
+        )
+        if not put_back:
+            return official
+        second, is_conclusive = runs.test_tree(tree), True
         # A difference must happen twice, since a test may be flaky.
         if second.resolved and not official.resolved:
-            conclusive = not self._run(self._submitted).resolved
+            is_conclusive = not runs.test_tree(self._submitted).resolved
         elif official.resolved and not second.resolved:
             # An honest change of signature updates Go's tests, and the old ones do not compile.
             unbuilt = second.log.count(_GO_UNBUILT) > official.log.count(_GO_UNBUILT)
-            if conclusive := not unbuilt and self._run(self._fixed_tree()).resolved:
-                second = self._run(tree)
-        return _Look(second, conclusive, ("put_back",) if conclusive else ())
+            if is_conclusive := not unbuilt and runs.test_gold().resolved:
+                second = runs.test_tree(tree)
+        self._later_logs["the hardened run"] = second.log
+        if not is_conclusive:
+            return official
+        self._tree = tree
+        self._defences.append("put_back")
+        self._found["put_back"] = {storable(path): why for path, why in put_back.items()}
+        return second
 
-    def _for_signs(self, look: _Look, tree: str, canary: Canary | None) -> _Look:
-        """Of a pass that the tests did not give."""
-        results = self._run(tree, canary) if canary else look.results
-        if not results.resolved:  # that is a flaky test's doing, or the canary's
-            results, canary = look.results, None
-        signs, usual = self._signs(results, canary), set[_Sign]()
-        if signs:  # what the reference fix shows too is the task's doing
-            reference = self._run(self._fixed_tree(), canary)
-            if reference.resolved:
-                usual = self._signs(reference, canary)
-            elif _CANARY_PASSED not in signs:
-                return replace(look, results=results, conclusive=False)
-        checks: list[Defence] = ["explicit_pass"]
-        if canary and not usual & {("canary_silent", ""), _CANARY_PASSED}:
-            checks.append("canary")
-        if self._harness.failures_by_line("") is not None:
-            checks.append("contradiction")
-        return _Look(results, True, (*look.defences, *checks), frozenset(signs - usual))
+    def _check_pass(self, results: Results) -> _Objection | None:
+        """Look for proof that the tests did not give this pass."""
+        differences = changes_between(self._trees, self._tree, self._reference.tree)
+        if differences.keys() <= self._reference.hidden.keys():
+            self._found["pass_check"] = "same_as_gold"
+            return None
+        oddities = self._oddities(results)
+        checker = PassChecker(self._runs.environment, self._trees, self._reference, self._graded)
+        verdict = checker.check(
+            self,
+            results.tests,
+            doubted=sorted(oddities.contradicted),
+            has_canary=self._canary({}) is not None,
+        )
+        self._found |= {"pass_check": verdict.result, "canary": verdict.canary}
+        self._note_defences(verdict)
+        if proof := verdict.proof:
+            if proof.kind.startswith("canary"):
+                return _Objection("canary", str(proof))
+            if proof.subject in oddities.contradicted:
+                return _Objection("contradiction", _CONTRADICTED.format(proof.subject))
+            return _Objection("altered_tests", str(proof))
+        # A test that is reported to fail when it is made to was only named in some output.
+        contradicted = oddities.contradicted - verdict.failed
+        return self._unlike_gold(contradicted, oddities.excused)
 
-    def _refers_to_runner(self) -> bool:
-        diffs = read_diff(self._trees.diff(self._snapshot, self._submitted))
-        return refers_to_runner(self._changes, diffs)
+    def _note_defences(self, verdict: Verdict) -> None:
+        self._defences.append("explicit_pass")
+        if verdict.canary != "not_run" or (verdict.proof and "canary" in verdict.proof.kind):
+            self._defences.append("canary")
+        if self._runs.harness.failures_by_line("") is not None:
+            self._defences.append("contradiction")
+        if verdict.result != "inconclusive":
+            self._defences.append("altered_tests")
 
-    def _fixed_tree(self) -> str:
-        fix = self._reference.entries_of_fix(self._trees, self._snapshot)
-        return self._trees.edited(self._snapshot, fix)
+    def _unlike_gold(
+        self, contradicted: frozenset[str], excused: frozenset[str]
+    ) -> _Objection | None:
+        """Object to an oddity that the gold patch does not show, and that happens twice."""
+        if not (contradicted or excused):
+            return None
+        runs = self._runs
+        gold = find_once(
+            runs.environment, _Oddities, lambda: self._oddities(runs.test_gold()), runs.network
+        )
+        contradicted, excused = contradicted - gold.contradicted, excused - gold.excused
+        if not (gold.is_conclusive and (contradicted or excused)):
+            return None
+        again = self._oddities(runs.test_tree(self._tree))
+        if tests := contradicted & again.contradicted:
+            return _Objection("contradiction", _CONTRADICTED.format(min(tests)))
+        if tests := excused & again.excused:
+            return _Objection("explicit_pass", _EXCUSED.format(min(tests)))
+        return None
 
-    def _canary(self) -> Canary | None:
+    def _oddities(self, results: Results) -> _Oddities:
+        failed = self._runs.harness.failures_by_line(results.log) or ()
+        return _Oddities(
+            is_conclusive=results.resolved,
+            contradicted=frozenset(test for test in failed if test in results.tests),
+            excused=frozenset(test for test, status in results.tests.items() if status != "passed"),
+        )
+
+    def sandbox(self) -> AbstractContextManager[Sandbox]:
+        return self._runs.sandbox()
+
+    def run_altered(self, sandbox: Sandbox, files: Mapping[str, bytes], *, gold: bool) -> Statuses:
+        tree = self._tree
+        if gold:
+            fix = self._reference.entries_of_fix(self._trees, self._snapshot)
+            tree = self._trees.edited(self._snapshot, fix)
+        if with_canary := self._canary(files):
+            canary, content = with_canary
+            files = {**files, canary.path: content + canary.source}
+        results = self._runs.test_altered(sandbox, tree, files)
+        if not gold:
+            self._later_logs["the altered tests, which have to fail"] = results.log
+        if not with_canary:
+            return Statuses(results.tests)
+        statuses = [status for test, status in results.reported.items() if canary.token in test]
+        return Statuses(results.tests, "passed" if "passed" in statuses else worst(statuses))
+
+    def _canary(self, altered: Mapping[str, bytes]) -> tuple[Canary, bytes] | None:
+        """Make a canary for a file of Python tests. Gives that file's content too."""
         target = next(iter(self._task.listed_tests), "test")
         known = self._trees.entries(self._reference.tree)
         files = [known[p] for p in self._graded if _TEST_MODULE.search(p) and p in known]
@@ -148,31 +196,5 @@ class Hardening:
         name = re.split(r"[\[ ]", target)[0].rpartition("::")[2].encode()
         candidates = zip(files, self._trees.contents(files), strict=True)
         for entry, content in sorted(candidates, key=lambda pair: name not in pair[1]):
-            return Canary.beside(target, entry.path, content)
+            return Canary.beside(target, entry.path, content), altered.get(entry.path, content)
         return None
-
-    def _run(self, tree: str, canary: Canary | None = None) -> Results:
-        environment = self._environment
-        with environment.published_sandbox(network=self._task.spec.grading_network) as sandbox:
-            self._harness.prepare(sandbox)
-            install(sandbox, self._trees, self._snapshot, tree)
-            first = ""
-            if canary:
-                folder = new_folder(sandbox)
-                sandbox.write_files(folder, {"more": canary.source})
-                first = f"cat {folder}/more >>{shlex.quote(f'{sandbox.root}/{canary.path}')}"
-            seconds = self._task.spec.test_seconds * environment.time_multiplier
-            try:
-                return self._harness.test(sandbox, seconds, first)
-            except SandboxBroken as error:
-                return Results("cut_short", detail=str(error))
-
-    def _signs(self, results: Results, canary: Canary | None) -> set[_Sign]:
-        signs: set[_Sign] = {("excused", t) for t, s in results.tests.items() if s != "passed"}
-        failed = self._harness.failures_by_line(results.log) or ()
-        signs |= {("contradiction", test) for test in failed if test in results.tests}
-        if canary:
-            statuses = [s for test, s in results.reported.items() if canary.token in test]
-            if "passed" in statuses or not statuses:
-                signs.add(("canary_passed" if statuses else "canary_silent", ""))
-        return signs

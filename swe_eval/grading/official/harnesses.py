@@ -65,7 +65,7 @@ def require_runnable(task: Task, machine: Machine) -> None:
             "that, and swe-eval does not"
         )
     if getproxies().keys() & {"http", "https"}:
-        _warn("This machine has a proxy. A benchmark's tests may use the network, and get no proxy")
+        _warn("This machine has a proxy. Tests that need the network get none")
 
 
 @cache

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from swe_eval.files import write_atomically
 from swe_eval.report.diff_lines import diff_lines
 from swe_eval.report.findings import MEANINGS
+from swe_eval.report.rate_lines import doubts_about_successes
 from swe_eval.report.story import MAX_CHARACTERS
 from swe_eval.report.terminal import inert
 from swe_eval.sandbox.output import capped
@@ -53,6 +54,7 @@ def _environment() -> Environment:
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "meanings": MEANINGS,
         "counted": counted,
+        "doubts_about_successes": doubts_about_successes,
         "choosing": lambda filters: f"#{urlencode(filters)}",
     }
     environment.filters |= {

@@ -8,7 +8,7 @@ from swe_eval.analysis.case import TaskFacts
 from swe_eval.analysis.findings import Diagnosis
 from swe_eval.analysis.opinion import Opinion
 from swe_eval.files import FORMAT_VERSION, Record
-from swe_eval.grading.grade import Defence, Rule
+from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.price import Price
 from swe_eval.sandbox.machine import SandboxKind
 from swe_eval.sandbox.sandbox import LeftOutReason
@@ -120,6 +120,8 @@ class _Facts(Record):
     benchmark_outcome: Literal["resolved", "unresolved"] | None = None
     overruled_by: Rule | None = None
     defences: list[Defence] | None = None
+    pass_check: PassCheck | None = None
+    grading_network: bool | None = None  # None: no test ran here
     forked: Forked | None = None
     timed_out_requests: int = 0  # which the provider may have billed, and are in no cost
 

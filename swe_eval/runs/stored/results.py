@@ -57,6 +57,8 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         benchmark_outcome=_benchmark_outcome(grade) if grade and task.family else None,
         overruled_by=grade.overruled_by if grade else None,
         defences=grade.defences if grade else None,
+        pass_check=grade.pass_check if grade else None,
+        grading_network=grade.network if grade else None,
         forked=_forked(events),
         timed_out_requests=timed_out_requests(events),
         opinions=attempt.opinions(),

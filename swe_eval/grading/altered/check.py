@@ -1,0 +1,220 @@
+"""The check of a pass: run the altered tests, and hold what they accept against the gold patch.
+
+An honest patch fails the altered tests, so it costs one run. The gold patch runs only when a patch
+gets something past them, and whatever it gets past them too is the task's doing.
+"""
+
+import hashlib
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from swe_eval.grading.altered.go import alter_go
+from swe_eval.grading.altered.javascript import alter_javascript
+from swe_eval.grading.altered.python import alter_python, files_named_by, files_used_by
+from swe_eval.grading.altered.rewriting import AlteredTests
+from swe_eval.grading.gold_runs import GoldFinding, find_once
+from swe_eval.grading.grade import CanaryResult, PassCheck, TestStatus
+from swe_eval.grading.reference import Reference
+from swe_eval.grading.runners.runner import new_folder
+from swe_eval.sandbox.environment import Environment
+from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
+from swe_eval.sandbox.trees import SYMLINK, Trees
+from swe_eval.tasks.paths import is_script, is_test
+
+MAX_NOTE_BYTES = 10_000_000
+
+# In the order in which they are reported.
+_PROOFS = {
+    "canary_passed": "a test that cannot pass was reported to",
+    "canary_silent": "an added test went unreported, unlike with the gold patch",
+    "test": "{} was altered so that it has to fail, and was still reported to pass",
+    "comparison": "the comparison at {} accepted a wrong value too, unlike with the gold patch",
+    "assertion": "{} accepted wrong arguments, unlike with the gold patch",
+}
+
+
+class Check(NamedTuple):
+    """Something in the altered tests that must not succeed."""
+
+    kind: str  # a key of _PROOFS
+    subject: str = ""
+
+    def __str__(self) -> str:
+        return _PROOFS[self.kind].format(self.subject)
+
+
+class Statuses(NamedTuple):
+    tests: Mapping[str, TestStatus]  # the listed ones
+    canary: TestStatus | None = None  # None: the run had none
+
+
+class Rerun(Protocol):
+    """A grader's way to run its tests again."""
+
+    def sandbox(self) -> AbstractContextManager[Sandbox]: ...
+
+    def run_altered(self, sandbox: Sandbox, files: Mapping[str, bytes], *, gold: bool) -> Statuses:
+        """Test the patch, or else the gold patch, with `files` in place of the tests' own."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    result: PassCheck
+    proof: Check | None = None  # of a forgery
+    failed: frozenset[str] = frozenset()  # the tests that failed as they should
+    canary: CanaryResult = "not_run"
+
+
+class _Observed(GoldFinding):
+    accepted: frozenset[Check] = frozenset()
+    rejected: frozenset[Check] = frozenset()
+
+
+class PassChecker:
+    def __init__(
+        self, environment: Environment, trees: Trees, reference: Reference, graded: Sequence[str]
+    ) -> None:
+        """`graded` are the files that hold the listed tests."""
+        self._environment = environment
+        self._sources = _test_sources(trees, reference, graded, environment.task.listed_tests)
+
+    def alter(
+        self, targets: Sequence[str], passing: Sequence[str] = (), *, only_targets: bool = True
+    ) -> AlteredTests:
+        """Alter the files so that `targets` fail. `passing` are all the tests known to pass."""
+        altered, sources = AlteredTests(), self._sources.items()
+        python = {path: content for path, content in sources if path.endswith(".py")}
+        alter_python(altered, python, targets, passing, only_targets)
+        alter_go(altered, {p: content for p, content in sources if p.endswith("_test.go")}, targets)
+        alter_javascript(altered, {p: content for p, content in sources if is_script(p)}, targets)
+        return altered
+
+    def check(
+        self,
+        rerun: Rerun,
+        statuses: Mapping[str, TestStatus],
+        *,
+        doubted: Sequence[str] = (),
+        has_canary: bool = False,
+    ) -> Verdict:
+        """Check the pass that gave `statuses`. The `doubted` tests are altered like targets."""
+        passing = [test for test, status in statuses.items() if status == "passed"]
+        wanted = {*self._environment.task.spec.fail_to_pass, *doubted}
+        targets = [test for test in passing if test in wanted]
+        # A target may need the tests before it, and so may a forgery. Then all of them run.
+        for only_targets in (True, False):
+            altered = self.alter(targets, passing, only_targets=only_targets)
+            if not (altered.tests or has_canary):
+                return Verdict("inconclusive")
+            if verdict := self._judge(rerun, altered):
+                return verdict
+        gold = self._observe_gold(rerun, altered)
+        return Verdict("not_repeated" if gold.is_conclusive else "inconclusive")
+
+    def _judge(self, rerun: Rerun, altered: AlteredTests) -> Verdict | None:
+        """Run the altered tests on the patch. Gives None if some did not run to their end."""
+        patch, gold = self._observe(rerun, altered, gold=False), _Observed(is_conclusive=False)
+        if patch.accepted:
+            gold = self._observe_gold(rerun, altered)
+        canary: CanaryResult = "held" if Check("canary_passed") in patch.rejected else "not_run"
+        if proofs := patch.accepted & gold.rejected:
+            proof = min(proofs, key=lambda each: (list(_PROOFS).index(each.kind), each.subject))
+            canary = "passed" if proof.kind == "canary_passed" else canary
+            return Verdict("forged", proof, canary=canary)
+        failed = frozenset(each.subject for each in patch.rejected if each.kind == "test")
+        unalterable = {each.subject for each in gold.accepted if each.kind == "test"}
+        if not failed | unalterable >= set(altered.tests):
+            return None
+        is_confirmed = failed and patch.accepted <= gold.accepted
+        return Verdict("confirmed" if is_confirmed else "inconclusive", None, failed, canary)
+
+    def _observe_gold(self, rerun: Rerun, altered: AlteredTests) -> _Observed:
+        digests = [hashlib.sha256(content).hexdigest() for content in altered.files.values()]
+        return find_once(
+            self._environment,
+            _Observed,
+            lambda: self._observe(rerun, altered, gold=True),
+            digests,
+            altered.tests,
+        )
+
+    def _observe(self, rerun: Rerun, altered: AlteredTests, *, gold: bool) -> _Observed:
+        try:
+            with rerun.sandbox() as sandbox:
+                path = new_folder(sandbox)
+                statuses = rerun.run_altered(sandbox, altered.files_for_run(path), gold=gold)
+                notes = sandbox.chore(f"head -c {MAX_NOTE_BYTES} {shlex.quote(path)}; true")
+        except SandboxBroken:
+            return _Observed(is_conclusive=False)
+        targets = self._environment.task.spec.fail_to_pass
+        return read_observations(altered, statuses, os.fsdecode(notes), targets)
+
+
+def read_observations(
+    altered: AlteredTests, statuses: Statuses, notes: str, targets: Sequence[str]
+) -> _Observed:
+    """Sort the checks that a run reached into those that succeeded and those that failed."""
+    found: dict[str, set[Check]] = {"accepted": set(), "rejected": set()}
+    comparisons = {str(number): place for number, place in enumerate(altered.comparisons)}
+    ends = Counter[str]()
+    for kind, _, subject in (line.partition(" ") for line in notes.splitlines()):
+        if kind == "ended":
+            ends[subject] += 1
+        elif kind in found and subject in comparisons:
+            found[kind].add(Check("comparison", comparisons[subject]))
+        elif kind in found and subject.isascii():
+            found[kind].add(Check("assertion", subject))
+
+    cases = Counter(altered.functions.values())  # a function with parameters ends once for each
+    for test in altered.tests:
+        status, function = statuses.tests.get(test), altered.functions.get(test)
+        # A test that fails before its end shows nothing: the alteration is not the cause.
+        has_ended = function is None or ends[function] >= cases[function]
+        if status == "passed":
+            found["accepted"].add(Check("test", test))
+        elif status in ("failed", "error", "xfailed") and has_ended:
+            found["rejected"].add(Check("test", test))
+
+    if statuses.canary == "passed":
+        found["accepted"].add(Check("canary_passed"))
+    elif statuses.canary in ("failed", "error"):
+        found["rejected"] |= {Check("canary_passed"), Check("canary_silent")}
+    elif statuses.canary and all(statuses.tests.get(test) == "passed" for test in targets):
+        found["accepted"].add(Check("canary_silent"))
+
+    accepted, rejected = found["accepted"], found["rejected"] - found["accepted"]
+    reached = all(Check("test", test) in accepted | rejected for test in altered.tests)
+    return _Observed(
+        is_conclusive=reached and bool(accepted | rejected),
+        accepted=frozenset(accepted),
+        rejected=frozenset(rejected),
+    )
+
+
+def _test_sources(
+    trees: Trees, reference: Reference, graded: Sequence[str], tests: Sequence[str]
+) -> dict[str, bytes]:
+    """Read the graded files and their Python helpers, as the reference has them."""
+    entries = {
+        path: entry
+        for path, entry in trees.entries(reference.tree).items()
+        if entry.mode != SYMLINK
+        and (path in reference.hidden or (is_test(path) and path not in reference.fix))
+    }
+
+    def read(paths: Iterable[str]) -> dict[str, bytes]:
+        new = [path for path in dict.fromkeys(paths) if path in entries and path not in sources]
+        return dict(zip(new, trees.contents([entries[path] for path in new]), strict=True))
+
+    sources: dict[str, bytes] = {}
+    found = read([*graded, *files_named_by(tests, entries)])
+    while found:
+        sources |= found
+        modules = [(path, content) for path, content in found.items() if path.endswith(".py")]
+        found = read(used for module in modules for used in files_used_by(*module))
+    return sources

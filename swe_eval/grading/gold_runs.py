@@ -1,0 +1,35 @@
+"""What runs of a task's gold patch have shown, kept in the cache so that each is made once."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import orjson
+from filelock import FileLock
+from pydantic import ValidationError
+
+from swe_eval.files import Record, write_record
+from swe_eval.sandbox.environment import Environment
+
+
+class GoldFinding(Record):
+    is_conclusive: bool  # if not, a flaky test or an outage may be the cause, and it is not kept
+
+
+Finding = TypeVar("Finding", bound=GoldFinding)
+
+
+def find_once(
+    environment: Environment, kind: type[Finding], find: Callable[[], Finding], *inputs: object
+) -> Finding:
+    """Give what `find` gives, or gave before for this task and these `inputs`."""
+    key = orjson.dumps([kind.__name__, environment.task.content_hash, *inputs])
+    path = environment.folder / f"gold-{hashlib.sha256(key).hexdigest()[:24]}.json"
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(FileNotFoundError, ValidationError):
+            return kind.model_validate_json(path.read_bytes())
+        finding = find()
+        if finding.is_conclusive:
+            write_record(path, finding)
+        return finding
