@@ -2,13 +2,13 @@
 
 import codecs
 import difflib
+import errno
 import io
 import os
 import re
 import stat
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -21,6 +21,7 @@ from swe_eval.csv_text import MAX_CSV_CHARACTERS, parse_csv
 from swe_eval.decoding import NOT_UTF_8, BlockStream, text_encoding, unicode_encoding, utf8_blocks
 from swe_eval.errors import InputError
 from swe_eval.json_limits import NO_MEMORY, TOO_DEEP, JsonLimitError, check_depth, check_size
+from swe_eval.unfinished import mark_in_use, unfinished_file
 
 FORMAT_VERSION = 1
 MIB = 1024 * 1024
@@ -191,10 +192,53 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file that appears whole or not at all, however the process ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
-    unfinished.write_bytes(content)
-    unfinished.replace(path)
+    if hasattr(os, "O_TMPFILE"):
+        # Some file systems, such as NFS, cannot do it. Any other trouble comes up again below.
+        with suppress(OSError):
+            return _write_unnamed(path, content)
+    return _write_hidden(path, content)
+
+
+def _write_unnamed(path: Path, content: bytes) -> None:
+    """Write a file that has no name until it is whole, so that a kill leaves nothing of it."""
+    with os.fdopen(os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb") as file:
+        file.write(content)
+        file.flush()
+        # Only with a src_dir_fd, which an absolute path ignores, does Python follow this link.
+        link = partial(os.link, f"/proc/self/fd/{file.fileno()}", src_dir_fd=file.fileno())
+        try:
+            link(path)
+        except FileExistsError:  # only a rename can replace a file, and that needs a name
+            mark_in_use(file.fileno())
+            with unfinished_file(path.parent, link) as hidden:
+                hidden.replace(path)
+
+
+def _write_hidden(path: Path, content: bytes) -> None:
+    """Write a hidden file, and rename it once it is whole."""
+    with ExitStack() as stack:
+
+        def create(hidden: Path) -> None:
+            mark_in_use(stack.enter_context(hidden.open("xb")).fileno())
+            if not hidden.exists():  # another process took it for abandoned, just before the mark
+                create(hidden)
+
+        with unfinished_file(path.parent, create) as hidden:
+            hidden.write_bytes(content)
+            hidden.replace(path)
+
+
+def move_atomically(source: Path, path: Path) -> None:
+    """Move a file so that it appears whole or not at all, even on another file system."""
+    try:
+        source.replace(path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        write_atomically(path, source.read_bytes())
+        source.unlink()
 
 
 def write_record(path: Path, record: Record) -> None:

@@ -27,6 +27,7 @@ from swe_eval.cli import (
 )
 from swe_eval.cli.progress import Display
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
+from swe_eval.runs.stopping import handling_signals
 
 app = typer.Typer(
     help="Evaluate LLM agents on bug fixing, and learn why they fail.",
@@ -82,7 +83,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="swe-eval")
+        with handling_signals():
+            app(prog_name="swe-eval")
+    except KeyboardInterrupt:  # one that came before typer was ready for it, or after
+        sys.exit(130)
     except (InputError, InfrastructureError, DiskFull, OSError) as error:
         log.error("%s", error)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -2,20 +2,20 @@
 
 import logging
 import os
-import shutil
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from swe_eval.errors import InputError
-from swe_eval.files import AnyPath, expanded
+from swe_eval.files import AnyPath, expanded, move_atomically
 from swe_eval.grading.published import Published, read_published
 from swe_eval.runs.importing.arrivals import Arrivals
+from swe_eval.runs.stopping import unwinding_on_signals
 from swe_eval.runs.stored.folder import AttemptFolder, RunFolder, default_run_path
 from swe_eval.runs.stored.predictions import read_predictions
 from swe_eval.runs.stored.records import NotImported, RunConfig, TaskRecord
 from swe_eval.runs.stored.registration import Conflict, outdated_tasks, register, task_record
 from swe_eval.runs.stored.results import work_out_result
+from swe_eval.sandbox.owner import temporary_folder
 from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
@@ -54,8 +54,8 @@ def import_run(
     patches = {p.task_id: p.patch for p in given if p.patch is not None and p.attempt == 1}
 
     # Everything is read before anything is written, and one trajectory at a time is in memory.
-    with TemporaryDirectory(prefix="swe-eval-import-") as scratch:
-        arrivals = Arrivals(RunFolder(Path(scratch)), by_id, one_each=bool(outcomes or predictions))
+    with unwinding_on_signals(), temporary_folder() as scratch:
+        arrivals = Arrivals(RunFolder(scratch), by_id, one_each=bool(outcomes or predictions))
         for place in places:
             arrivals.read(place, with_rewards=not outcomes)
         earlier = RunFolder(expanded(output)) if output and not places else None
@@ -139,9 +139,7 @@ def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
     stored.clear_error()
     stored.path.mkdir(parents=True, exist_ok=True)
     for file in list(new.path.iterdir()):
-        # A move between file systems is a copy, which a kill could leave half done.
-        shutil.move(file, stored.path / ".arriving")
-        (stored.path / ".arriving").replace(stored.path / file.name)
+        move_atomically(file, stored.path / file.name)
     # A bare verdict agrees with the stored one by now, and says less.
     if old and not (given and (given.tests or given.ending != "finished")):
         stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))

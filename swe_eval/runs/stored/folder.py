@@ -31,6 +31,7 @@ from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Compaction, Event, ExtraRequest, Reply
 from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
 from swe_eval.trajectory.queries import replies, stop_of
+from swe_eval.unfinished import remove_abandoned
 from swe_eval.wording import suggestion
 
 _DAMAGED = "Restore it from a copy."
@@ -48,6 +49,7 @@ def writing_to(path: Path, marker: str, noun: str) -> AbstractContextManager[Non
     """A folder that is new, or that has the file `marker`."""
     if not (path / marker).is_file() and path.is_dir() and any(path.glob("[!.]*")):
         raise InputError(f"-o {path}: holds other files and is not {noun}. Name a new folder.")
+    remove_abandoned(path, recursive=True)
     return sole_writer(path)
 
 
