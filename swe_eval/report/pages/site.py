@@ -4,10 +4,7 @@ import logging
 import re
 import time
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from urllib.parse import quote
 
@@ -24,6 +21,7 @@ from swe_eval.report.pages.rendering import write_page
 from swe_eval.report.report import Report
 from swe_eval.report.story import Story, read_story
 from swe_eval.report.table import summary_lines
+from swe_eval.runs.processes import in_processes
 from swe_eval.runs.stored.folder import RunFolder
 from swe_eval.runs.stored.records import TaskRecord, known_cost_of
 from swe_eval.wording import counted
@@ -160,17 +158,16 @@ def _overview(report: Report) -> dict[str, object]:
 def _write_attempts(
     write: partial[None], attempts: Sequence[tuple[TaskRecord, int]], workers: int
 ) -> None:
-    with ExitStack() as stack:
-        written = map(write, attempts)
-        if workers > 1:
-            pool = ProcessPoolExecutor(workers, get_context("spawn"))
-            stack.callback(pool.shutdown, cancel_futures=True)
-            written = pool.map(write, attempts, chunksize=10)  # type: ignore[assignment]
-        told = time.monotonic()
-        for done, _ in enumerate(written, 1):
-            if time.monotonic() - told > 10:
-                log.info("[%d/%d] pages are written", done, len(attempts))
-                told = time.monotonic()
+    done, told = 0, time.monotonic()
+
+    def tell_progress() -> None:
+        nonlocal done, told
+        done += 1
+        if time.monotonic() - told > 10:
+            log.info("[%d/%d] pages are written", done, len(attempts))
+            told = time.monotonic()
+
+    in_processes(write, attempts, workers, tell_progress)
 
 
 def _write_attempt(
