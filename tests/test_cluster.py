@@ -1,5 +1,6 @@
 """--executor ray, on a real cluster."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -68,3 +69,62 @@ def test_a_cluster_that_is_not_there_is_one_message(bench, closed_port):
     where = ["--executor", "ray", "--ray-address", f"127.0.0.1:{closed_port}"]
     done = cli("grade", bench.write_task(), "--gold", "-o", bench.new_path("run"), *where)
     assert done.returncode == 2 and "cannot join a cluster" in done.stderr
+
+
+# Ray was imported first, and sees 'uv run' above it. It goes as far as to look for the cluster,
+# by when it has settled what to upload.
+JOINING = """
+import json, os, ray
+from ray._private import services
+from ray._private.runtime_env import uv_runtime_env_hook
+from swe_eval.runs.machines import cluster
+
+class Settled(Exception):
+    pass
+
+def stop(*arguments):
+    raise Settled
+
+def hook(settings):
+    return {"working_dir": "."}
+
+def print_settings(connect):
+    jobs.clear()
+    try:
+        connect()
+    except Settled:
+        print(json.dumps(jobs[0].runtime_env))
+
+jobs, JobConfig = [], ray.job_config.JobConfig
+def new_job(self, *arguments, create=JobConfig.__init__, **options):
+    create(self, *arguments, **options)
+    jobs.append(self)
+
+JobConfig.__init__, services.canonicalize_bootstrap_address = new_job, stop
+uv_runtime_env_hook._get_uv_run_cmdline = lambda: json.loads(os.environ["ABOVE"])
+print_settings(lambda: ray.init("auto"))
+print_settings(lambda: cluster._connect("auto"))
+print_settings(ray.init)  # as Ray does by itself, for a call that comes after shutdown
+"""
+JOB = {"runtime_env": {"working_dir": ".", "py_modules": ["."], "env_vars": {"A": "b"}}}
+
+
+@pytest.mark.parametrize(
+    ("variables", "kept"),
+    [
+        ({"ABOVE": '["uv", "run", "swe-eval"]', "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "1"}, {}),
+        ({"RAY_RUNTIME_ENV_HOOK": "__main__.hook"}, {}),
+        ({"RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps(JOB)}, {"env_vars": {"A": "b"}}),
+    ],
+    ids=["uv", "hook", "job"],
+)
+def test_ray_is_not_left_to_upload_the_working_folder(tmp_path, variables, kept):
+    environment = os.environ | {"ABOVE": "null"} | variables
+    done = subprocess.run(
+        [sys.executable, "-c", JOINING], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    by_itself, ours, later = map(json.loads, done.stdout.splitlines())
+    assert by_itself["working_dir"]
+    for settings in (ours, later):
+        assert {name: value for name, value in settings.items() if value} == kept

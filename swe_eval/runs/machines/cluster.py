@@ -5,6 +5,7 @@ one budget and one rate limit hold for all nodes.
 """
 
 import io
+import json
 import logging
 import os
 import socket
@@ -17,6 +18,7 @@ from functools import partial
 from typing import Any, cast
 
 import ray
+from ray._private import ray_constants
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -37,6 +39,7 @@ log = logging.getLogger(__name__)
 # What Ray sets aside. An agent's sandbox is mostly idle, and must leave room for a grader.
 AGENT_CPUS, GRADER_CPUS = 0.1, 0.5
 PATIENCE_SECONDS = 60
+_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _StationHost: Any = ray.remote(cluster_node.StationHost)
 
 
@@ -50,6 +53,7 @@ class Cluster:
         if self._connected_here:
             _connect(options.ray_address or os.environ.get("RAY_ADDRESS") or "auto")
         try:
+            _warn_of_earlier_upload()
             self.cpus = max(int(ray.cluster_resources().get("CPU", 0)), 1)
             self.isolated = self._check_nodes()
         except BaseException:
@@ -202,6 +206,7 @@ class _RemoteStation:
 def _connect(address: str) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
+        _prevent_uploads()
         if address != "auto":  # Ray itself would go on trying for many minutes
             host, _, port = address.removeprefix("ray://").rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
@@ -211,6 +216,36 @@ def _connect(address: str) -> None:
             f"--executor ray: cannot join a cluster at '{address}' ({redact(str(error))[:300]}). "
             "Start one with 'ray start --head', and check --ray-address HOST:PORT and Ray's token."
         ) from None
+
+
+def _prevent_uploads() -> None:
+    """Turn off all that makes Ray send the working folder, which may hold keys, as it connects.
+
+    This is never undone, since Ray connects again by itself if a thread calls it after shutdown.
+    """
+    # The variable of this name is read only once, and Ray may have been imported before us.
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    for name in ("RAY_RUNTIME_ENV_HOOK", "RAY_RUNTIME_ENV"):
+        if os.environ.pop(name, None):
+            log.warning("%s is ignored, since it could send your files to the cluster.", name)
+    if described := os.environ.get(_JOB_VARIABLE):
+        # The rest stays, since a submitted job may need it to find swe-eval on the nodes.
+        job = json.loads(described)
+        settings = job.get("runtime_env") or {}
+        if "://" not in str(settings.get("working_dir")):
+            settings.pop("working_dir", None)
+        if modules := settings.get("py_modules"):
+            settings["py_modules"] = [module for module in modules if "://" in module]
+        os.environ[_JOB_VARIABLE] = json.dumps(job)
+
+
+def _warn_of_earlier_upload() -> None:
+    """Say so if the caller's own ray.init, or 'ray job submit', has sent a folder."""
+    if ray.get_runtime_context().runtime_env.get("working_dir"):
+        log.warning(
+            "This Ray job was started with a working_dir, so that folder is on the cluster, with "
+            "any keys in it. Under 'uv run', set RAY_ENABLE_UV_RUN_RUNTIME_ENV=0 to prevent that."
+        )
 
 
 def _on_each_node(function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
