@@ -24,6 +24,9 @@ def test_alternates():
 @pytest.mark.parametrize("day", [str(datetime.datetime.utcnow().date())])
 def test_today(day): pass
 
+@pytest.mark.parametrize("year", [datetime.date.today().year + 1])
+def test_next_year(year): pass
+
 def test_always_fails(): assert 0
 """
 ONLY_FLAKY = "import os, shop.rate\n\ndef test_once(): os.mkdir('ran')\n"

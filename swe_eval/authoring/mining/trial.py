@@ -1,11 +1,11 @@
 """Running a candidate's tests with and without its fix, to see which tell the two apart."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
+from swe_eval.authoring.mining.calendar_ids import made_from_calendar
 from swe_eval.authoring.mining.drops import Dropped, Reason
 from swe_eval.grading.exam import Exam, last_words
 from swe_eval.grading.grade import Grade
@@ -47,8 +47,7 @@ class Trial:
         with self._side(self._trees.patched(start, task.gold_patch), seconds) as after:
             exam = self._prepare(after, task)
             self._require_sound(exam.judge(first := self._run(after, exam)))
-            passed = (test for test, status in first.statuses.items() if status == "passed")
-            passing = _lasting(passed, first.seconds)
+            passing = self._lasting(first, exam)
             if not passing:
                 raise Dropped(
                     Reason.NONE_PASS, _first_problem(first, exam) or last_words(first.output)
@@ -89,6 +88,12 @@ class Trial:
             raise Dropped(Reason.HANGS)
         return run
 
+    def _lasting(self, run: TestRun, exam: Exam) -> list[str]:
+        """The tests that passed, and that a grader will find under the same id on another day."""
+        passed = [t for t, status in run.statuses.items() if status == "passed" and "\0" not in t]
+        dated = made_from_calendar(passed, self._trees, exam.tree, datetime.now(UTC), run.seconds)
+        return [test for test in passed if test not in dated]
+
     def _unsteady(self, side: Side, task: Task) -> set[str]:
         """The repeats are of the task as it will be written, and judged as a grader would."""
         exam, first = self._prepare(side, task), side.runs[0].statuses
@@ -112,19 +117,6 @@ def _listing(task: Task, targets: list[str], passing: list[str]) -> Task:
     known = set(targets)
     lists = {"fail_to_pass": targets, "pass_to_pass": [t for t in passing if t not in known]}
     return replace(task, spec=task.spec.model_copy(update=lists))
-
-
-def _lasting(tests: Iterable[str], seconds: float) -> list[str]:
-    """An id that was made from the clock may be the same in every repeat, and gone tomorrow."""
-    now = datetime.now(UTC)
-    moments = (now - timedelta(minutes=ago) for ago in range(int(seconds / 60) + 2))
-    signs = ["\0", f"{now:%Y%m%d}", *(f"{moment:%H:%M}" for moment in moments)]
-    return [
-        test
-        for test in tests
-        if not any(sign in test for sign in signs)
-        and not {now.year, now.day} <= set(map(int, re.findall(r"\d{1,4}", test)))
-    ]
 
 
 def _first_problem(run: TestRun, exam: Exam) -> str:
