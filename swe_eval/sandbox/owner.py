@@ -62,9 +62,9 @@ def reaped() -> Iterator[None]:
 
 
 def _tell_reaper(change: bytes) -> None:
-    with _starting:
-        pipe = _reaper(os.getpid()).stdin
-    with suppress(BrokenPipeError):
+    with suppress(BrokenPipeError, FileNotFoundError):  # with no bash, it is left to `clean`
+        with _starting:
+            pipe = _reaper(os.getpid()).stdin
         assert pipe
         pipe.write(change)
 
