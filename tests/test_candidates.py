@@ -179,13 +179,13 @@ def test_what_cannot_be_mined_is_told_what_to_do(repo, tmp_path):
         assert "hunter2" not in str(refusal.value)
 
 
-def test_a_submodule_is_warned_of_and_a_change_to_it_is_passed_over(repo, tmp_path):
+def test_a_change_to_a_submodule_is_passed_over(repo, tmp_path):
     commit(tmp_path / "inner", {"a": ""})
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", tmp_path / "inner", "inner")
     commit(repo, fix("a"))
     commit(repo, fix("b"), "Plain \x1b[2J")
     done = cli("tasks", "mine", repo, "--dry-run")
-    assert "git submodule update --init" in done.stderr and done.returncode == 0
+    assert done.returncode == 0
     assert "1  changes a submodule" in done.stdout and r"Plain \x1b[2J" in done.stdout
 
 

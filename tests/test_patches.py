@@ -146,7 +146,10 @@ def test_setup_that_keeps_the_hidden_tests_from_applying_is_found_before_the_age
     task = docker_bench.task(setup=["echo '# by setup' >tests/test_prices.py"])
     attempt = docker_bench.run("ls", task=task)
     assert (attempt.outcome, attempt.events) == ("error", [])
-    assert "test.patch: does not apply" in attempt.result.error
+    assert (
+        "test.patch: does not apply, since setup changed tests/test_prices.py"
+        in attempt.result.error
+    )
 
 
 def test_what_setup_changed_is_not_the_agents_patch(docker_bench):
@@ -259,7 +262,7 @@ def test_any_change_survives_being_taken_and_applied(isolated_bench, edits):
         for edit in edits:
             sandbox.run(as_command(*edit), seconds=30)
         wanted = files_of(sandbox)
-        patch, left_out = take_patch(sandbox, trees, start, start, before)
+        patch, left_out, _ = take_patch(sandbox, trees, start, start, before)
     with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
         install(sandbox, trees, start, trees.patched(start, patch))
         assert (files_of(sandbox), left_out) == (wanted, {})

@@ -2,29 +2,65 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from swe_eval.sandbox.capture import capture
+from swe_eval.sandbox.applying import apply_patch
+from swe_eval.sandbox.attributes import as_checked_out, is_attributes_file
+from swe_eval.sandbox.capture import capture_work
 from swe_eval.sandbox.sandbox import FileStamp, LeftOutReason, Sandbox
-from swe_eval.sandbox.trees import ABSENT, SYMLINK, PatchError, Trees
+from swe_eval.sandbox.trees import ABSENT, SYMLINK, Entry, PatchError, Trees
+from swe_eval.tasks.diffs import changes_in, sections, split_stubs
 from swe_eval.tasks.paths import storable
 
 
+class TakenPatch(NamedTuple):
+    """An agent's work."""
+
+    patch: bytes
+    left_out: dict[str, LeftOutReason]
+    left_out_patch: bytes  # adds the ignored files. It can be appended to `patch`
+
+    def matches(self, stored: bytes, left_out: Collection[str]) -> bool:
+        """Whether this is the same work as an attempt's patch, which left out `left_out`.
+
+        Grading may have added the ignored files to that patch, and release 0.1 took none of them.
+        """
+        ours = {part for part in sections(self.patch) if not changes_in(part).keys() & left_out}
+        return ours <= set(sections(stored)) <= set(sections(self.patch + self.left_out_patch))
+
+
 def take_patch(
-    sandbox: Sandbox, trees: Trees, snapshot: str, start: str, before: Mapping[str, FileStamp]
-) -> tuple[bytes, dict[str, LeftOutReason]]:
-    """What changed since the scan `before` of the tree `start`, and the files left out."""
-    tree, left_out = capture(sandbox, trees, start, before, capped=True)
+    sandbox: Sandbox,
+    trees: Trees,
+    snapshot: str,
+    start: str,
+    before: Mapping[str, FileStamp],
+    gold_patch: bytes = b"",
+) -> TakenPatch:
+    """Take what changed since the scan `before` of the tree `start`."""
+    gold_files = {path for path, change in changes_in(gold_patch).items() if change == "added"}
+    tree, left_out, ignored = capture_work(sandbox, trees, start, before, gold_files)
     if start != snapshot:  # tests that we showed are not the agent's work
         tree = trees.edited(snapshot, trees.changes(start, tree))
-    patch = trees.diff(snapshot, tree)
-    return patch, {storable(path): reason for path, reason in left_out.items()}
+    return TakenPatch(
+        trees.diff(snapshot, tree),
+        {storable(path): reason for path, reason in left_out.items()},
+        trees.diff(tree, trees.edited(tree, ignored)) if ignored else b"",
+    )
 
 
 def apply_submission(trees: Trees, snapshot: str, patch: bytes) -> str:
-    """Give the tree that an agent's patch makes of the snapshot. Raises PatchError."""
-    submitted = trees.patched(snapshot, patch)
+    """Give the tree that a patch makes of the snapshot, less its binary stubs. Raises PatchError.
+
+    The patch may be of the snapshot, as our agents' are, or of the bug commit.
+    """
+    stubs, tree = split_stubs(patch), snapshot
+    if stubs.deleted:
+        gone = [Entry(path) for path in trees.entries(tree) if storable(path) in stubs.deleted]
+        tree = trees.edited(tree, gone)
+    submitted = apply_patch(trees, tree, stubs.rest)
     _require_installable(trees, snapshot, submitted)
     return submitted
 
@@ -54,4 +90,16 @@ def install(sandbox: Sandbox, trees: Trees, present: str, wanted: str) -> None:
         # Python would take a folder that is left empty for a package.
         f'for folder in {folders}; do rmdir -p -- "$folder"; done; true'
     )
-    sandbox.upload(trees.archive([e for e in entries if e.mode != ABSENT]), sandbox.root)
+    files = [entry for entry in _as_written(trees, wanted, entries) if entry.mode != ABSENT]
+    sandbox.upload(trees.archive(files), sandbox.root)
+
+
+def _as_written(trees: Trees, tree: str, entries: list[Entry]) -> list[Entry]:
+    """Give the changed `entries` of `tree` as `git checkout` would write them."""
+    changes_rules = any(is_attributes_file(entry.path) for entry in entries)
+    if not (trees.origin and (trees.origin.converts_files or changes_rules)):
+        return entries
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(trees.written_as_in.get(entry.path, tree), []).append(entry)
+    return [e for rules, group in groups.items() for e in as_checked_out(trees, rules, group)]

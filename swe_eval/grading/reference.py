@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from swe_eval.errors import InputError
+from swe_eval.sandbox.applying import SetupConflict, apply_patch
+from swe_eval.sandbox.attributes import is_attributes_file
 from swe_eval.sandbox.trees import Entry, PatchError, Trees
 from swe_eval.tasks.diffs import Change, sections
 from swe_eval.tasks.paths import is_test
@@ -27,7 +29,7 @@ class Reference:
     @classmethod
     def of(cls, task: Task, trees: Trees, start: str) -> Self:
         fixed = _apply(task, "gold.patch", trees, start, task.gold_patch)
-        tree = _apply(task, "test.patch", trees, fixed, task.test_patch)
+        tree = _apply(task, "test.patch", trees, fixed, task.test_patch, task.gold_patch)
         fix, hidden = changes_between(trees, start, fixed), changes_between(trees, fixed, tree)
         if task.benchmark:  # its own scripts install its tests
             return cls(tree, fix, hidden, fixed)
@@ -38,6 +40,10 @@ class Reference:
                 f"{task.folder / 'test.patch'}: changes {shared[0]}, as gold.patch does. Hidden "
                 "files overwrite the agent's, so keep each such file in one of the two patches."
             )
+        # A hidden test is written as the reference has it, whatever a patch does to .gitattributes.
+        trees.written_as_in = dict.fromkeys(hidden, tree)
+        if trees.origin and any(map(is_attributes_file, fix | hidden)):
+            trees.origin = trees.origin.model_copy(update={"converts_files": True})
         return cls(tree, fix, hidden, fixed)
 
     def entries_of_fix(self, trees: Trees, start: str) -> list[Entry]:
@@ -45,9 +51,11 @@ class Reference:
         return [entry for entry in trees.changes(start, self.tree) if entry.path in own]
 
 
-def _apply(task: Task, name: str, trees: Trees, tree: str, patch: bytes) -> str:
+def _apply(task: Task, name: str, trees: Trees, tree: str, patch: bytes, after: bytes = b"") -> str:
     try:
-        return trees.patched(tree, patch)
+        return apply_patch(trees, tree, patch, after=after)
+    except SetupConflict as error:
+        raise InputError(f"{task.folder / name}: does not apply, since {error}.") from None
     except PatchError as error:
         if task.benchmark:  # its patches lack their binary files, and some need fuzz
             for section in sections(patch):

@@ -12,7 +12,7 @@ import platformdirs
 
 from swe_eval.files import expanded
 
-RECIPE = 1  # raise it when the same inputs would build something else
+RECIPE = 2  # raise it when the same inputs would build something else
 
 
 def cache_folder() -> Path:

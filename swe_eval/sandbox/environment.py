@@ -17,15 +17,25 @@ from git import GitCommandError
 from swe_eval.errors import InfrastructureError
 from swe_eval.files import Record, write_record
 from swe_eval.sandbox.adoption import adopt
+from swe_eval.sandbox.attributes import converts_files
 from swe_eval.sandbox.cache import environment_named_by
 from swe_eval.sandbox.capture import capture
 from swe_eval.sandbox.layers import layer_for
 from swe_eval.sandbox.owner import temporary_folder
 from swe_eval.sandbox.sandbox import Backend, Sandbox
 from swe_eval.sandbox.setup import run_setup
-from swe_eval.sandbox.source import Source
-from swe_eval.sandbox.trees import Trees, complaint, copy_objects, create_repository, open_trees
+from swe_eval.sandbox.source import Source, later_pins_of
+from swe_eval.sandbox.trees import (
+    Origin,
+    Trees,
+    complaint,
+    copy_objects,
+    create_repository,
+    open_trees,
+    run_git,
+)
 from swe_eval.sandbox.variables import FIXED, profile_variables
+from swe_eval.tasks.paths import storable
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -36,6 +46,7 @@ class _Built(Record):
     profile: dict[str, str]
     as_committed: bool = False
     layer: str | None = None
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,7 @@ class Environment:
     profile: dict[str, str]
     as_committed: bool  # setup is known to have left the tree alone
     layer: str | None  # the name of the one that it is built upon
+    origin: Origin | None  # None: a benchmark's image brought the tree
     time_multiplier: float
 
     @contextmanager
@@ -61,7 +73,7 @@ class Environment:
         return self.backend.start_base(self.base, self.task, network)
 
     def trees(self) -> AbstractContextManager[Trees]:
-        return open_trees(self.folder / "snapshot/objects")
+        return open_trees(self.folder / "snapshot/objects", origin=self.origin)
 
 
 @dataclass(frozen=True)
@@ -71,13 +83,16 @@ class Recipe:
     backend: Backend
     base: str
     time_multiplier: float
+    lacks: tuple[str, ...] = ()  # submodules' commits, so that it is built anew once they are had
 
     @cached_property
     def folder(self) -> Path:
         steps = self.task.spec.model_dump(include={"setup", "setup_network", "env", "runner"})
         if self.task.spec.shared_setup:
             steps |= self.task.spec.model_dump(include={"shared_setup", "shared_files"})
-        return environment_named_by(self.base, self.commit, steps)
+        if pins := later_pins_of(self.task):  # the snapshot's repository holds their files
+            steps["later_pins"] = pins
+        return environment_named_by(self.base, self.commit, steps, *self.lacks)
 
     def find(self) -> Environment | None:
         record = self.folder / "environment.json"
@@ -124,14 +139,34 @@ def _build(
     _upload_checkout(source, sandbox)
     before = sandbox.scan()
     run_setup(task, "setup", sandbox, seconds)
-    with open_trees(source.objects) as trees:
-        start = f"{source.commit}^{{tree}}"
-        after = capture(sandbox, trees, start, before, capped=False).tree
-        snapshot = trees.edited(after, [])
-        copy_objects(f"{snapshot}\n".encode(), trees.git_dir / "objects", snapshot_dir)
-    return _Built(
-        snapshot=snapshot, profile=profile_variables(sandbox), as_committed=after == start
+    with source.open() as (trees, start):
+        snapshot = trees.edited(capture(sandbox, trees, start, before, capped=False).tree, [])
+        origin = _origin_of(trees, snapshot)
+        tips = "".join(f"{t}\n" for t in (snapshot, origin.tree, *origin.later_pins.values()))
+        copy_objects(tips.encode(), trees.git_dir / "objects", snapshot_dir)
+    profile = profile_variables(sandbox)
+    as_committed = not origin.changed_by_setup
+    return _Built(snapshot=snapshot, profile=profile, as_committed=as_committed, origin=origin)
+
+
+def _origin_of(trees: Trees, snapshot: str) -> Origin:
+    """Add what setup changed to what is known of the bug commit."""
+    origin = trees.origin
+    assert origin
+    changed, known = trees.changes(origin.tree, snapshot), trees.entries(origin.tree)
+    return Origin(
+        tree=_tree_of(trees, origin.tree),
+        converts_files=origin.converts_files or converts_files(trees, changed),
+        submodules=origin.submodules,
+        later_pins={pin: _tree_of(trees, tree) for pin, tree in origin.later_pins.items()},
+        changed_by_setup=bool(changed),
+        replaced_blobs={storable(e.path): known[e.path].blob for e in changed if e.path in known},
     )
+
+
+def _tree_of(trees: Trees, commit: str) -> str:
+    """Give a commit's tree, which can be copied without its history."""
+    return run_git(trees.git_dir, "rev-parse", f"{commit}^{{tree}}").decode().strip()
 
 
 def _upload_checkout(source: Source, sandbox: Sandbox) -> None:

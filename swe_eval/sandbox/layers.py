@@ -9,11 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from swe_eval.sandbox.attributes import as_checked_out
 from swe_eval.sandbox.cache import environment_named_by
 from swe_eval.sandbox.sandbox import Backend
 from swe_eval.sandbox.setup import run_setup
 from swe_eval.sandbox.source import Source
-from swe_eval.sandbox.trees import SYMLINK, open_trees
+from swe_eval.sandbox.trees import SYMLINK
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -45,10 +46,10 @@ def layer_for(
 
 
 def _shared_files(task: Task, source: Source) -> Mapping[str, bytes]:
-    with open_trees(source.objects) as trees:
-        known = trees.entries(source.commit)
+    with source.open() as (trees, tree):
+        known = trees.entries(tree)
         entries = [known[p] for p in task.spec.shared_files if p in known]
-        entries = [entry for entry in entries if entry.mode != SYMLINK]
+        entries = as_checked_out(trees, tree, [e for e in entries if e.mode != SYMLINK])
         return dict(zip((entry.path for entry in entries), trees.contents(entries), strict=True))
 
 

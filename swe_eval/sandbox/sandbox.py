@@ -23,7 +23,7 @@ from swe_eval.tasks.task import Task
 CHORE_SECONDS = 600
 MAX_CHORE_BYTES = 2048 * MIB
 
-LeftOutReason = Literal["ignored", "too_large", "unreadable"]  # of a file, from a patch
+LeftOutReason = Literal["ignored", "too_large", "unreadable", "binary_stub"]  # from a patch
 
 
 class SandboxBroken(InfrastructureError):

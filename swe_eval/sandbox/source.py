@@ -1,56 +1,210 @@
 """A task's repository at its bug commit, and checkouts of it that hold nothing later."""
 
-import hashlib
 import os
-import shutil
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from filelock import FileLock
-from git import Git, GitCommandError, Repo
+from git import GitCommandError, Repo
 from git.exc import GitError
 
 from swe_eval.errors import InputError
 from swe_eval.redaction import redact
-from swe_eval.sandbox.cache import cache_folder
+from swe_eval.sandbox.attributes import (
+    as_committed,
+    check_out_converted,
+    converts_files,
+    is_attributes_file,
+)
+from swe_eval.sandbox.mirrors import cached_repository, cannot_fetch, fetch_commit, resolve_commit
 from swe_eval.sandbox.owner import temporary_folder
-from swe_eval.sandbox.trees import complaint, copy_objects, create_repository, run_git
+from swe_eval.sandbox.submodules import Submodule, SubmoduleFinder, read_gitmodules
+from swe_eval.sandbox.trees import (
+    EMPTY_TREE,
+    SUBMODULE,
+    Entry,
+    Origin,
+    PatchError,
+    Trees,
+    complaint,
+    copy_objects,
+    create_repository,
+    open_trees,
+    run_git,
+)
+from swe_eval.tasks.diffs import changes_in, pin_moves, sections
+from swe_eval.tasks.paths import storable
 from swe_eval.tasks.task import Task
 
 _FIXED_COMMIT = {f"GIT_{who}_DATE": "2000-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
+_LATER_PINS = "later-pins"  # a folder in a copy's .git, and never in a checkout's
+
+
+class _Module(NamedTuple):
+    name: str
+    source: "Source"
 
 
 @dataclass(frozen=True)
 class Source:
+    """A commit with its submodules, which are looked for when they are first needed."""
+
     git_dir: Path
     commit: str
+    place: str | None = None  # its URL or folder. None: it is a copy, and nothing is fetched
+    patches: tuple[bytes, ...] = ()  # the task's, which may move a submodule to another commit
+    finder: SubmoduleFinder = field(default_factory=SubmoduleFinder, compare=False)
 
     @property
     def objects(self) -> Path:
         return self.git_dir / "objects"
 
-    def check_out(self, folder: Path) -> None:
-        self.copy_to(folder / ".git")
-        run_git(folder / ".git", "read-tree", "--reset", "-u", "HEAD", GIT_WORK_TREE=str(folder))
+    @contextmanager
+    def open(self) -> Iterator[tuple[Trees, str]]:
+        """Give its objects, and its tree with the submodules' files in it as ordinary files."""
+        sources = [s for top in (self, *self._later_pins.values()) for s in top._with_submodules()]
+        with open_trees(*dict.fromkeys(source.objects for source in sources)) as trees:
+            tree = self._whole_tree(trees)
+            trees.origin = Origin(
+                tree=tree,
+                converts_files=any(source._converts_files(trees) for source in sources),
+                submodules=dict(self._git_dirs("", ".git")),
+                later_pins={pin: s._whole_tree(trees) for pin, s in self._later_pins.items()},
+            )
+            yield trees, tree
+
+    def lacks(self, task: Task) -> list[str]:
+        """List the submodules' commits that could not be had, the task's later ones included."""
+        found = {s.commit for s in self._with_submodules()} | self._later_pins.keys()
+        pinned = {pin for source in self._with_submodules() for pin in source._pins.values()}
+        return sorted({*pinned, *later_pins_of(task)} - found)
+
+    def check_out(self, folder: Path, git_dir: Path | None = None) -> None:
+        """Write what `git clone --recurse-submodules` would, but with no remote."""
+        git_dir = git_dir or folder / ".git"
+        self._copy_history(git_dir)
+        if self._converts_files(Trees(git_dir)):
+            check_out_converted(git_dir, folder)
+        else:
+            run_git(git_dir, "read-tree", "--reset", "-u", "HEAD", GIT_WORK_TREE=str(folder))
+        for path, (name, source) in self._submodules.items():
+            inner, inner_git = folder / path, git_dir / "modules" / name
+            if inner.resolve() != folder.resolve() / path:  # as where file names ignore case
+                raise InputError(f"{self.commit}: the submodule {path} lies behind a link.")
+            source.check_out(inner, inner_git)
+            (inner_git / "HEAD").write_text(f"{source.commit}\n")
+            link = os.path.relpath(inner_git, inner)
+            (inner / ".git").write_bytes(os.fsencode(f"gitdir: {link}\n"))
+            run_git(inner_git, "config", "core.worktree", os.path.relpath(inner, inner_git))
+            run_git(git_dir, "config", f"submodule.{name}.active", "true")
 
     def copy_to(self, git_dir: Path) -> None:
+        """Make a repository from which `Source(git_dir, commit)` does the same on any machine."""
+        self._copy_history(git_dir)
+        for name, source in self._submodules.values():
+            source.copy_to(git_dir / "modules" / name)
+        for pin, source in self._later_pins.items():
+            source.copy_to(git_dir / _LATER_PINS / pin)
+
+    def _copy_history(self, git_dir: Path) -> None:
         """Make a new repository of the commit and its ancestors, so no later object is in it."""
         create_repository(git_dir)
         # Tags go by ancestry and never by date. Versions that come from `git describe` need them.
         listing = ("for-each-ref", f"--merged={self.commit}", "--format=%(objectname) %(refname)")
-        refs = run_git(self.git_dir, *listing, "refs/tags")
+        refs = self._git(*listing, "refs/tags")
         refs += f"{self.commit} refs/heads/main\n".encode()
         tips = b"".join(line.split()[0] + b"\n" for line in refs.splitlines())
         if (shallow := self.git_dir / "shallow").exists():
-            roots = run_git(self.git_dir, "rev-list", "--max-parents=0", self.commit).split()
+            roots = self._git("rev-list", "--max-parents=0", self.commit).split()
             if cut := set(roots) & set(shallow.read_bytes().split()):
                 (git_dir / "shallow").write_bytes(b"".join(root + b"\n" for root in cut))
         copy_objects(tips, self.objects, git_dir)
         (git_dir / "packed-refs").write_bytes(refs)
 
+    def _git(self, *arguments: str) -> bytes:
+        # The repository of a removed submodule still names its work tree, which git would enter.
+        return run_git(self.git_dir, *arguments, GIT_WORK_TREE=str(self.git_dir))
 
-def find_source(task: Task) -> Source:
+    @cached_property
+    def _layout(self) -> list[Entry]:
+        """The commit's submodules and .gitattributes files."""
+        with open_trees(self.objects) as trees:
+            listing = os.fsdecode(run_git(trees.git_dir, "ls-tree", "-r", "-z", self.commit))
+        rows = (line.partition("\t") for line in listing.split("\0")[:-1])
+        entries = (Entry(path, details[:6], details[-40:]) for details, _, path in rows)
+        return [e for e in entries if e.mode == SUBMODULE or is_attributes_file(e.path)]
+
+    @property
+    def _pins(self) -> dict[str, str]:
+        return {entry.path: entry.blob for entry in self._layout if entry.mode == SUBMODULE}
+
+    def _converts_files(self, trees: Trees) -> bool:
+        with suppress(ValueError):  # a partial clone lacks the file, which a checkout then reports
+            return converts_files(trees, self._layout)
+        return False
+
+    @cached_property
+    def _submodules(self) -> dict[str, _Module]:
+        """Those that could be had, by path."""
+        if not self._pins:
+            return {}
+        with open_trees(self.objects) as trees:
+            declared = read_gitmodules(trees.git_dir, self.commit)
+        found = {path: self._find(path, declared.get(path), c) for path, c in self._pins.items()}
+        return {path: _Module(declared[path].name, s) for path, s in found.items() if s}
+
+    @cached_property
+    def _later_pins(self) -> dict[str, "Source"]:
+        """The submodules as the task's patches move or add them, by commit."""
+        if not self.place:
+            return {c.name: Source(c, c.name) for c in self.git_dir.glob(f"{_LATER_PINS}/*")}
+        moves = [(m.path, m.commit) for patch in self.patches for m in pin_moves(patch) if m.commit]
+        if not moves:
+            return {}
+        with open_trees(self.objects) as trees:
+            tree = self.commit
+            for section in (section for patch in self.patches for section in sections(patch)):
+                if ".gitmodules" in changes_in(section):
+                    with suppress(PatchError):  # which is reported once the whole patch is applied
+                        tree = trees.patched(tree, section)
+            declared = read_gitmodules(trees.git_dir, tree)
+        found = {commit: self._find(path, declared.get(path), commit) for path, commit in moves}
+        return {commit: source for commit, source in found.items() if source}
+
+    def _find(self, path: str, submodule: Submodule | None, commit: str) -> "Source | None":
+        if submodule and submodule.is_skipped:
+            return None
+        found = self.finder.find(self.git_dir, self.place, path, submodule, commit)
+        return Source(found[0], commit, found[1], finder=self.finder) if found else None
+
+    def _with_submodules(self) -> Iterator["Source"]:
+        yield self
+        for module in self._submodules.values():
+            yield from module.source._with_submodules()
+
+    def _git_dirs(self, prefix: str, git_dir: str) -> Iterator[tuple[str, str]]:
+        """Yield each submodule's path in a checkout, with that of its repository."""
+        for path, (name, source) in self._submodules.items():
+            yield storable(prefix + path), storable(f"{git_dir}/modules/{name}")
+            yield from source._git_dirs(f"{prefix}{path}/", f"{git_dir}/modules/{name}")
+
+    def _whole_tree(self, trees: Trees) -> str:
+        tree = self.commit
+        for path, module in self._submodules.items():
+            tree = trees.with_folder(tree, path, module.source._whole_tree(trees))
+        return tree
+
+
+def later_pins_of(task: Task) -> list[str]:
+    """List the commits to which the task's patches move submodules."""
+    patches = (task.gold_patch, task.test_patch)
+    return [move.commit for patch in patches for move in pin_moves(patch) if move.commit]
+
+
+def find_source(task: Task, finder: SubmoduleFinder | None = None) -> Source:
     folder, commit = task.repository_folder, task.spec.base_commit
     if folder and not folder.is_dir():
         raise InputError(
@@ -69,13 +223,17 @@ def find_source(task: Task) -> Source:
         raise InputError(
             f"{task.spec_path}: base_commit: is missing. Name the commit with the bug."
         )
-    git_dir = git_dir or _mirror(task, commit)
+    try:
+        git_dir = git_dir or fetch_commit(task.spec.repo, commit)
+    except GitCommandError as error:
+        raise cannot_fetch(f"{task.spec_path}: repo", task.spec.repo, error) from None
     if not (full := resolve_commit(git_dir, commit)):
         raise InputError(
             f"{task.spec_path}: base_commit: {redact(task.spec.repo)} has no commit {commit}. "
             "Check the hash, or fetch the branch that holds it."
         )
-    return Source(git_dir, full)
+    place, patches = str(folder or task.spec.repo), (task.gold_patch, task.test_patch)
+    return Source(git_dir, full, place, patches, finder or SubmoduleFinder())
 
 
 def find_git_dir(folder: Path) -> Path | None:
@@ -86,62 +244,6 @@ def find_git_dir(folder: Path) -> Path | None:
     return None
 
 
-def resolve_commit(git_dir: Path, commit: str) -> str | None:
-    with suppress(GitCommandError):
-        verify = ("rev-parse", "--verify", "--end-of-options", f"{commit}^{{commit}}")
-        return run_git(git_dir.parent, *verify, GIT_DIR=str(git_dir)).decode().strip()
-    return None
-
-
-def _cached_repository(name: str) -> tuple[Path, FileLock]:
-    git_dir = cache_folder() / "repositories" / hashlib.sha256(os.fsencode(name)).hexdigest()[:24]
-    git_dir.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(git_dir.with_suffix(".lock"))
-    with lock:
-        if not (git_dir / "info/exclude").exists():
-            shutil.rmtree(git_dir, ignore_errors=True)
-            create_repository(git_dir)
-    return git_dir, lock
-
-
-def fetch_everything(url: str) -> Path:
-    """Into the cache. The URL's own HEAD becomes refs/wanted/HEAD."""
-    git_dir, lock = _cached_repository(url)
-    with lock:
-        _fetch_branches(git_dir, url, "REPO")
-        with suppress(GitCommandError):
-            _fetch(git_dir, url, "+HEAD:refs/wanted/HEAD")
-    return git_dir
-
-
-def _fetch_branches(git_dir: Path, url: str, place: str) -> None:
-    try:
-        _fetch(git_dir, url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-    except GitCommandError as error:
-        raise InputError(
-            f"{place}: {redact(url)} cannot be fetched ({redact(complaint(error))}). "
-            "Check the URL and your access to it."
-        ) from None
-
-
-def _fetch(git_dir: Path, url: str, *refspecs: str) -> None:
-    """With the user's own git config, for its credentials. The URL is never written down."""
-    fetch = ["git", "fetch", "-q", "--no-write-fetch-head", "--update-head-ok", "--", url]
-    Git().execute([*fetch, *refspecs], env={"GIT_DIR": str(git_dir), "GIT_TERMINAL_PROMPT": "0"})
-
-
-def _mirror(task: Task, commit: str) -> Path:
-    url = task.spec.repo
-    git_dir, lock = _cached_repository(url)
-    with lock:
-        if not resolve_commit(git_dir, commit):
-            _fetch_branches(git_dir, url, f"{task.spec_path}: repo")
-        if not resolve_commit(git_dir, commit):
-            with suppress(GitCommandError):  # a commit on no branch, such as a pull request's
-                _fetch(git_dir, url, f"+{commit}:refs/wanted/{commit}")
-    return git_dir
-
-
 def _commit_folder(task: Task, folder: Path) -> Source:
     """The same content always gives the same commit, so the commit identifies the environment."""
     if task.folder.resolve().is_relative_to(folder):
@@ -149,16 +251,28 @@ def _commit_folder(task: Task, folder: Path) -> Source:
             f"{task.spec_path}: repo: {folder} holds this task, so the agent would see the "
             "reference fix. Move the task out of it."
         )
-    git_dir, _ = _cached_repository(str(folder))
+    git_dir, _ = cached_repository(str(folder))
     with temporary_folder() as scratch:  # in the cache, a killed git would leave the index locked
-        index = str(scratch / "index")
         try:
-            run_git(git_dir, "add", "--all", GIT_WORK_TREE=str(folder), GIT_INDEX_FILE=index)
-            tree = run_git(git_dir, "write-tree", GIT_INDEX_FILE=index).decode().strip()
+            trees = Trees(git_dir, index=scratch / "index")
+            paths = list(_files_in(trees, folder))
+            tree = trees.added(folder, paths)
+            if any(map(is_attributes_file, paths)):
+                files = list(trees.entries(tree).values())
+                tree = trees.edited(tree, as_committed(trees, EMPTY_TREE, tree, files))
             return Source(git_dir, commit_tree(git_dir, tree))
         except GitCommandError as error:
             problem = complaint(error)
             raise InputError(f"{task.spec_path}: repo: cannot be read ({problem}).") from None
+
+
+def _files_in(trees: Trees, folder: Path) -> Iterator[str]:
+    """Yield the files that git does not ignore, also those of repositories inside the folder."""
+    for path in trees.untracked(folder):
+        if path.endswith("/"):
+            yield from (path + inner for inner in _files_in(trees, folder / path))
+        else:
+            yield path
 
 
 def commit_tree(git_dir: Path, tree: str) -> str:

@@ -15,6 +15,7 @@ from typing import IO, NamedTuple
 from git import Git, GitCommandError
 
 from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.files import Record
 from swe_eval.sandbox.owner import temporary_folder
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -23,7 +24,12 @@ ABSENT, SYMLINK, SUBMODULE, EXECUTABLE, PLAIN = "000000", "120000", "160000", "1
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "*.egg-info")
 
 _OF_GIT = re.compile("GIT_(?!PYTHON_|SSL_)")  # these two kinds change nothing that we ask of it
-_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+_NO_CONFIG = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "LC_ALL": "C",
+}
 _CONFIG = f"""[core]
 repositoryformatversion = 0
 excludesFile = {os.devnull}
@@ -45,6 +51,17 @@ class Entry(NamedTuple):
     path: str
     mode: str = ABSENT
     blob: str = "0" * 40
+
+
+class Origin(Record):
+    """The bug commit that a set of trees descends from, and how a checkout of it differs."""
+
+    tree: str  # the commit's, with its submodules' files as ordinary files
+    converts_files: bool = False  # its .gitattributes have some written otherwise than stored
+    submodules: dict[str, str] = {}  # where each one's repository is in a checkout, by its path
+    later_pins: dict[str, str] = {}  # the tree of each commit that the task moves a submodule to
+    changed_by_setup: bool = False
+    replaced_blobs: dict[str, str] = {}  # of the commit's files that setup changed, by path
 
 
 def require_git() -> str:
@@ -88,7 +105,7 @@ def create_repository(git_dir: Path) -> None:
         (git_dir / folder).mkdir(parents=True)
     (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
     (git_dir / "config").write_text(_CONFIG)
-    # Files keep their bytes, whatever the project's .gitattributes asks for.
+    # Files keep their bytes here. attributes.py converts those that .gitattributes says to.
     (git_dir / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n")
     (git_dir / "info/exclude").write_text("".join(f"{name}/\n" for name in CACHES))
 
@@ -103,26 +120,45 @@ def copy_objects(tips: bytes, objects: Path, git_dir: Path) -> None:
 
 
 @contextmanager
-def open_trees(objects: Path) -> Iterator["Trees"]:
+def open_trees(*objects: Path, origin: Origin | None = None) -> Iterator["Trees"]:
     """A throwaway repository that can read `objects` and never writes there."""
     with temporary_folder() as git_dir:
         create_repository(git_dir)
-        (git_dir / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
+        (git_dir / "objects/info/alternates").write_bytes(b"\n".join(map(bytes, objects)) + b"\n")
         try:
-            yield Trees(git_dir)
+            yield Trees(git_dir, origin)
         except GitCommandError as error:
             raise InfrastructureError(f"git failed on this machine: {complaint(error)}") from None
 
 
 class Trees:
-    def __init__(self, git_dir: Path) -> None:
+    def __init__(
+        self, git_dir: Path, origin: Origin | None = None, *, index: Path | None = None
+    ) -> None:
         self.git_dir = git_dir
+        self.origin = origin  # None: files are taken as they are, as from a benchmark's image
+        # For some paths, the tree whose .gitattributes say how they are written in any other.
+        self.written_as_in: dict[str, str] = {}
+        self._index = index or git_dir / "index"
         self._entries: dict[str, dict[str, Entry]] = {}
         self._differences: dict[tuple[str, str], list[tuple[list[str], str]]] = {}
         self._indexed: str | None = None  # the tree that the index is known to hold
 
     def _git(self, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
+        env = {"GIT_INDEX_FILE": str(self._index), **env}
         return run_git(self.git_dir, *arguments, stdin=stdin, **env)
+
+    def repository_of(self, path: str) -> str:
+        """Give the innermost submodule that holds `path`, as a prefix, or "" if none does."""
+        prefixes = (f"{folder}/" for folder in (self.origin.submodules if self.origin else ()))
+        return max(filter(path.startswith, prefixes), key=len, default="")
+
+    def by_repository(self, paths: Iterable[str]) -> dict[str, list[str]]:
+        """Group `paths` by submodule, since .gitignore and .gitattributes do not reach into one."""
+        groups: dict[str, list[str]] = {}
+        for path in paths:
+            groups.setdefault(self.repository_of(path), []).append(path)
+        return groups
 
     def entries(self, tree: str) -> Mapping[str, Entry]:
         if tree not in self._entries:
@@ -160,6 +196,24 @@ class Trees:
         self._begin_editing(tree)
         lines = "".join(f"{entry.mode} {entry.blob}\t{entry.path}\0" for entry in entries)
         self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
+        return self._write_tree()
+
+    def with_folder(self, tree: str, folder: str, content: str) -> str:
+        """Give `tree` with the tree `content` in place of whatever is at `folder`."""
+        old = [Entry(path) for path in self.entries(tree) if path.startswith(f"{folder}/")]
+        rows = self._difference(EMPTY_TREE, content)
+        new = [Entry(f"{folder}/{path}", meta[1], meta[3]) for meta, path in rows]
+        return self.edited(tree, [Entry(folder), *old, *new])
+
+    def untracked(self, folder: Path) -> list[str]:
+        """List a folder's files that are not ignored. A repository in it ends with a slash."""
+        listing = ("ls-files", "--others", "--exclude-standard", "-z")
+        return os.fsdecode(self._git(*listing, GIT_WORK_TREE=str(folder))).split("\0")[:-1]
+
+    def added(self, folder: Path, paths: Iterable[str]) -> str:
+        """Store these files of a folder, and give their tree. The index has to be empty."""
+        names = os.fsencode("".join(f"{path}\0" for path in paths))
+        self._git("update-index", "--add", "-z", "--stdin", stdin=names, GIT_WORK_TREE=str(folder))
         return self._write_tree()
 
     def patched(self, tree: str, patch: bytes) -> str:
@@ -216,8 +270,14 @@ class Trees:
     def ignored(self, entries: Iterable[Entry], paths: Sequence[str]) -> set[str]:
         """Those of `paths` that the .gitignore files among `entries` cover."""
         rules = [e for e in entries if Path(e.path).name == ".gitignore" and e.mode != SYMLINK]
-        if not paths:
-            return set()
+        found: set[str] = set()
+        for prefix, inside in self.by_repository(paths).items():
+            found |= self._covered(
+                [e for e in rules if self.repository_of(e.path) == prefix], inside
+            )
+        return found
+
+    def _covered(self, rules: Sequence[Entry], paths: Sequence[str]) -> set[str]:
         with temporary_folder() as folder:
             for entry, content in zip(rules, self.contents(rules), strict=True):
                 Path(folder, entry.path).parent.mkdir(parents=True, exist_ok=True)

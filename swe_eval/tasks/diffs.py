@@ -17,6 +17,34 @@ _NAMES = re.compile(r"^--- ([^\t\n]++).*\n\+\+\+ ([^\t\n]++).*\n@@", re.MULTILIN
 _RENAME = re.compile(r"^rename from (.+)\nrename to (.+)$", re.MULTILINE)
 # No path is so long, and unidiff takes quadratic time over such a line.
 _LONG_HEADER = re.compile(r"^(?:diff --git |Binary files? ).{2000,}", re.MULTILINE)
+# What `git diff` without --binary writes for a binary file, or `diff -r` with no header at all.
+_STUB = re.compile(
+    rb"^(?P<header>diff --git .*\n"
+    rb"(?:(?:old|new|deleted|copy|rename|(?:dis)?similarity|index) .*\n)*+)?"
+    rb"Binary files (?P<names>.*) differ\r?(?:\n|\Z)",
+    re.MULTILINE,
+)
+_PIN = re.compile(
+    rb"^@@ .*\n(?=[-+]Subproject commit [0-9a-f]{40})(?:-Subproject .*\n)?"
+    rb"(?:\+Subproject commit ([0-9a-f]{40}))?",
+    re.MULTILINE,
+)
+
+
+class PinMove(NamedTuple):
+    """A section of a patch that moves a submodule to another commit, adds it or removes it."""
+
+    path: str
+    commit: str | None  # None: it is removed
+    section: bytes
+
+
+class Stubs(NamedTuple):
+    """A patch's "Binary files ... differ" sections, which name a file and hold no content."""
+
+    rest: bytes  # the patch without them
+    deleted: list[str]  # which takes no content
+    lost: list[str]
 
 
 class Hunk(NamedTuple):
@@ -78,6 +106,49 @@ def changes_in(patch: bytes) -> dict[str, Change]:
             path = _in_tree(both[len(both) // 2 + 1 :])
             changes[path] = "added" if new else "deleted" if gone else "modified"
     return changes
+
+
+def split_stubs(patch: bytes) -> Stubs:
+    """Take the binary stubs out of a patch."""
+    deleted: list[str] = []
+    lost: list[str] = []
+    for stub in _STUB.finditer(patch):
+        if stub["header"]:
+            changes = changes_in(stub["header"])
+        else:
+            changes = _change_between(stub["names"].decode(errors="backslashreplace"))
+        if set(changes.values()) == {"deleted"}:
+            deleted += changes
+        else:
+            lost += changes
+    if not (deleted or lost):
+        return Stubs(patch, [], [])
+    rest = _STUB.sub(b"", patch)
+    # git refuses a patch of nothing but remarks, such as the "Only in" lines of `diff -r`.
+    has_changes = re.search(rb"^(diff --git |@@ )", rest, re.MULTILINE)
+    return Stubs(rest if has_changes else b"", deleted, lost)
+
+
+def _change_between(names: str) -> dict[str, Change]:
+    """Read "old/x and new/x", where the name may have " and " in it too."""
+    parts = names.split(" and ")
+    half = len(parts) // 2
+    old, new = (_unquoted(" and ".join(p)).strip("'") for p in (parts[:half], parts[half:]))
+    if new == "/dev/null":
+        return {old.split("/", 1)[-1]: "deleted"}
+    return {new.split("/", 1)[-1]: "modified"}
+
+
+def pin_moves(patch: bytes) -> list[PinMove]:
+    """Find the sections that change which commit a submodule is at."""
+    if b"Subproject commit " not in patch:
+        return []
+    return [
+        PinMove(path, pin[1].decode() if pin[1] else None, section)
+        for section in sections(patch)
+        if (pin := _PIN.search(section)) and not re.search(rb" 100\d+\n", section[: pin.start()])
+        for path in changes_in(section)
+    ]
 
 
 def _in_tree(name: str) -> str:

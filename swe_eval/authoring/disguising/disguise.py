@@ -39,7 +39,6 @@ from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.machine import Machine
 from swe_eval.sandbox.sandbox import CHORE_SECONDS
 from swe_eval.sandbox.setup import SetupFailed
-from swe_eval.sandbox.trees import open_trees
 from swe_eval.tasks.benchmark import Pro
 from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.load import load_tasks, require_tasks
@@ -175,8 +174,8 @@ class _Maker:
                 yield Original(task, trees, environment.snapshot)
         else:
             source = self.sources.source(task)
-            with open_trees(source.objects) as trees:
-                yield Original(task, trees, source.commit, source)
+            with source.open() as (trees, tree):
+                yield Original(task, trees, tree, source)
 
     def _keep(self, original: Original, draft: Draft | Dropped, place: Path) -> Disguised:
         """The folder appears whole and valid, or not at all."""

@@ -23,6 +23,7 @@ from swe_eval.runs.machines.environments import Environments
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.setup import SetupFailed
 from swe_eval.sandbox.source import Source
+from swe_eval.sandbox.submodules import SubmoduleFinder
 from swe_eval.tasks.task import Task
 
 
@@ -32,12 +33,14 @@ class Commits:
 
     git_dir: Path
     private_folders: Sequence[Path]
+    finder: SubmoduleFinder = field(default_factory=SubmoduleFinder)
 
     def commit(self, task: Task) -> str:
         return str(task.spec.base_commit)
 
     def source(self, task: Task) -> Source:
-        return Source(self.git_dir, self.commit(task))
+        place = str(task.repository_folder or task.spec.repo)
+        return Source(self.git_dir, self.commit(task), place, finder=self.finder)
 
     def write_context(self, task: Task, context: IO[bytes]) -> None:
         raise InputError("A mined task has an image, and no Dockerfile.")

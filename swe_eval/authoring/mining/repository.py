@@ -1,6 +1,5 @@
 """The user's repository, read through a throwaway one, so that nothing is added to it."""
 
-import logging
 import os
 import re
 import shutil
@@ -14,11 +13,10 @@ from git import GitCommandError
 from swe_eval.errors import InputError
 from swe_eval.files import expanded
 from swe_eval.redaction import redact
-from swe_eval.sandbox.source import fetch_everything, find_git_dir, resolve_commit
+from swe_eval.sandbox.mirrors import fetch_everything, resolve_commit
+from swe_eval.sandbox.source import find_git_dir
 from swe_eval.sandbox.trees import Trees, complaint, open_trees, require_git, run_git
 from swe_eval.tasks.task import is_url
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -76,13 +74,6 @@ def open_repository(given: str, branch: str) -> Iterator[Repository]:
             if _lacks_objects(repository):
                 raise InputError(
                     f"{place}: is a partial clone, and lacks old files. Clone it without --filter."
-                )
-            if ".gitmodules" in trees.entries(tip):
-                log.warning(
-                    "%s has submodules, which are not checked out. If the tests need them, begin "
-                    "the setup with --setup 'git submodule update --init'. A commit that changes "
-                    "one is dropped.",
-                    place,
                 )
             yield repository
         except GitCommandError as error:

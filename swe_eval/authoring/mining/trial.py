@@ -44,7 +44,7 @@ class Trial:
         """Raises Dropped. `look_around` is given a sandbox, once the task is known to be good."""
         task, start = self._environment.task, self._environment.snapshot
         seconds = task.spec.test_seconds * self._environment.time_multiplier
-        with self._side(self._trees.patched(start, task.gold_patch), seconds) as after:
+        with self._side(self._reference.fixed, seconds) as after:
             exam = self._prepare(after, task)
             self._require_sound(exam.judge(first := self._run(after, exam)))
             passed = (test for test, status in first.statuses.items() if status == "passed")

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -84,6 +85,8 @@ class Environments:
             if not (environment := recipe.find()):
                 source = None if task.benchmark else self._materials.source(task)
                 recipe = self._recipe(task, self._base(task, may_be_gone=True))
+                if source:
+                    recipe = replace(recipe, lacks=tuple(source.lacks(task)))
                 with self._building:
                     environment = recipe.build(source, partial(_check_toolchain, task))
         # Setup may have changed a file that a patch needs.

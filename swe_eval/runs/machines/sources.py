@@ -11,7 +11,8 @@ from swe_eval.grading.reference import Reference
 from swe_eval.runs.parallel import in_parallel
 from swe_eval.sandbox.machine import Machine
 from swe_eval.sandbox.source import Source, find_source
-from swe_eval.sandbox.trees import open_trees, require_git
+from swe_eval.sandbox.submodules import SubmoduleFinder
+from swe_eval.sandbox.trees import require_git
 from swe_eval.tasks.task import Task
 
 CHECKS_AT_ONCE = 4
@@ -33,6 +34,7 @@ class Sources:
         require_git()
         self.references: dict[str, Reference] = {}
         self._sources: dict[str, Source] = {}
+        self._finder = SubmoduleFinder()
         for task in tasks:
             if task.benchmark:
                 require_runnable(task, machine)
@@ -56,9 +58,9 @@ class Sources:
 
     def add(self, task: Task) -> None:
         if not task.benchmark:
-            source = self._sources[task.id] = find_source(task)
-            with open_trees(source.objects) as trees:
-                self.references[task.id] = Reference.of(task, trees, source.commit)
+            source = self._sources[task.id] = find_source(task, self._finder)
+            with source.open() as (trees, tree):
+                self.references[task.id] = Reference.of(task, trees, tree)
 
     def _check(self, task: Task) -> tuple[str, str | None]:
         try:

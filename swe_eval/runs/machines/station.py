@@ -8,10 +8,10 @@ from contextlib import ExitStack
 
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
-from swe_eval.grading.patches import install, take_patch
+from swe_eval.grading.patches import TakenPatch, install, take_patch
 from swe_eval.grading.shown_tests import choose_shown
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import CommandResult, LeftOutReason, SandboxBroken
+from swe_eval.sandbox.sandbox import CommandResult, SandboxBroken
 from swe_eval.tasks.task import ShowTests
 
 
@@ -49,10 +49,10 @@ class Station:
     def open_shell(self, prompt: str) -> int:
         return self._box.open_shell(prompt)
 
-    def take_patch(self) -> tuple[bytes, dict[str, LeftOutReason]]:
+    def take_patch(self) -> TakenPatch:
         self._require_space()
-        snapshot = self._environment.snapshot
-        return take_patch(self._box, self._trees, snapshot, self._start, self._before)
+        snapshot, gold = self._environment.snapshot, self._environment.task.gold_patch
+        return take_patch(self._box, self._trees, snapshot, self._start, self._before, gold)
 
     def leave(self) -> str | None:
         """End the agent's sandbox. Gives the way into it, if it is kept."""

@@ -5,7 +5,6 @@ from swe_eval.grading.shown_tests import choose_shown
 from swe_eval.runs.machines.sources import Sources
 from swe_eval.runs.stored.records import RunConfig, TaskRecord
 from swe_eval.runs.stored.registration import task_record
-from swe_eval.sandbox.trees import open_trees
 from swe_eval.tasks.paths import storable
 from swe_eval.tasks.task import Task
 
@@ -24,7 +23,7 @@ def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int
         )
     source = sources.source(task)
     if config.show_tests == "half":
-        with open_trees(source.objects) as trees:
-            shown = choose_shown(task, trees, source.commit, "half", config.seed).targets
+        with source.open() as (trees, tree):
+            shown = choose_shown(task, trees, tree, "half", config.seed).targets
     fix = {storable(path): change for path, change in sources.references[task.id].fix.items()}
     return record.model_copy(update={"commit": source.commit, "fix": fix, "shown_targets": shown})

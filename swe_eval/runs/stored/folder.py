@@ -27,6 +27,7 @@ from swe_eval.models.price import Price
 from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.stored.records import AttemptResult, LeftOut, NotImported, RunConfig, TaskRecord
 from swe_eval.sandbox.sandbox import LeftOutReason
+from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Compaction, Event, ExtraRequest, Reply
 from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
@@ -79,6 +80,10 @@ class AttemptFolder:
         path = self.path / "left_out.json"
         return read_record(path, LeftOut, _DAMAGED).files if path.exists() else {}
 
+    def left_out_patch(self) -> bytes:
+        """Give the patch that adds the ignored files which the attempt's patch leaves out."""
+        return self._read("left_out.diff") or b""
+
     def grade(self) -> Grade | None:
         path = self.path / "grade.json"
         return read_record(path, Grade, _DAMAGED) if path.exists() else None
@@ -102,10 +107,26 @@ class AttemptFolder:
         remedy = "'swe-eval analyze' writes it again."
         return read_record(path, AttemptResult, remedy) if path.exists() else None
 
-    def save_patch(self, patch: bytes, left_out: dict[str, LeftOutReason]) -> None:
+    def save_patch(
+        self, patch: bytes, left_out: dict[str, LeftOutReason], left_out_patch: bytes = b""
+    ) -> None:
         if left_out:
             write_record(self.path / "left_out.json", LeftOut(files=left_out))
+        if left_out_patch:
+            write_atomically(self.path / "left_out.diff", left_out_patch)
         write_atomically(self.path / "patch.diff", patch)
+
+    def add_left_out_to_patch(self) -> None:
+        """Make the stored ignored files part of the patch. After a kill, it can be called again."""
+        patch, more = self.patch() or b"", self.left_out_patch()
+        if not patch.endswith(more):
+            write_atomically(self.path / "patch.diff", patch + more)
+        added = changes_in(more)
+        if rest := {path: why for path, why in self.left_out().items() if path not in added}:
+            write_record(self.path / "left_out.json", LeftOut(files=rest))
+        else:
+            (self.path / "left_out.json").unlink(missing_ok=True)
+        (self.path / "left_out.diff").unlink(missing_ok=True)
 
     def save_grade(self, grade: Grade, test_output: str = "") -> None:
         if test_output:
@@ -135,7 +156,7 @@ class AttemptFolder:
         if not replies(events):
             self.start_over()
             return
-        for name in ("result.json", "error.txt", "patch.diff", "left_out.json"):
+        for name in ("result.json", "error.txt", "patch.diff", "left_out.json", "left_out.diff"):
             (self.path / name).unlink(missing_ok=True)
         trajectory.replace([_priced(event, price) for event in events if event is not stop])
 
