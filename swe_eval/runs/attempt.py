@@ -56,7 +56,7 @@ class Stages:
             if (patch := attempt.patch()) is None:
                 attempt.save_grade(Grade(ending="sandbox_destroyed"))
             else:
-                attempt.save_grade(*station.grade(patch))
+                attempt.save_grade(*grade_with_left_out(station, attempt, patch))
 
     def diagnose(self, task: Task, attempt: AttemptFolder) -> AttemptResult:
         result = work_out_result(self.run, self._records[task.id], attempt)
@@ -82,3 +82,22 @@ class Stages:
                 f"{task.id} began on {record.base}, and would now run on {base}. "
                 "Restore that image, or use --redo."
             )
+
+
+def grade_with_left_out(
+    station: Station, attempt: AttemptFolder, patch: bytes
+) -> tuple[Grade, str]:
+    """Grade the patch. If it needs the ignored files that it left out, they become part of it."""
+    ignored = attempt.left_out_patch()
+    if ignored and patch.endswith(ignored):  # a kill came while they were being added
+        attempt.add_left_out_to_patch()
+        return station.grade(patch)
+    grade, output = station.grade(patch)
+    if not ignored or grade.resolved or grade.forged:
+        return grade, output
+    completed, completed_output = station.grade(patch + ignored)
+    # The patch alone has to fail twice, or a flaky test would get a second chance.
+    if not completed.resolved or station.grade(patch)[0].resolved:
+        return grade, output
+    attempt.add_left_out_to_patch()
+    return completed, completed_output

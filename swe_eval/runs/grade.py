@@ -126,7 +126,8 @@ def _other_patches(folder: RunFolder, predictions: Sequence[Prediction]) -> list
     return [
         Conflict(f"it holds another patch for {given.task_id}", [given.task_id])
         for given in predictions
-        if folder.attempt(given.task_id, given.attempt).patch() not in (None, given.patch)
+        if (stored := folder.attempt(given.task_id, given.attempt).patch()) is not None
+        and not given.is_stored_as(stored)
     ]
 
 
@@ -136,8 +137,8 @@ def _store(folder: RunFolder, predictions: Sequence[Prediction]) -> None:
         attempt.path.mkdir(parents=True, exist_ok=True)
         if origin and origin.trajectory_path.exists():
             write_atomically(attempt.trajectory_path, origin.trajectory_path.read_bytes())
-        if given.patch is not None:
-            attempt.save_patch(given.patch, origin.left_out() if origin else {})
+        if given.patch is not None and attempt.patch() is None:
+            attempt.save_patch(given.patch, given.left_out(), given.left_out_patch())
 
 
 def _copy_errors(

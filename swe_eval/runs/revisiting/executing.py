@@ -51,7 +51,8 @@ def execute_again(
         events, patch = stored.events(), stored.patch()
         if patch is None or origin_of(events) or execution.steps < len(replies(events)):
             return execution
-        return execution.model_copy(update={"same_patch": station.take_patch()[0] == patch})
+        same = station.take_patch().matches(patch, stored.left_out())
+        return execution.model_copy(update={"same_patch": same})
 
 
 @contextmanager

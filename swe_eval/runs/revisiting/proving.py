@@ -10,6 +10,7 @@ from swe_eval.analysis.proof import Proof, Trial
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
+from swe_eval.grading.patches import TakenPatch
 from swe_eval.grading.reference import Reference
 from swe_eval.runs.revisiting.reopening import Reopened
 from swe_eval.runs.stored.folder import AttemptFolder
@@ -65,9 +66,11 @@ class Prover:
             completed = mend_patch(patch) + self._patch_of(added)
             found |= {"added": added, "completed": self._trial(completed)}
         if proof.steps:
-            patches = self._patches_by_step(events)
-            last = next(reversed(patches.values()), b"")
-            same = _does_the_same(last, patch) if origin_of(events) else last == patch
+            patches, last = self._patches_by_step(events)
+            if origin_of(events):
+                same = _does_the_same(last.patch, patch)
+            else:
+                same = last.matches(patch, attempt.left_out())
             log.info("%s: grading the tree after %d of its steps.", name, len(patches) * same)
             edits = {step: self._trial(each) for step, each in patches.items() if same}
             found |= {"ends_in_its_patch": same, "edits": edits}
@@ -92,15 +95,19 @@ class Prover:
             kept.remove(spare)
         return kept
 
-    def _patches_by_step(self, events: list[Event]) -> dict[int, bytes]:
+    def _patches_by_step(self, events: list[Event]) -> tuple[dict[int, bytes], TakenPatch]:
+        """Give the patch after each step that changed it, and the work as it was in the end."""
         config, after = self._reopened.config, dict[int, bytes]()
+        last = TakenPatch(b"", {}, b"")
         with self._reopened.environments.station(self._task, grading=False) as station:
             station.enter(config.show_tests, config.seed, keep=False)
             with suppress(SandboxBroken):  # which then ends in another patch
                 for done in repeat(events, station, self._task.root, config.command_limits()):
-                    after[done.step] = station.take_patch()[0]
+                    last = station.take_patch()
+                    after[done.step] = last.patch
         earlier = [b"", *after.values()]
-        return {s: now for (s, now), was in zip(after.items(), earlier, strict=False) if now != was}
+        steps = zip(after.items(), earlier, strict=False)
+        return {step: now for (step, now), was in steps if now != was}, last
 
     def _patch_of(self, files: Collection[str]) -> bytes:
         return b"".join(patch for path, patch in self._fix.items() if path in files)

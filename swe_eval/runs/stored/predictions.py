@@ -9,6 +9,8 @@ from pydantic import AliasChoices, Field, StringConstraints
 from swe_eval.errors import InputError
 from swe_eval.files import Record, read_instances, validated
 from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
+from swe_eval.sandbox.sandbox import LeftOutReason
+from swe_eval.tasks.diffs import split_stubs
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,18 @@ class Prediction:
     attempt: int
     patch: bytes | None  # None: the agent destroyed its sandbox
     origin: AttemptFolder | None = None
+
+    def left_out(self) -> dict[str, LeftOutReason]:
+        """List the files that its run left out, and those for which it has only a binary stub."""
+        earlier = self.origin.left_out() if self.origin else {}
+        return earlier | dict.fromkeys(split_stubs(self.patch or b"").lost, "binary_stub")
+
+    def left_out_patch(self) -> bytes:
+        return self.origin.left_out_patch() if self.origin else b""
+
+    def is_stored_as(self, stored: bytes) -> bool:
+        """Whether `stored` is this patch, to which grading may have added its ignored files."""
+        return self.patch is not None and stored in (self.patch, self.patch + self.left_out_patch())
 
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True)]
