@@ -6,6 +6,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from support import shop
 from support.files import commit, diff, git, write_tree
 from support.workspace import as_graded, bare_task, work
 from swe_eval import InputError
@@ -237,6 +238,12 @@ def test_patches_of_the_bug_commit_are_merged_with_what_setup_changed(bench):
         InputError, match=r"gold\.patch: .* setup changed setup\.cfg .* base_commit"
     ):
         bench.environment(bare_task(bench, repo, gold=clashing, setup=setup))
+
+
+def test_a_prediction_that_conflicts_with_setup_is_an_error_and_no_failure(bench):
+    task = bench.task(setup=["sed -i s/py3/py311/ tox.ini"])
+    attempt = bench.grade(shop.FIX | {"tox.ini": "[tox]\nenvlist = py312\n"}, task)
+    assert attempt.outcome == "error" and "setup changed tox.ini" in attempt.result.error
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from swe_eval.sandbox.applying import apply_patch
+from swe_eval.errors import InputError
+from swe_eval.sandbox.applying import SetupConflict, apply_patch
 from swe_eval.sandbox.attributes import as_checked_out, is_attributes_file
 from swe_eval.sandbox.capture import capture_work
 from swe_eval.sandbox.sandbox import FileStamp, LeftOutReason, Sandbox
@@ -54,13 +55,17 @@ def take_patch(
 def apply_submission(trees: Trees, snapshot: str, patch: bytes) -> str:
     """Give the tree that a patch makes of the snapshot, less its binary stubs. Raises PatchError.
 
-    The patch may be of the snapshot, as our agents' are, or of the bug commit.
+    The patch may be of the snapshot, as our agents' are, or of the bug commit. If it conflicts
+    with what setup changed, that is the task's fault and not the patch's, and raises InputError.
     """
     stubs, tree = split_stubs(patch), snapshot
     if stubs.deleted:
         gone = [Entry(path) for path in trees.entries(tree) if storable(path) in stubs.deleted]
         tree = trees.edited(tree, gone)
-    submitted = apply_patch(trees, tree, stubs.rest)
+    try:
+        submitted = apply_patch(trees, tree, stubs.rest)
+    except SetupConflict as error:
+        raise InputError(f"The patch cannot be graded, since {error}.") from None
     _require_installable(trees, snapshot, submitted)
     return submitted
 
