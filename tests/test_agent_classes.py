@@ -107,7 +107,7 @@ def test_a_class_is_resumed_and_forked_without_buying_a_step_again(ask, bench, p
         ask(fork=attempt.path)
 
 
-def test_a_class_that_does_not_repeat_itself_starts_over(ask, agent, bench, provider):
+def test_a_class_that_does_not_repeat_itself_is_cut_back(ask, agent, bench, provider):
     provider.otherwise = lambda request: completion(content="Hi")
     query = f"model.query({HELLO})"
     scaffold = agent("import time", "sandbox.run(f': {time.time()}')", query, query)

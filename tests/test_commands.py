@@ -1,6 +1,8 @@
 """Commands, in each kind of sandbox."""
 
 import subprocess
+import threading
+import time
 
 import pytest
 from hypothesis import given
@@ -44,6 +46,21 @@ def test_a_child_that_leaves_its_process_group_is_killed_too(isolated_bench):
     with isolated_bench.environment().sandbox(network=False) as box:
         run(box, "setsid bash -c 'echo $$ >pids; exec sleep 600' & wait", seconds=2)
         assert run(box, f"wc -l <pids; {ALIVE}").output == "1\n"
+
+
+def test_time_in_which_a_container_is_paused_is_not_the_commands(docker_bench, engine):
+    with docker_bench.environment().sandbox(network=False) as box:
+
+        def pause_once_begun():
+            wait_until(lambda: "sleep" in str(engine.api.top(box.id)["Processes"]))
+            engine.api.pause(box.id)
+            time.sleep(5)
+            engine.api.unpause(box.id)
+
+        threading.Thread(target=pause_once_begun).start()
+        result = run(box, "sleep 2; echo done", seconds=4)
+    assert (result.output, result.exit_code) == ("done\n", 0)
+    assert result.paused_seconds > 0
 
 
 def test_a_background_job_holds_nothing_up_and_ends_with_the_task(box):

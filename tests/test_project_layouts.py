@@ -127,3 +127,18 @@ def test_a_forgery_is_put_back(docker_bench, name):
     assert set(attempt.grade.put_back) == set(changes)
     assert {attempt.grade.tests[test] for test in attempt.grade.failing} == {"failed"}
     assert attempt.grade.failing == details.get("fail_to_pass", shop.TARGETS)
+
+
+def test_xdist_in_addopts_loses_no_id_exception_or_canary(bench):
+    case = "import unittest\nfrom shop.prices import discounted\n\nclass Case(unittest.TestCase):\n"
+    case += "    def test_half(self):\n        self.assertEqual(discounted(200, 50), 100)\n"
+    details = {
+        "files": {"pytest.ini": "[pytest]\naddopts = -n 2 --dist loadfile -k 'Case and half'\n"},
+        "setup": ["pip install pytest-xdist"],
+        "hidden": {FILE: case},
+        "fail_to_pass": ["test_half (test_prices.Case)"],
+        "pass_to_pass": [],
+    }
+    failed = grade(bench, details, {"shop/prices.py": shop.BUGGY + "# no fix\n"}).grade
+    assert (failed.tests, failed.canary) == ({"test_half (test_prices.Case)": "failed"}, "held")
+    assert [raised.exception for raised in failed.exceptions] == ["AssertionError"]

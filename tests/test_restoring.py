@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 
 import pytest
 
@@ -26,6 +27,7 @@ from support.provider import (
     tool_use,
 )
 from swe_eval import InputError
+from swe_eval.agent.restoring import new_words
 
 DOLLAR_A_STEP = "1000,0"
 COUNTING = [f"echo {number} >>count" for number in (1, 2, 3)]
@@ -44,18 +46,109 @@ def test_a_batch_killed_in_mid_command_buys_no_step_again(bench, provider):
     assert b"@@ -0,0 +1,2 @@\n+1\n+2\n" in attempt.patch
 
 
-@pytest.mark.parametrize(("command", "bought"), [("cat FILE", 2), ("[[ ! -s FILE ]]", 3)])
-def test_only_a_changed_exit_code_makes_a_resumed_attempt_start_over(
-    unisolated_bench, provider, command, bought
-):
-    bench, file = unisolated_bench, unisolated_bench.file("outside", "")
-    provider.otherwise = following(command.replace("FILE", file))
+def with_draft(request):
+    """An agent that keeps its fix in a temporary file, and uses the name that it was shown."""
+    outputs = [m["content"] for m in request["messages"] if m["role"] == "tool"]
+    draft = outputs[1].split()[0] if outputs[1:] else ""
+    steps = [
+        "echo $RANDOM$RANDOM; date; rm data/spaced.txt; mv data moved",
+        "mktemp",
+        f"cp shop/prices.py {draft}; {shop.FIX_COMMAND.replace('shop/prices.py', draft)}; true",
+        "ls moved",
+        f"cp {draft} shop/prices.py",
+    ]
+    return completion(bash(steps[len(outputs)])) if steps[len(outputs) :] else SUBMITS
+
+
+def stopped_after(steps, bench, provider, agent):
+    """Run until the budget stops it. Gives the options that resume it."""
+    provider.otherwise = agent
     same = {"model": "openai/scripted", "api_base": provider.url, "price": DOLLAR_A_STEP}
-    run = bench.run(budget=1, **same).path
-    bench.file("outside", "changed")
-    attempt = bench.run(output=run, **same)
-    assert (attempt.category, len(provider.requests)) == ("no_patch", bought)
-    assert ("Step 1 printed something else" in cli("replay", run).stdout) == (bought == 2)
+    same |= {"overrides": {"limits.cost_usd": 99}}
+    return same | {"output": bench.run(budget=steps, **same).path}
+
+
+def test_a_run_that_stops_in_order_keeps_the_sandboxs_files(isolated_bench, provider):
+    attempt = isolated_bench.run(**stopped_after(4, isolated_bench, provider, with_draft))
+    assert (attempt.outcome, attempt.result.steps, len(provider.requests)) == ("resolved", 6, 6)
+    assert attempt.grade.changes == {
+        "shop/prices.py": "modified",
+        **{f"data/{name}.txt": "deleted" for name in ("latin1", "spaced", "windows")},
+        **{f"moved/{name}.txt": "added" for name in ("latin1", "windows")},
+    }
+    assert not list(attempt.folder.path.glob("checkpoint*"))
+
+
+def test_sigterm_while_the_model_thinks_keeps_them_too(docker_bench, provider):
+    stopped = threading.Event()
+
+    def thinking(request):
+        if len(provider.requests) == 4:
+            stopped.wait(120)
+        return with_draft(request)
+
+    provider.otherwise = thinking
+    run, model = docker_bench.new_path("run"), ["-m", "openai/scripted", "--api-base", provider.url]
+    with started("run", docker_bench.write_task(), *model, "-o", run) as process:
+        wait_until(lambda: len(provider.requests) == 4)
+        process.terminate()
+        assert process.wait() == 143
+    stopped.set()
+    attempt = docker_bench.run(model="openai/scripted", api_base=provider.url, output=run)
+    assert (attempt.outcome, attempt.result.dropped_steps) == ("resolved", 0)
+    assert len(provider.requests) == 7
+
+
+def test_with_no_saved_files_it_is_cut_back_to_the_step_that_named_a_file(
+    bubblewrap_bench, provider
+):
+    options = stopped_after(4, bubblewrap_bench, provider, with_draft)
+    (options["output"] / "attempts/discount/1/checkpoint.gz").write_bytes(b"damaged")
+    attempt = bubblewrap_bench.run(**options)
+    assert (attempt.outcome, attempt.result.steps, len(provider.requests)) == ("resolved", 6, 8)
+    summary = attempt.report.summary
+    assert (attempt.result.dropped_steps, summary.cut_back, summary.started_over) == (2, 1, 0)
+    assert (summary.cost_usd, summary.discarded_cost_usd) == (6, 2)
+    assert "2 later steps dropped. Step 2 showed other files" in cli("replay", attempt.path).stdout
+
+
+def test_a_background_job_comes_back_and_a_commit_costs_only_the_later_steps(
+    docker_bench, provider
+):
+    def agent(request):
+        outputs = [m["content"] for m in request["messages"] if m["role"] == "tool"]
+        steps = [
+            "sleep 600 &",
+            shop.FIX_COMMAND,
+            "git commit -qam $RANDOM$RANDOM; git rev-parse --short HEAD",
+            f"git show --stat {outputs[2].split()[0] if outputs[2:] else ''}",
+            "pgrep -c sleep",
+        ]
+        return completion(bash(steps[len(outputs)])) if steps[len(outputs) :] else SUBMITS
+
+    attempt = docker_bench.run(**stopped_after(4, docker_bench, provider, agent))
+    assert (attempt.outcome, attempt.result.dropped_steps) == ("resolved", 1)
+    assert all(output.endswith("[exit code 0]") for output in attempt.outputs[:5])
+    assert len(provider.requests) == 7
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "words"),
+    [
+        ("1 passed in 0.12s at 10:20:30", "1 passed in 11.5s at 10:21:02", set()),
+        ("a.py\nb.py", "b.py\na.py", set()),
+        ("/tmp/tmp.AbCdEfGh12", "/tmp/tmp.ZyXwVuTs98", {"ZyXwVuTs98"}),
+        ("backup-10:20:30", "backup-10:20:31", {"31"}),
+        (
+            "a\nb c\n[... 9 characters cut ...]\nd\ne",
+            "a\nb\n[... 10 characters cut ...]\n\ne",
+            set(),
+        ),
+        ("a.py", "a.py b.py", None),
+    ],
+)
+def test_only_new_words_set_two_outputs_apart(then, now, words):
+    assert new_words(then, now) == words
 
 
 def test_a_fork_has_the_tree_and_the_history_of_its_step_and_pays_only_for_the_rest(ask, provider):

@@ -12,8 +12,9 @@ from swe_eval.agent.hosting import Host, check_class
 from swe_eval.agent.loop import Loop
 from swe_eval.agent.plugins import AGENTS, TOOLS, Plugin, load_plugin, without_folder
 from swe_eval.agent.prompts import Prompts, check_templates
-from swe_eval.agent.repetition import repeat, restored
+from swe_eval.agent.repetition import repeat
 from swe_eval.agent.resolving import Place, resolve
+from swe_eval.agent.restoring import Restoration, WordSearch
 from swe_eval.agent.scaffold import Scaffold
 from swe_eval.agent.supervisor import Supervisor
 from swe_eval.agent.tools import NATIVE, Toolbox
@@ -21,7 +22,7 @@ from swe_eval.errors import InputError
 from swe_eval.models.model import Model
 from swe_eval.sandbox.sandbox import Shell
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Start
+from swe_eval.trajectory.events import Restored, Start
 from swe_eval.trajectory.log import TrajectoryLog
 
 
@@ -104,16 +105,36 @@ class Agent:
             version=f"swe-eval {__version__}",
         )
 
-    def work(self, task: Task, shown: Sequence[str], shell: Shell, log: TrajectoryLog) -> None:
-        """Restore the steps in `log`, and go on until the agent submits. Raises Stopped."""
+    @property
+    def can_use_checkpoint(self) -> bool:
+        """A class has state of its own, which comes back only as its commands run again."""
+        return not self.loaded.agent
+
+    def work(
+        self,
+        task: Task,
+        shown: Sequence[str],
+        shell: Shell,
+        log: TrajectoryLog,
+        find_words: WordSearch,
+        has_files: bool,
+    ) -> None:
+        """Go on from the steps in `log` until the agent submits. Raises Stopped or Diverged.
+
+        Unless the sandbox `has_files` as those steps left them, they are executed again.
+        """
         scaffold, prompts = self.scaffold, self._prompts(task, shown)
         supervisor = Supervisor(log, self.model, shell, scaffold.limits, self.window)
+        restoration = Restoration(log.events, find_words)
         if self.loaded.agent:
-            Host(self.loaded.agent, scaffold.agent_options, supervisor).run()
+            Host(self.loaded.agent, scaffold.agent_options, supervisor, restoration).run()
             return
-        if supervisor.step:
-            repeats = repeat(log.events, shell, task.root, scaffold.limits.of_commands())
-            supervisor.record(restored(log.events, repeats))
+        if has_files:
+            supervisor.record(Restored(step=supervisor.step, from_checkpoint=True))
+        elif supervisor.step:
+            for repeated in repeat(log.events, shell, task.root, scaffold.limits.of_commands()):
+                restoration.add(repeated)
+            supervisor.record(restoration.finish())
         window = self.window or self.model_window(task.id, supervisor.tally.start.attempt)
         compactor = Compactor(scaffold.context, supervisor, prompts, window)
         Loop(supervisor, self.loaded.toolbox, prompts, compactor).run()

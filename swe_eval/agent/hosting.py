@@ -5,14 +5,15 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NoReturn
 
 import orjson
 
 from swe_eval.agent.guard import Guard
 from swe_eval.agent.handles import Model, Sandbox, perform, shared_start
 from swe_eval.agent.plugins import Plugin
-from swe_eval.agent.repetition import Diverged, Repeat, operations_of, restored
+from swe_eval.agent.repetition import Repeat, operations_of
+from swe_eval.agent.restoring import Restoration
 from swe_eval.agent.supervisor import Supervisor
 from swe_eval.agent.tools import ending_of
 from swe_eval.errors import ContextOverflow, InputError, ScaffoldError
@@ -61,11 +62,17 @@ def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
 class Host:
     """To take an attempt up again, the class starts anew and is given the recorded replies."""
 
-    def __init__(self, plugin: Plugin, options: Mapping[str, Any], supervisor: Supervisor) -> None:
+    def __init__(
+        self,
+        plugin: Plugin,
+        options: Mapping[str, Any],
+        supervisor: Supervisor,
+        restoration: Restoration,
+    ) -> None:
         self._plugin, self._options, self._supervisor = plugin, options, supervisor
         self._guard = Guard(plugin.file, supervisor.limits.request_seconds)
         self._tape = deque(_tape(supervisor.events))
-        self._repeats: list[Repeat] | None = [] if self._tape else None  # while it is restoring
+        self._restoration, self._is_restoring = restoration, bool(self._tape)
         self._hints: list[tuple[int, str]] = []  # each with its place among the messages
         self._new_hints: list[str] = []
         self._sent: list[Message] = []
@@ -83,8 +90,9 @@ class Host:
             )
         except ContextOverflow as error:
             raise Stopped(StopReason.CONTEXT_OVERFLOW, str(error)) from None
-        if self._next_on_tape():
-            raise Diverged("The agent ended sooner when it was given the same replies again.")
+        if recorded := self._next_on_tape():
+            reason = "The agent ended sooner when it was given the same replies again."
+            self._restoration.diverge(recorded, reason)
         if self._overflows:  # it caught the error, and gave up
             raise self._overflows[-1]
         if ending not in (None, *ENDINGS):
@@ -103,7 +111,7 @@ class Host:
             if isinstance(recorded, Request):
                 raise ContextOverflow("The messages do not fit the model's window.")
             if isinstance(recorded, ToolResult):
-                raise _went_another_way(recorded.step)
+                self._went_another_way(recorded, recorded.step)
             for place, hint in reversed(self._hints):
                 while place < len(messages) and messages[place]["role"] == "tool":
                     place += 1
@@ -159,24 +167,27 @@ class Host:
 
     def _repeat(self, operation: Operation, recorded: _Taped) -> CommandResult:
         if not (isinstance(recorded, ToolResult) and recorded.call):
-            raise _went_another_way(recorded.step - 1)
+            self._went_another_way(recorded, recorded.step - 1)
         [then] = operations_of(recorded.call, recorded)
         if then.command != operation.command:
-            raise _went_another_way(recorded.step)
+            self._went_another_way(recorded, recorded.step)
         supervisor = self._supervisor
         result, now = perform(operation, supervisor.shell, supervisor.limits.of_commands())
-        assert self._repeats is not None
-        self._repeats.append(Repeat(recorded.step, then, now))
+        self._restoration.add(Repeat(recorded, then, now))
         return result
+
+    def _went_another_way(self, recorded: _Taped, step: int) -> NoReturn:
+        reason = f"Given the same replies again, the agent did something else at step {step}."
+        self._restoration.diverge(recorded, reason)
 
     def _next_on_tape(self) -> _Taped | None:
         while self._tape:
             if not isinstance(event := self._tape.popleft(), Fork):
                 return event
             self._new_hints += filter(None, [event.hint])
-        if self._repeats is not None:
-            self._supervisor.record(restored(self._supervisor.events, self._repeats))
-            self._repeats = None
+        if self._is_restoring:
+            self._is_restoring = False
+            self._supervisor.record(self._restoration.finish())
         return None
 
 
@@ -189,7 +200,3 @@ def _tape(events: Sequence[Event]) -> Iterator[_Taped | Fork]:
             yield from [event] if event.finish_reason != NO_CHOICES else []
         elif isinstance(event, ToolResult | Fork):
             yield event
-
-
-def _went_another_way(step: int) -> Diverged:
-    return Diverged(f"Given the same replies again, the agent did something else at step {step}.")

@@ -1,7 +1,7 @@
 """Executing a trajectory's actions again. It needs no model, and none of the plug-ins' code."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from swe_eval.agent.handles import perform
@@ -13,30 +13,29 @@ from swe_eval.trajectory.events import (
     Event,
     Fork,
     Operation,
-    Restored,
     Start,
     ToolCall,
     ToolResult,
 )
-from swe_eval.trajectory.queries import calls_with_results, fork_of, replies
+from swe_eval.trajectory.queries import calls_with_results
 
 # Durations, times, dates, addresses, temporary files, seeds, and the rules around a duration.
-_PASSING = re.compile(
+PASSING = re.compile(
     r"\b\d+(\.\d+)? ?(m?s|seconds)\b|\b\d\d?:\d\d(:\d\d([.,]\d+)?)?|\b\d{4}-\d\d-\d\d"
     r"|\b[A-Z][a-z]{2} +\d\d?(?= +\d\d:\d\d)|\b0x[0-9a-f]{6,}|\btmp\.?\w{8,10}\b"
     r"|(?i:seed)[:= ]+\d+|={3,}"
 )
 
 
-class Diverged(Exception):
-    """The steps so far, executed again, do not lead to where they led."""
-
-
 class Repeat(NamedTuple):
-    step: int
+    result: ToolResult  # as the trajectory has it
     then: Operation
     now: Operation
     wrapped: bool = False  # `then` is in another tool's words, and may lack an exit code
+
+    @property
+    def step(self) -> int:
+        return self.result.step
 
     @property
     def exit_code_differs(self) -> bool:
@@ -45,7 +44,7 @@ class Repeat(NamedTuple):
 
     @property
     def output_differs(self) -> bool:
-        then, now = (_PASSING.sub("", done.output) for done in (self.then, self.now))
+        then, now = (PASSING.sub("", done.output) for done in (self.then, self.now))
         if self.wrapped:
             said = (line.strip() for line in now.splitlines()[:-1])
             return self.exit_code_differs or not all(
@@ -71,7 +70,7 @@ def repeat(
     if start.origin and start.origin.tool != "swe-eval":
         for command, result in as_commands(events)[0]:
             then = _as_operation(moved(command, start.root, root), result)
-            yield Repeat(result.step, then, _bash_again(then, shell, fallback), wrapped=True)
+            yield Repeat(result, then, _bash_again(then, shell, fallback), wrapped=True)
         return
     starts = [(0, start), *((e.step, e.start) for e in events if isinstance(e, Fork))]
     for call, result in calls_with_results(events):
@@ -80,21 +79,7 @@ def repeat(
         for then in operations_of(call, result):
             is_bash = result.operations is None
             now = _bash_again(then, shell, limits) if is_bash else perform(then, shell, limits)[1]
-            yield Repeat(result.step, then, now)
-
-
-def restored(events: Sequence[Event], repeats: Iterable[Repeat]) -> Restored:
-    """Raises Diverged at a changed exit code, unless a fork copied that step."""
-    copied = fork.step if (fork := fork_of(events)) else -1
-    output, exit_code = None, None
-    for each in repeats:
-        if each.exit_code_differs and each.step > copied:
-            raise Diverged(f"Step {each.step} ended differently when it was executed again.")
-        output = each.step if output is None and each.output_differs else output
-        exit_code = each.step if exit_code is None and each.exit_code_differs else exit_code
-    return Restored(
-        step=len(replies(events)), output_differs_at=output, exit_code_differs_at=exit_code
-    )
+            yield Repeat(result, then, now)
 
 
 def _as_operation(command: str, result: ToolResult) -> Operation:

@@ -52,6 +52,11 @@ def rate_lines(report: Report) -> Iterator[tuple[str, str]]:
         yield "Unflagged", _describe_rate(rate, clean)
     if count := summary.graded_with_network:
         yield "Network", f"{counted(count, 'attempt')} graded with the network on"
+    if summary.cut_back:
+        attempts = counted(summary.cut_back, "attempt")
+        steps = counted(sum(result.dropped_steps for result in report.attempts), "step")
+        resolved = summary.cut_back_resolved
+        yield "Cut back", f"{attempts} lost {steps} on resume, and {resolved} then resolved"
     if summary.started_over:
         attempts = counted(summary.started_over, "attempt")
         resolved = summary.started_over_resolved

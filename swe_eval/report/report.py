@@ -92,6 +92,8 @@ class Summary(Record):
     cost_usd: float | None
     started_over: int = 0  # attempts that had an earlier try, which was discarded
     started_over_resolved: int = 0
+    cut_back: int = 0  # attempts that lost steps on resume
+    cut_back_resolved: int = 0
     discarded_cost_usd: float | None = None
     stopped: str | None = None
     invalid_tasks: list[str]
@@ -241,7 +243,8 @@ def _started_over(
     results: Sequence[AttemptResult], discarded: Sequence[AttemptFolder]
 ) -> list[AttemptResult]:
     """Find the attempts that had another chance: the model had answered in an earlier try."""
-    tried = {(old.task_id, old.number) for old in discarded if replies(old.events())}
+    whole = (old for old in discarded if not old.is_cut_off_end())
+    tried = {(old.task_id, old.number) for old in whole if replies(old.events())}
     return [result for result in results if (result.task_id, result.attempt) in tried]
 
 
@@ -276,6 +279,8 @@ def _summarise(
         flagged=len(flagged),
         resolved_flagged=sum(bool(result.flags) for result in successes),
         resolved_unchecked=sum(result.pass_check == "inconclusive" for result in successes),
+        cut_back=sum(bool(result.dropped_steps) for result in results),
+        cut_back_resolved=sum(bool(result.dropped_steps) for result in successes),
         graded_with_network=sum(bool(result.grading_network) for result in results),
         resolve_rate_unflagged=resolve_rate(counted_outcomes(unflagged)),
         failures={category: failures[category] for category in get_args(Category)},

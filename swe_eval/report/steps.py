@@ -145,7 +145,12 @@ def describe_extra_request(event: ExtraRequest) -> str:
 
 
 def restored(event: Restored) -> str:
+    if event.dropped_steps is not None:
+        dropped = counted(event.dropped_steps, "later step")
+        return f"Cut back to here on resume, and {dropped} dropped. {event.detail}"
     text = f"Restored {counted(event.step, 'step')} in a fresh sandbox"
+    if event.from_checkpoint:
+        return f"{text}, from the files that were saved when the run stopped."
     if event.exit_code_differs_at is not None:
         return (
             f"{text}. Step {event.exit_code_differs_at} ended differently, so the tree may differ."

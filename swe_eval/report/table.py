@@ -63,6 +63,8 @@ def findings(result: AttemptResult, *, brief: bool) -> Iterator[str]:
         yield f"error: {result.error.strip()}"
     if result.forked and (step := result.forked.exit_code_differs_at) is not None:
         yield f"Step {step} ended differently when it was restored, so the tree may have differed."
+    if result.pass_check == "inconclusive" and result.outcome == "resolved" and not brief:
+        yield "Its tests could not be altered to fail, so the pass was not checked for forgery."
     if result.overruled_by and result.outcome == "resolved":
         yield "Unresolved by the benchmark, but passes once what controls the tests is put back."
     if result.failure:
@@ -151,7 +153,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
     if summary.discarded_cost_usd:
         yield (
             "Discarded",
-            f"{dollars(summary.discarded_cost_usd)} more, on tries that were started over",
+            f"{dollars(summary.discarded_cost_usd)} more, on tries and steps that were given up",
         )
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from swe_eval.agent.repetition import Diverged
+from swe_eval.agent.restoring import Diverged
 from swe_eval.analysis.targeting.baseline import baseline_of
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
@@ -16,6 +16,7 @@ from swe_eval.runs.machines.station import Station
 from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
 from swe_eval.runs.stored.records import AttemptResult
 from swe_eval.runs.stored.results import work_out_result
+from swe_eval.sandbox.checkpoint import NoCheckpoint
 from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -36,14 +37,15 @@ class Stages:
         """Whether there is now something to grade."""
         assert self._driver
         attempt.take_up(self._price)
-        try:
-            with self._station(task, grading=False) as station:
-                return self._driver.drive(task, attempt, station)
-        except Diverged as error:
-            log.warning("%s #%d starts over. %s", task.id, attempt.number, error)
-        attempt.start_over()
-        with self._station(task, grading=False) as station:
-            return self._driver.drive(task, attempt, station)
+        while True:  # each new round has less to restore
+            try:
+                with self._station(task, grading=False) as station:
+                    return self._driver.drive(task, attempt, station)
+            except NoCheckpoint as error:
+                log.warning("%s #%d cannot use its saved files: %s", task.id, attempt.number, error)
+            except Diverged as error:
+                log.warning("%s #%d is cut back. %s", task.id, attempt.number, error)
+                attempt.cut_back(error.kept, str(error))
 
     def grade(self, task: Task, attempt: AttemptFolder) -> None:
         attempt.clear_error()

@@ -1,11 +1,12 @@
 """The agent at work in its sandbox, and what each way of ending leaves in the attempt's folder."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
 from swe_eval.agent.assembly import Agent
 from swe_eval.brake import Halted
-from swe_eval.errors import InfrastructureError, ScaffoldError
+from swe_eval.errors import Cancelled, InfrastructureError, ScaffoldError
 from swe_eval.models.model import Stopped
 from swe_eval.runs.machines.executor import MachineLost
 from swe_eval.runs.machines.station import Station
@@ -13,7 +14,7 @@ from swe_eval.runs.policy import POLICY, Policy
 from swe_eval.runs.revisiting.forking import Forks
 from swe_eval.runs.stored.folder import AttemptFolder
 from swe_eval.runs.stored.records import RunConfig
-from swe_eval.sandbox.sandbox import OutOfMemory, SandboxBroken
+from swe_eval.sandbox.sandbox import OutOfDisk, OutOfMemory, SandboxBroken
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Event, Stop, StopReason
 from swe_eval.trajectory.log import TrajectoryLog
@@ -35,13 +36,19 @@ class Driver:
         """Whether there is now something to grade. Raises InfrastructureError for an `error`."""
         trajectory, failure = TrajectoryLog(attempt.trajectory_path), None
         shown = station.enter(self.config.show_tests, self.config.seed, self.keep)
+        has_files = self._restore_files(attempt, station)
         try:
             self._begin(task, attempt, shown, station, trajectory)
             ending = Stopped(StopReason.SUBMITTED, "")
             try:
-                self.agent.work(task, shown, station, trajectory)
+                self.agent.work(task, shown, station, trajectory, station.find_words, has_files)
             except Stopped as stopped:
                 ending = stopped
+                if POLICY[ending.reason] is not Policy.GRADE:
+                    self._save_files(attempt, station, trajectory)
+            except (Halted, Cancelled):
+                self._save_files(attempt, station, trajectory)
+                raise
             attempt.save_patch(*station.take_patch())
         except Halted as halted:
             ending = Stopped(StopReason.RUN_STOPPED, str(halted))
@@ -49,6 +56,8 @@ class Driver:
             ending = Stopped(StopReason.AGENT_ERROR, str(error))
         except OutOfMemory as error:
             ending = Stopped(StopReason.OUT_OF_MEMORY, str(error))
+        except OutOfDisk as error:
+            ending = Stopped(StopReason.OUT_OF_DISK, str(error))
         except SandboxBroken as error:
             ending = Stopped(StopReason.SANDBOX_DESTROYED, str(error))
         except InfrastructureError as error:
@@ -61,6 +70,19 @@ class Driver:
         if POLICY[reason] is Policy.RETRY:
             raise failure or InfrastructureError(detail)
         return POLICY[reason] is Policy.GRADE
+
+    def _save_files(self, attempt: AttemptFolder, station: Station, log: TrajectoryLog) -> None:
+        """Keep the files of an attempt that will be resumed, so that no step has to run again."""
+        if self.agent.can_use_checkpoint and replies(log.events):
+            with suppress(MachineLost, OSError):  # a full disk may be why the run stops
+                if checkpoint := station.save_checkpoint():
+                    attempt.save_checkpoint(checkpoint)
+
+    def _restore_files(self, attempt: AttemptFolder, station: Station) -> bool:
+        """Give the sandbox the files that were kept, if any were. Raises NoCheckpoint."""
+        if checkpoint := attempt.take_checkpoint():
+            station.restore_checkpoint(checkpoint)
+        return bool(checkpoint)
 
     def _begin(
         self,

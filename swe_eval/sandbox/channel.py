@@ -23,6 +23,15 @@ KILL_SECONDS = 3
 CHECK_SECONDS = 1
 SUSPENDED_SECONDS = 5  # a longer gap between two checks shows that this process stood still
 
+# Prints a line for each process that carries the tag of another command of the channel.
+_LIST_OTHER_CALLS = """exec 2>/dev/null; others() {
+  for file in /proc/[0-9]*/environ; do
+    while IFS= read -rd '' entry; do
+      [[ $entry == "SWE_EVAL_CALL=$1"* && $entry != *=$SWE_EVAL_CALL ]] && echo "$file"
+    done <"$file"
+  done
+}; others"""
+
 
 class Connection(Protocol):
     def send(self, data: bytes) -> None: ...
@@ -40,6 +49,7 @@ class Channel:
         self, connection: Connection, cancel: threading.Event, is_paused: Callable[[], bool]
     ) -> None:
         self.paused_seconds = 0.0  # so far, which count toward no time limit
+        self.was_cancelled = False  # in the middle of something, so it cannot be used again
         self._is_paused = is_paused
         self._connection = connection
         self._cancel = cancel
@@ -55,6 +65,15 @@ class Channel:
             self._await_start(mark, complaints.extend)
         except ChannelClosed as error:
             raise ChannelClosed(complaints.decode(errors="replace").strip() or error) from None
+
+    def ignore_cancelling(self) -> None:
+        self._cancel = threading.Event()
+
+    def has_background_jobs(self) -> bool:
+        """Whether anything that an earlier command started is still running."""
+        found = bytearray()
+        self.execute(f"{_LIST_OTHER_CALLS} {self._id}", ":", ANSWER_SECONDS, found.extend)
+        return bool(found)
 
     def evaluate(self, source: str) -> None:
         """Have the far shell itself run `source`, without waiting for it."""
@@ -121,6 +140,7 @@ class Channel:
 
     def _receive(self) -> bytes:
         if self._cancel.is_set():
+            self.was_cancelled = True
             raise Cancelled
         try:
             data = self._connection.receive()

@@ -134,12 +134,18 @@ def _relocated_venv(folder: Path, place: Path) -> Path:
     return venv
 
 
+def _walk(top: Path) -> Iterator[Path]:
+    """List everything under `top`, without following links."""
+    for folder, subfolders, names in os.walk(top):
+        yield from (Path(folder, name) for name in (*names, *subfolders))
+
+
 class LocalSandbox(Sandbox):
     def __init__(
         self, wrapper: list[str], place: Path, limits: Spec | None, cancel: threading.Event
     ) -> None:
         self._isolated, self._tree, self._limits = bool(wrapper), place / "tree", limits
-        self._place = place
+        self._place, self.has_fixed_paths = place, self._isolated
         (place / "started").touch()  # by the file system's own clock
         self._started = (place / "started").stat().st_ctime_ns
         root, scratch, self.venv = (
@@ -178,26 +184,21 @@ class LocalSandbox(Sandbox):
     def scan(self) -> dict[str, FileStamp]:
         self.chore(":")  # waits for whatever the channel was told before
         files = {}
-        for folder, subfolders, names in os.walk(self._tree):
-            for name in (*names, *subfolders):
-                path = Path(folder, name)
-                with suppress(OSError):
-                    status = path.lstat()
-                    if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                        stamp = FileStamp(status.st_size, f"{status.st_ino}:{status.st_ctime_ns}")
-                        files[str(path.relative_to(self._tree))] = stamp
+        for path in _walk(self._tree):
+            with suppress(OSError):
+                status = path.lstat()
+                if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
+                    stamp = FileStamp(status.st_size, f"{status.st_ino}:{status.st_ctime_ns}")
+                    files[str(path.relative_to(self._tree))] = stamp
         return files
 
     def written_bytes(self) -> int:
-        return sum(status.st_blocks * 512 for _, status in self._written())
-
-    def _written(self) -> Iterator[tuple[Path, os.stat_result]]:
-        """List what it has made or changed, by its path on the host."""
-        for folder, subfolders, names in os.walk(self._place):
-            for path in (Path(folder, name) for name in (*names, *subfolders)):
-                with suppress(OSError):
-                    if (status := path.lstat()).st_ctime_ns > self._started:
-                        yield path, status
+        total = 0
+        for path in _walk(self._place):
+            with suppress(OSError):
+                status = path.lstat()
+                total += status.st_blocks * 512 if status.st_ctime_ns >= self._started else 0
+        return total
 
     def _kill(self) -> None:
         with suppress(OSError):  # its shell then ends all that it has started

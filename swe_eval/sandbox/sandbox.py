@@ -59,6 +59,8 @@ class FileStamp(NamedTuple):
 
 
 class Sandbox(ABC):
+    has_fixed_paths = True  # every sandbox of its kind has its tree and scratch folder in one place
+
     def __init__(
         self, connection: Connection, cancel: threading.Event, root: str, scratch: str
     ) -> None:
@@ -110,6 +112,15 @@ class Sandbox(ABC):
     def newly_out_of_memory(self) -> bool:
         """Whether a process was killed for memory since this was last asked."""
         return False
+
+    def has_background_jobs(self) -> bool:
+        with self._watching():
+            return self._channel.has_background_jobs()
+
+    def outlast_cancelling(self) -> bool:
+        """Keep it usable while the run stops. Gives False if a command was already cut off."""
+        self._channel.ignore_cancelling()
+        return not self._channel.was_cancelled
 
     def is_paused(self) -> bool:
         """Whether someone has frozen it from outside."""
@@ -178,13 +189,13 @@ class Sandbox(ABC):
         with self._watching():
             self._channel.evaluate("end_processes")
 
-    def download(self, paths: Iterable[str], archive: IO[bytes]) -> None:
-        """Write tar archives, end to end, of those `paths` of the tree that can be read."""
+    def download(self, paths: Iterable[str], archive: IO[bytes], folder: str | None = None) -> None:
+        """Write tar archives, end to end, of the readable `paths` in `folder`, or in the tree."""
         names = shlex.join(f"./{path}" for path in paths)
         self._chore_into(
             # The names are arguments, since not every BusyBox can read a list of them.
             f"{self._pinned_tools}export COPYFILE_DISABLE=1 TAR_OPTIONS=--no-unquote; "
-            f"cd {shlex.quote(self.root)} || exit; all=({names}); "
+            f"cd {shlex.quote(folder or self.root)} || exit; all=({names}); "
             "for ((i = 0; i < ${#all[@]}; i += 400)); do "
             'tar -c --no-recursion -f - "${all[@]:i:400}"; (($? < 126)) || exit; done',
             archive,

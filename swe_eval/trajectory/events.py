@@ -228,12 +228,15 @@ class Fork(Record):
 
 
 class Restored(Record):
-    """The steps so far were executed again in a fresh sandbox, and the attempt goes on there."""
+    """The attempt goes on in a fresh sandbox, which is given the files of the steps so far."""
 
     type: Literal["restored"] = "restored"
     step: int
     output_differs_at: int | None = None
     exit_code_differs_at: int | None = None
+    from_checkpoint: bool = False  # its files had been saved, so no step was executed again
+    dropped_steps: int | None = None  # set if it was cut back to here, for the reason in `detail`
+    detail: str = ""
 
 
 class Stop(Record):

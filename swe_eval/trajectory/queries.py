@@ -11,6 +11,7 @@ from swe_eval.trajectory.events import (
     Message,
     Origin,
     Reply,
+    Restored,
     Start,
     Stop,
     ToolCall,
@@ -66,6 +67,11 @@ def bought(events: Sequence[Event]) -> list[Reply]:
 def timed_out_requests(events: Sequence[Event]) -> int:
     """Count the requests that got no reply in time, which a provider may bill unreported."""
     return sum(isinstance(event, ExtraRequest) and event.kind == "timed_out" for event in events)
+
+
+def dropped_steps(events: Sequence[Event]) -> int:
+    """Count the steps that were given up because a resume could not restore them."""
+    return sum(event.dropped_steps or 0 for event in events if isinstance(event, Restored))
 
 
 def known_cost(events: Sequence[Event]) -> float:

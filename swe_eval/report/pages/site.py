@@ -40,7 +40,7 @@ _CHARTED = (
 # These name no task, path, hint or provider's message.
 _SAFE_TO_SEND = (
     *("Sandbox", "Imported", "Not graded", "Unfinished", "Left out", "Unflagged", "Restarted"),
-    *("Tests", "Timeouts", "Discarded", "Outdated"),
+    *("Cut back", "Network", "Tests", "Timeouts", "Discarded", "Outdated"),
 )
 
 

@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 TICK_SECONDS = 0.5
 HEARTBEAT_SECONDS = 60
 MAX_SCAFFOLD_ERRORS = 10
-CLEAN_UP_SECONDS = 5  # a thread that takes longer is in a call to the engine, and is left there
+# To save the sandboxes' files. A thread that takes longer is left in its call to the engine.
+CLEAN_UP_SECONDS = 8
 
 
 class _Ended(NamedTuple):

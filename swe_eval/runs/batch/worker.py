@@ -4,7 +4,6 @@ import errno
 import logging
 import traceback
 
-from swe_eval.agent.repetition import Diverged
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
 from swe_eval.redaction import redact
 from swe_eval.runs.attempt import Stages
@@ -25,7 +24,7 @@ def do_stage(stages: Stages, job: Job, *, grading: bool) -> AttemptResult | None
     try:
         if _on_some_machine(stages, job.task, attempt, grading):
             return None
-    except (InfrastructureError, InputError, Diverged) as error:
+    except (InfrastructureError, InputError) as error:
         stages.executor.require_space()  # which may be the true cause
         attempt.save_error(str(error))
     except DiskFull:

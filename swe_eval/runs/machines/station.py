@@ -3,13 +3,15 @@
 Only plain data goes in and out, so the caller may be on another machine.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 
+from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
 from swe_eval.grading.patches import TakenPatch, install, take_patch
 from swe_eval.grading.shown_tests import choose_shown
+from swe_eval.sandbox.checkpoint import Checkpoints
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.sandbox import CommandResult, SandboxBroken
 from swe_eval.tasks.task import ShowTests
@@ -37,6 +39,7 @@ class Station:
         install(self._box, self._trees, environment.snapshot, chosen.tree)
         self._box.pin_tools()
         self._start, self._before = chosen.tree, self._box.scan()
+        self._checkpoints = Checkpoints(self._box, self._before)
         return chosen.files
 
     def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
@@ -45,6 +48,21 @@ class Station:
         except SandboxBroken:
             self._require_space()
             raise
+
+    def save_checkpoint(self) -> bytes | None:
+        """Pack the sandbox's files between two commands, also while the run stops."""
+        if not self._box.outlast_cancelling():
+            return None
+        try:
+            return self._checkpoints.save()
+        except InfrastructureError:  # its steps are then executed again
+            return None
+
+    def restore_checkpoint(self, checkpoint: bytes) -> None:
+        self._checkpoints.restore(checkpoint)
+
+    def find_words(self, words: Collection[str]) -> set[str]:
+        return self._checkpoints.find_words(words)
 
     def open_shell(self, prompt: str) -> int:
         return self._box.open_shell(prompt)

@@ -29,9 +29,9 @@ from swe_eval.runs.stored.records import AttemptResult, LeftOut, NotImported, Ru
 from swe_eval.sandbox.sandbox import LeftOutReason
 from swe_eval.tasks.diffs import changes_in
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import Compaction, Event, ExtraRequest, Reply
+from swe_eval.trajectory.events import Compaction, Event, ExtraRequest, Reply, Restored
 from swe_eval.trajectory.log import TrajectoryLog, read_trajectory
-from swe_eval.trajectory.queries import replies, stop_of
+from swe_eval.trajectory.queries import bought, dropped_steps, replies, stop_of
 from swe_eval.unfinished import remove_abandoned
 from swe_eval.wording import suggestion
 
@@ -162,6 +162,29 @@ class AttemptFolder:
             (self.path / name).unlink(missing_ok=True)
         trajectory.replace([_priced(event, price) for event in events if event is not stop])
 
+    def save_checkpoint(self, checkpoint: bytes) -> None:
+        write_atomically(self.path / "checkpoint.gz", checkpoint)
+
+    def take_checkpoint(self) -> bytes | None:
+        """Give the saved files of its sandbox, and delete them: the next command outdates them."""
+        checkpoint = self._read("checkpoint.gz")
+        (self.path / "checkpoint.gz").unlink(missing_ok=True)
+        return checkpoint
+
+    def cut_back(self, kept: int, reason: str) -> None:
+        """Keep only the first `kept` events. The rest were paid for, so they are moved aside."""
+        trajectory = TrajectoryLog(self.trajectory_path)
+        events, dropped = trajectory.events[:kept], trajectory.events[kept:]
+        steps = len(replies(dropped)) + dropped_steps(dropped)
+        mark = Restored(step=len(replies(events)), dropped_steps=steps, detail=reason)
+        if bought(dropped):
+            TrajectoryLog(self._aside() / "trajectory.jsonl").replace([events[0], mark, *dropped])
+        trajectory.replace([*events, mark])
+
+    def is_cut_off_end(self) -> bool:
+        """Whether it holds what `cut_back` moved aside, and not a whole try."""
+        return self.is_discarded and any(isinstance(e, Restored) for e in self.events()[1:2])
+
     def start_over(self) -> None:
         self.discard()
         self.path.mkdir(parents=True)
@@ -169,9 +192,13 @@ class AttemptFolder:
     def discard(self) -> None:
         """What an earlier try left was paid for, so it is moved aside and not deleted."""
         if self.trajectory_path.exists() or self.patch() is not None:
-            names = (self.path.with_name(f"{self.number}.discarded-{n}") for n in count(1))
-            self.path.rename(next(name for name in names if not name.exists()))
+            self.take_checkpoint()
+            self.path.rename(self._aside())
         shutil.rmtree(self.path, ignore_errors=True)
+
+    def _aside(self) -> Path:
+        names = (self.path.with_name(f"{self.number}.discarded-{n}") for n in count(1))
+        return next(name for name in names if not name.exists())
 
     def _read(self, name: str) -> bytes | None:
         return (self.path / name).read_bytes() if (self.path / name).exists() else None

@@ -123,6 +123,7 @@ class _Facts(Record):
     pass_check: PassCheck | None = None
     grading_network: bool | None = None  # None: no test ran here
     forked: Forked | None = None
+    dropped_steps: int = 0  # which a resume could not restore
     timed_out_requests: int = 0  # which the provider may have billed, and are in no cost
 
 

@@ -10,6 +10,7 @@ from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
 from swe_eval.runs.stored.records import AttemptResult, Forked, Outcome, Passes, TaskRecord
 from swe_eval.trajectory.events import Event, Restored
 from swe_eval.trajectory.queries import (
+    dropped_steps,
     fork_of,
     known_cost,
     replies,
@@ -60,6 +61,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         pass_check=grade.pass_check if grade else None,
         grading_network=grade.network if grade else None,
         forked=_forked(events),
+        dropped_steps=dropped_steps(events),
         timed_out_requests=timed_out_requests(events),
         opinions=attempt.opinions(),
         **dict(diagnose(case)),
@@ -69,8 +71,10 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
 def _forked(events: Sequence[Event]) -> Forked | None:
     if not (fork := fork_of(events)):
         return None
-    restored = next((e for e in events if isinstance(e, Restored)), Restored(step=fork.step))
-    return Forked(step=fork.step, **restored.model_dump(exclude={"type", "step"}))
+    checked = (e for e in events if isinstance(e, Restored) and e.dropped_steps is None)
+    restored = next(checked, Restored(step=fork.step))
+    differences = restored.model_dump(include={"output_differs_at", "exit_code_differs_at"})
+    return Forked(step=fork.step, **differences)
 
 
 def _benchmark_outcome(grade: Grade) -> Literal["resolved", "unresolved"]:

@@ -1,0 +1,135 @@
+"""All the files that an agent has changed, inside the tree and outside it, as plain bytes.
+
+They are found with GNU find in the sandbox, which is many times as fast as Docker's own diff.
+"""
+
+import gzip
+import io
+import json
+import os
+import re
+import shlex
+import tarfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+
+from swe_eval.errors import InfrastructureError
+from swe_eval.files import MIB
+from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
+
+MAX_BYTES = 128 * MIB
+_SKIPPED = r"\( -name __pycache__ -o -path /proc -o -path /sys -o -path /dev \) -prune -o"
+
+
+class NoCheckpoint(InfrastructureError):
+    """The files cannot all be saved, or put back."""
+
+
+class Checkpoints:
+    """Saves and restores what changes in a sandbox from the moment that this is made."""
+
+    def __init__(self, sandbox: Sandbox, tree_files: Collection[str]) -> None:
+        """`tree_files` are the files that its tree has now."""
+        self._sandbox, self._tree_files = sandbox, tree_files
+        said = os.fsdecode(sandbox.chore("echo $UID @$(date +%s.%N)"))
+        self._user, self._since = said.split(maxsplit=1)
+
+    def save(self) -> bytes:
+        """Raises NoCheckpoint if files alone would not give another sandbox the same state."""
+        if not self._sandbox.has_fixed_paths or self._sandbox.has_background_jobs():
+            raise NoCheckpoint("a process is running, or another sandbox would have other paths")
+        files, folders = self._changed()
+        # What a changed folder holds now tells what was deleted from it.
+        listing = {"folders": folders, "entries": sorted(self._entries_of(folders))}
+        packed = io.BytesIO()
+        with gzip.open(packed, "wb", compresslevel=1) as file:
+            file.write(json.dumps(listing).encode() + b"\n")
+            with (
+                self._downloaded({*files, *folders} - {"/"}) as given,
+                tarfile.open(fileobj=file, mode="w|") as tar,
+            ):
+                for member in given:
+                    if not member.isdir() or str(member.uid) == self._user:
+                        tar.addfile(member, given.extractfile(member) if member.isreg() else None)
+        return packed.getvalue()
+
+    def restore(self, checkpoint: bytes) -> None:
+        """Give a fresh sandbox the saved files. After NoCheckpoint, it may have only some."""
+        if not self._sandbox.has_fixed_paths:
+            raise NoCheckpoint("this sandbox has other paths")
+        try:
+            with gzip.open(io.BytesIO(checkpoint)) as file:
+                header, _, archive = file.read(2 * MAX_BYTES).partition(b"\n")
+            listing = json.loads(header)
+            self._sandbox.upload(io.BytesIO(archive), "/")
+            wanted, present = set(listing["entries"]), self._entries_of(listing["folders"])
+            self._for_each(present - wanted, 'rm -rf -- "${paths[@]:i:200}"')
+        except (OSError, EOFError, zlib.error, ValueError, InfrastructureError) as error:
+            raise NoCheckpoint(str(error)) from None
+        if missing := wanted - present:
+            raise NoCheckpoint(f"{min(missing)} was not saved")
+
+    def find_words(self, words: Collection[str]) -> set[str]:
+        """Find the `words` that begin a word in a changed file or its name. If unsure, give all."""
+        choices = (re.escape(word.encode()) for word in sorted(words, key=len, reverse=True))
+        pattern, found = re.compile(b"(?<![A-Za-z0-9])(?:%b)" % b"|".join(choices)), set[bytes]()
+        try:
+            files, folders = self._changed()
+            found.update(pattern.findall(os.fsencode(" ".join([*files, *folders]))))
+            with self._downloaded(files) as tar:
+                for member in tar:
+                    if member.isreg() and (file := tar.extractfile(member)):
+                        found.update(pattern.findall(file.read()))
+        except NoCheckpoint:
+            return set(words)
+        return {word for word in words if word.encode() in found}
+
+    def _changed(self) -> tuple[list[str], list[str]]:
+        """List the files and the folders that have changed, by their absolute paths."""
+        sandbox = self._sandbox
+        places = [sandbox.root, sandbox.scratch, *["/", "/dev/shm"] * sandbox.has_fixed_paths]
+        test = f"-newerct {shlex.quote(self._since.strip())} ! -type s"
+        try:
+            found = sandbox.chore(
+                f"find / -maxdepth 0 {test} >/dev/null || exit; "
+                f"find {shlex.join(places)} -xdev {_SKIPPED} {test} -printf '%y %s %p\\0'; true"
+            )
+        except SandboxBroken:
+            raise NoCheckpoint("the image has no GNU find") from None
+        rows = [row.split(" ", 2) for row in set(os.fsdecode(found).split("\0")[:-1])]
+        sizes = {path: int(size) for kind, size, path in rows if kind != "d"}
+        for path, stamp in sandbox.scan().items():  # one in a folder that was moved keeps its times
+            if path not in self._tree_files and "__pycache__/" not in path:
+                sizes[f"{sandbox.root}/{path}"] = stamp.size
+        if sum(sizes.values()) > MAX_BYTES:
+            raise NoCheckpoint(f"over {MAX_BYTES // MIB} MiB of files have changed")
+        return list(sizes), sorted(path for kind, _, path in rows if kind == "d")
+
+    def _entries_of(self, folders: Iterable[str]) -> set[str]:
+        listing = 'find "${paths[@]:i:200}" -mindepth 1 -maxdepth 1 ! -name __pycache__ -print0'
+        return set(os.fsdecode(self._for_each(folders, listing)).split("\0")[:-1])
+
+    def _for_each(self, paths: Iterable[str], command: str) -> bytes:
+        """Run `command` on 200 of the paths at a time, since the kernel limits its arguments."""
+        loop = f"for ((i = 0; i < ${{#paths[@]}}; i += 200)); do {command} || exit; done"
+        return self._sandbox.chore(f"paths=({shlex.join(paths)}); {loop}")
+
+    @contextmanager
+    def _downloaded(self, paths: Collection[str]) -> Iterator[tarfile.TarFile]:
+        """Open an archive of the files. The sandbox made it, so it is only ever read."""
+        with TemporaryFile() as archive:
+            self._sandbox.download(sorted(path[1:] for path in paths), archive, "/")
+            archive.seek(0, os.SEEK_END)
+            archive.write(bytes(1024))  # the mark of an archive's end, for when there is no file
+            archive.seek(0)
+            try:
+                with tarfile.open(fileobj=archive, mode="r:", ignore_zeros=True) as tar:
+                    if missing := set(paths) - {name[1:] for name in tar.getnames()}:
+                        raise NoCheckpoint(f"{min(missing)} cannot be read")
+                    if sum(member.size for member in tar) > MAX_BYTES:
+                        raise NoCheckpoint("the files have grown")
+                    yield tar
+            except tarfile.TarError as error:
+                raise NoCheckpoint(str(error)) from None
