@@ -10,13 +10,16 @@ from typing import Any
 from swe_eval.authoring.statement import statement_warnings
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.files import Record, validated, write_record
+from swe_eval.grading.altered.check import PassChecker
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
+from swe_eval.grading.reference import Reference
 from swe_eval.runs.machines.environments import Environments
 from swe_eval.runs.machines.sources import Sources
 from swe_eval.runs.parallel import in_parallel
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.machine import Machine, SandboxKind
+from swe_eval.sandbox.trees import Trees
 from swe_eval.tasks.folders import VALIDATION_FILE
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task, Validation
@@ -91,6 +94,8 @@ def check_task(environment: Environment, repeats: int) -> TaskCheck:
         warnings.append("The canary did not run, so a forged pass is harder to notice.")
     with environment.trees() as trees:
         warnings += statement_warnings(task, trees, environment.snapshot)
+        if not _can_be_altered(environment, trees):
+            warnings.append("No target test can be altered to fail, so a pass cannot be checked.")
 
     path = task.folder / VALIDATION_FILE
     if task.benchmark:
@@ -107,6 +112,14 @@ def check_task(environment: Environment, repeats: int) -> TaskCheck:
         with suppress(OSError):
             path.unlink()
     return TaskCheck(task_id=task.id, problems=problems, warnings=warnings)
+
+
+def _can_be_altered(environment: Environment, trees: Trees) -> bool:
+    task = environment.task
+    reference = Reference.of(task, trees, environment.snapshot)
+    files = [*(test.partition("::")[0] for test in task.listed_tests), *reference.hidden]
+    checker = PassChecker(environment, trees, reference, files)
+    return bool(checker.alter(task.spec.fail_to_pass).tests)
 
 
 def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[str]:
