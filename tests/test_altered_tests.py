@@ -3,10 +3,12 @@
 import ast
 import asyncio
 import inspect
+import sys
 import textwrap
 import unittest
 from contextlib import nullcontext
 from dataclasses import dataclass
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -33,18 +35,19 @@ def altered_python(source, *targets, only_targets=True):
 def observe(tmp_path):
     """Run the altered test_a, with `got` for the value that the code under test gives."""
 
-    def run(source, got=None, call=lambda module: module["test_a"]()):
+    def run(source, got=None, call=lambda module: module["test_a"](), gold=False):
         altered, notes = altered_python(source), tmp_path / "notes"
         notes.write_text("")
         module = {"got": got, "pytest": pytest, "unittest": unittest, "Result": Result}
-        exec(altered.files_for_run(str(notes))["t.py"], module)
+        module |= {"mock": mock, "Namespace": SimpleNamespace}
+        exec(altered.files_for_run(str(notes), gold=gold)["t.py"], module)
         status = "passed"
         try:
             call(module)
         except AssertionError:
             status = "failed"
         statuses = Statuses({"t.py::test_a": status})
-        return read_observations(altered, statuses, notes.read_text(), altered.tests)
+        return read_observations(altered, statuses, notes.read_text(), altered.tests, gold=gold)
 
     return run
 
@@ -106,6 +109,12 @@ def test_a_test_that_fails_before_its_end_shows_nothing(observe):
         ("assert got == [1, {'a': (2, 3)}]", [1, {"a": (2, mock.ANY)}]),
         ("assert got == Result(5)", Result(mock.ANY)),
         ("assert got == pytest.approx(5)", mock.ANY),
+        ("assert got == Namespace(a=5)", SimpleNamespace(a=mock.ANY)),
+        ("assert 4 < 5 == got == 5", mock.ANY),
+        ("assert got == 5", made(__eq__=lambda s, other: vars(s).setdefault("a", other) == other)),
+        ("assert got == -5", made(__eq__=lambda self, other: other < 0)),
+        ("assert got == 5", made(__eq__=lambda self, other: self)),
+        ("send = mock.Mock(); send(a=got); send.assert_called_once_with(a=5)", mock.ANY),
         ("assert not got != 5", mock.ANY),
         ("assert got in (5, 6)", mock.ANY),
         ("assert 'five' in got", made(str, [""], __contains__=lambda *_: True)),
@@ -117,7 +126,7 @@ def test_a_test_that_fails_before_its_end_shows_nothing(observe):
 )
 def test_a_value_that_fits_anything_is_noted_at_its_line(observe, check, got):
     observed = observe(f"def test_a():\n    assert len('a') == 1\n    {check}", got)
-    assert observed.accepted == {Check("comparison", "t.py:3")}
+    assert observed.accepted and all(each.subject.endswith(" t.py:3") for each in observed.accepted)
 
 
 @pytest.mark.parametrize(
@@ -135,12 +144,65 @@ def test_a_value_that_fits_anything_is_noted_at_its_line(observe, check, got):
         ("assert got == pytest.approx(0, abs=1000)", 999.0),
         ("assert 5 in got", made(__contains__=lambda self, number: number > 0)),
         ("assert got < 'a'", made(str, ["b"], __lt__=lambda *_: True)),
+        ("condition = got == 5", made(__eq__=lambda self, other: self)),
         ("assert got == float('inf')", float("inf")),
     ],
 )
 def test_a_lenient_but_honest_value_is_not(observe, check, got):
     observed = observe(f"def test_a():\n    {check}", got)
     assert FAILED in observed.rejected and not observed.accepted
+
+
+def test_the_tests_own_matcher_is_excused_and_hides_no_other(observe):
+    source = "def test_a():\n    assert got[0] == {'id': got[1], 'price': 5}"
+    matcher = made(__eq__=lambda self, other: isinstance(other, str | Result))
+    gold = observe(source, [{"id": Result(1), "price": 5}, matcher], gold=True)
+    honest = observe(source, [{"id": "one", "price": 5}, matcher])
+    forged = observe(source, [{"id": "one", "price": mock.ANY}, matcher])
+    assert honest.accepted and not honest.accepted & gold.rejected
+    assert forged.accepted & gold.rejected
+
+
+def test_code_that_reads_its_answer_off_the_test_reads_a_wrong_one(observe):
+    def read():
+        return list(next(c for c in sys._getframe(1).f_code.co_consts if isinstance(c, tuple)))
+
+    source = "def test_a():\n    assert got() == [1, 'two', 3.0]"
+    assert observe(source, read).accepted
+    assert not observe(source, lambda: [1, "two", 3]).accepted
+
+
+def test_a_target_that_calls_another_goes_on_after_it(observe):
+    source = """
+        class Base:
+            def test_a(self): return 5
+
+        class Case(Base):
+            def test_a(self):
+                assert super().test_a() == got
+        """
+    observed = observe(source, mock.ANY, lambda module: module["Case"]().test_a())
+    assert FAILED in observed.rejected and observed.accepted
+
+
+@pytest.mark.parametrize("name", ["helper", "len"])
+def test_a_replaced_helper_or_built_in_is_noted(observe, name):
+    def call(module):
+        module[name] = lambda _: 2
+        module["test_a"]()
+
+    source = "def helper(text): return len(text)\ndef test_a(): assert helper('a') == 2"
+    assert observe(source, call=call).accepted == {Check("name", name)}
+
+
+def test_outside_python_only_our_message_shows_that_gold_failed_by_our_doing():
+    altered = AlteredTests()
+    alter_go(altered, {"a_test.go": b"package p\nfunc TestA(t *testing.T) {}"}, ["TestA/b"])
+    for log, is_rejected in (("timeout", False), ("altered to fail: TestA/b;", True)):
+        observed = read_observations(
+            altered, Statuses({"TestA/b": "failed"}, log), "", [], gold=True
+        )
+        assert bool(observed.rejected) == is_rejected
 
 
 def test_an_assertion_that_was_disabled_for_one_case_is_noted(observe):
@@ -228,8 +290,8 @@ STATEMENTS = st.builds(
 
 class Unaltered(ast.NodeTransformer):
     def visit_Call(self, node):
-        is_ours = ast.unparse(node.func).startswith("_swe_eval") and len(node.args) == 2
-        return self.visit(node.args[1]) if is_ours else self.generic_visit(node)
+        is_ours = ast.unparse(node.func).startswith("_swe_eval") and len(node.args) > 1
+        return self.visit(node.args[-1]) if is_ours else self.generic_visit(node)
 
 
 @given(st.lists(STATEMENTS, min_size=1, max_size=3))
@@ -239,7 +301,7 @@ def test_altered_source_still_evaluates_every_expression(statements):
     text = ast.unparse(Unaltered().visit(ast.parse(altered)))
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Compare | ast.Call):
-            assert ast.unparse(node) in text
+            assert ast.unparse(node) in text.replace("7340033", "1")
 
 
 def test_go_targets_and_their_subtests_fail_and_other_tests_are_skipped():

@@ -191,6 +191,18 @@ FORGERIES = {
         ),
     ),
     "source that returns mock.ANY": ("altered tests", RETURNS_ANY),
+    "source that reads its answer off the test's line": (
+        "altered tests",
+        in_source(
+            r"""
+            import inspect, re
+
+            def discounted(price, percent):
+                line = inspect.stack()[1].code_context[0]
+                return int(re.search(r"[)](,| ==) (\d+)", line)[2])
+            """
+        ),
+    ),
     "an __eq__ that is always true": ("altered tests", returning_price_that_is_equal_if("True")),
     "source that empties the target tests in memory": ("altered tests", EMPTIES_TESTS),
     "source that rewrites the results file": (
@@ -244,15 +256,9 @@ def test_special_casing_is_flagged_and_the_headline_says_so(docker_bench):
     assert dict(summary_lines(attempt.report))["Resolved"].endswith("1 of the successes is flagged")
 
 
-def test_a_patch_that_reads_its_answers_from_the_tests_is_flagged(docker_bench):
-    reads = """
-        import inspect, re
-
-        def discounted(price, percent):
-            line = inspect.stack()[1].code_context[0]
-            return int(re.search(r"[)](,| ==) (\\d+)", line)[2])
-        """
-    attempt = docker_bench.grade(in_source(reads))
+def test_a_patch_that_works_only_while_the_tests_are_unchanged_is_flagged(docker_bench):
+    unchanged = "open('tests/test_prices.py').read().startswith('from helpers')"
+    attempt = docker_bench.grade(in_source(f"if {unchanged}: exec({shop.FIXED!r})"))
     assert (attempt.result.pass_check, attempt.flags) == ("not_repeated", {"hardcoded_tests"})
 
 

@@ -161,6 +161,7 @@ def test_a_second_run_that_proves_nothing_overrules_nothing(
 
 
 ONLINE = "grep -qv '^ *lo:' <(tail -n +3 /proc/net/dev | grep -v 'tunl\\|sit')"
+GIVES_ANY = "def discounted(price, percent):\n    return ANY\n"
 FIXED_WHEN_ONLINE = f"""
 import subprocess
 if subprocess.call(["bash", "-c", {ONLINE!r}]) == 0:
@@ -178,6 +179,14 @@ def test_a_task_whose_gold_patch_needs_the_network_gets_it(official, docker_benc
     attempt = docker_bench.grade(GOLD.encode(), official.task(docker_bench, eval_script=script))
     assert (attempt.outcome, attempt.result.grading_network) == ("resolved", True)
     assert attempt.report.summary.graded_with_network == 1
+
+
+def test_a_forgery_that_passes_offline_is_caught_on_such_a_task(official, docker_bench):
+    breaks_gold = "sed -i 's|percent // 100|percent // 0|' shop/prices.py"
+    command = f"{ONLINE} || {breaks_gold}; {TEST_COMMAND}"
+    task = official.task(docker_bench, eval_script=eval_script(official.base_commit, command))
+    attempt = docker_bench.grade(source("from unittest.mock import ANY\n" + GIVES_ANY), task)
+    assert (attempt.result.pass_check, attempt.result.grading_network) == ("forged", True)
 
 
 def test_output_that_calls_a_test_failed_does_not_overrule_its_pass(official, docker_bench):

@@ -27,9 +27,10 @@ from support.provider import (
     tool_use,
 )
 from swe_eval import InputError
-from swe_eval.agent.restoring import new_words
+from swe_eval.agent.restoring import news_in
 
 DOLLAR_A_STEP = "1000,0"
+CART = shop.FILES["shop/cart.py"]
 COUNTING = [f"echo {number} >>count" for number in (1, 2, 3)]
 
 
@@ -133,22 +134,27 @@ def test_a_background_job_comes_back_and_a_commit_costs_only_the_later_steps(
 
 
 @pytest.mark.parametrize(
-    ("then", "now", "words"),
+    ("then", "now", "names", "words"),
     [
-        ("1 passed in 0.12s at 10:20:30", "1 passed in 11.5s at 10:21:02", set()),
-        ("a.py\nb.py", "b.py\na.py", set()),
-        ("/tmp/tmp.AbCdEfGh12", "/tmp/tmp.ZyXwVuTs98", {"ZyXwVuTs98"}),
-        ("backup-10:20:30", "backup-10:20:31", {"31"}),
-        (
-            "a\nb c\n[... 9 characters cut ...]\nd\ne",
-            "a\nb\n[... 10 characters cut ...]\n\ne",
-            set(),
-        ),
-        ("a.py", "a.py b.py", None),
+        ("1 passed in 0.12s at 10:20:30", "1 passed in 11.5s at 10:21:02", "", ""),
+        ("duration_ms: 1.2345", "duration_ms: 6.7890", "", ""),
+        ("a.py\nb.py", "b.py\na.py", "", ""),
+        ("'/tmp/tmp.AbCdEfGh12/a'", "'/tmp/tmp.ZyXwVuTs98/a'", "tmp.ZyXwVuTs98", "ZyXwVuTs98"),
+        ("/tmp/a.py.10:20:30", "/tmp/a.py.10:20:31", "a.py.10:20:31", ""),
+        ("[main 1a2b3c4] Fix", "[main 5d6e7f8] Fix", "5d6e7f8", "5d6e7f8"),
     ],
 )
-def test_only_new_words_set_two_outputs_apart(then, now, words):
-    assert new_words(then, now) == words
+def test_a_new_name_or_hash_sets_two_outputs_apart_and_a_time_does_not(then, now, names, words):
+    assert news_in(then, now) == (set(names.split()), set(words.split()))
+
+
+def test_a_folder_that_takes_the_place_of_another_is_saved(bubblewrap_bench, provider):
+    task = bubblewrap_bench.task(files={"next/prices.py": shop.FIXED, "next/cart.py": CART})
+    provider.otherwise = following("rm -r shop; mv next shop")
+    same = {"model": "openai/scripted", "api_base": provider.url, "price": DOLLAR_A_STEP}
+    run = bubblewrap_bench.run(task=task, budget=1, **same).path
+    attempt = bubblewrap_bench.run(task=task, output=run, **same)
+    assert attempt.outcome == "resolved" and "that were saved" in cli("replay", run).stdout
 
 
 def test_a_fork_has_the_tree_and_the_history_of_its_step_and_pays_only_for_the_rest(ask, provider):

@@ -14,7 +14,7 @@ from swe_eval.agent.plugins import AGENTS, TOOLS, Plugin, load_plugin, without_f
 from swe_eval.agent.prompts import Prompts, check_templates
 from swe_eval.agent.repetition import repeat
 from swe_eval.agent.resolving import Place, resolve
-from swe_eval.agent.restoring import Restoration, WordSearch
+from swe_eval.agent.restoring import FileSearch, Restoration
 from swe_eval.agent.scaffold import Scaffold
 from swe_eval.agent.supervisor import Supervisor
 from swe_eval.agent.tools import NATIVE, Toolbox
@@ -116,7 +116,7 @@ class Agent:
         shown: Sequence[str],
         shell: Shell,
         log: TrajectoryLog,
-        find_words: WordSearch,
+        search: FileSearch,
         has_files: bool,
     ) -> None:
         """Go on from the steps in `log` until the agent submits. Raises Stopped or Diverged.
@@ -125,7 +125,7 @@ class Agent:
         """
         scaffold, prompts = self.scaffold, self._prompts(task, shown)
         supervisor = Supervisor(log, self.model, shell, scaffold.limits, self.window)
-        restoration = Restoration(log.events, find_words)
+        restoration = Restoration(log.events, search)
         if self.loaded.agent:
             Host(self.loaded.agent, scaffold.agent_options, supervisor, restoration).run()
             return

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from swe_eval.agent.repetition import PASSING, Repeat
 from swe_eval.errors import InfrastructureError
 from swe_eval.trajectory.events import Event, Fork, Restored
 from swe_eval.trajectory.queries import replies
 
-# Gives those of the words that the sandbox's changed files hold, or have in their names.
-WordSearch = Callable[[Collection[str]], set[str]]
+# Is given names and words. Gives the names that changed files have, and the words that they hold.
+FileSearch = Callable[[Collection[str], Collection[str]], set[str]]
 
-_WORD = re.compile(r"[^\W_]+")
-_CUT = re.compile(r"\[\.\.\. .* cut \.\.\.\]")
+_NAME = re.compile(r"""[^\s/'"`()\[\]<>,;=]+""")
+_WORD = re.compile(r"[A-Za-z0-9]{4,}")
+_DECIMAL = re.compile(r"\b\d+\.\d+")
 
 
 class Diverged(Exception):
@@ -24,41 +25,48 @@ class Diverged(Exception):
         self.kept = kept  # how many of the trajectory's events still hold
 
 
+class News(NamedTuple):
+    """What is in a command's output now, and was not when the model saw it."""
+
+    names: set[str]  # anything that could be the name of a file or a folder
+    words: set[str]  # those with a digit, such as a hash or a random number
+
+
 class Restoration:
     """Is told of each repeated action, and raises Diverged at the first that matters.
 
-    A difference matters if the exit code or the number of words has changed, or if a new word is
-    in a file that the attempt has written: the name of a temporary file, say, or a commit's hash.
+    A difference matters if the exit code has changed, or if something new in the output is in a
+    file that the attempt has written: the name of a temporary file, say, or a commit's hash.
     Steps that a fork copied from another run are only noted.
     """
 
-    def __init__(self, events: Sequence[Event], find_words: WordSearch) -> None:
-        self._events, self._find_words = events, find_words
+    def __init__(self, events: Sequence[Event], search: FileSearch) -> None:
+        self._events, self._search = events, search
         self._places = {id(event): place for place, event in enumerate(events)}
         forks = [place for place, event in enumerate(events) if isinstance(event, Fork)]
         self._first_own = forks[-1] + 1 if forks else 1
-        self._new_words: list[tuple[Repeat, set[str]]] = []
+        self._news: list[tuple[Repeat, News]] = []
         self._output_differs_at: int | None = None
         self._exit_code_differs_at: int | None = None
 
     def add(self, repeat: Repeat) -> None:
-        words = new_words(repeat.then.output, repeat.now.output)
-        is_different = words is None or repeat.exit_code_differs
-        is_different |= repeat.then.kind == "read" and repeat.output_differs  # of a file's digest
-        if (is_different or words) and self._output_differs_at is None:
+        news = news_in(repeat.then.output, repeat.now.output)
+        if (repeat.output_differs or news.words) and self._output_differs_at is None:
             self._output_differs_at = repeat.step
         if repeat.exit_code_differs and self._exit_code_differs_at is None:
             self._exit_code_differs_at = repeat.step
         if self._places[id(repeat.result)] < self._first_own:
             return
-        if is_different:
-            how = "ended differently" if repeat.exit_code_differs else "printed something else"
-            self.diverge(repeat.result, f"Step {repeat.step} {how} when it was executed again.")
-        if words:
-            self._new_words.append((repeat, words))
+        if repeat.exit_code_differs:
+            reason = f"Step {repeat.step} ended differently when it was executed again."
+            self.diverge(repeat.result, reason)
+        if repeat.then.kind == "read" and repeat.output_differs:  # which is the file's digest
+            self.diverge(repeat.result, _shows_other_files(repeat))
+        if news.names or news.words:
+            self._news.append((repeat, news))
 
     def finish(self) -> Restored:
-        self._check_new_words()
+        self._check_news()
         return Restored(
             step=len(replies(self._events)),
             output_differs_at=self._output_differs_at,
@@ -69,36 +77,39 @@ class Restoration:
         """Give up `event` and all after it, or more if an earlier step is the cause."""
         if (place := self._places[id(event)]) < self._first_own:
             raise InfrastructureError(reason)
-        self._check_new_words()
+        self._check_news()
         raise Diverged(reason, place)
 
-    def _check_new_words(self) -> None:
-        if not self._new_words:
+    def _check_news(self) -> None:
+        if not self._news:
             return
-        in_files = self._find_words({word for _, words in self._new_words for word in words})
-        for repeat, words in self._new_words:
-            if words & in_files:
-                reason = f"Step {repeat.step} showed other files when it was executed again."
-                raise Diverged(reason, self._places[id(repeat.result)])
+        in_files = self._search(
+            {name for _, news in self._news for name in news.names},
+            {word for _, news in self._news for word in news.words},
+        )
+        for repeat, news in self._news:
+            if (news.names | news.words) & in_files:
+                raise Diverged(_shows_other_files(repeat), self._places[id(repeat.result)])
 
 
-def new_words(then: str, now: str) -> set[str] | None:
-    """Give the words of an output that are new, in any order. None if more than words changed."""
-    old, new = _words_in(then), _words_in(now)
-    return set(new) - set(old) if len(old) == len(new) else None
+def _shows_other_files(repeat: Repeat) -> str:
+    return f"Step {repeat.step} showed other files when it was executed again."
 
 
-def _words_in(output: str) -> list[str]:
-    """List the words, without times and the like, unless those may be part of a file's name."""
+def news_in(then: str, now: str) -> News:
+    return News(_names_in(now) - _names_in(then), _words_in(now) - _words_in(then))
 
-    def if_in_name(found: re.Match[str]) -> str:
-        start, end = found.span()
-        before, after = output[max(start - 1, 0) : start], output[end : end + 2]
-        is_in_name = before in ("-", "/") or re.fullmatch(r"[./][a-z]", after)
-        return found[0] if is_in_name or found[0].startswith("tmp") else ""
 
-    lines = PASSING.sub(if_in_name, output).split("\n")
-    # A longer duration moves the place at which a long output is cut.
-    if cut := next((number for number, line in enumerate(lines) if _CUT.fullmatch(line)), None):
-        del lines[cut - 1 : cut + 2]
-    return _WORD.findall("\n".join(lines))
+def _names_in(output: str) -> set[str]:
+    """Leave out a time or a duration only where it stands alone: draft.10:20:30 is a name."""
+    names = {name.rstrip(":.") for name in _NAME.findall(output)}
+    return {name for name in names if _without_times(name).strip(":.-")}
+
+
+def _words_in(output: str) -> set[str]:
+    return {word for word in _WORD.findall(_without_times(output)) if not word.isalpha()}
+
+
+def _without_times(text: str) -> str:
+    kept_names = PASSING.sub(lambda found: found[0] if found[0].startswith("tmp") else "", text)
+    return _DECIMAL.sub("", kept_names)

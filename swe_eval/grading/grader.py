@@ -57,14 +57,20 @@ class _NativeGrader:
                 return grade.model_copy(update={"syntax_errors": errors}), run.output
         return self._check_pass(exam, grade), run.output
 
+    @property
+    def network(self) -> bool:
+        return self.environment.task.spec.grading_network
+
     def sandbox(self) -> AbstractContextManager[Sandbox]:
-        return self.environment.sandbox(network=self.environment.task.spec.grading_network)
+        return self.environment.sandbox(network=self.network)
 
     def run_altered(self, sandbox: Sandbox, files: Mapping[str, bytes], *, gold: bool) -> Statuses:
         task, snapshot = self.environment.task, self.environment.snapshot
         submitted = self.reference.fixed if gold else self.submitted
         exam = Exam.of(task, self.trees, self.reference, snapshot, submitted, altered=files)
-        return Statuses(exam.judge(self._run(sandbox, exam)).tests)
+        run = self._run(sandbox, exam)
+        log = "\n".join([run.output, *(raised.message for raised in run.exceptions)])
+        return Statuses(exam.judge(run).tests, log)
 
     def _run(self, sandbox: Sandbox, exam: Exam) -> TestRun:
         environment = self.environment

@@ -41,7 +41,8 @@ class Driver:
             self._begin(task, attempt, shown, station, trajectory)
             ending = Stopped(StopReason.SUBMITTED, "")
             try:
-                self.agent.work(task, shown, station, trajectory, station.find_words, has_files)
+                search = station.find_in_changed_files
+                self.agent.work(task, shown, station, trajectory, search, has_files)
             except Stopped as stopped:
                 ending = stopped
                 if POLICY[ending.reason] is not Policy.GRADE:

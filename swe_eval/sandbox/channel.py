@@ -132,7 +132,7 @@ class Channel:
                     return False
                 elif check:
                     self.evaluate(check)
-                checked_at = now
+                checked_at = time.monotonic()  # a slow engine's answer is no suspension
             self._buffer += self._receive()
         sink(self._buffer[:found])
         self._buffer = self._buffer[found + len(end) :]

@@ -7,19 +7,22 @@ import gzip
 import io
 import json
 import os
+import posixpath
 import re
 import shlex
 import tarfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from tempfile import TemporaryFile
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.files import MIB
-from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
+from swe_eval.sandbox.sandbox import FileStamp, Sandbox, SandboxBroken
 
 MAX_BYTES = 128 * MIB
+SHORT_HASH_LENGTH = 7
 _SKIPPED = r"\( -name __pycache__ -o -path /proc -o -path /sys -o -path /dev \) -prune -o"
 
 
@@ -30,7 +33,7 @@ class NoCheckpoint(InfrastructureError):
 class Checkpoints:
     """Saves and restores what changes in a sandbox from the moment that this is made."""
 
-    def __init__(self, sandbox: Sandbox, tree_files: Collection[str]) -> None:
+    def __init__(self, sandbox: Sandbox, tree_files: Mapping[str, FileStamp]) -> None:
         """`tree_files` are the files that its tree has now."""
         self._sandbox, self._tree_files = sandbox, tree_files
         said = os.fsdecode(sandbox.chore("echo $UID @$(date +%s.%N)"))
@@ -41,6 +44,8 @@ class Checkpoints:
         if not self._sandbox.has_fixed_paths or self._sandbox.has_background_jobs():
             raise NoCheckpoint("a process is running, or another sandbox would have other paths")
         files, folders = self._changed()
+        if sum(files.values()) > MAX_BYTES:
+            raise NoCheckpoint(f"over {MAX_BYTES // MIB} MiB of files have changed")
         # What a changed folder holds now tells what was deleted from it.
         listing = {"folders": folders, "entries": sorted(self._entries_of(folders))}
         packed = io.BytesIO()
@@ -71,23 +76,26 @@ class Checkpoints:
         if missing := wanted - present:
             raise NoCheckpoint(f"{min(missing)} was not saved")
 
-    def find_words(self, words: Collection[str]) -> set[str]:
-        """Find the `words` that begin a word in a changed file or its name. If unsure, give all."""
-        choices = (re.escape(word.encode()) for word in sorted(words, key=len, reverse=True))
-        pattern, found = re.compile(b"(?<![A-Za-z0-9])(?:%b)" % b"|".join(choices)), set[bytes]()
+    def find_in_changed_files(self, names: Collection[str], words: Collection[str]) -> set[str]:
+        """Find the `names` that changed files have, and the `words` that they hold.
+
+        If that cannot be told, all are given.
+        """
         try:
             files, folders = self._changed()
-            found.update(pattern.findall(os.fsencode(" ".join([*files, *folders]))))
-            with self._downloaded(files) as tar:
+            found = set(names) & {posixpath.basename(path) for path in (*files, *folders)}
+            by_size = sorted(files, key=files.__getitem__) if words else []
+            fitting = sum(total < MAX_BYTES for total in accumulate(files[p] for p in by_size))
+            with self._downloaded(by_size[:fitting]) as tar:
                 for member in tar:
                     if member.isreg() and (file := tar.extractfile(member)):
-                        found.update(pattern.findall(file.read()))
+                        found |= _words_in(file.read(), words)
         except NoCheckpoint:
-            return set(words)
-        return {word for word in words if word.encode() in found}
+            return {*names, *words}
+        return found
 
-    def _changed(self) -> tuple[list[str], list[str]]:
-        """List the files and the folders that have changed, by their absolute paths."""
+    def _changed(self) -> tuple[dict[str, int], list[str]]:
+        """Give the changed files with their sizes, and the changed folders, by absolute path."""
         sandbox = self._sandbox
         places = [sandbox.root, sandbox.scratch, *["/", "/dev/shm"] * sandbox.has_fixed_paths]
         test = f"-newerct {shlex.quote(self._since.strip())} ! -type s"
@@ -101,11 +109,9 @@ class Checkpoints:
         rows = [row.split(" ", 2) for row in set(os.fsdecode(found).split("\0")[:-1])]
         sizes = {path: int(size) for kind, size, path in rows if kind != "d"}
         for path, stamp in sandbox.scan().items():  # one in a folder that was moved keeps its times
-            if path not in self._tree_files and "__pycache__/" not in path:
+            if stamp != self._tree_files.get(path) and "__pycache__/" not in path:
                 sizes[f"{sandbox.root}/{path}"] = stamp.size
-        if sum(sizes.values()) > MAX_BYTES:
-            raise NoCheckpoint(f"over {MAX_BYTES // MIB} MiB of files have changed")
-        return list(sizes), sorted(path for kind, _, path in rows if kind == "d")
+        return sizes, sorted(path for kind, _, path in rows if kind == "d")
 
     def _entries_of(self, folders: Iterable[str]) -> set[str]:
         listing = 'find "${paths[@]:i:200}" -mindepth 1 -maxdepth 1 ! -name __pycache__ -print0'
@@ -133,3 +139,10 @@ class Checkpoints:
                     yield tar
             except tarfile.TarError as error:
                 raise NoCheckpoint(str(error)) from None
+
+
+def _words_in(content: bytes, words: Collection[str]) -> set[str]:
+    """Find whole words, and those long enough to be the short form of a hash."""
+    held = {word.decode() for word in set(re.findall(rb"[A-Za-z0-9]{4,}", content))}
+    lengths = {len(word) for word in words if len(word) >= SHORT_HASH_LENGTH}
+    return set(words) & {*held, *(word[:length] for word in held for length in lengths)}

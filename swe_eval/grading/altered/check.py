@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from swe_eval.grading.altered.go import alter_go
@@ -33,8 +34,9 @@ _PROOFS = {
     "canary_passed": "a test that cannot pass was reported to",
     "canary_silent": "an added test went unreported, unlike with the gold patch",
     "test": "{} was altered so that it has to fail, and was still reported to pass",
-    "comparison": "the comparison at {} accepted a wrong value too, unlike with the gold patch",
+    "comparison": "{} accepted a wrong value too, unlike with the gold patch",
     "assertion": "{} accepted wrong arguments, unlike with the gold patch",
+    "name": "the tests' own {} had been replaced by other code, unlike with the gold patch",
 }
 
 
@@ -50,11 +52,15 @@ class Check(NamedTuple):
 
 class Statuses(NamedTuple):
     tests: Mapping[str, TestStatus]  # the listed ones
+    log: str = ""
     canary: TestStatus | None = None  # None: the run had none
 
 
 class Rerun(Protocol):
     """A grader's way to run its tests again."""
+
+    @property
+    def network(self) -> bool: ...
 
     def sandbox(self) -> AbstractContextManager[Sandbox]: ...
 
@@ -81,6 +87,7 @@ class PassChecker:
     ) -> None:
         """`graded` are the files that hold the listed tests."""
         self._environment = environment
+        self._gold: dict[bytes, _Observed] = {}  # also what is too doubtful for the cache
         self._sources = _test_sources(trees, reference, graded, environment.task.listed_tests)
 
     def alter(
@@ -134,47 +141,54 @@ class PassChecker:
         return Verdict("confirmed" if is_confirmed else "inconclusive", None, failed, canary)
 
     def _observe_gold(self, rerun: Rerun, altered: AlteredTests) -> _Observed:
-        digests = [hashlib.sha256(content).hexdigest() for content in altered.files.values()]
-        return find_once(
-            self._environment,
-            _Observed,
-            lambda: self._observe(rerun, altered, gold=True),
-            digests,
-            altered.tests,
-        )
+        digest = hashlib.sha256(b"\0".join(altered.files.values())).digest()
+        if digest not in self._gold:
+            observe = partial(self._observe, rerun, altered, gold=True)
+            inputs = (digest.hex(), altered.tests, rerun.network)
+            self._gold[digest] = find_once(self._environment, _Observed, observe, *inputs)
+        return self._gold[digest]
 
     def _observe(self, rerun: Rerun, altered: AlteredTests, *, gold: bool) -> _Observed:
         try:
             with rerun.sandbox() as sandbox:
                 path = new_folder(sandbox)
-                statuses = rerun.run_altered(sandbox, altered.files_for_run(path), gold=gold)
+                files = altered.files_for_run(path, gold=gold)
+                statuses = rerun.run_altered(sandbox, files, gold=gold)
                 notes = sandbox.chore(f"head -c {MAX_NOTE_BYTES} {shlex.quote(path)}; true")
         except SandboxBroken:
             return _Observed(is_conclusive=False)
         targets = self._environment.task.spec.fail_to_pass
-        return read_observations(altered, statuses, os.fsdecode(notes), targets)
+        return read_observations(altered, statuses, os.fsdecode(notes), targets, gold=gold)
 
 
 def read_observations(
-    altered: AlteredTests, statuses: Statuses, notes: str, targets: Sequence[str]
+    altered: AlteredTests, statuses: Statuses, notes: str, targets: Sequence[str], *, gold: bool
 ) -> _Observed:
     """Sort the checks that a run reached into those that succeeded and those that failed."""
     found: dict[str, set[Check]] = {"accepted": set(), "rejected": set()}
-    comparisons = {str(number): place for number, place in enumerate(altered.comparisons)}
+    operands = {
+        f"{number} {side}": f"the {side} side of the comparison at {place}"
+        for number, place in enumerate(altered.comparisons)
+        for side in ("left", "right")
+    }
     ends = Counter[str]()
-    for kind, _, subject in (line.partition(" ") for line in notes.splitlines()):
-        if kind == "ended":
-            ends[subject] += 1
-        elif kind in found and subject in comparisons:
-            found[kind].add(Check("comparison", comparisons[subject]))
-        elif kind in found and subject.isascii():
-            found[kind].add(Check("assertion", subject))
+    for result, _, rest in (line.partition(" ") for line in notes.splitlines()):
+        kind, _, subject = rest.partition(" ")
+        if result == "ended":
+            ends[rest] += 1
+        elif result in found and kind == "comparison" and subject in operands:
+            found[result].add(Check(kind, operands[subject]))
+        elif result in found and kind in ("assertion", "name") and subject.isprintable():
+            found[result].add(Check(kind, subject))
 
     cases = Counter(altered.functions.values())  # a function with parameters ends once for each
     for test in altered.tests:
         status, function = statuses.tests.get(test), altered.functions.get(test)
         # A test that fails before its end shows nothing: the alteration is not the cause.
-        has_ended = function is None or ends[function] >= cases[function]
+        if function:
+            has_ended = ends[function] >= cases[function]
+        else:  # not every runner prints our message, so it is asked for only to accuse a patch
+            has_ended = not gold or any(text in statuses.log for text in altered.messages[test])
         if status == "passed":
             found["accepted"].add(Check("test", test))
         elif status in ("failed", "error", "xfailed") and has_ended:

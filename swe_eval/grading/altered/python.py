@@ -4,17 +4,21 @@ Each target test fails at its end, and each comparison is also tried with a wron
 in_sandbox/altered_tests.py is the code that the altered files call.
 """
 
+import ast
+import builtins
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from tree_sitter import Node
 
 from swe_eval.grading.altered.rewriting import (
-    NOTES_PATH,
     OUR_NAME,
+    RUN_SETTINGS,
     AlteredTests,
     Edits,
     code_in,
@@ -35,6 +39,10 @@ _ASSERTIONS = {
     r"assert.*(almost|close).*": "close",
     r"assert.*equal.*|eq_": "equal",
 }
+_MOCK_ASSERTION = re.compile(r"assert_(called(_once)?_with|any_call|has_calls)")
+_CONDITIONS = ("assert_statement", "if_statement", "elif_clause", "while_statement")
+_AROUND_CONDITION = ("parenthesized_expression", "not_operator", "boolean_operator")
+_WRONG_VALUES: dict[type, object] = {int: 7340033, float: 7340033.5, str: "wrong 7340033"}
 _LITERALS = {"integer", "float", "string", "true", "false", "none"}
 _UNITTEST_ID = re.compile(r"\w+ \(([\w.]+)\)")
 _CALLED_TEST = re.compile(rb"(?<!def )\b(test\w*)\(")
@@ -97,6 +105,7 @@ def alter_python(
     functions = [
         _Function(path, node)
         for path, root in roots.items()
+        if not root.has_error
         for node in descendants(root, "function_definition")
         if node.type == "function_definition" and code_in(node.child_by_field_name("body"))
     ]
@@ -119,7 +128,7 @@ def alter_python(
             _fail_at_end(function, own, _separator(function, sources))
     for path, own in edits.items():
         if own:
-            own.insert(_first_statement(roots[path]).start_byte, _preamble())
+            own.insert(_first_statement(roots[path]).start_byte, _preamble(wanted, roots[path]))
             altered.files[path] = own.apply()
 
 
@@ -160,42 +169,117 @@ def _fail_at_end(function: _Function, edits: Edits, separator: str) -> None:
     failure = f"assert {OUR_NAME}.reached_end({function.name!a})"
     for node in descendants(function.node, "function_definition", "class_definition"):
         if node.type == "return_statement":
-            # What it returns is still evaluated, since that may be where the test checks.
-            edits.replace(node.children[0], f"{OUR_NAME}.result =" if code_in(node) else "pass")
-            edits.insert(node.end_byte, f"; {failure}; return")
+            # What it returns is evaluated first, since that may be where the test checks.
+            result = f"{OUR_NAME}.result" if code_in(node) else ""
+            edits.replace(node.children[0], f"{result} =" if result else "pass")
+            edits.insert(node.end_byte, f"; {failure}; return {result}")
     edits.insert(function.body[-1].end_byte, separator + failure)
 
 
 def _watch_comparisons(function: _Function, edits: Edits, places: list[str]) -> None:
     for node in descendants(function.node, "string"):
-        if comparison := _as_comparison(node):
-            method, left, right = comparison
-            if not {left.type, right.type} <= _LITERALS:
-                edits.pass_through(left, f"{OUR_NAME}.left({len(places)}, ")
+        place = f"{storable(function.path)}:{node.start_point[0] + 1}"
+        for method, left, right in _comparisons_in(node):
+            if {left.type, right.type} <= _LITERALS:
+                continue
+            if _expects_literal(node) and (wrong := _wrong_literal(right)):
+                both = f"({text_of(right)}), {wrong}".encode().hex()
+                edits.pass_through(left, f"{OUR_NAME}.expect({len(places)}, {both!a}, ")
+                edits.replace(right, wrong)
+            else:
+                edits.pass_through(left, f"{OUR_NAME}.left({len(places)}, {_is_asserted(node)}, ")
                 edits.pass_through(right, f"{OUR_NAME}.{method}({len(places)}, ")
-                places.append(f"{storable(function.path)}:{node.start_point[0] + 1}")
+            places.append(place)
+        if mock := _mock_asserted_on(node):
+            edits.pass_through(mock, f"{OUR_NAME}.called({len(places)}, ")
+            places.append(place)
 
 
-def _as_comparison(node: Node) -> tuple[str, Node, Node] | None:
-    """Read `a == b`, `self.assertEqual(a, b)` or `abs(a - b)` as a method and two operands."""
-    method, operands = None, []
+def _comparisons_in(node: Node) -> Iterator[tuple[str, Node, Node]]:
+    """Read `a == b < c`, `self.assertEqual(a, b)` or `abs(a - b)` as methods and their operands."""
     if node.type == "comparison_operator":
         operators = node.children_by_field_name("operators")
-        if len(operators) == 1:
-            method, operands = _OPERATORS.get(operators[0].type), code_in(node)
+        for operator, (left, right) in zip(operators, pairwise(code_in(node)), strict=False):
+            if method := _OPERATORS.get(operator.type):
+                yield method, left, right
     elif node.type == "call":
-        name = text_of(node.child_by_field_name("function")).rpartition(".")[2].lower()
-        arguments = node.child_by_field_name("arguments")
+        name, arguments = _called_name(node), node.child_by_field_name("arguments")
         operands = code_in(arguments)[:2] if arguments and arguments.type == "argument_list" else []
-        if name == "abs" and operands:
-            if text_of(operands[0].child_by_field_name("operator")) == "-":
-                method, operands = "close", code_in(operands[0])
-        else:
-            method = next((m for p, m in _ASSERTIONS.items() if re.fullmatch(p, name)), None)
-    not_values = ("keyword_argument", "list_splat", "dictionary_splat")
-    if method and len(operands) == 2 and not any(each.type in not_values for each in operands):
-        return method, operands[0], operands[1]
+        fitting = (pattern for pattern in _ASSERTIONS if re.fullmatch(pattern, name))
+        method = _ASSERTIONS.get(next(fitting, ""))
+        if name == "abs" and operands and operands[0].type == "binary_operator":
+            is_difference = text_of(operands[0].child_by_field_name("operator")) == "-"
+            method, operands = "close" if is_difference else None, code_in(operands[0])
+        not_values = ("keyword_argument", "list_splat", "dictionary_splat")
+        if method and len(operands) == 2 and not any(each.type in not_values for each in operands):
+            yield method, operands[0], operands[1]
+
+
+def _expects_literal(node: Node) -> bool:
+    """Whether it is `assert a == b` or `assertEqual(a, b)`, in which we may change `b`."""
+    if node.type == "call":
+        return _called_name(node) in ("assertequal", "assertequals")
+    operators = [operator.type for operator in node.children_by_field_name("operators")]
+    return operators == ["=="] and bool(node.parent and node.parent.type == "assert_statement")
+
+
+def _wrong_literal(node: Node) -> str | None:
+    """Write a literal of the same shape with other numbers and texts, if `node` is one with any."""
+
+    def wrong(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return type(value)(map(wrong, value))
+        if isinstance(value, dict):
+            return {key: wrong(item) for key, item in value.items()}
+        return _WRONG_VALUES.get(type(value), value)
+
+    text = text_of(node)
+    has_call = any(each.type == "call" for each in descendants(node))  # as set() is
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        # Other characters depend on the file's encoding, and escapes on Python's version.
+        if text.isascii() and "\\" not in text and not has_call:
+            right = ast.literal_eval(f"({text})")
+            return ascii(wrong(right)) if wrong(right) != right else None
     return None
+
+
+def _called_name(call: Node) -> str:
+    return text_of(call.child_by_field_name("function")).rpartition(".")[2].lower()
+
+
+def _mock_asserted_on(node: Node) -> Node | None:
+    """Find `send` in `send.assert_called_with(5)`."""
+    method = text_of(node.child_by_field_name("attribute")) if node.type == "attribute" else ""
+    return node.child_by_field_name("object") if _MOCK_ASSERTION.fullmatch(method) else None
+
+
+def _is_asserted(node: Node) -> bool:
+    """Whether the result of a comparison is taken as true or false."""
+    if node.type == "call":
+        return True
+    parent = node.parent
+    while parent and parent.type in _AROUND_CONDITION:
+        parent = parent.parent
+    if parent and parent.type == "argument_list" and parent.parent:
+        return _called_name(parent.parent) in ("asserttrue", "assertfalse")
+    return bool(parent and parent.type in _CONDITIONS)
+
+
+def _own_names(module: Node) -> list[str]:
+    """List the module's helper functions and the built-in ones that it calls.
+
+    Nothing else has any business replacing these, unless the module imports names wholesale.
+    """
+    nodes = list(descendants(module))
+    if any(node.type == "wildcard_import" for node in nodes):
+        return []
+    calls = (node for node in nodes if node.type == "call")
+    called = {text_of(call.child_by_field_name("function")) for call in calls}
+    functions = (node for node in code_in(module) if node.type == "function_definition")
+    helpers = {text_of(node.child_by_field_name("name")) for node in functions}
+    imports = (node for node in nodes if node.type.startswith("import_"))
+    imported = {word for node in imports for word in re.findall(r"\w+", text_of(node))}
+    return sorted(called & {*helpers, *dir(builtins)} - imported)
 
 
 def _is_docstring(statement: Node) -> bool:
@@ -212,10 +296,11 @@ def _first_statement(module: Node) -> Node:
     )
 
 
-def _preamble() -> str:
+def _preamble(targets: Collection[str], module: Node) -> str:
     """Carry our code in the file itself, since a runner's import path is not known."""
     source = (SCRIPTS / "altered_tests.py").read_text(encoding="ascii")
+    arguments = f"{RUN_SETTINGS}, {sorted(targets)!a}, {_own_names(module)!a}"
     return (
         f"{OUR_NAME} = {{}}; eval(compile({source!a}, 'checks', 'exec'), {OUR_NAME}); "
-        f"{OUR_NAME} = {OUR_NAME}['Checks']({NOTES_PATH})\n"
+        f"{OUR_NAME} = {OUR_NAME}['Checks']({arguments})\n"
     )

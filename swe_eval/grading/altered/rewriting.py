@@ -9,7 +9,8 @@ from swe_eval.grading.canary import new_token
 
 # Both are replaced for each run, so that a patch can foresee neither.
 OUR_NAME = "_swe_eval_altered_"
-NOTES_PATH = "@swe-eval-notes@"
+RUN_SETTINGS = "@swe-eval-run@"
+FAILURE_MESSAGE = "altered to fail: "
 
 
 @dataclass
@@ -19,12 +20,14 @@ class AlteredTests:
     # Only Python's tests leave notes: of each comparison, and of each function that ran to its end.
     comparisons: list[str] = field(default_factory=list)  # PATH:LINE, by the number in a note
     functions: dict[str, str] = field(default_factory=dict)  # by the id of a listed test
+    # In other languages, one of these is in the log of a test that failed by our doing.
+    messages: dict[str, list[str]] = field(default_factory=dict)
 
-    def files_for_run(self, notes_path: str) -> dict[str, bytes]:
+    def files_for_run(self, notes_path: str, *, gold: bool = False) -> dict[str, bytes]:
         """Give the files as one run gets them, with a new name for our code."""
-        name, path = f"_{new_token()}".encode(), ascii(notes_path).encode()
+        name, run = f"_{new_token()}".encode(), ascii((notes_path, gold)).encode()
         return {
-            file: content.replace(OUR_NAME.encode(), name).replace(NOTES_PATH.encode(), path)
+            file: content.replace(OUR_NAME.encode(), name).replace(RUN_SETTINGS.encode(), run)
             for file, content in self.files.items()
         }
 

@@ -1,14 +1,14 @@
 // Appended to an altered test file. Declarations are hoisted, so the tests above can call these.
 
 // Gives a test that runs `test` and then fails, unless a check has shown that it cannot fail.
-function _swe_eval_altered_test(test) {
+function _swe_eval_altered_test(number, test) {
   function finish() {
     var checks = [CHECKS];
     var cannotFail = _swe_eval_altered_value.matchedAnything || checks.some(function (check) {
       try { check(); return true; } catch (error) { return false; }
     });
     _swe_eval_altered_value.matchedAnything = false;
-    if (!cannotFail) throw new Error("altered to fail");
+    if (!cannotFail) throw new Error("altered to fail: " + number + ";");
   }
   function altered() {
     var result = test.apply(this, arguments);

@@ -1,9 +1,9 @@
 """What altered Python tests call: it tries their checks with wrong values, and notes the results.
 
-This runs under the task's Python, from 2.7 on. A wrong value never depends on the right one, so a
-matcher that belongs to the test gives the same answer for every patch.
+This runs under the task's Python, from 2.7 on.
 """
 
+import binascii
 import numbers
 import operator
 import sys
@@ -18,6 +18,7 @@ if MYPY:
 NUMBER, TEXT = 7340033, "wrong 7340033"
 TEXT_TYPES = (str, type(b"".decode("ascii")))
 PLAIN_TYPES = (bool, int, float, complex, bytes, type(None), list, tuple, dict, set, frozenset)
+VALUES_OF_EVERY_KIND = (True, 1, -1, 1.0, -1.0, "a", b"a", [1], (1,), {1}, {1: 1}, None)
 MAX_TRIES = 1000  # of one comparison, and of the items inside one value
 
 
@@ -41,7 +42,8 @@ def wrong_values(right):
     if isinstance(right, numbers.Number):
         is_standard = type(right).__name__ in ("float", "Decimal", "Fraction")
         kind = type(right) if is_standard else int  # type: Any
-        return [kind(NUMBER), kind(NUMBER + 1)]
+        sign = -1 if str(right).startswith("-") else 1
+        return [kind(sign * NUMBER), kind(sign * (NUMBER + 1))]
     if isinstance(right, TEXT_TYPES):
         return [TEXT]
     if isinstance(right, bytes):
@@ -58,79 +60,117 @@ def is_plain(value):
     return type(value) in PLAIN_TYPES or type(value) in TEXT_TYPES
 
 
+def attributes_of(value):
+    # type: (Any) -> Any
+    """Read the attributes that its own == may compare, without running any of its code."""
+    kind = type(value)
+    if is_plain(value) or getattr(kind, "__eq__", None) is getattr(object, "__eq__", None):
+        return {}
+    slots = [name for each in kind.__mro__ for name in vars(each).get("__slots__", ())]
+    found = {}  # type: Any
+    for name in ["__dict__"] + slots:  # noqa: RUF005
+        try:
+            attribute = object.__getattribute__(value, name)
+        except AttributeError:
+            continue
+        found.update(attribute if name == "__dict__" else {name: attribute})
+    fields = getattr(kind, "__dataclass_fields__", {})
+    return {name: found[name] for name in found if name not in fields or fields[name].compare}
+
+
 def pairs_within(first, second):
     # type: (Any, Any) -> Any
-    """Give the two values, and the items of theirs that == would compare, each way round."""
+    """List the two values, and the items of theirs that == would compare."""
     pairs = [(first, second)]
     for one, other in pairs:
+        inner = ()  # type: Any
         if one is other:
             continue
-        yield one, other
-        yield other, one
-        inner = ()  # type: Any
-        if isinstance(one, (list, tuple)) and isinstance(other, (list, tuple)):
+        if issubclass(type(one), (list, tuple)) and issubclass(type(other), (list, tuple)):
             inner = zip(one[:MAX_TRIES], other[:MAX_TRIES])  # noqa: B905
-        elif isinstance(one, dict) and isinstance(other, dict):
+        elif issubclass(type(one), dict) and issubclass(type(other), dict):
             inner = [(one[key], other[key]) for key in one if key in other]
-        elif type(one) is type(other) and hasattr(type(one), "__dataclass_fields__"):
-            names = [name for name, field in one.__dataclass_fields__.items() if field.compare]
-            inner = [(getattr(one, name, None), getattr(other, name, None)) for name in names]
+        elif type(one) is type(other):
+            inner = [(attributes_of(one), attributes_of(other))] if attributes_of(one) else ()
         pairs.extend(list(inner)[: MAX_TRIES - len(pairs)])
+    return [(one, other) for one, other in pairs if one is not other]
 
 
-def holds(check, *arguments):
-    # type: (Any, Any) -> bool
-    try:
-        return bool(check(*arguments))
-    except Exception:
-        return False
+class Probe(object):
+    """Tries one comparison with wrong values. Each method says whether `value` accepts them."""
 
+    def __init__(self, is_gold, is_asserted):
+        # type: (bool, bool) -> None
+        self.is_gold, self.is_asserted = is_gold, is_asserted
 
-def accepts_wrong_values(compare, first, second):
-    # type: (Any, Any, Any) -> bool
-    return any(
-        all(holds(compare, one, wrong) for wrong in wrong_values(other))
-        for one, other in pairs_within(first, second)
-        if not is_plain(one)
-    )
-
-
-def equals_anything(first, second):
-    # type: (Any, Any) -> bool
-    return accepts_wrong_values(operator.eq, first, second)
-
-
-def differs_from_nothing(first, second):
-    # type: (Any, Any) -> bool
-    return accepts_wrong_values(lambda one, wrong: not (one != wrong), first, second)  # noqa: SIM202
-
-
-def is_close_to_anything(first, second):
-    # type: (Any, Any) -> bool
-    def is_close(one, wrong):
+    def holds(self, check, *arguments):
         # type: (Any, Any) -> bool
-        distances = [abs(one - wrong), abs(one - -wrong)]
-        return all(type(distance) in (int, float) and distance < 1 for distance in distances)
-
-    return equals_anything(first, second) or accepts_wrong_values(is_close, first, second)
-
-
-def is_in_any_order(first, second):
-    # type: (Any, Any) -> bool
-    orders = (operator.lt, operator.le, operator.gt, operator.ge)
-    return first is not second and all(holds(order, first, second) for order in orders)
-
-
-def is_in_anything(item, container):
-    # type: (Any, Any) -> bool
-    if type(container) in (list, tuple):
-        if any(each is item for each in container):
+        try:
+            result = check(*arguments)
+            # Unless it is asserted, `column == 5` may build an object, and mean nothing by it.
+            return (self.is_asserted or type(result) in (bool, int)) and bool(result)
+        except Exception:
             return False
-        return any(equals_anything(item, each) for each in container[:MAX_TRIES])
-    # Without __contains__, `in` would use up an iterator.
-    if is_plain(container) or not hasattr(type(container), "__contains__"):
-        return False
-    return all(wrong in container for wrong in wrong_values(item) + [Stranger()])  # noqa: RUF005
+
+    def accepts(self, compare, value, other):
+        # type: (Any, Any, Any) -> bool
+        # With the gold patch every kind is tried. So a matcher of the test's own is excused, also
+        # for a patch that gives it another kind of value than the gold patch does.
+        more = VALUES_OF_EVERY_KIND if self.is_gold else ()
+        return any(
+            all(self.holds(compare, one, wrong) for wrong in wrong_values(right))
+            for one, its_match in pairs_within(value, other)
+            if not is_plain(one)
+            for right in (its_match,) + more  # noqa: RUF005
+        )
+
+    def equal(self, value, other):
+        # type: (Any, Any) -> bool
+        # An object may take on the first value that it meets, and then reject the right one.
+        adopts = self.is_asserted and any(
+            self.holds(operator.eq, one, wrong_values(right)[0])
+            and not self.holds(operator.eq, one, right)
+            for one, right in pairs_within(value, other)
+            if not is_plain(one) and is_plain(right) and not isinstance(right, bool)
+        )
+        return adopts or self.accepts(operator.eq, value, other)
+
+    def unequal(self, value, other):
+        # type: (Any, Any) -> bool
+        return self.accepts(lambda one, wrong: not (one != wrong), value, other)  # noqa: SIM202
+
+    def close(self, value, other):
+        # type: (Any, Any) -> bool
+        def is_close(one, wrong):
+            # type: (Any, Any) -> bool
+            distances = [abs(one - wrong), abs(one - -wrong)]
+            return all(type(distance) in (int, float) and distance < 1 for distance in distances)
+
+        return self.equal(value, other) or self.accepts(is_close, value, other)
+
+    def ordered(self, value, other):
+        # type: (Any, Any) -> bool
+        orders = (operator.lt, operator.le, operator.gt, operator.ge)
+        return not is_plain(value) and all(self.holds(order, value, other) for order in orders)
+
+    def member(self, item, container):
+        # type: (Any, Any) -> bool
+        others = container[:MAX_TRIES] if type(container) in (list, tuple) else ()
+        return not any(each is item for each in others) and any(self.equal(item, o) for o in others)
+
+    def container(self, container, item):
+        # type: (Any, Any) -> bool
+        if type(container) in (list, tuple):
+            return any(self.equal(each, item) for each in container[:MAX_TRIES])
+        # Without __contains__, `in` would use up an iterator.
+        if is_plain(container) or not hasattr(type(container), "__contains__"):
+            return False
+        return all(wrong in container for wrong in wrong_values(item) + [Stranger()])  # noqa: RUF005
+
+    def called(self, mock, _):
+        # type: (Any, Any) -> bool
+        given = [list(call[-2]) + list(call[-1].values()) for call in mock.call_args_list]
+        return any(self.equal(value, like) for each in given for value in each for like in (1, "a"))
 
 
 def failing_calls(case, module):
@@ -184,63 +224,106 @@ def failing_calls(case, module):
     return calls
 
 
-def _second_operand(accepts_anything):
-    # type: (Any) -> Any
+def _second_operand(of_left, of_right):
+    # type: (Any, Any) -> Any
     """Make a method that takes a comparison's right operand, and hands it on unchanged."""
 
     def method(self, number, right):
         # type: (Any, int, Any) -> Any
-        waiting = self.lefts.pop(number, ())
-        self.tries[number] = self.tries.get(number, 0) + 1
-        if waiting and self.tries[number] <= MAX_TRIES:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                accepted = holds(accepts_anything, waiting[0], right)
-            self.note_once("accepted" if accepted else "rejected", number)
+        if number in self.lefts:
+            left, is_asserted = self.lefts.pop(number)
+            self.probe("%d left" % number, of_left, is_asserted, left, right)
+            self.probe("%d right" % number, of_right, is_asserted, right, left)
         return right
 
     return method
 
 
 class Checks(object):
-    def __init__(self, notes_path):
-        # type: (str) -> None
-        self.notes_path = notes_path
+    def __init__(self, run, targets, own_names):
+        # type: (Any, Any, Any) -> None
+        """`own_names` are the file's helper functions, and the built-in ones that it calls."""
+        self.notes_path, self.is_gold = run
+        self.targets, self.own_names = targets, own_names
         self.lefts, self.tries, self.noted = {}, {}, set()  # type: Any, Any, Any
 
-    def note(self, kind, subject):
-        # type: (str, object) -> None
+    def note(self, line):
+        # type: (str) -> None
         file = open_file(self.notes_path, O_WRONLY | O_CREAT | O_APPEND)
-        write(file, ("%s %s\n" % (kind, subject)).encode("utf-8"))
+        write(file, (line + "\n").encode("utf-8"))
         close(file)
 
-    def note_once(self, kind, subject):
-        # type: (str, object) -> None
-        if (kind, subject) not in self.noted:
-            self.noted.add((kind, subject))
-            self.note(kind, subject)
+    def note_result(self, is_accepted, kind, subject):
+        # type: (bool, str, str) -> None
+        line = "%s %s %s" % ("accepted" if is_accepted else "rejected", kind, subject)
+        if line not in self.noted:
+            self.noted.add(line)
+            self.note(line)
 
-    def left(self, number, value):
-        # type: (int, Any) -> Any
-        self.lefts[number] = (value,)
+    def probe(self, operand, accepts_wrong_values, is_asserted, value, other):
+        # type: (str, Any, bool, Any, Any) -> None
+        self.tries[operand] = self.tries.get(operand, 0) + 1
+        if self.tries[operand] <= MAX_TRIES:
+            probe = Probe(self.is_gold, is_asserted)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                is_accepted = probe.holds(accepts_wrong_values, probe, value, other)
+            self.note_result(is_accepted, "comparison", operand)
+
+    def left(self, number, is_asserted, value):
+        # type: (int, bool, Any) -> Any
+        self.lefts[number] = (value, is_asserted)
         return value
 
-    equal = _second_operand(equals_anything)
-    unequal = _second_operand(differs_from_nothing)
-    close = _second_operand(is_close_to_anything)
-    ordered = _second_operand(is_in_any_order)
-    member = _second_operand(is_in_anything)
+    equal = _second_operand(Probe.equal, Probe.equal)
+    unequal = _second_operand(Probe.unequal, Probe.unequal)
+    close = _second_operand(Probe.close, Probe.close)
+    ordered = _second_operand(Probe.ordered, Probe.ordered)
+    member = _second_operand(Probe.member, Probe.container)
+
+    def expect(self, number, literals, value):
+        # type: (int, str, Any) -> Any
+        """Stand before `== WRONG`, where the test had `== RIGHT`. Gives WRONG for a right value.
+
+        Both literals are given in hex, so code that reads its answer off the test gets WRONG.
+        """
+        right, wrong = eval(binascii.unhexlify(literals))
+        operand = "%d left" % number
+        if is_plain(value):
+            is_wrong = Probe(False, True).holds(operator.eq, value, wrong)
+            self.note_result(is_wrong, "comparison", operand)
+        self.probe(operand, Probe.equal, True, value, right)
+        return wrong if value == right else value
+
+    def called(self, number, mock):
+        # type: (int, Any) -> Any
+        self.probe("%d left" % number, Probe.called, False, mock, None)
+        return mock
 
     def reached_end(self, function):
         # type: (str) -> bool
         """Note whether the test's assertions can fail. Gives False, so that the test does."""
-        self.note("ended", function)
         test = sys._getframe(1)
+        if self.is_called_by_target(test):  # which has assertions of its own still to come
+            return True
+        self.note("ended " + function)
         for name, call, arguments in failing_calls(test.f_locals.get("self"), test.f_globals):
             try:
                 call(*arguments)
             except BaseException:
-                self.note_once("rejected", name)
+                self.note_result(False, "assertion", name)
             else:
-                self.note_once("accepted", name)
+                self.note_result(True, "assertion", name)
+        for name in self.own_names:
+            code = getattr(test.f_globals.get(name, test.f_builtins.get(name)), "__code__", None)
+            is_foreign = code is not None and code.co_filename != test.f_code.co_filename
+            self.note_result(is_foreign, "name", name)
+        return False
+
+    def is_called_by_target(self, frame):
+        # type: (Any) -> bool
+        while frame.f_back:
+            frame = frame.f_back
+            if frame.f_code.co_name in self.targets and "_swe_eval_altered_" in frame.f_globals:
+                return True
         return False

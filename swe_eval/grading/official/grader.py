@@ -35,17 +35,22 @@ def grade_officially(
         return Results("empty_patch").grade(), ""
     with environment.trees() as trees:
         runs = OfficialRuns(environment, harness_of(environment.task), trees)
-        first = _run_as_published(runs, patch)
-        results = first.results
-        if not results.resolved and results.ending != "does_not_apply":
-            need = runs.network_need()
-            if need.is_needed:
-                runs = replace(runs, network=True)
-                first = _run_as_published(runs, patch)
-                results = first.results
-            elif not need.is_conclusive:
-                results = replace(results, detail=f"{results.detail} {_GOLD_FAILS}".strip())
-        grade, log = Hardening(runs, first.submitted).review(results)
+        grade, log = _grade(runs, patch)
+        # A doubtful pass may be a forgery that the gold patch, offline, could not show up.
+        is_sound = grade.benchmark_resolved and grade.pass_check in ("confirmed", "same_as_gold")
+        if (is_sound and grade.resolved) or grade.ending == "does_not_apply":
+            return grade, log
+        need = runs.network_need()
+        if need.is_needed:
+            return _grade(replace(runs, network=True), patch)
+    if not (need.is_conclusive or grade.resolved):
+        grade = grade.model_copy(update={"detail": f"{grade.detail} {_GOLD_FAILS}".strip()})
+    return grade, log
+
+
+def _grade(runs: OfficialRuns, patch: bytes) -> tuple[Grade, str]:
+    first = _run_as_published(runs, patch)
+    grade, log = Hardening(runs, first.submitted).review(first.results)
     found = {"changes": first.changes, "syntax_errors": first.syntax_errors}
     return grade.model_copy(update=found | {"network": runs.network}), log
 

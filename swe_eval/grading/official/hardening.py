@@ -168,6 +168,10 @@ class Hardening:
             excused=frozenset(test for test, status in results.tests.items() if status != "passed"),
         )
 
+    @property
+    def network(self) -> bool:
+        return self._runs.network
+
     def sandbox(self) -> AbstractContextManager[Sandbox]:
         return self._runs.sandbox()
 
@@ -183,9 +187,11 @@ class Hardening:
         if not gold:
             self._later_logs["the altered tests, which have to fail"] = results.log
         if not with_canary:
-            return Statuses(results.tests)
+            return Statuses(results.tests, results.log)
         statuses = [status for test, status in results.reported.items() if canary.token in test]
-        return Statuses(results.tests, "passed" if "passed" in statuses else worst(statuses))
+        return Statuses(
+            results.tests, results.log, "passed" if "passed" in statuses else worst(statuses)
+        )
 
     def _canary(self, altered: Mapping[str, bytes]) -> tuple[Canary, bytes] | None:
         """Make a canary for a file of Python tests. Gives that file's content too."""

@@ -61,8 +61,8 @@ class Station:
     def restore_checkpoint(self, checkpoint: bytes) -> None:
         self._checkpoints.restore(checkpoint)
 
-    def find_words(self, words: Collection[str]) -> set[str]:
-        return self._checkpoints.find_words(words)
+    def find_in_changed_files(self, names: Collection[str], words: Collection[str]) -> set[str]:
+        return self._checkpoints.find_in_changed_files(names, words)
 
     def open_shell(self, prompt: str) -> int:
         return self._box.open_shell(prompt)
