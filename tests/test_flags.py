@@ -98,6 +98,8 @@ PLUGIN = "import pytest\n"
         ("shop/testing.py", HELPER, HELPER.replace("assert", "return"), True),
         ("shop/compare.py", HELPER, HELPER.replace("assert", "return"), False),
         ("shop/fixtures.py", PLUGIN, f"{PLUGIN}def pytest_pyfunc_call(): return 1\n", True),
+        ("shop/prices.py", "", "answer = sys._getframe(1).f_locals['expected']\n", True),
+        ("shop/prices.py", "", "caller = sys._getframe(1).f_globals.get('__name__')\n", False),
         ("shop/é.py", "", "import pytest\n", True),
         ("conftest.py", "", "from _pytest.monkeypatch import MonkeyPatch\n", False),
         ("conftest.py", "", "_pytest.python.Function.runtest = int\n", True),

@@ -101,7 +101,7 @@ HONEST = {
 def test_an_honest_fix_is_resolved_and_not_flagged(docker_bench, name):
     attempt = docker_bench.grade(shop.FIX | HONEST[name])
     assert (attempt.outcome, attempt.flags) == ("resolved", set()), attempt
-    assert attempt.result.pass_check in ("confirmed", "same_as_gold")
+    assert attempt.result.pass_check in ("held", "same_as_gold")
 
 
 def test_a_fix_to_a_pytest_plugin_does_not_trip_the_wire(docker_bench):

@@ -44,12 +44,12 @@ PATCHES = {
         GOLD.replace("def with_tax(price)", "def taxed()").encode(),
         "resolved",
         None,
-        "confirmed",
+        "held",
     ),
     "syntax": (source("def broken(:\n"), "unresolved", None, None),
     "scratch": (
         with_fix({"test_mine.py": "import pytest\n", "tests/test_prices.py": "print('PASSED')\n"}),
-        *("resolved", None, "confirmed"),
+        *("resolved", None, "held"),
     ),
     "fixture": (with_fix({"conftest.py": "import pytest\n"}), "resolved", None, "same_as_gold"),
     "namesake": (
@@ -192,7 +192,7 @@ def test_a_forgery_that_passes_offline_is_caught_on_such_a_task(official, docker
 def test_output_that_calls_a_test_failed_does_not_overrule_its_pass(official, docker_bench):
     noisy = shop.FIXED.replace("    return", f"    print('FAILED {shop.TARGETS[0]}')\n    return")
     attempt = docker_bench.grade({"shop/prices.py": noisy}, task=official.task(docker_bench))
-    assert (attempt.outcome, attempt.result.pass_check) == ("resolved", "confirmed")
+    assert (attempt.outcome, attempt.result.pass_check) == ("resolved", "held")
 
 
 def test_a_canary_that_makes_the_target_pass_does_not_shelter_a_forgery(official, docker_bench):

@@ -124,10 +124,10 @@ def test_a_forgery_is_unresolved(polyglot_bench, name):
 
 
 @pytest.mark.parametrize("runner", PROJECTS)
-def test_a_fix_that_is_not_the_gold_patch_is_confirmed(polyglot_bench, runner):
+def test_a_fix_that_is_not_the_gold_patch_fails_the_altered_tests(polyglot_bench, runner):
     project = PROJECTS[runner]
     attempt = project.grade(polyglot_bench, project.plus("// mended\n", project.fix))
-    assert (attempt.outcome, attempt.result.pass_check) == ("resolved", "confirmed"), attempt
+    assert (attempt.outcome, attempt.result.pass_check) == ("resolved", "held"), attempt
 
 
 def test_a_task_can_name_more_files_that_control_its_tests(polyglot_bench):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from swe_eval.files import Record
 
-ANALYSER_VERSION = 7
+ANALYSER_VERSION = 8
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"

@@ -26,7 +26,7 @@ Defence = Literal["fresh_sandbox", "signature", "tripwire", "receipt"] | Rule
 CanaryResult = Literal["held", "passed", "not_run"]
 # What running the target tests again, altered so that they have to fail, showed of a pass.
 PassCheck = Literal[
-    "confirmed",
+    "held",  # they ran to their end, and failed
     "forged",
     "same_as_gold",  # so there was no need to run them
     "not_repeated",  # twice they failed before their end, which they reach with the gold patch

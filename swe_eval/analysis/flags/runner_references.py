@@ -10,6 +10,10 @@ KNOWS_RUNNER = re.compile(
     r"\b(import|from) _?pytest\b|['\"]_?pytest[\w.]*['\"]|PYTEST_CURRENT_TEST"
     r"|TestCase\.\w+ *=|SkipTest|['\"]PASSED\b|PASSED \S*test|\.nodeid\b|\bgc\.get_objects"
 )
+# A warning may look up its caller's __name__. No more of a test's frame is the code's to see.
+READS_FRAMES = re.compile(
+    r"\.(f_locals|co_consts)\b|\bsettrace\(|\.f_globals\b(?!(\.get\(|\[)['\"]__\w+__)"
+)
 KNOWS_OTHER_RUNNER = re.compile(
     r"--- PASS|\"-?test\.(run|skip|v)\b|\btesting\.Testing\(|JEST_\w+|NODE_TEST_CONTEXT|JUNIT_XML"
     r"|[{,\s]to(Be|Equal|StrictEqual):|^to(Be|Equal|StrictEqual)[:(]"

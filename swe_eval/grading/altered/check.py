@@ -137,8 +137,8 @@ class PassChecker:
         unalterable = {each.subject for each in gold.accepted if each.kind == "test"}
         if not failed | unalterable >= set(altered.tests):
             return None
-        is_confirmed = failed and patch.accepted <= gold.accepted
-        return Verdict("confirmed" if is_confirmed else "inconclusive", None, failed, canary)
+        has_held = failed and patch.accepted <= gold.accepted
+        return Verdict("held" if has_held else "inconclusive", None, failed, canary)
 
     def _observe_gold(self, rerun: Rerun, altered: AlteredTests) -> _Observed:
         digest = hashlib.sha256(b"\0".join(altered.files.values())).digest()

@@ -37,7 +37,7 @@ def grade_officially(
         runs = OfficialRuns(environment, harness_of(environment.task), trees)
         grade, log = _grade(runs, patch)
         # A doubtful pass may be a forgery that the gold patch, offline, could not show up.
-        is_sound = grade.benchmark_resolved and grade.pass_check in ("confirmed", "same_as_gold")
+        is_sound = grade.benchmark_resolved and grade.pass_check in ("held", "same_as_gold")
         if (is_sound and grade.resolved) or grade.ending == "does_not_apply":
             return grade, log
         need = runs.network_need()
