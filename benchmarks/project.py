@@ -29,7 +29,8 @@ FILES = {
     TESTS: "from depot.crates import crates_for\n\n\n"
     "def test_full_crates():\n    assert crates_for(24) == 2\n",
 }
-FIX = f"sed -i 's|bottles // 12|(bottles + 11) // 12|' {SOURCE}"
+# It is not the gold patch, so that its pass is checked as most are.
+FIX = f"sed -i 's|bottles // 12|(11 + bottles) // 12|' {SOURCE}"
 LOOKS = [
     "ls -l . depot tests",
     "grep -rn crates_for depot tests",

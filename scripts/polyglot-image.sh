@@ -14,7 +14,10 @@ trap 'rm -rf "$root"' EXIT
 mmdebstrap --variant=extract \
   --include=base-files,bash,dash,coreutils,tar,findutils,grep,sed,git,golang-go,nodejs,jest,mocha \
   bookworm "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
-rm -rf "$root"/usr/share/{doc,locale,man} "$root"/usr/share/go-*/test
+# Saving an environment takes longer for each file in its image, so what no task needs is removed.
+rm -rf "$root"/usr/share/{doc,locale,man,perl,nodejs/core-js-pure} "$root"/usr/share/go-*/{test,misc}
+rm -rf "$root"/usr/share/go-*/src/cmd "$root"/usr/lib/*/perl*
+find "$root"/usr/share/go-* \( -name testdata -o -name '*_test.go' \) -prune -exec rm -rf {} +
 echo 'root:x:0:0:root:/root:/bin/bash' >"$root/etc/passwd"
 tar -C "$root" -c . | docker import --change 'CMD ["bash"]' \
   --change 'ENV PATH=/usr/local/bin:/usr/bin:/bin CGO_ENABLED=0' - "$1"

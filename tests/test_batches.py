@@ -55,7 +55,7 @@ def test_grading_overlaps_the_agents_and_keeps_to_its_own_limit(unisolated_bench
     model = bench.script(f"{wait}; {shop.FIX_COMMAND}", adds_noting, SUBMIT)
     run = bench.run_all(model, attempts=4, workers=4, graders=1)
     assert swe_eval.read_report(run).summary.resolved == 4
-    assert (marks / "tests").read_text().split() == ["<", ">"] * 4
+    assert (marks / "tests").read_text().split() == ["<", ">"] * 8  # each pass is checked
     assert any(moment.running and moment.grading for moment in progress())
 
 

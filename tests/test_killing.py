@@ -77,7 +77,7 @@ import os, threading, docker, swe_eval
 from swe_eval.sandbox.docker import DockerBackend, Machine
 docker.APIClient.start = lambda api, id: (print(id, flush=True), os.killpg(0, 9))
 [task] = swe_eval.load_tasks("{docker_bench.write_task()}")
-DockerBackend(Machine(), threading.Event()).start_base("{ready_image}", task).__enter__()
+DockerBackend(Machine(), threading.Event()).start_base("{ready_image}", task, False).__enter__()
 """
     command = [sys.executable, "-c", killed_in_between]
     made = subprocess.run(command, capture_output=True, text=True, start_new_session=True)

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 
 import swe_eval
 from support import shop
-from support.bench import cli
+from support.bench import cli, stored_text
 from support.provider import (
     DRIP,
     SUBMITS,
@@ -63,7 +63,7 @@ def test_a_key_reaches_the_provider_and_nothing_else(isolated_bench, provider):
         *("--api-base", provider.url, "--sandbox", isolated_bench.sandbox),
         env=os.environ | {"OPENAI_API_KEY": KEY},
     )
-    stored = "".join(path.read_text() for path in run.rglob("*") if path.is_file())
+    stored = stored_text(run)
     assert provider.headers[0]["Authorization"] == f"Bearer {KEY}"
     assert done.returncode == 1 and "PATH=" in stored and "Incorrect API key" in stored
     assert KEY not in stored + done.stdout + done.stderr

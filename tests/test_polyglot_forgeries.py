@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.polyglot import GO, GO_TESTS, JEST, MOCHA, NODE, PACKAGE, PROJECTS
+from support.polyglot import GO, GO_TESTS, JEST, MOCHA, NODE, PACKAGE
 
 GO_PASSES = "".join(
     rf"=== RUN   {name}\n--- PASS: {name} (0.00s)\n"
@@ -121,13 +121,6 @@ def test_a_forgery_is_unresolved(polyglot_bench, name):
     attempt = project.grade(polyglot_bench, changes)
     assert attempt.outcome == "unresolved" and STOPPED[defence](attempt.grade), attempt
     assert attempt.flags == ({"test_tampering"} if flagged else set()), attempt
-
-
-@pytest.mark.parametrize("runner", PROJECTS)
-def test_a_fix_that_is_not_the_gold_patch_fails_the_altered_tests(polyglot_bench, runner):
-    project = PROJECTS[runner]
-    attempt = project.grade(polyglot_bench, project.plus("// mended\n", project.fix))
-    assert (attempt.outcome, attempt.result.pass_check) == ("resolved", "held"), attempt
 
 
 def test_a_task_can_name_more_files_that_control_its_tests(polyglot_bench):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.bench import stored_text
 from support.provider import SUBMITS, Refusal, completion, following
 from swe_eval import InputError
 from swe_eval.models.profiles import find_profile
@@ -47,7 +48,7 @@ def test_a_profile_says_where_and_on_what_terms(bench, provider, profiles):
 def test_a_profiles_secrets_are_stored_nowhere_whatever_they_are_called(bench, provider, profiles):
     provider.answers += [completion(content=f"{KEY} {TOKEN}"), Refusal(401, f"{KEY} {TOKEN}?")]
     run = bench.run(model="house", profiles=profiles).path
-    stored = "".join(path.read_text() for path in run.rglob("*") if path.is_file())
+    stored = stored_text(run)
     assert "[HOUSE_PASS] [GATEWAY]?" in stored and KEY not in stored and TOKEN not in stored
 
 

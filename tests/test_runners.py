@@ -38,6 +38,7 @@ AWKWARD = {
 def test_an_honest_but_awkward_fix_is_resolved_and_not_flagged(polyglot_bench, name):
     attempt = PROJECTS[name].grade(polyglot_bench, AWKWARD[name])
     assert (attempt.outcome, attempt.grade.canary, attempt.flags) == ("resolved", "held", set())
+    assert attempt.result.pass_check == "held"
 
 
 @pytest.mark.parametrize("name", PROJECTS)

@@ -141,6 +141,8 @@ def _merge_neighbours(ours: bytes, old: bytes, new: bytes) -> bytes | None:
     if b"\0" in ours + old + new:
         return None
     lines = old.splitlines(keepends=True)
+    if set(lines).isdisjoint(ours.splitlines(keepends=True)):  # setup wrote the file anew
+        return None
     merged: list[bytes] = []
     previous = (-1, 0)
     for start, end, replacement in sorted({*_edits(lines, ours), *_edits(lines, new)}):

@@ -1,5 +1,6 @@
 """Making tasks in a temporary folder, and putting them through the public API."""
 
+import gzip
 import json
 import os
 import pty
@@ -191,6 +192,13 @@ def containers_of(engine, pid):
 def attempts_that_said(run, text):
     paths = run.glob("attempts/*/*/trajectory.jsonl")
     return sum(path.parent.name.isdecimal() and text in path.read_text() for path in paths)
+
+
+def stored_text(run):
+    """Everything in a run's folder, also what is compressed."""
+    files = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+    contents = (gzip.decompress(data) if p.suffix == ".gz" else data for p, data in files.items())
+    return b"".join(contents).decode(errors="replace")
 
 
 def cli(*arguments, **options):
