@@ -3,7 +3,7 @@ BASE_IMAGE := swe-eval-base
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: install demo test test-slow lint docs bench base-image polyglot-image
+.PHONY: install demo test test-unit test-slow lint docs bench base-image polyglot-image
 
 install: .venv/installed-dev
 
@@ -29,6 +29,9 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=3 --di
 
 test: install
 	$(PYTEST) -m 'not slow'
+
+test-unit: install
+	$(PYTEST) tests/unit
 
 test-slow: install
 	$(PYTEST) -m slow

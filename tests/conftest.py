@@ -1,19 +1,17 @@
 import gc
 import os
-import shutil
 import socket
 import tempfile
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from docker.errors import APIError
 from filelock import FileLock
 from hypothesis import settings
 
 from support import varied
 from support.bench import Bench
+from support.machine import lacking, remove_cache
 from support.official import build_images
 from support.polyglot import POLYGLOT_IMAGE
 from support.provider import Provider
@@ -22,6 +20,8 @@ from swe_eval.sandbox import bubblewrap
 from swe_eval.sandbox.engine import connect
 from swe_eval.sandbox.image_store import ENVIRONMENT_IMAGE
 from swe_eval.sandbox.images import BASE_IMAGE, has_image
+
+pytest_plugins = ["support.checkouts", "support.importing", "support.profiles"]  # their fixtures
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -38,23 +38,6 @@ def pytest_terminal_summary(terminalreporter):
     reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
     for reason, count in reasons.most_common():
         terminalreporter.write_line(f"{reason} ({count} tests)")
-
-
-def remove_cache(cache):
-    with suppress(InputError):
-        client = connect()
-        # Newest first, since one environment can be the base of another.
-        for folder in sorted(cache.glob("environments/*/"), key=os.path.getmtime, reverse=True):
-            with suppress(APIError):
-                client.images.remove(f"{ENVIRONMENT_IMAGE}:{folder.name}")
-    shutil.rmtree(cache, ignore_errors=True)
-
-
-def lacking(what):
-    """CI sets the variable, so that a missing engine cannot pass for a green run."""
-    if os.environ.get("SWE_EVAL_REQUIRE_SANDBOXES"):
-        pytest.fail(what)
-    pytest.skip(what)
 
 
 @pytest.fixture(scope="session")
@@ -112,16 +95,6 @@ def unisolated_bench(tmp_path, monkeypatch):
 def bench(tmp_path):
     """Local, and isolated where it can be: tests that use this run on every machine."""
     return Bench(tmp_path, "local", unsafe=True)
-
-
-@pytest.fixture(params=["docker", "bubblewrap", "unisolated"])
-def each_bench(request):
-    return request.getfixturevalue(f"{request.param}_bench")
-
-
-@pytest.fixture(params=["docker", "bubblewrap"])
-def isolated_bench(request):
-    return request.getfixturevalue(f"{request.param}_bench")
 
 
 @pytest.fixture

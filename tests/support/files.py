@@ -6,6 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+PROJECT = Path(__file__).parents[2]
+RELEASED = PROJECT / "tests/released"
+
 
 class Link(NamedTuple):
     target: str

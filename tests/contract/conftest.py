@@ -1,0 +1,20 @@
+"""What every sandbox provider must do. Each test here runs once for each provider."""
+
+import pytest
+
+# Each provider has a fixture NAME_bench in tests/conftest.py, which skips where it cannot run.
+ISOLATING_PROVIDERS = [
+    "docker",
+    "bubblewrap",
+]
+
+
+@pytest.fixture(params=[*ISOLATING_PROVIDERS, "unisolated"])
+def each_bench(request):
+    return request.getfixturevalue(f"{request.param}_bench")
+
+
+@pytest.fixture(params=ISOLATING_PROVIDERS)
+def isolated_bench(request):
+    """For what a local sandbox under --unsafe does not promise."""
+    return request.getfixturevalue(f"{request.param}_bench")

@@ -1,0 +1,136 @@
+"""The HTML pages, opened from disk in real Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import swe_eval
+from support.bench import cli
+from support.machine import lacking
+from support.varied import SHOWN
+
+
+@pytest.fixture
+def page():
+    """Fails the test on a script's error, a refusal by the page's policy, or any fetch."""
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        lacking("needs Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        opened, trouble = browser.new_context(offline=True).new_page(), []
+        opened.on("pageerror", lambda error: trouble.append(error))
+        opened.on("console", lambda message: trouble.append(message.text))
+        opened.on("request", lambda r: r.is_navigation_request() or trouble.append(r.url))
+        yield opened
+        browser.close()
+    assert trouble == []
+
+
+@pytest.fixture
+def overview(varied_runs, tmp_path):
+    """Written under an awkward name, and then moved, as when it is sent to a colleague."""
+    done = cli("report", varied_runs.first, "-o", tmp_path / "made/my #1.html")
+    assert done.stdout == f"{tmp_path}/made/my #1.html\n"
+    return ((tmp_path / "made").rename(tmp_path / "sent") / "my #1.html").as_uri()
+
+
+def tasks_listed(page):
+    return page.locator("#rows tbody td:first-child")
+
+
+def test_two_clicks_lead_from_a_bar_to_the_step_and_keys_lead_on_from_there(page, overview):
+    page.goto(overview)
+    expect(page.locator("#denominator")).to_have_text("2 of 4 graded attempts, over 4 tasks")
+    expect(page.locator("#outcomes")).to_contain_text("ungraded 1")
+    page.locator("a.bar", has_text="syntax").click()
+    expect(tasks_listed(page)).to_have_text(["broken"])
+    page.get_by_role("link", name="line 7 no longer compiles").click()
+    step = page.locator(".step:target")
+    expect(step).to_be_in_viewport()
+    expect(step).to_contain_text("echo 'def (' >>shop/prices.py")
+
+    page.keyboard.press("h")
+    expect(step).to_have_id("step-2")
+    expect(step.get_by_text("299")).to_be_hidden()
+    page.keyboard.press("o")
+    expect(step.get_by_text("299")).to_be_visible()
+    page.keyboard.press("e")
+    expect(step).to_have_id("step-3")
+    kinds = page.locator(".timeline i:not(.context)").evaluate_all("x => x.map(i => i.className)")
+    assert kinds == ["search", "run", "edit", "test", "other"]
+    expect(page.locator(".window")).to_have_text("window of 4,000")
+    expect(page.locator(".contacts")).to_contain_text("shop/prices.py is first named at step 3")
+    expect(page.locator("#patch .added code").first).to_have_text("+def (")
+    page.locator("#up").click()
+    expect(tasks_listed(page)).to_have_count(5)
+
+
+def test_every_bar_leads_to_as_many_attempts_as_it_shows_and_filters_work_by_keyboard(
+    page, overview
+):
+    page.goto(overview)
+    bars = page.locator("a.bar, .histogram a, .tally a").all()
+    assert len(bars) > 12
+    for bar in bars:
+        shown = int(bar.locator("b").text_content() or 0)
+        bar.dispatch_event("click")
+        expect(page.locator("#count")).to_have_text(f"{shown} of 5")
+    page.get_by_role("link", name="private").click()
+    expect(tasks_listed(page)).to_have_text(["honest"])
+    page.get_by_role("button", name="visibility: private").press("Enter")
+    page.keyboard.press("/")
+    page.keyboard.type("HO")
+    expect(tasks_listed(page)).to_have_text(["broken", "honest", "hostile", "recalled"])
+    page.get_by_label("outcome", exact=True).select_option("unresolved")
+    page.get_by_role("button", name="steps").press("Enter")
+    expect(tasks_listed(page)).to_have_text(["hostile", "broken"])
+    page.reload()
+    expect(tasks_listed(page)).to_have_count(2)
+
+
+CONTRAST = """(selector) => {
+  const light = (colour) => colour.match(/\\d+/g).slice(0, 3).map((c) => (c / 255) ** 2.2)
+    .reduce((sum, c, n) => sum + c * [0.2126, 0.7152, 0.0722][n], 0.05);
+  const text = light(getComputedStyle(document.querySelector(selector)).color);
+  return text / light(getComputedStyle(document.body).backgroundColor);
+}"""
+
+
+def test_text_stays_text_and_is_legible_in_light_and_dark(page, overview):
+    page.goto(overview)
+    page.get_by_role("link", name="<img src=x>[b].py").click()
+    expect(page.locator("#step-1 .thought")).to_have_text(SHOWN)
+    expect(page.locator("#step-1 .output")).to_contain_text("<b>[/red]")
+    assert page.evaluate("[window.hacked, document.images.length]") == [None, 0]
+    for selector in ("h1", ".quiet", "#up"):
+        assert page.evaluate(CONTRAST, selector) < 1 / 4.5
+    page.emulate_media(color_scheme="dark")
+    for selector in ("h1", ".quiet", "#up"):
+        assert page.evaluate(CONTRAST, selector) > 4.5
+    page.goto(overview)
+    page.get_by_role("link", name="killed").click()
+    expect(page.locator("#step-2")).to_contain_text("no result")
+
+
+def test_a_flipped_task_shows_both_attempts_side_by_side(page, varied_runs, tmp_path):
+    page.goto(swe_eval.write_comparison(varied_runs, output=tmp_path / "both.html").as_uri())
+    expect(page.locator(".warning", has_text="A is incomplete")).to_contain_text("1 ungraded")
+    page.get_by_role("link", name="broken").click()
+    left, right = (page.locator(f"#{side}-step-2") for side in "AB")
+    expect(left).to_contain_text("seq 300")
+    expect(right).to_contain_text("sed -i")
+    assert left.bounding_box()["x"] + left.bounding_box()["width"] < right.bounding_box()["x"]
+    expect(page.get_by_text("first differ at step 2")).to_be_visible()
+
+
+def test_a_summary_is_one_small_file_with_no_code_task_or_path(varied_runs, tmp_path):
+    assert (
+        cli("report", varied_runs.first, "--summary-only", "-o", tmp_path / "s.html").returncode
+        == 0
+    )
+    [file] = tmp_path.iterdir()
+    text = file.read_text()
+    assert len(text) < 40_000 and "2 of 4 graded attempts" in text and "history mining" in text
+    private = ("prices", "def (", "git log", "hostile", "voucher", str(varied_runs.first.parent))
+    assert [word for word in private if word in text] == []

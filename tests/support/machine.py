@@ -1,0 +1,29 @@
+"""What the tests need of this machine, and what they leave on it."""
+
+import os
+import shutil
+from contextlib import suppress
+
+import pytest
+from docker.errors import APIError
+
+from swe_eval import InputError
+from swe_eval.sandbox.engine import connect
+from swe_eval.sandbox.image_store import ENVIRONMENT_IMAGE
+
+
+def remove_cache(cache):
+    with suppress(InputError):
+        client = connect()
+        # Newest first, since one environment can be the base of another.
+        for folder in sorted(cache.glob("environments/*/"), key=os.path.getmtime, reverse=True):
+            with suppress(APIError):
+                client.images.remove(f"{ENVIRONMENT_IMAGE}:{folder.name}")
+    shutil.rmtree(cache, ignore_errors=True)
+
+
+def lacking(what):
+    """CI sets the variable, so that a missing engine cannot pass for a green run."""
+    if os.environ.get("SWE_EVAL_REQUIRE_SANDBOXES"):
+        pytest.fail(what)
+    pytest.skip(what)
