@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -52,7 +53,14 @@ def commit(folder, files, message="Change", **variables):
 
 
 def diff(files, changes):
+    return _cached_diff(tuple(files.items()), tuple(changes.items()))
+
+
+@cache  # most tasks have the same two patches
+def _cached_diff(files, changes):
     with TemporaryDirectory() as name:
-        commit(Path(name), files)
-        commit(Path(name), changes)
-        return git(name, "diff", "--binary", "HEAD~", "HEAD")
+        git(name, "init", "--template=")
+        git(write_tree(Path(name), dict(files)), "add", "--all", "--force")
+        before = git(name, "write-tree").decode().strip()
+        git(write_tree(Path(name), dict(changes)), "add", "--all", "--force")
+        return git(name, "diff", "--binary", "--cached", before)
