@@ -30,8 +30,9 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=3 --di
 test: install
 	$(PYTEST) -m 'not slow'
 
+# Fewer workers, since these tests never wait and each worker has to import litellm.
 test-unit: install
-	$(PYTEST) tests/unit
+	$(PYTEST) --numprocesses=2 tests/unit
 
 test-slow: install
 	$(PYTEST) -m slow
