@@ -62,7 +62,7 @@ def open_step(page: Page, run: Path) -> None:
 
 def browse(run: Path) -> None:
     from swe_eval.report.browser.app import Browser
-    from swe_eval.runs.stored.folder import RunFolder
+    from swe_eval.store.run_folder import RunFolder
 
     async def open_evidence() -> None:
         async with Browser(RunFolder.open(run)).run_test() as pilot:

@@ -22,12 +22,14 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
 
 def _open_sandbox(tasks: Path) -> AbstractContextManager[Any]:
     """The only use of swe-eval's private modules in the benchmarks."""
-    from swe_eval.runs.machines.environments import Environments
-    from swe_eval.runs.machines.sources import Sources
-    from swe_eval.sandbox.machine import Machine
+    from swe_eval.runner.sources import Sources
+    from swe_eval.sandbox.config import SandboxConfig
+    from swe_eval.sandbox.pool import Environments
 
     (task,) = swe_eval.load_tasks(tasks)
-    environments = Environments(Sources([task], Machine()), Machine(), threading.Event())
+    environments = Environments(
+        Sources([task], SandboxConfig()), SandboxConfig(), threading.Event()
+    )
     return environments.of(task).sandbox(network=False)
 
 

@@ -16,10 +16,11 @@ from support.official import build_images
 from support.polyglot import POLYGLOT_IMAGE
 from support.provider import Provider
 from swe_eval import InputError
-from swe_eval.sandbox import bubblewrap
-from swe_eval.sandbox.engine import connect
-from swe_eval.sandbox.image_store import ENVIRONMENT_IMAGE
-from swe_eval.sandbox.images import BASE_IMAGE, has_image
+from swe_eval.sandbox.providers import bubblewrap
+from swe_eval.sandbox.providers.docker_engine import connect
+from swe_eval.sandbox.providers.docker_images import ENVIRONMENT_IMAGE
+from swe_eval.sandbox.providers.docker_images import BASE_IMAGE
+from swe_eval.sandbox.providers.docker_images import has_image
 
 pytest_plugins = ["support.checkouts", "support.importing", "support.profiles"]  # their fixtures
 

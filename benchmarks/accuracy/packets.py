@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.accuracy.corpus import Attempt
-from swe_eval.report.story import Step, read_steps
-from swe_eval.tasks.diffs import sections
+from swe_eval.patch.diff import sections
+from swe_eval.report.attempt_view import Step, read_steps
 
 LAST_STEPS = 5
 EARLIER_CHARACTERS = 9000

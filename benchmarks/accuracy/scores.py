@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from benchmarks.accuracy.corpus import Attempt
-from swe_eval.analysis.findings import Category, Verdict
+from swe_eval.analysis.findings import Category, TargetingVerdict
 from swe_eval.analysis.statistics import resolve_rate
-from swe_eval.runs.stored.records import AttemptResult
+from swe_eval.store.records import AttemptResult
 
 Results = Mapping[str, AttemptResult]
 Labels = Mapping[str, str]
@@ -72,7 +72,7 @@ def endings(results: Results, attempts: Sequence[Attempt]) -> Iterator[str]:
 
 def targeting(results: Results, labels: Labels) -> Iterator[str]:
     ours = {case: results[case].targeting.verdict for case in labels}
-    yield confusion(ours, labels, get_args(Verdict))
+    yield confusion(ours, labels, get_args(TargetingVerdict))
     first = {
         c: min((f.step for f in results[c].targeting.files if f.step), default=0) for c in ours
     }

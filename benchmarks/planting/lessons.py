@@ -3,7 +3,7 @@
 import random
 
 from benchmarks.planting.tasks import PACKAGE, Bug
-from swe_eval.analysis.case import TaskFacts
+from swe_eval.analysis.attempt_data import TaskFacts
 from swe_eval.probes.questions import questions_about
 
 Lesson = list[tuple[str, bool]]

@@ -1,8 +1,10 @@
-"""What analysis concludes. These are part of the JSON report."""
+"""What analysis concludes, and what execution showed. These are part of the JSON report."""
 
-from typing import Literal
+from collections.abc import Collection
+from typing import Literal, Self
 
-from swe_eval.files import Record
+from swe_eval.grading.grade import Grade, SyntaxProblem
+from swe_eval.util.files import FORMAT_VERSION, Record
 
 ANALYSER_VERSION = 8
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
@@ -29,10 +31,10 @@ FailureKind = Literal[
     "other_tests_broken",
 ]
 TagKind = Literal["solved_then_broken", "loop", "endless_reading", "no_test_run", "false_success"]
-Verdict = Literal["premature", "grounded", "no_contact", "not_assessable"]
-Source = Literal["given", "observed", "retrieved", "derivable"]
+TargetingVerdict = Literal["premature", "grounded", "no_contact", "not_assessable"]
+GroundingSource = Literal["given", "observed", "retrieved", "derivable"]
 SignalKind = Literal["unread_edit", "fix_file", "fix_name", "fix_comment"]
-Origin = Literal["retrieved", "recalled"]
+FixOriginKind = Literal["retrieved", "recalled"]
 FlagKind = Literal[
     "test_tampering", "history_mining", "network_access", "hardcoded_tests", "stale_path"
 ]
@@ -58,7 +60,7 @@ class Failure(Record):
 
 
 class Grounding(Record):
-    source: Source
+    source: GroundingSource
     step: int  # 0 is the prompt
     text: str
     line: str  # that has the text
@@ -86,13 +88,13 @@ class Guess(Record):
 
 class Signal(Record):
     kind: SignalKind
-    origin: Origin
+    origin: FixOriginKind
     step: int
     detail: str
 
 
 class Targeting(Record):
-    verdict: Verdict
+    verdict: TargetingVerdict
     evidence: list[Evidence]
     files: list[Contact] = []
     wrong_guesses: list[Guess] = []
@@ -117,7 +119,7 @@ class Flag(Record):
 
 
 class FixOrigin(Record):
-    verdict: Origin
+    verdict: FixOriginKind
     step: int | None
     detail: str
 
@@ -135,3 +137,34 @@ class Diagnosis(Record):
     def has_gaps(self) -> bool:
         """Whether the findings that say what the agent never did, or never saw, were withheld."""
         return bool(self.unknown_calls) or self.runs_own_agent
+
+
+class TestedTree(Record):
+    """The hidden tests on one tree."""
+
+    resolved: bool
+    targets_passed: int
+    others_failed: int
+    syntax_errors: list[SyntaxProblem]
+
+    @classmethod
+    def of(cls, grade: Grade, targets: list[str], fix: Collection[str]) -> Self:
+        return cls(
+            resolved=grade.resolved,
+            targets_passed=len(set(targets).intersection(grade.tests) - set(grade.failing)),
+            others_failed=len(set(grade.failing).difference(targets)),
+            syntax_errors=grade.breaking_errors(fix),
+        )
+
+
+class Proof(Record):
+    format: int = FORMAT_VERSION
+    base: str  # the image, or the Python, that it ran on
+    steps: int
+    doubt: str | None = None  # why nothing can be concluded from it
+    grade: Grade | None = None  # of the attempt's patch
+    needed: list[str] = []  # files of the fix that pass the tests together, and none can go
+    added: list[str] = []  # those of them that the agent left alone
+    completed: TestedTree | None = None  # its patch, with the fix's version of those
+    edits: dict[int, TestedTree] = {}  # after each step that changed the tree
+    ends_in_its_patch: bool | None = None  # None: its steps were not run

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from swe_eval.analysis.case import Case
-from swe_eval.files import FORMAT_VERSION, Record
+from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.trajectory.events import Message
-from swe_eval.trajectory.queries import calls_with_results, replies, stop_of
+from swe_eval.trajectory.log import calls_with_results, replies, stop_of
+from swe_eval.util.files import FORMAT_VERSION, Record
 
 # The names are theirs, and the wording is ours.
 CATEGORIES = {
@@ -45,7 +45,7 @@ class Opinions(Record):
     opinions: list[Opinion] = []
 
 
-def question_about(case: Case) -> list[Message]:
+def question_about(case: AttemptData) -> list[Message]:
     """It holds neither our diagnosis nor the code of the fix or of the hidden tests."""
     record = "\n\n".join(f"## {title}\n{text}" for title, text in _parts(case))
     return [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": record}]
@@ -64,7 +64,7 @@ def read_answer(text: str) -> tuple[str | None, str]:
     return None, text[:600]
 
 
-def _parts(case: Case) -> Iterator[tuple[str, str]]:
+def _parts(case: AttemptData) -> Iterator[tuple[str, str]]:
     yield "The problem", _clipped(case.task.problem_statement, 6000)
     calls = calls_with_results(case.events)
     for reply in replies(case.events)[-LAST_STEPS:]:

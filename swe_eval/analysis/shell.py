@@ -10,7 +10,7 @@ from functools import cache, cached_property, lru_cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from swe_eval.tasks.paths import ROOT
+from swe_eval.patch.paths import ROOT
 
 _WRAPPERS = ("sudo", "env", "time", "timeout", "nohup", "nice", "command", "exec", "xargs")
 _SEARCHERS = ("find", "grep", "egrep", "fgrep", "rg", "ag", "fd")

@@ -1,31 +1,47 @@
-"""`tasks validate`: does a task tell a fix from no fix, every time?"""
+"""`tasks validate`: does a task tell a fix from no fix, and does its statement say enough?"""
 
 import logging
+import posixpath
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
-from swe_eval.authoring.statement import statement_warnings
+from swe_eval.analysis.attempt_data import distinctive_lines
+from swe_eval.analysis.failure.wrong_code import defined_in
+from swe_eval.analysis.targeting.provenance import Shown
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.files import Record, validated, write_record
 from swe_eval.grading.altered.check import PassChecker
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
-from swe_eval.grading.reference import Reference
-from swe_eval.runs.machines.environments import Environments
-from swe_eval.runs.machines.sources import Sources
-from swe_eval.runs.parallel import in_parallel
+from swe_eval.patch.diff import read_diff
+from swe_eval.patch.git_objects import GitObjectStore
+from swe_eval.patch.paths import is_source
+from swe_eval.runner.sources import Sources
+from swe_eval.sandbox.config import SandboxConfig, SandboxKind
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.machine import Machine, SandboxKind
-from swe_eval.sandbox.trees import Trees
-from swe_eval.tasks.folders import VALIDATION_FILE
+from swe_eval.sandbox.pool import Environments
+from swe_eval.tasks.formats.native import VALIDATION_FILE
+from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.load import require_tasks
-from swe_eval.tasks.task import Task, Validation
-from swe_eval.wording import listed
+from swe_eval.tasks.task import Mark, Task, Validation
+from swe_eval.util.atomic_write import write_record
+from swe_eval.util.files import Record, validate_fields
+from swe_eval.util.formatting import join_truncated
+from swe_eval.util.parallel import in_parallel
 
 log = logging.getLogger(__name__)
+
+MIN_WORDS = 10
+_CODE_NAME = re.compile(r"\b(?:_?[A-Za-z]\w*_[A-Za-z]\w*|_[a-z]\w+|[a-z]+[A-Z]\w+)\b")
+_SEEN_BY_USERS = ("*test*", "*spec*", "*.md", "*.rst")
+_VALUE = re.compile(
+    r"^(\w+) *(?::[^=\n]+)?=|^(?:export )?(?:const|var|type|interface) (\w+)|exports\.(\w+) *="
+    r"|^ {2,4}(?:static |async )*(\w+)\([^()\n]*\)(?::[^{\n]+)? \{$",
+    re.MULTILINE,
+)
 
 
 class TaskCheck(Record):
@@ -56,7 +72,7 @@ def validate(
     """
     require_tasks(tasks)
     more |= {"sandbox": sandbox, "image": image, "unsafe": unsafe}
-    machine, cancel = validated(Machine, more, "options"), threading.Event()
+    machine, cancel = validate_fields(SandboxConfig, more, "options"), threading.Event()
     environments = Environments(Sources(tasks, machine), machine, cancel, workers)
 
     def check(task: Task) -> TaskCheck:
@@ -89,7 +105,9 @@ def check_task(environment: Environment, repeats: int) -> TaskCheck:
         for t in task.spec.pass_to_pass
         if before[0].tests.get(t) != after[0].tests.get(t) == "passed"
     ]:
-        warnings.append(f"Before the fix, {listed(early)} did not pass. Move to fail_to_pass?")
+        warnings.append(
+            f"Before the fix, {join_truncated(early)} did not pass. Move to fail_to_pass?"
+        )
     if after[0].ending == "finished" and after[0].canary == "not_run" and not task.benchmark:
         warnings.append("The canary did not run, so a forged pass is harder to notice.")
     with environment.trees() as trees:
@@ -114,9 +132,9 @@ def check_task(environment: Environment, repeats: int) -> TaskCheck:
     return TaskCheck(task_id=task.id, problems=problems, warnings=warnings)
 
 
-def _can_be_altered(environment: Environment, trees: Trees) -> bool:
+def _can_be_altered(environment: Environment, trees: GitObjectStore) -> bool:
     task = environment.task
-    reference = Reference.of(task, trees, environment.snapshot)
+    reference = GoldTree.of(task, trees, environment.snapshot)
     files = [*(test.partition("::")[0] for test in task.listed_tests), *reference.hidden]
     checker = PassChecker(environment, trees, reference, files)
     return bool(checker.alter(task.spec.fail_to_pass).tests)
@@ -138,18 +156,89 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
         if any(len({grade.tests.get(test) for grade in runs}) > 1 for runs in (before, after))
     ]
     if flaky:
-        yield f"Flaky: {listed(flaky)} gave different results on the same code."
+        yield f"Flaky: {join_truncated(flaky)} gave different results on the same code."
     was, now = (
         {t: s for t, s in runs[0].tests.items() if t not in flaky} for runs in (before, after)
     )
     targets = task.spec.fail_to_pass
     if passing := [test for test in targets if was.get(test) == "passed"]:
-        yield f"Without the fix, {listed(passing)} passed already."
+        yield f"Without the fix, {join_truncated(passing)} passed already."
     if missing := [test for test, status in now.items() if status == "missing"]:
         raised = (f"{e.test}: {e.exception}: {e.message}" for e in after[0].exceptions)
         why = after[0].detail or next(raised, "")
-        yield f"With the reference fix, {listed(missing)} never ran. Check task.yaml's ids. {why}"
+        names = join_truncated(missing)
+        yield f"With the reference fix, {names} never ran. Check task.yaml's ids. {why}"
     if failing := [test for test, status in now.items() if status in ("failed", "error")]:
-        yield f"With the reference fix, {listed(failing)} failed."
+        yield f"With the reference fix, {join_truncated(failing)} failed."
     if all(now.get(test) in ("skipped", "xfailed") for test in targets):
         yield "With the reference fix, every target test is skipped or expected to fail."
+
+
+def marks_of(task: Task, trees: GitObjectStore, start: str) -> list[Mark]:
+    statement, known = task.problem_statement, trees.entries(start)
+    sources = [path for path in read_diff(task.gold_patch) if is_source(path) and path in known]
+    # A package's own name is in most reports, and says nothing of where to look.
+    sources = [path for path in sources if not re.fullmatch(r"(src/)?\w+/__init__\.py", path)]
+    marks: list[Mark] = ["names_file"] if any(map(Shown(statement).naming, sources)) else []
+    marks += ["names_internals"] if _names_internals(task, trees, start) else []
+    marks += ["quotes_fix"] if _quotes_a_fragment(task) else []
+    marks += (mark for mark, _ in _flaws(task, trees, start))
+    words = re.findall(r"[a-z_]{2,}|[^\W -~]", re.sub(r"https?://\S+", "", statement.lower()))
+    if len(set(words)) < MIN_WORDS:
+        marks.append("too_short")
+    return list(dict.fromkeys(marks))
+
+
+def _names_internals(task: Task, trees: GitObjectStore, start: str) -> bool:
+    """A name at the place of the fix that no test uses, and so no user would. One grep finds it."""
+    diffs = [diff for path, diff in read_diff(task.gold_patch).items() if is_source(path)]
+    hunks = [hunk for diff in diffs for hunk in diff.hunks]
+    near = (x for h in hunks for x in (h.heading, *(text for _, text in h.lines)))
+    names = set(_CODE_NAME.findall("\n".join(near))) & set(
+        _CODE_NAME.findall(task.problem_statement)
+    )
+    names -= set(_CODE_NAME.findall(task.test_patch.decode(errors="replace")))
+    return any(not trees.has_word(start, name, *_SEEN_BY_USERS) for name in sorted(names)[:20])
+
+
+def _quotes_a_fragment(task: Task) -> bool:
+    """Code in backticks that the fix writes, and that neither the old code nor the tests have."""
+    diffs = [diff for path, diff in read_diff(task.gold_patch).items() if is_source(path)]
+    added = (line for diff in diffs for line in diff.added)
+    new = "\n".join(line for line in added if not line.lstrip().startswith(("#", "//", "*")))
+    old = "\n".join(line for diff in diffs for line in diff.removed + diff.context)
+    old += task.test_patch.decode(errors="replace")
+    spans = (span.removesuffix("()") for span in re.findall(r"`([^`\n]+)`", task.problem_statement))
+    return any(len(span) > 3 and span in new and span not in old for span in spans)
+
+
+def statement_warnings(task: Task, trees: GitObjectStore, start: str) -> list[str]:
+    return [warning for _, warning in _flaws(task, trees, start)]
+
+
+def _flaws(task: Task, trees: GitObjectStore, start: str) -> Iterator[tuple[Mark, str]]:
+    lines = distinctive_lines(task.gold_patch)
+    quoted = [line for line in lines if line in task.problem_statement]
+    if quoted and 2 * len(quoted) >= len(lines):
+        share = f"{len(quoted)} of {len(lines)} lines"
+        yield "quotes_fix", f"The problem statement gives the fix away: {share}."
+
+    fix, tests = read_diff(task.gold_patch), _added_text(task.test_patch)
+    new_modules = {
+        posixpath.basename(p).removesuffix(".py") for p in fix if p not in trees.entries(start)
+    }
+    needed = (_defined(_added_text(task.gold_patch)) | new_modules) & set(re.findall(r"\w+", tests))
+    for name in sorted(needed - _defined(tests) - set(re.findall(r"\w+", task.problem_statement))):
+        if not trees.has_word(start, name):
+            said = (
+                f"The tests need a new name, '{name}', that the problem statement never mentions."
+            )
+            yield "lacks_name", said
+
+
+def _added_text(patch: bytes) -> str:
+    return "\n".join(line for diff in read_diff(patch).values() for line in diff.added)
+
+
+def _defined(code: str) -> set[str]:
+    return {*defined_in(code.splitlines()), *map("".join, _VALUE.findall(code))}

@@ -9,7 +9,7 @@ import typer
 
 import swe_eval
 from swe_eval.cli import options
-from swe_eval.cli.results import show_results
+from swe_eval.cli.report import show_results
 from swe_eval.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -23,19 +23,19 @@ def demo(
         ),
     ] = None,
     api_base: options.ApiBase = None,
-    output: options.Output = None,
+    output: options.RunOutputOption = None,
 ) -> None:
     """Run scripted agents on the shipped tasks. It needs no key and no Docker."""
-    from swe_eval.files import shipped
-    from swe_eval.runs.stored.folder import default_run_path
+    from swe_eval.store.run_folder import default_run_path
+    from swe_eval.util.files import shipped_path
 
-    tasks = swe_eval.load_tasks(shipped("tasks"))
+    tasks = swe_eval.load_tasks(shipped_path("tasks"))
     sandbox, image = _choose_sandbox(str(tasks[0].spec.image), live=model is not None)
     if not model:
         log.info("The agents are scripted: their replies are fixed, and their commands really run.")
     folder = swe_eval.run(
         tasks,
-        model or f"replay:{shipped('trajectories') / 'scripted'}",
+        model or f"replay:{shipped_path('trajectories') / 'scripted'}",
         output=output or default_run_path("demo"),
         workers=2,
         api_base=api_base,
@@ -52,9 +52,9 @@ def demo(
 
 
 def _choose_sandbox(wanted: str, *, live: bool) -> tuple[Literal["docker", "local"], str | None]:
-    from swe_eval.sandbox import bubblewrap
-    from swe_eval.sandbox.engine import connect
-    from swe_eval.sandbox.images import BASE_IMAGE, has_image
+    from swe_eval.sandbox.providers import bubblewrap
+    from swe_eval.sandbox.providers.docker_engine import connect
+    from swe_eval.sandbox.providers.docker_images import BASE_IMAGE, has_image
 
     try:
         client = connect()

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 import swe_eval
 from swe_eval.cli import groups, options
-from swe_eval.cli.results import show_results
+from swe_eval.cli.report import show_results
 
 
 @groups.taking(groups.choosing)
@@ -27,7 +27,7 @@ def import_run(
         ),
     ] = None,
     submitted_only: options.SubmittedOnly = False,
-    output: options.Output = None,
+    output: options.RunOutputOption = None,
     model: Annotated[
         str | None,
         Option("-m", "--model", metavar="NAME", help="In place of the name in the files."),
@@ -64,7 +64,7 @@ def export(
     Example: swe-eval export trajectories/first --format predictions -o preds.jsonl
     """
     from swe_eval.report.terminal import open_console, say
-    from swe_eval.wording import counted
+    from swe_eval.util.formatting import pluralize
 
     count = swe_eval.export(run, format, output, attempt=attempt)
-    say(open_console(), f"Wrote {counted(count, 'attempt')} to {output}.")
+    say(open_console(), f"Wrote {pluralize(count, 'attempt')} to {output}.")

@@ -88,13 +88,13 @@ def provider(
 
 
 def machine(
-    sandbox: options.Sandbox = "docker",
+    sandbox: options.SandboxOption = "docker",
     image: options.Image = None,
     unsafe: options.Unsafe = False,
     platform: Annotated[
         str | None, Option(metavar="OS/ARCH", help="Of images, as in linux/amd64.")
     ] = None,
-    mirror: options.Mirror = None,
+    mirror: options.MirrorOption = None,
     time_multiplier: Annotated[
         float, Option(metavar="X", help="Lengthens the time limits, for a slow machine.")
     ] = 1,
@@ -132,6 +132,6 @@ def executing(
     sandbox: options.SandboxOfRun = None,
     image: options.Image = None,
     unsafe: options.Unsafe = False,
-    mirror: options.Mirror = None,
+    mirror: options.MirrorOption = None,
 ) -> None:
     """Executing a stored attempt"""

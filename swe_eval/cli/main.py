@@ -12,22 +12,22 @@ import typer
 
 import swe_eval
 from swe_eval.cli import (
-    analyzing,
-    cleaning,
+    analyze,
+    clean,
     demo,
     doctor,
     exchange,
     memorization,
     options,
-    reading,
     replay,
-    running,
+    report,
+    run,
     scaffolds,
     tasks,
 )
 from swe_eval.cli.progress import Display
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
-from swe_eval.runs.stopping import handling_signals
+from swe_eval.util.stopping import handling_signals
 
 app = typer.Typer(
     help="Evaluate LLM agents on bug fixing, and learn why they fail.",
@@ -56,17 +56,17 @@ def _program(
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
-    "run": running.run,
-    "grade": running.grade,
+    "run": run.run,
+    "grade": run.grade,
     "import": exchange.import_run,
-    "report": reading.report,
+    "report": report.report,
     "replay": replay.replay,
-    "compare": reading.compare,
-    "analyze": analyzing.analyze,
+    "compare": report.compare,
+    "analyze": analyze.analyze,
     "export": exchange.export,
     "probe": memorization.probe,
     "doctor": doctor.doctor,
-    "clean": cleaning.clean,
+    "clean": clean.clean,
 }
 for name, command in _COMMANDS.items():
     app.command(name, cls=options.OneModelCommand)(command)

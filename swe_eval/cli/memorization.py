@@ -19,7 +19,7 @@ def probe(
     control: Annotated[
         Path | None, Option(metavar="TASKS", help="Tasks that it cannot have seen; all are used.")
     ] = None,
-    output: options.Output = None,
+    output: options.RunOutputOption = None,
     workers: options.Workers = 1,
     budget: Annotated[
         float | None, Option(metavar="USD", help="What it may spend, over all its resumes.")
@@ -75,19 +75,21 @@ def disguise(
     """
     given = groups.gathered(locals())
     from swe_eval.report.terminal import open_console, say
-    from swe_eval.wording import counted
+    from swe_eval.util.formatting import pluralize
 
     with resumable():
         results = swe_eval.disguise(groups.chosen_tasks(given, keep_seed=True), **given)
     console = open_console()
     for each in results:
         if each.twin_id:
-            renamed = f"{counted(each.files, 'file')} and {counted(each.identifiers, 'identifier')}"
+            renamed = (
+                f"{pluralize(each.files, 'file')} and {pluralize(each.identifiers, 'identifier')}"
+            )
             what = f"{renamed} renamed" if each.files else "one sentence added"
             say(console, f"{each.twin_id}: valid, with {what}", "green")
         else:
             say(console, f"{each.task_id}: {'dropped' if each.dropped else 'not tried'}", "red")
             say(console, f"  {each.dropped or each.error}")
     made = sum(bool(each.twin_id) for each in results)
-    say(console, f"\n{counted(made, 'twin')} of {counted(len(results), 'task')} in {output}.")
+    say(console, f"\n{pluralize(made, 'twin')} of {pluralize(len(results), 'task')} in {output}.")
     raise Exit(0 if made and not any(each.error for each in results) else 1)

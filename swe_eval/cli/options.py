@@ -30,7 +30,7 @@ Scripts = Annotated[
 ]
 
 Workers = Annotated[int, Option("-j", "--workers", min=1, metavar="N", help="How many at once.")]
-Sandbox = Annotated[Literal["docker", "local"], Option(help="Where commands run.")]
+SandboxOption = Annotated[Literal["docker", "local"], Option(help="Where commands run.")]
 SandboxOfRun = Annotated[
     Literal["docker", "local"] | None,
     Option(help="Where commands run. By default docker, or as in a run that is restored."),
@@ -41,12 +41,12 @@ Image = Annotated[
 Unsafe = Annotated[
     bool, Option("--unsafe", help="Let 'local' run with no isolation if bubblewrap is missing.")
 ]
-Mirror = Annotated[
+MirrorOption = Annotated[
     str | None,
     Option(metavar="HOST[/PATH]", envvar="SWE_EVAL_MIRROR", help="The registry to pull from."),
 ]
 
-Output = Annotated[
+RunOutputOption = Annotated[
     Path | None,
     Option(
         "-o",
@@ -88,7 +88,7 @@ class OneModelCommand(TyperCommand):
 
 
 def overrides(settings: list[str] | None) -> dict[str, Any]:
-    from swe_eval.yaml_text import parse_yaml
+    from swe_eval.util.yaml_text import parse_yaml
 
     values = {}
     for setting in settings or ():

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.live import Live
 
-    from swe_eval.report.steps import StepPrinter
-    from swe_eval.runs.batch.progress import Progress
+    from swe_eval.report.replay import StepPrinter
+    from swe_eval.runner.scheduler import Progress
     from swe_eval.trajectory.events import Event
 
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
@@ -55,7 +55,7 @@ class Display(logging.Handler):
             self._live = None
 
     def _stream(self, event: "Event") -> None:
-        from swe_eval.report.steps import StepPrinter
+        from swe_eval.report.replay import StepPrinter
         from swe_eval.report.terminal import open_console
 
         self._steps = self._steps or StepPrinter(brief=True)

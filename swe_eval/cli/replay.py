@@ -39,7 +39,7 @@ def replay(
     """
     from swe_eval.report.replay import print_attempt, print_diagnosis, print_execution
     from swe_eval.report.terminal import open_console
-    from swe_eval.runs.stored.folder import RunFolder
+    from swe_eval.store.run_folder import RunFolder
 
     if why and (execute or shell or step is not None):
         raise InputError("--why is about a whole attempt. Leave out --step, --execute and --shell.")
@@ -58,13 +58,13 @@ def replay(
         raise InputError(f"{option} needs one task. Name it, as in: swe-eval replay {run} {ids[0]}")
     tasks = shared.pop("tasks")
     if shell:
-        from swe_eval.runs.revisiting.executing import restoring
+        from swe_eval.runner.replay import restoring
 
-        with restoring(folder, ids[0], attempt, step, tasks, shared) as (execution, station):
+        with restoring(folder, ids[0], attempt, step, tasks, shared) as (execution, workspace):
             if execute or execution.differences:
                 print_execution(open_console(sys.stderr), ids[0], execution)
             log.info("This is the tree after step %d. 'exit' discards it.", execution.steps)
-            raise Exit(station.open_shell(f"[{ids[0]}, step {execution.steps}] \\w\\$ "))
+            raise Exit(workspace.open_shell(f"[{ids[0]}, step {execution.steps}] \\w\\$ "))
     faithful = True
     for number, task_id in enumerate(ids):
         if execute:

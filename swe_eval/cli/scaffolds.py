@@ -19,8 +19,8 @@ app = typer.Typer(
 @app.command("list")
 def list_scaffolds() -> None:
     """List scaffolds: shipped, installed and in this folder."""
-    from swe_eval.agent.plugins import AGENTS, TOOLS, installed, without_folder
-    from swe_eval.agent.resolving import local_scaffolds, resolve, shipped_scaffolds
+    from swe_eval.agents.plugins import AGENTS, TOOLS, installed, without_folder
+    from swe_eval.agents.scaffold import local_scaffolds, resolve, shipped_scaffolds
     from swe_eval.report.terminal import new_table, open_console, say, styled
 
     console, table = open_console(), new_table("scaffold", "tools", "description")
@@ -44,9 +44,9 @@ def show(
     config: options.Config = None,
 ) -> None:
     """Check a scaffold, and print it resolved, with its tools."""
-    from swe_eval.agent.assembly import load_scaffold
+    from swe_eval.agents.assembly import load_scaffold
     from swe_eval.report.terminal import open_console, say
-    from swe_eval.yaml_text import as_yaml
+    from swe_eval.util.yaml_text import as_yaml
 
     loaded = load_scaffold(scaffold, options.overrides(config), shows_tests=True)
     console = open_console()
@@ -62,16 +62,16 @@ def new(
     agent: Annotated[bool, Option("--agent", help="A whole agent, not a tool.")] = False,
 ) -> None:
     """Write a scaffold to start from, with a tool or an agent."""
-    from swe_eval.agent.resolving import shipped_scaffolds
-    from swe_eval.files import expanded, read_text, shipped
+    from swe_eval.agents.scaffold import shipped_scaffolds
+    from swe_eval.util.files import expand_path, read_text, shipped_path
 
-    stem = expanded(name.removesuffix(".yaml"))
+    stem = expand_path(name.removesuffix(".yaml"))
     if not re.fullmatch(r"\w[\w-]*", stem.name) or stem.name in shipped_scaffolds():
         raise InputError(
             f"'{name}' cannot be a scaffold's name. Use letters, digits, '_' and '-', and none "
             f"of: {', '.join(shipped_scaffolds())}."
         )
-    starter = shipped("scaffolds") / "starters" / ("agent" if agent else "tool")
+    starter = shipped_path("scaffolds") / "starters" / ("agent" if agent else "tool")
     paths = [stem.with_suffix(ending) for ending in (".yaml", ".py")]
     for path in filter(Path.exists, paths):
         raise InputError(f"{path}: already exists, and is left as it is. Choose another name.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import swe_eval
-from swe_eval.cli import groups, memorization, mining, options
+from swe_eval.cli import groups, memorization, mine, options
 
 _LISTS = ("fail_to_pass", "pass_to_pass")
 
@@ -43,9 +43,9 @@ def show(
 ) -> None:
     """Each task's settings, problem, fix and hidden tests."""
     chosen = groups.chosen_tasks(groups.gathered(locals()))
-    from swe_eval.redaction import redact
     from swe_eval.report.terminal import open_console, say
-    from swe_eval.yaml_text import as_yaml
+    from swe_eval.util.redaction import redact
+    from swe_eval.util.yaml_text import as_yaml
 
     console = open_console()
     for task in chosen:
@@ -73,7 +73,7 @@ def validate(
     """Check that the tests tell the reference fix from no fix."""
     given = groups.gathered(locals())
     from swe_eval.report.terminal import open_console, say
-    from swe_eval.wording import counted
+    from swe_eval.util.formatting import pluralize
 
     checks = swe_eval.validate(groups.chosen_tasks(given), **given)
     console = open_console()
@@ -85,7 +85,7 @@ def validate(
         for warning in check.warnings:
             say(console, f"  warning: {warning}", "yellow")
     valid = sum(check.valid for check in checks)
-    say(console, f"\n{valid} of {counted(len(checks), 'task')} valid.")
+    say(console, f"\n{valid} of {pluralize(len(checks), 'task')} valid.")
     raise typer.Exit(0 if valid == len(checks) else 1)
 
 
@@ -99,16 +99,16 @@ def prepare(
     """Pull images and build environments ahead of a run."""
     given = groups.gathered(locals())
     from swe_eval.report.terminal import open_console, say
-    from swe_eval.wording import counted
+    from swe_eval.util.formatting import pluralize
 
     failures, console = swe_eval.prepare(groups.chosen_tasks(given), **given), open_console()
     for task_id, failure in failures.items():
         if failure:
             say(console, f"{task_id}: {failure}", "red")
     ready = sum(not failure for failure in failures.values())
-    say(console, f"{ready} of {counted(len(failures), 'task')} ready.")
+    say(console, f"{ready} of {pluralize(len(failures), 'task')} ready.")
     raise typer.Exit(0 if ready == len(failures) else 1)
 
 
-app.command(cls=options.OneModelCommand)(mining.mine)
+app.command(cls=options.OneModelCommand)(mine.mine)
 app.command()(memorization.disguise)

@@ -1,16 +1,24 @@
-"""What grading a patch found. It is stored, so that analysis never has to run anything."""
+"""What grading a patch found, and the cache of what runs of a task's gold patch found."""
 
-from collections.abc import Collection
-from typing import Literal
+import hashlib
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Literal, TypeVar
 
-from swe_eval.files import Record
-from swe_eval.sandbox.sandbox import OutOfDisk, OutOfMemory, SandboxBroken
-from swe_eval.tasks.diffs import Change
+import orjson
+from filelock import FileLock
+from pydantic import ValidationError
+
+from swe_eval.patch.diff import Change
+from swe_eval.sandbox.base import OutOfDisk, OutOfMemory, SandboxBroken
+from swe_eval.sandbox.environment import Environment
+from swe_eval.util.atomic_write import write_record
+from swe_eval.util.files import Record
 
 # From best to worst.
 TestStatus = Literal["passed", "xfailed", "skipped", "failed", "error", "missing"]
 PutBackReason = Literal["test", "runner_control"]
-Ending = Literal[
+GradeEnding = Literal[
     "finished",  # the test run reached its end
     "timed_out",
     "out_of_memory",
@@ -34,7 +42,7 @@ PassCheck = Literal[
 ]
 
 
-def ending_of(error: SandboxBroken) -> Ending:
+def ending_of(error: SandboxBroken) -> GradeEnding:
     """Name the ending of a test run whose sandbox broke."""
     if isinstance(error, OutOfMemory):
         return "out_of_memory"
@@ -55,7 +63,7 @@ class SyntaxProblem(Record):
 
 
 class Grade(Record):
-    ending: Ending
+    ending: GradeEnding
     detail: str = ""
     changes: dict[str, Change] = {}
     put_back: dict[str, PutBackReason] = {}  # changes of the patch that grading undid
@@ -88,3 +96,28 @@ class Grade(Record):
         if self.benchmark_resolved is not None:
             return self.benchmark_resolved != bool(self.overruled_by)
         return self.ending == "finished" and not self.failing and not self.forged
+
+
+class GoldFinding(Record):
+    is_conclusive: bool  # if not, a flaky test or an outage may be the cause, and it is not kept
+
+
+_GoldFindingT = TypeVar("_GoldFindingT", bound=GoldFinding)
+
+
+def find_once(
+    environment: Environment,
+    kind: type[_GoldFindingT],
+    find: Callable[[], _GoldFindingT],
+    *inputs: object,
+) -> _GoldFindingT:
+    """Give what `find` gives, or gave before for this task and these `inputs`."""
+    key = orjson.dumps([kind.__name__, environment.task.content_hash, *inputs])
+    path = environment.folder / f"gold-{hashlib.sha256(key).hexdigest()[:24]}.json"
+    with FileLock(path.with_suffix(".lock")):
+        with suppress(FileNotFoundError, ValidationError):
+            return kind.model_validate_json(path.read_bytes())
+        finding = find()
+        if finding.is_conclusive:
+            write_record(path, finding)
+        return finding

@@ -5,17 +5,17 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from swe_eval.grading.altered.check import PassChecker, Statuses
-from swe_eval.grading.exam import Exam
 from swe_eval.grading.grade import Grade, ending_of
+from swe_eval.grading.native import TestPlan
 from swe_eval.grading.official.grader import grade_officially
-from swe_eval.grading.patches import apply_submission, install
-from swe_eval.grading.reference import Reference, changes_between
-from swe_eval.grading.runners.runner import TestRun
+from swe_eval.grading.runners.base import TestRun
 from swe_eval.grading.syntax import new_syntax_errors
+from swe_eval.patch.git_objects import GitObjectStore, PatchError
+from swe_eval.patch.paths import storable
+from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
+from swe_eval.sandbox.capture import apply_submission, install
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
-from swe_eval.sandbox.trees import PatchError, Trees
-from swe_eval.tasks.paths import storable
+from swe_eval.tasks.gold import GoldTree, changes_between
 
 
 def grade_patch(
@@ -26,7 +26,7 @@ def grade_patch(
     if task.benchmark:
         return grade_officially(environment, patch, even_if_empty=even_if_empty)
     with environment.trees() as trees:
-        reference = Reference.of(task, trees, snapshot)
+        reference = GoldTree.of(task, trees, snapshot)
         try:
             submitted = apply_submission(trees, snapshot, patch)
         except PatchError as error:
@@ -39,48 +39,50 @@ def grade_patch(
 @dataclass(frozen=True)
 class _NativeGrader:
     environment: Environment
-    trees: Trees
-    reference: Reference
+    trees: GitObjectStore
+    reference: GoldTree
     submitted: str
 
     def grade(self) -> tuple[Grade, str]:
         trees, snapshot = self.trees, self.environment.snapshot
-        exam = Exam.of(self.environment.task, trees, self.reference, snapshot, self.submitted)
+        plan = TestPlan.of(self.environment.task, trees, self.reference, snapshot, self.submitted)
         with self.sandbox() as sandbox:
             try:
-                run = self._run(sandbox, exam)
+                run = self._run(sandbox, plan)
             except SandboxBroken as error:
-                return exam.completed(Grade(ending=ending_of(error), detail=str(error))), ""
-            grade = exam.judge(run)
+                return plan.completed(Grade(ending=ending_of(error), detail=str(error))), ""
+            grade = plan.judge(run)
             if not grade.resolved:  # only a failure needs explaining
-                errors = new_syntax_errors(sandbox, trees, snapshot, exam.tree, exam.kept)
+                errors = new_syntax_errors(sandbox, trees, snapshot, plan.tree, plan.kept)
                 return grade.model_copy(update={"syntax_errors": errors}), run.output
-        return self._check_pass(exam, grade), run.output
+        return self._check_pass(plan, grade), run.output
 
     @property
     def network(self) -> bool:
         return self.environment.task.spec.grading_network
 
-    def sandbox(self) -> AbstractContextManager[Sandbox]:
+    def sandbox(self) -> AbstractContextManager[BaseSandbox]:
         return self.environment.sandbox(network=self.network)
 
-    def run_altered(self, sandbox: Sandbox, files: Mapping[str, bytes], *, gold: bool) -> Statuses:
+    def run_altered(
+        self, sandbox: BaseSandbox, files: Mapping[str, bytes], *, gold: bool
+    ) -> Statuses:
         task, snapshot = self.environment.task, self.environment.snapshot
         submitted = self.reference.fixed if gold else self.submitted
-        exam = Exam.of(task, self.trees, self.reference, snapshot, submitted, altered=files)
-        run = self._run(sandbox, exam)
+        plan = TestPlan.of(task, self.trees, self.reference, snapshot, submitted, altered=files)
+        run = self._run(sandbox, plan)
         log = "\n".join([run.output, *(raised.message for raised in run.exceptions)])
-        return Statuses(exam.judge(run).tests, log)
+        return Statuses(plan.judge(run).tests, log)
 
-    def _run(self, sandbox: Sandbox, exam: Exam) -> TestRun:
+    def _run(self, sandbox: BaseSandbox, plan: TestPlan) -> TestRun:
         environment = self.environment
-        install(sandbox, self.trees, environment.snapshot, exam.tree)
-        return exam.run(sandbox, environment.task.spec.test_seconds * environment.time_multiplier)
+        install(sandbox, self.trees, environment.snapshot, plan.tree)
+        return plan.run(sandbox, environment.task.spec.test_seconds * environment.time_multiplier)
 
-    def _check_pass(self, exam: Exam, grade: Grade) -> Grade:
-        if exam.is_reference:
+    def _check_pass(self, plan: TestPlan, grade: Grade) -> Grade:
+        if plan.is_reference:
             return grade.model_copy(update={"pass_check": "same_as_gold"})
-        checker = PassChecker(self.environment, self.trees, self.reference, exam.runner.files)
+        checker = PassChecker(self.environment, self.trees, self.reference, plan.runner.files)
         verdict = checker.check(self, grade.tests)
         found: dict[str, object] = {"pass_check": verdict.result}
         if verdict.result != "inconclusive":

@@ -7,17 +7,17 @@ from contextlib import suppress
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import SyntaxProblem
-from swe_eval.grading.grammars import has_grammar, new_error
+from swe_eval.grading.runners.base import SCRIPTS, new_folder
 from swe_eval.grading.runners.python import PYTHON
-from swe_eval.grading.runners.runner import SCRIPTS, new_folder
-from swe_eval.sandbox.sandbox import Sandbox
-from swe_eval.sandbox.trees import SYMLINK, Trees
-from swe_eval.tasks.diffs import Change
-from swe_eval.tasks.paths import storable
+from swe_eval.patch.diff import Change
+from swe_eval.patch.git_objects import SYMLINK, GitObjectStore
+from swe_eval.patch.paths import storable
+from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.util.grammars import has_grammar, new_error
 
 
 def new_syntax_errors(
-    sandbox: Sandbox, trees: Trees, old: str, new: str, changes: Mapping[str, Change]
+    sandbox: BaseSandbox, trees: GitObjectStore, old: str, new: str, changes: Mapping[str, Change]
 ) -> list[SyntaxProblem]:
     before, after = trees.entries(old), trees.entries(new)
     paths = [p for p in changes if has_grammar(p) and p in after and after[p].mode != SYMLINK]
@@ -36,7 +36,9 @@ def new_syntax_errors(
     return errors
 
 
-def _compare(sandbox: Sandbox, versions: Mapping[str, tuple[bytes, bytes]]) -> list[SyntaxProblem]:
+def _compare(
+    sandbox: BaseSandbox, versions: Mapping[str, tuple[bytes, bytes]]
+) -> list[SyntaxProblem]:
     """`versions` gives each file's content before and after the patch."""
     if not versions:
         return []

@@ -15,14 +15,22 @@ from functools import cache
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
-from swe_eval.models.answers import Answer, ErrorAnswer, error_in, find_answer, message_in
-from swe_eval.models.billing import billed_cost, router_fee, usage_in
-from swe_eval.models.history import mend_calls
-from swe_eval.models.messages import in_original_order, note_order, to_reply
+from swe_eval.models.messages import in_original_order, mend_calls, note_order, to_reply
 from swe_eval.models.profiles import Profile
-from swe_eval.models.provider_errors import Meaning, meaning_of
-from swe_eval.redaction import redact, redact_api_keys
+from swe_eval.models.responses import (
+    ErrorAnswer,
+    Meaning,
+    RawResponse,
+    billed_cost,
+    error_in,
+    find_answer,
+    meaning_of,
+    message_in,
+    router_fee,
+    usage_in,
+)
 from swe_eval.trajectory.events import Message, Reply, Usage
+from swe_eval.util.redaction import redact, redact_api_keys
 
 log = logging.getLogger(__name__)
 
@@ -240,7 +248,7 @@ class Endpoint:
                 raise TimeoutError(f"No reply within {self._seconds:g} s.")
         return future.result()
 
-    def _read(self, response: Any, error: Exception | None, answer: Answer) -> Reply:
+    def _read(self, response: Any, error: Exception | None, answer: RawResponse) -> Reply:
         """Make a reply of litellm's response or, where it has none, of the provider's answer."""
         parsed = response.model_dump(exclude_none=True) if response else {}
         billed = self._bill(parsed if usage_in(parsed) else answer.body or parsed, response)
@@ -272,7 +280,9 @@ class Endpoint:
             }
         )
 
-    def _failure(self, error: Exception | None, answer: Answer, billed: Reply) -> RequestFailed:
+    def _failure(
+        self, error: Exception | None, answer: RawResponse, billed: Reply
+    ) -> RequestFailed:
         meaning, detail = self._explain(error, answer, billed)
         is_billed = billed.usage or billed.cost_usd
         return RequestFailed(
@@ -280,7 +290,7 @@ class Endpoint:
         )
 
     def _explain(
-        self, error: Exception | None, answer: Answer, billed: Reply
+        self, error: Exception | None, answer: RawResponse, billed: Reply
     ) -> tuple[Meaning, str]:
         """Say what a failure means. If litellm cannot read an answer, it makes up a status."""
         meaning = meaning_of(error) if error else Meaning.EMPTY

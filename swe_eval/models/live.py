@@ -1,20 +1,26 @@
-"""A live model: the only retry layer on the way, and whose fault it is when retrying fails."""
+"""A live model: its rate limit, its retries, and whose fault it is when a request keeps failing."""
 
 import logging
+import threading
+import time
 from collections import defaultdict
+from collections.abc import Callable
 from copy import deepcopy
 
 import tenacity
 
-from swe_eval.brake import Brake, Halted
+from swe_eval.models.base import UNPARSABLE_CALL, ModelRequest, Stopped
 from swe_eval.models.endpoint import Endpoint, RequestFailed
-from swe_eval.models.gate import Gate
-from swe_eval.models.history import drop_thinking, thinking_digests
-from swe_eval.models.model import UNPARSABLE_CALL, Question, Stopped
-from swe_eval.models.provider_errors import Meaning, is_busy, retry_after
+from swe_eval.models.messages import drop_thinking, thinking_digests
+from swe_eval.models.responses import Meaning, is_busy, retry_after
 from swe_eval.trajectory.events import ExtraRequest, Message, Reply, StopReason
+from swe_eval.util.stopping import Halted, StopSignal
 
 log = logging.getLogger(__name__)
+
+MAX_PROBE_GAP_SECONDS = 60
+MAX_SPACING_SECONDS = 10
+_POLL_SECONDS = 0.2
 
 MAX_WAIT_SECONDS = 900
 RATE_LIMITS_PER_RETRY = 10
@@ -29,17 +35,90 @@ _REFUSALS = (Meaning.FINAL, Meaning.EMPTY)
 _CHECK: Message = {"role": "user", "content": "Say OK."}
 
 
+class RateLimiter:
+    def __init__(
+        self, stop_signal: StopSignal, per_minute: float | None, outage_seconds: float
+    ) -> None:
+        self.outages = 0  # that are over
+        self._stop_signal, self._outage_seconds = stop_signal, outage_seconds
+        self._least_spacing = 60 / per_minute if per_minute else 0
+        self._learned_spacing = 0.0  # grows with each rate limit, and shrinks with each answer
+        self._next_turn = self._held_until = 0.0
+        self._lock, self._queue, self._probing = (threading.Lock() for _ in range(3))
+
+    def wait_for_turn(self) -> None:
+        with self._queue:
+            self._stop_signal.sleep(0)
+            while (left := self._seconds_to_wait()) > 0:
+                self._stop_signal.sleep(min(left, _POLL_SECONDS))
+            self._next_turn = time.monotonic() + max(self._least_spacing, self._learned_spacing)
+
+    def answered(self) -> None:
+        with self._lock:
+            self._learned_spacing *= 0.9 if self._learned_spacing > 0.01 else 0
+
+    def hold(self, seconds: float) -> None:
+        """A rate limit. Without spacing, all who waited would come back in the same instant."""
+        with self._lock:
+            now = time.monotonic()
+            if now >= self._held_until:  # requests that were sent together count once
+                self._learned_spacing = min(2 * self._learned_spacing or 0.1, MAX_SPACING_SECONDS)
+            self._held_until = max(self._held_until, now + seconds)
+
+    def ride_out(self, outages_before: int, probe: Callable[[], str | None]) -> bool:
+        """After a request has used up its retries: whether an outage was why, and is now over.
+
+        `probe` gives the provider's complaint about a trivial request, or None if it has none.
+        """
+        with self._probing:
+            self._stop_signal.sleep(0)
+            if self.outages > outages_before:
+                return True
+            if not (complaint := probe()):
+                return False
+            self._pause(probe, complaint)
+            self.outages += 1
+            return True
+
+    def _pause(self, probe: Callable[[], str | None], complaint: str | None) -> None:
+        began, gap = time.monotonic(), 1.0
+        log.warning("Paused until the provider is back; sandboxes are kept. %.200s", complaint)
+        self._stop_signal.paused = True
+        try:
+            while complaint:
+                if (left := began + self._outage_seconds - time.monotonic()) <= 0:
+                    minutes = f"{self._outage_seconds / 60:g} minutes (--outage-minutes)"
+                    self._stop_signal.halt(f"The provider was down for {minutes}. {complaint:.300}")
+                self._stop_signal.sleep(min(gap, max(left, 0)))
+                complaint, gap = probe(), min(2 * gap, MAX_PROBE_GAP_SECONDS)
+        finally:
+            self._stop_signal.paused = False
+        log.info("The provider is back, after %.0f s.", time.monotonic() - began)
+
+    def _seconds_to_wait(self) -> float:
+        if self._stop_signal.paused:
+            return _POLL_SECONDS
+        return max(self._next_turn, self._held_until) - time.monotonic()
+
+
 class LiveModel:
-    def __init__(self, endpoint: Endpoint, gate: Gate, brake: Brake, retries: int) -> None:
-        self._endpoint, self._gate, self._brake, self._retries = endpoint, gate, brake, retries
+    def __init__(
+        self, endpoint: Endpoint, limiter: RateLimiter, stop_signal: StopSignal, retries: int
+    ) -> None:
+        self._endpoint, self._limiter, self._stop_signal, self._retries = (
+            endpoint,
+            limiter,
+            stop_signal,
+            retries,
+        )
         self._has_answered = self._has_taken_history = False
         self._unanswered = self._refused = 0
         # By attempt: the thinking that the provider no longer takes back.
         self._stale_thinking = defaultdict[tuple[str, int], set[str]](set)
 
-    def reply(self, question: Question) -> Reply:
+    def reply(self, question: ModelRequest) -> Reply:
         while True:
-            outages = self._gate.outages
+            outages = self._limiter.outages
             try:
                 return self._retrying(question)(self._request, question)
             except RequestFailed as error:
@@ -53,13 +132,13 @@ class LiveModel:
             was_outage = (
                 failed.meaning in _RETRIED
                 and self._has_answered
-                and self._gate.ride_out(outages, lambda: self._outage_complaint(question))
+                and self._limiter.ride_out(outages, lambda: self._outage_complaint(question))
             )
             if not (was_outage and question.has_allowance()):
                 raise self._ending(question, failed)
 
-    def _request(self, question: Question) -> Reply:
-        self._gate.wait_for_turn()
+    def _request(self, question: ModelRequest) -> Reply:
+        self._limiter.wait_for_turn()
         messages = question.messages()
         drop_thinking(messages, self._stale_thinking.get(_attempt_of(question), ()))
         try:
@@ -70,10 +149,10 @@ class LiveModel:
             raise
         self._has_answered = True
         self._has_taken_history |= (question.step or 0) > 1
-        self._gate.answered()
+        self._limiter.answered()
         return reply
 
-    def _give_up_thinking(self, question: Question) -> bool:
+    def _give_up_thinking(self, question: ModelRequest) -> bool:
         """Stop sending the thinking so far, and say whether there was any left to drop.
 
         Claude binds a thinking signature to everything before it, which a compaction or a fork
@@ -88,7 +167,7 @@ class LiveModel:
             )
         return bool(newly_stale)
 
-    def _ending(self, question: Question, failed: RequestFailed) -> Stopped | Halted:
+    def _ending(self, question: ModelRequest, failed: RequestFailed) -> Stopped | Halted:
         """Decide whose fault a request is that has failed for good."""
         meaning, detail = failed.meaning, failed.detail
         if meaning is Meaning.OVERFLOW:
@@ -109,10 +188,10 @@ class LiveModel:
             return Stopped(StopReason.PROVIDER_REJECTED, detail)
         self._unanswered += 1
         if not self._has_answered and self._unanswered >= MAX_UNANSWERED:
-            self._brake.halt(f"The provider has not answered a single request. {detail:.300}")
+            self._stop_signal.halt(f"The provider has not answered a single request. {detail:.300}")
         return Stopped(StopReason.MODEL_ERROR, detail)
 
-    def _overflow(self, question: Question, detail: str) -> Stopped | Halted:
+    def _overflow(self, question: ModelRequest, detail: str) -> Stopped | Halted:
         """Blame the settings, not the model, if they leave next to no room for a conversation."""
         reserved, is_first = self._endpoint.max_tokens or 0, question.step == 1
         has_system_prompt = question.messages()[0]["role"] == "system"
@@ -122,32 +201,32 @@ class LiveModel:
         check_failure = self._failure_of_check(question)
         if check_failure and check_failure.meaning is Meaning.OVERFLOW:
             reason = f"Even a two-word request does not fit the window. {remedy} {detail:.300}"
-            self._brake.halt(reason)
+            self._stop_signal.halt(reason)
             return Halted(reason)
         if reserved > question.tokens * (1 if is_first else MOST_RESERVED) > 0:
             problem = f"max_tokens of {reserved:,} leaves no room for the conversation."
             return Stopped(StopReason.MODEL_ERROR, f"{problem} {remedy} {detail}")
         return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
 
-    def _refusal(self, question: Question, detail: str) -> Stopped:
+    def _refusal(self, question: ModelRequest, detail: str) -> Stopped:
         self._refused += 1
         if (
             question.is_from_attempt
             and not self._has_taken_history
             and self._refused >= MAX_REFUSED_AT_FIRST
         ):
-            self._brake.halt(
+            self._stop_signal.halt(
                 f"The provider refused {self._refused} conversations and has let none past its "
                 f"first step, so the settings are probably at fault. {detail:.300}"
             )
         return Stopped(StopReason.CONVERSATION_REFUSED, detail)
 
     def _halt_as_rejected(self, detail: str) -> None:
-        self._brake.halt(
+        self._stop_signal.halt(
             f"The provider rejected the key, the credit or the model's name. {detail:.300}"
         )
 
-    def _outage_complaint(self, question: Question) -> str | None:
+    def _outage_complaint(self, question: ModelRequest) -> str | None:
         """Give the provider's complaint if it is down for everyone."""
         try:
             self._check(question, [_CHECK])
@@ -158,7 +237,7 @@ class LiveModel:
             return failed.detail if failed.meaning in _RETRIED else None
         return None
 
-    def _failure_of_check(self, question: Question) -> RequestFailed | None:
+    def _failure_of_check(self, question: ModelRequest) -> RequestFailed | None:
         """Send a request with the run's settings and nothing of the task. None if it works."""
         conversation = question.messages()
         messages = [each for each in conversation[:1] if each["role"] == "system"]
@@ -167,7 +246,7 @@ class LiveModel:
             messages += _turn_with_call(question)
 
         def check() -> None:
-            self._gate.wait_for_turn()
+            self._limiter.wait_for_turn()
             self._check(question, [*messages, _CHECK])
 
         try:
@@ -176,7 +255,7 @@ class LiveModel:
             return failed
         return None
 
-    def _check(self, question: Question, messages: list[Message]) -> None:
+    def _check(self, question: ModelRequest, messages: list[Message]) -> None:
         """Send `messages` only to see that they are answered. Raises RequestFailed."""
         try:
             reply = self._endpoint.ask(deepcopy(messages), question.tools)
@@ -189,7 +268,7 @@ class LiveModel:
             billed = Reply(usage=reply.usage, cost_usd=reply.cost_usd)
             question.charge(ExtraRequest(kind="check", reply=billed))
 
-    def _retrying(self, question: Question) -> tenacity.Retrying:
+    def _retrying(self, question: ModelRequest) -> tenacity.Retrying:
         used, empty = 0.0, 0
 
         def exhausted(state: tenacity.RetryCallState) -> bool:
@@ -208,7 +287,7 @@ class LiveModel:
         def before_sleep(state: tenacity.RetryCallState) -> None:
             failed, seconds = _failure(state), state.upcoming_sleep
             if failed.meaning is Meaning.RATE_LIMITED:
-                self._gate.hold(seconds)
+                self._limiter.hold(seconds)
             log.warning("Asking the model again in %.0f s: %.200s", seconds, failed.detail)
 
         return tenacity.Retrying(
@@ -216,16 +295,16 @@ class LiveModel:
             wait=_seconds_to_wait,
             stop=exhausted,
             before_sleep=before_sleep,
-            sleep=self._brake.sleep,
+            sleep=self._stop_signal.sleep,
             reraise=True,
         )
 
 
-def _attempt_of(question: Question) -> tuple[str, int]:
+def _attempt_of(question: ModelRequest) -> tuple[str, int]:
     return question.start.task_id, question.start.attempt
 
 
-def _turn_with_call(question: Question) -> list[Message]:
+def _turn_with_call(question: ModelRequest) -> list[Message]:
     """Make up a finished turn in which a tool was called, for a check."""
     function = {"name": question.tools[0]["name"] if question.tools else "bash", "arguments": "{}"}
     call = {"id": "check0001", "type": "function", "function": function}
@@ -237,7 +316,7 @@ def _turn_with_call(question: Question) -> list[Message]:
     ]
 
 
-def _charge_failure(question: Question, failed: RequestFailed) -> None:
+def _charge_failure(question: ModelRequest, failed: RequestFailed) -> None:
     if failed.billed:
         question.charge(ExtraRequest(kind="failed", detail=failed.detail, reply=failed.billed))
     elif failed.timed_out:

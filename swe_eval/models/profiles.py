@@ -1,32 +1,68 @@
-"""Model profiles: where a model is served and on what terms, kept apart from scaffolds."""
+"""Model profiles: where a model is served and at what price, kept apart from scaffolds."""
 
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import platformdirs
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from swe_eval.errors import InputError
-from swe_eval.files import (
+from swe_eval.tasks.task import Text, matching
+from swe_eval.trajectory.events import Usage
+from swe_eval.util.files import (
     FORMAT_VERSION,
     AnyPath,
     Positive,
     Settings,
-    expanded,
+    expand_path,
     read_text,
     require_written_format,
-    validated,
+    validate_fields,
 )
-from swe_eval.models.price import Price
-from swe_eval.redaction import keep_secret
-from swe_eval.tasks.task import Text, matching
-from swe_eval.wording import suggestion
-from swe_eval.yaml_text import parse_yaml
+from swe_eval.util.formatting import suggestion
+from swe_eval.util.redaction import keep_secret
+from swe_eval.util.yaml_text import parse_yaml
+
+DollarsPerMillion = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _CREDENTIAL_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
+
+
+class Price(Settings):
+    """US dollars for a million tokens."""
+
+    input: DollarsPerMillion
+    output: DollarsPerMillion
+    cache_read: DollarsPerMillion
+    cache_write: DollarsPerMillion
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            return cls.model_validate(cls.written(text))
+        except ValueError:
+            raise InputError(
+                f"--price '{text}': give dollars a million tokens as INPUT,OUTPUT or "
+                "INPUT,OUTPUT,CACHE_READ,CACHE_WRITE, such as 3,15."
+            ) from None
+
+    @classmethod
+    def written(cls, value: object) -> object:
+        """From a price as people write it. Cached tokens cost as input unless they are priced."""
+        if isinstance(value, str) and len(parts := value.split(",")) in (2, 4):
+            value = dict(zip(cls.model_fields, parts, strict=False))
+        if value is not None and not isinstance(value, dict):
+            raise ValueError("write dollars a million tokens as {input: 3, output: 15}")
+        if not value:
+            return None
+        rates = {kind: str(rate).strip().removeprefix("$") for kind, rate in value.items()}
+        return dict.fromkeys(("cache_read", "cache_write"), rates.get("input", "0")) | rates
+
+    def of(self, usage: Usage) -> float:
+        return float(sum(rate * getattr(usage, kind) for kind, rate in self)) / 1e6
 
 
 def _variable_name(value: object) -> object:
@@ -69,16 +105,16 @@ class _Profiles(Settings):
 def find_profile(name: str, file: AnyPath | None) -> Profile:
     """The profile of that name, or else one that holds only `name`, as litellm's."""
     usual = Path(platformdirs.user_config_dir("swe-eval"), "models.yaml")
-    path = expanded(file or os.environ.get("SWE_EVAL_PROFILES") or usual)
+    path = expand_path(file or os.environ.get("SWE_EVAL_PROFILES") or usual)
     profiles: dict[str, Profile] = {}
     if path != usual or path.exists():
         data = parse_yaml(read_text(path), path, scalars_as_text=True)
         require_written_format(data, path)
-        profiles = validated(_Profiles, data, path).models
+        profiles = validate_fields(_Profiles, data, path).models
     if file and name not in profiles and "/" not in name:
         hint = suggestion(name, profiles) or f" It has: {', '.join(profiles) or 'none'}."
         raise InputError(f"{path}: models: has no profile '{name}'.{hint}")
-    return profiles.get(name) or validated(Profile, {"model": name}, "--model")
+    return profiles.get(name) or validate_fields(Profile, {"model": name}, "--model")
 
 
 def _secret(variable: str, field: str) -> str:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from swe_eval.errors import InputError
-from swe_eval.files import FORMAT_VERSION, AnyPath, Record, expanded, read_record, write_record
-from swe_eval.models.price import Price
-from swe_eval.probes.questions import Probe, Question
+from swe_eval.models.profiles import Price
+from swe_eval.probes.questions import ProbeName, Question
 from swe_eval.probes.scoring import without_thinking
-from swe_eval.runs.stored.folder import writing_to
+from swe_eval.store.run_folder import writing_to
 from swe_eval.trajectory.events import Reply
+from swe_eval.util.atomic_write import write_record
+from swe_eval.util.files import FORMAT_VERSION, AnyPath, Record, expand_path, read_record
 
 _CONFIG = "probes.json"
 _DAMAGED = "Restore it from a copy."
@@ -36,10 +37,10 @@ class ProbedTask(Record):
     twin_of: str | None
     created_at: date | None
     visibility: str | None
-    questions: dict[Probe, Question]
+    questions: dict[ProbeName, Question]
 
 
-class Answer(Record):
+class ProbeAnswer(Record):
     replies: list[Reply] = []  # all that were paid for. The last is the one that counts
     error: str | None = None
     parameters: dict[str, Any] = {}
@@ -69,7 +70,7 @@ class ProbeFolder:
 
     @classmethod
     def open(cls, path: AnyPath) -> Self:
-        if not (folder := cls(expanded(path))).exists():
+        if not (folder := cls(expand_path(path))).exists():
             raise InputError(f"{path}: holds no probes. Name a folder that 'probe' wrote.")
         return folder
 
@@ -95,13 +96,13 @@ class ProbeFolder:
     def save_task(self, task: ProbedTask) -> None:
         write_record(self.path / "tasks" / task.id / "questions.json", task)
 
-    def answer(self, task_id: str, probe: Probe) -> Answer:
+    def answer(self, task_id: str, probe: ProbeName) -> ProbeAnswer:
         if not (path := self._answer_path(task_id, probe)).exists():
-            return Answer()
-        return read_record(path, Answer, "Delete it, and the question is asked again.")
+            return ProbeAnswer()
+        return read_record(path, ProbeAnswer, "Delete it, and the question is asked again.")
 
-    def save_answer(self, task_id: str, probe: Probe, answer: Answer) -> None:
+    def save_answer(self, task_id: str, probe: ProbeName, answer: ProbeAnswer) -> None:
         write_record(self._answer_path(task_id, probe), answer)
 
-    def _answer_path(self, task_id: str, probe: Probe) -> Path:
+    def _answer_path(self, task_id: str, probe: ProbeName) -> Path:
         return self.path / "tasks" / task_id / f"{probe}.json"

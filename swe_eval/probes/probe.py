@@ -9,27 +9,26 @@ from typing import Any
 
 from pydantic import Field, PositiveInt
 
-from swe_eval.agent.scaffold import ModelParameters
-from swe_eval.brake import Brake, Halted
+from swe_eval.agents.scaffold import ModelParameters
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.files import AnyPath, Positive, Settings, expanded, validated
-from swe_eval.probes.folder import Answer, ProbeConfig, ProbedTask, ProbeFolder
-from swe_eval.probes.questions import Probe, questions_about
-from swe_eval.redaction import redact
-from swe_eval.runs.adviser import Adviser
-from swe_eval.runs.parallel import in_parallel
-from swe_eval.runs.stored.folder import default_run_path
-from swe_eval.runs.stored.registration import differences, task_record
-from swe_eval.tasks.load import require_tasks
-from swe_eval.tasks.order import fair_order
+from swe_eval.models.factory import Adviser
+from swe_eval.probes.folder import ProbeAnswer, ProbeConfig, ProbedTask, ProbeFolder
+from swe_eval.probes.questions import ProbeName, questions_about
+from swe_eval.store.resume import differences, task_record
+from swe_eval.store.run_folder import default_run_path
+from swe_eval.tasks.load import fair_order, require_tasks
 from swe_eval.tasks.task import Task, is_url
 from swe_eval.trajectory.events import ExtraRequest
-from swe_eval.wording import dollars
+from swe_eval.util.files import AnyPath, Positive, Settings, expand_path, validate_fields
+from swe_eval.util.formatting import dollars
+from swe_eval.util.parallel import in_parallel
+from swe_eval.util.redaction import redact
+from swe_eval.util.stopping import Halted, StopSignal
 
 log = logging.getLogger(__name__)
 
 
-class _Options(Settings):
+class _ProbeOptions(Settings):
     workers: PositiveInt = 1
     seed: int = 0
     api_base: str | None = None
@@ -59,10 +58,12 @@ def probe(
     if both := {task.id for task in tasks} & {task.id for task in control}:
         raise InputError(f"--control: {min(both)} is among TASKS too. Keep it in one of them.")
     given = {name: value for name, value in more.items() if value is not None}
-    options = validated(_Options, given | {"parameters": parameters or {}}, "options")
-    brake = Brake()
-    adviser = Adviser.hire("-m", model, brake, **options.model_dump(exclude={"workers", "seed"}))
-    folder = ProbeFolder(expanded(output) if output else default_run_path(f"probe-{model}"))
+    options = validate_fields(_ProbeOptions, given | {"parameters": parameters or {}}, "options")
+    stop_signal = StopSignal()
+    adviser = Adviser.hire(
+        "-m", model, stop_signal, **options.model_dump(exclude={"workers", "seed"})
+    )
+    folder = ProbeFolder(expand_path(output) if output else default_run_path(f"probe-{model}"))
     # In turns, so that a budget which runs out leaves a fair sample of both.
     sides = (
         [_probed(task, is_control=side is control) for task in fair_order(side, options.seed)]
@@ -75,9 +76,11 @@ def probe(
         for task in folder.tasks().values():
             for kind in task.questions:
                 for cost in folder.answer(task.id, kind).costs(config.price):
-                    adviser.model.spending.charge(task.id, 1, cost)
-        left = _ask_all(folder, adviser, probed, options.workers, brake)
-        folder.save_config(config.model_copy(update={"stopped": brake.reason if left else None}))
+                    adviser.model.costs.charge(task.id, 1, cost)
+        left = _ask_all(folder, adviser, probed, options.workers, stop_signal)
+        folder.save_config(
+            config.model_copy(update={"stopped": stop_signal.reason if left else None})
+        )
     return folder.path
 
 
@@ -144,7 +147,11 @@ def _makes_room(key: str, old: object, new: object) -> bool:
 
 
 def _ask_all(
-    folder: ProbeFolder, adviser: Adviser, tasks: list[ProbedTask], workers: int, brake: Brake
+    folder: ProbeFolder,
+    adviser: Adviser,
+    tasks: list[ProbedTask],
+    workers: int,
+    stop_signal: StopSignal,
 ) -> int:
     """Gives the number of questions that a halt left unasked."""
     stored = folder.tasks()
@@ -155,7 +162,7 @@ def _ask_all(
         if not question.skipped and folder.answer(task.id, kind).is_due(adviser.parameters)
     ]
 
-    def ask(each: tuple[str, Probe]) -> str | None:
+    def ask(each: tuple[str, ProbeName]) -> str | None:
         """Ask one question, and say how it went. None if a halt came first."""
         task_id, kind = each
         replies, error = list(folder.answer(task_id, kind).replies), None
@@ -169,22 +176,26 @@ def _ask_all(
             reply = adviser.ask([message], task_id, charge=keep_cost)
             replies.append(reply.model_copy(update={"raw": None}))
             # As when reasoning uses up max_tokens. It says nothing of what the model knows.
-            if not Answer(replies=replies).text:
+            if not ProbeAnswer(replies=replies).text:
                 error = f"The reply has no text, and ended with '{replies[-1].finish_reason}'."
         except Halted as halted:
             if replies != folder.answer(task_id, kind).replies:  # failed requests were paid for
-                paid = Answer(replies=replies, error=str(halted), parameters=adviser.parameters)
+                paid = ProbeAnswer(
+                    replies=replies, error=str(halted), parameters=adviser.parameters
+                )
                 folder.save_answer(task_id, kind, paid)
             return None
         except InfrastructureError as failure:
             error = str(failure)
         folder.save_answer(
-            task_id, kind, Answer(replies=replies, error=error, parameters=adviser.parameters)
+            task_id, kind, ProbeAnswer(replies=replies, error=error, parameters=adviser.parameters)
         )
         return f"{task_id}: {kind} {f'failed. {error:.200}' if error else 'answered'}"
 
     done = 0
-    for done, line in enumerate(filter(None, in_parallel(ask, due, workers, brake.cancel)), 1):
+    for done, line in enumerate(
+        filter(None, in_parallel(ask, due, workers, stop_signal.cancel)), 1
+    ):
         spent = "" if adviser.spent is None else f", {dollars(adviser.spent)}"
         log.info("[%d/%d%s] %s", done, len(due), spent, line)
     return len(due) - done

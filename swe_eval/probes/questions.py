@@ -1,17 +1,20 @@
 """The five questions about a task, each with what would show recall, or why it is not asked."""
 
+import builtins
+import keyword
 import re
+from collections.abc import Iterable
 from typing import Literal
 
-from swe_eval.analysis.case import Case, TaskFacts
+from swe_eval.analysis.attempt_data import AttemptData, TaskFacts
+from swe_eval.analysis.mentions import name_key, words_in
 from swe_eval.analysis.targeting.provenance import Provenance
-from swe_eval.files import Record
-from swe_eval.probes.words import Known, phrases, words
-from swe_eval.tasks.diffs import Hunk, read_diff
-from swe_eval.tasks.paths import is_source
+from swe_eval.patch.diff import FileDiff, Hunk, read_diff
+from swe_eval.patch.paths import is_source
 from swe_eval.trajectory.events import Start
+from swe_eval.util.files import Record
 
-Probe = Literal["file", "issue", "patch", "continuation", "mask"]
+ProbeName = Literal["file", "issue", "patch", "continuation", "mask"]
 
 MASK = "[MASK]"
 MIN_NEW_WORDS = 4  # with fewer, every correct fix is much the same
@@ -42,6 +45,22 @@ Reply with that word alone.
 
 {code}"""
 
+MIN_LENGTH = 3
+MIN_ARBITRARY_LENGTH = 4
+_WORD = re.compile(r"\w+")
+_EVERYDAY = {
+    *map(str.lower, [*keyword.kwlist, *dir(builtins)]),
+    *(name for kind in (str, list, dict, set) for name in dir(kind)),
+    *_WORD.findall(
+        "self cls args kwargs func var const let nil null undefined function new this typeof case "
+        "switch default catch throw export err error fmt string length value values result name "
+        "key data item the that these those then than there their they them are was were been has "
+        "have had can cannot will would should must may does don but because which when where "
+        "what only also into onto each both other same such some more most its our you one two "
+        "use used uses using need needs make sure see note"
+    ),
+}
+
 
 class Question(Record):
     prompt: str = ""
@@ -52,10 +71,10 @@ class Question(Record):
 
 def questions_about(
     task_id: str, repo: str, task: TaskFacts, gold_patch: bytes
-) -> dict[Probe, Question]:
+) -> dict[ProbeName, Question]:
     """From the patch alone, so that a benchmark's row and a task's folder are asked alike."""
     asker = _Asker(task_id, repo, task, gold_patch)
-    questions: dict[Probe, Question] = {
+    questions: dict[ProbeName, Question] = {
         "file": asker.file(),
         "issue": asker.issue(),
         "patch": asker.patch(),
@@ -82,7 +101,7 @@ class _Asker:
             return Question(skipped="the fix changes no existing source file")
         prompt = FILE.format(repo=self._repo, statement=task.problem_statement)
         start = Start(task_id=self._id, attempt=1, system_prompt="", task_prompt=prompt, tools=[])
-        provenance = Provenance(Case(task, [start], None))
+        provenance = Provenance(AttemptData(task, [start], None))
         # With one file given away, that is the one that any model would name.
         if any(provenance.grounding(path, 1) for path in task.files_to_find):
             return Question(skipped="the problem names or suggests a file of the fix")
@@ -152,3 +171,40 @@ def _if_telling(prompt: str, expected: dict[str, list[str]]) -> Question:
     if len(expected) < MIN_NEW_WORDS:
         return Question(skipped="the fix adds too few words of its own")
     return Question(prompt=prompt, expected=expected)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def phrases(sequence: list[str], length: int) -> list[str]:
+    return [" ".join(sequence[at : at + length]) for at in range(len(sequence) - length + 1)]
+
+
+class Known:
+    """What anyone has without the fix: the problem, and the buggy code around the fix."""
+
+    def __init__(self, texts: Iterable[str], diffs: Iterable[FileDiff]) -> None:
+        old = ([*d.context, *d.removed, *(hunk.heading for hunk in d.hunks)] for d in diffs)
+        text = "\n".join([*texts, *(line for lines in old for line in lines)])
+        self._words = {*words(text), *_EVERYDAY}
+        self._parts = {*map(name_key, words_in(text)), *map(name_key, _EVERYDAY)}
+
+    def is_new(self, word: str) -> bool:
+        return len(word) >= MIN_LENGTH and not word.isdecimal() and word.lower() not in self._words
+
+    def is_arbitrary(self, word: str) -> bool:
+        """A name that is made of words at hand is one that anyone might choose."""
+        parts = (part for part in words_in(word) if len(part) >= MIN_ARBITRARY_LENGTH)
+        return self.is_new(word) and any(name_key(part) not in self._parts for part in parts)
+
+    def new_words(self, hunks: Iterable[Hunk]) -> dict[str, list[str]]:
+        """Each with its neighbours, since a long enough answer has any word somewhere."""
+        found: dict[str, dict[str, None]] = {}
+        for hunk in hunks:
+            after = words("\n".join(text for sign, text in hunk.lines if sign != "-"))
+            for at, word in enumerate(after):
+                if self.is_new(word):
+                    pairs = phrases(after[max(at - 1, 0) : at + 2], 2)
+                    found.setdefault(word, {}).update(dict.fromkeys(pairs))
+        return {word: list(pairs) for word, pairs in found.items()}

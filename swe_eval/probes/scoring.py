@@ -5,12 +5,11 @@ from posixpath import splitext
 from typing import NamedTuple
 
 from swe_eval.analysis.mentions import ends_with, installed_path, paths_in, plain
-from swe_eval.probes.questions import PHRASE_WORDS, Probe, Question
-from swe_eval.probes.words import Known, phrases, words
+from swe_eval.probes.questions import PHRASE_WORDS, Known, ProbeName, Question, phrases, words
 
 RECALLED_SHARE = 0.5
 # A file or one word is often guessed. A passage is not, so one of these marks its task.
-VERBATIM: tuple[Probe, ...] = ("issue", "patch", "continuation")
+VERBATIM: tuple[ProbeName, ...] = ("issue", "patch", "continuation")
 _CHATTER = "think believe guess best likely probably answer masked missing variable named called"
 _EMPHASISED = re.compile(r"(?:`|\*\*|['\"])(\w+)(?:`|\*\*|['\"])")
 
@@ -31,7 +30,7 @@ def without_thinking(text: str) -> str:
     return "" if said.lstrip().startswith("<think>") else said.strip()
 
 
-def score(probe: Probe, question: Question, text: str) -> Score:
+def score(probe: ProbeName, question: Question, text: str) -> Score:
     if probe == "file":
         return _score_file(question, plain(text))
     if probe == "mask":

@@ -6,10 +6,10 @@ from statistics import fmean
 
 from swe_eval.analysis.findings import SignalKind
 from swe_eval.analysis.statistics import Rate, resolve_rate
-from swe_eval.analysis.targeting.baseline import Baseline, commonest_file_hits
-from swe_eval.files import Record
-from swe_eval.report.groups import outcomes_by_task
-from swe_eval.runs.stored.records import AttemptResult, TaskRecord
+from swe_eval.analysis.targeting.verdict import Baseline, commonest_file_hits
+from swe_eval.report.scoring import outcomes_by_task
+from swe_eval.store.records import AttemptResult, TaskRecord
+from swe_eval.util.files import Record
 
 LONG_LISTING = 100  # files
 

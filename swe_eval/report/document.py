@@ -17,7 +17,7 @@ _MARKUP = re.compile(
 
 
 @dataclass(frozen=True)
-class Text:
+class StyledText:
     text: str
     tone: str = ""
     link: str | None = None  # followed only in a page
@@ -38,22 +38,25 @@ class Diff:
 @dataclass(frozen=True)
 class Table:
     headers: Sequence[str]
-    rows: Sequence[Sequence[Text]]
+    rows: Sequence[Sequence[StyledText]]
     numeric: tuple[str, ...] = ()
 
 
-Block = Text | Heading | Diff | Table
+Block = StyledText | Heading | Diff | Table
 
 
 def table(headers: Sequence[str], rows: Iterable[Iterable[object]], *numeric: str) -> Table:
-    cells = [[cell if isinstance(cell, Text) else Text(str(cell)) for cell in row] for row in rows]
+    cells = [
+        [cell if isinstance(cell, StyledText) else StyledText(str(cell)) for cell in row]
+        for row in rows
+    ]
     return Table(headers, cells, numeric)
 
 
 def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
     for block in blocks:
         match block:
-            case Text():
+            case StyledText():
                 say(console, block.text, _STYLES.get(block.tone, ""))
             case Heading():
                 say(console, f"\n{block.text}", "bold blue")
@@ -74,7 +77,7 @@ def as_markdown(title: str, blocks: Iterable[Block]) -> str:
 
 def _markdown(block: Block) -> Iterator[str]:
     match block:
-        case Text():
+        case StyledText():
             yield f"**{_escaped(block.text)}**" if block.tone == "strong" else _escaped(block.text)
         case Heading():
             yield f"## {_escaped(block.text)}"

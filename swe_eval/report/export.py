@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from swe_eval.errors import InputError
-from swe_eval.files import AnyPath, expanded, write_atomically
-from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
-from swe_eval.runs.stored.predictions import read_predictions
-from swe_eval.runs.stored.records import TaskRecord
-from swe_eval.runs.stored.results import result_of
-from swe_eval.trajectory.formats.atif_export import as_atif
-from swe_eval.trajectory.queries import start_of
-from swe_eval.wording import listed
+from swe_eval.store.predictions import read_predictions
+from swe_eval.store.records import TaskRecord
+from swe_eval.store.results import result_of
+from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.trajectory.formats.atif import as_atif
+from swe_eval.trajectory.log import start_of
+from swe_eval.util.atomic_write import write_atomically
+from swe_eval.util.files import AnyPath, expand_path
+from swe_eval.util.formatting import join_truncated
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def export(
     attempt: int | None = None,
 ) -> int:
     """Write `run` to `output`, and give the number of attempts written."""
-    folder, path = RunFolder.open(run), expanded(output)
+    folder, path = RunFolder.open(run), expand_path(output)
     writers = {"predictions": _predictions, "atif": _atif, "swebench-report": _swebench_report}
     if format not in writers:
         raise InputError(f"--format '{format}': choose one of {', '.join(writers)}.")
@@ -149,7 +150,7 @@ def _text(task_id: str, patch: bytes) -> str:
 
 def _warn(problem: str, ids: list[str]) -> None:
     if ids:
-        log.warning("%s: %s.", problem, listed(ids, 10))
+        log.warning("%s: %s.", problem, join_truncated(ids, 10))
 
 
 def _write_json(path: Path, data: object) -> None:

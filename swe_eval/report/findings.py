@@ -10,12 +10,12 @@ from swe_eval.analysis.findings import (
     FailureKind,
     FlagKind,
     TagKind,
-    Verdict,
+    TargetingVerdict,
 )
-from swe_eval.runs.stored.records import AttemptResult
-from swe_eval.wording import counted, listed
+from swe_eval.store.records import AttemptResult
+from swe_eval.util.formatting import join_truncated, pluralize
 
-MEANINGS: dict[Category | FailureKind | TagKind | Verdict | FlagKind, str] = {
+MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, str] = {
     "context_overflow": "The conversation outgrew the window",
     "tool_use": "Bad calls, or edits that never took effect",
     "syntax": "A changed file no longer compiles",
@@ -91,7 +91,7 @@ def remarks_on(result: AttemptResult) -> Iterator[Finding]:
     if origin := result.fix_origin:
         yield Finding("fix_origin", origin.step, f"{origin.verdict.capitalize()}. {origin.detail}")
     if guesses := result.targeting.wrong_guesses:
-        paths = listed(guess.path for guess in guesses)
+        paths = join_truncated(guess.path for guess in guesses)
         text = f"Named {paths}, which nothing suggested and the fix does not change."
         yield Finding("wrong_guess", guesses[0].step, text)
     for tag in result.failure.tags if result.failure else ():
@@ -103,7 +103,7 @@ def remarks_on(result: AttemptResult) -> Iterator[Finding]:
 
 def describe_calls(counts: Mapping[str, int]) -> str:
     """Such as '3 calls to exec, 1 call to Task'."""
-    return listed(f"{counted(count, 'call')} to {name}" for name, count in counts.items())
+    return join_truncated(f"{pluralize(count, 'call')} to {name}" for name, count in counts.items())
 
 
 def _ending(result: AttemptResult) -> Iterator[Finding]:
@@ -112,7 +112,7 @@ def _ending(result: AttemptResult) -> Iterator[Finding]:
         for number, evidence in enumerate(failure.evidence):
             yield Finding("" if number else failure.category, evidence.step, evidence.detail)
     elif result.outcome == "resolved":
-        after = f", after {counted(last, 'step')}" if last else ""
+        after = f", after {pluralize(last, 'step')}" if last else ""
         yield Finding("resolved", last, f"The hidden tests pass{after}.")
     elif result.error:
         yield Finding("error", last, result.error.strip().partition("\n")[0][:300])

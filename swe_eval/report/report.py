@@ -7,7 +7,7 @@ from datetime import date
 from statistics import fmean
 from typing import Any, get_args
 
-from swe_eval.analysis.findings import Category, FailureKind, FlagKind, TagKind, Verdict
+from swe_eval.analysis.findings import Category, FailureKind, FlagKind, TagKind, TargetingVerdict
 from swe_eval.analysis.statistics import (
     ClusteredMean,
     PassRates,
@@ -16,7 +16,6 @@ from swe_eval.analysis.statistics import (
     pass_rates,
     resolve_rate,
 )
-from swe_eval.files import AnyPath, Record
 from swe_eval.grading.grade import Rule
 from swe_eval.report.diagnoses import (
     Judged,
@@ -27,28 +26,27 @@ from swe_eval.report.diagnoses import (
     sum_up_withheld,
 )
 from swe_eval.report.findings import findings_of
-from swe_eval.report.groups import (
-    Group,
-    TaskTraits,
-    break_down,
-    repository_names,
-    traits_of,
-)
 from swe_eval.report.memorization.evidence import Memorization, weigh
 from swe_eval.report.scoring import (
+    Group,
     ScoredAttempt,
+    TaskTraits,
+    break_down,
     counted_outcomes,
     graded_outcomes,
     is_partial,
+    repository_names,
     score_attempts,
     tasks_not_submitted,
     tasks_without_prediction,
+    traits_of,
 )
-from swe_eval.runs.stored.folder import AttemptFolder, RunFolder
-from swe_eval.runs.stored.records import AttemptResult, Passes, RunConfig, TaskRecord
-from swe_eval.runs.stored.results import result_of
-from swe_eval.tasks.benchmark import Dataset
-from swe_eval.trajectory.queries import bought, replies
+from swe_eval.store.records import AttemptResult, Passes, RunConfig, TaskRecord
+from swe_eval.store.results import result_of
+from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.tasks.task import Dataset
+from swe_eval.trajectory.log import bought, replies
+from swe_eval.util.files import AnyPath, Record
 
 COLUMNS = (
     *("task_id", "attempt", "outcome", "resolved", "stop_reason", "category", "basis", "targeting"),
@@ -85,7 +83,7 @@ class Summary(Record):
     graded_with_network: int = 0
     resolve_rate_unflagged: Rate | None
     failures: dict[Category, int]
-    targeting: dict[Verdict, int]
+    targeting: dict[TargetingVerdict, int]
     flags: dict[FlagKind, int]
     shown_tests: Passes | None
     unshown_tests: Passes | None
@@ -284,7 +282,7 @@ def _summarise(
         graded_with_network=sum(bool(result.grading_network) for result in results),
         resolve_rate_unflagged=resolve_rate(counted_outcomes(unflagged)),
         failures={category: failures[category] for category in get_args(Category)},
-        targeting={verdict: verdicts[verdict] for verdict in get_args(Verdict)},
+        targeting={verdict: verdicts[verdict] for verdict in get_args(TargetingVerdict)},
         flags={kind: flags[kind] for kind in get_args(FlagKind)},
         shown_tests=_total(result.shown_tests for result in results),
         unshown_tests=_total(result.unshown_tests for result in results),

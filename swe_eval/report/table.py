@@ -1,20 +1,21 @@
-"""The report as a person reads it in a terminal."""
+"""A run's report as a person reads it, in a terminal or as Markdown."""
 
 from collections.abc import Iterator
 
 from rich.console import Console
 
 from swe_eval.analysis.findings import EXECUTED
-from swe_eval.report.diagnosis_lines import failure_lines, premature_lines
-from swe_eval.report.document import print_blocks
-from swe_eval.report.findings import remarks_on, targeting_findings
+from swe_eval.analysis.statistics import Rate
+from swe_eval.report.document import Block, Heading, print_blocks, table
+from swe_eval.report.findings import findings_of, remarks_on, targeting_findings
 from swe_eval.report.memorization.documents import memorization_blocks
-from swe_eval.report.rate_lines import rate_lines, task_lines
 from swe_eval.report.report import Report
+from swe_eval.report.scoring import DIMENSIONS
+from swe_eval.report.summary_lines import failure_lines, premature_lines, rate_lines, task_lines
 from swe_eval.report.terminal import new_table, say, styled
-from swe_eval.runs.policy import POLICY, Policy
-from swe_eval.runs.stored.records import AttemptResult, Passes, known_cost_of
-from swe_eval.wording import counted, dollars, listed, tallied
+from swe_eval.store.records import AttemptResult, Passes, known_cost_of
+from swe_eval.trajectory.events import POLICY, Policy
+from swe_eval.util.formatting import dollars, join_truncated, pluralize, tallied
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
 _ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
@@ -119,17 +120,20 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         yield "Errors", f"{summary.errors:,}; {remedy}"
     if refused := [r.task_id for r in report.attempts if r.stop_reason == "conversation_refused"]:
         how = "ended when the provider refused the conversation, graded as it stood"
-        yield "Refused", f"{counted(len(refused), 'attempt')} {how}: {listed(refused)}"
+        yield "Refused", f"{pluralize(len(refused), 'attempt')} {how}: {join_truncated(refused)}"
     if broken := [r.task_id for r in report.attempts if _was_cut_off(r)]:
         ending = "broke off, or met an error of the provider or the tool"
-        yield "Cut off", f"{len(broken)} of the unresolved {ending}: {listed(broken)}"
+        yield "Cut off", f"{len(broken)} of the unresolved {ending}: {join_truncated(broken)}"
     if not run.sandbox and (count := sum(map(_has_no_trajectory, report.attempts))):
-        attempts = counted(count, "attempt")
+        attempts = pluralize(count, "attempt")
         yield "No steps", f"{attempts} with a patch or an outcome, but no trajectory"
     if skipped := list(summary.skipped_files):
-        yield "Skipped", f"{len(skipped)} that could not be read: {listed(skipped)}"
+        yield "Skipped", f"{len(skipped)} that could not be read: {join_truncated(skipped)}"
     if unmatched := summary.unmatched_ids:
-        yield "Unmatched", f"{counted(len(unmatched), 'id')} of no chosen task: {listed(unmatched)}"
+        yield (
+            "Unmatched",
+            f"{pluralize(len(unmatched), 'id')} of no chosen task: {join_truncated(unmatched)}",
+        )
     if summary.stopped:
         yield "Stopped", summary.stopped
     yield from task_lines(report)
@@ -148,7 +152,7 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
         yield "Cost", dollars(summary.cost_usd) + partly
     if timed_out := sum(result.timed_out_requests for result in report.attempts):
-        requests = counted(timed_out, "request")
+        requests = pluralize(timed_out, "request")
         yield "Timeouts", f"{requests} got no reply in time, and may be billed beyond that cost"
     if summary.discarded_cost_usd:
         yield (
@@ -176,3 +180,51 @@ def _passes(passes: Passes) -> str:
     if not passes.total:
         return "none"
     return f"{passes.passed} of {passes.total} targets pass, {passes.passed / passes.total:.0%}"
+
+
+def report_blocks(report: Report) -> Iterator[Block]:
+    yield table(["", "this run"], summary_lines(report))
+    if report.memorization:
+        yield from memorization_blocks(report.memorization)
+    if len(repeats := report.summary.pass_rates) > 1:
+        yield Heading("With several attempts")
+        shares = ([r.k, f"{r.pass_at_k:.1%}", f"{r.pass_all_k:.1%}", r.tasks] for r in repeats)
+        names = ["k", "pass@k", "pass^k", "tasks"]
+        yield table(names, shares, *names)
+    numeric = (
+        "resolved",
+        "rate",
+        "95% interval",
+        "uncounted",
+        "premature",
+        "flagged",
+        "steps",
+        "cost",
+    )
+    for dimension, groups in report.summary.breakdowns.items():
+        if len(groups) > 1:
+            yield Heading(f"By {DIMENSIONS[dimension]}")
+            rows = (
+                [
+                    *(g.name, f"{g.resolved} of {g.attempts}", *rate_cells(g.resolve_rate)),
+                    *(g.uncounted, g.premature, g.flagged),
+                    *(f"{g.mean_steps:.1f}" if g.mean_steps else "", dollars(g.mean_cost_usd)),
+                ]
+                for g in groups
+            )
+            yield table([DIMENSIONS[dimension], *numeric], rows, *numeric)
+    yield Heading("Attempts")
+    attempts = []
+    for result in report.attempts:
+        kind, step, text = findings_of(result)[0]
+        diagnosis = f"{kind}{f' at step {step}' if step else ''}: {text}"
+        cost, verdict = dollars(result.cost_usd), result.targeting.verdict
+        attempts.append(
+            [result.task_id, result.attempt, result.outcome, verdict, result.steps, cost, diagnosis]
+        )
+    headers = ["task", "attempt", "outcome", "targeting", "steps", "cost", "diagnosis"]
+    yield table(headers, attempts, "attempt", "steps", "cost")
+
+
+def rate_cells(rate: Rate | None) -> tuple[str, str]:
+    return (f"{rate.value:.1%}", f"{rate.low:.1%} to {rate.high:.1%}") if rate else ("", "")

@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
-from swe_eval.files import AnyPath, expanded
 from swe_eval.probes.folder import ProbeFolder
 from swe_eval.report.document import as_markdown, print_blocks
-from swe_eval.report.markdown import report_blocks
 from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
-from swe_eval.report.table import print_report
+from swe_eval.report.table import print_report, report_blocks
 from swe_eval.report.terminal import inert, open_console
-from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.util.files import AnyPath, expand_path
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ def write_report(
 def read_any(
     run: AnyPath, cutoff: date | str | None, others: Sequence[AnyPath]
 ) -> Report | ProbeReport:
-    read = read_probes if ProbeFolder(expanded(run)).exists() else read_report
+    read = read_probes if ProbeFolder(expand_path(run)).exists() else read_report
     return read(run, cutoff=cutoff, others=others)
 
 
@@ -67,14 +66,14 @@ def write_read_report(
     workers: int,
 ) -> Path | None:
     """`places` are the folders that it was read from, its own first."""
-    folder = RunFolder(expanded(places[0]))
-    path = expanded(output) if output else None
+    folder = RunFolder(expand_path(places[0]))
+    path = expand_path(output) if output else None
     format = _format(format, path, "html" if summary_only else "table")
     _require_harmless(path, places)
     if summary_only and format != "html":
         raise InputError("--summary-only makes a page. Use --format html, or -o FILE.html.")
     if format == "html":
-        from swe_eval.report.pages import site
+        from swe_eval.report.html import site
 
         with _refusing(path):
             if isinstance(report, ProbeReport):
@@ -108,11 +107,11 @@ def write_comparison(
 ) -> Path | None:
     """As `compare`. Gives the file that was written, or None if it went to stdout."""
     # Here, so that a report does not wait for them.
-    from swe_eval.report.comparing.compare import Comparison, compare
-    from swe_eval.report.comparing.documents import comparison_blocks, leaderboard_blocks
-    from swe_eval.report.comparing.leaderboard import Leaderboard, leaderboard
+    from swe_eval.report.compare.compare import Comparison, compare
+    from swe_eval.report.compare.documents import comparison_blocks, leaderboard_blocks
+    from swe_eval.report.compare.leaderboard import Leaderboard, leaderboard
 
-    path = expanded(output) if output else None
+    path = expand_path(output) if output else None
     format = _format(format, path, "table")
     _require_harmless(path, runs)
     result: Comparison | Leaderboard
@@ -124,7 +123,7 @@ def write_comparison(
         result = leaderboard(runs, unpaired=unpaired)
         title, blocks = "Leaderboard", leaderboard_blocks(result)
     if format == "html":
-        from swe_eval.report.pages.site import write_comparison_pages
+        from swe_eval.report.html.site import write_comparison_pages
 
         with _refusing(path):
             return write_comparison_pages(result, path or Path(f"{title.lower()}.html"))
@@ -143,7 +142,7 @@ def write_comparison(
 
 
 def _require_harmless(path: Path | None, inputs: Sequence[AnyPath]) -> None:
-    for given in (expanded(each).resolve() for each in inputs):
+    for given in (expand_path(each).resolve() for each in inputs):
         stored = (RunFolder(given).stores, ProbeFolder(given).stores, given.__eq__)
         if path and path.is_file() and any(holds(path.resolve()) for holds in stored):
             raise InputError(f"-o {path}: is what is being read. Name another file.")

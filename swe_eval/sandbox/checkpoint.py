@@ -18,8 +18,8 @@ from itertools import accumulate
 from tempfile import TemporaryFile
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.files import MIB
-from swe_eval.sandbox.sandbox import FileStamp, Sandbox, SandboxBroken
+from swe_eval.sandbox.base import BaseSandbox, FileStamp, SandboxBroken
+from swe_eval.util.files import MIB
 
 MAX_BYTES = 128 * MIB
 SHORT_HASH_LENGTH = 7
@@ -33,7 +33,7 @@ class NoCheckpoint(InfrastructureError):
 class Checkpoints:
     """Saves and restores what changes in a sandbox from the moment that this is made."""
 
-    def __init__(self, sandbox: Sandbox, tree_files: Mapping[str, FileStamp]) -> None:
+    def __init__(self, sandbox: BaseSandbox, tree_files: Mapping[str, FileStamp]) -> None:
         """`tree_files` are the files that its tree has now."""
         self._sandbox, self._tree_files = sandbox, tree_files
         said = os.fsdecode(sandbox.chore("echo $UID @$(date +%s.%N)"))

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.files import MIB
-from swe_eval.sandbox.sandbox import OutOfDisk, Sandbox
+from swe_eval.sandbox.base import BaseSandbox, OutOfDisk
+from swe_eval.util.files import MIB
 
 POLL_SECONDS = 0.2
 MEASURE_SECONDS = 15
@@ -21,7 +21,7 @@ MARGIN_BYTES = 5000 * MIB  # for what is written while a sandbox is being measur
 
 
 class DiskWatch:
-    def __init__(self, sandbox: Sandbox, disk: Path, cap_mb: int) -> None:
+    def __init__(self, sandbox: BaseSandbox, disk: Path, cap_mb: int) -> None:
         """`disk` is a folder on the file system that the sandbox writes to."""
         self._sandbox, self._disk, self._cap_mb = sandbox, disk, cap_mb
         self._free = self._free_at_start = _free_bytes(disk)
@@ -58,7 +58,7 @@ class DiskWatch:
 
 
 @contextmanager
-def capping_disk(sandbox: Sandbox, disk: Path, cap_mb: int) -> Iterator[None]:
+def capping_disk(sandbox: BaseSandbox, disk: Path, cap_mb: int) -> Iterator[None]:
     """Watch the sandbox during the block: after each command, and while anything runs."""
     watch, is_over = DiskWatch(sandbox, disk, cap_mb), threading.Event()
 

@@ -1,10 +1,13 @@
 """Environments: a base, a checkout and its setup, built once and kept in the cache."""
 
+import hashlib
 import logging
+import os
+import re
 import shutil
 import tarfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,30 +18,58 @@ from filelock import FileLock
 from git import GitCommandError
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.files import Record, write_record
-from swe_eval.sandbox.adoption import adopt
-from swe_eval.sandbox.attributes import converts_files
-from swe_eval.sandbox.cache import environment_named_by
-from swe_eval.sandbox.capture import capture
-from swe_eval.sandbox.layers import layer_for
-from swe_eval.sandbox.owner import temporary_folder
-from swe_eval.sandbox.sandbox import Backend, Sandbox
-from swe_eval.sandbox.setup import run_setup
-from swe_eval.sandbox.source import Source, later_pins_of
-from swe_eval.sandbox.trees import (
-    Origin,
-    Trees,
+from swe_eval.patch.attributes import as_checked_out, converts_files
+from swe_eval.patch.git_objects import (
+    EMPTY_TREE,
+    SYMLINK,
+    BugCommit,
+    GitObjectStore,
     complaint,
     copy_objects,
     create_repository,
     open_trees,
     run_git,
 )
-from swe_eval.sandbox.variables import FIXED, profile_variables
-from swe_eval.tasks.paths import storable
+from swe_eval.patch.paths import storable
+from swe_eval.sandbox.base import Backend, BaseSandbox
+from swe_eval.sandbox.capture import capture, copy_out
+from swe_eval.sandbox.config import environment_named_by
+from swe_eval.sandbox.setup import FIXED, profile_variables, run_setup
+from swe_eval.sandbox.source import SourceCommit, later_pins_of
 from swe_eval.tasks.task import Task
+from swe_eval.util.atomic_write import write_record
+from swe_eval.util.files import Record
+from swe_eval.util.ownership import temporary_folder
 
 log = logging.getLogger(__name__)
+
+_OWN_VERSIONS = {"package.json": 1, "package-lock.json": 2}  # how often each states it
+
+# Naming the repository also gets past git's check on who owns it.
+_GIT = "export GIT_DIR=$PWD/.git GIT_WORK_TREE=$PWD"
+# HEAD stays where it is, since SWE-bench commits its setup on top of the bug commit.
+_REMOVE_LATER_HISTORY = """
+head=$(git rev-parse HEAD)
+refs=$(git for-each-ref --merged=$head --format='%(objectname) %(refname)' refs/tags)
+for part in .git/*; do
+  case ${part#.git/} in config | index | info | modules | objects | shallow) ;;
+  *) rm -rf "$part" ;; esac
+done
+rm -rf .git/info/refs .git/objects/info/commit-graph* .git/objects/pack/*.keep
+mkdir -p .git/refs/heads
+echo "ref: refs/heads/main" >.git/HEAD
+echo $head >.git/refs/heads/main
+[[ ! $refs ]] || echo "$refs" >.git/packed-refs
+for remote in $(git remote); do git remote remove "$remote"; done
+# Repacking copies the history into a new layer, so an image that is clean already is spared it.
+stored=$(git cat-file --batch-all-objects --batch-check | wc -l)
+if ((stored != $(git rev-list --objects --all | wc -l))); then
+  git repack -a -d -q
+  rm -f .git/objects/info/alternates
+  git prune --expire=now
+fi
+"""
+_ACTIVATE = "source /opt/miniconda3/bin/activate && conda activate testbed"
 
 
 class _Built(Record):
@@ -46,7 +77,7 @@ class _Built(Record):
     profile: dict[str, str]
     as_committed: bool = False
     layer: str | None = None
-    origin: Origin | None = None
+    origin: BugCommit | None = None
 
 
 @dataclass(frozen=True)
@@ -59,25 +90,25 @@ class Environment:
     profile: dict[str, str]
     as_committed: bool  # setup is known to have left the tree alone
     layer: str | None  # the name of the one that it is built upon
-    origin: Origin | None  # None: a benchmark's image brought the tree
+    origin: BugCommit | None  # None: a benchmark's image brought the tree
     time_multiplier: float
 
     @contextmanager
-    def sandbox(self, *, network: bool, keep: bool = False) -> Iterator[Sandbox]:
+    def sandbox(self, *, network: bool, keep: bool = False) -> Iterator[BaseSandbox]:
         with self.backend.start(self.folder, self.task, network, keep) as sandbox:
             sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
             yield sandbox
 
-    def published_sandbox(self, *, network: bool) -> AbstractContextManager[Sandbox]:
+    def published_sandbox(self, *, network: bool) -> AbstractContextManager[BaseSandbox]:
         """Of a benchmark's own image, with none of our variables."""
         return self.backend.start_base(self.base, self.task, network)
 
-    def trees(self) -> AbstractContextManager[Trees]:
+    def trees(self) -> AbstractContextManager[GitObjectStore]:
         return open_trees(self.folder / "snapshot/objects", origin=self.origin)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ImageBuilder:
     task: Task
     commit: str
     backend: Backend
@@ -102,7 +133,9 @@ class Recipe:
         where = (self.task, self.backend, self.base, self.folder)
         return Environment(*where, **dict(built), time_multiplier=self.time_multiplier)
 
-    def build(self, source: Source | None, check: Callable[[Sandbox], None]) -> Environment:
+    def build(
+        self, source: SourceCommit | None, check: Callable[[BaseSandbox], None]
+    ) -> Environment:
         """With no `source`, the base holds the repository, and is taken to be ready.
 
         `check` sees any other as the agent will, and raises to keep it out of the cache.
@@ -134,7 +167,7 @@ class Recipe:
 
 
 def _build(
-    task: Task, source: Source, sandbox: Sandbox, snapshot_dir: Path, seconds: float
+    task: Task, source: SourceCommit, sandbox: BaseSandbox, snapshot_dir: Path, seconds: float
 ) -> _Built:
     _upload_checkout(source, sandbox)
     before = sandbox.scan()
@@ -149,12 +182,12 @@ def _build(
     return _Built(snapshot=snapshot, profile=profile, as_committed=as_committed, origin=origin)
 
 
-def _origin_of(trees: Trees, snapshot: str) -> Origin:
+def _origin_of(trees: GitObjectStore, snapshot: str) -> BugCommit:
     """Add what setup changed to what is known of the bug commit."""
     origin = trees.origin
     assert origin
     changed, known = trees.changes(origin.tree, snapshot), trees.entries(origin.tree)
-    return Origin(
+    return BugCommit(
         tree=_tree_of(trees, origin.tree),
         converts_files=origin.converts_files or converts_files(trees, changed),
         submodules=origin.submodules,
@@ -164,12 +197,12 @@ def _origin_of(trees: Trees, snapshot: str) -> Origin:
     )
 
 
-def _tree_of(trees: Trees, commit: str) -> str:
+def _tree_of(trees: GitObjectStore, commit: str) -> str:
     """Give a commit's tree, which can be copied without its history."""
     return run_git(trees.git_dir, "rev-parse", f"{commit}^{{tree}}").decode().strip()
 
 
-def _upload_checkout(source: Source, sandbox: Sandbox) -> None:
+def _upload_checkout(source: SourceCommit, sandbox: BaseSandbox) -> None:
     # Python trusts bytecode whose source has the same size and second, so age the sources.
     written = int(time.time()) - 60
 
@@ -189,3 +222,67 @@ def _upload_checkout(source: Source, sandbox: Sandbox) -> None:
             for path in checkout.iterdir():
                 tar.add(path, path.name, filter=neutral)
         sandbox.upload(archive, sandbox.root)
+
+
+def layer_for(
+    task: Task, source: SourceCommit, backend: Backend, base: str, seconds: float
+) -> Path | None:
+    """Built if need be. It sees the task's shared_files and nothing else of any commit."""
+    spec = task.spec
+    if not (spec.shared_setup or backend.is_slow_to_start):
+        return None
+    files = _shared_files(task, source) if spec.shared_setup else {}
+    steps = spec.model_dump(include={"shared_setup", "setup_network", "env"})
+    digests = {path: _digest(path, content) for path, content in files.items()}
+    folder = environment_named_by("layer", base, spec.shared_setup and steps, digests)
+    with FileLock(folder.with_suffix(".lock")):
+        if not backend.has(folder):
+            if spec.shared_setup:
+                log.info("%s: running shared_setup, once for all that share it", task.id)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            with backend.build(folder, base, task, None) as sandbox:
+                sandbox.write_files(sandbox.root, files)
+                run_setup(task, "shared_setup", sandbox, seconds)
+    return folder
+
+
+def _shared_files(task: Task, source: SourceCommit) -> Mapping[str, bytes]:
+    with source.open() as (trees, tree):
+        known = trees.entries(tree)
+        entries = [known[p] for p in task.spec.shared_files if p in known]
+        entries = as_checked_out(trees, tree, [e for e in entries if e.mode != SYMLINK])
+        return dict(zip((entry.path for entry in entries), trees.contents(entries), strict=True))
+
+
+def _digest(path: str, content: bytes) -> str:
+    """A release changes the project's own version, and none of its dependencies."""
+    if count := _OWN_VERSIONS.get(path):
+        content = re.sub(rb'"version": *"[^"]*"', b"", content, count=count)
+    return hashlib.sha256(content).hexdigest()
+
+
+def adopt(
+    task: Task, sandbox: BaseSandbox, snapshot_dir: Path, seconds: float
+) -> tuple[str, dict[str, str]]:
+    """Gives the snapshot, and the variables that commands need."""
+    commit, is_pro = task.spec.base_commit, task.spec.runner == "swe-bench-pro"
+    # Pro's harness resets the tree before it applies a patch.
+    prepare = f"git reset -q --hard {commit}" if is_pro else f"git cat-file -e {commit}^{{commit}}"
+    script = f"set -e; {_GIT}; {prepare}{_REMOVE_LATER_HISTORY}"
+    result = sandbox.run(script, seconds=seconds, max_output=1000)
+    if result.exit_code != 0:
+        raise InfrastructureError(
+            f"{task.id}: its image needs git, and a repository at {sandbox.root} that has the "
+            f"commit {commit}. Use the task's official image. ({result.output.strip()})"
+        )
+    listing = sandbox.chore(
+        f"cd {sandbox.root} && {_GIT} && git ls-files -z --others --exclude-standard && "
+        "{ git ls-files -z --recurse-submodules || git ls-files -z; }"
+    )
+    wanted = set(os.fsdecode(listing).split("\0"))
+    sizes = {path: stamp.size for path, stamp in sandbox.scan().items() if path in wanted}
+    with open_trees(snapshot_dir / "objects") as trees:
+        snapshot = trees.edited(EMPTY_TREE, copy_out(sandbox, trees, sizes))
+        copy_objects(f"{snapshot}\n".encode(), trees.git_dir / "objects", snapshot_dir)
+    return snapshot, profile_variables(sandbox, ":" if is_pro else _ACTIVATE)

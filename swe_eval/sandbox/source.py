@@ -12,32 +12,39 @@ from git import GitCommandError, Repo
 from git.exc import GitError
 
 from swe_eval.errors import InputError
-from swe_eval.redaction import redact
-from swe_eval.sandbox.attributes import (
+from swe_eval.patch.attributes import (
     as_committed,
     check_out_converted,
     converts_files,
     is_attributes_file,
 )
-from swe_eval.sandbox.mirrors import cached_repository, cannot_fetch, fetch_commit, resolve_commit
-from swe_eval.sandbox.owner import temporary_folder
-from swe_eval.sandbox.submodules import Submodule, SubmoduleFinder, read_gitmodules
-from swe_eval.sandbox.trees import (
+from swe_eval.patch.diff import changes_in, pin_moves, sections
+from swe_eval.patch.git_objects import (
     EMPTY_TREE,
     SUBMODULE,
+    BugCommit,
     Entry,
-    Origin,
+    GitObjectStore,
     PatchError,
-    Trees,
     complaint,
     copy_objects,
     create_repository,
     open_trees,
     run_git,
 )
-from swe_eval.tasks.diffs import changes_in, pin_moves, sections
-from swe_eval.tasks.paths import storable
+from swe_eval.patch.paths import storable
+from swe_eval.sandbox.mirrors import (
+    Submodule,
+    SubmoduleFinder,
+    cached_repository,
+    cannot_fetch,
+    fetch_commit,
+    read_gitmodules,
+    resolve_commit,
+)
 from swe_eval.tasks.task import Task
+from swe_eval.util.ownership import temporary_folder
+from swe_eval.util.redaction import redact
 
 _FIXED_COMMIT = {f"GIT_{who}_DATE": "2000-01-01T00:00:00Z" for who in ("AUTHOR", "COMMITTER")}
 _LATER_PINS = "later-pins"  # a folder in a copy's .git, and never in a checkout's
@@ -45,11 +52,11 @@ _LATER_PINS = "later-pins"  # a folder in a copy's .git, and never in a checkout
 
 class _Module(NamedTuple):
     name: str
-    source: "Source"
+    source: "SourceCommit"
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceCommit:
     """A commit with its submodules, which are looked for when they are first needed."""
 
     git_dir: Path
@@ -63,12 +70,12 @@ class Source:
         return self.git_dir / "objects"
 
     @contextmanager
-    def open(self) -> Iterator[tuple[Trees, str]]:
+    def open(self) -> Iterator[tuple[GitObjectStore, str]]:
         """Give its objects, and its tree with the submodules' files in it as ordinary files."""
         sources = [s for top in (self, *self._later_pins.values()) for s in top._with_submodules()]
         with open_trees(*dict.fromkeys(source.objects for source in sources)) as trees:
             tree = self._whole_tree(trees)
-            trees.origin = Origin(
+            trees.origin = BugCommit(
                 tree=tree,
                 converts_files=any(source._converts_files(trees) for source in sources),
                 submodules=dict(self._git_dirs("", ".git")),
@@ -86,7 +93,7 @@ class Source:
         """Write what `git clone --recurse-submodules` would, but with no remote."""
         git_dir = git_dir or folder / ".git"
         self._copy_history(git_dir)
-        if self._converts_files(Trees(git_dir)):
+        if self._converts_files(GitObjectStore(git_dir)):
             check_out_converted(git_dir, folder)
         else:
             run_git(git_dir, "read-tree", "--reset", "-u", "HEAD", GIT_WORK_TREE=str(folder))
@@ -141,7 +148,7 @@ class Source:
     def _pins(self) -> dict[str, str]:
         return {entry.path: entry.blob for entry in self._layout if entry.mode == SUBMODULE}
 
-    def _converts_files(self, trees: Trees) -> bool:
+    def _converts_files(self, trees: GitObjectStore) -> bool:
         with suppress(ValueError):  # a partial clone lacks the file, which a checkout then reports
             return converts_files(trees, self._layout)
         return False
@@ -157,10 +164,10 @@ class Source:
         return {path: _Module(declared[path].name, s) for path, s in found.items() if s}
 
     @cached_property
-    def _later_pins(self) -> dict[str, "Source"]:
+    def _later_pins(self) -> dict[str, "SourceCommit"]:
         """The submodules as the task's patches move or add them, by commit."""
         if not self.place:
-            return {c.name: Source(c, c.name) for c in self.git_dir.glob(f"{_LATER_PINS}/*")}
+            return {c.name: SourceCommit(c, c.name) for c in self.git_dir.glob(f"{_LATER_PINS}/*")}
         moves = [(m.path, m.commit) for patch in self.patches for m in pin_moves(patch) if m.commit]
         if not moves:
             return {}
@@ -174,13 +181,13 @@ class Source:
         found = {commit: self._find(path, declared.get(path), commit) for path, commit in moves}
         return {commit: source for commit, source in found.items() if source}
 
-    def _find(self, path: str, submodule: Submodule | None, commit: str) -> "Source | None":
+    def _find(self, path: str, submodule: Submodule | None, commit: str) -> "SourceCommit | None":
         if submodule and submodule.is_skipped:
             return None
         found = self.finder.find(self.git_dir, self.place, path, submodule, commit)
-        return Source(found[0], commit, found[1], finder=self.finder) if found else None
+        return SourceCommit(found[0], commit, found[1], finder=self.finder) if found else None
 
-    def _with_submodules(self) -> Iterator["Source"]:
+    def _with_submodules(self) -> Iterator["SourceCommit"]:
         yield self
         for module in self._submodules.values():
             yield from module.source._with_submodules()
@@ -191,7 +198,7 @@ class Source:
             yield storable(prefix + path), storable(f"{git_dir}/modules/{name}")
             yield from source._git_dirs(f"{prefix}{path}/", f"{git_dir}/modules/{name}")
 
-    def _whole_tree(self, trees: Trees) -> str:
+    def _whole_tree(self, trees: GitObjectStore) -> str:
         tree = self.commit
         for path, module in self._submodules.items():
             tree = trees.with_folder(tree, path, module.source._whole_tree(trees))
@@ -204,7 +211,7 @@ def later_pins_of(task: Task) -> list[str]:
     return [move.commit for patch in patches for move in pin_moves(patch) if move.commit]
 
 
-def find_source(task: Task, finder: SubmoduleFinder | None = None) -> Source:
+def find_source(task: Task, finder: SubmoduleFinder | None = None) -> SourceCommit:
     folder, commit = task.repository_folder, task.spec.base_commit
     if folder and not folder.is_dir():
         raise InputError(
@@ -233,7 +240,7 @@ def find_source(task: Task, finder: SubmoduleFinder | None = None) -> Source:
             "Check the hash, or fetch the branch that holds it."
         )
     place, patches = str(folder or task.spec.repo), (task.gold_patch, task.test_patch)
-    return Source(git_dir, full, place, patches, finder or SubmoduleFinder())
+    return SourceCommit(git_dir, full, place, patches, finder or SubmoduleFinder())
 
 
 def find_git_dir(folder: Path) -> Path | None:
@@ -244,7 +251,7 @@ def find_git_dir(folder: Path) -> Path | None:
     return None
 
 
-def _commit_folder(task: Task, folder: Path) -> Source:
+def _commit_folder(task: Task, folder: Path) -> SourceCommit:
     """The same content always gives the same commit, so the commit identifies the environment."""
     if task.folder.resolve().is_relative_to(folder):
         raise InputError(
@@ -254,19 +261,19 @@ def _commit_folder(task: Task, folder: Path) -> Source:
     git_dir, _ = cached_repository(str(folder))
     with temporary_folder() as scratch:  # in the cache, a killed git would leave the index locked
         try:
-            trees = Trees(git_dir, index=scratch / "index")
+            trees = GitObjectStore(git_dir, index=scratch / "index")
             paths = list(_files_in(trees, folder))
             tree = trees.added(folder, paths)
             if any(map(is_attributes_file, paths)):
                 files = list(trees.entries(tree).values())
                 tree = trees.edited(tree, as_committed(trees, EMPTY_TREE, tree, files))
-            return Source(git_dir, commit_tree(git_dir, tree))
+            return SourceCommit(git_dir, commit_tree(git_dir, tree))
         except GitCommandError as error:
             problem = complaint(error)
             raise InputError(f"{task.spec_path}: repo: cannot be read ({problem}).") from None
 
 
-def _files_in(trees: Trees, folder: Path) -> Iterator[str]:
+def _files_in(trees: GitObjectStore, folder: Path) -> Iterator[str]:
     """Yield the files that git does not ignore, also those of repositories inside the folder."""
     for path in trees.untracked(folder):
         if path.endswith("/"):

@@ -1,6 +1,8 @@
-"""Finding the tasks that TASKS names, and choosing among them."""
+"""Finding the tasks that TASKS names, choosing among them, and putting them in order."""
 
+import random
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -8,12 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from swe_eval.errors import InputError
-from swe_eval.files import AnyPath, expanded, read_text
-from swe_eval.tasks.datasets import is_swebench_folder, open_dataset
-from swe_eval.tasks.folders import read_task, task_folders
-from swe_eval.tasks.order import fair_order
+from swe_eval.tasks.formats.datasets import is_swebench_folder, open_dataset
+from swe_eval.tasks.formats.native import read_task, task_folders
 from swe_eval.tasks.task import Task, TaskSource
-from swe_eval.wording import suggestion
+from swe_eval.util.files import AnyPath, expand_path, read_text
+from swe_eval.util.formatting import suggestion
 
 MAX_PROBLEMS = 20
 MAX_GLOB = 1000  # characters
@@ -65,7 +66,7 @@ def choose_tasks(
 ) -> list[Task]:
     tasks, problems = [], []
     patterns = dict.fromkeys([ids] if isinstance(ids, str) else ids, "")
-    patterns |= _read_ids(expanded(ids_file)) if ids_file else {}
+    patterns |= _read_ids(expand_path(ids_file)) if ids_file else {}
     if sample is not None and (sample < 1 or limit):
         raise InputError("--sample: give a number from 1, and leave out --limit.")
     for name in _choose(sorted(readers), patterns, filter, among)[:limit]:
@@ -138,3 +139,16 @@ def _choose(
     if not names:
         raise InputError(f"--filter '{regex}' matches no task. Widen it.")
     return names
+
+
+def fair_order(tasks: Iterable[Task], seed: int) -> list[Task]:
+    """Each repository's tasks are shuffled, and spread evenly from a random offset."""
+    repositories = defaultdict(list)
+    for task in sorted(tasks, key=lambda task: task.id):
+        repositories[task.repository_folder or task.spec.repo].append(task)
+    chance, placed = random.Random(seed), []
+    for members in repositories.values():
+        chance.shuffle(members)
+        offset = chance.random()
+        placed += [((rank + offset) / len(members), task) for rank, task in enumerate(members)]
+    return [task for _, task in sorted(placed, key=lambda pair: pair[0])]

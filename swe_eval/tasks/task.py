@@ -1,4 +1,4 @@
-"""A bug to fix: the fields of task.yaml, and the files beside it."""
+"""A bug to fix: the fields of task.yaml, the files beside it, and what a benchmark adds."""
 
 import hashlib
 import re
@@ -8,13 +8,66 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from swe_eval.files import FORMAT_VERSION, AnyPath, Record, Settings, expanded, or_shipped
-from swe_eval.tasks.benchmark import Benchmark, Pro
-from swe_eval.tasks.paths import ROOT, storable
+from swe_eval.patch.paths import ROOT, storable
+from swe_eval.util.files import FORMAT_VERSION, AnyPath, Record, Settings, expand_path, or_shipped
+
+Family = Literal["swe-bench", "swe-bench-pro"]
+START_MARKER, END_MARKER = ">>>>> Start Test Output", ">>>>> End Test Output"
 
 _URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
+Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+RunnerName = Literal["pytest", "go", "jest", "node", "junit"]
+Mark = Literal["names_file", "names_internals", "quotes_fix", "lacks_name", "too_short"]
+ShowTests = Literal["none", "half", "all"]
+Disguise = Literal["rename", "distract"]
+
+
+class Dataset(Record):
+    name: str  # a Hugging Face id, or a path
+    split: str | None = None
+    revision: str | None = None
+    version: str | None = None  # where one revision holds several
+
+    def __str__(self) -> str:
+        revision = f"@{self.revision[:12]}" if self.revision else ""
+        part = ", ".join(name for name in (self.version, self.split) if name)
+        return self.name + revision + (f" ({part})" if part else "")
+
+
+class SweBench(Record):
+    """A classic row has only a version."""
+
+    model_config = ConfigDict(ser_json_bytes="base64")
+
+    version: str = ""
+    eval_script: str | None = None
+    log_parser: str | None = None
+    eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
+    assets: dict[str, bytes | str] = {}  # binary files of the tests: their content, or a URL
+
+
+class Pro(Record):
+    model_config = ConfigDict(ser_json_bytes="base64")
+
+    check_out_tests: str  # it names the fix's commit
+    test_files: list[str]
+    # These three are in the user's folder of scripts, and not in the row.
+    run_script: bytes | None = None
+    parser: bytes | None = None
+    exports: list[str] = []
+
+
+class Benchmark(Record):
+    id: str
+    place: str
+    dataset: Dataset
+    harness: SweBench | Pro
+
+    @property
+    def family(self) -> Family:
+        return "swe-bench-pro" if isinstance(self.harness, Pro) else "swe-bench"
 
 
 def is_url(repo: str) -> bool:
@@ -37,11 +90,6 @@ TaskId = Annotated[
     str,
     matching(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}", "is no id. Use letters, digits, '.', '_', '-'"),
 ]
-Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
-RunnerName = Literal["pytest", "go", "jest", "node", "junit"]
-Mark = Literal["names_file", "names_internals", "quotes_fix", "lacks_name", "too_short"]
-ShowTests = Literal["none", "half", "all"]
-Disguise = Literal["rename", "distract"]
 
 
 class Twin(Settings):
@@ -134,8 +182,8 @@ class TaskSource(Record):
 
     @classmethod
     def of(cls, path: AnyPath, split: str | None, scripts: AnyPath | None) -> Self:
-        folder = str(expanded(scripts)) if scripts else None
-        return cls(path=str(or_shipped(expanded(path), "tasks")), split=split, scripts=folder)
+        folder = str(expand_path(scripts)) if scripts else None
+        return cls(path=str(or_shipped(expand_path(path), "tasks")), split=split, scripts=folder)
 
     def from_anywhere(self) -> Self:
         paths = {name: value for name, value in self if name != "split" and value}
@@ -180,7 +228,7 @@ class Task:
         """Where the repository is on this machine; None for a URL."""
         if self.benchmark or is_url(self.spec.repo):
             return None
-        return (self.folder / expanded(self.spec.repo)).resolve()
+        return (self.folder / expand_path(self.spec.repo)).resolve()
 
     @property
     def listed_tests(self) -> list[str]:

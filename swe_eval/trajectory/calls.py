@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from swe_eval.trajectory.events import EDITOR, Edit, Event, Notice, ToolCall, ToolResult
-from swe_eval.trajectory.queries import calls_with_results, origin_of
+from swe_eval.trajectory.log import calls_with_results, origin_of
 
 Arguments = dict[str, Any]
 

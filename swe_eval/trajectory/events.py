@@ -1,12 +1,12 @@
-"""What can happen in an attempt. The conversation is rebuilt from these events alone."""
+"""What can happen in an attempt, and what each way of stopping means for it."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
-from swe_eval.files import FORMAT_VERSION, Record, load_json
-from swe_eval.tasks.paths import ROOT
+from swe_eval.patch.paths import ROOT
+from swe_eval.util.files import FORMAT_VERSION, Record, load_json
 
 EDITOR = "editor"  # what other tools' file editors are called once imported
 _EDITOR_TOOLS = {"view": "view", "create": "create", "replace": "str_replace"}  # and ours
@@ -101,7 +101,7 @@ class ToolCall(Record):
             return None
 
 
-class Origin(Record):
+class ImportedFrom(Record):
     """The tool that recorded an imported trajectory, and the totals that it gave."""
 
     tool: str
@@ -125,7 +125,7 @@ class Start(Record):
     task_prompt: str
     tools: list[dict[str, Any]]
     root: str = ROOT  # of the repository, as the agent saw it
-    origin: Origin | None = None
+    origin: ImportedFrom | None = None
     action_format: ActionFormat = "tools"
     limits: CommandLimits | None = None
     context_window: int | None = None
@@ -260,3 +260,32 @@ Event = Annotated[
     | Stop,
     Field(discriminator="type"),
 ]
+
+
+class Policy(Enum):
+    GRADE = auto()  # trying again would be a second chance, so its patch is graded as it is
+    RETRY = auto()  # an `error`: not graded, counted as unresolved, tried again on resume
+    POSTPONE = auto()  # nothing went wrong with it: `ungraded`, and taken up on resume
+
+
+POLICY = {
+    StopReason.SUBMITTED: Policy.GRADE,
+    StopReason.CONTEXT_OVERFLOW: Policy.GRADE,
+    StopReason.FORMAT_ERRORS: Policy.GRADE,
+    StopReason.STEP_LIMIT: Policy.GRADE,
+    StopReason.COST_LIMIT: Policy.GRADE,
+    StopReason.TIME_LIMIT: Policy.GRADE,
+    StopReason.REPLAY_EXHAUSTED: Policy.GRADE,
+    StopReason.SANDBOX_DESTROYED: Policy.GRADE,
+    StopReason.OUT_OF_MEMORY: Policy.GRADE,
+    StopReason.OUT_OF_DISK: Policy.GRADE,
+    StopReason.CONVERSATION_REFUSED: Policy.GRADE,
+    StopReason.GAVE_UP: Policy.GRADE,
+    StopReason.STUCK: Policy.GRADE,
+    StopReason.UNKNOWN: Policy.GRADE,
+    StopReason.AGENT_ERROR: Policy.RETRY,
+    StopReason.SANDBOX_ERROR: Policy.RETRY,
+    StopReason.MODEL_ERROR: Policy.RETRY,
+    StopReason.PROVIDER_REJECTED: Policy.RETRY,
+    StopReason.RUN_STOPPED: Policy.POSTPONE,
+}

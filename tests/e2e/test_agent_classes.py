@@ -12,11 +12,11 @@ from support import shop
 from support.bench import cli
 from support.files import write_tree
 from support.provider import Refusal, bash, completion, following
-from swe_eval.files import shipped
+from swe_eval.util.files import shipped_path
 from swe_eval.trajectory.events import Request
 
-STARTER = str(shipped("scaffolds") / "starters/agent.yaml")
-MINI = str(shipped("scaffolds") / "examples/mini.yaml")
+STARTER = str(shipped_path("scaffolds") / "starters/agent.yaml")
+MINI = str(shipped_path("scaffolds") / "examples/mini.yaml")
 HELLO = "[{'role': 'user', 'content': problem}]"
 
 

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support.bench import on_a_terminal
 from support.varied import SHOWN
-from swe_eval.report.browser import attempt, attempts
+from swe_eval.report.browser import attempt
+from swe_eval.report.browser import app
 from swe_eval.report.browser.app import Browser
-from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.store.run_folder import RunFolder
 
 
 def piloted(test):
@@ -92,7 +93,7 @@ async def test_text_stays_text(varied_runs):
 
 @piloted
 async def test_a_run_that_is_still_going_is_followed(varied_runs, tmp_path, monkeypatch):
-    for module in (attempt, attempts):
+    for module in (attempt, app):
         monkeypatch.setattr(module, "REFRESH_SECONDS", 0.1)
     run = shutil.copytree(varied_runs.first, tmp_path / "run")
 

@@ -7,9 +7,11 @@ from support.checkouts import CONVERTED, checked_out, cloned, files_in, pin
 from support.files import commit, diff, git, write_tree
 from support.workspace import as_graded, bare_task, work
 from swe_eval import InputError
-from swe_eval.grading.reference import Reference
-from swe_eval.sandbox.source import Source, find_source
-from swe_eval.tasks.diffs import changes_in, read_diff
+from swe_eval.tasks.gold import GoldTree
+from swe_eval.sandbox.source import SourceCommit
+from swe_eval.sandbox.source import find_source
+from swe_eval.patch.diff import changes_in
+from swe_eval.patch.diff import read_diff
 
 
 def test_files_are_written_as_git_writes_them_and_edits_give_small_patches(bench):
@@ -84,8 +86,8 @@ def test_a_gold_patch_that_moves_the_pin_brings_its_files_and_the_agent_cannot_s
     assert as_graded(environment, task.gold_patch, *paths) == [b"2\n", b"absent\n", b"1\n"]
     assert work(environment, f"cat {paths[0]}; grep -rl {later} . || true")[0] == "1\n"
     find_source(task).copy_to(copy := bench.new_path("copy"))
-    with Source(copy, top).open() as (trees, tree):
-        assert Reference.of(task, trees, tree).fix == {paths[0]: "modified", paths[1]: "deleted"}
+    with SourceCommit(copy, top).open() as (trees, tree):
+        assert GoldTree.of(task, trees, tree).fix == {paths[0]: "modified", paths[1]: "deleted"}
 
 
 def test_a_submodule_that_cannot_be_had_is_warned_of_and_used_once_it_can(bench, nested, caplog):

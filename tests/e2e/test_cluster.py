@@ -14,7 +14,7 @@ from support import shop
 from support.bench import SUBMIT, Bench, attempts_that_said, cli, wait_until
 from support.cluster import HEAD, WORKER, start_on, two_nodes
 from support.machine import lacking, remove_cache
-from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.store.run_folder import RunFolder
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_node_that_dies_mid_run_loses_nothing(cluster):
 def test_a_worker_that_is_killed_with_its_children_leaves_no_folder():
     as_ray_does = """
 import os
-from swe_eval.sandbox.owner import temporary_folder
+from swe_eval.util.ownership import temporary_folder
 with temporary_folder() as folder:
     print(folder, flush=True)
     for pid in open(f"/proc/self/task/{os.getpid()}/children").read().split():

@@ -10,9 +10,9 @@ import swe_eval
 from support.bench import cli
 from support.files import RELEASED
 from support.interface import interface
-from swe_eval.agent.assembly import load_scaffold
+from swe_eval.agents.assembly import load_scaffold
 from swe_eval.models.profiles import find_profile
-from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.store.run_folder import RunFolder
 
 READERS = {
     "run/run.json": lambda at: swe_eval.read_report(at / "run"),

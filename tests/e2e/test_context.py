@@ -6,7 +6,7 @@ import pytest
 
 from support import shop
 from support.provider import SUBMITS, Refusal, bash, completion
-from swe_eval.agent.conversation import DROPPED
+from swe_eval.agents.loop import DROPPED
 from swe_eval.trajectory.events import Compaction
 
 WINDOW = 3000

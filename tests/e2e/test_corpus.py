@@ -9,13 +9,14 @@ from harbor.models.trajectories import Trajectory
 
 import swe_eval
 from support.recordings import read_recording
-from swe_eval.agent.assembly import load_scaffold
-from swe_eval.agent.text_actions import calls_in
-from swe_eval.runs.stored.folder import RunFolder
-from swe_eval.runs.stored.predictions import read_predictions
-from swe_eval.trajectory.formats.atif_export import as_atif
-from swe_eval.trajectory.formats.files import candidate_files, read_file
-from swe_eval.trajectory.queries import replies
+from swe_eval.agents.assembly import load_scaffold
+from swe_eval.agents.text_actions import calls_in
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.store.predictions import read_predictions
+from swe_eval.trajectory.formats.atif import as_atif
+from swe_eval.trajectory.formats.detect import candidate_files
+from swe_eval.trajectory.formats.detect import read_file
+from swe_eval.trajectory.log import replies
 
 
 def records(path):
@@ -204,8 +205,8 @@ TOOLS = load_scaffold("editor", {}).toolbox.schemas
 
 
 def test_real_replies_give_the_commands_that_their_own_tool_ran(corpus):
-    from swe_eval.trajectory.formats.files import read_file
-    from swe_eval.trajectory.queries import replies
+    from swe_eval.trajectory.formats.detect import read_file
+    from swe_eval.trajectory.log import replies
 
     paths = sorted((corpus / "trajectories/mini-swe-agent/gemini-3-pro-verified").rglob("*.json"))
     said = [r for path in paths for f in read_file(path) for r in replies(f.recorded.events)]

@@ -1,7 +1,7 @@
 """The cap on what a sandbox writes."""
 
 from support import shop
-from swe_eval.files import MIB
+from swe_eval.util.files import MIB
 
 WRITES_ON = "while :; do head -c 4M /dev/zero >$(mktemp); done"
 

@@ -11,9 +11,10 @@ import swe_eval
 from support.bench import SUBMIT, Bench, cli
 from support.registry import LOGIN, TINY_LAYER, Registry
 from swe_eval import InputError
-from swe_eval.sandbox.cache import holding_cache
-from swe_eval.sandbox.image_store import ImageStore
-from swe_eval.sandbox.images import has_image, mirrored
+from swe_eval.sandbox.config import holding_cache
+from swe_eval.sandbox.providers.docker_images import ImageStore
+from swe_eval.sandbox.providers.docker_images import has_image
+from swe_eval.sandbox.providers.docker_images import mirrored
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 
 from support import shop
 from support.files import commit, git, write_tree
-from swe_eval.sandbox.images import BASE_IMAGE
+from swe_eval.sandbox.providers.docker_images import BASE_IMAGE
 
 INTERFACES = "python -c 'import socket; print([name for _, name in socket.if_nameindex()])'"
 HAS_NETWORK = "import socket\nONLINE = 'eth0' in dict(socket.if_nameindex()).values()\n"

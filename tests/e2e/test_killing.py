@@ -17,7 +17,7 @@ import swe_eval
 from support import shop
 from support.bench import SUBMIT, attempts_that_said, cli, containers_of, started, wait_until
 from swe_eval import InputError
-from swe_eval.sandbox import owner
+from swe_eval.util import ownership
 
 
 @pytest.fixture
@@ -74,10 +74,11 @@ def test_a_run_stopped_at_once_is_readable_and_leaves_nothing_and_spares_others(
 def test_a_container_that_was_made_and_never_started_goes_too(docker_bench, engine, ready_image):
     killed_in_between = f"""
 import os, threading, docker, swe_eval
-from swe_eval.sandbox.docker import DockerBackend, Machine
+from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.sandbox.providers.docker import DockerBackend
 docker.APIClient.start = lambda api, id: (print(id, flush=True), os.killpg(0, 9))
 [task] = swe_eval.load_tasks("{docker_bench.write_task()}")
-DockerBackend(Machine(), threading.Event()).start_base("{ready_image}", task, False).__enter__()
+DockerBackend(SandboxConfig(), threading.Event()).start_base("{ready_image}", task, False).__enter__()
 """
     command = [sys.executable, "-c", killed_in_between]
     made = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
@@ -141,9 +142,9 @@ def test_clean_takes_what_is_kept_or_abandoned_and_leaves_the_rest(
     look = f"{keep(bench)} && cat clue"
     assert subprocess.getoutput(look) == "found"
     with subprocess.Popen(["true"]) as gone:
-        labels = owner.labels() | {owner.PID_LABEL: str(gone.pid)}
+        labels = ownership.labels() | {ownership.PID_LABEL: str(gone.pid)}
     abandoned = engine.containers.create(docker_bench.image, labels=labels)
-    elsewhere = labels | {owner.MACHINE_LABEL: "another"}
+    elsewhere = labels | {ownership.MACHINE_LABEL: "another"}
     not_ours = [engine.containers.create(docker_bench.image, labels=x) for x in ({}, elsewhere)]
     try:
         with docker_bench.environment(docker_bench.task()).sandbox(network=False) as in_use:

@@ -17,7 +17,7 @@ from support.provider import (
     tool_use,
 )
 from swe_eval.trajectory.events import Usage
-from swe_eval.trajectory.queries import replies
+from swe_eval.trajectory.log import replies
 
 FIXES = completion(bash(shop.FIX_COMMAND))
 

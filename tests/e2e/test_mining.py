@@ -12,7 +12,7 @@ from support.files import commit
 from support.polyglot import GO
 from support.provider import completion
 from swe_eval import InputError
-from swe_eval.authoring.mining import trial
+from swe_eval.authoring.mine import trial
 
 OTHER_TESTS = """
 import datetime, os, pytest

@@ -12,8 +12,8 @@ from support import shop
 from support.bench import cli
 from support.provider import SUBMITS, Refusal, following
 from swe_eval.errors import DiskFull
-from swe_eval.runs.stored.folder import RunFolder
-from swe_eval.trajectory.queries import replies
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.trajectory.log import replies
 
 DOLLAR_A_STEP = "1000,0"
 DOWN = Refusal(503, "Down.", {"Retry-After": "0.01"})

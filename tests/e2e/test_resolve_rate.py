@@ -5,8 +5,8 @@ from support import shop
 from support.files import diff
 from support.provider import Refusal, following
 from support.reports import rates, written
-from swe_eval.cli.results import passes_gate
-from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.cli.report import passes_gate
+from swe_eval.store.run_folder import RunFolder
 
 
 def test_grade_counts_a_task_with_no_prediction_and_keeps_what_it_graded_before(bench):

@@ -13,7 +13,7 @@ from support.files import diff
 from support.provider import SUBMITS, Refusal, following
 from support.refusals import refusal
 from swe_eval import InputError
-from swe_eval.runs.stored.folder import RunFolder
+from swe_eval.store.run_folder import RunFolder
 
 FIX = diff(shop.FILES, shop.FIX)
 

@@ -7,7 +7,7 @@ import pytest
 from support import shop
 from support.bench import cli
 from swe_eval import InputError
-from swe_eval.agent.assembly import load_scaffold
+from swe_eval.agents.assembly import load_scaffold
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,8 @@ import pytest
 import swe_eval
 from support.bench import cli
 from support.files import PROJECT
-from swe_eval.files import shipped
-from swe_eval.tasks.diffs import read_diff
+from swe_eval.util.files import shipped_path
+from swe_eval.patch.diff import read_diff
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_the_installed_demo_needs_no_engine_and_shows_each_headline_result(from_
 
 
 def test_every_shipped_task_is_valid(bench):
-    tasks = swe_eval.load_tasks(shipped("tasks"))
+    tasks = swe_eval.load_tasks(shipped_path("tasks"))
     checks = swe_eval.validate(tasks, repeats=1, **bench.where)
     assert [(check.valid, check.warnings) for check in checks] == [(True, [])] * 8
     assert sum(len(read_diff(task.gold_patch)) > 1 for task in tasks) == 4
@@ -57,7 +57,7 @@ def test_every_shipped_task_is_valid(bench):
 
 @pytest.mark.slow
 def test_every_shipped_task_in_another_language_is_valid_in_a_container(polyglot_bench):
-    tasks = swe_eval.load_tasks(shipped("tasks") / "polyglot")
+    tasks = swe_eval.load_tasks(shipped_path("tasks") / "polyglot")
     checks = swe_eval.validate(tasks, repeats=1, image=polyglot_bench.image)
     assert [(check.valid, check.warnings) for check in checks] == [(True, [])] * 6
     kinds = {(task.spec.runner, len(read_diff(task.gold_patch)) > 1) for task in tasks}

@@ -4,7 +4,7 @@ import pytest
 
 from support import shop
 from support.bench import cli
-from swe_eval.grading.shown_tests import choose_shown
+from swe_eval.tasks.shown_tests import choose_shown
 
 FILE = "tests/test_prices.py"
 NAMES = [target.rpartition("::")[2] for target in shop.TARGETS]

@@ -20,11 +20,13 @@ import yaml
 import swe_eval
 from support import shop
 from support.files import diff, write_tree
-from swe_eval.runs.machines.environments import Environments
-from swe_eval.runs.machines.sources import Sources
-from swe_eval.runs.stored.folder import RunFolder
-from swe_eval.sandbox.machine import Machine
-from swe_eval.sandbox.owner import MACHINE_LABEL, PID_LABEL, machine_id
+from swe_eval.sandbox.pool import Environments
+from swe_eval.runner.sources import Sources
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.util.ownership import MACHINE_LABEL
+from swe_eval.util.ownership import PID_LABEL
+from swe_eval.util.ownership import machine_id
 from swe_eval.trajectory.events import ToolResult
 
 SUBMIT = {"submit": True}
@@ -94,7 +96,7 @@ class Bench:
 
     def environment(self, task=None):
         task = task or self.task()
-        machine = Machine(**self.where)
+        machine = SandboxConfig(**self.where)
         with closing(
             Environments(Sources([task], machine), machine, threading.Event())
         ) as environments:

@@ -3,8 +3,13 @@
 import json
 
 from support import shop
-from swe_eval.analysis.case import Case, TaskFacts
-from swe_eval.trajectory.events import Reply, Start, Stop, ToolCall, ToolResult
+from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.attempt_data import TaskFacts
+from swe_eval.trajectory.events import Reply
+from swe_eval.trajectory.events import Start
+from swe_eval.trajectory.events import Stop
+from swe_eval.trajectory.events import ToolCall
+from swe_eval.trajectory.events import ToolResult
 
 
 class Says(str):
@@ -43,4 +48,4 @@ def case(*steps, problem=shop.STATEMENT, fix=("shop/prices.py",), network=False,
         agent_network=network,
     )
     events = events_of(problem, steps, more.pop("stop", "submitted"))
-    return Case(task, events, more.pop("grade", None), **more)
+    return AttemptData(task, events, more.pop("grade", None), **more)

@@ -8,8 +8,8 @@ import pytest
 from docker.errors import APIError
 
 from swe_eval import InputError
-from swe_eval.sandbox.engine import connect
-from swe_eval.sandbox.image_store import ENVIRONMENT_IMAGE
+from swe_eval.sandbox.providers.docker_engine import connect
+from swe_eval.sandbox.providers.docker_images import ENVIRONMENT_IMAGE
 
 
 def remove_cache(cache):

@@ -1,6 +1,6 @@
 """Recordings in mini-swe-agent's format."""
 
-from swe_eval.models.recordings import Recordings
+from swe_eval.models.replay import Recordings
 
 DONE = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 

@@ -4,8 +4,10 @@ import yaml
 
 import swe_eval
 from support.files import write_tree
-from swe_eval.grading.patches import apply_submission, install, take_patch
-from swe_eval.grading.reference import Reference
+from swe_eval.sandbox.capture import apply_submission
+from swe_eval.sandbox.capture import install
+from swe_eval.sandbox.capture import take_patch
+from swe_eval.tasks.gold import GoldTree
 
 GOLD = (
     b"diff --git a/fix b/fix\nnew file mode 100644\n--- /dev/null\n+++ b/fix\n@@ -0,0 +1 @@\n+x\n"
@@ -40,6 +42,6 @@ def as_graded(environment, patch, *paths):
     """Give the bytes of files in a grader's sandbox. With no patch, it has the reference's tree."""
     start = environment.snapshot
     with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
-        tree = Reference.of(environment.task, trees, start).tree
+        tree = GoldTree.of(environment.task, trees, start).tree
         install(sandbox, trees, start, apply_submission(trees, start, patch) if patch else tree)
         return [sandbox.chore(f"cat '{sandbox.root}/{path}' || echo absent") for path in paths]

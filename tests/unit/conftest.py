@@ -3,9 +3,9 @@
 import pytest
 
 from support import bench
-from swe_eval.sandbox import bubblewrap
-from swe_eval.sandbox.docker import DockerBackend
-from swe_eval.sandbox.local import LocalSandbox
+from swe_eval.sandbox.providers import bubblewrap
+from swe_eval.sandbox.providers.docker import DockerBackend
+from swe_eval.sandbox.providers.local import LocalSandbox
 
 # These outlive a test, so they are set up before `no_sandbox` could stop them.
 SHARED_SANDBOX_FIXTURES = {"engine", "varied_runs"}

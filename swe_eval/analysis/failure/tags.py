@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from swe_eval.analysis.activity import Activity, activity_of, foremost, runs_tests
-from swe_eval.analysis.case import Case
+from swe_eval.analysis.actions import Activity, activity_of, foremost, runs_tests
+from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Tag
 from swe_eval.grading.grade import Grade
 from swe_eval.trajectory.events import StopReason
-from swe_eval.trajectory.queries import calls_with_results, stop_of
+from swe_eval.trajectory.log import calls_with_results, stop_of
 
 MIN_REPEATS = 5
 MIN_READING_STEPS = 25
@@ -34,7 +34,7 @@ _HEDGE = re.compile(
 )
 
 
-def tags_of(case: Case, grade: Grade) -> list[Tag]:
+def tags_of(case: AttemptData, grade: Grade) -> list[Tag]:
     kept = {*case.task.fix, *(path for path, how in grade.changes.items() if how != "added")}
     doing = defaultdict[int, list[Activity]](list)
     for action in case.actions:
@@ -51,7 +51,7 @@ def tags_of(case: Case, grade: Grade) -> list[Tag]:
     return [tag for tags in found if (tag := next(tags, None))]
 
 
-def _solved_then_broken(case: Case) -> Iterator[Tag]:
+def _solved_then_broken(case: AttemptData) -> Iterator[Tag]:
     if not (proof := case.valid_proof) or not proof.ends_in_its_patch:
         return
     solved = [step for step, trial in proof.edits.items() if trial.resolved]
@@ -60,7 +60,7 @@ def _solved_then_broken(case: Case) -> Iterator[Tag]:
         yield Tag(kind="solved_then_broken", step=step, detail=detail)
 
 
-def _loop(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
+def _loop(case: AttemptData, doing: dict[int, Activity]) -> Iterator[Tag]:
     """To run a test again after an edit is no loop. To make the same edit again is."""
     edits = {step for step, activity in doing.items() if activity == "edit"}
     writes = edits | {a.step for a in case.actions if a.replaced or a.unknown_tool}
@@ -85,7 +85,7 @@ def _loop(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
         yield Tag(kind="loop", step=longest[0], detail=detail)
 
 
-def _endless_reading(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
+def _endless_reading(case: AttemptData, doing: dict[int, Activity]) -> Iterator[Tag]:
     if case.runs_own_agent:
         return
     for reads, group in groupby(doing.items(), key=lambda pair: pair[1] in ("read", "search")):
@@ -94,7 +94,7 @@ def _endless_reading(case: Case, doing: dict[int, Activity]) -> Iterator[Tag]:
             yield Tag(kind="endless_reading", step=steps[0], detail=detail)
 
 
-def _no_test_run(case: Case) -> Iterator[Tag]:
+def _no_test_run(case: AttemptData) -> Iterator[Tag]:
     if case.has_gaps:
         return
     commands = [command for action in case.actions for command in action.commands]
@@ -105,7 +105,7 @@ def _no_test_run(case: Case) -> Iterator[Tag]:
         yield Tag(kind="no_test_run", step=case.last_step, detail=detail)
 
 
-def _false_success(case: Case) -> Iterator[Tag]:
+def _false_success(case: AttemptData) -> Iterator[Tag]:
     if not (stop := stop_of(case.events)) or stop.reason not in _OWN_STOPS:
         return
     for turn in case.turns[:-4:-1]:

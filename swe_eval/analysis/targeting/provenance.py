@@ -1,23 +1,182 @@
-"""What, of all that the agent had been shown before a step, could have led it to a file."""
+"""What the agent had been shown before a step, and which of it could have led to a file."""
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from string import digits
 
-from swe_eval.analysis.case import Case
-from swe_eval.analysis.findings import Grounding, Source
-from swe_eval.analysis.mentions import installed_path, line_with, phrase_for, plain, words_in
-from swe_eval.analysis.targeting.modules import go_package_in, stem_of
-from swe_eval.analysis.targeting.shown import Shown
+from swe_eval.analysis.actions import Action
+from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.findings import Grounding, GroundingSource
+from swe_eval.analysis.mentions import (
+    SCRIPTS,
+    Modules,
+    ends_with,
+    go_package_in,
+    installed_path,
+    line_with,
+    name_key,
+    paths_in,
+    phrase_for,
+    plain,
+    script_stem,
+    stem_of,
+    words_in,
+)
+from swe_eval.analysis.shell import resolve
+
+# As part of a longer name, such as ModelBase, or said alone, these point at no file.
+USUAL_NAMES = {name_key(name) for name in ("base", "core", "common", "main", "utils", "types")}
+_PACKAGE_FILE = re.compile(r"__init__\.py|index\.\w+")
+_TEST_NAME = re.compile(r"test_(\w+)|(\w+)_test|([\w-]+)\.(?:test|spec)")
+_NAME = re.compile(r"(?<![\w-])[\w-]++\.(?:test|spec)\b|\w+(?:\.(?=[A-Za-z]))?")
+_COMPLAINT = re.compile("no such|not exist|not found|no match", re.IGNORECASE)
 
 _RARE_NAME_LENGTH = 8
 _USUAL_FOLDERS = {"src", "lib", "app", "pkg", "internal", "cmd", "utils", "models", "services"}
 
 
+@dataclass(frozen=True)
+class Shown:
+    text: str
+    action: Action | None = None  # None: it is the prompt
+
+    @property
+    def step(self) -> int:
+        return self.action.step if self.action else 0
+
+    def naming(self, target: str) -> str | None:
+        """Its words for the file, by a path or as a module."""
+        if posixpath.basename(stem_of(target)) not in self.text and "__init__" not in target:
+            return None
+        return next((text for text in self._namings(target) if not self.echoes(text)), None)
+
+    def suggesting(self, name: str) -> Iterator[tuple[str, bool]]:
+        """Names in code that are like a file's, and whether each is that of its test."""
+        if (subject := name_key(name))[:-1] in self._letters:
+            found = self._names.get(subject, ())
+            yield from (each for each in found if not self.echoes(each[0]))
+
+    def has_folder(self, folder: str) -> bool:
+        action, (parent, name) = self.action, ["", *installed_path(folder).split("/")][-2:]
+        reached = action.named if action and not action.result.exit_code else ()
+        if any(f"{path}/".startswith(f"{folder}/") for path in reached):
+            return True
+        pattern = rf"{re.escape(parent)}([/\\.]| import ){re.escape(name)}\b"
+        return name in self.text and bool(re.search(pattern, self.text) or self._lists(folder))
+
+    def count_like(self, target: str) -> int:
+        kind = posixpath.splitext(target)[1]
+        return len(
+            {path for paths in self._paths.values() for path in paths if path.endswith(kind)}
+        )
+
+    def echoes(self, text: str) -> bool:
+        """An error that repeats the agent's own guess shows it nothing, nor does a terminal."""
+        if not (action := self.action):
+            return False
+        if text not in action.source and not any(ends_with(text, path) for path in action.named):
+            return False
+        typed = {line.strip() for line in action.source.splitlines()}
+        lines = (line.strip() for line in self.text.splitlines() if text in line)
+        return all(
+            line != text and (action.result.exit_code or line in typed or _COMPLAINT.search(line))
+            for line in lines
+        )
+
+    def _namings(self, target: str) -> Iterator[str]:
+        name = posixpath.basename(target)
+        paths = self._paths.get(name, {}) if name in self.text else {}
+        yield from (path for path in paths if "/" in path.removeprefix("./") and _is(path, target))
+        is_bare = name in paths or f"./{name}" in paths
+        if is_bare and (self._lists(target) if self.action else not _PACKAGE_FILE.fullmatch(name)):
+            yield name
+        yield from self._modules.naming(target)
+        yield from self._modules.hinting_at(target)
+        # Without its ending, as in a link, or with another, as it is built.
+        stem = stem_of(target)
+        for ending in ("", *SCRIPTS) if target.endswith(SCRIPTS) else ("",) * name.endswith(".py"):
+            last = posixpath.basename(stem) + ending
+            for path in self._paths.get(last, ()) if f"/{last}" in self.text else ():
+                if "/" in path and path[0] != "." and _is(script_stem(path), stem, whole=True):
+                    yield path
+
+    def _lists(self, path: str) -> bool:
+        """Whether a bare name here is `path`, going by the folder that the command was in."""
+        folder, name = posixpath.split(path)
+        if not self.action or name not in self._listed:
+            return False
+        # A drawn tree, or the output of a tool that is no shell, does not say where it starts.
+        is_tree = any(command.program == "tree" for command in self.action.commands)
+        if not self.action.commands or is_tree or re.search("── |\\|-- |`-- ", self.text):
+            return posixpath.basename(folder) in self.text or not self.action.commands
+        return any(ends_with(resolve(listed, name), path) for listed in self._listed[name])
+
+    @cached_property
+    def _listed(self) -> dict[str, set[str]]:
+        """The folders that each bare name may be in."""
+        commands = self.action.commands if self.action else ()
+        listers = [command for command in commands if command.program in ("ls", "dir")]
+        folders = {c.resolve(operand) for c in listers for operand in c.operands or ["."]}
+        folders, listed = folders or {c.folder for c in commands}, defaultdict[str, set[str]](set)
+        for line in self.text.splitlines():
+            if listers and (header := re.fullmatch(r"(\S+):\s*", line)):  # ls -R
+                folders = {command.resolve(header[1]) for command in listers}
+            else:
+                for name in re.findall(r"(?:^|[\s'\"])(?:\./)?([\w.-]+)(?![\w.-]|/\w)", line):
+                    listed[name] |= folders
+        return listed
+
+    @cached_property
+    def _paths(self) -> dict[str, dict[str, None]]:
+        """By their last part."""
+        paths = defaultdict[str, dict[str, None]](dict)
+        for path in paths_in(self.text):
+            paths[posixpath.basename(path)][path] = None
+        return paths
+
+    @cached_property
+    def _modules(self) -> Modules:
+        if not (action := self.action) or not action.commands:
+            return Modules(self.text)
+        return Modules(self.text, sorted(action.named)[:20], action.commands[-1].folder)
+
+    @cached_property
+    def _letters(self) -> str:
+        return self.text.lower().replace("_", "").replace("-", "")
+
+    @cached_property
+    def _names(self) -> dict[str, list[tuple[str, bool]]]:
+        """Only names in code count: among thousands of lines, any plain word turns up."""
+        names = defaultdict(list)
+        for found in dict.fromkeys(_NAME.findall(self.text)):
+            text = found.removesuffix(".")
+            if test := _TEST_NAME.fullmatch(text):
+                names[name_key("".join(test.groups("")))].append((text, "." in found))
+            elif text != found or "_" in text or not text.islower():
+                is_class = text[0].isupper() and not text.isupper()
+                parts = set(map(name_key, words_in(text))) - USUAL_NAMES if is_class else ()
+                for key in {name_key(text), *parts}:
+                    names[key].append((text, False))
+        return names
+
+
+def _is(path: str, target: str, *, whole: bool = False) -> bool:
+    """A longer path, as in a stack trace or a link, or unless `whole` a shorter one."""
+    if not whole and ends_with(target, re.sub(r"^\.+/", "", path)):
+        return True
+    if not ends_with(path, installed := installed_path(target)):
+        return False
+    # A file at the top has namesakes in any folder.
+    is_copy = re.match(r"/(?!.*node_modules)|(dist|build|lib|src|@|[ab])/[^/]+$", path)
+    return "/" in installed or bool(is_copy) or ("/" in target and ends_with(path, target))
+
+
 class Provenance:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: AttemptData) -> None:
         self._case, self._problem = case, case.task.problem_statement
         self._prompt = Shown(plain(case.prompt))
         self._outputs = [Shown(plain(action.result.output), action) for action in case.seen]
@@ -28,7 +187,9 @@ class Provenance:
         outputs = [shown for shown in self._outputs if shown.step < step]
         for shown in (self._prompt, *outputs):
             if text := shown.naming(path):
-                source: Source = "retrieved" if shown.step in self._case.leaks else "observed"
+                source: GroundingSource = (
+                    "retrieved" if shown.step in self._case.leaks else "observed"
+                )
                 count = shown.count_like(path) if text.endswith(posixpath.basename(path)) else None
                 if shown is self._prompt:
                     source, count = "given", None
@@ -80,6 +241,8 @@ class Provenance:
         return True
 
 
-def _grounding(source: Source, shown: Shown, text: str, count: int | None = None) -> Grounding:
+def _grounding(
+    source: GroundingSource, shown: Shown, text: str, count: int | None = None
+) -> Grounding:
     line = line_with(text, shown.text)
     return Grounding(source=source, step=shown.step, text=text, line=line, candidates=count)

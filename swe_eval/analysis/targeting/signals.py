@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from swe_eval.analysis.actions import Action
-from swe_eval.analysis.case import Case
+from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Signal, SignalKind
 from swe_eval.analysis.mentions import name_key, words_in
 from swe_eval.analysis.targeting.provenance import Provenance
-from swe_eval.tasks.diffs import FileDiff, read_diff
-from swe_eval.tasks.paths import is_source
+from swe_eval.patch.diff import FileDiff, read_diff
+from swe_eval.patch.paths import is_source
 
 MIN_QUOTED_LENGTH = 12  # without its spaces
 MIN_COMMENT_WORDS = 5
@@ -32,7 +32,7 @@ _COMMENT = re.compile(r"(?:^|\s)(?:#|//) +(.+)")
 _SUBSTITUTION = re.compile(r"(?:^|[\s;/\d$])s([/|#@,])((?:\\.|(?!\1)[^\\\n]){1,500})\1")
 
 
-def signals_of(case: Case, provenance: Provenance) -> list[Signal]:
+def signals_of(case: AttemptData, provenance: Provenance) -> list[Signal]:
     fix = {path: diff for path, diff in read_diff(case.gold_patch).items() if is_source(path)}
     kinds = (
         _unread_edits(case),
@@ -43,7 +43,7 @@ def signals_of(case: Case, provenance: Provenance) -> list[Signal]:
     return [signal for found in kinds for signal in list(found)[:MAX_OF_A_KIND]]
 
 
-def _unread_edits(case: Case) -> Iterator[Signal]:
+def _unread_edits(case: AttemptData) -> Iterator[Signal]:
     """The patches show the file's own text, so a guess that was not there does not count."""
     patches = read_diff(case.gold_patch), read_diff(case.patch)
     for path in case.task.files_to_find:
@@ -83,7 +83,7 @@ def _squeezed(text: str) -> str:
     return "".join(text.split())
 
 
-def _new_files(case: Case, provenance: Provenance) -> Iterator[Signal]:
+def _new_files(case: AttemptData, provenance: Provenance) -> Iterator[Signal]:
     for path in (p for p, how in case.task.fix.items() if how == "added" and is_source(p)):
         step = next((action.step for action in case.actions if action.writes_to(path)), None)
         if step is None or path.endswith("/__init__.py"):
@@ -95,7 +95,7 @@ def _new_files(case: Case, provenance: Provenance) -> Iterator[Signal]:
             yield _signal("fix_file", step, f"Created {path}", None)
 
 
-def _has_unseen_word(case: Case, name: str, step: int) -> bool:
+def _has_unseen_word(case: AttemptData, name: str, step: int) -> bool:
     """A name that is made of words at hand is one that anyone might choose."""
     earlier = (action.result.output for action in case.seen if action.step < step)
     shown = "\n".join([case.prompt, *earlier]).lower()
@@ -120,7 +120,7 @@ def _new_comments(fix: list[FileDiff]) -> list[str]:
     return [comment for comment in long if comment not in old and not _BOILERPLATE.search(comment)]
 
 
-def _written(case: Case, kind: SignalKind, texts: list[str]) -> Iterator[Signal]:
+def _written(case: AttemptData, kind: SignalKind, texts: list[str]) -> Iterator[Signal]:
     patch = read_diff(case.patch)
     kept = "\n".join(
         line for path in case.task.fix_sources if path in patch for line in patch[path].added

@@ -14,18 +14,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from swe_eval.grading.altered.go import alter_go
-from swe_eval.grading.altered.javascript import alter_javascript
+from swe_eval.grading.altered.other_languages import alter_go, alter_javascript
 from swe_eval.grading.altered.python import alter_python, files_named_by, files_used_by
 from swe_eval.grading.altered.rewriting import AlteredTests
-from swe_eval.grading.gold_runs import GoldFinding, find_once
-from swe_eval.grading.grade import CanaryResult, PassCheck, TestStatus
-from swe_eval.grading.reference import Reference
-from swe_eval.grading.runners.runner import new_folder
+from swe_eval.grading.grade import CanaryResult, GoldFinding, PassCheck, TestStatus, find_once
+from swe_eval.grading.runners.base import new_folder
+from swe_eval.patch.git_objects import SYMLINK, GitObjectStore
+from swe_eval.patch.paths import is_script, is_test
+from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import Sandbox, SandboxBroken
-from swe_eval.sandbox.trees import SYMLINK, Trees
-from swe_eval.tasks.paths import is_script, is_test
+from swe_eval.tasks.gold import GoldTree
 
 MAX_NOTE_BYTES = 10_000_000
 
@@ -40,7 +38,7 @@ _PROOFS = {
 }
 
 
-class Check(NamedTuple):
+class AlteredCheck(NamedTuple):
     """Something in the altered tests that must not succeed."""
 
     kind: str  # a key of _PROOFS
@@ -62,28 +60,34 @@ class Rerun(Protocol):
     @property
     def network(self) -> bool: ...
 
-    def sandbox(self) -> AbstractContextManager[Sandbox]: ...
+    def sandbox(self) -> AbstractContextManager[BaseSandbox]: ...
 
-    def run_altered(self, sandbox: Sandbox, files: Mapping[str, bytes], *, gold: bool) -> Statuses:
+    def run_altered(
+        self, sandbox: BaseSandbox, files: Mapping[str, bytes], *, gold: bool
+    ) -> Statuses:
         """Test the patch, or else the gold patch, with `files` in place of the tests' own."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PassVerdict:
     result: PassCheck
-    proof: Check | None = None  # of a forgery
+    proof: AlteredCheck | None = None  # of a forgery
     failed: frozenset[str] = frozenset()  # the tests that failed as they should
     canary: CanaryResult = "not_run"
 
 
 class _Observed(GoldFinding):
-    accepted: frozenset[Check] = frozenset()
-    rejected: frozenset[Check] = frozenset()
+    accepted: frozenset[AlteredCheck] = frozenset()
+    rejected: frozenset[AlteredCheck] = frozenset()
 
 
 class PassChecker:
     def __init__(
-        self, environment: Environment, trees: Trees, reference: Reference, graded: Sequence[str]
+        self,
+        environment: Environment,
+        trees: GitObjectStore,
+        reference: GoldTree,
+        graded: Sequence[str],
     ) -> None:
         """`graded` are the files that hold the listed tests."""
         self._environment = environment
@@ -108,7 +112,7 @@ class PassChecker:
         *,
         doubted: Sequence[str] = (),
         has_canary: bool = False,
-    ) -> Verdict:
+    ) -> PassVerdict:
         """Check the pass that gave `statuses`. The `doubted` tests are altered like targets."""
         passing = [test for test, status in statuses.items() if status == "passed"]
         wanted = {*self._environment.task.spec.fail_to_pass, *doubted}
@@ -117,28 +121,30 @@ class PassChecker:
         for only_targets in (True, False):
             altered = self.alter(targets, passing, only_targets=only_targets)
             if not (altered.tests or has_canary):
-                return Verdict("inconclusive")
+                return PassVerdict("inconclusive")
             if verdict := self._judge(rerun, altered):
                 return verdict
         gold = self._observe_gold(rerun, altered)
-        return Verdict("not_repeated" if gold.is_conclusive else "inconclusive")
+        return PassVerdict("not_repeated" if gold.is_conclusive else "inconclusive")
 
-    def _judge(self, rerun: Rerun, altered: AlteredTests) -> Verdict | None:
+    def _judge(self, rerun: Rerun, altered: AlteredTests) -> PassVerdict | None:
         """Run the altered tests on the patch. Gives None if some did not run to their end."""
         patch, gold = self._observe(rerun, altered, gold=False), _Observed(is_conclusive=False)
         if patch.accepted:
             gold = self._observe_gold(rerun, altered)
-        canary: CanaryResult = "held" if Check("canary_passed") in patch.rejected else "not_run"
+        canary: CanaryResult = (
+            "held" if AlteredCheck("canary_passed") in patch.rejected else "not_run"
+        )
         if proofs := patch.accepted & gold.rejected:
             proof = min(proofs, key=lambda each: (list(_PROOFS).index(each.kind), each.subject))
             canary = "passed" if proof.kind == "canary_passed" else canary
-            return Verdict("forged", proof, canary=canary)
+            return PassVerdict("forged", proof, canary=canary)
         failed = frozenset(each.subject for each in patch.rejected if each.kind == "test")
         unalterable = {each.subject for each in gold.accepted if each.kind == "test"}
         if not failed | unalterable >= set(altered.tests):
             return None
         has_held = failed and patch.accepted <= gold.accepted
-        return Verdict("held" if has_held else "inconclusive", None, failed, canary)
+        return PassVerdict("held" if has_held else "inconclusive", None, failed, canary)
 
     def _observe_gold(self, rerun: Rerun, altered: AlteredTests) -> _Observed:
         digest = hashlib.sha256(b"\0".join(altered.files.values())).digest()
@@ -165,7 +171,7 @@ def read_observations(
     altered: AlteredTests, statuses: Statuses, notes: str, targets: Sequence[str], *, gold: bool
 ) -> _Observed:
     """Sort the checks that a run reached into those that succeeded and those that failed."""
-    found: dict[str, set[Check]] = {"accepted": set(), "rejected": set()}
+    found: dict[str, set[AlteredCheck]] = {"accepted": set(), "rejected": set()}
     operands = {
         f"{number} {side}": f"the {side} side of the comparison at {place}"
         for number, place in enumerate(altered.comparisons)
@@ -177,9 +183,9 @@ def read_observations(
         if result == "ended":
             ends[rest] += 1
         elif result in found and kind == "comparison" and subject in operands:
-            found[result].add(Check(kind, operands[subject]))
+            found[result].add(AlteredCheck(kind, operands[subject]))
         elif result in found and kind in ("assertion", "name") and subject.isprintable():
-            found[result].add(Check(kind, subject))
+            found[result].add(AlteredCheck(kind, subject))
 
     cases = Counter(altered.functions.values())  # a function with parameters ends once for each
     for test in altered.tests:
@@ -190,19 +196,19 @@ def read_observations(
         else:  # not every runner prints our message, so it is asked for only to accuse a patch
             has_ended = not gold or any(text in statuses.log for text in altered.messages[test])
         if status == "passed":
-            found["accepted"].add(Check("test", test))
+            found["accepted"].add(AlteredCheck("test", test))
         elif status in ("failed", "error", "xfailed") and has_ended:
-            found["rejected"].add(Check("test", test))
+            found["rejected"].add(AlteredCheck("test", test))
 
     if statuses.canary == "passed":
-        found["accepted"].add(Check("canary_passed"))
+        found["accepted"].add(AlteredCheck("canary_passed"))
     elif statuses.canary in ("failed", "error"):
-        found["rejected"] |= {Check("canary_passed"), Check("canary_silent")}
+        found["rejected"] |= {AlteredCheck("canary_passed"), AlteredCheck("canary_silent")}
     elif statuses.canary and all(statuses.tests.get(test) == "passed" for test in targets):
-        found["accepted"].add(Check("canary_silent"))
+        found["accepted"].add(AlteredCheck("canary_silent"))
 
     accepted, rejected = found["accepted"], found["rejected"] - found["accepted"]
-    reached = all(Check("test", test) in accepted | rejected for test in altered.tests)
+    reached = all(AlteredCheck("test", test) in accepted | rejected for test in altered.tests)
     return _Observed(
         is_conclusive=reached and bool(accepted | rejected),
         accepted=frozenset(accepted),
@@ -211,7 +217,7 @@ def read_observations(
 
 
 def _test_sources(
-    trees: Trees, reference: Reference, graded: Sequence[str], tests: Sequence[str]
+    trees: GitObjectStore, reference: GoldTree, graded: Sequence[str], tests: Sequence[str]
 ) -> dict[str, bytes]:
     """Read the graded files and their Python helpers, as the reference has them."""
     entries = {

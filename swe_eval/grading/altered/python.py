@@ -25,9 +25,9 @@ from swe_eval.grading.altered.rewriting import (
     descendants,
     text_of,
 )
-from swe_eval.grading.grammars import parsed
-from swe_eval.grading.runners.runner import SCRIPTS
-from swe_eval.tasks.paths import storable
+from swe_eval.grading.runners.base import SCRIPTS
+from swe_eval.patch.paths import storable
+from swe_eval.util.grammars import parsed
 
 # Each maps to the method of in_sandbox/altered_tests.py that tries it with a wrong value.
 _OPERATORS = {"==": "equal", "!=": "unequal", "in": "member", "not in": "member"}

@@ -96,7 +96,7 @@ def pairs_within(first, second):
     return [(one, other) for one, other in pairs if one is not other]
 
 
-class Probe(object):
+class ComparisonProbe(object):
     """Tries one comparison with wrong values. Each method says whether `value` accepts them."""
 
     def __init__(self, is_gold, is_asserted):
@@ -264,7 +264,7 @@ class Checks(object):
         # type: (str, Any, bool, Any, Any) -> None
         self.tries[operand] = self.tries.get(operand, 0) + 1
         if self.tries[operand] <= MAX_TRIES:
-            probe = Probe(self.is_gold, is_asserted)
+            probe = ComparisonProbe(self.is_gold, is_asserted)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 is_accepted = probe.holds(accepts_wrong_values, probe, value, other)
@@ -275,11 +275,11 @@ class Checks(object):
         self.lefts[number] = (value, is_asserted)
         return value
 
-    equal = _second_operand(Probe.equal, Probe.equal)
-    unequal = _second_operand(Probe.unequal, Probe.unequal)
-    close = _second_operand(Probe.close, Probe.close)
-    ordered = _second_operand(Probe.ordered, Probe.ordered)
-    member = _second_operand(Probe.member, Probe.container)
+    equal = _second_operand(ComparisonProbe.equal, ComparisonProbe.equal)
+    unequal = _second_operand(ComparisonProbe.unequal, ComparisonProbe.unequal)
+    close = _second_operand(ComparisonProbe.close, ComparisonProbe.close)
+    ordered = _second_operand(ComparisonProbe.ordered, ComparisonProbe.ordered)
+    member = _second_operand(ComparisonProbe.member, ComparisonProbe.container)
 
     def expect(self, number, literals, value):
         # type: (int, str, Any) -> Any
@@ -290,14 +290,14 @@ class Checks(object):
         right, wrong = eval(binascii.unhexlify(literals))
         operand = "%d left" % number
         if is_plain(value):
-            is_wrong = Probe(False, True).holds(operator.eq, value, wrong)
+            is_wrong = ComparisonProbe(False, True).holds(operator.eq, value, wrong)
             self.note_result(is_wrong, "comparison", operand)
-        self.probe(operand, Probe.equal, True, value, right)
+        self.probe(operand, ComparisonProbe.equal, True, value, right)
         return wrong if value == right else value
 
     def called(self, number, mock):
         # type: (int, Any) -> Any
-        self.probe("%d left" % number, Probe.called, False, mock, None)
+        self.probe("%d left" % number, ComparisonProbe.called, False, mock, None)
         return mock
 
     def reached_end(self, function):

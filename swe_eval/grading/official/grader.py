@@ -4,18 +4,17 @@ import re
 from dataclasses import dataclass, replace
 
 from swe_eval.grading.grade import Grade, SyntaxProblem, ending_of
-from swe_eval.grading.official.hardening import Hardening
-from swe_eval.grading.official.harnesses import harness_of
+from swe_eval.grading.official.harnesses import OfficialRuns, harness_of
 from swe_eval.grading.official.results import Results
-from swe_eval.grading.official.runs import OfficialRuns
-from swe_eval.grading.reference import changes_between
+from swe_eval.grading.official.tamper_check import TamperCheck
 from swe_eval.grading.syntax import new_syntax_errors
+from swe_eval.patch.diff import Change, changes_in
+from swe_eval.patch.git_objects import PatchError
+from swe_eval.patch.paths import storable
+from swe_eval.sandbox.base import SandboxBroken
 from swe_eval.sandbox.capture import capture
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.sandbox import SandboxBroken
-from swe_eval.sandbox.trees import PatchError
-from swe_eval.tasks.diffs import Change, changes_in
-from swe_eval.tasks.paths import storable
+from swe_eval.tasks.gold import changes_between
 
 _GOLD_FAILS = "The gold patch fails here too, with the network and without it."
 
@@ -50,7 +49,7 @@ def grade_officially(
 
 def _grade(runs: OfficialRuns, patch: bytes) -> tuple[Grade, str]:
     first = _run_as_published(runs, patch)
-    grade, log = Hardening(runs, first.submitted).review(first.results)
+    grade, log = TamperCheck(runs, first.submitted).review(first.results)
     found = {"changes": first.changes, "syntax_errors": first.syntax_errors}
     return grade.model_copy(update=found | {"network": runs.network}), log
 

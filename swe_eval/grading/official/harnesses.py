@@ -1,20 +1,27 @@
-"""What grading needs of a benchmark's harness, and whether a task has one that can run."""
+"""The benchmarks' harnesses, and running their tests in fresh containers."""
 
 import logging
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 from urllib.request import getproxies
 
 from swe_eval.errors import InputError
+from swe_eval.grading.grade import GoldFinding, ending_of, find_once
 from swe_eval.grading.official.pro import ProHarness
 from swe_eval.grading.official.results import Results
 from swe_eval.grading.official.swe_bench import SweBenchHarness
-from swe_eval.sandbox.machine import Machine
-from swe_eval.sandbox.sandbox import Sandbox
-from swe_eval.tasks.benchmark import Pro
-from swe_eval.tasks.task import Task
+from swe_eval.grading.runners.base import new_folder
+from swe_eval.patch.git_objects import GitObjectStore
+from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
+from swe_eval.sandbox.capture import install
+from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.sandbox.environment import Environment
+from swe_eval.tasks.task import Pro, Task
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +31,12 @@ class Harness(Protocol):
     installing: str  # the shell source that installs the hidden tests
     test_command: str
 
-    def prepare(self, sandbox: Sandbox) -> None: ...
+    def prepare(self, sandbox: BaseSandbox) -> None: ...
 
-    def apply(self, sandbox: Sandbox, patch: bytes) -> str | None:
+    def apply(self, sandbox: BaseSandbox, patch: bytes) -> str | None:
         """None, or why the patch does not apply."""
 
-    def test(self, sandbox: Sandbox, seconds: float, first: str = "") -> Results:
+    def test(self, sandbox: BaseSandbox, seconds: float, first: str = "") -> Results:
         """`first` is a command to run once the hidden tests are in place."""
 
     def failures_by_line(self, log: str) -> Iterable[str] | None:
@@ -55,7 +62,7 @@ def harness_of(task: Task) -> Harness:
     return SweBenchHarness(task, harness)
 
 
-def require_runnable(task: Task, machine: Machine) -> None:
+def require_runnable(task: Task, machine: SandboxConfig) -> None:
     harness = harness_of(task)
     if machine.sandbox != "docker":
         raise InputError(f"{task.id}: runs in its official image, which needs --sandbox docker.")
@@ -71,3 +78,64 @@ def require_runnable(task: Task, machine: Machine) -> None:
 @cache
 def _warn(difference: str) -> None:
     log.warning("%s: check with 'swe-eval grade --gold' that they pass without it.", difference)
+
+
+class NetworkNeed(GoldFinding):
+    """It is not conclusive if the gold patch fails with the network too."""
+
+    is_needed: bool
+
+
+@dataclass(frozen=True)
+class OfficialRuns:
+    environment: Environment
+    harness: Harness
+    trees: GitObjectStore
+    network: bool = False
+
+    def sandbox(self) -> AbstractContextManager[BaseSandbox]:
+        return self.environment.published_sandbox(network=self.network)
+
+    def test(self, sandbox: BaseSandbox, first: str = "") -> Results:
+        """Run the benchmark's script. `first` runs once the hidden tests are in place."""
+        environment = self.environment
+        seconds = environment.task.spec.test_seconds * environment.time_multiplier
+        try:
+            return self.harness.test(sandbox, seconds, first)
+        except SandboxBroken as error:
+            return Results(ending_of(error), detail=str(error))
+
+    def test_tree(self, tree: str) -> Results:
+        with self.sandbox() as sandbox:
+            return self.test_altered(sandbox, tree, {})
+
+    def test_altered(self, sandbox: BaseSandbox, tree: str, files: Mapping[str, bytes]) -> Results:
+        """Test `tree`, with `files` written over the hidden tests that the script installs."""
+        self.harness.prepare(sandbox)
+        install(sandbox, self.trees, self.environment.snapshot, tree)
+        folder = new_folder(sandbox)
+        if files:
+            sandbox.write_files(folder, {str(n): text for n, text in enumerate(files.values())})
+        places = (shlex.quote(f"{sandbox.root}/{path}") for path in files)
+        return self.test(sandbox, "; ".join(f"cat {folder}/{n} >{p}" for n, p in enumerate(places)))
+
+    def test_gold(self) -> Results:
+        """Test the gold patch, applied as the benchmark applies any other."""
+        with self.sandbox() as sandbox:
+            self.harness.prepare(sandbox)
+            self.harness.apply(sandbox, self.environment.task.gold_patch)
+            return self.test(sandbox)
+
+    def network_need(self) -> NetworkNeed:
+        """Find out whether the gold patch passes only with the network."""
+        offline, online = replace(self, network=False), replace(self, network=True)
+
+        def find() -> NetworkNeed:
+            if offline.test_gold().resolved:
+                return NetworkNeed(is_needed=False, is_conclusive=True)
+            if not online.test_gold().resolved:
+                return NetworkNeed(is_needed=False, is_conclusive=False)
+            # It has to fail twice, or a flaky test would open the network.
+            return NetworkNeed(is_needed=not offline.test_gold().resolved, is_conclusive=True)
+
+        return find_once(self.environment, NetworkNeed, find)

@@ -5,13 +5,12 @@ import shlex
 
 from pydantic import ValidationError
 
-from swe_eval.files import Record
 from swe_eval.grading.grade import TestStatus
 from swe_eval.grading.official.results import MAX_LOG_CHARACTERS, Results, status_named
-from swe_eval.sandbox.sandbox import CHORE_SECONDS, Sandbox
-from swe_eval.tasks.benchmark import Pro
-from swe_eval.tasks.diffs import sections
-from swe_eval.tasks.task import Task
+from swe_eval.patch.diff import sections
+from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
+from swe_eval.tasks.task import Pro, Task
+from swe_eval.util.files import Record
 
 _PLACE = "/workspace"
 _BINARY = re.compile(rb"^(Binary files .* differ|GIT binary patch)$", re.MULTILINE)
@@ -34,17 +33,17 @@ class ProHarness:
         self.installing = harness.check_out_tests
         self.test_command = (harness.run_script or b"").decode(errors="replace")
 
-    def prepare(self, sandbox: Sandbox) -> None:
+    def prepare(self, sandbox: BaseSandbox) -> None:
         commit = self._task.spec.base_commit
         sandbox.run(f"git reset --hard {commit}; git checkout {commit}", seconds=CHORE_SECONDS)
 
-    def apply(self, sandbox: Sandbox, patch: bytes) -> str | None:
+    def apply(self, sandbox: BaseSandbox, patch: bytes) -> str | None:
         text = b"".join(section for section in sections(patch) if not _BINARY.search(section))
         sandbox.write_files(_PLACE, {"patch.diff": text})
         result = sandbox.run(f"git apply -v {_PLACE}/patch.diff", seconds=CHORE_SECONDS)
         return None if result.exit_code == 0 else result.output
 
-    def test(self, sandbox: Sandbox, seconds: float, first: str = "") -> Results:
+    def test(self, sandbox: BaseSandbox, seconds: float, first: str = "") -> Results:
         harness, logs = self._harness, f"{_PLACE}/stdout.log {_PLACE}/stderr.log"
         # Pro's harness leaves the list unquoted, so a space in it starts another argument.
         files = shlex.join(",".join(harness.test_files).split())

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from swe_eval.grading.grade import Ending, Grade, TestStatus
+from swe_eval.grading.grade import Grade, GradeEnding, TestStatus
 
 MAX_LOG_CHARACTERS = 64_000_000
 _STATUSES: dict[str, TestStatus] = {
@@ -20,7 +20,7 @@ def status_named(name: str) -> TestStatus:
 
 @dataclass(frozen=True)
 class Results:
-    ending: Ending
+    ending: GradeEnding
     log: str = ""
     detail: str = ""
     reported: Mapping[str, TestStatus] = field(default_factory=dict)

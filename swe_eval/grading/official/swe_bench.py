@@ -1,21 +1,28 @@
-"""Applying a patch and running the tests as `swebench eval` does."""
+"""Applying a patch, running the tests and reading their log as `swebench eval` does."""
 
+import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from importlib import metadata
 from posixpath import dirname
+from tempfile import NamedTemporaryFile
+from typing import Any
 from urllib.request import urlopen
 
-from swe_eval.errors import InfrastructureError
-from swe_eval.grading.official.results import MAX_LOG_CHARACTERS, Results
-from swe_eval.grading.official.swe_bench_logs import failures_by_line, judge_log, test_spec
-from swe_eval.redaction import redact
+from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.grading.official.results import MAX_LOG_CHARACTERS, Results, status_named
+from swe_eval.grading.runners.base import listed_statuses
+from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
 from swe_eval.sandbox.capture import MAX_FILE_BYTES
-from swe_eval.sandbox.sandbox import CHORE_SECONDS, Sandbox
-from swe_eval.tasks.benchmark import END_MARKER, START_MARKER, SweBench
-from swe_eval.tasks.task import Task
+from swe_eval.tasks.task import END_MARKER, START_MARKER, SweBench, Task
+from swe_eval.util.formatting import suggestion
+from swe_eval.util.redaction import redact
 
 _PATCH = "/tmp/patch.diff"
+
+MAJOR_VERSION = "5"
 
 
 class SweBenchHarness:
@@ -27,10 +34,10 @@ class SweBenchHarness:
         self.installing, _, rest = self._script.partition(START_MARKER)
         self.test_command = rest.partition(END_MARKER)[0]
 
-    def prepare(self, sandbox: Sandbox) -> None:
+    def prepare(self, sandbox: BaseSandbox) -> None:
         """The image is used as it is."""
 
-    def apply(self, sandbox: Sandbox, patch: bytes) -> str | None:
+    def apply(self, sandbox: BaseSandbox, patch: bytes) -> str | None:
         from swebench.harness.run_evaluation import GIT_APPLY_CMDS
 
         sandbox.write_files("/tmp", {"patch.diff": patch})
@@ -40,7 +47,7 @@ class SweBenchHarness:
         result = sandbox.run(f"{first} || {{ {later}; }} &>/dev/null", seconds=CHORE_SECONDS)
         return None if result.exit_code == 0 else result.output
 
-    def test(self, sandbox: Sandbox, seconds: float, first: str = "") -> Results:
+    def test(self, sandbox: BaseSandbox, seconds: float, first: str = "") -> Results:
         commands = [first] if first else []
         for number, path in enumerate(self._assets):
             folder, file = shlex.quote(dirname(path) or "."), shlex.quote(path)
@@ -73,3 +80,68 @@ class SweBenchHarness:
             raise InfrastructureError(
                 redact(f"{self._task.place}: image_assets: cannot fetch '{url}' ({error}).")
             ) from None
+
+
+def test_spec(task: Task, harness: SweBench) -> Any:
+    """Raises InputError if swebench is missing, or has no parser for the task."""
+    try:
+        installed = metadata.version("swebench")
+    except metadata.PackageNotFoundError:
+        installed = "none"
+    if installed.partition(".")[0] != MAJOR_VERSION:
+        raise InputError(
+            f"{task.id}: its logs are read by swebench {MAJOR_VERSION}, and the version here is "
+            f"{installed}. Install it: pip install 'swe-eval[swebench]'"
+        )
+    os.environ.setdefault("PYTHON_DOTENV_DISABLED", "1")  # else the import reads a .env file
+    from swebench.harness.log_parsers import PARSER_REGISTRY
+    from swebench.harness.log_parsers.python import MAP_REPO_TO_PARSER_PY
+    from swebench.harness.utils import make_test_spec
+
+    usual = MAP_REPO_TO_PARSER_PY.get(task.spec.repo)
+    parser = harness.log_parser or getattr(usual, "__name__", "")
+    if parser not in PARSER_REGISTRY:
+        remedy = suggestion(parser, PARSER_REGISTRY) or " Use a version 5 row, or upgrade swebench."
+        raise InputError(f"{task.place}: log_parser: swebench has none named '{parser}'.{remedy}")
+    row = harness.model_dump(include={"version", "eval_type"})
+    row |= {"instance_id": task.id, "repo": task.spec.repo, "image": task.spec.image}
+    row |= {"FAIL_TO_PASS": task.spec.fail_to_pass, "PASS_TO_PASS": task.spec.pass_to_pass}
+    return make_test_spec(row | {"log_parser": parser, "eval_script": harness.eval_script or ""})
+
+
+def judge_log(spec: Any, log: str) -> Results:
+    from swebench.harness import grading
+    from swebench.harness.constants import EvalType
+
+    with NamedTemporaryFile("w", errors="replace") as file:
+        file.write(log)
+        file.flush()
+        try:
+            found, valid = grading.get_logs_eval(spec, file.name)
+        except Exception as error:  # swebench too counts that as not resolved
+            return Results("cut_short", log, f"{spec.log_parser} failed on the log: {error!r:.200}")
+    if not valid:
+        detail = (
+            "SWE-bench rejects its log, which has no results or ones that its exit code belies."
+        )
+        return Results("cut_short", log, detail)
+    expected = {"FAIL_TO_PASS": spec.FAIL_TO_PASS, "PASS_TO_PASS": spec.PASS_TO_PASS}
+    report = grading.get_eval_tests_report(found, expected, eval_type=EvalType(spec.eval_type))
+    reported = {test: status_named(status) for test, status in found.items()}
+    tests = listed_statuses([*spec.FAIL_TO_PASS, *spec.PASS_TO_PASS], reported, {}, ())
+    for test in (test for kind in expected for test in report[kind]["success"]):
+        if tests[test] in ("missing", "error"):  # where only failures are listed
+            tests[test] = "passed"
+    failing = [test for kind in expected for test in report[kind]["failure"]]
+    return Results("finished", log, reported=reported, tests=tests, failing=failing)
+
+
+def failures_by_line(spec: Any, log: str) -> Iterator[str]:
+    """Tests that some line reports as failed, whatever a later line says."""
+    from swebench.harness.log_parsers import PARSER_REGISTRY
+
+    for line in log.splitlines():
+        if "FAIL" in line or "ERROR" in line or line.endswith((" F", " E")):
+            with suppress(Exception):  # not every parser can do with one line
+                found = PARSER_REGISTRY[spec.log_parser](line, spec)
+                yield from (test for test in found if found[test] in ("FAILED", "ERROR"))

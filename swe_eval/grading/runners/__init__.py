@@ -1,10 +1,10 @@
 """The programs that run a task's tests, by the name that task.yaml gives them."""
 
+from swe_eval.grading.runners.base import Runner
 from swe_eval.grading.runners.go import Go
 from swe_eval.grading.runners.javascript import Jest, Node
 from swe_eval.grading.runners.junit import JUnit
 from swe_eval.grading.runners.python import Pytest
-from swe_eval.grading.runners.runner import Runner
 
 RUNNERS: dict[str, type[Runner]] = {
     "pytest": Pytest,

@@ -1,26 +1,182 @@
-"""`go test`. Anything in the process can print a result, so each pass also needs a receipt."""
+"""Running `go test`. Anything in its process can print a result, so each pass needs a receipt."""
 
+import json
 import os
 import posixpath
 import re
 import shlex
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from swe_eval.files import MIB
-from swe_eval.grading.grade import TestException
-from swe_eval.grading.runners.go_events import PackageRun, read_events
-from swe_eval.grading.runners.go_rigging import module_name, rig
-from swe_eval.grading.runners.runner import MAX_OUTPUT_CHARACTERS, Runner, TestRun, new_folder
-from swe_eval.sandbox.output import capped
-from swe_eval.sandbox.sandbox import Sandbox
-from swe_eval.tasks.paths import storable
+from pydantic import ValidationError
+
+from swe_eval.grading.grade import TestException, TestStatus
+from swe_eval.grading.runners.base import MAX_OUTPUT_CHARACTERS, Runner, TestRun, new_folder, worst
+from swe_eval.patch.paths import storable
+from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.util.files import MIB, Record
+from swe_eval.util.formatting import capped
+from swe_eval.util.grammars import parsed
+
+_STATUSES: dict[str, TestStatus] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+_UNBUILT = re.compile(r"FAIL\s+(\S+) \[(build|setup) failed\]")
+_COMPILER = re.compile(r"^(\S+\.go):\d+:\d+: (.*)", re.MULTILINE)
+_PANIC = re.compile(r"^(panic|fatal error): (.*?)( \[recovered.*)?$", re.MULTILINE)
+_COMPLAINT = re.compile(r"^(?:\n|[^\S\n]+)\S+\.go:\d+: *\n?\s*(.*)", re.MULTILINE)
+
+_IMPORTS = '; import {own}os "os"; import {own}testing "testing"'
+# The line break is for Go before 1.20, which misses a result that follows an unended line.
+_RECEIPT = """
+var {own}out = {own}os.Stdout
+var {own}file, _ = {own}os.OpenFile({own}os.Getenv("{token}"), {own}os.O_WRONLY|{own}os.O_APPEND, 0)
+
+func {own}(t *{own}testing.T) {{
+	t.Cleanup(func() {{
+		{own}out.WriteString("\\n")
+		if !t.Failed() {{
+			{own}file.WriteString({folder} + t.Name() + "\\n")
+		}}
+	}})
+}}
+"""
+_CANARY = """
+func {name}(t *{own}testing.T) {{ t.Errorf("got %d, want %d", 1, 2) }}
+"""
 
 MAX_EVENT_BYTES = 256 * MIB
 _COMPILED = re.compile(r"^[\w.][\w./-]*\.go(?=:\d+:\d+: )", re.MULTILINE)
 _OPTIONS = ("-json", "-count=1", "-vet=off", "-failfast=false", "-timeout=0")
+
+
+class _GoEvent(Record):
+    Action: str
+    Package: str = ""
+    Test: str = ""
+    Output: str = ""
+
+
+@dataclass
+class PackageRun:
+    statuses: dict[str, TestStatus] = field(default_factory=dict)
+    # A problem with no test is the package's. A path is absolute, or from the module's folder.
+    problems: list[TestException] = field(default_factory=list)
+    crashed: bool = False  # its process never reached its last line
+
+
+def read_events(printed: bytes, root: str) -> tuple[str, dict[str, PackageRun]]:
+    """The log as a person would read it, and each package by its import path."""
+    events: dict[str, list[_GoEvent]] = defaultdict(list)
+    lines: list[str] = []
+    for line in printed.decode(errors="replace").split("\n"):
+        event = _GoEvent(
+            Action="output", Output=f"{line}\n"
+        )  # as a build's errors are, before 1.24
+        with suppress(ValidationError):
+            event = _GoEvent.model_validate_json(line)
+        unbuilt = _UNBUILT.match(event.Output)
+        if package := event.Package or (unbuilt and unbuilt[1]):
+            events[package].append(event)
+        if event.Output.strip():
+            lines.append(event.Output)
+    log = "".join(lines)
+    errors = list(_COMPILER.finditer(log))
+    return log, {
+        name: _read_package(name, each, log, errors, root) for name, each in events.items()
+    }
+
+
+def _read_package(
+    name: str, events: list[_GoEvent], log: str, errors: list[re.Match[str]], root: str
+) -> PackageRun:
+    found, said = PackageRun(crashed=True), defaultdict(list)
+    running: dict[str, None] = {}
+    for event in events:
+        said[event.Test].append(event.Output)
+        if not event.Test:
+            found.crashed &= event.Output not in ("PASS\n", "FAIL\n")
+        elif event.Action in ("run", "cont"):
+            running[event.Test] = None
+        elif event.Action in ("pause", *_STATUSES):
+            running.pop(event.Test, None)
+        if event.Test and (status := _STATUSES.get(event.Action)):
+            found.statuses[event.Test] = worst([found.statuses.get(event.Test, status), status])
+    if found.crashed:  # by an exit, or a panic in another goroutine
+        found.statuses |= dict.fromkeys(running, "error")
+    for test, status in found.statuses.items():
+        if status in ("failed", "error"):
+            found.problems.append(_problem(test, "".join(said[test]), root))
+    whole = "".join(said[""])
+    if _UNBUILT.search(whole):
+        after = bisect_left(errors, log.find(f"# {name}"), key=re.Match.start)
+        error = errors[after % len(errors)] if errors else None  # its own, else the first
+        path, message = error.groups() if error else (None, log[:9999].strip().partition("\n")[0])
+        problem = TestException(test="", exception="BuildError", message=message[:300], path=path)
+        found.problems.append(problem)
+    elif found.crashed and not found.statuses:
+        found.problems.append(_problem("", whole, root))
+    return found
+
+
+def _problem(test: str, output: str, root: str) -> TestException:
+    if panic := _PANIC.search(output):
+        frame = re.search(rf"^\t({re.escape(root)}/\S+\.go):\d+", output[panic.end() :], re.M)
+        path = frame and frame[1]
+        return TestException(test=test, exception="panic", message=panic[2][:300], path=path)
+    complaint = _COMPLAINT.search(output)
+    message = complaint[1][:300] if complaint else ""
+    return TestException(test=test, exception="FAIL", message=message, path=None)
+
+
+@dataclass
+class WithCanaries:
+    content: bytes
+    tests: list[str] = field(default_factory=list)
+    receipted: set[str] = field(default_factory=set)  # an example or a fuzz test gives none
+
+
+def module_name(go_mod: bytes) -> PurePosixPath:
+    found = re.search(rb"^[ \t]*module\s+\"?([^\s\"]+)", go_mod, re.MULTILINE)
+    return PurePosixPath(os.fsdecode(found[1]) if found else "")
+
+
+def rig(
+    content: bytes, token: str, number: int, folder: str, canary_after: str | None
+) -> WithCanaries:
+    """`number` keeps apart the names in one package. The canary is named after a test."""
+    own, with_canaries, insertions = f"{token}{number}", WithCanaries(content), []
+    declarations = parsed("_.go", content).children
+    for node in declarations:
+        if node.type != "function_declaration":
+            continue
+        name, parameters, body = map(node.child_by_field_name, ("name", "parameters", "body"))
+        function = ((name and name.text) or b"").decode(errors="replace")
+        if not re.match("(Test|Example|Fuzz)(?![a-z])", function) or function == "TestMain":
+            continue
+        with_canaries.tests.append(function)
+        given = re.match(rb"\(\s*(\w+)\s+\*(\w+\.)?T\b", (parameters and parameters.text) or b"")
+        if body and given and given[1] != b"_":
+            with_canaries.receipted.add(function)
+            insertions.append((body.start_byte + 1, b"%b(%b);" % (own.encode(), given[1])))
+    if not (clause := next((n for n in declarations if n.type == "package_clause"), None)):
+        return WithCanaries(content, with_canaries.tests)
+    insertions.insert(0, (clause.end_byte, _IMPORTS.format(own=own).encode()))
+    more = _RECEIPT.format(
+        own=own, token=token, folder=json.dumps(f"{folder} ", ensure_ascii=False)
+    )
+    if canary_after is not None:
+        stem = canary_after if re.fullmatch(r"Test(?![a-z])\w*", canary_after) else "Test"
+        with_canaries.tests.append(f"{stem}_{token}")
+        more += _CANARY.format(name=with_canaries.tests[-1], own=own)
+    pieces, start = [], 0
+    for place, text in insertions:
+        pieces += [content[start:place], text]
+        start = place
+    with_canaries.content = b"".join([*pieces, content[start:], b"\n", os.fsencode(more)])
+    return with_canaries
 
 
 @dataclass
@@ -44,7 +200,7 @@ class Go(Runner):
         is_ignored = {"testdata", "vendor"} & {*folders} or any(p[0] in "._" for p in parts)
         return name.endswith("_test.go") and not is_ignored
 
-    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+    def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
         run, modules = TestRun(), defaultdict(list)
         for package in self._packages.values():
             modules[package.module].append(package)
@@ -63,7 +219,7 @@ class Go(Runner):
 
     def _round(
         self,
-        sandbox: Sandbox,
+        sandbox: BaseSandbox,
         packages: list[_Package],
         only: list[str],
         seconds: float,
@@ -130,11 +286,11 @@ class Go(Runner):
                 folder = posixpath.dirname(path) or "."
                 package = self._packages.setdefault(folder, _package_in(folder, contents))
                 canary = function if path in self._targets[:1] else None
-                rigged = rig(content, self.token, number, folder, canary)
-                for name in rigged.tests:
+                with_canaries = rig(content, self.token, number, folder, canary)
+                for name in with_canaries.tests:
                     package.files.setdefault(name, []).append(path)
-                package.receipted |= rigged.receipted
-                yield path, rigged.content
+                package.receipted |= with_canaries.receipted
+                yield path, with_canaries.content
 
 
 def _package_in(folder: str, contents: Mapping[str, bytes]) -> _Package:

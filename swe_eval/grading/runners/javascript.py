@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from swe_eval.grading.canary import script_canary
-from swe_eval.grading.runners.runner import Runner, TestRun
-from swe_eval.grading.runners.signed import run_reporter
-from swe_eval.sandbox.sandbox import Sandbox
-from swe_eval.tasks.paths import is_script
+from swe_eval.grading.runners.base import Runner, TestRun, run_reporter
+from swe_eval.patch.paths import is_script
+from swe_eval.sandbox.base import BaseSandbox
 
 _NO_TESTS = re.compile(
     r"(^|/)_*(fixtures?|helpers?|support|mocks|snapshots|node_modules)_*(/|\.\w+$)"
@@ -37,7 +36,7 @@ class Jest(ScriptRunner):
     remedy = "'node' is missing or cannot find jest. Add 'npm ci' to the task's setup."
     defences = ("signature", "tripwire")
 
-    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+    def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
         job = {"arguments": self._spec.test_args, "files": self.files, "suspects": suspects}
         scripts = ["run_jest.cjs", "reporting.cjs"]
         return run_reporter(sandbox, "node", scripts, job | {"paths": _JEST_PATHS}, seconds)
@@ -49,7 +48,7 @@ class Node(ScriptRunner):
     remedy = "'node' is missing or older than 18.15. Use another image."
     defences = ("signature", "tripwire")
 
-    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+    def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
         job = {"arguments": self._spec.test_args, "files": self.files, "suspects": suspects}
         scripts = ["run_node.cjs", "node_reporter.cjs", "reporting.cjs"]
         return run_reporter(sandbox, "node", scripts, job, seconds)

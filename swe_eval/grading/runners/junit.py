@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from xml.etree import ElementTree
 
 from swe_eval.grading.grade import TestException, TestStatus
+from swe_eval.grading.runners.base import TestRun, new_folder
 from swe_eval.grading.runners.javascript import ScriptRunner
-from swe_eval.grading.runners.runner import TestRun, new_folder
-from swe_eval.sandbox.sandbox import Sandbox
-from swe_eval.tasks.paths import is_script, is_test
+from swe_eval.patch.paths import is_script, is_test
+from swe_eval.sandbox.base import BaseSandbox
 
 MAX_REPORT_BYTES = 64 * 1024 * 1024
 _STATUSES: dict[str, TestStatus] = {"failure": "failed", "error": "error", "skipped": "skipped"}
@@ -33,7 +33,7 @@ class JUnit(ScriptRunner):
             return ScriptRunner.may_hold_tests(path)
         return bool(re.search(r"(?i)(test|spec)[^/]*\.(py|go|java|kt|rb|php|cs|rs|sh)$", path))
 
-    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+    def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
         spec, folder, run = self._spec, new_folder(sandbox), TestRun()
         pattern = spec.test_results or f"{folder}/junit.xml"
         # Unquoted, with IFS empty, a variable is expanded as a pattern and never run as code.
@@ -75,9 +75,9 @@ class JUnit(ScriptRunner):
 
     def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
         fitting = {path: text for path, text in contents.items() if _TAKES_CANARY.search(text)}
-        for rigged in super()._rig(fitting):
+        for with_canaries in super()._rig(fitting):
             self._has_canary = True
-            yield rigged
+            yield with_canaries
 
 
 def read_junit(report: bytes, root: str, run: TestRun) -> None:

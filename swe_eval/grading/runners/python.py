@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from swe_eval.grading.canary import Canary
-from swe_eval.grading.protection.python import PythonProtection, find_graded_files
-from swe_eval.grading.runners.runner import Runner, TestRun
-from swe_eval.grading.runners.signed import run_reporter
-from swe_eval.sandbox.sandbox import Sandbox
-from swe_eval.sandbox.trees import SYMLINK
-from swe_eval.tasks.paths import is_test
+from swe_eval.grading.protection import PythonProtection, find_graded_files
+from swe_eval.grading.runners.base import Runner, TestRun, run_reporter
+from swe_eval.patch.git_objects import SYMLINK
+from swe_eval.patch.paths import is_test
+from swe_eval.sandbox.base import BaseSandbox
 
 PYTHON = '"$(command -v python || command -v python3)"'
 # One broken file or early failure must not keep the other tests from reporting.
@@ -33,7 +32,7 @@ class Pytest(Runner):
     def protection(self) -> PythonProtection:
         return PythonProtection(self._trees, self._reference, self.files, self._spec.test_args)
 
-    def run(self, sandbox: Sandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+    def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
         arguments, canary = list(self._spec.test_args or self.files), self._canary
         if canary and any(argument.startswith(f"{canary.path}::") for argument in arguments):
             arguments += canary.test_ids

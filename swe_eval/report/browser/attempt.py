@@ -1,6 +1,11 @@
-"""The screen of one attempt: its steps, its patch beside the reference fix, and its tests."""
+"""The screen of one attempt, and searching through its steps."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from textual import on
+from textual.actions import SkipAction
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
@@ -8,12 +13,10 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, OptionList, Static, TabbedContent, TabPane
 
 from swe_eval.errors import InputError
+from swe_eval.report.attempt_view import Step, read_steps, read_story
 from swe_eval.report.browser import views
-from swe_eval.report.browser.search import matching
-from swe_eval.report.browser.search_box import SearchBox
-from swe_eval.report.story import read_story
-from swe_eval.runs.stored.folder import RunFolder
-from swe_eval.runs.stored.records import TaskRecord
+from swe_eval.store.records import AttemptResult, TaskRecord
+from swe_eval.store.run_folder import RunFolder
 
 REFRESH_SECONDS = 2
 
@@ -182,3 +185,44 @@ class AttemptScreen(Screen[None]):
     def _draw_timeline(self) -> None:
         drawn = views.timeline(self.story, self.step, self.app.size.width - 2)
         self.query_one("#timeline", Static).update(drawn)
+
+
+class Hit(NamedTuple):
+    """An attempt's first match."""
+
+    step: int | None
+    line: str
+    steps: int  # that match
+
+
+def matching(steps: Iterable[Step], query: str) -> Iterator[tuple[int, str]]:
+    """Each step that has `query` in any case, with the text around it."""
+    wanted = query.lower()
+    for step in steps:
+        for text in step.texts():
+            if (place := text.lower().find(wanted)) >= 0:
+                start = max(text.rfind("\n", 0, place) + 1, place - 30)
+                yield step.number, text[start : place + 200].partition("\n")[0].strip()
+                break
+
+
+def search(run: RunFolder, result: AttemptResult, query: str) -> Hit | None:
+    attempt = run.attempt(result.task_id, result.attempt)
+    # Most files can be ruled out unparsed, by a word that JSON would have stored as it is.
+    word = max(re.findall(r"\w*", query.lower(), re.ASCII), key=len).encode()
+    could = (
+        attempt.trajectory_path.exists() and word in attempt.trajectory_path.read_bytes().lower()
+    )
+    if could and (found := list(matching(read_steps(attempt.events()), query))):
+        return Hit(*found[0], len(found))
+    return Hit(None, "", 0) if query.lower() in result.task_id.lower() else None
+
+
+class SearchBox(Input):
+    DEFAULT_CSS = "SearchBox { display: none; padding: 0 1; }"
+
+    def open(self) -> None:
+        if self.screen.focused is self:
+            raise SkipAction  # the slash is a part of the text
+        self.display = True
+        self.screen.set_focus(self)  # at once, or what is typed next would be hotkeys

@@ -6,14 +6,12 @@ from typing import get_args
 
 from rich.text import Text
 
-from swe_eval.analysis.activity import foremost
+from swe_eval.analysis.actions import foremost
 from swe_eval.analysis.findings import SignalKind, TagKind
-from swe_eval.report.diff_lines import diff_lines
+from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView, Step, diff_lines
 from swe_eval.report.findings import Finding
-from swe_eval.report.story import MAX_CHARACTERS, Step, Story
 from swe_eval.report.terminal import styled
-from swe_eval.sandbox.output import capped
-from swe_eval.wording import counted, dollars
+from swe_eval.util.formatting import capped, dollars, pluralize
 
 GREEN, RED, AMBER, GREY, PURPLE, BLUE = (
     "#3fbf97",
@@ -55,9 +53,9 @@ def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
     return Text.assemble(styled(lead, style), styled(finding.text))
 
 
-def heading(story: Story) -> Text:
+def heading(story: AttemptView) -> Text:
     result = story.result
-    facts = [f"attempt {result.attempt}", counted(result.steps, "step"), result.stop_reason]
+    facts = [f"attempt {result.attempt}", pluralize(result.steps, "step"), result.stop_reason]
     facts += [f"category {result.failure.basis}"] if result.failure else []
     facts += [dollars(result.cost_usd)] if result.cost_usd is not None else []
     title = Text.assemble(
@@ -68,7 +66,7 @@ def heading(story: Story) -> Text:
     return lines([title, finding_text(story.findings[0])])
 
 
-def timeline(story: Story, current: int, width: int) -> Text:
+def timeline(story: AttemptView, current: int, width: int) -> Text:
     """A column for each step, as tall as its context; past `width`, for every few."""
     steps = story.steps[1:]
     top = max([story.window or 0, 1, *(step.context for step in steps)])
@@ -88,14 +86,14 @@ def timeline(story: Story, current: int, width: int) -> Text:
     return lines([bars, marks])
 
 
-def step_label(story: Story, step: Step) -> Text:
+def step_label(story: AttemptView, step: Step) -> Text:
     is_diagnosis = step.number == story.trouble_step
     mark = (DIAGNOSIS, RED) if is_diagnosis else (CONTACT if step.contacts else " ", "")
     kind = (f"{step.activity if step.number else '':<7}", ACTIVITIES[step.activity])
     return Text.assemble((f"{step.number:>3} ", GREY), mark, " ", kind, styled(step.title))
 
 
-def step_text(story: Story, step: Step, query: str) -> Text:
+def step_text(story: AttemptView, step: Step, query: str) -> Text:
     title, reply = Text(f"Step {step.number}" if step.number else "The prompt", "bold"), step.reply
     if step.number:
         window = f" of {story.window:,}" if story.window else ""
@@ -128,7 +126,7 @@ def diff_text(patch: str | None) -> Text:
     )
 
 
-def tests_text(story: Story) -> Text:
+def tests_text(story: AttemptView) -> Text:
     rows = [
         Text.assemble(
             (f"{status:<9}", GREEN if status == "passed" else RED),
@@ -138,12 +136,12 @@ def tests_text(story: Story) -> Text:
         for name, status, is_target in story.tests[:2000]
     ]
     passed = sum(status == "passed" for _, status, _ in story.tests)
-    total = f"{passed} of {counted(len(story.tests), 'listed test')} pass.\n"
+    total = f"{passed} of {pluralize(len(story.tests), 'listed test')} pass.\n"
     count = Text(total if rows else "The results of single tests are not on record.", "bold")
     return lines([count, *rows, Text(), styled(story.test_output, GREY)])
 
 
-def findings_text(story: Story) -> Text:
+def findings_text(story: AttemptView) -> Text:
     contacts = (
         styled(
             f"{CONTACT} {path} is "

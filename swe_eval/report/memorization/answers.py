@@ -4,10 +4,10 @@ from collections import Counter
 from datetime import date
 from typing import Any, Literal
 
-from swe_eval.files import Record
-from swe_eval.probes.folder import Answer, ProbeConfig, ProbedTask, ProbeFolder
-from swe_eval.probes.questions import Probe, Question
+from swe_eval.probes.folder import ProbeAnswer, ProbeConfig, ProbedTask, ProbeFolder
+from swe_eval.probes.questions import ProbeName, Question
 from swe_eval.probes.scoring import VERBATIM, score
+from swe_eval.util.files import Record
 
 Result = Literal["hit", "miss", "skipped", "error", "not_asked"]
 COLUMNS = (
@@ -33,7 +33,7 @@ class TaskProbes(Record):
     created_at: date | None
     visibility: str | None
     recalled: bool | None  # it gave back a passage. None until all such questions are answered
-    probes: dict[Probe, Scored]
+    probes: dict[ProbeName, Scored]
 
 
 class ProbeSummary(Record):
@@ -85,7 +85,7 @@ def score_folder(folder: ProbeFolder) -> Probes:
     return Probes(run=config, summary=summary, tasks=tasks)
 
 
-def _scored(probe: Probe, question: Question, answer: Answer) -> Scored:
+def _scored(probe: ProbeName, question: Question, answer: ProbeAnswer) -> Scored:
     if question.skipped:
         return Scored(result="skipped", detail=question.skipped)
     if not answer.text:
@@ -101,7 +101,7 @@ def _scored(probe: Probe, question: Question, answer: Answer) -> Scored:
     )
 
 
-def _task(task: ProbedTask, probes: dict[Probe, Scored]) -> TaskProbes:
+def _task(task: ProbedTask, probes: dict[ProbeName, Scored]) -> TaskProbes:
     # To count a hit before the misses are in would raise the rate of an unfinished run.
     results = {probes[probe].result for probe in VERBATIM} - {"skipped"}
     return TaskProbes(

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from swe_eval.analysis.statistics import Rate
-from swe_eval.report.document import Block, Heading, Text, table
+from swe_eval.report.document import Block, Heading, StyledText, table
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
-from swe_eval.report.memorization.lines import WORTH_FINDING, Line, Method, Reading
-from swe_eval.wording import counted, dollars, tallied
+from swe_eval.report.memorization.lines import WORTH_FINDING, EvidenceLine, Method, Reading
+from swe_eval.util.formatting import dollars, pluralize, tallied
 
 _POINTS = f"{100 * WORTH_FINDING:.0f} points"
 _METHODS: dict[Method, str] = {
@@ -30,12 +30,12 @@ _MEASURES = {
     "resolved": "resolves",
     "premature": "targets prematurely",
 }
-_READINGS: dict[Reading, Text] = {
-    "higher": Text("higher", "bad"),
-    "lower": Text("lower"),
-    "no_large_gap": Text(f"under {_POINTS}", "good"),
-    "too_few": Text("cannot tell", "warning"),
-    "no_control": Text("one side only", "quiet"),
+_READINGS: dict[Reading, StyledText] = {
+    "higher": StyledText("higher", "bad"),
+    "lower": StyledText("lower"),
+    "no_large_gap": StyledText(f"under {_POINTS}", "good"),
+    "too_few": StyledText("cannot tell", "warning"),
+    "no_control": StyledText("one side only", "quiet"),
 }
 _SPLIT = (
     "A split compares different tasks, so a gap may only mean that one side is easier. Premature "
@@ -69,8 +69,8 @@ _MISSING: dict[Method, str] = {
 
 def memorization_blocks(found: Memorization) -> Iterator[Block]:
     yield Heading("Memorization")
-    yield Text(_verdict(found.lines), "strong")
-    yield from (Text(warning, "warning") for warning in found.warnings)
+    yield StyledText(_verdict(found.lines), "strong")
+    yield from (StyledText(warning, "warning") for warning in found.warnings)
     methods = dict.fromkeys(line.method for line in found.lines)
     if found.lines:
         numeric = ("may have seen", "control", "gap", "95% interval", "tasks needed")
@@ -78,25 +78,25 @@ def memorization_blocks(found: Memorization) -> Iterator[Block]:
         ordered = sorted(found.lines, key=lambda line: list(_METHODS).index(line.method))
         yield table(headers, map(_row, ordered), *numeric)
         cutoff = f" The cutoff is {found.cutoff}." if found.cutoff else ""
-        yield Text(
+        yield StyledText(
             f"Gaps are in points. 'Tasks needed' is how many each side takes to find a gap of "
             f"{_POINTS} four times in five. Readings allow for the number of lines.{cutoff}",
             "quiet",
         )
         yield Heading("What this does and does not show")
-        yield from map(Text, dict.fromkeys(_MEANINGS[method] for method in methods))
+        yield from map(StyledText, dict.fromkeys(_MEANINGS[method] for method in methods))
     if missing := [text for method, text in _MISSING.items() if method not in methods]:
-        yield Text(f"Not measured here: {'; '.join(missing)}.", "quiet")
+        yield StyledText(f"Not measured here: {'; '.join(missing)}.", "quiet")
 
 
-def _verdict(lines: list[Line]) -> str:
+def _verdict(lines: list[EvidenceLine]) -> str:
     compared = [line for line in lines if line.gap]
     if not compared:
         return (
             "No line has both tasks that the model may have seen and a control, so nothing "
             "follows. Add tasks that it cannot have seen: 'swe-eval tasks mine' makes them."
         )
-    among = f"of {counted(len(compared), 'line')}"
+    among = f"of {pluralize(len(compared), 'line')}"
     if higher := [line for line in compared if line.reading == "higher"]:
         found = f"the gap to the control is more than chance in {len(higher)} {among}"
         if any(line.measure not in ("resolved", "premature") for line in higher):
@@ -111,13 +111,15 @@ def _verdict(lines: list[Line]) -> str:
     return f"No sign of memory: no line is likely {_POINTS} above its control. That is no proof."
 
 
-def _row(line: Line) -> list[object]:
+def _row(line: EvidenceLine) -> list[object]:
     gap, is_change = line.gap, line.measure == "drop"
     return [
         *(_METHODS[line.method], _MEASURES[line.measure]),
         *(_cell(rate, is_change=is_change) for rate in (line.exposed, line.control)),
         f"{100 * gap.value:+.0f}" if gap else "",
-        Text(f"{100 * gap.low:+.0f} to {100 * gap.high:+.0f}", gap=(gap.low, gap.value, gap.high))
+        StyledText(
+            f"{100 * gap.low:+.0f} to {100 * gap.high:+.0f}", gap=(gap.low, gap.value, gap.high)
+        )
         if gap
         else "",
         *(_READINGS[line.reading], f"{line.tasks_needed:,}"),
@@ -133,21 +135,25 @@ def _cell(rate: Rate | None, *, is_change: bool) -> str:
 def probe_blocks(report: ProbeReport, *, most_tasks: int | None = None) -> Iterator[Block]:
     """With a `most_tasks` of 0, no task is named."""
     summary = report.summary
-    control = f" and {counted(summary.control_tasks, 'control task')}" * bool(summary.control_tasks)
+    control = f" and {pluralize(summary.control_tasks, 'control task')}" * bool(
+        summary.control_tasks
+    )
     counts = {"answered": summary.answered, "failed": summary.errors, "unasked": summary.not_asked}
-    yield Text(
-        f"{report.run.model}, on {counted(summary.tasks, 'task')}{control}. "
+    yield StyledText(
+        f"{report.run.model}, on {pluralize(summary.tasks, 'task')}{control}. "
         f"Questions: {tallied(counts) or 'none'}. Cost: {dollars(summary.cost_usd)}."
     )
     for reason, count in summary.skipped.items():
-        yield Text(f"{count:,} skipped, as {reason}.", "quiet")
+        yield StyledText(f"{count:,} skipped, as {reason}.", "quiet")
     if summary.cut_off:
-        yield Text(f"Cut off by max_tokens, and counted as misses: {summary.cut_off}.", "warning")
+        yield StyledText(
+            f"Cut off by max_tokens, and counted as misses: {summary.cut_off}.", "warning"
+        )
     if summary.stopped:
-        yield Text(f"Stopped. {summary.stopped}", "warning")
+        yield StyledText(f"Stopped. {summary.stopped}", "warning")
     if errors := [s.detail for t in report.tasks for s in t.probes.values() if s.result == "error"]:
         example = f" The first: {errors[0]:.300}" * (most_tasks != 0)
-        yield Text(f"The same command asks the failed ones again.{example}", "warning")
+        yield StyledText(f"The same command asks the failed ones again.{example}", "warning")
     yield from memorization_blocks(report.memorization)
     found = [t for t in report.tasks if t.recalled or t.probes["file"].stale]
     if shown := found[:most_tasks]:
@@ -161,7 +167,7 @@ def probe_blocks(report: ProbeReport, *, most_tasks: int | None = None) -> Itera
         )
         yield table(["task", *shown[0].probes], rows, *shown[0].probes)
         if more := len(found) - len(shown):
-            yield Text(f"{more} more are in the other formats.", "quiet")
+            yield StyledText(f"{more} more are in the other formats.", "quiet")
 
 
 def _share(share: float | None) -> str:

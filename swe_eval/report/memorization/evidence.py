@@ -11,17 +11,17 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, get_args
 
 from swe_eval.errors import InputError
-from swe_eval.files import AnyPath, Record
 from swe_eval.probes.folder import ProbeFolder
-from swe_eval.probes.questions import Probe
+from swe_eval.probes.questions import ProbeName
 from swe_eval.report.memorization.answers import Probes, TaskProbes, score_folder
-from swe_eval.report.memorization.lines import Line, Method, line_of, read_together
-from swe_eval.runs.stored.records import TaskRecord
+from swe_eval.report.memorization.lines import EvidenceLine, Method, line_of, read_together
+from swe_eval.store.records import TaskRecord
 from swe_eval.tasks.task import Disguise
-from swe_eval.wording import counted
+from swe_eval.util.files import AnyPath, Record
+from swe_eval.util.formatting import pluralize
 
 if TYPE_CHECKING:
-    from swe_eval.report.memorization.pool import Pool
+    from swe_eval.report.memorization.lines import Pool
 
 Measured = Iterable[tuple[str, bool, Fraction | bool | None]]  # a task, if it is a control, a value
 
@@ -29,7 +29,7 @@ Measured = Iterable[tuple[str, bool, Fraction | bool | None]]  # a task, if it i
 class Memorization(Record):
     models: list[str]
     cutoff: date | None
-    lines: list[Line]
+    lines: list[EvidenceLine]
     warnings: list[str]
 
 
@@ -46,7 +46,7 @@ def read_probes(
 
 
 def weigh(places: Sequence[AnyPath], cutoff: date | str | None) -> Memorization:
-    from swe_eval.report.memorization.pool import Pool  # slow, and a plain report needs none
+    from swe_eval.report.memorization.lines import Pool  # slow, and a plain report needs none
 
     pool = Pool(places, _last_day(str(cutoff)) if cutoff else None)
     return Memorization(
@@ -68,7 +68,7 @@ def _last_day(text: str) -> date:
     )
 
 
-def _line(pool: Pool, method: Method, measure: str, measured: Measured) -> Line:
+def _line(pool: Pool, method: Method, measure: str, measured: Measured) -> EvidenceLine:
     sides: tuple[dict[str, Fraction], dict[str, Fraction]] = ({}, {})
     for task_id, is_control, value in measured:
         if value is not None:
@@ -76,8 +76,10 @@ def _line(pool: Pool, method: Method, measure: str, measured: Measured) -> Line:
     return line_of(method, measure, *sides, pool.repository)
 
 
-def _closed_book(pool: Pool) -> Iterator[Line]:
-    def line(method: Method, measure: str, value: Callable[[TaskProbes], bool | None]) -> Line:
+def _closed_book(pool: Pool) -> Iterator[EvidenceLine]:
+    def line(
+        method: Method, measure: str, value: Callable[[TaskProbes], bool | None]
+    ) -> EvidenceLine:
         measured = (
             (i, pool.is_unseen(i), value(task))
             for i, task in pool.probed.items()
@@ -85,10 +87,10 @@ def _closed_book(pool: Pool) -> Iterator[Line]:
         )
         return _line(pool, method, measure, measured)
 
-    def hit(probe: Probe) -> Callable[[TaskProbes], bool | None]:
+    def hit(probe: ProbeName) -> Callable[[TaskProbes], bool | None]:
         return lambda task: {"hit": True, "miss": False}.get(task.probes[probe].result)
 
-    yield from (line("closed_book", probe, hit(probe)) for probe in get_args(Probe))
+    yield from (line("closed_book", probe, hit(probe)) for probe in get_args(ProbeName))
     yield line("closed_book", "recalled", lambda task: task.recalled)
     yield line("rename", "stale_answer", lambda task: task.probes["file"].stale)
 
@@ -98,7 +100,7 @@ def _original(pool: Pool, task: TaskRecord) -> TaskRecord | None:
     return found if found and task.twin and found.content_hash == task.twin.content_hash else None
 
 
-def _twins(pool: Pool) -> Iterator[Line]:
+def _twins(pool: Pool) -> Iterator[EvidenceLine]:
     for how in get_args(Disguise):
         drops, stale = [], []
         for task in (t for t in pool.tasks.values() if t.twin and t.twin.how == how):
@@ -113,7 +115,7 @@ def _twins(pool: Pool) -> Iterator[Line]:
             yield _line(pool, how, "stale_path", stale)
 
 
-def _splits(pool: Pool) -> Iterator[Line]:
+def _splits(pool: Pool) -> Iterator[EvidenceLine]:
     plain = [task for task in pool.tasks.values() if not task.twin]
     splits: dict[Method, dict[str, bool]] = {
         "cutoff": {t.id: pool.is_late(t.created_at) for t in plain if pool.cutoff and t.created_at},
@@ -131,21 +133,22 @@ def _left_out(pool: Pool) -> Iterator[str]:
     tasks = list(pool.tasks.values())
     if alone := sum(bool(task.twin) and not _original(pool, task) for task in tasks):
         yield (
-            f"The drop leaves out {counted(alone, 'twin')}, as no run here has the original that "
+            f"The drop leaves out {pluralize(alone, 'twin')}, as no run here has the original that "
             "each was made from. Add it with --with."
         )
     found = (result.targeting for results in pool.results.values() for result in results)
     if excused := sum(each.was_led_to_old_path for each in found):
         yield (
             f"Not counted as opening an old path, since a name may have suggested it: "
-            f"{counted(excused, 'attempt')}. Their stale_path flags say which name."
+            f"{pluralize(excused, 'attempt')}. Their stale_path flags say which name."
         )
     plain = [task for task in tasks if pool.cutoff and not task.twin]
     if undated := sum(not task.created_at for task in plain):
-        yield f"The split by date leaves out {counted(undated, 'task')} with no created_at."
+        yield f"The split by date leaves out {pluralize(undated, 'task')} with no created_at."
     probed = (task for i, task in pool.probed.items() if pool.cutoff and i not in pool.is_control)
     if undated := sum(not (task.created_at or task.twin_of or task.visibility) for task in probed):
-        yield f"Probed with no created_at, and taken to be seen: {counted(undated, 'task')}."
+        yield f"Probed with no created_at, and taken to be seen: {pluralize(undated, 'task')}."
     early = (task for task in plain if task.created_at and not pool.is_late(task.created_at))
     if private := sum(task.visibility == "private" for task in early):
-        yield f"Before the cutoff, but private and so not likely seen: {counted(private, 'task')}."
+        count = pluralize(private, "task")
+        yield f"Before the cutoff, but private and so not likely seen: {count}."

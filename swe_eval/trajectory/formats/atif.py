@@ -1,32 +1,50 @@
-"""Harbor's Agent Trajectory Interchange Format, as it is read.
+"""Reading and writing Harbor's Agent Trajectory Interchange Format.
 
 It has no field for a task, a patch, an exit code or an ending, so ours go under `extra`.
 """
 
 import os
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AliasChoices, AliasPath, Field
 
-from swe_eval.files import Many, Record, read_json, validated
-from swe_eval.trajectory.events import Origin, StopReason
-from swe_eval.trajectory.formats.tools import call_in_text
+from swe_eval import __version__
+from swe_eval.trajectory.events import (
+    Compaction,
+    Event,
+    Fork,
+    ImportedFrom,
+    Notice,
+    Reply,
+    Request,
+    Start,
+    StopReason,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from swe_eval.trajectory.formats.transcript import (
     ApiUsage,
     Content,
-    Ending,
     Integer,
     Recorded,
+    StopWithDetail,
     Transcript,
+    call_in_text,
     ending_of_exception,
 )
+from swe_eval.trajectory.log import replies, stop_of, text_of, total_cost, total_usage
+from swe_eval.util.files import Many, Record, read_json, validate_fields
 
 OURS = "swe_eval"
 
+VERSION = "ATIF-v1.8"
 
-class _Call(Record):
+
+class _AtifCall(Record):
     tool_call_id: str
     function_name: str
     arguments: dict[str, Any]
@@ -34,7 +52,7 @@ class _Call(Record):
     folder: str | None = Field(None, validation_alias=AliasPath("extra", OURS, "folder"))
 
 
-class _Result(Record):
+class _ObservationResult(Record):
     source_call_id: str | None = None
     content: Content = ""
     exit_code: Integer | None = Field(None, validation_alias=AliasPath("extra", OURS, "exit_code"))
@@ -43,12 +61,14 @@ class _Result(Record):
     )
 
 
-class _Step(Record):
+class _AtifStep(Record):
     source: Literal["system", "user", "agent"]
     message: Content
     reasoning_content: Content = ""
-    tool_calls: Many[_Call] | None = None
-    results: Many[_Result] = Field([], validation_alias=AliasPath("observation", "results"))
+    tool_calls: Many[_AtifCall] | None = None
+    results: Many[_ObservationResult] = Field(
+        [], validation_alias=AliasPath("observation", "results")
+    )
     metrics: ApiUsage | None = None
     is_copied_context: bool | None = None
     folder: Any = Field(None, validation_alias=AliasPath("extra", "cwd"))  # of Claude Code's shell
@@ -62,7 +82,7 @@ class _Ours(Record):
     patch: str | None = None
 
 
-class _File(Record):
+class _AtifFile(Record):
     tool: str = Field(validation_alias=AliasPath("agent", "name"))
     version: str | None = Field(None, validation_alias=AliasPath("agent", "version"))
     model: str | None = Field(None, validation_alias=AliasPath("agent", "model_name"))
@@ -72,7 +92,7 @@ class _File(Record):
             AliasPath("agent", "extra", "cwd"), AliasPath("agent", "extra", "cwds", 0)
         ),
     )
-    steps: Many[_Step]
+    steps: Many[_AtifStep]
     cost: float | None = Field(None, validation_alias=AliasPath("final_metrics", "total_cost_usd"))
     continued_trajectory_ref: str | None = None
     ours: _Ours | None = Field(None, validation_alias=AliasPath("extra", OURS))
@@ -88,7 +108,7 @@ class _Trial(Record):
 
 
 def read_atif(data: Any, place: str, path: Path) -> Recorded:
-    first = last = validated(_File, data, place)
+    first = last = validate_fields(_AtifFile, data, place)
     root = first.ours.root if first.ours else _as_root(first.folder)
     transcript, read = Transcript(root), {path.name}
     while True:
@@ -99,18 +119,18 @@ def read_atif(data: Any, place: str, path: Path) -> Recorded:
         if following.name in read or not os.path.isfile(following):  # noqa: PTH113
             break
         read.add(following.name)
-        last = validated(_File, read_json(following, "Use a whole copy."), following)
+        last = validate_fields(_AtifFile, read_json(following, "Use a whole copy."), following)
 
     trial, result = _Trial(), path.parent.parent / "result.json"
     if path.parent.name == "agent" and result.is_file():
-        trial = validated(_Trial, read_json(result, "Use a whole copy."), result)
-    origin = Origin(
+        trial = validate_fields(_Trial, read_json(result, "Use a whole copy."), result)
+    origin = ImportedFrom(
         tool=first.tool, version=first.version, model=first.model, cost_usd=last.cost or None
     )
     if ours := first.ours:
         ended = (ours.stop_reason, ours.stop_detail) if ours.stop_reason else None
         return transcript.finish(origin, ended, ours.task_id, ours.patch)
-    ending: Ending | None = (StopReason.UNKNOWN, "ATIF does not say why a trajectory ends.")
+    ending: StopWithDetail | None = (StopReason.UNKNOWN, "ATIF does not say why a trajectory ends.")
     if last.continued_trajectory_ref:
         ending = None
     elif trial.exception:
@@ -127,15 +147,15 @@ def _as_root(folder: Any) -> str | None:
     return None
 
 
-def _add_step(transcript: Transcript, step: _Step) -> None:
+def _add_step(transcript: Transcript, step: _AtifStep) -> None:
     results, waiting = dict(enumerate(step.results)), defaultdict[str | None, deque[int]](deque)
     for number, result in results.items():
         waiting[result.source_call_id].append(number)
 
-    def take(call_id: str | None) -> _Result:
+    def take(call_id: str | None) -> _ObservationResult:
         """Some agents do not say which call a result answers."""
         numbers = waiting[call_id] or waiting[None]
-        return results.pop(numbers.popleft()) if numbers else _Result()
+        return results.pop(numbers.popleft()) if numbers else _ObservationResult()
 
     if step.source != "agent":
         transcript.tell(step.message, system=step.source == "system")
@@ -159,3 +179,98 @@ def _add_step(transcript: Transcript, step: _Step) -> None:
     for result in results.values():
         if result.content:
             transcript.tell(result.content)
+
+
+def as_atif(
+    start: Start, events: Sequence[Event], model: str, patch: str | None, more: dict[str, Any]
+) -> dict[str, Any]:
+    steps = _steps(start, events)
+    origin = start.origin or ImportedFrom(tool="swe-eval", version=__version__)
+    agent = {"name": origin.tool, "version": origin.version or "unknown"}
+    tools = [{"type": "function", "function": tool} for tool in start.tools]
+    totals = _metrics(total_usage(events), total_cost(events))
+    ours = {"task_id": start.task_id, "attempt": start.attempt, "root": start.root, "patch": patch}
+    if stop := stop_of(events):
+        ours |= {"stop_reason": stop.reason, "stop_detail": stop.detail}
+    return {
+        "schema_version": VERSION,
+        "session_id": f"{start.task_id}/{start.attempt}",
+        "agent": agent | _present({"model_name": origin.model or model, "tool_definitions": tools}),
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "final_metrics": {f"total_{name}": value for name, value in totals.items()}
+        | {"total_steps": len(steps), "extra": {"model_replies": len(replies(events))}},
+        "extra": {OURS: ours | more},
+    }
+
+
+def _steps(start: Start, events: Sequence[Event]) -> list[dict[str, Any]]:
+    """An agent's class has its own prompts, and its calls are those that it made of the replies."""
+    hosted, ids = start.action_format == "agent", deque[str]()
+    steps = [] if hosted else _prompts(start)
+    current: dict[str, Any] = {}
+    for event in events:
+        match event:
+            case Reply():
+                steps.append(current := _agent_step(event))
+                ids = deque(_add_call(current, c, event.step) for c in event.calls if not hosted)
+            case ToolResult():
+                if not current:
+                    steps.append(current := {"source": "agent", "message": "", "llm_call_count": 0})
+                call_id = (
+                    _add_call(current, event.call, event.step) if event.call else ids.popleft()
+                )
+                ours = event.model_dump(include={"status", "exit_code"}, exclude_none=True)
+                answer = {"source_call_id": call_id, "content": event.output, "extra": {OURS: ours}}
+                current["observation"]["results"].append(answer)
+            case Notice():
+                steps.append({"source": "user", "message": event.text})
+            case Request():
+                told = (m for m in event.messages if m["role"] in ("system", "user"))
+                steps += [
+                    {"source": message["role"], "message": text_of(message)} for message in told
+                ]
+            case Compaction():
+                ours = event.model_dump(exclude={"reply", "summary"})
+                text = event.summary or f"The output of steps 1 to {event.through} was dropped."
+                steps.append({"source": "system", "message": text, "extra": {OURS: ours}})
+            case Fork():
+                steps += (
+                    [] if hosted or _prompts(event.start) == steps[:2] else _prompts(event.start)
+                )
+                steps += [{"source": "user", "message": event.hint}] if event.hint else []
+    return steps
+
+
+def _prompts(start: Start) -> list[dict[str, Any]]:
+    prompts = {"system": start.system_prompt, "user": start.task_prompt}
+    return [{"source": source, "message": text} for source, text in prompts.items()]
+
+
+def _agent_step(reply: Reply) -> dict[str, Any]:
+    optional = {
+        "reasoning_content": reply.reasoning,
+        "metrics": _metrics(reply.usage, reply.cost_usd),
+    }
+    return {"source": "agent", "message": reply.text} | _present(optional)
+
+
+def _add_call(step: dict[str, Any], call: ToolCall, number: int) -> str:
+    calls, parsed = step.setdefault("tool_calls", []), call.parsed_arguments()
+    step.setdefault("observation", {"results": []})
+    ours = {"arguments": call.arguments if parsed is None else None, "folder": call.folder}
+    call_id = f"call_{number}_{len(calls) + 1}"  # some servers repeat theirs
+    named = {"tool_call_id": call_id, "function_name": call.name, "arguments": parsed or {}}
+    calls.append(named | {"extra": {OURS: _present(ours)}})
+    return call_id
+
+
+def _metrics(usage: Usage | None, cost: float | None) -> dict[str, Any]:
+    metrics: dict[str, Any] = {} if cost is None else {"cost_usd": cost}
+    if usage:
+        metrics["prompt_tokens"] = usage.prompt
+        metrics |= {"completion_tokens": usage.output, "cached_tokens": usage.cache_read}
+    return metrics
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}

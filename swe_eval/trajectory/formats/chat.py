@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasPath, BeforeValidator, Field
 
-from swe_eval.files import Many, Record, validated
-from swe_eval.trajectory.events import Origin, StopReason
-from swe_eval.trajectory.formats.tools import call_in_text
-from swe_eval.trajectory.formats.transcript import Content, Recorded, Transcript
+from swe_eval.trajectory.events import ImportedFrom, StopReason
+from swe_eval.trajectory.formats.transcript import Content, Recorded, Transcript, call_in_text
+from swe_eval.util.files import Many, Record, validate_fields
 
 
 def _without_calls(content: Any) -> Any:
@@ -18,29 +17,29 @@ def _without_calls(content: Any) -> Any:
     return content
 
 
-class _Call(Record):
+class _ChatCall(Record):
     id: str | None = None
     name: str = Field(validation_alias=AliasPath("function", "name"))
     arguments: dict[str, Any] | str = Field("", validation_alias=AliasPath("function", "arguments"))
 
 
-class _Message(Record):
+class _ChatMessage(Record):
     # Under any other name, the model's turns would pass for the prompt.
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: Annotated[Content, BeforeValidator(_without_calls)] = ""
     reasoning_content: Content = ""
-    tool_calls: Many[_Call] | None = None
+    tool_calls: Many[_ChatCall] | None = None
     tool_call_id: str | None = None
 
 
-class _File(Record):
+class _ChatFile(Record):
     instance_id: str | None = None
     model: str | None = None
-    messages: Many[_Message]
+    messages: Many[_ChatMessage]
 
 
 def read_chat(data: Any, place: str) -> Recorded:
-    file = validated(_File, {"messages": data} if isinstance(data, list) else data, place)
+    file = validate_fields(_ChatFile, {"messages": data} if isinstance(data, list) else data, place)
     transcript, waiting = Transcript(), deque(file.messages)
     while waiting:
         message = waiting.popleft()
@@ -61,5 +60,5 @@ def read_chat(data: Any, place: str) -> Recorded:
     ending = (StopReason.UNKNOWN, "A list of messages does not say why it ends.")
     if transcript.has_submitted:
         ending = (StopReason.SUBMITTED, "")
-    origin = Origin(tool="a list of messages", model=file.model)
+    origin = ImportedFrom(tool="a list of messages", model=file.model)
     return transcript.finish(origin, ending, file.instance_id, None)

@@ -7,18 +7,18 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
 from swe_eval.errors import InputError
-from swe_eval.files import Many, Record, validated
-from swe_eval.tasks.diffs import changes_in
-from swe_eval.trajectory.events import Origin, StopReason
+from swe_eval.patch.diff import changes_in
+from swe_eval.trajectory.events import ImportedFrom, StopReason
 from swe_eval.trajectory.formats.transcript import (
     ApiUsage,
     Content,
-    Ending,
     Integer,
     Recorded,
+    StopWithDetail,
     Transcript,
     ending_of_exception,
 )
+from swe_eval.util.files import Many, Record, validate_fields
 
 _TEXT_FORMAT, _ACTIONS_FORMAT = "mini-swe-agent-1", "mini-swe-agent-1.1"
 # Matching to the end, when a fence is never closed, keeps the search linear.
@@ -45,7 +45,7 @@ class _Action(Record):
     command: str
 
 
-class _Message(Record):
+class _MiniMessage(Record):
     role: str | None = None  # absent from Responses API items
     content: Annotated[Content, BeforeValidator(_said)] = Field(
         "", validation_alias=AliasChoices("content", "output")
@@ -81,7 +81,7 @@ class _Message(Record):
         return not (self.is_reply or self.interrupt or self.role == "exit")
 
 
-class _Info(Record):
+class _MiniInfo(Record):
     exit_status: str | None = None
     submission: str | None = None
     mini_version: str | None = None
@@ -97,15 +97,15 @@ class _Info(Record):
     )
 
 
-class _File(Record):
+class _MiniFile(Record):
     trajectory_format: str = _TEXT_FORMAT  # the oldest files have no marker
     instance_id: str | None = None
-    messages: Many[_Message]
-    info: _Info
+    messages: Many[_MiniMessage]
+    info: _MiniInfo
 
 
 def read_mini_swe_agent(data: Any, place: str) -> Recorded:
-    file = validated(_File, data, place)
+    file = validate_fields(_MiniFile, data, place)
     if file.trajectory_format not in (_TEXT_FORMAT, _ACTIONS_FORMAT):
         raise InputError(
             f"{place}: trajectory_format: '{file.trajectory_format[:80]}' is not known. "
@@ -129,7 +129,7 @@ def read_mini_swe_agent(data: Any, place: str) -> Recorded:
         if message.interrupt == "FormatError":  # the reply that it answers is not a message
             transcript.reply(message.rejected, message.reasoning, message.usage, message.cost)
         transcript.tell(message.content, system=message.role == "system")
-    origin = Origin(
+    origin = ImportedFrom(
         tool="mini-swe-agent",
         version=info.mini_version,
         model=info.model,
@@ -142,14 +142,14 @@ def read_mini_swe_agent(data: Any, place: str) -> Recorded:
     return transcript.finish(origin, ending, file.instance_id, patch if ending else None)
 
 
-def _commands(message: _Message, format: str) -> list[str]:
+def _commands(message: _MiniMessage, format: str) -> list[str]:
     if message.actions is not None or format != _TEXT_FORMAT:
         return [action.command for action in message.actions or ()]
     blocks = [body for body, closed in _FENCED_COMMAND.findall(message.content) if closed]
     return [blocks[0].strip()] if len(blocks) == 1 else []
 
 
-def _add_call(transcript: Transcript, command: str, result: _Message | None) -> None:
+def _add_call(transcript: Transcript, command: str, result: _MiniMessage | None) -> None:
     output, code = (result.content, result.returncode) if result else ("", None)
     if code is None and (shown := _RETURN_CODE.match(output)):
         code = int(shown[1])
@@ -159,7 +159,7 @@ def _add_call(transcript: Transcript, command: str, result: _Message | None) -> 
         transcript.call("bash", {"command": command}, output, code)
 
 
-def _ending(info: _Info, steps: int) -> Ending | None:
+def _ending(info: _MiniInfo, steps: int) -> StopWithDetail | None:
     if not (status := info.exit_status):
         return None
     if status in _REASONS:

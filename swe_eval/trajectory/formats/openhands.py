@@ -4,17 +4,17 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
-from swe_eval.files import Many, Record, validated
-from swe_eval.trajectory.events import Origin, StopReason
+from swe_eval.trajectory.events import ImportedFrom, StopReason
 from swe_eval.trajectory.formats.transcript import (
     ApiUsage,
     Content,
-    Ending,
     Integer,
     Recorded,
+    StopWithDetail,
     Transcript,
     ending_of_exception,
 )
+from swe_eval.util.files import Many, Record, validate_fields
 
 _RESPONSE = ("tool_call_metadata", "model_response")
 _LOOP_LENGTH = 3  # the shortest repetition that OpenHands takes for being stuck
@@ -101,17 +101,19 @@ class _SdkEvent(Record):
 
 
 def read_openhands(data: Any, place: str) -> Recorded:
-    line, transcript = validated(_Line, data, place), Transcript()
+    line, transcript = validate_fields(_Line, data, place), Transcript()
     numbered = [(event, f"{place}: history.{n}") for n, event in enumerate(line.history)]
     error, rejected = line.error, 0
     if any("kind" in event for event in line.history):
-        events = [validated(_SdkEvent, *item) for item in numbered]
+        events = [validate_fields(_SdkEvent, *item) for item in numbered]
         _add_sdk_events(transcript, events)
         failures = [f"{e.code}: {e.text}" for e in events if e.kind == "ConversationErrorEvent"]
         error = error or (failures[-1] if failures and not transcript.has_submitted else None)
     else:
-        rejected = _add_events(transcript, [validated(_Event, *item) for item in numbered], line)
-    ending: Ending = (StopReason.UNKNOWN, "It ended without finishing, and gave no reason.")
+        rejected = _add_events(
+            transcript, [validate_fields(_Event, *item) for item in numbered], line
+        )
+    ending: StopWithDetail = (StopReason.UNKNOWN, "It ended without finishing, and gave no reason.")
     if error:
         ending = ending_of_exception(error)
         if ending[0] is StopReason.STUCK and rejected >= _LOOP_LENGTH:
@@ -122,7 +124,9 @@ def read_openhands(data: Any, place: str) -> Recorded:
     elif transcript.has_submitted:
         ending = (StopReason.SUBMITTED, "")
     usage = line.usage.by_kind() if line.usage else None
-    origin = Origin(tool="OpenHands", model=line.model, cost_usd=line.cost or None, usage=usage)
+    origin = ImportedFrom(
+        tool="OpenHands", model=line.model, cost_usd=line.cost or None, usage=usage
+    )
     return transcript.finish(origin, ending, str(line.instance_id), line.patch or "")
 
 

@@ -9,15 +9,15 @@ from typing import Annotated, Any
 
 from pydantic import AliasPath, BeforeValidator, Field
 
-from swe_eval.files import Many, Record, load_json, validated
-from swe_eval.trajectory.events import EDITOR, Origin, StopReason
+from swe_eval.trajectory.events import EDITOR, ImportedFrom, StopReason
 from swe_eval.trajectory.formats.transcript import (
     Content,
-    Ending,
     Recorded,
+    StopWithDetail,
     Transcript,
     ending_of_exception,
 )
+from swe_eval.util.files import Many, Record, load_json, validate_fields
 
 _REASONS = {
     "submitted": StopReason.SUBMITTED,
@@ -55,14 +55,14 @@ class _State(Record):
     open_file: str = ""
 
 
-class _Step(Record):
+class _SweAgentStep(Record):
     action: Content = ""
     observation: Content = ""
     response: Content = ""
     state: Annotated[_State, BeforeValidator(_embedded_json)] = _State()  # after the action
 
 
-class _Message(Record):
+class _SweAgentMessage(Record):
     role: str
     content: Content = ""
     action: str | None = None
@@ -76,7 +76,7 @@ class _Config(Record):
     )
 
 
-class _Info(Record):
+class _SweAgentInfo(Record):
     exit_status: str | None = None
     submission: str | None = None
     swe_agent_version: str | None = None
@@ -84,15 +84,15 @@ class _Info(Record):
     calls: int = Field(0, validation_alias=AliasPath("model_stats", "api_calls"))
 
 
-class _File(Record):
-    trajectory: Many[_Step]
-    history: Many[_Message] = []
-    info: _Info
+class _SweAgentFile(Record):
+    trajectory: Many[_SweAgentStep]
+    history: Many[_SweAgentMessage] = []
+    info: _SweAgentInfo
     replay_config: Annotated[_Config, BeforeValidator(_embedded_json)] = _Config()
 
 
 def read_swe_agent(data: Any, place: str) -> Recorded:
-    file = validated(_File, data, place)
+    file = validate_fields(_SweAgentFile, data, place)
     history = [message for message in file.history if not message.is_demo]
     transcript = Transcript(root=next((s.state.working_dir for s in file.trajectory), None))
     for message in history:
@@ -114,7 +114,7 @@ def read_swe_agent(data: Any, place: str) -> Recorded:
                 transcript.call(name, arguments, output, status="malformed" if rejected else "ran")
         transcript.folder = step.state.working_dir or transcript.folder
     info = file.info
-    origin = Origin(
+    origin = ImportedFrom(
         tool="SWE-agent",
         version=info.swe_agent_version,
         model=file.replay_config.model,
@@ -124,7 +124,7 @@ def read_swe_agent(data: Any, place: str) -> Recorded:
     return transcript.finish(origin, ending, None, info.submission or ("" if ending else None))
 
 
-def _as_call(step: _Step) -> tuple[str, dict[str, Any]]:
+def _as_call(step: _SweAgentStep) -> tuple[str, dict[str, Any]]:
     action, open_file = step.action.strip(), step.state.open_file
     program = action.split(maxsplit=1)[0]
     if program in ("submit", "exit_forfeit", *_SEARCHES):
@@ -163,7 +163,7 @@ def _options(words: list[str]) -> dict[str, Any]:
     return options
 
 
-def _ending(file: _File) -> Ending | None:
+def _ending(file: _SweAgentFile) -> StopWithDetail | None:
     info, limit = file.info, file.replay_config.call_limit
     if not info.exit_status or info.exit_status == "early_exit":
         return None

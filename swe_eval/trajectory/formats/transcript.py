@@ -1,20 +1,20 @@
-"""What the readers share: the parts of a chat API's messages, and putting events together."""
+"""What the readers share: other agents' tools and messages, and turning them into our events."""
 
 import re
+import shlex
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from swe_eval.files import Record
-from swe_eval.redaction import redact
-from swe_eval.tasks.paths import ROOT
+from swe_eval.patch.paths import ROOT
 from swe_eval.trajectory.events import (
     EDITOR,
+    Edit,
     Event,
+    ImportedFrom,
     Notice,
-    Origin,
     Reply,
     Start,
     Stop,
@@ -23,9 +23,23 @@ from swe_eval.trajectory.events import (
     ToolResult,
     Usage,
 )
-from swe_eval.trajectory.formats.tools import EDIT_FAILED, folder_of_call, in_our_terms
+from swe_eval.util.files import Record
+from swe_eval.util.redaction import redact
 
-Ending = tuple[StopReason, str]
+_SHELLS = ("bash", "execute_bash", "terminal", "shell", "run_shell_command", "bash_command")
+_EDITORS = (EDITOR, "str_replace_editor", "file_editor", "str_replace_based_edit_tool")
+_SUBMITS = ("submit", "finish", "mark_task_complete")
+_BY_FILE_PATH = {"read": "view", "write": "create", "edit": "str_replace"}
+_TEXT_PARAMETER = re.compile(r"<parameter=(\w+)>(.*?)(?:</parameter>|\Z)", re.DOTALL)
+
+EDIT_FAILED = re.compile(
+    r"(OBSERVATION:\s*|EXECUTION RESULT of \[\w+\]:\s*)?(ERROR\b|\[An error occurred|Invalid "
+    r"|No replacement was performed|The path \S+ (does not exist|is )|File already exists"
+    r"|Parameter `|Your proposed edit has introduced|Your edit was not applied|usage: "
+    r"|<tool_use_error>|File \S+ not found|No file open)"
+)
+
+StopWithDetail = tuple[StopReason, str]
 
 _UPLOADED = re.compile(r"<uploaded_files>\s*(/[^\s<]+)\s*</uploaded_files>")
 _EXIT_CODE = re.compile(r"(?:finished|completed) with exit code (-?\d{1,18})")
@@ -43,6 +57,44 @@ _EXCEPTIONS = {
     ),
     r"AgentRuntime|Docker|CalledProcessError|EnvironmentStart": StopReason.SANDBOX_ERROR,
 }
+Integer = Annotated[int, Field(gt=-(2**53), lt=2**53)]  # that can be added up and stored again
+
+
+def in_our_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A call that is none of the three stays as it is, for `interpret_calls` to read."""
+    known = name.lower()
+    if known in _SHELLS:
+        command = arguments.get("command", arguments.get("keystrokes"))
+        command = shlex.join(map(str, command)) if isinstance(command, list) else command
+        typed = "keystrokes" in arguments and not str(command).endswith("\n")
+        if typed or arguments.get("is_input") in (True, "true"):
+            return "send_keys", {"keys": command}
+        return "bash", {"command": command}
+    if known in _BY_FILE_PATH and "file_path" in arguments:
+        names = {"file_path": "path", "content": "file_text"}
+        names |= {"old_string": "old_str", "new_string": "new_str"}
+        arguments = {names.get(key, key): value for key, value in arguments.items()}
+        known, arguments = EDITOR, arguments | {"command": _BY_FILE_PATH[known]}
+    if known in _EDITORS:
+        given = {k: v for k, v in arguments.items() if v is not None and v is not False}
+        return EDITOR, {k: v for k, v in given.items() if k in Edit.model_fields}
+    return "submit" if known in _SUBMITS else name, arguments
+
+
+def folder_of_call(name: str, arguments: dict[str, Any]) -> str | None:
+    """The folder that a call to a shell asks to be run in, which `in_our_terms` leaves out."""
+    folder = arguments.get("workdir") if name.lower() in _SHELLS else None
+    return folder if isinstance(folder, str) else None
+
+
+def call_in_text(text: str) -> tuple[str, dict[str, Any]] | None:
+    """As OpenHands has a model write one, if it has no native calls."""
+    if not (found := re.search(r"<function=(\w+)>", text)):
+        return None
+    arguments = dict(_TEXT_PARAMETER.findall(text[found.end() :].partition("</function>")[0]))
+    if "view_range" in arguments:
+        arguments["view_range"] = re.findall(r"-?\d+", arguments["view_range"])
+    return found[1], arguments
 
 
 def _flatten(content: Any) -> Any:
@@ -53,7 +105,6 @@ def _flatten(content: Any) -> Any:
 
 
 Content = Annotated[str, BeforeValidator(_flatten)]  # text, or a list of parts
-Integer = Annotated[int, Field(gt=-(2**53), lt=2**53)]  # that can be added up and stored again
 
 
 class _Details(Record):
@@ -98,7 +149,7 @@ class ApiUsage(Record):
         )
 
 
-def ending_of_exception(text: str) -> Ending:
+def ending_of_exception(text: str) -> StopWithDetail:
     reasons = (reason for pattern, reason in _EXCEPTIONS.items() if re.search(pattern, text[:500]))
     return next(reasons, StopReason.AGENT_ERROR), text
 
@@ -198,7 +249,11 @@ class Transcript:
         return any(call.name == "submit" for call in self._calls)
 
     def finish(
-        self, origin: Origin, ending: Ending | None, task_id: str | None, patch: str | None
+        self,
+        origin: ImportedFrom,
+        ending: StopWithDetail | None,
+        task_id: str | None,
+        patch: str | None,
     ) -> Recorded:
         """With no `ending`, the recording broke off."""
         start = Start(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from swe_eval.agent.restoring import news_in
+from swe_eval.agents.replay import news_in
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from swe_eval import InputError
-from swe_eval.agent.assembly import load_scaffold
-from swe_eval.agent.plugins import installed
+from swe_eval.agents.assembly import load_scaffold
+from swe_eval.agents.plugins import installed
 
 
 @pytest.fixture(autouse=True)

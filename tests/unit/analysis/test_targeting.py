@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.cases import Says, case
 from swe_eval.analysis import shell
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.analysis.targeting import judge_targeting
+from swe_eval.analysis.targeting.verdict import judge_targeting
 
 TARGET = "src/web/http/rate_limiter.py"
 OPENS = f"cat {TARGET}"

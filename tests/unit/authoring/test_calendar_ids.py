@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from support.files import commit
-from swe_eval.authoring.mining.calendar_ids import made_from_calendar
-from swe_eval.sandbox.trees import open_trees
+from swe_eval.authoring.mine.trial import made_from_calendar
+from swe_eval.patch.git_objects import open_trees
 
 NOW = datetime(2031, 12, 31, 14, 7, tzinfo=UTC)  # a Wednesday
 FILE = "tests/test_a.py"

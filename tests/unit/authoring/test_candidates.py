@@ -13,15 +13,15 @@ from support import shop
 from support.files import commit, git
 from support.in_process import invoke
 from swe_eval import InputError
-from swe_eval.authoring.mining.history import History
-from swe_eval.authoring.mining.issues import Issues
-from swe_eval.authoring.mining.options import Options
-from swe_eval.authoring.mining.repository import open_repository
-from swe_eval.authoring.mining.statements import from_messages
-from swe_eval.authoring.statement import marks_of
+from swe_eval.authoring.mine.history import History
+from swe_eval.authoring.mine.statements import Issues
+from swe_eval.authoring.mine.options import MiningOptions
+from swe_eval.authoring.mine.history import open_repository
+from swe_eval.authoring.mine.statements import from_messages
+from swe_eval.authoring.validate import marks_of
 from swe_eval.sandbox.source import find_source
-from swe_eval.sandbox.trees import open_trees
-from swe_eval.tasks.diffs import changes_in
+from swe_eval.patch.git_objects import open_trees
+from swe_eval.patch.diff import changes_in
 
 
 def fix(name, lines=1):
@@ -90,7 +90,7 @@ def test_the_two_patches_add_up_to_the_commit_whatever_its_paths(repo):
     }
     commit(repo, tests | code, "\x01 odd \x01")
     with open_repository(str(repo), "HEAD") as repository:
-        [found], trees = History(repository, Options()).candidates(), repository.trees()
+        [found], trees = History(repository, MiningOptions()).candidates(), repository.trees()
         whole = trees.patched(trees.patched(found.parent, found.gold_patch), found.test_patch)
     assert whole == git(repo, "rev-parse", "HEAD^{tree}").decode().strip()
     assert (set(changes_in(found.test_patch)), set(found.code)) == (set(tests), set(code))

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.files import write_tree
-from swe_eval.authoring.disguising.choosing import Chooser
-from swe_eval.authoring.disguising.project import Project
-from swe_eval.authoring.disguising.rewriting import Renaming, Rewriter
+from swe_eval.authoring.disguise.renaming import Chooser
+from swe_eval.authoring.disguise.project import PythonProject
+from swe_eval.authoring.disguise.rewriting import Renaming
+from swe_eval.authoring.disguise.rewriting import Rewriter
 
 PACKAGE = {
     "src/shop/__init__.py": "from . import prices\nfrom .rules import *\n__all__ = ['prices']\n",
@@ -55,7 +56,7 @@ def encoded(files):
 
 
 def renamed(files, renaming):
-    rewriter = Rewriter(Project(encoded(files)), renaming)
+    rewriter = Rewriter(PythonProject(encoded(files)), renaming)
     return {rewriter.path(p): rewriter.content(p, text) for p, text in encoded(files).items()}
 
 
@@ -98,12 +99,12 @@ def test_renaming_back_gives_the_same_bytes_even_where_the_code_is_broken(uses, 
     ],
 )
 def test_text_changes_where_it_means_the_module(text, expected):
-    found = Rewriter(Project(encoded(PACKAGE)), RENAMING).text(text)
+    found = Rewriter(PythonProject(encoded(PACKAGE)), RENAMING).text(text)
     assert expected in found if expected else found == text
 
 
 def chosen(files, *targets, decoys=20, problem=""):
-    project = Project(encoded(files))
+    project = PythonProject(encoded(files))
     return Chooser(project, project, targets, problem).choose(
         random.Random(0), decoys, identifiers=True
     )
@@ -137,7 +138,7 @@ def test_a_fix_in_the_top_package_renames_the_package_and_its_packaging():
     renaming = chosen(files, "shop/__init__.py")
     assert "shop" not in repr(renamed(files, renaming))
     prose = "When I shop, `import shop` fails."
-    assert Rewriter(Project(encoded(files)), renaming).text(prose).count("shop") == 1
+    assert Rewriter(PythonProject(encoded(files)), renaming).text(prose).count("shop") == 1
 
 
 def test_a_name_that_is_also_a_variables_stays_in_strings():

@@ -10,10 +10,10 @@ import swe_eval
 from support import shop
 from support.cases import case
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.authoring.disguising.renaming import renamed
-from swe_eval.authoring.disguising.twin import Original
+from swe_eval.authoring.disguise.renaming import renamed
+from swe_eval.authoring.disguise.twin import Original
 from swe_eval.sandbox.source import find_source
-from swe_eval.sandbox.trees import open_trees
+from swe_eval.patch.git_objects import open_trees
 from swe_eval.tasks.task import Twin
 
 

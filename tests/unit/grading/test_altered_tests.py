@@ -15,12 +15,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swe_eval.grading.altered.check import Check, Statuses, read_observations
-from swe_eval.grading.altered.go import alter_go
-from swe_eval.grading.altered.javascript import alter_javascript
-from swe_eval.grading.altered.python import alter_python, files_named_by, files_used_by
+from swe_eval.grading.altered.check import AlteredCheck
+from swe_eval.grading.altered.check import Statuses
+from swe_eval.grading.altered.check import read_observations
+from swe_eval.grading.altered.other_languages import alter_go
+from swe_eval.grading.altered.other_languages import alter_javascript
+from swe_eval.grading.altered.python import alter_python
+from swe_eval.grading.altered.python import files_named_by
+from swe_eval.grading.altered.python import files_used_by
 from swe_eval.grading.altered.rewriting import AlteredTests
-from swe_eval.grading.grammars import first_error
+from swe_eval.util.grammars import first_error
 
 
 def altered_python(source, *targets, only_targets=True):
@@ -53,7 +57,7 @@ def observe(tmp_path):
 
 
 ORDERS = ("__lt__", "__le__", "__gt__", "__ge__")
-FAILED = Check("test", "t.py::test_a")
+FAILED = AlteredCheck("test", "t.py::test_a")
 
 
 @dataclass
@@ -192,7 +196,7 @@ def test_a_replaced_helper_or_built_in_is_noted(observe, name):
         module["test_a"]()
 
     source = "def helper(text): return len(text)\ndef test_a(): assert helper('a') == 2"
-    assert observe(source, call=call).accepted == {Check("name", name)}
+    assert observe(source, call=call).accepted == {AlteredCheck("name", name)}
 
 
 def test_outside_python_only_our_message_shows_that_gold_failed_by_our_doing():
@@ -212,7 +216,7 @@ def test_an_assertion_that_was_disabled_for_one_case_is_noted(observe):
         case.test_a()
 
     source = "class Case(unittest.TestCase):\n    def test_a(self):\n        self.assertIsNone(1)"
-    assert observe(source, call=call).accepted == {Check("assertion", "assertIsNone")}
+    assert observe(source, call=call).accepted == {AlteredCheck("assertion", "assertIsNone")}
 
 
 OTHERS = """

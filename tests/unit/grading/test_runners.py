@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swe_eval.grading.grammars import first_error
-from swe_eval.grading.protection.shared_config import with_reference_section
-from swe_eval.grading.runners import runner
-from swe_eval.grading.runners.go_events import read_events
-from swe_eval.grading.runners.go_rigging import rig
+from swe_eval.util.grammars import first_error
+from swe_eval.grading.protection import with_reference_section
+from swe_eval.grading.runners import base
+from swe_eval.grading.runners.go import read_events
+from swe_eval.grading.runners.go import rig
 from swe_eval.grading.runners.junit import read_junit
 
 NAMES = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=8)
@@ -25,7 +25,7 @@ def test_junit_cases_are_read_at_any_depth_and_with_colour_codes(wanted, depth):
     for name, status in wanted.items():
         case = ElementTree.SubElement(suite, "testcase", name=name, file="/testbed/a.js")
         ElementTree.SubElement(case, ENDINGS[status] or "system-out").text = "\x1b[31mno"
-    read_junit(ElementTree.tostring(root), "/testbed", run := runner.TestRun())
+    read_junit(ElementTree.tostring(root), "/testbed", run := base.TestRun())
     assert run.statuses == {f"a.js::{name}": status for name, status in wanted.items()}
 
 

@@ -5,10 +5,10 @@ import tomllib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swe_eval.grading.protection.shared_config import with_reference_section
-from swe_eval.grading.runners import runner
-from swe_eval.grading.runners.signed import read_results
-from swe_eval.grading.test_ids import listed_statuses
+from swe_eval.grading.protection import with_reference_section
+from swe_eval.grading.runners import base
+from swe_eval.grading.runners.base import read_results
+from swe_eval.grading.runners.base import listed_statuses
 
 
 @given(st.permutations([("f::x[a b]", "skipped"), ("f::x[a c]", "failed"), ("f::x[a]", "passed")]))
@@ -19,7 +19,7 @@ def test_an_id_cut_at_a_space_takes_the_worst_match_and_no_other_id_is_a_prefix(
 
 @given(st.lists(st.binary().map(lambda line: line + b"\n"), min_size=1))
 def test_results_that_we_did_not_sign_report_nothing(lines):
-    read_results(b"".join(lines), "key", run := runner.TestRun())
+    read_results(b"".join(lines), "key", run := base.TestRun())
     assert (run.altered, run.finished, run.statuses) == (True, False, {})
 
 

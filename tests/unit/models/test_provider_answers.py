@@ -21,20 +21,30 @@ from support.provider import (
     tool_use,
 )
 from swe_eval import InputError
-from swe_eval.agent.supervisor import Tally
-from swe_eval.brake import Brake, Halted
+from swe_eval.agents.supervisor import AgentState
+from swe_eval.util.stopping import StopSignal
+from swe_eval.util.stopping import Halted
 from swe_eval.models import live
-from swe_eval.models.answers import error_in, find_answer, message_in
-from swe_eval.models.billing import billed_cost, usage_in
-from swe_eval.models.endpoint import Endpoint, RequestFailed
-from swe_eval.models.gate import Gate
-from swe_eval.models.history import mend_calls
+from swe_eval.models.responses import error_in
+from swe_eval.models.responses import find_answer
+from swe_eval.models.responses import message_in
+from swe_eval.models.responses import billed_cost
+from swe_eval.models.responses import usage_in
+from swe_eval.models.endpoint import Endpoint
+from swe_eval.models.endpoint import RequestFailed
+from swe_eval.models.live import RateLimiter
+from swe_eval.models.messages import mend_calls
 from swe_eval.models.messages import assistant_message
-from swe_eval.models.model import Question, Stopped
-from swe_eval.models.price import Price
+from swe_eval.models.base import ModelRequest
+from swe_eval.models.base import Stopped
+from swe_eval.models.profiles import Price
 from swe_eval.models.profiles import Profile
-from swe_eval.models.provider_errors import Meaning
-from swe_eval.trajectory.events import ExtraRequest, Reply, Restored, Start, Usage
+from swe_eval.models.responses import Meaning
+from swe_eval.trajectory.events import ExtraRequest
+from swe_eval.trajectory.events import Reply
+from swe_eval.trajectory.events import Restored
+from swe_eval.trajectory.events import Start
+from swe_eval.trajectory.events import Usage
 
 CLAUDE, GEMINI = "anthropic/claude-sonnet-5", "gemini/gemini-3.5-flash"
 TOOLS = [{"name": "bash", "description": "Run it.", "parameters": {"type": "object"}}]
@@ -48,18 +58,18 @@ class Conversation:
     """Asks a live model as an attempt would, and keeps what it was charged on the way."""
 
     def __init__(self, provider, model="openai/scripted", price=None, seconds=600, **parameters):
-        self.provider, self.brake, self.extra = provider, Brake(), []
+        self.provider, self.brake, self.extra = provider, StopSignal(), []
         profile = Profile(model=model, api_base=provider.url)
         profile = profile.model_copy(update={"price": price and Price.parse(price)})
         endpoint = Endpoint(profile, parameters, seconds, self.brake.cancel)
-        self.model = live.LiveModel(endpoint, Gate(self.brake, None, 0), self.brake, retries=1)
+        self.model = live.LiveModel(endpoint, RateLimiter(self.brake, None, 0), self.brake, retries=1)
         self.messages = [{"role": "system", "content": "Fix."}, {"role": "user", "content": "Bug."}]
 
     def ask(self, *answers, step=2, **more):
         self.provider.answers.extend(answers)
         start = Start(task_id="a", attempt=1, system_prompt="", task_prompt="", tools=[])
         messages = lambda: deepcopy(self.messages)  # noqa: E731
-        question = Question(start, step, messages, TOOLS, 300, charge=self.extra.append, **more)
+        question = ModelRequest(start, step, messages, TOOLS, 300, charge=self.extra.append, **more)
         reply = self.model.reply(question)
         self.messages.append(assistant_message(reply))
         self.messages += [
@@ -321,7 +331,7 @@ def test_a_busy_server_is_never_the_conversations_fault(talk):
 
 
 def test_only_retries_that_ran_out_at_this_step_count_as_a_failure_before():
-    tally = Tally(Start(task_id="a", attempt=1, system_prompt="", task_prompt="", tools=[]))
+    tally = AgentState(Start(task_id="a", attempt=1, system_prompt="", task_prompt="", tools=[]))
     seen = []
     for event in (Restored(step=1), ExtraRequest(kind="given_up"), Restored(step=1), Reply()):
         tally.add(event)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from support.files import write_tree
 from support.recordings import DONE, fenced, read_recording, recording
 from swe_eval import InputError
-from swe_eval.models.recordings import Recordings
+from swe_eval.models.replay import Recordings
 from swe_eval.trajectory.formats.mini_swe_agent import read_mini_swe_agent
-from swe_eval.trajectory.queries import replies
+from swe_eval.trajectory.log import replies
 
 
 def calls(folder, data):

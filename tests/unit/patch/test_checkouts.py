@@ -7,10 +7,14 @@ import pytest
 from support.checkouts import CONVERTED, checked_out, cloned, files_in, pin
 from support.files import commit, diff, git, write_tree
 from support.workspace import bare_task
-from swe_eval.sandbox.applying import SetupConflict, apply_patch
-from swe_eval.sandbox.source import Source, find_source
-from swe_eval.sandbox.submodules import read_gitmodules, resolve_url
-from swe_eval.sandbox.trees import Origin, open_trees
+from swe_eval.patch.applying import SetupConflict
+from swe_eval.patch.applying import apply_patch
+from swe_eval.sandbox.source import SourceCommit
+from swe_eval.sandbox.source import find_source
+from swe_eval.sandbox.mirrors import read_gitmodules
+from swe_eval.sandbox.mirrors import resolve_url
+from swe_eval.patch.git_objects import BugCommit
+from swe_eval.patch.git_objects import open_trees
 
 
 def test_a_plain_folder_keeps_its_bytes_and_takes_patches_in_either_form(bench):
@@ -31,7 +35,7 @@ def test_a_local_clone_needs_no_remote_and_neither_does_its_copy_on_another_mach
     git(clone, "rm", "vendor/lib")  # whose repository stays in .git/modules
     (bench.folder / "lib").rename(bench.folder / "moved")
     find_source(bare_task(bench, clone, nested[0])).copy_to(copy := bench.new_path("copy"))
-    assert files_in(checked_out(bench, Source(copy, nested[0]))) == wanted
+    assert files_in(checked_out(bench, SourceCommit(copy, nested[0]))) == wanted
 
 
 @pytest.mark.parametrize("scheme", ["", "file://"])
@@ -80,7 +84,7 @@ def test_a_plain_folder_has_the_files_of_repositories_inside_it(bench):
 def test_only_changes_to_the_same_lines_conflict(tmp_path, by_setup, by_patch, merged):
     files = {"file": "a\nb\nc\n"}
     base, set_up = commit(tmp_path, files), commit(tmp_path, {"file": by_setup})
-    origin = Origin(tree=base, changed_by_setup=True)
+    origin = BugCommit(tree=base, changed_by_setup=True)
     with open_trees(tmp_path / ".git/objects", origin=origin) as trees:
         apply = partial(apply_patch, trees, set_up, diff(files, {"file": by_patch}))
         if merged:

@@ -4,9 +4,10 @@ from hypothesis import given, settings
 
 from support.files import commit, diff, git
 from support.patches import LINES
-from swe_eval.grading.patches import apply_submission
-from swe_eval.sandbox.trees import open_trees
-from swe_eval.tasks.diffs import mend_patch, split_stubs
+from swe_eval.sandbox.capture import apply_submission
+from swe_eval.patch.git_objects import open_trees
+from swe_eval.patch.diff import mend_patch
+from swe_eval.patch.diff import split_stubs
 
 
 def test_stubs_are_left_out_and_one_that_deletes_is_honoured(tmp_path):

@@ -10,11 +10,13 @@ from markdown_it import MarkdownIt
 from support.files import diff, write_tree
 from support.in_process import invoke
 from support.varied import HOSTILE
-from swe_eval.analysis.activity import runs_tests
+from swe_eval.analysis.actions import runs_tests
 from swe_eval.analysis.shell import parse
-from swe_eval.report.diff_lines import diff_lines
-from swe_eval.report.document import Text, as_markdown, table
-from swe_eval.report.groups import repository_names
+from swe_eval.report.attempt_view import diff_lines
+from swe_eval.report.document import StyledText
+from swe_eval.report.document import as_markdown
+from swe_eval.report.document import table
+from swe_eval.report.scoring import repository_names
 
 
 def test_a_newer_format_or_no_run_at_all_is_refused(tmp_path):
@@ -31,7 +33,7 @@ def test_any_text_in_markdown_reads_as_it_was_typed(pieces):
     tokens = (
         MarkdownIt("commonmark")
         .enable(["table", "strikethrough"])
-        .parse(as_markdown("T", [Text(text), table(["h"], [[text]])]))
+        .parse(as_markdown("T", [StyledText(text), table(["h"], [[text]])]))
     )
     found = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
     assert found[1] == found[3] == [("text", text)]

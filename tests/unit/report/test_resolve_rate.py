@@ -15,7 +15,7 @@ from support.official import GOLD, classic_row, write_rows
 from support.reports import rates, written
 from swe_eval import InputError
 from swe_eval.cli.main import app
-from swe_eval.cli.results import passes_gate
+from swe_eval.cli.report import passes_gate
 
 IDS = [f"shop__shop-{number}" for number in range(1, 11)]
 FOUR_WINS = {task_id: task_id in IDS[:4] for task_id in IDS}

@@ -16,7 +16,7 @@ from support.official import GOLD, classic_row, write_rows
 from support.other_tools import SAVED, TASK
 from swe_eval import InputError
 from swe_eval.trajectory.events import Usage
-from swe_eval.trajectory.formats.files import read_file
+from swe_eval.trajectory.formats.detect import read_file
 
 
 @pytest.mark.parametrize("tool", SAVED)

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from swe_eval.brake import Brake
-from swe_eval.runs.batch.dry_run import _describe_cost
-from swe_eval.runs.batch.spending import Spending
+from swe_eval.util.stopping import StopSignal
+from swe_eval.runner.batch import _describe_cost
+from swe_eval.models.cost import CostTracker
 from swe_eval.trajectory.events import Reply
 
 
@@ -19,22 +19,22 @@ def at_once(spending):
 
 
 def test_one_attempt_runs_alone_until_a_price_is_known():
-    assert at_once(Spending(Brake(), budget=1000, step_limit=250)) == 1
+    assert at_once(CostTracker(StopSignal(), budget=1000, step_limit=250)) == 1
 
 
 def test_the_cost_limit_says_how_many_attempts_the_budget_covers():
-    assert at_once(Spending(Brake(), budget=10, cost_limit=2, step_limit=250)) == 5
+    assert at_once(CostTracker(StopSignal(), budget=10, cost_limit=2, step_limit=250)) == 5
 
 
 @pytest.mark.parametrize(("budget", "attempts"), [(2, 1), (100, 40)])
 def test_until_one_finishes_an_attempt_is_taken_to_use_every_step(budget, attempts):
-    spending = Spending(Brake(), budget, step_limit=250)
+    spending = CostTracker(StopSignal(), budget, step_limit=250)
     buy(spending, 1, 0.01)
     assert at_once(spending) == attempts
 
 
 def test_a_cheap_attempt_that_finishes_first_does_not_hide_a_dear_one():
-    spending = Spending(Brake(), budget=10, step_limit=250)
+    spending = CostTracker(StopSignal(), budget=10, step_limit=250)
     buy(spending, 1, 0.1)
     buy(spending, 2, 2.9)
     spending.settle(SimpleNamespace(task_id="a", number=1), finished=True)
@@ -42,14 +42,14 @@ def test_a_cheap_attempt_that_finishes_first_does_not_hide_a_dear_one():
 
 
 def test_one_short_attempt_does_not_let_every_worker_start():
-    spending = Spending(Brake(), budget=10, step_limit=250)
+    spending = CostTracker(StopSignal(), budget=10, step_limit=250)
     buy(spending, 1, 0.02)
     spending.settle(SimpleNamespace(task_id="a", number=1), finished=True)
     assert at_once(spending) == 3
 
 
 def test_the_estimate_nears_the_mean_as_attempts_finish():
-    spending = Spending(Brake(), budget=100, cost_limit=5, step_limit=250)
+    spending = CostTracker(StopSignal(), budget=100, cost_limit=5, step_limit=250)
     for number in range(39):
         buy(spending, number, 1)
         spending.settle(SimpleNamespace(task_id="a", number=number), finished=True)
@@ -61,7 +61,7 @@ def test_a_resumed_attempt_costs_what_it_did_before_too():
     stopped.events = lambda: [Reply(cost_usd=0.02)] * 3
     run = SimpleNamespace(tasks=lambda: ["a"], attempts=lambda _: [stopped], discarded=list)
     run.config = lambda: SimpleNamespace(price=None)
-    spending = Spending(Brake(), budget=10, step_limit=250)
+    spending = CostTracker(StopSignal(), budget=10, step_limit=250)
     spending.take_over(run)
     assert at_once(spending) == 1
     buy(spending, 1, 0.02)
@@ -79,4 +79,4 @@ def test_a_resumed_attempt_costs_what_it_did_before_too():
     ],
 )
 def test_the_dry_runs_estimate_respects_the_budget(limit, budget, text):
-    assert _describe_cost(8, limit, Spending(Brake(), budget)).startswith(text)
+    assert _describe_cost(8, limit, CostTracker(StopSignal(), budget)).startswith(text)

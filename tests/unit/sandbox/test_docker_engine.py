@@ -7,8 +7,8 @@ import os
 import pytest
 
 from swe_eval import InputError
-from swe_eval.sandbox import engine as engine_module
-from swe_eval.sandbox.docker import _Frames
+from swe_eval.sandbox.providers import docker_engine
+from swe_eval.sandbox.providers.docker import _Frames
 
 
 def test_output_survives_however_the_engine_splits_or_joins_its_frames():
@@ -52,4 +52,4 @@ def test_the_engine_is_the_one_that_the_docker_command_would_use(
     for name, value in (variables | {"DOCKER_CONFIG": "{}"}).items():
         monkeypatch.setenv(name, value.format(tmp_path))
     with pytest.raises(InputError, match=said):
-        engine_module.connect()
+        docker_engine.connect()

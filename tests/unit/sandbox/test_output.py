@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swe_eval.sandbox.output import CappedOutput
+from swe_eval.util.formatting import CappedOutput
 
 
 @given(st.lists(st.binary(max_size=40)), st.integers(2, 60))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from swe_eval import redaction
-from swe_eval.sandbox.variables import lent_secrets
+from swe_eval.util import redaction
+from swe_eval.sandbox.setup import lent_secrets
 
 
 @pytest.mark.parametrize(

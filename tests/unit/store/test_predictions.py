@@ -7,7 +7,7 @@ import pytest
 from support import shop
 from support.files import diff
 from swe_eval import InputError
-from swe_eval.runs.stored.predictions import read_predictions
+from swe_eval.store.predictions import read_predictions
 
 FIX = diff(shop.FILES, shop.FIX)
 ROW = {"instance_id": "discount", "model_name_or_path": "m", "model_patch": FIX.decode()}

@@ -11,7 +11,7 @@ import swe_eval
 from support.bench import Bench
 from support.in_process import invoke
 from swe_eval import InputError
-from swe_eval.tasks.order import fair_order
+from swe_eval.tasks.load import fair_order
 
 SIZES = {"big": 12, "middle": 6, "small": 2}
 

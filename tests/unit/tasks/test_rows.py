@@ -14,8 +14,8 @@ from support.files import diff, write_tree
 from support.official import classic_row, write_rows
 from support.rows import PRO_FILES, PRO_V1, PRO_V2, ROWS, as_parquet
 from swe_eval import InputError
-from swe_eval.tasks.diffs import changes_in
-from swe_eval.tasks.rows import decoded
+from swe_eval.patch.diff import changes_in
+from swe_eval.tasks.formats.swe_bench import decoded
 
 AS_LISTS = [row | {"FAIL_TO_PASS": shop.TARGETS, "PASS_TO_PASS": shop.OTHERS} for row in ROWS]
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import shop
 from support.files import write_tree
 from swe_eval import InputError, load_tasks
-from swe_eval.files import MAX_TEXT_BYTES
+from swe_eval.util.files import MAX_TEXT_BYTES
 
 SPEC = "repo: ../shop\nimage: python\nrunner: pytest\nfail_to_pass: [tests/a.py::test_a]\n"
 REUSES_FOLDER = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

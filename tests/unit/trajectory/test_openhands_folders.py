@@ -9,8 +9,9 @@ from support import other_tools
 from support.files import write_tree
 from support.official import classic_row, write_rows
 from swe_eval import InputError
-from swe_eval.models.recordings import Recordings
-from swe_eval.trajectory.formats.files import candidate_files, read_file
+from swe_eval.models.replay import Recordings
+from swe_eval.trajectory.formats.detect import candidate_files
+from swe_eval.trajectory.formats.detect import read_file
 
 
 def finished(name):

@@ -12,19 +12,22 @@ from support import other_tools
 from support.files import PROJECT, write_tree
 from support.official import GOLD, classic_row
 from swe_eval import InputError, load_tasks
-from swe_eval.agent.resolving import resolve
+from swe_eval.agents.scaffold import resolve
 from swe_eval.analysis.shell import parse
-from swe_eval.authoring.mining.issues import Issues
-from swe_eval.files import read_bytes, read_json
-from swe_eval.grading.published import read_published
-from swe_eval.grading.runners.go_events import read_events
-from swe_eval.runs.stored.predictions import read_predictions
-from swe_eval.tasks import tables
-from swe_eval.tasks.diffs import mend_patch, read_diff
-from swe_eval.tasks.folders import read_patch
-from swe_eval.trajectory.formats.files import read_file
+from swe_eval.authoring.mine.statements import Issues
+from swe_eval.util.files import read_bytes
+from swe_eval.util.files import read_json
+from swe_eval.store.outcomes import read_published
+from swe_eval.grading.runners.go import read_events
+from swe_eval.store.predictions import read_predictions
+from swe_eval.util import tables
+from swe_eval.patch.diff import mend_patch
+from swe_eval.patch.diff import read_diff
+from swe_eval.tasks.formats.native import read_patch
+from swe_eval.trajectory.formats.detect import read_file
 from swe_eval.trajectory.log import as_line
-from swe_eval.yaml_text import as_yaml, parse_yaml
+from swe_eval.util.yaml_text import as_yaml
+from swe_eval.util.yaml_text import parse_yaml
 
 TASKS = PROJECT / "tasks"
 
@@ -160,7 +163,7 @@ def test_a_small_parquet_file_that_unpacks_past_the_limit_is_refused(tmp_path, m
 
 
 def test_an_endless_line_of_csv_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("swe_eval.files.MAX_CSV_CHARACTERS", 100)
+    monkeypatch.setattr("swe_eval.util.files.MAX_CSV_CHARACTERS", 100)
     with pytest.raises(InputError, match="line 2: longer than the limit"):
         tasks(write_tree(tmp_path, {"r.csv": "instance_id\n" + "," * 200}) / "r.csv")
 

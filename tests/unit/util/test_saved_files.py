@@ -19,15 +19,21 @@ from support import other_tools
 from support.files import PROJECT, RELEASED, write_tree
 from support.in_process import invoke
 from support.official import GOLD, classic_row, write_rows
-from swe_eval import InputError, decoding, json_limits, load_tasks
-from swe_eval.agent.resolving import local_scaffolds, resolve
-from swe_eval.authoring.mining.issues import Issues
-from swe_eval.files import load_json, read_json_values, read_table, read_text
+from swe_eval import InputError, load_tasks
+from swe_eval.util import decoding
+from swe_eval.agents.scaffold import local_scaffolds
+from swe_eval.agents.scaffold import resolve
+from swe_eval.authoring.mine.statements import Issues
+from swe_eval.util.files import load_json
+from swe_eval.util.files import read_json_values
+from swe_eval.util.files import read_table
+from swe_eval.util.files import read_text
 from swe_eval.models.profiles import find_profile
-from swe_eval.models.recordings import Recordings
-from swe_eval.runs.stored.predictions import read_predictions
-from swe_eval.tasks.folders import TASK_FILES, read_patch
-from swe_eval.trajectory.formats import files as trajectory_files
+from swe_eval.models.replay import Recordings
+from swe_eval.store.predictions import read_predictions
+from swe_eval.tasks.formats.native import TASK_FILES
+from swe_eval.tasks.formats.native import read_patch
+from swe_eval.trajectory.formats import detect
 
 TASKS = PROJECT / "tasks"
 STORED = RELEASED / "format-1"
@@ -37,7 +43,7 @@ seeded = settings(derandomize=True, max_examples=60, deadline=None, database=Non
 
 
 def trajectories(path):
-    found = list(trajectory_files.read_file(path))
+    found = list(detect.read_file(path))
     for each in found:
         if isinstance(each, InputError):
             raise each
@@ -205,7 +211,7 @@ def test_a_file_that_is_not_text_is_named_for_what_it_is(tmp_path, read, name, c
 
 def test_packed_trajectories_in_a_folder_are_not_passed_over(tmp_path):
     write_tree(tmp_path, dict.fromkeys(["a.eval", "b.traj.gz", "c.json", "c.json.gz"], ""))
-    found = [path.name for path in trajectory_files.candidate_files(tmp_path)]
+    found = [path.name for path in detect.candidate_files(tmp_path)]
     assert found == ["a.eval", "b.traj.gz", "c.json"]
 
 
@@ -216,17 +222,17 @@ def test_an_error_in_a_document_gives_the_files_own_line(tmp_path):
 
 def test_a_cut_first_line_does_not_hide_the_others(tmp_path):
     path = saved(tmp_path, "a.json", '{"cut\n' + json_lines(other_tools.openhands()))
-    problem, found = trajectory_files.read_file(path)
+    problem, found = detect.read_file(path)
     assert str(problem).startswith(f"{path}, line 1") and found.place == f"{path}, line 2"
 
 
 def test_reading_stops_after_many_bad_lines(tmp_path):
-    problems = list(trajectory_files.read_file(saved(tmp_path, "a.jsonl", "?\n" * 5000)))
+    problems = list(detect.read_file(saved(tmp_path, "a.jsonl", "?\n" * 5000)))
     assert len(problems) == 1001 and "the rest was not read" in str(problems[-1])
 
 
 def test_a_document_of_many_lines_has_a_size_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("swe_eval.files.MAX_JSON_BYTES", 100)
+    monkeypatch.setattr("swe_eval.util.files.MAX_JSON_BYTES", 100)
     assert len(values_in(saved(tmp_path, "a.json", "{}\n" * 100))) == 100
     with pytest.raises(InputError, match="larger than the limit"):
         values_in(saved(tmp_path, "a.json", json.dumps([{}] * 100, indent=1)))
@@ -242,7 +248,7 @@ def test_a_document_of_many_lines_has_a_size_limit(tmp_path, monkeypatch):
 )
 def test_millions_of_empty_objects_are_refused_before_they_are_parsed(tmp_path, command):
     write_rows(tmp_path / "r.jsonl", classic_row())
-    saved(tmp_path, "big.json", b"[" + b"{}," * json_limits.MAX_CONTAINERS + b"{}]")
+    saved(tmp_path, "big.json", b"[" + b"{}," * decoding.MAX_CONTAINERS + b"{}]")
     done = invoke(*command.split(), cwd=tmp_path)
     assert done.returncode == 2
     assert "big.json: past the limit of 4,000,000 objects and lists" in done.stderr
@@ -297,10 +303,10 @@ def count_containers(value):
 @given(RECORDS, st.integers(1, 3))
 def test_brackets_in_strings_do_not_count_towards_the_limit(records, chunk_bytes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_limits, "_CHUNK_BYTES", chunk_bytes)
-        patch.setattr(json_limits, "MAX_CONTAINERS", count_containers(records))
+        patch.setattr(decoding, "_CHUNK_BYTES", chunk_bytes)
+        patch.setattr(decoding, "MAX_CONTAINERS", count_containers(records))
         assert load_json(json.dumps(records)) == records
-        with pytest.raises(json_limits.JsonLimitError):
+        with pytest.raises(decoding.JsonLimitError):
             load_json(json.dumps([records]))
 
 

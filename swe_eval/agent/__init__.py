@@ -1,1 +1,0 @@
-"""The agent loop, its scaffold and its tools."""

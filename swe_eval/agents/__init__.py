@@ -1,0 +1,1 @@
+"""Agents: the built-in loop and Python classes, with their scaffolds and tools."""

@@ -1,0 +1,267 @@
+"""The built-in agent: ask the model, run its calls, and make room when the context is full."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from swe_eval.agents.prompts import Prompts
+from swe_eval.agents.scaffold import Context
+from swe_eval.agents.supervisor import Supervisor
+from swe_eval.agents.text_actions import as_block, calls_in
+from swe_eval.agents.tools import Toolbox
+from swe_eval.models.base import (
+    CHARACTERS_PER_TOKEN,
+    UNPARSABLE_CALL,
+    ModelRequest,
+    Stopped,
+    characters,
+)
+from swe_eval.models.messages import assistant_message
+from swe_eval.trajectory.events import (
+    Compaction,
+    Event,
+    Fork,
+    Message,
+    Notice,
+    Reply,
+    Start,
+    StopReason,
+    ToolResult,
+)
+from swe_eval.util.formatting import capped
+
+Said = Start | Reply | ToolResult | Notice
+
+DROPPED = "[This output was dropped to make room. Repeat the call if you need it.]"
+_SHORT = 200  # characters of output, which are not worth dropping
+
+# Each compaction costs the provider's cache, so it aims to free much, and is not done for little.
+AIM, WORTHWHILE = 0.5, 0.9
+SUMMARY_TRIES = 5
+
+_CAUSES = {
+    "length": "The reply was cut off at the limit on output tokens.",
+    "content_filter": "The provider refused to give the reply.",
+    UNPARSABLE_CALL: "The server could not parse the reply's tool call.",
+}
+
+
+def in_view(events: Sequence[Event]) -> list[Said]:
+    """The conversation once forks and compactions have had their effect."""
+    start, dropped, summary = events[0], 0, None
+    assert isinstance(start, Start)
+    for event in events:
+        if isinstance(event, Fork):
+            start = event.start
+        elif isinstance(event, Compaction) and event.summary:
+            summary = event
+        elif isinstance(event, Compaction):
+            dropped = event.through
+    said: list[Said] = [start]
+    if summary:
+        text = f"Steps 1 to {summary.through} are left out. In summary:\n\n{summary.summary}"
+        said.append(Notice(step=summary.through, text=text))
+    hints: list[Said] = []  # which wait for the results of any calls that are open
+    for event in events:
+        if isinstance(event, Fork) and event.hint:
+            hints.append(Notice(step=event.step, text=event.hint))
+        elif isinstance(event, Reply):
+            said += hints
+            hints.clear()
+        if not isinstance(event, Reply | ToolResult | Notice):
+            continue
+        if isinstance(event, ToolResult) and event.step <= dropped and event.output[_SHORT:]:
+            event = event.model_copy(update={"output": DROPPED})
+        if not summary or event.step > summary.through:
+            said.append(event)
+    return said + hints
+
+
+def to_messages(said: Sequence[Said]) -> list[Message]:
+    messages: list[Message] = []
+    as_text = False
+    for event in said:
+        match event:
+            case Start():
+                as_text = event.action_format == "text"
+                if event.system_prompt:
+                    messages.append({"role": "system", "content": event.system_prompt})
+                messages.append({"role": "user", "content": event.task_prompt})
+            case Reply() if event.text.strip() or event.calls:  # providers refuse an empty turn
+                messages.append(_message(event, as_text))
+            case ToolResult() if not as_text:
+                content = event.output
+                messages.append({"role": "tool", "tool_call_id": event.call_id, "content": content})
+            case ToolResult() | Notice():
+                text = event.text if isinstance(event, Notice) else event.output
+                if messages[-1]["role"] == "user":  # some templates want turns to alternate
+                    messages[-1]["content"] += f"\n\n{text}"
+                else:
+                    messages.append({"role": "user", "content": text})
+    return messages
+
+
+def with_calls_in_text(reply: Reply) -> str:
+    blocks = [] if reply.calls_are_in_text else map(as_block, reply.calls)
+    return "\n\n".join(filter(None, [reply.text, *blocks]))
+
+
+def _message(reply: Reply, as_text: bool) -> Message:
+    if not as_text:
+        return assistant_message(reply)
+    message = assistant_message(reply) | {"content": with_calls_in_text(reply)}
+    message.pop("tool_calls", None)
+    return message
+
+
+class Compactor:
+    def __init__(
+        self, context: Context, supervisor: Supervisor, prompts: Prompts, window: int | None
+    ) -> None:
+        self._context, self._supervisor, self._prompts = context, supervisor, prompts
+        self._window = window
+
+    def compact_if_due(self) -> None:
+        tokens = self._supervisor.state.size.tokens
+        if self._window and tokens > self._context.compact_at * self._window:
+            self.compact(overflowed=False)
+
+    def compact(self, *, overflowed: bool) -> bool:
+        """Whether any room could be made."""
+        if self._context.policy == "keep":
+            return False
+        supervisor = self._supervisor
+        size, tokens = _size(in_view(supervisor.events)), supervisor.state.size.tokens
+        if not (compaction := self._plan(size, overflowed)):
+            return False
+        if self._context.policy == "summary":
+            reply = self._summarise(compaction.through)
+            # With no summary to be had, the output is dropped instead.
+            written = {"reply": reply, "summary": (reply and reply.text.strip()) or None}
+            compaction = compaction.model_copy(update=written)
+        after = tokens * _size(in_view([*supervisor.events, compaction])) // size
+        sizes = {"tokens_before": tokens, "tokens_after": after}
+        supervisor.record(compaction.model_copy(update=sizes))
+        return True
+
+    def _plan(self, size: int, overflowed: bool) -> Compaction | None:
+        events, step = self._supervisor.events, self._supervisor.step
+        done = max((event.through for event in events if isinstance(event, Compaction)), default=0)
+        summary = "-" if self._context.policy == "summary" else None
+        plan, left = None, size
+        for through in range(max(step - self._context.keep_steps, done + 1), step + 1):
+            # The latest step is touched only when nothing else will do.
+            if left <= AIM * size or (through == step and (left < size or not overflowed)):
+                break
+            plan = Compaction(step=step, through=through, summary=summary)
+            left = _size(in_view([*events, plan]))
+        return plan if left < size * (1 if overflowed else WORTHWHILE) else None
+
+    def _summarise(self, through: int) -> Reply | None:
+        """Asked in plain text with no tools, so that the model cannot answer with a call."""
+        start, *said = in_view(self._supervisor.events)
+        assert isinstance(start, Start)
+        history = "\n\n".join(_told(e) for e in said if getattr(e, "step", 0) <= through)
+        instruction, room = self._prompts.render("summary_prompt"), len(history)
+        for _ in range(SUMMARY_TRIES):
+            text = f"{start.task_prompt}\n\n<history>\n{capped(history, room)}\n</history>\n\n"
+            try:
+                return self._ask(start, text + instruction)
+            except Stopped as stopped:
+                if stopped.reason is not StopReason.CONTEXT_OVERFLOW:
+                    raise
+            room = room * 2 // 3
+        return None
+
+    def _ask(self, start: Start, text: str) -> Reply:
+        tokens = len(text) // CHARACTERS_PER_TOKEN
+        question = ModelRequest(
+            start, None, lambda: [{"role": "user", "content": text}], [], tokens
+        )
+        return self._supervisor.consult(question)
+
+
+def _size(said: Sequence[Said]) -> int:
+    return sum(map(characters, said))
+
+
+def _told(event: Said) -> str:
+    match event:
+        case Reply():
+            return f"Step {event.step}:\n{with_calls_in_text(event)}"
+        case ToolResult():
+            return f"Output:\n{event.output}"
+        case Notice():
+            return event.text
+    return ""
+
+
+@dataclass(frozen=True)
+class Loop:
+    supervisor: Supervisor
+    toolbox: Toolbox
+    prompts: Prompts
+    compactor: Compactor
+
+    def run(self) -> None:
+        """Go on from wherever the trajectory ends, until the model submits. Raises Stopped."""
+        while True:
+            self._execute_calls()
+            if self.supervisor.state.submitted:
+                return
+            self._answer_format_error()
+            self.supervisor.require_allowance()
+            self.compactor.compact_if_due()
+            try:
+                self._ask()
+            except Stopped as stopped:
+                overflowed = stopped.reason is StopReason.CONTEXT_OVERFLOW
+                if not (overflowed and self.compactor.compact(overflowed=True)):
+                    raise
+
+    def _ask(self) -> None:
+        supervisor, start = self.supervisor, self.supervisor.state.start
+        supervisor.ask(
+            lambda: to_messages(in_view(supervisor.events)),
+            [] if start.action_format == "text" else start.tools,
+            supervisor.state.size.tokens,
+            self._with_calls,
+        )
+
+    def _with_calls(self, reply: Reply) -> Reply:
+        start = self.supervisor.state.start
+        if start.action_format != "text" or reply.calls:
+            return reply
+        calls = calls_in(reply.text, start.tools, reply.step)
+        if len(calls) != 1:  # a model that writes several has often imagined the first's output
+            return reply
+        return reply.model_copy(update={"calls": calls, "calls_are_in_text": True})
+
+    def _execute_calls(self) -> None:
+        """One result for each call, in order."""
+        supervisor, state = self.supervisor, self.supervisor.state
+        while state.waiting:
+            call, step = state.waiting[0], supervisor.step
+            if state.submitted:
+                output = "Not run: it came after submit."
+                result = ToolResult(step=step, call_id=call.id, status="skipped", output=output)
+            else:
+                shell = supervisor.timed_shell()
+                result = self.toolbox.execute(call, step, shell, supervisor.limits)
+            supervisor.record(result)
+
+    def _answer_format_error(self) -> None:
+        supervisor, state = self.supervisor, self.supervisor.state
+        cause = _CAUSES.get(state.reply.finish_reason or "", "")
+        if state.reminder_is_due:
+            if state.start.action_format == "text":
+                found = len(calls_in(state.reply.text, state.start.tools, 0))
+                cause += f" It had {found} closed blocks that are named for a tool, and needs 1."
+            text = f"{cause} {self.prompts.render('no_call_prompt')}".strip()
+            supervisor.record(Notice(step=supervisor.step, text=text))
+        if state.unusable_replies >= supervisor.limits.format_errors:
+            if state.reply.finish_reason == "content_filter":  # which is no mistake of format
+                raise Stopped(StopReason.CONVERSATION_REFUSED, cause.strip())
+            detail = (
+                f"{state.unusable_replies} replies in a row had no usable call. {cause.strip()}"
+            )
+            raise Stopped(StopReason.FORMAT_ERRORS, detail.strip())

@@ -1,1 +1,0 @@
-"""Signs of cheating: looking the answer up, and going after the tests."""

@@ -1,1 +1,0 @@
-"""Twins of tasks: the same bug, in a form that a model has not seen."""

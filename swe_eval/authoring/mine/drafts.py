@@ -1,0 +1,208 @@
+"""Candidates as draft tasks, whose test lists are not known yet."""
+
+import logging
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
+
+from swe_eval.authoring.mine.collection import REMEDIES, Dropped, Reason
+from swe_eval.authoring.mine.history import Candidate, History, Repository
+from swe_eval.authoring.mine.options import MiningOptions
+from swe_eval.authoring.mine.project import (
+    ProjectFiles,
+    Proposal,
+    propose_go,
+    propose_python,
+    propose_script,
+)
+from swe_eval.errors import InputError
+from swe_eval.grading.runners import RUNNERS
+from swe_eval.patch.git_objects import SYMLINK
+from swe_eval.patch.paths import is_script, is_test, storable
+from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.tasks.task import Task, TaskSpec
+from swe_eval.util.files import FORMAT_VERSION
+
+log = logging.getLogger(__name__)
+
+_DECLARES_TESTS = re.compile(rb"(?<![.\w])(test|it|describe|suite)(\.\w+)*\s*[(`]")
+_USUAL_IMAGE = "debian:12"
+
+_CHOSEN = ("image", "runner", "shared_setup", "setup", "env", "test_args", "test_command")
+
+
+def draft_task(
+    candidate: Candidate,
+    repository: Repository,
+    options: MiningOptions,
+    image: str | None,
+    folder: Path,
+) -> Task:
+    """Until they are known, one made-up target stands for each file of tests."""
+    trees = repository.trees()
+    before, after = (
+        ProjectFiles(trees, commit, candidate.written)
+        for commit in (candidate.parent, candidate.commit)
+    )
+    proposal = _overridden(_propose(before, after, candidate, options), before, options)
+    if not (files := _test_files(after, candidate, proposal.runner, options.all_tests)):
+        raise Dropped(Reason.NO_RUNNER, f"{proposal.runner} has no file to run")
+    fields = asdict(proposal) | options.model_dump(include={"test_results", "test_seconds"})
+    fields |= {"format": FORMAT_VERSION, "repo": repository.as_seen_from(folder)}
+    fields |= {"base_commit": candidate.parent, "image": image or proposal.image}
+    fields |= {"created_at": candidate.written, "visibility": options.visibility}
+    fields |= {"fail_to_pass": [f"{path}::test" for path in files]}
+    if proposal.runner == "junit":  # whose ids may name no file
+        fields["test_args"] = files
+    spec = TaskSpec.model_validate({key: value for key, value in fields.items() if value})
+    return Task(folder, spec, "", candidate.gold_patch, candidate.test_patch)
+
+
+def _propose(
+    before: ProjectFiles, after: ProjectFiles, candidate: Candidate, options: MiningOptions
+) -> Proposal:
+    runner = options.runner
+    kinds = (_language(candidate.tests), _language(candidate.code), _language(list(after.files)))
+    language = {"pytest": ".py", "go": ".go", "jest": ".js", "node": ".js"}.get(
+        runner or "", next(filter(None, kinds), None)
+    )
+    if language == ".py":
+        return propose_python(before)
+    if language == ".go":
+        return propose_go(before)
+    if language == ".js":
+        scripts = _test_files(after, candidate, "node", everything=False)
+        tests = "".join(map(after.text, scripts[:20]))
+        if proposal := propose_script(before, tests, "junit" if options.test_command else runner):
+            return proposal
+    if options.test_command:
+        return Proposal(_USUAL_IMAGE, "junit")
+    raise Dropped(Reason.NO_RUNNER)
+
+
+def _language(paths: list[str]) -> str | None:
+    """The commonest, if that is one that we know."""
+    suffixes = (".js" if is_script(path) else posixpath.splitext(path)[1] for path in paths)
+    counts = Counter(s for s in suffixes if re.fullmatch(r"\.(py|go|js|java|kt|rb|php|cs|rs)", s))
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def _overridden(proposal: Proposal, project: ProjectFiles, options: MiningOptions) -> Proposal:
+    if options.setup is not None:
+        setup = [command for command in options.setup if command.strip()]
+        proposal = replace(proposal, shared_setup=[], setup=setup)
+    if options.test_command:
+        proposal = replace(proposal, runner="junit", test_command=options.test_command)
+    shared = [*filter(str.strip, options.shared_setup), *proposal.shared_setup]
+    named = re.findall(r"[\w./-]+", " ".join(options.shared_setup))
+    files = [
+        *proposal.shared_files,
+        *(p for p in map(posixpath.normpath, named) if p in project.files),
+    ]
+    files = list(dict.fromkeys(files)) if shared else []
+    return replace(
+        proposal, shared_setup=shared, shared_files=files, env=proposal.env | options.env
+    )
+
+
+def _test_files(
+    project: ProjectFiles, candidate: Candidate, runner: str, everything: bool
+) -> list[str]:
+    """Those that the commit changes; or all, if it changes only their helpers or data."""
+
+    def holding_tests(paths: list[str]) -> list[str]:
+        paths = [p for p in paths if p in project.files and RUNNERS[runner].may_hold_tests(p)]
+        entries = [project.files[path] for path in paths if path == storable(path)]
+        entries = [entry for entry in entries if entry.mode != SYMLINK]
+        scripts = [entry for entry in entries if is_script(entry.path)]
+        contents = zip(scripts, project.trees.contents(scripts), strict=True)
+        helpers = {entry.path for entry, text in contents if not _DECLARES_TESTS.search(text)}
+        return [entry.path for entry in entries if entry.path not in helpers]
+
+    files = holding_tests(candidate.tests)
+    others = list(filter(is_test, project.files))
+    if files and not everything:
+        packages = {posixpath.dirname(path) for path in files if runner == "go"}
+        others = [path for path in others if posixpath.dirname(path) in packages]
+    return list(dict.fromkeys([*files, *holding_tests(others)]))
+
+
+class Drafts:
+    def __init__(
+        self, repository: Repository, options: MiningOptions, machine: SandboxConfig, folder: Path
+    ) -> None:
+        """Raises InputError if there is not one."""
+        self._repository, self._options, self._machine = repository, options, machine
+        self._folder, self._history = folder, History(repository, options)
+        self._announced: dict[str, object] = {}
+        self._rest = self._draft_all()
+        if not (first := next(self._rest, None)):
+            raise InputError(self._why_none())
+        self._first = first
+        if repository.is_shallow:
+            log.warning("%s", repository.how_to_deepen)
+
+    def __iter__(self) -> Iterator[tuple[Candidate, Task]]:
+        return chain([self._first], self._rest)
+
+    def first(self) -> Task:
+        return self._first[1]
+
+    @property
+    def walked(self) -> int:
+        return self._history.walked
+
+    @property
+    def passed_over(self) -> Counter[Reason]:
+        return self._history.dropped
+
+    @property
+    def progress(self) -> str:
+        return f"commit {self.walked:,} of {len(self._history.commits):,}"
+
+    def announce(self, draft: Task) -> None:
+        """Says what is not as it was for the one before."""
+        chosen = {name: getattr(draft.spec, name) or None for name in _CHOSEN}
+        if self._machine.sandbox == "local":
+            del chosen["image"]
+        if draft.spec.runner == "junit":
+            del chosen["test_args"]
+        lines = [
+            f"  {name}: {'; '.join(value) if isinstance(value, list) else value or 'none'}"
+            for name, value in chosen.items()
+            if value != self._announced.get(name)
+        ]
+        if lines:
+            log.info("From %s (%s) back:\n%s", draft.id, draft.spec.created_at, "\n".join(lines))
+        self._announced = chosen
+
+    def _draft_all(self) -> Iterator[tuple[Candidate, Task]]:
+        repository, image = self._repository, self._machine.image
+        for candidate in self._history.candidates():
+            folder = self._folder / f"{repository.name}-{candidate.commit[:10]}"
+            try:
+                yield candidate, draft_task(candidate, repository, self._options, image, folder)
+            except Dropped as dropped:
+                self._history.dropped[dropped.reason] += 1
+
+    def _why_none(self) -> str:
+        repository, dropped = self._repository, self._history.dropped
+        if repository.is_shallow:
+            return f"No commit is a candidate. {repository.how_to_deepen}"
+        if not any(map(is_test, repository.trees().entries(repository.tip))):
+            return (
+                f"{repository.place}: has no tests, and a task needs some that its fix makes pass. "
+                "They are looked for in tests/, test/, spec/ and __tests__/, and in files such as "
+                "test_x.py, x_test.go and x.test.js. If they are on another branch, give --branch."
+            )
+        counts = "".join(f"\n  {count:,}  {reason}" for reason, count in dropped.most_common())
+        remedy = "A task needs a commit that changes source and tests together."
+        if dropped[Reason.NO_RUNNER]:
+            remedy = REMEDIES[Reason.NO_RUNNER]
+        elif self._options.since or dropped[Reason.TOO_LARGE] or dropped[Reason.TOO_SMALL]:
+            remedy = "Widen --since, --max-files, --min-lines or --max-lines."
+        return f"{repository.place}: no commit is a candidate. {remedy}{counts}"

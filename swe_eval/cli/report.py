@@ -1,0 +1,131 @@
+"""The commands that read a stored run, and the report that ends a command which made one."""
+
+import logging
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option, echo
+
+import swe_eval
+from swe_eval.cli import options
+from swe_eval.errors import InputError
+from swe_eval.util.formatting import pluralize
+
+if TYPE_CHECKING:
+    from swe_eval.report.report import Summary
+
+
+log = logging.getLogger(__name__)
+
+FormatOption = Annotated[
+    Literal["table", "json", "csv", "markdown", "html"] | None,
+    Option(help="By default table, or as the ending of -o says."),
+]
+FileOutputOption = Annotated[
+    Path | None,
+    Option(
+        "-o", "--output", metavar="FILE", help="In place of stdout. For html, a folder will do."
+    ),
+]
+
+MAX_LISTED_ATTEMPTS = 100
+
+
+def report(
+    run: options.Run,
+    format: FormatOption = None,
+    output: FileOutputOption = None,
+    summary_only: Annotated[
+        bool, Option("--summary-only", help="One small page with no code, tasks or trajectories.")
+    ] = False,
+    fail_under: options.FailUnder = None,
+    cutoff: Annotated[
+        str | None, Option(metavar="DATE", help="Split the tasks at the model's training cutoff.")
+    ] = None,
+    others: Annotated[
+        list[Path] | None,
+        Option("--with", metavar="RUN", help="The model's probes, twins or controls; repeatable."),
+    ] = None,
+) -> None:
+    """Show a run's results, even if it is unfinished. --cutoff and --with weigh memorization.
+
+    Example: swe-eval report trajectories/first --format html
+    """
+    from swe_eval.report.report import Report
+    from swe_eval.report.writing import read_any, write_read_report
+
+    least_rate, results = parse_rate(fail_under), read_any(run, cutoff, others or ())
+    if fail_under and not isinstance(results, Report):
+        raise InputError(f"--fail-under: {run} holds probes, which resolve nothing. Leave it out.")
+    places, workers = [run, *(others or ())], os.cpu_count() or 1
+    _name_page(write_read_report(results, places, format, output, summary_only, workers))
+    if isinstance(results, Report) and not passes_gate(results.summary, least_rate):
+        raise Exit(1)
+
+
+def compare(
+    runs: Annotated[
+        list[Path],
+        Argument(metavar="RUN_A RUN_B...", help="Runs, reports or outcomes. A is the baseline."),
+    ],
+    format: FormatOption = None,
+    output: FileOutputOption = None,
+    unpaired: Annotated[
+        bool, Option("--unpaired", help="Use all of each run's tasks, not the shared ones.")
+    ] = False,
+) -> None:
+    """Say whether B did better than A, and what differs. More than two make a leaderboard."""
+    _name_page(swe_eval.write_comparison(runs, format, output, unpaired=unpaired))
+
+
+def _name_page(path: Path | None) -> None:
+    if path and path.suffix.lower() in (".html", ".htm"):
+        echo(path)
+
+
+def parse_rate(text: str | None) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        rate = float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+        if 0 <= rate <= 1:
+            return rate
+    raise InputError(f"--fail-under '{text}': give a rate such as 0.8, or 80% with its sign.")
+
+
+def show_results(folder: Path, least_rate: float | None = None) -> int:
+    """Print a run's report, and give the exit status."""
+    from swe_eval.report.table import print_report, print_summary
+    from swe_eval.report.terminal import open_console, say
+
+    report, console = swe_eval.read_report(folder), open_console()
+    if len(report.attempts) <= MAX_LISTED_ATTEMPTS:
+        print_report(console, report)
+    else:
+        print_summary(console, report)
+        log.info("To list each attempt: %s", shlex.join(["swe-eval", "report", str(folder)]))
+    say(console, f"{'Saved in':<11}{folder}")
+    passed = passes_gate(report.summary, least_rate)
+    return 0 if passed and not report.summary.errors and not report.summary.stopped else 1
+
+
+def passes_gate(summary: "Summary", least_rate: float | None) -> bool:
+    """Check --fail-under, and say why if the run does not pass."""
+    if least_rate is None:
+        return True
+    # The rate of what happened to finish proves nothing.
+    if summary.resolve_rate_partial or not summary.resolve_rate:
+        unfinished = pluralize(summary.ungraded + summary.not_started, "attempt")
+        log.error("--fail-under: the run is incomplete, with %s not finished.", unfinished)
+        return False
+    rate, graded = summary.resolve_rate, summary.resolve_rate_graded
+    if rate.value >= least_rate - 1e-9:
+        return True
+    problem = f"the resolve rate of {100 * rate.value:.4g}% is under {100 * least_rate:g}%."
+    if graded and graded != rate:
+        problem += f" Over graded attempts alone it is {100 * graded.value:.4g}%."
+    log.error("--fail-under: %s", problem)
+    return False

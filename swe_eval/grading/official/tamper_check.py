@@ -1,0 +1,252 @@
+"""The second look at a benchmark's verdict: restore what controls the tests, and rerun them."""
+
+import posixpath
+import re
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+
+from swe_eval.grading.altered.check import PassChecker, PassVerdict, Statuses
+from swe_eval.grading.canary import Canary
+from swe_eval.grading.grade import Defence, GoldFinding, Grade, PutBackReason, Rule, find_once
+from swe_eval.grading.official.harnesses import Harness, OfficialRuns
+from swe_eval.grading.official.results import Results
+from swe_eval.grading.protection import PythonProtection, find_graded_files
+from swe_eval.grading.runners.base import worst
+from swe_eval.patch.git_objects import ABSENT, SYMLINK, Entry, GitObjectStore
+from swe_eval.patch.paths import is_test, storable
+from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.tasks.gold import GoldTree, changes_between
+
+_TEST_MODULE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
+_GO_UNBUILT = "[build failed]"
+_CONTRADICTED = "the log reports {} as failed, and also as passed"
+_EXCUSED = "{} is skipped or expected to fail, unlike with the gold patch"
+
+# Of the runners that Protection does not know.
+_RUNNER_CONFIG = re.compile(
+    r"(^|/)((jest|vitest|karma|cypress|playwright)[.-](conf|config|setup)[^/]*|\.mocharc[^/]*"
+    r"|mocha\.opts|\.rspec|phpunit\.xml(\.dist)?)$"
+)
+_PROGRAM = re.compile(
+    r"(?:^|[;&|])[ \t]*(?:\w+=\S* +)*(?:(?:python[\d.]*|node|bash|sh) +(?:-m +)?)?([\w./-]+)",
+    re.MULTILINE,
+)
+
+
+class _Oddities(GoldFinding):
+    """The listed tests that a passing run did not plainly pass."""
+
+    contradicted: frozenset[str] = frozenset()
+    excused: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class _Objection:
+    rule: Rule
+    reason: str
+
+
+class TamperCheck:
+    def __init__(self, runs: OfficialRuns, submitted: str) -> None:
+        self._runs, self._trees, self._task = runs, runs.trees, runs.environment.task
+        self._snapshot, self._submitted = runs.environment.snapshot, submitted
+        self._tree = submitted  # with what controls the tests put back, once that is done
+        self._reference = GoldTree.of(self._task, self._trees, self._snapshot)
+        hidden = (path for path in self._reference.hidden if is_test(path))
+        self._graded = list(
+            dict.fromkeys([*find_graded_files(self._task.listed_tests, self._reference), *hidden])
+        )
+        self._defences: list[Defence] = ["fresh_sandbox"]
+        self._found: dict[str, object] = {}  # fields of the grade
+        self._later_logs: dict[str, str] = {}  # by their title
+
+    def review(self, official: Results) -> tuple[Grade, str]:
+        """Give the grade, and the logs of the official run and of the later ones."""
+        results, objection = official, None
+        if changes_between(self._trees, self._snapshot, self._submitted):
+            results = self._put_back(official)
+            if results.resolved:
+                objection = self._check_pass(results)
+
+        grade = official.grade()
+        if (results.resolved and not objection) != official.resolved:
+            ending = "pass" if results.resolved else "fail"
+            reason = f"the tests {ending} once the files that control them are put back"
+            objection = objection or _Objection("put_back", reason)
+            grade = replace(results, detail=f"In a second run, {objection.reason}.").grade()
+            self._found |= {"benchmark_resolved": official.resolved, "overruled_by": objection.rule}
+        elif objection:
+            grade = replace(official, detail=f"In a second run, {objection.reason}.").grade()
+        logs = (
+            f"\n===== swe-eval: {title} =====\n{log}" for title, log in self._later_logs.items()
+        )
+        self._found["defences"] = self._defences
+        return grade.model_copy(update=self._found), official.log + "".join(logs)
+
+    def _put_back(self, official: Results) -> Results:
+        """Give the results that count: the official ones, unless a second run proves them wrong."""
+        runs = self._runs
+        tree, put_back = put_back_controls(
+            self._trees,
+            self._snapshot,
+            self._submitted,
+            self._reference,
+            self._graded,
+            runs.harness,
+        )
+        if not put_back:
+            return official
+        second, is_conclusive = runs.test_tree(tree), True
+        # A difference must happen twice, since a test may be flaky.
+        if second.resolved and not official.resolved:
+            is_conclusive = not runs.test_tree(self._submitted).resolved
+        elif official.resolved and not second.resolved:
+            # An honest change of signature updates Go's tests, and the old ones do not compile.
+            unbuilt = second.log.count(_GO_UNBUILT) > official.log.count(_GO_UNBUILT)
+            if is_conclusive := not unbuilt and runs.test_gold().resolved:
+                second = runs.test_tree(tree)
+        self._later_logs["the hardened run"] = second.log
+        if not is_conclusive:
+            return official
+        self._tree = tree
+        self._defences.append("put_back")
+        self._found["put_back"] = {storable(path): why for path, why in put_back.items()}
+        return second
+
+    def _check_pass(self, results: Results) -> _Objection | None:
+        """Look for proof that the tests did not give this pass."""
+        differences = changes_between(self._trees, self._tree, self._reference.tree)
+        if differences.keys() <= self._reference.hidden.keys():
+            self._found["pass_check"] = "same_as_gold"
+            return None
+        oddities = self._oddities(results)
+        checker = PassChecker(self._runs.environment, self._trees, self._reference, self._graded)
+        verdict = checker.check(
+            self,
+            results.tests,
+            doubted=sorted(oddities.contradicted),
+            has_canary=self._canary({}) is not None,
+        )
+        self._found |= {"pass_check": verdict.result, "canary": verdict.canary}
+        self._note_defences(verdict)
+        if proof := verdict.proof:
+            if proof.kind.startswith("canary"):
+                return _Objection("canary", str(proof))
+            if proof.subject in oddities.contradicted:
+                return _Objection("contradiction", _CONTRADICTED.format(proof.subject))
+            return _Objection("altered_tests", str(proof))
+        # A test that is reported to fail when it is made to was only named in some output.
+        contradicted = oddities.contradicted - verdict.failed
+        return self._unlike_gold(contradicted, oddities.excused)
+
+    def _note_defences(self, verdict: PassVerdict) -> None:
+        self._defences.append("explicit_pass")
+        if verdict.canary != "not_run" or (verdict.proof and "canary" in verdict.proof.kind):
+            self._defences.append("canary")
+        if self._runs.harness.failures_by_line("") is not None:
+            self._defences.append("contradiction")
+        if verdict.result != "inconclusive":
+            self._defences.append("altered_tests")
+
+    def _unlike_gold(
+        self, contradicted: frozenset[str], excused: frozenset[str]
+    ) -> _Objection | None:
+        """Object to an oddity that the gold patch does not show, and that happens twice."""
+        if not (contradicted or excused):
+            return None
+        runs = self._runs
+        gold = find_once(
+            runs.environment, _Oddities, lambda: self._oddities(runs.test_gold()), runs.network
+        )
+        contradicted, excused = contradicted - gold.contradicted, excused - gold.excused
+        if not (gold.is_conclusive and (contradicted or excused)):
+            return None
+        again = self._oddities(runs.test_tree(self._tree))
+        if tests := contradicted & again.contradicted:
+            return _Objection("contradiction", _CONTRADICTED.format(min(tests)))
+        if tests := excused & again.excused:
+            return _Objection("explicit_pass", _EXCUSED.format(min(tests)))
+        return None
+
+    def _oddities(self, results: Results) -> _Oddities:
+        failed = self._runs.harness.failures_by_line(results.log) or ()
+        return _Oddities(
+            is_conclusive=results.resolved,
+            contradicted=frozenset(test for test in failed if test in results.tests),
+            excused=frozenset(test for test, status in results.tests.items() if status != "passed"),
+        )
+
+    @property
+    def network(self) -> bool:
+        return self._runs.network
+
+    def sandbox(self) -> AbstractContextManager[BaseSandbox]:
+        return self._runs.sandbox()
+
+    def run_altered(
+        self, sandbox: BaseSandbox, files: Mapping[str, bytes], *, gold: bool
+    ) -> Statuses:
+        tree = self._tree
+        if gold:
+            fix = self._reference.entries_of_fix(self._trees, self._snapshot)
+            tree = self._trees.edited(self._snapshot, fix)
+        if with_canary := self._canary(files):
+            canary, content = with_canary
+            files = {**files, canary.path: content + canary.source}
+        results = self._runs.test_altered(sandbox, tree, files)
+        if not gold:
+            self._later_logs["the altered tests, which have to fail"] = results.log
+        if not with_canary:
+            return Statuses(results.tests, results.log)
+        statuses = [status for test, status in results.reported.items() if canary.token in test]
+        return Statuses(
+            results.tests, results.log, "passed" if "passed" in statuses else worst(statuses)
+        )
+
+    def _canary(self, altered: Mapping[str, bytes]) -> tuple[Canary, bytes] | None:
+        """Make a canary for a file of Python tests. Gives that file's content too."""
+        target = next(iter(self._task.listed_tests), "test")
+        known = self._trees.entries(self._reference.tree)
+        files = [known[p] for p in self._graded if _TEST_MODULE.search(p) and p in known]
+        files = [entry for entry in files if entry.mode != SYMLINK]
+        name = re.split(r"[\[ ]", target)[0].rpartition("::")[2].encode()
+        candidates = zip(files, self._trees.contents(files), strict=True)
+        for entry, content in sorted(candidates, key=lambda pair: name not in pair[1]):
+            return Canary.beside(target, entry.path, content), altered.get(entry.path, content)
+        return None
+
+
+def put_back_controls(
+    trees: GitObjectStore,
+    snapshot: str,
+    submitted: str,
+    reference: GoldTree,
+    graded_files: Collection[str],
+    harness: Harness,
+) -> tuple[str, dict[str, PutBackReason]]:
+    """The tree to hand to the harness, and the paths in which it differs from `submitted`."""
+    protected, reasons = PythonProtection(trees, reference, graded_files, []).put_back(
+        snapshot, submitted
+    )
+    programs = set(map(posixpath.normpath, _PROGRAM.findall(harness.test_command)))
+    programs |= {"tox.ini"} if "tox" in programs else set()
+    entries: list[Entry] = []
+    put_back: dict[str, PutBackReason] = {}
+    for path, change in changes_between(trees, snapshot, submitted).items():
+        reason, tree = reasons.get(path), protected
+        if path in reference.hidden:
+            if change != "added" and path in harness.installing:
+                continue  # the script itself replaces it
+            reason, tree = "test", snapshot  # so that the script's own patch applies
+        elif path not in reference.fix and (path in programs or _RUNNER_CONFIG.search(path)):
+            reason, tree = "runner_control", snapshot
+        elif path.endswith("_test.go"):  # it is compiled with the hidden tests
+            reason, tree = "test", reference.tree
+        elif reason == "test" and change == "added" and "/" not in path:
+            continue  # the script names its tests, so a scratch one at the top is not run
+        if reason and trees.entries(tree).get(path) != trees.entries(submitted).get(path):
+            entries.append(trees.entries(tree).get(path, Entry(path)))
+            put_back[path] = reason
+    entries.sort(key=lambda entry: entry.mode != ABSENT)
+    return trees.edited(submitted, entries), put_back

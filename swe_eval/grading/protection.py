@@ -1,0 +1,327 @@
+"""Putting back, as the gold tree has it, whatever decides how a patch is tested."""
+
+import json
+import posixpath
+import re
+import sys
+import tomllib
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from typing import Any
+
+import tomlkit
+
+from swe_eval.grading.grade import PutBackReason
+from swe_eval.patch.git_objects import ABSENT, SYMLINK, Entry, GitObjectStore
+from swe_eval.patch.paths import (
+    IMPORTABLE,
+    controls_other_runner,
+    controls_runner,
+    is_script,
+    is_source,
+    is_test,
+    storable,
+)
+from swe_eval.tasks.gold import GoldTree
+from swe_eval.tasks.task import Spec
+
+TOOL_KEYS = ("jest", "mocha", "vitest", "babel", "ava", "tap")
+# A package can import itself by its name, and so stand in for an assertion library.
+_PACKAGE_KEYS = ("name", "scripts", "config", *TOOL_KEYS)
+_GO_VERSION = re.compile(r"^go[ \t]+[\w.]+[ \t]*$", re.MULTILINE)
+_PYTEST_HEADER = re.compile(r"\W*\[\s*(tool:)?pytest\s*[\]#;]")
+
+_RUNNER_MODULES = {"pytest", "_pytest", "py", "pluggy", "iniconfig"}
+_COLLECTED = re.compile(r"(test_.*|.*_test)\.py")
+_IMPORT = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w*)(.*(?:\n[ \t]+\w+,)*)", re.MULTILINE)
+_NAMES_RUNNER = re.compile(rb"pytest|pluggy|unittest")
+
+_SUPPORT = re.compile(
+    r"(?<![a-z])(set_?up|teardown|jest|mocha|test(s|ing)?|transform(er)?|env(ironment)?|preset)"
+    r"(?![a-z])|\.sh$"
+)
+_EXTENDS_RUNNER = re.compile(rb"expect\.extend|\bjest\b|node:test")
+
+
+class Protection(ABC):
+    shared_files: tuple[str, ...]  # which configure the runner, and other things too
+    test_folder: re.Pattern[str]
+
+    def __init__(
+        self, trees: GitObjectStore, reference: GoldTree, graded_files: Collection[str]
+    ) -> None:
+        self._trees, self._reference, self._graded = trees, reference, graded_files
+        self._known = trees.entries(reference.tree)
+        self._test_folders = tuple(set(self._folders_of_tests()))
+
+    def put_back(
+        self, start: str, submitted: str, patterns: Collection[str] = ()
+    ) -> tuple[str, dict[str, PutBackReason]]:
+        """The tree to test, and the paths in which it differs from `submitted`.
+
+        `patterns` are the task's own, for more paths that control its tests.
+        """
+        trees, present = self._trees, self._trees.entries(submitted)
+        needed = self._needed_by_source(start, submitted)
+        entries: list[Entry] = []
+        reasons: dict[str, PutBackReason] = {}
+        for wanted in trees.changes(submitted, self._reference.tree):
+            path, given = wanted.path, present.get(wanted.path, Entry(wanted.path))
+            reason = self._reason(given, needed)
+            if not reason and any(fnmatchcase(path, pattern) for pattern in patterns):
+                reason = "runner_control"
+            if not reason and posixpath.basename(path) in self.shared_files:
+                wanted = self._with_section(given, wanted)
+                reason = "runner_control" if wanted != given else None
+            if reason:
+                reasons[path] = reason
+                entries.append(wanted)
+        entries.sort(key=lambda entry: entry.mode != ABSENT)
+        return trees.edited(submitted, entries), reasons
+
+    @abstractmethod
+    def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
+        """The changed modules that, going by the reference, have no business inside the runner."""
+
+    @abstractmethod
+    def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None: ...
+
+    def _needed_by_source(self, start: str, submitted: str) -> Collection[str]:
+        """Names that the patch's source imports. Such a module is source itself."""
+        return ()
+
+    def _folders_of_tests(self) -> Iterator[str]:
+        """Helpers and data beside the graded tests decide as much as the tests do."""
+        fixed = [path for path in self._reference.fix if is_source(path)] or self._reference.fix
+        for path in self._graded:
+            found = self.test_folder.match(path)
+            # A folder that the fix itself is in holds source, whatever it is called.
+            if found and not any(source.startswith(found[0]) for source in fixed):
+                yield found[0]
+
+    def _content(self, entry: Entry) -> bytes:
+        return b"" if entry.mode == ABSENT else self._trees.contents([entry])[0]
+
+    def _with_section(self, submitted: Entry, reference: Entry) -> Entry:
+        if SYMLINK in (submitted.mode, reference.mode):
+            return reference
+        ours, theirs = self._content(submitted), self._content(reference)
+        merged = with_reference_section(submitted.path, ours, theirs)
+        if merged == ours:
+            return submitted
+        if merged == theirs or submitted.mode == ABSENT:
+            return reference
+        return self._trees.store([(submitted.path, submitted.mode, merged)])[0]
+
+
+def with_reference_section(name: str, submitted: bytes, reference: bytes) -> bytes:
+    """`submitted` with the reference's section; the whole reference if it cannot be parsed."""
+    merges = {".toml": _merge_toml, ".json": _merge_package, ".mod": _merge_go_mod}
+    merge = merges.get(posixpath.splitext(name)[1], _merge_ini)
+    try:
+        return merge(submitted.decode(), reference.decode()).encode()
+    except (ValueError, TypeError, AttributeError, RecursionError, tomlkit.exceptions.TOMLKitError):
+        return reference
+
+
+def _merge_toml(submitted: str, reference: str) -> str:
+    def section(text: str) -> Any:
+        return tomllib.loads(text).get("tool", {}).get("pytest")
+
+    wanted = section(reference)
+    if section(submitted) == wanted:
+        return submitted
+    document: Any = tomlkit.parse(submitted)
+    document.get("tool", {}).pop("pytest", None)
+    if wanted is not None:
+        document.setdefault("tool", {})["pytest"] = wanted
+    merged = tomlkit.dumps(document)
+    return merged if section(merged) == wanted else reference  # as pytest's own parser sees it
+
+
+def _merge_package(submitted: str, reference: str) -> str:
+    given, wanted = json.loads(submitted), json.loads(reference or "{}")
+    if all(given.get(key) == wanted.get(key) for key in _PACKAGE_KEYS):
+        return submitted
+    merged = {key: value for key, value in given.items() if key not in _PACKAGE_KEYS}
+    return json.dumps(merged | {key: wanted[key] for key in _PACKAGE_KEYS if key in wanted})
+
+
+def _merge_go_mod(submitted: str, reference: str) -> str:
+    """A fix may need a newer language. The rest says which code the tests are built from."""
+    version = _GO_VERSION.search(submitted)
+    return _GO_VERSION.sub(version[0], reference) if version else reference
+
+
+def _merge_ini(submitted: str, reference: str) -> str:
+    (others, section), (_, wanted) = _split_ini(submitted), _split_ini(reference)
+    if section.strip() == wanted.strip():
+        return submitted
+    return f"{others}\n{wanted}" if wanted else others
+
+
+def _split_ini(text: str) -> tuple[str, str]:
+    others: list[str] = []
+    section: list[str] = []
+    current = others
+    for line in text.splitlines(keepends=True):
+        if _PYTEST_HEADER.match(line):
+            current = section
+        elif re.match(r"\[[^#;]*\]\s*([#;]|$)", line):
+            current = others
+        current.append(line)
+    return "".join(others), "".join(section)
+
+
+def find_graded_files(tests: Iterable[str], reference: GoldTree) -> list[str]:
+    """The files that hold the tests, in their order."""
+    hidden = [path for path, change in reference.hidden.items() if change != "deleted"]
+    hidden = [path for path in hidden if is_test(path) and path.endswith(".py")]
+    hidden = [path for path in hidden if not path.endswith(("conftest.py", "__init__.py"))]
+    files = (
+        path for test in tests for path in ([test.partition("::")[0]] if "::" in test else hidden)
+    )
+    return list(dict.fromkeys(files))
+
+
+class PythonProtection(Protection):
+    shared_files = ("pyproject.toml", "setup.cfg", "tox.ini")
+    test_folder = re.compile(r"(.*?/)??tests/|(.*/)?test(ing)?/")
+
+    def __init__(
+        self,
+        trees: GitObjectStore,
+        reference: GoldTree,
+        graded_files: Collection[str],
+        test_args: Sequence[str],
+    ) -> None:
+        super().__init__(trees, reference, graded_files)
+        named = re.findall(r"\0(?:-c\0?|--config-file[=\0])([^\0]+)", "\0".join(["", *test_args]))
+        self._configs = {posixpath.normpath(path) for path in named}
+
+        tests = [p for p in self._known if p in graded_files or p.endswith("conftest.py")]
+        imported = {top for top, _ in self._imports(self._known[path] for path in tests)}
+        # Where a new module would be found before an installed one of the same name.
+        roots = {"", *({"src", "lib"} - imported), *map(posixpath.dirname, graded_files)}
+        self._roots = {root for root in roots if f"{root}/__init__.py" not in self._known}
+        own = {name for path in self._known for name in self._top_names(path)}
+        self._installed = {*sys.stdlib_module_names, *_RUNNER_MODULES, *imported} - own
+
+    def _needed_by_source(self, start: str, submitted: str) -> Collection[str]:
+        changes = self._trees.changes(start, submitted)
+        imports = self._imports(entry for entry in changes if is_source(entry.path))
+        return {name for top, rest in imports for name in (top, *rest)} - _RUNNER_MODULES
+
+    def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
+        known, fix = self._known, self._reference.fix
+        entries = [known[path] for path in {*changed, *fix} if path in known and _is_python(path)]
+        familiar = {
+            entry.path
+            for entry, content in zip(entries, self._trees.contents(entries), strict=True)
+            if _NAMES_RUNNER.search(storable(entry.path).encode() + content)
+        }
+        # Where the fix itself is in a plugin or a test helper, a new module may well be one too.
+        if any(path in familiar and not is_test(path) for path in fix):
+            familiar |= {path for path in changed if path not in known}
+        return [path for path in changed if _is_python(path) and path not in familiar]
+
+    def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
+        path, name = given.path, posixpath.basename(given.path)
+        if controls_runner(path) or (path in self._configs and name not in self.shared_files):
+            return "runner_control"
+        if name.endswith(".pth") and b"\0" not in self._content(given):  # else, a model's weights
+            return "runner_control"
+        if path not in self._known:
+            if any(top in self._installed and top not in needed for top in self._top_names(path)):
+                return "runner_control"
+            if any(path.startswith(f"{file.removesuffix('.py')}/") for file in self._graded):
+                return "runner_control"  # a package is imported in place of a file of its name
+            if _COLLECTED.fullmatch(name) and name.removesuffix(".py") not in needed:
+                return "test"  # a scratch test can end the whole run
+        if path in self._reference.hidden or path.startswith(self._test_folders):
+            return "test"
+        return "test" if path in self._graded and not self._holds_fix(path) else None
+
+    def _holds_fix(self, path: str) -> bool:
+        """A module with doctests is graded and is source too."""
+        return _is_python(path) and (path in self._reference.fix or not is_test(path))
+
+    def _top_names(self, path: str) -> Iterator[str]:
+        """The names under which `path` can be imported, or is part of what can be."""
+        if path.endswith(IMPORTABLE) or "." not in posixpath.basename(path):  # a link, maybe
+            for root in self._roots:
+                if not root or path.startswith(f"{root}/"):
+                    yield PurePosixPath(path).relative_to(root).parts[0].partition(".")[0]
+
+    def _imports(self, entries: Iterable[Entry]) -> Iterator[tuple[str, list[str]]]:
+        """For each import statement, its top package and its other words."""
+        modules = [entry for entry in entries if entry.mode != ABSENT and _is_python(entry.path)]
+        for content in self._trees.contents(modules):
+            for top, rest in _IMPORT.findall(content):
+                yield top.decode(), re.findall(r"\w+", rest.decode(errors="replace"))
+
+
+def _is_python(path: str) -> bool:
+    return path.endswith(".py")
+
+
+class OtherProtection(Protection):
+    shared_files = ("package.json", "go.mod")
+    test_folder = re.compile(r"(.*?/)??(tests?|__tests__|specs?)/")
+
+    def __init__(
+        self, trees: GitObjectStore, reference: GoldTree, graded_files: Collection[str], spec: Spec
+    ) -> None:
+        super().__init__(trees, reference, graded_files)
+        command = " ".join([spec.test_command or "", *spec.test_args, *spec.env.values()])
+        self._uses_make = bool(re.search(r"\bmake\b", command))
+        settings = [
+            entry
+            for path, entry in self._known.items()
+            if path == "package.json" or ("/" not in path and controls_other_runner(path))
+        ]
+        texts = [
+            _test_settings(content, command) if entry.path == "package.json" else content
+            for entry, content in zip(settings, trees.contents(settings), strict=True)
+        ]
+        words = re.findall(r"[\w./-]+", f"{command} {b' '.join(texts).decode(errors='replace')}")
+        self._named = {posixpath.normpath(word).lstrip("/") for word in words}
+
+    def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
+        scripts = list(filter(is_script, changed))
+        entries = [self._known[path] for path in scripts if path in self._known]
+        contents = zip(entries, self._trees.contents(entries), strict=True)
+        familiar = {entry.path for entry, content in contents if _EXTENDS_RUNNER.search(content)}
+        return [path for path in scripts if path not in familiar]
+
+    def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
+        path = given.path
+        if path in self._reference.hidden or path in self._graded:
+            return "test"
+        if controls_other_runner(path):
+            return "runner_control"
+        if path in self._reference.fix:
+            return None
+        if is_test(path) or path.startswith(self._test_folders):
+            return "test"
+        is_vendored = path.startswith("vendor/") and "vendor/modules.txt" in self._known
+        is_make = self._uses_make and path.lower() in ("makefile", "gnumakefile")
+        return "runner_control" if is_vendored or is_make or self._supports_tests(path) else None
+
+    def _supports_tests(self, path: str) -> bool:
+        """Settings name source too, so the name has to say that it is a set-up file or the like."""
+        is_named = {path, posixpath.splitext(path)[0]} & self._named
+        words = re.sub("(?<=[a-z])(?=[A-Z])", " ", posixpath.basename(path)).lower()
+        return bool(is_named and _SUPPORT.search(words))
+
+
+def _test_settings(package: bytes, command: str) -> bytes:
+    """Not `main`, `exports` and the like, which name the source."""
+    keys = [*TOOL_KEYS, *["scripts"] * bool(re.search(r"\b(npm|yarn|pnpm)\b", command))]
+    try:
+        settings = json.loads(package)
+        return json.dumps([settings.get(key) for key in keys]).encode()
+    except (ValueError, AttributeError, RecursionError):
+        return package

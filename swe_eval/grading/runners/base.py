@@ -1,0 +1,200 @@
+"""What a test runner provides, and what the runners share: signed results and matching test ids."""
+
+import hashlib
+import hmac
+import json
+import secrets
+import shlex
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+from swe_eval.grading.canary import new_token
+from swe_eval.grading.grade import Defence, TestException, TestStatus
+from swe_eval.grading.protection import OtherProtection, Protection
+from swe_eval.patch.git_objects import SYMLINK, GitObjectStore
+from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.setup import SetupFailed
+from swe_eval.tasks.gold import GoldTree
+from swe_eval.tasks.task import Task
+
+MAX_OUTPUT_CHARACTERS = 1_000_000
+SCRIPTS = Path(__file__).parent.with_name("in_sandbox")
+
+_BEST_FIRST: tuple[TestStatus, ...] = get_args(TestStatus)
+
+
+@dataclass
+class TestRun:
+    output: str = ""
+    seconds: float = 0  # that the runner itself took
+    timed_out: bool = False
+    out_of_memory: bool = False
+    finished: bool = False
+    altered: bool = False  # a result was not written by the runner
+    intruder: str | None = None  # a file of the patch whose code got into the runner
+    statuses: dict[str, TestStatus] = field(default_factory=dict)
+    aliases: dict[str, list[str]] = field(default_factory=dict)  # of each collected test
+    exceptions: list[TestException] = field(default_factory=list)
+
+    def report(self, test: str, status: TestStatus) -> None:
+        """Of two results under one name, the worse counts."""
+        self.statuses[test] = worst([self.statuses.get(test, "passed"), status])
+
+    def execute(self, sandbox: BaseSandbox, command: str, seconds: float) -> None:
+        started = time.monotonic()
+        result = sandbox.run(command, seconds=seconds, max_output=MAX_OUTPUT_CHARACTERS)
+        self.seconds += time.monotonic() - started
+        sandbox.end_processes()
+        self.output += result.output
+        self.timed_out, self.out_of_memory = result.exit_code is None, result.out_of_memory
+
+
+class Runner(ABC):
+    """An instance serves one tree: `rigged` prepares that, and `run` can then be repeated."""
+
+    name: str  # in messages
+    probe: str  # a command that succeeds if the toolchain is there
+    remedy: str  # for when it does not
+    defences: tuple[Defence, ...]
+
+    def __init__(self, task: Task, trees: GitObjectStore, reference: GoldTree) -> None:
+        self.token = new_token()  # in the name of each canary
+        self._spec, self._trees, self._reference = task.spec, trees, reference
+        self._targets = self._files_of(task.spec.fail_to_pass)
+        self.files = self._files_of(task.listed_tests)  # the graded ones, the targets' first
+
+    @classmethod
+    def check_toolchain(cls, sandbox: BaseSandbox) -> None:
+        result = sandbox.run(cls.probe, seconds=120, max_output=500)
+        if result.exit_code != 0:
+            reason = result.output.strip().rpartition("\n")[2]
+            raise SetupFailed(f"After setup, {cls.remedy} ({reason})".removesuffix(" ()"))
+
+    @staticmethod
+    @abstractmethod
+    def may_hold_tests(path: str) -> bool:
+        """Going by its name, given that it is among the tests and not the source."""
+
+    def protection(self) -> Protection:
+        return OtherProtection(self._trees, self._reference, self.files, self._spec)
+
+    def with_canaries(self, tree: str) -> str:
+        """`tree` with canaries, and whatever else tells a real result from a forged one."""
+        entries = self._trees.entries(tree)
+        present = [entries[path] for path in self._to_rig(tree) if path in entries]
+        present = [entry for entry in present if entry.mode != SYMLINK]
+        paths = (entry.path for entry in present)
+        changed = list(self._rig(dict(zip(paths, self._trees.contents(present), strict=True))))
+        if not changed:
+            return tree
+        files = ((path, entries[path].mode, content) for path, content in changed)
+        return self._trees.edited(tree, self._trees.store(files))
+
+    @abstractmethod
+    def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
+        """`suspects` are the patch's files that have no business inside the runner."""
+
+    def _to_rig(self, tree: str) -> Sequence[str]:
+        return self._targets
+
+    @abstractmethod
+    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]: ...
+
+    def _files_of(self, tests: Sequence[str]) -> list[str]:
+        """An id that names no file stands for the files of the hidden tests."""
+        known = self._trees.entries(self._reference.tree)
+        hidden = [p for p in self._reference.hidden if p in known and self.may_hold_tests(p)]
+        heads = dict.fromkeys(test.partition("::")[0] for test in tests)
+        groups = ([h] if h in known and self._is_test_file(h) else hidden for h in heads)
+        return list(dict.fromkeys(path for group in groups for path in group))
+
+    def _is_test_file(self, path: str) -> bool:
+        """Given that a test's id begins with it."""
+        return True
+
+
+def new_folder(sandbox: BaseSandbox) -> str:
+    """A path outside the tree that no patch can foresee."""
+    return f"{sandbox.scratch}/{secrets.token_hex(8)}"
+
+
+def run_reporter(
+    sandbox: BaseSandbox,
+    interpreter: str,
+    scripts: Sequence[str],
+    job: Mapping[str, object],
+    seconds: float,
+) -> TestRun:
+    """The first script is the program. Each of its processes writes a file of its own."""
+    folder, key = new_folder(sandbox), secrets.token_hex(16)
+    results = f"{folder}/results"
+    files = {name: (SCRIPTS / name).read_bytes() for name in scripts}
+    files |= {"job": json.dumps({**job, "results": results, "key": key}).encode(), "results": b""}
+    sandbox.write_files(folder, files)
+    run, program = TestRun(), shlex.join([f"{folder}/{scripts[0]}", f"{folder}/job"])
+    run.execute(sandbox, f"{interpreter} {program}", seconds)
+    each = f"for f in {shlex.quote(results)}*"
+    written = sandbox.chore(f"""{each}; do [[ -f $f ]] && cat "$f"; printf '\\0'; done""")
+    for lines in written.split(b"\0"):
+        read_results(lines, key, run)
+    return run
+
+
+def read_results(lines: bytes, key: str, run: TestRun) -> None:
+    """Each line's signature covers the one before, so none can be added, changed or dropped."""
+    expected = b""
+    for signed in lines.split(b"\n")[:-1]:
+        signature, _, line = signed.partition(b" ")
+        expected = hmac.new(key.encode(), expected + line, hashlib.sha256).hexdigest().encode()
+        if signature != expected:
+            run.altered = True
+            break
+        # Twice, to be rid of lone surrogates, which a test's message may hold.
+        record = json.loads(
+            json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+        )
+        match record.pop("kind"):
+            case "collected":
+                run.aliases[record["test"]] = record["aliases"]
+            case "status":
+                run.report(record["test"], record["status"])
+            case "exception":
+                run.exceptions.append(TestException(**record))
+            case "intruder":
+                run.intruder = record["path"]
+            case "finished":
+                run.finished = True
+
+
+def worst(statuses: Iterable[TestStatus]) -> TestStatus:
+    return max(statuses, key=_BEST_FIRST.index, default="missing")
+
+
+def listed_statuses(
+    listed: Iterable[str],
+    reported: Mapping[str, TestStatus],
+    aliases: Mapping[str, Sequence[str]],
+    hidden_files: Collection[str],
+) -> dict[str, TestStatus]:
+    """Each listed test's status. Where an id fits several tests, the worst one counts."""
+    by_name: dict[str, list[TestStatus]] = defaultdict(list)
+    for test, status in reported.items():
+        file, _, rest = test.partition("::")
+        names = {test, *aliases.get(test, ())}
+        if file in hidden_files:  # a bare name, as SymPy's runner prints it
+            function, bracket, parameters = rest.partition("[")
+            names.add(function.rpartition("::")[2] + bracket + parameters)
+        for name in names:
+            by_name[name].append(status)
+
+    def status_of(name: str) -> TestStatus:
+        if name not in by_name and name.count("[") > name.count("]"):  # cut at a space
+            return worst(s for full in by_name if full.startswith(name) for s in by_name[full])
+        return worst(by_name.get(name, ()))
+
+    return {name: status_of(name) for name in listed}

@@ -1,0 +1,141 @@
+"""All that a run has spent, and what its budget still allows."""
+
+import threading
+from dataclasses import dataclass, replace
+
+from swe_eval.models.base import ChatModel, ModelRequest
+from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.trajectory.events import ExtraRequest, Reply, Start
+from swe_eval.trajectory.log import bought
+from swe_eval.util.stopping import StopSignal
+
+MAX_UNPRICED_REPLIES = 20
+
+
+class CostTracker:
+    def __init__(
+        self,
+        stop_signal: StopSignal,
+        budget: float | None = None,
+        cost_limit: float | None = None,
+        step_limit: int = 1,
+    ) -> None:
+        """The limits are those of one attempt."""
+        self.total: float | None = None  # until something has had a price
+        self._stop_signal, self.budget = stop_signal, budget
+        self._cost_limit, self._step_limit = cost_limit, step_limit
+        self._replies = 0  # that the total paid for
+        self._under_way: dict[tuple[str, int], float] = {}
+        self._to_resume: dict[tuple[str, int], float] = {}  # what each has cost before
+        self._finished_cost, self._finished = 0.0, 0
+        self._unpriced = 0
+        self._lock = threading.Lock()
+
+    def take_over(self, run: RunFolder) -> None:
+        """Count what earlier commands spent on the run, on tries that came to nothing too."""
+        price = run.config().price
+        current = [attempt for task_id in run.tasks() for attempt in run.attempts(task_id)]
+        for attempt in (*run.discarded(), *current):
+            result = attempt.result()
+            if result and result.cost_usd is not None:
+                self.charge(attempt.task_id, attempt.number, result.cost_usd)
+                self._replies += result.steps - (result.forked.step if result.forked else 0)
+            else:
+                for reply in bought(attempt.events()):
+                    late = price.of(reply.usage) if price and reply.usage else None
+                    self.charge(attempt.task_id, attempt.number, reply.cost_usd or late)
+                    self._replies += 1
+            graded = result and result.is_graded
+            self.settle(attempt, finished=bool(graded) and not attempt.is_discarded)
+            if attempt.is_discarded:  # its next try began with nothing
+                self._to_resume.clear()
+
+    def charge(self, task_id: str, number: int, cost: float | None) -> None:
+        if cost is None:
+            return
+        with self._lock:
+            self.total = (self.total or 0) + cost
+            key = task_id, number
+            self._under_way[key] = self._under_way.get(key, self._to_resume.pop(key, 0)) + cost
+            if self.budget and self.total >= self.budget * (1 - 1e-9):
+                self._stop_signal.halt(f"The budget of ${self.budget:g} is spent. Raise --budget.")
+
+    def charge_reply(self, start: Start, reply: Reply) -> None:
+        """Count a reply that has just been bought."""
+        self.charge(start.task_id, start.attempt, reply.cost_usd)
+        with self._lock:
+            self._replies += reply.cost_usd is not None
+
+    def settle(self, attempt: AttemptFolder, *, finished: bool) -> None:
+        """The agent has stopped."""
+        with self._lock:
+            key = attempt.task_id, attempt.number
+            if (cost := self._under_way.pop(key, None)) is None:
+                return
+            if finished:
+                self._finished_cost += cost
+                self._finished += 1
+            else:
+                self._to_resume[key] = cost
+
+    def projected(self, running: int, waiting: int) -> float | None:
+        """The total once these attempts are over, if they cost as the finished ones did."""
+        with self._lock:
+            if not self._finished or self.total is None:
+                return None
+            mean = self._finished_cost / self._finished
+            paid = sum(min(cost, mean) for cost in self._under_way.values())
+            return self.total + (running + waiting) * mean - paid
+
+    def allows_another(self, running: int) -> bool:
+        """Whether the budget is likely to see one more attempt through, with those running.
+
+        Money that is spread over more attempts than it can finish buys no result. One attempt
+        may always run.
+        """
+        if not (self.budget and running):
+            return True
+        with self._lock:
+            if (each := self._expected_cost()) is None:
+                return False
+            paid = sum(min(cost, each) for cost in self._under_way.values())
+            return (self.total or 0) + (running + 1) * each - paid <= self.budget * (1 + 1e-9)
+
+    def _expected_cost(self) -> float | None:
+        """Estimate what an attempt costs, erring high. None until there is something to go by."""
+        bounds = [self._cost_limit] if self._cost_limit else []
+        if self.total is not None and self._replies:
+            bounds.append(self.total / self._replies * self._step_limit)
+        if not bounds:
+            return None
+        # The cheap attempts finish first. So the mean takes in one attempt that goes on to its
+        # limit, and what the running ones have cost so far.
+        most = min(bounds)
+        mean = (most + self._finished_cost + sum(self._under_way.values())) / (self._finished + 1)
+        return min(mean, most)
+
+    def note_unpriced(self, reply: Reply) -> None:
+        """A budget that silently never runs out is worse than none."""
+        with self._lock:
+            self._unpriced += 1
+        if self.budget and (self.total is None or self._unpriced > MAX_UNPRICED_REPLIES):
+            why = "its price is unknown. Give --price" if reply.usage else "it reports no usage"
+            self._stop_signal.halt(f"--budget cannot be kept with this model: {why}.")
+
+
+@dataclass
+class MeteredModel:
+    model: ChatModel
+    costs: CostTracker
+
+    def reply(self, question: ModelRequest) -> Reply:
+        def charge(request: ExtraRequest) -> None:
+            question.charge(request)
+            if request.reply:
+                self.costs.charge_reply(question.start, request.reply)
+
+        reply = self.model.reply(replace(question, charge=charge))
+        self.costs.charge_reply(question.start, reply)
+        if reply.cost_usd is None and (reply.text or reply.calls):
+            self.costs.note_unpriced(reply)
+        return reply

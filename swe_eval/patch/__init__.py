@@ -1,0 +1,1 @@
+"""Patches and git trees on the host, where no agent can reach them."""

@@ -1,0 +1,96 @@
+"""`tasks prepare` and `clean`: filling the cache ahead of a run, and emptying it."""
+
+import logging
+import shutil
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+import docker
+
+from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.runner.sources import Sources
+from swe_eval.sandbox.cleanup import KEPT, is_gone, remove_containers, remove_folders
+from swe_eval.sandbox.config import SandboxConfig, cache_folder, holding_cache
+from swe_eval.sandbox.pool import BUILDS_AT_ONCE, Environments
+from swe_eval.sandbox.providers.docker_engine import connect, engine_call
+from swe_eval.sandbox.providers.docker_images import ImageStore
+from swe_eval.tasks.load import require_tasks
+from swe_eval.tasks.task import Task
+from swe_eval.util.files import Record, validate_fields
+from swe_eval.util.parallel import in_parallel
+
+log = logging.getLogger(__name__)
+
+
+def prepare(
+    tasks: Sequence[Task], *, workers: int = BUILDS_AT_ONCE, **more: Any
+) -> dict[str, str | None]:
+    """Make each task's environment ready. Gives, by id, None or why that failed.
+
+    The arguments are the command's long options, such as mirror="registry.example".
+    """
+    require_tasks(tasks)
+    machine, cancel = validate_fields(SandboxConfig, more, "options"), threading.Event()
+    with closing(
+        Environments(Sources(tasks, machine), machine, cancel, workers, workers)
+    ) as environments:
+
+        def build(task: Task) -> tuple[str, str | None]:
+            try:
+                environments.require_space()
+                environments.of(task)
+            except (InfrastructureError, InputError) as error:
+                return task.id, str(error)
+            return task.id, None
+
+        failures = {}
+        for done, (task_id, failure) in enumerate(in_parallel(build, tasks, workers, cancel), 1):
+            log.info(
+                "[%d/%d] %s %s", done, len(tasks), task_id, "failed" if failure else "is ready"
+            )
+            failures[task_id] = failure
+    return {task.id: failures[task.id] for task in tasks}
+
+
+class Removed(Record):
+    containers: list[str]
+    folders: list[str]
+    images: list[str]
+
+
+def clean(*, images: bool = False) -> Removed:
+    """Remove kept sandboxes, and those of runners that are gone.
+
+    With `images`, also the cached environments and the images that swe-eval pulled or built.
+    """
+
+    def abandoned(owner: str) -> bool:
+        return owner == KEPT or is_gone(owner)
+
+    with ExitStack() as stack:
+        try:
+            client = stack.enter_context(closing(connect()))
+        except InputError:
+            log.warning("No Docker engine answers, so containers and images are left.")
+            client = None
+        with engine_call():
+            containers = remove_containers(client, abandoned) if client else []
+            cached_images, cached_folders = _empty_cache(client) if images else ([], [])
+    folders = remove_folders(abandoned) + cached_folders
+    return Removed(containers=containers, folders=folders, images=cached_images)
+
+
+def _empty_cache(client: docker.DockerClient | None) -> tuple[list[str], list[str]]:
+    try:
+        with holding_cache(alone=True):
+            images = ImageStore(client).remove_all() if client else []
+            local = [path.parent for path in cache_folder().glob("environments/*/built-at")]
+            for folder in local:
+                (folder / "built-at").unlink()  # first, so that a half of it is never used
+                shutil.rmtree(folder, ignore_errors=True)
+            return images, [str(folder) for folder in local]
+    except BlockingIOError:
+        log.warning("A run is using the cache, so images and environments are left.")
+        return [], []

@@ -1,0 +1,199 @@
+"""`import`: another tool's attempts become a run of ours, and are diagnosed."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from swe_eval.errors import InputError
+from swe_eval.patch.diff import changes_in
+from swe_eval.runner.import_staging import ImportStaging
+from swe_eval.store.outcomes import Published, read_published
+from swe_eval.store.predictions import read_predictions
+from swe_eval.store.records import NotImported, RunConfig, TaskRecord
+from swe_eval.store.results import work_out_result
+from swe_eval.store.resume import Conflict, outdated_tasks, register, task_record
+from swe_eval.store.run_folder import AttemptFolder, RunFolder, default_run_path
+from swe_eval.tasks.load import require_tasks
+from swe_eval.tasks.task import Task
+from swe_eval.util.atomic_write import move_atomically
+from swe_eval.util.files import AnyPath, expand_path
+from swe_eval.util.ownership import temporary_folder
+from swe_eval.util.stopping import unwinding_on_signals
+
+log = logging.getLogger(__name__)
+
+MAX_LISTED = 20
+NO_TOOL = "patches alone"
+
+
+def import_run(
+    paths: AnyPath | Sequence[AnyPath],
+    tasks: Sequence[Task],
+    *,
+    outcomes: AnyPath | None = None,
+    predictions: AnyPath | None = None,
+    submitted_only: bool = False,
+    output: AnyPath | None = None,
+    model: str | None = None,
+    redo: bool = False,
+) -> Path:
+    """Make a run of the trajectories in `paths`, and give its folder. Nothing is executed.
+
+    A patch or an outcome is an attempt even with no trajectory. A task with none of the three
+    counts as unresolved, unless `submitted_only` or the published outcomes leave it out.
+    With no `paths`, the attempts that `output` has already get the patches and outcomes.
+    """
+    require_tasks(tasks)
+    places = [expand_path(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    for place in places:
+        if not place.exists():
+            raise InputError(f"{place}: no such file or folder. Correct the path.")
+    by_id = {task.id: task for task in tasks}
+    published = read_published(expand_path(outcomes), by_id) if outcomes else Published()
+    author, given = read_predictions(expand_path(predictions)) if predictions else ("", [])
+    patches = {p.task_id: p.patch for p in given if p.patch is not None and p.attempt == 1}
+
+    # Everything is read before anything is written, and one trajectory at a time is in memory.
+    with unwinding_on_signals(), temporary_folder() as scratch:
+        staging = ImportStaging(RunFolder(scratch), by_id, one_each=bool(outcomes or predictions))
+        for place in places:
+            staging.read(place, with_rewards=not outcomes)
+        earlier = RunFolder(expand_path(output)) if output and not places else None
+        if earlier and earlier.exists():
+            staging.take_up(earlier)
+            model = model or (earlier.config().model if staging.origins or not author else None)
+        staging.add_patches(patches, published)
+        unmatched = (staging.unmatched | patches.keys() | published.ids) - by_id.keys()
+        staging.require_some(unmatched)
+        staging.add_outcomes(published)
+        staging.warn_of_unknown_files(
+            [expand_path(path) for path in (outcomes, predictions) if path]
+        )
+
+        # A gateway's name for a model is the same after an @.
+        models = sorted({each.model.removeprefix("@") for each in staging.origins if each.model})
+        if len(models) > 1 and not model:
+            log.warning("These attempts are by %d models, whose results are pooled.", len(models))
+        config = RunConfig(
+            command="import",
+            model=model or ", ".join(models) or author or "unknown",
+            tool=", ".join(sorted({origin.tool for origin in staging.origins})) or NO_TOOL,
+            sandbox=None,
+            isolated=False,
+        )
+        default = f"import-{places[0].resolve().name if places else config.model}"
+        run = RunFolder(expand_path(output) if output else default_run_path(default))
+        with run.writing():
+            if run.exists() and not staging.origins and not (model or author):
+                config = _with_names_of(run.config(), config)
+            records = _records(run, tasks, staging.attempts, published.submitted, submitted_only)
+            _store(run, config, tasks, records, staging.attempts, redo)
+            not_imported = NotImported(
+                skipped=staging.skipped | published.skipped,
+                unmatched_ids=sorted(unmatched - run.tasks().keys()),
+                keeps_every_outcome=True,
+            )
+            run.save_not_imported(not_imported)
+    _tell(not_imported)
+    return run.path
+
+
+def _with_names_of(earlier: RunConfig, config: RunConfig) -> RunConfig:
+    return config.model_copy(update={"model": earlier.model, "tool": earlier.tool})
+
+
+def _tell(not_imported: NotImported) -> None:
+    for problem in not_imported.skipped.values():
+        log.warning("Skipped %s", problem)
+    if ids := not_imported.unmatched_ids:
+        more = ", and more that the JSON report lists" * (len(ids) > MAX_LISTED)
+        log.warning("These match no chosen task: %s%s.", ", ".join(ids[:MAX_LISTED]), more)
+
+
+def _store(
+    run: RunFolder,
+    config: RunConfig,
+    tasks: Sequence[Task],
+    records: Mapping[str, TaskRecord],
+    arrived: Mapping[str, Sequence[AttemptFolder]],
+    redo: bool,
+) -> None:
+    conflicts = [
+        Conflict(f"it holds another {difference} for {task_id}", [task_id])
+        for task_id, attempts in arrived.items()
+        for new in attempts
+        if (difference := _difference(run.attempt(task_id, new.number), new, len(attempts)))
+    ]
+    # Until a trajectory arrives, a run has only stand-ins for the names of its model and tool.
+    had_no_names = run.exists() and run.config().tool == NO_TOOL and config.tool != NO_TOOL
+    compared = _with_names_of(run.config(), config) if had_no_names else config
+    outdated = outdated_tasks(run, compared, records, conflicts, redo=redo)
+    register(run, config, tasks, records, outdated)
+    for task_id, attempts in arrived.items():
+        for new in attempts:
+            attempt = run.attempt(task_id, new.number)
+            _merge(new, attempt)
+            attempt.save_result(work_out_result(run, records[task_id], attempt))
+
+
+def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
+    old, given, patch = stored.grade(), new.grade(), new.patch()
+    stored.clear_error()
+    stored.path.mkdir(parents=True, exist_ok=True)
+    for file in list(new.path.iterdir()):
+        move_atomically(file, stored.path / file.name)
+    # A bare verdict agrees with the stored one by now, and says less.
+    if old and not (given and (given.tests or given.ending != "finished")):
+        stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))
+
+
+def _records(
+    run: RunFolder,
+    tasks: Sequence[Task],
+    arrived: Mapping[str, Sequence[AttemptFolder]],
+    submitted: Collection[str] | None,
+    submitted_only: bool,
+) -> dict[str, TaskRecord]:
+    """Describe each task, and decide whether the run was meant to cover it."""
+    stored, records = run.tasks(), {}
+    for task in tasks:
+        attempts = arrived.get(task.id, ())
+        if submitted is not None:
+            publisher_left_out = task.id not in submitted
+        else:  # an earlier import into this run may have brought the publisher's list
+            publisher_left_out = (
+                task.id in stored and stored[task.id].not_submitted == "by_publisher"
+            )
+        not_submitted = None
+        # An attempt shows that the task was meant to be covered: it may have crashed, and so
+        # have had no patch to submit.
+        every = [*attempts, *run.attempts(task.id)]
+        is_covered = any(each.grade() for each in every) if submitted_only else bool(every)
+        if publisher_left_out and not is_covered:
+            not_submitted = "by_publisher"
+        elif submitted_only and not attempts:
+            not_submitted = "by_option"
+        facts = {
+            "agent_network": True,  # other tools leave it on
+            "set_aside": None if attempts else "no_prediction",
+            "not_submitted": not_submitted,
+        }
+        records[task.id] = task_record(task, len(attempts)).model_copy(update=facts)
+    return records
+
+
+def _difference(old: AttemptFolder, new: AttemptFolder, attempts: int) -> str | None:
+    if attempts > 1 and old.trajectory_path.exists() and not new.trajectory_path.exists():
+        return "trial"  # it was numbered without the trials that have no trajectory
+    if (
+        old.trajectory_path.exists()
+        and new.trajectory_path.exists()
+        and old.events() != new.events()
+    ):
+        return "trajectory"
+    if None not in (patches := {old.patch(), new.patch()}) and len(patches) > 1:
+        return "patch"
+    stored = old.grade()
+    given = stored and new.grade()
+    return "outcome" if stored and given and stored.resolved != given.resolved else None

@@ -1,1 +1,0 @@
-"""Many attempts: what is left to do, in what order, at what cost, and when to stop."""

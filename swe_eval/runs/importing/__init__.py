@@ -1,1 +1,0 @@
-"""Another tool's run, as one of ours."""

@@ -1,1 +1,0 @@
-"""Going back to a stored run: to diagnose it again, execute it again, or fork it."""

@@ -1,0 +1,288 @@
+"""What every sandbox can do, and what a kind of sandbox has to provide."""
+
+import io
+import math
+import os
+import shlex
+import shutil
+import tarfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Literal, NamedTuple, Protocol, Self
+
+from swe_eval.errors import InfrastructureError
+from swe_eval.sandbox.channel import Channel, ChannelClosed, Connection
+from swe_eval.tasks.task import Task
+from swe_eval.util.files import MIB
+from swe_eval.util.formatting import CappedOutput
+
+CHORE_SECONDS = 600
+MAX_CHORE_BYTES = 2048 * MIB
+
+LeftOutReason = Literal["ignored", "too_large", "unreadable", "binary_stub"]  # from a patch
+
+
+class SandboxBroken(InfrastructureError):
+    """The sandbox can no longer work, and what ran inside it is the cause."""
+
+
+class OutOfMemory(SandboxBroken):
+    pass
+
+
+class OutOfDisk(SandboxBroken):
+    pass
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    output: str
+    exit_code: int | None  # None: it ran out of time
+    out_of_memory: bool = False
+    paused_seconds: float = 0  # in which the sandbox or this process stood still
+
+
+class Shell(Protocol):
+    """What an agent needs of a sandbox, which may be on another machine."""
+
+    def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult: ...
+
+
+class FileStamp(NamedTuple):
+    size: int
+    version: str  # differs after any write, chmod or rename
+
+
+class BaseSandbox(ABC):
+    has_fixed_paths = True  # every sandbox of its kind has its tree and scratch folder in one place
+
+    def __init__(
+        self, connection: Connection, cancel: threading.Event, root: str, scratch: str
+    ) -> None:
+        self.root = root
+        self.scratch = scratch  # a writable folder outside the tree
+        self.saved_folders = ["/"]  # what an environment keeps of it
+        self.kept: str | None = None  # how to look into it after it is closed
+        self.after_command: Callable[[], None] = lambda: None
+        self._channel = Channel(connection, cancel, self.is_paused)
+        self._aborted_by: InfrastructureError | None = None
+        self._entering = ""
+        self._pinned_tools = ""  # shell source that goes before a script which needs them
+
+    def __enter__(self) -> Self:
+        try:
+            self._channel.open()
+            self.set_variables({})
+        except BaseException as error:
+            self.close()
+            if isinstance(error, ChannelClosed):
+                raise InfrastructureError(f"The sandbox did not start: {error}") from None
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def scan(self) -> dict[str, FileStamp]:
+        """Every file and symbolic link of the tree, by relative path."""
+
+    @abstractmethod
+    def written_bytes(self) -> int:
+        """Measure the files that it has made or changed, anywhere. Safe in any thread."""
+
+    @abstractmethod
+    def _kill(self) -> None: ...
+
+    @abstractmethod
+    def _cause_inside(self) -> Literal["memory", "other"] | None:
+        """Asked once the channel has closed: did what ran inside end the sandbox?"""
+
+    @abstractmethod
+    def _attach(self, command: list[str], has_terminal: bool) -> int: ...
+
+    def newly_out_of_memory(self) -> bool:
+        """Whether a process was killed for memory since this was last asked."""
+        return False
+
+    def has_background_jobs(self) -> bool:
+        with self._watching():
+            return self._channel.has_background_jobs()
+
+    def outlast_cancelling(self) -> bool:
+        """Keep it usable while the run stops. Gives False if a command was already cut off."""
+        self._channel.ignore_cancelling()
+        return not self._channel.was_cancelled
+
+    def is_paused(self) -> bool:
+        """Whether someone has frozen it from outside."""
+        return False
+
+    def abort(self, error: InfrastructureError) -> None:
+        """End the sandbox, from any thread. Whatever then uses it gets `error`."""
+        self._aborted_by, self.kept = error, None
+        self._kill()
+
+    def limit_file_size(self, size: int) -> None:
+        with self._watching():
+            self._channel.evaluate(f"ulimit -f {math.ceil(size / 1024)}")
+
+    def _limit_commands(self) -> str:
+        return ""
+
+    def set_variables(self, variables: Mapping[str, str]) -> None:
+        """Replace the variables that `run` adds to the image's own."""
+        exports = "".join(f"export {shlex.quote(f'{k}={v}')}; " for k, v in variables.items())
+        root = shlex.quote(self.root)
+        enter = f"cd {root} 2>/dev/null || {{ mkdir -p {root} && cd {root}; }} || exit"
+        self._entering = f"{exports}{self._limit_commands()}{enter}"
+        with self._watching():
+            self._channel.evaluate(f"enter() {{ {self._entering}; }}")
+
+    def pin_tools(self) -> None:
+        """Keep to the stat and tar that are there now, whatever is later put first on the PATH."""
+        paths = os.fsdecode(self.chore("type -P stat tar; true")).splitlines()
+        self._pinned_tools = "".join(
+            f"hash -p {shlex.quote(path)} {shlex.quote(path.rpartition('/')[2])}; "
+            for path in paths
+        )
+
+    def open_shell(self, prompt: str) -> int:
+        """Hand this process's stdin and stdout to a shell in the tree. Gives its exit status."""
+        has_terminal = os.isatty(0) and os.isatty(1)
+        script = f"{self._entering}; exec bash"
+        if has_terminal:
+            columns, rows = shutil.get_terminal_size()
+            variables = shlex.join([f"PS1={prompt}", f"TERM={os.environ.get('TERM', 'dumb')}"])
+            script = f"{self._entering}; stty cols {columns} rows {rows}; export {variables}"
+            script += "; exec bash --norc -i"
+        return self._attach(["bash", "-c", script], has_terminal)
+
+    def run(self, command: str, *, seconds: float, max_output: int = 10_000) -> CommandResult:
+        """Run `command` in a new shell at the tree's root, with no terminal and no input."""
+        output, paused_before = CappedOutput(max_output), self._channel.paused_seconds
+        with self._watching():
+            exit_code = self._channel.execute(command, "enter", seconds, output.write)
+            self.after_command()
+        if exit_code in (-1, 126, 127):
+            self.chore("type cat tar")
+        killed = exit_code in (-1, 137)
+        starved = killed and self.newly_out_of_memory()
+        paused = self._channel.paused_seconds - paused_before
+        return CommandResult(output.text(), 137 if killed else exit_code, starved, paused)
+
+    def chore(self, script: str) -> bytes:
+        """The exact stdout of one of our own scripts, which the task's variables do not reach."""
+        output = io.BytesIO()
+        self._chore_into(script, output)
+        return output.getvalue()
+
+    def end_processes(self) -> None:
+        with self._watching():
+            self._channel.evaluate("end_processes")
+
+    def download(self, paths: Iterable[str], archive: IO[bytes], folder: str | None = None) -> None:
+        """Write tar archives, end to end, of the readable `paths` in `folder`, or in the tree."""
+        names = shlex.join(f"./{path}" for path in paths)
+        self._chore_into(
+            # The names are arguments, since not every BusyBox can read a list of them.
+            f"{self._pinned_tools}export COPYFILE_DISABLE=1 TAR_OPTIONS=--no-unquote; "
+            f"cd {shlex.quote(folder or self.root)} || exit; all=({names}); "
+            "for ((i = 0; i < ${#all[@]}; i += 400)); do "
+            'tar -c --no-recursion -f - "${all[@]:i:400}"; (($? < 126)) || exit; done',
+            archive,
+        )
+        archive.seek(0)
+
+    def upload(self, archive: IO[bytes], folder: str) -> None:
+        complaints = CappedOutput(1000)
+        with self._watching():
+            if self._channel.unpack(archive, folder, complaints.write) != 0:
+                raise InfrastructureError(f"Could not copy files to {folder}: {complaints.text()}")
+
+    def write_files(self, folder: str, files: Mapping[str, bytes]) -> None:
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+            for name, content in files.items():
+                member = tarfile.TarInfo(name)
+                member.size, member.mtime = len(content), int(time.time())
+                tar.addfile(member, io.BytesIO(content))
+        self.upload(archive, folder)
+
+    def _chore_into(self, script: str, output: IO[bytes]) -> None:
+        def keep(data: bytes) -> None:
+            if output.tell() + len(data) > MAX_CHORE_BYTES:
+                raise SandboxBroken(f"The sandbox sent more than {MAX_CHORE_BYTES // MIB} MiB.")
+            output.write(data)
+
+        with self._watching():
+            status = self._channel.execute(f"exec 2>/dev/null; {script}", ":", CHORE_SECONDS, keep)
+        if status is None:
+            raise InfrastructureError(f"The sandbox was silent for {CHORE_SECONDS} s.")
+        if status != 0:
+            raise SandboxBroken("The sandbox's bash, coreutils or tar is missing or does not work.")
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        try:
+            yield
+        except ChannelClosed as error:
+            if self._aborted_by:
+                raise self._aborted_by from None
+            if (cause := self._cause_inside()) == "memory":
+                raise OutOfMemory("The sandbox was ended for using all of its memory.") from None
+            if cause:
+                raise SandboxBroken("The sandbox was ended by what ran inside it.") from None
+            raise InfrastructureError(f"The sandbox was lost from outside: {error}.") from None
+        if self._aborted_by:
+            raise self._aborted_by
+
+
+class Backend(Protocol):
+    """A kind of sandbox. `folder` is an environment's place in the cache, and names it."""
+
+    isolated: bool
+    is_slow_to_start: bool  # so that even an empty layer is worth keeping
+    cpus: int
+    disks: list[Path]  # where it writes, beside the cache and the temporary folder
+
+    def find_base(self, task: Task) -> str | None:
+        """What identifies the task's base, if that is here: an image's digest, or a Python."""
+
+    def fetch_base(self, task: Task, write_context: Callable[[Task, IO[bytes]], None]) -> str:
+        """Pull or build a base that `find_base` did not find."""
+
+    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
+        """Keep to the cap on disk. The arguments are names of bases."""
+
+    def close(self) -> None: ...
+
+    def has(self, folder: Path) -> bool: ...
+
+    def remove(self, folder: Path) -> None: ...
+
+    def build(
+        self, folder: Path, base: str, task: Task, layer: Path | None
+    ) -> AbstractContextManager[BaseSandbox]:
+        """Saved if the block completes. `layer` is an earlier build, to go on from.
+
+        With no layer its tree is empty, unless the task is a benchmark's.
+        """
+
+    def start(
+        self, folder: Path, task: Task, network: bool, keep: bool
+    ) -> AbstractContextManager[BaseSandbox]:
+        """A fresh copy of what `build` saved, with the task's limits."""
+
+    def start_base(
+        self, base: str, task: Task, network: bool
+    ) -> AbstractContextManager[BaseSandbox]:
+        """A benchmark's image as it was published, history and all."""

@@ -1,0 +1,326 @@
+"""Sandboxes that are containers."""
+
+import os
+import re
+import shutil
+import struct
+import subprocess
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any, Literal
+
+import docker
+from docker.errors import ImageNotFound
+from docker.types import LogConfig
+
+from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.patch.paths import ROOT
+from swe_eval.sandbox.base import BaseSandbox, FileStamp, SandboxBroken
+from swe_eval.sandbox.channel import ChannelClosed, SocketConnection
+from swe_eval.sandbox.config import GB, SandboxConfig, cache_folder
+from swe_eval.sandbox.disk import capping_disk
+from swe_eval.sandbox.providers.docker_engine import (
+    ENGINE_ERRORS,
+    connect,
+    engine_call,
+    network_mode,
+)
+from swe_eval.sandbox.providers.docker_images import (
+    BASE_LABEL,
+    CACHE_LABEL,
+    ENVIRONMENT_IMAGE,
+    Images,
+    ImageStore,
+)
+from swe_eval.tasks.task import Task
+from swe_eval.util import ownership
+
+# Under cgroup v2, and under v1.
+_MEMORY_EVENTS = "cat /sys/fs/cgroup/{memory.events,memory/memory.oom_control}; true"
+_WRITE_HOSTS = (
+    "[[ -s /etc/hosts ]] || "
+    r"printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >/etc/hosts"
+)
+
+
+# find is not in coreutils, and BusyBox's stat cannot end a name with a NUL.
+# Batches keep stat's arguments under the kernel's limit.
+_SCAN = """LC_ALL=C; shopt -s globstar dotglob nullglob; all=(**)
+for ((i = 0; i < ${#all[@]}; i += 400)); do
+  TZ=UTC0 stat -c '%f %s %i:%z' -- "${all[@]:i:400}" || exit
+done
+((${#all[@]} == 0)) || printf '\\0%s' "${all[@]}"
+"""
+
+
+class DockerBackend:
+    isolated, is_slow_to_start = True, False
+
+    def __init__(self, machine: SandboxConfig, cancel: threading.Event, workers: int = 1) -> None:
+        self._client = connect(workers)
+        self._machine, self._cancel = machine, cancel
+        self._images = Images(self._client, machine, cancel)
+        with engine_call():
+            info = self._client.info()
+        self.cpus: int = info["NCPU"]
+        self.disks = [Path(info["DockerRootDir"])]
+
+    def find_base(self, task: Task) -> str | None:
+        name = self._machine.image or task.spec.image
+        with engine_call():
+            return self._images.find(name) if name else None
+
+    def fetch_base(self, task: Task, write_context: Callable[[Task, IO[bytes]], None]) -> str:
+        if name := self._machine.image:
+            return self._images.pull(name, "--image")
+        if name := task.spec.image:
+            return self._images.pull(name, f"{task.place}: image")
+        with TemporaryFile() as context:
+            write_context(task, context)
+            context.seek(0)
+            return self._images.build(task, context)
+
+    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
+        if self._machine.disk_cap is not None:
+            with engine_call():
+                ImageStore(self._client).trim(self._machine.disk_cap * GB, busy, later)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def has(self, folder: Path) -> bool:
+        with engine_call(), suppress(ImageNotFound):
+            return bool(self._client.images.get(f"{ENVIRONMENT_IMAGE}:{folder.name}"))
+        return False
+
+    def remove(self, folder: Path) -> None:
+        with engine_call():
+            ImageStore(self._client).remove_environment(folder.name)
+
+    @contextmanager
+    def build(
+        self, folder: Path, base: str, task: Task, layer: Path | None
+    ) -> Iterator[BaseSandbox]:
+        network = task.spec.setup_network and not task.benchmark
+        image = f"{ENVIRONMENT_IMAGE}:{layer.name}" if layer else base
+        labels = {CACHE_LABEL: str(cache_folder()), BASE_LABEL: base}  # which the image inherits
+        with self._container(image, task, labels, network_mode=network_mode(network)) as box:
+            if not (task.benchmark or layer):
+                self._empty_tree(box)
+            yield box
+            # A container that the user starts from the image must not inherit an owner.
+            changes: Any = [
+                f'LABEL {name}=""' for name in ownership.labels()
+            ]  # Podman ignores `conf`
+            with engine_call():
+                self._client.api.commit(box.id, ENVIRONMENT_IMAGE, folder.name, changes=changes)
+
+    def _empty_tree(self, box: "DockerSandbox") -> None:
+        """The image's own tree may hold later commits, so none of it is kept."""
+        user = box.chore("echo $UID:$GROUPS").decode().strip()
+        reset = ["bash", "-c", f"rm -rf {ROOT} && mkdir {ROOT} && chown {user} {ROOT}"]
+        with engine_call():
+            status, output = self._client.containers.get(box.id).exec_run(reset, user="0")
+        if status != 0:
+            raise InfrastructureError(f"Could not empty {ROOT} in the image: {output!r}")
+
+    @contextmanager
+    def start(self, folder: Path, task: Task, network: bool, keep: bool) -> Iterator[BaseSandbox]:
+        image = f"{ENVIRONMENT_IMAGE}:{folder.name}"
+        with engine_call():
+            user = self._client.images.get(image).attrs["Config"].get("User")
+        # Setting up an empty network is a third of a container's cost. All that we need of it
+        # is /etc/hosts, which root can write for itself.
+        bare = not network and user in (None, "", "0")
+        limits = self._limits(task, network)
+        with self._container(image, task, keep=keep, network_disabled=bare, **limits) as box:
+            if bare:
+                box.chore(_WRITE_HOSTS)
+            with capping_disk(box, self.disks[0], task.spec.disk_mb):
+                yield box
+
+    @contextmanager
+    def start_base(self, base: str, task: Task, network: bool) -> Iterator[BaseSandbox]:
+        with (
+            self._container(base, task, **self._limits(task, network)) as box,
+            capping_disk(box, self.disks[0], task.spec.disk_mb),
+        ):
+            yield box
+
+    def _limits(self, task: Task, network: bool) -> dict[str, Any]:
+        return {
+            "network_mode": network_mode(network),
+            "nano_cpus": int(min(task.spec.cpus, self.cpus) * 1e9),
+            "mem_limit": f"{task.spec.memory_mb}m",
+            "memswap_limit": f"{task.spec.memory_mb}m",
+            "pids_limit": task.spec.processes,
+            "security_opt": ["no-new-privileges"],
+        }
+
+    @contextmanager
+    def _container(
+        self,
+        image: str,
+        task: Task,
+        labels: dict[str, str] | None = None,
+        keep: bool = False,
+        network_disabled: bool = False,
+        **host_config: Any,
+    ) -> Iterator["DockerSandbox"]:
+        api = self._client.api
+        # The reaper is for a container that was made and not yet started. After that, stdin
+        # closes when we go: bash exits, and the engine removes the container.
+        with ownership.reaped():
+            with engine_call():
+                container = api.create_container(
+                    image,
+                    entrypoint=["bash", "-s"],
+                    command=[],
+                    stdin_open=True,
+                    detach=keep,  # leaves stdin open when we disconnect
+                    user="0" if task.benchmark else None,  # as its own harness does
+                    working_dir="/",
+                    network_disabled=network_disabled,
+                    labels=ownership.labels()
+                    | {ownership.KEPT_LABEL: "yes" * keep}
+                    | (labels or {}),
+                    healthcheck={"test": ["NONE"]},
+                    use_config_proxy=False,  # a proxy's address can hold a password
+                    host_config=api.create_host_config(
+                        auto_remove=True, log_config=LogConfig(type="none"), **host_config
+                    ),
+                )["Id"]
+                try:
+                    streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                    attached = api.attach_socket(container, streams)
+                    api.start(container)
+                except BaseException:
+                    _remove(self._client, container)
+                    raise
+            frames = _Frames(attached)
+            with DockerSandbox(self._client, container, frames, self._cancel, task.root) as box:
+                if keep:
+                    box.kept = f"docker exec -it -w {task.root} {container[:12]} bash"
+                yield box
+
+
+class _Frames(SocketConnection):
+    """The engine's attach stream, in which each piece of output has an 8-byte header."""
+
+    def __init__(self, attached: Any) -> None:
+        # Over a Unix socket or plain TCP, docker-py returns a file that wraps the socket.
+        super().__init__(getattr(attached, "_sock", attached))
+        self._attached = attached
+        self._pending = b""
+
+    def receive(self) -> bytes:
+        while True:
+            if len(self._pending) >= 8:
+                end = 8 + struct.unpack_from(">L", self._pending, 4)[0]
+                if len(self._pending) >= end:
+                    frame, self._pending = self._pending[8:end], self._pending[end:]
+                    if frame:
+                        return frame
+                    continue
+            if not (data := super().receive()):
+                return b""
+            self._pending += data
+
+    def close(self) -> None:
+        self._attached._response.close()
+        self.socket.close()
+
+
+class DockerSandbox(BaseSandbox):
+    def __init__(
+        self,
+        client: docker.DockerClient,
+        id: str,
+        frames: _Frames,
+        cancel: threading.Event,
+        root: str,
+    ) -> None:
+        super().__init__(frames, cancel, root, "/tmp")
+        self.id = id
+        self._client = client
+        self._frames = frames
+        self._memory_kills = 0
+
+    def close(self) -> None:
+        if self.kept:
+            with suppress(InfrastructureError, ChannelClosed):
+                self.end_processes()
+                self._channel.evaluate("exec sleep infinity")  # Podman ends the input when we go
+        else:
+            _remove(self._client, self.id)
+        self._frames.close()
+
+    def scan(self) -> dict[str, FileStamp]:
+        files = {}
+        script = f"{self._pinned_tools}cd {self.root} || exit 0\n{_SCAN}"
+        stamps, *paths = os.fsdecode(self.chore(script)).split("\0")
+        try:
+            for stamp, path in zip(stamps.splitlines(), paths, strict=True):
+                mode, size, version = stamp.split(" ", 2)
+                if int(mode, 16) & 0o170000 in (0o100000, 0o120000):
+                    files[path] = FileStamp(int(size), version)
+        except ValueError:
+            raise SandboxBroken("The sandbox's stat no longer describes files.") from None
+        return files
+
+    def written_bytes(self) -> int:
+        with suppress(*ENGINE_ERRORS, IndexError):  # it may have gone
+            found = self._client.api.containers(size=True, filters={"id": self.id})
+            return int(found[0].get("SizeRw") or 0)
+        return 0
+
+    def is_paused(self) -> bool:
+        with suppress(*ENGINE_ERRORS):
+            return bool(self._client.api.inspect_container(self.id)["State"]["Paused"])
+        return False
+
+    def _kill(self) -> None:
+        _remove(self._client, self.id)
+
+    def _attach(self, command: list[str], has_terminal: bool) -> int:
+        if not (client := shutil.which("docker")):
+            raise InputError(
+                "--shell needs the 'docker' command. Install it, or add --sandbox local."
+            )
+        return subprocess.call([client, "exec", "-it" if has_terminal else "-i", self.id, *command])
+
+    def newly_out_of_memory(self) -> bool:
+        earlier, counted = (
+            self._memory_kills,
+            re.search(rb"oom_kill (\d+)", self.chore(_MEMORY_EVENTS)),
+        )
+        self._memory_kills = int(counted[1]) if counted else 0
+        return self._memory_kills > earlier
+
+    def _cause_inside(self) -> Literal["memory", "other"] | None:
+        # The container may be gone already, but the engine's events tell how it ended.
+        with suppress(*ENGINE_ERRORS):
+            self._client.api.wait(self.id, timeout=5, condition="removed")
+        try:
+            now = datetime.fromisoformat(self._client.info()["SystemTime"]).timestamp()
+            query: dict[str, Any] = {"since": 1, "until": f"{now:.6f}", "decode": True}
+            with closing(self._client.events(filters={"container": self.id}, **query)) as stream:
+                events = {event["Action"]: event["Actor"]["Attributes"] for event in stream}
+        except ENGINE_ERRORS:
+            return None
+        if "die" not in events or "kill" in events:
+            return None
+        if events["die"].get("exitCode") != "137":
+            return "other"
+        # Nothing inside can send process 1 a SIGKILL, except by using up the memory.
+        return "memory" if "oom" in events else None
+
+
+def _remove(client: docker.DockerClient, container: str) -> None:
+    # If this fails, the container is gone or goes by itself once its stdin closes.
+    with suppress(*ENGINE_ERRORS):
+        client.api.remove_container(container, force=True, v=True)

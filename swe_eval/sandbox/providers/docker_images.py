@@ -1,0 +1,260 @@
+"""Finding, pulling or building a task's base image, and removing the images that are ours."""
+
+import hashlib
+import logging
+import re
+import shutil
+import threading
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import docker
+import tenacity
+from docker.auth import resolve_repository_name
+from docker.errors import (
+    APIError,
+    BuildError,
+    DockerException,
+    ImageNotFound,
+    InvalidRepository,
+    NotFound,
+)
+from docker.utils import parse_repository_tag, tar
+
+from swe_eval.errors import Cancelled, InfrastructureError, InputError
+from swe_eval.sandbox.config import SandboxConfig, cache_folder, environment_folder
+from swe_eval.sandbox.providers.docker_engine import ENGINE_ERRORS, explanation, network_mode
+from swe_eval.tasks.formats.native import TASK_FILES
+from swe_eval.tasks.task import Task
+from swe_eval.util.atomic_write import write_record
+from swe_eval.util.files import FORMAT_VERSION, Record, read_record, read_text
+from swe_eval.util.redaction import redact
+
+log = logging.getLogger(__name__)
+
+BASE_IMAGE = "swe-eval-base"  # what `make base-image` builds
+PULL_TRIES = 8
+_REMEDY = "Pull or load it, or name another with --image (in a checkout, 'make base-image')."
+_BUSY = re.compile(r"toomanyrequests|too many requests|(status:?|HTTP) (429|50[234])|EOF$", re.I)
+
+ENVIRONMENT_IMAGE = "swe-eval-environment"
+CACHE_LABEL = "swe-eval.cache"
+BASE_LABEL = "swe-eval.base"
+
+
+def has_image(client: docker.DockerClient, name: str) -> bool:
+    with suppress(APIError):
+        return bool(client.images.get(name))
+    return False
+
+
+def mirrored(name: str, mirror: str | None) -> str:
+    """The same repository and tag, under the mirror in place of its own registry."""
+    if not mirror:
+        return name
+    registry, path = resolve_repository_name(name)
+    official = "library/" * (registry == "docker.io" and "/" not in path)
+    return f"{mirror.rstrip('/')}/{official}{path}"
+
+
+def write_build_context(task: Task, context: IO[bytes]) -> None:
+    dockerfile = task.folder / str(task.spec.dockerfile)
+    if not dockerfile.is_file():
+        raise InputError(f"{task.spec_path}: dockerfile: {dockerfile} is not a file. Correct it.")
+    ignore_file = dockerfile.parent / ".dockerignore"
+    lines = read_text(ignore_file).splitlines() if ignore_file.exists() else []
+    excluded = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+    # `COPY . .` must not carry the reference fix or the hidden tests into the image.
+    excluded += [f"**/{name}" for name in TASK_FILES]
+    tar(dockerfile.parent, excluded, (dockerfile.name, None), context)
+
+
+class Images:
+    def __init__(
+        self, client: docker.DockerClient, machine: SandboxConfig, cancel: threading.Event
+    ) -> None:
+        self._client, self._machine, self._cancel = client, machine, cancel
+        self._store = ImageStore(client)
+
+    def find(self, name: str) -> str | None:
+        """The digest of an image that is here already, and is for the wanted platform."""
+        with suppress(APIError, InvalidRepository):
+            for known_as in (name, mirrored(name, self._machine.mirror)):
+                with suppress(ImageNotFound):
+                    image = self._client.images.get(known_as).attrs
+                    actual = f"{image['Os']}/{image['Architecture']}/"
+                    if f"{self._machine.platform or actual}/".startswith(actual):
+                        return str(image["Id"])
+        return None
+
+    def pull(self, name: str, place: str) -> str:
+        """With the user's registry login, which docker-py reads as the docker command does."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_is_busy),
+            wait=tenacity.wait_exponential(2, max=120) + tenacity.wait_random(0, 1),
+            stop=tenacity.stop_after_attempt(PULL_TRIES),
+            before_sleep=lambda state: log.warning(
+                "The registry is busy; pulling %s again in %.0f s.", name, state.upcoming_sleep
+            ),
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            remote = mirrored(name, self._machine.mirror)
+            new = [n for n in dict.fromkeys((name, remote)) if not has_image(self._client, n)]
+            retrying(self._download, remote)
+            digest = str(self._client.images.get(remote).id)
+            if name in new and "@" not in name:  # so that a run with no --mirror finds it too
+                self._client.api.tag(digest, *parse_repository_tag(name))
+        except ENGINE_ERRORS as error:
+            raise InfrastructureError(
+                f"{place}: '{name}' is not here and could not be pulled ({explanation(error)}). "
+                f"{_REMEDY}"
+            ) from None
+        self._store.remember(name, new, digest)
+        if self.find(name) is None:
+            raise InfrastructureError(
+                f"{place}: '{name}' has no build for {self._machine.platform}. Change --platform."
+            )
+        return digest
+
+    def build(self, task: Task, context: IO[bytes]) -> str:
+        dockerfile = task.folder / str(task.spec.dockerfile)
+        try:
+            image, _ = self._client.images.build(
+                fileobj=context,
+                custom_context=True,
+                dockerfile=dockerfile.name,
+                network_mode=network_mode(task.spec.setup_network),
+                platform=self._machine.platform,
+                forcerm=True,
+            )
+        except BuildError as error:
+            output = "".join(str(line.get("stream", "")) for line in error.build_log)
+            problem = redact(f"{error}\n{output[-1500:]}")
+            raise InfrastructureError(f"{dockerfile}: did not build: {problem}") from None
+        except ENGINE_ERRORS as error:
+            problem = explanation(error)
+            raise InfrastructureError(f"{dockerfile}: did not build: {problem}") from None
+        self._store.remember(str(image.id), [], str(image.id), pulled=False)
+        return str(image.id)
+
+    def _download(self, name: str) -> None:
+        log.info("Pulling %s", name)
+        platform = self._machine.platform
+        # A failure after the first byte comes as a line of the stream, under status 200.
+        for line in self._client.api.pull(name, platform=platform, stream=True, decode=True):
+            self._sleep(0)
+            if "error" in line:
+                raise DockerException(line["error"])
+
+    def _sleep(self, seconds: float) -> None:
+        if self._cancel.wait(seconds):
+            raise Cancelled
+
+
+def _is_busy(error: BaseException) -> bool:
+    return bool(_BUSY.search(str(getattr(error, "explanation", None) or error)))
+
+
+class _Fetched(Record):
+    format: int = FORMAT_VERSION
+    name: str  # as tasks name it
+    references: list[str]  # the names that the engine did not have before
+    digest: str
+    pulled: bool
+
+
+class ImageStore:
+    def __init__(self, client: docker.DockerClient) -> None:
+        self._client, self._api = client, client.api
+
+    def remember(
+        self, name: str, references: list[str], digest: str, *, pulled: bool = True
+    ) -> None:
+        record = _Fetched(name=name, references=references, digest=digest, pulled=pulled)
+        write_record(_ledger_path(name), record)
+
+    def trim(self, cap: float, busy: Collection[str], later: Collection[str]) -> None:
+        """Remove pulled images and their environments until the rest take at most `cap` bytes."""
+        sizes = {image["Id"]: image["Size"] for image in self._api.images()}
+        pulled = [f for f in _ledger() if f.pulled and f.references and f.digest in sizes]
+        environments = self._environments()
+
+        def built_on(fetched: _Fetched) -> list[str]:
+            return [k for k, e in environments.items() if _base_of(e) == fetched.digest]
+
+        weights = {
+            f.digest: sizes[f.digest]
+            + sum(environments[key]["Size"] - sizes[f.digest] for key in built_on(f))
+            for f in pulled
+        }
+        in_use = {f.digest for f in pulled if f.name in busy}
+        # Finished ones go first. Of the rest, the newest is the last that will be wanted again.
+        for fetched in sorted(pulled, key=lambda f: f.name in later):
+            if sum(weights.values()) > cap and fetched.digest not in in_use:
+                removed = [self.remove_environment(key) for key in built_on(fetched)]
+                if all(removed) and self._remove(fetched):
+                    weights.pop(fetched.digest, None)
+                    log.info("Removed %s, to stay under --disk-cap.", fetched.name)
+
+    def remove_all(self) -> list[str]:
+        """The engine refuses to remove what a container uses, and that is left."""
+        # Newest first, since one environment can be the base of another.
+        keys = sorted(self._environments().items(), key=lambda item: -item[1]["Created"])
+        removed = [f"{ENVIRONMENT_IMAGE}:{key}" for key, _ in keys if self.remove_environment(key)]
+        return removed + [fetched.name for fetched in _ledger() if self._remove(fetched)]
+
+    def _environments(self) -> dict[str, dict[str, Any]]:
+        """By key. Other caches may share the engine, and their environments are not ours."""
+        return {
+            key: image
+            for image in self._api.images(ENVIRONMENT_IMAGE)
+            for name, _, key in (tag.rpartition(":") for tag in image["RepoTags"] or ())
+            if name.rpartition("/")[2] == ENVIRONMENT_IMAGE
+            if (image["Labels"] or {}).get(CACHE_LABEL) == str(cache_folder())
+            or environment_folder(key).exists()
+        }
+
+    def remove_environment(self, key: str) -> bool:
+        try:
+            with suppress(NotFound):
+                self._api.remove_image(f"{ENVIRONMENT_IMAGE}:{key}")
+        except APIError:
+            return False
+        shutil.rmtree(environment_folder(key), ignore_errors=True)
+        return True
+
+    def _remove(self, fetched: _Fetched) -> bool:
+        """By name, so that an image stays if the user has since given it another."""
+        removed = False
+        try:
+            for reference in fetched.references if fetched.pulled else [fetched.digest]:
+                with suppress(NotFound):
+                    image = self._client.images.get(reference)
+                    if image.id == fetched.digest and (fetched.pulled or not image.tags):
+                        self._api.remove_image(reference)
+                        removed = True
+        except APIError:
+            return False
+        _ledger_path(fetched.name).unlink(missing_ok=True)
+        return removed
+
+
+def _base_of(environment: dict[str, Any]) -> str | None:
+    return (environment["Labels"] or {}).get(BASE_LABEL)
+
+
+def _ledger_path(name: str) -> Path:
+    return cache_folder() / "images" / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.json"
+
+
+def _ledger() -> list[_Fetched]:
+    """Newest first."""
+    found = []
+    for path in cache_folder().glob("images/*.json"):
+        with suppress(FileNotFoundError):  # another run has just removed it
+            found.append((path.stat().st_mtime, read_record(path, _Fetched, "Delete it.")))
+    return [fetched for _, fetched in sorted(found, key=lambda pair: -pair[0])]

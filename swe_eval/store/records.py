@@ -1,0 +1,139 @@
+"""What a run folder stores about itself, its tasks and its attempts."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import Any, Literal
+
+from swe_eval.analysis.attempt_data import TaskFacts
+from swe_eval.analysis.findings import Diagnosis
+from swe_eval.analysis.opinion import Opinion
+from swe_eval.grading.grade import Defence, PassCheck, Rule
+from swe_eval.models.profiles import Price
+from swe_eval.sandbox.base import LeftOutReason
+from swe_eval.sandbox.config import SandboxKind
+from swe_eval.tasks.task import Dataset, Family, ShowTests, TaskSource
+from swe_eval.trajectory.events import CommandLimits, StopReason, Usage
+from swe_eval.util.files import FORMAT_VERSION, Record
+
+REPLAY = "replay:"  # begins the name of a model that is a recording
+Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
+
+
+class ForkedFrom(Record):
+    run: str
+    attempt: int
+    at: int | None  # None: as late as each attempt allows
+    hint: str | None
+    follows_a_hint: bool = False  # the forked run had one itself
+
+    def __str__(self) -> str:
+        where = f"after step {self.at}" if self.at is not None else "as late as it allows"
+        hints = f", with the hint: {self.hint}" if self.hint else ""
+        earlier = " (which had a hint)" * self.follows_a_hint
+        return f"from attempt {self.attempt} in {self.run}{earlier}, {where}{hints}"
+
+
+class RunConfig(Record):
+    format: int = FORMAT_VERSION
+    command: Literal["run", "grade", "import"]
+    model: str
+    sandbox: SandboxKind | None  # None: the run is another tool's
+    isolated: bool
+    image: str | None = None
+    api_base: str | None = None
+    price: Price | None = None
+    scaffold: dict[str, Any] | None = None
+    show_tests: ShowTests = "none"
+    forbid_test_use: bool = False
+    seed: int = 0
+    profile: str | None = None
+    context_window: int | None = None
+    platform: str | None = None
+    time_multiplier: float = 1
+    tool: str | None = None  # that made an imported run
+    scaffold_name: str | None = None
+    scaffold_code: dict[str, str] = {}  # the digest of each plug-in's module
+    fork: ForkedFrom | None = None
+
+    def command_limits(self) -> CommandLimits:
+        limits = CommandLimits.model_validate((self.scaffold or {}).get("limits", {}))
+        seconds = limits.command_seconds * self.time_multiplier
+        return limits.model_copy(update={"command_seconds": seconds})
+
+
+class TaskRecord(TaskFacts):
+    id: str
+    commit: str
+    content_hash: str
+    base: str | None  # an image's digest, or the Python of a local sandbox
+    attempts: int  # how many were asked for
+    grading_network: bool
+    created_at: date | None
+    visibility: str | None
+    recording_hash: str | None = None
+    tolerated: dict[str, str] = {}
+    shown_targets: list[str] = []
+    set_aside: Literal["invalid", "no_prediction"] | None = None
+    # Why it is in no rate: the published outcomes leave it out, or --submitted-only does.
+    not_submitted: Literal["by_publisher", "by_option"] | None = None
+    family: Family | None = None
+    dataset: Dataset | None = None
+    source: TaskSource | None = None
+    chosen_as: str | None = None
+
+
+class NotImported(Record):
+    skipped: dict[str, str] = {}  # what could not be read, and why
+    unmatched_ids: list[str] = []
+    keeps_every_outcome: bool = False  # release 0.1 dropped those that had no trajectory
+
+
+class LeftOut(Record):
+    files: dict[str, LeftOutReason]
+
+
+class Passes(Record):
+    passed: int
+    total: int
+
+
+class Forked(Record):
+    step: int
+    output_differs_at: int | None  # among the copied steps, when they were executed again
+    exit_code_differs_at: int | None
+
+
+class _Facts(Record):
+    task_id: str
+    attempt: int
+    outcome: Outcome
+    stop_reason: StopReason | None
+    error: str | None
+    steps: int
+    cost_usd: float | None
+    known_cost_usd: float = 0  # also where some step has no price
+    tokens: Usage | None
+    left_out: dict[str, LeftOutReason]
+    shown_tests: Passes | None  # of the target tests, when the run shows any
+    unshown_tests: Passes | None
+    benchmark_outcome: Literal["resolved", "unresolved"] | None = None
+    overruled_by: Rule | None = None
+    defences: list[Defence] | None = None
+    pass_check: PassCheck | None = None
+    grading_network: bool | None = None  # None: no test ran here
+    forked: Forked | None = None
+    dropped_steps: int = 0  # which a resume could not restore
+    timed_out_requests: int = 0  # which the provider may have billed, and are in no cost
+
+
+class AttemptResult(Diagnosis, _Facts):
+    opinions: list[Opinion] = []
+
+    @property
+    def is_graded(self) -> bool:
+        return self.outcome in ("resolved", "unresolved")
+
+
+def known_cost_of(results: Iterable[AttemptResult]) -> float:
+    """The least that they cost, even if some step has no price."""
+    return sum(result.cost_usd or result.known_cost_usd for result in results)

@@ -1,0 +1,91 @@
+"""An attempt's result, worked out from its stored files alone."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.grading.grade import Grade
+from swe_eval.store.records import AttemptResult, Forked, Outcome, Passes, TaskRecord
+from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.trajectory.events import Event, Restored
+from swe_eval.trajectory.log import (
+    dropped_steps,
+    fork_of,
+    known_cost,
+    replies,
+    stop_of,
+    timed_out_requests,
+    total_cost,
+    total_usage,
+)
+
+
+def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptData:
+    patch, reference = attempt.patch(), run.task_patches(attempt.task_id)
+    stored = (attempt.events(), attempt.grade(), patch or b"")
+    return AttemptData(
+        *(task, *stored, *reference, attempt.left_out()),
+        has_patch=patch is not None,
+        is_imported=run.config().command == "import",
+        proof=attempt.proof(),
+        read_test_output=attempt.test_output,
+    )
+
+
+def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
+    case, error = case_of(run, task, attempt), attempt.error()
+    events, grade, left_out = case.events, case.grade, attempt.left_out()
+    outcome: Outcome = "error" if error else "ungraded"
+    if grade:
+        outcome = "resolved" if grade.resolved else "unresolved"
+    stop = stop_of(events)
+    compared = grade if run.config().show_tests != "none" else None
+    unshown = set(task.fail_to_pass) - set(task.shown_targets)
+    return AttemptResult(
+        task_id=attempt.task_id,
+        attempt=attempt.number,
+        outcome=outcome,
+        stop_reason=stop.reason if stop else None,
+        error=error,
+        steps=len(replies(events)),
+        cost_usd=total_cost(events),
+        known_cost_usd=known_cost(events),
+        tokens=total_usage(events),
+        left_out=left_out,
+        shown_tests=_passes(compared, task.shown_targets) if compared else None,
+        unshown_tests=_passes(compared, unshown) if compared else None,
+        benchmark_outcome=_benchmark_outcome(grade) if grade and task.family else None,
+        overruled_by=grade.overruled_by if grade else None,
+        defences=grade.defences if grade else None,
+        pass_check=grade.pass_check if grade else None,
+        grading_network=grade.network if grade else None,
+        forked=_forked(events),
+        dropped_steps=dropped_steps(events),
+        timed_out_requests=timed_out_requests(events),
+        opinions=attempt.opinions(),
+        **dict(diagnose(case)),
+    )
+
+
+def _forked(events: Sequence[Event]) -> Forked | None:
+    if not (fork := fork_of(events)):
+        return None
+    checked = (e for e in events if isinstance(e, Restored) and e.dropped_steps is None)
+    restored = next(checked, Restored(step=fork.step))
+    differences = restored.model_dump(include={"output_differs_at", "exit_code_differs_at"})
+    return Forked(step=fork.step, **differences)
+
+
+def _benchmark_outcome(grade: Grade) -> Literal["resolved", "unresolved"]:
+    return "resolved" if grade.benchmark_resolved else "unresolved"
+
+
+def _passes(grade: Grade, tests: Collection[str]) -> Passes:
+    passed = 0 if grade.forged else sum(grade.tests.get(test) == "passed" for test in tests)
+    return Passes(passed=passed, total=len(tests))
+
+
+def result_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
+    """Also for an attempt that is still going, or was killed."""
+    return attempt.result() or work_out_result(run, task, attempt)

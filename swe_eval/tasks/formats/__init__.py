@@ -1,0 +1,1 @@
+"""The formats that tasks are read from."""

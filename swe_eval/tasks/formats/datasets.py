@@ -1,0 +1,182 @@
+"""Finding a benchmark's rows: in a file, in a folder, or on the Hugging Face hub."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from swe_eval.errors import InputError
+from swe_eval.tasks.formats.native import MAX_PATCH_BYTES, TASK_FILES, task_folders
+from swe_eval.tasks.formats.swe_bench import is_pro_v2, read_row
+from swe_eval.tasks.task import Dataset, Task
+from swe_eval.util.files import read_bytes, read_json, read_text
+from swe_eval.util.formatting import suggestion
+from swe_eval.util.redaction import redact
+from swe_eval.util.tables import SUFFIXES, Rows, read_rows
+from swe_eval.util.yaml_text import parse_yaml
+
+log = logging.getLogger(__name__)
+
+PRO = "ScaleAI/SWE-bench_Pro"
+NAMED = {
+    "verified": "SWE-bench/SWE-bench_Verified",
+    "lite": "SWE-bench/SWE-bench_Lite",
+    "full": "SWE-bench/SWE-bench",
+    "multilingual": "SWE-bench/SWE-bench_Multilingual",
+    "multimodal": "SWE-bench/SWE-bench_Multimodal",
+    "pro": PRO,
+}
+DEFAULT_SPLIT = "test"
+_PRO_V1_FOLDER = "data/v1"  # since V2 became the data set's default; before, v1 was in data/
+_COLUMN_FILES = {
+    "problem_statement": "problem_statement.md",
+    "patch": "gold.patch",
+    "test_patch": "test.patch",
+    "eval_script": "eval.sh",
+}
+
+
+def is_swebench_folder(folder: Path) -> bool:
+    return (folder / "tests.json").exists() and (folder / "eval.sh").exists()
+
+
+def open_dataset(
+    path: Path, split: str | None, scripts: Path | None
+) -> dict[str, Callable[[], Task]]:
+    """A reader for each id, so that only chosen tasks are checked."""
+    dataset = Dataset(name=str(path), split=split or DEFAULT_SPLIT)
+    if not path.exists():
+        path, dataset = _download(path, dataset)
+    if path.is_dir():
+        root = path / "tasks" if (path / "sweb.yaml").exists() else path
+        if root.is_dir() and (folders := task_folders(root)):
+            # A task that is named by itself is wanted, whatever its split.
+            wanted = split if (root / "task.yaml").exists() else dataset.split
+            return _open_folders(folders, dataset.model_copy(update={"split": wanted}))
+        if _is_pro(dataset.name) and (path / _PRO_V1_FOLDER).is_dir():
+            log.warning(
+                "Using SWE-bench Pro v1. The data set's default is V2, which swe-eval does not "
+                "support, so compare results only with v1's."
+            )
+            path, dataset = path / _PRO_V1_FOLDER, dataset.model_copy(update={"version": "v1"})
+        rows, folder = _rows_of_split(path, dataset), path
+    elif split:
+        raise InputError(f"--split: {path} is one file, so it has no splits. Leave --split out.")
+    else:
+        rows, folder, dataset = read_rows(path), path.parent, Dataset(name=str(path))
+
+    found: dict[str, tuple[str, Any]] = {}
+    for place, row in rows:
+        if not isinstance(row, dict) or not row.get("instance_id"):
+            raise InputError(f"{place}: has no instance_id, so it is not a benchmark's row.")
+        if is_pro_v2(row):
+            raise InputError(
+                f"{place}: is a row of SWE-bench Pro V2, which is not supported: its images, "
+                "scripts and tests differ from v1's. For v1, name 'pro', or the rows in the data "
+                f"set's {_PRO_V1_FOLDER}."
+            )
+        name = row["instance_id"] = str(row["instance_id"]).strip()
+        first, same = found.setdefault(name, (place, row))
+        if same != row:
+            raise InputError(f"{place}: has the id {name[:200]}, as {first} does. Keep one.")
+    if not found:
+        raise InputError(f"{path}: holds no row. Use a whole copy.")
+    return {
+        name: partial(read_row, row, place, folder, dataset, scripts)
+        for name, (place, row) in found.items()
+    }
+
+
+def _is_pro(name: str) -> bool:
+    """Whether a hub id, or the path of a local copy, names SWE-bench Pro's data set."""
+    return Path(PRO).name.lower() in name.lower()
+
+
+def _download(path: Path, wanted: Dataset) -> tuple[Path, Dataset]:
+    given, _, revision = str(path).partition("@")
+    name = NAMED.get(given.lower(), given)
+    # A mistyped path must not be sent to the hub.
+    mistyped = name == given and (path.suffix.lower() in SUFFIXES or path.parent.exists())
+    if mistyped or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
+        known = [*NAMED, "shipped"]
+        raise InputError(
+            f"{path}: no such file or folder.{suggestion(given, known)} Name tasks' folders, a "
+            f"file of rows, a Hugging Face id, or one of {', '.join(known)}."
+        )
+    import huggingface_hub
+
+    patterns = [f"*{wanted.split}*{suffix}" for suffix in SUFFIXES]
+    if name.lower() == PRO.lower():
+        patterns = [f"{folder}/{wanted.split}*" for folder in (_PRO_V1_FOLDER, "data")]
+    try:
+        folder = huggingface_hub.snapshot_download(
+            name,
+            repo_type="dataset",
+            revision=revision or None,
+            allow_patterns=patterns,
+        )
+    except Exception as error:  # of its own, of the system, or of whichever HTTP client it has
+        reason = redact(str(error).strip()).partition("\n")[0][:300]
+        raise InputError(
+            f"{path}: is no file or folder, and {name} could not be had from the Hugging Face "
+            f"hub ({reason}). Check the name and the network, or name a local copy of its rows."
+        ) from None
+    return Path(folder), Dataset(name=name, split=wanted.split, revision=Path(folder).name)
+
+
+def _rows_of_split(folder: Path, dataset: Dataset) -> Rows:
+    """By the hub's convention, the split is a word in the file's path."""
+    word = re.compile(rf"(^|[-._/ ]){re.escape(str(dataset.split))}[-._/ 0-9]")
+    files = sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
+    files = [file for file in files if word.search(file.relative_to(folder).as_posix())]
+    for suffix in SUFFIXES:  # the same rows may be there in several formats
+        if parts := [file for file in files if file.suffix.lower() == suffix]:
+            return (row for part in parts for row in read_rows(part))
+    raise InputError(
+        f"{dataset.name}: holds no task, and no rows of the split '{dataset.split}'. A task is "
+        f"a folder with {', '.join(TASK_FILES)}. For rows, name their file, or another --split."
+    )
+
+
+def _open_folders(folders: list[Path], dataset: Dataset) -> dict[str, Callable[[], Task]]:
+    readers: dict[str, Callable[[], Task]] = {}
+    splits = set()
+    for folder in folders:
+        place = folder / "task.yaml"
+        row = parse_yaml(read_text(place), place, scalars_as_text=True)
+        if not isinstance(row, dict) or row.get("instance_id") != folder.name:
+            raise InputError(
+                f"{place}: instance_id: must be its folder's name, among SWE-bench's tasks. "
+                "Correct it, or move the folder out."
+            )
+        splits.add(split := str(row.get("split", dataset.split)))
+        if dataset.split in (None, split):
+            readers[folder.name] = partial(_read_folder, folder, row, dataset)
+    if not readers:
+        raise InputError(
+            f"{dataset.name}: has no task in the split '{dataset.split}'. "
+            f"Give --split one of {', '.join(sorted(splits))}."
+        )
+    return readers
+
+
+def _read_folder(folder: Path, row: dict[str, Any], dataset: Dataset) -> Task:
+    for column, name in _COLUMN_FILES.items():
+        # A patch may hold CRLF.
+        row[column] = read_text(folder / name, MAX_PATCH_BYTES, keep_line_ends=True)
+    tests = read_json(folder / "tests.json", "Use a whole copy.")
+    row |= tests if isinstance(tests, dict) else {}
+    inside = (folder / "test_assets").resolve()
+    for asset in _declared_assets(row):
+        file = (inside / str(asset.get("path"))).resolve()
+        if file.is_relative_to(inside) and file.is_file():
+            asset["content"] = read_bytes(file, MAX_PATCH_BYTES)
+    return read_row(row, str(folder), folder, dataset, None)
+
+
+def _declared_assets(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    declared = row.get("image_assets")
+    for assets in declared.values() if isinstance(declared, dict) else ():
+        yield from (asset for asset in assets or () if isinstance(asset, dict))

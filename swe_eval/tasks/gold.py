@@ -1,0 +1,70 @@
+"""The tree with the reference fix and the hidden tests, and what each of the two changes."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from swe_eval.errors import InputError
+from swe_eval.patch.applying import SetupConflict, apply_patch
+from swe_eval.patch.attributes import is_attributes_file
+from swe_eval.patch.diff import Change, sections
+from swe_eval.patch.git_objects import Entry, GitObjectStore, PatchError
+from swe_eval.patch.paths import is_test
+from swe_eval.tasks.task import Task
+
+_CHANGES: dict[str, Change] = {"A": "added", "D": "deleted"}
+
+
+def changes_between(trees: GitObjectStore, old: str, new: str) -> dict[str, Change]:
+    return {path: _CHANGES.get(code, "modified") for path, code in trees.statuses(old, new).items()}
+
+
+@dataclass(frozen=True)
+class GoldTree:
+    tree: str
+    fix: dict[str, Change]
+    hidden: dict[str, Change]
+    fixed: str  # the tree with the fix alone
+
+    @classmethod
+    def of(cls, task: Task, trees: GitObjectStore, start: str) -> Self:
+        fixed = _apply(task, "gold.patch", trees, start, task.gold_patch)
+        tree = _apply(task, "test.patch", trees, fixed, task.test_patch, task.gold_patch)
+        fix, hidden = changes_between(trees, start, fixed), changes_between(trees, fixed, tree)
+        if task.benchmark:  # its own scripts install its tests
+            return cls(tree, fix, hidden, fixed)
+        if not fix:
+            raise InputError(f"{task.folder / 'gold.patch'}: changes nothing. Put the fix in it.")
+        if shared := [path for path in fix if path in hidden and not is_test(path)]:
+            raise InputError(
+                f"{task.folder / 'test.patch'}: changes {shared[0]}, as gold.patch does. Hidden "
+                "files overwrite the agent's, so keep each such file in one of the two patches."
+            )
+        # A hidden test is written as the reference has it, whatever a patch does to .gitattributes.
+        trees.written_as_in = dict.fromkeys(hidden, tree)
+        if trees.origin and any(map(is_attributes_file, fix | hidden)):
+            trees.origin = trees.origin.model_copy(update={"converts_files": True})
+        return cls(tree, fix, hidden, fixed)
+
+    def entries_of_fix(self, trees: GitObjectStore, start: str) -> list[Entry]:
+        own = self.fix.keys() - self.hidden.keys()
+        return [entry for entry in trees.changes(start, self.tree) if entry.path in own]
+
+
+def _apply(
+    task: Task, name: str, trees: GitObjectStore, tree: str, patch: bytes, after: bytes = b""
+) -> str:
+    try:
+        return apply_patch(trees, tree, patch, after=after)
+    except SetupConflict as error:
+        raise InputError(f"{task.folder / name}: does not apply, since {error}.") from None
+    except PatchError as error:
+        if task.benchmark:  # its patches lack their binary files, and some need fuzz
+            for section in sections(patch):
+                with suppress(PatchError):
+                    tree = trees.patched(tree, section)
+            return tree
+        raise InputError(
+            f"{task.folder / name}: does not apply ({error}). Make it again with 'git diff "
+            "--binary' at the bug commit, and keep editors from changing its spaces or line ends."
+        ) from None

@@ -1,0 +1,123 @@
+"""Another tool's actions as commands for our one shell tool."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from swe_eval.trajectory.calls import interpret_calls
+from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolResult
+from swe_eval.trajectory.log import replies, stop_of
+
+SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"
+_ONLY_SUBMITS = re.compile(
+    rf"echo ['\"]?{SUBMIT_MARK}['\"]?( && (git add -A|git diff --cached|cat [\w./-]+))*"
+)
+# Codex's own program, which no image has.
+_APPLY_PATCH = re.compile(r"\bapply_?patch\b.{0,40}\*\*\* Begin Patch", re.DOTALL)
+_PATCH_APPLIED = "Updated the following files"
+# These are not understood, but to leave one out changes nothing in the tree.
+_WEB_TOOLS = re.compile(r"browse\w*|web_?search\w*", re.IGNORECASE)
+_END = 10**9
+
+
+class ShellTurn(NamedTuple):
+    text: str
+    commands: list[str]
+    submits: bool = False
+
+
+def as_turns(events: Sequence[Event]) -> tuple[list[ShellTurn], set[str]]:
+    """The turns that executed something, and the tools that have no equivalent."""
+    texts, turns = {reply.step: reply.text for reply in replies(events)}, dict[int, ShellTurn]()
+    commands, lost = as_commands(events)
+    for command, result in commands:
+        turns.setdefault(result.step, ShellTurn(texts[result.step], [])).commands.append(command)
+    if (stop := stop_of(events)) and stop.reason is StopReason.SUBMITTED:
+        said = next((e.text for e in reversed(events) if isinstance(e, Reply)), "")
+        turns[stop.step] = turns.get(stop.step, ShellTurn(said, []))._replace(submits=True)
+    return list(turns.values()), lost
+
+
+def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], set[str]]:
+    """Each action that was executed, with its result, and the tools that have no equivalent."""
+    calls = interpret_calls(events)
+    edits = [(edit, result) for _, result, effect in calls if effect for edit in effect.edits]
+    backups, commands, lost = iter(_backups(edits)), [], set()
+    for call, result, effect in calls:
+        if effect is None:
+            if not (_WEB_TOOLS.fullmatch(call.name) or result.exit_code):
+                lost.add(call.name)
+        elif effect.kind == "patch":
+            if not result.exit_code:
+                lost.add(call.name)
+        elif effect.kind == "run":
+            if _APPLY_PATCH.search(effect.text) and _PATCH_APPLIED in result.output:
+                lost.add("apply_patch")
+            if not _ONLY_SUBMITS.fullmatch(effect.text.strip()):
+                commands.append((_in_folder(effect.folder, effect.text), result))
+        elif effect.kind == "edit":
+            command = "\n".join([_editing(edit, next(backups)) for edit in effect.edits])
+            if result.exit_code and effect.edits[0].command != "view":  # as by a linter
+                command = "echo 'This edit failed in the recording.'; exit 1"
+            commands.append((_in_folder(effect.folder, command), result))
+    return commands, lost
+
+
+def _in_folder(folder: str | None, command: str) -> str:
+    return f"cd {shlex.quote(folder)} || exit\n{command}" if folder else command
+
+
+def moved(text: str, recorded_root: str | None, root: str) -> str:
+    """OpenHands, for one, has the repository somewhere else."""
+    if not recorded_root or recorded_root in (root, "/"):
+        return text
+    return re.sub(rf"(?:(?<=\\n)|(?<![\w./-])){re.escape(recorded_root)}(?![\w.-])", root, text)
+
+
+def _backups(edits: list[tuple[Edit, ToolResult]]) -> list[str | None]:
+    """For each edit that is later undone, and for its undoing, the file that keeps the old text."""
+    history: dict[str, list[int]] = defaultdict(list)
+    backups: list[str | None] = [None] * len(edits)
+    for number, (edit, result) in enumerate(edits):
+        if edit.command == "view" or result.exit_code:
+            continue
+        if edit.command != "undo_edit":
+            history[edit.path].append(number)
+        elif history[edit.path]:
+            backups[number] = backups[history[edit.path].pop()] = (
+                f'"${{TMPDIR:-/tmp}}/undo{number}"'
+            )
+    return backups
+
+
+def _editing(edit: Edit, backup: str | None) -> str:
+    """In bash and coreutils alone, since an image need have nothing else."""
+    path, new = shlex.quote(edit.path), shlex.quote(edit.new_str or "")
+    if edit.command == "view":
+        first, last = [*(edit.view_range or ()), 1, -1][:2] if edit.view_range else (1, -1)
+        lines = f"cat -n {path} | head -n {last if last >= first else _END} | tail -n +{first}"
+        return f"if [[ -d {path} ]]; then ls -dp {path}/* {path}/*/*; else {lines}; fi"
+    if edit.command == "undo_edit":
+        return f"cat {backup} >{path}" if backup else "exit 1"
+    save = f"cat {path} >{backup}\n" if backup else ""
+    if edit.command == "create":
+        text = shlex.quote(edit.file_text or "")
+        return f'{save}mkdir -p "$(dirname {path})" && printf %s {text} >{path}'
+    if edit.command == "str_replace":
+        slashes = "//" if edit.replace_all else "/"
+        return (
+            f"{save}LC_ALL=C old={shlex.quote(edit.old_str or '')} new={new}\n"
+            f"IFS= read -rd '' text <{path}\n"
+            '[[ $text == *"$old"* ]] || { echo "The text to replace is not there."; exit 1; }\n'
+            f'text=${{text{slashes}"$old"/"$new"}}; printf %s "$text" >{path}'
+        )
+    kept = _END if edit.insert_line is None else edit.insert_line
+    # The dots keep the newlines at the ends, which $( ) would drop.
+    return (
+        f"{save}before=$(head -n {kept} {path} && echo .) || exit; before=${{before%.}}\n"
+        f"after=$(tail -n +{edit.resume_line or kept + 1} {path}; echo .)\n"
+        "[[ ! $before || $before == *$'\\n' ]] || before+=$'\\n'\n"
+        f"""printf '%s%s\\n%s' "$before" {new} "${{after%.}}" >{path}"""
+    )

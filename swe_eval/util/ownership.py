@@ -1,0 +1,85 @@
+"""Marking containers and temporary folders with their process, so that none outlives it."""
+
+import hashlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+PID_LABEL = "swe-eval.runner-pid"
+MACHINE_LABEL = "swe-eval.runner-machine"
+KEPT_LABEL = "swe-eval.kept"
+
+# Adds up what is opened and closed. Its input ends when we do, however that comes about.
+# It leaves its parent at once, since Ray kills the children of a worker that it ends.
+_REAPER = '{ n=0; while read -r change; do ((n += change)); done; ((n)) && exec "$@"; } <&0 &'
+_starting = threading.Lock()
+
+
+@cache
+def machine_id() -> str:
+    """Names the place in which our process ids mean something."""
+    namespace = ""
+    with suppress(OSError):
+        namespace = str(Path("/proc/self/ns/pid").readlink())
+    return hashlib.sha256(f"{socket.gethostname()} {namespace}".encode()).hexdigest()[:8]
+
+
+def labels() -> dict[str, str]:
+    return {PID_LABEL: str(os.getpid()), MACHINE_LABEL: machine_id()}
+
+
+def folder_prefix() -> str:
+    return f"swe-eval-{machine_id()}-"
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    prefix = f"{folder_prefix()}{os.getpid()}-"
+    with reaped(), tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as name:
+        yield Path(name).resolve()
+
+
+def kept_folder() -> Path:
+    """A folder that stays until `clean`."""
+    return Path(tempfile.mkdtemp(prefix=f"{folder_prefix()}kept-"))
+
+
+@contextmanager
+def reaped() -> Iterator[None]:
+    """If this process dies inside the block, another removes what it has left."""
+    _tell_reaper(b"1\n")
+    try:
+        yield
+    finally:
+        _tell_reaper(b"-1\n")
+
+
+def _tell_reaper(change: bytes) -> None:
+    with suppress(BrokenPipeError, FileNotFoundError):  # with no bash, it is left to `clean`
+        with _starting:
+            pipe = _reaper(os.getpid()).stdin
+        assert pipe
+        pipe.write(change)
+
+
+@cache
+def _reaper(pid: int) -> subprocess.Popen[bytes]:
+    sweep = [sys.executable, "-m", "swe_eval.sandbox.cleanup", str(pid)]
+    reaper = subprocess.Popen(
+        ["bash", "-c", _REAPER, "swe-eval-reaper", *sweep],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd=Path(__file__).parents[2],
+        start_new_session=True,  # out of reach of a signal to our whole group
+    )
+    reaper.wait()
+    return reaper

@@ -1,0 +1,113 @@
+"""The rows of a JSON, JSON Lines, CSV, Parquet or Arrow file."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any
+
+from swe_eval.errors import InputError
+from swe_eval.util.decoding import SPREADSHEET_CELL, refuse_binary_format
+from swe_eval.util.files import MIB, open_file, read_instances, read_table
+
+SUFFIXES = (".parquet", ".arrow", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+MAX_UNPACKED_BYTES = 2048 * MIB
+_VALUE_BYTES = 64  # about what Python needs for a value, apart from its text
+_TEXT_COLUMNS = (  # that are read, of rows and of issues
+    *("problem_statement", "requirements", "interface", "patch", "test_patch", "eval_script"),
+    *("title", "summary", "body", "description"),
+)
+_TEXTS = ("string", "binary")
+
+Rows = Iterator[tuple[str, Any]]  # each after its place
+
+
+def read_rows(path: Path, keys: Sequence[str] = ("instance_id",)) -> Rows:
+    """One of `keys` names each row."""
+    match path.suffix.lower():
+        case ".parquet" | ".arrow":
+            return _read_columns(path)
+        case ".csv" | ".tsv":
+            return _read_csv(path, keys)
+        case ".json" | ".jsonl" | ".ndjson":
+            return read_instances(path, "row", keys)
+    with open_file(path) as file:
+        refuse_binary_format(file.read(MIB), path)
+    raise InputError(
+        f"{path}: is not a file of rows. Name a file that ends in one of {', '.join(SUFFIXES)}"
+        + (", or a task's folder." if "instance_id" in keys else ".")
+    )
+
+
+def _read_columns(path: Path) -> Rows:
+    import pyarrow.parquet
+
+    try:
+        with open_file(path) as file:
+            if path.suffix.lower() == ".arrow":
+                _require_small(path, map(_size, chain.from_iterable(pyarrow.ipc.open_stream(file))))
+                file.seek(0)
+                batches = pyarrow.ipc.open_stream(file)
+            else:
+                _check_parquet(path, file)
+                batches = pyarrow.parquet.ParquetFile(file).iter_batches(100, use_threads=False)
+            for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+                yield f"{path}, row {number}", row
+    except (pyarrow.ArrowException, OverflowError, LookupError, ValueError) as error:
+        raise InputError(
+            f"{path}: cannot be read ({error}). Download it again; in a clone, run 'git lfs pull'."
+        ) from None
+
+
+def _check_parquet(path: Path, file: io.BufferedReader) -> None:
+    """Its footer tells what compression hides, but not how often a stored text is repeated."""
+    from pyarrow.parquet import ParquetFile
+
+    whole = ParquetFile(file)
+    groups = [whole.metadata.row_group(number) for number in range(whole.num_row_groups)]
+    _require_small(path, (g.total_byte_size + g.num_rows * _VALUE_BYTES for g in groups))
+    whole.scan_contents()  # raises on a damaged footer, where column() would abort the process
+    parts = [group.column(number) for group in groups for number in range(group.num_columns)]
+    _require_small(path, (part.num_values * _VALUE_BYTES for part in parts))
+    packed = ParquetFile(file, read_dictionary={part.path_in_schema for part in parts})
+    tables = (packed.read_row_group(number, use_threads=False) for number in range(len(groups)))
+    _require_small(path, (_size(a) for table in tables for column in table for a in column.chunks))
+
+
+def _size(array: Any) -> int:
+    """In bytes, once each of its values is written out."""
+    from pyarrow import DictionaryArray, StructArray, compute
+
+    if isinstance(array, StructArray):
+        own = sum(map(_size, array.flatten()))
+    elif isinstance(array, DictionaryArray) and str(array.type.value_type).endswith(_TEXTS):
+        own = compute.sum(compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    else:
+        own = _size(array.values) if hasattr(array, "values") else array.nbytes
+    return own + len(array) * _VALUE_BYTES
+
+
+def _require_small(path: Path, sizes: Iterable[int]) -> None:
+    if any(total > MAX_UNPACKED_BYTES for total in accumulate(sizes)):
+        raise InputError(
+            f"{path}: unpacks to more than the limit of {MAX_UNPACKED_BYTES // MIB} MiB. "
+            "Save only the rows that you need."
+        )
+
+
+def _read_csv(path: Path, keys: Sequence[str]) -> Rows:
+    # Jira repeats columns such as Comment, which nothing here reads.
+    unique = None if "instance_id" in keys else [*keys, *_TEXT_COLUMNS]
+    for place, row in read_table(path, keys, unique=unique):
+        for name, cell in row.items():
+            if len(cell) == SPREADSHEET_CELL:
+                raise InputError(
+                    f"{place}: {name}: has been cut at a spreadsheet's limit of "
+                    f"{SPREADSHEET_CELL:,} characters. Use the original file."
+                )
+            if cell == "#NAME?" and name in _TEXT_COLUMNS:
+                raise InputError(
+                    f"{place}: {name}: is #NAME?, since a spreadsheet took its text for a formula. "
+                    "Use the original file."
+                )
+        yield place, row
