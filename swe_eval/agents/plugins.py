@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,6 +21,7 @@ from swe_eval.models.endpoint import keep_litellm_offline
 from swe_eval.util.files import MAX_TEXT_BYTES, expand_path, read_bytes
 from swe_eval.util.formatting import suggestion
 from swe_eval.util.redaction import redact
+from swe_eval.util.registry import installed
 
 TOOLS, AGENTS = "swe_eval.tools", "swe_eval.agents"  # groups of entry points
 _PACKAGE = str(Path(__file__).parents[1])
@@ -45,11 +46,6 @@ class Plugin:
             return f"{inspect.getfile(definition)}, line {inspect.getsourcelines(definition)[1]}"
         except (OSError, TypeError):
             return self.file
-
-
-@cache
-def installed(group: str) -> dict[str, str]:
-    return {point.name: point.value for point in metadata.entry_points(group=group)}
 
 
 def anchored(reference: str, folder: Path) -> str:

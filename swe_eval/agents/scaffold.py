@@ -15,7 +15,7 @@ import orjson
 import yaml
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator
 
-from swe_eval.agents.plugins import AGENTS, anchored, installed
+from swe_eval.agents.plugins import AGENTS, anchored
 from swe_eval.errors import InputError
 from swe_eval.trajectory.events import CommandLimits
 from swe_eval.util.files import (
@@ -32,6 +32,7 @@ from swe_eval.util.files import (
     validate_fields,
 )
 from swe_eval.util.formatting import suggestion
+from swe_eval.util.registry import installed
 from swe_eval.util.yaml_text import MAX_YAML_DEPTH, parse_yaml
 
 _CREDENTIAL = re.compile(r"_key|_token|secret|headers|credentials")

@@ -106,11 +106,10 @@ def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[MachineCheck]:
 
 def _harness(tasks: list["Task"], sandbox: Literal["docker", "local"]) -> Iterator[MachineCheck]:
     from swe_eval.grading.official.harnesses import require_runnable
-    from swe_eval.sandbox.config import SandboxConfig
 
     try:
         for task in tasks:
-            require_runnable(task, SandboxConfig(sandbox=sandbox))
+            require_runnable(task)
     except InputError as error:
         yield MachineCheck("FAILED", "benchmark", str(error))
     else:

@@ -27,6 +27,7 @@ from swe_eval.cli import (
 )
 from swe_eval.cli.progress import Display
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
+from swe_eval.util.option_names import naming_flags
 from swe_eval.util.stopping import handling_signals
 
 app = typer.Typer(
@@ -83,7 +84,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with handling_signals():
+        with handling_signals(), naming_flags():
             app(prog_name="swe-eval")
     except KeyboardInterrupt:  # one that came before typer was ready for it, or after
         sys.exit(130)

@@ -85,7 +85,7 @@ def _show(mined: "Mined", output: Path | None) -> None:
     from swe_eval.report.terminal import new_table, open_console, say, styled, without_colours
     from swe_eval.tasks.formats.native import task_folders
     from swe_eval.util.files import expand_path
-    from swe_eval.util.formatting import dollars, pluralize, tallied
+    from swe_eval.util.formatting import dollars, format_counts, pluralize
 
     console = open_console()
     if mined.candidates:
@@ -116,7 +116,11 @@ def _show(mined: "Mined", output: Path | None) -> None:
     say(console, f"\n{pluralize(held, 'task')} in {output}.", "bold")
     if mined.marks:
         command = shlex.join(["swe-eval", "tasks", "list", str(output)])
-        say(console, f"Statements to look over: {tallied(mined.marks)}. See: {command}", "yellow")
+        say(
+            console,
+            f"Statements to look over: {format_counts(mined.marks)}. See: {command}",
+            "yellow",
+        )
     if mined.cost_usd is not None:
         say(console, f"The model cost {dollars(mined.cost_usd)}.")
     if mined.stopped:

@@ -19,9 +19,10 @@ app = typer.Typer(
 @app.command("list")
 def list_scaffolds() -> None:
     """List scaffolds: shipped, installed and in this folder."""
-    from swe_eval.agents.plugins import AGENTS, TOOLS, installed, without_folder
+    from swe_eval.agents.plugins import AGENTS, TOOLS, without_folder
     from swe_eval.agents.scaffold import local_scaffolds, resolve, shipped_scaffolds
     from swe_eval.report.terminal import new_table, open_console, say, styled
+    from swe_eval.util.registry import installed
 
     console, table = open_console(), new_table("scaffold", "tools", "description")
     for name in (*shipped_scaffolds(), *map(str, local_scaffolds()), *installed(AGENTS)):

@@ -8,6 +8,8 @@ from swe_eval.grading.altered.check import PassChecker, Statuses
 from swe_eval.grading.grade import Grade, ending_of
 from swe_eval.grading.native import TestPlan
 from swe_eval.grading.official.grader import grade_officially
+from swe_eval.grading.official.harnesses import require_runnable
+from swe_eval.grading.runners import RUNNERS
 from swe_eval.grading.runners.base import TestRun
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.patch.git_objects import GitObjectStore, PatchError
@@ -16,6 +18,18 @@ from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
 from swe_eval.sandbox.capture import apply_submission, install
 from swe_eval.sandbox.environment import Environment
 from swe_eval.tasks.gold import GoldTree, changes_between
+from swe_eval.tasks.task import Task
+
+
+def require_gradable(task: Task) -> None:
+    """Raise InputError if the task lacks something that grading it needs."""
+    if task.benchmark:
+        require_runnable(task)
+
+
+def check_toolchain(task: Task, sandbox: BaseSandbox) -> None:
+    """Raise if a newly built environment cannot run the task's tests."""
+    RUNNERS[task.spec.runner].check_toolchain(sandbox)
 
 
 def grade_patch(
@@ -77,7 +91,7 @@ class _NativeGrader:
     def _run(self, sandbox: BaseSandbox, plan: TestPlan) -> TestRun:
         environment = self.environment
         install(sandbox, self.trees, environment.snapshot, plan.tree)
-        return plan.run(sandbox, environment.task.spec.test_seconds * environment.time_multiplier)
+        return plan.run(sandbox, environment.test_seconds)
 
     def _check_pass(self, plan: TestPlan, grade: Grade) -> Grade:
         if plan.is_reference:

@@ -7,7 +7,7 @@ from swe_eval.report.diagnoses import LONG_LISTING, Premature, Withheld
 from swe_eval.report.findings import describe_calls
 from swe_eval.report.report import Report, Summary
 from swe_eval.report.scoring import MAY_LACK_OUTCOMES, ScoredAttempt, describe_ungraded
-from swe_eval.util.formatting import dollars, join_truncated, pluralize, tallied
+from swe_eval.util.formatting import dollars, format_counts, join_truncated, pluralize
 
 _RULES = {
     "at_random": "at random",
@@ -113,7 +113,7 @@ def _describe_unfinished(report: Report, scored: Sequence[ScoredAttempt]) -> str
         for attempt in scored
         if attempt.task_id not in left_out
     )
-    if not (counts := tallied({"ungraded": ungraded, "not started": summary.not_started})):
+    if not (counts := format_counts({"ungraded": ungraded, "not started": summary.not_started})):
         return ""
     if not run.sandbox:
         return f"{counts}; import with --outcomes, or give this run to 'swe-eval grade -p'"
@@ -125,7 +125,9 @@ def _by_the_benchmark(report: Report) -> str:
     resolved = summary.benchmark_resolved or 0
     text = f"{resolved} resolved by its own rules"
     if summary.overruled:
-        text += f"; overruled: {tallied({f'by {r}': n for r, n in summary.overruled.items()})}"
+        text += (
+            f"; overruled: {format_counts({f'by {r}': n for r, n in summary.overruled.items()})}"
+        )
     every = len({*report.tasks, *summary.tasks_not_submitted, *summary.invalid_tasks})
     in_rate = summary.resolve_rate.tasks if summary.resolve_rate else 0
     if in_rate < every and all(result.attempt == 1 for result in report.attempts):
@@ -140,10 +142,10 @@ def failure_lines(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.failure_kinds:
         yield (
             "Kinds",
-            "; ".join(filter(None, [tallied(summary.failure_kinds), without_kind(summary)])),
+            "; ".join(filter(None, [format_counts(summary.failure_kinds), without_kind(summary)])),
         )
     if summary.failure_tags:
-        text = f"of the failures, {tallied(summary.failure_tags)}"
+        text = f"of the failures, {format_counts(summary.failure_tags)}"
         if summary.withheld and (left_out := summary.withheld.failures):
             text += f"; no_test_run is withheld for {left_out} of {sum(summary.failures.values())}"
         yield "Tags", text
@@ -151,7 +153,7 @@ def failure_lines(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Withheld", _describe_withheld(withheld, summary.attempts)
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
-        yield "Judge", f"{model}{cost}: {tallied(judged.categories)}"
+        yield "Judge", f"{model}{cost}: {format_counts(judged.categories)}"
 
 
 def _describe_withheld(withheld: Withheld, attempts: int) -> str:
@@ -185,7 +187,7 @@ def premature_lines(summary: Summary) -> Iterator[tuple[str, str]]:
             yield "Resolving", "{} of premature attempts, {} of the others".format(*rates)
     if found.right_guesses or found.wrong_guesses:
         yield "Guesses", _guesses(found)
-    signs = [tallied(found.signals)]
+    signs = [format_counts(found.signals)]
     if found.repeated_fixes:
         signs.append(f"{found.repeated_fixes} repeated the reference fix without having seen it")
     if found.retrieved:

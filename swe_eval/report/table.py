@@ -15,7 +15,7 @@ from swe_eval.report.summary_lines import failure_lines, premature_lines, rate_l
 from swe_eval.report.terminal import new_table, say, styled
 from swe_eval.store.records import AttemptResult, Passes, known_cost_of
 from swe_eval.trajectory.events import POLICY, Policy
-from swe_eval.util.formatting import dollars, join_truncated, pluralize, tallied
+from swe_eval.util.formatting import dollars, format_counts, join_truncated, pluralize
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
 _ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
@@ -142,9 +142,9 @@ def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
         told = ", told not to use them" if run.forbid_test_use else ""
         yield "Tests", f"shown: {shown} | unshown: {unshown} ({run.show_tests} shown{told})"
     lines = [
-        *(("Failures", tallied(summary.failures)), *failure_lines(summary)),
-        *(("Targeting", tallied(summary.targeting)), *premature_lines(summary)),
-        ("Flags", tallied(summary.flags)),
+        *(("Failures", format_counts(summary.failures)), *failure_lines(summary)),
+        *(("Targeting", format_counts(summary.targeting)), *premature_lines(summary)),
+        ("Flags", format_counts(summary.flags)),
     ]
     yield from ((label, text) for label, text in lines if text)
     known = known_cost_of(report.attempts)

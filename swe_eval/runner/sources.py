@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from swe_eval.errors import InputError
-from swe_eval.grading.official.harnesses import require_runnable
+from swe_eval.grading.grader import require_gradable
 from swe_eval.patch.git_objects import require_git
 from swe_eval.sandbox.config import SandboxConfig
 from swe_eval.sandbox.mirrors import SubmoduleFinder
@@ -36,9 +36,12 @@ class Sources:
         self._sources: dict[str, SourceCommit] = {}
         self._finder = SubmoduleFinder()
         for task in tasks:
-            if task.benchmark:
-                require_runnable(task, machine)
-        own = [task for task in tasks if not task.benchmark]
+            require_gradable(task)
+            if task.image_tree and machine.sandbox != "docker":
+                raise InputError(
+                    f"{task.id}: runs in its official image, which needs --sandbox docker."
+                )
+        own = [task for task in tasks if not task.image_tree]
         problems = dict(in_parallel(self._check, own, CHECKS_AT_ONCE, threading.Event()))
         if any(problems.values()):
             raise InputError("\n".join(filter(None, (problems[task.id] for task in own))))
@@ -46,7 +49,7 @@ class Sources:
         self.private_folders: Sequence[Path] = [*private, *folders]
 
     def commit(self, task: Task) -> str:
-        return str(task.spec.base_commit) if task.benchmark else self._sources[task.id].commit
+        return str(task.spec.base_commit) if task.image_tree else self._sources[task.id].commit
 
     def source(self, task: Task) -> SourceCommit:
         return self._sources[task.id]
@@ -57,7 +60,7 @@ class Sources:
         write_build_context(task, context)
 
     def add(self, task: Task) -> None:
-        if not task.benchmark:
+        if not task.image_tree:
             source = self._sources[task.id] = find_source(task, self._finder)
             with source.open() as (trees, tree):
                 self.references[task.id] = GoldTree.of(task, trees, tree)

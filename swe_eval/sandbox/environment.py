@@ -69,7 +69,6 @@ if ((stored != $(git rev-list --objects --all | wc -l))); then
   git prune --expire=now
 fi
 """
-_ACTIVATE = "source /opt/miniconda3/bin/activate && conda activate testbed"
 
 
 class _Built(Record):
@@ -91,7 +90,7 @@ class Environment:
     as_committed: bool  # setup is known to have left the tree alone
     layer: str | None  # the name of the one that it is built upon
     origin: BugCommit | None  # None: a benchmark's image brought the tree
-    time_multiplier: float
+    test_seconds: float  # the task's limit, scaled for this machine
 
     @contextmanager
     def sandbox(self, *, network: bool, keep: bool = False) -> Iterator[BaseSandbox]:
@@ -131,7 +130,9 @@ class ImageBuilder:
             return None
         built = _Built.model_validate_json(record.read_bytes())
         where = (self.task, self.backend, self.base, self.folder)
-        return Environment(*where, **dict(built), time_multiplier=self.time_multiplier)
+        return Environment(
+            *where, **dict(built), test_seconds=self.task.spec.test_seconds * self.time_multiplier
+        )
 
     def build(
         self, source: SourceCommit | None, check: Callable[[BaseSandbox], None]
@@ -266,10 +267,9 @@ def adopt(
     task: Task, sandbox: BaseSandbox, snapshot_dir: Path, seconds: float
 ) -> tuple[str, dict[str, str]]:
     """Gives the snapshot, and the variables that commands need."""
-    commit, is_pro = task.spec.base_commit, task.spec.runner == "swe-bench-pro"
-    # Pro's harness resets the tree before it applies a patch.
-    prepare = f"git reset -q --hard {commit}" if is_pro else f"git cat-file -e {commit}^{{commit}}"
-    script = f"set -e; {_GIT}; {prepare}{_REMOVE_LATER_HISTORY}"
+    assert task.image_tree
+    commit = task.spec.base_commit
+    script = f"set -e; {_GIT}; {task.image_tree.prepare}{_REMOVE_LATER_HISTORY}"
     result = sandbox.run(script, seconds=seconds, max_output=1000)
     if result.exit_code != 0:
         raise InfrastructureError(
@@ -285,4 +285,4 @@ def adopt(
     with open_trees(snapshot_dir / "objects") as trees:
         snapshot = trees.edited(EMPTY_TREE, copy_out(sandbox, trees, sizes))
         copy_objects(f"{snapshot}\n".encode(), trees.git_dir / "objects", snapshot_dir)
-    return snapshot, profile_variables(sandbox, ":" if is_pro else _ACTIVATE)
+    return snapshot, profile_variables(sandbox, task.image_tree.activate)

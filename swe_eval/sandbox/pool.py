@@ -111,7 +111,7 @@ class Environments:
         builder = self._recipe(task, self._base(task))
         with self._once(builder.folder.name):
             if not (environment := builder.find()):
-                source = None if task.benchmark else self._materials.source(task)
+                source = None if task.image_tree else self._materials.source(task)
                 builder = self._recipe(task, self._base(task, may_be_gone=True))
                 if source:
                     builder = replace(builder, lacks=tuple(source.lacks(task)))

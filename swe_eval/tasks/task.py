@@ -194,6 +194,15 @@ class TaskSource(Record):
 
 
 @dataclass(frozen=True)
+class ImageTree:
+    """A tree that the task's image holds already, as a git repository that is set up."""
+
+    root: str
+    prepare: str  # a shell command that runs once, in the tree, and fails if the image is wrong
+    activate: str  # shell source that gives commands the project's variables
+
+
+@dataclass(frozen=True)
 class Task:
     folder: Path
     spec: Spec
@@ -221,7 +230,19 @@ class Task:
     @property
     def root(self) -> str:
         """Where its tree is in a sandbox."""
-        return "/app" if self.benchmark and isinstance(self.benchmark.harness, Pro) else ROOT
+        return self.image_tree.root if self.image_tree else ROOT
+
+    @property
+    def image_tree(self) -> ImageTree | None:
+        """None if the tree is checked out from a repository."""
+        if not self.benchmark:
+            return None
+        commit = self.spec.base_commit
+        if isinstance(self.benchmark.harness, Pro):
+            # Pro's harness resets the tree before it applies a patch.
+            return ImageTree("/app", f"git reset -q --hard {commit}", ":")
+        activate = "source /opt/miniconda3/bin/activate && conda activate testbed"
+        return ImageTree(ROOT, f"git cat-file -e {commit}^{{commit}}", activate)
 
     @property
     def repository_folder(self) -> Path | None:

@@ -94,7 +94,7 @@ class CandidateTester:
     def with_test_lists(self, look_around: Callable[[BaseSandbox], None]) -> Task:
         """Raises Dropped. `look_around` is given a sandbox, once the task is known to be good."""
         task, start = self._environment.task, self._environment.snapshot
-        seconds = task.spec.test_seconds * self._environment.time_multiplier
+        seconds = self._environment.test_seconds
         with self._side(self._reference.fixed, seconds) as after:
             plan = self._prepare(after, task)
             self._require_sound(plan.judge(first := self._run(after, plan)))

@@ -19,7 +19,6 @@ from swe_eval.grading.runners.base import new_folder
 from swe_eval.patch.git_objects import GitObjectStore
 from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
 from swe_eval.sandbox.capture import install
-from swe_eval.sandbox.config import SandboxConfig
 from swe_eval.sandbox.environment import Environment
 from swe_eval.tasks.task import Pro, Task
 
@@ -62,10 +61,8 @@ def harness_of(task: Task) -> Harness:
     return SweBenchHarness(task, harness)
 
 
-def require_runnable(task: Task, machine: SandboxConfig) -> None:
+def require_runnable(task: Task) -> None:
     harness = harness_of(task)
-    if machine.sandbox != "docker":
-        raise InputError(f"{task.id}: runs in its official image, which needs --sandbox docker.")
     if not harness.runs_unpatched and re.search(r"(?i)chrome|karma", harness.test_command):
         _warn(
             "Some of these tasks test in a browser. swebench gives its containers SYS_ADMIN for "
@@ -99,7 +96,7 @@ class OfficialRuns:
     def test(self, sandbox: BaseSandbox, first: str = "") -> Results:
         """Run the benchmark's script. `first` runs once the hidden tests are in place."""
         environment = self.environment
-        seconds = environment.task.spec.test_seconds * environment.time_multiplier
+        seconds = environment.test_seconds
         try:
             return self.harness.test(sandbox, seconds, first)
         except SandboxBroken as error:

@@ -37,7 +37,7 @@ from swe_eval.util.files import (
     read_json_values,
     validate_fields,
 )
-from swe_eval.util.formatting import pluralize, tallied
+from swe_eval.util.formatting import format_counts, pluralize
 
 # As in django__django-11099, and SWE-bench Pro's instance_owner__name-COMMIT-vVERSION.
 _BENCHMARK_ID = re.compile(r"(?:instance_)?(.+?)__(.+?)-(?:\d+|[0-9a-f]{40}(?:-v\w+)?)")
@@ -247,7 +247,7 @@ class ComparedRun:
         if self.is_partial:
             not_started = sum(task.attempts for task in self.tasks.values()) - len(self.results)
             unfinished = sum(result.outcome == "ungraded" for result in self.results)
-            counts = tallied({"ungraded": unfinished, "not started": max(not_started, 0)})
+            counts = format_counts({"ungraded": unfinished, "not started": max(not_started, 0)})
             yield (
                 f"{name} is incomplete{f' ({counts})' if counts else ''}, so its rate is partial. "
                 "The attempts that it finished may not be a fair sample."

@@ -6,7 +6,7 @@ from swe_eval.analysis.statistics import Rate
 from swe_eval.report.document import Block, Heading, StyledText, table
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.memorization.lines import WORTH_FINDING, EvidenceLine, Method, Reading
-from swe_eval.util.formatting import dollars, pluralize, tallied
+from swe_eval.util.formatting import dollars, format_counts, pluralize
 
 _POINTS = f"{100 * WORTH_FINDING:.0f} points"
 _METHODS: dict[Method, str] = {
@@ -141,7 +141,7 @@ def probe_blocks(report: ProbeReport, *, most_tasks: int | None = None) -> Itera
     counts = {"answered": summary.answered, "failed": summary.errors, "unasked": summary.not_asked}
     yield StyledText(
         f"{report.run.model}, on {pluralize(summary.tasks, 'task')}{control}. "
-        f"Questions: {tallied(counts) or 'none'}. Cost: {dollars(summary.cost_usd)}."
+        f"Questions: {format_counts(counts) or 'none'}. Cost: {dollars(summary.cost_usd)}."
     )
     for reason, count in summary.skipped.items():
         yield StyledText(f"{count:,} skipped, as {reason}.", "quiet")

@@ -105,11 +105,11 @@ class DockerBackend:
     def build(
         self, folder: Path, base: str, task: Task, layer: Path | None
     ) -> Iterator[BaseSandbox]:
-        network = task.spec.setup_network and not task.benchmark
+        network = task.spec.setup_network and not task.image_tree
         image = f"{ENVIRONMENT_IMAGE}:{layer.name}" if layer else base
         labels = {CACHE_LABEL: str(cache_folder()), BASE_LABEL: base}  # which the image inherits
         with self._container(image, task, labels, network_mode=network_mode(network)) as box:
-            if not (task.benchmark or layer):
+            if not (task.image_tree or layer):
                 self._empty_tree(box)
             yield box
             # A container that the user starts from the image must not inherit an owner.
@@ -182,7 +182,7 @@ class DockerBackend:
                     command=[],
                     stdin_open=True,
                     detach=keep,  # leaves stdin open when we disconnect
-                    user="0" if task.benchmark else None,  # as its own harness does
+                    user="0" if task.image_tree else None,  # as its own harness does
                     working_dir="/",
                     network_disabled=network_disabled,
                     labels=ownership.labels()

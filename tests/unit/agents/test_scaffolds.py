@@ -6,7 +6,7 @@ import pytest
 
 from swe_eval import InputError
 from swe_eval.agents.assembly import load_scaffold
-from swe_eval.agents.plugins import installed
+from swe_eval.util.registry import installed
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,96 @@
+"""How far a long job has come, and the observer that is told."""
+
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from swe_eval.util.formatting import dollars, duration, pluralize
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class AttemptCounts:
+    """Where the attempts of `run` or `grade` stand."""
+
+    running: int
+    grading: int
+    resolved: int
+    errors: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The state of a job. Its items are attempts, tasks, questions or pages."""
+
+    done: int
+    total: int | None  # None: it is not known beforehand
+    news: str = ""  # what has just finished; empty if only time has passed
+    attempts: AttemptCounts | None = None
+    spent: float | None = None  # in dollars
+    projected: float | None = None  # what will have been spent in the end
+    seconds_left: float | None = None
+    paused: bool = False  # while the provider is down
+
+    @property
+    def count(self) -> str:
+        return f"{self.done}/{self.total}" if self.total is not None else str(self.done)
+
+    @property
+    def status(self) -> str:
+        """All that is known beside the count, as one line."""
+        parts = []
+        if attempts := self.attempts:
+            parts.append(f"{attempts.running} running, {attempts.grading} grading")
+            parts.append(f"{attempts.resolved} resolved, {pluralize(attempts.errors, 'error')}")
+        if self.spent is not None and self.projected and self.done != self.total:
+            parts.append(f"{dollars(self.spent)} of about {dollars(self.projected)}")
+        elif self.spent is not None:
+            parts.append(dollars(self.spent))
+        if self.paused:
+            parts.append("paused: the provider is down")
+        elif self.seconds_left:
+            parts.append(f"about {duration(self.seconds_left)} left")
+        return ", ".join(parts)
+
+    def __str__(self) -> str:
+        details = " | ".join(part for part in (self.news, self.status) if part)
+        return f"[{self.count}] {details}".rstrip()
+
+
+class Observer:
+    """Is told how a job goes. This one writes to the logger `swe_eval`; override what you need."""
+
+    _logged_at: float | None = None
+
+    def on_progress(self, progress: Progress) -> None:
+        """Receive the job's state: when an item ends, and several times a second in a run."""
+        now = time.monotonic()
+        if self._logged_at is None:
+            self._logged_at = now
+        if progress.news or now - self._logged_at > HEARTBEAT_SECONDS:
+            self._logged_at = now
+            log.info("%s", progress)
+
+    def on_event(self, task_id: str, attempt: int, event: Any) -> None:
+        """Receive an event of a streamed attempt as it is recorded, in that attempt's thread."""
+
+    def on_plan(self, plan: str) -> None:
+        """Receive the text in which a dry run says what it would do."""
+        log.info("%s", plan)
+
+
+class ProgressCounter:
+    """Counts a job's finished items for an observer."""
+
+    def __init__(self, observer: Observer, total: int | None, done: int = 0) -> None:
+        self._observer = observer
+        self.total = total
+        self.done = done
+
+    def advance(self, news: str, *, spent: float | None = None) -> None:
+        self.done += 1
+        self._observer.on_progress(Progress(self.done, self.total, news, spent=spent))
