@@ -56,3 +56,9 @@ def test_more_than_two_make_a_leaderboard_on_the_tasks_that_all_share(tmp_path):
         "| 12.5% | 5.5% to 26.1% | 56.2% of 80 |"
         in invoke("compare", *runs, "--format", "markdown").stdout
     )
+
+
+def test_a_comparison_can_be_written_as_a_page(tmp_path):
+    runs = [outcome_file(tmp_path, "a", [], range(30)), outcome_file(tmp_path, "b", [1], range(30))]
+    page = swe_eval.write_comparison(runs, output=tmp_path / "both.html").read_text()
+    assert "B is better on 1 task and worse on 0." in page
