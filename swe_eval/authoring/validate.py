@@ -23,7 +23,6 @@ from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.config import SandboxConfig, SandboxKind
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
-from swe_eval.tasks.formats.native import VALIDATION_FILE
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Mark, Task, Validation
@@ -108,16 +107,20 @@ def check_task(environment: Environment, repeats: int) -> TaskCheck:
         warnings.append(
             f"Before the fix, {join_truncated(early)} did not pass. Move to fail_to_pass?"
         )
-    if after[0].ending == "finished" and after[0].canary == "not_run" and not task.benchmark:
+    lacks_canary = after[0].ending == "finished" and after[0].canary == "not_run"
+    if lacks_canary and not task.grading.has_own_harness:
         warnings.append("The canary did not run, so a forged pass is harder to notice.")
     with environment.trees() as trees:
         warnings += statement_warnings(task, trees, environment.snapshot)
         if not _can_be_altered(environment, trees):
             warnings.append("No target test can be altered to fail, so a pass cannot be checked.")
 
-    path = task.folder / VALIDATION_FILE
-    if task.benchmark:
-        warnings += ["A run still counts it, as its leaderboard does."] * bool(problems)
+    path = task.validation_path
+    if not path:
+        if problems and task.dataset:
+            warnings.append("A run still counts it, as its leaderboard does.")
+        elif (problems or tolerated) and not task.dataset:
+            warnings.append("Its format has no place to keep this, so runs will not know.")
     elif problems or tolerated:
         try:
             write_record(
@@ -145,7 +148,9 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
         how = (
             "outlast test_seconds" if unfinished.ending == "timed_out" else "do not run to the end"
         )
-        advice = "" if task.benchmark else "Check test_args and the ids. The runner said: "
+        advice = "Check test_args and the ids. The runner said: "
+        if task.grading.has_own_harness:
+            advice = ""
         yield f"With the reference fix, the tests {how}. {advice}{unfinished.detail}"
         return
     if any(grade.forged for grade in after):

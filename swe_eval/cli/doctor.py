@@ -45,7 +45,7 @@ def doctor(
     checks = [
         _git(),
         *_docker(chosen, needed=sandbox == "docker"),
-        *_harness([task for task in chosen if task.benchmark], sandbox),
+        *_harness([task for task in chosen if task.grading.has_own_harness], sandbox),
         _bubblewrap(needed=sandbox == "local"),
         _keys(model),
     ]
@@ -83,7 +83,7 @@ def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[MachineCheck]:
             "note", "engine", "it cannot cap memory or processes. Give it cgroup v2."
         )
     images = sorted({task.spec.image for task in tasks if task.spec.image})
-    if any(task.benchmark for task in tasks):  # one image a task, and no other will do
+    if any(task.image_tree for task in tasks):  # one image a task, and no other will do
         here = sum(has_image(client, image) for image in images)
         count = f"{here} of {len(images)} are here"
         if here == len(images):
@@ -105,11 +105,11 @@ def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[MachineCheck]:
 
 
 def _harness(tasks: list["Task"], sandbox: Literal["docker", "local"]) -> Iterator[MachineCheck]:
-    from swe_eval.grading.official.harnesses import require_runnable
+    from swe_eval.grading.grader import require_gradable
 
     try:
         for task in tasks:
-            require_runnable(task)
+            require_gradable(task)
     except InputError as error:
         yield MachineCheck("FAILED", "benchmark", str(error))
     else:

@@ -23,7 +23,7 @@ from swe_eval.tasks.task import Task
 
 def require_gradable(task: Task) -> None:
     """Raise InputError if the task lacks something that grading it needs."""
-    if task.benchmark:
+    if task.grading.grader == "official":
         require_runnable(task)
 
 
@@ -37,7 +37,7 @@ def grade_patch(
 ) -> tuple[Grade, str]:
     """The grade, and the output of the tests."""
     task, snapshot = environment.task, environment.snapshot
-    if task.benchmark:
+    if task.grading.grader == "official":
         return grade_officially(environment, patch, even_if_empty=even_if_empty)
     with environment.trees() as trees:
         reference = GoldTree.of(task, trees, snapshot)

@@ -88,7 +88,7 @@ def _probed(task: Task, *, is_control: bool) -> ProbedTask:
     record = task_record(task, 1)
     # No host, and no folder of someone's machine.
     parts = re.split(r"[/\\:]", record.repo.rstrip("/").removesuffix(".git").rstrip("/"))
-    repository = "/".join(parts[-2:] if task.benchmark or is_url(record.repo) else parts[-1:])
+    repository = "/".join(parts[-2:] if task.image_tree or is_url(record.repo) else parts[-1:])
     return ProbedTask(
         repository=repository,
         is_control=is_control,

@@ -76,7 +76,7 @@ def launch(
 def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int) -> TaskRecord:
     record = task_record(task, attempts)
     shown = task.spec.fail_to_pass if config.show_tests == "all" else []
-    if task.benchmark:
+    if task.image_tree:
         if config.show_tests == "half":
             raise InputError("--show-tests: a benchmark's tests cannot be halved. Use all or none.")
         return record.model_copy(update={"shown_targets": shown})

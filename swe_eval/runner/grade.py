@@ -115,7 +115,7 @@ def _read_matching(path: Path, tasks: Sequence[Task]) -> tuple[str, list[Predict
             "%s: %d ids match no chosen task: %s", path, len(others), join_truncated(others, 10)
         )
     # A benchmark's own harness gets the patch as it is, so that its verdict stays its own.
-    own = {task.id for task in tasks if not task.benchmark}
+    own = {task.id for task in tasks if not task.grading.has_own_harness}
     return model, [
         replace(given, patch=mend_patch(given.patch))
         if given.patch and given.task_id in own

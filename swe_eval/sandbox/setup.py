@@ -72,7 +72,7 @@ def run_setup(task: Task, field: str, sandbox: BaseSandbox, seconds: float) -> N
 
     def failed(problem: str) -> SetupFailed:
         problem = redact(f"{field}: {problem}")
-        return SetupFailed(f"{task.spec_path}: {problem}", problem)
+        return SetupFailed(f"{task.place}: {problem}", problem)
 
     with network_variables(sandbox) as network:
         for command in commands:

@@ -215,28 +215,26 @@ def find_source(task: Task, finder: SubmoduleFinder | None = None) -> SourceComm
     folder, commit = task.repository_folder, task.spec.base_commit
     if folder and not folder.is_dir():
         raise InputError(
-            f"{task.spec_path}: repo: {folder} is not a folder. "
+            f"{task.place}: repo: {folder} is not a folder. "
             "Give a git URL, or a path relative to task.yaml."
         )
     git_dir = find_git_dir(folder) if folder else None
     if folder and not git_dir:
         if commit:
             raise InputError(
-                f"{task.spec_path}: base_commit: {folder} is not a git repository. "
+                f"{task.place}: base_commit: {folder} is not a git repository. "
                 "Remove base_commit, or name the repository's top folder."
             )
         return _commit_folder(task, folder)
     if not commit:
-        raise InputError(
-            f"{task.spec_path}: base_commit: is missing. Name the commit with the bug."
-        )
+        raise InputError(f"{task.place}: base_commit: is missing. Name the commit with the bug.")
     try:
         git_dir = git_dir or fetch_commit(task.spec.repo, commit)
     except GitCommandError as error:
-        raise cannot_fetch(f"{task.spec_path}: repo", task.spec.repo, error) from None
+        raise cannot_fetch(f"{task.place}: repo", task.spec.repo, error) from None
     if not (full := resolve_commit(git_dir, commit)):
         raise InputError(
-            f"{task.spec_path}: base_commit: {redact(task.spec.repo)} has no commit {commit}. "
+            f"{task.place}: base_commit: {redact(task.spec.repo)} has no commit {commit}. "
             "Check the hash, or fetch the branch that holds it."
         )
     place, patches = str(folder or task.spec.repo), (task.gold_patch, task.test_patch)
@@ -255,7 +253,7 @@ def _commit_folder(task: Task, folder: Path) -> SourceCommit:
     """The same content always gives the same commit, so the commit identifies the environment."""
     if task.folder.resolve().is_relative_to(folder):
         raise InputError(
-            f"{task.spec_path}: repo: {folder} holds this task, so the agent would see the "
+            f"{task.place}: repo: {folder} holds this task, so the agent would see the "
             "reference fix. Move the task out of it."
         )
     git_dir, _ = cached_repository(str(folder))
@@ -270,7 +268,7 @@ def _commit_folder(task: Task, folder: Path) -> SourceCommit:
             return SourceCommit(git_dir, commit_tree(git_dir, tree))
         except GitCommandError as error:
             problem = complaint(error)
-            raise InputError(f"{task.spec_path}: repo: cannot be read ({problem}).") from None
+            raise InputError(f"{task.place}: repo: cannot be read ({problem}).") from None
 
 
 def _files_in(trees: GitObjectStore, folder: Path) -> Iterator[str]:

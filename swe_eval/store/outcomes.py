@@ -10,9 +10,9 @@ from pydantic import AliasPath, Field
 
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade, TestStatus
-from swe_eval.grading.official.swe_bench import judge_log, test_spec
+from swe_eval.grading.official.swe_bench import grade_published_log
 from swe_eval.patch.diff import changes_in
-from swe_eval.tasks.task import END_MARKER, START_MARKER, SweBench, Task
+from swe_eval.tasks.task import Task
 from swe_eval.util.files import (
     MAX_JSON_BYTES,
     Many,
@@ -135,11 +135,9 @@ class Published:
             return _verdict(False).model_copy(update=update)
         if re.search(r"Timeout error: \d+ seconds exceeded\.\s*$", log[-100:]):
             return _verdict(False).model_copy(update={"ending": "timed_out"})
-        if not log or not task.benchmark or not isinstance(task.benchmark.harness, SweBench):
-            return _verdict(False, _NO_VERDICT) if steps else None
-        if START_MARKER not in log:  # from before there were markers, when all of it was read
-            log = f"{START_MARKER}\n{log}\n{END_MARKER}"
-        return judge_log(test_spec(task, task.benchmark.harness), log).grade()
+        if grade := grade_published_log(task, log):
+            return grade
+        return _verdict(False, _NO_VERDICT) if steps else None
 
 
 def read_published(path: Path, task_ids: Collection[str]) -> Published:

@@ -11,7 +11,7 @@ from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.profiles import Price
 from swe_eval.sandbox.base import LeftOutReason
 from swe_eval.sandbox.config import SandboxKind
-from swe_eval.tasks.task import Dataset, Family, ShowTests, TaskSource
+from swe_eval.tasks.task import Dataset, ShowTests, TaskSource
 from swe_eval.trajectory.events import CommandLimits, StopReason, Usage
 from swe_eval.util.files import FORMAT_VERSION, Record
 
@@ -76,7 +76,7 @@ class TaskRecord(TaskFacts):
     set_aside: Literal["invalid", "no_prediction"] | None = None
     # Why it is in no rate: the published outcomes leave it out, or --submitted-only does.
     not_submitted: Literal["by_publisher", "by_option"] | None = None
-    family: Family | None = None
+    family: str | None = None
     dataset: Dataset | None = None
     source: TaskSource | None = None
     chosen_as: str | None = None

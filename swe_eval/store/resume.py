@@ -37,8 +37,8 @@ def task_record(task: Task, attempts: int) -> TaskRecord:
         source=task.source,
         chosen_as=task.chosen_as,
         tolerated=dict(task.tolerated),
-        family=task.benchmark.family if task.benchmark else None,
-        dataset=task.benchmark.dataset if task.benchmark else None,
+        family=task.grading.family,
+        dataset=task.dataset,
         **task.spec.model_dump(
             include={"fail_to_pass", "agent_network", "grading_network", "created_at", "visibility"}
         ),

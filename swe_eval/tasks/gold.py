@@ -1,4 +1,4 @@
-"""The tree with the reference fix and the hidden tests, and what each of the two changes."""
+"""The tree with the gold patch and the hidden tests, and what each of the two changes."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,28 +16,34 @@ _CHANGES: dict[str, Change] = {"A": "added", "D": "deleted"}
 
 
 def changes_between(trees: GitObjectStore, old: str, new: str) -> dict[str, Change]:
+    """Say how each path that differs between two trees has changed."""
     return {path: _CHANGES.get(code, "modified") for path, code in trees.statuses(old, new).items()}
 
 
 @dataclass(frozen=True)
 class GoldTree:
+    """The tree with the gold patch and the hidden tests, which grading takes as its reference."""
+
     tree: str
-    fix: dict[str, Change]
-    hidden: dict[str, Change]
-    fixed: str  # the tree with the fix alone
+    fix: dict[str, Change]  # what the gold patch changes
+    hidden: dict[str, Change]  # what the test patch changes
+    fixed: str  # the tree with the gold patch alone
 
     @classmethod
     def of(cls, task: Task, trees: GitObjectStore, start: str) -> Self:
+        """Apply the task's patches to the tree `start`. Raises InputError if they do not fit."""
         fixed = _apply(task, "gold.patch", trees, start, task.gold_patch)
-        tree = _apply(task, "test.patch", trees, fixed, task.test_patch, task.gold_patch)
-        fix, hidden = changes_between(trees, start, fixed), changes_between(trees, fixed, tree)
-        if task.benchmark:  # its own scripts install its tests
+        tree = _apply(task, "test.patch", trees, fixed, task.test_patch, after=task.gold_patch)
+        fix = changes_between(trees, start, fixed)
+        hidden = changes_between(trees, fixed, tree)
+        if task.grading.has_own_harness:  # which installs the hidden tests in its own way
             return cls(tree, fix, hidden, fixed)
         if not fix:
-            raise InputError(f"{task.folder / 'gold.patch'}: changes nothing. Put the fix in it.")
-        if shared := [path for path in fix if path in hidden and not is_test(path)]:
+            raise InputError(f"{task.locate('gold.patch')}: changes nothing. Put the fix in it.")
+        shared = [path for path in fix if path in hidden and not is_test(path)]
+        if shared:
             raise InputError(
-                f"{task.folder / 'test.patch'}: changes {shared[0]}, as gold.patch does. Hidden "
+                f"{task.locate('test.patch')}: changes {shared[0]}, as gold.patch does. Hidden "
                 "files overwrite the agent's, so keep each such file in one of the two patches."
             )
         # A hidden test is written as the reference has it, whatever a patch does to .gitattributes.
@@ -47,6 +53,7 @@ class GoldTree:
         return cls(tree, fix, hidden, fixed)
 
     def entries_of_fix(self, trees: GitObjectStore, start: str) -> list[Entry]:
+        """List the files as the gold patch leaves them, without those of the hidden tests."""
         own = self.fix.keys() - self.hidden.keys()
         return [entry for entry in trees.changes(start, self.tree) if entry.path in own]
 
@@ -54,17 +61,23 @@ class GoldTree:
 def _apply(
     task: Task, name: str, trees: GitObjectStore, tree: str, patch: bytes, after: bytes = b""
 ) -> str:
+    """Apply the task's patch called `name`, and blame the task if it does not apply."""
     try:
         return apply_patch(trees, tree, patch, after=after)
     except SetupConflict as error:
-        raise InputError(f"{task.folder / name}: does not apply, since {error}.") from None
+        raise InputError(f"{task.locate(name)}: does not apply, since {error}.") from None
     except PatchError as error:
-        if task.benchmark:  # its patches lack their binary files, and some need fuzz
-            for section in sections(patch):
-                with suppress(PatchError):
-                    tree = trees.patched(tree, section)
-            return tree
+        if task.grading.has_own_harness:
+            return _apply_what_fits(trees, tree, patch)
         raise InputError(
-            f"{task.folder / name}: does not apply ({error}). Make it again with 'git diff "
+            f"{task.locate(name)}: does not apply ({error}). Make it again with 'git diff "
             "--binary' at the bug commit, and keep editors from changing its spaces or line ends."
         ) from None
+
+
+def _apply_what_fits(trees: GitObjectStore, tree: str, patch: bytes) -> str:
+    """Apply a published patch file by file. It lacks its binary files, and may need fuzz."""
+    for section in sections(patch):
+        with suppress(PatchError):
+            tree = trees.patched(tree, section)
+    return tree

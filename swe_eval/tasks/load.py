@@ -45,7 +45,7 @@ def load_tasks(
 
 def find_tasks(source: TaskSource) -> dict[str, Callable[[], Task]]:
     """By id, each to be read only if it is chosen."""
-    scripts, lasting = Path(source.scripts) if source.scripts else None, source.from_anywhere()
+    scripts, lasting = Path(source.scripts) if source.scripts else None, source.make_absolute()
 
     def read(reader: Callable[[], Task]) -> Task:
         return replace(reader(), source=lasting)

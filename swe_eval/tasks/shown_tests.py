@@ -88,7 +88,7 @@ def _changed(task: Task, path: str, old: bytes, new: bytes) -> list[_TestFunctio
         return [f for f in _test_functions(new) if earlier.get(f.name) != f.text]
     except (SyntaxError, ValueError):
         raise InputError(
-            f"{task.folder / 'test.patch'}: {path} cannot be parsed, so it cannot be halved. "
+            f"{task.locate('test.patch')}: {path} cannot be parsed, so it cannot be halved. "
             "Use --show-tests all or none."
         ) from None
 

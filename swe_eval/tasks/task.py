@@ -1,4 +1,4 @@
-"""A bug to fix: the fields of task.yaml, the files beside it, and what a benchmark adds."""
+"""A task: a problem statement, where its tree comes from, how it is graded, and its patches."""
 
 import hashlib
 import re
@@ -6,18 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from swe_eval.patch.paths import ROOT, storable
 from swe_eval.util.files import FORMAT_VERSION, AnyPath, Record, Settings, expand_path, or_shipped
 
-Family = Literal["swe-bench", "swe-bench-pro"]
-START_MARKER, END_MARKER = ">>>>> Start Test Output", ">>>>> End Test Output"
-
 _URL = re.compile(r"(https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
-Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+_WEEK_SECONDS = 7 * 24 * 3600
+
+Seconds = Annotated[float, Field(gt=0, le=_WEEK_SECONDS)]
 RunnerName = Literal["pytest", "go", "jest", "node", "junit"]
 Mark = Literal["names_file", "names_internals", "quotes_fix", "lacks_name", "too_short"]
 ShowTests = Literal["none", "half", "all"]
@@ -25,6 +24,8 @@ Disguise = Literal["rename", "distract"]
 
 
 class Dataset(Record):
+    """The published data set that a task is a row of."""
+
     name: str  # a Hugging Face id, or a path
     split: str | None = None
     revision: str | None = None
@@ -36,45 +37,14 @@ class Dataset(Record):
         return self.name + revision + (f" ({part})" if part else "")
 
 
-class SweBench(Record):
-    """A classic row has only a version."""
-
-    model_config = ConfigDict(ser_json_bytes="base64")
-
-    version: str = ""
-    eval_script: str | None = None
-    log_parser: str | None = None
-    eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
-    assets: dict[str, bytes | str] = {}  # binary files of the tests: their content, or a URL
-
-
-class Pro(Record):
-    model_config = ConfigDict(ser_json_bytes="base64")
-
-    check_out_tests: str  # it names the fix's commit
-    test_files: list[str]
-    # These three are in the user's folder of scripts, and not in the row.
-    run_script: bytes | None = None
-    parser: bytes | None = None
-    exports: list[str] = []
-
-
-class Benchmark(Record):
-    id: str
-    place: str
-    dataset: Dataset
-    harness: SweBench | Pro
-
-    @property
-    def family(self) -> Family:
-        return "swe-bench-pro" if isinstance(self.harness, Pro) else "swe-bench"
-
-
 def is_url(repo: str) -> bool:
+    """Tell whether `repo` is a git URL, and not a path."""
     return bool(_URL.match(repo))
 
 
 def matching(pattern: str, remedy: str) -> AfterValidator:
+    """Make a validator that refuses text which does not match, and says `remedy`."""
+
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"{value[:80]!r} {remedy}")
@@ -140,17 +110,17 @@ class Spec(Settings):
 
 
 class TaskSpec(Spec):
-    """task.yaml."""
+    """The settings of a task that swe-eval's own test runners grade, as in task.yaml."""
 
     runner: RunnerName
 
     @model_validator(mode="before")
     @classmethod
-    def _blank_means_absent(cls, data: dict[str, Any]) -> dict[str, Any]:
+    def _drop_blanks(cls, data: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in data.items() if value is not None}
 
     @model_validator(mode="after")
-    def _is_gradable(self) -> Self:
+    def _require_gradable(self) -> Self:
         if (self.image is None) == (self.dockerfile is None):
             raise ValueError("image: give either 'image' or 'dockerfile', and not both")
         if self.runner == "junit" and not self.test_command:
@@ -159,7 +129,8 @@ class TaskSpec(Spec):
             raise ValueError("runner: only 'junit' takes test_command and test_results. Change it")
         if not self.fail_to_pass:
             raise ValueError("fail_to_pass: is empty, so any patch would pass. List a test")
-        if both := set(self.fail_to_pass) & set(self.pass_to_pass):
+        both = set(self.fail_to_pass) & set(self.pass_to_pass)
+        if both:
             raise ValueError(f"pass_to_pass: {min(both)!r} is in fail_to_pass too. Keep one")
         return self
 
@@ -182,15 +153,18 @@ class TaskSource(Record):
 
     @classmethod
     def of(cls, path: AnyPath, split: str | None, scripts: AnyPath | None) -> Self:
+        """Make the source that a user's arguments name."""
         folder = str(expand_path(scripts)) if scripts else None
         return cls(path=str(or_shipped(expand_path(path), "tasks")), split=split, scripts=folder)
 
-    def from_anywhere(self) -> Self:
-        paths = {name: value for name, value in self if name != "split" and value}
-        found = {
-            name: storable(str(Path(p).absolute())) for name, p in paths.items() if Path(p).exists()
+    def make_absolute(self) -> Self:
+        """Give the source with paths that hold from any working directory."""
+        absolute = {
+            name: storable(str(Path(path).absolute()))
+            for name, path in (("path", self.path), ("scripts", self.scripts))
+            if path and Path(path).exists()
         }
-        return self.model_copy(update=found)
+        return self.model_copy(update=absolute)
 
 
 @dataclass(frozen=True)
@@ -202,30 +176,46 @@ class ImageTree:
     activate: str  # shell source that gives commands the project's variables
 
 
-@dataclass(frozen=True)
+class Grading(Record):
+    """How a task is graded: by default, with swe-eval's own test runners.
+
+    A subclass names another grader, and its fields are what that grader needs beyond the spec.
+    They are part of the task's hash.
+    """
+
+    model_config = ConfigDict(ser_json_bytes="base64")
+
+    grader: ClassVar[str] = "native"  # a name in grading.grader.GRADERS
+    # Whether scripts that come with the task apply a patch and install the hidden tests. Patches
+    # are then taken as they were published, and the hidden tests only as a whole.
+    has_own_harness: ClassVar[bool] = False
+    family: ClassVar[str | None] = None  # the benchmark whose verdict is reported beside ours
+
+    def spec_to_hash(self, spec: Spec) -> Spec:
+        """Give the spec as it goes into the task's hash."""
+        return spec
+
+
+@dataclass(frozen=True, kw_only=True)
 class Task:
-    folder: Path
+    """A bug to fix, in whichever format it was written."""
+
+    id: str
+    place: str  # where its settings are written, for messages
+    folder: Path  # where the relative paths in its spec start
     spec: Spec
     problem_statement: str
-    gold_patch: bytes
     test_patch: bytes
+    gold_patch: bytes
+    image_tree: ImageTree | None = None  # None: the tree is checked out from spec.repo
+    grading: Grading = field(default_factory=Grading)
+    dataset: Dataset | None = None
+    validation_path: Path | None = None  # None: what `tasks validate` finds is not kept
+
+    # These are filled in when the task is loaded or chosen.
     validation: Validation | None = None
-    benchmark: Benchmark | None = None  # if so, its image holds the repository
     source: TaskSource | None = field(default=None, compare=False)
     chosen_as: str | None = field(default=None, compare=False)  # if for how another run ended
-
-    @property
-    def id(self) -> str:
-        return self.benchmark.id if self.benchmark else self.folder.name
-
-    @property
-    def spec_path(self) -> Path:
-        return self.folder / "task.yaml"
-
-    @property
-    def place(self) -> str:
-        """Where its settings are written, for a message."""
-        return self.benchmark.place if self.benchmark else str(self.spec_path)
 
     @property
     def root(self) -> str:
@@ -233,21 +223,9 @@ class Task:
         return self.image_tree.root if self.image_tree else ROOT
 
     @property
-    def image_tree(self) -> ImageTree | None:
-        """None if the tree is checked out from a repository."""
-        if not self.benchmark:
-            return None
-        commit = self.spec.base_commit
-        if isinstance(self.benchmark.harness, Pro):
-            # Pro's harness resets the tree before it applies a patch.
-            return ImageTree("/app", f"git reset -q --hard {commit}", ":")
-        activate = "source /opt/miniconda3/bin/activate && conda activate testbed"
-        return ImageTree(ROOT, f"git cat-file -e {commit}^{{commit}}", activate)
-
-    @property
     def repository_folder(self) -> Path | None:
-        """Where the repository is on this machine; None for a URL."""
-        if self.benchmark or is_url(self.spec.repo):
+        """Where the repository is on this machine. None if it is at a URL or in the image."""
+        if self.image_tree or is_url(self.spec.repo):
             return None
         return (self.folder / expand_path(self.spec.repo)).resolve()
 
@@ -261,17 +239,21 @@ class Task:
 
     @property
     def tolerated(self) -> Mapping[str, str]:
+        """The status of each test that is skipped or expected to fail with the gold patch."""
         return self.validation.tolerated if self.validation else {}
 
     @property
     def content_hash(self) -> str:
+        """A digest of all that decides an outcome, by which a run notices a changed task."""
         # Defaults are left out so that a new optional field does not change old tasks' hashes.
-        settings = self.spec
-        if self.benchmark:  # we choose these for a row, and stored runs have its hash with them so
-            as_stored = {"grading_network": True, "disk_mb": Spec.model_fields["disk_mb"].default}
-            settings = settings.model_copy(update=as_stored)
-        spec = settings.model_dump_json(exclude_defaults=True)
+        spec = self.grading.spec_to_hash(self.spec).model_dump_json(exclude_defaults=True)
         parts = [spec.encode(), self.problem_statement.encode(), self.gold_patch, self.test_patch]
-        if self.benchmark:
-            parts.append(self.benchmark.harness.model_dump_json(exclude_defaults=True).encode())
-        return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()
+        if type(self.grading) is not Grading:
+            parts.append(self.grading.model_dump_json(exclude_defaults=True).encode())
+        digests = (hashlib.sha256(part).digest() for part in parts)
+        return hashlib.sha256(b"".join(digests)).hexdigest()
+
+    def locate(self, name: str) -> str:
+        """Say where a part such as "gold.patch" is written: in its own file, or in the task's."""
+        path = self.folder / name
+        return str(path) if path.exists() else f"{self.place}: {name}"

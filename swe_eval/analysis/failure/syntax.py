@@ -13,7 +13,7 @@ from swe_eval.analysis.mentions import COLOUR, same_file
 from swe_eval.grading.grade import Grade, SyntaxProblem, TestException
 from swe_eval.patch.diff import Hunk, read_diff
 from swe_eval.patch.paths import ROOT, is_source
-from swe_eval.tasks.task import START_MARKER
+from swe_eval.tasks.formats.swe_bench import START_MARKER
 from swe_eval.util.grammars import first_error
 
 MAX_HUNK_LINES = 2000

@@ -15,7 +15,14 @@ from pydantic import PositiveInt
 
 from swe_eval.analysis.mentions import installed_path
 from swe_eval.authoring.disguise.renaming import renamed
-from swe_eval.authoring.disguise.twin import Draft, NoTwin, Original, distracted, write_twin
+from swe_eval.authoring.disguise.twin import (
+    Draft,
+    NoTwin,
+    Original,
+    can_be_written,
+    distracted,
+    write_twin,
+)
 from swe_eval.authoring.validate import check_task
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.patch.diff import changes_in
@@ -27,7 +34,7 @@ from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.setup import SetupFailed
 from swe_eval.tasks.formats.native import filling
 from swe_eval.tasks.load import load_tasks, require_tasks
-from swe_eval.tasks.task import Disguise, Pro, Task, Twin
+from swe_eval.tasks.task import Disguise, Task, Twin
 from swe_eval.util.atomic_write import write_record
 from swe_eval.util.files import (
     FORMAT_VERSION,
@@ -116,9 +123,12 @@ def disguise(
 def _require_suitable(task: Task, output: Path, machine: SandboxConfig) -> None:
     if task.spec.twin:
         raise InputError(f"{task.id}: is a twin already. Give its original, {task.spec.twin.of}.")
-    if (own := task.benchmark and task.benchmark.harness) and (isinstance(own, Pro) or own.assets):
-        raise InputError(f"{task.id}: tasks of SWE-bench Pro and Multimodal cannot be disguised.")
-    if task.benchmark and machine.image:
+    if not can_be_written(task):
+        raise InputError(
+            f"{task.id}: tasks of SWE-bench Pro and Multimodal cannot be disguised, and nor can "
+            "others that have their own grader or their tree in their image."
+        )
+    if task.image_tree and machine.image:
         raise InputError(f"--image: a twin of {task.id} is built on its own image. Leave it out.")
     if (repository := task.repository_folder) and output.resolve().is_relative_to(repository):
         raise InputError(f"-o {output}: is in the repository of {task.id}. Name a folder outside.")
@@ -169,7 +179,7 @@ class _Maker:
     def _opened(self, task: Task) -> Iterator[Original]:
         if task.is_invalid:
             raise NoTwin("The task itself is invalid. 'swe-eval tasks validate' says why.")
-        if task.benchmark:
+        if task.image_tree:
             environment = self.environments.of(task)
             with environment.trees() as trees:
                 yield Original(task, trees, environment.snapshot)
@@ -207,7 +217,7 @@ class _Maker:
         # A test may skip itself when it cannot import what it needs.
         if skipped := sorted(load_tasks(folder)[0].tolerated.keys() - tolerated):
             problems.append(f"With the reference fix, {skipped[0]} is skipped.")
-        if twin.benchmark and draft.tree and (left := _left_in_image(environment, draft)):
+        if twin.image_tree and draft.tree and (left := _left_in_image(environment, draft)):
             problems.append(f"An old name cannot be removed from its image: {left}")
         if problems:
             if draft.tree:

@@ -25,7 +25,8 @@ from swe_eval.patch.git_objects import (
 from swe_eval.patch.paths import is_source
 from swe_eval.sandbox.source import SourceCommit, commit_tree
 from swe_eval.tasks.formats.native import task_files
-from swe_eval.tasks.task import SweBench, Task, Twin
+from swe_eval.tasks.formats.swe_bench import SweBench
+from swe_eval.tasks.task import Task, Twin
 from swe_eval.util.redaction import redact
 
 _OPENINGS = ("In case it matters,", "For what it is worth,", "While looking around, I saw that")
@@ -99,13 +100,20 @@ def _fact(original: Original, chance: random.Random) -> str:
     return f"`{posixpath.basename(entry.path)}` is {lines} line{'s' * (lines != 1)} long"
 
 
+def can_be_written(task: Task) -> bool:
+    """Tell whether a folder, ours or SWE-bench's, can say all that a twin of the task needs."""
+    if isinstance(task.grading, SweBench):
+        return not task.grading.assets
+    return task.grading.grader == "native" and not task.image_tree
+
+
 def write_twin(folder: Path, original: Original, draft: Draft, twin: Twin) -> None:
     task, commit = original.task, original.task.spec.base_commit
     folder.mkdir(parents=True)
     if draft.tree:
         commit = _write_repository(folder / REPOSITORY, original, draft)
     record = {"twin": twin.model_dump(exclude_defaults=True)}
-    if task.benchmark:
+    if isinstance(task.grading, SweBench):
         settings, files = _as_benchmark(task, draft, str(commit))
         settings = {"instance_id": folder.name} | settings
     else:
@@ -143,7 +151,7 @@ def _as_task(task: Task, draft: Draft, commit: str | None) -> dict[str, Any]:
 
 
 def _as_benchmark(task: Task, draft: Draft, commit: str) -> tuple[dict[str, Any], dict[str, bytes]]:
-    harness = task.benchmark.harness if task.benchmark else None
+    harness = task.grading
     assert isinstance(harness, SweBench)
     spec, script = task.spec.model_copy(update=draft.settings), str(harness.eval_script)
     files = {}

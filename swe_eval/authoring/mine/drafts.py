@@ -24,6 +24,7 @@ from swe_eval.grading.runners import RUNNERS
 from swe_eval.patch.git_objects import SYMLINK
 from swe_eval.patch.paths import is_script, is_test, storable
 from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.tasks.formats.native import make_folder_task
 from swe_eval.tasks.task import Task, TaskSpec
 from swe_eval.util.files import FORMAT_VERSION
 
@@ -59,7 +60,7 @@ def draft_task(
     if proposal.runner == "junit":  # whose ids may name no file
         fields["test_args"] = files
     spec = TaskSpec.model_validate({key: value for key, value in fields.items() if value})
-    return Task(folder, spec, "", candidate.gold_patch, candidate.test_patch)
+    return make_folder_task(folder, spec, "", candidate.gold_patch, candidate.test_patch)
 
 
 def _propose(

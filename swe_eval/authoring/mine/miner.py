@@ -140,7 +140,7 @@ class Miner:
             outcome.dropped = Dropped(Reason.SETUP, error.problem)
         except (InfrastructureError, InputError, Halted) as error:
             # The task's files, which a message would name, have not been written.
-            detail = str(error).replace(f"{draft.spec_path}: ", "").replace(f"{draft.folder}/", "")
+            detail = str(error).replace(f"{draft.place}: ", "").replace(f"{draft.folder}/", "")
             outcome.dropped = Dropped(Reason.ERROR, detail)
         return outcome
 

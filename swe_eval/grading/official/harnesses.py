@@ -20,7 +20,8 @@ from swe_eval.patch.git_objects import GitObjectStore
 from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
 from swe_eval.sandbox.capture import install
 from swe_eval.sandbox.environment import Environment
-from swe_eval.tasks.task import Pro, Task
+from swe_eval.tasks.formats.swe_bench import Pro, SweBench
+from swe_eval.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +44,7 @@ class Harness(Protocol):
 
 
 def harness_of(task: Task) -> Harness:
-    assert task.benchmark
-    harness = task.benchmark.harness
+    harness = task.grading
     if isinstance(harness, Pro):
         if harness.run_script is None:
             raise InputError(
@@ -52,6 +52,7 @@ def harness_of(task: Task) -> Harness:
                 "scaleapi/SWE-bench_Pro-os from GitHub, and name the clone with --scripts."
             )
         return ProHarness(task, harness)
+    assert isinstance(harness, SweBench)
     if harness.eval_script is None:
         raise InputError(
             f"{task.place}: is a classic row, with no eval_script, so it serves 'swe-eval import' "

@@ -9,7 +9,8 @@ from swe_eval.grading.grade import TestStatus
 from swe_eval.grading.official.results import MAX_LOG_CHARACTERS, Results, status_named
 from swe_eval.patch.diff import sections
 from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
-from swe_eval.tasks.task import Pro, Task
+from swe_eval.tasks.formats.swe_bench import Pro
+from swe_eval.tasks.task import Task
 from swe_eval.util.files import Record
 
 _PLACE = "/workspace"

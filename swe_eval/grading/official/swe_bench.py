@@ -12,11 +12,13 @@ from typing import Any
 from urllib.request import urlopen
 
 from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.grading.grade import Grade
 from swe_eval.grading.official.results import MAX_LOG_CHARACTERS, Results, status_named
 from swe_eval.grading.runners.base import listed_statuses
 from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
 from swe_eval.sandbox.capture import MAX_FILE_BYTES
-from swe_eval.tasks.task import END_MARKER, START_MARKER, SweBench, Task
+from swe_eval.tasks.formats.swe_bench import END_MARKER, START_MARKER, SweBench
+from swe_eval.tasks.task import Task
 from swe_eval.util.formatting import suggestion
 from swe_eval.util.redaction import redact
 
@@ -107,6 +109,15 @@ def test_spec(task: Task, harness: SweBench) -> Any:
     row |= {"instance_id": task.id, "repo": task.spec.repo, "image": task.spec.image}
     row |= {"FAIL_TO_PASS": task.spec.fail_to_pass, "PASS_TO_PASS": task.spec.pass_to_pass}
     return make_test_spec(row | {"log_parser": parser, "eval_script": harness.eval_script or ""})
+
+
+def grade_published_log(task: Task, log: str) -> Grade | None:
+    """Judge a log that SWE-bench's harness wrote. None if it is empty, or not for such a task."""
+    if not log or not isinstance(task.grading, SweBench):
+        return None
+    if START_MARKER not in log:  # from before there were markers, when all of it was read
+        log = f"{START_MARKER}\n{log}\n{END_MARKER}"
+    return judge_log(test_spec(task, task.grading), log).grade()
 
 
 def judge_log(spec: Any, log: str) -> Results:

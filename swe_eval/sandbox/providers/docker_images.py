@@ -62,7 +62,7 @@ def mirrored(name: str, mirror: str | None) -> str:
 def write_build_context(task: Task, context: IO[bytes]) -> None:
     dockerfile = task.folder / str(task.spec.dockerfile)
     if not dockerfile.is_file():
-        raise InputError(f"{task.spec_path}: dockerfile: {dockerfile} is not a file. Correct it.")
+        raise InputError(f"{task.place}: dockerfile: {dockerfile} is not a file. Correct it.")
     ignore_file = dockerfile.parent / ".dockerignore"
     lines = read_text(ignore_file).splitlines() if ignore_file.exists() else []
     excluded = [line.strip() for line in lines if line.strip() and not line.startswith("#")]

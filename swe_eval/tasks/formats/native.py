@@ -53,7 +53,7 @@ def read_task(folder: Path) -> Task:
     statement = read_text(statement_path).strip()
     if not statement:
         raise InputError(f"{statement_path}: is empty. Describe the bug in it.")
-    task = Task(folder, spec, statement, read_patch(gold_path), read_patch(test_path))
+    task = make_folder_task(folder, spec, statement, read_patch(gold_path), read_patch(test_path))
     if (folder / VALIDATION_FILE).exists():
         validation = read_record(
             folder / VALIDATION_FILE, Validation, "Delete it, and validate again."
@@ -61,6 +61,22 @@ def read_task(folder: Path) -> Task:
         if validation.content_hash == task.content_hash:  # else it is about an earlier version
             return replace(task, validation=validation)
     return task
+
+
+def make_folder_task(
+    folder: Path, spec: TaskSpec, statement: str, gold_patch: bytes, test_patch: bytes
+) -> Task:
+    """Make the task whose files are, or will be, in `folder`."""
+    return Task(
+        id=folder.name,
+        place=str(folder / "task.yaml"),
+        folder=folder,
+        spec=spec,
+        problem_statement=statement,
+        gold_patch=gold_patch,
+        test_patch=test_patch,
+        validation_path=folder / VALIDATION_FILE,
+    )
 
 
 def read_patch(path: Path) -> bytes:

@@ -21,15 +21,13 @@ from pydantic import (
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in, mend_patch
+from swe_eval.patch.paths import ROOT
 from swe_eval.tasks.task import (
-    END_MARKER,
-    START_MARKER,
-    Benchmark,
     Commit,
     Dataset,
-    Pro,
+    Grading,
+    ImageTree,
     Spec,
-    SweBench,
     Task,
     TaskId,
     Text,
@@ -45,7 +43,13 @@ from swe_eval.util.files import (
     read_utf8,
     validate_fields,
 )
+from swe_eval.util.option_names import option
 
+START_MARKER = ">>>>> Start Test Output"
+END_MARKER = ">>>>> End Test Output"
+
+_ACTIVATE_CONDA = "source /opt/miniconda3/bin/activate && conda activate testbed"
+_MAX_TAG_LENGTH = 128
 # The official harnesses set no caps, or wide ones.
 _LIMITS = {"cpus": 4, "processes": 32_768, "disk_mb": 20_480}
 _SWE_BENCH_LIMITS = _LIMITS | {"test_seconds": 1800, "memory_mb": 16_384}
@@ -55,8 +59,43 @@ _PRO_KEEPS_WHOLE_NAME = "instance_element-hq__element-web-ec0f940ef0e8e3b61078f1
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 
 
-def decoded(cell: Any) -> Any:
-    """A cell that holds JSON or a Python literal. Neither parser runs anything."""
+class _OfficialGrading(Grading):
+    grader = "official"
+    has_own_harness = True
+
+    def spec_to_hash(self, spec: Spec) -> Spec:
+        # These are ours and not the row's, and stored runs have hashes with these values.
+        as_stored = {"grading_network": True, "disk_mb": Spec.model_fields["disk_mb"].default}
+        return spec.model_copy(update=as_stored)
+
+
+class SweBench(_OfficialGrading):
+    """What SWE-bench's harness needs to grade a task. A classic row has only a version."""
+
+    family = "swe-bench"
+
+    version: str = ""
+    eval_script: str | None = None
+    log_parser: str | None = None
+    eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
+    assets: dict[str, bytes | str] = {}  # binary files of the tests: their content, or a URL
+
+
+class Pro(_OfficialGrading):
+    """What SWE-bench Pro's harness needs to grade a task."""
+
+    family = "swe-bench-pro"
+
+    check_out_tests: str  # it names the fix's commit
+    test_files: list[str]
+    # These three are in the user's folder of scripts, and not in the row.
+    run_script: bytes | None = None
+    parser: bytes | None = None
+    exports: list[str] = []
+
+
+def decode_cell(cell: Any) -> Any:
+    """Parse a cell that holds JSON or a Python literal. Neither parser runs anything."""
     if not isinstance(cell, str):
         return cell
     with suppress(orjson.JSONDecodeError):
@@ -78,13 +117,13 @@ def decoded(cell: Any) -> Any:
     return value
 
 
-def _not_a_count_of_days(when: datetime) -> datetime:
+def _refuse_count_of_days(when: datetime) -> datetime:
     if when.year <= 1970:  # a spreadsheet's 43560, taken for seconds
         raise ValueError("must be a date. Write it as YYYY-MM-DD")
     return when
 
 
-def _prose(cell: Any) -> Any:
+def _clean_prose(cell: Any) -> Any:
     # About half of Pro's texts were encoded once too often, quotes and all.
     if isinstance(cell, str) and cell.startswith('"'):
         with suppress(orjson.JSONDecodeError):
@@ -92,8 +131,8 @@ def _prose(cell: Any) -> Any:
     return re.sub(r"\r+\n?", "\n", cell).strip() if isinstance(cell, str) else cell
 
 
-_Names = Annotated[Many[str], BeforeValidator(decoded)]
-_Prose = Annotated[str, BeforeValidator(_prose)]
+_Names = Annotated[Many[str], BeforeValidator(decode_cell)]
+_Prose = Annotated[str, BeforeValidator(_clean_prose)]
 
 
 class _BenchmarkRow(Record):
@@ -108,11 +147,11 @@ class _BenchmarkRow(Record):
     test_patch: str = ""
     fail_to_pass: _Names = Field(validation_alias=AliasChoices("FAIL_TO_PASS", "fail_to_pass"))
     pass_to_pass: _Names = Field(validation_alias=AliasChoices("PASS_TO_PASS", "pass_to_pass"))
-    created_at: Annotated[datetime, AfterValidator(_not_a_count_of_days)] | None = None
+    created_at: Annotated[datetime, AfterValidator(_refuse_count_of_days)] | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _blank_means_absent(cls, data: dict[str, Any]) -> dict[str, Any]:
+    def _drop_blanks(cls, data: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in data.items() if value not in (None, "")}
 
 
@@ -133,7 +172,7 @@ class _SweBenchRow(_BenchmarkRow):
     eval_script: str | None = None
     log_parser: str | None = None
     eval_type: Literal["pass_and_fail", "fail_only"] = "pass_and_fail"
-    image_assets: Annotated[_Assets, BeforeValidator(decoded)] = _Assets()
+    image_assets: Annotated[_Assets, BeforeValidator(decode_cell)] = _Assets()
     twin: Twin | None = None
 
 
@@ -146,9 +185,9 @@ class _ProRow(_BenchmarkRow):
 
 
 def is_pro_v2(row: dict[str, Any]) -> bool:
-    """Whether a row is of SWE-bench Pro V2, or later. It has v1's columns and ids, and a few more.
+    """Tell whether a row is of SWE-bench Pro V2, or later.
 
-    Any one of those counts, since a copy may have kept only some.
+    It has v1's columns and a few more. Any of those counts, since a copy may have kept only some.
     """
     if "swe-bench_pro-v2" in str(row.get("docker_image")).lower():
         return True
@@ -162,41 +201,75 @@ def is_pro_v2(row: dict[str, Any]) -> bool:
 def read_row(
     data: dict[str, Any], place: str, folder: Path, dataset: Dataset, scripts: Path | None
 ) -> Task:
+    """Make a task of a row. `scripts` is the folder of SWE-bench Pro's run scripts."""
     if "image_name" in data and "test_patch" not in data:
         raise InputError(f"{place}: is a SWE-smith row, whose patch is the bug. It cannot be used.")
-    row: _BenchmarkRow
-    harness: Pro | SweBench
     if "before_repo_set_cmd" in data:
-        row = pro = validate_fields(_ProRow, data, place)
-        harness, image, limits = _pro_harness(pro, scripts), _pro_image(pro), _PRO_LIMITS
-        statement = f"{pro.problem_statement}\n\nRequirements:\n{pro.requirements}"
-        statement += f"\n\nNew interfaces introduced:\n{pro.interface}"
-    else:
-        row = plain = validate_fields(_SweBenchRow, data, place)
-        harness, limits = _swe_bench_harness(plain, place), _SWE_BENCH_LIMITS
-        name = plain.instance_id.lower().replace("__", "_1776_")
-        image = plain.image or f"swebench/sweb.eval.x86_64.{name}:latest"
-        statement = plain.problem_statement
-    gold_patch, test_patch = (mend_patch(text.encode()) for text in (row.patch, row.test_patch))
-    if not changes_in(gold_patch):
-        raise InputError(f"{place}: patch: is not a diff. Put the reference fix in it.")
-    benchmark = Benchmark(id=row.instance_id, place=place, dataset=dataset, harness=harness)
-    settings = row.model_dump(include={"repo", "base_commit", "fail_to_pass", "pass_to_pass"})
-    settings |= {"image": image, "runner": benchmark.family, "visibility": "public"}
-    settings |= {"created_at": row.created_at and row.created_at.date()}
-    if isinstance(row, _SweBenchRow) and row.twin:
+        return _read_pro_row(validate_fields(_ProRow, data, place), place, folder, dataset, scripts)
+    return _read_swe_bench_row(validate_fields(_SweBenchRow, data, place), place, folder, dataset)
+
+
+def _read_swe_bench_row(row: _SweBenchRow, place: str, folder: Path, dataset: Dataset) -> Task:
+    name = row.instance_id.lower().replace("__", "_1776_")
+    settings: dict[str, Any] = {"image": row.image or f"swebench/sweb.eval.x86_64.{name}:latest"}
+    if row.twin:
         settings["twin"] = row.twin
         if row.twin.how == "rename":  # its tree is laid over the official image
             settings |= {"image": None, "dockerfile": "Dockerfile"}
-    spec = validate_fields(Spec, settings | limits, place)
-    task = Task(folder, spec, statement, gold_patch, test_patch, benchmark=benchmark)
-    if not row.fail_to_pass:
-        problem = "It lists no target test, so any patch would pass."
-        return replace(task, validation=Validation(content_hash="", problems=[problem]))
-    return task
+    tree = ImageTree(ROOT, f"git cat-file -e {row.base_commit}^{{commit}}", _ACTIVATE_CONDA)
+    grading = _swe_bench_grading(row, place)
+    return _make_task(row, place, folder, dataset, settings | _SWE_BENCH_LIMITS, tree, grading)
 
 
-def _swe_bench_harness(row: _SweBenchRow, place: str) -> SweBench:
+def _read_pro_row(
+    row: _ProRow, place: str, folder: Path, dataset: Dataset, scripts: Path | None
+) -> Task:
+    settings = {"image": _pro_image(row), **_PRO_LIMITS}
+    # Pro's harness resets the tree before it applies a patch.
+    tree = ImageTree("/app", f"git reset -q --hard {row.base_commit}", ":")
+    task = _make_task(row, place, folder, dataset, settings, tree, _pro_grading(row, scripts))
+    statement = (
+        f"{row.problem_statement}\n\nRequirements:\n{row.requirements}"
+        f"\n\nNew interfaces introduced:\n{row.interface}"
+    )
+    return replace(task, problem_statement=statement)
+
+
+def _make_task(
+    row: _BenchmarkRow,
+    place: str,
+    folder: Path,
+    dataset: Dataset,
+    settings: dict[str, Any],
+    tree: ImageTree,
+    grading: Grading,
+) -> Task:
+    """Put together what both benchmarks' rows have, and what one of them adds."""
+    gold_patch = mend_patch(row.patch.encode())
+    if not changes_in(gold_patch):
+        raise InputError(f"{place}: patch: is not a diff. Put the reference fix in it.")
+    shared = row.model_dump(include={"repo", "base_commit", "fail_to_pass", "pass_to_pass"})
+    shared |= {"runner": grading.family, "visibility": "public"}
+    shared["created_at"] = row.created_at.date() if row.created_at else None
+    no_target = Validation(
+        content_hash="", problems=["It lists no target test, so any patch would pass."]
+    )
+    return Task(
+        id=row.instance_id,
+        place=place,
+        folder=folder,
+        spec=validate_fields(Spec, shared | settings, place),
+        problem_statement=row.problem_statement,
+        gold_patch=gold_patch,
+        test_patch=mend_patch(row.test_patch.encode()),
+        image_tree=tree,
+        grading=grading,
+        dataset=dataset,
+        validation=None if row.fail_to_pass else no_target,
+    )
+
+
+def _swe_bench_grading(row: _SweBenchRow, place: str) -> SweBench:
     script = row.eval_script
     if script and not (START_MARKER in script and END_MARKER in script):
         raise InputError(
@@ -211,7 +284,7 @@ def _swe_bench_harness(row: _SweBenchRow, place: str) -> SweBench:
         eval_script=script,
         log_parser=row.log_parser,
         eval_type=row.eval_type,
-        assets={a.path: a.url if a.content is None else a.content for a in assets},
+        assets={each.path: each.url if each.content is None else each.content for each in assets},
     )
 
 
@@ -219,23 +292,28 @@ def _pro_image(row: _ProRow) -> str:
     if row.dockerhub_tag:
         return f"{_PRO_IMAGES}:{row.dockerhub_tag}"
     # Older rows have no tag. These are the rules by which the published ones were made.
-    repo, name = row.repo.lower().replace("/", "."), row.instance_id
+    repo = row.repo.lower().replace("/", ".")
+    name = row.instance_id
     if not name.startswith(_PRO_KEEPS_WHOLE_NAME):
-        repo, name = repo.replace(".element-web", ".element"), name.removesuffix("-vnan")
-    return f"{_PRO_IMAGES}:" + f"{repo}-{name.removeprefix('instance_')}"[:128]
+        repo = repo.replace(".element-web", ".element")
+        name = name.removesuffix("-vnan")
+    return f"{_PRO_IMAGES}:" + f"{repo}-{name.removeprefix('instance_')}"[:_MAX_TAG_LENGTH]
 
 
-def _pro_harness(row: _ProRow, scripts: Path | None) -> Pro:
-    harness = Pro(
+def _pro_grading(row: _ProRow, scripts: Path | None) -> Pro:
+    """Gather what grading needs from the row, and from the folder of scripts if there is one."""
+    grading = Pro(
         check_out_tests=row.before_repo_set_cmd.strip().rpartition("\n")[2],
         test_files=row.selected_test_files_to_run,
     )
     if not scripts:
-        return harness
-    scripts = scripts / "run_scripts" if (scripts / "run_scripts").is_dir() else scripts
-    if not (folder := scripts / row.instance_id).is_dir():
+        return grading
+    if (scripts / "run_scripts").is_dir():
+        scripts = scripts / "run_scripts"
+    folder = scripts / row.instance_id
+    if not folder.is_dir():
         raise InputError(
-            f"--scripts {scripts}: has no folder {row.instance_id}. "
+            f"{option('scripts', str(scripts))}: has no folder {row.instance_id}. "
             "Name an up-to-date clone of scaleapi/SWE-bench_Pro-os."
         )
     dockerfiles = (
@@ -243,10 +321,15 @@ def _pro_harness(row: _ProRow, scripts: Path | None) -> Pro:
         for kind in ("base", "instance")
     )
     text = "\n".join(read_text(path) for path in dockerfiles if path.exists())
-    run_script, parser = (
-        read_utf8(folder / name, MAX_TEXT_BYTES).replace(b"\r\n", b"\n")
-        for name in ("run_script.sh", "parser.py")
+    variables = re.findall(r"^[ \t]*ENV(.*)", text, re.MULTILINE)
+    return grading.model_copy(
+        update={
+            "run_script": _read_script(folder / "run_script.sh"),
+            "parser": _read_script(folder / "parser.py"),
+            "exports": [f"export{assignment}".rstrip() for assignment in variables],
+        }
     )
-    exports = [f"export{rest}".rstrip() for rest in re.findall(r"^[ \t]*ENV(.*)", text, re.M)]
-    found = {"run_script": run_script, "parser": parser, "exports": exports}
-    return harness.model_copy(update=found)
+
+
+def _read_script(path: Path) -> bytes:
+    return read_utf8(path, MAX_TEXT_BYTES).replace(b"\r\n", b"\n")

@@ -15,7 +15,7 @@ from support.official import classic_row, write_rows
 from support.rows import PRO_FILES, PRO_V1, PRO_V2, ROWS, as_parquet
 from swe_eval import InputError
 from swe_eval.patch.diff import changes_in
-from swe_eval.tasks.formats.swe_bench import decoded
+from swe_eval.tasks.formats.swe_bench import decode_cell
 
 AS_LISTS = [row | {"FAIL_TO_PASS": shop.TARGETS, "PASS_TO_PASS": shop.OTHERS} for row in ROWS]
 
@@ -108,7 +108,7 @@ def test_no_cell_is_evaluated(tmp_path, cell):
 
 @given(st.lists(st.text()))
 def test_a_list_of_tests_reads_the_same_as_json_and_as_python(tests):
-    assert decoded(json.dumps(tests)) == decoded(repr(tests)) == tests
+    assert decode_cell(json.dumps(tests)) == decode_cell(repr(tests)) == tests
 
 
 def test_the_files_of_a_patch_are_read_from_its_headers():
@@ -158,7 +158,7 @@ def test_a_row_of_pro_v2_is_refused(tmp_path, name, kept):
 )
 def test_other_rows_are_not_taken_for_pro_v2(tmp_path, row, family):
     [task] = swe_eval.load_tasks(write_rows(tmp_path / "r.jsonl", row))
-    assert task.benchmark.family == family
+    assert task.grading.family == family
 
 
 def test_a_copy_of_pro_gives_v1_and_says_so(tmp_path, caplog):
