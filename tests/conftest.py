@@ -18,9 +18,7 @@ from support.provider import Provider
 from swe_eval import InputError
 from swe_eval.sandbox.providers import bubblewrap
 from swe_eval.sandbox.providers.docker_engine import connect
-from swe_eval.sandbox.providers.docker_images import ENVIRONMENT_IMAGE
-from swe_eval.sandbox.providers.docker_images import BASE_IMAGE
-from swe_eval.sandbox.providers.docker_images import has_image
+from swe_eval.sandbox.providers.docker_images import BASE_IMAGE, ENVIRONMENT_IMAGE, has_image
 
 pytest_plugins = ["support.checkouts", "support.importing", "support.profiles"]  # their fixtures
 

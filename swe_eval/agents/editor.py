@@ -9,9 +9,12 @@ from typing import Annotated
 from swe_eval.agents.handles import Sandbox
 from swe_eval.errors import ToolError
 
-VIEW_LINES, VIEW_CHARACTERS = 200, 9000
+VIEW_LINES = 200
+VIEW_CHARACTERS = 9000
 SEARCH_MATCHES = 100
+MATCH_CHARACTERS = 200
 CONTEXT_LINES = 3
+_MARGIN = 8  # characters that a line's number and its newline take
 
 _COMPILE = """import sys
 try: compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec", dont_inherit=True)
@@ -36,12 +39,13 @@ def view(
     try:
         text = sandbox.read(path)
     except ToolError:
-        if (listing := sandbox.run(f"ls -Ap -- {shlex.quote(path or '.')}/")).exit_code != 0:
+        listing = sandbox.run(f"ls -Ap -- {shlex.quote(path or '.')}/")
+        if listing.exit_code != 0:
             raise
         return listing.output
     if "\0" in text:
         raise ToolError(f"{path} is not a text file.")
-    return _numbered(text, max(first_line, 1), min(max(lines, 1), VIEW_LINES))
+    return _number_lines(text, max(first_line, 1), min(max(lines, 1), VIEW_LINES))
 
 
 def search(
@@ -55,9 +59,10 @@ def search(
     if result.exit_code not in (0, 1) and "\n" not in result.output.strip():
         raise ToolError(result.output or "The search took too long. Name a smaller folder.")
     matches = sorted(result.output.splitlines(), key=lambda line: line.partition(":")[0])
-    shown = [line.removeprefix("./")[:200] for line in matches[:SEARCH_MATCHES]]
-    more = ["[There are more. Narrow the pattern or the path.]"] * (len(matches) > len(shown))
-    return "\n".join(shown + more) or "No line matches."
+    shown = [line.removeprefix("./")[:MATCH_CHARACTERS] for line in matches[:SEARCH_MATCHES]]
+    if len(matches) > SEARCH_MATCHES:
+        shown.append("[There are more. Narrow the pattern or the path.]")
+    return "\n".join(shown) or "No line matches."
 
 
 def create(sandbox: Sandbox, path: FilePath, text: str) -> str:
@@ -78,20 +83,24 @@ def replace(
         old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
     if not old or old == new:
         raise ToolError("Nothing was changed: 'old' is empty, or the same as 'new'.")
-    if (start := text.find(old)) < 0:
+    start = text.find(old)
+    if start < 0:
         raise ToolError(f"Nothing was changed: that text is not in {path}. Check its whitespace.")
     line = text.count("\n", 0, start) + 1
-    if (second := text.find(old, start + 1)) >= 0:
-        lines = f"{line} and {text.count(chr(10), 0, second) + 1}"
+    second = text.find(old, start + 1)
+    if second >= 0:
+        second_line = text.count("\n", 0, second) + 1
+        lines = f"{line} and {second_line}"
         raise ToolError(f"Nothing was changed: that text is at lines {lines}. Include more of it.")
-    sandbox.write(path, text := text.replace(old, new))
+    text = text.replace(old, new)
+    sandbox.write(path, text)
     first = max(line - CONTEXT_LINES, 1)
     count = line - first + new.count("\n") + 1 + CONTEXT_LINES
-    return f"Changed {path}:\n{_numbered(text, first, count)}"
+    return f"Changed {path}:\n{_number_lines(text, first, count)}"
 
 
-def checking_syntax(edit: Callable[..., str]) -> Callable[..., str]:
-    """`edit`, undone if it breaks a file that was sound."""
+def _with_syntax_check(edit: Callable[..., str]) -> Callable[..., str]:
+    """Wrap the tool `edit`, so that it is undone if it breaks a file that was sound."""
 
     @functools.wraps(edit)
     def checked(sandbox: Sandbox, path: str, **more: str) -> str:
@@ -120,18 +129,23 @@ def checking_syntax(edit: Callable[..., str]) -> Callable[..., str]:
 
 
 def editor_tools(check_syntax: bool) -> dict[str, Callable[..., str]]:
-    edits = (checking_syntax(edit) if check_syntax else edit for edit in (create, replace))
+    """Give the editor's tools by name."""
+    edits = (_with_syntax_check(edit) if check_syntax else edit for edit in (create, replace))
     tools: list[Callable[..., str]] = [view, search, *edits]
     return {tool.__name__: tool for tool in tools}
 
 
-def _numbered(text: str, first: int, count: int) -> str:
+def _number_lines(text: str, first: int, count: int) -> str:
+    """Show `count` lines of `text` from the line `first`, with their numbers."""
     lines = text.removesuffix("\n").split("\n") if text else []
-    shown, size = list[str](), 0
+    shown: list[str] = []
+    size = 0
     for number, line in enumerate(lines[first - 1 : first - 1 + count], first):
-        if shown and (size := size + len(line) + 8) > VIEW_CHARACTERS:
-            break
-        shown.append(f"{number:6}\t{line.removesuffix(chr(13))}")
+        if shown:  # the first line is shown however long it is
+            size += len(line) + _MARGIN
+            if size > VIEW_CHARACTERS:
+                break
+        shown.append(f"{number:6}\t" + line.removesuffix("\r"))
     if not shown:
         return f"[The file has {len(lines)} lines.]"
     return "\n".join([*shown, f"[Lines {first} to {first + len(shown) - 1} of {len(lines)}.]"])

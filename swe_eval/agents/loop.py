@@ -13,7 +13,7 @@ from swe_eval.models.base import (
     UNPARSABLE_CALL,
     ModelRequest,
     Stopped,
-    characters,
+    count_characters,
 )
 from swe_eval.models.messages import assistant_message
 from swe_eval.trajectory.events import (
@@ -29,13 +29,14 @@ from swe_eval.trajectory.events import (
 )
 from swe_eval.util.formatting import capped
 
-Said = Start | Reply | ToolResult | Notice
+Turn = Start | Reply | ToolResult | Notice
 
 DROPPED = "[This output was dropped to make room. Repeat the call if you need it.]"
-_SHORT = 200  # characters of output, which are not worth dropping
+_SHORT_OUTPUT = 200  # characters, which are not worth dropping
 
 # Each compaction costs the provider's cache, so it aims to free much, and is not done for little.
-AIM, WORTHWHILE = 0.5, 0.9
+TARGET_SHARE = 0.5  # of the conversation, that it tries to leave
+WORTHWHILE_SHARE = 0.9  # and the most that it may leave
 SUMMARY_TRIES = 5
 
 _CAUSES = {
@@ -45,41 +46,45 @@ _CAUSES = {
 }
 
 
-def in_view(events: Sequence[Event]) -> list[Said]:
-    """The conversation once forks and compactions have had their effect."""
-    start, dropped, summary = events[0], 0, None
+def visible_turns(events: Sequence[Event]) -> list[Turn]:
+    """Give the conversation as the model sees it, after forks and compactions."""
+    start = events[0]
     assert isinstance(start, Start)
+    dropped_through = 0
+    summary = None
     for event in events:
         if isinstance(event, Fork):
             start = event.start
         elif isinstance(event, Compaction) and event.summary:
             summary = event
         elif isinstance(event, Compaction):
-            dropped = event.through
-    said: list[Said] = [start]
+            dropped_through = event.through
+    turns: list[Turn] = [start]
     if summary:
         text = f"Steps 1 to {summary.through} are left out. In summary:\n\n{summary.summary}"
-        said.append(Notice(step=summary.through, text=text))
-    hints: list[Said] = []  # which wait for the results of any calls that are open
+        turns.append(Notice(step=summary.through, text=text))
+    hints: list[Turn] = []  # which wait for the results of any calls that are open
     for event in events:
         if isinstance(event, Fork) and event.hint:
             hints.append(Notice(step=event.step, text=event.hint))
         elif isinstance(event, Reply):
-            said += hints
+            turns += hints
             hints.clear()
         if not isinstance(event, Reply | ToolResult | Notice):
             continue
-        if isinstance(event, ToolResult) and event.step <= dropped and event.output[_SHORT:]:
+        is_long_output = isinstance(event, ToolResult) and len(event.output) > _SHORT_OUTPUT
+        if is_long_output and event.step <= dropped_through:
             event = event.model_copy(update={"output": DROPPED})
         if not summary or event.step > summary.through:
-            said.append(event)
-    return said + hints
+            turns.append(event)
+    return turns + hints
 
 
-def to_messages(said: Sequence[Said]) -> list[Message]:
+def to_messages(turns: Sequence[Turn]) -> list[Message]:
+    """Convert a conversation to chat messages."""
     messages: list[Message] = []
     as_text = False
-    for event in said:
+    for event in turns:
         match event:
             case Start():
                 as_text = event.action_format == "text"
@@ -87,7 +92,7 @@ def to_messages(said: Sequence[Said]) -> list[Message]:
                     messages.append({"role": "system", "content": event.system_prompt})
                 messages.append({"role": "user", "content": event.task_prompt})
             case Reply() if event.text.strip() or event.calls:  # providers refuse an empty turn
-                messages.append(_message(event, as_text))
+                messages.append(_to_message(event, as_text))
             case ToolResult() if not as_text:
                 content = event.output
                 messages.append({"role": "tool", "tool_call_id": event.call_id, "content": content})
@@ -101,11 +106,12 @@ def to_messages(said: Sequence[Said]) -> list[Message]:
 
 
 def with_calls_in_text(reply: Reply) -> str:
+    """Give a reply's text, with its calls as fenced blocks."""
     blocks = [] if reply.calls_are_in_text else map(as_block, reply.calls)
     return "\n\n".join(filter(None, [reply.text, *blocks]))
 
 
-def _message(reply: Reply, as_text: bool) -> Message:
+def _to_message(reply: Reply, as_text: bool) -> Message:
     if not as_text:
         return assistant_message(reply)
     message = assistant_message(reply) | {"content": with_calls_in_text(reply)}
@@ -114,10 +120,14 @@ def _message(reply: Reply, as_text: bool) -> Message:
 
 
 class Compactor:
+    """Makes room in the context, by dropping old output or by summarizing old steps."""
+
     def __init__(
         self, context: Context, supervisor: Supervisor, prompts: Prompts, window: int | None
     ) -> None:
-        self._context, self._supervisor, self._prompts = context, supervisor, prompts
+        self._context = context
+        self._supervisor = supervisor
+        self._prompts = prompts
         self._window = window
 
     def compact_if_due(self) -> None:
@@ -126,42 +136,52 @@ class Compactor:
             self.compact(overflowed=False)
 
     def compact(self, *, overflowed: bool) -> bool:
-        """Whether any room could be made."""
+        """Record a compaction, and tell whether any room could be made."""
         if self._context.policy == "keep":
             return False
         supervisor = self._supervisor
-        size, tokens = _size(in_view(supervisor.events)), supervisor.state.size.tokens
+        size = _measure(visible_turns(supervisor.events))
+        tokens = supervisor.state.size.tokens
         if not (compaction := self._plan(size, overflowed)):
             return False
         if self._context.policy == "summary":
             reply = self._summarise(compaction.through)
             # With no summary to be had, the output is dropped instead.
-            written = {"reply": reply, "summary": (reply and reply.text.strip()) or None}
-            compaction = compaction.model_copy(update=written)
-        after = tokens * _size(in_view([*supervisor.events, compaction])) // size
+            summary = reply.text.strip() if reply else ""
+            compaction = compaction.model_copy(update={"reply": reply, "summary": summary or None})
+        after = tokens * _measure(visible_turns([*supervisor.events, compaction])) // size
         sizes = {"tokens_before": tokens, "tokens_after": after}
         supervisor.record(compaction.model_copy(update=sizes))
         return True
 
     def _plan(self, size: int, overflowed: bool) -> Compaction | None:
-        events, step = self._supervisor.events, self._supervisor.step
+        """Choose the steps to compact. None if that would free too little."""
+        events = self._supervisor.events
+        step = self._supervisor.step
         done = max((event.through for event in events if isinstance(event, Compaction)), default=0)
         summary = "-" if self._context.policy == "summary" else None
-        plan, left = None, size
+        plan = None
+        left = size
         for through in range(max(step - self._context.keep_steps, done + 1), step + 1):
             # The latest step is touched only when nothing else will do.
-            if left <= AIM * size or (through == step and (left < size or not overflowed)):
+            is_last_resort = overflowed and left >= size
+            if left <= TARGET_SHARE * size or (through == step and not is_last_resort):
                 break
             plan = Compaction(step=step, through=through, summary=summary)
-            left = _size(in_view([*events, plan]))
-        return plan if left < size * (1 if overflowed else WORTHWHILE) else None
+            left = _measure(visible_turns([*events, plan]))
+        most_left = size if overflowed else WORTHWHILE_SHARE * size
+        return plan if left < most_left else None
 
     def _summarise(self, through: int) -> Reply | None:
-        """Asked in plain text with no tools, so that the model cannot answer with a call."""
-        start, *said = in_view(self._supervisor.events)
+        """Ask the model to summarize the steps up to `through`.
+
+        It is asked in plain text with no tools, so that it cannot answer with a call.
+        """
+        start, *turns = visible_turns(self._supervisor.events)
         assert isinstance(start, Start)
-        history = "\n\n".join(_told(e) for e in said if getattr(e, "step", 0) <= through)
-        instruction, room = self._prompts.render("summary_prompt"), len(history)
+        history = "\n\n".join(_narrate(e) for e in turns if getattr(e, "step", 0) <= through)
+        instruction = self._prompts.render("summary_prompt")
+        room = len(history)
         for _ in range(SUMMARY_TRIES):
             text = f"{start.task_prompt}\n\n<history>\n{capped(history, room)}\n</history>\n\n"
             try:
@@ -174,17 +194,16 @@ class Compactor:
 
     def _ask(self, start: Start, text: str) -> Reply:
         tokens = len(text) // CHARACTERS_PER_TOKEN
-        question = ModelRequest(
-            start, None, lambda: [{"role": "user", "content": text}], [], tokens
-        )
-        return self._supervisor.consult(question)
+        request = ModelRequest(start, None, lambda: [{"role": "user", "content": text}], [], tokens)
+        return self._supervisor.consult(request)
 
 
-def _size(said: Sequence[Said]) -> int:
-    return sum(map(characters, said))
+def _measure(turns: Sequence[Turn]) -> int:
+    return sum(map(count_characters, turns))
 
 
-def _told(event: Said) -> str:
+def _narrate(event: Turn) -> str:
+    """Write a turn as the plain text from which a summary is made."""
     match event:
         case Reply():
             return f"Step {event.step}:\n{with_calls_in_text(event)}"
@@ -197,6 +216,8 @@ def _told(event: Said) -> str:
 
 @dataclass(frozen=True)
 class Loop:
+    """The built-in agent, at work on one attempt."""
+
     supervisor: Supervisor
     toolbox: Toolbox
     prompts: Prompts
@@ -219,15 +240,17 @@ class Loop:
                     raise
 
     def _ask(self) -> None:
-        supervisor, start = self.supervisor, self.supervisor.state.start
+        supervisor = self.supervisor
+        start = supervisor.state.start
         supervisor.ask(
-            lambda: to_messages(in_view(supervisor.events)),
+            lambda: to_messages(visible_turns(supervisor.events)),
             [] if start.action_format == "text" else start.tools,
             supervisor.state.size.tokens,
-            self._with_calls,
+            self._read_text_calls,
         )
 
-    def _with_calls(self, reply: Reply) -> Reply:
+    def _read_text_calls(self, reply: Reply) -> Reply:
+        """Add to a reply the call in its text, if actions are written as text."""
         start = self.supervisor.state.start
         if start.action_format != "text" or reply.calls:
             return reply
@@ -237,10 +260,12 @@ class Loop:
         return reply.model_copy(update={"calls": calls, "calls_are_in_text": True})
 
     def _execute_calls(self) -> None:
-        """One result for each call, in order."""
-        supervisor, state = self.supervisor, self.supervisor.state
-        while state.waiting:
-            call, step = state.waiting[0], supervisor.step
+        """Run the calls of the last reply in order, and record one result for each."""
+        supervisor = self.supervisor
+        state = supervisor.state
+        step = supervisor.step
+        while state.open_calls:
+            call = state.open_calls[0]
             if state.submitted:
                 output = "Not run: it came after submit."
                 result = ToolResult(step=step, call_id=call.id, status="skipped", output=output)
@@ -250,7 +275,9 @@ class Loop:
             supervisor.record(result)
 
     def _answer_format_error(self) -> None:
-        supervisor, state = self.supervisor, self.supervisor.state
+        """Remind a model that made no usable call, or stop after too many such replies."""
+        supervisor = self.supervisor
+        state = supervisor.state
         cause = _CAUSES.get(state.reply.finish_reason or "", "")
         if state.reminder_is_due:
             if state.start.action_format == "text":
@@ -258,10 +285,8 @@ class Loop:
                 cause += f" It had {found} closed blocks that are named for a tool, and needs 1."
             text = f"{cause} {self.prompts.render('no_call_prompt')}".strip()
             supervisor.record(Notice(step=supervisor.step, text=text))
-        if state.unusable_replies >= supervisor.limits.format_errors:
+        if state.format_errors >= supervisor.limits.format_errors:
             if state.reply.finish_reason == "content_filter":  # which is no mistake of format
                 raise Stopped(StopReason.CONVERSATION_REFUSED, cause.strip())
-            detail = (
-                f"{state.unusable_replies} replies in a row had no usable call. {cause.strip()}"
-            )
+            detail = f"{state.format_errors} replies in a row had no usable call. {cause.strip()}"
             raise Stopped(StopReason.FORMAT_ERRORS, detail.strip())

@@ -10,15 +10,15 @@ from jinja2 import StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import SandboxedEnvironment
 
 from swe_eval.agents.scaffold import FilePosition, Limits, Scaffold
-from swe_eval.agents.text_actions import usage
+from swe_eval.agents.text_actions import describe_usage
 from swe_eval.errors import InputError, ScaffoldError
 from swe_eval.util.formatting import suggestion
 
-_compiled = lru_cache(SandboxedEnvironment(undefined=StrictUndefined).from_string)
+_compile = lru_cache(SandboxedEnvironment(undefined=StrictUndefined).from_string)
 
 
 class Prompts:
-    """Those of one attempt."""
+    """A scaffold's templates, with the variables of one attempt."""
 
     def __init__(
         self,
@@ -28,23 +28,26 @@ class Prompts:
         problem_statement: str,
         shown_tests: Sequence[str] = (),
     ) -> None:
-        self._scaffold, self._places = scaffold, places
+        self._scaffold = scaffold
+        self._places = places
         self._variables = {
             "problem_statement": problem_statement,
             "shown_tests": shown_tests,
             "limits": scaffold.limits,
-            "tools": [tool | {"usage": usage(tool)} for tool in tools],
+            "tools": [tool | {"usage": describe_usage(tool)} for tool in tools],
         }
 
     def render(self, *fields: str) -> str:
+        """Fill in the templates in these fields of the scaffold, and join them."""
         return "\n\n".join(map(self._render, fields))
 
     def _render(self, field: str) -> str:
         try:
-            return _compiled(getattr(self._scaffold, field)).render(self._variables)
+            return _compile(getattr(self._scaffold, field)).render(self._variables)
         except Exception as error:
-            file, first = self._places[field]
-            place = FilePosition(file, first and first + _line_of(error) - 1)
+            place = self._places[field]
+            if place.line:
+                place = FilePosition(place.file, place.line + _line_of(error) - 1)
             problem = error.message if isinstance(error, TemplateSyntaxError) else error
             problem = re.sub(r"'swe_eval\S*Limits object'", "limits", str(problem)).rstrip(".")
             last_quoted = problem.rpartition("'")[0].rpartition("'")[2]
@@ -61,8 +64,10 @@ def check_templates(
     tools: Sequence[dict[str, Any]],
     shows_tests: bool,
 ) -> None:
+    """Render every template with a sample problem, and raise InputError for a mistake."""
     sample = "<the problem>"
-    prompts = Prompts(scaffold, places, tools, sample, ["tests/test_sample.py"] * shows_tests)
+    shown_tests = ["tests/test_sample.py"] if shows_tests else []
+    prompts = Prompts(scaffold, places, tools, sample, shown_tests)
     try:
         prompts.render(*(name for name in Scaffold.model_fields if name.endswith("_prompt")))
     except ScaffoldError as error:
@@ -75,6 +80,7 @@ def check_templates(
 
 
 def _line_of(error: Exception) -> int:
+    """Find the line of a template at which an error arose."""
     if isinstance(error, TemplateSyntaxError):
         return error.lineno
     frames = traceback.extract_tb(error.__traceback__)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import orjson
 
-from swe_eval.agents.handles import Model, Sandbox, perform, shared_start
+from swe_eval.agents.handles import Model, Sandbox, common_prefix_length, perform
 from swe_eval.agents.plugins import Guard, Plugin
 from swe_eval.agents.replay import Repeat, Restoration, operations_of
 from swe_eval.agents.supervisor import Supervisor
@@ -33,15 +33,16 @@ from swe_eval.trajectory.events import (
 ENDINGS = ("submitted", "gave_up", "format_errors", "step_limit", "cost_limit", "time_limit")
 MAX_OVERFLOWS = 20  # in a row
 
-_Taped = Reply | ToolResult | Request  # the last, if it overflowed
+_Recorded = Reply | ToolResult | Request  # the last, if it overflowed
 
 
 def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
+    """Raise InputError unless the plug-in is an agent's class that takes these options."""
     run = getattr(plugin.value, "run", None)
     try:
         if not inspect.isclass(plugin.value) or inspect.iscoroutinefunction(run) or run is None:
             raise TypeError
-        inspect.signature(run).bind(*range(4))
+        inspect.signature(run).bind("self", "problem", "sandbox", "model")
     except TypeError:
         raise InputError(
             f"{plugin.place}: {plugin.name} is no agent. An agent is a class with the method "
@@ -57,7 +58,10 @@ def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
 
 
 class PythonClassAgent:
-    """To take an attempt up again, the class starts anew and is given the recorded replies."""
+    """Runs an agent's class on one attempt.
+
+    To take an attempt up again, the class starts anew and is given the recorded replies.
+    """
 
     def __init__(
         self,
@@ -66,10 +70,13 @@ class PythonClassAgent:
         supervisor: Supervisor,
         restoration: Restoration,
     ) -> None:
-        self._plugin, self._options, self._supervisor = plugin, options, supervisor
+        self._plugin = plugin
+        self._options = options
+        self._supervisor = supervisor
         self._guard = Guard(plugin.file, supervisor.limits.request_seconds)
-        self._tape = deque(_tape(supervisor.events))
-        self._restoration, self._is_restoring = restoration, bool(self._tape)
+        self._recorded = deque(_events_to_repeat(supervisor.events))
+        self._restoration = restoration
+        self._is_restoring = bool(self._recorded)
         self._hints: list[tuple[int, str]] = []  # each with its place among the messages
         self._new_hints: list[str] = []
         self._sent: list[Message] = []
@@ -77,8 +84,9 @@ class PythonClassAgent:
         self._overflows: list[Stopped] = []
 
     def run(self) -> None:
-        """Until the agent submits. Raises Stopped."""
-        plugin, problem = self._plugin, self._supervisor.state.start.task_prompt
+        """Run the class until it submits. Raises Stopped."""
+        plugin = self._plugin
+        problem = self._supervisor.state.start.task_prompt
         handles = Sandbox(self._operate), Model(self._ask)
         options = orjson.loads(orjson.dumps(self._options))  # attempts share nothing
         try:
@@ -87,7 +95,7 @@ class PythonClassAgent:
             )
         except ContextOverflow as error:
             raise Stopped(StopReason.CONTEXT_OVERFLOW, str(error)) from None
-        if recorded := self._next_on_tape():
+        if recorded := self._next_recorded():
             reason = "The agent ended sooner when it was given the same replies again."
             self._restoration.diverge(recorded, reason)
         if self._overflows:  # it caught the error, and gave up
@@ -101,14 +109,15 @@ class PythonClassAgent:
             raise Stopped(StopReason(ending), f"{plugin.name}.run ended with {ending}.")
 
     def _ask(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
+        """Answer the agent's query: from the trajectory while that lasts, and then by the model."""
         with self._guard.serving():
-            recorded = self._next_on_tape()
+            recorded = self._next_recorded()
             self._hints += [(len(messages), hint) for hint in self._new_hints]
             self._new_hints.clear()
             if isinstance(recorded, Request):
                 raise ContextOverflow("The messages do not fit the model's window.")
             if isinstance(recorded, ToolResult):
-                self._went_another_way(recorded, recorded.step)
+                self._diverge(recorded, recorded.step)
             for place, hint in reversed(self._hints):
                 while place < len(messages) and messages[place]["role"] == "tool":
                     place += 1
@@ -116,32 +125,33 @@ class PythonClassAgent:
             return recorded or self._ask_model(messages, tools)
 
     def _ask_model(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
-        supervisor, sent = self._supervisor, orjson.dumps(messages)
+        supervisor = self._supervisor
+        sent = orjson.dumps(messages)
         supervisor.require_allowance()
-        kept = shared_start(self._sent, messages)
+        kept = common_prefix_length(self._sent, messages)
         changed = tools if tools != self._offered else None
         supervisor.record(
             Request(step=supervisor.step, kept=kept, messages=messages[kept:], tools=changed)
         )
-        self._sent, self._offered = messages, tools
+        self._sent = messages
+        self._offered = tools
         try:
             tokens = len(sent) // CHARACTERS_PER_TOKEN
             reply = supervisor.ask(lambda: orjson.loads(sent), tools, tokens)
         except Stopped as stopped:
             self._overflows.append(stopped)
-            if (
-                stopped.reason is StopReason.CONTEXT_OVERFLOW
-                and not self._overflows[MAX_OVERFLOWS:]
-            ):
+            is_overflow = stopped.reason is StopReason.CONTEXT_OVERFLOW
+            if is_overflow and len(self._overflows) <= MAX_OVERFLOWS:
                 raise ContextOverflow(str(stopped)) from None
             raise
         self._overflows.clear()
         return reply
 
     def _operate(self, operation: Operation) -> CommandResult:
+        """Run the agent's command, and record it unless the trajectory has it already."""
         supervisor = self._supervisor
         with self._guard.serving():
-            if recorded := self._next_on_tape():
+            if recorded := self._next_recorded():
                 return self._repeat(operation, recorded)
             supervisor.require_time()
             began = time.monotonic()
@@ -162,38 +172,44 @@ class PythonClassAgent:
             )
             return result
 
-    def _repeat(self, operation: Operation, recorded: _Taped) -> CommandResult:
+    def _repeat(self, operation: Operation, recorded: _Recorded) -> CommandResult:
+        """Run a recorded command again, if it is the one that the agent now gives."""
         if not (isinstance(recorded, ToolResult) and recorded.call):
-            self._went_another_way(recorded, recorded.step - 1)
+            self._diverge(recorded, recorded.step - 1)
         [then] = operations_of(recorded.call, recorded)
         if then.command != operation.command:
-            self._went_another_way(recorded, recorded.step)
+            self._diverge(recorded, recorded.step)
         supervisor = self._supervisor
         result, now = perform(operation, supervisor.shell, supervisor.limits.of_commands())
         self._restoration.add(Repeat(recorded, then, now))
         return result
 
-    def _went_another_way(self, recorded: _Taped, step: int) -> NoReturn:
+    def _diverge(self, recorded: _Recorded, step: int) -> NoReturn:
         reason = f"Given the same replies again, the agent did something else at step {step}."
         self._restoration.diverge(recorded, reason)
 
-    def _next_on_tape(self) -> _Taped | None:
-        while self._tape:
-            if not isinstance(event := self._tape.popleft(), Fork):
+    def _next_recorded(self) -> _Recorded | None:
+        """Take the next recorded event. After the last, record that the attempt is restored."""
+        while self._recorded:
+            event = self._recorded.popleft()
+            if not isinstance(event, Fork):
                 return event
-            self._new_hints += filter(None, [event.hint])
+            if event.hint:
+                self._new_hints.append(event.hint)
         if self._is_restoring:
             self._is_restoring = False
             self._supervisor.record(self._restoration.finish())
         return None
 
 
-def _tape(events: Sequence[Event]) -> Iterator[_Taped | Fork]:
+def _events_to_repeat(events: Sequence[Event]) -> Iterator[_Recorded | Fork]:
+    """Yield what the agent was given, in order, and the forks in between."""
     events = [event for event in events if not isinstance(event, ExtraRequest)]
     for event, following in zip_longest(events, events[1:]):
-        if isinstance(event, Request):
-            yield from [event] if isinstance(following, Request | ToolResult) else []
-        elif isinstance(event, Reply):
-            yield from [event] if event.finish_reason != NO_CHOICES else []
-        elif isinstance(event, ToolResult | Fork):
-            yield event
+        match event:
+            case Request() if isinstance(following, Request | ToolResult):  # it overflowed
+                yield event
+            case Reply() if event.finish_reason != NO_CHOICES:
+                yield event
+            case ToolResult() | Fork():
+                yield event

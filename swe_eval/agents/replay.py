@@ -22,7 +22,7 @@ from swe_eval.trajectory.events import (
 from swe_eval.trajectory.log import calls_with_results, replies
 
 # Durations, times, dates, addresses, temporary files, seeds, and the rules around a duration.
-PASSING = re.compile(
+VOLATILE = re.compile(
     r"\b\d+(\.\d+)? ?(m?s|seconds)\b|\b\d\d?:\d\d(:\d\d([.,]\d+)?)?|\b\d{4}-\d\d-\d\d"
     r"|\b[A-Z][a-z]{2} +\d\d?(?= +\d\d:\d\d)|\b0x[0-9a-f]{6,}|\btmp\.?\w{8,10}\b"
     r"|(?i:seed)[:= ]+\d+|={3,}"
@@ -37,6 +37,8 @@ _DECIMAL = re.compile(r"\b\d+\.\d+")
 
 
 class Repeat(NamedTuple):
+    """An operation as it was recorded, and as it went when it was executed again."""
+
     result: ToolResult  # as the trajectory has it
     then: Operation
     now: Operation
@@ -53,16 +55,16 @@ class Repeat(NamedTuple):
 
     @property
     def output_differs(self) -> bool:
-        then, now = (PASSING.sub("", done.output) for done in (self.then, self.now))
+        then, now = (VOLATILE.sub("", done.output) for done in (self.then, self.now))
         if self.wrapped:
             said = (line.strip() for line in now.splitlines()[:-1])
-            return self.exit_code_differs or not all(
-                line in then for line in said if "cut ...]" not in line
-            )
+            has_new_line = any(line not in then for line in said if "cut ...]" not in line)
+            return self.exit_code_differs or has_new_line
         return self.exit_code_differs or then != now
 
 
 def operations_of(call: ToolCall, result: ToolResult) -> list[Operation]:
+    """List what a call did in the sandbox."""
     if result.operations is not None:
         return result.operations
     if call.command is None or result.status not in ("ran", "timed_out"):
@@ -73,13 +75,16 @@ def operations_of(call: ToolCall, result: ToolResult) -> list[Operation]:
 def repeat(
     events: Sequence[Event], shell: Shell, root: str, fallback: CommandLimits
 ) -> Iterator[Repeat]:
-    """Each under the limits that it had; under `fallback` if the trajectory does not say."""
+    """Execute each action of a trajectory again, under the limits that it had.
+
+    They are `fallback` if the trajectory does not say.
+    """
     start = events[0]
     assert isinstance(start, Start)
     if start.origin and start.origin.tool != "swe-eval":
         for command, result in as_commands(events)[0]:
             then = _as_operation(moved(command, start.root, root), result)
-            yield Repeat(result, then, _bash_again(then, shell, fallback), wrapped=True)
+            yield Repeat(result, then, _repeat_bash(then, shell, fallback), wrapped=True)
         return
     starts = [(0, start), *((e.step, e.start) for e in events if isinstance(e, Fork))]
     for call, result in calls_with_results(events):
@@ -87,7 +92,7 @@ def repeat(
         limits = current.limits or fallback
         for then in operations_of(call, result):
             is_bash = result.operations is None
-            now = _bash_again(then, shell, limits) if is_bash else perform(then, shell, limits)[1]
+            now = _repeat_bash(then, shell, limits) if is_bash else perform(then, shell, limits)[1]
             yield Repeat(result, then, now)
 
 
@@ -95,7 +100,7 @@ def _as_operation(command: str, result: ToolResult) -> Operation:
     return Operation(kind="run", command=command, output=result.output, exit_code=result.exit_code)
 
 
-def _bash_again(then: Operation, shell: Shell, limits: CommandLimits) -> Operation:
+def _repeat_bash(then: Operation, shell: Shell, limits: CommandLimits) -> Operation:
     done = run_bash(then.command, shell, limits)
     return then.model_copy(update={name: done[name] for name in ("output", "exit_code")})
 
@@ -124,7 +129,8 @@ class Restoration:
     """
 
     def __init__(self, events: Sequence[Event], search: FileSearch) -> None:
-        self._events, self._search = events, search
+        self._events = events
+        self._search = search
         self._places = {id(event): place for place, event in enumerate(events)}
         forks = [place for place, event in enumerate(events) if isinstance(event, Fork)]
         self._first_own = forks[-1] + 1 if forks else 1
@@ -133,6 +139,7 @@ class Restoration:
         self._exit_code_differs_at: int | None = None
 
     def add(self, repeat: Repeat) -> None:
+        """Compare a repeated action with its record. Raises Diverged."""
         news = news_in(repeat.then.output, repeat.now.output)
         if (repeat.output_differs or news.words) and self._output_differs_at is None:
             self._output_differs_at = repeat.step
@@ -149,6 +156,7 @@ class Restoration:
             self._news.append((repeat, news))
 
     def finish(self) -> Restored:
+        """Make the last check, and give the event that marks the attempt as restored."""
         self._check_news()
         return Restored(
             step=len(replies(self._events)),
@@ -158,12 +166,14 @@ class Restoration:
 
     def diverge(self, event: Event, reason: str) -> NoReturn:
         """Give up `event` and all after it, or more if an earlier step is the cause."""
-        if (place := self._places[id(event)]) < self._first_own:
+        place = self._places[id(event)]
+        if place < self._first_own:
             raise InfrastructureError(reason)
         self._check_news()
         raise Diverged(reason, place)
 
     def _check_news(self) -> None:
+        """Raise Diverged if something new in an output is in the attempt's files."""
         if not self._news:
             return
         in_files = self._search(
@@ -180,11 +190,15 @@ def _shows_other_files(repeat: Repeat) -> str:
 
 
 def news_in(then: str, now: str) -> News:
+    """Find the names and the words that the output `now` has, and `then` did not."""
     return News(_names_in(now) - _names_in(then), _words_in(now) - _words_in(then))
 
 
 def _names_in(output: str) -> set[str]:
-    """Leave out a time or a duration only where it stands alone: draft.10:20:30 is a name."""
+    """Find what could be names of files.
+
+    A time or a duration is left out only where it stands alone: draft.10:20:30 is a name.
+    """
     names = {name.rstrip(":.") for name in _NAME.findall(output)}
     return {name for name in names if _without_times(name).strip(":.-")}
 
@@ -194,5 +208,5 @@ def _words_in(output: str) -> set[str]:
 
 
 def _without_times(text: str) -> str:
-    kept_names = PASSING.sub(lambda found: found[0] if found[0].startswith("tmp") else "", text)
+    kept_names = VOLATILE.sub(lambda found: found[0] if found[0].startswith("tmp") else "", text)
     return _DECIMAL.sub("", kept_names)

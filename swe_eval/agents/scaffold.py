@@ -15,7 +15,7 @@ import orjson
 import yaml
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator
 
-from swe_eval.agents.plugins import AGENTS, anchored
+from swe_eval.agents.plugins import AGENTS, anchor_reference
 from swe_eval.errors import InputError
 from swe_eval.trajectory.events import CommandLimits
 from swe_eval.util.files import (
@@ -32,6 +32,7 @@ from swe_eval.util.files import (
     validate_fields,
 )
 from swe_eval.util.formatting import suggestion
+from swe_eval.util.option_names import option
 from swe_eval.util.registry import installed
 from swe_eval.util.yaml_text import MAX_YAML_DEPTH, parse_yaml
 
@@ -58,7 +59,8 @@ _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")
 _ALSO_KNOWN_AS = {name: f"model_parameters.{name}" for name in _SAMPLING}
 
 
-def _may_be_sent(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+def _check_parameters(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """Refuse secrets, misspellings and what we set ourselves, and make numbers of numbers."""
     for name in parameters:
         if _CREDENTIAL.search(name) and not name.endswith("_tokens"):
             raise ValueError(f"'{name}' would be stored with the run. Use the environment")
@@ -67,23 +69,25 @@ def _may_be_sent(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
         nearest = difflib.get_close_matches(name, _COMMON_PARAMETERS, n=1, cutoff=0.9)
         if nearest and nearest != [name]:
             raise ValueError(f"'{name}' is unknown. Write it as '{nearest[0]}'")
-    return {
-        k: _number(k, v) if k in _NUMBERS and v is not None else v for k, v in parameters.items()
-    }
+    numbers = [name for name in _NUMBERS if parameters.get(name) is not None]
+    return parameters | {name: _parse_number(name, parameters[name]) for name in numbers}
 
 
-def _number(name: str, value: JsonValue) -> JsonValue:
-    """One in quotes would reach the provider as text."""
+def _parse_number(name: str, value: JsonValue) -> JsonValue:
+    """Convert a parameter to a number, since one in quotes would reach the provider as text."""
     with suppress(ValueError):
-        if type(number := orjson.loads(str(value))) in (int, float):
+        number = orjson.loads(str(value))
+        if type(number) in (int, float):  # and not bool
             return cast(float, number)
     raise ValueError(f"'{name}' must be a number. Write one, such as 1")
 
 
-ModelParameters = Annotated[dict[str, JsonValue], AfterValidator(_may_be_sent)]
+ModelParameters = Annotated[dict[str, JsonValue], AfterValidator(_check_parameters)]
 
 
 class Limits(Settings):
+    """What one attempt may use."""
+
     steps: PositiveInt
     command_seconds: Positive
     output_characters: int = Field(ge=100)
@@ -98,12 +102,16 @@ class Limits(Settings):
 
 
 class Context(Settings):
+    """When and how the built-in agent makes room in its context."""
+
     policy: Literal["keep", "drop_output", "summary"]
     compact_at: float = Field(gt=0, le=1)
     keep_steps: PositiveInt
 
 
 class Scaffold(Settings):
+    """Every setting of an agent: its prompts, its tools, its limits and its model's parameters."""
+
     format: int = Field(ge=FORMAT_VERSION, le=FORMAT_VERSION)
     extends: str | None = None  # None once it is resolved
     description: str = ""
@@ -126,22 +134,24 @@ class Scaffold(Settings):
 
     @field_validator("agent_options")
     @classmethod
-    def _may_be_stored(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        for name in _SECRET_OPTION.findall(json.dumps(options)):
-            raise ValueError(f"'{name}' would be stored with the run. Use the environment")
+    def _check_options(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if secret := _SECRET_OPTION.search(json.dumps(options)):
+            raise ValueError(f"'{secret[1]}' would be stored with the run. Use the environment")
         return options
 
     def slowed(self, multiplier: float) -> Self:
-        """With more time for whatever runs in the sandbox."""
+        """Copy the scaffold, with more time for whatever runs in the sandbox."""
         slow = ("command_seconds", "attempt_seconds")
         longer = {name: getattr(self.limits, name) * multiplier for name in slow}
         return self.model_copy(update={"limits": self.limits.model_copy(update=longer)})
 
     def in_effect(self) -> dict[str, Any]:
-        """Without the settings that the others leave no use for."""
+        """Give the settings, without those that the others leave no use for."""
         unused = set(LOOP_SETTINGS) if self.agent else {"agent", "agent_options"}
-        unused |= {"text_actions_prompt"} if self.action_format != "text" else set()
-        unused |= {"summary_prompt"} if self.context.policy != "summary" else set()
+        if self.action_format != "text":
+            unused.add("text_actions_prompt")
+        if self.context.policy != "summary":
+            unused.add("summary_prompt")
         return self.model_dump(exclude=unused | {"extends", "description"})
 
 
@@ -156,11 +166,15 @@ class FilePosition(NamedTuple):
 
 
 class _Layer(NamedTuple):
+    """The settings of one file, and where each is written."""
+
     values: dict[str, Any]
     places: dict[str, FilePosition]  # by dotted key
 
 
 class Resolved(NamedTuple):
+    """A scaffold with all its layers combined, and where each value came from."""
+
     scaffold: Scaffold
     places: Mapping[str, FilePosition]
 
@@ -170,7 +184,7 @@ def shipped_scaffolds() -> dict[str, Path]:
 
 
 def local_scaffolds() -> list[Path]:
-    """The YAML files of the current folder that look like scaffolds."""
+    """List the YAML files of the current folder that look like scaffolds."""
     paths = (path for path in sorted(Path().glob("*.y*ml")) if path.is_file())
     own = (path for path in paths if path.resolve() not in shipped_scaffolds().values())
     return [path for path in own if _looks_like_scaffold(path)]
@@ -189,60 +203,73 @@ def resolve(
     overrides: Mapping[str, Any],
     under: Mapping[str, Any] | None = None,
 ) -> Resolved:
-    """`source` is what -s takes, or a run's stored scaffold. `under` replaces some defaults."""
+    """Combine the defaults, a scaffold with all that it extends, and `overrides`.
+
+    `source` is a scaffold's name or file, or a run's stored scaffold. `under` replaces some
+    defaults.
+    """
     if isinstance(source, str):
-        layers = list(_chain(source))[::-1]
+        layers = list(_read_chain(source))[::-1]
     else:
         layers = [_Layer(dict(source), {key: FilePosition("the run's scaffold") for key in source})]
-    description = layers[-1].values.get("description", "") if layers else None
-    values, places = _default()
-    values = _merged(values, dict(under or {}))
+
+    values, places = _read_default()
+    values = _merge(values, dict(under or {}))
     for layer in layers:
-        values, places = _merged(values, layer.values), places | layer.places
+        values = _merge(values, layer.values)
+        places = places | layer.places
     for key, value in overrides.items():
-        values, places = _overridden(_Layer(values, places), key, value)
-    for key in values.keys() & _ALSO_KNOWN_AS.keys():
+        values, places = _override(_Layer(values, places), key, value)
+    if misplaced := values.keys() & _ALSO_KNOWN_AS.keys():
+        key = min(misplaced)
         raise InputError(
             f"{places[key]}: {key}: unknown key. Did you mean '{_ALSO_KNOWN_AS[key]}'?"
         )
     values = values | {"extends": None}
-    values |= {} if description is None else {"description": description}
-    if values["agent"] and places["task_prompt"] == _default().places["task_prompt"]:
+    if layers:  # a description is not inherited
+        values["description"] = layers[-1].values.get("description", "")
+    if values["agent"] and places["task_prompt"] == _read_default().places["task_prompt"]:
         values["task_prompt"] = "{{ problem_statement }}"  # the default speaks of our own tools
     scaffold = validate_fields(
-        Scaffold, values, source if isinstance(source, str) else "-c", places
+        Scaffold, values, source if isinstance(source, str) else option("overrides"), places
     )
     for key in LOOP_SETTINGS if scaffold.agent else ("agent_options",):
-        if values[key] != _default().values[key]:
+        if values[key] != _read_default().values[key]:
             why = "an agent's class does this for itself" if scaffold.agent else "there is no agent"
             raise InputError(f"{places[key]}: {key}: would be ignored, since {why}. Remove it.")
     return Resolved(scaffold, places)
 
 
 def with_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """For comparing. Jinja drops a template's last newline, so it makes no difference."""
-    values = _merged(_default().values, dict(stored)) | {"description": ""}
+    """Complete a stored scaffold with today's defaults, so that two can be compared.
+
+    Jinja drops a template's last newline, so that makes no difference.
+    """
+    values = _merge(_read_default().values, dict(stored)) | {"description": ""}
     return {k: v.removesuffix("\n") if isinstance(v, str) else v for k, v in values.items()}
 
 
 @cache
-def _default() -> _Layer:
+def _read_default() -> _Layer:
     return _read(shipped_scaffolds()["default"])
 
 
-def _chain(name: str) -> Iterator[_Layer]:
-    """The scaffold, then what it extends, and so on, short of the default."""
-    folder, place = Path(), "--scaffold"
+def _read_chain(name: str) -> Iterator[_Layer]:
+    """Yield the scaffold, then what it extends, and so on, short of the default."""
+    folder = Path()
+    place = option("scaffold")
     for _ in range(MAX_LAYERS):
         if name == "default":
             return
         if not (path := _find(name, folder)):
             if ":" not in name and name not in installed(AGENTS):
-                raise _unknown(name, folder, place)
-            yield _Layer({"agent": _anchored(name, folder, place)}, {"agent": FilePosition(place)})
+                raise _unknown_scaffold_error(name, folder, place)
+            yield _Layer({"agent": _anchor(name, folder, place)}, {"agent": FilePosition(place)})
             return
-        yield (layer := _read(path))
-        name, folder = layer.values.get("extends") or "default", path.parent
+        layer = _read(path)
+        yield layer
+        name = layer.values.get("extends") or "default"
+        folder = path.parent
         place = f"{layer.places.get('extends')}: extends"
         if not isinstance(name, str):
             raise InputError(f"{place}: must be one scaffold's name or file.")
@@ -257,7 +284,7 @@ def _find(name: str, folder: Path) -> Path | None:
     return shipped_scaffolds().get(name) or next(files, None)
 
 
-def _unknown(name: str, folder: Path, place: str) -> InputError:
+def _unknown_scaffold_error(name: str, folder: Path, place: str) -> InputError:
     known = [*shipped_scaffolds(), *installed(AGENTS)]
     stems = [path.stem for path in folder.glob("*.yaml")]
     hint = suggestion(Path(name).stem, [*known, *stems])
@@ -267,64 +294,79 @@ def _unknown(name: str, folder: Path, place: str) -> InputError:
 
 def _read(path: Path) -> _Layer:
     text = read_text(path)
-    if not isinstance(values := parse_yaml(text, path), dict):
+    values = parse_yaml(text, path)
+    if not isinstance(values, dict):
         raise InputError(f"{path}: expected keys with values. Start each line with 'key: '.")
     require_written_format(values, path)
-    places = dict(_places(yaml.compose(text, yaml.CSafeLoader), str(path)))
-    return _Layer(_with_anchored_plugins(values, path.parent, path), places)
+    places = dict(_find_places(yaml.compose(text, yaml.CSafeLoader), str(path)))
+    return _Layer(_anchor_plugins(values, path.parent, path), places)
 
 
-def _places(
+def _find_places(
     node: yaml.Node | None, file: str, prefix: str = ""
 ) -> Iterator[tuple[str, FilePosition]]:
+    """Yield the dotted key and the line of each setting in a YAML node."""
     if isinstance(node, yaml.SequenceNode):
         for number, item in enumerate(node.value):
             yield f"{prefix}{number}", FilePosition(file, item.start_mark.line + 1)
     elif isinstance(node, yaml.MappingNode):
         for key, value in node.value:
-            is_block = getattr(value, "style", None) in ("|", ">")  # which begins a line lower
-            yield f"{prefix}{key.value}", FilePosition(file, key.start_mark.line + 1 + is_block)
+            line = key.start_mark.line + 1
+            if getattr(value, "style", None) in ("|", ">"):  # a block begins a line lower
+                line += 1
+            yield f"{prefix}{key.value}", FilePosition(file, line)
             if not prefix:  # no setting lies deeper
-                yield from _places(value, file, f"{key.value}.")
+                yield from _find_places(value, file, f"{key.value}.")
 
 
-def _overridden(layer: _Layer, key: str, value: Any) -> _Layer:
-    *sections, last = names = key.split(".")
+def _override(layer: _Layer, key: str, value: Any) -> _Layer:
+    """Set the value at a dotted key, such as limits.steps."""
+    place = option("overrides")
+    names = key.split(".")
     if not all(names) or key == "extends":
-        raise InputError(f"-c: '{key}' is no key. 'swe-eval scaffolds show default' lists them.")
+        raise InputError(
+            f"{place}: '{key}' is no key. 'swe-eval scaffolds show default' lists them."
+        )
     if len(names) > MAX_YAML_DEPTH:
-        raise InputError(f"-c: {key[:80]}: has more than {MAX_YAML_DEPTH} parts. Shorten it.")
+        raise InputError(f"{place}: {key[:80]}: has more than {MAX_YAML_DEPTH} parts. Shorten it.")
     if re.search("[\ud800-\udfff]", key + (value if isinstance(value, str) else "")):
-        raise InputError(f"-c: {key!a}: is not UTF-8. Set the terminal or the script to UTF-8.")
-    values = place = copy.deepcopy(layer.values)
-    for section in sections:
-        if not isinstance(place := place.setdefault(section, {}), dict):
-            raise InputError(f"-c: {key}: '{section}' is one value, and has no keys.")
-    place[last] = value
-    values = _with_anchored_plugins(_merged(_default().values, values), Path(), "-c")
+        raise InputError(
+            f"{place}: {key!a}: is not UTF-8. Set the terminal or the script to UTF-8."
+        )
+    values = copy.deepcopy(layer.values)
+    section = values
+    for name in names[:-1]:
+        section = section.setdefault(name, {})
+        if not isinstance(section, dict):
+            raise InputError(f"{place}: {key}: '{name}' is one value, and has no keys.")
+    section[names[-1]] = value
+    values = _anchor_plugins(_merge(_read_default().values, values), Path(), place)
     others = {k: where for k, where in layer.places.items() if not k.startswith(f"{key}.")}
-    return _Layer(values, others | dict.fromkeys((key, names[0]), FilePosition("-c")))
+    return _Layer(values, others | dict.fromkeys((key, names[0]), FilePosition(place)))
 
 
-def _anchored(reference: str, folder: Path, place: object) -> str:
+def _anchor(reference: str, folder: Path, place: object) -> str:
     try:
-        return anchored(reference, folder)
+        return anchor_reference(reference, folder)
     except (RuntimeError, ValueError):  # a circle of links, or a NUL
         raise InputError(f"{place}: {reference[:200]!r} names no file. Correct it.") from None
 
 
-def _with_anchored_plugins(values: dict[str, Any], folder: Path, place: object) -> dict[str, Any]:
+def _anchor_plugins(values: dict[str, Any], folder: Path, place: object) -> dict[str, Any]:
+    """Make the files of a layer's tools and agent absolute, taking them from `folder`."""
+
     def anchor(value: object) -> object:
         if isinstance(value, dict) and len(value) == 1:  # written with a space after its colon
             [value] = (f"{source}:{name}" for source, name in value.items())
-        return _anchored(value, folder, place) if isinstance(value, str) else value
+        return _anchor(value, folder, place) if isinstance(value, str) else value
 
     if isinstance(values.get("tools"), list):
         values = values | {"tools": list(map(anchor, values["tools"]))}
     return values | {"agent": anchor(values["agent"])} if "agent" in values else values
 
 
-def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+def _merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Lay settings over others. A section is merged key by key."""
     merged = under | over
     for key in under.keys() & over.keys():
         # A section whose lines are all commented out is null.

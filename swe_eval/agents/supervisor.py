@@ -29,28 +29,33 @@ class AgentState:
     """Where an attempt stands. It follows from the events, so an attempt can be taken up again."""
 
     def __init__(self, start: Start) -> None:
-        self.start, self.reply = start, Reply()
+        self.start = start
+        self.reply = Reply()  # the last one
         self.cost = self.seconds = 0.0
         self.size = TokenCount()
-        self.waiting = deque[ToolCall]()  # calls of the last reply that have no result yet
+        self.open_calls = deque[ToolCall]()  # calls of the last reply that have no result yet
         self.submitted = self.reminder_is_due = False
         self.next_step_has_failed = False
-        self.unusable_replies = 0  # in a row
+        self.format_errors = 0  # in a row
 
     def add(self, event: Event) -> None:
+        """Take the next event of the trajectory into account."""
         self.size.add(event)
         match event:
             case Reply():
-                self.reply, self.waiting = event, deque(event.calls)
+                self.reply = event
+                self.open_calls = deque(event.calls)
                 self.next_step_has_failed = False
                 if event.finish_reason != NO_CHOICES:  # which is the provider's doing
-                    self.unusable_replies += 1
+                    self.format_errors += 1
                     self.reminder_is_due = not event.calls
                 self._pay(event)
             case ToolResult():
-                call = event.call or self.waiting.popleft()
-                self.submitted |= call.name == "submit" and event.status == "ran"
-                self.unusable_replies *= event.status == "malformed"
+                call = event.call or self.open_calls.popleft()
+                if call.name == "submit" and event.status == "ran":
+                    self.submitted = True
+                if event.status != "malformed":
+                    self.format_errors = 0
                 self.seconds += event.seconds
             case Notice():
                 self.reminder_is_due = False
@@ -59,7 +64,8 @@ class AgentState:
             case ExtraRequest(kind="given_up"):
                 self.next_step_has_failed = True
             case Fork():
-                self.start, self.unusable_replies = event.start, 0
+                self.start = event.start
+                self.format_errors = 0
                 self.next_step_has_failed = False
 
     def _pay(self, reply: Reply) -> None:
@@ -68,11 +74,17 @@ class AgentState:
 
 
 class Supervisor:
+    """Records an attempt's events, asks its model, and stops it at its limits."""
+
     def __init__(
         self, log: TrajectoryLog, model: ChatModel, shell: Shell, limits: Limits, window: int | None
     ) -> None:
-        self._log, self._model, self.shell = log, model, _PauseCountingShell(shell)
-        self.limits, self.window, self.events = limits, window, log.events
+        self._log = log
+        self._model = model
+        self.shell = _PauseCountingShell(shell)
+        self.limits = limits
+        self.window = window
+        self.events = log.events
         start = log.events[0]
         assert isinstance(start, Start)
         self.state = AgentState(start)
@@ -84,8 +96,10 @@ class Supervisor:
         return self.state.reply.step
 
     def record(self, event: Event) -> None:
+        """Append an event to the trajectory, and update the state."""
         # A pause is not the agent's time.
-        if (paused := self.shell.take_paused_seconds()) and isinstance(event, ToolResult):
+        paused = self.shell.take_paused_seconds()
+        if paused and isinstance(event, ToolResult):
             event = event.model_copy(update={"seconds": max(event.seconds - paused, 0)})
         self._log.append(event)
         self.state.add(event)
@@ -99,17 +113,19 @@ class Supervisor:
     ) -> Reply:
         """Take a step. `read` finds the calls in a reply. Raises Stopped."""
         self.require_allowance()
-        start, failed = self.state.start, self.state.next_step_has_failed
-        reply = self.consult(ModelRequest(start, self.step + 1, messages, tools, tokens, failed))
-        self.record(reply := read(reply.model_copy(update={"step": self.step + 1})))
+        step = self.step + 1
+        has_failed = self.state.next_step_has_failed
+        request = ModelRequest(self.state.start, step, messages, tools, tokens, has_failed)
+        reply = read(self.consult(request).model_copy(update={"step": step}))
+        self.record(reply)
         return reply
 
-    def consult(self, question: ModelRequest) -> Reply:
-        """The caller has to record the reply."""
-        if self.window and question.tokens > self.window:
-            detail = f"About {question.tokens:,} tokens, in a window set to {self.window:,}."
+    def consult(self, request: ModelRequest) -> Reply:
+        """Ask the model without taking a step. The caller has to record the reply."""
+        if self.window and request.tokens > self.window:
+            detail = f"About {request.tokens:,} tokens, in a window set to {self.window:,}."
             raise Stopped(StopReason.CONTEXT_OVERFLOW, detail)
-        watched = replace(question, charge=self._charge, has_allowance=self._has_money)
+        watched = replace(request, charge=self._charge, has_allowance=self._has_money)
         return self._model.reply(watched)
 
     def _charge(self, request: ExtraRequest) -> None:
@@ -119,24 +135,30 @@ class Supervisor:
         return not self.limits.cost_usd or self.state.cost < self.limits.cost_usd
 
     def timed_shell(self) -> Shell:
-        """For one call, which a plug-in could otherwise make last for ever."""
+        """Give a shell for one tool call, which a plug-in could otherwise make last for ever."""
         return _TimedShell(self)
 
     def require_allowance(self) -> None:
-        limits, cost = self.limits, self.state.cost
+        """Raise Stopped if the attempt has no money, time or steps left."""
+        limits = self.limits
         if not self._has_money():
+            cost = self.state.cost
             raise Stopped(StopReason.COST_LIMIT, f"Spent ${cost:.2f} of ${limits.cost_usd:.2f}.")
         self.require_time()
         if self.step >= limits.steps:
             raise Stopped(StopReason.STEP_LIMIT, f"Used all of {limits.steps} steps.")
 
     def require_time(self, unrecorded: float = 0) -> None:
-        if self.state.seconds + unrecorded >= (seconds := self.limits.attempt_seconds):
+        """Raise Stopped if the attempt's time is up, counting `unrecorded` seconds too."""
+        seconds = self.limits.attempt_seconds
+        if self.state.seconds + unrecorded >= seconds:
             raise Stopped(StopReason.TIME_LIMIT, f"Used all of {seconds:g} seconds.")
 
 
 @dataclass
 class _PauseCountingShell:
+    """Adds up the time for which the sandbox was paused during commands."""
+
     shell: Shell
     paused_seconds: float = 0
 
@@ -146,12 +168,15 @@ class _PauseCountingShell:
         return result
 
     def take_paused_seconds(self) -> float:
-        paused, self.paused_seconds = self.paused_seconds, 0
+        paused = self.paused_seconds
+        self.paused_seconds = 0
         return paused
 
 
 @dataclass
 class _TimedShell:
+    """Checks the attempt's time limit between the commands of one tool call."""
+
     supervisor: Supervisor
     began: float = field(default_factory=time.monotonic)
 

@@ -48,11 +48,14 @@ class _Untitled(GenerateJsonSchema):
 
 
 class Function:
+    """A Python function as a tool, with a schema made from its signature."""
+
     def __init__(self, plugin: Plugin) -> None:
-        """Raises InputError, with the function's file and line, if it cannot be a tool."""
-        self.plugin, self._sandboxes = plugin, list[str]()
+        """Describe the function. Raises InputError, with its place, if it cannot be a tool."""
+        self.plugin = plugin
+        self._sandbox_parameters: list[str] = []
         try:
-            fields = dict(self._fields())
+            fields = dict(self._build_fields())
         except NameError as error:
             raise self._refusal(f"has a type that is not imported ({error}). Import it") from None
         self._arguments = create_model(plugin.name, __config__=ConfigDict(extra="forbid"), **fields)
@@ -62,7 +65,8 @@ class Function:
             raise self._refusal("has no docstring. Add one: it is all that the model is told")
         self.schema = {"name": plugin.name, "description": description, "parameters": parameters}
 
-    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Validate a call's arguments, and convert them to the function's types."""
         try:
             model = self._arguments.model_validate(arguments)
         except ValidationError as error:
@@ -72,10 +76,12 @@ class Function:
         return {name.removeprefix("the_"): value for name, value in model}
 
     def call(self, arguments: dict[str, Any], sandbox: Sandbox) -> object:
-        return self.plugin.value(**arguments, **dict.fromkeys(self._sandboxes, sandbox))
+        return self.plugin.value(**arguments, **dict.fromkeys(self._sandbox_parameters, sandbox))
 
-    def _fields(self) -> list[tuple[str, Any]]:
-        function, fields = self.plugin.value, []
+    def _build_fields(self) -> list[tuple[str, Any]]:
+        """Give a pydantic field for each parameter that the model fills in."""
+        function = self.plugin.value
+        fields = []
         lazy = (
             inspect.iscoroutinefunction,
             inspect.isgeneratorfunction,
@@ -90,15 +96,15 @@ class Function:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise self._refusal(f"cannot take '{parameter}' by name. Make it a plain parameter")
             if hints.get(name) is Sandbox or (name == "sandbox" and name not in hints):
-                self._sandboxes.append(name)
+                self._sandbox_parameters.append(name)
             elif name not in hints:
                 raise self._refusal(f"gives '{name}' no type. Add one, as in '{name}: str'")
             else:
                 # The prefix keeps names such as 'json' and 'copy' from meeting pydantic's own.
-                fields.append((f"the_{name}", self._field(parameter, hints[name])))
+                fields.append((f"the_{name}", self._build_field(parameter, hints[name])))
         return fields
 
-    def _field(self, parameter: inspect.Parameter, hint: Any) -> Any:
+    def _build_field(self, parameter: inspect.Parameter, hint: Any) -> Any:
         notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
         text = " ".join(note for note in notes if isinstance(note, str))
         given: dict[str, Any] = {"description": text} if text else {}
@@ -119,6 +125,8 @@ class Function:
 
 @dataclass(frozen=True)
 class Toolbox:
+    """The tools of a scaffold, by name."""
+
     tools: dict[str, Function | None]  # None: it is native
 
     @property
@@ -126,6 +134,7 @@ class Toolbox:
         return [tool.schema if tool else NATIVE[name] for name, tool in self.tools.items()]
 
     def execute(self, call: ToolCall, step: int, shell: Shell, limits: Limits) -> ToolResult:
+        """Run a call. A mistake of the model's becomes a result, which it is shown."""
         began = time.monotonic()
         try:
             fields = self._execute(call, shell, limits)
@@ -136,12 +145,12 @@ class Toolbox:
     def _execute(self, call: ToolCall, shell: Shell, limits: Limits) -> dict[str, Any]:
         if call.name not in self.tools:
             raise Malformed(
-                f"there is no tool {call.name[:80]!r}. The tools are {_listed(self.tools)}."
+                f"there is no tool {call.name[:80]!r}. The tools are {_join_with_and(self.tools)}."
             )
         if (arguments := call.parsed_arguments()) is None:
             raise Malformed("the arguments are not one complete JSON object.")
         if function := self.tools[call.name]:
-            return _call_function(function, function.checked(arguments), shell, limits)
+            return _call_function(function, function.validate(arguments), shell, limits)
         if call.name == "submit":
             return {"status": "ran", "output": "Submitted."}
         if call.command is None:
@@ -152,12 +161,13 @@ class Toolbox:
 
 
 def run_bash(command: str, shell: Shell, limits: CommandLimits) -> dict[str, Any]:
-    """Fields of a ToolResult."""
+    """Run a command of the bash tool, and give the fields of its ToolResult."""
     result = shell.run(command, seconds=limits.command_seconds, max_output=limits.output_characters)
     return ending_of(result) | {"output": with_ending(result.output, result, limits)}
 
 
 def ending_of(result: CommandResult) -> dict[str, Any]:
+    """Give the fields of a ToolResult that say how a command ended."""
     return {
         "status": "timed_out" if result.exit_code is None else "ran",
         "exit_code": result.exit_code,
@@ -168,7 +178,9 @@ def ending_of(result: CommandResult) -> dict[str, Any]:
 def _call_function(
     function: Function, arguments: dict[str, Any], shell: Shell, limits: Limits
 ) -> dict[str, Any]:
-    guard, operations = Guard(function.plugin.file, limits.request_seconds), []
+    """Run a Python tool under a guard, and give the fields of its ToolResult."""
+    guard = Guard(function.plugin.file, limits.request_seconds)
+    operations = []
 
     def operate(operation: Operation) -> CommandResult:
         with guard.serving():
@@ -182,18 +194,22 @@ def _call_function(
             return "" if answer is None else answer
         return json.dumps(answer, ensure_ascii=False, default=str)
 
+    refused = False
     try:
-        answer, refused = guard.run(call, passing=ToolError), False
+        answer = guard.run(call, passing=ToolError)
     except ToolError as error:
-        answer, refused = str(error), True
-    result = answer if isinstance(answer, CommandResult) else CommandResult(answer, int(refused))
+        answer = str(error)
+        refused = True
+    is_command = isinstance(answer, CommandResult)
+    result = answer if is_command else CommandResult(answer, exit_code=1 if refused else 0)
     output = capped(redact_api_keys(result.output), limits.output_characters)
-    if result is answer:
+    if is_command:
         output = with_ending(output, result, limits.of_commands())
-    output = output if output.strip() else "[no output]"  # which some providers insist on
+    if not output.strip():
+        output = "[no output]"  # some providers refuse an empty result
     return ending_of(result) | {"output": output, "operations": operations, "refused": refused}
 
 
-def _listed(names: Iterable[str]) -> str:
+def _join_with_and(names: Iterable[str]) -> str:
     *first, last = names
     return f"{', '.join(first)} and {last}" if first else last

@@ -34,6 +34,8 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """One request to a model, with the callbacks by which its attempt pays for it."""
+
     start: Start
     step: int | None  # that the reply will be; None asks for a summary
     messages: Callable[[], list[Message]]  # made anew for each try, since litellm edits them
@@ -46,33 +48,41 @@ class ModelRequest:
 
 
 class ChatModel(Protocol):
-    def reply(self, question: ModelRequest) -> Reply:
-        """Shared between threads."""
+    """What an agent asks: a live model, or a recording."""
+
+    def reply(self, request: ModelRequest) -> Reply:
+        """Answer a request, or raise Stopped. Several threads may call it at once."""
 
 
 class TokenCount:
     """The provider's count of the last request, and an estimate of what has come since."""
 
     def __init__(self) -> None:
-        self._counted = self._characters = 0
+        self._counted = 0  # tokens
+        self._characters = 0  # since they were counted
 
     @property
     def tokens(self) -> int:
         return self._counted + self._characters // CHARACTERS_PER_TOKEN
 
     def add(self, event: Event) -> None:
+        """Take an event of the trajectory into the count."""
         if isinstance(event, Compaction):
-            self._counted, self._characters = 0, event.tokens_after * CHARACTERS_PER_TOKEN
+            self._restart(estimated=event.tokens_after)
         elif isinstance(event, Fork):  # the next model may count fewer
-            self._counted, self._characters = 0, self.tokens * CHARACTERS_PER_TOKEN
-        elif isinstance(event, Reply) and (usage := event.usage):
-            prompt = usage.prompt
-            if prompt > self._counted:  # a server that quietly truncates stops counting up
-                self._counted, self._characters = prompt, 0
-        self._characters += characters(event)
+            self._restart(estimated=self.tokens)
+        # A server that quietly truncates stops counting up.
+        elif isinstance(event, Reply) and event.usage and event.usage.prompt > self._counted:
+            self._restart(counted=event.usage.prompt)
+        self._characters += count_characters(event)
+
+    def _restart(self, *, counted: int = 0, estimated: int = 0) -> None:
+        self._counted = counted
+        self._characters = estimated * CHARACTERS_PER_TOKEN
 
 
-def characters(event: Event) -> int:
+def count_characters(event: Event) -> int:
+    """Count the characters that an event adds to the conversation."""
     match event:
         case Start():
             return len(event.system_prompt) + len(event.task_prompt)

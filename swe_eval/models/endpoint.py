@@ -30,6 +30,7 @@ from swe_eval.models.responses import (
     usage_in,
 )
 from swe_eval.trajectory.events import Message, Reply, Usage
+from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact, redact_api_keys
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 # What Anthropic's own client assumes of a request that is not streamed: 128,000 tokens an hour.
 CLAUDE_TOKENS_PER_SECOND = 128_000 / 3600
 LEAST_DEFAULT_MAX_TOKENS = 4096
+MAX_ERROR_CHARACTERS = 2000
+_POLL_SECONDS = 0.2
 _AZURE_KEYS = ("AZURE_API_KEY", "AZURE_OPENAI_API_KEY")
 # Other variables that litellm takes a key from, and that its own check overlooks.
 _OTHER_CREDENTIALS = {
@@ -52,7 +55,10 @@ _CHECKED_PARAMETERS = (
 
 
 def keep_litellm_offline() -> None:
-    """Left to itself, its import fetches files and reads a .env file."""
+    """Set the variables that keep litellm off the network when it is imported.
+
+    Left to itself, its import fetches files and reads a .env file.
+    """
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
@@ -60,7 +66,7 @@ def keep_litellm_offline() -> None:
 
 @cache
 def _litellm() -> Any:
-    """The import takes seconds."""
+    """Import litellm and silence it, on first use, since the import takes seconds."""
     keep_litellm_offline()
     warnings.filterwarnings("ignore", module=r"pydantic\.")  # about litellm's own types
     # A third of the import, and a pause in every later collection, is walking what it defines.
@@ -79,13 +85,14 @@ def _litellm() -> Any:
 
 
 def missing_keys(name: str) -> list[str]:
-    """The variables, any one of which would give this model a key, if none is set."""
+    """List the variables of which one would give this model a key. Empty if it has one."""
     try:
         provider = _litellm().get_llm_provider(name)[1]
     except Exception:
         raise InputError(
-            f"--model: '{name}' is no profile, and litellm does not know who serves it. Put the "
-            f"provider first, as in 'anthropic/{name}', or 'openai/{name}' with --api-base."
+            f"{option('model')}: '{name}' is no profile, and litellm does not know who serves it. "
+            f"Put the provider first, as in 'anthropic/{name}', or 'openai/{name}' with "
+            f"{option('api_base')}."
         ) from None
     # Only keys: some providers find credentials in files, and have default addresses.
     missing = _litellm().validate_environment(name)["missing_keys"]
@@ -98,12 +105,40 @@ def missing_keys(name: str) -> list[str]:
 
 
 def _takes_cache_marks(name: str) -> bool:
+    """Tell whether the model caches a prompt only up to marks that we set."""
     model, provider = _litellm().get_llm_provider(name)[:2]
     if "claude" not in model.lower():
         return False
     if provider in ("bedrock", "vertex_ai", "azure_ai"):  # which refuse them for older models
         return bool(_litellm().utils.supports_prompt_caching(name))
     return provider in ("anthropic", "openrouter")
+
+
+def _make_storable(value: object) -> Any:
+    """Copy a JSON value without the keys, or the lone surrogates, that it may hold."""
+    # json, unlike orjson, accepts the lone surrogates that a cut-off reply can hold.
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return json.loads(redact_api_keys(text).encode(errors="replace"))
+
+
+def _connection_arguments(profile: Profile) -> dict[str, Any]:
+    """Give litellm's arguments for a profile's address, key and headers."""
+    name = profile.model
+    if profile.api_base and not re.match(r"https?://[^/]", profile.api_base):
+        raise InputError(
+            f"{option('api_base')} '{redact(profile.api_base)}': start it with http:// or https://."
+        )
+    key = profile.key()
+    headers = profile.filled_headers()
+    missing = missing_keys(name)
+    if missing and not key:
+        if not profile.api_base:
+            raise InputError(f"'{name}' needs a key. Set {' or '.join(missing)}.")
+        key = "none"  # a server of one's own seldom wants one
+    arguments = {"api_base": profile.api_base, "api_key": key, "extra_headers": headers}
+    if name.startswith("azure/") and not (key or any(map(os.environ.get, _AZURE_KEYS))):
+        arguments["azure_ad_token"] = os.environ.get("AZURE_AD_TOKEN")  # which litellm overlooks
+    return {argument: value for argument, value in arguments.items() if value}
 
 
 class RequestFailed(Exception):
@@ -113,7 +148,10 @@ class RequestFailed(Exception):
         self, error: Exception, detail: str, meaning: Meaning, billed: Reply | None = None
     ) -> None:
         super().__init__(detail)
-        self.error, self.detail, self.meaning, self.billed = error, detail, meaning, billed
+        self.error = error
+        self.detail = detail
+        self.meaning = meaning
+        self.billed = billed
 
     @property
     def timed_out(self) -> bool:
@@ -121,6 +159,8 @@ class RequestFailed(Exception):
 
 
 class Endpoint:
+    """One model at one address, with the parameters that every request to it carries."""
+
     def __init__(
         self,
         profile: Profile,
@@ -129,21 +169,13 @@ class Endpoint:
         cancel: threading.Event,
         caching: bool = False,
     ) -> None:
-        self._profile, self._seconds, self._cancel = profile, seconds, cancel
-        name, api_base = profile.model, profile.api_base
-        if api_base and not re.match(r"https?://[^/]", api_base):
-            raise InputError(f"--api-base '{redact(api_base)}': start it with http:// or https://.")
-        key, headers, missing = profile.key(), profile.filled_headers(), missing_keys(name)
-        if missing and not key:
-            if not api_base:
-                raise InputError(f"'{name}' needs a key. Set {' or '.join(missing)}.")
-            key = "none"  # a server of one's own seldom wants one
-        given = {"api_base": api_base, "api_key": key, "extra_headers": headers}
-        if name.startswith("azure/") and not (key or any(map(os.environ.get, _AZURE_KEYS))):
-            given["azure_ad_token"] = os.environ.get("AZURE_AD_TOKEN")  # which litellm overlooks
-        self._arguments = {**parameters, **{k: value for k, value in given.items() if value}}
+        self._profile = profile
+        self._seconds = seconds
+        self._cancel = cancel
+        name = profile.model
+        self._arguments = {**parameters, **_connection_arguments(profile)}
         self._arguments |= {"model": name, "timeout": seconds, "max_retries": 0, "num_retries": 0}
-        if "reasoning_effort" in parameters and api_base:
+        if "reasoning_effort" in parameters and profile.api_base:
             # litellm refuses it for a model that it does not list, and the server may take it.
             allowed = [*parameters.get("allowed_openai_params", ()), "reasoning_effort"]
             if "reasoning_effort" not in (_litellm().get_supported_openai_params(name) or ()):
@@ -158,8 +190,8 @@ class Endpoint:
 
     def _check_parameters(self) -> dict[str, Any]:
         """Refuse now what litellm would refuse in every request, and give what it would send."""
-        litellm, name = _litellm(), self._profile.model
-        model, provider = litellm.get_llm_provider(name)[:2]
+        litellm = _litellm()
+        model, provider = litellm.get_llm_provider(self._profile.model)[:2]
         given = {key: self._arguments[key] for key in _CHECKED_PARAMETERS if key in self._arguments}
         try:
             return dict(litellm.get_optional_params(model, custom_llm_provider=provider, **given))
@@ -188,7 +220,9 @@ class Endpoint:
                 log.warning(
                     "A reply of %d tokens can take %.0f s, and would be abandoned after %g s. "
                     "Raise limits.request_seconds, or lower max_tokens.",
-                    *(asked, asked / CLAUDE_TOKENS_PER_SECOND, self._seconds),
+                    asked,
+                    asked / CLAUDE_TOKENS_PER_SECOND,
+                    self._seconds,
                 )
             return
         with suppress(Exception):  # litellm asks little of a model that it does not list
@@ -196,11 +230,13 @@ class Endpoint:
                 self._arguments["max_tokens"] = fitting
 
     def listed_window(self) -> int | None:
+        """Look up the model's context window in litellm's list."""
         with suppress(Exception):
             return int(_litellm().get_model_info(self._profile.model)["max_input_tokens"])
         return None
 
     def has_price(self) -> bool:
+        """Tell whether the profile or litellm's list says what the model costs."""
         with suppress(Exception):
             return bool(
                 self._profile.price
@@ -219,7 +255,8 @@ class Endpoint:
         logged: list[object] = []  # litellm shows the provider's own answer only to a logger
         arguments["logger_fn"] = lambda call: logged.append(call.get("original_response"))
 
-        began, response, error = time.monotonic(), None, None
+        began = time.monotonic()
+        response = error = None
         try:
             response = self._complete(arguments)
         except Cancelled:
@@ -241,7 +278,7 @@ class Endpoint:
 
         began = time.monotonic()
         threading.Thread(target=call, daemon=True).start()
-        while wait([future], timeout=0.2).not_done:
+        while wait([future], timeout=_POLL_SECONDS).not_done:
             if self._cancel.is_set():
                 raise Cancelled
             if time.monotonic() - began > self._seconds:
@@ -252,9 +289,9 @@ class Endpoint:
         """Make a reply of litellm's response or, where it has none, of the provider's answer."""
         parsed = response.model_dump(exclude_none=True) if response else {}
         billed = self._bill(parsed if usage_in(parsed) else answer.body or parsed, response)
-        found = None
         if reported := error_in(answer.body):
-            raise self._failure(reported, answer, billed)
+            raise self._to_failure(reported, answer, billed)
+        found = None
         if choices := parsed.get("choices"):
             message = choices[0]["message"]
             note_order(message, answer.body)
@@ -262,14 +299,9 @@ class Endpoint:
         elif not (error and meaning_of(error) is Meaning.UNPARSABLE_CALL):
             found = message_in(answer.body)
         if not found:
-            raise self._failure(error, answer, billed)
-        # json, unlike orjson, accepts the lone surrogates that a cut-off reply can hold.
-        text = json.dumps(
-            [*found, (parsed or answer.body).get("model")], ensure_ascii=False, default=str
-        )
-        message, reasoning, finish, model = json.loads(
-            redact_api_keys(text).encode(errors="replace")
-        )
+            raise self._to_failure(error, answer, billed)
+        message, reasoning, finish = _make_storable(found)
+        model = _make_storable((parsed or answer.body).get("model"))
         return to_reply(message).model_copy(
             update={
                 "reasoning": reasoning,
@@ -280,7 +312,7 @@ class Endpoint:
             }
         )
 
-    def _failure(
+    def _to_failure(
         self, error: Exception | None, answer: RawResponse, billed: Reply
     ) -> RequestFailed:
         meaning, detail = self._explain(error, answer, billed)
@@ -307,29 +339,37 @@ class Endpoint:
         return meaning, self._describe(error)
 
     def _describe(self, error: Exception | None) -> str:
-        text, address = str(error), self._profile.api_base
+        """Word an error for the user, short and with no secret in it."""
+        text = str(error)
+        address = self._profile.api_base
         if address and re.search("Connection (error|refused)", text):  # litellm names no address
             text = f"Cannot connect to {address}. Check --api-base, and that the server is up."
-        return redact(text)[:2000].encode(errors="replace").decode()
+        return redact(text)[:MAX_ERROR_CHARACTERS].encode(errors="replace").decode()
 
     def _bill(self, answer: dict[str, Any], response: Any) -> Reply:
         """Work out an answer's tokens and cost: by the user's price, as billed, or as listed."""
-        usage, cost = usage_in(answer), billed_cost(answer)
+        usage = usage_in(answer)
+        return Reply(usage=usage, cost_usd=self._find_cost(usage, answer, response))
+
+    def _find_cost(
+        self, usage: Usage | None, answer: dict[str, Any], response: Any
+    ) -> float | None:
         if self._profile.price and usage:
-            cost = self._profile.price.of(usage)
-        elif cost is None and (fee := router_fee(answer)) is not None:
+            return self._profile.price.of(usage)
+        if (billed := billed_cost(answer)) is not None:
+            return billed
+        if (fee := router_fee(answer)) is not None:
             listed = self._listed_cost(usage) if usage else None
-            cost = listed + fee if listed else None
-        elif cost is None:
-            # litellm's own figure knows more of a provider's charges, and ours more of its tokens.
-            # It says 0 both for a price that it lacks and for usage that it was not told.
-            stated = response._hidden_params.get("response_cost") if response else None
-            has_all_tokens = response and usage and usage.output == response.usage.completion_tokens
-            listed = self._listed_cost(usage) if usage and not (stated and has_all_tokens) else None
-            cost = listed or stated or None
-        return Reply(usage=usage, cost_usd=cost)
+            return listed + fee if listed else None
+        # litellm's own figure knows more of a provider's charges, and ours more of its tokens.
+        # It says 0 both for a price that it lacks and for usage that it was not told.
+        stated: float | None = response._hidden_params.get("response_cost") if response else None
+        if not usage or (stated and usage.output == response.usage.completion_tokens):
+            return stated or None
+        return self._listed_cost(usage) or stated or None
 
     def _listed_cost(self, usage: Usage) -> float | None:
+        """Work out a cost from litellm's list of prices."""
         with suppress(Exception):  # a model that litellm does not list
             costs = _litellm().cost_per_token(
                 self._profile.model,

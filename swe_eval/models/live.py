@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 
 MAX_PROBE_GAP_SECONDS = 60
 MAX_SPACING_SECONDS = 10
+FIRST_SPACING_SECONDS = 0.1
+NEGLIGIBLE_SPACING_SECONDS = 0.01
+SPACING_DECAY = 0.9  # with each answer
 _POLL_SECONDS = 0.2
 
 MAX_WAIT_SECONDS = 900
@@ -27,7 +30,7 @@ RATE_LIMITS_PER_RETRY = 10
 MAX_EMPTY_ANSWERS = 5  # to one request. Each may be paid for
 MAX_UNANSWERED = 3  # attempts, before a provider that has never answered stops the run
 MAX_REFUSED_AT_FIRST = 5  # attempts, before a provider that takes no second step stops the run
-MOST_RESERVED = 9  # times the conversation, before max_tokens is blamed for an overflow
+MAX_RESERVED_RATIO = 9  # times the conversation, before max_tokens is blamed for an overflow
 _BACKOFF = tenacity.wait_exponential(max=60) + tenacity.wait_random(0, 1)
 _WAITED_OUT = (Meaning.PASSING, Meaning.RATE_LIMITED)
 _RETRIED = (*_WAITED_OUT, Meaning.EMPTY)
@@ -36,17 +39,23 @@ _CHECK: Message = {"role": "user", "content": "Say OK."}
 
 
 class RateLimiter:
+    """Spaces out the requests of all workers, and holds them while the provider is down."""
+
     def __init__(
         self, stop_signal: StopSignal, per_minute: float | None, outage_seconds: float
     ) -> None:
         self.outages = 0  # that are over
-        self._stop_signal, self._outage_seconds = stop_signal, outage_seconds
+        self._stop_signal = stop_signal
+        self._outage_seconds = outage_seconds
         self._least_spacing = 60 / per_minute if per_minute else 0
         self._learned_spacing = 0.0  # grows with each rate limit, and shrinks with each answer
         self._next_turn = self._held_until = 0.0
-        self._lock, self._queue, self._probing = (threading.Lock() for _ in range(3))
+        self._lock = threading.Lock()
+        self._queue = threading.Lock()  # held by the thread whose turn is next
+        self._probing = threading.Lock()  # held by the thread that looks for an outage
 
     def wait_for_turn(self) -> None:
+        """Block until this thread may send a request."""
         with self._queue:
             self._stop_signal.sleep(0)
             while (left := self._seconds_to_wait()) > 0:
@@ -54,21 +63,30 @@ class RateLimiter:
             self._next_turn = time.monotonic() + max(self._least_spacing, self._learned_spacing)
 
     def answered(self) -> None:
+        """Note an answer, after which requests may follow each other a little sooner."""
         with self._lock:
-            self._learned_spacing *= 0.9 if self._learned_spacing > 0.01 else 0
+            if self._learned_spacing > NEGLIGIBLE_SPACING_SECONDS:
+                self._learned_spacing *= SPACING_DECAY
+            else:
+                self._learned_spacing = 0
 
     def hold(self, seconds: float) -> None:
-        """A rate limit. Without spacing, all who waited would come back in the same instant."""
+        """Hold all requests for `seconds` after a rate limit, and space out later ones.
+
+        Without spacing, all who waited would come back in the same instant.
+        """
         with self._lock:
             now = time.monotonic()
             if now >= self._held_until:  # requests that were sent together count once
-                self._learned_spacing = min(2 * self._learned_spacing or 0.1, MAX_SPACING_SECONDS)
+                wider = 2 * self._learned_spacing or FIRST_SPACING_SECONDS
+                self._learned_spacing = min(wider, MAX_SPACING_SECONDS)
             self._held_until = max(self._held_until, now + seconds)
 
     def ride_out(self, outages_before: int, probe: Callable[[], str | None]) -> bool:
-        """After a request has used up its retries: whether an outage was why, and is now over.
+        """Wait for an outage to end, and tell whether there was one.
 
-        `probe` gives the provider's complaint about a trivial request, or None if it has none.
+        It is called when a request has used up its retries. `probe` gives the provider's complaint
+        about a trivial request, or None if it has none.
         """
         with self._probing:
             self._stop_signal.sleep(0)
@@ -81,7 +99,9 @@ class RateLimiter:
             return True
 
     def _pause(self, probe: Callable[[], str | None], complaint: str | None) -> None:
-        began, gap = time.monotonic(), 1.0
+        """Hold all requests until `probe` has no complaint. Halt the run if that takes too long."""
+        began = time.monotonic()
+        gap = 1.0
         log.warning("Paused until the provider is back; sandboxes are kept. %.200s", complaint)
         self._stop_signal.paused = True
         try:
@@ -90,7 +110,8 @@ class RateLimiter:
                     minutes = f"{self._outage_seconds / 60:g} minutes (--outage-minutes)"
                     self._stop_signal.halt(f"The provider was down for {minutes}. {complaint:.300}")
                 self._stop_signal.sleep(min(gap, max(left, 0)))
-                complaint, gap = probe(), min(2 * gap, MAX_PROBE_GAP_SECONDS)
+                complaint = probe()
+                gap = min(2 * gap, MAX_PROBE_GAP_SECONDS)
         finally:
             self._stop_signal.paused = False
         log.info("The provider is back, after %.0f s.", time.monotonic() - began)
@@ -102,87 +123,92 @@ class RateLimiter:
 
 
 class LiveModel:
+    """A provider's model, with retries, and a verdict on whose fault a lasting failure is."""
+
     def __init__(
         self, endpoint: Endpoint, limiter: RateLimiter, stop_signal: StopSignal, retries: int
     ) -> None:
-        self._endpoint, self._limiter, self._stop_signal, self._retries = (
-            endpoint,
-            limiter,
-            stop_signal,
-            retries,
-        )
-        self._has_answered = self._has_taken_history = False
-        self._unanswered = self._refused = 0
+        self._endpoint = endpoint
+        self._limiter = limiter
+        self._stop_signal = stop_signal
+        self._retries = retries
+        self._has_answered = False
+        self._has_taken_history = False  # it has answered a step after the first
+        self._unanswered = 0  # attempts
+        self._refused = 0  # attempts
         # By attempt: the thinking that the provider no longer takes back.
         self._stale_thinking = defaultdict[tuple[str, int], set[str]](set)
 
-    def reply(self, question: ModelRequest) -> Reply:
+    def reply(self, request: ModelRequest) -> Reply:
+        """Ask until there is a reply. Raises Stopped or Halted if there will be none."""
         while True:
             outages = self._limiter.outages
             try:
-                return self._retrying(question)(self._request, question)
+                return self._build_retrier(request)(self._send, request)
             except RequestFailed as error:
                 failed = error
             if failed.meaning is Meaning.UNPARSABLE_CALL:  # the model's own mistake, and a step
                 said = {"finish_reason": UNPARSABLE_CALL, "raw": {"error": failed.detail}}
                 return (failed.billed or Reply()).model_copy(update=said)
-            if failed.meaning is Meaning.STALE_THINKING and self._give_up_thinking(question):
+            if failed.meaning is Meaning.STALE_THINKING and self._give_up_thinking(request):
                 continue
             # Until it has answered once, the address is more likely wrong than the provider down.
             was_outage = (
                 failed.meaning in _RETRIED
                 and self._has_answered
-                and self._limiter.ride_out(outages, lambda: self._outage_complaint(question))
+                and self._limiter.ride_out(outages, lambda: self._check_for_outage(request))
             )
-            if not (was_outage and question.has_allowance()):
-                raise self._ending(question, failed)
+            if not (was_outage and request.has_allowance()):
+                raise self._assign_blame(request, failed)
 
-    def _request(self, question: ModelRequest) -> Reply:
+    def _send(self, request: ModelRequest) -> Reply:
+        """Send a request once, and charge it if it fails."""
         self._limiter.wait_for_turn()
-        messages = question.messages()
-        drop_thinking(messages, self._stale_thinking.get(_attempt_of(question), ()))
+        messages = request.messages()
+        drop_thinking(messages, self._stale_thinking.get(_attempt_of(request), ()))
         try:
-            reply = self._endpoint.ask(messages, question.tools)
+            reply = self._endpoint.ask(messages, request.tools)
         except RequestFailed as failed:
             if failed.meaning is not Meaning.UNPARSABLE_CALL:
-                _charge_failure(question, failed)
+                _charge_failure(request, failed)
             raise
         self._has_answered = True
-        self._has_taken_history |= (question.step or 0) > 1
+        if request.step and request.step > 1:
+            self._has_taken_history = True
         self._limiter.answered()
         return reply
 
-    def _give_up_thinking(self, question: ModelRequest) -> bool:
+    def _give_up_thinking(self, request: ModelRequest) -> bool:
         """Stop sending the thinking so far, and say whether there was any left to drop.
 
         Claude binds a thinking signature to everything before it, which a compaction or a fork
         changes. What it thinks from here on is bound to the history without it, and is kept.
         """
-        stale = self._stale_thinking[_attempt_of(question)]
-        if newly_stale := thinking_digests(question.messages()) - stale:
+        stale = self._stale_thinking[_attempt_of(request)]
+        if newly_stale := thinking_digests(request.messages()) - stale:
             stale |= newly_stale
             log.info(
                 "%s #%d goes on without its earlier thinking, which the provider no longer takes.",
-                *_attempt_of(question),
+                *_attempt_of(request),
             )
         return bool(newly_stale)
 
-    def _ending(self, question: ModelRequest, failed: RequestFailed) -> Stopped | Halted:
+    def _assign_blame(self, request: ModelRequest, failed: RequestFailed) -> Stopped | Halted:
         """Decide whose fault a request is that has failed for good."""
         meaning, detail = failed.meaning, failed.detail
         if meaning is Meaning.OVERFLOW:
-            return self._overflow(question, detail)
+            return self._blame_overflow(request, detail)
         # A server error may pass by the time of a resume. One that is still there then will not.
         may_last = meaning is Meaning.PASSING and not is_busy(failed.error)
-        is_refusal = meaning in _REFUSALS or (may_last and question.has_failed_before)
-        if (is_refusal and question.is_from_attempt) or meaning is Meaning.FORBIDDEN:
-            check_failure = self._failure_of_check(question)
+        is_refusal = meaning in _REFUSALS or (may_last and request.has_failed_before)
+        if (is_refusal and request.is_from_attempt) or meaning is Meaning.FORBIDDEN:
+            check_failure = self._check_settings(request)
             if check_failure is None:
-                return self._refusal(question, detail)
+                return self._blame_refusal(request, detail)
             if check_failure.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
                 meaning, detail = Meaning.REJECTED, check_failure.detail
         if may_last:
-            question.charge(ExtraRequest(kind="given_up", detail=detail))
+            request.charge(ExtraRequest(kind="given_up", detail=detail))
         if meaning is Meaning.REJECTED:
             self._halt_as_rejected(detail)
             return Stopped(StopReason.PROVIDER_REJECTED, detail)
@@ -191,27 +217,31 @@ class LiveModel:
             self._stop_signal.halt(f"The provider has not answered a single request. {detail:.300}")
         return Stopped(StopReason.MODEL_ERROR, detail)
 
-    def _overflow(self, question: ModelRequest, detail: str) -> Stopped | Halted:
+    def _blame_overflow(self, request: ModelRequest, detail: str) -> Stopped | Halted:
         """Blame the settings, not the model, if they leave next to no room for a conversation."""
-        reserved, is_first = self._endpoint.max_tokens or 0, question.step == 1
-        has_system_prompt = question.messages()[0]["role"] == "system"
-        if reserved <= question.tokens and not (is_first and (reserved or has_system_prompt)):
+        reserved = self._endpoint.max_tokens or 0
+        is_first = request.step == 1
+        has_system_prompt = request.messages()[0]["role"] == "system"
+        settings_fill_first_step = is_first and (reserved > 0 or has_system_prompt)
+        if reserved <= request.tokens and not settings_fill_first_step:
             return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
         remedy = "Lower model_parameters.max_tokens, or give the server a larger window."
-        check_failure = self._failure_of_check(question)
+        check_failure = self._check_settings(request)
         if check_failure and check_failure.meaning is Meaning.OVERFLOW:
             reason = f"Even a two-word request does not fit the window. {remedy} {detail:.300}"
             self._stop_signal.halt(reason)
             return Halted(reason)
-        if reserved > question.tokens * (1 if is_first else MOST_RESERVED) > 0:
+        most_reserved = request.tokens if is_first else MAX_RESERVED_RATIO * request.tokens
+        if request.tokens and reserved > most_reserved:
             problem = f"max_tokens of {reserved:,} leaves no room for the conversation."
             return Stopped(StopReason.MODEL_ERROR, f"{problem} {remedy} {detail}")
         return Stopped(StopReason.CONTEXT_OVERFLOW, detail)
 
-    def _refusal(self, question: ModelRequest, detail: str) -> Stopped:
+    def _blame_refusal(self, request: ModelRequest, detail: str) -> Stopped:
+        """End an attempt that the provider refuses, and halt the run if it refuses them all."""
         self._refused += 1
         if (
-            question.is_from_attempt
+            request.is_from_attempt
             and not self._has_taken_history
             and self._refused >= MAX_REFUSED_AT_FIRST
         ):
@@ -226,10 +256,10 @@ class LiveModel:
             f"The provider rejected the key, the credit or the model's name. {detail:.300}"
         )
 
-    def _outage_complaint(self, question: ModelRequest) -> str | None:
+    def _check_for_outage(self, request: ModelRequest) -> str | None:
         """Give the provider's complaint if it is down for everyone."""
         try:
-            self._check(question, [_CHECK])
+            self._check(request, [_CHECK])
         except RequestFailed as failed:
             if failed.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
                 self._halt_as_rejected(failed.detail)
@@ -237,44 +267,46 @@ class LiveModel:
             return failed.detail if failed.meaning in _RETRIED else None
         return None
 
-    def _failure_of_check(self, question: ModelRequest) -> RequestFailed | None:
+    def _check_settings(self, request: ModelRequest) -> RequestFailed | None:
         """Send a request with the run's settings and nothing of the task. None if it works."""
-        conversation = question.messages()
+        conversation = request.messages()
         messages = [each for each in conversation[:1] if each["role"] == "system"]
         # Some servers take a first request, and no conversation that has a tool call in it.
         if not self._has_taken_history and any(each["role"] == "tool" for each in conversation):
-            messages += _turn_with_call(question)
+            messages += _make_turn_with_call(request)
 
         def check() -> None:
             self._limiter.wait_for_turn()
-            self._check(question, [*messages, _CHECK])
+            self._check(request, [*messages, _CHECK])
 
         try:
-            self._retrying(question)(check)
+            self._build_retrier(request)(check)
         except RequestFailed as failed:
             return failed
         return None
 
-    def _check(self, question: ModelRequest, messages: list[Message]) -> None:
+    def _check(self, request: ModelRequest, messages: list[Message]) -> None:
         """Send `messages` only to see that they are answered. Raises RequestFailed."""
         try:
-            reply = self._endpoint.ask(deepcopy(messages), question.tools)
+            reply = self._endpoint.ask(deepcopy(messages), request.tools)
         except RequestFailed as failed:
-            _charge_failure(question, failed)
+            _charge_failure(request, failed)
             if failed.meaning is Meaning.UNPARSABLE_CALL:
                 return
             raise
         if reply.usage or reply.cost_usd:
             billed = Reply(usage=reply.usage, cost_usd=reply.cost_usd)
-            question.charge(ExtraRequest(kind="check", reply=billed))
+            request.charge(ExtraRequest(kind="check", reply=billed))
 
-    def _retrying(self, question: ModelRequest) -> tenacity.Retrying:
-        used, empty = 0.0, 0
+    def _build_retrier(self, request: ModelRequest) -> tenacity.Retrying:
+        """Build the policy by which one request is sent again."""
+        used = 0.0  # retries
+        empty = 0  # answers
 
-        def exhausted(state: tenacity.RetryCallState) -> bool:
+        def is_exhausted(state: tenacity.RetryCallState) -> bool:
             nonlocal used, empty
-            meaning = _failure(state).meaning
-            if not question.has_allowance():  # the failed requests were paid for
+            meaning = _last_failure(state).meaning
+            if not request.has_allowance():  # the failed requests were paid for
                 return True
             if meaning is Meaning.EMPTY:
                 empty += 1
@@ -285,7 +317,8 @@ class LiveModel:
             return used > self._retries
 
         def before_sleep(state: tenacity.RetryCallState) -> None:
-            failed, seconds = _failure(state), state.upcoming_sleep
+            failed = _last_failure(state)
+            seconds = state.upcoming_sleep
             if failed.meaning is Meaning.RATE_LIMITED:
                 self._limiter.hold(seconds)
             log.warning("Asking the model again in %.0f s: %.200s", seconds, failed.detail)
@@ -293,20 +326,20 @@ class LiveModel:
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda e: getattr(e, "meaning", None) in _RETRIED),
             wait=_seconds_to_wait,
-            stop=exhausted,
+            stop=is_exhausted,
             before_sleep=before_sleep,
             sleep=self._stop_signal.sleep,
             reraise=True,
         )
 
 
-def _attempt_of(question: ModelRequest) -> tuple[str, int]:
-    return question.start.task_id, question.start.attempt
+def _attempt_of(request: ModelRequest) -> tuple[str, int]:
+    return request.start.task_id, request.start.attempt
 
 
-def _turn_with_call(question: ModelRequest) -> list[Message]:
+def _make_turn_with_call(request: ModelRequest) -> list[Message]:
     """Make up a finished turn in which a tool was called, for a check."""
-    function = {"name": question.tools[0]["name"] if question.tools else "bash", "arguments": "{}"}
+    function = {"name": request.tools[0]["name"] if request.tools else "bash", "arguments": "{}"}
     call = {"id": "check0001", "type": "function", "function": function}
     return [
         dict(_CHECK),
@@ -316,19 +349,21 @@ def _turn_with_call(question: ModelRequest) -> list[Message]:
     ]
 
 
-def _charge_failure(question: ModelRequest, failed: RequestFailed) -> None:
+def _charge_failure(request: ModelRequest, failed: RequestFailed) -> None:
+    """Record a failed request that was billed, or may have been."""
     if failed.billed:
-        question.charge(ExtraRequest(kind="failed", detail=failed.detail, reply=failed.billed))
+        request.charge(ExtraRequest(kind="failed", detail=failed.detail, reply=failed.billed))
     elif failed.timed_out:
-        question.charge(ExtraRequest(kind="timed_out", detail=failed.detail))
+        request.charge(ExtraRequest(kind="timed_out", detail=failed.detail))
 
 
-def _failure(state: tenacity.RetryCallState) -> RequestFailed:
+def _last_failure(state: tenacity.RetryCallState) -> RequestFailed:
     failed = state.outcome.exception() if state.outcome else None
     assert isinstance(failed, RequestFailed)
     return failed
 
 
 def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
-    asked = retry_after(_failure(state).error)
+    """Give the wait that the provider asked for, or else the next step of the backoff."""
+    asked = retry_after(_last_failure(state).error)
     return min(asked, MAX_WAIT_SECONDS) if asked and asked > 0 else _BACKOFF(state)

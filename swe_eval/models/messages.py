@@ -18,16 +18,17 @@ from swe_eval.trajectory.events import Message, Reply, ToolCall
 
 # litellm files these away under provider_specific_fields, where no provider looks for them.
 _REASONING_FIELDS = ("reasoning", "reasoning_details", "extra_content")
-_BLOCKS, _CALL = "original_blocks", {"type": "tool_use"}
+_BLOCKS = "original_blocks"  # the key under which a message keeps its blocks' order
+_CALL = {"type": "tool_use"}  # stands for a call among those blocks
 
 MAX_NAME_LENGTH = 64
 _THINKING_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning", "reasoning_details")
 
 
 def assistant_message(reply: Reply) -> Message:
-    """A live model's goes back as it came."""
+    """Convert a reply to the message that is sent back. A live model's goes back as it came."""
     if not reply.raw or "role" not in reply.raw:
-        return _rebuilt(reply)
+        return _rebuild_message(reply)
     # A copy, since litellm edits the messages that it is given.
     message: Message = orjson.loads(orjson.dumps(reply.raw))
     extras = message.get("provider_specific_fields", {})
@@ -41,7 +42,8 @@ def assistant_message(reply: Reply) -> Message:
     return message
 
 
-def _rebuilt(reply: Reply) -> Message:
+def _rebuild_message(reply: Reply) -> Message:
+    """Build the message of a reply that has no raw form, such as a recorded one."""
     calls = [
         {
             "id": call.id,
@@ -53,12 +55,16 @@ def _rebuilt(reply: Reply) -> Message:
         }
         for call in reply.calls
     ]
-    message: Message = {"role": "assistant", "content": reply.text}
-    return message | {"content": reply.text or None, "tool_calls": calls} if calls else message
+    if calls:
+        return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}
+    return {"role": "assistant", "content": reply.text}
 
 
 def note_order(message: Message, answer: dict[str, Any]) -> None:
-    """litellm moves Claude's thinking to the front of a reply, and Claude then refuses it."""
+    """Keep the order of a reply's blocks in `message`, if thinking follows text or a call.
+
+    litellm moves Claude's thinking to the front of a reply, and Claude then refuses it.
+    """
     with suppress(KeyError, TypeError):  # any other provider's answer
         blocks = answer["content"]
         if re.search("(text|tool_use) (redacted_)?thinking", " ".join(b["type"] for b in blocks)):
@@ -67,12 +73,17 @@ def note_order(message: Message, answer: dict[str, Any]) -> None:
 
 
 def in_original_order(messages: list[Message]) -> Iterator[Message]:
-    """One message for each block of such a reply, since litellm joins them as they come."""
+    """Split each message whose order `note_order` kept into one for each block.
+
+    litellm joins them as they come.
+    """
     for message in messages:
-        blocks, calls = message.pop(_BLOCKS, ()), list(message.get("tool_calls") or ())
+        blocks = message.pop(_BLOCKS, ())
+        calls = list(message.get("tool_calls") or ())
         # A scaffold may have rewritten the reply, and then its version is the one to send.
         text = "".join(block.get("text", "") for block in blocks)
-        if not blocks or (text, blocks.count(_CALL)) != (message.get("content") or "", len(calls)):
+        is_rewritten = text != (message.get("content") or "") or blocks.count(_CALL) != len(calls)
+        if not blocks or is_rewritten:
             yield message
             continue
         for block in blocks:
@@ -83,6 +94,7 @@ def in_original_order(messages: list[Message]) -> Iterator[Message]:
 
 
 def to_reply(message: Message) -> Reply:
+    """Convert a provider's message to a reply, which keeps it as `raw`."""
     calls = [
         ToolCall(
             id=str(call.get("id") or f"call_{number}"),
@@ -91,13 +103,15 @@ def to_reply(message: Message) -> Reply:
         )
         for number, call in enumerate(message.get("tool_calls", ()), 1)
     ]
-    text, reasoning = message.get("content") or "", message.get("reasoning_content") or ""
+    text = message.get("content") or ""
+    reasoning = message.get("reasoning_content") or ""
     return Reply(text=text, reasoning=reasoning, calls=calls, raw=message)
 
 
 def mend_calls(messages: list[Message], tool_names: Collection[object]) -> None:
     """Give each tool call a valid name and an id of its own, and each result its call's id."""
-    used, waiting = set[str](), defaultdict[str, deque[str]](deque)
+    used: set[str] = set()
+    waiting: dict[str, deque[str]] = defaultdict(deque)  # the new ids, by the id that was given
     for message in messages:
         if calls := message.get("tool_calls"):
             waiting.clear()
@@ -112,12 +126,14 @@ def mend_calls(messages: list[Message], tool_names: Collection[object]) -> None:
             call["id"] = unique
             function = call.setdefault("function", {})
             if function.get("name") not in tool_names:
-                function["name"] = _valid_name(function.get("name"))
-        if message["role"] == "tool" and (ids := waiting[str(message.get("tool_call_id") or "")]):
-            message["tool_call_id"] = ids.popleft()
+                function["name"] = _make_valid_name(function.get("name"))
+        if message["role"] == "tool":
+            new_ids = waiting[str(message.get("tool_call_id") or "")]
+            if new_ids:
+                message["tool_call_id"] = new_ids.popleft()
 
 
-def _valid_name(name: object) -> str:
+def _make_valid_name(name: object) -> str:
     return re.sub(r"[^a-zA-Z0-9_-]", "_", str(name or "unnamed"))[:MAX_NAME_LENGTH]
 
 
@@ -128,9 +144,11 @@ def thinking_digests(messages: list[Message]) -> set[str]:
 
 def drop_thinking(messages: list[Message], digests: Collection[str]) -> None:
     """Take the thinking out of the messages that `thinking_digests` identified."""
-    for message in messages if digests else ():
+    if not digests:
+        return
+    for message in messages:
         if _thinking_digest(message) in digests:
-            for name in (*_THINKING_FIELDS, "provider_specific_fields", "original_blocks"):
+            for name in (*_THINKING_FIELDS, "provider_specific_fields", _BLOCKS):
                 message.pop(name, None)
 
 

@@ -22,6 +22,7 @@ from swe_eval.util.files import (
     validate_fields,
 )
 from swe_eval.util.formatting import suggestion
+from swe_eval.util.option_names import option
 from swe_eval.util.redaction import keep_secret
 from swe_eval.util.yaml_text import parse_yaml
 
@@ -41,19 +42,25 @@ class Price(Settings):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Read a price that was given as an option, such as "3,15"."""
         try:
-            return cls.model_validate(cls.written(text))
+            return cls.model_validate(cls.to_fields(text))
         except ValueError:
             raise InputError(
-                f"--price '{text}': give dollars a million tokens as INPUT,OUTPUT or "
+                f"{option('price')} '{text}': give dollars a million tokens as INPUT,OUTPUT or "
                 "INPUT,OUTPUT,CACHE_READ,CACHE_WRITE, such as 3,15."
             ) from None
 
     @classmethod
-    def written(cls, value: object) -> object:
-        """From a price as people write it. Cached tokens cost as input unless they are priced."""
-        if isinstance(value, str) and len(parts := value.split(",")) in (2, 4):
-            value = dict(zip(cls.model_fields, parts, strict=False))
+    def to_fields(cls, value: object) -> object:
+        """Convert a price as people write it to this class's fields.
+
+        Cached tokens cost as input unless they are priced.
+        """
+        if isinstance(value, str):
+            parts = value.split(",")
+            if len(parts) in (2, 4):  # without and with the prices of cached tokens
+                value = dict(zip(cls.model_fields, parts, strict=False))
         if value is not None and not isinstance(value, dict):
             raise ValueError("write dollars a million tokens as {input: 3, output: 15}")
         if not value:
@@ -62,33 +69,41 @@ class Price(Settings):
         return dict.fromkeys(("cache_read", "cache_write"), rates.get("input", "0")) | rates
 
     def of(self, usage: Usage) -> float:
+        """Work out what `usage` costs, in dollars."""
         return float(sum(rate * getattr(usage, kind) for kind, rate in self)) / 1e6
 
 
-def _variable_name(value: object) -> object:
-    """Never quotes the value, which may be a key put where its variable's name belongs."""
+def _check_variable_name(value: object) -> object:
+    """Check that a value is the name of an environment variable.
+
+    The error never quotes the value, which may be a key put where its variable's name belongs.
+    """
     if value is not None and not re.fullmatch("[A-Z_][A-Z0-9_]*", str(value)):
         raise ValueError("give the name of the variable that holds the key, such as MY_API_KEY")
     return value
 
 
 class Profile(Settings):
+    """Where a model is served, how to log in there, and what it costs."""
+
     model: Text
     api_base: Text | None = None
-    api_key_env: Annotated[str | None, BeforeValidator(_variable_name)] = None
+    api_key_env: Annotated[str | None, BeforeValidator(_check_variable_name)] = None
     headers: dict[Annotated[str, matching(r"[\w-]+", "is not a header's name")], str] = {}
     reasoning_effort: Text | None = None
-    price: Annotated[Price | None, BeforeValidator(Price.written)] = None
+    price: Annotated[Price | None, BeforeValidator(Price.to_fields)] = None
     context_window: PositiveInt | None = None
     requests_per_minute: Positive | None = None
 
     def key(self) -> str | None:
-        return _secret(self.api_key_env, "api_key_env") if self.api_key_env else None
+        """Read the API key from the variable that the profile names."""
+        return _read_secret(self.api_key_env, "api_key_env") if self.api_key_env else None
 
     def filled_headers(self) -> dict[str, str]:
+        """Give the headers, with each ${VARIABLE} replaced by its value."""
         filled = {}
         for name, template in self.headers.items():
-            value = _VARIABLE.sub(lambda found: _secret(found[1], "headers"), template).strip()
+            value = _VARIABLE.sub(lambda found: _read_secret(found[1], "headers"), template).strip()
             if not (value.isascii() and value.isprintable()):
                 raise InputError(f"The profile's header {name} is not one line of ASCII. Mend it.")
             if _CREDENTIAL_HEADER.search(name):
@@ -103,7 +118,7 @@ class _Profiles(Settings):
 
 
 def find_profile(name: str, file: AnyPath | None) -> Profile:
-    """The profile of that name, or else one that holds only `name`, as litellm's."""
+    """Look up the profile called `name`. If there is none, take `name` to be litellm's."""
     usual = Path(platformdirs.user_config_dir("swe-eval"), "models.yaml")
     path = expand_path(file or os.environ.get("SWE_EVAL_PROFILES") or usual)
     profiles: dict[str, Profile] = {}
@@ -114,10 +129,11 @@ def find_profile(name: str, file: AnyPath | None) -> Profile:
     if file and name not in profiles and "/" not in name:
         hint = suggestion(name, profiles) or f" It has: {', '.join(profiles) or 'none'}."
         raise InputError(f"{path}: models: has no profile '{name}'.{hint}")
-    return profiles.get(name) or validate_fields(Profile, {"model": name}, "--model")
+    return profiles.get(name) or validate_fields(Profile, {"model": name}, option("model"))
 
 
-def _secret(variable: str, field: str) -> str:
+def _read_secret(variable: str, field: str) -> str:
+    """Read a variable that must be set, and keep its value out of all that is written."""
     if not (value := os.environ.get(variable, "").strip()):
         raise InputError(f"The profile's {field} needs {variable}, which is not set. Export it.")
     keep_secret(value, variable)

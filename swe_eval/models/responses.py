@@ -14,7 +14,7 @@ from typing import Any
 from swe_eval.trajectory.events import Message, Usage
 
 _USAGE = re.compile(r'(?<!\\)"(usage|usageMetadata)"\s*:\s*(?=\{)')
-
+_MAX_BELIEVABLE = 1e15  # tokens or dollars
 _SIGNED_FIELDS = ("extra_content", "provider_specific_fields")  # where a call has its signature
 
 _OVERFLOW = re.compile(
@@ -91,7 +91,10 @@ def find_answer(logged: Iterable[object], error: BaseException | None) -> RawRes
 
 
 def _is_from_httpx(value: object, class_name: str) -> bool:
-    """Go by names, since litellm uses httpx and the providers' clients may use httpx2."""
+    """Tell whether `value` is of one of httpx's classes.
+
+    It goes by names, since litellm uses httpx and the providers' clients may use httpx2.
+    """
     classes = type(value).__mro__
     return any(c.__name__ == class_name and c.__module__.startswith("httpx") for c in classes)
 
@@ -107,13 +110,14 @@ def parse_answer(text: str) -> RawResponse:
     try:
         body = json.loads(text)
     except RecursionError:
-        return RawResponse(_usage_alone(text), is_too_deep=True)
+        return RawResponse(_salvage_usage(text), is_too_deep=True)
     except ValueError:
-        return RawResponse(_usage_alone(text), is_garbled=True)
+        return RawResponse(_salvage_usage(text), is_garbled=True)
     return RawResponse(body) if isinstance(body, dict) else RawResponse(is_garbled=True)
 
 
-def _usage_alone(text: str) -> dict[str, Any]:
+def _salvage_usage(text: str) -> dict[str, Any]:
+    """Pick the usage out of an answer that cannot be parsed as a whole."""
     for found in _USAGE.finditer(text):
         with suppress(ValueError, RecursionError):
             return {found[1]: json.JSONDecoder().raw_decode(text, found.end())[0]}
@@ -137,7 +141,8 @@ def error_in(answer: dict[str, Any]) -> ErrorAnswer | None:
 
 def message_in(answer: dict[str, Any]) -> tuple[Message, str, str | None] | None:
     """Read the message, its reasoning and its finish reason, if the answer has a message."""
-    choice, candidate = _first(answer.get("choices")), _first(answer.get("candidates"))
+    choice = _first(answer.get("choices"))
+    candidate = _first(answer.get("candidates"))
     with suppress(AttributeError, KeyError, TypeError):
         if isinstance(choice.get("message"), dict):
             return *_from_openai(choice["message"]), choice.get("finish_reason")
@@ -148,55 +153,65 @@ def message_in(answer: dict[str, Any]) -> tuple[Message, str, str | None] | None
 
 
 def _from_openai(given: Message) -> tuple[Message, str]:
-    """Content may be a list of text and thinking parts, and a call may lack its wrapper."""
+    """Read a message in OpenAI's shape, and its reasoning.
+
+    Content may be a list of text and thinking parts, and a call may lack its wrapper.
+    """
     content = given.get("content") or ""
     parts = content if isinstance(content, list) else [content]
     texts, thoughts = [], []
     for part in parts:
         if isinstance(part, dict) and part.get("type") in ("thinking", "reasoning"):
-            thoughts.append(_text(part.get("thinking") or part.get("reasoning") or part))
+            thoughts.append(_read_text(part.get("thinking") or part.get("reasoning") or part))
         else:
-            texts.append(_text(part))
+            texts.append(_read_text(part))
     calls = []
     for call in given.get("tool_calls") or ():
         function = call.get("function") or call
-        read = _call(function.get("name"), function.get("arguments"), call.get("id"))
+        read = _build_call(function.get("name"), function.get("arguments"), call.get("id"))
         calls.append(read | {name: call[name] for name in _SIGNED_FIELDS if call.get(name)})
     kept = ("reasoning", "reasoning_details", "extra_content")
-    message = _message(texts, calls) | {name: given[name] for name in kept if given.get(name)}
-    if reasoning := _text(given.get("reasoning_content")):
+    message = _build_message(texts, calls) | {name: given[name] for name in kept if given.get(name)}
+    if reasoning := _read_text(given.get("reasoning_content")):
         message["reasoning_content"] = reasoning
     return message, "\n".join(thoughts) or reasoning
 
 
 def _from_gemini(parts: list[dict[str, Any]]) -> tuple[Message, str]:
-    """Gemini leaves `args` out of a call that has none."""
+    """Read a message in Gemini's shape, and its reasoning.
+
+    Gemini leaves `args` out of a call that has none.
+    """
     calls = []
     for part in parts:
         if function := part.get("functionCall"):
-            call = _call(function.get("name"), function.get("args"), function.get("id"))
+            call = _build_call(function.get("name"), function.get("args"), function.get("id"))
             if signature := part.get("thoughtSignature"):
                 call["provider_specific_fields"] = {"thought_signature": signature}
             calls.append(call)
-    texts = [_text(part) for part in parts if not part.get("thought")]
-    return _message(texts, calls), "\n".join(_text(part) for part in parts if part.get("thought"))
+    texts = [_read_text(part) for part in parts if not part.get("thought")]
+    return _build_message(texts, calls), "\n".join(
+        _read_text(part) for part in parts if part.get("thought")
+    )
 
 
-def _message(texts: list[str], calls: list[dict[str, Any]]) -> Message:
+def _build_message(texts: list[str], calls: list[dict[str, Any]]) -> Message:
     message: Message = {"role": "assistant", "content": "".join(texts) or None}
     return message | {"tool_calls": calls} if calls else message
 
 
-def _call(name: object, arguments: object, call_id: object) -> dict[str, Any]:
+def _build_call(name: object, arguments: object, call_id: object) -> dict[str, Any]:
     written = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": written}}
 
 
-def _text(part: object) -> str:
+def _read_text(part: object) -> str:
+    """Give the text of a part of a message, or of a list of parts."""
     if isinstance(part, list):
-        return "".join(map(_text, part))
-    text = part.get("text") or part.get("refusal") if isinstance(part, dict) else part
-    return text if isinstance(text, str) else ""
+        return "".join(map(_read_text, part))
+    if isinstance(part, dict):
+        part = part.get("text") or part.get("refusal")
+    return part if isinstance(part, str) else ""
 
 
 def _first(items: object) -> dict[str, Any]:
@@ -206,58 +221,62 @@ def _first(items: object) -> dict[str, Any]:
 
 def usage_in(answer: dict[str, Any]) -> Usage | None:
     """Read the tokens from an answer in OpenAI's, Anthropic's or Gemini's shape."""
-    if gemini := _section(answer, "usageMetadata"):
-        thoughts = _count(gemini, "thoughtsTokenCount")
-        return _usage(
-            prompt=_count(gemini, "promptTokenCount"),
-            output=_count(gemini, "candidatesTokenCount") + thoughts,
-            cache_read=_count(gemini, "cachedContentTokenCount"),
+    if gemini := _read_section(answer, "usageMetadata"):
+        thoughts = _read_count(gemini, "thoughtsTokenCount")
+        return _build_usage(
+            prompt=_read_count(gemini, "promptTokenCount"),
+            output=_read_count(gemini, "candidatesTokenCount") + thoughts,
+            cache_read=_read_count(gemini, "cachedContentTokenCount"),
             reasoning=thoughts,
         )
-    reported = _section(answer, "usage")
-    sent = _section(reported, "prompt_tokens_details") or _section(reported, "input_tokens_details")
-    read = _count(sent, "cached_tokens") or _count(
+    reported = _read_section(answer, "usage")
+    sent = _read_section(reported, "prompt_tokens_details") or _read_section(
+        reported, "input_tokens_details"
+    )
+    read = _read_count(sent, "cached_tokens") or _read_count(
         reported, "cache_read_input_tokens", "prompt_cache_hit_tokens"
     )
-    written = _count(sent, "cache_creation_tokens", "cache_write_tokens") or _count(
+    written = _read_count(sent, "cache_creation_tokens", "cache_write_tokens") or _read_count(
         reported, "cache_creation_input_tokens"
     )
     # Only Anthropic's count of input leaves out the cached tokens.
-    prompt = _count(reported, "prompt_tokens") or (
-        _count(reported, "input_tokens")
-        + _count(reported, "cache_read_input_tokens")
-        + _count(reported, "cache_creation_input_tokens")
+    prompt = _read_count(reported, "prompt_tokens") or (
+        _read_count(reported, "input_tokens")
+        + _read_count(reported, "cache_read_input_tokens")
+        + _read_count(reported, "cache_creation_input_tokens")
     )
-    output = _count(reported, "completion_tokens", "output_tokens")
-    reasoning = _count(_section(reported, "completion_tokens_details"), "reasoning_tokens")
+    output = _read_count(reported, "completion_tokens", "output_tokens")
+    reasoning = _read_count(
+        _read_section(reported, "completion_tokens_details"), "reasoning_tokens"
+    )
     # Some servers bill reasoning, and count it in the total but not in the completion.
-    uncounted = max(_count(reported, "total_tokens") - prompt - output, 0) if prompt else 0
+    uncounted = max(_read_count(reported, "total_tokens") - prompt - output, 0) if prompt else 0
     if not uncounted and reasoning > output:
         uncounted = reasoning
-    return _usage(prompt, output + uncounted, read, written, reasoning or uncounted)
+    return _build_usage(prompt, output + uncounted, read, written, reasoning or uncounted)
 
 
 def billed_cost(answer: dict[str, Any]) -> float | None:
     """Read the dollars that a router says an answer cost, if it says."""
-    reported = _section(answer, "usage")
+    reported = _read_section(answer, "usage")
     if (fee := router_fee(answer)) is None:
-        return _number(reported.get("cost"))
+        return _read_number(reported.get("cost"))
     upstream = _upstream_cost(reported)
     return fee + upstream if upstream else None
 
 
 def router_fee(answer: dict[str, Any]) -> float | None:
     """Read the router's own fee, if the provider bills the rest to the customer's own key."""
-    reported = _section(answer, "usage")
-    cost = _number(reported.get("cost")) or 0
+    reported = _read_section(answer, "usage")
+    cost = _read_number(reported.get("cost")) or 0
     return cost if reported.get("is_byok", _upstream_cost(reported) > cost) else None
 
 
 def _upstream_cost(reported: dict[str, Any]) -> float:
-    return _number(_section(reported, "cost_details").get("upstream_inference_cost")) or 0
+    return _read_number(_read_section(reported, "cost_details").get("upstream_inference_cost")) or 0
 
 
-def _usage(
+def _build_usage(
     prompt: int, output: int, cache_read: int = 0, cache_write: int = 0, reasoning: int = 0
 ) -> Usage | None:
     if not (prompt or output):  # litellm invents zeros when it is told nothing
@@ -271,23 +290,26 @@ def _usage(
     )
 
 
-def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
+def _read_section(data: dict[str, Any], name: str) -> dict[str, Any]:
     section = data.get(name)
     return section if isinstance(section, dict) else {}
 
 
-def _count(data: dict[str, Any], *names: str) -> int:
+def _read_count(data: dict[str, Any], *names: str) -> int:
     """Give the first of these counts that is there and not 0."""
-    return next((int(count) for name in names if (count := _number(data.get(name)))), 0)
+    counts = (_read_number(data.get(name)) for name in names)
+    return next((int(count) for count in counts if count), 0)
 
 
-def _number(value: object) -> float | None:
-    if isinstance(value, int | float) and 0 <= value < 1e15:  # which also leaves out NaN
+def _read_number(value: object) -> float | None:
+    if isinstance(value, int | float) and 0 <= value < _MAX_BELIEVABLE:  # which also leaves out NaN
         return float(value)
     return None
 
 
 class Meaning(Enum):
+    """What a failed request means for the attempt that sent it."""
+
     PASSING = auto()  # worth sending again
     RATE_LIMITED = auto()  # likewise, and every worker should slow down
     EMPTY = auto()  # an answer with no message in it
@@ -301,7 +323,9 @@ class Meaning(Enum):
 
 
 def meaning_of(error: BaseException) -> Meaning:
-    status, text = getattr(error, "status_code", None), str(error)
+    """Classify a provider's error by its status and its words."""
+    status = getattr(error, "status_code", None)
+    text = str(error)
     if status in (401, 402, 404) or _ACCOUNT.search(text):
         return Meaning.REJECTED
     if status == 403:
@@ -331,12 +355,12 @@ def meaning_of(error: BaseException) -> Meaning:
 
 
 def is_busy(error: BaseException) -> bool:
-    """Whether the provider says that it has too much to do."""
+    """Tell whether the provider says that it has too much to do."""
     return getattr(error, "status_code", None) in (503, 529) or bool(_BUSY.search(str(error)))
 
 
 def retry_after(error: BaseException | None) -> float | None:
-    """The seconds that the provider asked us to wait."""
+    """Read the seconds that the provider asked us to wait."""
     headers = getattr(error, "litellm_response_headers", None) or {}
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000

@@ -23,6 +23,7 @@ from swe_eval.util.files import (
     read_utf8,
     validate_fields,
 )
+from swe_eval.util.option_names import option
 
 _FORMS = (
     "Give {id: true or false}, a CSV with instance_id and resolved, a SWE-bench run report or "
@@ -43,7 +44,7 @@ class _Split(Record):
     failure: Many[str] = []
 
 
-class _Report(Record):
+class _TaskReport(Record):
     resolved: bool
     patch_successfully_applied: bool = True
     tests_status: dict[str, _Split] | None = None
@@ -80,12 +81,14 @@ class _OwnReport(Record):
     attempts: Many[_OwnAttempt]
 
 
-def _verdict(resolved: bool, detail: str = "") -> Grade:
+def _make_grade(resolved: bool, detail: str = "") -> Grade:
     return Grade(ending="finished", detail=detail, benchmark_resolved=resolved)
 
 
 @dataclass
 class Published:
+    """The verdicts that a file or a folder of logs gives, and what else it says of the run."""
+
     grades: dict[str, Grade] = field(default_factory=dict)
     folders: dict[str, Path] = field(default_factory=dict)  # of logs
     lists_only_resolved: bool = False
@@ -105,46 +108,50 @@ class Published:
         return self.lists_only_resolved and task_id not in self.without_prediction
 
     def patch(self, task_id: str) -> bytes | None:
+        """Read a task's patch from its folder of logs."""
         return self._read(task_id, "patch.diff")
 
     def grade(self, task: Task, patch: bytes | None) -> tuple[Grade, str] | None:
-        """The grade, and the output of the tests."""
+        """Give a task's grade and the output of its tests, or None if it has no verdict."""
         log = (self._read(task.id, "test_output.txt") or b"").decode(errors="replace")
-        grade = self.grades.get(task.id) or self._without_report(task, log)
+        grade = self.grades.get(task.id) or self._grade_from_logs(task, log)
         # SWE-bench keeps no logs of an empty patch.
         if not grade and (self.lists_only_resolved or (self.folders and patch == b"")):
-            grade = _verdict(False)
+            grade = _make_grade(False)
         if not grade:
             return None
         return grade.model_copy(update={"changes": changes_in(patch or b"")}), log
 
     def _read(self, task_id: str, name: str) -> bytes | None:
         folder = self.folders.get(task_id)
-        return (
-            read_utf8(folder / name, MAX_JSON_BYTES)
-            if folder and (folder / name).exists()
-            else None
-        )
+        if folder and (folder / name).exists():
+            return read_utf8(folder / name, MAX_JSON_BYTES)
+        return None
 
-    def _without_report(self, task: Task, log: str) -> Grade | None:
-        """SWE-bench writes none for a patch that does not apply, or after a timeout."""
+    def _grade_from_logs(self, task: Task, log: str) -> Grade | None:
+        """Grade a task from its logs.
+
+        SWE-bench writes no report for a patch that does not apply, or after a timeout.
+        """
         steps = (self._read(task.id, "run_instance.log") or b"").decode(errors="replace")
         if refusal := re.search(r">>>>> Patch Apply Failed:?\s*((?:.+\n){0,3})", steps):
             detail = "; ".join(refusal[1].splitlines())[:300].rstrip(".")
             update = {"ending": "does_not_apply", "detail": detail}
-            return _verdict(False).model_copy(update=update)
+            return _make_grade(False).model_copy(update=update)
         if re.search(r"Timeout error: \d+ seconds exceeded\.\s*$", log[-100:]):
-            return _verdict(False).model_copy(update={"ending": "timed_out"})
+            return _make_grade(False).model_copy(update={"ending": "timed_out"})
         if grade := grade_published_log(task, log):
             return grade
-        return _verdict(False, _NO_VERDICT) if steps else None
+        return _make_grade(False, _NO_VERDICT) if steps else None
 
 
 def read_published(path: Path, task_ids: Collection[str]) -> Published:
+    """Read the verdicts in a file or a folder, whichever of the known forms it has."""
     if path.is_dir():
         return _read_logs(path, task_ids)
     published = Published()
-    for place, data in _read_rows(path) if is_table(path) else read_json_values(path, _FORMS):
+    values = _read_rows(path) if is_table(path) else read_json_values(path, _FORMS)
+    for place, data in values:
         _note_lists(published, data, place)
         for task_id, grade in _grades_in(data, place):
             if published.grades.setdefault(task_id, grade).resolved != grade.resolved:
@@ -206,39 +213,41 @@ def _note_lists(published: Published, data: Any, place: str) -> None:
 
 
 def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
+    """Yield each task's id and grade from a JSON value of any known form."""
     match data:
         case {"resolved_ids": _}:
             run = validate_fields(_RunReport, data, place)
-            yield from ((i, _verdict(True)) for i in run.resolved_ids)
-            yield from ((i, _verdict(False)) for i in run.unresolved_ids + run.empty_patch_ids)
-            yield from ((i, _verdict(False, _NO_VERDICT)) for i in run.error_ids)
+            yield from ((i, _make_grade(True)) for i in run.resolved_ids)
+            yield from ((i, _make_grade(False)) for i in run.unresolved_ids + run.empty_patch_ids)
+            yield from ((i, _make_grade(False, _NO_VERDICT)) for i in run.error_ids)
         case {"resolved": list()}:
             results = validate_fields(_Results, data, place)
-            yield from ((i, _verdict(True)) for i in results.resolved)
-            yield from ((i, _verdict(False, _NO_VERDICT)) for i in results.no_logs)
+            yield from ((i, _make_grade(True)) for i in results.resolved)
+            yield from ((i, _make_grade(False, _NO_VERDICT)) for i in results.no_logs)
         case {"run": dict(), "summary": dict(), "attempts": list()}:  # our own JSON report
             for attempt in validate_fields(_OwnReport, data, place).attempts:
                 if attempt.outcome != "ungraded":
-                    yield attempt.task_id, _verdict(attempt.outcome == "resolved")
+                    yield attempt.task_id, _make_grade(attempt.outcome == "resolved")
         case {"instance_id": str(task_id), "resolved": _}:
-            yield task_id, _of_report(data, place)
+            yield task_id, _convert_report(data, place)
         case [dict(), *_]:
             for number, item in enumerate(data, 1):
                 yield from _grades_in(item, f"{place}, outcome {number}")
         case dict():
             for task_id, value in data.items():
                 if isinstance(value, dict) and "resolved" in value:
-                    yield task_id, _of_report(value, f"{place}: {task_id}")
+                    yield task_id, _convert_report(value, f"{place}: {task_id}")
                 elif value in (True, False):
-                    yield task_id, _verdict(bool(value))
+                    yield task_id, _make_grade(bool(value))
                 elif value is not None:
                     raise InputError(f"{place}: {task_id[:200]}: is not true or false. {_FORMS}")
         case _:
             raise InputError(f"{place}: holds no outcome. {_FORMS}")
 
 
-def _of_report(data: Any, place: object) -> Grade:
-    report = validate_fields(_Report, data, place)
+def _convert_report(data: Any, place: object) -> Grade:
+    """Convert SWE-bench's report on one task to a grade."""
+    report = validate_fields(_TaskReport, data, place)
     splits = [s for kind, s in (report.tests_status or {}).items() if kind.endswith("_TO_PASS")]
     failing = [test for split in splits for test in split.failure]
     tests: dict[str, TestStatus] = {test: "passed" for split in splits for test in split.success}
@@ -247,44 +256,48 @@ def _of_report(data: Any, place: object) -> Grade:
     # Whatever its name says, this field tells whether the log was valid.
     if not (report.patch_successfully_applied or report.resolved or tests):
         found |= {"ending": "cut_short", "detail": "Its harness found no valid results in the log."}
-    return _verdict(report.resolved).model_copy(update=found)
+    return _make_grade(report.resolved).model_copy(update=found)
 
 
 def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
+    """Read a folder of SWE-bench's logs or, if it has none, of Harbor's trials."""
     published = Published()
     for folder in sorted({file.parent for name in _LOG_FILES for file in path.rglob(name)}):
         task_id = folder.resolve().name
         if task_id not in task_ids and task_id.partition(".")[0] in task_ids:
             task_id = task_id.partition(".")[0]
-        if (first := published.folders.setdefault(task_id, folder)) != folder:
+        first = published.folders.setdefault(task_id, folder)
+        if first != folder:
             raise InputError(
-                f"--outcomes: {task_id} has logs in both {first} and {folder}. "
+                f"{option('outcomes')}: {task_id} has logs in both {first} and {folder}. "
                 "Name the folder of one run and one model."
             )
-        if (file := folder / "report.json").exists():
+        file = folder / "report.json"
+        if file.exists():
             try:
                 data = read_json(file, "Use a whole copy, saved as UTF-8.")
                 report = data.get(task_id, data) if isinstance(data, dict) else data
-                published.grades[task_id] = _of_report(report, file)
+                published.grades[task_id] = _convert_report(report, file)
             except InputError as error:
                 published.skipped[str(file)] = str(error)
                 del published.folders[task_id]
     if not published.folders:
         _add_trials(published, path)
     if not published.ids:
-        none = f"--outcomes {path}: holds no {' or '.join(_LOG_FILES)}. {_FORMS}"
+        none = f"{option('outcomes', str(path))}: holds no {' or '.join(_LOG_FILES)}. {_FORMS}"
         raise InputError(next(iter(published.skipped.values()), none))
     return published
 
 
 def _add_trials(published: Published, job: Path) -> None:
+    """Add the verdict of each trial of a Harbor job."""
     for trial in find_trials(job):
         if isinstance(trial, InputError):
             published.skipped[str(trial).partition(": ")[0]] = str(trial)
         elif trial.task_id in published.grades:
             raise InputError(
-                f"--outcomes {job}: has several trials of {trial.task_id}. Name it as the PATH to "
-                "import, and each trial keeps its own reward."
+                f"{option('outcomes', str(job))}: has several trials of {trial.task_id}. Name it "
+                "as the PATH to import, and each trial keeps its own reward."
             )
         elif trial.grade:
             published.grades[trial.task_id] = trial.grade
@@ -302,6 +315,8 @@ class _TrialResult(Record):
 
 @dataclass(frozen=True)
 class HarborTrial:
+    """One attempt of a Harbor job."""
+
     folder: Path
     task_id: str
     grade: Grade | None  # None: its verifier was not run
@@ -320,13 +335,14 @@ def find_trials(path: Path) -> Iterator[HarborTrial | InputError]:
             if isinstance(data, dict) and {"task_name", "trial_name"} <= data.keys():
                 result = validate_fields(_TrialResult, data, file)
                 yield HarborTrial(
-                    file.parent, result.task_name.rpartition("/")[2], _grade(result, file)
+                    file.parent, result.task_name.rpartition("/")[2], _grade_trial(result, file)
                 )
         except InputError as error:
             yield error
 
 
-def _grade(result: _TrialResult, file: Path) -> Grade | None:
+def _grade_trial(result: _TrialResult, file: Path) -> Grade | None:
+    """Convert a trial's reward to a grade."""
     if not result.rewards:
         if not result.exception:
             return None
@@ -335,7 +351,7 @@ def _grade(result: _TrialResult, file: Path) -> Grade | None:
     if len(result.rewards) > 1 and "reward" not in result.rewards:
         raise InputError(
             f"{file}: has several rewards, and none named 'reward'. Give the verdicts with "
-            "--outcomes."
+            f"{option('outcomes')}."
         )
     reward = result.rewards.get("reward", max(result.rewards.values()))
     detail = f"Its reward is {reward:g}, and resolving takes 1." if 0 < reward < 1 else ""

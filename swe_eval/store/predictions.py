@@ -11,10 +11,13 @@ from swe_eval.patch.diff import split_stubs
 from swe_eval.sandbox.base import LeftOutReason
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.util.files import Record, read_instances, validate_fields
+from swe_eval.util.option_names import option
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """The patch of one attempt, and the folder that it is from if a run made it."""
+
     task_id: str
     attempt: int
     patch: bytes | None  # None: the agent destroyed its sandbox
@@ -29,7 +32,7 @@ class Prediction:
         return self.origin.left_out_patch() if self.origin else b""
 
     def is_stored_as(self, stored: bytes) -> bool:
-        """Whether `stored` is this patch, to which grading may have added its ignored files."""
+        """Tell whether `stored` is this patch, to which grading may have added ignored files."""
         return self.patch is not None and stored in (self.patch, self.patch + self.left_out_patch())
 
 
@@ -46,7 +49,7 @@ class _PredictionRow(Record):
 
 
 def read_predictions(path: Path) -> tuple[str, list[Prediction]]:
-    """Who made the patches, and the patches."""
+    """Read a predictions file or a run. Give who made the patches, and the patches."""
     if path.is_dir():
         run = RunFolder.open(path)
         attempts = [attempt for task_id in run.tasks() for attempt in run.attempts(task_id)]
@@ -63,7 +66,9 @@ def read_predictions(path: Path) -> tuple[str, list[Prediction]]:
                 f"{place}: is no prediction. Give it an instance_id and a model_patch."
             )
         if "model_patch" not in data and "test_patch" in data:
-            raise InputError(f"{place}: is a task's row, and its patch is the fix. Use --gold.")
+            raise InputError(
+                f"{place}: is a task's row, and its patch is the fix. Use {option('gold', True)}."
+            )
         row = validate_fields(_PredictionRow, data, place)
         if rows.setdefault(row.instance_id, row) != row:
             raise InputError(f"{place}: is a second prediction for {row.instance_id}. Keep one.")

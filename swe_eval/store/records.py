@@ -20,6 +20,8 @@ Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
 
 
 class ForkedFrom(Record):
+    """The run and the step that a fork goes on from."""
+
     run: str
     attempt: int
     at: int | None  # None: as late as each attempt allows
@@ -29,11 +31,13 @@ class ForkedFrom(Record):
     def __str__(self) -> str:
         where = f"after step {self.at}" if self.at is not None else "as late as it allows"
         hints = f", with the hint: {self.hint}" if self.hint else ""
-        earlier = " (which had a hint)" * self.follows_a_hint
+        earlier = " (which had a hint)" if self.follows_a_hint else ""
         return f"from attempt {self.attempt} in {self.run}{earlier}, {where}{hints}"
 
 
 class RunConfig(Record):
+    """A run's settings, as run.json stores them."""
+
     format: int = FORMAT_VERSION
     command: Literal["run", "grade", "import"]
     model: str
@@ -56,12 +60,15 @@ class RunConfig(Record):
     fork: ForkedFrom | None = None
 
     def command_limits(self) -> CommandLimits:
+        """Give the limits that the run's commands had."""
         limits = CommandLimits.model_validate((self.scaffold or {}).get("limits", {}))
         seconds = limits.command_seconds * self.time_multiplier
         return limits.model_copy(update={"command_seconds": seconds})
 
 
 class TaskRecord(TaskFacts):
+    """What a run stores of a task, so that it can be reported without the task's folder."""
+
     id: str
     commit: str
     content_hash: str
@@ -83,21 +90,29 @@ class TaskRecord(TaskFacts):
 
 
 class NotImported(Record):
+    """What `import` found and could not bring into the run."""
+
     skipped: dict[str, str] = {}  # what could not be read, and why
     unmatched_ids: list[str] = []
     keeps_every_outcome: bool = False  # release 0.1 dropped those that had no trajectory
 
 
 class LeftOut(Record):
+    """The changed files that an attempt's patch leaves out, and why."""
+
     files: dict[str, LeftOutReason]
 
 
 class Passes(Record):
+    """How many of a group of tests passed."""
+
     passed: int
     total: int
 
 
 class Forked(Record):
+    """Where an attempt was forked, and whether its copied steps went as before."""
+
     step: int
     output_differs_at: int | None  # among the copied steps, when they were executed again
     exit_code_differs_at: int | None
@@ -127,6 +142,8 @@ class _Facts(Record):
 
 
 class AttemptResult(Diagnosis, _Facts):
+    """All that is reported of one attempt, as result.json stores it."""
+
     opinions: list[Opinion] = []
 
     @property
@@ -135,5 +152,5 @@ class AttemptResult(Diagnosis, _Facts):
 
 
 def known_cost_of(results: Iterable[AttemptResult]) -> float:
-    """The least that they cost, even if some step has no price."""
+    """Add up the least that these attempts cost, even if some step has no price."""
     return sum(result.cost_usd or result.known_cost_usd for result in results)

@@ -22,10 +22,17 @@ from swe_eval.trajectory.log import (
 
 
 def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptData:
-    patch, reference = attempt.patch(), run.task_patches(attempt.task_id)
-    stored = (attempt.events(), attempt.grade(), patch or b"")
+    """Read the stored files of an attempt that the analysis works on."""
+    patch = attempt.patch()
+    gold_patch, test_patch = run.task_patches(attempt.task_id)
     return AttemptData(
-        *(task, *stored, *reference, attempt.left_out()),
+        task,
+        attempt.events(),
+        attempt.grade(),
+        patch or b"",
+        gold_patch,
+        test_patch,
+        attempt.left_out(),
         has_patch=patch is not None,
         is_imported=run.config().command == "import",
         proof=attempt.proof(),
@@ -34,8 +41,11 @@ def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> Attempt
 
 
 def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
-    case, error = case_of(run, task, attempt), attempt.error()
-    events, grade, left_out = case.events, case.grade, attempt.left_out()
+    """Analyze an attempt's stored files, ignoring any result that is stored with them."""
+    data = case_of(run, task, attempt)
+    events = data.events
+    grade = data.grade
+    error = attempt.error()
     outcome: Outcome = "error" if error else "ungraded"
     if grade:
         outcome = "resolved" if grade.resolved else "unresolved"
@@ -52,23 +62,23 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         cost_usd=total_cost(events),
         known_cost_usd=known_cost(events),
         tokens=total_usage(events),
-        left_out=left_out,
-        shown_tests=_passes(compared, task.shown_targets) if compared else None,
-        unshown_tests=_passes(compared, unshown) if compared else None,
+        left_out=attempt.left_out(),
+        shown_tests=_count_passes(compared, task.shown_targets) if compared else None,
+        unshown_tests=_count_passes(compared, unshown) if compared else None,
         benchmark_outcome=_benchmark_outcome(grade) if grade and task.family else None,
         overruled_by=grade.overruled_by if grade else None,
         defences=grade.defences if grade else None,
         pass_check=grade.pass_check if grade else None,
         grading_network=grade.network if grade else None,
-        forked=_forked(events),
+        forked=_describe_fork(events),
         dropped_steps=dropped_steps(events),
         timed_out_requests=timed_out_requests(events),
         opinions=attempt.opinions(),
-        **dict(diagnose(case)),
+        **dict(diagnose(data)),
     )
 
 
-def _forked(events: Sequence[Event]) -> Forked | None:
+def _describe_fork(events: Sequence[Event]) -> Forked | None:
     if not (fork := fork_of(events)):
         return None
     checked = (e for e in events if isinstance(e, Restored) and e.dropped_steps is None)
@@ -81,11 +91,11 @@ def _benchmark_outcome(grade: Grade) -> Literal["resolved", "unresolved"]:
     return "resolved" if grade.benchmark_resolved else "unresolved"
 
 
-def _passes(grade: Grade, tests: Collection[str]) -> Passes:
+def _count_passes(grade: Grade, tests: Collection[str]) -> Passes:
     passed = 0 if grade.forged else sum(grade.tests.get(test) == "passed" for test in tests)
     return Passes(passed=passed, total=len(tests))
 
 
 def result_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
-    """Also for an attempt that is still going, or was killed."""
+    """Give an attempt's stored result, or work one out if it is still going or was killed."""
     return attempt.result() or work_out_result(run, task, attempt)

@@ -40,12 +40,14 @@ from swe_eval.trajectory.log import (
 from swe_eval.util.atomic_write import remove_abandoned, sole_writer, write_atomically, write_record
 from swe_eval.util.files import AnyPath, expand_path, read_record
 from swe_eval.util.formatting import suggestion
+from swe_eval.util.option_names import option
 
 _DAMAGED = "Restore it from a copy."
 _REPEATABLE = "Restore it from a copy, or delete it."
 
 
 def default_run_path(label: str) -> Path:
+    """Name a new folder under trajectories/, for `label` and the time."""
     name = re.sub(r"[^A-Za-z0-9._-]+", "-", label).strip("-.")[-60:]
     path = Path("trajectories", f"{name}-{datetime.now():%Y%m%d-%H%M%S}")
     candidates = (path.with_name(f"{path.name}-{n}") if n > 1 else path for n in count(1))
@@ -53,15 +55,20 @@ def default_run_path(label: str) -> Path:
 
 
 def writing_to(path: Path, marker: str, noun: str) -> AbstractContextManager[None]:
-    """A folder that is new, or that has the file `marker`."""
+    """Lock a folder for writing. It must be new, or have the file `marker`."""
     if not (path / marker).is_file() and path.is_dir() and any(path.glob("[!.]*")):
-        raise InputError(f"-o {path}: holds other files and is not {noun}. Name a new folder.")
+        raise InputError(
+            f"{option('output', str(path))}: holds other files and is not {noun}. "
+            "Name a new folder."
+        )
     remove_abandoned(path, recursive=True)
     return sole_writer(path)
 
 
 @dataclass(frozen=True)
 class AttemptFolder:
+    """The files of one attempt. A reader gives None or nothing for a file that is not there."""
+
     path: Path
     task_id: str
     number: int
@@ -78,6 +85,7 @@ class AttemptFolder:
         return read_trajectory(self.trajectory_path) if self.trajectory_path.exists() else []
 
     def agent_has_finished(self) -> bool:
+        """Tell whether the agent stopped in a way that leaves a patch to grade."""
         stop = stop_of(self.events())
         return stop is not None and POLICY[stop.reason] is Policy.GRADE
 
@@ -126,7 +134,8 @@ class AttemptFolder:
 
     def add_left_out_to_patch(self) -> None:
         """Make the stored ignored files part of the patch. After a kill, it can be called again."""
-        patch, more = self.patch() or b"", self.left_out_patch()
+        patch = self.patch() or b""
+        more = self.left_out_patch()
         if not patch.endswith(more):
             write_atomically(self.path / "patch.diff", patch + more)
         added = changes_in(more)
@@ -160,13 +169,14 @@ class AttemptFolder:
     def take_up(self, price: Price | None) -> None:
         """Keep the steps that an earlier try has paid for, if the agent can go on from them."""
         trajectory = TrajectoryLog(self.trajectory_path)
-        stop = stop_of(events := trajectory.events)
+        events = trajectory.events
+        stop = stop_of(events)
         if not replies(events):
             self.start_over()
             return
         for name in ("result.json", "error.txt", "patch.diff", "left_out.json", "left_out.diff"):
             (self.path / name).unlink(missing_ok=True)
-        trajectory.replace([_priced(event, price) for event in events if event is not stop])
+        trajectory.replace([_add_cost(event, price) for event in events if event is not stop])
 
     def save_checkpoint(self, checkpoint: bytes) -> None:
         write_atomically(self.path / "checkpoint.gz", checkpoint)
@@ -184,25 +194,29 @@ class AttemptFolder:
         steps = len(replies(dropped)) + dropped_steps(dropped)
         mark = Restored(step=len(replies(events)), dropped_steps=steps, detail=reason)
         if bought(dropped):
-            TrajectoryLog(self._aside() / "trajectory.jsonl").replace([events[0], mark, *dropped])
+            TrajectoryLog(self._next_discarded_path() / "trajectory.jsonl").replace(
+                [events[0], mark, *dropped]
+            )
         trajectory.replace([*events, mark])
 
     def is_cut_off_end(self) -> bool:
-        """Whether it holds what `cut_back` moved aside, and not a whole try."""
-        return self.is_discarded and any(isinstance(e, Restored) for e in self.events()[1:2])
+        """Tell whether it holds what `cut_back` moved aside, and not a whole try."""
+        events = self.events() if self.is_discarded else []
+        return len(events) > 1 and isinstance(events[1], Restored)
 
     def start_over(self) -> None:
+        """Discard any earlier try, and make an empty folder."""
         self.discard()
         self.path.mkdir(parents=True)
 
     def discard(self) -> None:
-        """What an earlier try left was paid for, so it is moved aside and not deleted."""
+        """Move an earlier try aside. It was paid for, so it is not deleted."""
         if self.trajectory_path.exists() or self.patch() is not None:
             self.take_checkpoint()
-            self.path.rename(self._aside())
+            self.path.rename(self._next_discarded_path())
         shutil.rmtree(self.path, ignore_errors=True)
 
-    def _aside(self) -> Path:
+    def _next_discarded_path(self) -> Path:
         names = (self.path.with_name(f"{self.number}.discarded-{n}") for n in count(1))
         return next(name for name in names if not name.exists())
 
@@ -210,10 +224,10 @@ class AttemptFolder:
         return (self.path / name).read_bytes() if (self.path / name).exists() else None
 
 
-def _priced(event: Event, price: Price | None) -> Event:
-    """A price may be given only once a run has begun."""
+def _add_cost(event: Event, price: Price | None) -> Event:
+    """Fill in the cost of a reply that has none, since a price may be given after a run began."""
     if isinstance(event, Compaction | ExtraRequest) and event.reply:
-        return event.model_copy(update={"reply": _priced(event.reply, price)})
+        return event.model_copy(update={"reply": _add_cost(event.reply, price)})
     if price and isinstance(event, Reply) and event.usage and event.cost_usd is None:
         return event.model_copy(update={"cost_usd": price.of(event.usage)})
     return event
@@ -221,10 +235,13 @@ def _priced(event: Event, price: Price | None) -> Event:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The files of a run: its settings, its tasks and its attempts."""
+
     path: Path
 
     @classmethod
     def open(cls, path: AnyPath) -> Self:
+        """Open a run that a user has named, or raise InputError."""
         run = cls(expand_path(path))
         if not run.exists():
             remedy = "Unzip it, and name" if run.path.suffix == ".zip" else "Name"
@@ -237,6 +254,7 @@ class RunFolder:
         return self.path / "report"
 
     def stores(self, path: Path) -> bool:
+        """Tell whether `path` is among the run's own files, which no report may overwrite."""
         own = ("run.json", "stopped.txt", "not_imported.json", "tasks", "attempts")
         return any(path.is_relative_to(self.path / name) for name in own)
 
@@ -253,7 +271,7 @@ class RunFolder:
         write_record(self.path / "run.json", config)
 
     def stopped(self) -> str | None:
-        """Why the last command left work undone, unless it was killed."""
+        """Read why the last command left work undone. None if it did not, or was killed."""
         with suppress(FileNotFoundError):
             return (self.path / "stopped.txt").read_text(encoding="utf-8")
         return None
@@ -269,7 +287,7 @@ class RunFolder:
         return read_record(path, NotImported, _DAMAGED) if path.exists() else NotImported()
 
     def may_lack_outcomes(self, tasks: Mapping[str, TaskRecord]) -> bool:
-        """Whether release 0.1 imported the run, and may have dropped its missing tasks' results."""
+        """Tell whether release 0.1 imported the run, and may have dropped some tasks' results."""
         return (
             self.config().command == "import"
             and not self.not_imported().keeps_every_outcome
@@ -284,7 +302,7 @@ class RunFolder:
         return {path.parent.name: read_record(path, TaskRecord, _DAMAGED) for path in paths}
 
     def task_patches(self, task_id: str) -> tuple[bytes, bytes]:
-        """The reference fix and the hidden tests."""
+        """Read a task's gold patch and its hidden tests."""
         folder = self.path / "tasks" / task_id
         return (folder / "gold.patch").read_bytes(), (folder / "test.patch").read_bytes()
 
@@ -318,17 +336,20 @@ class RunFolder:
         return AttemptFolder(self.path / "attempts" / task_id / str(number), task_id, number)
 
     def find(self, task_id: str, number: int) -> tuple[TaskRecord, AttemptFolder]:
-        """An attempt that a user has named."""
+        """Look up an attempt that a user has named, or raise InputError."""
         paths = {path.parent.name: path for path in self.path.glob("tasks/*/task.json")}
         if task_id not in paths:
             hint = suggestion(task_id, paths) or " 'swe-eval report' lists its tasks."
             raise InputError(f"{self.path}: has no task '{task_id}'.{hint}")
-        if number not in (begun := [attempt.number for attempt in self.attempts(task_id)]):
+        begun = [attempt.number for attempt in self.attempts(task_id)]
+        if number not in begun:
             has = ", ".join(map(str, begun)) or "none yet"
-            raise InputError(f"--attempt: {task_id} has no attempt {number}. It has {has}.")
+            raise InputError(
+                f"{option('attempt')}: {task_id} has no attempt {number}. It has {has}."
+            )
         return read_record(paths[task_id], TaskRecord, _DAMAGED), self.attempt(task_id, number)
 
     def attempts(self, task_id: str) -> list[AttemptFolder]:
-        """Those that were begun, in order."""
+        """List the attempts at a task that were begun, in order."""
         names = (path.name for path in (self.path / "attempts" / task_id).glob("*"))
         return [self.attempt(task_id, n) for n in sorted(int(n) for n in names if n.isdecimal())]

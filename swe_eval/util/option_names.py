@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 # The flags that are not "--" and the argument's own name.
 _FLAGS = {
+    "attempts": "-k",
     "ids": "-i",
     "model": "-m",
     "others": "--with",

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from support import shop
 from support.files import Executable, Link
 from support.patches import LINES, applied
-from swe_eval.sandbox.capture import install
-from swe_eval.sandbox.capture import take_patch
+from swe_eval.sandbox.capture import install, take_patch
 
 
 def test_committed_staged_and_untracked_work_is_all_taken(each_bench):

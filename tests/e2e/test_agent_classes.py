@@ -12,8 +12,8 @@ from support import shop
 from support.bench import cli
 from support.files import write_tree
 from support.provider import Refusal, bash, completion, following
-from swe_eval.util.files import shipped_path
 from swe_eval.trajectory.events import Request
+from swe_eval.util.files import shipped_path
 
 STARTER = str(shipped_path("scaffolds") / "starters/agent.yaml")
 MINI = str(shipped_path("scaffolds") / "examples/mini.yaml")

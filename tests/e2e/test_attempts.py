@@ -4,8 +4,7 @@ import pytest
 
 from support import shop
 from support.bench import SUBMIT
-from swe_eval.trajectory.events import Reply
-from swe_eval.trajectory.events import ToolResult
+from swe_eval.trajectory.events import Reply, ToolResult
 from swe_eval.trajectory.log import TrajectoryLog
 
 WRONG_FIX = "sed -i.bak 's/price - percent/price/' shop/prices.py && rm shop/prices.py.bak"

@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support.bench import on_a_terminal
 from support.varied import SHOWN
-from swe_eval.report.browser import attempt
-from swe_eval.report.browser import app
+from swe_eval.report.browser import app, attempt
 from swe_eval.report.browser.app import Browser
 from swe_eval.store.run_folder import RunFolder
 

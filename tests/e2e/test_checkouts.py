@@ -7,11 +7,9 @@ from support.checkouts import CONVERTED, checked_out, cloned, files_in, pin
 from support.files import commit, diff, git, write_tree
 from support.workspace import as_graded, bare_task, work
 from swe_eval import InputError
+from swe_eval.patch.diff import changes_in, read_diff
+from swe_eval.sandbox.source import SourceCommit, find_source
 from swe_eval.tasks.gold import GoldTree
-from swe_eval.sandbox.source import SourceCommit
-from swe_eval.sandbox.source import find_source
-from swe_eval.patch.diff import changes_in
-from swe_eval.patch.diff import read_diff
 
 
 def test_files_are_written_as_git_writes_them_and_edits_give_small_patches(bench):

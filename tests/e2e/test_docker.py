@@ -11,10 +11,10 @@ import pytest
 
 from support import shop
 from support.bench import SUBMIT, containers_of, wait_until
-from swe_eval.sandbox.pool import Environments
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.providers import docker_engine
 from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.sandbox.pool import Environments
+from swe_eval.sandbox.providers import docker_engine
 from swe_eval.trajectory.events import ToolResult
 
 
@@ -61,7 +61,9 @@ def test_many_workers_share_a_client_and_silence_outlasts_its_timeout(docker_ben
             all_started.wait(120)
             return box.run(f"sleep {16 * (number == 0)}; echo {number}", seconds=60).output
 
-    shared = Environments(Sources([task], SandboxConfig()), SandboxConfig(), threading.Event(), workers)
+    shared = Environments(
+        Sources([task], SandboxConfig()), SandboxConfig(), threading.Event(), workers
+    )
     with closing(shared) as environments, ThreadPoolExecutor(workers) as pool:
         assert list(pool.map(work, range(workers))) == [f"{n}\n" for n in range(workers)]
 

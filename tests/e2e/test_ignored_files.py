@@ -5,8 +5,8 @@ from support import shop
 from support.bench import Attempted
 from support.files import diff, write_tree
 from support.workspace import bare_task, work
-from swe_eval.sandbox import capture
 from swe_eval.patch.diff import changes_in
+from swe_eval.sandbox import capture
 
 
 def test_which_ignored_files_are_in_the_patch_and_which_are_stored_beside_it(bench, monkeypatch):

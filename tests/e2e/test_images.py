@@ -12,9 +12,7 @@ from support.bench import SUBMIT, Bench, cli
 from support.registry import LOGIN, TINY_LAYER, Registry
 from swe_eval import InputError
 from swe_eval.sandbox.config import holding_cache
-from swe_eval.sandbox.providers.docker_images import ImageStore
-from swe_eval.sandbox.providers.docker_images import has_image
-from swe_eval.sandbox.providers.docker_images import mirrored
+from swe_eval.sandbox.providers.docker_images import ImageStore, has_image, mirrored
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ import pytest
 import swe_eval
 from support.bench import cli
 from support.files import PROJECT
-from swe_eval.util.files import shipped_path
 from swe_eval.patch.diff import read_diff
+from swe_eval.util.files import shipped_path
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ from support import shop
 from support.bench import SUBMIT, use
 from support.files import diff
 from swe_eval.agents.assembly import load_scaffold
-from swe_eval.agents.handles import Sandbox
-from swe_eval.agents.handles import perform
+from swe_eval.agents.handles import Sandbox, perform
 from swe_eval.trajectory.events import CommandLimits
 
 PRICES = "shop/prices.py"

@@ -20,14 +20,12 @@ import yaml
 import swe_eval
 from support import shop
 from support.files import diff, write_tree
-from swe_eval.sandbox.pool import Environments
 from swe_eval.runner.sources import Sources
-from swe_eval.store.run_folder import RunFolder
 from swe_eval.sandbox.config import SandboxConfig
-from swe_eval.util.ownership import MACHINE_LABEL
-from swe_eval.util.ownership import PID_LABEL
-from swe_eval.util.ownership import machine_id
+from swe_eval.sandbox.pool import Environments
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import ToolResult
+from swe_eval.util.ownership import MACHINE_LABEL, PID_LABEL, machine_id
 
 SUBMIT = {"submit": True}
 

@@ -3,13 +3,8 @@
 import json
 
 from support import shop
-from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.attempt_data import TaskFacts
-from swe_eval.trajectory.events import Reply
-from swe_eval.trajectory.events import Start
-from swe_eval.trajectory.events import Stop
-from swe_eval.trajectory.events import ToolCall
-from swe_eval.trajectory.events import ToolResult
+from swe_eval.analysis.attempt_data import AttemptData, TaskFacts
+from swe_eval.trajectory.events import Reply, Start, Stop, ToolCall, ToolResult
 
 
 class Says(str):

@@ -4,9 +4,7 @@ import yaml
 
 import swe_eval
 from support.files import write_tree
-from swe_eval.sandbox.capture import apply_submission
-from swe_eval.sandbox.capture import install
-from swe_eval.sandbox.capture import take_patch
+from swe_eval.sandbox.capture import apply_submission, install, take_patch
 from swe_eval.tasks.gold import GoldTree
 
 GOLD = (

@@ -63,7 +63,7 @@ def test_a_file_from_windows_is_the_same_scaffold(bench):
     ],
 )
 def test_an_unknown_key_is_refused_with_the_nearest(key, message):
-    with pytest.raises(InputError, match=f"^-c: .*{message}"):
+    with pytest.raises(InputError, match=f"^`overrides`: .*{message}"):
         load_scaffold("default", {key: 1})
 
 

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swe_eval.agents.assembly import load_scaffold
-from swe_eval.agents.text_actions import as_block
-from swe_eval.agents.text_actions import calls_in
+from swe_eval.agents.text_actions import as_block, calls_in
 from swe_eval.trajectory.events import ToolCall
 
 TOOLS = load_scaffold("editor", {}).toolbox.schemas

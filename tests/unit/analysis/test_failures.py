@@ -13,12 +13,9 @@ from support import shop
 from support.cases import Says, case
 from support.files import diff, write_tree
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.analysis.failure.syntax import hunk_error
-from swe_eval.analysis.failure.syntax import compile_errors
-from swe_eval.analysis.failure.syntax import exceptions_in
+from swe_eval.analysis.failure.syntax import compile_errors, exceptions_in, hunk_error
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import Hunk
-from swe_eval.patch.diff import changes_in
+from swe_eval.patch.diff import Hunk, changes_in
 
 GOLD = diff(shop.FILES, shop.FIX)
 WRONG = {"shop/prices.py": shop.BUGGY.replace("- percent", "* percent")}

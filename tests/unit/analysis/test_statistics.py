@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swe_eval.analysis.statistics import paired_difference
-from swe_eval.analysis.statistics import clustered_mean
-from swe_eval.analysis.statistics import pass_rates
-from swe_eval.analysis.statistics import resolve_rate
-from swe_eval.analysis.statistics import student_95
+from swe_eval.analysis.statistics import (
+    clustered_mean,
+    paired_difference,
+    pass_rates,
+    resolve_rate,
+    student_95,
+)
 
 
 def changes(gained, lost, same):

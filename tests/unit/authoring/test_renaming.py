@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.files import write_tree
-from swe_eval.authoring.disguise.renaming import Chooser
 from swe_eval.authoring.disguise.project import PythonProject
-from swe_eval.authoring.disguise.rewriting import Renaming
-from swe_eval.authoring.disguise.rewriting import Rewriter
+from swe_eval.authoring.disguise.renaming import Chooser
+from swe_eval.authoring.disguise.rewriting import Renaming, Rewriter
 
 PACKAGE = {
     "src/shop/__init__.py": "from . import prices\nfrom .rules import *\n__all__ = ['prices']\n",

@@ -12,8 +12,8 @@ from support.cases import case
 from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.authoring.disguise.renaming import renamed
 from swe_eval.authoring.disguise.twin import Original
-from swe_eval.sandbox.source import find_source
 from swe_eval.patch.git_objects import open_trees
+from swe_eval.sandbox.source import find_source
 from swe_eval.tasks.task import Twin
 
 

@@ -15,14 +15,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swe_eval.grading.altered.check import AlteredCheck
-from swe_eval.grading.altered.check import Statuses
-from swe_eval.grading.altered.check import read_observations
-from swe_eval.grading.altered.other_languages import alter_go
-from swe_eval.grading.altered.other_languages import alter_javascript
-from swe_eval.grading.altered.python import alter_python
-from swe_eval.grading.altered.python import files_named_by
-from swe_eval.grading.altered.python import files_used_by
+from swe_eval.grading.altered.check import AlteredCheck, Statuses, read_observations
+from swe_eval.grading.altered.other_languages import alter_go, alter_javascript
+from swe_eval.grading.altered.python import alter_python, files_named_by, files_used_by
 from swe_eval.grading.altered.rewriting import AlteredTests
 from swe_eval.util.grammars import first_error
 

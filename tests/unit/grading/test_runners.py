@@ -6,12 +6,11 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swe_eval.util.grammars import first_error
 from swe_eval.grading.protection import with_reference_section
 from swe_eval.grading.runners import base
-from swe_eval.grading.runners.go import read_events
-from swe_eval.grading.runners.go import rig
+from swe_eval.grading.runners.go import read_events, rig
 from swe_eval.grading.runners.junit import read_junit
+from swe_eval.util.grammars import first_error
 
 NAMES = st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1, max_size=8)
 ENDINGS = {"passed": None, "failed": "failure", "error": "error", "skipped": "skipped"}

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from swe_eval.grading.protection import with_reference_section
 from swe_eval.grading.runners import base
-from swe_eval.grading.runners.base import read_results
-from swe_eval.grading.runners.base import listed_statuses
+from swe_eval.grading.runners.base import listed_statuses, read_results
 
 
 @given(st.permutations([("f::x[a b]", "skipped"), ("f::x[a c]", "failed"), ("f::x[a]", "passed")]))

@@ -14,12 +14,9 @@ from support.files import PROJECT
 from support.provider import (
     Refusal,
 )
-from swe_eval.models.endpoint import Endpoint
-from swe_eval.models.endpoint import RequestFailed
+from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.profiles import Profile
-from swe_eval.models.responses import Meaning
-from swe_eval.models.responses import meaning_of
-from swe_eval.models.responses import retry_after
+from swe_eval.models.responses import Meaning, meaning_of, retry_after
 
 KEY = "sk-dummy-0123456789abcdef"
 CLAUDE, GEMINI = "anthropic/claude-sonnet-5", "gemini/gemini-3.5-flash"

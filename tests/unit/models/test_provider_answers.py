@@ -22,29 +22,22 @@ from support.provider import (
 )
 from swe_eval import InputError
 from swe_eval.agents.supervisor import AgentState
-from swe_eval.util.stopping import StopSignal
-from swe_eval.util.stopping import Halted
 from swe_eval.models import live
-from swe_eval.models.responses import error_in
-from swe_eval.models.responses import find_answer
-from swe_eval.models.responses import message_in
-from swe_eval.models.responses import billed_cost
-from swe_eval.models.responses import usage_in
-from swe_eval.models.endpoint import Endpoint
-from swe_eval.models.endpoint import RequestFailed
+from swe_eval.models.base import ModelRequest, Stopped
+from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.live import RateLimiter
-from swe_eval.models.messages import mend_calls
-from swe_eval.models.messages import assistant_message
-from swe_eval.models.base import ModelRequest
-from swe_eval.models.base import Stopped
-from swe_eval.models.profiles import Price
-from swe_eval.models.profiles import Profile
-from swe_eval.models.responses import Meaning
-from swe_eval.trajectory.events import ExtraRequest
-from swe_eval.trajectory.events import Reply
-from swe_eval.trajectory.events import Restored
-from swe_eval.trajectory.events import Start
-from swe_eval.trajectory.events import Usage
+from swe_eval.models.messages import assistant_message, mend_calls
+from swe_eval.models.profiles import Price, Profile
+from swe_eval.models.responses import (
+    Meaning,
+    billed_cost,
+    error_in,
+    find_answer,
+    message_in,
+    usage_in,
+)
+from swe_eval.trajectory.events import ExtraRequest, Reply, Restored, Start, Usage
+from swe_eval.util.stopping import Halted, StopSignal
 
 CLAUDE, GEMINI = "anthropic/claude-sonnet-5", "gemini/gemini-3.5-flash"
 TOOLS = [{"name": "bash", "description": "Run it.", "parameters": {"type": "object"}}]
@@ -62,7 +55,9 @@ class Conversation:
         profile = Profile(model=model, api_base=provider.url)
         profile = profile.model_copy(update={"price": price and Price.parse(price)})
         endpoint = Endpoint(profile, parameters, seconds, self.brake.cancel)
-        self.model = live.LiveModel(endpoint, RateLimiter(self.brake, None, 0), self.brake, retries=1)
+        self.model = live.LiveModel(
+            endpoint, RateLimiter(self.brake, None, 0), self.brake, retries=1
+        )
         self.messages = [{"role": "system", "content": "Fix."}, {"role": "user", "content": "Bug."}]
 
     def ask(self, *answers, step=2, **more):

@@ -7,14 +7,10 @@ import pytest
 from support.checkouts import CONVERTED, checked_out, cloned, files_in, pin
 from support.files import commit, diff, git, write_tree
 from support.workspace import bare_task
-from swe_eval.patch.applying import SetupConflict
-from swe_eval.patch.applying import apply_patch
-from swe_eval.sandbox.source import SourceCommit
-from swe_eval.sandbox.source import find_source
-from swe_eval.sandbox.mirrors import read_gitmodules
-from swe_eval.sandbox.mirrors import resolve_url
-from swe_eval.patch.git_objects import BugCommit
-from swe_eval.patch.git_objects import open_trees
+from swe_eval.patch.applying import SetupConflict, apply_patch
+from swe_eval.patch.git_objects import BugCommit, open_trees
+from swe_eval.sandbox.mirrors import read_gitmodules, resolve_url
+from swe_eval.sandbox.source import SourceCommit, find_source
 
 
 def test_a_plain_folder_keeps_its_bytes_and_takes_patches_in_either_form(bench):

@@ -4,10 +4,9 @@ from hypothesis import given, settings
 
 from support.files import commit, diff, git
 from support.patches import LINES
-from swe_eval.sandbox.capture import apply_submission
+from swe_eval.patch.diff import mend_patch, split_stubs
 from swe_eval.patch.git_objects import open_trees
-from swe_eval.patch.diff import mend_patch
-from swe_eval.patch.diff import split_stubs
+from swe_eval.sandbox.capture import apply_submission
 
 
 def test_stubs_are_left_out_and_one_that_deletes_is_honoured(tmp_path):

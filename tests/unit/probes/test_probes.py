@@ -12,9 +12,9 @@ from support.in_process import invoke
 from support.official import classic_row, write_rows
 from support.provider import Refusal, completion
 from swe_eval.analysis.attempt_data import TaskFacts
+from swe_eval.patch.diff import changes_in
 from swe_eval.probes.questions import questions_about
 from swe_eval.probes.scoring import score
-from swe_eval.patch.diff import changes_in
 
 FIXED = shop.BUGGY.replace(
     "    return price - percent\n",

@@ -3,8 +3,7 @@
 import random
 from fractions import Fraction
 
-from swe_eval.report.memorization.lines import line_of
-from swe_eval.report.memorization.lines import read_together
+from swe_eval.report.memorization.lines import line_of, read_together
 
 
 def drawn(chance, name, tasks, rate):

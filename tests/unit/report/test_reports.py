@@ -13,9 +13,7 @@ from support.varied import HOSTILE
 from swe_eval.analysis.actions import runs_tests
 from swe_eval.analysis.shell import parse
 from swe_eval.report.attempt_view import diff_lines
-from swe_eval.report.document import StyledText
-from swe_eval.report.document import as_markdown
-from swe_eval.report.document import table
+from swe_eval.report.document import StyledText, as_markdown, table
 from swe_eval.report.scoring import repository_names
 
 

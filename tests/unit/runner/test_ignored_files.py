@@ -4,8 +4,8 @@ import pytest
 
 from support.files import diff
 from swe_eval.grading.grade import Grade
-from swe_eval.sandbox.capture import TakenPatch
 from swe_eval.runner.attempt import grade_with_left_out
+from swe_eval.sandbox.capture import TakenPatch
 from swe_eval.store import run_folder
 
 PATCH, IGNORED = diff({}, {"a.py": "1\n"}), diff({}, {"é b.json": "1\n"})

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from swe_eval.util.stopping import StopSignal
-from swe_eval.runner.batch import _describe_cost
 from swe_eval.models.cost import CostTracker
+from swe_eval.runner.batch import _describe_cost
 from swe_eval.trajectory.events import Reply
+from swe_eval.util.stopping import StopSignal
 
 
 def buy(spending, attempt, cost):

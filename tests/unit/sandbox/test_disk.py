@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.util.files import MIB
 from swe_eval.sandbox import disk
 from swe_eval.sandbox.base import OutOfDisk
+from swe_eval.util.files import MIB
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from swe_eval.util import redaction
 from swe_eval.sandbox.setup import lent_secrets
+from swe_eval.util import redaction
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,9 @@ from support.official import classic_row, write_rows
 from support.other_tools import NEW, OLD, TASK
 from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.grading.grade import Grade
-from swe_eval.trajectory.as_shell import as_commands
 from swe_eval.patch.diff import changes_in
-from swe_eval.trajectory.events import Reply
-from swe_eval.trajectory.events import Request
-from swe_eval.trajectory.events import Start
-from swe_eval.trajectory.events import Stop
-from swe_eval.trajectory.events import ToolCall
-from swe_eval.trajectory.events import ToolResult
+from swe_eval.trajectory.as_shell import as_commands
+from swe_eval.trajectory.events import Reply, Request, Start, Stop, ToolCall, ToolResult
 from swe_eval.trajectory.formats.atif import read_atif
 from swe_eval.trajectory.formats.chat import read_chat
 

@@ -10,8 +10,7 @@ from support.files import write_tree
 from support.official import classic_row, write_rows
 from swe_eval import InputError
 from swe_eval.models.replay import Recordings
-from swe_eval.trajectory.formats.detect import candidate_files
-from swe_eval.trajectory.formats.detect import read_file
+from swe_eval.trajectory.formats.detect import candidate_files, read_file
 
 
 def finished(name):

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 
 from support.files import write_tree
-from swe_eval.util.atomic_write import move_atomically
-from swe_eval.util.atomic_write import write_atomically
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.util.atomic_write import move_atomically, write_atomically
 
 PAUSING_WRITER = """
 import os, signal, sys, threading, time

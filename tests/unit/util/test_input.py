@@ -15,19 +15,16 @@ from swe_eval import InputError, load_tasks
 from swe_eval.agents.scaffold import resolve
 from swe_eval.analysis.shell import parse
 from swe_eval.authoring.mine.statements import Issues
-from swe_eval.util.files import read_bytes
-from swe_eval.util.files import read_json
-from swe_eval.store.outcomes import read_published
 from swe_eval.grading.runners.go import read_events
+from swe_eval.patch.diff import mend_patch, read_diff
+from swe_eval.store.outcomes import read_published
 from swe_eval.store.predictions import read_predictions
-from swe_eval.util import tables
-from swe_eval.patch.diff import mend_patch
-from swe_eval.patch.diff import read_diff
 from swe_eval.tasks.formats.native import read_patch
 from swe_eval.trajectory.formats.detect import read_file
 from swe_eval.trajectory.log import as_line
-from swe_eval.util.yaml_text import as_yaml
-from swe_eval.util.yaml_text import parse_yaml
+from swe_eval.util import tables
+from swe_eval.util.files import read_bytes, read_json
+from swe_eval.util.yaml_text import as_yaml, parse_yaml
 
 TASKS = PROJECT / "tasks"
 

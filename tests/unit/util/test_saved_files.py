@@ -20,20 +20,15 @@ from support.files import PROJECT, RELEASED, write_tree
 from support.in_process import invoke
 from support.official import GOLD, classic_row, write_rows
 from swe_eval import InputError, load_tasks
-from swe_eval.util import decoding
-from swe_eval.agents.scaffold import local_scaffolds
-from swe_eval.agents.scaffold import resolve
+from swe_eval.agents.scaffold import local_scaffolds, resolve
 from swe_eval.authoring.mine.statements import Issues
-from swe_eval.util.files import load_json
-from swe_eval.util.files import read_json_values
-from swe_eval.util.files import read_table
-from swe_eval.util.files import read_text
 from swe_eval.models.profiles import find_profile
 from swe_eval.models.replay import Recordings
 from swe_eval.store.predictions import read_predictions
-from swe_eval.tasks.formats.native import TASK_FILES
-from swe_eval.tasks.formats.native import read_patch
+from swe_eval.tasks.formats.native import TASK_FILES, read_patch
 from swe_eval.trajectory.formats import detect
+from swe_eval.util import decoding
+from swe_eval.util.files import load_json, read_json_values, read_table, read_text
 
 TASKS = PROJECT / "tasks"
 STORED = RELEASED / "format-1"
