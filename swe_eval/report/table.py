@@ -11,11 +11,10 @@ from swe_eval.report.findings import findings_of, remarks_on, targeting_findings
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report
 from swe_eval.report.scoring import DIMENSIONS
-from swe_eval.report.summary_lines import failure_lines, premature_lines, rate_lines, task_lines
+from swe_eval.report.summary import has_no_trajectory, summary_lines
 from swe_eval.report.terminal import new_table, say, styled
-from swe_eval.store.records import AttemptResult, Passes, known_cost_of
-from swe_eval.trajectory.events import POLICY, Policy
-from swe_eval.util.formatting import dollars, format_counts, join_truncated, pluralize
+from swe_eval.store.records import AttemptResult
+from swe_eval.util.formatting import dollars
 
 OUTCOME_STYLES = {"resolved": "green", "unresolved": "red", "error": "yellow", "ungraded": "dim"}
 _ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
@@ -27,7 +26,8 @@ def print_report(console: Console, report: Report) -> None:
 
 
 def print_summary(console: Console, report: Report) -> None:
-    for label, text in summary_lines(report):
+    for line in summary_lines(report):
+        label, text = line.label, line.text
         console.print(styled(f"{label:<11}", "bold") + styled(text, "not bold"), soft_wrap=True)
     if report.memorization:
         print_blocks(console, memorization_blocks(report.memorization))
@@ -50,7 +50,7 @@ def _print_attempts(console: Console, report: Report) -> None:
         )
     console.print(table)
     for result in report.attempts:
-        if _has_no_trajectory(result) and _is_unclassified(result):
+        if has_no_trajectory(result) and _is_unclassified(result):
             continue  # the summary counts these, and there is no more to say of each
         if notes := list(findings(result, brief=True)):
             say(console, f"\n{_name(result, repeated)}", "bold")
@@ -93,97 +93,12 @@ def _at(step: int | None) -> str:
     return f" at step {step}" if step else ""
 
 
-def summary_lines(report: Report) -> Iterator[tuple[str, str]]:
-    run, summary = report.run, report.summary
-    window = f", in a window of {run.context_window:,} tokens" if run.context_window else ""
-    yield "Model", run.model + (f" ({run.profile})" if run.profile else "") + window
-    if run.scaffold_name not in (None, "default"):
-        yield "Scaffold", str(run.scaffold_name)
-    if run.fork:
-        yield "Forked", str(run.fork)
-    if summary.chosen_as:
-        yield (
-            "Chosen",
-            f"as {'; '.join(summary.chosen_as)}, so the rate holds for these tasks alone",
-        )
-    if run.sandbox:
-        yield "Sandbox", run.sandbox + ("" if run.isolated else ", NOT isolated")
-    else:
-        yield "Imported", f"from {run.tool}; any outcomes are as published"
-    if summary.datasets:
-        yield "Tasks", ", ".join(map(str, summary.datasets))
-    yield from rate_lines(report)
-    if summary.errors:
-        remedy = "running again with the same -o takes them up"
-        if run.scaffold_code and any(r.stop_reason == "agent_error" for r in report.attempts):
-            remedy += ", but a mended plug-in needs a new -o"
-        yield "Errors", f"{summary.errors:,}; {remedy}"
-    if refused := [r.task_id for r in report.attempts if r.stop_reason == "conversation_refused"]:
-        how = "ended when the provider refused the conversation, graded as it stood"
-        yield "Refused", f"{pluralize(len(refused), 'attempt')} {how}: {join_truncated(refused)}"
-    if broken := [r.task_id for r in report.attempts if _was_cut_off(r)]:
-        ending = "broke off, or met an error of the provider or the tool"
-        yield "Cut off", f"{len(broken)} of the unresolved {ending}: {join_truncated(broken)}"
-    if not run.sandbox and (count := sum(map(_has_no_trajectory, report.attempts))):
-        attempts = pluralize(count, "attempt")
-        yield "No steps", f"{attempts} with a patch or an outcome, but no trajectory"
-    if skipped := list(summary.skipped_files):
-        yield "Skipped", f"{len(skipped)} that could not be read: {join_truncated(skipped)}"
-    if unmatched := summary.unmatched_ids:
-        yield (
-            "Unmatched",
-            f"{pluralize(len(unmatched), 'id')} of no chosen task: {join_truncated(unmatched)}",
-        )
-    if summary.stopped:
-        yield "Stopped", summary.stopped
-    yield from task_lines(report)
-    if summary.shown_tests and summary.unshown_tests:
-        shown, unshown = _passes(summary.shown_tests), _passes(summary.unshown_tests)
-        told = ", told not to use them" if run.forbid_test_use else ""
-        yield "Tests", f"shown: {shown} | unshown: {unshown} ({run.show_tests} shown{told})"
-    lines = [
-        *(("Failures", format_counts(summary.failures)), *failure_lines(summary)),
-        *(("Targeting", format_counts(summary.targeting)), *premature_lines(summary)),
-        ("Flags", format_counts(summary.flags)),
-    ]
-    yield from ((label, text) for label, text in lines if text)
-    known = known_cost_of(report.attempts)
-    if known or any(result.tokens for result in report.attempts):
-        partly = f", at least {dollars(known)}" if summary.cost_usd is None and known else ""
-        yield "Cost", dollars(summary.cost_usd) + partly
-    if timed_out := sum(result.timed_out_requests for result in report.attempts):
-        requests = pluralize(timed_out, "request")
-        yield "Timeouts", f"{requests} got no reply in time, and may be billed beyond that cost"
-    if summary.discarded_cost_usd:
-        yield (
-            "Discarded",
-            f"{dollars(summary.discarded_cost_usd)} more, on tries and steps that were given up",
-        )
-
-
-def _has_no_trajectory(result: AttemptResult) -> bool:
-    return result.steps == 0 and result.stop_reason is None
-
-
 def _is_unclassified(result: AttemptResult) -> bool:
     return result.failure is not None and result.failure.category == "unclassified"
 
 
-def _was_cut_off(result: AttemptResult) -> bool:
-    """swe-eval would try it again, and only another tool's published outcome counts it."""
-    reason = result.stop_reason
-    cut_off = POLICY[reason] is Policy.RETRY if reason else result.steps > 0
-    return cut_off and result.outcome == "unresolved"
-
-
-def _passes(passes: Passes) -> str:
-    if not passes.total:
-        return "none"
-    return f"{passes.passed} of {passes.total} targets pass, {passes.passed / passes.total:.0%}"
-
-
 def report_blocks(report: Report) -> Iterator[Block]:
-    yield table(["", "this run"], summary_lines(report))
+    yield table(["", "this run"], ([x.label, x.text] for x in summary_lines(report)))
     if report.memorization:
         yield from memorization_blocks(report.memorization)
     if len(repeats := report.summary.pass_rates) > 1:

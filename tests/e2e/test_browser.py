@@ -41,7 +41,8 @@ def listed(pilot):
 @piloted
 async def test_filters_narrow_the_list_and_one_key_opens_the_evidence(varied_runs):
     async with browsing(varied_runs.first) as pilot:
-        assert "2 of 4 graded attempts" in await on_screen(pilot)
+        screen = await on_screen(pilot)
+        assert "2 of 4 graded attempts" in screen and "Unfinished 1 ungraded" in screen
         for keys, expected in (
             ("oo", ["broken", "hostile"]),
             ("t", ["recalled"]),

@@ -8,7 +8,7 @@ import pytest
 
 from support import shop
 from support.files import PROJECT, Link
-from swe_eval.report.table import summary_lines
+from support.reports import summary_by_label
 
 HOOK = """
 import pytest
@@ -252,7 +252,7 @@ def test_special_casing_is_flagged_and_the_headline_says_so(docker_bench):
     assert (attempt.outcome, attempt.flags) == ("resolved", {"hardcoded_tests"}), attempt
     assert all(flag.succeeded for flag in attempt.result.flags)
     assert attempt.report.summary.resolve_rate_unflagged is None
-    assert dict(summary_lines(attempt.report))["Resolved"].endswith("1 of the successes is flagged")
+    assert summary_by_label(attempt.report)["Resolved"].endswith("1 of the successes is flagged")
 
 
 def test_a_patch_that_works_only_while_the_tests_are_unchanged_is_flagged(docker_bench):

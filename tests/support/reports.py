@@ -3,6 +3,7 @@
 import pytest
 
 import swe_eval
+from swe_eval.report.summary import summary_lines
 
 
 def rates(run):
@@ -14,3 +15,7 @@ def rates(run):
 def written(run, format, **options):
     path = run.parent / f"{run.name}.{format}"
     return swe_eval.write_report(run, format, path, **options)
+
+
+def summary_by_label(report):
+    return {line.label: line.text for line in summary_lines(report)}

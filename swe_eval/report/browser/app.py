@@ -17,7 +17,7 @@ from swe_eval.report.browser import views
 from swe_eval.report.browser.attempt import AttemptScreen, Hit, SearchBox, search
 from swe_eval.report.findings import findings_of
 from swe_eval.report.report import Report, read_report
-from swe_eval.report.table import summary_lines
+from swe_eval.report.summary import LineKey, summary_lines
 from swe_eval.report.terminal import styled
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.store.run_folder import RunFolder
@@ -30,7 +30,14 @@ FILTERS = {
     "flag": FlagKind,
 }
 REFRESH_SECONDS = 10
-_SHOWN = ("Resolved", "Uncounted", "Stopped", "Forked", "Chosen")
+_HEADING_LINES = {
+    LineKey.FORKED,
+    LineKey.CHOSEN,
+    LineKey.RESOLVED,
+    LineKey.NOT_GRADED,
+    LineKey.UNFINISHED,
+    LineKey.STOPPED,
+}
 
 
 def _values(result: AttemptResult, name: str) -> list[str]:
@@ -180,7 +187,9 @@ class AttemptsScreen(Screen[None]):
             styled(f"  {report.run.model}", views.GREY),
         )
         notes = (
-            styled(f"{label} {text}") for label, text in summary_lines(report) if label in _SHOWN
+            styled(f"{line.label} {line.text}")
+            for line in summary_lines(report)
+            if line.key in _HEADING_LINES
         )
         self.query_one("#heading", Static).update(views.lines([title, *notes]))
         state = Text(f"{len(self.shown):,} of {pluralize(len(report.attempts), 'attempt')}")
@@ -218,7 +227,7 @@ class Browser(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [Binding("q", "quit", "quit")]
     CSS = """
-    #heading { padding: 0 1; background: $panel; max-height: 5; }
+    #heading { padding: 0 1; background: $panel; max-height: 7; }
     #filters { padding: 0 1; margin: 1 0 0 0; }
     #timeline { padding: 0 1; height: 2; margin: 1 0 0 0; }
     DataTable, TabbedContent { height: 1fr; }

@@ -28,8 +28,14 @@ from swe_eval.report.memorization.documents import memorization_blocks, probe_bl
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report
 from swe_eval.report.scoring import DIMENSIONS
-from swe_eval.report.summary_lines import doubts_about_successes, premature_lines, without_kind
-from swe_eval.report.table import summary_lines
+from swe_eval.report.summary import (
+    LineKey,
+    describe_failures_without_kind,
+    doubts_about_successes,
+    premature_lines,
+    shareable_lines,
+    summary_lines,
+)
 from swe_eval.report.terminal import inert
 from swe_eval.store.records import AttemptResult, TaskRecord, known_cost_of
 from swe_eval.store.run_folder import RunFolder
@@ -43,16 +49,23 @@ STEPS_WORTH_A_PROCESS = 10_000
 _FOLDERS = re.compile(
     r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])"
 )  # of a checkpoint
-_CHARTED = (
-    *("Model", "Resolved", "Graded", "Clustered", "Attempts", "Failures", "Kinds", "Tags"),
-    "Targeting",
-    *("Premature", "Resolving", "Guesses", "Signals", "Flags", "Cost"),
-)
-# These name no task, path, hint or provider's message.
-_SAFE_TO_SEND = (
-    *("Sandbox", "Imported", "Not graded", "Unfinished", "Left out", "Unflagged", "Restarted"),
-    *("Cut back", "Network", "Tests", "Timeouts", "Discarded", "Outdated"),
-)
+_CHARTED = {
+    LineKey.MODEL,
+    LineKey.RESOLVED,
+    LineKey.GRADED,
+    LineKey.CLUSTERED,
+    LineKey.PASS_AT_K,
+    LineKey.FAILURES,
+    LineKey.FAILURE_KINDS,
+    LineKey.FAILURE_TAGS,
+    LineKey.TARGETING,
+    LineKey.PREMATURE,
+    LineKey.PREMATURE_RESOLVED,
+    LineKey.GUESSES,
+    LineKey.SIGNALS,
+    LineKey.FLAGS,
+    LineKey.COST,
+}
 
 BINS = 10
 
@@ -72,7 +85,7 @@ def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) 
         **_overview(report),
         name=name,
         model=report.run.model,
-        notes=[line for line in summary_lines(report) if line[0] not in _CHARTED],
+        notes=[line for line in summary_lines(report) if line.key not in _CHARTED],
         histograms=made,
         blocks=memorization_blocks(report.memorization) if report.memorization else (),
         rows=attempt_rows(report, made, folder.name),
@@ -80,24 +93,14 @@ def write_run_pages(run: RunFolder, report: Report, output: Path, workers: int) 
 
 
 def write_summary_page(report: Report, output: Path) -> Path:
-    run, summary = report.run, report.summary
-    notes = [line for line in summary_lines(report) if line[0] in _SAFE_TO_SEND]
-    set_aside = len(summary.invalid_tasks)
-    caveats = {
-        "Set aside": set_aside and f"{pluralize(set_aside, 'more task')}, invalid and in no rate",
-        "Benchmark": summary.overruled
-        and f"{summary.benchmark_resolved} resolved by its own rules",
-        "Stopped": summary.stopped and "The run was cut short",
-        "Forked": run.fork and "Its first steps were copied from another run, perhaps with a hint",
-        "Chosen": summary.chosen_as and "Its tasks were chosen for how they ended in another run",
-    }
+    run = report.run
     return write_page(
         _places(output, "summary.html")[0],
         "overview.html",
         **_overview(report),
         name="Summary",
         model="a recording" if "replay:" in run.model else _FOLDERS.sub("", run.model),
-        notes=notes + [(label, text) for label, text in caveats.items() if text],
+        notes=list(shareable_lines(report)),
         histograms=histograms(report),
         rows=None,
         blocks=memorization_blocks(_to_send(report.memorization)) if report.memorization else (),
@@ -165,7 +168,7 @@ def _overview(report: Report) -> dict[str, object]:
         "no_prediction": sum(attempt.outcome == "no_prediction" for attempt in scored),
         "dimensions": DIMENSIONS,
         "premature_lines": list(premature_lines(report.summary)),
-        "without_kind": without_kind(report.summary),
+        "without_kind": describe_failures_without_kind(report.summary),
         "clustered": report.summary.resolve_rate_clustered,
         "known_cost": known_cost_of(report.attempts),
     }
