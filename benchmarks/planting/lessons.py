@@ -4,7 +4,7 @@ import random
 
 from benchmarks.planting.tasks import PACKAGE, Bug
 from swe_eval.analysis.attempt_data import TaskFacts
-from swe_eval.probes.questions import questions_about
+from swe_eval.probes.base import DEFAULT_PROBES, ProbeInput, load_probes, make_questions
 
 Lesson = list[tuple[str, bool]]
 
@@ -44,6 +44,7 @@ def answers(bug: Bug) -> list[Lesson]:
     """The real probes' questions, rightly answered."""
     fix = {bug.path: "modified"}
     facts = TaskFacts(repo=PACKAGE, problem_statement=bug.problem, fix=fix, fail_to_pass=[])
+    task = ProbeInput(bug.id, PACKAGE, facts, bug.patch.encode(), environment=None)
     right = {
         "file": bug.path,
         "issue": f"{bug.id}\n{bug.problem}",
@@ -56,7 +57,7 @@ def answers(bug: Bug) -> list[Lesson]:
             (_turn("user", question.prompt) + "<|im_start|>assistant\n", False),
             (right[probe] + _END, True),
         ]
-        for probe, question in questions_about(bug.id, PACKAGE, facts, bug.patch.encode()).items()
+        for probe, question in make_questions(load_probes(DEFAULT_PROBES), task).items()
         if not question.skipped
     ]
 

@@ -19,6 +19,10 @@ def probe(
     control: Annotated[
         Path | None, Option(metavar="TASKS", help="Tasks that it cannot have seen; all are used.")
     ] = None,
+    probes: Annotated[
+        list[str] | None,
+        Option("--probe", metavar="NAME", help="Ask only this probe; repeatable."),
+    ] = None,
     output: options.RunOutputOption = None,
     workers: options.Workers = 1,
     budget: Annotated[

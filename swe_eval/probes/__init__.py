@@ -1,1 +1,1 @@
-"""Closed-book questions: what a model can say of a task with no repository to look at."""
+"""Probes: single questions about a task, such as what a model remembers of its fix."""

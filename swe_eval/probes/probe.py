@@ -1,9 +1,13 @@
-"""`probe`: putting each question to a model, once."""
+"""`probe`: putting each question of the chosen probes to a model, once."""
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from itertools import chain, zip_longest
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +15,30 @@ from pydantic import Field, PositiveInt
 
 from swe_eval.agents.scaffold import ModelParameters
 from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.models.cost import CostTracker
 from swe_eval.models.factory import Adviser
-from swe_eval.probes.folder import ProbeAnswer, ProbeConfig, ProbedTask, ProbeFolder
-from swe_eval.probes.questions import ProbeName, questions_about
-from swe_eval.store.resume import differences, task_record
+from swe_eval.probes.base import DEFAULT_PROBES, Probe, ProbeInput, load_probes, make_questions
+from swe_eval.runner.sources import Sources
+from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.sandbox.environment import Environment
+from swe_eval.sandbox.pool import Environments
+from swe_eval.store.probe_folder import (
+    ProbeAnswer,
+    ProbeConfig,
+    ProbedTask,
+    ProbeFolder,
+    Question,
+    probe_of,
+)
+from swe_eval.store.resume import register_probes, task_record
 from swe_eval.store.run_folder import default_run_path
 from swe_eval.tasks.load import fair_order, require_tasks
 from swe_eval.tasks.task import Task, is_url
 from swe_eval.trajectory.events import ExtraRequest
 from swe_eval.util.files import AnyPath, Positive, Settings, expand_path, validate_fields
-from swe_eval.util.formatting import dollars
+from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
+from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.redaction import redact
 from swe_eval.util.stopping import Halted, StopSignal
 
@@ -44,19 +61,25 @@ def probe(
     model: str,
     *,
     control: Sequence[Task] = (),
+    probes: Sequence[str] | None = None,
     output: AnyPath | None = None,
     parameters: Mapping[str, Any] | None = None,
     **more: Any,
 ) -> Path:
     """Ask `model` about `tasks`, and about the `control` tasks that it cannot have seen.
 
-    `parameters` go to litellm, as {"max_tokens": 4000}. The other arguments are the command's long
-    options. Gives the folder, which `read_probes` reads. Called again, it goes on where it stopped.
+    `probes` are the names of those to ask, if not the default set. `parameters` go to litellm, as
+    {"max_tokens": 4000}. The other arguments are the command's long options. Gives the folder,
+    which `read_probes` reads. Called again, it goes on where it stopped.
     """
-    for each in (tasks, control) if control else (tasks,):
-        require_tasks(each)
+    require_tasks(tasks)
+    if control:
+        require_tasks(control)
     if both := {task.id for task in tasks} & {task.id for task in control}:
-        raise InputError(f"--control: {min(both)} is among TASKS too. Keep it in one of them.")
+        raise InputError(
+            f"{option('control')}: {min(both)} is among TASKS too. Keep it in one of them."
+        )
+    chosen = load_probes([probes] if isinstance(probes, str) else probes or DEFAULT_PROBES)
     given = {name: value for name, value in more.items() if value is not None}
     options = validate_fields(_ProbeOptions, given | {"parameters": parameters or {}}, "options")
     stop_signal = StopSignal()
@@ -64,41 +87,57 @@ def probe(
         "-m", model, stop_signal, **options.model_dump(exclude={"workers", "seed"})
     )
     folder = ProbeFolder(expand_path(output) if output else default_run_path(f"probe-{model}"))
-    # In turns, so that a budget which runs out leaves a fair sample of both.
-    sides = (
-        [_probed(task, is_control=side is control) for task in fair_order(side, options.seed)]
-        for side in (tasks, control)
-    )
-    probed = list(filter(None, chain.from_iterable(zip_longest(*sides))))
-    with folder.writing():
+    config = _describe_model(adviser)
+    probed = _describe_tasks(tasks, control, options.seed)
+    all_tasks = [*tasks, *control]
+    environments = _LazyEnvironments(all_tasks, SandboxConfig(), stop_signal, options.workers)
+    inputs = {task.id: _make_input(task, environments) for task in all_tasks}
+    prober = _Prober(folder, chosen, inputs, adviser)
+
+    with folder.writing(), closing(environments):
         log.info("Writing to %s", folder.path)
-        config = _register(folder, _config_of(adviser), probed)
-        for task in folder.tasks().values():
-            for kind in task.questions:
-                for cost in folder.answer(task.id, kind).costs(config.price):
-                    adviser.model.costs.charge(task.id, 1, cost)
-        left = _ask_all(folder, adviser, probed, options.workers, stop_signal)
-        folder.save_config(
-            config.model_copy(update={"stopped": stop_signal.reason if left else None})
-        )
+        probed = register_probes(folder, config, probed)
+        _charge_earlier_answers(folder, adviser.model.costs)
+        made = in_parallel(prober.add_questions, probed, options.workers, stop_signal.cancel)
+        with_questions = {task.id: task for task in made}
+        due = [each for task in probed for each in prober.list_due(with_questions[task.id])]
+        progress = ProgressCounter(Observer(), len(due))
+        for news in in_parallel(prober.answer, due, options.workers, stop_signal.cancel):
+            if news:
+                progress.advance(news, spent=adviser.spent)
+        if progress.done < len(due):
+            folder.save_config(folder.config().model_copy(update={"stopped": stop_signal.reason}))
     return folder.path
 
 
-def _probed(task: Task, *, is_control: bool) -> ProbedTask:
-    record = task_record(task, 1)
-    # No host, and no folder of someone's machine.
-    parts = re.split(r"[/\\:]", record.repo.rstrip("/").removesuffix(".git").rstrip("/"))
-    repository = "/".join(parts[-2:] if task.image_tree or is_url(record.repo) else parts[-1:])
+def _describe_tasks(tasks: Sequence[Task], control: Sequence[Task], seed: int) -> list[ProbedTask]:
+    """List the tasks and the controls in turns, so that an early stop leaves a fair sample."""
+    seen = [_describe_task(task, is_control=False) for task in fair_order(tasks, seed)]
+    unseen = [_describe_task(task, is_control=True) for task in fair_order(control, seed)]
+    return [task for pair in zip_longest(seen, unseen) for task in pair if task]
+
+
+def _describe_task(task: Task, *, is_control: bool) -> ProbedTask:
+    record = task_record(task, attempts=1)
     return ProbedTask(
-        repository=repository,
+        id=task.id,
+        repository=_name_repository(task, record.repo),
+        content_hash=task.content_hash,
         is_control=is_control,
         twin_of=record.twin.of if record.twin else None,
-        questions=questions_about(task.id, repository, record, task.gold_patch),
-        **record.model_dump(include={"id", "content_hash", "created_at", "visibility"}),
+        created_at=record.created_at,
+        visibility=record.visibility,
     )
 
 
-def _config_of(adviser: Adviser) -> ProbeConfig:
+def _name_repository(task: Task, repo: str) -> str:
+    """Name a repository without its host, and without any folder of someone's machine."""
+    parts = re.split(r"[/\\:]", repo.rstrip("/").removesuffix(".git").rstrip("/"))
+    has_owner = task.image_tree or is_url(repo)
+    return "/".join(parts[-2:]) if has_owner else parts[-1]
+
+
+def _describe_model(adviser: Adviser) -> ProbeConfig:
     profile = adviser.profile
     return ProbeConfig(
         model=profile.model,
@@ -109,93 +148,138 @@ def _config_of(adviser: Adviser) -> ProbeConfig:
     )
 
 
-def _register(folder: ProbeFolder, config: ProbeConfig, tasks: list[ProbedTask]) -> ProbeConfig:
-    """Answers that are not comparable are kept out of one folder."""
-    stored = folder.tasks()
-    answered = {i for i, t in stored.items() if any(folder.answer(i, k).text for k in t.questions)}
-    changes = []
-    if answered:
-        config = config.model_copy(update={"price": config.price or folder.config().price})
-        old, new = (
-            c.model_dump(include={"model", "parameters"}) for c in (folder.config(), config)
-        )
-        changes += [
-            f"{key} was {a!r:.60}, and is now {b!r:.60}"
-            for key, a, b in differences(old, new)
-            if not _makes_room(key, a, b)
-        ]
-    for task in (task for task in tasks if task.id in answered):
-        if task.is_control != stored[task.id].is_control:
-            changes.append(f"{task.id} has moved between TASKS and --control")
-        elif task.content_hash != stored[task.id].content_hash:
-            changes.append(f"the task {task.id} has changed")
-    if changes:
-        raise InputError(
-            f"{folder.path}: cannot be resumed: {'; '.join(changes[:5])}. Use a new -o."
-        )
-    folder.save_config(config)
-    for task in tasks:
-        if task.id not in answered:
-            folder.save_task(task)
-    return config
+def _charge_earlier_answers(folder: ProbeFolder, costs: CostTracker) -> None:
+    """Count what earlier commands spent against the budget."""
+    price = folder.config().price
+    for task in folder.tasks().values():
+        for key in task.questions:
+            for cost in folder.answer(task.id, key).costs(price):
+                costs.charge(task.id, 1, cost)
 
 
-def _makes_room(key: str, old: object, new: object) -> bool:
-    """A higher limit on tokens would not have changed an answer that was whole."""
-    is_higher = new is None or (isinstance(old, int) and isinstance(new, int) and new > old)
-    return key in ("parameters.max_tokens", "parameters.max_completion_tokens") and is_higher
+class _LazyEnvironments:
+    """The tasks' environments. No repository or engine is looked for until a probe wants one."""
+
+    def __init__(
+        self, tasks: Sequence[Task], config: SandboxConfig, stop_signal: StopSignal, workers: int
+    ) -> None:
+        self._tasks = tasks
+        self._config = config
+        self._stop_signal = stop_signal
+        self._workers = workers
+        self._opened: Environments | None = None
+        self._lock = threading.Lock()
+
+    def of(self, task: Task) -> Environment:
+        with self._lock:
+            if not self._opened:
+                sources = Sources(self._tasks, self._config)
+                self._opened = Environments(
+                    sources, self._config, self._stop_signal.cancel, self._workers
+                )
+        self._opened.require_space()
+        return self._opened.of(task)
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.close()
 
 
-def _ask_all(
-    folder: ProbeFolder,
-    adviser: Adviser,
-    tasks: list[ProbedTask],
-    workers: int,
-    stop_signal: StopSignal,
-) -> int:
-    """Gives the number of questions that a halt left unasked."""
-    stored = folder.tasks()
-    due = [
-        (task.id, kind)
-        for task in tasks
-        for kind, question in stored[task.id].questions.items()
-        if not question.skipped and folder.answer(task.id, kind).is_due(adviser.parameters)
-    ]
+def _make_input(task: Task, environments: _LazyEnvironments) -> ProbeInput:
+    facts = task_record(task, attempts=1)
+    return ProbeInput(
+        id=task.id,
+        repository=_name_repository(task, facts.repo),
+        facts=facts,
+        gold_patch=task.gold_patch,
+        environment=partial(environments.of, task),
+    )
 
-    def ask(each: tuple[str, ProbeName]) -> str | None:
-        """Ask one question, and say how it went. None if a halt came first."""
-        task_id, kind = each
-        replies, error = list(folder.answer(task_id, kind).replies), None
-        message = {"role": "user", "content": stored[task_id].questions[kind].prompt}
+
+@dataclass(frozen=True)
+class _Prober:
+    """Makes the questions that a folder lacks, and gets the answers that it lacks."""
+
+    folder: ProbeFolder
+    probes: Mapping[str, Probe]
+    inputs: Mapping[str, ProbeInput]  # by task
+    model: Adviser
+
+    def add_questions(self, task: ProbedTask) -> ProbedTask:
+        """Store the questions of each probe that has not yet made its own for this task."""
+        missing = {
+            name: probe
+            for name, probe in self.probes.items()
+            if name not in task.questions or task.questions[name].error
+        }
+        if missing:
+            questions = task.questions | make_questions(missing, self.inputs[task.id])
+            task = task.model_copy(update={"questions": questions})
+            self.folder.save_task(task)
+        return task
+
+    def list_due(self, task: ProbedTask) -> Iterator[tuple[ProbedTask, str]]:
+        """Yield the key of each question whose answer is still to be got, or to be executed."""
+        for key, question in task.questions.items():
+            if probe_of(key) not in self.probes or question.skipped or question.error:
+                continue
+            answer = self.folder.answer(task.id, key)
+            if answer.is_due(self.model.parameters) or not answer.can_be_scored(question):
+                yield task, key
+
+    def answer(self, due: tuple[ProbedTask, str]) -> str | None:
+        """Get one question's answer, and say how that went. None if a halt came first."""
+        task, key = due
+        question = task.questions[key]
+        answer = self.folder.answer(task.id, key)
+        if answer.is_due(self.model.parameters):
+            try:
+                answer = self._ask(task.id, key, question, answer)
+            except Halted:
+                return None
+        # The reply is stored by now, so a sandbox that fails does not have it bought again.
+        if answer.text and question.needs_execution:
+            answer = self._execute(task.id, key, question, answer)
+        outcome = f"failed. {answer.error:.200}" if answer.error else "answered"
+        return f"{task.id}: {key} {outcome}"
+
+    def _ask(self, task_id: str, key: str, question: Question, earlier: ProbeAnswer) -> ProbeAnswer:
+        """Ask the model, and store every reply that was paid for. Raises Halted."""
+        replies = list(earlier.replies)
 
         def keep_cost(request: ExtraRequest) -> None:
             if request.reply:
                 replies.append(request.reply)
 
-        try:
-            reply = adviser.ask([message], task_id, charge=keep_cost)
-            replies.append(reply.model_copy(update={"raw": None}))
-            # As when reasoning uses up max_tokens. It says nothing of what the model knows.
-            if not ProbeAnswer(replies=replies).text:
-                error = f"The reply has no text, and ended with '{replies[-1].finish_reason}'."
-        except Halted as halted:
-            if replies != folder.answer(task_id, kind).replies:  # failed requests were paid for
-                paid = ProbeAnswer(
-                    replies=replies, error=str(halted), parameters=adviser.parameters
-                )
-                folder.save_answer(task_id, kind, paid)
-            return None
-        except InfrastructureError as failure:
-            error = str(failure)
-        folder.save_answer(
-            task_id, kind, ProbeAnswer(replies=replies, error=error, parameters=adviser.parameters)
-        )
-        return f"{task_id}: {kind} {f'failed. {error:.200}' if error else 'answered'}"
+        def save(error: str | None) -> ProbeAnswer:
+            answer = ProbeAnswer(replies=replies, error=error, parameters=self.model.parameters)
+            self.folder.save_answer(task_id, key, answer)
+            return answer
 
-    done = 0
-    for done, line in enumerate(
-        filter(None, in_parallel(ask, due, workers, stop_signal.cancel)), 1
-    ):
-        spent = "" if adviser.spent is None else f", {dollars(adviser.spent)}"
-        log.info("[%d/%d%s] %s", done, len(due), spent, line)
-    return len(due) - done
+        message = {"role": "user", "content": question.prompt}
+        try:
+            reply = self.model.ask([message], task_id, charge=keep_cost)
+        except Halted as halted:
+            if replies != earlier.replies:  # failed requests were paid for
+                save(str(halted))
+            raise
+        except InfrastructureError as failure:
+            return save(str(failure))
+        replies.append(reply.model_copy(update={"raw": None}))
+        # As when reasoning uses up max_tokens. It says nothing of what the model knows.
+        if not ProbeAnswer(replies=replies).text:
+            return save(f"The reply has no text, and ended with '{reply.finish_reason}'.")
+        return save(None)
+
+    def _execute(
+        self, task_id: str, key: str, question: Question, answer: ProbeAnswer
+    ) -> ProbeAnswer:
+        """Have its probe try an answer in a sandbox, and store what it finds."""
+        probe = self.probes[probe_of(key)]
+        try:
+            execution = probe.execute(question, answer.text, self.inputs[task_id])
+            answer = answer.model_copy(update={"execution": execution, "error": None})
+        except InfrastructureError as failure:
+            answer = answer.model_copy(update={"error": str(failure)})
+        self.folder.save_answer(task_id, key, answer)
+        return answer

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
-from swe_eval.probes.folder import ProbeFolder
 from swe_eval.report.document import as_markdown, print_blocks
 from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
 from swe_eval.report.memorization.documents import probe_blocks
@@ -18,6 +17,7 @@ from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
 from swe_eval.report.table import print_report, report_blocks
 from swe_eval.report.terminal import inert, open_console
+from swe_eval.store.probe_folder import ProbeFolder
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import AnyPath, expand_path
 

@@ -1,28 +1,69 @@
-"""Storing what a run is, and keeping results that are not comparable out of one folder."""
+"""Resuming a run or a folder of probes: what differs from what is stored, and what to redo.
+
+Results that are not comparable are kept out of one folder. A difference outdates some tasks. That
+is harmless if they have no results yet, and is refused otherwise, unless the user has asked to redo
+them.
+"""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from swe_eval.agents.scaffold import with_defaults
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
+from swe_eval.store.probe_folder import ProbeConfig, ProbedTask, ProbeFolder
 from swe_eval.store.records import RunConfig, TaskRecord
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.log import replies
+from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
 
 log = logging.getLogger(__name__)
 
+MAX_CONFLICTS_SHOWN = 5
+_TOKEN_LIMITS = ("parameters.max_tokens", "parameters.max_completion_tokens")
+
 
 class Conflict(NamedTuple):
+    """One way in which a command differs from what its folder has stored."""
+
     difference: str
     task_ids: Sequence[str]  # whose stored attempts it outdates
 
 
+def _find_outdated(
+    path: Path,
+    conflicts: Sequence[Conflict],
+    has_results: Callable[[str], bool],
+    remedy: str,
+    *,
+    redo: bool = False,
+) -> set[str]:
+    """Give the tasks that `conflicts` outdate.
+
+    Raises InputError if one of them has results, unless those are to be redone.
+    """
+    costly = [each.difference for each in conflicts if any(map(has_results, each.task_ids))]
+    listed = "; ".join(costly[:MAX_CONFLICTS_SHOWN])
+    if len(costly) > MAX_CONFLICTS_SHOWN:
+        listed += f"; and {len(costly) - MAX_CONFLICTS_SHOWN} more"
+    if redo:
+        reason = listed or "nothing differs, so finished attempts are kept"
+        log.info("%s: %s.", option("redo", True), reason)
+    elif costly:
+        raise InputError(f"{path}: cannot be resumed: {listed}. {remedy}")
+    return {task_id for conflict in conflicts for task_id in conflict.task_ids}
+
+
+def _describe_change(key: str, before: object, after: object) -> str:
+    return f"{key} was {before!r:.60}, and is now {after!r:.60}"
+
+
 def task_record(task: Task, attempts: int) -> TaskRecord:
-    """What can be said of a task with no repository at hand."""
+    """Describe a task, as far as that can be done with no repository at hand."""
     twin = task.spec.twin
     return TaskRecord(
         id=task.id,
@@ -46,6 +87,7 @@ def task_record(task: Task, attempts: int) -> TaskRecord:
 
 
 def set_aside_if_invalid(task: Task, record: TaskRecord) -> TaskRecord:
+    """Give a task's record, with no attempts to be made if validation found it invalid."""
     if not task.is_invalid:
         return record
     log.warning("%s is set aside as invalid. 'swe-eval tasks validate' says why.", task.id)
@@ -60,7 +102,11 @@ def outdated_tasks(
     *,
     redo: bool,
 ) -> set[str]:
-    """Those that have to start afresh. Raises InputError if that costs work, unless `redo`."""
+    """Give the tasks of a run that have to start afresh.
+
+    Raises InputError if that would discard work, unless `redo`. `others` are conflicts that the
+    caller has found with stored attempts.
+    """
     if not run.exists():
         return set()
     stored = run.tasks()
@@ -68,18 +114,16 @@ def outdated_tasks(
     for task_id in sorted(stored.keys() & records.keys()):
         if difference := _task_difference(stored[task_id], records[task_id]):
             conflicts.append(Conflict(difference, [task_id]))
-    costly = [c for c in conflicts if any(_has_work(run, task_id) for task_id in c.task_ids)]
-    costly += others
-    listed = "; ".join(conflict.difference for conflict in costly[:5])
-    listed += f"; and {len(costly) - 5} more" if costly[5:] else ""
-    if costly and not redo:
-        raise InputError(
-            f"{run.path}: cannot be resumed: {listed}. Use a new -o, or --redo to discard the "
-            "attempts that this affects, which stay on disk, and make them again."
-        )
-    if redo:
-        log.info("--redo: %s.", listed or "nothing differs, so finished attempts are kept")
-    return {task_id for conflict in (*conflicts, *others) for task_id in conflict.task_ids}
+    disputed = {task_id for conflict in others for task_id in conflict.task_ids}
+
+    def has_results(task_id: str) -> bool:
+        return task_id in disputed or _has_work(run, task_id)
+
+    remedy = (
+        f"Use a new {option('output')}, or {option('redo', True)} to discard the attempts that "
+        "this affects, which stay on disk, and make them again."
+    )
+    return _find_outdated(run.path, [*conflicts, *others], has_results, remedy, redo=redo)
 
 
 def register(
@@ -89,6 +133,7 @@ def register(
     records: Mapping[str, TaskRecord],
     outdated: set[str],
 ) -> None:
+    """Discard the outdated tasks' attempts, and store the run's settings and its tasks."""
     for task_id in outdated:  # first, so that no kill leaves old results under new settings
         run.discard_task(task_id)
     stored = run.tasks()
@@ -130,10 +175,11 @@ def _config_differences(run: RunFolder, new: RunConfig) -> Iterator[str]:
             if before and after:  # else the list of tools says it
                 yield f"the code of {key.removeprefix('scaffold_code.')} has changed"
         else:
-            yield f"{key} was {before!r:.60}, and is now {after!r:.60}"
+            yield _describe_change(key, before, after)
 
 
 def comparable(config: RunConfig, free: set[str]) -> dict[str, Any]:
+    """Give a run's settings as plain values, without those that are `free` to differ."""
     values = config.model_dump(mode="json", exclude=free)
     if values.get("scaffold"):  # an earlier release had fewer settings
         values["scaffold"] = with_defaults(values["scaffold"])
@@ -151,7 +197,61 @@ def _task_difference(old: TaskRecord, new: TaskRecord) -> str | None:
     return None
 
 
+def register_probes(
+    folder: ProbeFolder, config: ProbeConfig, tasks: Sequence[ProbedTask]
+) -> list[ProbedTask]:
+    """Store the settings of a folder of probes, and give `tasks` with the questions that hold.
+
+    Raises InputError if an answer that is stored would be outdated.
+    """
+    stored = folder.tasks()
+    answered = {task.id for task in stored.values() if folder.has_answers(task)}
+    conflicts = (
+        list(_find_probe_conflicts(folder.config(), config, stored, tasks)) if stored else []
+    )
+    remedy = f"Use a new {option('output')}."
+    outdated = _find_outdated(folder.path, conflicts, answered.__contains__, remedy)
+    if answered and not config.price:
+        config = config.model_copy(update={"price": folder.config().price})
+    folder.save_config(config)
+    registered = []
+    for task in tasks:
+        if task.id in answered:
+            task = stored[task.id]
+        elif task.id in stored and task.id not in outdated:  # its questions may have been costly
+            task = task.model_copy(update={"questions": stored[task.id].questions})
+            folder.save_task(task)
+        registered.append(task)
+    return registered
+
+
+def _find_probe_conflicts(
+    old: ProbeConfig,
+    new: ProbeConfig,
+    stored: Mapping[str, ProbedTask],
+    tasks: Sequence[ProbedTask],
+) -> Iterator[Conflict]:
+    compared = {"model", "parameters"}
+    changes = differences(old.model_dump(include=compared), new.model_dump(include=compared))
+    for key, before, after in changes:
+        # A higher limit on tokens would not have changed an answer that was whole.
+        if not (key in _TOKEN_LIMITS and _is_higher_limit(before, after)):
+            yield Conflict(_describe_change(key, before, after), list(stored))
+    for task in tasks:
+        earlier = stored.get(task.id, task)
+        if task.is_control != earlier.is_control:
+            moved = f"{task.id} has moved between TASKS and {option('control')}"
+            yield Conflict(moved, [task.id])
+        elif task.content_hash != earlier.content_hash:
+            yield Conflict(f"the task {task.id} has changed", [task.id])
+
+
+def _is_higher_limit(old: object, new: object) -> bool:
+    return new is None or (isinstance(old, int) and isinstance(new, int) and new > old)
+
+
 def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Yield the dotted key and both values wherever two nested dictionaries differ."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
             yield from differences(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))

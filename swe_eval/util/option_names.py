@@ -13,6 +13,7 @@ _FLAGS = {
     "overrides": "-c",
     "parameters": "-c",
     "predictions": "-p",
+    "probes": "--probe",
     "scaffold": "-s",
     "workers": "-j",
 }

@@ -1,12 +1,22 @@
 """A folder of probes, scored."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import date
+from fractions import Fraction
 from typing import Any, Literal
 
-from swe_eval.probes.folder import ProbeAnswer, ProbeConfig, ProbedTask, ProbeFolder
-from swe_eval.probes.questions import ProbeName, Question
-from swe_eval.probes.scoring import VERBATIM, score
+from swe_eval.analysis.statistics import Rate, share_rate
+from swe_eval.errors import InputError
+from swe_eval.probes.base import PROBES, Probe, load_probes
+from swe_eval.store.probe_folder import (
+    ProbeAnswer,
+    ProbeConfig,
+    ProbedTask,
+    ProbeFolder,
+    Question,
+    probe_of,
+)
 from swe_eval.util.files import Record
 
 Result = Literal["hit", "miss", "skipped", "error", "not_asked"]
@@ -33,7 +43,27 @@ class TaskProbes(Record):
     created_at: date | None
     visibility: str | None
     recalled: bool | None  # it gave back a passage. None until all such questions are answered
-    probes: dict[ProbeName, Scored]
+    probes: dict[str, Scored]  # by the question's key
+
+    @property
+    def stale(self) -> bool | None:
+        """Whether it named a twin's file by its old path. None if it was asked for none."""
+        facts = [scored.stale for scored in self.probes.values() if scored.stale is not None]
+        return any(facts) if facts else None
+
+    def hit_share(self, probe: str) -> Fraction | None:
+        """Give the share of hits among a probe's answered questions, if it has any."""
+        results = [scored.result for key, scored in self.probes.items() if probe_of(key) == probe]
+        answered = results.count("hit") + results.count("miss")
+        return Fraction(results.count("hit"), answered) if answered else None
+
+
+class ProbeRate(Record):
+    """How often a probe that is no evidence of memory was answered rightly."""
+
+    probe: str
+    measure: str
+    rate: Rate | None  # the mean over tasks, controls included
 
 
 class ProbeSummary(Record):
@@ -52,6 +82,7 @@ class Probes(Record):
     run: ProbeConfig
     summary: ProbeSummary
     tasks: list[TaskProbes]
+    other_probes: list[ProbeRate] = []
 
     def rows(self) -> list[dict[str, Any]]:
         """One flat dictionary for each question."""
@@ -63,12 +94,31 @@ class Probes(Record):
         return [{column: values[column] for column in COLUMNS} for values in every]
 
 
+def load_probes_of(tasks: Iterable[TaskProbes]) -> dict[str, Probe]:
+    """Create the probes that have questions about these tasks."""
+    return load_probes(probe_of(key) for task in tasks for key in task.probes)
+
+
 def score_folder(folder: ProbeFolder) -> Probes:
-    config, tasks, costs = folder.config(), [], list[float | None]()
-    for task in folder.tasks().values():
-        answers = {probe: folder.answer(task.id, probe) for probe in task.questions}
-        costs += [cost for answer in answers.values() for cost in answer.costs(config.price)]
-        tasks.append(_task(task, {p: _scored(p, task.questions[p], a) for p, a in answers.items()}))
+    """Score every answer in a folder, each by the probe that asked for it."""
+    config = folder.config()
+    stored = folder.tasks().values()
+    names = {probe_of(key) for task in stored for key in task.questions}
+    if missing := names.difference(PROBES.names()):
+        raise InputError(
+            f"{folder.path}: has questions of the probe '{min(missing)}', which is not installed. "
+            "Install its package, which scores them."
+        )
+    probes = load_probes(names)
+    tasks = []
+    costs: list[float | None] = []
+    for task in stored:
+        scores = {}
+        for key, question in task.questions.items():
+            answer = folder.answer(task.id, key)
+            costs += answer.costs(config.price)
+            scores[key] = _scored(probes[probe_of(key)], question, answer)
+        tasks.append(_task(task, scores, probes))
     every = [scored for task in tasks for scored in task.probes.values()]
     results = Counter(scored.result for scored in every)
     summary = ProbeSummary(
@@ -82,32 +132,44 @@ def score_folder(folder: ProbeFolder) -> Probes:
         cost_usd=sum(filter(None, costs)) if costs and None not in costs else None,
         stopped=config.stopped,
     )
-    return Probes(run=config, summary=summary, tasks=tasks)
+    others = [
+        ProbeRate(probe=name, measure=probe.measure, rate=_hit_rate(name, tasks))
+        for name, probe in probes.items()
+        if probe.evidence == "none"
+    ]
+    return Probes(run=config, summary=summary, tasks=tasks, other_probes=others)
 
 
-def _scored(probe: ProbeName, question: Question, answer: ProbeAnswer) -> Scored:
+def _hit_rate(probe: str, tasks: list[TaskProbes]) -> Rate | None:
+    shares = (task.hit_share(probe) for task in tasks)
+    return share_rate([float(share) for share in shares if share is not None])
+
+
+def _scored(probe: Probe, question: Question, answer: ProbeAnswer) -> Scored:
     if question.skipped:
         return Scored(result="skipped", detail=question.skipped)
-    if not answer.text:
-        return Scored(result="error" if answer.error else "not_asked", detail=answer.error or "")
-    found = score(probe, question, answer.text)
+    if not answer.can_be_scored(question):
+        error = question.error or answer.error
+        return Scored(result="error", detail=error) if error else Scored(result="not_asked")
+    found = probe.score(question, answer)
     return Scored(
         result="hit" if found.is_hit else "miss",
         share=found.share,
-        matched=found.matched,
+        matched=list(found.matched),
         stale=found.is_stale if question.old_paths else None,
-        cut_off=answer.replies[-1].finish_reason == "length",
+        cut_off=answer.is_cut_off,
         detail=answer.text,
     )
 
 
-def _task(task: ProbedTask, probes: dict[ProbeName, Scored]) -> TaskProbes:
+def _task(task: ProbedTask, scores: dict[str, Scored], probes: Mapping[str, Probe]) -> TaskProbes:
+    passages = (key for key in scores if probes[probe_of(key)].evidence == "recall")
     # To count a hit before the misses are in would raise the rate of an unfinished run.
-    results = {probes[probe].result for probe in VERBATIM} - {"skipped"}
+    results = {scores[key].result for key in passages} - {"skipped"}
     return TaskProbes(
         task_id=task.id,
         control=task.is_control,
         recalled="hit" in results if results and results <= {"hit", "miss"} else None,
-        probes=probes,
+        probes=scores,
         **task.model_dump(include={"twin_of", "repository", "created_at", "visibility"}),
     )

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from swe_eval.analysis.statistics import Rate
+from swe_eval.probes.base import PROBES
 from swe_eval.report.document import Block, Heading, StyledText, table
+from swe_eval.report.memorization.answers import ProbeRate, TaskProbes, load_probes_of
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.memorization.lines import WORTH_FINDING, EvidenceLine, Method, Reading
+from swe_eval.store.probe_folder import probe_of
 from swe_eval.util.formatting import dollars, format_counts, pluralize
 
 _POINTS = f"{100 * WORTH_FINDING:.0f} points"
@@ -18,11 +21,6 @@ _METHODS: dict[Method, str] = {
     "control": "Tasks, --control",
 }
 _MEASURES = {
-    "file": "names the file",
-    "issue": "recalls the issue",
-    "patch": "recalls the patch",
-    "continuation": "continues the fix",
-    "mask": "fills in a word",
     "recalled": "recalls any passage",
     "stale_answer": "names the old path",
     "drop": "drop in resolving",
@@ -114,7 +112,7 @@ def _verdict(lines: list[EvidenceLine]) -> str:
 def _row(line: EvidenceLine) -> list[object]:
     gap, is_change = line.gap, line.measure == "drop"
     return [
-        *(_METHODS[line.method], _MEASURES[line.measure]),
+        *(_METHODS[line.method], _describe_measure(line)),
         *(_cell(rate, is_change=is_change) for rate in (line.exposed, line.control)),
         f"{100 * gap.value:+.0f}" if gap else "",
         StyledText(
@@ -124,6 +122,12 @@ def _row(line: EvidenceLine) -> list[object]:
         else "",
         *(_READINGS[line.reading], f"{line.tasks_needed:,}"),
     ]
+
+
+def _describe_measure(line: EvidenceLine) -> str:
+    if line.method == "closed_book" and line.measure != "recalled":
+        return PROBES.load(line.measure)().measure
+    return _MEASURES[line.measure]
 
 
 def _cell(rate: Rate | None, *, is_change: bool) -> str:
@@ -154,21 +158,36 @@ def probe_blocks(report: ProbeReport, *, most_tasks: int | None = None) -> Itera
     if errors := [s.detail for t in report.tasks for s in t.probes.values() if s.result == "error"]:
         example = f" The first: {errors[0]:.300}" * (most_tasks != 0)
         yield StyledText(f"The same command asks the failed ones again.{example}", "warning")
-    yield from memorization_blocks(report.memorization)
-    found = [t for t in report.tasks if t.recalled or t.probes["file"].stale]
+    of_memory = {name for name, p in load_probes_of(report.tasks).items() if p.evidence != "none"}
+    if of_memory or report.memorization.lines:
+        yield from memorization_blocks(report.memorization)
+    found = [task for task in report.tasks if task.recalled or task.stale]
     if shown := found[:most_tasks]:
         yield Heading("Recalled tasks")
-        rows = (
-            [
-                task.task_id + " (control)" * task.control,
-                *("old path" if s.stale else _share(s.share) for s in task.probes.values()),
-            ]
-            for task in shown
-        )
-        yield table(["task", *shown[0].probes], rows, *shown[0].probes)
+        every_key = dict.fromkeys(key for task in shown for key in task.probes)
+        keys = [key for key in every_key if probe_of(key) in of_memory]
+        yield table(["task", *keys], (_recalled_row(task, keys) for task in shown), *keys)
         if more := len(found) - len(shown):
             yield StyledText(f"{more} more are in the other formats.", "quiet")
+    if report.other_probes:
+        yield Heading("Other probes")
+        numeric = ("hits", "95% interval")
+        yield table(["probe", "the model", *numeric], map(_rate_row, report.other_probes), *numeric)
+        yield StyledText("These are no evidence of memory.", "quiet")
 
 
-def _share(share: float | None) -> str:
-    return "" if share is None else f"{share:.0%}"
+def _recalled_row(task: TaskProbes, keys: list[str]) -> list[str]:
+    row = [f"{task.task_id} (control)" if task.control else task.task_id]
+    for key in keys:
+        scored = task.probes.get(key)
+        if not scored or scored.share is None:
+            row.append("")
+        else:
+            row.append("old path" if scored.stale else f"{scored.share:.0%}")
+    return row
+
+
+def _rate_row(found: ProbeRate) -> list[str]:
+    rate = found.rate
+    interval = f"{100 * rate.low:.0f} to {100 * rate.high:.0f}%" if rate else ""
+    return [found.probe, found.measure, _cell(rate, is_change=False), interval]

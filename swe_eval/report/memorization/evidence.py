@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 from swe_eval.errors import InputError
-from swe_eval.probes.folder import ProbeFolder
-from swe_eval.probes.questions import ProbeName
-from swe_eval.report.memorization.answers import Probes, TaskProbes, score_folder
+from swe_eval.report.memorization.answers import Probes, TaskProbes, load_probes_of, score_folder
 from swe_eval.report.memorization.lines import EvidenceLine, Method, line_of, read_together
+from swe_eval.store.probe_folder import ProbeFolder
 from swe_eval.store.records import TaskRecord
 from swe_eval.tasks.task import Disguise
 from swe_eval.util.files import AnyPath, Record
@@ -78,7 +78,7 @@ def _line(pool: Pool, method: Method, measure: str, measured: Measured) -> Evide
 
 def _closed_book(pool: Pool) -> Iterator[EvidenceLine]:
     def line(
-        method: Method, measure: str, value: Callable[[TaskProbes], bool | None]
+        method: Method, measure: str, value: Callable[[TaskProbes], Fraction | bool | None]
     ) -> EvidenceLine:
         measured = (
             (i, pool.is_unseen(i), value(task))
@@ -87,12 +87,11 @@ def _closed_book(pool: Pool) -> Iterator[EvidenceLine]:
         )
         return _line(pool, method, measure, measured)
 
-    def hit(probe: ProbeName) -> Callable[[TaskProbes], bool | None]:
-        return lambda task: {"hit": True, "miss": False}.get(task.probes[probe].result)
-
-    yield from (line("closed_book", probe, hit(probe)) for probe in get_args(ProbeName))
+    for name, probe in load_probes_of(pool.probed.values()).items():
+        if probe.evidence != "none":
+            yield line("closed_book", name, partial(TaskProbes.hit_share, probe=name))
     yield line("closed_book", "recalled", lambda task: task.recalled)
-    yield line("rename", "stale_answer", lambda task: task.probes["file"].stale)
+    yield line("rename", "stale_answer", lambda task: task.stale)
 
 
 def _original(pool: Pool, task: TaskRecord) -> TaskRecord | None:

@@ -21,10 +21,10 @@ from swe_eval.analysis.statistics import (
     unpaired_difference,
 )
 from swe_eval.errors import InputError
-from swe_eval.probes.folder import ProbeFolder
 from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.memorization.answers import TaskProbes, score_folder
 from swe_eval.report.scoring import repository_names
+from swe_eval.store.probe_folder import ProbeFolder
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.resume import comparable, differences
 from swe_eval.util.files import AnyPath, Record, expand_path

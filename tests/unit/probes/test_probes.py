@@ -2,6 +2,8 @@
 
 import csv
 import io
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -11,10 +13,12 @@ from support.files import diff
 from support.in_process import invoke
 from support.official import classic_row, write_rows
 from support.provider import Refusal, completion
+from support.toy_probes import CountProbe, SumProbe, installing
 from swe_eval.analysis.attempt_data import TaskFacts
 from swe_eval.patch.diff import changes_in
-from swe_eval.probes.questions import questions_about
-from swe_eval.probes.scoring import score
+from swe_eval.probes.base import DEFAULT_PROBES, ProbeInput, load_probes, make_questions
+from swe_eval.store.probe_folder import ProbeAnswer
+from swe_eval.trajectory.events import Reply
 
 FIXED = shop.BUGGY.replace(
     "    return price - percent\n",
@@ -28,7 +32,12 @@ STATEMENT = "A 25% voucher takes only 25 cents off, however dear the thing in th
 def asked(statement=STATEMENT, gold=GOLD):
     fix = changes_in(gold.encode())
     facts = TaskFacts(repo="shop", problem_statement=statement, fix=fix, fail_to_pass=[])
-    return questions_about("shop-1", "shop", facts, gold.encode())
+    task = ProbeInput("shop-1", "shop", facts, gold.encode(), environment=None)
+    return make_questions(load_probes(DEFAULT_PROBES), task)
+
+
+def score(probe, question, text):
+    return load_probes([probe])[probe].score(question, ProbeAnswer(replies=[Reply(text=text)]))
 
 
 @pytest.mark.parametrize(
@@ -177,3 +186,99 @@ def test_the_command_needs_no_sandbox_and_keeps_a_models_text_inert(
     assert len(written) == 10 and written[0]["detail"].startswith(r"'=1+1 \x1b")
     assert "seen-0" not in swe_eval.write_report(folder, summary_only=True).read_text()
     assert "among TASKS too" in invoke(*command, "--control", seen).stderr
+
+
+def test_only_the_named_probes_are_asked_and_a_resume_adds_others(probing, provider):
+    first = probing(tasks=1, probes=["mask", "file"])
+    assert [list(task.probes) for task in first.tasks] == [["file", "mask"]] * 2
+    assert [task.recalled for task in first.tasks] == [None, None]
+    assert len(provider.requests) == 4
+    second = probing(tasks=1)
+    assert [line.measure for line in second.memorization.lines] == [*DEFAULT_PROBES, "recalled"]
+    assert len(provider.requests) == 10
+
+
+def test_an_unknown_probe_is_refused_before_anything_is_written(probing, tmp_path):
+    with pytest.raises(swe_eval.InputError, match=r"no probe 'masks'\. Did you mean 'mask'"):
+        probing(probes=["masks"])
+    assert not (tmp_path / "probes").exists()
+
+
+def test_a_folder_of_the_first_release_resumes_and_keeps_its_answers(provider, tmp_path):
+    stored = shutil.copytree(Path(__file__).parents[2] / "released/format-1", tmp_path / "stored")
+    folder = stored / "probes"
+    before = swe_eval.read_probes(folder)
+    (folder / "tasks/discount/file.json").unlink()
+    provider.otherwise = lambda _: says("prices.py")
+    tasks = swe_eval.load_tasks(stored / "discount")
+    swe_eval.probe(
+        tasks,
+        before.run.model,
+        output=folder,
+        api_base=provider.url,
+        parameters=before.run.parameters,
+    )
+    [task] = swe_eval.read_probes(folder).tasks
+    assert (len(provider.requests), task.probes["file"].result) == (1, "hit")
+    assert task.probes["issue"] == before.tasks[0].probes["issue"]
+
+
+@pytest.fixture
+def toys(tmp_path, monkeypatch):
+    with installing(tmp_path, monkeypatch, count=CountProbe, sum=SumProbe, questions=SumProbe):
+        yield
+
+
+def test_an_installed_probe_is_not_in_the_default_set(toys, probing):
+    assert tuple(probing(tasks=1).tasks[0].probes) == DEFAULT_PROBES
+
+
+def test_an_installed_probe_is_asked_and_reported_like_ours(toys, provider, tmp_path):
+    provider.otherwise = lambda request: says("1" if "seen-" in str(request["messages"]) else "7")
+    done = invoke(
+        *("probe", rows(tmp_path, "seen", 2), "--control", rows(tmp_path, "fresh", 1)),
+        *("-m", "openai/scripted", "--api-base", provider.url, "-o", tmp_path / "probes"),
+        *("--probe", "count", "--probe", "file"),
+    )
+    assert done.returncode == 0, done.stderr
+    report = swe_eval.read_probes(tmp_path / "probes")
+    [line] = [line for line in report.memorization.lines if line.measure == "count"]
+    assert (line.exposed.value, line.control.value) == (1, 0)
+    assert [task.task_id for task in report.tasks if task.recalled] == ["seen-0", "seen-1"]
+    page = swe_eval.write_report(tmp_path / "probes", output=tmp_path / "probes.md").read_text()
+    assert "counts the fix's files" in page
+
+
+def test_a_probe_that_is_no_evidence_of_memory_is_kept_apart(toys, probing, provider, tmp_path):
+    provider.otherwise = lambda _: says("1")
+    report = probing(tasks=1, probes=["sum"])
+    results = {key: scored.result for key, scored in report.tasks[0].probes.items()}
+    assert results == {"sum": "hit", "sum#2": "miss"}
+    assert [(each.rate.value, each.rate.tasks) for each in report.other_probes] == [(0.5, 2)]
+    assert report.memorization.lines == []
+    page = swe_eval.write_report(tmp_path / "probes", output=tmp_path / "probes.md").read_text()
+    assert "adds up" in page and "Memorization" not in page
+
+
+@pytest.mark.parametrize("step", ["make_questions", "execute"])
+def test_a_failed_sandbox_is_no_miss_and_buys_no_reply_twice(step, toys, probing, provider):
+    provider.otherwise = lambda _: says("1")
+    SumProbe.failing = {step}
+    errors = [
+        row["detail"] for row in probing(tasks=1, probes=["sum"]).rows() if row["result"] == "error"
+    ]
+    assert errors == [f"No sandbox for {step}."]
+    summary = probing(tasks=1, probes=["sum"]).summary
+    assert (summary.errors, summary.answered, len(provider.requests)) == (0, 4, 4)
+
+
+def test_a_probe_cannot_take_the_name_of_the_file_of_questions(toys, probing):
+    with pytest.raises(swe_eval.InputError, match="cannot be called 'questions'"):
+        probing(probes=["questions"])
+
+
+def test_a_folder_names_the_probe_that_it_cannot_be_read_without(probing, tmp_path, monkeypatch):
+    with installing(tmp_path, monkeypatch, count=CountProbe):
+        probing(tasks=1, probes=["count"])
+    with pytest.raises(swe_eval.InputError, match="the probe 'count', which is not installed"):
+        swe_eval.read_probes(tmp_path / "probes")
