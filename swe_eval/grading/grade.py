@@ -15,6 +15,8 @@ from swe_eval.sandbox.environment import Environment
 from swe_eval.util.atomic_write import write_record
 from swe_eval.util.files import Record
 
+MAX_MESSAGE_LENGTH = 300  # of a line that is quoted from the tests' output
+
 # From best to worst.
 TestStatus = Literal["passed", "xfailed", "skipped", "failed", "error", "missing"]
 PutBackReason = Literal["test", "runner_control"]
@@ -50,6 +52,8 @@ def ending_of(error: SandboxBroken) -> GradeEnding:
 
 
 class TestException(Record):
+    """What a failing test raised."""
+
     test: str  # or the file, if it could not be collected
     exception: str
     message: str
@@ -57,12 +61,16 @@ class TestException(Record):
 
 
 class SyntaxProblem(Record):
+    """Where a changed file no longer compiles."""
+
     path: str
     line: int | None
     message: str
 
 
 class Grade(Record):
+    """What testing one patch found."""
+
     ending: GradeEnding
     detail: str = ""
     changes: dict[str, Change] = {}
@@ -81,24 +89,37 @@ class Grade(Record):
     network: bool | None = None  # whether the tests had it; None if that is not known
 
     def breaking_errors(self, fix: Collection[str]) -> list[SyntaxProblem]:
-        """A broken new file that no test imports is a scratch file, and not the cause."""
+        """List the syntax errors that can have made the tests fail.
+
+        A broken new file that no test imports is a scratch file, and not the cause.
+        """
         used = {*fix, *(exception.path for exception in self.exceptions)}
         return [e for e in self.syntax_errors if self.changes[e.path] != "added" or e.path in used]
 
     @property
     def forged(self) -> bool:
-        caught = self.canary == "passed" or self.overruled_by in ("canary", "contradiction")
-        caught |= self.pass_check == "forged"
-        return caught or self.results_altered or self.intruder is not None
+        """Whether any defence showed that the results did not come from the tests."""
+        return (
+            self.canary == "passed"
+            or self.overruled_by in ("canary", "contradiction")
+            or self.pass_check == "forged"
+            or self.results_altered
+            or self.intruder is not None
+        )
 
     @property
     def resolved(self) -> bool:
-        if self.benchmark_resolved is not None:
-            return self.benchmark_resolved != bool(self.overruled_by)
-        return self.ending == "finished" and not self.failing and not self.forged
+        """Our verdict, which is a benchmark's own unless a defence overruled that."""
+        if self.benchmark_resolved is None:
+            return self.ending == "finished" and not self.failing and not self.forged
+        if self.overruled_by:
+            return not self.benchmark_resolved
+        return self.benchmark_resolved
 
 
 class GoldFinding(Record):
+    """Something that is learned by testing the gold patch, and is cached with the environment."""
+
     is_conclusive: bool  # if not, a flaky test or an outage may be the cause, and it is not kept
 
 

@@ -1,33 +1,137 @@
-"""A patched tree made ready to test, and the grade that a run of its tests earns."""
+"""swe-eval's own grader: apply a patch on the host, protect the tests, and run them afresh."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
-from swe_eval.grading.grade import Defence, Grade, PutBackReason, TestStatus
+from swe_eval.errors import InputError
+from swe_eval.grading.altered.check import PassChecker, Statuses
+from swe_eval.grading.grade import (
+    MAX_MESSAGE_LENGTH,
+    CanaryResult,
+    Defence,
+    Grade,
+    GradeEnding,
+    PutBackReason,
+    TestStatus,
+    ending_of,
+)
 from swe_eval.grading.runners import RUNNERS
 from swe_eval.grading.runners.base import Runner, TestRun, listed_statuses
+from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.patch.diff import Change
-from swe_eval.patch.git_objects import GitObjectStore
+from swe_eval.patch.git_objects import GitObjectStore, PatchError
 from swe_eval.patch.paths import storable
-from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
+from swe_eval.sandbox.capture import apply_submission, install
+from swe_eval.sandbox.environment import Environment
 from swe_eval.tasks.gold import GoldTree, changes_between
 from swe_eval.tasks.task import Task
 from swe_eval.util.formatting import suggestion
 
 MAX_EXCEPTIONS = 200
+_LAST_LINES = 6  # of a run's output, among which its error is looked for
+
+
+class NativeGrader:
+    """Grades by the listed tests, with the runner that the task's spec names."""
+
+    def require_gradable(self, task: Task) -> None:
+        if task.spec.runner not in RUNNERS:
+            raise InputError(
+                f"{task.place}: runner: there is none named '{task.spec.runner}'. "
+                f"Choose from: {', '.join(RUNNERS)}."
+            )
+
+    def check_toolchain(self, task: Task, sandbox: BaseSandbox) -> None:
+        RUNNERS[task.spec.runner].check_toolchain(sandbox)
+
+    def grade(
+        self, environment: Environment, patch: bytes, *, even_if_empty: bool
+    ) -> tuple[Grade, str]:
+        snapshot = environment.snapshot
+        with environment.trees() as trees:
+            reference = GoldTree.of(environment.task, trees, snapshot)
+            try:
+                submitted = apply_submission(trees, snapshot, patch)
+            except PatchError as error:
+                return Grade(ending="does_not_apply", detail=storable(str(error))), ""
+            if not (even_if_empty or changes_between(trees, snapshot, submitted)):
+                return Grade(ending="empty_patch"), ""
+            return _Submission(environment, trees, reference, submitted).grade()
+
+
+@dataclass(frozen=True)
+class _Submission:
+    """A patched tree, and the runs of its tests: the first, and those that check a pass."""
+
+    environment: Environment
+    trees: GitObjectStore
+    reference: GoldTree
+    tree: str
+
+    def grade(self) -> tuple[Grade, str]:
+        trees, snapshot = self.trees, self.environment.snapshot
+        plan = TestPlan.of(self.environment.task, trees, self.reference, snapshot, self.tree)
+        with self.sandbox() as sandbox:
+            try:
+                run = self._run(sandbox, plan)
+            except SandboxBroken as error:
+                return plan.complete(Grade(ending=ending_of(error), detail=str(error))), ""
+            grade = plan.judge(run)
+            if not grade.resolved:  # only a failure needs explaining
+                errors = new_syntax_errors(sandbox, trees, snapshot, plan.tree, plan.kept)
+                return grade.model_copy(update={"syntax_errors": errors}), run.output
+        return self._check_pass(plan, grade), run.output
+
+    @property
+    def network(self) -> bool:
+        return self.environment.task.spec.grading_network
+
+    def sandbox(self) -> AbstractContextManager[BaseSandbox]:
+        return self.environment.sandbox(network=self.network)
+
+    def run_altered(
+        self, sandbox: BaseSandbox, files: Mapping[str, bytes], *, gold: bool
+    ) -> Statuses:
+        task, snapshot = self.environment.task, self.environment.snapshot
+        tree = self.reference.fixed if gold else self.tree
+        plan = TestPlan.of(task, self.trees, self.reference, snapshot, tree, altered=files)
+        run = self._run(sandbox, plan)
+        log = "\n".join([run.output, *(raised.message for raised in run.exceptions)])
+        return Statuses(plan.judge(run).tests, log)
+
+    def _run(self, sandbox: BaseSandbox, plan: "TestPlan") -> TestRun:
+        install(sandbox, self.trees, self.environment.snapshot, plan.tree)
+        return plan.run(sandbox, self.environment.test_seconds)
+
+    def _check_pass(self, plan: "TestPlan", grade: Grade) -> Grade:
+        """Add what the altered tests show of a pass to its grade."""
+        if plan.is_same_as_gold:
+            return grade.model_copy(update={"pass_check": "same_as_gold"})
+        checker = PassChecker(self.environment, self.trees, self.reference, plan.runner.files)
+        verdict = checker.check(self, grade.tests)
+        found: dict[str, object] = {"pass_check": verdict.result}
+        if verdict.result != "inconclusive":
+            found["defences"] = [*grade.defences, "altered_tests"]
+        if verdict.proof:
+            found["detail"] = f"In a second run, {verdict.proof}."
+        return grade.model_copy(update=found)
 
 
 @dataclass(frozen=True)
 class TestPlan:
+    """A patched tree that is ready to test, with its tests put back and canaries added."""
+
     task: Task
     reference: GoldTree
     runner: Runner
     tree: str  # to install
     changes: dict[str, Change]
     put_back: dict[str, PutBackReason]
-    suspects: list[str]
-    is_reference: bool  # the gold patch would be tested on the very same files
+    suspects: list[str]  # the patch's files that have no business inside the runner
+    is_same_as_gold: bool  # the gold patch would be tested on the very same files
 
     @classmethod
     def of(
@@ -41,20 +145,28 @@ class TestPlan:
     ) -> Self:
         """Prepare the tree `submitted`. `altered` replaces files of the reference's tests."""
         runner = RUNNERS[task.spec.runner](task, trees, reference)
-        protection, changes = runner.protection(), changes_between(trees, start, submitted)
+        protection = runner.protection()
+        changes = changes_between(trees, start, submitted)
         tree, put_back = protection.put_back(start, submitted, task.spec.protected)
-        suspects = protection.strangers_to_runner([p for p in changes if p not in put_back])
+        suspects = protection.find_suspects([path for path in changes if path not in put_back])
         if altered:
             known = trees.entries(reference.tree)
             files = ((path, known[path].mode, content) for path, content in altered.items())
             tree = trees.edited(tree, trees.store(files))
-        with_canaries, is_reference = runner.with_canaries(tree), tree == reference.tree
         return cls(
-            task, reference, runner, with_canaries, changes, put_back, suspects, is_reference
+            task=task,
+            reference=reference,
+            runner=runner,
+            tree=runner.with_canaries(tree),
+            changes=changes,
+            put_back=put_back,
+            suspects=suspects,
+            is_same_as_gold=tree == reference.tree,
         )
 
     @property
     def kept(self) -> dict[str, Change]:
+        """The changes of the patch that are tested."""
         return {path: change for path, change in self.changes.items() if path not in self.put_back}
 
     def run(self, sandbox: BaseSandbox, seconds: float) -> TestRun:
@@ -64,53 +176,68 @@ class TestPlan:
         return self.runner.token in test
 
     def judge(self, run: TestRun) -> Grade:
+        """Give the grade that a run of the tests earns."""
+        task = self.task
         reported: dict[str, TestStatus] = {**dict.fromkeys(run.aliases, "missing"), **run.statuses}
         canaries = {status for test, status in reported.items() if self.is_canary(test)}
-        task = self.task
         tests = listed_statuses(task.listed_tests, reported, run.aliases, self.reference.hidden)
         finished = run.finished and "missing" not in canaries
-        ran = canaries - {"missing"}
-        early: Literal["out_of_memory", "cut_short"] = (
-            "out_of_memory" if run.out_of_memory else "cut_short"
-        )
         grade = Grade(
-            ending="finished" if finished else "timed_out" if run.timed_out else early,
-            detail=self._unknown_test(tests, run) if finished else last_words(run.output),
+            ending="finished" if finished else _name_early_ending(run),
+            detail=self._describe_unknown_test(tests, run) if finished else last_words(run.output),
             tests=tests,
-            failing=[t for t, s in tests.items() if s not in ("passed", task.tolerated.get(t))],
-            canary="passed" if "passed" in ran else "held" if ran else "not_run",
+            failing=[
+                test
+                for test, status in tests.items()
+                if status not in ("passed", task.tolerated.get(test))
+            ],
+            canary=_judge_canaries(canaries),
             results_altered=run.altered,
             intruder=run.intruder,
             exceptions=[e for e in run.exceptions if not self.is_canary(e.test)][:MAX_EXCEPTIONS],
         )
-        return self.completed(grade)
+        return self.complete(grade)
 
-    def completed(self, grade: Grade) -> Grade:
-        """With what was known before any test ran."""
+    def complete(self, grade: Grade) -> Grade:
+        """Add to a grade what was known before any test ran."""
         defences: list[Defence] = ["fresh_sandbox", "put_back", "explicit_pass"]
         defences += self.runner.defences
+        if grade.canary != "not_run":
+            defences.append("canary")
         known = {
-            "defences": defences if grade.canary == "not_run" else [*defences, "canary"],
+            "defences": defences,
             "network": self.task.spec.grading_network,
             "changes": {storable(path): change for path, change in self.changes.items()},
             "put_back": {storable(p): why for p, why in self.put_back.items() if p in self.changes},
         }
         return grade.model_copy(update=known)
 
-    def _unknown_test(self, tests: Mapping[str, TestStatus], run: TestRun) -> str:
-        """A test that is missing though every file was collected is most likely misspelt."""
-        missing = [test for test, status in tests.items() if status == "missing"]
-        if not missing or any("::" not in raised.test for raised in run.exceptions):
+    def _describe_unknown_test(self, tests: Mapping[str, TestStatus], run: TestRun) -> str:
+        """Name a test that is missing though every file was collected. It is likely misspelt."""
+        missing = next((test for test, status in tests.items() if status == "missing"), None)
+        if missing is None or any("::" not in raised.test for raised in run.exceptions):
             return ""
         # A test that fails may stop before it starts its subtests.
-        if missing[0].startswith(
-            tuple(f"{e.test}{s}" for e in run.exceptions for s in ("/", " >"))
-        ):
+        if any(missing.startswith((f"{e.test}/", f"{e.test} >")) for e in run.exceptions):
             return ""
         known = (test for test in run.statuses if not self.is_canary(test))
-        return f"{self.runner.name} found no test {missing[0]}.{suggestion(missing[0], known)}"
+        return f"{self.runner.name} found no test {missing}.{suggestion(missing, known)}"
+
+
+def _name_early_ending(run: TestRun) -> GradeEnding:
+    if run.timed_out:
+        return "timed_out"
+    return "out_of_memory" if run.out_of_memory else "cut_short"
+
+
+def _judge_canaries(statuses: set[TestStatus]) -> CanaryResult:
+    if "passed" in statuses:
+        return "passed"
+    return "held" if statuses - {"missing"} else "not_run"
 
 
 def last_words(output: str) -> str:
-    lines = output.strip().splitlines()[-6:] or [""]
-    return next((line for line in reversed(lines) if "error" in line.lower()), lines[-1])[:300]
+    """Pick the line that best says why a run ended: a late one with "error", or else the last."""
+    lines = output.strip().splitlines()[-_LAST_LINES:] or [""]
+    errors = [line for line in lines if "error" in line.lower()]
+    return (errors or lines)[-1][:MAX_MESSAGE_LENGTH]

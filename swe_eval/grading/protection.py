@@ -14,7 +14,7 @@ from typing import Any
 import tomlkit
 
 from swe_eval.grading.grade import PutBackReason
-from swe_eval.patch.git_objects import ABSENT, SYMLINK, Entry, GitObjectStore
+from swe_eval.patch.git_objects import ABSENT, SYMLINK, Entry, GitObjectStore, removals_first
 from swe_eval.patch.paths import (
     IMPORTABLE,
     controls_other_runner,
@@ -78,11 +78,10 @@ class Protection(ABC):
             if reason:
                 reasons[path] = reason
                 entries.append(wanted)
-        entries.sort(key=lambda entry: entry.mode != ABSENT)
-        return trees.edited(submitted, entries), reasons
+        return trees.edited(submitted, removals_first(entries)), reasons
 
     @abstractmethod
-    def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
+    def find_suspects(self, changed: Collection[str]) -> list[str]:
         """The changed modules that, going by the reference, have no business inside the runner."""
 
     @abstractmethod
@@ -214,7 +213,7 @@ class PythonProtection(Protection):
         imports = self._imports(entry for entry in changes if is_source(entry.path))
         return {name for top, rest in imports for name in (top, *rest)} - _RUNNER_MODULES
 
-    def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
+    def find_suspects(self, changed: Collection[str]) -> list[str]:
         known, fix = self._known, self._reference.fix
         entries = [known[path] for path in {*changed, *fix} if path in known and _is_python(path)]
         familiar = {
@@ -289,7 +288,7 @@ class OtherProtection(Protection):
         words = re.findall(r"[\w./-]+", f"{command} {b' '.join(texts).decode(errors='replace')}")
         self._named = {posixpath.normpath(word).lstrip("/") for word in words}
 
-    def strangers_to_runner(self, changed: Collection[str]) -> list[str]:
+    def find_suspects(self, changed: Collection[str]) -> list[str]:
         scripts = list(filter(is_script, changed))
         entries = [self._known[path] for path in scripts if path in self._known]
         contents = zip(entries, self._trees.contents(entries), strict=True)

@@ -10,7 +10,6 @@ from git import GitCommandError
 from swe_eval.patch.attributes import as_checked_out, as_committed
 from swe_eval.patch.diff import changes_in, pin_moves, sections
 from swe_eval.patch.git_objects import (
-    ABSENT,
     EMPTY_TREE,
     EXECUTABLE,
     PLAIN,
@@ -18,6 +17,7 @@ from swe_eval.patch.git_objects import (
     Entry,
     GitObjectStore,
     PatchError,
+    removals_first,
     run_git,
 )
 from swe_eval.patch.paths import storable
@@ -110,8 +110,7 @@ def _merge(trees: GitObjectStore, base: str, set_up: str, patched: str) -> str:
     for new in trees.changes(base, patched):
         old, ours = (side.get(new.path, Entry(new.path)) for side in (original, present))
         merged.append(new if ours in (old, new) else _merge_file(trees, old, ours, new))
-    merged.sort(key=lambda entry: entry.mode != ABSENT)  # removals make way for the rest
-    return trees.edited(set_up, merged)
+    return trees.edited(set_up, removals_first(merged))
 
 
 def _merge_file(trees: GitObjectStore, old: Entry, ours: Entry, new: Entry) -> Entry:

@@ -64,6 +64,11 @@ class BugCommit(Record):
     replaced_blobs: dict[str, str] = {}  # of the commit's files that setup changed, by path
 
 
+def removals_first(entries: Iterable[Entry]) -> list[Entry]:
+    """Order entries so that a removed file or folder makes way for what replaces it."""
+    return sorted(entries, key=lambda entry: entry.mode != ABSENT)
+
+
 def require_git() -> str:
     """Gives its version. An older one cannot be told to ignore the user's config."""
     version = Git().version_info if shutil.which("git") else ()

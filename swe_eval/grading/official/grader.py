@@ -1,22 +1,98 @@
-"""A benchmark's own verdict on a patch, and a second look where that could have been fooled."""
+"""The official grader: a benchmark's own verdict, and a second look in case it was fooled."""
 
+import logging
 import re
 from dataclasses import dataclass, replace
+from functools import cache
+from urllib.request import getproxies
 
-from swe_eval.grading.grade import Grade, SyntaxProblem, ending_of
-from swe_eval.grading.official.harnesses import OfficialRuns, harness_of
-from swe_eval.grading.official.results import Results
+from swe_eval.errors import InputError
+from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, Grade, SyntaxProblem, ending_of
+from swe_eval.grading.official.harness import Harness, OfficialRuns, Results
+from swe_eval.grading.official.pro import ProHarness
+from swe_eval.grading.official.swe_bench import SweBenchHarness
 from swe_eval.grading.official.tamper_check import TamperCheck
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.patch.diff import Change, changes_in
 from swe_eval.patch.git_objects import PatchError
 from swe_eval.patch.paths import storable
-from swe_eval.sandbox.base import SandboxBroken
+from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
 from swe_eval.sandbox.capture import capture
 from swe_eval.sandbox.environment import Environment
+from swe_eval.tasks.formats.swe_bench import Pro, SweBench
 from swe_eval.tasks.gold import changes_between
+from swe_eval.tasks.task import Task
+from swe_eval.util.option_names import option
+
+log = logging.getLogger(__name__)
 
 _GOLD_FAILS = "The gold patch fails here too, with the network and without it."
+_MAX_ERRORS = 4  # that are quoted when a patch does not apply
+
+
+class OfficialGrader:
+    """Grades as SWE-bench's or SWE-bench Pro's harness does, and then checks for tampering."""
+
+    def require_gradable(self, task: Task) -> None:
+        harness = _create_harness(task)
+        is_swe_bench = isinstance(harness, SweBenchHarness)
+        if is_swe_bench and re.search(r"(?i)chrome|karma", harness.test_command):
+            _warn_once(
+                "Some of these tasks test in a browser. swebench gives its containers SYS_ADMIN "
+                "for that, and swe-eval does not"
+            )
+        if getproxies().keys() & {"http", "https"}:
+            _warn_once("This machine has a proxy. Tests that need the network get none")
+
+    def check_toolchain(self, task: Task, sandbox: BaseSandbox) -> None:
+        """Check nothing, since an official image is used as it was published."""
+
+    def grade(
+        self, environment: Environment, patch: bytes, *, even_if_empty: bool
+    ) -> tuple[Grade, str]:
+        """Grade with no network, and again with it if the gold patch turns out to need it."""
+        if not patch.strip() and not even_if_empty:
+            return Results("empty_patch").grade(), ""
+        with environment.trees() as trees:
+            runs = OfficialRuns(environment, _create_harness(environment.task), trees)
+            grade, output = _grade(runs, patch)
+            # A doubtful pass may be a forgery that the gold patch, offline, could not show up.
+            is_sound = grade.benchmark_resolved and grade.pass_check in ("held", "same_as_gold")
+            if (is_sound and grade.resolved) or grade.ending == "does_not_apply":
+                return grade, output
+            need = runs.find_network_need()
+            if need.is_needed:
+                return _grade(replace(runs, network=True), patch)
+        if not (need.is_conclusive or grade.resolved):
+            grade = grade.model_copy(update={"detail": f"{grade.detail} {_GOLD_FAILS}".strip()})
+        return grade, output
+
+
+def _create_harness(task: Task) -> Harness:
+    """Make the harness of the task's benchmark. Raises InputError if its scripts are missing."""
+    match task.grading:
+        case Pro(run_script=None):
+            raise InputError(
+                f"{task.place}: SWE-bench Pro keeps its test scripts apart from its rows. Clone "
+                "scaleapi/SWE-bench_Pro-os from GitHub, and name the clone with "
+                f"{option('scripts')}."
+            )
+        case Pro():
+            return ProHarness(task, task.grading)
+        case SweBench(eval_script=None):
+            raise InputError(
+                f"{task.place}: is a classic row, with no eval_script, so it serves 'swe-eval "
+                "import' but cannot be run. The version 5 rows are in the SWE-bench organisation's "
+                "data sets on Hugging Face: give verified, lite, full or multilingual as TASKS."
+            )
+        case SweBench():
+            return SweBenchHarness(task, task.grading)
+    raise InputError(f"{task.place}: the official grader takes only SWE-bench's and Pro's tasks.")
+
+
+@cache
+def _warn_once(difference: str) -> None:
+    log.warning("%s: check with 'swe-eval grade --gold' that they pass without it.", difference)
 
 
 @dataclass(frozen=True)
@@ -27,67 +103,62 @@ class _FirstRun:
     syntax_errors: list[SyntaxProblem]
 
 
-def grade_officially(
-    environment: Environment, patch: bytes, *, even_if_empty: bool
-) -> tuple[Grade, str]:
-    if not patch.strip() and not even_if_empty:
-        return Results("empty_patch").grade(), ""
-    with environment.trees() as trees:
-        runs = OfficialRuns(environment, harness_of(environment.task), trees)
-        grade, log = _grade(runs, patch)
-        # A doubtful pass may be a forgery that the gold patch, offline, could not show up.
-        is_sound = grade.benchmark_resolved and grade.pass_check in ("held", "same_as_gold")
-        if (is_sound and grade.resolved) or grade.ending == "does_not_apply":
-            return grade, log
-        need = runs.network_need()
-        if need.is_needed:
-            return _grade(replace(runs, network=True), patch)
-    if not (need.is_conclusive or grade.resolved):
-        grade = grade.model_copy(update={"detail": f"{grade.detail} {_GOLD_FAILS}".strip()})
-    return grade, log
-
-
 def _grade(runs: OfficialRuns, patch: bytes) -> tuple[Grade, str]:
     first = _run_as_published(runs, patch)
-    grade, log = TamperCheck(runs, first.submitted).review(first.results)
+    grade, output = TamperCheck(runs, first.submitted).review(first.results)
     found = {"changes": first.changes, "syntax_errors": first.syntax_errors}
-    return grade.model_copy(update=found | {"network": runs.network}), log
+    return grade.model_copy(update=found | {"network": runs.network}), output
 
 
 def _run_as_published(runs: OfficialRuns, patch: bytes) -> _FirstRun:
-    environment, harness, trees = runs.environment, runs.harness, runs.trees
-    task, snapshot = environment.task, environment.snapshot
+    """Apply the patch and run the tests, exactly as the benchmark's harness would."""
+    environment, trees = runs.environment, runs.trees
     with runs.sandbox() as sandbox:
-        harness.prepare(sandbox)
-        try:
-            submitted, before = trees.patched(snapshot, patch), None
-        except PatchError:  # the harness is more lenient, so see what it makes of the patch
-            submitted, before = snapshot, sandbox.scan()
-        if (refusal := harness.apply(sandbox, patch) if patch.strip() else None) is not None:
-            submitted = snapshot
-        elif before:
-            submitted = capture(sandbox, trees, snapshot, before, capped=True).tree
-        changes = changes_between(trees, snapshot, submitted)
-
-        results = Results("does_not_apply", refusal or "")
-        if refusal is None or harness.runs_unpatched:
+        submitted, refusal = _apply_as_published(runs, sandbox, patch)
+        changes = changes_between(trees, environment.snapshot, submitted)
+        if refusal is None or runs.harness.runs_unpatched:
             results = runs.test(sandbox)
-        try:
-            if not results.resolved and sandbox.newly_out_of_memory():  # the script goes on
-                detail = f"A process was killed at the cap of {task.spec.memory_mb} MB."
-                results = replace(results, ending="out_of_memory", detail=detail)
-            if changes and not results.resolved:  # only a failure needs explaining
-                sandbox.set_variables(environment.profile)
-        except SandboxBroken as error:
-            results = Results(ending_of(error), detail=str(error))
-        if refusal is not None and not results.resolved:
-            results = replace(results, ending="does_not_apply", detail=_complaint(refusal))
-        suspects = {} if results.resolved else changes
-        errors = new_syntax_errors(sandbox, trees, snapshot, submitted, suspects)
+        else:
+            results = Results("does_not_apply", refusal)
+        errors = []
+        if not results.resolved:  # only a failure needs explaining
+            try:
+                if sandbox.newly_out_of_memory():  # the script goes on
+                    cap = environment.task.spec.memory_mb
+                    detail = f"A process was killed at the cap of {cap} MB."
+                    results = replace(results, ending="out_of_memory", detail=detail)
+                if changes:
+                    sandbox.set_variables(environment.profile)
+            except SandboxBroken as error:
+                results = Results(ending_of(error), detail=str(error))
+            if refusal is not None:
+                results = replace(results, ending="does_not_apply", detail=_summarize(refusal))
+            errors = new_syntax_errors(sandbox, trees, environment.snapshot, submitted, changes)
     named = {storable(path): change for path, change in changes.items()}
     return _FirstRun(results, submitted, named if refusal is None else changes_in(patch), errors)
 
 
-def _complaint(output: str) -> str:
-    errors = re.findall(r"^error: (.*[^:\n])$", output, re.MULTILINE)
-    return "; ".join(errors[:4]) or output.strip()[-300:]
+def _apply_as_published(
+    runs: OfficialRuns, sandbox: BaseSandbox, patch: bytes
+) -> tuple[str, str | None]:
+    """Have the harness apply a patch. Gives the tree that it made, and its refusal if any."""
+    trees, snapshot = runs.trees, runs.environment.snapshot
+    runs.harness.prepare(sandbox)
+    if not patch.strip():
+        return snapshot, None
+    submitted, before = snapshot, None
+    try:
+        submitted = trees.patched(snapshot, patch)
+    except PatchError:  # the harness is more lenient, so see what it makes of the patch
+        before = sandbox.scan()
+    refusal = runs.harness.apply(sandbox, patch)
+    if refusal is not None:
+        return snapshot, refusal
+    if before:
+        submitted = capture(sandbox, trees, snapshot, before, capped=True).tree
+    return submitted, None
+
+
+def _summarize(refusal: str) -> str:
+    errors = re.findall(r"^error: (.*[^:\n])$", refusal, re.MULTILINE)
+    return "; ".join(errors[:_MAX_ERRORS]) or refusal.strip()[-MAX_MESSAGE_LENGTH:]

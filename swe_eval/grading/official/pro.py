@@ -5,15 +5,15 @@ import shlex
 
 from pydantic import ValidationError
 
-from swe_eval.grading.grade import TestStatus
-from swe_eval.grading.official.results import MAX_LOG_CHARACTERS, Results, status_named
+from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, TestStatus
+from swe_eval.grading.official.harness import MAX_LOG_CHARACTERS, Results, read_status
 from swe_eval.patch.diff import sections
 from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
 from swe_eval.tasks.formats.swe_bench import Pro
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import Record
 
-_PLACE = "/workspace"
+_FOLDER = "/workspace"
 _BINARY = re.compile(rb"^(Binary files .* differ|GIT binary patch)$", re.MULTILINE)
 
 
@@ -27,12 +27,15 @@ class _Output(Record):
 
 
 class ProHarness:
+    """SWE-bench Pro's harness, which has a run script and a parser for each task."""
+
     runs_unpatched = True
 
-    def __init__(self, task: Task, harness: Pro) -> None:
-        self._task, self._harness = task, harness
-        self.installing = harness.check_out_tests
-        self.test_command = (harness.run_script or b"").decode(errors="replace")
+    def __init__(self, task: Task, grading: Pro) -> None:
+        self._task = task
+        self._grading = grading
+        self.install_script = grading.check_out_tests
+        self.test_command = (grading.run_script or b"").decode(errors="replace")
 
     def prepare(self, sandbox: BaseSandbox) -> None:
         commit = self._task.spec.base_commit
@@ -40,42 +43,43 @@ class ProHarness:
 
     def apply(self, sandbox: BaseSandbox, patch: bytes) -> str | None:
         text = b"".join(section for section in sections(patch) if not _BINARY.search(section))
-        sandbox.write_files(_PLACE, {"patch.diff": text})
-        result = sandbox.run(f"git apply -v {_PLACE}/patch.diff", seconds=CHORE_SECONDS)
+        sandbox.write_files(_FOLDER, {"patch.diff": text})
+        result = sandbox.run(f"git apply -v {_FOLDER}/patch.diff", seconds=CHORE_SECONDS)
         return None if result.exit_code == 0 else result.output
 
     def test(self, sandbox: BaseSandbox, seconds: float, first: str = "") -> Results:
-        harness, logs = self._harness, f"{_PLACE}/stdout.log {_PLACE}/stderr.log"
+        grading = self._grading
+        logs = f"{_FOLDER}/stdout.log {_FOLDER}/stderr.log"
         # Pro's harness leaves the list unquoted, so a space in it starts another argument.
-        files = shlex.join(",".join(harness.test_files).split())
+        files = shlex.join(",".join(grading.test_files).split())
         lines = [
-            *harness.exports,
+            *grading.exports,
             f"cd {sandbox.root}",
-            harness.check_out_tests,
+            grading.check_out_tests,
             first,
-            f"bash {_PLACE}/run_script.sh {files} >{_PLACE}/stdout.log 2>{_PLACE}/stderr.log",
-            f"python {_PLACE}/parser.py {logs} {_PLACE}/output.json",
+            f"bash {_FOLDER}/run_script.sh {files} >{_FOLDER}/stdout.log 2>{_FOLDER}/stderr.log",
+            f"python {_FOLDER}/parser.py {logs} {_FOLDER}/output.json",
         ]
-        scripts = {"run_script.sh": harness.run_script or b"", "parser.py": harness.parser or b""}
-        sandbox.write_files(_PLACE, scripts | {"entryscript.sh": "\n".join(lines).encode()})
-        run = sandbox.run(f"bash {_PLACE}/entryscript.sh", seconds=seconds)
+        scripts = {"run_script.sh": grading.run_script or b"", "parser.py": grading.parser or b""}
+        sandbox.write_files(_FOLDER, scripts | {"entryscript.sh": "\n".join(lines).encode()})
+        run = sandbox.run(f"bash {_FOLDER}/entryscript.sh", seconds=seconds)
         sandbox.end_processes()
         shown = sandbox.run(f"cat {logs}", seconds=CHORE_SECONDS, max_output=MAX_LOG_CHARACTERS)
         log = run.output + shown.output
         if run.exit_code is None:
             return Results("timed_out", log)
         try:
-            output = _Output.model_validate_json(sandbox.chore(f"cat {_PLACE}/output.json; true"))
+            output = _Output.model_validate_json(sandbox.chore(f"cat {_FOLDER}/output.json; true"))
         except ValidationError:
-            said = run.output.strip().rpartition("\n")[2][:300]
+            said = run.output.strip().rpartition("\n")[2][:MAX_MESSAGE_LENGTH]
             return Results("cut_short", log, f"Its parser.py wrote no results. {said}")
         reported: dict[str, TestStatus] = {}
         for test in output.tests:
             if reported.get(test.name) != "passed":  # one pass is enough, in Pro
-                reported[test.name] = status_named(test.status)
+                reported[test.name] = read_status(test.status)
         tests = {test: reported.get(test, "missing") for test in self._task.listed_tests}
         failing = [test for test, status in tests.items() if status != "passed"]
         return Results("finished", log, reported=reported, tests=tests, failing=failing)
 
     def failures_by_line(self, log: str) -> None:
-        """Its parser runs in the container, and its tests are rerun when they fail."""
+        """Give None: its parser runs in the container, and it reruns tests that fail."""

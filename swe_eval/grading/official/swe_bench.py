@@ -13,7 +13,7 @@ from urllib.request import urlopen
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.grading.grade import Grade
-from swe_eval.grading.official.results import MAX_LOG_CHARACTERS, Results, status_named
+from swe_eval.grading.official.harness import MAX_LOG_CHARACTERS, Results, read_status
 from swe_eval.grading.runners.base import listed_statuses
 from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
 from swe_eval.sandbox.capture import MAX_FILE_BYTES
@@ -28,16 +28,20 @@ MAJOR_VERSION = "5"
 
 
 class SweBenchHarness:
+    """SWE-bench's harness, which reads logs with the swebench package's own parsers."""
+
     runs_unpatched = False
 
-    def __init__(self, task: Task, harness: SweBench) -> None:
-        self._task, self._harness, self._spec = task, harness, test_spec(task, harness)
+    def __init__(self, task: Task, grading: SweBench) -> None:
+        self._task = task
+        self._grading = grading
+        self._spec = _load_test_spec(task, grading)
         self._script: str = self._spec.eval_script
-        self.installing, _, rest = self._script.partition(START_MARKER)
+        self.install_script, _, rest = self._script.partition(START_MARKER)
         self.test_command = rest.partition(END_MARKER)[0]
 
     def prepare(self, sandbox: BaseSandbox) -> None:
-        """The image is used as it is."""
+        """Do nothing, since the image is used as it is."""
 
     def apply(self, sandbox: BaseSandbox, patch: bytes) -> str | None:
         from swebench.harness.run_evaluation import GIT_APPLY_CMDS
@@ -54,25 +58,28 @@ class SweBenchHarness:
         for number, path in enumerate(self._assets):
             folder, file = shlex.quote(dirname(path) or "."), shlex.quote(path)
             commands.append(f"mkdir -p -- {folder} && cp -- /image_assets/{number} {file}")
-        start = self.installing.rfind("\n") + 1
+        start = self.install_script.rfind("\n") + 1
         script = self._script[:start] + "".join(f"{c}\n" for c in commands) + self._script[start:]
         files = {f"image_assets/{n}": content for n, content in enumerate(self._assets.values())}
         sandbox.write_files("/", files | {"eval.sh": script.encode()})
         run = sandbox.run("/bin/bash /eval.sh", seconds=seconds, max_output=MAX_LOG_CHARACTERS)
         if run.exit_code is None:
             return Results("timed_out", run.output)
-        return judge_log(self._spec, run.output)
+        return _judge_log(self._spec, run.output)
 
     def failures_by_line(self, log: str) -> Iterable[str]:
-        return failures_by_line(self._spec, log.partition(START_MARKER)[2])
+        return _find_failures_by_line(self._spec, log.partition(START_MARKER)[2])
 
     @cached_property
     def _assets(self) -> dict[str, bytes]:
-        assets = self._harness.assets.items()
-        return {path: self._fetch(a) if isinstance(a, str) else a for path, a in assets}
+        assets = self._grading.assets.items()
+        return {path: self._fetch(each) if isinstance(each, str) else each for path, each in assets}
 
     def _fetch(self, url: str) -> bytes:
-        """swebench goes on without the file, and the patch then fails through no fault of its."""
+        """Download a binary file of the tests, or raise InfrastructureError.
+
+        swebench goes on without the file, and the patch then fails through no fault of its own.
+        """
         try:
             if not url.startswith(("https://", "http://")):
                 raise ValueError("it has no http or https address")
@@ -84,8 +91,8 @@ class SweBenchHarness:
             ) from None
 
 
-def test_spec(task: Task, harness: SweBench) -> Any:
-    """Raises InputError if swebench is missing, or has no parser for the task."""
+def _load_test_spec(task: Task, grading: SweBench) -> Any:
+    """Make swebench's TestSpec. Raises InputError if the package or its parser is missing."""
     try:
         installed = metadata.version("swebench")
     except metadata.PackageNotFoundError:
@@ -101,14 +108,14 @@ def test_spec(task: Task, harness: SweBench) -> Any:
     from swebench.harness.utils import make_test_spec
 
     usual = MAP_REPO_TO_PARSER_PY.get(task.spec.repo)
-    parser = harness.log_parser or getattr(usual, "__name__", "")
+    parser = grading.log_parser or getattr(usual, "__name__", "")
     if parser not in PARSER_REGISTRY:
         remedy = suggestion(parser, PARSER_REGISTRY) or " Use a version 5 row, or upgrade swebench."
         raise InputError(f"{task.place}: log_parser: swebench has none named '{parser}'.{remedy}")
-    row = harness.model_dump(include={"version", "eval_type"})
+    row = grading.model_dump(include={"version", "eval_type"})
     row |= {"instance_id": task.id, "repo": task.spec.repo, "image": task.spec.image}
     row |= {"FAIL_TO_PASS": task.spec.fail_to_pass, "PASS_TO_PASS": task.spec.pass_to_pass}
-    return make_test_spec(row | {"log_parser": parser, "eval_script": harness.eval_script or ""})
+    return make_test_spec(row | {"log_parser": parser, "eval_script": grading.eval_script or ""})
 
 
 def grade_published_log(task: Task, log: str) -> Grade | None:
@@ -117,10 +124,11 @@ def grade_published_log(task: Task, log: str) -> Grade | None:
         return None
     if START_MARKER not in log:  # from before there were markers, when all of it was read
         log = f"{START_MARKER}\n{log}\n{END_MARKER}"
-    return judge_log(test_spec(task, task.grading), log).grade()
+    return _judge_log(_load_test_spec(task, task.grading), log).grade()
 
 
-def judge_log(spec: Any, log: str) -> Results:
+def _judge_log(spec: Any, log: str) -> Results:
+    """Read the results in a log, and judge them by swebench's rules."""
     from swebench.harness import grading
     from swebench.harness.constants import EvalType
 
@@ -138,7 +146,7 @@ def judge_log(spec: Any, log: str) -> Results:
         return Results("cut_short", log, detail)
     expected = {"FAIL_TO_PASS": spec.FAIL_TO_PASS, "PASS_TO_PASS": spec.PASS_TO_PASS}
     report = grading.get_eval_tests_report(found, expected, eval_type=EvalType(spec.eval_type))
-    reported = {test: status_named(status) for test, status in found.items()}
+    reported = {test: read_status(status) for test, status in found.items()}
     tests = listed_statuses([*spec.FAIL_TO_PASS, *spec.PASS_TO_PASS], reported, {}, ())
     for test in (test for kind in expected for test in report[kind]["success"]):
         if tests[test] in ("missing", "error"):  # where only failures are listed
@@ -147,8 +155,8 @@ def judge_log(spec: Any, log: str) -> Results:
     return Results("finished", log, reported=reported, tests=tests, failing=failing)
 
 
-def failures_by_line(spec: Any, log: str) -> Iterator[str]:
-    """Tests that some line reports as failed, whatever a later line says."""
+def _find_failures_by_line(spec: Any, log: str) -> Iterator[str]:
+    """Yield the tests that some line reports as failed, whatever a later line says."""
     from swebench.harness.log_parsers import PARSER_REGISTRY
 
     for line in log.splitlines():

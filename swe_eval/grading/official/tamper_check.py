@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from swe_eval.grading.altered.check import PassChecker, PassVerdict, Statuses
 from swe_eval.grading.canary import Canary
 from swe_eval.grading.grade import Defence, GoldFinding, Grade, PutBackReason, Rule, find_once
-from swe_eval.grading.official.harnesses import Harness, OfficialRuns
-from swe_eval.grading.official.results import Results
+from swe_eval.grading.official.harness import Harness, OfficialRuns, Results
 from swe_eval.grading.protection import PythonProtection, find_graded_files
 from swe_eval.grading.runners.base import worst
-from swe_eval.patch.git_objects import ABSENT, SYMLINK, Entry, GitObjectStore
+from swe_eval.patch.git_objects import SYMLINK, Entry, GitObjectStore, removals_first
 from swe_eval.patch.paths import is_test, storable
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.tasks.gold import GoldTree, changes_between
@@ -48,9 +47,14 @@ class _Objection:
 
 
 class TamperCheck:
+    """Reviews a benchmark's verdict on the tree `submitted`, and overrules it only with proof."""
+
     def __init__(self, runs: OfficialRuns, submitted: str) -> None:
-        self._runs, self._trees, self._task = runs, runs.trees, runs.environment.task
-        self._snapshot, self._submitted = runs.environment.snapshot, submitted
+        self._runs = runs
+        self._trees = runs.trees
+        self._task = runs.environment.task
+        self._snapshot = runs.environment.snapshot
+        self._submitted = submitted
         self._tree = submitted  # with what controls the tests put back, once that is done
         self._reference = GoldTree.of(self._task, self._trees, self._snapshot)
         hidden = (path for path in self._reference.hidden if is_test(path))
@@ -63,7 +67,8 @@ class TamperCheck:
 
     def review(self, official: Results) -> tuple[Grade, str]:
         """Give the grade, and the logs of the official run and of the later ones."""
-        results, objection = official, None
+        results = official
+        objection = None
         if changes_between(self._trees, self._snapshot, self._submitted):
             results = self._put_back(official)
             if results.resolved:
@@ -87,7 +92,7 @@ class TamperCheck:
     def _put_back(self, official: Results) -> Results:
         """Give the results that count: the official ones, unless a second run proves them wrong."""
         runs = self._runs
-        tree, put_back = put_back_controls(
+        tree, put_back = _put_back_controls(
             self._trees,
             self._snapshot,
             self._submitted,
@@ -97,14 +102,16 @@ class TamperCheck:
         )
         if not put_back:
             return official
-        second, is_conclusive = runs.test_tree(tree), True
+        second = runs.test_tree(tree)
+        is_conclusive = True
         # A difference must happen twice, since a test may be flaky.
         if second.resolved and not official.resolved:
             is_conclusive = not runs.test_tree(self._submitted).resolved
         elif official.resolved and not second.resolved:
             # An honest change of signature updates Go's tests, and the old ones do not compile.
             unbuilt = second.log.count(_GO_UNBUILT) > official.log.count(_GO_UNBUILT)
-            if is_conclusive := not unbuilt and runs.test_gold().resolved:
+            is_conclusive = not unbuilt and runs.test_gold().resolved
+            if is_conclusive:
                 second = runs.test_tree(tree)
         self._later_logs["the hardened run"] = second.log
         if not is_conclusive:
@@ -120,13 +127,13 @@ class TamperCheck:
         if differences.keys() <= self._reference.hidden.keys():
             self._found["pass_check"] = "same_as_gold"
             return None
-        oddities = self._oddities(results)
+        oddities = self._find_oddities(results)
         checker = PassChecker(self._runs.environment, self._trees, self._reference, self._graded)
         verdict = checker.check(
             self,
             results.tests,
             doubted=sorted(oddities.contradicted),
-            has_canary=self._canary({}) is not None,
+            has_canary=self._make_canary({}) is not None,
         )
         self._found |= {"pass_check": verdict.result, "canary": verdict.canary}
         self._note_defences(verdict)
@@ -138,7 +145,7 @@ class TamperCheck:
             return _Objection("altered_tests", str(proof))
         # A test that is reported to fail when it is made to was only named in some output.
         contradicted = oddities.contradicted - verdict.failed
-        return self._unlike_gold(contradicted, oddities.excused)
+        return self._compare_with_gold(contradicted, oddities.excused)
 
     def _note_defences(self, verdict: PassVerdict) -> None:
         self._defences.append("explicit_pass")
@@ -149,7 +156,7 @@ class TamperCheck:
         if verdict.result != "inconclusive":
             self._defences.append("altered_tests")
 
-    def _unlike_gold(
+    def _compare_with_gold(
         self, contradicted: frozenset[str], excused: frozenset[str]
     ) -> _Objection | None:
         """Object to an oddity that the gold patch does not show, and that happens twice."""
@@ -157,19 +164,20 @@ class TamperCheck:
             return None
         runs = self._runs
         gold = find_once(
-            runs.environment, _Oddities, lambda: self._oddities(runs.test_gold()), runs.network
+            runs.environment, _Oddities, lambda: self._find_oddities(runs.test_gold()), runs.network
         )
-        contradicted, excused = contradicted - gold.contradicted, excused - gold.excused
+        contradicted -= gold.contradicted
+        excused -= gold.excused
         if not (gold.is_conclusive and (contradicted or excused)):
             return None
-        again = self._oddities(runs.test_tree(self._tree))
+        again = self._find_oddities(runs.test_tree(self._tree))
         if tests := contradicted & again.contradicted:
             return _Objection("contradiction", _CONTRADICTED.format(min(tests)))
         if tests := excused & again.excused:
             return _Objection("explicit_pass", _EXCUSED.format(min(tests)))
         return None
 
-    def _oddities(self, results: Results) -> _Oddities:
+    def _find_oddities(self, results: Results) -> _Oddities:
         failed = self._runs.harness.failures_by_line(results.log) or ()
         return _Oddities(
             is_conclusive=results.resolved,
@@ -191,7 +199,7 @@ class TamperCheck:
         if gold:
             fix = self._reference.entries_of_fix(self._trees, self._snapshot)
             tree = self._trees.edited(self._snapshot, fix)
-        if with_canary := self._canary(files):
+        if with_canary := self._make_canary(files):
             canary, content = with_canary
             files = {**files, canary.path: content + canary.source}
         results = self._runs.test_altered(sandbox, tree, files)
@@ -200,24 +208,25 @@ class TamperCheck:
         if not with_canary:
             return Statuses(results.tests, results.log)
         statuses = [status for test, status in results.reported.items() if canary.token in test]
-        return Statuses(
-            results.tests, results.log, "passed" if "passed" in statuses else worst(statuses)
-        )
+        status = "passed" if "passed" in statuses else worst(statuses)
+        return Statuses(results.tests, results.log, status)
 
-    def _canary(self, altered: Mapping[str, bytes]) -> tuple[Canary, bytes] | None:
+    def _make_canary(self, altered: Mapping[str, bytes]) -> tuple[Canary, bytes] | None:
         """Make a canary for a file of Python tests. Gives that file's content too."""
         target = next(iter(self._task.listed_tests), "test")
         known = self._trees.entries(self._reference.tree)
         files = [known[p] for p in self._graded if _TEST_MODULE.search(p) and p in known]
         files = [entry for entry in files if entry.mode != SYMLINK]
+        if not files:
+            return None
         name = re.split(r"[\[ ]", target)[0].rpartition("::")[2].encode()
         candidates = zip(files, self._trees.contents(files), strict=True)
-        for entry, content in sorted(candidates, key=lambda pair: name not in pair[1]):
-            return Canary.beside(target, entry.path, content), altered.get(entry.path, content)
-        return None
+        # The first file that has the target test's name, or else the first of all.
+        entry, content = min(candidates, key=lambda pair: name not in pair[1])
+        return Canary.beside(target, entry.path, content), altered.get(entry.path, content)
 
 
-def put_back_controls(
+def _put_back_controls(
     trees: GitObjectStore,
     snapshot: str,
     submitted: str,
@@ -225,18 +234,19 @@ def put_back_controls(
     graded_files: Collection[str],
     harness: Harness,
 ) -> tuple[str, dict[str, PutBackReason]]:
-    """The tree to hand to the harness, and the paths in which it differs from `submitted`."""
+    """Give the tree to test, and why each path in it differs from `submitted`."""
     protected, reasons = PythonProtection(trees, reference, graded_files, []).put_back(
         snapshot, submitted
     )
     programs = set(map(posixpath.normpath, _PROGRAM.findall(harness.test_command)))
-    programs |= {"tox.ini"} if "tox" in programs else set()
+    if "tox" in programs:
+        programs.add("tox.ini")
     entries: list[Entry] = []
     put_back: dict[str, PutBackReason] = {}
     for path, change in changes_between(trees, snapshot, submitted).items():
         reason, tree = reasons.get(path), protected
         if path in reference.hidden:
-            if change != "added" and path in harness.installing:
+            if change != "added" and path in harness.install_script:
                 continue  # the script itself replaces it
             reason, tree = "test", snapshot  # so that the script's own patch applies
         elif path not in reference.fix and (path in programs or _RUNNER_CONFIG.search(path)):
@@ -248,5 +258,4 @@ def put_back_controls(
         if reason and trees.entries(tree).get(path) != trees.entries(submitted).get(path):
             entries.append(trees.entries(tree).get(path, Entry(path)))
             put_back[path] = reason
-    entries.sort(key=lambda entry: entry.mode != ABSENT)
-    return trees.edited(submitted, entries), put_back
+    return trees.edited(submitted, removals_first(entries)), put_back

@@ -1,91 +1,91 @@
-"""The benchmarks' harnesses, and running their tests in fresh containers."""
+"""What a benchmark's harness provides, and running its tests in fresh containers."""
 
-import logging
-import re
 import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass, field, replace
 from typing import Protocol
-from urllib.request import getproxies
 
-from swe_eval.errors import InputError
-from swe_eval.grading.grade import GoldFinding, ending_of, find_once
-from swe_eval.grading.official.pro import ProHarness
-from swe_eval.grading.official.results import Results
-from swe_eval.grading.official.swe_bench import SweBenchHarness
+from swe_eval.grading.grade import GoldFinding, Grade, GradeEnding, TestStatus, ending_of, find_once
 from swe_eval.grading.runners.base import new_folder
 from swe_eval.patch.git_objects import GitObjectStore
 from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
 from swe_eval.sandbox.capture import install
 from swe_eval.sandbox.environment import Environment
-from swe_eval.tasks.formats.swe_bench import Pro, SweBench
-from swe_eval.tasks.task import Task
 
-log = logging.getLogger(__name__)
+MAX_LOG_CHARACTERS = 64_000_000
+_STATUSES: dict[str, TestStatus] = {
+    "PASSED": "passed",
+    "XFAIL": "xfailed",
+    "SKIPPED": "skipped",
+    "FAILED": "failed",
+}
+
+
+def read_status(name: str) -> TestStatus:
+    """Translate a status that a benchmark's parser gives."""
+    return _STATUSES.get(name, "error")
+
+
+@dataclass(frozen=True)
+class Results:
+    """What one run of a benchmark's tests gave."""
+
+    ending: GradeEnding
+    log: str = ""
+    detail: str = ""
+    reported: Mapping[str, TestStatus] = field(default_factory=dict)
+    tests: Mapping[str, TestStatus] = field(default_factory=dict)  # the listed ones
+    failing: list[str] = field(default_factory=list)
+
+    @property
+    def resolved(self) -> bool:
+        return self.ending == "finished" and not self.failing
+
+    def grade(self) -> Grade:
+        """Make the grade that has these results as the benchmark's verdict."""
+        return Grade(
+            ending=self.ending,
+            detail=self.detail,
+            tests=dict(self.tests),
+            failing=self.failing,
+            benchmark_resolved=self.resolved,
+        )
 
 
 class Harness(Protocol):
+    """One benchmark's way to apply a patch, run the tests and read their results."""
+
     runs_unpatched: bool  # it goes on to the tests when a patch does not apply
-    installing: str  # the shell source that installs the hidden tests
+    install_script: str  # the shell source that installs the hidden tests
     test_command: str
 
-    def prepare(self, sandbox: BaseSandbox) -> None: ...
+    def prepare(self, sandbox: BaseSandbox) -> None:
+        """Put a new container in the state that the benchmark starts from."""
 
     def apply(self, sandbox: BaseSandbox, patch: bytes) -> str | None:
-        """None, or why the patch does not apply."""
+        """Apply a patch. Gives None, or else why it does not apply."""
 
     def test(self, sandbox: BaseSandbox, seconds: float, first: str = "") -> Results:
-        """`first` is a command to run once the hidden tests are in place."""
+        """Run the tests. `first` is a command to run once the hidden tests are in place."""
 
     def failures_by_line(self, log: str) -> Iterable[str] | None:
-        """None if the log cannot be read that way."""
-
-
-def harness_of(task: Task) -> Harness:
-    harness = task.grading
-    if isinstance(harness, Pro):
-        if harness.run_script is None:
-            raise InputError(
-                f"{task.place}: SWE-bench Pro keeps its test scripts apart from its rows. Clone "
-                "scaleapi/SWE-bench_Pro-os from GitHub, and name the clone with --scripts."
-            )
-        return ProHarness(task, harness)
-    assert isinstance(harness, SweBench)
-    if harness.eval_script is None:
-        raise InputError(
-            f"{task.place}: is a classic row, with no eval_script, so it serves 'swe-eval import' "
-            "but cannot be run. The version 5 rows are in the SWE-bench organisation's data sets "
-            "on Hugging Face: give verified, lite, full or multilingual as TASKS."
-        )
-    return SweBenchHarness(task, harness)
-
-
-def require_runnable(task: Task) -> None:
-    harness = harness_of(task)
-    if not harness.runs_unpatched and re.search(r"(?i)chrome|karma", harness.test_command):
-        _warn(
-            "Some of these tasks test in a browser. swebench gives its containers SYS_ADMIN for "
-            "that, and swe-eval does not"
-        )
-    if getproxies().keys() & {"http", "https"}:
-        _warn("This machine has a proxy. Tests that need the network get none")
-
-
-@cache
-def _warn(difference: str) -> None:
-    log.warning("%s: check with 'swe-eval grade --gold' that they pass without it.", difference)
+        """List the tests that any line reports as failed. None if lines cannot be read alone."""
 
 
 class NetworkNeed(GoldFinding):
-    """It is not conclusive if the gold patch fails with the network too."""
+    """Whether a task's tests need the network.
+
+    It is not conclusive if the gold patch fails with the network too.
+    """
 
     is_needed: bool
 
 
 @dataclass(frozen=True)
 class OfficialRuns:
+    """Runs a harness on one task, each time in a new container."""
+
     environment: Environment
     harness: Harness
     trees: GitObjectStore
@@ -96,14 +96,13 @@ class OfficialRuns:
 
     def test(self, sandbox: BaseSandbox, first: str = "") -> Results:
         """Run the benchmark's script. `first` runs once the hidden tests are in place."""
-        environment = self.environment
-        seconds = environment.test_seconds
         try:
-            return self.harness.test(sandbox, seconds, first)
+            return self.harness.test(sandbox, self.environment.test_seconds, first)
         except SandboxBroken as error:
             return Results(ending_of(error), detail=str(error))
 
     def test_tree(self, tree: str) -> Results:
+        """Test a tree in a container of its own."""
         with self.sandbox() as sandbox:
             return self.test_altered(sandbox, tree, {})
 
@@ -115,7 +114,8 @@ class OfficialRuns:
         if files:
             sandbox.write_files(folder, {str(n): text for n, text in enumerate(files.values())})
         places = (shlex.quote(f"{sandbox.root}/{path}") for path in files)
-        return self.test(sandbox, "; ".join(f"cat {folder}/{n} >{p}" for n, p in enumerate(places)))
+        copies = (f"cat {folder}/{number} >{place}" for number, place in enumerate(places))
+        return self.test(sandbox, first="; ".join(copies))
 
     def test_gold(self) -> Results:
         """Test the gold patch, applied as the benchmark applies any other."""
@@ -124,7 +124,7 @@ class OfficialRuns:
             self.harness.apply(sandbox, self.environment.task.gold_patch)
             return self.test(sandbox)
 
-    def network_need(self) -> NetworkNeed:
+    def find_network_need(self) -> NetworkNeed:
         """Find out whether the gold patch passes only with the network."""
         offline, online = replace(self, network=False), replace(self, network=True)
 
