@@ -14,7 +14,7 @@ def test_a_probe_makes_its_question_and_tries_the_answer_in_a_sandbox(
     provider.otherwise = lambda _: completion(content=command, finish_reason="stop")
     with installing(tmp_path, monkeypatch, shell=ShellProbe):
         folder = swe_eval.probe(
-            [docker_bench.task(image=docker_bench.image)],
+            [docker_bench.task()],
             "openai/scripted",
             probes=["shell"],
             api_base=provider.url,

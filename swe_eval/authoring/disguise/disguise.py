@@ -14,13 +14,13 @@ from typing import Any
 from pydantic import PositiveInt
 
 from swe_eval.analysis.mentions import installed_path
-from swe_eval.authoring.disguise.renaming import renamed
+from swe_eval.authoring.disguise.renaming import draft_renamed
 from swe_eval.authoring.disguise.twin import (
     Draft,
     NoTwin,
     Original,
     can_be_written,
-    distracted,
+    draft_distracted,
     write_twin,
 )
 from swe_eval.authoring.validate import check_task
@@ -50,7 +50,7 @@ from swe_eval.util.redaction import redact
 
 log = logging.getLogger(__name__)
 
-_DISGUISES = {"rename": ("renamed", renamed), "distract": ("distracted", distracted)}
+_DISGUISES = {"rename": ("renamed", draft_renamed), "distract": ("distracted", draft_distracted)}
 _LEDGER = "no_twin.json"
 
 

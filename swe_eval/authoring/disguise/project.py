@@ -35,20 +35,26 @@ _IMPORTS = ("import_statement", "import_from_statement")
 
 
 class Imported(NamedTuple):
+    """What an import statement takes."""
+
     module: str  # as it is written, with any leading dots
     name: str | None = None  # that is taken from it
 
 
 class Binding(NamedTuple):
+    """A place where a name is given its meaning."""
+
     node: Node
     imported: Imported | None = None
 
 
 def text_of(node: Node | None) -> str:
+    """Give a node's source, with no whitespace."""
     return "".join(((node and node.text) or b"").decode(errors="replace").split())
 
 
 def is_in_all(node: Node) -> bool:
+    """Tell whether a node is part of a statement that sets __all__."""
     while node.parent and node.parent.type not in ("module", "block"):
         node = node.parent
     return (node.text or b"").startswith(b"__all__")
@@ -60,6 +66,8 @@ def _query() -> Query:
 
 
 class PythonFile:
+    """A parsed file, and the names that it binds."""
+
     def __init__(self, content: bytes) -> None:
         self.root = parsed("any.py", content)
 
@@ -81,7 +89,7 @@ class PythonFile:
 
     @cached_property
     def imports(self) -> list[Binding]:
-        """A star is a binding of '*'."""
+        """What its imports bind. A star is a binding of '*'."""
         return [binding for node in self._captures["import"] for binding in _imports_of(node)]
 
     @cached_property
@@ -91,13 +99,15 @@ class PythonFile:
         return [text_of(node) for node in nodes if self._scope_of(node) == self.root]
 
     def at(self, start: int, end: int) -> Node:
+        """Find the smallest named node that spans these bytes."""
         return self.root.named_descendant_for_byte_range(start, end) or self.root
 
     def at_top(self, name: str) -> list[Binding]:
+        """List a name's bindings at the top level."""
         return [b for b in self._bindings.get(name, ()) if self._scope_of(b.node) == self.root]
 
     def bindings_of(self, use: Node) -> list[Binding]:
-        """Those of the scope in which Python would find the name."""
+        """List a name's bindings in the scope in which Python would find it."""
         everywhere = self._bindings.get(text_of(use), [])
         is_target = any(binding.node == use for binding in everywhere)
         for depth, scope in enumerate(_scopes(use, is_target=is_target)):
@@ -116,7 +126,10 @@ class PythonFile:
 
 
 def _scopes(node: Node, *, is_target: bool = False) -> Iterator[Node]:
-    """From the innermost. A default, an annotation and a base class belong to the one outside."""
+    """Yield the scopes around a node, from the innermost.
+
+    A default, an annotation and a base class belong to the one outside.
+    """
     inner = node
     while outer := inner.parent:
         if outer.type in _WITH_BODIES:
@@ -130,6 +143,7 @@ def _scopes(node: Node, *, is_target: bool = False) -> Iterator[Node]:
 
 
 def _is_first_iterable(node: Node, comprehension: Node) -> bool:
+    """Tell whether a node is in the part of a comprehension that is evaluated outside it."""
     clause = next((c for c in comprehension.children if c.type == "for_in_clause"), None)
     iterable = clause and clause.child_by_field_name("right")
     return bool(iterable and iterable.start_byte <= node.start_byte < iterable.end_byte)
@@ -145,7 +159,8 @@ def _imports_of(statement: Node) -> Iterator[Binding]:
     for star in (child for child in statement.children if child.type == "wildcard_import"):
         yield Binding(star, Imported(origin, "*"))
     for item in statement.children_by_field_name("name"):
-        alias, dotted = item.child_by_field_name("alias"), item.child_by_field_name("name") or item
+        alias = item.child_by_field_name("alias")
+        dotted = item.child_by_field_name("name") or item
         bound = alias or next(iter(dotted.children), dotted)
         if origin:
             yield Binding(bound, Imported(origin, text_of(dotted)))
@@ -158,6 +173,8 @@ def module_of(path: str) -> str:
 
 
 class PythonProject:
+    """The modules of a tree, and how its imports and attributes lead to them."""
+
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self.files = files
         code = sorted((path for path in files if path.endswith(CODE)), reverse=True)
@@ -182,7 +199,7 @@ class PythonProject:
 
     @cached_property
     def code(self) -> dict[str, str]:
-        """Latin-1 keeps every byte, and so also the parser's offsets."""
+        """The Python files as Latin-1, which keeps every byte, and so the parser's offsets."""
         return {p: text.decode("latin-1") for p, text in self.files.items() if p.endswith(CODE)}
 
     def parsed(self, path: str) -> PythonFile:
@@ -191,16 +208,18 @@ class PythonProject:
         return self._parsed[path]
 
     def root_of(self, path: str) -> str:
-        """The folder that is on sys.path for it."""
-        while (path := posixpath.dirname(path)) in self.packages:
-            pass
-        return path
+        """Give the folder that is on sys.path for a file or a module."""
+        folder = posixpath.dirname(path)
+        while folder in self.packages:
+            folder = posixpath.dirname(folder)
+        return folder
 
     def dotted(self, module: str) -> str:
+        """Give the name under which a module is imported."""
         return module.removeprefix(f"{self.root_of(module)}/").replace("/", ".")
 
     def find(self, written: str, importer: str = "") -> str | None:
-        """As an import statement in the file `importer` writes it."""
+        """Find the module that an import statement in the file `importer` writes so."""
         relative = written.lstrip(".").replace(".", "/")
         roots = [self.root_of(importer), *self._roots]
         if dots := len(written) - len(relative):
@@ -211,25 +230,30 @@ class PythonProject:
     def member(
         self, module: str | None, name: str, seen: frozenset[str] = frozenset()
     ) -> str | None:
-        """The module that `module.name` is, unless a function of that name hides it."""
+        """Find the module that `module.name` is, unless a function of that name hides it."""
         if module is None:
             return None
-        if (key := f"{module}:{name}") not in seen and (path := self.sources.get(module)):
+        key = f"{module}:{name}"
+        path = self.sources.get(module)
+        if path and key not in seen:
             if bindings := self.parsed(path).at_top(name):
-                return self._bound(bindings, path, seen | {key})
-            if (owner := self._by_star(module, name, set())) and owner != module:
+                return self._resolve_bindings(bindings, path, seen | {key})
+            owner = self._find_owner(module, name, set())
+            if owner and owner != module:
                 return self.member(owner, name, seen | {key})
         return f"{module}/{name}" if f"{module}/{name}" in self.modules else None
 
     def is_hidden(self, module: str) -> bool:
+        """Tell whether its package gives the module's name to something else."""
         folder, name = posixpath.split(module)
         return folder in self.packages and self.member(folder, name) != module
 
     def offers(self, module: str, name: str) -> bool:
-        return f"{module}/{name}" in self.modules or bool(self._by_star(module, name, set()))
+        """Tell whether `module.name` exists."""
+        return f"{module}/{name}" in self.modules or bool(self._find_owner(module, name, set()))
 
     def meaning(self, node: Node, path: str) -> str | None:
-        """The module that an identifier, or an attribute of one, stands for."""
+        """Find the module that an identifier, or an attribute of one, stands for."""
         parent = node.parent
         if node.type == "attribute":
             owner, name = (node.child_by_field_name(field) for field in ("object", "attribute"))
@@ -241,21 +265,21 @@ class PythonProject:
         if parent.type == "keyword_argument" and node == parent.child_by_field_name("name"):
             return None
         if parent.type == "dotted_name":
-            return self._in_dotted_name(node, parent, path)
-        return self._variable(node, path)
+            return self._resolve_dotted_name(node, parent, path)
+        return self._resolve_variable(node, path)
 
-    def _variable(self, node: Node, path: str) -> str | None:
+    def _resolve_variable(self, node: Node, path: str) -> str | None:
         if bindings := self.parsed(path).bindings_of(node):
-            return self._bound(bindings, path, frozenset())
+            return self._resolve_bindings(bindings, path, frozenset())
         return self.member(module_of(path), text_of(node))
 
-    def _in_dotted_name(self, node: Node, dotted: Node, path: str) -> str | None:
+    def _resolve_dotted_name(self, node: Node, dotted: Node, path: str) -> str | None:
         parts = [part for part in dotted.named_children if part.start_byte <= node.start_byte]
         item = dotted
         if dotted.parent and dotted.parent.type in ("aliased_import", "relative_import"):
             item = dotted.parent
         if not item.parent or item.parent.type not in _IMPORTS:  # a pattern in a match statement
-            module = self._variable(parts[0], path)
+            module = self._resolve_variable(parts[0], path)
             for part in parts[1:]:
                 module = self.member(module, text_of(part))
             return module
@@ -265,20 +289,29 @@ class PythonProject:
         dots = text_of(item).removesuffix(text_of(dotted)) if item.type == "relative_import" else ""
         return self.find(dots + ".".join(map(text_of, parts)), path)
 
-    def _bound(self, bindings: list[Binding], path: str, seen: frozenset[str]) -> str | None:
-        """Of several, such as an import and a fallback for it, one that is a module decides."""
+    def _resolve_bindings(
+        self, bindings: list[Binding], path: str, seen: frozenset[str]
+    ) -> str | None:
+        """Find the module that a name is bound to.
+
+        Of several bindings, such as an import and a fallback for it, one that is a module decides.
+        """
         for imported in filter(None, (binding.imported for binding in bindings)):
             module = self.find(imported.module, path)
-            if found := self.member(module, imported.name, seen) if imported.name else module:
-                return found
+            if imported.name:
+                module = self.member(module, imported.name, seen)
+            if module:
+                return module
         return None
 
-    def _by_star(self, module: str, name: str, seen: set[str]) -> str | None:
-        """The module that binds `name`: this one, or one that it imports everything from."""
-        if module in seen or not (path := self.sources.get(module)):
+    def _find_owner(self, module: str, name: str, seen: set[str]) -> str | None:
+        """Find the module that binds `name`: this one, or one that it imports everything from."""
+        if module in seen or module not in self.sources:
             return None
         seen.add(module)
-        if (file := self.parsed(path)).at_top(name):
+        path = self.sources[module]
+        file = self.parsed(path)
+        if file.at_top(name):
             return module
         origins = (self.find(b.imported.module, path) for b in file.at_top("*") if b.imported)
-        return next(filter(None, (self._by_star(o, name, seen) for o in origins if o)), None)
+        return next(filter(None, (self._find_owner(o, name, seen) for o in origins if o)), None)

@@ -1,6 +1,7 @@
 """A twin in which modules, functions and classes have other names, and choosing those names."""
 
 import keyword
+import math
 import posixpath
 import random
 import re
@@ -49,24 +50,26 @@ _ENDINGS = ("tools", "utils", "helpers", "base")  # that are run together with a
 _SUFFIX = re.compile(r"(?<=\w{3})(ing|ations?|ions?|ers?|ors?|ed|es|s|e)$")
 
 
-def renamed(original: Original, chance: random.Random) -> Iterator[Draft | NoTwin]:
-    """The boldest first."""
-    task, trees, start = original.task, original.trees, original.tree
-    reference = GoldTree.of(task, trees, start)
-    stages = [start, reference.fixed, reference.tree]
-    projects = list(map(PythonProject, _contents(trees, stages)))
+def draft_renamed(original: Original, rng: random.Random) -> Iterator[Draft | NoTwin]:
+    """Yield renamed drafts of a twin, the boldest first, or why one cannot be made."""
+    task = original.task
+    trees = original.trees
+    reference = GoldTree.of(task, trees, original.tree)
+    stages = [original.tree, reference.fixed, reference.tree]  # buggy, fixed, and with the tests
+    projects = list(map(PythonProject, _read_trees(trees, stages)))
     chooser = Chooser(projects[0], projects[-1], reference.fix, task.problem_statement)
     if not chooser.targets:
         raise NoTwin("The fix changes no Python module that can be renamed. Try --how distract.")
     for decoys, identifiers in BOLDNESS:
-        renaming = chooser.choose(chance, decoys, identifiers=identifiers)
+        renaming = chooser.choose(rng, decoys, identifiers=identifiers)
         try:
-            yield _draft(original, stages, projects, renaming, chooser.targets)
+            yield _make_draft(original, stages, projects, renaming, chooser.targets)
         except NoTwin as dropped:
             yield dropped
 
 
-def _contents(trees: GitObjectStore, stages: list[str]) -> Iterator[dict[str, bytes]]:
+def _read_trees(trees: GitObjectStore, stages: list[str]) -> Iterator[dict[str, bytes]]:
+    """Read the files of each tree in turn, loading only what differs from the one before."""
     files: dict[str, bytes] = {}
     for earlier, tree in zip([None, *stages], stages, strict=False):
         changed = trees.changes(earlier, tree) if earlier else list(trees.entries(tree).values())
@@ -77,24 +80,29 @@ def _contents(trees: GitObjectStore, stages: list[str]) -> Iterator[dict[str, by
         yield files
 
 
-def _draft(
+def _make_draft(
     original: Original,
     stages: list[str],
     projects: list[PythonProject],
     renaming: Renaming,
     targets: list[str],
 ) -> Draft:
-    task, trees = original.task, original.trees
+    """Rewrite the buggy, the fixed and the tested tree, and take the patches between them."""
+    task = original.task
+    trees = original.trees
     rewriters = [Rewriter(project, renaming) for project in projects]
-    old_names = _old_names(projects[0], renaming)
-    done: dict[tuple[str, bytes], tuple[str, bytes]] = {}
+    old_names = _find_old_names(projects[0], renaming)
+    done: dict[tuple[str, bytes], tuple[str, bytes]] = {}  # the new path and content, by the old
     twins = []
     for tree, project, rewriter in zip(stages, projects, rewriters, strict=True):
         changed = []
         for path, content in project.files.items():
             if (path, content) not in done:
-                new = done[path, content] = rewriter.path(path), rewriter.content(path, content)
-                _require_none(old_names, f"{new[0]}\n{new[1].decode('latin-1')}", storable(path))
+                new_path = rewriter.path(path)
+                new_content = rewriter.content(path, content)
+                text = f"{new_path}\n{new_content.decode('latin-1')}"
+                _require_none(old_names, text, storable(path))
+                done[path, content] = new_path, new_content
             if done[path, content] != (path, content):
                 changed.append((path, *done[path, content]))
         if len({done[each][0] for each in project.files.items()}) < len(project.files):
@@ -108,13 +116,14 @@ def _draft(
     statement = rewriters[-1].text(task.problem_statement)
     _require_none(old_names, statement, "the problem statement")
     paths = {storable(a): storable(b) for a, b in moved.items() if a != b and a.endswith(CODE)}
+    buggy, fixed, tested = twins
     return Draft(
         problem_statement=statement,
-        gold_patch=trees.diff(*twins[:2]),
-        test_patch=trees.diff(*twins[1:]),
-        tree=twins[0],
-        settings=_rewritten(task.spec.model_dump(include=_COMMANDS), rewriters[-1].setting)
-        | _rewritten(task.spec.model_dump(include=_PATHS_AND_IDS), rewriters[-1].text),
+        gold_patch=trees.diff(buggy, fixed),
+        test_patch=trees.diff(fixed, tested),
+        tree=buggy,
+        settings=_rewrite_all(task.spec.model_dump(include=_COMMANDS), rewriters[-1].setting)
+        | _rewrite_all(task.spec.model_dump(include=_PATHS_AND_IDS), rewriters[-1].text),
         paths=paths,
         names=renaming.identifiers,
         hidden=[p for p in paths if projects[0].is_hidden(module_of(p))],
@@ -122,16 +131,20 @@ def _draft(
     )
 
 
-def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
+def _rewrite_all(value: Any, rewrite: Callable[[str], str]) -> Any:
+    """Rewrite each string in a nested value."""
     if isinstance(value, Mapping):
-        return {key: _rewritten(each, rewrite) for key, each in value.items()}
+        return {key: _rewrite_all(each, rewrite) for key, each in value.items()}
     if isinstance(value, list):
-        return [_rewritten(each, rewrite) for each in value]
+        return [_rewrite_all(each, rewrite) for each in value]
     return value and rewrite(value)
 
 
-def _old_names(project: PythonProject, renaming: Renaming) -> list[re.Pattern[str]]:
-    """Made apart from the rewriting, so that it catches what that has missed."""
+def _find_old_names(project: PythonProject, renaming: Renaming) -> list[re.Pattern[str]]:
+    """Build the patterns of which none may be left in a twin.
+
+    They are made apart from the rewriting, so that they catch what that has missed.
+    """
     forms = []
     for name in renaming.modules:
         for module in project.named.get(name, ()):
@@ -146,6 +159,7 @@ def _old_names(project: PythonProject, renaming: Renaming) -> list[re.Pattern[st
 
 
 def _require_none(old_names: list[re.Pattern[str]], text: str, place: str) -> None:
+    """Raise NoTwin if `text` still has an old name."""
     for found in (found for pattern in old_names for found in pattern.finditer(text)):
         # In text, a letter before it makes another name. In a pickle it is an instruction.
         before = text[max(found.start() - 2, 0) : found.start()]
@@ -154,24 +168,29 @@ def _require_none(old_names: list[re.Pattern[str]], text: str, place: str) -> No
 
 
 class Chooser:
+    """Chooses the modules and the identifiers to rename, and their new names."""
+
     def __init__(
         self, buggy: PythonProject, fixed: PythonProject, fix: Iterable[str], problem: str
     ) -> None:
-        """`fixed` has the hidden tests too. `fix` is the files that the fix changes."""
-        self._buggy, self._fixed, self._problem = buggy, fixed, problem
+        """Look for the targets among `fix`, the changed files. `fixed` has the hidden tests too."""
+        self._buggy = buggy
+        self._fixed = fixed
+        self._problem = problem
         removed = (text for path, text in buggy.code.items() if fixed.code.get(path) != text)
         self._all_code = "\n".join([*fixed.code.values(), *removed])
         self._paths = "\n".join({*buggy.files, *fixed.files})
-        self._identifiers = Identifiers(fixed, self._all_code, self._paths)
+        self._identifiers = _IdentifierChooser(fixed, self._all_code, self._paths)
         self._has_django = "from django" in self._all_code
         self.targets = [path for path in fix if path in buggy.files and self._can_rename(path)]
 
-    def choose(self, chance: random.Random, decoys: int, *, identifiers: bool) -> Renaming:
+    def choose(self, rng: random.Random, decoys: int, *, identifiers: bool) -> Renaming:
+        """Name the fix's modules anew, with up to `decoys` others and perhaps `identifiers`."""
         wanted = [posixpath.basename(module_of(path)) for path in self.targets]
-        olds = list(dict.fromkeys([*wanted, *self._decoys(chance, decoys, wanted)]))
+        olds = list(dict.fromkeys([*wanted, *self._choose_decoys(rng, decoys, wanted)]))
         modules: dict[str, str] = {}
         for old in olds:
-            fitting = (name for name in module_names(old, chance) if self._fits(name, old))
+            fitting = (name for name in module_names(old, rng) if self._fits(name, old))
             if new := next((name for name in fitting if name not in modules.values()), None):
                 modules[old] = new
         # A test that kept its name would give the old one away.
@@ -181,30 +200,36 @@ class Chooser:
                 if test in self._fixed.named and renamed not in self._fixed.named:
                     modules[test] = renamed
         project = self._buggy
-        files = (project.sources[module] for old in olds for module in project.named[old])
-        defined = [
-            name for path in files if identifiers for name in project.parsed(path).definitions
-        ]
-        names = self._identifiers.choose(defined, modules.values(), chance)
+        defined = []
+        if identifiers:
+            files = (project.sources[module] for old in olds for module in project.named[old])
+            defined = [name for path in files for name in project.parsed(path).definitions]
+        names = self._identifiers.choose(defined, modules.values(), rng)
         return Renaming(modules, names, frozenset(filter(self._is_unmistakable, modules)))
 
     def _can_rename(self, path: str) -> bool:
-        name = posixpath.basename(module := module_of(path))
+        module = module_of(path)
+        name = posixpath.basename(module)
         if _FOUND_BY_TOOLS.search(module) or (self._has_django and _FOUND_BY_DJANGO.search(module)):
             return False
         return path.endswith(CODE) and is_source(path) and name.isascii() and name.isidentifier()
 
-    def _decoys(self, chance: random.Random, count: int, wanted: list[str]) -> list[str]:
-        """If the fix's files alone had new names, someone who knew the project would spot them."""
-        project, targets = self._buggy, set(map(module_of, self.targets))
+    def _choose_decoys(self, rng: random.Random, count: int, wanted: list[str]) -> list[str]:
+        """Choose other modules to rename, about half of them beside the fix's.
+
+        If the fix's files alone had new names, someone who knew the project would spot them.
+        """
+        project = self._buggy
+        targets = set(map(module_of, self.targets))
         homes = {*map(posixpath.dirname, targets), *targets}
         tops = {project.dotted(module).partition(".")[0] for module in targets}
         among_packages = {
             posixpath.dirname(m) for m in targets & project.packages
         } & project.packages
-        near, far = [], list[str]()
+        near = []
+        far = []
         for name, modules in project.named.items():
-            if name in wanted or name in self._loaded_by_name or modules[MAX_NAMESAKES:]:
+            if name in wanted or name in self._loaded_by_name or len(modules) > MAX_NAMESAKES:
                 continue
             packages = project.packages.intersection(modules)
             if any(posixpath.dirname(package) not in among_packages for package in packages):
@@ -215,22 +240,24 @@ class Chooser:
                 near.append(name)
             elif any(project.dotted(module).partition(".")[0] in tops for module in modules):
                 far.append(name)
-        chance.shuffle(near)
-        chance.shuffle(far)
-        ordered = [*near[: -(-count // 2)], *far[: count // 2], *near, *far]
+        rng.shuffle(near)
+        rng.shuffle(far)
+        ordered = [*near[: math.ceil(count / 2)], *far[: count // 2], *near, *far]
         return list(dict.fromkeys(ordered))[:count]
 
     @cached_property
     def _loaded_by_name(self) -> set[str]:
-        """In a project that imports by name, any word in quotes may be such a name."""
+        """The words in quotes, if the project imports by name: any may be a module's."""
         own = "\n".join(text for path, text in self._fixed.code.items() if not is_test(path))
         return set(re.findall(r"""["'](\w+)["']""", own)) if IMPORTS_BY_NAME.search(own) else set()
 
     @cached_property
     def _used(self) -> set[str]:
+        """The names that the code already gives to something."""
         return {"".join(found) for found in set(_AS_CODE.findall(self._all_code))}
 
     def _fits(self, name: str, old: str) -> bool:
+        """Tell whether `name` is free, and no more of a hint than `old` was."""
         if keyword.iskeyword(name) or name in sys.stdlib_module_names or name in self._used:
             return False
         if phrase_for(name, self._problem) and not phrase_for(old, self._problem):
@@ -238,7 +265,9 @@ class Chooser:
         return not re.search(rf"(?:^|/){name}(?:\.pyi?$|/)", self._paths, re.MULTILINE)
 
     def _is_unmistakable(self, name: str) -> bool:
-        project, word = self._fixed, any_word([name])
+        """Tell whether the code uses a module's name for nothing else."""
+        project = self._fixed
+        word = any_word([name])
         is_top = any(project.dotted(module) == name for module in project.named.get(name, ()))
         if "_" not in name.strip("_") and not is_top:
             return False
@@ -250,18 +279,27 @@ class Chooser:
         return True
 
 
-class Identifiers:
+class _IdentifierChooser:
+    """Chooses the functions and classes that are safe to rename, and their new names."""
+
     def __init__(self, project: PythonProject, all_code: str, all_paths: str) -> None:
-        self._project, self._all_code, self._paths = project, all_code, all_paths
+        self._project = project
+        self._all_code = all_code
+        self._paths = all_paths
 
     def choose(
-        self, defined: Iterable[str], taken: Iterable[str], chance: random.Random
+        self, defined: Iterable[str], taken: Iterable[str], rng: random.Random
     ) -> dict[str, str]:
-        """Only names of several words, since one word is also prose and other people's names."""
-        olds = [name for name in dict.fromkeys(defined) if name.isascii() and words_in(name)[1:]]
-        chosen, names = dict[str, str](), list(taken)
-        for old in chance.sample(olds, len(olds)):
-            new = next((n for n in identifier_names(old, chance) if n not in self._words), None)
+        """Give new names, by the old ones, to some of the `defined` names.
+
+        Only names of several words are taken, since one word is also prose and other people's
+        names.
+        """
+        olds = [n for n in dict.fromkeys(defined) if n.isascii() and len(words_in(n)) > 1]
+        chosen = {}
+        names = list(taken)
+        for old in rng.sample(olds, len(olds)):
+            new = next((n for n in identifier_names(old, rng) if n not in self._words), None)
             if not new or any(a in b or b in a for a in names for b in (old, new)):
                 continue
             if self._is_only_ours(old):
@@ -287,7 +325,7 @@ class Identifiers:
         return b"\0".join(each for each in self._project.files.values() if not is_text(each))
 
     def _is_only_ours(self, name: str) -> bool:
-        """Not if another library, an object of unknown type or a built string may use it."""
+        """Tell whether no other library, object of unknown type or built string may use a name."""
         if name.startswith("__") or name in self._paths or name.encode() in self._binaries:
             return False
         if name != name.lower() and name.lower() in self._words:
@@ -305,14 +343,17 @@ class Identifiers:
         return not any(self._has_other_use(path, pattern) for path in users)
 
     def _has_other_use(self, path: str, pattern: re.Pattern[str]) -> bool:
-        file, text = self._project.parsed(path), self._project.code[path]
+        """Tell whether a file may use the name for something that is not the project's."""
+        file = self._project.parsed(path)
+        text = self._project.code[path]
         for node, imported in file.imports:
             is_foreign = imported and not self._project.find(imported.module, path)
             if is_foreign and pattern.search(f"{imported} {text_of(node)}"):
                 return True
         for found in pattern.finditer(text):
             node = file.at(*found.span())
-            parent, word = node.parent or node, text_of(node)
+            parent = node.parent or node
+            word = text_of(node)
             if node.type == "string_content" and word.isidentifier() and not is_in_all(node):
                 return True  # perhaps a key in someone else's data
             if parent.type == "keyword_argument" and node == parent.child_by_field_name("name"):
@@ -324,7 +365,8 @@ class Identifiers:
 
 
 @cache
-def _table(*, is_careful: bool) -> dict[str, list[str]]:
+def _read_synonyms(*, is_careful: bool) -> dict[str, list[str]]:
+    """Read the synonyms of each word and of its plural. If `is_careful`, only the sure ones."""
     lines = Path(__file__).with_name("synonyms.txt").read_text("ascii").splitlines()[1:]
     rows = (row for row in map(str.split, lines) if not (is_careful and row[0].endswith("?")))
     table = {word.rstrip("?"): others for word, *others in rows}
@@ -332,40 +374,49 @@ def _table(*, is_careful: bool) -> dict[str, list[str]]:
 
 
 def _plural(word: str) -> str:
-    if word.endswith(("s", "x", "ch", "sh")):
-        return word if word.endswith("s") and not word.endswith(("ss", "us")) else f"{word}es"
+    if word.endswith(("ss", "us", "x", "ch", "sh")):
+        return f"{word}es"
+    if word.endswith("s"):
+        return word
     return re.sub(r"(?<=[^aeiou])y$", "ie", word) + "s"
 
 
-def identifier_names(old: str, chance: random.Random) -> list[str]:
-    return _rewordings(old, lambda word: _table(is_careful=True).get(word, []), chance)
+def identifier_names(old: str, rng: random.Random) -> list[str]:
+    """List the possible new names of a function or a class, in random order."""
+    return _reword(old, lambda word: _read_synonyms(is_careful=True).get(word, []), rng)
 
 
-def module_names(old: str, chance: random.Random) -> Iterator[str]:
-    """The best first: a rewording, its words in another order, a shortening. None holds `old`."""
+def module_names(old: str, rng: random.Random) -> Iterator[str]:
+    """Yield new names for a module, none of which holds `old`.
+
+    The best come first: a rewording, its words in another order, a shortening.
+    """
     first, *rest = old.strip("_").split("_")
-    whole = _rewordings(old, _for_module, chance) + ["_".join([*rest, first])] * bool(rest)
+    whole = _reword(old, _module_synonyms, rng)
+    if rest:
+        whole.append("_".join([*rest, first]))
     root = _SUFFIX.sub("", first)
-    short = old.replace(first, root if root != first else first[: -(-2 * len(first) // 3)], 1)
-    roles = chance.sample(_ROLES, len(_ROLES))
+    if root == first:
+        root = first[: math.ceil(2 * len(first) / 3)]
+    short = old.replace(first, root, 1)
+    roles = rng.sample(_ROLES, len(_ROLES))
     names = [*whole, *(f"{name}_{role}" for name in [*whole, short] for role in roles), *roles]
     return (name for name in names if old not in name and name.isidentifier())
 
 
-def _rewordings(
-    name: str, synonyms: Callable[[str], list[str]], chance: random.Random
-) -> list[str]:
-    """With one word replaced, in the same style."""
+def _reword(name: str, synonyms: Callable[[str], list[str]], rng: random.Random) -> list[str]:
+    """List, in random order, the forms of `name` with one word replaced by a synonym."""
     found = []
     for word in re.finditer(r"[A-Z]?[a-z]+", name):
         for other in synonyms(word[0].lower()):
             styled = other.capitalize() if word[0].istitle() else other
             found.append(name[: word.start()] + styled + name[word.end() :])
-    return [new for new in chance.sample(found, len(found)) if name not in new]
+    return [new for new in rng.sample(found, len(found)) if name not in new]
 
 
-def _for_module(word: str) -> list[str]:
-    table = _table(is_careful=False)
+def _module_synonyms(word: str) -> list[str]:
+    """List a word's synonyms, also if it is two words run together, as in "textutils"."""
+    table = _read_synonyms(is_careful=False)
     cuts = ((word[:at], word[at:]) for at in range(1, len(word)))
     return table.get(word) or [
         f"{head}_{other}"

@@ -50,6 +50,8 @@ class NoTwin(Exception):
 
 @dataclass(frozen=True)
 class Original:
+    """A task to disguise, with its tree at hand."""
+
     task: Task
     trees: GitObjectStore
     tree: str  # with the bug
@@ -58,6 +60,8 @@ class Original:
 
 @dataclass(frozen=True)
 class Draft:
+    """A twin that has not yet been written or validated."""
+
     problem_statement: str
     gold_patch: bytes
     test_patch: bytes
@@ -69,15 +73,20 @@ class Draft:
     rewrite: Callable[[str], str] = str  # any other text of the original
 
 
-def distracted(original: Original, chance: random.Random) -> Iterator[Draft]:
+def draft_distracted(original: Original, rng: random.Random) -> Iterator[Draft]:
+    """Yield the draft of a twin whose statement has one more, irrelevant, sentence."""
     task = original.task
-    sentence = f"{chance.choice(_OPENINGS)} {_fact(original, chance)}."
+    sentence = f"{rng.choice(_OPENINGS)} {_choose_fact(original, rng)}."
     yield Draft(f"{task.problem_statement}\n\n{sentence}", task.gold_patch, task.test_patch)
 
 
-def _fact(original: Original, chance: random.Random) -> str:
-    """About a file like the fix's, by its name alone: its folder might be a hint."""
-    fix, entries = changes_in(original.task.gold_patch), original.trees.entries(original.tree)
+def _choose_fact(original: Original, rng: random.Random) -> str:
+    """State something true and useless about a file that is like the fix's.
+
+    The file is given by its name alone, since its folder might be a hint.
+    """
+    fix = changes_in(original.task.gold_patch)
+    entries = original.trees.entries(original.tree)
     kinds = {posixpath.splitext(path)[1] for path in fix if is_source(path)}
     subjects = {name_key(part) for path in fix for part in posixpath.splitext(path)[0].split("/")}
     by_name: dict[str, list[str]] = {}
@@ -95,9 +104,10 @@ def _fact(original: Original, chance: random.Random) -> str:
     ]
     if not others:
         return f"the number of files in the repository is {len(entries)}"
-    entry = chance.choice(others)
+    entry = rng.choice(others)
     lines = len(original.trees.contents([entry])[0].splitlines())
-    return f"`{posixpath.basename(entry.path)}` is {lines} line{'s' * (lines != 1)} long"
+    unit = "line" if lines == 1 else "lines"
+    return f"`{posixpath.basename(entry.path)}` is {lines} {unit} long"
 
 
 def can_be_written(task: Task) -> bool:
@@ -108,16 +118,19 @@ def can_be_written(task: Task) -> bool:
 
 
 def write_twin(folder: Path, original: Original, draft: Draft, twin: Twin) -> None:
-    task, commit = original.task, original.task.spec.base_commit
+    """Write a draft as a task's folder, or as a benchmark's if that is how it is graded."""
+    task = original.task
+    commit = task.spec.base_commit
     folder.mkdir(parents=True)
     if draft.tree:
         commit = _write_repository(folder / REPOSITORY, original, draft)
     record = {"twin": twin.model_dump(exclude_defaults=True)}
     if isinstance(task.grading, SweBench):
-        settings, files = _as_benchmark(task, draft, str(commit))
+        settings, files = _benchmark_settings(task, draft, str(commit))
         settings = {"instance_id": folder.name} | settings
     else:
-        settings, files = _as_task(task, draft, commit), {}
+        settings = _task_settings(task, draft, commit)
+        files = {}
     note = f"A twin of {task.id}."
     texts = (draft.problem_statement, draft.gold_patch, draft.test_patch)
     for name, content in (files | task_files(note, settings | record, *texts)).items():
@@ -125,12 +138,16 @@ def write_twin(folder: Path, original: Original, draft: Draft, twin: Twin) -> No
 
 
 def _write_repository(git_dir: Path, original: Original, draft: Draft) -> str:
-    """One commit, since any history would have the old names."""
+    """Write a draft's tree as a repository, and give its commit.
+
+    There is only one, since any history would have the old names.
+    """
     commit = commit_tree(original.trees.git_dir, str(draft.tree))
     create_repository(git_dir)
     copy_objects(f"{commit}\n".encode(), original.trees.git_dir / "objects", git_dir)
     (git_dir / "refs/heads/main").write_text(f"{commit}\n")
-    if tag := original.source and _latest_tag(original.source):  # a version may come from it
+    tag = _latest_tag(original.source) if original.source else None
+    if tag:  # a version may come from it
         run_git(git_dir, "update-ref", f"refs/tags/{draft.rewrite(tag)}", commit)
     return commit
 
@@ -142,18 +159,23 @@ def _latest_tag(source: SourceCommit) -> str | None:
     return None
 
 
-def _as_task(task: Task, draft: Draft, commit: str | None) -> dict[str, Any]:
-    places = {"base_commit": commit, "repo": str(task.repository_folder or redact(task.spec.repo))}
-    places |= {"repo": REPOSITORY} if draft.tree else {}
+def _task_settings(task: Task, draft: Draft, commit: str | None) -> dict[str, Any]:
+    """Give the contents of a twin's task.yaml."""
+    repo = REPOSITORY if draft.tree else str(task.repository_folder or redact(task.spec.repo))
+    places = {"base_commit": commit, "repo": repo}
     if task.spec.dockerfile:
         places["dockerfile"] = os.path.normpath(task.folder / task.spec.dockerfile)
     return task.spec.model_copy(update=draft.settings | places).model_dump(exclude_defaults=True)
 
 
-def _as_benchmark(task: Task, draft: Draft, commit: str) -> tuple[dict[str, Any], dict[str, bytes]]:
+def _benchmark_settings(
+    task: Task, draft: Draft, commit: str
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Give the settings and the further files of a twin that SWE-bench's harness grades."""
     harness = task.grading
     assert isinstance(harness, SweBench)
-    spec, script = task.spec.model_copy(update=draft.settings), str(harness.eval_script)
+    spec = task.spec.model_copy(update=draft.settings)
+    script = str(harness.eval_script)
     files = {}
     if draft.tree:
         before, tests, after = script.partition(task.test_patch.decode())

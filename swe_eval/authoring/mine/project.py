@@ -15,7 +15,10 @@ from typing import Any
 
 from swe_eval.patch.git_objects import Entry, GitObjectStore
 
-OLDEST, NEWEST = 8, 13  # Python 3.N
+# The N of Python 3.N.
+OLDEST_PYTHON = 8
+NEWEST_PYTHON = 13
+_YEAR_LESS_PYTHON = 2013  # 3.12 came out in October 2023, and is chosen for 2025
 _FOR_TESTS = ("test", "tests", "testing")
 _REQUIREMENTS = re.compile(
     r"(requirements(/|[-_.]))(?P<after>test(s|ing)?|dev|base|main)\.txt"
@@ -34,7 +37,8 @@ _PLUGINS = {
     "asyncio_mode": "pytest-asyncio",
 }
 
-OLDEST_GO, USUAL_NODE = 22, 22
+OLDEST_GO = 22  # Go 1.N
+USUAL_NODE = 22
 _INSTALLS = {  # by lock file
     "package-lock.json": "npm ci",
     "npm-shrinkwrap.json": "npm ci",
@@ -52,6 +56,8 @@ _FEATURE = re.compile(r"--experimental-(?!test-coverage|loader)[\w-]+")
 
 @dataclass(frozen=True)
 class ProjectFiles:
+    """A project's files at one commit, and the date of the fix that is mined."""
+
     trees: GitObjectStore
     commit: str
     written: date
@@ -61,7 +67,7 @@ class ProjectFiles:
         return self.trees.entries(self.commit)
 
     def text(self, path: str) -> str:
-        """Empty, if there is no such file."""
+        """Read a file. It is empty if there is no such file."""
         if path not in self.files:
             return ""
         return self.trees.contents([self.files[path]])[0].decode("utf-8-sig", "replace")
@@ -69,7 +75,7 @@ class ProjectFiles:
 
 @dataclass(frozen=True)
 class Proposal:
-    """Its fields are those of task.yaml."""
+    """How to build and test a project. Its fields are those of task.yaml."""
 
     image: str
     runner: str
@@ -82,11 +88,16 @@ class Proposal:
 
 
 def propose_python(project: ProjectFiles) -> Proposal:
-    """The project's own install has the last word, so a requirement that is missed costs time."""
-    pyproject = _toml(project.text("pyproject.toml"))
-    needs, extras = _declared(project, pyproject)
+    """Propose an image and a setup for a Python project.
+
+    The project's own install has the last word, so a requirement that is missed costs time.
+    """
+    pyproject = _parse_toml(project.text("pyproject.toml"))
+    needs, extras = _read_requirements(project, pyproject)
     wanted = [name for name in _FOR_TESTS if name in extras]
-    for_tests = [need for name in wanted for need in _strings(extras[name])] + _of_groups(pyproject)
+    for_tests = [need for name in wanted for need in _strings(extras[name])] + _read_test_groups(
+        pyproject
+    )
     setup = []
     for path in _requirement_files(project, has_others=bool(wanted or for_tests)):
         lines = [re.sub(r"(^|\s)#.*", "", x).strip() for x in project.text(path).splitlines()]
@@ -105,21 +116,25 @@ def propose_python(project: ProjectFiles) -> Proposal:
     elif any(path.startswith("src/") for path in project.files):
         env = {"PYTHONPATH": "src"}
     needs_git = re.search(r"setuptools[-_]scm|hatch-vcs|versioneer|\bpbr\b", settings)
-    image = f"python:3.{_minor_version(project, settings)}{'' if needs_git else '-slim'}"
+    image = f"python:3.{_choose_python(project, settings)}{'' if needs_git else '-slim'}"
     shared = shlex.join(["pip", "install", *sorted(plain | {"pytest"})])
     return Proposal(image, "pytest", shared_setup=[shared], setup=setup, env=env)
 
 
-def _minor_version(project: ProjectFiles, settings: str) -> int:
-    """The project's own choice, or else the Python of the October before last."""
+def _choose_python(project: ProjectFiles, settings: str) -> int:
+    """Choose the N of Python 3.N: the project's own, or that of the October before last."""
     if chosen := re.match(r"3\.(\d\d?)\b", project.text(".python-version")):
         return int(chosen[1])
     least = re.search(r"(requires-python|python_requires)\W+?>= *3\.(\d\d?)\b", settings)
-    return max(min(project.written.year - 2013, NEWEST), int(least[2]) if least else 0, OLDEST)
+    required = int(least[2]) if least else 0
+    of_its_time = min(project.written.year - _YEAR_LESS_PYTHON, NEWEST_PYTHON)
+    return max(of_its_time, required, OLDEST_PYTHON)
 
 
-def _declared(project: ProjectFiles, pyproject: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
-    """Its requirements, and its extras."""
+def _read_requirements(
+    project: ProjectFiles, pyproject: dict[str, Any]
+) -> tuple[list[str], dict[str, Any]]:
+    """Read a project's requirements and its extras."""
     config = configparser.RawConfigParser()
     with suppress(configparser.Error):
         config.read_string(project.text("setup.cfg"))
@@ -133,14 +148,20 @@ def _declared(project: ProjectFiles, pyproject: dict[str, Any]) -> tuple[list[st
         arguments.get("extras_require"),
         _at(pyproject, "project", "optional-dependencies"),
     ):
-        extras |= more if isinstance(more, dict) else {}
+        if isinstance(more, dict):
+            extras |= more
     return needs, extras
 
 
-def _of_groups(pyproject: dict[str, Any]) -> list[str]:
-    """Of a group for all development, such as Poetry's, only pytest's plugins are taken."""
-    groups, poetry = _at(pyproject, "dependency-groups"), _at(pyproject, "tool", "poetry")
-    needs, general = [], _strings(_at(groups, "dev")) + _strings(_at(poetry, "dev-dependencies"))
+def _read_test_groups(pyproject: dict[str, Any]) -> list[str]:
+    """Read the requirements for tests from pyproject.toml's dependency groups.
+
+    Of a group for all development, such as Poetry's, only pytest's plugins are taken.
+    """
+    groups = _at(pyproject, "dependency-groups")
+    poetry = _at(pyproject, "tool", "poetry")
+    needs = []
+    general = _strings(_at(groups, "dev")) + _strings(_at(poetry, "dev-dependencies"))
     general += _strings(_at(poetry, "group", "dev", "dependencies"))
     general += _strings(_at(pyproject, "project", "optional-dependencies", "dev"))
     for name in _FOR_TESTS:
@@ -149,15 +170,18 @@ def _of_groups(pyproject: dict[str, Any]) -> list[str]:
 
 
 def _requirement_files(project: ProjectFiles, *, has_others: bool) -> list[str]:
-    """One for all development is a last resort, since it is mostly linters and tools for docs."""
-    found = (match for path in project.files if (match := _REQUIREMENTS.fullmatch(path)))
+    """List the files of requirements to install.
+
+    One for all development is a last resort, since it is mostly linters and tools for docs.
+    """
+    found = filter(None, map(_REQUIREMENTS.fullmatch, project.files))
     kinds = {match[0]: match["after"] or match["before"] or "" for match in found}
-    has_others |= any(kind.startswith("test") for kind in kinds.values())
+    has_others = has_others or any(kind.startswith("test") for kind in kinds.values())
     return [path for path, kind in kinds.items() if kind != "dev" or not has_others]
 
 
 def _setup_arguments(source: str) -> Iterator[tuple[str, Any]]:
-    """Those that are literals, or the names of literals."""
+    """Yield the keyword arguments in setup.py that are literals, or the names of literals."""
     with (
         suppress(SyntaxError, ValueError, RecursionError),
         warnings.catch_warnings(action="ignore"),
@@ -170,39 +194,50 @@ def _setup_arguments(source: str) -> Iterator[tuple[str, Any]]:
                     yield node.arg, ast.literal_eval(named.get(ast.unparse(node.value), node.value))
 
 
-def _toml(text: str) -> dict[str, Any]:
+def _parse_toml(text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
         return tomllib.loads(text)
     return {}
 
 
 def _at(value: Any, *keys: str) -> Any:
+    """Look up nested keys. None if one is missing."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def _strings(value: Any) -> list[str]:
+    """Give the strings in a collection, or the lines of a text."""
     items = value.splitlines() if isinstance(value, str) else value
     is_collection = isinstance(items, list | tuple | dict)
     return [item.strip() for item in items if isinstance(item, str)] if is_collection else []
 
 
 def propose_go(project: ProjectFiles) -> Proposal:
+    """Propose an image and a setup for a Go module."""
     module = project.text("go.mod")
     version = re.search(r"^go 1\.(\d{1,3})\b", module, re.MULTILINE)
     image = f"golang:1.{max(int(version[1]) if version else 0, OLDEST_GO)}"
     # Each grading starts from the image, so what is not compiled here is compiled every time.
-    shared, setup = ["go build testing"], list[str]()
+    shared = ["go build testing"]
+    setup = []
+    files = []
     if "require" in module and "vendor/modules.txt" not in project.files:
-        (setup if re.search(r"=>\s*\.", module) else shared).append("go mod download")
-    files = ["go.mod", "go.sum"] if len(shared) > 1 else []
+        if re.search(r"=>\s*\.", module):  # a module is replaced by a folder of the project's
+            setup.append("go mod download")
+        else:
+            shared.append("go mod download")
+            files = ["go.mod", "go.sum"]
     return Proposal(image, "go", files, shared, [*setup, "go build ./... || true"])
 
 
 def propose_script(project: ProjectFiles, tests: str, runner: str | None) -> Proposal | None:
-    """`tests` is the text of the tests that the commit adds to."""
-    package = _object(project.text("package.json"))
+    """Propose an image, a setup and a runner for JavaScript, if its test tool is known.
+
+    `tests` is the text of the tests that the commit adds to.
+    """
+    package = _parse_object(project.text("package.json"))
     script = str(_table(package, "scripts").get("test", ""))
     needs = _table(package, "devDependencies") | _table(package, "dependencies")
     named = re.findall(r"\b(jest|vitest|mocha)\b", script)
@@ -210,10 +245,8 @@ def propose_script(project: ProjectFiles, tests: str, runner: str | None) -> Pro
     tool = runner or ("node" if "node:test" in tests else next(iter(named), None))
     if not tool:
         return None
-    chosen = re.match(r"v?(\d\d)\b", project.text(".nvmrc") or project.text(".node-version"))
-    least = re.match(r"\D*(\d\d)", str(_table(package, "engines").get("node", "")))
-    version = int(chosen[1]) if chosen else max(int(least[1]) if least else 0, USUAL_NODE)
-    fields: dict[str, Any] = _installation(project, package) if needs else {}
+    version = _choose_node(project, package)
+    fields: dict[str, Any] = _propose_installation(project, package) if needs else {}
     own = next((part for part in re.split(r"[;&|]", script) if tool in part), "")
     options = [word for found in _LOADING.findall(own) for word in found]
     if tool in _COMMANDS:
@@ -226,7 +259,16 @@ def propose_script(project: ProjectFiles, tests: str, runner: str | None) -> Pro
     return Proposal(f"node:{version}", tool, test_args=options, **fields)
 
 
-def _installation(project: ProjectFiles, package: dict[str, Any]) -> dict[str, list[str]]:
+def _choose_node(project: ProjectFiles, package: dict[str, Any]) -> int:
+    """Choose Node's major version: the project's own, or else the usual one if that is enough."""
+    if chosen := re.match(r"v?(\d\d)\b", project.text(".nvmrc") or project.text(".node-version")):
+        return int(chosen[1])
+    least = re.match(r"\D*(\d\d)", str(_table(package, "engines").get("node", "")))
+    return max(int(least[1]), USUAL_NODE) if least else USUAL_NODE
+
+
+def _propose_installation(project: ProjectFiles, package: dict[str, Any]) -> dict[str, list[str]]:
+    """Give the fields of a Proposal that install a package's dependencies."""
     lock = next((name for name in _INSTALLS if name in project.files), "")
     command = _INSTALLS.get(lock, "npm install --no-package-lock")
     is_linked = re.search(r'"(file|link|workspace):', json.dumps(package))
@@ -237,12 +279,14 @@ def _installation(project: ProjectFiles, package: dict[str, Any]) -> dict[str, l
     return {"shared_files": files, "shared_setup": [f"{command} --ignore-scripts"]}
 
 
-def _object(text: str) -> dict[str, Any]:
+def _parse_object(text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text), dict):
+        value = json.loads(text)
+        if isinstance(value, dict):
             return value
     return {}
 
 
 def _table(package: dict[str, Any], key: str) -> dict[str, Any]:
-    return value if isinstance(value := package.get(key), dict) else {}
+    value = package.get(key)
+    return value if isinstance(value, dict) else {}

@@ -21,6 +21,9 @@ _REFERENCE = re.compile(
 )
 
 MAX_CHARACTERS = 50_000
+# Of what a model is shown.
+MAX_TEST_CHARACTERS = 20_000
+MAX_FAILURE_CHARACTERS = 6000
 _NOISE = re.compile(
     r"^(Merge (pull request|branch|remote-tracking|tag|commit) .*|See merge request .*"
     r"|[\w-]+-by: .*|(Change-Id|Reviewed-on|git-svn-id): .*|\(cherry picked from .*|-{4,}"
@@ -38,20 +41,23 @@ Below are the tests that were added for it, and how they fail today. You are not
 
 
 class Issues:
+    """The issues that a user has exported from a tracker, by their numbers or keys."""
+
     def __init__(self, path: Path | None) -> None:
         self._texts: dict[str, str] = {}
         if not path:
             return
         for place, row in read_rows(path, _KEYS):
             fields = {key.lower(): v for key, v in row.items()} if isinstance(row, dict) else {}
-            key, title, body = (_first(fields, names) for names in (_KEYS, _TITLES, _BODIES))
+            key, title, body = (_first_filled(fields, names) for names in (_KEYS, _TITLES, _BODIES))
             if not key or not {*_TITLES, *_BODIES} & fields.keys():
                 raise InputError(
                     f"{place}: an issue needs a number (or key), and a title or body. Export them "
                     "as 'gh issue list --state all --limit 9999 --json number,title,body' does."
                 )
             # A data frame saves 12 as 12.0. What a spreadsheet makes of it, no commit would name.
-            if not (plain := re.fullmatch(r"#?0*([0-9]{1,18}|\w+-[0-9]+)(\.0)?", key[:100])):
+            plain = re.fullmatch(r"#?0*([0-9]{1,18}|\w+-[0-9]+)(\.0)?", key[:100])
+            if not plain:
                 raise InputError(
                     f"{place}: {key[:80]!r} is no number or key. Write it as 1234 or ABC-12."
                 )
@@ -65,19 +71,20 @@ class Issues:
             raise InputError(f"{path}: holds no issue. Export the closed ones too.")
 
     def about(self, messages: Iterable[str]) -> str:
-        """The text of each issue that the messages name."""
+        """Give the text of each issue that the messages name."""
         found = (a or b for message in messages for a, b in _REFERENCE.findall(message))
         texts = (self._texts.get(key.upper()) for key in found)
         return "\n\n---\n\n".join(dict.fromkeys(filter(None, texts)))
 
 
-def _first(fields: dict[str, Any], names: Iterable[str]) -> str:
+def _first_filled(fields: dict[str, Any], names: Iterable[str]) -> str:
+    """Give the first of these fields that is not empty, as text."""
     values = (fields[name] for name in names if fields.get(name) not in (None, ""))
     return str(next(values, "")).replace("\r\n", "\n").strip()
 
 
 def from_messages(messages: Sequence[str]) -> str:
-    """Without trailers, and without what git and its hosts add to a merge."""
+    """Join commit messages, without trailers and what git and its hosts add to a merge."""
     texts = (_NOISE.sub("", message) for message in messages)
     paragraphs = (p.strip("\n") for text in texts for p in re.split(r"\n\s*\n", text))
     distinct: dict[str, str] = {}  # a squash repeats its title as the first of a list
@@ -89,7 +96,7 @@ def from_messages(messages: Sequence[str]) -> str:
 def write_statement(
     candidate: Candidate, task: Task, symptoms: TestRun, issues: Issues, model: Adviser | None
 ) -> tuple[str, str]:
-    """The statement, and where it is from."""
+    """Give a task's statement, and say where it is from."""
     if text := issues.about(candidate.messages):
         return capped(text, MAX_CHARACTERS), "an issue"
     if not model:
@@ -98,10 +105,9 @@ def write_statement(
     targets = set(task.spec.fail_to_pass)
     raised = (e for e in symptoms.exceptions if e.test in targets or "::" not in e.test)
     failures = "\n".join(f"{e.test}: {e.exception}: {e.message}" for e in raised)
-    question = (
-        f"{_BRIEF}\n<tests>\n{capped(task.test_patch.decode(errors='replace'), 20_000)}\n</tests>"
-        f"\n\n<failures>\n{capped(failures or symptoms.output, 6000)}\n</failures>"
-    )
+    failures = capped(failures or symptoms.output, MAX_FAILURE_CHARACTERS)
+    tests = capped(task.test_patch.decode(errors="replace"), MAX_TEST_CHARACTERS)
+    question = f"{_BRIEF}\n<tests>\n{tests}\n</tests>\n\n<failures>\n{failures}\n</failures>"
     reply = model.ask([{"role": "user", "content": question}], task.id)
     if not reply.text.strip() or reply.finish_reason == "length":
         raise InfrastructureError(f"{model.name} wrote no whole statement.")

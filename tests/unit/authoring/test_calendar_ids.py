@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from support.files import commit
-from swe_eval.authoring.mine.trial import made_from_calendar
+from swe_eval.authoring.mine.calendar_ids import made_from_calendar
 from swe_eval.patch.git_objects import open_trees
 
 NOW = datetime(2031, 12, 31, 14, 7, tzinfo=UTC)  # a Wednesday

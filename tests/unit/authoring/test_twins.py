@@ -10,7 +10,7 @@ import swe_eval
 from support import shop
 from support.cases import case
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.authoring.disguise.renaming import renamed
+from swe_eval.authoring.disguise.renaming import draft_renamed
 from swe_eval.authoring.disguise.twin import Original
 from swe_eval.patch.git_objects import open_trees
 from swe_eval.sandbox.source import find_source
@@ -23,7 +23,7 @@ def test_a_test_that_is_named_like_a_module_keeps_its_id_and_the_seed_decides_th
     source = find_source(task)
     with open_trees(source.objects) as trees:
         original = Original(task, trees, source.commit)
-        first, again, other = (next(renamed(original, Random(seed))) for seed in (0, 0, 1))
+        first, again, other = (next(draft_renamed(original, Random(seed))) for seed in (0, 0, 1))
     assert first.settings["pass_to_pass"] == [f"{first.paths['tests/test_cart.py']}::test_prices"]
     assert first.tree == again.tree != other.tree
 
