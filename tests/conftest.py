@@ -20,7 +20,13 @@ from swe_eval.sandbox.providers import bubblewrap
 from swe_eval.sandbox.providers.docker_engine import connect
 from swe_eval.sandbox.providers.docker_images import BASE_IMAGE, ENVIRONMENT_IMAGE, has_image
 
-pytest_plugins = ["support.checkouts", "support.importing", "support.profiles"]  # their fixtures
+# For their fixtures.
+pytest_plugins = [
+    "support.checkouts",
+    "support.importing",
+    "support.profiles",
+    "support.task_plugins",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from swe_eval.errors import InputError
-from swe_eval.tasks.formats.datasets import is_swebench_folder, open_dataset
-from swe_eval.tasks.formats.native import read_task, task_folders
-from swe_eval.tasks.task import Task, TaskSource
-from swe_eval.util.files import AnyPath, expand_path, read_text
+from swe_eval.tasks.formats import TaskReaders, find_format
+from swe_eval.tasks.task import ID_PATTERN, Task, TaskSource, Validation
+from swe_eval.util.files import AnyPath, expand_path, read_record, read_text
 from swe_eval.util.formatting import suggestion
+from swe_eval.util.option_names import option
 
 MAX_PROBLEMS = 20
 MAX_GLOB = 1000  # characters
@@ -32,7 +32,7 @@ def load_tasks(
     split: str | None = None,
     scripts: AnyPath | None = None,
 ) -> list[Task]:
-    """Read task folders, a file of a benchmark's rows or a named benchmark, in order of id.
+    """Read task folders, a benchmark's rows or tasks of an installed format, in order of id.
 
     `ids` are ids or globs, and `filter` is a regular expression searched for in each id.
     `ids_file` has more of them, one a line. `sample` then draws that many across repositories.
@@ -43,19 +43,52 @@ def load_tasks(
     return choose_tasks(readers, ids, filter, limit, ids_file, sample, seed)
 
 
-def find_tasks(source: TaskSource) -> dict[str, Callable[[], Task]]:
-    """By id, each to be read only if it is chosen."""
-    scripts, lasting = Path(source.scripts) if source.scripts else None, source.make_absolute()
+def find_tasks(source: TaskSource) -> TaskReaders:
+    """Give a reader for each task that `source` names, in whichever format recognizes it."""
+    task_format = find_format(Path(source.path))
+    for name, value in (("split", source.split), ("scripts", source.scripts)):
+        if value and name not in task_format.options:
+            raise InputError(
+                f"{source.path}: is no benchmark, so it has no use for {option(name)}."
+            )
+    lasting_source = source.make_absolute()
 
-    def read(reader: Callable[[], Task]) -> Task:
-        return replace(reader(), source=lasting)
+    def read(task_id: str, reader: Callable[[], Task]) -> Task:
+        task = reader()
+        _require_usable_id(task, task_id)
+        return replace(
+            task,
+            validation=_read_validation(task) or task.validation,
+            private_files=task_format.private_files,
+            source=lasting_source,
+        )
 
-    readers = _find(Path(source.path), source.split, scripts)
-    return {task_id: partial(read, reader) for task_id, reader in readers.items()}
+    readers = task_format.find_tasks(source)
+    if not readers:
+        raise InputError(f"No tasks in {source.path}.")
+    return {task_id: partial(read, task_id, reader) for task_id, reader in readers.items()}
+
+
+def _require_usable_id(task: Task, listed_as: str) -> None:
+    if not re.fullmatch(ID_PATTERN, task.id):
+        raise InputError(
+            f"{task.place}: its id is {task.id[:200]!r}, and an id holds up to 200 letters, "
+            "digits, '.', '_' and '-'. Rename it."
+        )
+    if task.id != listed_as:
+        raise InputError(f"{task.place}: has the id {task.id}, and was listed as {listed_as}.")
+
+
+def _read_validation(task: Task) -> Validation | None:
+    """Read what `tasks validate` found, unless that was about an earlier version of the task."""
+    if not task.validation_path or not task.validation_path.exists():
+        return None
+    validation = read_record(task.validation_path, Validation, "Delete it, and validate again.")
+    return validation if validation.content_hash == task.content_hash else None
 
 
 def choose_tasks(
-    readers: Mapping[str, Callable[[], Task]],
+    readers: TaskReaders,
     ids: Sequence[str] = (),
     filter: str | None = None,
     limit: int | None = None,
@@ -64,49 +97,47 @@ def choose_tasks(
     seed: int = 0,
     among: str = "",
 ) -> list[Task]:
-    tasks, problems = [], []
+    """Read the tasks that `load_tasks`'s options choose. `among` describes them all, in errors."""
     patterns = dict.fromkeys([ids] if isinstance(ids, str) else ids, "")
-    patterns |= _read_ids(expand_path(ids_file)) if ids_file else {}
+    if ids_file:
+        patterns |= _read_ids(expand_path(ids_file))
     if sample is not None and (sample < 1 or limit):
-        raise InputError("--sample: give a number from 1, and leave out --limit.")
-    for name in _choose(sorted(readers), patterns, filter, among)[:limit]:
+        raise InputError(
+            f"{option('sample')}: give a number from 1, and leave out {option('limit')}."
+        )
+    tasks, problems = [], []
+    for task_id in _choose(sorted(readers), patterns, filter, among)[:limit]:
         try:
-            tasks.append(readers[name]())
+            tasks.append(readers[task_id]())
         except InputError as error:
             problems.append(str(error))
+    if len(problems) > MAX_PROBLEMS:
+        problems[MAX_PROBLEMS:] = [f"And {len(problems) - MAX_PROBLEMS} more tasks."]
     if problems:
-        more = [f"And {len(problems) - MAX_PROBLEMS} more tasks."] * (len(problems) > MAX_PROBLEMS)
-        raise InputError("\n".join(problems[:MAX_PROBLEMS] + more))
+        raise InputError("\n".join(problems))
     if sample:
-        drawn = fair_order([task for task in tasks if not task.is_invalid] or tasks, seed)[:sample]
-        return sorted(drawn, key=lambda task: task.id)
+        valid = [task for task in tasks if not task.is_invalid]
+        return sorted(fair_order(valid or tasks, seed)[:sample], key=lambda task: task.id)
     return tasks
 
 
 def choose_ids(known: Iterable[str], patterns: Sequence[str], among: str) -> list[str]:
-    return (
-        _choose(sorted(known), dict.fromkeys(patterns, ""), None, among) if patterns else [*known]
-    )
+    """List the `known` ids that match any of `patterns`, or all of them if there is none."""
+    if not patterns:
+        return list(known)
+    return _choose(sorted(known), dict.fromkeys(patterns, ""), None, among)
 
 
 def require_tasks(tasks: Sequence[Task]) -> None:
+    """Raise InputError unless a caller's `tasks` are one or more distinct tasks."""
     if not isinstance(tasks, Sequence) or not all(isinstance(task, Task) for task in tasks):
         raise InputError("tasks: give the list that load_tasks returns.")
     if not tasks or len({task.id for task in tasks}) < len(tasks):
         raise InputError("tasks: give at least one, and each only once.")
 
 
-def _find(path: Path, split: str | None, scripts: Path | None) -> Mapping[str, Callable[[], Task]]:
-    folders = task_folders(path) if path.is_dir() else []
-    if not folders or any(map(is_swebench_folder, folders)):
-        return open_dataset(path, split, scripts)
-    if split or scripts:
-        raise InputError(f"{path}: is no benchmark, so it has no use for --split or --scripts.")
-    return {folder.name: partial(read_task, folder) for folder in folders}
-
-
 def _read_ids(path: Path) -> dict[str, str]:
-    """Each id or glob, with its place."""
+    """Read a file of ids and globs. Gives each with its place, as a message begins with it."""
     ids = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         for word in re.findall(r"[^\s,;\"']+", line.partition("#")[0]):
@@ -120,7 +151,9 @@ def _read_ids(path: Path) -> dict[str, str]:
 def _choose(
     names: list[str], patterns: Mapping[str, str], regex: str | None, among: str
 ) -> list[str]:
-    known, wanted = set(names), set()
+    """List the names that match one of `patterns`, if there are any, and also `regex`."""
+    known = set(names)
+    wanted = set()
     for pattern, place in patterns.items():
         if len(pattern) > MAX_GLOB:
             raise InputError(f"{place}'{pattern[:80]}...' is too long for an id. Shorten it.")
@@ -132,23 +165,31 @@ def _choose(
         wanted.update(found)
     if patterns:
         names = [name for name in names if name in wanted]
+    if not regex:
+        return names
     try:
-        names = [name for name in names if re.search(regex or "", name)]
+        names = [name for name in names if re.search(regex, name)]
     except re.error as error:
-        raise InputError(f"--filter '{regex}' is not a regular expression: {error}.") from None
+        raise InputError(
+            f"{option('filter')}: '{regex}' is not a regular expression: {error}."
+        ) from None
     if not names:
-        raise InputError(f"--filter '{regex}' matches no task. Widen it.")
+        raise InputError(f"{option('filter')}: '{regex}' matches no task. Widen it.")
     return names
 
 
 def fair_order(tasks: Iterable[Task], seed: int) -> list[Task]:
-    """Each repository's tasks are shuffled, and spread evenly from a random offset."""
+    """Order tasks so that any first few of them are a fair sample of the repositories.
+
+    Each repository's tasks are shuffled, and spread evenly from a random offset.
+    """
     repositories = defaultdict(list)
     for task in sorted(tasks, key=lambda task: task.id):
         repositories[task.repository_folder or task.spec.repo].append(task)
-    chance, placed = random.Random(seed), []
+    rng = random.Random(seed)
+    placed = []
     for members in repositories.values():
-        chance.shuffle(members)
-        offset = chance.random()
+        rng.shuffle(members)
+        offset = rng.random()
         placed += [((rank + offset) / len(members), task) for rank, task in enumerate(members)]
     return [task for _, task in sorted(placed, key=lambda pair: pair[0])]

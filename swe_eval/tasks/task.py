@@ -56,10 +56,8 @@ def matching(pattern: str, remedy: str) -> AfterValidator:
 Text = Annotated[str, matching(r"[^\0]+", "is empty or holds a NUL. Correct or remove it")]
 Commit = Annotated[str, matching(r"[0-9a-fA-F]{4,40}", "is not a commit hash. Use its hex digits")]
 VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "is not a variable's name")]
-TaskId = Annotated[
-    str,
-    matching(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}", "is no id. Use letters, digits, '.', '_', '-'"),
-]
+ID_PATTERN = r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}"  # an id is also the name of a folder in a run
+TaskId = Annotated[str, matching(ID_PATTERN, "is no id. Use letters, digits, '.', '_', '-'")]
 
 
 class Twin(Settings):
@@ -214,6 +212,7 @@ class Task:
 
     # These are filled in when the task is loaded or chosen.
     validation: Validation | None = None
+    private_files: tuple[str, ...] = field(default=(), compare=False)  # as its format names them
     source: TaskSource | None = field(default=None, compare=False)
     chosen_as: str | None = field(default=None, compare=False)  # if for how another run ended
 

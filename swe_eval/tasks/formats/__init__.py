@@ -1,1 +1,52 @@
-"""The formats that tasks are read from."""
+"""The TaskFormat protocol, and the table of the formats that tasks are read from."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from swe_eval.tasks.task import Task, TaskSource
+from swe_eval.util.registry import Registry
+
+# For each task's id, a function that reads the task.
+TaskReaders = Mapping[str, Callable[[], Task]]
+
+
+class TaskFormat(Protocol):
+    """One way of writing tasks down. Subclass it; the class is called with no arguments."""
+
+    # Globs of the names of its files that hold a fix or hidden tests. They are kept out of a
+    # Dockerfile's context, so that `COPY . .` cannot show them to the agent.
+    private_files: tuple[str, ...] = ()
+    # Which of `split` and `scripts` it reads from a TaskSource. Any other is refused.
+    options: tuple[str, ...] = ()
+
+    def recognizes(self, path: Path) -> bool:
+        """Tell, at little cost, whether TASKS is in this format. The path may not exist."""
+
+    def find_tasks(self, source: TaskSource) -> TaskReaders:
+        """Give a reader for each task, so that only the chosen ones are read and checked.
+
+        Both this and a reader raise InputError for a file that is wrong.
+        """
+
+
+TASK_FORMATS = Registry[type[TaskFormat]](
+    "task format",
+    "swe_eval.task_formats",
+    {
+        "native": "swe_eval.tasks.formats.native:NativeFormat",
+        "swe_bench": "swe_eval.tasks.formats.datasets:SweBenchFormat",
+    },
+)
+# It is asked last, since it takes any file for rows and any other name for a data set's.
+_FALLBACK = "swe_bench"
+
+
+def find_format(path: Path) -> TaskFormat:
+    """Give the first format that recognizes `path`, of the built-in and then the installed ones."""
+    for name in TASK_FORMATS.names():
+        if name != _FALLBACK:
+            task_format = TASK_FORMATS.load(name)()
+            if task_format.recognizes(path):
+                return task_format
+    return TASK_FORMATS.load(_FALLBACK)()

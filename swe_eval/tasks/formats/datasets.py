@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from swe_eval.errors import InputError
+from swe_eval.tasks.formats import TaskFormat, TaskReaders
 from swe_eval.tasks.formats.native import MAX_PATCH_BYTES, TASK_FILES, task_folders
 from swe_eval.tasks.formats.swe_bench import is_pro_v2, read_row
-from swe_eval.tasks.task import Dataset, Task
+from swe_eval.tasks.task import Dataset, Task, TaskSource
 from swe_eval.util.files import read_bytes, read_json, read_text
 from swe_eval.util.formatting import suggestion
+from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
 from swe_eval.util.tables import SUFFIXES, Rows, read_rows
 from swe_eval.util.yaml_text import parse_yaml
@@ -38,35 +40,48 @@ _COLUMN_FILES = {
 }
 
 
-def is_swebench_folder(folder: Path) -> bool:
-    return (folder / "tests.json").exists() and (folder / "eval.sh").exists()
+class SweBenchFormat(TaskFormat):
+    """SWE-bench's and SWE-bench Pro's rows, in a file or a data set, and SWE-bench's folders."""
 
+    private_files = TASK_FILES
+    options = ("split", "scripts")
 
-def open_dataset(
-    path: Path, split: str | None, scripts: Path | None
-) -> dict[str, Callable[[], Task]]:
-    """A reader for each id, so that only chosen tasks are checked."""
-    dataset = Dataset(name=str(path), split=split or DEFAULT_SPLIT)
-    if not path.exists():
-        path, dataset = _download(path, dataset)
-    if path.is_dir():
+    def recognizes(self, path: Path) -> bool:
+        """Take anything, so that `find_tasks` can say what is wrong with it."""
+        return True
+
+    def find_tasks(self, source: TaskSource) -> TaskReaders:
+        path = Path(source.path)
+        scripts = Path(source.scripts) if source.scripts else None
+        dataset = Dataset(name=str(path), split=source.split or DEFAULT_SPLIT)
+        if not path.exists():
+            path, dataset = _download(path, dataset)
+        if not path.is_dir():
+            if source.split:
+                raise InputError(
+                    f"{option('split')}: {path} is one file, so it has no splits. "
+                    f"Leave {option('split')} out."
+                )
+            return _open_rows(read_rows(path), path, Dataset(name=str(path)), scripts)
+
         root = path / "tasks" if (path / "sweb.yaml").exists() else path
-        if root.is_dir() and (folders := task_folders(root)):
-            # A task that is named by itself is wanted, whatever its split.
-            wanted = split if (root / "task.yaml").exists() else dataset.split
-            return _open_folders(folders, dataset.model_copy(update={"split": wanted}))
+        folders = task_folders(root) if root.is_dir() else []
+        if folders:
+            if (root / "task.yaml").exists():  # a task that is named alone may be of any split
+                dataset = dataset.model_copy(update={"split": source.split})
+            return _open_folders(folders, dataset)
         if _is_pro(dataset.name) and (path / _PRO_V1_FOLDER).is_dir():
             log.warning(
                 "Using SWE-bench Pro v1. The data set's default is V2, which swe-eval does not "
                 "support, so compare results only with v1's."
             )
-            path, dataset = path / _PRO_V1_FOLDER, dataset.model_copy(update={"version": "v1"})
-        rows, folder = _rows_of_split(path, dataset), path
-    elif split:
-        raise InputError(f"--split: {path} is one file, so it has no splits. Leave --split out.")
-    else:
-        rows, folder, dataset = read_rows(path), path.parent, Dataset(name=str(path))
+            path /= _PRO_V1_FOLDER
+            dataset = dataset.model_copy(update={"version": "v1"})
+        return _open_rows(_read_split(path, dataset), path, dataset, scripts)
 
+
+def _open_rows(rows: Rows, path: Path, dataset: Dataset, scripts: Path | None) -> TaskReaders:
+    """Give a reader for each of the rows, which came from the file or folder `path`."""
     found: dict[str, tuple[str, Any]] = {}
     for place, row in rows:
         if not isinstance(row, dict) or not row.get("instance_id"):
@@ -78,11 +93,12 @@ def open_dataset(
                 f"set's {_PRO_V1_FOLDER}."
             )
         name = row["instance_id"] = str(row["instance_id"]).strip()
-        first, same = found.setdefault(name, (place, row))
-        if same != row:
-            raise InputError(f"{place}: has the id {name[:200]}, as {first} does. Keep one.")
+        first_place, first_row = found.setdefault(name, (place, row))
+        if first_row != row:
+            raise InputError(f"{place}: has the id {name[:200]}, as {first_place} does. Keep one.")
     if not found:
         raise InputError(f"{path}: holds no row. Use a whole copy.")
+    folder = path if path.is_dir() else path.parent
     return {
         name: partial(read_row, row, place, folder, dataset, scripts)
         for name, (place, row) in found.items()
@@ -90,11 +106,12 @@ def open_dataset(
 
 
 def _is_pro(name: str) -> bool:
-    """Whether a hub id, or the path of a local copy, names SWE-bench Pro's data set."""
+    """Tell whether a hub id, or the path of a local copy, names SWE-bench Pro's data set."""
     return Path(PRO).name.lower() in name.lower()
 
 
 def _download(path: Path, wanted: Dataset) -> tuple[Path, Dataset]:
+    """Fetch the data set that `path` names from the hub. Gives its folder, and its revision."""
     given, _, revision = str(path).partition("@")
     name = NAMED.get(given.lower(), given)
     # A mistyped path must not be sent to the hub.
@@ -126,8 +143,8 @@ def _download(path: Path, wanted: Dataset) -> tuple[Path, Dataset]:
     return Path(folder), Dataset(name=name, split=wanted.split, revision=Path(folder).name)
 
 
-def _rows_of_split(folder: Path, dataset: Dataset) -> Rows:
-    """By the hub's convention, the split is a word in the file's path."""
+def _read_split(folder: Path, dataset: Dataset) -> Rows:
+    """Read the rows of a split. By the hub's convention, it is a word in each file's path."""
     word = re.compile(rf"(^|[-._/ ]){re.escape(str(dataset.split))}[-._/ 0-9]")
     files = sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
     files = [file for file in files if word.search(file.relative_to(folder).as_posix())]
@@ -135,12 +152,13 @@ def _rows_of_split(folder: Path, dataset: Dataset) -> Rows:
         if parts := [file for file in files if file.suffix.lower() == suffix]:
             return (row for part in parts for row in read_rows(part))
     raise InputError(
-        f"{dataset.name}: holds no task, and no rows of the split '{dataset.split}'. A task is "
-        f"a folder with {', '.join(TASK_FILES)}. For rows, name their file, or another --split."
+        f"No tasks in {dataset.name}. Expected folders with task.yaml, or a benchmark's rows of "
+        f"the split '{dataset.split}'. For other rows, name their file, or set {option('split')}."
     )
 
 
-def _open_folders(folders: list[Path], dataset: Dataset) -> dict[str, Callable[[], Task]]:
+def _open_folders(folders: list[Path], dataset: Dataset) -> TaskReaders:
+    """Give a reader for each of SWE-bench's task folders that is in the wanted split."""
     readers: dict[str, Callable[[], Task]] = {}
     splits = set()
     for folder in folders:
@@ -151,18 +169,20 @@ def _open_folders(folders: list[Path], dataset: Dataset) -> dict[str, Callable[[
                 f"{place}: instance_id: must be its folder's name, among SWE-bench's tasks. "
                 "Correct it, or move the folder out."
             )
-        splits.add(split := str(row.get("split", dataset.split)))
+        split = str(row.get("split", dataset.split))
+        splits.add(split)
         if dataset.split in (None, split):
             readers[folder.name] = partial(_read_folder, folder, row, dataset)
     if not readers:
         raise InputError(
             f"{dataset.name}: has no task in the split '{dataset.split}'. "
-            f"Give --split one of {', '.join(sorted(splits))}."
+            f"Give {option('split')} one of {', '.join(sorted(splits))}."
         )
     return readers
 
 
 def _read_folder(folder: Path, row: dict[str, Any], dataset: Dataset) -> Task:
+    """Complete the row in a folder's task.yaml from the files beside it, and make its task."""
     for column, name in _COLUMN_FILES.items():
         # A patch may hold CRLF.
         row[column] = read_text(folder / name, MAX_PATCH_BYTES, keep_line_ends=True)

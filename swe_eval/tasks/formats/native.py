@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +11,47 @@ import yaml
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import mend_patch
-from swe_eval.tasks.task import Task, TaskSpec, Validation
+from swe_eval.tasks.formats import TaskFormat, TaskReaders
+from swe_eval.tasks.task import Task, TaskSource, TaskSpec
 from swe_eval.util.atomic_write import sole_writer
 from swe_eval.util.files import (
     FORMAT_VERSION,
     MIB,
-    read_record,
     read_text,
     read_utf8,
     require_written_format,
     validate_fields,
 )
+from swe_eval.util.option_names import option
 from swe_eval.util.yaml_text import parse_yaml
 
 MAX_PATCH_BYTES = 128 * MIB
-VALIDATION_FILE = "validation.json"
 TASK_FILES = ("task.yaml", "problem_statement.md", "gold.patch", "test.patch")
+_NEVER_WRAP = 10**6  # as a width of lines
+
+
+class NativeFormat(TaskFormat):
+    """A folder for each task, with task.yaml, a problem statement and its patches."""
+
+    private_files = TASK_FILES
+
+    def recognizes(self, path: Path) -> bool:
+        folders = task_folders(path) if path.is_dir() else []
+        return bool(folders) and not any(map(_is_swe_bench_folder, folders))
+
+    def find_tasks(self, source: TaskSource) -> TaskReaders:
+        folders = task_folders(Path(source.path))
+        return {folder.name: partial(read_task, folder) for folder in folders}
+
+
+def _is_swe_bench_folder(folder: Path) -> bool:
+    """Tell SWE-bench's own task folders from ours, whose four files they have too."""
+    return (folder / "tests.json").exists() and (folder / "eval.sh").exists()
 
 
 def task_folders(path: Path) -> list[Path]:
+    """List the task folders in `path`, or `path` itself if it is one."""
+
     def is_task(folder: Path) -> bool:
         # Any one file counts, so that a task with no task.yaml is reported, not passed over.
         return any((folder / name).exists() for name in TASK_FILES)
@@ -44,8 +66,7 @@ def task_folders(path: Path) -> list[Path]:
 
 
 def read_task(folder: Path) -> Task:
-    if not re.fullmatch(r"[A-Za-z0-9._-]+", folder.name):
-        raise InputError(f"{folder}: an id holds letters, digits, '.', '_' and '-'. Rename it.")
+    """Read a task's folder. Raises InputError, which names the file and the field."""
     spec_path, statement_path, gold_path, test_path = (folder / name for name in TASK_FILES)
     data = parse_yaml(read_text(spec_path), spec_path, scalars_as_text=True)
     require_written_format(data, spec_path)
@@ -53,14 +74,7 @@ def read_task(folder: Path) -> Task:
     statement = read_text(statement_path).strip()
     if not statement:
         raise InputError(f"{statement_path}: is empty. Describe the bug in it.")
-    task = make_folder_task(folder, spec, statement, read_patch(gold_path), read_patch(test_path))
-    if (folder / VALIDATION_FILE).exists():
-        validation = read_record(
-            folder / VALIDATION_FILE, Validation, "Delete it, and validate again."
-        )
-        if validation.content_hash == task.content_hash:  # else it is about an earlier version
-            return replace(task, validation=validation)
-    return task
+    return make_folder_task(folder, spec, statement, read_patch(gold_path), read_patch(test_path))
 
 
 def make_folder_task(
@@ -75,11 +89,12 @@ def make_folder_task(
         problem_statement=statement,
         gold_patch=gold_patch,
         test_patch=test_patch,
-        validation_path=folder / VALIDATION_FILE,
+        validation_path=folder / "validation.json",
     )
 
 
 def read_patch(path: Path) -> bytes:
+    """Read a patch file, and undo what an editor has done to it."""
     patch = mend_patch(read_utf8(path, MAX_PATCH_BYTES))
     if b"+++ " in patch and not re.search(rb"^\+\+\+ [^\r\n]*$", patch, re.MULTILINE):
         raise InputError(
@@ -90,14 +105,22 @@ def read_patch(path: Path) -> bytes:
 
 
 def filling(folder: Path) -> AbstractContextManager[None]:
-    if folder.is_file() or (folder / TASK_FILES[0]).exists():
-        raise InputError(f"{folder}: is a file or one task. Give -o a folder to put tasks in.")
+    """Lock a folder that tasks are about to be written into."""
+    if folder.is_file() or (folder / "task.yaml").exists():
+        raise InputError(
+            f"{folder}: is a file or one task. Give {option('output')} a folder to put tasks in."
+        )
     return sole_writer(folder)
 
 
 def task_files(
     note: str, settings: dict[str, Any], statement: str, gold_patch: bytes, test_patch: bytes
 ) -> dict[str, bytes]:
-    written = yaml.safe_dump({"format": FORMAT_VERSION} | settings, sort_keys=False, width=10**6)
-    texts = (f"# {note}\n{written}", f"{statement}\n")
-    return dict(zip(TASK_FILES, (*map(str.encode, texts), gold_patch, test_patch), strict=True))
+    """Give the content of each file of a task's folder. `note` heads task.yaml, as a comment."""
+    spec = yaml.safe_dump({"format": FORMAT_VERSION} | settings, sort_keys=False, width=_NEVER_WRAP)
+    return {
+        "task.yaml": f"# {note}\n{spec}".encode(),
+        "problem_statement.md": f"{statement}\n".encode(),
+        "gold.patch": gold_patch,
+        "test.patch": test_patch,
+    }
