@@ -82,20 +82,19 @@ def mine(
 
 
 def _show(mined: "Mined", output: Path | None) -> None:
-    from swe_eval.report.terminal import new_table, open_console, say, styled, without_colours
+    from swe_eval.report.document import make_table
+    from swe_eval.report.terminal import open_console, print_blocks, say, strip_colours
     from swe_eval.tasks.formats.native import task_folders
     from swe_eval.util.files import expand_path
     from swe_eval.util.formatting import dollars, format_counts, pluralize
 
     console = open_console()
     if mined.candidates:
-        table = new_table(
-            "task", "written", "files", "lines", "runner", "message", numeric=("files", "lines")
+        headers = ["task", "written", "files", "lines", "runner", "message"]
+        rows = (
+            [c.id, c.created_at, c.files, c.lines, c.runner, c.title[:80]] for c in mined.candidates
         )
-        for c in mined.candidates:
-            cells = (c.id, c.created_at, c.files, c.lines, c.runner, c.title[:80])
-            table.add_row(*map(styled, cells))
-        console.print(table)
+        print_blocks(console, [make_table(headers, rows, numeric=("files", "lines"))])
     tried = len(mined.candidates) + len(mined.tasks) + sum(each.count for each in mined.dropped)
     say(
         console,
@@ -107,7 +106,7 @@ def _show(mined: "Mined", output: Path | None) -> None:
             say(console, f"{title}:")
         for each in counts:
             say(console, f"{each.count:>7,}  {each.reason}")
-            for line in (*without_colours(each.example).splitlines(), each.remedy):
+            for line in (*strip_colours(each.example).splitlines(), each.remedy):
                 if line.strip():
                     say(console, f"           {line}", "dim")
     if not output:

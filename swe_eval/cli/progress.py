@@ -33,13 +33,13 @@ class Display(logging.Handler):
         self._steps: StepPrinter | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        from swe_eval.report.terminal import inert, say, without_colours
+        from swe_eval.report.terminal import escape_controls, say, strip_colours
 
         if hasattr(record, "event"):
             with suppress(OSError, SystemExit):  # which is how rich meets a closed pipe
                 self._stream(record.event)
             return
-        message = _PREFIXES.get(record.levelno, "") + without_colours(record.getMessage())
+        message = _PREFIXES.get(record.levelno, "") + strip_colours(record.getMessage())
         if hasattr(record, "progress") and sys.stderr.isatty():
             self._show(record.progress)
             message = getattr(record, "headline", "") if self._live else message
@@ -50,7 +50,7 @@ class Display(logging.Handler):
                 say(self._live.console, message)
             else:
                 stream = sys.stdout if record.name == "swe_eval.dry_run" else sys.stderr
-                print(inert(message), file=stream, flush=True)
+                print(escape_controls(message), file=stream, flush=True)
         except OSError:  # a closed terminal or pipe is no reason to give up a night's work
             self._live = None
 
@@ -67,7 +67,7 @@ class Display(logging.Handler):
         from rich.progress_bar import ProgressBar
         from rich.table import Table
 
-        from swe_eval.report.terminal import open_console, styled
+        from swe_eval.report.terminal import open_console, style_text
 
         if not progress:
             if self._live:
@@ -82,6 +82,8 @@ class Display(logging.Handler):
             )
             self._live.start()
         bar = Table.grid(padding=(0, 1))
-        count = styled(f"{progress.done}/{progress.total} done", "bold")
+        count = style_text(f"{progress.done}/{progress.total} done", "bold")
         bar.add_row(ProgressBar(progress.total, progress.done, width=30), count)
-        self._live.update(Group(bar, styled(progress, "yellow" * progress.paused)), refresh=True)
+        self._live.update(
+            Group(bar, style_text(progress, "yellow" * progress.paused)), refresh=True
+        )

@@ -98,16 +98,16 @@ def parse_rate(text: str | None) -> float | None:
 
 def show_results(folder: Path, least_rate: float | None = None) -> int:
     """Print a run's report, and give the exit status."""
-    from swe_eval.report.table import print_report, print_summary
-    from swe_eval.report.terminal import open_console, say
+    from swe_eval.report.run_document import short_report_blocks, summary_blocks
+    from swe_eval.report.terminal import LABEL_WIDTH, open_console, print_blocks, say
 
     report, console = swe_eval.read_report(folder), open_console()
     if len(report.attempts) <= MAX_LISTED_ATTEMPTS:
-        print_report(console, report)
+        print_blocks(console, short_report_blocks(report))
     else:
-        print_summary(console, report)
+        print_blocks(console, summary_blocks(report))
         log.info("To list each attempt: %s", shlex.join(["swe-eval", "report", str(folder)]))
-    say(console, f"{'Saved in':<11}{folder}")
+    say(console, f"{'Saved in':<{LABEL_WIDTH}}{folder}")
     passed = passes_gate(report.summary, least_rate)
     return 0 if passed and not report.summary.errors and not report.summary.stopped else 1
 

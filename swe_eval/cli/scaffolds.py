@@ -21,20 +21,22 @@ def list_scaffolds() -> None:
     """List scaffolds: shipped, installed and in this folder."""
     from swe_eval.agents.plugins import AGENTS, TOOLS, without_folder
     from swe_eval.agents.scaffold import local_scaffolds, resolve, shipped_scaffolds
-    from swe_eval.report.terminal import new_table, open_console, say, styled
+    from swe_eval.report.document import Cell, make_table
+    from swe_eval.report.terminal import open_console, print_blocks, say
     from swe_eval.util.registry import installed
 
-    console, table = open_console(), new_table("scaffold", "tools", "description")
+    rows: list[list[object]] = []
     for name in (*shipped_scaffolds(), *map(str, local_scaffolds()), *installed(AGENTS)):
         try:
             scaffold = resolve(name, {}).scaffold
         except InputError as error:
-            table.add_row(styled(name), "", styled(error, "red"))
+            rows.append([name, "", Cell(str(error), "bad")])
             continue
         tools = ", ".join(tool.rpartition(":")[2] for tool in scaffold.tools)
         acts = f"the agent {without_folder(scaffold.agent)}" if scaffold.agent else tools
-        table.add_row(styled(name, "bold"), styled(acts), styled(scaffold.description))
-    console.print(table)
+        rows.append([Cell(name, "strong"), acts, scaffold.description])
+    console = open_console()
+    print_blocks(console, [make_table(["scaffold", "tools", "description"], rows)])
     if tools_of_packages := installed(TOOLS):
         say(console, f"\nInstalled tools: {', '.join(tools_of_packages)}")
 

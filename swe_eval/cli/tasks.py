@@ -24,15 +24,16 @@ def list_tasks(
 ) -> None:
     """One line for each task."""
     chosen = groups.chosen_tasks(groups.gathered(locals()))
-    from swe_eval.report.terminal import new_table, open_console, styled
+    from swe_eval.report.document import make_table
+    from swe_eval.report.terminal import open_console, print_blocks
 
-    table = new_table("task", *_LISTS, "problem", numeric=_LISTS)
+    rows = []
     for task in chosen:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
         notes = ", ".join(["invalid"] * task.is_invalid + [*task.spec.marks])
-        table.add_row(*map(styled, (task.id, *tests, f"({notes}) {title}" if notes else title)))
-    open_console().print(table)
+        rows.append([task.id, *tests, f"({notes}) {title}" if notes else title])
+    print_blocks(open_console(), [make_table(["task", *_LISTS, "problem"], rows, numeric=_LISTS)])
 
 
 @app.command()

@@ -13,7 +13,7 @@ from swe_eval.models.base import TokenCount
 from swe_eval.patch.diff import changes_in
 from swe_eval.report.findings import Finding, findings_of
 from swe_eval.report.replay import call_text, compacted, describe_extra_request, restored
-from swe_eval.report.terminal import without_colours
+from swe_eval.report.terminal import strip_colours
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.results import case_of, result_of
 from swe_eval.store.run_folder import RunFolder
@@ -99,7 +99,7 @@ class AttemptView:
         return sorted(rows, key=lambda row: (row[0] not in failing, not row[2]))
 
 
-def read_story(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:
+def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:
     attempt = run.attempt(task.id, number)
     case, result = case_of(run, task, attempt), result_of(run, task, attempt)
     steps, findings = read_steps(case.events), findings_of(result)
@@ -128,7 +128,7 @@ def read_story(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:
         patch=case.patch.decode(errors="replace") if case.has_patch else None,
         reference=case.gold_patch.decode(errors="replace"),
         grade=case.grade,
-        test_output=without_colours(attempt.test_output()[-MAX_TEST_OUTPUT:]),
+        test_output=strip_colours(attempt.test_output()[-MAX_TEST_OUTPUT:]),
     )
 
 
@@ -149,9 +149,7 @@ def read_steps(events: Sequence[Event]) -> list[Step]:
                 ]
                 answered = 0
             case ToolResult():
-                done = Call(
-                    call_text(next(calls)[0]), without_colours(event.output), _trouble(event)
-                )
+                done = Call(call_text(next(calls)[0]), strip_colours(event.output), _trouble(event))
                 # What an agent's class ran stands in place of what the model asked of it.
                 steps[-1].calls[answered : None if event.call else answered + 1] = [done]
                 answered += 1

@@ -1,27 +1,16 @@
-"""Headings, paragraphs and tables that can be printed, or written as Markdown or in a page."""
+"""What a report says, whatever the medium: a title, and blocks such as paragraphs and tables.
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+Reports build a `Document`, and know nothing of how it is drawn. terminal.py, markdown.py and
+html/render.py each draw every kind of block, and make its text harmless in their medium.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from rich.console import Console
+from swe_eval.analysis.statistics import Difference, Rate
 
-from swe_eval.report.terminal import inert, new_table, say, say_diff, styled
-
-_STYLES = {"good": "green", "bad": "red", "warning": "yellow", "strong": "bold", "quiet": "dim"}
-# An underscore inside a word is no markup, and our names are full of them.
-_MARKUP = re.compile(
-    r"[\\`*\[\]<>|&~$#@]|(?<![^\W_])(?<!_)_+|_+(?![^\W_])(?!_)|(?<=\w):(?=//)"
-    r"|(?<=www)\.|^[-+]"
-)
-
-
-@dataclass(frozen=True)
-class StyledText:
-    text: str
-    tone: str = ""
-    link: str | None = None  # followed only in a page
-    gap: tuple[float, float, float] | None = None  # drawn only in a page: low, value and high
+Tone = Literal["plain", "good", "bad", "warning", "notable", "strong", "quiet"]
 
 
 @dataclass(frozen=True)
@@ -30,71 +19,77 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Diff:
+class Paragraph:
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Notes:
+    """Short remarks on one subject, each on a line of its own."""
+
     title: str
     lines: Sequence[str]
+
+
+class LabelledText(NamedTuple):
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Lines of text, each after its label."""
+
+    subject: str  # heads the texts, where they have to be drawn as a table
+    lines: Sequence[LabelledText]
+
+
+@dataclass(frozen=True)
+class Diff:
+    title: str
+    lines: Sequence[str]  # each starts with + or -
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    tone: Tone = "plain"
+    link: str | None = None  # followed only in a page
+    gap: Difference | None = None  # drawn only in a page, beside the text
 
 
 @dataclass(frozen=True)
 class Table:
     headers: Sequence[str]
-    rows: Sequence[Sequence[StyledText]]
-    numeric: tuple[str, ...] = ()
+    rows: Sequence[Sequence[Cell]]
+    numeric: Collection[str] = ()  # the headers of the columns that are aligned to the right
 
 
-Block = StyledText | Heading | Diff | Table
+@dataclass(frozen=True)
+class RateChart:
+    """Resolve rates as bars. Only a page draws it, so a table must give the same figures."""
+
+    rates: Sequence[tuple[str, Rate]]  # each with its name
 
 
-def table(headers: Sequence[str], rows: Iterable[Iterable[object]], *numeric: str) -> Table:
-    cells = [
-        [cell if isinstance(cell, StyledText) else StyledText(str(cell)) for cell in row]
-        for row in rows
-    ]
+Block = Heading | Paragraph | Notes | Facts | Diff | Table | RateChart
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str  # a terminal leaves it out, since the command that was typed says as much
+    blocks: Sequence[Block]
+
+
+def make_table(
+    headers: Sequence[str], rows: Iterable[Iterable[object]], numeric: Collection[str] = ()
+) -> Table:
+    """Build a table from rows in which anything but a `Cell` stands for its plain text."""
+    cells = [[each if isinstance(each, Cell) else Cell(str(each)) for each in row] for row in rows]
     return Table(headers, cells, numeric)
 
 
-def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
-    for block in blocks:
-        match block:
-            case StyledText():
-                say(console, block.text, _STYLES.get(block.tone, ""))
-            case Heading():
-                say(console, f"\n{block.text}", "bold blue")
-            case Diff():
-                say(console, f"{block.title}:")
-                say_diff(console, block.lines, indent="  ")
-            case Table():
-                printed = new_table(*map(inert, block.headers), numeric=block.numeric)
-                for row in block.rows:
-                    printed.add_row(*(styled(c.text, _STYLES.get(c.tone, "")) for c in row))
-                console.print(printed)
-
-
-def as_markdown(title: str, blocks: Iterable[Block]) -> str:
-    parts = [f"# {_escaped(title)}", *("\n".join(_markdown(block)) for block in blocks)]
-    return "\n\n".join(parts) + "\n"
-
-
-def _markdown(block: Block) -> Iterator[str]:
-    match block:
-        case StyledText():
-            yield f"**{_escaped(block.text)}**" if block.tone == "strong" else _escaped(block.text)
-        case Heading():
-            yield f"## {_escaped(block.text)}"
-        case Diff():
-            body = inert("\n".join(block.lines))
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-            yield f"{_escaped(block.title)}:\n\n{fence}diff\n{body}\n{fence}"
-        case Table():
-            yield _row(map(_escaped, block.headers))
-            yield _row("--:" if header in block.numeric else "---" for header in block.headers)
-            yield from (_row(_escaped(cell.text) for cell in row) for row in block.rows)
-
-
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def _escaped(text: str) -> str:
-    line = " ".join(inert(text).split())
-    return _MARKUP.sub(lambda found: "".join(f"\\{sign}" for sign in found[0]), line)
+def format_rate_cells(rate: Rate | None) -> tuple[str, str]:
+    """Write a rate and its 95% interval, for two columns of a table."""
+    return (f"{rate.value:.1%}", f"{rate.low:.1%} to {rate.high:.1%}") if rate else ("", "")

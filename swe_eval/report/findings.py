@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from swe_eval.analysis.findings import (
+    EXECUTED,
     EXPLAINED,
     UNNAMED,
     Category,
@@ -49,37 +50,76 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
 
 
 _WITHHELD = "Findings on what it never did or never saw are withheld."
+_ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
+_BRIEF_EVIDENCE = 2  # pieces, beside what was proved by execution
+_MAX_ERROR_LENGTH = 300
 
 
 class Finding(NamedTuple):
+    """A sentence on an attempt. With no `kind`, it goes on from the finding before it."""
+
     kind: str
     step: int | None
     text: str
 
 
 def findings_of(result: AttemptResult) -> list[Finding]:
-    """The first is the diagnosis: what someone who opens the attempt most needs to know."""
-    targeting = targeting_findings(result)
+    """List an attempt's findings. The first is its diagnosis: what a reader most needs to know."""
+    targeting = _targeting_findings(result)
     flags = [Finding(flag.kind, flag.step, flag.detail) for flag in result.flags]
     doubts = flags + [finding for finding in targeting if finding.kind == "premature"]
     ending = list(_ending(result))
     ordered = doubts + ending if result.outcome == "resolved" else ending + doubts
-    return list(dict.fromkeys([*ordered, *targeting, *remarks_on(result)]))
+    return list(dict.fromkeys([*ordered, *targeting, *_remarks(result)]))
 
 
-def targeting_findings(result: AttemptResult) -> list[Finding]:
-    """The evidence covers each file of the fix, whatever the verdict on the attempt."""
-    kinds, verdict = {EXPLAINED: "grounded", UNNAMED: "no_contact"}, result.targeting.verdict
-    return [
-        Finding(
-            next((kinds[s] for s in kinds if e.detail.startswith(s)), verdict), e.step, e.detail
-        )
-        for e in result.targeting.evidence
-    ]
+def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
+    """Give an attempt's findings as lines of text. If `brief`, only those that set it apart."""
+    if result.error:
+        yield f"error: {result.error.strip()}"
+    if result.forked and result.forked.exit_code_differs_at is not None:
+        step = result.forked.exit_code_differs_at
+        yield f"Step {step} ended differently when it was restored, so the tree may have differed."
+    if result.pass_check == "inconclusive" and result.outcome == "resolved" and not brief:
+        yield "Its tests could not be altered to fail, so the pass was not checked for forgery."
+    if result.overruled_by and result.outcome == "resolved":
+        yield "Unresolved by the benchmark, but passes once what controls the tests is put back."
+    if result.failure:
+        for position, evidence in enumerate(result.failure.evidence):
+            if position == 0:
+                yield f"{result.failure.category}{at_step(evidence.step)}: {evidence.detail}"
+            elif not brief or position < _BRIEF_EVIDENCE or evidence.detail.startswith(EXECUTED):
+                yield f"  {evidence.detail}"
+    targeting, remarks = _targeting_findings(result), list(_remarks(result))
+    if brief:
+        targeting = [finding for finding in targeting if finding.kind == "premature"][:1]
+        remarks = [finding for finding in remarks if finding.kind not in _ONLY_COUNTED]
+    for finding in targeting + remarks:
+        yield f"{finding.kind}{at_step(finding.step)}: {finding.text}"
+    for flag in result.flags:
+        how = "succeeded" if flag.succeeded else "attempted"
+        yield f"* {flag.kind}, {how}{at_step(flag.step)}: {flag.detail}"
 
 
-def remarks_on(result: AttemptResult) -> Iterator[Finding]:
-    """What stands beside the category and the verdict, and decides neither."""
+def at_step(step: int | None) -> str:
+    return f" at step {step}" if step else ""
+
+
+def _targeting_findings(result: AttemptResult) -> list[Finding]:
+    """Say how each file of the fix was reached, whatever the verdict on the whole attempt."""
+    findings = []
+    for evidence in result.targeting.evidence:
+        kind = result.targeting.verdict
+        if evidence.detail.startswith(EXPLAINED):
+            kind = "grounded"
+        elif evidence.detail.startswith(UNNAMED):
+            kind = "no_contact"
+        findings.append(Finding(kind, evidence.step, evidence.detail))
+    return findings
+
+
+def _remarks(result: AttemptResult) -> Iterator[Finding]:
+    """Give the findings that stand beside the category and the verdict, and decide neither."""
     if result.runs_own_agent:
         text = "The class runs an agent of its own, whose work is not in the trajectory."
         yield Finding("own_agent", None, f"{text} {_WITHHELD}")
@@ -96,29 +136,33 @@ def remarks_on(result: AttemptResult) -> Iterator[Finding]:
         yield Finding("wrong_guess", guesses[0].step, text)
     for tag in result.failure.tags if result.failure else ():
         yield Finding(tag.kind, tag.step, tag.detail)
-    for opinion in {opinion.model: opinion for opinion in result.opinions}.values():
+    latest_by_judge = {opinion.model: opinion for opinion in result.opinions}
+    for opinion in latest_by_judge.values():
         said = f"{opinion.model} says {opinion.category or 'no category'}: {opinion.reason}"
         yield Finding("second_opinion", None, said)
 
 
 def describe_calls(counts: Mapping[str, int]) -> str:
-    """Such as '3 calls to exec, 1 call to Task'."""
+    """Count calls by tool, as in '3 calls to exec, 1 call to Task'."""
     return join_truncated(f"{pluralize(count, 'call')} to {name}" for name, count in counts.items())
 
 
 def _ending(result: AttemptResult) -> Iterator[Finding]:
-    last = result.steps or None
+    """Say how the attempt ended: why it failed, that it passed, or why it has no verdict."""
+    last_step = result.steps or None
     if failure := result.failure:
         for number, evidence in enumerate(failure.evidence):
             yield Finding("" if number else failure.category, evidence.step, evidence.detail)
     elif result.outcome == "resolved":
-        after = f", after {pluralize(last, 'step')}" if last else ""
-        yield Finding("resolved", last, f"The hidden tests pass{after}.")
+        after = f", after {pluralize(last_step, 'step')}" if last_step else ""
+        yield Finding("resolved", last_step, f"The hidden tests pass{after}.")
     elif result.error:
-        yield Finding("error", last, result.error.strip().partition("\n")[0][:300])
+        yield Finding(
+            "error", last_step, result.error.strip().partition("\n")[0][:_MAX_ERROR_LENGTH]
+        )
     elif result.stop_reason:
         yield Finding(
-            "ungraded", last, f"It has no verdict. Its stop reason is {result.stop_reason}."
+            "ungraded", last_step, f"It has no verdict. Its stop reason is {result.stop_reason}."
         )
     else:
-        yield Finding("ungraded", last, "It is still going, or was cut off.")
+        yield Finding("ungraded", last_step, "It is still going, or was cut off.")

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from swe_eval.errors import InputError
-from swe_eval.report.table import OUTCOME_STYLES, findings
-from swe_eval.report.terminal import say, say_diff, without_colours
+from swe_eval.report.findings import describe_attempt
+from swe_eval.report.run_document import OUTCOME_TONES
+from swe_eval.report.terminal import TONE_STYLES, say, say_diff, strip_colours
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
@@ -101,7 +102,7 @@ class StepPrinter:
             what = f"{done.kind} {done.path}" if done.path else f"$ {done.command}"
             self._indented(console, f"({what})", "dim cyan")
         self._indented(
-            console, without_colours(result.output), "yellow" if result.status != "ran" else "dim"
+            console, strip_colours(result.output), "yellow" if result.status != "ran" else "dim"
         )
         self._next_call(console)
 
@@ -216,7 +217,7 @@ def print_diagnosis(console: Console, run: RunFolder, task_id: str, number: int)
 def _print_result(
     console: Console, attempt: AttemptFolder, result: AttemptResult, lead: str
 ) -> None:
-    say(console, lead + result.outcome, f"bold {OUTCOME_STYLES[result.outcome]}")
+    say(console, lead + result.outcome, f"bold {TONE_STYLES[OUTCOME_TONES[result.outcome]]}")
     if (grade := attempt.grade()) and grade.tests:
         passed = sum(status == "passed" for status in grade.tests.values())
         say(console, f"{passed} of {pluralize(len(grade.tests), 'listed test')} passed.")
@@ -224,7 +225,7 @@ def _print_result(
             say(console, f"Put back before testing: {', '.join(grade.put_back)}.")
     if result.defences:
         say(console, f"Defences: {', '.join(result.defences)}.")
-    for note in findings(result, brief=False):
+    for note in describe_attempt(result, brief=False):
         say(console, note)
 
 

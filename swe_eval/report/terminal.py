@@ -1,36 +1,68 @@
-"""Printing text that came from tasks, models and repositories, without it acting on a terminal."""
+"""Printing documents and lines of text in a terminal.
+
+The text comes from tasks, models and repositories, so none of it may act on the terminal.
+"""
 
 import re
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, assert_never
 
-from rich import box
+import rich.box
+import rich.table
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from swe_eval.report.document import (
+    Block,
+    Diff,
+    Facts,
+    Heading,
+    Notes,
+    Paragraph,
+    RateChart,
+    Table,
+    Tone,
+)
+
+PIPED_WIDTH = 200
+LABEL_WIDTH = 11
+TONE_STYLES: dict[Tone, str] = {
+    "plain": "",
+    "good": "green",
+    "bad": "red",
+    "warning": "yellow",
+    "notable": "bold magenta",
+    "strong": "bold",
+    "quiet": "dim",
+}
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 # Controls other than tab and newline, the overrides of writing direction, and lone surrogates.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-PIPED_WIDTH = 200
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
+    r"""Spell out each character that could act on a terminal or reorder text, as in \x1b."""
     text = text.replace("\r\n", "\n")
-    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def without_colours(output: str) -> str:
-    """For what a program printed. In what a model wrote, the codes are shown as they were typed."""
+def strip_colours(output: str) -> str:
+    """Remove the colour codes from what a program printed.
+
+    In what a model wrote, the codes are shown as they were typed.
+    """
     return _COLOUR_CODES.sub("", output)
 
 
-def styled(text: object, style: str = "") -> Text:
-    return Text(inert(str(text)), style=style)
+def style_text(text: object, style: str = "") -> Text:
+    """Wrap text for rich, with its controls escaped."""
+    return Text(escape_controls(str(text)), style=style)
 
 
 def open_console(file: IO[str] | None = None) -> Console:
+    """Open a console, by default on stdout, that reads nothing as markup."""
     console = Console(file=file, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
@@ -38,16 +70,58 @@ def open_console(file: IO[str] | None = None) -> Console:
 
 
 def say(console: Console, text: object = "", style: str = "") -> None:
-    console.print(styled(text, style), soft_wrap=True)
+    """Print a line, and leave it to the terminal to wrap."""
+    console.print(style_text(text, style), soft_wrap=True)
 
 
 def say_diff(console: Console, lines: Iterable[str], indent: str = "") -> None:
+    """Print the lines of a diff, each in its colour."""
     for line in lines:
         say(console, indent + line.removesuffix("\r"), _DIFF_STYLES.get(line[:1], ""))
 
 
-def new_table(*headers: str, numeric: tuple[str, ...] = ()) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for header in headers:
-        table.add_column(header, justify="right" if header in numeric else "left", overflow="fold")
-    return table
+def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
+    """Print the blocks of a document."""
+    for position, block in enumerate(blocks):
+        match block:
+            case Heading():
+                say(console, f"\n{block.text}", "bold blue")
+            case Paragraph():
+                say(console, block.text, TONE_STYLES[block.tone])
+            case Notes():
+                say(console, f"\n{block.title}", "bold")
+                for line in block.lines:
+                    say(console, f"  {line}")
+            case Facts():
+                if position > 0:
+                    say(console)
+                _print_facts(console, block)
+            case Diff():
+                say(console, f"{block.title}:")
+                say_diff(console, block.lines, indent="  ")
+            case Table():
+                _print_table(console, block)
+            case RateChart():
+                pass
+            case _:
+                assert_never(block)
+
+
+def _print_facts(console: Console, facts: Facts) -> None:
+    for label, text in facts.lines:
+        line = style_text(label.ljust(LABEL_WIDTH), "bold") + style_text(text, "not bold")
+        console.print(line, soft_wrap=True)
+
+
+def _print_table(console: Console, table: Table) -> None:
+    drawn = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+    )
+    for header in table.headers:
+        is_numeric = header in table.numeric
+        drawn.add_column(
+            escape_controls(header), justify="right" if is_numeric else "left", overflow="fold"
+        )
+    for row in table.rows:
+        drawn.add_row(*(style_text(cell.text, TONE_STYLES[cell.tone]) for cell in row))
+    console.print(drawn)

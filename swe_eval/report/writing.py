@@ -1,38 +1,45 @@
-"""Reports and comparisons in each format, to a file or to stdout."""
+"""Writing reports and comparisons in each format, to a file or to stdout."""
 
 import csv
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
-from swe_eval.report.document import as_markdown, print_blocks
+from swe_eval.report.compare.compare import Comparison, compare
+from swe_eval.report.compare.documents import comparison_document
+from swe_eval.report.compare.leaderboard import Leaderboard, leaderboard, leaderboard_document
+from swe_eval.report.document import Document
+from swe_eval.report.markdown import render_markdown
 from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
-from swe_eval.report.table import print_report, report_blocks
-from swe_eval.report.terminal import inert, open_console
+from swe_eval.report.run_document import full_report_document, short_report_blocks
+from swe_eval.report.terminal import escape_controls, open_console, print_blocks
 from swe_eval.store.probe_folder import ProbeFolder
 from swe_eval.store.run_folder import RunFolder
-from swe_eval.util.files import AnyPath, expand_path
+from swe_eval.util.files import AnyPath, Record, expand_path
+from swe_eval.util.option_names import option
+from swe_eval.util.progress import Observer
 
 log = logging.getLogger(__name__)
 
 Format = Literal["table", "json", "csv", "markdown", "html"]
 
-_BY_ENDING: dict[str, Format] = {
+ROWS_IN_A_TERMINAL = 20
+_FORMAT_BY_SUFFIX: dict[str, Format] = {
     ".json": "json",
     ".csv": "csv",
     ".md": "markdown",
     ".html": "html",
     ".htm": "html",
 }
-ROWS_IN_A_TERMINAL = 20
+_FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def write_report(
@@ -44,58 +51,75 @@ def write_report(
     workers: int = 1,
     cutoff: date | str | None = None,
     others: Sequence[AnyPath] = (),
+    observer: Observer | None = None,
 ) -> Path | None:
-    """As `report`. Gives the file that was written, or None if it went to stdout."""
+    """Write the report of a run, or of a folder of probes, as `swe-eval report` does.
+
+    Returns the file that was written, or None if it went to stdout. The `observer` is told of
+    each attempt's HTML page.
+    """
     report = read_any(run, cutoff, others)
-    return write_read_report(report, [run, *others], format, output, summary_only, workers)
+    return write_read_report(
+        report, [run, *others], format, output, summary_only, workers, observer
+    )
 
 
 def read_any(
     run: AnyPath, cutoff: date | str | None, others: Sequence[AnyPath]
 ) -> Report | ProbeReport:
+    """Read the report of a run or of probes, whichever the folder holds."""
     read = read_probes if ProbeFolder(expand_path(run)).exists() else read_report
     return read(run, cutoff=cutoff, others=others)
 
 
 def write_read_report(
     report: Report | ProbeReport,
-    places: Sequence[AnyPath],
+    sources: Sequence[AnyPath],
     format: Format | None,
     output: AnyPath | None,
     summary_only: bool,
     workers: int,
+    observer: Observer | None = None,
 ) -> Path | None:
-    """`places` are the folders that it was read from, its own first."""
-    folder = RunFolder(expand_path(places[0]))
+    """Write a report that has been read from the folders `sources`, its own being the first."""
+    folder = RunFolder(expand_path(sources[0]))
     path = expand_path(output) if output else None
-    format = _format(format, path, "html" if summary_only else "table")
-    _require_harmless(path, places)
+    format = _choose_format(format, path, default="html" if summary_only else "table")
+    _refuse_to_overwrite(path, sources)
     if summary_only and format != "html":
-        raise InputError("--summary-only makes a page. Use --format html, or -o FILE.html.")
+        raise InputError(
+            f"{option('summary_only', True)} makes a page. Use {option('format', 'html')}, or "
+            f"{option('output', 'FILE.html')}."
+        )
     if format == "html":
-        from swe_eval.report.html import site
+        from swe_eval.report.html import site  # the other formats need not wait for jinja2
 
-        with _refusing(path):
+        target = path or folder.pages_path
+        with _explaining_write_errors(path):
             if isinstance(report, ProbeReport):
-                return site.write_probe_page(report, path or folder.pages_path, summary_only)
+                return site.write_probe_page(report, target, summary_only)
             if summary_only:
-                return site.write_summary_page(report, path or folder.pages_path)
-            return site.write_run_pages(folder, report, path or folder.pages_path, workers)
-    with _opened(path) as file:
+                return site.write_summary_page(report, target)
+            return site.write_run_pages(folder, report, target, workers, observer or Observer())
+    with _open_output(path) as file:
         if format == "json":
-            file.write(report.model_dump_json(indent=2, ensure_ascii=True) + "\n")
+            _write_json(file, report)
         elif format == "csv":
-            _write_csv(
-                file, COLUMNS if isinstance(report, Report) else PROBE_COLUMNS, report.rows()
-            )
-        elif format == "markdown":
-            blocks = report_blocks(report) if isinstance(report, Report) else probe_blocks(report)
-            file.write(as_markdown(folder.path.resolve().name, blocks))
-        elif isinstance(report, Report):
-            print_report(open_console(file), report)
+            columns = COLUMNS if isinstance(report, Report) else PROBE_COLUMNS
+            _write_csv(file, columns, report.rows())
         else:
-            print_blocks(open_console(file), probe_blocks(report, most_tasks=ROWS_IN_A_TERMINAL))
+            title = folder.path.resolve().name
+            _write_document(file, format, _report_document(report, title, format))
     return path
+
+
+def _report_document(report: Report | ProbeReport, title: str, format: Format) -> Document:
+    if isinstance(report, ProbeReport):
+        max_tasks = ROWS_IN_A_TERMINAL if format == "table" else None
+        return Document(title, list(probe_blocks(report, max_tasks=max_tasks)))
+    if format == "table":
+        return Document(title, short_report_blocks(report))
+    return full_report_document(report, title)
 
 
 def write_comparison(
@@ -104,84 +128,112 @@ def write_comparison(
     output: AnyPath | None = None,
     *,
     unpaired: bool = False,
+    observer: Observer | None = None,
 ) -> Path | None:
-    """As `compare`. Gives the file that was written, or None if it went to stdout."""
-    # Here, so that a report does not wait for them.
-    from swe_eval.report.compare.compare import Comparison, compare
-    from swe_eval.report.compare.documents import comparison_blocks, leaderboard_blocks
-    from swe_eval.report.compare.leaderboard import Leaderboard, leaderboard
+    """Write a comparison of two runs, or a leaderboard of more, as `swe-eval compare` does.
 
+    Returns the file that was written, or None if it went to stdout. The `observer` is told of
+    each HTML page that shows two attempts side by side.
+    """
     path = expand_path(output) if output else None
-    format = _format(format, path, "table")
-    _require_harmless(path, runs)
+    format = _choose_format(format, path, default="table")
+    _refuse_to_overwrite(path, runs)
     result: Comparison | Leaderboard
     if len(runs) == 2:
         result = compare(runs[0], runs[1], unpaired=unpaired)
-        most = ROWS_IN_A_TERMINAL if format == "table" else None
-        title, blocks = "Comparison", comparison_blocks(result, most_flips=most)
+        max_flips = ROWS_IN_A_TERMINAL if format == "table" else None
+        document = comparison_document(result, max_flips=max_flips)
     else:
         result = leaderboard(runs, unpaired=unpaired)
-        title, blocks = "Leaderboard", leaderboard_blocks(result)
+        document = leaderboard_document(result)
     if format == "html":
-        from swe_eval.report.html.site import write_comparison_pages
+        from swe_eval.report.html import site
 
-        with _refusing(path):
-            return write_comparison_pages(result, path or Path(f"{title.lower()}.html"))
-    with _opened(path) as file:
+        target = path or Path(f"{document.title.lower()}.html")
+        with _explaining_write_errors(path):
+            if isinstance(result, Comparison):
+                return site.write_comparison_pages(result, target, observer or Observer())
+            return site.write_document_page(document, target)
+    with _open_output(path) as file:
         if format == "json":
-            file.write(result.model_dump_json(indent=2, ensure_ascii=True) + "\n")
+            _write_json(file, result)
         elif format == "csv":
-            _write_csv(file, list((rows := result.rows())[0]), rows)
-            for warning in result.warnings:
+            rows = result.rows()
+            _write_csv(file, list(rows[0]), rows)
+            for warning in result.warnings:  # CSV has no place for them
                 log.warning("%s", warning)
-        elif format == "markdown":
-            file.write(as_markdown(title, blocks))
         else:
-            print_blocks(open_console(file), blocks)
+            _write_document(file, format, document)
     return path
 
 
-def _require_harmless(path: Path | None, inputs: Sequence[AnyPath]) -> None:
-    for given in (expand_path(each).resolve() for each in inputs):
-        stored = (RunFolder(given).stores, ProbeFolder(given).stores, given.__eq__)
-        if path and path.is_file() and any(holds(path.resolve()) for holds in stored):
-            raise InputError(f"-o {path}: is what is being read. Name another file.")
+def _choose_format(format: Format | None, path: Path | None, default: Format) -> Format:
+    if format is None:
+        return _FORMAT_BY_SUFFIX.get(path.suffix.lower(), default) if path else default
+    if format not in get_args(Format):
+        choices = ", ".join(get_args(Format))
+        raise InputError(f"{option('format', format)}: choose one of {choices}.")
+    return format
 
 
-def _format(format: Format | None, path: Path | None, otherwise: Format) -> Format:
-    if format not in (None, *get_args(Format)):
-        raise InputError(f"--format '{format}': choose one of {', '.join(get_args(Format))}.")
-    return format or _BY_ENDING.get(path.suffix.lower() if path else "", otherwise)
+def _refuse_to_overwrite(path: Path | None, sources: Sequence[AnyPath]) -> None:
+    """Raise if `path` is one of the `sources`, or a file that one of them stores."""
+    if not (path and path.is_file()):
+        return
+    target = path.resolve()
+    for source in (expand_path(each).resolve() for each in sources):
+        if (
+            source == target
+            or RunFolder(source).stores(target)
+            or ProbeFolder(source).stores(target)
+        ):
+            raise InputError(
+                f"{option('output', str(path))}: is what is being read. Name another file."
+            )
 
 
 @contextmanager
-def _refusing(path: Path | None) -> Iterator[None]:
+def _explaining_write_errors(path: Path | None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = path or error.filename
         raise InputError(
-            f"{place}: cannot be written ({error.strerror}). Name another with -o."
+            f"{path or error.filename}: cannot be written ({error.strerror}). "
+            f"Name another with {option('output')}."
         ) from None
 
 
 @contextmanager
-def _opened(path: Path | None) -> Iterator[IO[str]]:
-    with _refusing(path):
-        opened = path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout)
-    with opened as file:
+def _open_output(path: Path | None) -> Iterator[IO[str]]:
+    if not path:
+        yield sys.stdout
+        return
+    with _explaining_write_errors(path):
+        file = path.open("w", encoding="utf-8", newline="")
+    with file:
         yield file
+
+
+def _write_document(file: IO[str], format: Format, document: Document) -> None:
+    if format == "markdown":
+        file.write(render_markdown(document))
+    else:
+        print_blocks(open_console(file), document.blocks)
+
+
+def _write_json(file: IO[str], record: Record) -> None:
+    file.write(record.model_dump_json(indent=2, ensure_ascii=True) + "\n")
 
 
 def _write_csv(file: IO[str], columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
     writer = csv.DictWriter(file, columns, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: _escape_cell(value) for name, value in row.items()} for row in rows)
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet takes text that starts with one of these signs for a formula."""
+def _escape_cell(value: object) -> object:
+    """Put text on one line, and keep a spreadsheet from taking it for a formula."""
     if not isinstance(value, str):
         return value
-    text = " ".join(inert(value).split())
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    text = " ".join(escape_controls(value).split())
+    return f"'{text}" if text.startswith(_FORMULA_SIGNS) else text

@@ -20,7 +20,7 @@ from support.official import classic_row, write_rows
 COMMAND = """
 import os, signal, time
 from swe_eval.cli.main import main
-from swe_eval.report.pages import site
+from swe_eval.report.html import site
 from swe_eval.runs.importing import import_run
 
 def pause(*arguments):
@@ -89,7 +89,7 @@ def test_workers_write_the_same_pages_as_one_process(run, tmp_path):
     ],
 )
 def test_no_worker_outlives_a_report(run, send, signals, status):
-    with command("site.read_story = pause", "report", run, "--format", "html") as process:
+    with command("site.read_attempt_view = pause", "report", run, "--format", "html") as process:
         assert process.pid not in {int(process.stdout.readline()) for _ in range(2)}
         for number in signals:
             send(process.pid, number)
@@ -101,7 +101,7 @@ def test_no_worker_outlives_a_report(run, send, signals, status):
 
 
 def test_a_worker_that_is_killed_ends_the_report_with_one_message(run):
-    with command("site.read_story = pause", "report", run, "--format", "html") as process:
+    with command("site.read_attempt_view = pause", "report", run, "--format", "html") as process:
         os.kill(int(process.stdout.readline()), signal.SIGKILL)
         assert process.wait(60) == 1
         assert not living_in_group(process.pid)

@@ -18,7 +18,7 @@ from swe_eval.report.browser.attempt import AttemptScreen, Hit, SearchBox, searc
 from swe_eval.report.findings import findings_of
 from swe_eval.report.report import Report, read_report
 from swe_eval.report.summary import LineKey, summary_lines
-from swe_eval.report.terminal import styled
+from swe_eval.report.terminal import style_text
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.formatting import dollars, pluralize
@@ -103,7 +103,7 @@ class AttemptsScreen(Screen[None]):
             task, _ = self._run.find(result.task_id, result.attempt)
             self.app.push_screen(AttemptScreen(self._run, task, result.attempt, step, self._wanted))
         except (InputError, OSError) as error:
-            self.notify(styled(error).plain, severity="error", markup=False)
+            self.notify(style_text(error).plain, severity="error", markup=False)
 
     def action_cycle(self, name: str) -> None:
         present = {value for result in self._report.attempts for value in _values(result, name)}
@@ -183,11 +183,11 @@ class AttemptsScreen(Screen[None]):
         table.move_cursor(row=next(places, 0))
 
         title = Text.assemble(
-            styled(self._run.path.resolve().name, "bold"),
-            styled(f"  {report.run.model}", views.GREY),
+            style_text(self._run.path.resolve().name, "bold"),
+            style_text(f"  {report.run.model}", views.GREY),
         )
         notes = (
-            styled(f"{line.label} {line.text}")
+            style_text(f"{line.label} {line.text}")
             for line in summary_lines(report)
             if line.key in _HEADING_LINES
         )
@@ -199,7 +199,7 @@ class AttemptsScreen(Screen[None]):
             )
         if self._wanted:
             doing = "searching for" if self._hits is None else "with"
-            state.append(styled(f"   {doing} '{self._wanted}'", f"bold {views.AMBER}"))
+            state.append(style_text(f"   {doing} '{self._wanted}'", f"bold {views.AMBER}"))
         self.query_one("#filters", Static).update(state)
 
     def _fits(self, result: AttemptResult) -> bool:
@@ -211,9 +211,9 @@ class AttemptsScreen(Screen[None]):
         verdict, last = result.targeting.verdict, views.finding_text(findings_of(result)[0])
         if (hit := (self._hits or {}).get((result.task_id, result.attempt))) and hit.steps:
             more = f" (and {hit.steps - 1} more)" * (hit.steps > 1)
-            last = Text.assemble((f"step {hit.step}{more}: ", views.GREY), styled(hit.line))
+            last = Text.assemble((f"step {hit.step}{more}: ", views.GREY), style_text(hit.line))
         return [
-            styled(_shortened(result.task_id) + f" #{result.attempt}" * repeated),
+            style_text(_shortened(result.task_id) + f" #{result.attempt}" * repeated),
             Text(result.outcome + "*" * bool(result.flags), views.OUTCOMES[result.outcome]),
             Text(verdict, views.PURPLE if verdict == "premature" else views.GREY),
             Text(str(result.steps), justify="right"),

@@ -13,7 +13,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, OptionList, Static, TabbedContent, TabPane
 
 from swe_eval.errors import InputError
-from swe_eval.report.attempt_view import Step, read_steps, read_story
+from swe_eval.report.attempt_view import Step, read_attempt_view, read_steps
 from swe_eval.report.browser import views
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.run_folder import RunFolder
@@ -45,7 +45,7 @@ class AttemptScreen(Screen[None]):
     ) -> None:
         super().__init__()
         self._run, self._wanted = run, query
-        self.story = read_story(run, task, number)
+        self.story = read_attempt_view(run, task, number)
         self.step, self._at_evidence = 1 if step is None else step, False
 
     def compose(self) -> ComposeResult:
@@ -154,7 +154,7 @@ class AttemptScreen(Screen[None]):
         if (old := self.story).result.is_graded:
             return
         try:
-            self.story = read_story(self._run, old.task, old.result.attempt)
+            self.story = read_attempt_view(self._run, old.task, old.result.attempt)
         except (InputError, OSError):  # it is being discarded; the next look will tell
             return
         if (self.story.steps, self.story.result) != (old.steps, old.result):

@@ -10,7 +10,7 @@ from swe_eval.analysis.actions import foremost
 from swe_eval.analysis.findings import SignalKind, TagKind
 from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView, Step, diff_lines
 from swe_eval.report.findings import Finding
-from swe_eval.report.terminal import styled
+from swe_eval.report.terminal import style_text
 from swe_eval.util.formatting import capped, dollars, pluralize
 
 GREEN, RED, AMBER, GREY, PURPLE, BLUE = (
@@ -50,7 +50,7 @@ def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
     colour = _FINDINGS.get(finding.kind)
     style = f"bold {colour or OUTCOMES.get(finding.kind, RED)}"
     lead = f"{finding.kind}{at}: " if finding.kind else ""
-    return Text.assemble(styled(lead, style), styled(finding.text))
+    return Text.assemble(style_text(lead, style), style_text(finding.text))
 
 
 def heading(story: AttemptView) -> Text:
@@ -59,7 +59,7 @@ def heading(story: AttemptView) -> Text:
     facts += [f"category {result.failure.basis}"] if result.failure else []
     facts += [dollars(result.cost_usd)] if result.cost_usd is not None else []
     title = Text.assemble(
-        styled(result.task_id, "bold"),
+        style_text(result.task_id, "bold"),
         (f"  {result.outcome}  ", f"bold {OUTCOMES[result.outcome]}"),
         (" \u00b7 ".join(map(str, filter(None, facts))), GREY),
     )
@@ -90,7 +90,7 @@ def step_label(story: AttemptView, step: Step) -> Text:
     is_diagnosis = step.number == story.trouble_step
     mark = (DIAGNOSIS, RED) if is_diagnosis else (CONTACT if step.contacts else " ", "")
     kind = (f"{step.activity if step.number else '':<7}", ACTIVITIES[step.activity])
-    return Text.assemble((f"{step.number:>3} ", GREY), mark, " ", kind, styled(step.title))
+    return Text.assemble((f"{step.number:>3} ", GREY), mark, " ", kind, style_text(step.title))
 
 
 def step_text(story: AttemptView, step: Step, query: str) -> Text:
@@ -107,7 +107,7 @@ def step_text(story: AttemptView, step: Step, query: str) -> Text:
         said += [(call.text, f"bold {BLUE}"), (call.output, "#b4bcc9"), (call.trouble, RED)]
     said += [(note, AMBER) for note in step.notes]
     parts += [
-        styled(capped(t.strip("\n"), MAX_CHARACTERS), style) for t, style in said if t.strip()
+        style_text(capped(t.strip("\n"), MAX_CHARACTERS), style) for t, style in said if t.strip()
     ]
     text = Text("\n\n").join(parts)
     if query:
@@ -120,7 +120,7 @@ def diff_text(patch: str | None) -> Text:
         return Text("None is on record." if patch is None else "It is empty.", GREY)
     return lines(
         Text.assemble(
-            (f"{line.number or '':>5} ", GREY), styled(line.text, _DIFF.get(line.kind, ""))
+            (f"{line.number or '':>5} ", GREY), style_text(line.text, _DIFF.get(line.kind, ""))
         )
         for line in diff_lines(patch)
     )
@@ -130,7 +130,7 @@ def tests_text(story: AttemptView) -> Text:
     rows = [
         Text.assemble(
             (f"{status:<9}", GREEN if status == "passed" else RED),
-            styled(name),
+            style_text(name),
             ("  target" * is_target, GREY),
         )
         for name, status, is_target in story.tests[:2000]
@@ -138,16 +138,16 @@ def tests_text(story: AttemptView) -> Text:
     passed = sum(status == "passed" for _, status, _ in story.tests)
     total = f"{passed} of {pluralize(len(story.tests), 'listed test')} pass.\n"
     count = Text(total if rows else "The results of single tests are not on record.", "bold")
-    return lines([count, *rows, Text(), styled(story.test_output, GREY)])
+    return lines([count, *rows, Text(), style_text(story.test_output, GREY)])
 
 
 def findings_text(story: AttemptView) -> Text:
     contacts = (
-        styled(
+        style_text(
             f"{CONTACT} {path} is "
             + ("never named." if step is None else f"first named at step {step}.")
         )
         for path, step in story.contacts.items()
     )
-    error = [styled(story.result.error, AMBER)] if story.result.error else []
+    error = [style_text(story.result.error, AMBER)] if story.result.error else []
     return Text("\n\n").join([*map(finding_text, story.findings), *error, lines(contacts)])

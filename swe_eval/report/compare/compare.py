@@ -1,120 +1,29 @@
 """`compare` of two runs: whether one did better, and what might explain it."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
-from statistics import fmean
 from typing import Any, Literal
 
-from swe_eval.analysis.actions import read_actions, runs_tests
 from swe_eval.analysis.statistics import (
     SIGNIFICANT,
     ClusteredMean,
     Difference,
-    Rate,
     clustered_mean,
-    clustered_rate,
     paired_difference,
     unpaired_difference,
 )
 from swe_eval.errors import InputError
 from swe_eval.report.compare.compared_run import ComparedRun, left_out, read_entrants, shared_tasks
-from swe_eval.report.scoring import mean_cost
+from swe_eval.report.compare.sides import Side, sum_up_side
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.resume import comparable, differences
-from swe_eval.trajectory.log import calls_with_results, replies, start_of
 from swe_eval.util.files import AnyPath, Record
 from swe_eval.util.formatting import pluralize
 
 NEGLIGIBLE = 0.03
 MANY_TASKS = 100
-
-
-class Behaviour(Record):
-    """Totals over the attempts that have a trajectory."""
-
-    attempts: int = 0
-    steps: int = 0
-    calls: dict[str, int] = {}  # by tool
-    malformed_calls: int = 0
-    refused_calls: int = 0  # by a tool, as the model's mistake
-    timed_out_calls: int = 0
-    replies_with_no_call: int = 0
-    cut_off_replies: int = 0
-    attempts_not_understood: int = 0  # and left out of the next two
-    test_runs: int = 0
-    attempts_with_no_test_run: int = 0
-
-
-class Side(Record):
-    """Of the attempts that are compared."""
-
-    run: str
-    model: str | None
-    scaffold: str | None
-    attempts: int
-    resolved: int
-    resolve_rate: Rate
-    resolve_rate_graded: Rate | None
-    resolve_rate_partial: bool
-    resolve_rate_clustered: ClusteredMean | None
-    failures: dict[str, int]
-    premature: int | None  # None if no attempt could be assessed
-    flagged: int | None
-    mean_cost_usd: float | None
-    behaviour: Behaviour | None
-    served_models: list[str]
-    versions: list[str]
-
-
-def side_of(compared_run: ComparedRun) -> Side:
-    results, config = [r for r in compared_run.results if r.is_graded], compared_run.config
-    counts, calls, served, versions = Counter[str](), Counter[str](), set[str](), set[str]()
-    for result in results:
-        assert compared_run.folder
-        events = compared_run.folder.attempt(result.task_id, result.attempt).events()
-        if not (start := start_of(events)):
-            continue
-        origin = start.origin
-        version = f"{origin.tool} {origin.version or ''}" if origin else start.version
-        versions.update(filter(None, [version and version.strip()]))
-        for reply in replies(events):
-            served.update(filter(None, [reply.model]))
-            counts["steps"] += 1
-            counts["cut_off_replies"] += reply.finish_reason == "length"
-            counts["replies_with_no_call"] += not reply.calls and start.action_format != "agent"
-        for call, answer in calls_with_results(events):
-            calls[call.name] += answer.status != "malformed" and call.name != "submit"
-            counts["malformed_calls"] += answer.status == "malformed"
-            counts["timed_out_calls"] += answer.status == "timed_out"
-            counts["refused_calls"] += answer.refused
-        counts["attempts"] += 1
-        if result.has_gaps:
-            counts["attempts_not_understood"] += 1
-        else:
-            runs = sum(any(map(runs_tests, action.commands)) for action in read_actions(events))
-            counts.update(test_runs=runs, attempts_with_no_test_run=int(not runs))
-    outcomes, verdicts = compared_run.outcomes, [result.targeting.verdict for result in results]
-    shares = {task_id: fmean(resolved) for task_id, resolved in outcomes.items()}
-    return Side(
-        run=compared_run.name,
-        model=config.model if config else None,
-        scaffold=config.scaffold_name if config else None,
-        attempts=sum(map(len, outcomes.values())),
-        resolved=sum(map(sum, outcomes.values())),
-        resolve_rate=compared_run.rate,
-        resolve_rate_graded=compared_run.rate_graded,
-        resolve_rate_partial=compared_run.is_partial,
-        resolve_rate_clustered=clustered_rate(compared_run.rate, shares, compared_run.repository),
-        failures=dict(Counter(r.failure.category for r in results if r.failure).most_common()),
-        premature=verdicts.count("premature") if set(verdicts) - {"not_assessable"} else None,
-        flagged=sum(bool(result.flags) for result in results) if config else None,
-        mean_cost_usd=mean_cost(compared_run.results),
-        behaviour=Behaviour(calls=dict((+calls).most_common()), **counts) if counts else None,
-        served_models=sorted(served),
-        versions=sorted(versions),
-    )
 
 
 class Pairing(Record):
@@ -208,7 +117,7 @@ def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Compar
             verdict = f"On its own tasks, B's rate is {way} than A's, by more than chance."
         verdict = unfair_choice([a, b]) or verdict
         warnings.insert(0, "The tasks are not paired: one run's may simply be the harder ones.")
-    sides = side_of(a), side_of(b)
+    sides = sum_up_side(a), sum_up_side(b)
     return Comparison(
         a=sides[0],
         b=sides[1],

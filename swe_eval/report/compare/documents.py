@@ -1,96 +1,79 @@
-"""A comparison or a leaderboard as a document, for a terminal, Markdown or a page."""
+"""A comparison of two runs as a document."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from swe_eval.analysis.statistics import Rate
-from swe_eval.report.compare.compare import Behaviour, Comparison, Drop, SettingChange, Side
-from swe_eval.report.compare.leaderboard import Leaderboard, Standing
-from swe_eval.report.document import Block, Diff, Heading, StyledText, table
-from swe_eval.report.table import rate_cells
+from swe_eval.report.compare.compare import Comparison, Drop, Pairing, SettingChange
+from swe_eval.report.compare.sides import Behaviour, Side
+from swe_eval.report.document import (
+    Block,
+    Cell,
+    Diff,
+    Document,
+    Heading,
+    Paragraph,
+    RateChart,
+    format_rate_cells,
+    make_table,
+)
 from swe_eval.util.formatting import dollars, pluralize
 
+MAX_SETTING_LENGTH = 100
+
 Row = tuple[object, ...]
+_ARROW = "\N{RIGHTWARDS ARROW}"
 
 
-def comparison_blocks(
-    comparison: Comparison, *, most_flips: int | None = None, links: Mapping[str, str] | None = None
-) -> Iterator[Block]:
-    a, b, flipped = comparison.a, comparison.b, comparison.flipped
-    for name, side in (("A", a), ("B", b)):
-        model = f": {side.model}" if side.model else ""
-        yield StyledText(
-            f"{name} is {side.run}{model}{f', scaffold {side.scaffold}' if side.scaffold else ''}"
-        )
-    yield Heading("Verdict")
-    yield StyledText(comparison.verdict, "strong")
-    yield from map(StyledText, _difference(comparison))
-    yield from (StyledText(warning, "warning") for warning in comparison.warnings)
-    yield from _drop(comparison.drop) if comparison.drop else ()
-    yield Heading(
-        f"On {pluralize(comparison.tasks, 'shared task')}"
-        if comparison.paired
-        else "On their own tasks"
-    )
-    yield table(["", "A", "B"], _results(a, b), "A", "B")
+def comparison_document(
+    comparison: Comparison, *, max_flips: int | None = None, links: Mapping[str, str] | None = None
+) -> Document:
+    """Lay out a comparison. `links` lead from a flipped task's id to its page."""
+    a, b = comparison.a, comparison.b
+    blocks: list[Block] = [
+        RateChart([("A", a.resolve_rate), ("B", b.resolve_rate)]),
+        _introduce("A", a),
+        _introduce("B", b),
+        Heading("Verdict"),
+        Paragraph(comparison.verdict, "strong"),
+        *map(Paragraph, _describe_difference(comparison)),
+        *(Paragraph(warning, "warning") for warning in comparison.warnings),
+    ]
+    if comparison.drop:
+        blocks += _disguise_blocks(comparison.drop)
+    blocks.append(tasks_heading(comparison.paired, comparison.tasks))
+    blocks.append(make_table(["", "A", "B"], _result_rows(a, b), numeric=("A", "B")))
     if a.behaviour and b.behaviour:
-        yield Heading("Behaviour")
-        yield table(["for each attempt", "A", "B"], _behaviour(a.behaviour, b.behaviour), "A", "B")
+        rows = _behaviour_rows(a.behaviour, b.behaviour)
+        blocks.append(Heading("Behaviour"))
+        blocks.append(make_table(["for each attempt", "A", "B"], rows, numeric=("A", "B")))
     if a.model and b.model:
-        yield Heading("What differs")
-        blocks = [block for change in comparison.settings for block in _change(change)]
-        yield from blocks or [StyledText("Nothing that the runs record.", "quiet")]
-    if flipped:
-        yield Heading("Flipped")
-        half = (most_flips or 2 * len(flipped)) // 2
-        rows = [
-            (
-                StyledText(flip.task_id, link=(links or {}).get(flip.task_id)),
-                flip.a,
-                StyledText(flip.b, "good" if flip.change > 0 else "bad"),
-            )
-            for flip in flipped[:half] + flipped[half:][-half:]
-        ]
-        yield table(["task", "A", "B"], rows)
-        if len(rows) < len(flipped):
-            yield StyledText(f"{len(flipped) - len(rows)} more are in the other formats.", "quiet")
+        changes = [block for change in comparison.settings for block in _setting_blocks(change)]
+        blocks.append(Heading("What differs"))
+        blocks += changes or [Paragraph("Nothing that the runs record.", "quiet")]
+    if comparison.flipped:
+        blocks += _flip_blocks(comparison.flipped, max_flips, links or {})
+    return Document("Comparison", blocks)
 
 
-def leaderboard_blocks(board: Leaderboard) -> Iterator[Block]:
-    tasks = pluralize(board.tasks, "shared task")
-    yield Heading(f"On {tasks}" if board.paired else "On their own tasks")
-    priced = any(each.mean_cost_usd is not None for each in board.standings)
-    has_ungraded = any(each.resolve_rate_graded != each.resolve_rate for each in board.standings)
-    rows = []
-    for each in board.standings:
-        row = [each.rank, each.name, *rate_cells(each.resolve_rate)]
-        if has_ungraded:
-            row.append(_rate_of_tasks(each.resolve_rate_graded))
-        row.append(_rate_of_tasks(each.resolve_rate_on_all))
-        if priced:
-            row.append(dollars(each.mean_cost_usd))
-        rows.append([*row, _against_first(each)])
-    numeric = ["rate", "95% interval"]
-    if has_ungraded:
-        numeric.append("graded alone")
-    numeric.append("on all its tasks")
-    if priced:
-        numeric.append("cost an attempt")
-    yield table(["rank", "run", *numeric, "against the first"], rows, "rank", *numeric)
-    yield from (StyledText(warning, "warning") for warning in board.warnings)
+def tasks_heading(paired: bool, shared_tasks: int) -> Heading:
+    """Say which tasks the figures under this heading are on."""
+    if not paired:
+        return Heading("On their own tasks")
+    return Heading(f"On {pluralize(shared_tasks, 'shared task')}")
 
 
-def _rate_of_tasks(rate: Rate | None) -> str:
+def format_rate_of_tasks(rate: Rate | None) -> str:
     return f"{rate.value:.1%} of {rate.tasks:,}" if rate else ""
 
 
-def _against_first(standing: Standing) -> str:
-    if standing.p_value is None:
-        return ""
-    return f"{'behind' if standing.behind_first else 'cannot tell'} (p = {standing.p_value:.2g})"
+def _introduce(name: str, side: Side) -> Paragraph:
+    model = f": {side.model}" if side.model else ""
+    scaffold = f", scaffold {side.scaffold}" if side.scaffold else ""
+    return Paragraph(f"{name} is {side.run}{model}{scaffold}")
 
 
-def _difference(comparison: Comparison) -> Iterator[str]:
+def _describe_difference(comparison: Comparison) -> Iterator[str]:
     difference, flipped = comparison.difference, comparison.flipped
     yield (
         f"B less A: {100 * difference.value:+.1f} points (95% interval {100 * difference.low:+.1f} "
@@ -109,77 +92,80 @@ def _difference(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _drop(drop: Drop) -> Iterator[Block]:
-    found = drop.difference
+def _disguise_blocks(drop: Drop) -> Iterator[Block]:
+    difference = drop.difference
     yield Heading("Disguise")
-    yield StyledText(
+    yield Paragraph(
         f"{drop.twins} ran twins ({', '.join(drop.how)}), each paired here with its original. The "
-        f"drop is {100 * found.value:.1f} points (95% interval {100 * found.low:.1f} to "
-        f"{100 * found.high:.1f}).",
+        f"drop is {100 * difference.value:.1f} points (95% interval {100 * difference.low:.1f} to "
+        f"{100 * difference.high:.1f}).",
         "strong",
     )
     if "rename" in drop.how:
         attempts = pluralize(drop.stale_attempts, "attempt")
-        yield StyledText(f"{attempts} asked for an old path that nothing suggested.")
+        yield Paragraph(f"{attempts} asked for an old path that nothing suggested.")
         if count := drop.suggested_attempts:
-            yield StyledText(f"{count} more did where a name may have suggested it: read those.")
-    yield StyledText(
+            yield Paragraph(f"{count} more did where a name may have suggested it: read those.")
+    yield Paragraph(
         "A disguise can make any task harder. Only what exceeds the drop on unseen tasks points "
         "to memory: 'swe-eval report --with' sets the two side by side."
     )
 
 
-def _results(a: Side, b: Side) -> Iterator[Row]:
+def _result_rows(a: Side, b: Side) -> Iterator[Row]:
     sides = (a, b)
+    rate_a, interval_a = format_rate_cells(a.resolve_rate)
+    rate_b, interval_b = format_rate_cells(b.resolve_rate)
     yield "attempts resolved", *(f"{side.resolved} of {side.attempts}" for side in sides)
-    yield from zip(
-        ("resolve rate", "95% interval"), *(rate_cells(s.resolve_rate) for s in sides), strict=True
-    )
-    if any(clustered := [side.resolve_rate_clustered for side in sides]):
-        yield (
-            "the same, allowing for repositories",
-            *(f"{c.low:.1%} to {c.high:.1%}" if c else "" for c in clustered),
-        )
+    yield "resolve rate", rate_a, rate_b
+    yield "95% interval", interval_a, interval_b
+    clustered = [side.resolve_rate_clustered for side in sides]
+    if any(clustered):
+        intervals = (f"{each.low:.1%} to {each.high:.1%}" if each else "" for each in clustered)
+        yield "the same, allowing for repositories", *intervals
     if any(side.resolve_rate_graded != side.resolve_rate for side in sides):
-        yield "over graded attempts alone", *(_rate_of_tasks(s.resolve_rate_graded) for s in sides)
+        rates = (format_rate_of_tasks(side.resolve_rate_graded) for side in sides)
+        yield "over graded attempts alone", *rates
     for category in a.failures | b.failures:
         yield category, *(side.failures.get(category, 0) if side.model else "" for side in sides)
-    for field in ("premature", "flagged"):
-        if any(counts := [getattr(side, field) for side in sides]):
-            yield field, *("" if count is None else count for count in counts)
+    counts = {"premature": (a.premature, b.premature), "flagged": (a.flagged, b.flagged)}
+    for label, pair in counts.items():
+        if any(pair):
+            yield label, *("" if count is None else count for count in pair)
     if a.mean_cost_usd is not None or b.mean_cost_usd is not None:
         yield "cost an attempt", *(dollars(side.mean_cost_usd) for side in sides)
 
 
-def _behaviour(a: Behaviour, b: Behaviour) -> Iterator[Row]:
-    digits = 2 if max(a.attempts, b.attempts) <= 100 else 3
+def _behaviour_rows(a: Behaviour, b: Behaviour) -> Iterator[Row]:
+    digits = 2 if max(a.attempts, b.attempts) <= 100 else 3  # so that a single one shows
 
-    def row(label: str, one: int, other: int) -> Row:
-        return label, f"{one / a.attempts:.{digits}f}", f"{other / b.attempts:.{digits}f}"
+    def per_attempt(label: str, total_a: int, total_b: int) -> Row:
+        return label, f"{total_a / a.attempts:.{digits}f}", f"{total_b / b.attempts:.{digits}f}"
 
-    yield row("steps", a.steps, b.steps)
+    yield per_attempt("steps", a.steps, b.steps)
     for tool in a.calls | b.calls:
-        yield row(f"calls to {tool}", a.calls.get(tool, 0), b.calls.get(tool, 0))
-    for field in (
-        "malformed_calls",
-        "refused_calls",
-        "timed_out_calls",
-        "replies_with_no_call",
-        "cut_off_replies",
-    ):
-        if getattr(a, field) or getattr(b, field):
-            yield row(field.replace("_", " "), getattr(a, field), getattr(b, field))
-    labels = ("test runs", "never started a test runner")
-    yield from zip(labels, _testing(a, digits), _testing(b, digits), strict=True)
+        yield per_attempt(f"calls to {tool}", a.calls.get(tool, 0), b.calls.get(tool, 0))
+    mishaps = {
+        "malformed calls": (a.malformed_calls, b.malformed_calls),
+        "refused calls": (a.refused_calls, b.refused_calls),
+        "timed out calls": (a.timed_out_calls, b.timed_out_calls),
+        "replies with no call": (a.replies_with_no_call, b.replies_with_no_call),
+        "cut off replies": (a.cut_off_replies, b.cut_off_replies),
+    }
+    for label, totals in mishaps.items():
+        if any(totals):
+            yield per_attempt(label, *totals)
+    runs_a, never_a = _format_testing(a, digits)
+    runs_b, never_b = _format_testing(b, digits)
+    yield "test runs", runs_a, runs_b
+    yield "never started a test runner", never_a, never_b
     if a.attempts_not_understood or b.attempts_not_understood:
-        yield (
-            "not understood, and left out of those two",
-            *(f"{side.attempts_not_understood} of {side.attempts}" for side in (a, b)),
-        )
+        shares = (f"{side.attempts_not_understood} of {side.attempts}" for side in (a, b))
+        yield "not understood, and left out of those two", *shares
 
 
-def _testing(side: Behaviour, digits: int) -> tuple[str, str]:
-    """Test runs per attempt, and the share of attempts with none."""
+def _format_testing(side: Behaviour, digits: int) -> tuple[str, str]:
+    """Write the test runs per attempt, and the share of attempts with none."""
     understood = side.attempts - side.attempts_not_understood
     if not understood:
         return "not known", "not known"
@@ -189,21 +175,46 @@ def _testing(side: Behaviour, digits: int) -> tuple[str, str]:
     )
 
 
-def _change(change: SettingChange) -> Iterator[Block]:
+def _setting_blocks(change: SettingChange) -> Iterator[Block]:
     if change.key.startswith("scaffold_code."):
         if change.a and change.b:  # else the list of tools says it
-            yield StyledText(f"the code of {change.key.partition('.')[2]}")
+            yield Paragraph(f"the code of {change.key.removeprefix('scaffold_code.')}")
     elif change.key.endswith("_prompt") and isinstance(change.a, str) and isinstance(change.b, str):
         lines = difflib.unified_diff(change.a.splitlines(), change.b.splitlines(), n=0, lineterm="")
-        yield Diff(change.key, [line for line in list(lines)[2:] if line[0] != "@"])
+        hunks = list(lines)[2:]  # without the two files' names
+        yield Diff(change.key, [line for line in hunks if not line.startswith("@")])
     elif change.key == "fork":  # whole, since its hint comes last
-        yield StyledText(f"fork: {change.a or 'none'} \u2192 {change.b or 'none'}")
+        yield Paragraph(f"fork: {change.a or 'none'} {_ARROW} {change.b or 'none'}")
     else:
-        yield StyledText(f"{change.key}: {_brief(change.a)} \u2192 {_brief(change.b)}")
+        old, new = _format_setting(change.a), _format_setting(change.b)
+        yield Paragraph(f"{change.key}: {old} {_ARROW} {new}")
 
 
-def _brief(value: object) -> str:
+def _format_setting(value: object) -> str:
+    if value is None:
+        return "none"
     if isinstance(value, dict):
         value = [f"{key} {each}" for key, each in value.items()]
     text = f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value)
-    return "none" if value is None else text[:100] + "..." * (len(text) > 100)
+    return f"{text[:MAX_SETTING_LENGTH]}..." if len(text) > MAX_SETTING_LENGTH else text
+
+
+def _flip_blocks(
+    flips: Sequence[Pairing], max_flips: int | None, links: Mapping[str, str]
+) -> Iterator[Block]:
+    shown = flips
+    if max_flips and len(flips) > max_flips:
+        half = max_flips // 2  # they are sorted, so this keeps the worst and the best
+        shown = [*flips[:half], *flips[-half:]]
+    rows = (
+        [
+            Cell(flip.task_id, link=links.get(flip.task_id)),
+            flip.a,
+            Cell(flip.b, "good" if flip.change > 0 else "bad"),
+        ]
+        for flip in shown
+    )
+    yield Heading("Flipped")
+    yield make_table(["task", "A", "B"], rows)
+    if len(shown) < len(flips):
+        yield Paragraph(f"{len(flips) - len(shown)} more are in the other formats.", "quiet")

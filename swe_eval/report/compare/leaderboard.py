@@ -15,9 +15,19 @@ from swe_eval.analysis.statistics import (
 from swe_eval.errors import InputError
 from swe_eval.report.compare.compare import unfair_choice
 from swe_eval.report.compare.compared_run import ComparedRun, left_out, read_entrants, shared_tasks
+from swe_eval.report.compare.documents import format_rate_of_tasks, tasks_heading
+from swe_eval.report.document import (
+    Block,
+    Document,
+    Paragraph,
+    RateChart,
+    Table,
+    format_rate_cells,
+    make_table,
+)
 from swe_eval.report.scoring import mean_cost
 from swe_eval.util.files import AnyPath, Record
-from swe_eval.util.formatting import pluralize
+from swe_eval.util.formatting import dollars, pluralize
 
 
 class Standing(Record):
@@ -104,3 +114,38 @@ def _exact_rate(compared_run: ComparedRun) -> Fraction:
     return sum(map(compared_run.share, compared_run.outcomes), Fraction()) / len(
         compared_run.outcomes
     )
+
+
+def leaderboard_document(board: Leaderboard) -> Document:
+    blocks: list[Block] = [
+        RateChart([(each.name, each.resolve_rate) for each in board.standings]),
+        tasks_heading(board.paired, board.tasks),
+        _standings_table(board.standings),
+        *(Paragraph(warning, "warning") for warning in board.warnings),
+    ]
+    return Document("Leaderboard", blocks)
+
+
+def _standings_table(standings: Sequence[Standing]) -> Table:
+    with_cost = any(each.mean_cost_usd is not None for each in standings)
+    with_graded = any(each.resolve_rate_graded != each.resolve_rate for each in standings)
+    rows = []
+    for each in standings:
+        rate, interval = format_rate_cells(each.resolve_rate)
+        row = {"rank": each.rank, "run": each.name, "rate": rate, "95% interval": interval}
+        if with_graded:
+            row["graded alone"] = format_rate_of_tasks(each.resolve_rate_graded)
+        row["on all its tasks"] = format_rate_of_tasks(each.resolve_rate_on_all)
+        if with_cost:
+            row["cost an attempt"] = dollars(each.mean_cost_usd)
+        row["against the first"] = _describe_against_first(each)
+        rows.append(row)
+    headers = list(rows[0])
+    numeric = set(headers) - {"run", "against the first"}
+    return make_table(headers, (row.values() for row in rows), numeric)
+
+
+def _describe_against_first(standing: Standing) -> str:
+    if standing.p_value is None:
+        return ""
+    return f"{'behind' if standing.behind_first else 'cannot tell'} (p = {standing.p_value:.2g})"

@@ -26,7 +26,7 @@ COLUMNS = (
 )
 
 
-class Scored(Record):
+class ScoredAnswer(Record):
     result: Result
     share: float | None = None
     matched: list[str] = []
@@ -43,7 +43,7 @@ class TaskProbes(Record):
     created_at: date | None
     visibility: str | None
     recalled: bool | None  # it gave back a passage. None until all such questions are answered
-    probes: dict[str, Scored]  # by the question's key
+    probes: dict[str, ScoredAnswer]  # by the question's key
 
     @property
     def stale(self) -> bool | None:
@@ -145,14 +145,18 @@ def _hit_rate(probe: str, tasks: list[TaskProbes]) -> Rate | None:
     return share_rate([float(share) for share in shares if share is not None])
 
 
-def _scored(probe: Probe, question: Question, answer: ProbeAnswer) -> Scored:
+def _scored(probe: Probe, question: Question, answer: ProbeAnswer) -> ScoredAnswer:
     if question.skipped:
-        return Scored(result="skipped", detail=question.skipped)
+        return ScoredAnswer(result="skipped", detail=question.skipped)
     if not answer.can_be_scored(question):
         error = question.error or answer.error
-        return Scored(result="error", detail=error) if error else Scored(result="not_asked")
+        return (
+            ScoredAnswer(result="error", detail=error)
+            if error
+            else ScoredAnswer(result="not_asked")
+        )
     found = probe.score(question, answer)
-    return Scored(
+    return ScoredAnswer(
         result="hit" if found.is_hit else "miss",
         share=found.share,
         matched=list(found.matched),
@@ -162,7 +166,9 @@ def _scored(probe: Probe, question: Question, answer: ProbeAnswer) -> Scored:
     )
 
 
-def _task(task: ProbedTask, scores: dict[str, Scored], probes: Mapping[str, Probe]) -> TaskProbes:
+def _task(
+    task: ProbedTask, scores: dict[str, ScoredAnswer], probes: Mapping[str, Probe]
+) -> TaskProbes:
     passages = (key for key in scores if probes[probe_of(key)].evidence == "recall")
     # To count a hit before the misses are in would raise the rate of an unfinished run.
     results = {scores[key].result for key in passages} - {"skipped"}

@@ -1,15 +1,17 @@
-"""The evidence on memorization as a document, for a terminal, Markdown or a page."""
+"""The evidence on memorization as a document's blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from swe_eval.analysis.statistics import Rate
 from swe_eval.probes.base import PROBES
-from swe_eval.report.document import Block, Heading, StyledText, table
-from swe_eval.report.memorization.answers import ProbeRate, TaskProbes, load_probes_of
+from swe_eval.report.document import Block, Cell, Heading, Paragraph, Table, make_table
+from swe_eval.report.memorization.answers import ProbeRate, ScoredAnswer, TaskProbes, load_probes_of
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.memorization.lines import WORTH_FINDING, EvidenceLine, Method, Reading
 from swe_eval.store.probe_folder import probe_of
 from swe_eval.util.formatting import dollars, format_counts, pluralize
+
+MAX_ERROR_LENGTH = 300
 
 _POINTS = f"{100 * WORTH_FINDING:.0f} points"
 _METHODS: dict[Method, str] = {
@@ -28,12 +30,12 @@ _MEASURES = {
     "resolved": "resolves",
     "premature": "targets prematurely",
 }
-_READINGS: dict[Reading, StyledText] = {
-    "higher": StyledText("higher", "bad"),
-    "lower": StyledText("lower"),
-    "no_large_gap": StyledText(f"under {_POINTS}", "good"),
-    "too_few": StyledText("cannot tell", "warning"),
-    "no_control": StyledText("one side only", "quiet"),
+_READINGS: dict[Reading, Cell] = {
+    "higher": Cell("higher", "bad"),
+    "lower": Cell("lower"),
+    "no_large_gap": Cell(f"under {_POINTS}", "good"),
+    "too_few": Cell("cannot tell", "warning"),
+    "no_control": Cell("one side only", "quiet"),
 }
 _SPLIT = (
     "A split compares different tasks, so a gap may only mean that one side is easier. Premature "
@@ -65,26 +67,25 @@ _MISSING: dict[Method, str] = {
 }
 
 
-def memorization_blocks(found: Memorization) -> Iterator[Block]:
+def memorization_blocks(memorization: Memorization) -> Iterator[Block]:
+    """Give the verdict, the lines of evidence behind it, and what each can show."""
+    lines = memorization.lines
+    methods = dict.fromkeys(line.method for line in lines)
     yield Heading("Memorization")
-    yield StyledText(_verdict(found.lines), "strong")
-    yield from (StyledText(warning, "warning") for warning in found.warnings)
-    methods = dict.fromkeys(line.method for line in found.lines)
-    if found.lines:
-        numeric = ("may have seen", "control", "gap", "95% interval", "tasks needed")
-        headers = ["evidence", "the model", *numeric[:4], "reading", numeric[4]]
-        ordered = sorted(found.lines, key=lambda line: list(_METHODS).index(line.method))
-        yield table(headers, map(_row, ordered), *numeric)
-        cutoff = f" The cutoff is {found.cutoff}." if found.cutoff else ""
-        yield StyledText(
+    yield Paragraph(_verdict(lines), "strong")
+    yield from (Paragraph(warning, "warning") for warning in memorization.warnings)
+    if lines:
+        yield _evidence_table(lines)
+        cutoff = f" The cutoff is {memorization.cutoff}." if memorization.cutoff else ""
+        yield Paragraph(
             f"Gaps are in points. 'Tasks needed' is how many each side takes to find a gap of "
             f"{_POINTS} four times in five. Readings allow for the number of lines.{cutoff}",
             "quiet",
         )
         yield Heading("What this does and does not show")
-        yield from map(StyledText, dict.fromkeys(_MEANINGS[method] for method in methods))
+        yield from map(Paragraph, dict.fromkeys(_MEANINGS[method] for method in methods))
     if missing := [text for method, text in _MISSING.items() if method not in methods]:
-        yield StyledText(f"Not measured here: {'; '.join(missing)}.", "quiet")
+        yield Paragraph(f"Not measured here: {'; '.join(missing)}.", "quiet")
 
 
 def _verdict(lines: list[EvidenceLine]) -> str:
@@ -101,26 +102,36 @@ def _verdict(lines: list[EvidenceLine]) -> str:
             return f"Signs of memory: {found}."
         return f"Memory or easier tasks: {found}, but only in splits, which either would explain."
     if unsure := [line for line in compared if line.reading == "too_few"]:
+        needed = max(line.tasks_needed for line in unsure)
         return (
             f"Too few tasks to tell: no gap is more than chance, but {len(unsure)} {among} could "
-            f"hide one of {_POINTS}. To settle that takes {max(x.tasks_needed for x in unsure):,} "
+            f"hide one of {_POINTS}. To settle that takes {needed:,} "
             "tasks on each side, and more if they come from few repositories."
         )
     return f"No sign of memory: no line is likely {_POINTS} above its control. That is no proof."
 
 
-def _row(line: EvidenceLine) -> list[object]:
-    gap, is_change = line.gap, line.measure == "drop"
+def _evidence_table(lines: Sequence[EvidenceLine]) -> Table:
+    figures = ["may have seen", "control", "gap", "95% interval"]
+    headers = ["evidence", "the model", *figures, "reading", "tasks needed"]
+    ordered = sorted(lines, key=lambda line: list(_METHODS).index(line.method))
+    return make_table(headers, map(_evidence_row, ordered), numeric=[*figures, "tasks needed"])
+
+
+def _evidence_row(line: EvidenceLine) -> list[object]:
+    points, interval = "", Cell("")
+    if gap := line.gap:
+        points = f"{100 * gap.value:+.0f}"
+        interval = Cell(f"{100 * gap.low:+.0f} to {100 * gap.high:+.0f}", gap=gap)
     return [
-        *(_METHODS[line.method], _describe_measure(line)),
-        *(_cell(rate, is_change=is_change) for rate in (line.exposed, line.control)),
-        f"{100 * gap.value:+.0f}" if gap else "",
-        StyledText(
-            f"{100 * gap.low:+.0f} to {100 * gap.high:+.0f}", gap=(gap.low, gap.value, gap.high)
-        )
-        if gap
-        else "",
-        *(_READINGS[line.reading], f"{line.tasks_needed:,}"),
+        _METHODS[line.method],
+        _describe_measure(line),
+        _format_rate(line.exposed, is_drop=line.measure == "drop"),
+        _format_rate(line.control, is_drop=line.measure == "drop"),
+        points,
+        interval,
+        _READINGS[line.reading],
+        f"{line.tasks_needed:,}",
     ]
 
 
@@ -130,64 +141,74 @@ def _describe_measure(line: EvidenceLine) -> str:
     return _MEASURES[line.measure]
 
 
-def _cell(rate: Rate | None, *, is_change: bool) -> str:
+def _format_rate(rate: Rate | None, *, is_drop: bool = False) -> str:
     if not rate:
         return "no task"
-    return f"{100 * rate.value:.0f}{' points on' if is_change else '% of'} {rate.tasks:,}"
+    unit = " points on" if is_drop else "% of"
+    return f"{100 * rate.value:.0f}{unit} {rate.tasks:,}"
 
 
-def probe_blocks(report: ProbeReport, *, most_tasks: int | None = None) -> Iterator[Block]:
-    """With a `most_tasks` of 0, no task is named."""
+def probe_blocks(report: ProbeReport, *, max_tasks: int | None = None) -> Iterator[Block]:
+    """Give what was asked, the evidence, and the tasks that the model recalled.
+
+    With a `max_tasks` of 0, no task is named and no error is quoted.
+    """
+    yield from _question_blocks(report, quote_error=max_tasks != 0)
+    probes = load_probes_of(report.tasks)
+    of_memory = {name for name, probe in probes.items() if probe.evidence != "none"}
+    if of_memory or report.memorization.lines:
+        yield from memorization_blocks(report.memorization)
+    recalled = [task for task in report.tasks if task.recalled or task.stale]
+    if shown := recalled[:max_tasks]:
+        every_key = dict.fromkeys(key for task in shown for key in task.probes)
+        keys = [key for key in every_key if probe_of(key) in of_memory]
+        rows = (_recalled_row(task, keys) for task in shown)
+        yield Heading("Recalled tasks")
+        yield make_table(["task", *keys], rows, numeric=keys)
+        if len(shown) < len(recalled):
+            yield Paragraph(f"{len(recalled) - len(shown)} more are in the other formats.", "quiet")
+    if report.other_probes:
+        numeric = ["hits", "95% interval"]
+        rows = (_other_probe_row(probe) for probe in report.other_probes)
+        yield Heading("Other probes")
+        yield make_table(["probe", "the model", *numeric], rows, numeric)
+        yield Paragraph("These are no evidence of memory.", "quiet")
+
+
+def _question_blocks(report: ProbeReport, quote_error: bool) -> Iterator[Block]:
     summary = report.summary
-    control = f" and {pluralize(summary.control_tasks, 'control task')}" * bool(
-        summary.control_tasks
-    )
+    tasks = pluralize(summary.tasks, "task")
+    if summary.control_tasks:
+        tasks += f" and {pluralize(summary.control_tasks, 'control task')}"
     counts = {"answered": summary.answered, "failed": summary.errors, "unasked": summary.not_asked}
-    yield StyledText(
-        f"{report.run.model}, on {pluralize(summary.tasks, 'task')}{control}. "
+    yield Paragraph(
+        f"{report.run.model}, on {tasks}. "
         f"Questions: {format_counts(counts) or 'none'}. Cost: {dollars(summary.cost_usd)}."
     )
     for reason, count in summary.skipped.items():
-        yield StyledText(f"{count:,} skipped, as {reason}.", "quiet")
-    if summary.cut_off:
-        yield StyledText(
-            f"Cut off by max_tokens, and counted as misses: {summary.cut_off}.", "warning"
-        )
+        yield Paragraph(f"{count:,} skipped, as {reason}.", "quiet")
+    if count := summary.cut_off:
+        yield Paragraph(f"Cut off by max_tokens, and counted as misses: {count}.", "warning")
     if summary.stopped:
-        yield StyledText(f"Stopped. {summary.stopped}", "warning")
-    if errors := [s.detail for t in report.tasks for s in t.probes.values() if s.result == "error"]:
-        example = f" The first: {errors[0]:.300}" * (most_tasks != 0)
-        yield StyledText(f"The same command asks the failed ones again.{example}", "warning")
-    of_memory = {name for name, p in load_probes_of(report.tasks).items() if p.evidence != "none"}
-    if of_memory or report.memorization.lines:
-        yield from memorization_blocks(report.memorization)
-    found = [task for task in report.tasks if task.recalled or task.stale]
-    if shown := found[:most_tasks]:
-        yield Heading("Recalled tasks")
-        every_key = dict.fromkeys(key for task in shown for key in task.probes)
-        keys = [key for key in every_key if probe_of(key) in of_memory]
-        yield table(["task", *keys], (_recalled_row(task, keys) for task in shown), *keys)
-        if more := len(found) - len(shown):
-            yield StyledText(f"{more} more are in the other formats.", "quiet")
-    if report.other_probes:
-        yield Heading("Other probes")
-        numeric = ("hits", "95% interval")
-        yield table(["probe", "the model", *numeric], map(_rate_row, report.other_probes), *numeric)
-        yield StyledText("These are no evidence of memory.", "quiet")
+        yield Paragraph(f"Stopped. {summary.stopped}", "warning")
+    answers = (answer for task in report.tasks for answer in task.probes.values())
+    if errors := [answer.detail for answer in answers if answer.result == "error"]:
+        example = f" The first: {errors[0][:MAX_ERROR_LENGTH]}" if quote_error else ""
+        yield Paragraph(f"The same command asks the failed ones again.{example}", "warning")
 
 
-def _recalled_row(task: TaskProbes, keys: list[str]) -> list[str]:
-    row = [f"{task.task_id} (control)" if task.control else task.task_id]
-    for key in keys:
-        scored = task.probes.get(key)
-        if not scored or scored.share is None:
-            row.append("")
-        else:
-            row.append("old path" if scored.stale else f"{scored.share:.0%}")
-    return row
+def _recalled_row(task: TaskProbes, keys: Sequence[str]) -> list[str]:
+    name = f"{task.task_id} (control)" if task.control else task.task_id
+    return [name, *(_format_answer(task.probes.get(key)) for key in keys)]
 
 
-def _rate_row(found: ProbeRate) -> list[str]:
-    rate = found.rate
+def _format_answer(answer: ScoredAnswer | None) -> str:
+    if not answer or answer.share is None:
+        return ""
+    return "old path" if answer.stale else f"{answer.share:.0%}"
+
+
+def _other_probe_row(probe: ProbeRate) -> list[str]:
+    rate = probe.rate
     interval = f"{100 * rate.low:.0f} to {100 * rate.high:.0f}%" if rate else ""
-    return [found.probe, found.measure, _cell(rate, is_change=False), interval]
+    return [probe.probe, probe.measure, _format_rate(rate), interval]

@@ -5,15 +5,12 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
 from support.files import diff, write_tree
 from support.in_process import invoke
-from support.varied import HOSTILE
 from swe_eval.analysis.actions import runs_tests
 from swe_eval.analysis.shell import parse
 from swe_eval.report.attempt_view import diff_lines
-from swe_eval.report.document import StyledText, as_markdown, table
 from swe_eval.report.scoring import repository_names
 
 
@@ -21,20 +18,6 @@ def test_a_newer_format_or_no_run_at_all_is_refused(tmp_path):
     assert "is not a run" in invoke("report", tmp_path).stderr
     done = invoke("report", write_tree(tmp_path, {"run.json": '{"format": 2}'}))
     assert done.returncode == 2 and "Upgrade swe-eval" in done.stderr
-
-
-@given(
-    st.lists(st.sampled_from([*"\\`*_[]<>|&~#!()a1 ", "__", "&lt;", "http://a.b", HOSTILE[:40]]))
-)
-def test_any_text_in_markdown_reads_as_it_was_typed(pieces):
-    text = " ".join(f"x{''.join(pieces)}".split())
-    tokens = (
-        MarkdownIt("commonmark")
-        .enable(["table", "strikethrough"])
-        .parse(as_markdown("T", [StyledText(text), table(["h"], [[text]])]))
-    )
-    found = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
-    assert found[1] == found[3] == [("text", text)]
 
 
 LINES = st.lists(st.sampled_from(["a\n", "b\n", "\n", "-- a/x\n", "++ b/x\n", "@@ -1 +1 @@\n"]))

@@ -1,0 +1,142 @@
+"""One side of a comparison summed up: its results, and how its agent behaved."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from swe_eval.analysis.actions import read_actions, runs_tests
+from swe_eval.analysis.statistics import ClusteredMean, Rate, clustered_rate
+from swe_eval.report.compare.compared_run import ComparedRun
+from swe_eval.report.scoring import mean_cost
+from swe_eval.store.records import AttemptResult
+from swe_eval.trajectory.events import Event, Start
+from swe_eval.trajectory.log import calls_with_results, replies, start_of
+from swe_eval.util.files import Record
+
+
+class Behaviour(Record):
+    """Totals over the attempts that have a trajectory."""
+
+    attempts: int = 0
+    steps: int = 0
+    calls: dict[str, int] = {}  # by tool
+    malformed_calls: int = 0
+    refused_calls: int = 0  # by a tool, as the model's mistake
+    timed_out_calls: int = 0
+    replies_with_no_call: int = 0
+    cut_off_replies: int = 0
+    attempts_not_understood: int = 0  # and left out of the next two
+    test_runs: int = 0
+    attempts_with_no_test_run: int = 0
+
+
+class Side(Record):
+    """A run's figures, over those of its attempts that are compared."""
+
+    run: str
+    model: str | None
+    scaffold: str | None
+    attempts: int
+    resolved: int
+    resolve_rate: Rate
+    resolve_rate_graded: Rate | None
+    resolve_rate_partial: bool
+    resolve_rate_clustered: ClusteredMean | None
+    failures: dict[str, int]
+    premature: int | None  # None if no attempt could be assessed
+    flagged: int | None
+    mean_cost_usd: float | None
+    behaviour: Behaviour | None
+    served_models: list[str]
+    versions: list[str]
+
+
+class _TrajectoryTotals:
+    """Adds up what a run's trajectories show, so that only one is in memory at a time."""
+
+    def __init__(self) -> None:
+        self.served_models: set[str] = set()
+        self.versions: set[str] = set()
+        self._counts = Counter[str]()  # by the field of Behaviour
+        self._calls = Counter[str]()
+
+    def add(self, result: AttemptResult, events: Sequence[Event]) -> None:
+        start = start_of(events)
+        if not start:
+            return
+        if version := _version_of(start):
+            self.versions.add(version)
+        self._counts["attempts"] += 1
+        self._add_replies(start, events)
+        self._add_calls(events)
+        if result.has_gaps:
+            self._counts["attempts_not_understood"] += 1
+            return
+        test_runs = sum(any(map(runs_tests, action.commands)) for action in read_actions(events))
+        self._counts["test_runs"] += test_runs
+        if not test_runs:
+            self._counts["attempts_with_no_test_run"] += 1
+
+    def behaviour(self) -> Behaviour | None:
+        if not self._counts:
+            return None
+        return Behaviour(calls=dict(self._calls.most_common()), **self._counts)
+
+    def _add_replies(self, start: Start, events: Sequence[Event]) -> None:
+        for reply in replies(events):
+            self._counts["steps"] += 1
+            if reply.model:
+                self.served_models.add(reply.model)
+            if reply.finish_reason == "length":
+                self._counts["cut_off_replies"] += 1
+            if not reply.calls and start.action_format != "agent":
+                self._counts["replies_with_no_call"] += 1
+
+    def _add_calls(self, events: Sequence[Event]) -> None:
+        for call, result in calls_with_results(events):
+            if result.status == "malformed":
+                self._counts["malformed_calls"] += 1
+            elif call.name != "submit":
+                self._calls[call.name] += 1
+            if result.status == "timed_out":
+                self._counts["timed_out_calls"] += 1
+            if result.refused:
+                self._counts["refused_calls"] += 1
+
+
+def _version_of(start: Start) -> str:
+    """Give the version of swe-eval, or the name and version of the tool, that made an attempt."""
+    if start.origin:
+        return f"{start.origin.tool} {start.origin.version or ''}".strip()
+    return (start.version or "").strip()
+
+
+def sum_up_side(run: ComparedRun) -> Side:
+    """Work out a run's figures, reading the trajectory of each graded attempt."""
+    graded = [result for result in run.results if result.is_graded]
+    totals = _TrajectoryTotals()
+    if run.folder:
+        for result in graded:
+            totals.add(result, run.folder.attempt(result.task_id, result.attempt).events())
+    shares = {task_id: fmean(resolved) for task_id, resolved in run.outcomes.items()}
+    failures = Counter(result.failure.category for result in graded if result.failure)
+    verdicts = [result.targeting.verdict for result in graded]
+    is_assessed = any(verdict != "not_assessable" for verdict in verdicts)
+    return Side(
+        run=run.name,
+        model=run.config.model if run.config else None,
+        scaffold=run.config.scaffold_name if run.config else None,
+        attempts=sum(len(outcomes) for outcomes in run.outcomes.values()),
+        resolved=sum(outcomes.count(True) for outcomes in run.outcomes.values()),
+        resolve_rate=run.rate,
+        resolve_rate_graded=run.rate_graded,
+        resolve_rate_partial=run.is_partial,
+        resolve_rate_clustered=clustered_rate(run.rate, shares, run.repository),
+        failures=dict(failures.most_common()),
+        premature=verdicts.count("premature") if is_assessed else None,
+        flagged=sum(bool(result.flags) for result in graded) if run.config else None,
+        mean_cost_usd=mean_cost(run.results),
+        behaviour=totals.behaviour(),
+        served_models=sorted(totals.served_models),
+        versions=sorted(totals.versions),
+    )

@@ -1,0 +1,192 @@
+"""A run's first page: its headline figures, its charts, and the list of its attempts."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from swe_eval.report.findings import findings_of
+from swe_eval.report.html.render import render_template
+from swe_eval.report.memorization.documents import memorization_blocks
+from swe_eval.report.memorization.evidence import Memorization
+from swe_eval.report.report import Report
+from swe_eval.report.run_document import as_facts, has_repeats, name_attempt
+from swe_eval.report.scoring import DIMENSIONS
+from swe_eval.report.summary import (
+    LineKey,
+    SummaryLine,
+    describe_failures_without_kind,
+    doubts_about_successes,
+    premature_lines,
+    summary_lines,
+)
+from swe_eval.report.terminal import escape_controls
+from swe_eval.store.records import AttemptResult, known_cost_of
+from swe_eval.util.formatting import dollars
+
+BINS = 10
+BINNED_SHARE = 0.97  # of the attempts; the few outliers above it may share the last bin
+MAX_DIAGNOSIS_LENGTH = 300
+
+# The page has a figure or a chart for each of these, and lists the other lines as text.
+_CHARTED = {
+    LineKey.MODEL,
+    LineKey.RESOLVED,
+    LineKey.GRADED,
+    LineKey.CLUSTERED,
+    LineKey.PASS_AT_K,
+    LineKey.FAILURES,
+    LineKey.FAILURE_KINDS,
+    LineKey.FAILURE_TAGS,
+    LineKey.TARGETING,
+    LineKey.PREMATURE,
+    LineKey.PREMATURE_RESOLVED,
+    LineKey.GUESSES,
+    LineKey.SIGNALS,
+    LineKey.FLAGS,
+    LineKey.COST,
+}
+
+
+def render_overview(report: Report, name: str, pages_folder: str) -> str:
+    """Draw the whole overview, whose attempts link to their pages in `pages_folder`."""
+    return render_charts(
+        report,
+        name=name,
+        model=report.run.model,
+        notes=(line for line in summary_lines(report) if line.key not in _CHARTED),
+        memorization=report.memorization,
+        pages_folder=pages_folder,
+    )
+
+
+def render_charts(
+    report: Report,
+    *,
+    name: str,
+    model: str,
+    notes: Iterable[SummaryLine],
+    memorization: Memorization | None,
+    pages_folder: str | None,
+) -> str:
+    """Draw a run's figures. Without a `pages_folder`, no attempt is listed or linked."""
+    summary, scored = report.summary, report.scored_attempts()
+    histograms = _make_histograms(report)
+    return render_template(
+        "overview.html",
+        name=name,
+        model=model,
+        summary=summary,
+        attempts_in_rate=sum(attempt.resolved is not None for attempt in scored),
+        no_prediction=sum(attempt.outcome == "no_prediction" for attempt in scored),
+        clustered=summary.resolve_rate_clustered,
+        doubts=list(doubts_about_successes(summary)),
+        known_cost=known_cost_of(report.attempts),
+        notes=as_facts(notes),
+        memorization=list(memorization_blocks(memorization)) if memorization else [],
+        without_kind=describe_failures_without_kind(summary),
+        targeting_notes=as_facts(premature_lines(summary)),
+        histograms=histograms,
+        dimensions=DIMENSIONS,
+        rows=_attempt_rows(report, histograms, pages_folder) if pages_folder else None,
+    )
+
+
+class Bin(NamedTuple):
+    label: str
+    start: str  # as it is written on the axis
+    outcomes: Counter[str]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    bins: list[Bin]
+    labels: dict[tuple[str, int], str]  # of each attempt's bin, by its task and number
+    mean: float
+    median: float
+
+    @property
+    def tallest(self) -> int:
+        return max(each.outcomes.total() for each in self.bins)
+
+
+def _make_histograms(report: Report) -> dict[str, Histogram]:
+    with_steps = [result for result in report.attempts if result.steps]
+    priced = [result for result in with_steps if result.cost_usd is not None]
+    histograms = {}
+    if with_steps:
+        histograms["steps"] = _make_histogram(
+            with_steps, lambda result: result.steps, "{:.0f}".format, min_width=1
+        )
+    if any(result.cost_usd for result in priced):
+        histograms["cost"] = _make_histogram(
+            priced, lambda result: result.cost_usd or 0, "${:.4g}".format, min_width=0.0001
+        )
+    return histograms
+
+
+def _make_histogram(
+    results: Sequence[AttemptResult],
+    value_of: Callable[[AttemptResult], float],
+    format_value: Callable[[float], str],
+    min_width: float,
+) -> Histogram:
+    values = sorted(map(value_of, results))
+    width = _round_up(max(values[int(BINNED_SHARE * len(values))] / BINS, min_width))
+
+    def bin_number(value: float) -> int:
+        return min(int(value / width + 1e-9), BINS)  # or 0.3 / 0.1 would fall short of 3
+
+    bins = []
+    for number in range(bin_number(values[-1]) + 1):
+        start, end = format_value(number * width), format_value((number + 1) * width)
+        if number == BINS:
+            bins.append(Bin(f"{start} or more", f"{start}+", Counter()))
+        else:
+            bins.append(Bin(f"{start} to under {end}", start, Counter()))
+    labels = {}
+    for result in results:
+        own = bins[bin_number(value_of(result))]
+        own.outcomes[result.outcome] += 1
+        labels[result.task_id, result.attempt] = own.label
+    return Histogram(bins, labels, fmean(values), median(values))
+
+
+def _round_up(value: float) -> float:
+    """Round up to 1, 2 or 5 times a power of ten."""
+    unit: float = 10 ** math.floor(math.log10(value))
+    return next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= value)
+
+
+def _attempt_rows(
+    report: Report, histograms: Mapping[str, Histogram], pages_folder: str
+) -> list[dict[str, Any]]:
+    """Give page.js what it needs to list, filter and sort the attempts."""
+    with_numbers = has_repeats(report)
+    rows = []
+    for result in report.attempts:
+        diagnosis, failure = findings_of(result)[0], result.failure
+        row = {
+            "name": escape_controls(name_attempt(result, with_numbers)),
+            "page": quote(f"{pages_folder}/{result.task_id}/{result.attempt}.html"),
+            "outcome": result.outcome,
+            "category": failure.category if failure else "",
+            "kind": failure.kind if failure else None,
+            "tag": [tag.kind for tag in failure.tags] if failure else [],
+            "targeting": result.targeting.verdict,
+            "flag": sorted({flag.kind for flag in result.flags}),
+            "step_count": result.steps,
+            "cost_usd": result.cost_usd,
+            "dollars": "" if result.cost_usd is None else dollars(result.cost_usd),
+            "diagnosis": escape_controls(diagnosis.text[:MAX_DIAGNOSIS_LENGTH]),
+            "step": diagnosis.step,
+        }
+        for dimension in DIMENSIONS:
+            row[dimension] = getattr(report.tasks[result.task_id], dimension)
+        for name, histogram in histograms.items():
+            row[name] = histogram.labels.get((result.task_id, result.attempt), "")
+        rows.append(row)
+    return rows

@@ -1,0 +1,95 @@
+"""Drawing documents, and filling in the other templates, as pages that need no other file."""
+
+import base64
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from swe_eval.report import document as blocks
+from swe_eval.report.attempt_view import MAX_CHARACTERS, diff_lines
+from swe_eval.report.findings import MEANINGS
+from swe_eval.report.terminal import escape_controls
+from swe_eval.util.formatting import capped, dollars, pluralize
+
+# How much of a long text is shown before it is unfolded.
+OPEN_LINES = 8
+OPEN_CHARACTERS = 1000
+MIN_FOLDED_LINES = 4
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render_html(document: blocks.Document) -> str:
+    return render_template("document.html", document=document)
+
+
+def render_template(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_escape_plain_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    script = (_TEMPLATES / "page.js").read_text("utf-8")
+    environment.globals |= {
+        "style": Markup((_TEMPLATES / "page.css").read_text("utf-8")),
+        "script": Markup(script),
+        # The pages' content security policy allows this script alone.
+        "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "meanings": MEANINGS,
+        "pluralize": pluralize,
+        "filter_link": _filter_link,
+    }
+    environment.filters |= {
+        "dollars": dollars,
+        "split_at_fold": _split_at_fold,
+        "diff_lines": diff_lines,
+        "percent": lambda share, digits=1: f"{share:.{digits}%}",
+        "thousands": "{:,}".format,
+        "words": lambda name: name.replace("_", " "),
+    }
+    environment.tests |= {
+        "heading": lambda block: isinstance(block, blocks.Heading),
+        "paragraph": lambda block: isinstance(block, blocks.Paragraph),
+        "notes": lambda block: isinstance(block, blocks.Notes),
+        "facts": lambda block: isinstance(block, blocks.Facts),
+        "diff": lambda block: isinstance(block, blocks.Diff),
+        "rate_chart": lambda block: isinstance(block, blocks.RateChart),
+    }
+    return environment
+
+
+def _escape_plain_text(value: object) -> object:
+    """Escape the controls in a string. `Markup`, a kind of string, has been through this."""
+    return escape_controls(value) if type(value) is str else value
+
+
+def _filter_link(filters: Mapping[str, str]) -> str:
+    """Give the address at which page.js lists only the attempts that fit `filters`."""
+    return f"#{urlencode(filters)}"
+
+
+def _split_at_fold(text: str) -> tuple[str, str]:
+    """Split text into what is shown at once, and what is folded away."""
+    if len(text) > MAX_CHARACTERS:
+        text = capped(text, MAX_CHARACTERS)
+    text = text.strip("\n")
+    lines = text.split("\n")
+    if len(lines) >= OPEN_LINES + MIN_FOLDED_LINES:
+        lines = lines[:OPEN_LINES]
+    head = "\n".join(lines)[:OPEN_CHARACTERS]
+    return head, text[len(head) :].removeprefix("\n")
