@@ -22,8 +22,8 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
 
 def _open_sandbox(tasks: Path) -> AbstractContextManager[Any]:
     """The only use of swe-eval's private modules in the benchmarks."""
+    from swe_eval.options import SandboxConfig
     from swe_eval.runner.sources import Sources
-    from swe_eval.sandbox.config import SandboxConfig
     from swe_eval.sandbox.pool import Environments
 
     (task,) = swe_eval.load_tasks(tasks)

@@ -2,12 +2,13 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import typer
 
+from swe_eval.cli.flags import groups_of, parameters_of
 from swe_eval.cli.main import app
 
 PAGE = Path(__file__).parents[1] / "docs/commands.md"
@@ -15,20 +16,30 @@ MARK = "<!-- 'make docs' writes the rest of this page. -->\n"
 
 
 def page() -> str:
-    parts, shared = [PAGE.read_text("utf-8").partition(MARK)[0] + MARK.strip()], {}
+    """Give the page: its opening as it is, and then a table for each command and shared group."""
+    parts = [PAGE.read_text("utf-8").partition(MARK)[0] + MARK.strip()]
+    shared: dict[str, list[str]] = {}
     for name, command in _commands(typer.main.get_command(app), "swe-eval"):
-        own, links = {parameter.name: _row(parameter, command) for parameter in command.params}, []
-        for group in getattr(command.callback, "groups", ()):
-            same = _taken_as_they_are(group, command)
-            shared.setdefault(group, {}).update({key: own.pop(key) for key in same})
-            links.append(f"[{group.__doc__}](#{group.__doc__.lower().replace(' ', '-')})")
+        rows = {parameter.name: _row(parameter, command) for parameter in command.params}
+        titled = [g for g in groups_of(inspect.unwrap(command.callback)).values() if g.title]
+        in_groups = set()
+        for group in titled:
+            names = [parameter.name for parameter in parameters_of(group)]
+            shared.setdefault(group.title, [rows[name] for name in names])
+            in_groups.update(names)
         text = inspect.cleandoc(command.help).partition("\n\nExample: ")[0]
-        parts += [f"## `{name}`", _with_code(text), *_table(own.values())]
-        parts += [f"Also: {', '.join(links)}."] * bool(links)
+        own = [row for name, row in rows.items() if name not in in_groups]
+        parts += [f"## `{name}`", _with_code(text), *_table(own)]
+        if titled:
+            parts.append(f"Also: {', '.join(_link(group.title) for group in titled)}.")
     parts.append("## Shared options")
-    for group, rows in shared.items():
-        parts += [f"### {group.__doc__}", *_table(rows[key] for key in _parameters(group))]
+    for title, rows in shared.items():
+        parts += [f"### {title}", *_table(rows)]
     return "\n\n".join(parts) + "\n"
+
+
+def _link(title: str) -> str:
+    return f"[{title}](#{re.sub('[^a-z ]', '', title.lower()).replace(' ', '-')})"
 
 
 def _commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -38,23 +49,17 @@ def _commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield from _commands(inner, f"{name} {word}")
 
 
-def _parameters(function: Callable[..., None]) -> dict[str, inspect.Parameter]:
-    return dict(inspect.signature(function).parameters)
-
-
-def _taken_as_they_are(group: Callable[..., None], command: Any) -> list[str]:
-    taken = _parameters(inspect.unwrap(command.callback))
-    return [name for name, parameter in _parameters(group).items() if taken[name] == parameter]
-
-
 def _row(parameter: Any, command: Any) -> str:
     usage = parameter.metavar
     if parameter.param_type_name == "option":
         usage = parameter.get_help_record(typer.Context(command))[0]
     usage = re.sub("[<>]", "", usage).replace("|", r"\|")
     is_stated = parameter.default is not None and parameter.default is not False
-    notes = [f"By default `{parameter.default}`."] * is_stated + ["Required."] * parameter.required
-    notes += [f"Or set `{parameter.envvar}`."] * bool(parameter.envvar)
+    notes = [f"By default `{parameter.default}`."] if is_stated else []
+    if parameter.required:
+        notes.append("Required.")
+    if parameter.envvar:
+        notes.append(f"Or set `{parameter.envvar}`.")
     return f"| `{usage}` | {' '.join([_with_code(parameter.help), *notes])} |"
 
 
@@ -64,7 +69,7 @@ def _with_code(text: str) -> str:
 
 def _table(rows: Any) -> list[str]:
     lines = list(rows)
-    return ["\n".join(["| Takes | Meaning |", "|---|---|", *lines])] * bool(lines)
+    return ["\n".join(["| Takes | Meaning |", "|---|---|", *lines])] if lines else []
 
 
 if __name__ == "__main__":

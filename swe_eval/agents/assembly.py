@@ -10,13 +10,13 @@ from swe_eval.agents.loop import Compactor, Loop
 from swe_eval.agents.plugins import AGENTS, TOOLS, Plugin, load_plugin, without_folder
 from swe_eval.agents.prompts import Prompts, check_templates
 from swe_eval.agents.python_class import PythonClassAgent, check_class
-from swe_eval.agents.replay import FileSearch, Restoration, repeat
+from swe_eval.agents.replay import Restoration, repeat
 from swe_eval.agents.scaffold import FilePosition, Scaffold, resolve
 from swe_eval.agents.supervisor import Supervisor
 from swe_eval.agents.tools import NATIVE, Function, Toolbox
 from swe_eval.errors import InputError
 from swe_eval.models.base import ChatModel
-from swe_eval.sandbox.base import Shell
+from swe_eval.sandbox.workspace import Workspace
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Restored, Start
 from swe_eval.trajectory.log import TrajectoryLog
@@ -106,13 +106,12 @@ class Agent:
         """A class has state of its own, which comes back only as its commands run again."""
         return not self.loaded.agent
 
-    def work(
+    def solve(
         self,
         task: Task,
         shown: Sequence[str],
-        shell: Shell,
+        workspace: Workspace,
         log: TrajectoryLog,
-        search: FileSearch,
         has_files: bool,
     ) -> None:
         """Go on from the steps in `log` until the agent submits. Raises Stopped or Diverged.
@@ -120,8 +119,8 @@ class Agent:
         Unless the sandbox `has_files` as those steps left them, they are executed again.
         """
         scaffold, prompts = self.scaffold, self._prompts(task, shown)
-        supervisor = Supervisor(log, self.model, shell, scaffold.limits, self.window)
-        restoration = Restoration(log.events, search)
+        supervisor = Supervisor(log, self.model, workspace, scaffold.limits, self.window)
+        restoration = Restoration(log.events, workspace.find_in_changed_files)
         if self.loaded.agent:
             PythonClassAgent(
                 self.loaded.agent, scaffold.agent_options, supervisor, restoration
@@ -130,7 +129,7 @@ class Agent:
         if has_files:
             supervisor.record(Restored(step=supervisor.step, from_checkpoint=True))
         elif supervisor.step:
-            for repeated in repeat(log.events, shell, task.root, scaffold.limits.of_commands()):
+            for repeated in repeat(log.events, workspace, task.root, scaffold.limits.of_commands()):
                 restoration.add(repeated)
             supervisor.record(restoration.finish())
         window = self.window or self.model_window(task.id, supervisor.state.start.attempt)

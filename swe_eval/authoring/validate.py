@@ -1,13 +1,10 @@
 """`tasks validate`: does a task tell a fix from no fix, and does its statement say enough?"""
 
-import logging
 import posixpath
 import re
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any
 
 from swe_eval.analysis.attempt_data import distinctive_lines
 from swe_eval.analysis.failure.wrong_code import defined_in
@@ -16,22 +13,22 @@ from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.grading.altered.check import PassChecker
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
+from swe_eval.options import SandboxConfig, ValidateOptions
 from swe_eval.patch.diff import read_diff
 from swe_eval.patch.git_objects import GitObjectStore
 from swe_eval.patch.paths import is_source
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.config import SandboxConfig, SandboxKind
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Mark, Task, Validation
 from swe_eval.util.atomic_write import write_record
-from swe_eval.util.files import Record, validate_fields
+from swe_eval.util.files import Record
 from swe_eval.util.formatting import join_truncated
 from swe_eval.util.parallel import in_parallel
-
-log = logging.getLogger(__name__)
+from swe_eval.util.progress import Observer, ProgressCounter
+from swe_eval.util.stopping import StopSignal
 
 MIN_WORDS = 10
 _CODE_NAME = re.compile(r"\b(?:_?[A-Za-z]\w*_[A-Za-z]\w*|_[a-z]\w+|[a-z]+[A-Z]\w+)\b")
@@ -54,38 +51,28 @@ class TaskCheck(Record):
         return not self.problems and not self.error
 
 
-def validate(
-    tasks: Sequence[Task],
-    *,
-    repeats: int = 3,
-    workers: int = 1,
-    sandbox: SandboxKind = "docker",
-    image: str | None = None,
-    unsafe: bool = False,
-    **more: Any,
+def validate_tasks(
+    tasks: Sequence[Task], options: ValidateOptions, sandboxes: SandboxConfig, observer: Observer
 ) -> list[TaskCheck]:
-    """Run each task's tests `repeats` times without the reference fix, and as often with it.
-
-    Writes validation.json into a task's folder if it is invalid, or a listed test is skipped or
-    expected to fail under the reference fix.
-    """
+    """Run each task's tests without the reference fix and with it, and say what is wrong."""
     require_tasks(tasks)
-    more |= {"sandbox": sandbox, "image": image, "unsafe": unsafe}
-    machine, cancel = validate_fields(SandboxConfig, more, "options"), threading.Event()
-    environments = Environments(Sources(tasks, machine), machine, cancel, workers)
+    stop_signal = StopSignal()
+    sources = Sources(tasks, sandboxes)
+    environments = Environments(sources, sandboxes, stop_signal.cancel, options.workers)
 
     def check(task: Task) -> TaskCheck:
         try:
             environments.require_space()
-            return check_task(environments.of(replace(task, validation=None)), repeats)
+            return check_task(environments.of(replace(task, validation=None)), options.repeats)
         except (InfrastructureError, InputError) as error:
             return TaskCheck(task_id=task.id, error=str(error))
 
     checks = {}
     with closing(environments):
         environments.require_some_base(tasks)
-        for done, result in enumerate(in_parallel(check, tasks, workers, cancel), 1):
-            log.info("[%d/%d] %s checked", done, len(tasks), result.task_id)
+        counter = ProgressCounter(observer, len(tasks))
+        for result in in_parallel(check, tasks, options.workers, stop_signal):
+            counter.advance(f"{result.task_id} checked")
             checks[result.task_id] = result
     return [checks[task.id] for task in tasks]
 

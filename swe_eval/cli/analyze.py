@@ -1,37 +1,32 @@
-"""The analyze command."""
+"""The `analyze` command."""
 
-from typing import Annotated, Any
+from dataclasses import replace
 
-from typer import Exit, Option
+from typer import Exit
 
-import swe_eval
-from swe_eval.cli import groups, options
+from swe_eval.cli.flags import Run, with_flags
+from swe_eval.cli.progress import showing_progress
 from swe_eval.cli.report import report
+from swe_eval.options import AnalyzeOptions, ModelOptions, SandboxConfig, TaskLocation
 
 
-@groups.taking(groups.executing, groups.provider)
+@with_flags
 def analyze(
-    run: options.Run,
-    execute: Annotated[
-        bool, Option("--execute", help="Test each failure's diagnosis in sandboxes.")
-    ] = False,
-    judge: Annotated[
-        str | None, Option(metavar="MODEL", help="Ask this model for a second opinion on each.")
-    ] = None,
-    ids: options.Ids = None,
-    workers: options.Workers = 1,
-    budget: Annotated[
-        float | None, Option(metavar="USD", help="What this command may spend on the judge.")
-    ] = None,
-    **shared: Any,
+    run: Run,
+    options: AnalyzeOptions,
+    location: TaskLocation,
+    sandboxes: SandboxConfig,
+    access: ModelOptions,
 ) -> None:
     """Recompute a run's diagnoses, or gather more evidence.
 
     Example: swe-eval analyze trajectories/first --execute -j 4
     """
-    given = groups.gathered(locals())
-    if not execute:
-        del given["mirror"]  # which may come from the environment
-    problems = swe_eval.analyze(**given)
+    from swe_eval.runner.analyze import analyze_run
+
+    if not options.execute:
+        sandboxes = replace(sandboxes, mirror=None)  # which may come from the environment
+    with showing_progress() as observer:
+        problems = analyze_run(run, options, location, access, sandboxes, observer)
     report(run)
     raise Exit(1 if problems else 0)

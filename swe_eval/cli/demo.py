@@ -3,18 +3,21 @@
 import logging
 import shlex
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli.flags import with_flags
+from swe_eval.cli.progress import showing_progress
 from swe_eval.cli.report import show_results
 from swe_eval.errors import InputError
+from swe_eval.options import ApiBase, RunOutput
 
 log = logging.getLogger(__name__)
 
 
+@with_flags
 def demo(
     model: Annotated[
         str | None,
@@ -22,8 +25,8 @@ def demo(
             "-m", "--model", metavar="MODEL", help="A live model, in place of the scripted agents."
         ),
     ] = None,
-    api_base: options.ApiBase = None,
-    output: options.RunOutputOption = None,
+    api_base: ApiBase = None,
+    output: RunOutput = None,
 ) -> None:
     """Run scripted agents on the shipped tasks. It needs no key and no Docker."""
     from swe_eval.store.run_folder import default_run_path
@@ -33,16 +36,18 @@ def demo(
     sandbox, image = _choose_sandbox(str(tasks[0].spec.image), live=model is not None)
     if not model:
         log.info("The agents are scripted: their replies are fixed, and their commands really run.")
-    folder = swe_eval.run(
-        tasks,
-        model or f"replay:{shipped_path('trajectories') / 'scripted'}",
-        output=output or default_run_path("demo"),
-        workers=2,
-        api_base=api_base,
-        sandbox=sandbox,
-        image=image,
-        unsafe=model is None,
-    )
+    with showing_progress() as observer:
+        folder = swe_eval.run(
+            tasks,
+            model or f"replay:{shipped_path('trajectories') / 'scripted'}",
+            output=output or default_run_path("demo"),
+            workers=2,
+            api_base=api_base,
+            sandbox=sandbox,
+            image=image,
+            unsafe=model is None,
+            observer=observer,
+        )
     status = show_results(folder)
     program = sys.argv[0] if sys.argv[0].endswith("swe-eval") else "swe-eval"
     command = shlex.join([program, "replay", str(folder), tasks[0].id])
@@ -51,7 +56,8 @@ def demo(
     raise typer.Exit(status)
 
 
-def _choose_sandbox(wanted: str, *, live: bool) -> tuple[Literal["docker", "local"], str | None]:
+def _choose_sandbox(wanted: str, *, live: bool) -> tuple[str, str | None]:
+    """Choose the best provider that this machine has, and an image if that is Docker."""
     from swe_eval.sandbox.providers import bubblewrap
     from swe_eval.sandbox.providers.docker_engine import connect
     from swe_eval.sandbox.providers.docker_images import BASE_IMAGE, has_image

@@ -1,6 +1,7 @@
 """`doctor`: what this machine has, and how to mend what it lacks."""
 
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli.flags import with_flags
 from swe_eval.errors import InputError
+from swe_eval.options import SandboxConfig, Scripts, Split
 
 if TYPE_CHECKING:
     from swe_eval.tasks.task import Task
@@ -23,6 +25,7 @@ class MachineCheck(NamedTuple):
     detail: str
 
 
+@with_flags
 def doctor(
     tasks: Annotated[
         Path | None,
@@ -33,9 +36,11 @@ def doctor(
     model: Annotated[
         str | None, typer.Option("-m", "--model", metavar="MODEL", help="Whose key to look for.")
     ] = None,
-    sandbox: options.SandboxOption = "docker",
-    split: options.Split = None,
-    scripts: options.Scripts = None,
+    sandbox: Annotated[
+        str, typer.Option(metavar="PROVIDER", help="The sandbox provider that has to work.")
+    ] = "docker",
+    split: Split = None,
+    scripts: Scripts = None,
 ) -> None:
     """Check git, the engine, images, bubblewrap and keys."""
     from swe_eval.report.terminal import open_console, say
@@ -47,6 +52,7 @@ def doctor(
         *_docker(chosen, needed=sandbox == "docker"),
         *_harness([task for task in chosen if task.grading.has_own_harness], sandbox),
         _bubblewrap(needed=sandbox == "local"),
+        *_other_provider(sandbox),
         _keys(model),
     ]
     console = open_console()
@@ -104,12 +110,14 @@ def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[MachineCheck]:
             yield MachineCheck("note", "image", f"{image} is not here. {remedy}")
 
 
-def _harness(tasks: list["Task"], sandbox: Literal["docker", "local"]) -> Iterator[MachineCheck]:
+def _harness(tasks: list["Task"], sandbox: str) -> Iterator[MachineCheck]:
     from swe_eval.grading.grader import require_gradable
+    from swe_eval.sandbox.provider import require_usable_for
 
     try:
         for task in tasks:
             require_gradable(task)
+            require_usable_for(task, SandboxConfig(sandbox=sandbox))
     except InputError as error:
         yield MachineCheck("FAILED", "benchmark", str(error))
     else:
@@ -125,6 +133,22 @@ def _bubblewrap(*, needed: bool) -> MachineCheck:
             "FAILED" if needed else "note", "bubblewrap", f"{problem}, if you want --sandbox local."
         )
     return MachineCheck("ok", "bubblewrap", "it can isolate --sandbox local")
+
+
+def _other_provider(name: str) -> Iterator[MachineCheck]:
+    """Open a provider that has no checks of its own here."""
+    from swe_eval.sandbox.provider import PROVIDERS, ProviderContext
+
+    if name in ("docker", "local"):
+        return
+    provider_class = PROVIDERS.load(name)
+    try:
+        provider = provider_class(ProviderContext(SandboxConfig(sandbox=name), threading.Event()))
+    except InputError as error:
+        yield MachineCheck("FAILED", name, str(error))
+        return
+    provider.close()
+    yield MachineCheck("ok", name, "it isolates" if provider.isolated else "it does NOT isolate")
 
 
 def _keys(model: str | None) -> MachineCheck:

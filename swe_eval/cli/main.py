@@ -14,18 +14,21 @@ import swe_eval
 from swe_eval.cli import (
     analyze,
     clean,
+    compare,
     demo,
     doctor,
-    exchange,
-    memorization,
-    options,
+    export,
+    grade,
+    import_run,
+    probe,
     replay,
     report,
     run,
     scaffolds,
     tasks,
 )
-from swe_eval.cli.progress import Display
+from swe_eval.cli.flags import OneModelCommand
+from swe_eval.cli.progress import MESSAGES
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
 from swe_eval.util.option_names import naming_flags
 from swe_eval.util.stopping import handling_signals
@@ -58,19 +61,19 @@ def _program(
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "run": run.run,
-    "grade": run.grade,
-    "import": exchange.import_run,
+    "grade": grade.grade,
+    "import": import_run.import_run,
     "report": report.report,
     "replay": replay.replay,
-    "compare": report.compare,
+    "compare": compare.compare,
     "analyze": analyze.analyze,
-    "export": exchange.export,
-    "probe": memorization.probe,
+    "export": export.export,
+    "probe": probe.probe,
     "doctor": doctor.doctor,
     "clean": clean.clean,
 }
 for name, command in _COMMANDS.items():
-    app.command(name, cls=options.OneModelCommand)(command)
+    app.command(name, cls=OneModelCommand)(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(scaffolds.app, name="scaffolds")
 
@@ -78,8 +81,9 @@ app.add_typer(scaffolds.app, name="scaffolds")
 def main() -> None:
     gc.set_threshold(10_000)  # trajectories are many small objects with no cycles to find
     log = logging.getLogger("swe_eval")
-    log.handlers, log.propagate = [Display()], False
-    log.setLevel(logging.DEBUG)
+    log.handlers = [MESSAGES]
+    log.propagate = False
+    log.setLevel(logging.INFO)
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")  # reading a run needs no git
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

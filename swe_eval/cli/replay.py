@@ -2,20 +2,21 @@
 
 import logging
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-import swe_eval
-from swe_eval.cli import groups, options
+from swe_eval.cli.flags import Run, with_flags
 from swe_eval.errors import InputError
+from swe_eval.options import SandboxConfig, TaskLocation
 
 log = logging.getLogger(__name__)
 
 
-@groups.taking(groups.executing)
+@with_flags
 def replay(
-    run: options.Run,
+    *,
+    run: Run,
     task: Annotated[
         str | None, Argument(metavar="[TASK]", help="A task's id; without one, every task.")
     ] = None,
@@ -31,7 +32,8 @@ def replay(
     shell: Annotated[
         bool, Option("--shell", help="Open a shell in the tree as it was after --step.")
     ] = False,
-    **shared: Any,
+    location: TaskLocation,
+    sandboxes: SandboxConfig,
 ) -> None:
     """Show attempts step by step, or execute one again.
 
@@ -48,7 +50,8 @@ def replay(
     if can_browse and not (plain or why or execute or shell) and (task or step is None):
         from swe_eval.report.browser.app import Browser
 
-        (browser := Browser(folder, task, attempt, step)).run()
+        browser = Browser(folder, task, attempt, step)
+        browser.run()
         raise Exit(browser.return_code or 0)
     begun = (name for name in folder.tasks() if folder.attempt(name, attempt).path.exists())
     if not (ids := [task] if task else list(begun)):
@@ -56,11 +59,13 @@ def replay(
     if (step is not None or shell) and len(ids) > 1:
         option = "--shell" if shell else "--step"
         raise InputError(f"{option} needs one task. Name it, as in: swe-eval replay {run} {ids[0]}")
-    tasks = shared.pop("tasks")
     if shell:
         from swe_eval.runner.replay import restoring
 
-        with restoring(folder, ids[0], attempt, step, tasks, shared) as (execution, workspace):
+        with restoring(folder, ids[0], attempt, step, location, sandboxes) as (
+            execution,
+            workspace,
+        ):
             if execute or execution.differences:
                 print_execution(open_console(sys.stderr), ids[0], execution)
             log.info("This is the tree after step %d. 'exit' discards it.", execution.steps)
@@ -68,11 +73,12 @@ def replay(
     faithful = True
     for number, task_id in enumerate(ids):
         if execute:
-            execution = swe_eval.execute_again(
-                run, task_id, attempt=attempt, step=step, tasks=tasks, **shared
-            )
+            from swe_eval.runner.replay import execute_attempt
+
+            execution = execute_attempt(run, task_id, attempt, step, location, sandboxes)
             print_execution(console, task_id, execution)
-            faithful &= not execution.differences and execution.same_patch is not False
+            if execution.differences or execution.same_patch is False:
+                faithful = False
         elif why:
             console.line(1 if number else 0)
             print_diagnosis(console, folder, task_id, attempt)

@@ -1,4 +1,4 @@
-"""The commands that read a stored run, and the report that ends a command which made one."""
+"""The `report` command, and the report that ends a command which made a run."""
 
 import logging
 import os
@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Exit, Option, echo
+from typer import Exit, Option, echo
 
 import swe_eval
-from swe_eval.cli import options
+from swe_eval.cli.flags import FailUnder, Run
 from swe_eval.errors import InputError
 from swe_eval.util.formatting import pluralize
 
@@ -35,13 +35,13 @@ MAX_LISTED_ATTEMPTS = 100
 
 
 def report(
-    run: options.Run,
+    run: Run,
     format: FormatOption = None,
     output: FileOutputOption = None,
     summary_only: Annotated[
         bool, Option("--summary-only", help="One small page with no code, tasks or trajectories.")
     ] = False,
-    fail_under: options.FailUnder = None,
+    fail_under: FailUnder = None,
     cutoff: Annotated[
         str | None, Option(metavar="DATE", help="Split the tasks at the model's training cutoff.")
     ] = None,
@@ -61,32 +61,19 @@ def report(
     if fail_under and not isinstance(results, Report):
         raise InputError(f"--fail-under: {run} holds probes, which resolve nothing. Leave it out.")
     places, workers = [run, *(others or ())], os.cpu_count() or 1
-    _name_page(write_read_report(results, places, format, output, summary_only, workers))
+    name_page(write_read_report(results, places, format, output, summary_only, workers))
     if isinstance(results, Report) and not passes_gate(results.summary, least_rate):
         raise Exit(1)
 
 
-def compare(
-    runs: Annotated[
-        list[Path],
-        Argument(metavar="RUN_A RUN_B...", help="Runs, reports or outcomes. A is the baseline."),
-    ],
-    format: FormatOption = None,
-    output: FileOutputOption = None,
-    unpaired: Annotated[
-        bool, Option("--unpaired", help="Use all of each run's tasks, not the shared ones.")
-    ] = False,
-) -> None:
-    """Say whether B did better than A, and what differs. More than two make a leaderboard."""
-    _name_page(swe_eval.write_comparison(runs, format, output, unpaired=unpaired))
-
-
-def _name_page(path: Path | None) -> None:
+def name_page(path: Path | None) -> None:
+    """Print the path of a page that was written, so that it can be opened."""
     if path and path.suffix.lower() in (".html", ".htm"):
         echo(path)
 
 
 def parse_rate(text: str | None) -> float | None:
+    """Read the value of --fail-under."""
     if text is None:
         return None
     with suppress(ValueError):

@@ -1,51 +1,54 @@
-"""The commands that make a run."""
+"""The `run` command."""
 
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
-import typer
-from typer import Option
+from typer import Argument, Exit, Option
 
 import swe_eval
-from swe_eval.cli import groups, options
+from swe_eval.cli.flags import (
+    TASKS_HELP,
+    FailUnder,
+    Overrides,
+    load_chosen,
+    parse_overrides,
+    with_flags,
+)
+from swe_eval.cli.progress import showing_progress
 from swe_eval.cli.report import parse_rate, show_results
 from swe_eval.errors import InputError
+from swe_eval.options import (
+    BatchOptions,
+    ForkOptions,
+    ModelOptions,
+    RunOptions,
+    SandboxConfig,
+    TaskChoice,
+)
+from swe_eval.util.progress import Observer
 
 if TYPE_CHECKING:
     from swe_eval.tasks.task import Task
 
 
-@groups.taking(groups.choosing, groups.provider, groups.machine, groups.batch)
+@with_flags
 def run(
-    tasks: options.TasksOfRun = None,
-    model: Annotated[
-        str | None,
-        Option("-m", "--model", metavar="MODEL", help="A litellm name, a profile, or replay:PATH."),
+    *,
+    tasks: Annotated[
+        Path | None, Argument(metavar="TASKS", help=f"{TASKS_HELP} Optional with --from or --fork.")
     ] = None,
-    output: options.RunOutputOption = None,
-    workers: options.Workers = 1,
-    attempts: Annotated[
-        int, Option("-k", "--attempts", min=1, metavar="N", help="Attempts at each task.")
-    ] = 1,
-    graders: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Gradings at once. By default -j, or the CPUs if fewer."),
+    options: RunOptions,
+    config: Overrides = None,
+    max_steps: Annotated[
+        int | None, Option(min=1, metavar="N", help="Steps an attempt may take.")
     ] = None,
-    budget: Annotated[
-        float | None, Option(metavar="USD", help="What the run may spend, over all its resumes.")
+    cost_limit: Annotated[
+        float | None, Option(metavar="USD", help="What an attempt may spend.")
     ] = None,
-    max_context: Annotated[
-        int | None, Option(min=1, metavar="TOKENS", help="A window smaller than the model's.")
-    ] = None,
-    outage_minutes: options.OutageMinutes = 240,
-    scaffold: Annotated[
-        str | None, Option("-s", "--scaffold", metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)
-    ] = None,
-    config: options.Config = None,
     from_run: Annotated[
         Path | None, Option("--from", metavar="RUN", help="Take the tasks of an earlier run.")
     ] = None,
@@ -53,92 +56,65 @@ def run(
         list[str] | None,
         Option(metavar="CATEGORY", help="Only the tasks that failed that way in it; repeatable."),
     ] = None,
-    fork: Annotated[
-        Path | None, Option(metavar="RUN", help="Go on from its attempts, with its settings.")
-    ] = None,
-    at: Annotated[
-        int | None, Option(min=0, metavar="N", help="The last step to keep. By default, all.")
-    ] = None,
-    attempt: Annotated[
-        int | None, Option(min=1, metavar="N", help="The attempt to fork. By default the first.")
-    ] = None,
-    hint: Annotated[
-        str | None, Option(metavar="TEXT", help="What the model is told at the fork.")
-    ] = None,
-    stream: Annotated[
-        bool | None, Option(help="Show steps as they happen. By default, with one task.")
-    ] = None,
-    max_steps: Annotated[
-        int | None, Option(min=1, metavar="N", help="Steps an attempt may take.")
-    ] = None,
-    cost_limit: Annotated[
-        float | None, Option(metavar="USD", help="What an attempt may spend.")
-    ] = None,
-    show_tests: Annotated[
-        Literal["none", "half", "all"], Option(help="Hidden tests to show.")
-    ] = "none",
-    forbid_test_use: Annotated[
-        bool, Option("--forbid-test-use", help="Tell the agent not to use them.")
-    ] = False,
-    keep: Annotated[
-        bool, Option("--keep", help="Leave each agent's sandbox to look into.")
-    ] = False,
-    sandbox: options.SandboxOfRun = None,
-    **shared: Any,
+    forking: ForkOptions,
+    batch: BatchOptions,
+    fail_under: FailUnder = None,
+    choice: TaskChoice,
+    access: ModelOptions,
+    sandboxes: SandboxConfig,
 ) -> None:
     """Let an agent attempt tasks, then grade and diagnose them.
 
     Example: swe-eval run shipped -m MODEL -j 4 --cost-limit 2 -o trajectories/first
     """
-    given = groups.gathered(locals())
-    least_rate = parse_rate(given.pop("fail_under"))
-    limits = {"limits.steps": given.pop("max_steps"), "limits.cost_usd": given.pop("cost_limit")}
-    overrides = options.overrides(given.pop("config"))
-    overrides |= {key: value for key, value in limits.items() if value is not None}
-    chosen = _tasks_to_run(given)
-    work = partial(swe_eval.run, chosen, overrides=overrides, **given)
-    _finish(work, given["dry_run"], least_rate)
+    from swe_eval.runner.run import run_agents
 
+    least_rate = parse_rate(fail_under)
+    overrides = parse_overrides(config)
+    if max_steps is not None:
+        overrides["limits.steps"] = max_steps
+    if cost_limit is not None:
+        overrides["limits.cost_usd"] = cost_limit
 
-@groups.taking(groups.choosing, groups.machine, groups.batch)
-def grade(
-    tasks: options.Tasks,
-    predictions: Annotated[
-        Path | None,
-        Option(
-            "-p", "--predictions", metavar="PATH", help="A SWE-bench predictions file, or a run."
-        ),
-    ] = None,
-    gold: Annotated[bool, Option("--gold", help="Grade the reference fixes.")] = False,
-    submitted_only: options.SubmittedOnly = False,
-    output: options.RunOutputOption = None,
-    workers: options.Workers = 1,
-    **shared: Any,
-) -> None:
-    """Grade and diagnose patches that already exist.
-
-    Example: swe-eval grade tasks -p preds.jsonl -o trajectories/graded
-    """
-    given = groups.gathered(locals())
-    least_rate = parse_rate(given.pop("fail_under"))
-    chosen = groups.chosen_tasks(given, keep_seed=True)
-    _finish(partial(swe_eval.grade, chosen, **given), given["dry_run"], least_rate)
-
-
-def _finish(work: Callable[[], Path], dry_run: bool, least_rate: float | None) -> None:
-    with nullcontext() if dry_run else redirect_stdout(sys.stderr):  # Ray prints its own news
-        folder = work()
-    raise typer.Exit(0 if dry_run else show_results(folder, least_rate))
-
-
-def _tasks_to_run(given: dict[str, Any]) -> list["Task"]:
-    earlier, only, fork = given.pop("from_run"), given.pop("only"), given["fork"]
-    if earlier or fork:
-        attempt = None if earlier else given["attempt"] or 1
-        load = partial(swe_eval.tasks_from, earlier or fork, only=only or (), attempt=attempt)
-        return groups.chosen_tasks(given, keep_seed=True, load=load)
-    if only:
+    if from_run:
+        chosen = _tasks_of_run(from_run, tasks, only, None, choice)
+    elif forking.fork:
+        chosen = _tasks_of_run(forking.fork, tasks, only, forking.attempt or 1, choice)
+    elif only:
         raise InputError("--only chooses by how an earlier run ended. Add --from RUN.")
-    if not given["tasks"]:
+    elif tasks:
+        chosen = load_chosen(tasks, choice)
+    else:
         raise InputError("Name the tasks, as in: swe-eval run TASKS -m MODEL")
-    return groups.chosen_tasks(given, keep_seed=True)
+    work = partial(run_agents, chosen, options, overrides, forking, access, sandboxes, batch)
+    finish_batch(work, batch, least_rate)
+
+
+def finish_batch(
+    work: Callable[[Observer], Path], batch: BatchOptions, least_rate: float | None
+) -> NoReturn:
+    """Do a batch while showing its progress, print its report, and exit."""
+    # Libraries print news of their own, and stdout is for results.
+    only_results = nullcontext() if batch.dry_run else redirect_stdout(sys.stderr)
+    with only_results, showing_progress() as observer:
+        folder = work(observer)
+    raise Exit(0 if batch.dry_run else show_results(folder, least_rate))
+
+
+def _tasks_of_run(
+    run: Path, path: Path | None, only: list[str] | None, attempt: int | None, choice: TaskChoice
+) -> list["Task"]:
+    return swe_eval.tasks_from(
+        run,
+        path,
+        only=only or (),
+        attempt=attempt,
+        ids=choice.ids or (),
+        ids_file=choice.ids_file,
+        filter=choice.filter,
+        limit=choice.limit,
+        sample=choice.sample,
+        seed=choice.seed,
+        split=choice.split,
+        scripts=choice.scripts,
+    )

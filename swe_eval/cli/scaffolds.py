@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from swe_eval.cli import options
+from swe_eval.cli.flags import Overrides, parse_overrides
 from swe_eval.errors import InputError
+from swe_eval.options import SCAFFOLD_HELP
 
 app = typer.Typer(
     help="List, show and start scaffolds.", no_args_is_help=True, rich_markup_mode=None
@@ -43,15 +44,15 @@ def list_scaffolds() -> None:
 
 @app.command()
 def show(
-    scaffold: Annotated[str, Argument(metavar="SCAFFOLD", help=options.SCAFFOLD_HELP)] = "default",
-    config: options.Config = None,
+    scaffold: Annotated[str, Argument(metavar="SCAFFOLD", help=SCAFFOLD_HELP)] = "default",
+    config: Overrides = None,
 ) -> None:
     """Check a scaffold, and print it resolved, with its tools."""
     from swe_eval.agents.assembly import load_scaffold
     from swe_eval.report.terminal import open_console, say
     from swe_eval.util.yaml_text import as_yaml
 
-    loaded = load_scaffold(scaffold, options.overrides(config), shows_tests=True)
+    loaded = load_scaffold(scaffold, parse_overrides(config), shows_tests=True)
     console = open_console()
     say(console, as_yaml(loaded.scaffold.in_effect()).rstrip("\n"))
     if schemas := loaded.toolbox.schemas:

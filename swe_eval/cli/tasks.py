@@ -1,11 +1,21 @@
 """The `tasks` commands."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Exit, Option
 
-import swe_eval
-from swe_eval.cli import groups, memorization, mine, options
+from swe_eval.cli import mine
+from swe_eval.cli.flags import OneModelCommand, Tasks, load_chosen, with_flags
+from swe_eval.cli.progress import resumable, showing_progress
+from swe_eval.options import (
+    DisguiseOptions,
+    PrepareOptions,
+    SandboxConfig,
+    TaskChoice,
+    ValidateOptions,
+)
 
 _LISTS = ("fail_to_pass", "pass_to_pass")
 
@@ -17,13 +27,10 @@ app = typer.Typer(
 
 
 @app.command("list")
-@groups.taking(groups.choosing)
-def list_tasks(
-    tasks: options.Tasks,
-    **shared: Any,
-) -> None:
+@with_flags
+def list_tasks(tasks: Tasks, choice: TaskChoice) -> None:
     """One line for each task."""
-    chosen = groups.chosen_tasks(groups.gathered(locals()))
+    chosen = load_chosen(tasks, choice)
     from swe_eval.report.document import make_table
     from swe_eval.report.terminal import open_console, print_blocks
 
@@ -31,19 +38,16 @@ def list_tasks(
     for task in chosen:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
-        notes = ", ".join(["invalid"] * task.is_invalid + [*task.spec.marks])
+        notes = ", ".join(["invalid", *task.spec.marks] if task.is_invalid else task.spec.marks)
         rows.append([task.id, *tests, f"({notes}) {title}" if notes else title])
     print_blocks(open_console(), [make_table(["task", *_LISTS, "problem"], rows, numeric=_LISTS)])
 
 
 @app.command()
-@groups.taking(groups.choosing)
-def show(
-    tasks: options.Tasks,
-    **shared: Any,
-) -> None:
+@with_flags
+def show(tasks: Tasks, choice: TaskChoice) -> None:
     """Each task's settings, problem, fix and hidden tests."""
-    chosen = groups.chosen_tasks(groups.gathered(locals()))
+    chosen = load_chosen(tasks, choice)
     from swe_eval.report.terminal import open_console, say
     from swe_eval.util.redaction import redact
     from swe_eval.util.yaml_text import as_yaml
@@ -62,24 +66,22 @@ def show(
 
 
 @app.command()
-@groups.taking(groups.choosing, groups.machine)
+@with_flags
 def validate(
-    tasks: options.Tasks,
-    repeats: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Runs each way, to find flaky tests.")
-    ] = 3,
-    workers: options.Workers = 1,
-    **shared: Any,
+    tasks: Tasks, options: ValidateOptions, choice: TaskChoice, sandboxes: SandboxConfig
 ) -> None:
     """Check that the tests tell the reference fix from no fix."""
-    given = groups.gathered(locals())
+    from swe_eval.authoring.validate import validate_tasks
     from swe_eval.report.terminal import open_console, say
     from swe_eval.util.formatting import pluralize
 
-    checks = swe_eval.validate(groups.chosen_tasks(given), **given)
+    with showing_progress() as observer:
+        checks = validate_tasks(load_chosen(tasks, choice), options, sandboxes, observer)
     console = open_console()
     for check in checks:
-        state = "valid" if check.valid else "not checked" if check.error else "invalid"
+        state = "not checked" if check.error else "invalid"
+        if check.valid:
+            state = "valid"
         say(console, f"{check.task_id}: {state}", "green" if check.valid else "red")
         for problem in [check.error] if check.error else check.problems:
             say(console, f"  {problem}")
@@ -87,29 +89,66 @@ def validate(
             say(console, f"  warning: {warning}", "yellow")
     valid = sum(check.valid for check in checks)
     say(console, f"\n{valid} of {pluralize(len(checks), 'task')} valid.")
-    raise typer.Exit(0 if valid == len(checks) else 1)
+    raise Exit(0 if valid == len(checks) else 1)
 
 
 @app.command()
-@groups.taking(groups.choosing, groups.machine)
+@with_flags
 def prepare(
-    tasks: options.Tasks,
-    workers: options.Workers = 4,
-    **shared: Any,
+    tasks: Tasks, options: PrepareOptions, choice: TaskChoice, sandboxes: SandboxConfig
 ) -> None:
     """Pull images and build environments ahead of a run."""
-    given = groups.gathered(locals())
     from swe_eval.report.terminal import open_console, say
+    from swe_eval.runner.cache import prepare_tasks
     from swe_eval.util.formatting import pluralize
 
-    failures, console = swe_eval.prepare(groups.chosen_tasks(given), **given), open_console()
+    with showing_progress() as observer:
+        failures = prepare_tasks(load_chosen(tasks, choice), options, sandboxes, observer)
+    console = open_console()
     for task_id, failure in failures.items():
         if failure:
             say(console, f"{task_id}: {failure}", "red")
     ready = sum(not failure for failure in failures.values())
     say(console, f"{ready} of {pluralize(len(failures), 'task')} ready.")
-    raise typer.Exit(0 if ready == len(failures) else 1)
+    raise Exit(0 if ready == len(failures) else 1)
 
 
-app.command(cls=options.OneModelCommand)(mine.mine)
-app.command()(memorization.disguise)
+app.command(cls=OneModelCommand)(mine.mine)
+
+
+@app.command()
+@with_flags
+def disguise(
+    tasks: Tasks,
+    output: Annotated[
+        Path,
+        Option("-o", "--output", metavar="TASKS", help="The folder to fill, resumed if it exists."),
+    ],
+    options: DisguiseOptions,
+    choice: TaskChoice,
+    sandboxes: SandboxConfig,
+) -> None:
+    """Write a twin of each task: the same bug, in a new form.
+
+    Example: swe-eval tasks disguise tasks -o twins
+    """
+    from swe_eval.authoring.disguise.disguise import disguise_tasks
+    from swe_eval.report.terminal import open_console, say
+    from swe_eval.util.formatting import pluralize
+
+    with resumable(), showing_progress() as observer:
+        results = disguise_tasks(load_chosen(tasks, choice), output, options, sandboxes, observer)
+    console = open_console()
+    for each in results:
+        if each.twin_id:
+            renamed = (
+                f"{pluralize(each.files, 'file')} and {pluralize(each.identifiers, 'identifier')}"
+            )
+            what = f"{renamed} renamed" if each.files else "one sentence added"
+            say(console, f"{each.twin_id}: valid, with {what}", "green")
+        else:
+            say(console, f"{each.task_id}: {'dropped' if each.dropped else 'not tried'}", "red")
+            say(console, f"  {each.dropped or each.error}")
+    made = sum(bool(each.twin_id) for each in results)
+    say(console, f"\n{pluralize(made, 'twin')} of {pluralize(len(results), 'task')} in {output}.")
+    raise Exit(0 if made and not any(each.error for each in results) else 1)

@@ -4,15 +4,16 @@ import threading
 from dataclasses import dataclass, replace
 
 from swe_eval.models.base import ChatModel, ModelRequest
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.trajectory.events import ExtraRequest, Reply, Start
-from swe_eval.trajectory.log import bought
+from swe_eval.util.option_names import option
 from swe_eval.util.stopping import StopSignal
 
 MAX_UNPRICED_REPLIES = 20
 
 
 class CostTracker:
+    """Adds up what attempts cost, from any thread, and keeps the run within its budget."""
+
     def __init__(
         self,
         stop_signal: StopSignal,
@@ -31,26 +32,17 @@ class CostTracker:
         self._unpriced = 0
         self._lock = threading.Lock()
 
-    def take_over(self, run: RunFolder) -> None:
-        """Count what earlier commands spent on the run, on tries that came to nothing too."""
-        price = run.config().price
-        current = [attempt for task_id in run.tasks() for attempt in run.attempts(task_id)]
-        for attempt in (*run.discarded(), *current):
-            result = attempt.result()
-            if result and result.cost_usd is not None:
-                self.charge(attempt.task_id, attempt.number, result.cost_usd)
-                self._replies += result.steps - (result.forked.step if result.forked else 0)
-            else:
-                for reply in bought(attempt.events()):
-                    late = price.of(reply.usage) if price and reply.usage else None
-                    self.charge(attempt.task_id, attempt.number, reply.cost_usd or late)
-                    self._replies += 1
-            graded = result and result.is_graded
-            self.settle(attempt, finished=bool(graded) and not attempt.is_discarded)
-            if attempt.is_discarded:  # its next try began with nothing
-                self._to_resume.clear()
+    def count_earlier(self, task_id: str, number: int, cost: float | None, replies: int) -> None:
+        """Count what an earlier command paid for some replies of an attempt."""
+        self.charge(task_id, number, cost)
+        self._replies += replies
+
+    def forget_progress(self, task_id: str, number: int) -> None:
+        """Note that a try was discarded, so that the attempt's next one begins with nothing."""
+        self._under_way.pop((task_id, number), None)
 
     def charge(self, task_id: str, number: int, cost: float | None) -> None:
+        """Add a cost to the total, and halt the run if that spends the budget."""
         if cost is None:
             return
         with self._lock:
@@ -58,18 +50,20 @@ class CostTracker:
             key = task_id, number
             self._under_way[key] = self._under_way.get(key, self._to_resume.pop(key, 0)) + cost
             if self.budget and self.total >= self.budget * (1 - 1e-9):
-                self._stop_signal.halt(f"The budget of ${self.budget:g} is spent. Raise --budget.")
+                remedy = f"Raise {option('budget')}."
+                self._stop_signal.halt(f"The budget of ${self.budget:g} is spent. {remedy}")
 
     def charge_reply(self, start: Start, reply: Reply) -> None:
         """Count a reply that has just been bought."""
         self.charge(start.task_id, start.attempt, reply.cost_usd)
-        with self._lock:
-            self._replies += reply.cost_usd is not None
+        if reply.cost_usd is not None:
+            with self._lock:
+                self._replies += 1
 
-    def settle(self, attempt: AttemptFolder, *, finished: bool) -> None:
-        """The agent has stopped."""
+    def settle(self, task_id: str, number: int, *, finished: bool) -> None:
+        """Note that an attempt's agent has stopped: for good, or until it is resumed."""
         with self._lock:
-            key = attempt.task_id, attempt.number
+            key = task_id, number
             if (cost := self._under_way.pop(key, None)) is None:
                 return
             if finished:
@@ -79,7 +73,7 @@ class CostTracker:
                 self._to_resume[key] = cost
 
     def projected(self, running: int, waiting: int) -> float | None:
-        """The total once these attempts are over, if they cost as the finished ones did."""
+        """Estimate the total once these attempts are over, going by the finished ones."""
         with self._lock:
             if not self._finished or self.total is None:
                 return None
@@ -88,7 +82,7 @@ class CostTracker:
             return self.total + (running + waiting) * mean - paid
 
     def allows_another(self, running: int) -> bool:
-        """Whether the budget is likely to see one more attempt through, with those running.
+        """Say whether the budget is likely to see one more attempt through, with those running.
 
         Money that is spread over more attempts than it can finish buys no result. One attempt
         may always run.
@@ -115,27 +109,30 @@ class CostTracker:
         return min(mean, most)
 
     def note_unpriced(self, reply: Reply) -> None:
-        """A budget that silently never runs out is worse than none."""
+        """Count a reply with no price, and halt a run whose budget could never run out."""
         with self._lock:
             self._unpriced += 1
         if self.budget and (self.total is None or self._unpriced > MAX_UNPRICED_REPLIES):
-            why = "its price is unknown. Give --price" if reply.usage else "it reports no usage"
-            self._stop_signal.halt(f"--budget cannot be kept with this model: {why}.")
+            unknown_price = f"its price is unknown. Give {option('price')}"
+            why = unknown_price if reply.usage else "it reports no usage"
+            self._stop_signal.halt(f"{option('budget')} cannot be kept with this model: {why}.")
 
 
 @dataclass
 class MeteredModel:
+    """A model whose every request is charged to `costs`."""
+
     model: ChatModel
     costs: CostTracker
 
-    def reply(self, question: ModelRequest) -> Reply:
-        def charge(request: ExtraRequest) -> None:
-            question.charge(request)
-            if request.reply:
-                self.costs.charge_reply(question.start, request.reply)
+    def reply(self, request: ModelRequest) -> Reply:
+        def charge(extra: ExtraRequest) -> None:
+            request.charge(extra)
+            if extra.reply:
+                self.costs.charge_reply(request.start, extra.reply)
 
-        reply = self.model.reply(replace(question, charge=charge))
-        self.costs.charge_reply(question.start, reply)
+        reply = self.model.reply(replace(request, charge=charge))
+        self.costs.charge_reply(request.start, reply)
         if reply.cost_usd is None and (reply.text or reply.calls):
             self.costs.note_unpriced(reply)
         return reply

@@ -1,55 +1,69 @@
-"""A live model that is asked single questions, with no tools and no sandbox."""
+"""Making a live model from its name: for an agent, or to ask single questions of."""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.models.base import ModelRequest, Stopped
 from swe_eval.models.cost import CostTracker, MeteredModel
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.live import LiveModel, RateLimiter
-from swe_eval.models.profiles import Profile
-from swe_eval.runner.run import profile_for
-from swe_eval.store.records import REPLAY
+from swe_eval.models.profiles import REPLAY, Price, Profile, find_profile
+from swe_eval.options import ModelOptions
 from swe_eval.trajectory.events import ExtraRequest, Message, Reply, Start
+from swe_eval.util.option_names import option
 from swe_eval.util.stopping import StopSignal
 
+# For single questions. An agent's are in its scaffold.
 REQUEST_SECONDS = 600
 RETRIES = 3
 
 
+def resolve_profile(name: str, options: ModelOptions) -> Profile:
+    """Find the model's profile, and replace its address and price with any that were given."""
+    if name.startswith(REPLAY):
+        profile = Profile(model=f"{REPLAY}{Path(name.removeprefix(REPLAY))}")
+    else:
+        profile = find_profile(name, options.profiles)
+    if options.api_base:
+        profile = profile.model_copy(update={"api_base": options.api_base})
+    if options.price:
+        profile = profile.model_copy(update={"price": Price.parse(options.price)})
+    return profile
+
+
+def create_model(
+    profile: Profile,
+    parameters: Mapping[str, Any],
+    costs: CostTracker,
+    stop_signal: StopSignal,
+    *,
+    outage_minutes: float,
+    request_seconds: float = REQUEST_SECONDS,
+    retries: int = RETRIES,
+    prompt_caching: bool = False,
+) -> tuple[MeteredModel, Endpoint]:
+    """Build a live model whose requests are retried, kept to the rate limit and charged to `costs`.
+
+    Also gives its endpoint, which knows the price and the window. Raises InputError for lack of a
+    key.
+    """
+    endpoint = Endpoint(profile, parameters, request_seconds, stop_signal.cancel, prompt_caching)
+    limiter = RateLimiter(stop_signal, profile.requests_per_minute, 60 * outage_minutes)
+    return MeteredModel(LiveModel(endpoint, limiter, stop_signal, retries), costs), endpoint
+
+
 @dataclass(frozen=True)
-class Adviser:
+class OneShotModel:
+    """A live model that is asked single questions, with no tools and no sandbox."""
+
     name: str
     model: MeteredModel
     profile: Profile
     parameters: dict[str, Any]
-
-    @classmethod
-    def hire(
-        cls,
-        option: str,
-        name: str,
-        stop_signal: StopSignal,
-        api_base: str | None,
-        price: str | None,
-        budget: float | None,
-        profiles: Path | None,
-        parameters: Mapping[str, Any] | None = None,
-        outage_minutes: float = 0,
-    ) -> Self:
-        if name.startswith(REPLAY):
-            raise InputError(f"{option}: a recording cannot answer. Name a model or a profile.")
-        profile = profile_for(name, profiles, api_base, price)
-        effort = {"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}
-        sent = {**effort, **(parameters or {})}
-        endpoint = Endpoint(profile, sent, REQUEST_SECONDS, stop_signal.cancel)
-        limiter = RateLimiter(stop_signal, profile.requests_per_minute, 60 * outage_minutes)
-        live = LiveModel(endpoint, limiter, stop_signal, RETRIES)
-        return cls(name, MeteredModel(live, CostTracker(stop_signal, budget)), profile, sent)
 
     @property
     def spent(self) -> float | None:
@@ -64,10 +78,32 @@ class Adviser:
     ) -> Reply:
         """Ask one question. `charge` is told of each other request that was made on the way."""
         start = Start(task_id=task_id, attempt=attempt, system_prompt="", task_prompt="", tools=[])
+        request = ModelRequest(
+            start, 1, lambda: deepcopy(messages), [], 0, is_from_attempt=False, charge=charge
+        )
         try:
-            question = ModelRequest(
-                start, 1, lambda: deepcopy(messages), [], 0, is_from_attempt=False, charge=charge
-            )
-            return self.model.reply(question)
+            return self.model.reply(request)
         except Stopped as stopped:
             raise InfrastructureError(f"{self.name} gave no answer. {stopped}") from None
+
+
+def create_one_shot_model(
+    name: str,
+    options: ModelOptions,
+    stop_signal: StopSignal,
+    *,
+    given_as: str = "model",
+    parameters: Mapping[str, Any] | None = None,
+    outage_minutes: float = 0,
+) -> OneShotModel:
+    """Build the live model `name`, which was given as the option `given_as`."""
+    if name.startswith(REPLAY):
+        raise InputError(
+            f"{option(given_as)}: a recording cannot answer. Name a model or a profile."
+        )
+    profile = resolve_profile(name, options)
+    effort = {"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}
+    sent = {**effort, **(parameters or {})}
+    costs = CostTracker(stop_signal, options.budget)
+    model, _ = create_model(profile, sent, costs, stop_signal, outage_minutes=outage_minutes)
+    return OneShotModel(name, model, profile, sent)

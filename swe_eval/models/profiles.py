@@ -26,6 +26,8 @@ from swe_eval.util.option_names import option
 from swe_eval.util.redaction import keep_secret
 from swe_eval.util.yaml_text import parse_yaml
 
+REPLAY = "replay:"  # begins the name of a model that is a recording
+
 DollarsPerMillion = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")

@@ -11,15 +11,13 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, PositiveInt
-
 from swe_eval.agents.scaffold import ModelParameters
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.models.cost import CostTracker
-from swe_eval.models.factory import Adviser
+from swe_eval.models.factory import OneShotModel, create_one_shot_model
+from swe_eval.options import ModelOptions, ProbeOptions, SandboxConfig
 from swe_eval.probes.base import DEFAULT_PROBES, Probe, ProbeInput, load_probes, make_questions
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.config import SandboxConfig
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
 from swe_eval.store.probe_folder import (
@@ -35,7 +33,7 @@ from swe_eval.store.run_folder import default_run_path
 from swe_eval.tasks.load import fair_order, require_tasks
 from swe_eval.tasks.task import Task, is_url
 from swe_eval.trajectory.events import ExtraRequest
-from swe_eval.util.files import AnyPath, Positive, Settings, expand_path, validate_fields
+from swe_eval.util.files import Settings, expand_path, validate_fields
 from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
 from swe_eval.util.progress import Observer, ProgressCounter
@@ -45,33 +43,20 @@ from swe_eval.util.stopping import Halted, StopSignal
 log = logging.getLogger(__name__)
 
 
-class _ProbeOptions(Settings):
-    workers: PositiveInt = 1
-    seed: int = 0
-    api_base: str | None = None
-    price: str | None = None
-    budget: Positive | None = None
-    profiles: Path | None = None
-    parameters: ModelParameters = {}
-    outage_minutes: float = Field(240, ge=0, allow_inf_nan=False)
+class _Sent(Settings):
+    parameters: ModelParameters
 
 
-def probe(
+def probe_model(
     tasks: Sequence[Task],
     model: str,
-    *,
-    control: Sequence[Task] = (),
-    probes: Sequence[str] | None = None,
-    output: AnyPath | None = None,
-    parameters: Mapping[str, Any] | None = None,
-    **more: Any,
+    control: Sequence[Task],
+    parameters: Mapping[str, Any],
+    options: ProbeOptions,
+    access: ModelOptions,
+    observer: Observer,
 ) -> Path:
-    """Ask `model` about `tasks`, and about the `control` tasks that it cannot have seen.
-
-    `probes` are the names of those to ask, if not the default set. `parameters` go to litellm, as
-    {"max_tokens": 4000}. The other arguments are the command's long options. Gives the folder,
-    which `read_probes` reads. Called again, it goes on where it stopped.
-    """
+    """Ask `model` about `tasks` and about the `control` tasks, and give the answers' folder."""
     require_tasks(tasks)
     if control:
         require_tasks(control)
@@ -79,32 +64,32 @@ def probe(
         raise InputError(
             f"{option('control')}: {min(both)} is among TASKS too. Keep it in one of them."
         )
-    chosen = load_probes([probes] if isinstance(probes, str) else probes or DEFAULT_PROBES)
-    given = {name: value for name, value in more.items() if value is not None}
-    options = validate_fields(_ProbeOptions, given | {"parameters": parameters or {}}, "options")
+    chosen = load_probes(options.probes or DEFAULT_PROBES)
+    sent = validate_fields(_Sent, {"parameters": parameters}, "options").parameters
     stop_signal = StopSignal()
-    adviser = Adviser.hire(
-        "-m", model, stop_signal, **options.model_dump(exclude={"workers", "seed"})
+    asked = create_one_shot_model(
+        model, access, stop_signal, parameters=sent, outage_minutes=options.outage_minutes
     )
-    folder = ProbeFolder(expand_path(output) if output else default_run_path(f"probe-{model}"))
-    config = _describe_model(adviser)
+    output = expand_path(options.output) if options.output else default_run_path(f"probe-{model}")
+    folder = ProbeFolder(output)
+    config = _describe_model(asked)
     probed = _describe_tasks(tasks, control, options.seed)
     all_tasks = [*tasks, *control]
     environments = _LazyEnvironments(all_tasks, SandboxConfig(), stop_signal, options.workers)
     inputs = {task.id: _make_input(task, environments) for task in all_tasks}
-    prober = _Prober(folder, chosen, inputs, adviser)
+    prober = _Prober(folder, chosen, inputs, asked)
 
     with folder.writing(), closing(environments):
         log.info("Writing to %s", folder.path)
         probed = register_probes(folder, config, probed)
-        _charge_earlier_answers(folder, adviser.model.costs)
-        made = in_parallel(prober.add_questions, probed, options.workers, stop_signal.cancel)
+        _charge_earlier_answers(folder, asked.model.costs)
+        made = in_parallel(prober.add_questions, probed, options.workers, stop_signal)
         with_questions = {task.id: task for task in made}
         due = [each for task in probed for each in prober.list_due(with_questions[task.id])]
-        progress = ProgressCounter(Observer(), len(due))
-        for news in in_parallel(prober.answer, due, options.workers, stop_signal.cancel):
+        progress = ProgressCounter(observer, len(due))
+        for news in in_parallel(prober.answer, due, options.workers, stop_signal):
             if news:
-                progress.advance(news, spent=adviser.spent)
+                progress.advance(news, spent=asked.spent)
         if progress.done < len(due):
             folder.save_config(folder.config().model_copy(update={"stopped": stop_signal.reason}))
     return folder.path
@@ -137,14 +122,14 @@ def _name_repository(task: Task, repo: str) -> str:
     return "/".join(parts[-2:]) if has_owner else parts[-1]
 
 
-def _describe_model(adviser: Adviser) -> ProbeConfig:
-    profile = adviser.profile
+def _describe_model(asked: OneShotModel) -> ProbeConfig:
+    profile = asked.profile
     return ProbeConfig(
         model=profile.model,
-        profile=adviser.name if adviser.name != profile.model else None,
+        profile=asked.name if asked.name != profile.model else None,
         api_base=profile.api_base and redact(profile.api_base),
         price=profile.price,
-        parameters=adviser.parameters,
+        parameters=asked.parameters,
     )
 
 
@@ -203,7 +188,7 @@ class _Prober:
     folder: ProbeFolder
     probes: Mapping[str, Probe]
     inputs: Mapping[str, ProbeInput]  # by task
-    model: Adviser
+    model: OneShotModel
 
     def add_questions(self, task: ProbedTask) -> ProbedTask:
         """Store the questions of each probe that has not yet made its own for this task."""

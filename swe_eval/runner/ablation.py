@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Ablation:
-    """For one task, whose attempts share what is learned of its fix."""
+    """Experiments on one task's attempts, which share what is learned of its fix."""
 
     def __init__(self, reopened: Reopened, record: TaskRecord) -> None:
         self._reopened, self._record, self._task = reopened, record, reopened.tasks[record.id]
@@ -33,14 +33,15 @@ class Ablation:
         self._lock = threading.Lock()
         self._fix: dict[str, bytes] = {}  # each file's own patch
 
-    def prove(self, attempt: AttemptFolder) -> None:
+    def prove(self, attempt: AttemptFolder) -> str:
+        """Experiment on a failed attempt, store what that proves, and say that it is done."""
         with self._lock:
             self._reopened.environments.require_space()
             proof = self._experiment(attempt)
         attempt.save_proof(proof)
         if proof.doubt:
             raise InfrastructureError(f"Executing it proved nothing: {proof.doubt}")
-        log.info("%s #%d is executed.", attempt.task_id, attempt.number)
+        return "is executed."
 
     def _experiment(self, attempt: AttemptFolder) -> Proof:
         environment = self._reopened.environment(self._record)
@@ -71,7 +72,9 @@ class Ablation:
                 same = _does_the_same(last.patch, patch)
             else:
                 same = last.matches(patch, attempt.left_out())
-            log.info("%s: grading the tree after %d of its steps.", name, len(patches) * same)
+            log.info(
+                "%s: grading the tree after %d of its steps.", name, len(patches) if same else 0
+            )
             edits = {step: self._trial(each) for step, each in patches.items() if same}
             found |= {"ends_in_its_patch": same, "edits": edits}
         return proof.model_copy(update=found)
@@ -87,7 +90,10 @@ class Ablation:
         return list(self._fix)
 
     def _needed(self) -> list[str]:
-        """Leave out each file in turn. Once one has gone, another that only it used can go too."""
+        """Find the files of the fix that the tests need, by leaving out each in turn.
+
+        Once one has gone, another that only it used can go too.
+        """
         kept = self._files_of_fix()
         if self._resolves(sources := [path for path in kept if is_source(path)]):
             kept = sources
@@ -97,7 +103,8 @@ class Ablation:
 
     def _patches_by_step(self, events: list[Event]) -> tuple[dict[int, bytes], TakenPatch]:
         """Give the patch after each step that changed it, and the work as it was in the end."""
-        config, after = self._reopened.config, dict[int, bytes]()
+        config = self._reopened.config
+        after: dict[int, bytes] = {}
         last = TakenPatch(b"", {}, b"")
         with self._reopened.environments.workspace(self._task, grading=False) as workspace:
             workspace.enter(config.show_tests, config.seed, keep=False)
@@ -128,7 +135,10 @@ class Ablation:
 
 
 def _does_the_same(ours: bytes, theirs: bytes) -> bool:
-    """Other tools write diffs their own way, and differ in which scratch files they keep."""
+    """Say whether two patches make the same edits to the files that existed.
+
+    Other tools write diffs their own way, and differ in which scratch files they keep.
+    """
 
     def edits(patch: bytes) -> dict[str, tuple[list[str], list[str]]]:
         existing = {path for path, how in changes_in(patch).items() if how != "added"} - PACKAGING

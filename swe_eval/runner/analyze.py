@@ -1,95 +1,76 @@
 """`analyze`: the diagnoses again, with more evidence if that is asked for."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import Any
-
-from pydantic import PositiveInt
 
 from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.options import (
+    AnalyzeOptions,
+    ModelOptions,
+    SandboxConfig,
+    TaskLocation,
+    require_option,
+)
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import work_out_result
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.load import choose_ids
-from swe_eval.util.files import AnyPath, Positive, Settings, validate_fields
+from swe_eval.util.files import AnyPath
+from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
+from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.stopping import Halted, StopSignal
 
 log = logging.getLogger(__name__)
 
-_OF_JUDGE = {"api_base", "price", "budget", "profiles"}
 _Failed = tuple[TaskRecord, AttemptFolder]
 
 
-class _AnalyzeOptions(Settings):
-    ids: list[str] = []
-    workers: PositiveInt = 1
-    api_base: str | None = None
-    price: str | None = None
-    budget: Positive | None = None
-    profiles: Path | None = None
-
-
-def analyze(
+def analyze_run(
     run: AnyPath,
-    *,
-    execute: bool = False,
-    judge: str | None = None,
-    tasks: AnyPath | None = None,
-    **more: Any,
+    options: AnalyzeOptions,
+    location: TaskLocation,
+    access: ModelOptions,
+    sandboxes: SandboxConfig,
+    observer: Observer,
 ) -> list[str]:
-    """Recompute every diagnosis of a run from its stored files.
+    """Recompute every diagnosis of a run, and gather the evidence that `options` ask for.
 
-    `execute` first tests each failure in sandboxes, and `judge` asks that model about it. Gives
-    a message for each attempt of which that could not be done. The other arguments are the
-    command's long options, such as ids=["ledger-*"] or sandbox="local".
+    Gives a message for each attempt that could not be executed or judged.
     """
-    given = {
-        name: value for name, value in more.items() if value is not None and value is not False
-    }
-    own = {name: given.pop(name) for name in _AnalyzeOptions.model_fields if name in given}
-    options = validate_fields(_AnalyzeOptions, own, "options")
-    _require(execute, "--execute", [*given, *["tasks"] * bool(tasks)])
-    _require(bool(judge), "--judge MODEL", [name for name in own if name in _OF_JUDGE])
-    _require(execute or bool(judge), "--execute or --judge MODEL", ["id"] * bool(options.ids))
-    folder, stop_signal, problems = RunFolder.open(run), StopSignal(), list[str]()
+    execute, judge = option("execute", True), option("judge", "MODEL")
+    wants_evidence = options.execute or options.judge
+    require_option(options.execute, execute, [*sandboxes.given(), *location.given()])
+    require_option(options.judge, judge, access.given())
+    require_option(wants_evidence, f"{execute} or {judge}", ["ids"] if options.ids else [])
+
+    folder = RunFolder.open(run)
+    stop_signal = StopSignal()
+    gather = partial(_gather, folder, options.workers, stop_signal, observer)
+    problems = []
     with folder.writing():
         _diagnose_all(folder)
-        failed = _failures(folder, options.ids) if execute or judge else []
-
-        def for_each(
-            work: Callable[[TaskRecord, AttemptFolder], None], some: list[_Failed]
-        ) -> None:
-            problems.extend(_gather(folder, work, some, options.workers, stop_signal))
-
-        if judge:  # first, so that a wrong name or key shows before hours of execution
-            from swe_eval.models.factory import Adviser
+        failed = _failures(folder, options.ids or []) if wants_evidence else []
+        if options.judge:  # first, so that a wrong name or key shows before hours of execution
+            from swe_eval.models.factory import create_one_shot_model
             from swe_eval.runner.judge import give_opinion
 
-            hired = Adviser.hire(
-                "--judge", judge, stop_signal, **options.model_dump(include=_OF_JUDGE)
-            )
-            for_each(partial(give_opinion, hired, folder), failed)
-        if unproved := [each for each in failed if execute and _lacks_proof(each[1])]:
+            model = create_one_shot_model(options.judge, access, stop_signal, given_as="judge")
+            problems += gather(partial(give_opinion, model, folder), failed)
+        unproved = [each for each in failed if options.execute and _lacks_proof(each[1])]
+        if unproved:
             from swe_eval.runner.ablation import Ablation
             from swe_eval.runner.reopen import reopening
 
             records = {task.id: task for task, _ in unproved}
-            with reopening(
-                folder, records, tasks, given, stop_signal.cancel, options.workers
-            ) as opened:
-                provers = {task_id: Ablation(opened, task) for task_id, task in records.items()}
+            cancel = stop_signal.cancel
+            with reopening(folder, records, location, sandboxes, cancel, options.workers) as opened:
+                ablations = {task_id: Ablation(opened, task) for task_id, task in records.items()}
                 log.info("Executing %d of the failed attempts again.", len(unproved))
-                for_each(lambda task, attempt: provers[task.id].prove(attempt), unproved)
+                problems += gather(lambda task, each: ablations[task.id].prove(each), unproved)
     return problems
-
-
-def _require(is_given: bool, option: str, dependents: Sequence[str]) -> None:
-    if dependents and not is_given:
-        raise InputError(f"--{dependents[0].replace('_', '-')} goes with {option}. Add it.")
 
 
 def _diagnose_all(run: RunFolder) -> None:
@@ -112,6 +93,7 @@ def _stored_steps(attempt: AttemptFolder) -> int:
 
 
 def _failures(run: RunFolder, ids: list[str]) -> list[_Failed]:
+    """List the graded attempts that are unresolved, at the tasks that `ids` choose."""
     tasks = run.tasks()
     chosen = choose_ids(tasks, ids, f"of {run.path}")
     attempts = [(tasks[i], each) for i in chosen for each in run.attempts(i)]
@@ -131,27 +113,39 @@ def _lacks_proof(attempt: AttemptFolder) -> bool:
 
 def _gather(
     run: RunFolder,
-    work: Callable[[TaskRecord, AttemptFolder], None],
-    failed: list[_Failed],
     workers: int,
     stop_signal: StopSignal,
+    observer: Observer,
+    work: Callable[[TaskRecord, AttemptFolder], str],
+    failed: list[_Failed],
 ) -> list[str]:
-    """Each attempt is stored as it is done, so an interrupted command loses none."""
+    """Do `work`, which says what it found, on each failed attempt. Gives what went wrong.
 
-    def one(each: _Failed) -> str | None:
+    Each attempt is stored as it is done, so an interrupted command loses none.
+    """
+
+    def work_on(each: _Failed) -> tuple[str, str | Exception]:
         task, attempt = each
+        name = f"{task.id} #{attempt.number}"
         try:
-            work(task, attempt)
+            return name, work(task, attempt)
         except (InfrastructureError, Halted) as error:
-            problem = f"{task.id} #{attempt.number}: {error}"
-            if not isinstance(error, Halted):
-                log.error("%s", problem)
-            return problem
+            return name, error
         finally:
             attempt.save_result(work_out_result(run, task, attempt))
-        return None
 
-    problems = sorted(filter(None, in_parallel(one, failed, workers, stop_signal.cancel)))
-    if stop_signal.reason and (left := sum(stop_signal.reason in problem for problem in problems)):
-        log.error("%s %d failed attempts are not judged.", stop_signal.reason, left)
-    return problems
+    problems, halted = [], 0
+    counter = ProgressCounter(observer, len(failed))
+    for name, outcome in in_parallel(work_on, failed, workers, stop_signal):
+        if isinstance(outcome, str):
+            counter.advance(f"{name}: {outcome}")
+            continue
+        problems.append(f"{name}: {outcome}")
+        if isinstance(outcome, Halted):
+            halted += 1
+        else:
+            log.error("%s", problems[-1])
+            counter.advance("")
+    if halted:
+        log.error("%s %d failed attempts are not judged.", stop_signal.reason, halted)
+    return sorted(problems)

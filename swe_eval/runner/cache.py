@@ -2,59 +2,58 @@
 
 import logging
 import shutil
-import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import Any
 
 import docker
 
 from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.options import PrepareOptions, SandboxConfig
 from swe_eval.runner.sources import Sources
+from swe_eval.sandbox.cache import cache_folder, holding_cache
 from swe_eval.sandbox.cleanup import KEPT, is_gone, remove_containers, remove_folders
-from swe_eval.sandbox.config import SandboxConfig, cache_folder, holding_cache
-from swe_eval.sandbox.pool import BUILDS_AT_ONCE, Environments
+from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.providers.docker_engine import connect, engine_call
 from swe_eval.sandbox.providers.docker_images import ImageStore
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
-from swe_eval.util.files import Record, validate_fields
+from swe_eval.util.files import Record
 from swe_eval.util.parallel import in_parallel
+from swe_eval.util.progress import Observer, ProgressCounter
+from swe_eval.util.stopping import StopSignal
 
 log = logging.getLogger(__name__)
 
 
-def prepare(
-    tasks: Sequence[Task], *, workers: int = BUILDS_AT_ONCE, **more: Any
+def prepare_tasks(
+    tasks: Sequence[Task], options: PrepareOptions, sandboxes: SandboxConfig, observer: Observer
 ) -> dict[str, str | None]:
-    """Make each task's environment ready. Gives, by id, None or why that failed.
-
-    The arguments are the command's long options, such as mirror="registry.example".
-    """
+    """Make each task's environment ready. Gives, by id, None or why that failed."""
     require_tasks(tasks)
-    machine, cancel = validate_fields(SandboxConfig, more, "options"), threading.Event()
-    with closing(
-        Environments(Sources(tasks, machine), machine, cancel, workers, workers)
-    ) as environments:
+    stop_signal, workers = StopSignal(), options.workers
+    sources = Sources(tasks, sandboxes)
+    environments = Environments(sources, sandboxes, stop_signal.cancel, workers, builds=workers)
 
-        def build(task: Task) -> tuple[str, str | None]:
-            try:
-                environments.require_space()
-                environments.of(task)
-            except (InfrastructureError, InputError) as error:
-                return task.id, str(error)
-            return task.id, None
+    def build(task: Task) -> tuple[str, str | None]:
+        try:
+            environments.require_space()
+            environments.of(task)
+        except (InfrastructureError, InputError) as error:
+            return task.id, str(error)
+        return task.id, None
 
-        failures = {}
-        for done, (task_id, failure) in enumerate(in_parallel(build, tasks, workers, cancel), 1):
-            log.info(
-                "[%d/%d] %s %s", done, len(tasks), task_id, "failed" if failure else "is ready"
-            )
+    failures = {}
+    counter = ProgressCounter(observer, len(tasks))
+    with closing(environments):
+        for task_id, failure in in_parallel(build, tasks, workers, stop_signal):
+            counter.advance(f"{task_id} {'failed' if failure else 'is ready'}")
             failures[task_id] = failure
     return {task.id: failures[task.id] for task in tasks}
 
 
 class Removed(Record):
+    """What `clean` has removed."""
+
     containers: list[str]
     folders: list[str]
     images: list[str]

@@ -4,16 +4,14 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from swe_eval.errors import InputError
 from swe_eval.models.cost import CostTracker
+from swe_eval.options import BatchOptions, GradeOptions, SandboxConfig
 from swe_eval.patch.diff import mend_patch
-from swe_eval.runner.backlog import Job
-from swe_eval.runner.batch import Work, describe_task, launch
-from swe_eval.runner.options import BatchOptions
+from swe_eval.runner.batch import Batch, describe_task, run_batch, stored_sandbox_fields
+from swe_eval.runner.scheduler import Job
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.config import SandboxKind
 from swe_eval.store.predictions import Prediction, read_predictions
 from swe_eval.store.records import RunConfig, TaskRecord
 from swe_eval.store.results import work_out_result
@@ -22,53 +20,50 @@ from swe_eval.store.run_folder import RunFolder, default_run_path
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 from swe_eval.util.atomic_write import write_atomically
-from swe_eval.util.files import AnyPath, expand_path, validate_fields
+from swe_eval.util.files import expand_path
 from swe_eval.util.formatting import join_truncated
+from swe_eval.util.option_names import option
+from swe_eval.util.progress import Observer
 from swe_eval.util.stopping import StopSignal
 
 log = logging.getLogger(__name__)
 
 
-def grade(
+def grade_patches(
     tasks: Sequence[Task],
-    predictions: AnyPath | None = None,
-    *,
-    gold: bool = False,
-    submitted_only: bool = False,
-    output: AnyPath | None = None,
-    workers: int = 1,
-    sandbox: SandboxKind = "docker",
-    image: str | None = None,
-    unsafe: bool = False,
-    **more: Any,
+    options: GradeOptions,
+    sandboxes: SandboxConfig,
+    batch: BatchOptions,
+    observer: Observer,
 ) -> Path:
-    """Grade a predictions file, the patches of a run, or the reference fixes; give the new run.
-
-    A task with no prediction counts as unresolved, unless `submitted_only` leaves it out.
-    """
-    if gold == (predictions is not None):
-        raise InputError("Say what to grade: either -p PREDICTIONS or --gold.")
+    """Grade a predictions file, the patches of a run, or the reference fixes; give the new run."""
     require_tasks(tasks)
-    more |= {"workers": workers, "graders": workers, "sandbox": sandbox, "image": image}
-    options = validate_fields(BatchOptions, more | {"unsafe": unsafe}, "options")
-    source = expand_path(predictions) if predictions else None
-    if source and output and source.resolve() == expand_path(output).resolve() and options.redo:
-        raise InputError("--redo would discard the very patches to be graded. Use a new -o.")
+    gold, submitted_only = options.gold, options.submitted_only
+    source = expand_path(options.predictions) if options.predictions else None
+    output = expand_path(batch.output) if batch.output else None
+    if source and output and source.resolve() == output.resolve() and batch.redo:
+        raise InputError(
+            f"{option('redo', True)} would discard the very patches to be graded. "
+            f"Use a new {option('output')}."
+        )
     if source:
         model, patches = _read_matching(source, tasks)
     else:
         model, patches = "gold", [Prediction(task.id, 1, task.gold_patch) for task in tasks]
-    folder = RunFolder(expand_path(output) if output else default_run_path(f"grade-{model}"))
-    sources = Sources(tasks, options, folder.path)
+    folder = RunFolder(output or default_run_path(f"grade-{model}"))
+    sources = Sources(tasks, sandboxes, folder.path)
     origin = RunFolder(source) if source and source.is_dir() else None
     # Patches made with a hint or the tests in view must not pass for ones made without.
     conditions = {"show_tests", "forbid_test_use", "seed", "fork", "scaffold_name"}
     inherited = origin.config().model_dump(include=conditions) if origin else {}
-    config = RunConfig(command="grade", model=model, **options.stored(), **inherited)
+    config = RunConfig(
+        command="grade", model=model, **stored_sandbox_fields(sandboxes), **inherited
+    )
     counts = {patch.task_id: patch.attempt for patch in patches}
     if origin and origin.config().command != "import":
         counts |= {i: task.attempts for i, task in origin.tasks().items() if not task.set_aside}
-    records, origin_tasks = dict[str, TaskRecord](), origin.tasks() if origin else {}
+    origin_tasks = origin.tasks() if origin else {}
+    records: dict[str, TaskRecord] = {}
     for task in tasks:
         record = describe_task(task, sources, config, counts.get(task.id, 0))
         if earlier := origin_tasks.get(task.id):
@@ -87,29 +82,43 @@ def grade(
         if origin:
             _copy_errors(origin, folder, records, patches)
 
-    by_id, stop_signal = {task.id: task for task in tasks}, StopSignal()
-    work = Work(
-        config,
-        tasks,
-        records,
-        jobs=[Job(by_id[patch.task_id], patch.attempt) for patch in patches],
-        conflicts=lambda: _other_patches(folder, patches),
-        store_patches=store,
+    by_id = {task.id: task for task in tasks}
+    stop_signal = StopSignal()
+    run_batch(
+        Batch(
+            folder=folder,
+            config=config,
+            tasks=tasks,
+            records=records,
+            jobs=[Job(by_id[patch.task_id], patch.attempt) for patch in patches],
+            sources=sources,
+            options=batch,
+            sandboxes=sandboxes,
+            graders=batch.workers,
+            stop_signal=stop_signal,
+            costs=CostTracker(stop_signal),
+            observer=observer,
+            find_conflicts=lambda: _other_patches(folder, patches),
+            store_patches=store,
+        )
     )
-    launch(folder, work, sources, options, stop_signal, CostTracker(stop_signal))
-    for task in tasks if gold else ():
-        if (found := folder.attempt(task.id, 1).grade()) and not found.resolved:
-            log.warning("%s fails its own fix. 'swe-eval tasks validate' says why.", task.id)
+    if gold:
+        for task in tasks:
+            if (found := folder.attempt(task.id, 1).grade()) and not found.resolved:
+                log.warning("%s fails its own fix. 'swe-eval tasks validate' says why.", task.id)
     return folder.path
 
 
 def _read_matching(path: Path, tasks: Sequence[Task]) -> tuple[str, list[Prediction]]:
+    """Read the predictions for these tasks. Gives their model's name too."""
     model, patches = read_predictions(path)
     ids = {task.id for task in tasks}
     others = sorted({patch.task_id for patch in patches} - ids)
     if not (matching := [patch for patch in patches if patch.task_id in ids]):
         found = f"It has {join_truncated(others, 5)}." if others else "It has none at all."
-        raise InputError(f"{path}: has no patch for these tasks. {found} Check TASKS and -i.")
+        raise InputError(
+            f"{path}: has no patch for these tasks. {found} Check TASKS and {option('ids')}."
+        )
     if others:
         log.warning(
             "%s: %d ids match no chosen task: %s", path, len(others), join_truncated(others, 10)
@@ -125,6 +134,7 @@ def _read_matching(path: Path, tasks: Sequence[Task]) -> tuple[str, list[Predict
 
 
 def _other_patches(folder: RunFolder, predictions: Sequence[Prediction]) -> list[Conflict]:
+    """Find the attempts for which the folder already holds a different patch."""
     return [
         Conflict(f"it holds another patch for {given.task_id}", [given.task_id])
         for given in predictions

@@ -17,6 +17,7 @@ from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.trajectory.log import as_line, start_of
 from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.formatting import join_truncated, pluralize
+from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,8 @@ class ImportStaging:
                 else:
                     self.unmatched.add(found.names()[0])
             if found is None and file == path:
-                self._skip(file, f"{file}: is no trajectory of {KNOWN}. For patches, use -p.")
+                for_patches = f"For patches, use {option('predictions')}."
+                self._skip(file, f"{file}: is no trajectory of {KNOWN}. {for_patches}")
             elif found is None and file.name not in _NEVER_TRAJECTORIES:
                 unknown_files.append(file)
         self._sort_out(unknown_files)
@@ -162,7 +164,8 @@ class ImportStaging:
             names = join_truncated(sorted(self.unmatched), 5)
             raise InputError(
                 f"No trajectory is of a chosen task. They are of {names}. "
-                "Check --tasks and -i; a file that names no task must be named after it."
+                f"Check {option('tasks')} and {option('ids')}; a file that names no task must be "
+                "named after it."
             )
         if self.attempts:
             return
@@ -171,10 +174,12 @@ class ImportStaging:
         if unmatched:
             raise InputError(
                 f"No patch or outcome is of a chosen task. They are of "
-                f"{join_truncated(sorted(unmatched), 5)}. Check --tasks and -i."
+                f"{join_truncated(sorted(unmatched), 5)}. "
+                f"Check {option('tasks')} and {option('ids')}."
             )
         raise InputError(
-            "There is nothing to import. Name trajectories, patches with -p, or --outcomes."
+            "There is nothing to import. Name trajectories, patches with "
+            f"{option('predictions')}, or {option('outcomes')}."
         )
 
     def _skip(self, file: Path, problem: str) -> None:

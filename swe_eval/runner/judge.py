@@ -1,26 +1,27 @@
 """`analyze --judge`: asking a model about each failure, once."""
 
 import hashlib
-import logging
 
 import orjson
 
 from swe_eval.analysis.opinion import Opinion, question_about, read_answer
 from swe_eval.errors import InfrastructureError
-from swe_eval.models.factory import Adviser
+from swe_eval.models.factory import OneShotModel
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import case_of
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.trajectory.events import ExtraRequest, Reply
 
-log = logging.getLogger(__name__)
 
-
-def give_opinion(judge: Adviser, run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> None:
-    messages, stored = question_about(case_of(run, task, attempt)), attempt.opinions()
+def give_opinion(
+    judge: OneShotModel, run: RunFolder, task: TaskRecord, attempt: AttemptFolder
+) -> str:
+    """Ask the judge why an attempt failed, store its opinion, and say what that was."""
+    messages = question_about(case_of(run, task, attempt))
+    stored = attempt.opinions()
     digest = hashlib.sha256(orjson.dumps(messages)).hexdigest()[:16]
     if any(o.category and (o.model, o.question) == (judge.name, digest) for o in stored):
-        return
+        return "was judged before."
     paid: list[Reply] = []  # for requests that gave no answer, too
     category, reason = None, "It gave no answer."
 
@@ -29,7 +30,8 @@ def give_opinion(judge: Adviser, run: RunFolder, task: TaskRecord, attempt: Atte
             paid.append(request.reply)
 
     try:
-        paid.append(reply := judge.ask(messages, task.id, attempt.number, keep_cost))
+        reply = judge.ask(messages, task.id, attempt.number, keep_cost)
+        paid.append(reply)
         category, reason = read_answer(reply.text)
     finally:
         if paid:
@@ -41,4 +43,4 @@ def give_opinion(judge: Adviser, run: RunFolder, task: TaskRecord, attempt: Atte
             attempt.save_opinions([*stored, opinion])
     if not category:
         raise InfrastructureError(f"The judge named no category: {reason[:200]!r}")
-    log.info("%s #%d: the judge says %s.", task.id, attempt.number, category)
+    return f"the judge says {category}."

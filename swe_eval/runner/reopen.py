@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from swe_eval.analysis.findings import Category, FailureKind, TagKind
 from swe_eval.errors import InputError
+from swe_eval.options import SandboxConfig, TaskLocation
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.config import SandboxConfig
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
 from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
@@ -19,8 +19,9 @@ from swe_eval.store.resume import task_record
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.load import choose_tasks, find_tasks
 from swe_eval.tasks.task import Task, TaskSource
-from swe_eval.util.files import AnyPath, validate_fields
+from swe_eval.util.files import AnyPath
 from swe_eval.util.formatting import suggestion
+from swe_eval.util.option_names import option
 
 _NAMED = (Category, FailureKind, TagKind, Outcome)
 KINDS = (*(name for names in _NAMED for name in get_args(names)), "premature", "flagged")
@@ -32,11 +33,16 @@ def tasks_from(
     *,
     only: Sequence[str] = (),
     attempt: int | None = None,
+    ids: Sequence[str] = (),
+    filter: str | None = None,
+    limit: int | None = None,
+    ids_file: AnyPath | None = None,
+    sample: int | None = None,
+    seed: int = 0,
     split: str | None = None,
     scripts: AnyPath | None = None,
-    **choice: Any,
 ) -> list[Task]:
-    """The tasks of `run`; with `only`, those where an attempt failed or ended in such a way.
+    """Load the tasks of `run`; with `only`, those where an attempt failed or ended in such a way.
 
     They are read from `path`, or else from where the run found them. `attempt` looks at one
     attempt alone. The other arguments are those of `load_tasks`, and choose among these tasks.
@@ -48,14 +54,28 @@ def tasks_from(
         records = _ended_so(folder, records, words, attempt)
     sources = [TaskSource.of(path, split, scripts)] if path else _sources(folder, records)
     readers = {i: read for source in sources for i, read in find_tasks(source).items()}
-    if not (readers := {task_id: readers[task_id] for task_id in records.keys() & readers.keys()}):
+    readers = {task_id: read for task_id, read in readers.items() if task_id in records}
+    if not readers:
         raise InputError(f"{path or sources[0].path}: has none of the tasks chosen from {run}.")
     if len(readers) < len(records) and not path:
         lost = min(records.keys() - readers.keys())
         raise InputError(f"{run}: its task {lost} is no longer where it was. Name TASKS.")
     reason = f"{' or '.join(words)} in {folder.path.resolve().name}" if words else None
-    tasks = choose_tasks(readers, **choice, among=f"that was {reason}" if reason else f"of {run}")
+    among = f"that was {reason}" if reason else f"of {run}"
+    tasks = choose_tasks(readers, ids, filter, limit, ids_file, sample, seed, among)
     return [replace(task, chosen_as=reason or records[task.id].chosen_as) for task in tasks]
+
+
+def inherit_sandboxes(earlier: RunConfig, given: SandboxConfig) -> SandboxConfig:
+    """Fill in the options that were left out, as the earlier run had them."""
+    is_same_provider = given.sandbox in (None, earlier.sandbox)
+    return replace(
+        given,
+        sandbox=given.sandbox or earlier.sandbox,
+        image=given.image or (earlier.image if is_same_provider else None),
+        platform=given.platform or earlier.platform,
+        time_multiplier=given.time_multiplier or earlier.time_multiplier,
+    )
 
 
 def require_unchanged(run: RunFolder, then: TaskRecord, now: TaskRecord) -> None:
@@ -70,7 +90,7 @@ def require_same_base(then: TaskRecord, base: str) -> None:
     if then.base not in (None, base):
         raise InputError(
             f"{then.id} ran on {then.base}, and would now on {base}. Restore that image, or "
-            "accept another by giving --sandbox or --image."
+            f"accept another by giving {option('sandbox')} or {option('image')}."
         )
 
 
@@ -80,15 +100,16 @@ def _sources(run: RunFolder, records: dict[str, TaskRecord]) -> list[TaskSource]
         if not source or (Path(source.path).is_absolute() and not Path(source.path).exists()):
             where = f"were in {source.path}, which is gone" if source else "are not on record"
             raise InputError(f"{run.path}: its tasks {where}. Say where they are, as TASKS.")
-    return list(filter(None, sources))
+    return [source for source in sources if source]
 
 
 def _ended_so(
     run: RunFolder, records: dict[str, TaskRecord], words: list[str], number: int | None
 ) -> dict[str, TaskRecord]:
+    """Keep the tasks that have an attempt to which one of `words` applies."""
     for word in set(words) - set(KINDS):
         hint = suggestion(word, KINDS) or f" Choose from: {', '.join(KINDS)}."
-        raise InputError(f"--only: there is no category '{word}'.{hint}")
+        raise InputError(f"{option('only')}: there is no category '{word}'.{hint}")
     kinds = {
         task_id: {
             kind
@@ -101,12 +122,16 @@ def _ended_so(
     if not (chosen := {i: records[i] for i, found in kinds.items() if found & set(words)}):
         counts = {kind: sum(kind in found for found in kinds.values()) for kind in KINDS}
         has = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "none"
-        raise InputError(f"--only: no task of {run.path} was {' or '.join(words)}. It has: {has}.")
+        wanted = " or ".join(words)
+        raise InputError(f"{option('only')}: no task of {run.path} was {wanted}. It has: {has}.")
     return chosen
 
 
 def _kinds(result: AttemptResult) -> list[str]:
-    kinds = [result.outcome, result.targeting.verdict, *["flagged"] * bool(result.flags)]
+    """List every word of KINDS that applies to an attempt."""
+    kinds: list[str] = [result.outcome, result.targeting.verdict]
+    if result.flags:
+        kinds.append("flagged")
     if failure := result.failure:
         kinds += [failure.category, failure.kind or "", *(tag.kind for tag in failure.tags)]
     return kinds
@@ -114,6 +139,8 @@ def _kinds(result: AttemptResult) -> list[str]:
 
 @dataclass(frozen=True)
 class Reopened:
+    """A stored run's tasks, with environments in which its attempts can be executed again."""
+
     config: RunConfig
     tasks: Mapping[str, Task]
     environments: Environments
@@ -130,24 +157,25 @@ class Reopened:
 def reopening(
     run: RunFolder,
     records: Mapping[str, TaskRecord],
-    source: AnyPath | None,
-    options: Mapping[str, Any],
+    location: TaskLocation,
+    given: SandboxConfig,
     cancel: threading.Event,
     workers: int = 1,
 ) -> Iterator[Reopened]:
-    """`options` replace the run's own. Raises InputError if a task is not what it was."""
-    given = {name: value for name, value in options.items() if value is not None}
-    place = {name: given.pop(name, None) for name in ("split", "scripts")}
-    tasks, config = tasks_from(run.path, source, ids=list(records), **place), run.config()
-    kept = {"sandbox", "image", "platform", "time_multiplier"}
-    machine = validate_fields(
-        SandboxConfig, config.model_dump(include=kept, exclude_none=True) | given, "options"
+    """Find the tasks of `records` again, and open their environments.
+
+    What is `given` replaces the run's own settings. Raises InputError if a task has changed.
+    """
+    tasks = tasks_from(
+        run.path, location.tasks, ids=list(records), split=location.split, scripts=location.scripts
     )
-    sources = Sources(tasks, machine, run.path)
+    config = run.config()
+    sandboxes = inherit_sandboxes(config, given)
+    sources = Sources(tasks, sandboxes, run.path)
     for task in tasks:
         now = task_record(task, 1).model_copy(update={"commit": sources.commit(task)})
         require_unchanged(run, records[task.id], now)
-    with closing(Environments(sources, machine, cancel, workers)) as environments:
+    with closing(Environments(sources, sandboxes, cancel, workers)) as environments:
         environments.require_some_base(tasks)
-        any_base = bool(given.keys() & {"sandbox", "image"})
+        any_base = bool(given.sandbox or given.image)
         yield Reopened(config, {task.id: task for task in tasks}, environments, any_base)

@@ -4,27 +4,32 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from swe_eval.agents.replay import repeat
 from swe_eval.errors import InputError
+from swe_eval.options import SandboxConfig, TaskLocation
 from swe_eval.runner.reopen import reopening
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import Operation, Start
 from swe_eval.trajectory.log import origin_of, replies, start_of
 from swe_eval.util.files import AnyPath, Record
+from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
 
 
 class ChangedOperation(Record):
+    """A command whose output was not the same when it was executed again."""
+
     step: int
     then: Operation
     now: Operation
 
 
 class Execution(Record):
+    """How executing an attempt again compared with its record."""
+
     steps: int
     commands: int
     differences: list[ChangedOperation]
@@ -32,22 +37,18 @@ class Execution(Record):
     same_patch: bool | None = None  # None: not every step was run, or it has no patch of ours
 
 
-def execute_again(
+def execute_attempt(
     run: AnyPath,
-    task: str,
-    *,
-    attempt: int = 1,
-    step: int | None = None,
-    tasks: AnyPath | None = None,
-    **more: Any,
+    task_id: str,
+    number: int,
+    step: int | None,
+    location: TaskLocation,
+    sandboxes: SandboxConfig,
 ) -> Execution:
-    """Run an attempt's recorded actions up to `step` again, and compare what they print.
-
-    The other arguments are the command's long options, such as sandbox="local".
-    """
+    """Run an attempt's recorded actions up to `step` again, and compare what they print."""
     folder = RunFolder.open(run)
-    with restoring(folder, task, attempt, step, tasks, more) as (execution, workspace):
-        stored = folder.attempt(task, attempt)
+    with restoring(folder, task_id, number, step, location, sandboxes) as (execution, workspace):
+        stored = folder.attempt(task_id, number)
         events, patch = stored.events(), stored.patch()
         if patch is None or origin_of(events) or execution.steps < len(replies(events)):
             return execution
@@ -61,16 +62,20 @@ def restoring(
     task_id: str,
     number: int,
     step: int | None,
-    tasks: AnyPath | None,
-    more: dict[str, Any],
+    location: TaskLocation,
+    sandboxes: SandboxConfig,
 ) -> Iterator[tuple[Execution, Workspace]]:
+    """Execute an attempt's actions up to `step`, and keep its sandbox open during the block."""
     record, attempt = run.find(task_id, number)
     config, events = run.config(), attempt.events()
     if not start_of(events):
         raise InputError(f"{attempt.path}: has no trajectory, so there is nothing to execute.")
-    if (steps := len(replies(events))) < (step := steps if step is None else step):
-        raise InputError(f"--step: this attempt has {steps} steps.")
-    with reopening(run, {task_id: record}, tasks, more, threading.Event()) as reopened:
+    steps = len(replies(events))
+    if step is None:
+        step = steps
+    elif step > steps:
+        raise InputError(f"{option('step')}: this attempt has {steps} steps.")
+    with reopening(run, {task_id: record}, location, sandboxes, threading.Event()) as reopened:
         task = reopened.environment(record).task
         with reopened.environments.workspace(task, grading=False) as workspace:
             workspace.enter(config.show_tests, config.seed, keep=False)

@@ -2,228 +2,257 @@
 
 import logging
 import signal
-import threading
 import time
 from collections import deque
-from dataclasses import dataclass
-from queue import Empty, SimpleQueue
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from swe_eval.errors import Cancelled, DiskFull, InfrastructureError
 from swe_eval.models.cost import CostTracker
-from swe_eval.runner.attempt import Stages, do_stage
-from swe_eval.runner.backlog import Backlog, Job
-from swe_eval.runner.options import BatchOptions
+from swe_eval.options import BatchOptions, SandboxConfig
+from swe_eval.runner.attempt import agent_stage, grading_stage
+from swe_eval.runner.context import RunContext
+from swe_eval.sandbox.disk import require_space
+from swe_eval.sandbox.provider import base_name
 from swe_eval.store.records import AttemptResult
-from swe_eval.util.formatting import dollars, pluralize
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.load import fair_order
+from swe_eval.tasks.task import Task
+from swe_eval.util.option_names import option
+from swe_eval.util.parallel import Finished, WorkerThreads
+from swe_eval.util.progress import AttemptCounts, Progress
 from swe_eval.util.stopping import StopSignal, forwarding_signals
 
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
-HEARTBEAT_SECONDS = 60
 MAX_SCAFFOLD_ERRORS = 10
 # To save the sandboxes' files. A thread that takes longer is left in its call to the engine.
 CLEAN_UP_SECONDS = 8
 
 
-@dataclass(frozen=True)
-class Progress:
-    total: int
-    done: int  # graded, or ended in error
-    resolved: int
-    errors: int
-    running: int
-    grading: int
-    spent: float | None
-    projected: float | None
-    seconds_left: float | None
-    paused: bool
+class Job(NamedTuple):
+    """One attempt that a batch is to have."""
 
-    def __str__(self) -> str:
-        parts = [f"{self.running} running", f"{self.grading} grading", f"{self.resolved} resolved"]
-        parts.append(pluralize(self.errors, "error"))
-        if self.spent is not None:
-            projected = f" of about {dollars(self.projected)}" if self.projected else ""
-            parts.append(dollars(self.spent) + projected * (self.done < self.total))
-        if self.paused:
-            parts.append("paused: the provider is down")
-        elif self.seconds_left:
-            parts.append(f"about {_duration(self.seconds_left)} left")
-        return ", ".join(parts)
+    task: Task
+    number: int
+
+
+def in_fair_order(jobs: Sequence[Job], seed: int) -> list[Job]:
+    """Put first attempts first, so that a run cut short has touched as many tasks as it could."""
+    tasks = fair_order({job.task.id: job.task for job in jobs}.values(), seed)
+    places = {task.id: place for place, task in enumerate(tasks)}
+    return sorted(jobs, key=lambda job: (job.number, places[job.task.id]))
+
+
+@dataclass
+class Backlog:
+    """What a batch has done, and what it still has to do."""
+
+    total: int
+    done: int = 0  # graded, or ended in error
+    resolved: int = 0
+    to_run: deque[Job] = field(default_factory=deque)
+    to_grade: deque[Job] = field(default_factory=deque)  # they have a patch from before
+
+    @classmethod
+    def read(
+        cls, run: RunFolder, jobs: Sequence[Job], outdated: Collection[str], *, has_agent: bool
+    ) -> Self:
+        """Sort `jobs` by what the run's folder holds. Tasks that are `outdated` start anew."""
+        backlog = cls(len(jobs))
+        likely_to_fail = []  # these go last, since they may stop the batch
+        for job in jobs:
+            attempt = run.attempt(job.task.id, job.number)
+            is_current = job.task.id not in outdated
+            result = attempt.result() if is_current else None
+            if result and result.is_graded:
+                backlog.done += 1
+                if result.outcome == "resolved":
+                    backlog.resolved += 1
+            elif not has_agent or (is_current and attempt.agent_has_finished()):
+                backlog.to_grade.append(job)
+            elif result and result.stop_reason == "agent_error":
+                likely_to_fail.append(job)
+            else:
+                backlog.to_run.append(job)
+        backlog.to_run += likely_to_fail
+        return backlog
 
 
 class Pace:
     """The mean time that a stage has taken."""
 
     def __init__(self) -> None:
-        self._seconds, self._count = 0.0, 0
+        self._seconds = 0.0
+        self._count = 0
 
     def add(self, seconds: float) -> None:
         self._seconds += seconds
         self._count += 1
 
     def seconds_for(self, waiting: int, running: int, at_once: int) -> float:
+        """Estimate how long these will take, if those that are running are half done."""
         if not self._count or not waiting + running:
             return 0
-        rounds = max((waiting + running / 2) / at_once, 1 if waiting else 0.5)
+        least_rounds = 1 if waiting else 0.5
+        rounds = max((waiting + running / 2) / at_once, least_rounds)
         return rounds * self._seconds / self._count
 
 
-def outcome_line(result: AttemptResult) -> str:
-    why = result.failure.category if result.failure else (result.error or "").partition("\n")[0]
-    ending = f"{result.outcome} ({why:.200})" if why else result.outcome
-    return f"{result.task_id} #{result.attempt}: {ending}"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 1):.0f} s"
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours} h {minutes:02} min" if hours else f"{minutes} min"
-
-
-class _Ended(NamedTuple):
+class _Stage(NamedTuple):
     job: Job
-    grading: bool
-    outcome: AttemptResult | BaseException | None
-    seconds: float
+    is_grading: bool
 
 
-class Batch:
-    """Its state belongs to the thread that calls `complete`. Workers only send it messages."""
+class Scheduler:
+    """Works a backlog off. Its state belongs to the thread that calls `complete`."""
 
     def __init__(
         self,
+        run: RunContext,
         backlog: Backlog,
-        stages: Stages,
-        options: BatchOptions,
+        batch: BatchOptions,
+        sandboxes: SandboxConfig,
+        graders: int,
         stop_signal: StopSignal,
         costs: CostTracker,
     ) -> None:
-        self._backlog, self._stages = backlog, stages
-        self._run, self._executor = stages.run, stages.executor
-        self._options, self._stop_signal, self._spending = options, stop_signal, costs
-        self._graders = options.graders or min(options.workers, self._executor.cpus)
-        self._driving: list[Job] = []
-        self._handed_over: deque[Job] = deque()
-        self._grading: list[Job] = []
-        self._driving_pace, self._grading_pace = Pace(), Pace()
-        self._messages = SimpleQueue[_Ended | signal.Signals]()
+        self._run, self._backlog = run, backlog
+        self._batch, self._sandboxes, self._graders = batch, sandboxes, graders
+        self._stop_signal, self._costs = stop_signal, costs
+        self._threads = WorkerThreads(self._do_stage)
+        self._handed_over: deque[Job] = deque()  # by their agents, and waiting for a grader
+        self._signals: deque[signal.Signals] = deque()
+        self._agent_pace, self._grading_pace = Pace(), Pace()
         self._errors = 0
         self._scaffold_errors = 0  # in a row
-        self._raised: BaseException | None = None  # once the workers have stopped
-        self._last_line = time.monotonic()
+        self._interruption: BaseException | None = None  # raised once the workers have stopped
 
     def complete(self) -> None:
-        backlog, run = self._backlog, self._run
-        run.save_stopped(None)
+        """Do the backlog, or stop and record why. Raises for Ctrl-C and SIGTERM."""
+        backlog = self._backlog
+        self._run.folder.save_stopped(None)
         if backlog.done:
             log.info("Resuming: %d of %d attempts are done.", backlog.done, backlog.total)
         try:
-            with forwarding_signals(self._messages.put):
+            with forwarding_signals(self._queue_signal):
                 self._work()
         except BaseException:
             self._stop_signal.halt("swe-eval itself failed.", at_once=True)
             raise
-        finally:
-            log.debug("Over.", extra={"progress": None})
         if self._stop_signal.reason and backlog.done - self._errors < backlog.total:
-            self._tell_stopped(self._stop_signal.reason)
-        if self._raised:
-            raise self._raised
+            self._record_stop(self._stop_signal.reason)
+        if self._interruption:
+            raise self._interruption
 
     def _work(self) -> None:
         while not self._stop_signal.cancel.is_set():
             self._watch_disk()
             self._start_what_fits()
-            if not self._driving and not self._grading:
+            if not self._threads.running:
                 break
-            self._receive(TICK_SECONDS)
-            self._tell_progress()
+            self._wait_one_tick()
+            self._report_progress()
         deadline = time.monotonic() + CLEAN_UP_SECONDS
-        while (self._driving or self._grading) and time.monotonic() < deadline:
-            self._receive(TICK_SECONDS)
-        if self._raised:
+        while self._threads.running and time.monotonic() < deadline:
+            self._wait_one_tick()
+        if self._interruption:
             self._stop_signal.halt("It was interrupted.")
+
+    def _do_stage(self, stage: _Stage) -> AttemptResult | None:
+        """Run one stage of one attempt, in a worker's thread."""
+        task, number = stage.job
+        do = grading_stage if stage.is_grading else agent_stage
+        return do(self._run, task, self._run.folder.attempt(task.id, number))
+
+    @property
+    def _gradings(self) -> int:
+        return sum(stage.is_grading for stage in self._threads.running)
+
+    @property
+    def _agents(self) -> int:
+        return len(self._threads.running) - self._gradings
 
     def _start_what_fits(self) -> None:
         if self._stop_signal.cancel.is_set():
             return
-        for queue in (self._handed_over, deque() if self._raised else self._backlog.to_grade):
-            while queue and len(self._grading) < self._graders:
-                self._start(queue.popleft(), grading=True)
-        while self._backlog.to_drive and self._has_room_for_agent():
-            self._start(self._backlog.to_drive.popleft(), grading=False)
+        self._start_gradings(self._handed_over)
+        if not self._interruption:
+            self._start_gradings(self._backlog.to_grade)
+        while self._backlog.to_run and self._has_room_for_agent():
+            self._threads.start(_Stage(self._backlog.to_run.popleft(), is_grading=False))
+
+    def _start_gradings(self, jobs: deque[Job]) -> None:
+        while jobs and self._gradings < self._graders:
+            self._threads.start(_Stage(jobs.popleft(), is_grading=True))
 
     def _has_room_for_agent(self) -> bool:
-        workers = self._options.workers
+        workers = self._batch.workers
         return (
-            not (self._raised or self._stop_signal.reason or self._stop_signal.paused)
-            and len(self._driving) < workers
+            not (self._interruption or self._stop_signal.reason or self._stop_signal.paused)
+            and self._agents < workers
             # Agents far ahead of the graders would save no time, and would pin images on disk.
             and len(self._handed_over) < 2 * workers
-            and self._spending.allows_another(len(self._driving))
+            and self._costs.allows_another(self._agents)
         )
 
-    def _start(self, job: Job, *, grading: bool) -> None:
-        def work() -> None:
-            began = time.monotonic()
-            outcome: AttemptResult | BaseException | None
-            try:
-                outcome = do_stage(self._stages, job, grading=grading)
-            except BaseException as error:
-                outcome = error
-            self._messages.put(_Ended(job, grading, outcome, time.monotonic() - began))
+    def _queue_signal(self, number: signal.Signals) -> None:
+        self._signals.append(number)
+        self._threads.wake()
 
-        (self._grading if grading else self._driving).append(job)
-        threading.Thread(target=work, daemon=True).start()
+    def _wait_one_tick(self) -> None:
+        if finished := self._threads.wait(TICK_SECONDS):
+            self._on_finished(finished)
+        while self._signals:
+            self._on_signal(self._signals.popleft())
 
-    def _receive(self, seconds: float) -> None:
-        try:
-            message = self._messages.get(timeout=seconds)
-        except Empty:
-            return
-        if isinstance(message, _Ended):
-            self._on_ended(*message)
-        elif message is signal.SIGTERM:
-            self._raised = SystemExit(128 + message)
+    def _on_signal(self, number: signal.Signals) -> None:
+        if number is signal.SIGTERM:
+            self._interruption = SystemExit(128 + number)
             self._stop_signal.halt("It was terminated.", at_once=True)
-        elif self._raised:
+        elif self._interruption:
             self._stop_signal.halt("It was interrupted.", at_once=True)
         else:
-            self._raised = KeyboardInterrupt()
+            self._interruption = KeyboardInterrupt()
             log.warning("Letting the running attempts finish. Ctrl-C again stops at once.")
 
-    def _on_ended(
-        self, job: Job, grading: bool, outcome: AttemptResult | BaseException | None, seconds: float
-    ) -> None:
-        (self._grading if grading else self._driving).remove(job)
-        if not grading:
-            attempt = self._run.attempt(job.task.id, job.number)
-            self._spending.settle(attempt, finished=outcome is None)
+    def _on_finished(self, finished: Finished[_Stage, AttemptResult | None]) -> None:
+        job, is_grading = finished.item
+        outcome = finished.outcome
+        if not is_grading:
+            self._costs.settle(job.task.id, job.number, finished=outcome is None)
         if outcome is None:
-            self._driving_pace.add(seconds)
+            self._agent_pace.add(finished.seconds)
             self._handed_over.append(job)
-        elif isinstance(outcome, DiskFull):
-            self._stop_signal.halt(str(outcome), at_once=True)
         elif isinstance(outcome, BaseException):
-            if not isinstance(outcome, Cancelled):
-                self._watch_disk()
-                if not self._stop_signal.cancel.is_set():
-                    raise outcome
+            self._on_raised(outcome)
         elif outcome.outcome != "ungraded":
-            self._backlog.done += 1
-            self._backlog.resolved += outcome.outcome == "resolved"
-            self._errors += outcome.outcome == "error"
-            self._watch_scaffold(outcome)
-            if grading:
-                self._grading_pace.add(seconds)
-            self._tell_progress(outcome_line(outcome))
-            self._trim_images()
+            if is_grading:
+                self._grading_pace.add(finished.seconds)
+            self._on_result(outcome)
+
+    def _on_raised(self, error: BaseException) -> None:
+        if isinstance(error, DiskFull):
+            self._stop_signal.halt(str(error), at_once=True)
+        elif not isinstance(error, Cancelled):
+            self._watch_disk()  # which may be the true cause
+            if not self._stop_signal.cancel.is_set():
+                raise error
+
+    def _on_result(self, result: AttemptResult) -> None:
+        self._backlog.done += 1
+        if result.outcome == "resolved":
+            self._backlog.resolved += 1
+        elif result.outcome == "error":
+            self._errors += 1
+        self._watch_scaffold(result)
+        self._report_progress(_describe_outcome(result))
+        self._trim_images()
 
     def _watch_scaffold(self, result: AttemptResult) -> None:
-        """Mending a plug-in outdates the steps that were bought with it."""
+        """Stop the run if the scaffold keeps failing, since mending it outdates what was bought."""
         failed = result.stop_reason == "agent_error" and result.outcome == "error"
         self._scaffold_errors = self._scaffold_errors + 1 if failed else 0
         if self._scaffold_errors >= MAX_SCAFFOLD_ERRORS:
@@ -233,54 +262,65 @@ class Batch:
 
     def _watch_disk(self) -> None:
         try:
-            self._options.require_space([self._run.path])
-            self._executor.require_space()
+            require_space([self._run.folder.path], self._sandboxes.min_free_disk)
+            self._run.pool.require_space()
         except DiskFull as error:
             self._stop_signal.halt(str(error), at_once=True)
 
     def _trim_images(self) -> None:
-        if self._options.disk_cap is None or self._stop_signal.cancel.is_set():
+        if self._batch.disk_cap is None or self._stop_signal.cancel.is_set():
             return
-        name, backlog = self._options.base_name, self._backlog
-        waiting = [*backlog.to_grade, *backlog.to_drive]
-        # What starts next would only pull its image again.
-        busy = (*self._driving, *self._handed_over, *self._grading, *waiting[:1])
+        waiting = [*self._backlog.to_grade, *self._backlog.to_run]
+        running = [stage.job for stage in self._threads.running]
+        # What starts next counts as busy, since it would only pull its image again.
+        busy = [*running, *self._handed_over, *waiting[:1]]
         try:
-            self._executor.trim({name(job.task) for job in busy}, {name(j.task) for j in waiting})
+            self._run.pool.trim(self._batch.disk_cap, self._bases(busy), self._bases(waiting))
         except InfrastructureError as error:
             log.warning("No image could be removed. %s", error)
 
-    def _tell_progress(self, news: str = "") -> None:
-        backlog, now = self._backlog, time.monotonic()
-        driving, waiting = len(self._driving), len(backlog.to_drive)
-        to_grade = waiting + driving + len(self._handed_over) + len(backlog.to_grade)
+    def _bases(self, jobs: Sequence[Job]) -> set[str]:
+        return {base_name(job.task, self._sandboxes) for job in jobs}
+
+    def _report_progress(self, news: str = "") -> None:
+        backlog, agents, gradings = self._backlog, self._agents, self._gradings
+        to_run = len(backlog.to_run)
+        to_grade = to_run + agents + len(self._handed_over) + len(backlog.to_grade)
         seconds_left = max(
-            self._driving_pace.seconds_for(waiting, driving, self._options.workers),
-            self._grading_pace.seconds_for(to_grade, len(self._grading), self._graders),
+            self._agent_pace.seconds_for(to_run, agents, self._batch.workers),
+            self._grading_pace.seconds_for(to_grade, gradings, self._graders),
         )
-        progress = Progress(
-            total=backlog.total,
-            done=backlog.done,
+        is_stopping = self._interruption or self._stop_signal.reason
+        counts = AttemptCounts(
+            running=agents,
+            grading=len(self._handed_over) + gradings,
             resolved=backlog.resolved,
             errors=self._errors,
-            running=driving,
-            grading=len(self._handed_over) + len(self._grading),
-            spent=self._spending.total,
-            projected=self._spending.projected(driving, waiting),
-            seconds_left=None if self._raised or self._stop_signal.reason else seconds_left,
-            paused=self._stop_signal.paused,
         )
-        level = logging.DEBUG
-        if news or now - self._last_line > HEARTBEAT_SECONDS:
-            level, self._last_line = logging.INFO, now
-        count = f"[{progress.done}/{progress.total}]"
-        headline = f"{count} {news}" if news else ""
-        line = f"{headline} | {progress}" if news else f"{count} {progress}"
-        log.log(level, "%s", line, extra={"progress": progress, "headline": headline})
+        self._run.observer.on_progress(
+            Progress(
+                done=backlog.done,
+                total=backlog.total,
+                news=news,
+                attempts=counts,
+                spent=self._costs.total,
+                projected=self._costs.projected(agents, to_run),
+                seconds_left=None if is_stopping else seconds_left,
+                paused=self._stop_signal.paused,
+            )
+        )
 
-    def _tell_stopped(self, reason: str) -> None:
-        log.warning("Stopped. %s To resume, repeat the command with -o %s.", reason, self._run.path)
+    def _record_stop(self, reason: str) -> None:
+        folder = self._run.folder
+        same_output = option("output", str(folder.path))
+        log.warning("Stopped. %s To resume, repeat the command with %s.", reason, same_output)
         try:
-            self._run.save_stopped(reason)
+            folder.save_stopped(reason)
         except OSError as error:  # the run would otherwise pass for one that had finished
-            raise DiskFull(f"{self._run.path} cannot be written ({error.strerror}).") from None
+            raise DiskFull(f"{folder.path} cannot be written ({error.strerror}).") from None
+
+
+def _describe_outcome(result: AttemptResult) -> str:
+    why = result.failure.category if result.failure else (result.error or "").partition("\n")[0]
+    ending = f"{result.outcome} ({why:.200})" if why else result.outcome
+    return f"{result.task_id} #{result.attempt}: {ending}"

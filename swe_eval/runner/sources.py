@@ -1,48 +1,40 @@
 """The repositories of a batch's tasks, checked before anything is spent."""
 
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 from swe_eval.errors import InputError
-from swe_eval.grading.grader import require_gradable
+from swe_eval.grading.grader import check_toolchain, require_gradable
+from swe_eval.options import SandboxConfig
 from swe_eval.patch.git_objects import require_git
-from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.mirrors import SubmoduleFinder
+from swe_eval.sandbox.provider import require_usable_for
 from swe_eval.sandbox.source import SourceCommit, find_source
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import Task
 from swe_eval.util.parallel import in_parallel
+from swe_eval.util.stopping import StopSignal
 
 CHECKS_AT_ONCE = 4
 
 
-class Materials(Protocol):
-    """What an environment is built from. On a cluster's node, it has to be sent for."""
-
-    private_folders: Sequence[Path]  # which a local sandbox must not see
-
-    def commit(self, task: Task) -> str: ...
-    def source(self, task: Task) -> SourceCommit: ...
-    def write_context(self, task: Task, context: IO[bytes]) -> None: ...
-
-
 class Sources:
-    def __init__(self, tasks: Sequence[Task], machine: SandboxConfig, *private: Path) -> None:
+    """The materials of some tasks: each one's repository at its bug commit, and its gold tree."""
+
+    def __init__(self, tasks: Sequence[Task], config: SandboxConfig, *private: Path) -> None:
         """Raises InputError if a repository, commit or patch is wrong or missing."""
         require_git()
         self.references: dict[str, GoldTree] = {}
+        self.check: Callable[[Task, BaseSandbox], None] = check_toolchain
         self._sources: dict[str, SourceCommit] = {}
         self._finder = SubmoduleFinder()
         for task in tasks:
             require_gradable(task)
-            if task.image_tree and machine.sandbox != "docker":
-                raise InputError(
-                    f"{task.id}: runs in its official image, which needs --sandbox docker."
-                )
+            require_usable_for(task, config)
         own = [task for task in tasks if not task.image_tree]
-        problems = dict(in_parallel(self._check, own, CHECKS_AT_ONCE, threading.Event()))
+        problems = dict(in_parallel(self._try_to_add, own, CHECKS_AT_ONCE, StopSignal()))
         if any(problems.values()):
             raise InputError("\n".join(filter(None, (problems[task.id] for task in own))))
         folders = {path for task in tasks for path in (task.folder, task.repository_folder) if path}
@@ -65,7 +57,7 @@ class Sources:
             with source.open() as (trees, tree):
                 self.references[task.id] = GoldTree.of(task, trees, tree)
 
-    def _check(self, task: Task) -> tuple[str, str | None]:
+    def _try_to_add(self, task: Task) -> tuple[str, str | None]:
         try:
             self.add(task)
         except InputError as error:

@@ -1,30 +1,42 @@
-"""What every sandbox can do, and what a kind of sandbox has to provide."""
+"""A running sandbox: its commands and its files, all over one channel to a bash inside it."""
 
 import io
 import math
 import os
 import shlex
 import shutil
+import signal
+import stat
 import tarfile
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Literal, NamedTuple, Protocol, Self
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.sandbox.channel import Channel, ChannelClosed, Connection
-from swe_eval.tasks.task import Task
+from swe_eval.sandbox.channel import LOST_STATUS, Channel, ChannelClosed, Connection
 from swe_eval.util.files import MIB
 from swe_eval.util.formatting import CappedOutput
 
 CHORE_SECONDS = 600
 MAX_CHORE_BYTES = 2048 * MIB
+_CANNOT_RUN_STATUSES = (126, 127)
+_KILLED_STATUS = 128 + signal.SIGKILL
 
 LeftOutReason = Literal["ignored", "too_large", "unreadable", "binary_stub"]  # from a patch
+
+
+# find is not in coreutils, and BusyBox's stat cannot end a name with a NUL.
+# Batches keep stat's arguments under the kernel's limit.
+_SCAN = """LC_ALL=C; shopt -s globstar dotglob nullglob; all=(**)
+for ((i = 0; i < ${#all[@]}; i += 400)); do
+  TZ=UTC0 stat -c '%f %s %i:%z' -- "${all[@]:i:400}" || exit
+done
+((${#all[@]} == 0)) || printf '\\0%s' "${all[@]}"
+"""
 
 
 class SandboxBroken(InfrastructureError):
@@ -32,11 +44,11 @@ class SandboxBroken(InfrastructureError):
 
 
 class OutOfMemory(SandboxBroken):
-    pass
+    """The sandbox was ended for using all of its memory."""
 
 
 class OutOfDisk(SandboxBroken):
-    pass
+    """The sandbox was ended for writing more than its cap."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,8 @@ class FileStamp(NamedTuple):
 
 
 class BaseSandbox(ABC):
+    """What every sandbox can do. A subclass says how it is reached and how it is ended."""
+
     has_fixed_paths = True  # every sandbox of its kind has its tree and scratch folder in one place
 
     def __init__(
@@ -89,28 +103,49 @@ class BaseSandbox(ABC):
         self.close()
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the sandbox and all that runs in it, unless it is `kept`."""
 
     @abstractmethod
-    def scan(self) -> dict[str, FileStamp]:
-        """Every file and symbolic link of the tree, by relative path."""
+    def open_stream(self, command: str) -> Connection:
+        """Start `command` in the sandbox, and give a connection to its stdin and stdout.
+
+        Another thread may use the connection while `run` is busy. A sandbox has one such stream,
+        which ends with the command, with `end_processes` or with the sandbox.
+        """
 
     @abstractmethod
-    def written_bytes(self) -> int:
-        """Measure the files that it has made or changed, anywhere. Safe in any thread."""
-
-    @abstractmethod
-    def _kill(self) -> None: ...
+    def _kill(self) -> None:
+        """End the sandbox from any thread."""
 
     @abstractmethod
     def _cause_inside(self) -> Literal["memory", "other"] | None:
-        """Asked once the channel has closed: did what ran inside end the sandbox?"""
+        """Say whether what ran inside ended the sandbox, once the channel has closed."""
 
     @abstractmethod
-    def _attach(self, command: list[str], has_terminal: bool) -> int: ...
+    def _attach(self, command: list[str], has_terminal: bool) -> int:
+        """Run `command` in the sandbox on this process's stdin and stdout. Gives its status."""
+
+    def scan(self) -> dict[str, FileStamp]:
+        """List every file and symbolic link of the tree, by relative path."""
+        files = {}
+        script = f"{self._pinned_tools}cd {shlex.quote(self.root)} || exit 0\n{_SCAN}"
+        stamps, *paths = os.fsdecode(self.chore(script)).split("\0")
+        try:
+            for stamp, path in zip(stamps.splitlines(), paths, strict=True):
+                mode, size, version = stamp.split(" ", 2)
+                if stat.S_IFMT(int(mode, 16)) in (stat.S_IFREG, stat.S_IFLNK):
+                    files[path] = FileStamp(int(size), version)
+        except (ValueError, OverflowError):
+            raise SandboxBroken("The sandbox's stat no longer describes files.") from None
+        return files
+
+    def written_bytes(self) -> int:
+        """Measure the files that it has made or changed, from any thread, for `capping_disk`."""
+        raise NotImplementedError
 
     def newly_out_of_memory(self) -> bool:
-        """Whether a process was killed for memory since this was last asked."""
+        """Say whether a process was killed for memory since this was last asked."""
         return False
 
     def has_background_jobs(self) -> bool:
@@ -123,7 +158,7 @@ class BaseSandbox(ABC):
         return not self._channel.was_cancelled
 
     def is_paused(self) -> bool:
-        """Whether someone has frozen it from outside."""
+        """Say whether someone has frozen it from outside."""
         return False
 
     def abort(self, error: InfrastructureError) -> None:
@@ -136,6 +171,7 @@ class BaseSandbox(ABC):
             self._channel.evaluate(f"ulimit -f {math.ceil(size / 1024)}")
 
     def _limit_commands(self) -> str:
+        """Give shell source that caps each command, where the sandbox itself has no caps."""
         return ""
 
     def set_variables(self, variables: Mapping[str, str]) -> None:
@@ -172,15 +208,17 @@ class BaseSandbox(ABC):
         with self._watching():
             exit_code = self._channel.execute(command, "enter", seconds, output.write)
             self.after_command()
-        if exit_code in (-1, 126, 127):
-            self.chore("type cat tar")
-        killed = exit_code in (-1, 137)
+        if exit_code in (LOST_STATUS, *_CANNOT_RUN_STATUSES):
+            self.chore("type cat tar")  # raises if the command has removed what we need
+        killed = exit_code in (LOST_STATUS, _KILLED_STATUS)
         starved = killed and self.newly_out_of_memory()
         paused = self._channel.paused_seconds - paused_before
-        return CommandResult(output.text(), 137 if killed else exit_code, starved, paused)
+        return CommandResult(
+            output.text(), _KILLED_STATUS if killed else exit_code, starved, paused
+        )
 
     def chore(self, script: str) -> bytes:
-        """The exact stdout of one of our own scripts, which the task's variables do not reach."""
+        """Run one of our own scripts without the task's variables, and give its exact stdout."""
         output = io.BytesIO()
         self._chore_into(script, output)
         return output.getvalue()
@@ -203,6 +241,7 @@ class BaseSandbox(ABC):
         archive.seek(0)
 
     def upload(self, archive: IO[bytes], folder: str) -> None:
+        """Unpack a tar archive into `folder`, which is made if need be."""
         complaints = CappedOutput(1000)
         with self._watching():
             if self._channel.unpack(archive, folder, complaints.write) != 0:
@@ -232,6 +271,7 @@ class BaseSandbox(ABC):
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
+        """Turn a closed channel into the error that says whose fault it was."""
         try:
             yield
         except ChannelClosed as error:
@@ -244,45 +284,3 @@ class BaseSandbox(ABC):
             raise InfrastructureError(f"The sandbox was lost from outside: {error}.") from None
         if self._aborted_by:
             raise self._aborted_by
-
-
-class Backend(Protocol):
-    """A kind of sandbox. `folder` is an environment's place in the cache, and names it."""
-
-    isolated: bool
-    is_slow_to_start: bool  # so that even an empty layer is worth keeping
-    cpus: int
-    disks: list[Path]  # where it writes, beside the cache and the temporary folder
-
-    def find_base(self, task: Task) -> str | None:
-        """What identifies the task's base, if that is here: an image's digest, or a Python."""
-
-    def fetch_base(self, task: Task, write_context: Callable[[Task, IO[bytes]], None]) -> str:
-        """Pull or build a base that `find_base` did not find."""
-
-    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
-        """Keep to the cap on disk. The arguments are names of bases."""
-
-    def close(self) -> None: ...
-
-    def has(self, folder: Path) -> bool: ...
-
-    def remove(self, folder: Path) -> None: ...
-
-    def build(
-        self, folder: Path, base: str, task: Task, layer: Path | None
-    ) -> AbstractContextManager[BaseSandbox]:
-        """Saved if the block completes. `layer` is an earlier build, to go on from.
-
-        With no layer its tree is empty, unless the task is a benchmark's.
-        """
-
-    def start(
-        self, folder: Path, task: Task, network: bool, keep: bool
-    ) -> AbstractContextManager[BaseSandbox]:
-        """A fresh copy of what `build` saved, with the task's limits."""
-
-    def start_base(
-        self, base: str, task: Task, network: bool
-    ) -> AbstractContextManager[BaseSandbox]:
-        """A benchmark's image as it was published, history and all."""

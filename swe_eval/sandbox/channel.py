@@ -16,6 +16,8 @@ from swe_eval.errors import Cancelled
 
 Sink = Callable[[bytes], object]
 
+LOST_STATUS = -1  # of a command that killed the process which waited for it
+_SERVED_DESCRIPTOR = 6  # where channel.sh expects the spare socket
 CHUNK_BYTES = 1 << 18
 POLL_SECONDS = 0.2
 ANSWER_SECONDS = 120
@@ -34,22 +36,27 @@ _LIST_OTHER_CALLS = """exec 2>/dev/null; others() {
 
 
 class Connection(Protocol):
+    """A stream of bytes to and from a process in a sandbox."""
+
     def send(self, data: bytes) -> None: ...
 
     def receive(self) -> bytes:
-        """Some bytes, or none at the end. Raises TimeoutError after POLL_SECONDS of silence."""
+        """Read some bytes, or none at the end. Raises TimeoutError after POLL_SECONDS."""
 
 
 class ChannelClosed(Exception):
-    pass
+    """The far end has gone, or no longer answers."""
 
 
 class Channel:
+    """Sends commands and files to the bash at the far end, one at a time."""
+
     def __init__(
         self, connection: Connection, cancel: threading.Event, is_paused: Callable[[], bool]
     ) -> None:
         self.paused_seconds = 0.0  # so far, which count toward no time limit
         self.was_cancelled = False  # in the middle of something, so it cannot be used again
+        self.spare_descriptor: int | None = None  # a socket that the far shell was started with
         self._is_paused = is_paused
         self._connection = connection
         self._cancel = cancel
@@ -59,6 +66,9 @@ class Channel:
     def open(self) -> None:
         mark = secrets.token_hex(16)
         script = Path(__file__).with_suffix(".sh").read_text()
+        if self.spare_descriptor not in (None, _SERVED_DESCRIPTOR):
+            spare = self.spare_descriptor
+            self.evaluate(f"exec {_SERVED_DESCRIPTOR}<&{spare} {spare}<&-")
         self.evaluate(f"channel={self._id}\n{script}\nprintf '{mark}<'")
         complaints = bytearray()
         try:
@@ -70,7 +80,7 @@ class Channel:
         self._cancel = threading.Event()
 
     def has_background_jobs(self) -> bool:
-        """Whether anything that an earlier command started is still running."""
+        """Say whether anything that an earlier command started is still running."""
         found = bytearray()
         self.execute(f"{_LIST_OTHER_CALLS} {self._id}", ":", ANSWER_SECONDS, found.extend)
         return bool(found)
@@ -160,20 +170,31 @@ class Channel:
 
 
 class SocketConnection:
+    """A connection over a socket. One thread may send while another receives."""
+
     def __init__(self, sock: "_Socket") -> None:
         self.socket = sock
+        sock.settimeout(POLL_SECONDS)  # once, since both directions share it
 
     def send(self, data: bytes) -> None:
-        self.socket.settimeout(ANSWER_SECONDS)
-        self.socket.sendall(data)
+        """Send all of `data`. Raises TimeoutError if the far end takes none for ANSWER_SECONDS."""
+        unsent = memoryview(data)
+        idle_polls = 0  # counted and not timed, since this process may be suspended
+        while unsent:
+            try:
+                unsent = unsent[self.socket.send(unsent) :]
+                idle_polls = 0
+            except TimeoutError:
+                idle_polls += 1
+                if idle_polls * POLL_SECONDS > ANSWER_SECONDS:
+                    raise
 
     def receive(self) -> bytes:
-        self.socket.settimeout(POLL_SECONDS)
         return self.socket.recv(CHUNK_BYTES)
 
 
 class _Socket(Protocol):
     def settimeout(self, seconds: float, /) -> None: ...
-    def sendall(self, data: bytes, /) -> None: ...
+    def send(self, data: memoryview, /) -> int: ...
     def recv(self, size: int, /) -> bytes: ...
     def close(self) -> None: ...

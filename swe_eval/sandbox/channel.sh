@@ -14,12 +14,12 @@ start() {
   printf '%s<' "$1"
   # Commands write to a relay on descriptor 4, which can be taken away from what they leave running.
   if [[ ! $relay ]]; then
-    exec 4> >(exec cat)
+    exec 4> >(exec cat 6>&-)
     relay=$! reusable=$(($$ == 1))
   fi
   # Unlike a job, a process substitution stays in our group and does not ignore SIGINT.
   exec 5< <(
-    exec </dev/null >&4 4>&-
+    exec </dev/null >&4 4>&- 6>&-
     set -m
     {
       export SWE_EVAL_CALL=$2
@@ -41,6 +41,18 @@ start() {
   )
   waiter=$!
   exec 5<&-
+}
+
+# serve COMMAND: run it in the background on descriptor 6, a spare socket that some sandboxes have.
+serve() {
+  # A process substitution stays in our group, so that end_processes ends it.
+  exec 5< <(
+    exec <&6 >&6 4>&- 6>&-
+    export SWE_EVAL_CALL=$channel
+    enter
+    exec -a bash "$BASH" -c "$1"
+  )
+  exec 5<&- 6>&-
 }
 
 # check MARK: end a silent command that has killed its waiter or the relay, or removed cat.
@@ -65,7 +77,7 @@ finish() {
 
 # What was left running may go on writing, but not into the next command's output.
 drop_relay() {
-  { cat <&5 >/dev/null 4>&- & disown; } 5</dev/fd/4
+  { cat <&5 >/dev/null 4>&- 6>&- & disown; } 5</dev/fd/4
   kill -KILL $relay
   exec 4>&-
   relay=

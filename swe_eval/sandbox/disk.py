@@ -1,4 +1,4 @@
-"""The cap on what a sandbox writes to the host's disk.
+"""Keeping the host's disks from filling, and capping what a sandbox writes to them.
 
 Docker has quotas on few file systems, so the cap is kept by watching. Measuring a sandbox is slow,
 and so is done only when the disk has lost enough room, and now and then for a disk out of sight.
@@ -7,20 +7,39 @@ and so is done only when the disk has lost enough room, and now and then for a d
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from swe_eval.errors import InfrastructureError
+from swe_eval.errors import DiskFull, InfrastructureError
 from swe_eval.sandbox.base import BaseSandbox, OutOfDisk
 from swe_eval.util.files import MIB
+from swe_eval.util.option_names import option
 
+GB = 10**9
 POLL_SECONDS = 0.2
 MEASURE_SECONDS = 15
 MARGIN_BYTES = 5000 * MIB  # for what is written while a sandbox is being measured
 
 
+def require_space(places: Iterable[Path], least_gb: float | None) -> None:
+    """Raise DiskFull if one of the disks has less free: by default 1 GB, or 2% of a small disk."""
+    for place in places:
+        try:
+            total, _, free = shutil.disk_usage(place)
+        except OSError:  # such as the folder of an engine on another machine
+            continue
+        least = min(GB, total / 50) if least_gb is None else least_gb * GB
+        if free < least:
+            raise DiskFull(
+                f"The disk of {place} is nearly full: {free / GB:.2f} GB are left. "
+                f"Make room ('swe-eval clean --images' may), or lower {option('min_free_disk')}."
+            )
+
+
 class DiskWatch:
+    """Ends one sandbox when it has written too much."""
+
     def __init__(self, sandbox: BaseSandbox, disk: Path, cap_mb: int) -> None:
         """`disk` is a folder on the file system that the sandbox writes to."""
         self._sandbox, self._disk, self._cap_mb = sandbox, disk, cap_mb

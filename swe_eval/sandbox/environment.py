@@ -31,9 +31,10 @@ from swe_eval.patch.git_objects import (
     run_git,
 )
 from swe_eval.patch.paths import storable
-from swe_eval.sandbox.base import Backend, BaseSandbox
+from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.cache import environment_named_by
 from swe_eval.sandbox.capture import capture, copy_out
-from swe_eval.sandbox.config import environment_named_by
+from swe_eval.sandbox.provider import ImageProvider, SandboxProvider
 from swe_eval.sandbox.setup import FIXED, profile_variables, run_setup
 from swe_eval.sandbox.source import SourceCommit, later_pins_of
 from swe_eval.tasks.task import Task
@@ -72,6 +73,8 @@ fi
 
 
 class _Built(Record):
+    """What an environment's folder records of its build."""
+
     snapshot: str
     profile: dict[str, str]
     as_committed: bool = False
@@ -81,8 +84,10 @@ class _Built(Record):
 
 @dataclass(frozen=True)
 class Environment:
+    """A task's base, checkout and setup, from which any number of sandboxes can start."""
+
     task: Task
-    backend: Backend
+    provider: SandboxProvider
     base: str
     folder: Path
     snapshot: str  # the tree after setup, which every patch is against
@@ -94,23 +99,31 @@ class Environment:
 
     @contextmanager
     def sandbox(self, *, network: bool, keep: bool = False) -> Iterator[BaseSandbox]:
-        with self.backend.start(self.folder, self.task, network, keep) as sandbox:
+        """Start a fresh sandbox, with the task's variables."""
+        with self.provider.start(self.folder, self.task, network, keep) as sandbox:
             sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
             yield sandbox
 
     def published_sandbox(self, *, network: bool) -> AbstractContextManager[BaseSandbox]:
-        """Of a benchmark's own image, with none of our variables."""
-        return self.backend.start_base(self.base, self.task, network)
+        """Start a benchmark's own image, with none of our variables."""
+        assert isinstance(self.provider, ImageProvider)
+        return self.provider.start_base(self.base, self.task, network)
 
     def trees(self) -> AbstractContextManager[GitObjectStore]:
+        """Open the git objects of the snapshot, which are on the host."""
         return open_trees(self.folder / "snapshot/objects", origin=self.origin)
+
+    def remove(self) -> None:
+        self.provider.remove(self.folder)
 
 
 @dataclass(frozen=True)
 class ImageBuilder:
+    """Finds one task's environment in the cache, or builds it."""
+
     task: Task
     commit: str
-    backend: Backend
+    provider: SandboxProvider
     base: str
     time_multiplier: float
     lacks: tuple[str, ...] = ()  # submodules' commits, so that it is built anew once they are had
@@ -126,20 +139,25 @@ class ImageBuilder:
 
     def find(self) -> Environment | None:
         record = self.folder / "environment.json"
-        if not (record.exists() and self.backend.has(self.folder)):
+        if not (record.exists() and self.provider.has(self.folder)):
             return None
         built = _Built.model_validate_json(record.read_bytes())
-        where = (self.task, self.backend, self.base, self.folder)
         return Environment(
-            *where, **dict(built), test_seconds=self.task.spec.test_seconds * self.time_multiplier
+            task=self.task,
+            provider=self.provider,
+            base=self.base,
+            folder=self.folder,
+            test_seconds=self.task.spec.test_seconds * self.time_multiplier,
+            **dict(built),
         )
 
     def build(
         self, source: SourceCommit | None, check: Callable[[BaseSandbox], None]
     ) -> Environment:
-        """With no `source`, the base holds the repository, and is taken to be ready.
+        """Check out `source`, run the task's setup, and save the result.
 
-        `check` sees any other as the agent will, and raises to keep it out of the cache.
+        `check` sees it as the agent will, and raises to keep it out of the cache. With no
+        `source`, the base holds the repository, and is taken to be ready.
         """
         task, folder = self.task, self.folder
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -148,11 +166,11 @@ class ImageBuilder:
                 seconds = task.spec.setup_seconds * self.time_multiplier
                 layer = None
                 if source:
-                    layer = layer_for(task, source, self.backend, self.base, seconds)
+                    layer = layer_for(task, source, self.provider, self.base, seconds)
                 log.info("%s: building its environment, which is then cached", task.id)
                 shutil.rmtree(folder, ignore_errors=True)
                 create_repository(folder / "snapshot")
-                with self.backend.build(folder, self.base, task, layer) as sandbox:
+                with self.provider.build(folder, self.base, task, layer) as sandbox:
                     if source:
                         built = _build(task, source, sandbox, folder / "snapshot", seconds)
                         built = built.model_copy(update={"layer": layer and layer.name})
@@ -226,23 +244,26 @@ def _upload_checkout(source: SourceCommit, sandbox: BaseSandbox) -> None:
 
 
 def layer_for(
-    task: Task, source: SourceCommit, backend: Backend, base: str, seconds: float
+    task: Task, source: SourceCommit, provider: SandboxProvider, base: str, seconds: float
 ) -> Path | None:
-    """Built if need be. It sees the task's shared_files and nothing else of any commit."""
+    """Find or build the layer that holds the task's shared_setup.
+
+    It sees the task's shared_files and nothing else of any commit.
+    """
     spec = task.spec
-    if not (spec.shared_setup or backend.is_slow_to_start):
+    if not (spec.shared_setup or provider.is_slow_to_build):
         return None
     files = _shared_files(task, source) if spec.shared_setup else {}
     steps = spec.model_dump(include={"shared_setup", "setup_network", "env"})
     digests = {path: _digest(path, content) for path, content in files.items()}
     folder = environment_named_by("layer", base, spec.shared_setup and steps, digests)
     with FileLock(folder.with_suffix(".lock")):
-        if not backend.has(folder):
+        if not provider.has(folder):
             if spec.shared_setup:
                 log.info("%s: running shared_setup, once for all that share it", task.id)
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            with backend.build(folder, base, task, None) as sandbox:
+            with provider.build(folder, base, task, None) as sandbox:
                 sandbox.write_files(sandbox.root, files)
                 run_setup(task, "shared_setup", sandbox, seconds)
     return folder
@@ -257,7 +278,7 @@ def _shared_files(task: Task, source: SourceCommit) -> Mapping[str, bytes]:
 
 
 def _digest(path: str, content: bytes) -> str:
-    """A release changes the project's own version, and none of its dependencies."""
+    """Hash a shared file without the project's own version, which changes no dependency."""
     if count := _OWN_VERSIONS.get(path):
         content = re.sub(rb'"version": *"[^"]*"', b"", content, count=count)
     return hashlib.sha256(content).hexdigest()
@@ -266,7 +287,10 @@ def _digest(path: str, content: bytes) -> str:
 def adopt(
     task: Task, sandbox: BaseSandbox, snapshot_dir: Path, seconds: float
 ) -> tuple[str, dict[str, str]]:
-    """Gives the snapshot, and the variables that commands need."""
+    """Remove later history from an image's own tree, and take its snapshot.
+
+    Gives the snapshot, and the variables that commands need.
+    """
     assert task.image_tree
     commit = task.spec.base_commit
     script = f"set -e; {_GIT}; {task.image_tree.prepare}{_REMOVE_LATER_HISTORY}"

@@ -16,7 +16,7 @@ from git import Git, GitCommandError
 from swe_eval.errors import InputError
 from swe_eval.patch.git_objects import complaint, create_repository, run_git
 from swe_eval.patch.paths import storable
-from swe_eval.sandbox.config import cache_folder
+from swe_eval.sandbox.cache import cache_folder
 from swe_eval.util.redaction import redact
 
 log = logging.getLogger(__name__)

@@ -3,26 +3,34 @@
 import logging
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.grading.runners import RUNNERS
-from swe_eval.runner.options import BatchOptions
-from swe_eval.runner.sources import Materials, Sources
-from swe_eval.sandbox.base import Backend, BaseSandbox
-from swe_eval.sandbox.config import SandboxConfig, cache_folder, holding_cache
+from swe_eval.options import BatchOptions, SandboxConfig
+from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.cache import cache_folder, holding_cache
+from swe_eval.sandbox.disk import require_space
 from swe_eval.sandbox.environment import Environment, ImageBuilder
+from swe_eval.sandbox.provider import (
+    PROVIDERS,
+    ImageProvider,
+    ProviderContext,
+    base_name,
+    builds_base,
+)
+from swe_eval.sandbox.source import SourceCommit
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import shipped_path
+from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
 
@@ -31,48 +39,98 @@ TRIAL_PULLS = 3
 
 
 class MachineLost(InfrastructureError):
-    """The station's machine has gone, and another may do the same work."""
+    """The workspace's machine has gone, and another may do the same work."""
 
 
-class Executor(Protocol):
+class Materials(Protocol):
+    """What environments are built from. A cluster's node has to send for them."""
+
+    private_folders: Sequence[Path]  # which no sandbox may see
+
+    @property
+    def check(self) -> Callable[[Task, BaseSandbox], None]:
+        """What raises to keep a new environment out of the cache. It may be sent to a node."""
+
+    def commit(self, task: Task) -> str:
+        """Give the task's bug commit."""
+
+    def source(self, task: Task) -> SourceCommit:
+        """Give the repository that has that commit."""
+
+    def write_context(self, task: Task, context: IO[bytes]) -> None:
+        """Write the tar archive from which the task's Dockerfile is built."""
+
+
+class WorkspacePool(Protocol):
+    """The machine or machines that a batch's sandboxes run on."""
+
     isolated: bool
     cpus: int
 
-    def find_bases(self, tasks: Sequence[Task]) -> dict[str, str]: ...
-    def require_some_base(self, tasks: Sequence[Task]) -> None: ...
-    def workspace(self, task: Task, *, grading: bool) -> AbstractContextManager[Workspace]: ...
-    def require_space(self) -> None: ...
-    def trim(self, busy: Collection[str], later: Collection[str]) -> None: ...
+    def workspace(self, task: Task, *, grading: bool) -> AbstractContextManager[Workspace]:
+        """Open a workspace for the task, and build its environment first if need be."""
+
+    def find_bases(self, tasks: Sequence[Task]) -> dict[str, str]:
+        """Identify the bases that are here already, by task id."""
+
+    def require_some_base(self, tasks: Sequence[Task]) -> None:
+        """Raise InputError if none of the tasks can get its base."""
+
+    def has_one_base(self, task: Task) -> bool:
+        """Say whether all of the task's workspaces should have the very same base."""
+
+    def require_space(self) -> None:
+        """Raise DiskFull if a disk that sandboxes write to is nearly full."""
+
+    def trim(self, cap_gb: float, busy: Collection[str], later: Collection[str]) -> None:
+        """Remove fetched images down to the cap. `busy` and `later` are names of bases."""
+
     def close(self) -> None: ...
 
 
-def open_executor(sources: Sources, options: BatchOptions, cancel: threading.Event) -> Executor:
-    if options.executor == "local":
-        return Environments(sources, options, cancel, options.workers + (options.graders or 0))
+def open_pool(
+    materials: Materials,
+    config: SandboxConfig,
+    batch: BatchOptions,
+    cancel: threading.Event,
+    sandboxes_at_once: int,
+) -> WorkspacePool:
+    """Open the chosen provider on this machine, or on each node of a cluster."""
+    if batch.executor == "local":
+        return Environments(materials, config, cancel, sandboxes_at_once)
     if not find_spec("ray"):
-        raise InputError("--executor ray needs Ray. Install it: pip install 'swe-eval[ray]'")
+        chosen = option("executor", "ray")
+        raise InputError(f"{chosen} needs Ray. Install it: pip install 'swe-eval[ray]'")
     from swe_eval.sandbox.providers.ray import Cluster
 
-    return Cluster(sources, options, cancel)
+    return Cluster(materials, config, batch.ray_address, cancel)
 
 
 class Environments:
-    """Also the executor of a run that stays on this machine."""
+    """This machine's pool: the tasks' environments, each found or built when first wanted."""
 
     def __init__(
         self,
         materials: Materials,
-        machine: SandboxConfig,
+        config: SandboxConfig,
         cancel: threading.Event,
         workers: int = 1,
         builds: int = BUILDS_AT_ONCE,
     ) -> None:
-        """Raises InputError if there is no engine, or no bubblewrap."""
-        self._materials, self._machine = materials, machine
-        self._backend = _open_backend(machine, cancel, workers, materials.private_folders)
-        self.isolated, self.cpus = self._backend.isolated, self._backend.cpus
+        """Raises InputError if the provider cannot work here."""
+        self._materials, self._config = materials, config
+        private = [
+            *materials.private_folders,
+            Path.home(),
+            cache_folder(),
+            shipped_path("tasks"),
+            shipped_path("trajectories"),
+        ]
+        context = ProviderContext(config, cancel, workers, private)
+        self._provider = PROVIDERS.load(config.provider)(context)
+        self.isolated, self.cpus = self._provider.isolated, self._provider.cpus
         self._held = ExitStack()
-        self._held.enter_context(closing(self._backend))
+        self._held.enter_context(closing(self._provider))
         self._held.enter_context(holding_cache())
         self._building = threading.Semaphore(builds)
         self._bases: dict[str, str] = {}
@@ -84,20 +142,23 @@ class Environments:
         self._held.close()
 
     def find_bases(self, tasks: Sequence[Task]) -> dict[str, str]:
-        """By task id, of those whose base is here already."""
-        for name, task in {self._machine.base_name(task): task for task in tasks}.items():
-            if name not in self._bases and (base := self._backend.find_base(task)):
+        for name, task in self._one_for_each_base(tasks).items():
+            if name not in self._bases and (base := self._provider.find_base(task)):
                 self._bases[name] = base
-        found = ((task.id, self._bases.get(self._machine.base_name(task))) for task in tasks)
-        return {task_id: base for task_id, base in found if base}
+        names = {task.id: base_name(task, self._config) for task in tasks}
+        return {id: self._bases[name] for id, name in names.items() if name in self._bases}
+
+    def has_one_base(self, task: Task) -> bool:
+        return True
 
     def require_some_base(self, tasks: Sequence[Task]) -> None:
         """Build Dockerfiles, and refuse a batch for which no image can be had. Pulls can wait."""
         self.find_bases(tasks)
-        kinds = {self._machine.base_name(task): task for task in tasks}
+        kinds = self._one_for_each_base(tasks)
         failures: list[InfrastructureError] = []
         for task in kinds.values():
-            if self._machine.builds_base(task) or not (self._bases or failures[TRIAL_PULLS - 1 :]):
+            needs_trial_pull = not self._bases and len(failures) < TRIAL_PULLS
+            if builds_base(task, self._config) or needs_trial_pull:
                 try:
                     self._base(task)
                 except InfrastructureError as error:
@@ -108,15 +169,16 @@ class Environments:
             log.warning("%s Its tasks will end in errors, and the others will run.", failure)
 
     def of(self, task: Task) -> Environment:
-        builder = self._recipe(task, self._base(task))
+        """Give the task's environment. Raises InfrastructureError if it cannot be built."""
+        builder = self._builder(task, self._base(task))
         with self._once(builder.folder.name):
             if not (environment := builder.find()):
                 source = None if task.image_tree else self._materials.source(task)
-                builder = self._recipe(task, self._base(task, may_be_gone=True))
+                builder = self._builder(task, self._base(task, may_be_gone=True))
                 if source:
                     builder = replace(builder, lacks=tuple(source.lacks(task)))
                 with self._building:
-                    environment = builder.build(source, partial(_check_toolchain, task))
+                    environment = builder.build(source, partial(self._materials.check, task))
         # Setup may have changed a file that a patch needs.
         if not environment.as_committed and task.id not in self._checked:
             with environment.trees() as trees:
@@ -132,28 +194,35 @@ class Environments:
 
     def require_space(self) -> None:
         ours = (cache_folder(), Path(tempfile.gettempdir()))
-        self._machine.require_space([*ours, *self._backend.disks])
+        require_space([*ours, *self._provider.disks], self._config.min_free_disk)
 
-    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
-        self._backend.trim(busy, later)
+    def trim(self, cap_gb: float, busy: Collection[str], later: Collection[str]) -> None:
+        if isinstance(self._provider, ImageProvider):
+            self._provider.trim(cap_gb, busy, later)
 
-    def _recipe(self, task: Task, base: str) -> ImageBuilder:
+    def _one_for_each_base(self, tasks: Sequence[Task]) -> dict[str, Task]:
+        return {base_name(task, self._config): task for task in tasks}
+
+    def _builder(self, task: Task, base: str) -> ImageBuilder:
         commit = self._materials.commit(task)
-        return ImageBuilder(task, commit, self._backend, base, self._machine.time_multiplier)
+        return ImageBuilder(task, commit, self._provider, base, self._config.slowdown)
 
     def _base(self, task: Task, *, may_be_gone: bool = False) -> str:
-        name = self._machine.base_name(task)
+        """Find or fetch the task's base. One that `may_be_gone` is looked for again."""
+        name = base_name(task, self._config)
         with self._once(name):
-            if name not in self._bases or (may_be_gone and not self._machine.builds_base(task)):
-                if not (base := self._backend.find_base(task)):
-                    with self._building:
-                        base = self._backend.fetch_base(task, self._materials.write_context)
-                self._bases[name] = base
+            if name not in self._bases or (may_be_gone and not builds_base(task, self._config)):
+                self._bases[name] = self._provider.find_base(task) or self._fetch_base(task)
             return self._bases[name]
+
+    def _fetch_base(self, task: Task) -> str:
+        assert isinstance(self._provider, ImageProvider)
+        with self._building:
+            return self._provider.fetch_base(task, self._materials.write_context)
 
     @contextmanager
     def _once(self, key: str) -> Iterator[None]:
-        """One worker at a time, and what has failed is not tried again for every attempt."""
+        """Let one worker in at a time, and raise an earlier failure in place of trying again."""
         with self._locks.setdefault(key, threading.Lock()):
             if key in self._failures:
                 raise copy(self._failures[key])
@@ -162,26 +231,3 @@ class Environments:
             except InfrastructureError as error:
                 self._failures[key] = error
                 raise
-
-
-def _check_toolchain(task: Task, sandbox: BaseSandbox) -> None:
-    RUNNERS[task.spec.runner].check_toolchain(sandbox)
-
-
-def _open_backend(
-    machine: SandboxConfig, cancel: threading.Event, workers: int, private: Sequence[Path]
-) -> Backend:
-    if machine.sandbox == "docker":
-        from swe_eval.sandbox.providers.docker import DockerBackend
-
-        return DockerBackend(machine, cancel, workers)
-    from swe_eval.sandbox.providers.local import LocalBackend
-
-    hidden = [
-        *private,
-        Path.home(),
-        cache_folder(),
-        shipped_path("tasks"),
-        shipped_path("trajectories"),
-    ]
-    return LocalBackend(machine.unsafe, hidden, cancel)

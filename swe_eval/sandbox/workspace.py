@@ -5,10 +5,9 @@ Only plain data goes in and out, so the caller may be on another machine.
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from typing import Concatenate, ParamSpec, TypeVar
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.grading.grade import Grade
-from swe_eval.grading.grader import grade_patch
 from swe_eval.sandbox.base import CommandResult, SandboxBroken
 from swe_eval.sandbox.capture import TakenPatch, install, take_patch
 from swe_eval.sandbox.checkpoint import Checkpoints
@@ -16,16 +15,23 @@ from swe_eval.sandbox.environment import Environment
 from swe_eval.tasks.shown_tests import choose_shown
 from swe_eval.tasks.task import ShowTests
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
 
 class Workspace:
+    """One task's environment, and the agent's sandbox from `enter` until `leave`."""
+
     def __init__(self, environment: Environment, require_space: Callable[[], None]) -> None:
         self._environment, self._require_space = environment, require_space
         self._open = ExitStack()
 
     def base(self) -> str:
+        """Identify what the environment is built on."""
         return self._environment.base
 
     def files(self) -> list[str]:
+        """List the files of the tree as setup left it."""
         with self._environment.trees() as trees:
             return list(trees.entries(self._environment.snapshot))
 
@@ -34,24 +40,38 @@ class Workspace:
         environment, task = self._environment, self._environment.task
         self._trees = self._open.enter_context(environment.trees())
         sandbox = environment.sandbox(network=task.spec.agent_network, keep=keep)
-        self._box = self._open.enter_context(sandbox)
+        self._sandbox = self._open.enter_context(sandbox)
         chosen = choose_shown(task, self._trees, environment.snapshot, show_tests, seed)
-        install(self._box, self._trees, environment.snapshot, chosen.tree)
-        self._box.pin_tools()
-        self._start, self._before = chosen.tree, self._box.scan()
-        self._checkpoints = Checkpoints(self._box, self._before)
+        install(self._sandbox, self._trees, environment.snapshot, chosen.tree)
+        self._sandbox.pin_tools()
+        self._start, self._before = chosen.tree, self._sandbox.scan()
+        self._checkpoints = Checkpoints(self._sandbox, self._before)
         return chosen.files
 
     def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
         try:
-            return self._box.run(command, seconds=seconds, max_output=max_output)
+            return self._sandbox.run(command, seconds=seconds, max_output=max_output)
         except SandboxBroken:
             self._require_space()
             raise
 
+    def open_stream(self, command: str) -> None:
+        """Start a command that `send` and `receive` talk to, also while `run` is busy."""
+        self._stream = self._sandbox.open_stream(command)
+
+    def send(self, data: bytes) -> None:
+        self._stream.send(data)
+
+    def receive(self) -> bytes | None:
+        """Read from the stream: some bytes, b"" at its end, or None after a moment of silence."""
+        try:
+            return self._stream.receive()
+        except TimeoutError:
+            return None
+
     def save_checkpoint(self) -> bytes | None:
         """Pack the sandbox's files between two commands, also while the run stops."""
-        if not self._box.outlast_cancelling():
+        if not self._sandbox.outlast_cancelling():
             return None
         try:
             return self._checkpoints.save()
@@ -65,22 +85,30 @@ class Workspace:
         return self._checkpoints.find_in_changed_files(names, words)
 
     def open_shell(self, prompt: str) -> int:
-        return self._box.open_shell(prompt)
+        return self._sandbox.open_shell(prompt)
 
     def take_patch(self) -> TakenPatch:
+        """Copy out the files that changed, and diff them against the snapshot on the host."""
         self._require_space()
         snapshot, gold = self._environment.snapshot, self._environment.task.gold_patch
-        return take_patch(self._box, self._trees, snapshot, self._start, self._before, gold)
+        return take_patch(self._sandbox, self._trees, snapshot, self._start, self._before, gold)
 
     def leave(self) -> str | None:
         """End the agent's sandbox. Gives the way into it, if it is kept."""
         self.close()
-        return self._box.kept
+        return self._sandbox.kept
 
-    def grade(self, patch: bytes) -> tuple[Grade, str]:
-        graded = grade_patch(self._environment, patch)
+    def call(
+        self,
+        function: Callable[Concatenate[Environment, _Arguments], _Result],
+        /,
+        *arguments: _Arguments.args,
+        **options: _Arguments.kwargs,
+    ) -> _Result:
+        """Call a module's function with the environment, on the machine where that is."""
+        result = function(self._environment, *arguments, **options)
         self._require_space()  # tests that could not write have not failed
-        return graded
+        return result
 
     def close(self) -> None:
         self._open.close()

@@ -10,12 +10,10 @@ from swe_eval.analysis.opinion import Opinion
 from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.profiles import Price
 from swe_eval.sandbox.base import LeftOutReason
-from swe_eval.sandbox.config import SandboxKind
 from swe_eval.tasks.task import Dataset, ShowTests, TaskSource
 from swe_eval.trajectory.events import CommandLimits, StopReason, Usage
 from swe_eval.util.files import FORMAT_VERSION, Record
 
-REPLAY = "replay:"  # begins the name of a model that is a recording
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
 
 
@@ -41,7 +39,7 @@ class RunConfig(Record):
     format: int = FORMAT_VERSION
     command: Literal["run", "grade", "import"]
     model: str
-    sandbox: SandboxKind | None  # None: the run is another tool's
+    sandbox: str | None  # its provider. None: the run is another tool's
     isolated: bool
     image: str | None = None
     api_base: str | None = None

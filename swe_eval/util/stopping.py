@@ -18,6 +18,8 @@ class Halted(Exception):
 
 
 class StopSignal:
+    """Tells all the threads of a job to stop, and why."""
+
     def __init__(self) -> None:
         self.reason: str | None = None
         self.paused = False  # while the provider is down
@@ -25,21 +27,24 @@ class StopSignal:
         self._halted = threading.Event()
 
     def halt(self, reason: str, *, at_once: bool = False) -> None:
-        """No more model calls. Patches that exist are still graded, unless `at_once`."""
+        """Allow no more model calls. Patches that exist are still graded, unless `at_once`."""
         self.reason = self.reason or reason
         if at_once:
             self.cancel.set()
         self._halted.set()
 
     def sleep(self, seconds: float) -> None:
-        """A wait for the model's sake, which a halt cuts short."""
+        """Wait before a model call. Raises Halted or Cancelled if the job stops meanwhile."""
         if self._halted.wait(seconds):
             raise Cancelled if self.cancel.is_set() else Halted(self.reason)
 
 
 @contextmanager
 def forwarding_signals(receive: Callable[[signal.Signals], None]) -> Iterator[None]:
-    """Leaves alone a signal that is ignored, and does nothing outside the main thread."""
+    """Hand Ctrl-C and SIGTERM to `receive` during the block.
+
+    A signal that is ignored stays so, and outside the main thread this does nothing.
+    """
     earlier = {}
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -60,7 +65,7 @@ def exit_at_once(number: int, frame: FrameType | None = None) -> NoReturn:
 
 @contextmanager
 def handling_signals() -> Iterator[None]:
-    """Around a whole program: Ctrl-C unwinds it, and a second one or SIGTERM ends it at once."""
+    """Let Ctrl-C unwind the whole program, and a second one or SIGTERM end it at once."""
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         _handle(signal.SIGINT, exit_at_once)

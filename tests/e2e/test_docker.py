@@ -11,8 +11,8 @@ import pytest
 
 from support import shop
 from support.bench import SUBMIT, containers_of, wait_until
+from swe_eval.options import SandboxConfig
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.config import SandboxConfig
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.providers import docker_engine
 from swe_eval.trajectory.events import ToolResult

@@ -11,7 +11,7 @@ import swe_eval
 from support.bench import SUBMIT, Bench, cli
 from support.registry import LOGIN, TINY_LAYER, Registry
 from swe_eval import InputError
-from swe_eval.sandbox.config import holding_cache
+from swe_eval.sandbox.cache import holding_cache
 from swe_eval.sandbox.providers.docker_images import ImageStore, has_image, mirrored
 
 

@@ -74,11 +74,13 @@ def test_a_run_stopped_at_once_is_readable_and_leaves_nothing_and_spares_others(
 def test_a_container_that_was_made_and_never_started_goes_too(docker_bench, engine, ready_image):
     killed_in_between = f"""
 import os, threading, docker, swe_eval
-from swe_eval.sandbox.config import SandboxConfig
-from swe_eval.sandbox.providers.docker import DockerBackend
+from swe_eval.options import SandboxConfig
+from swe_eval.sandbox.provider import ProviderContext
+from swe_eval.sandbox.providers.docker import DockerProvider
 docker.APIClient.start = lambda api, id: (print(id, flush=True), os.killpg(0, 9))
 [task] = swe_eval.load_tasks("{docker_bench.write_task()}")
-DockerBackend(SandboxConfig(), threading.Event()).start_base("{ready_image}", task, False).__enter__()
+provider = DockerProvider(ProviderContext(SandboxConfig(), threading.Event()))
+provider.start_base("{ready_image}", task, False).__enter__()
 """
     command = [sys.executable, "-c", killed_in_between]
     made = subprocess.run(command, capture_output=True, text=True, start_new_session=True)

@@ -20,8 +20,8 @@ import yaml
 import swe_eval
 from support import shop
 from support.files import diff, write_tree
+from swe_eval.options import SandboxConfig
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.config import SandboxConfig
 from swe_eval.sandbox.pool import Environments
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import ToolResult

@@ -4,7 +4,7 @@ import pytest
 
 from support import bench
 from swe_eval.sandbox.providers import bubblewrap
-from swe_eval.sandbox.providers.docker import DockerBackend
+from swe_eval.sandbox.providers.docker import DockerProvider
 from swe_eval.sandbox.providers.local import LocalSandbox
 
 # These outlive a test, so they are set up before `no_sandbox` could stop them.
@@ -31,7 +31,7 @@ def no_sandbox(monkeypatch):
     sandbox = refusing("A unit test may not start a sandbox. Move it to tests/e2e.")
     process = refusing("A unit test calls the command with support.in_process.invoke.")
     monkeypatch.setattr(LocalSandbox, "__init__", sandbox)
-    monkeypatch.setattr(DockerBackend, "__init__", sandbox)
+    monkeypatch.setattr(DockerProvider, "__init__", sandbox)
     monkeypatch.setattr(bench, "command_line", process)
     monkeypatch.setattr(bubblewrap, "problem", lambda: None)
     yield

@@ -1,17 +1,12 @@
 """`tasks disguise`: a validated twin of each task, or the reason that there is none."""
 
-import logging
 import random
 import shlex
 import shutil
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-from pydantic import PositiveInt
 
 from swe_eval.analysis.mentions import installed_path
 from swe_eval.authoring.disguise.renaming import draft_renamed
@@ -25,30 +20,28 @@ from swe_eval.authoring.disguise.twin import (
 )
 from swe_eval.authoring.validate import check_task
 from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.options import DisguiseOptions, SandboxConfig
 from swe_eval.patch.diff import changes_in
 from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.base import CHORE_SECONDS
-from swe_eval.sandbox.config import SandboxConfig
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.setup import SetupFailed
 from swe_eval.tasks.formats.native import filling
 from swe_eval.tasks.load import load_tasks, require_tasks
-from swe_eval.tasks.task import Disguise, Task, Twin
+from swe_eval.tasks.task import Task, Twin
 from swe_eval.util.atomic_write import write_record
 from swe_eval.util.files import (
     FORMAT_VERSION,
     AnyPath,
     Record,
-    Settings,
     expand_path,
     read_record,
-    validate_fields,
 )
 from swe_eval.util.parallel import in_parallel
+from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.redaction import redact
-
-log = logging.getLogger(__name__)
+from swe_eval.util.stopping import StopSignal
 
 _DISGUISES = {"rename": ("renamed", draft_renamed), "distract": ("distracted", draft_distracted)}
 _LEDGER = "no_twin.json"
@@ -68,37 +61,24 @@ class _DroppedTwins(Record):
     dropped: dict[str, str] = {}  # by the id that the twin would have had
 
 
-class _DisguiseOptions(Settings):
-    how: Disguise
-    seed: int
-    repeats: PositiveInt = 3
-    workers: PositiveInt = 2
-
-
-def disguise(
+def disguise_tasks(
     tasks: Sequence[Task],
     output: AnyPath,
-    *,
-    how: Disguise = "rename",
-    seed: int = 0,
-    **more: Any,
+    options: DisguiseOptions,
+    sandboxes: SandboxConfig,
+    observer: Observer,
 ) -> list[Disguised]:
-    """Write into `output` a validated twin of each task that gives one.
-
-    The other arguments are the command's long options, such as workers=4 or sandbox="local".
-    Called again, it keeps the twins that are there, and tries the other tasks once more.
-    """
+    """Write into `output` a validated twin of each task that gives one."""
     require_tasks(tasks)
-    given = {name: value for name, value in more.items() if value is not None}
-    where = {name: given.pop(name) for name in SandboxConfig.model_fields if name in given}
-    options = validate_fields(_DisguiseOptions, given | {"how": how, "seed": seed}, "options")
-    machine, cancel = validate_fields(SandboxConfig, where, "options"), threading.Event()
+    stop_signal = StopSignal()
     folder = expand_path(output).absolute()
     for task in tasks:
-        _require_suitable(task, folder, machine)
-    sources = Sources(tasks, machine, folder)
+        _require_suitable(task, folder, sandboxes)
+    sources = Sources(tasks, sandboxes, folder)
     with (
-        closing(Environments(sources, machine, cancel, options.workers)) as environments,
+        closing(
+            Environments(sources, sandboxes, stop_signal.cancel, options.workers)
+        ) as environments,
         filling(folder),
     ):
         maker = _Maker(folder, options, sources, environments)
@@ -111,16 +91,17 @@ def disguise(
             if ledger.exists()
             else {}
         )
-        for result in in_parallel(maker.make, due, options.workers, cancel):
+        counter = ProgressCounter(observer, len(tasks), done=len(results))
+        for result in in_parallel(maker.make, due, options.workers, stop_signal):
             results[result.task_id] = result
             said = "has a twin" if result.twin_id else "is dropped" if result.dropped else "failed"
-            log.info("[%d/%d] %s %s", len(results), len(tasks), result.task_id, said)
+            counter.advance(f"{result.task_id} {said}")
             drops[maker.twin_id(result.task_id)] = result.dropped or ""
             write_record(ledger, _DroppedTwins(dropped={i: why for i, why in drops.items() if why}))
     return [results[task.id] for task in tasks]
 
 
-def _require_suitable(task: Task, output: Path, machine: SandboxConfig) -> None:
+def _require_suitable(task: Task, output: Path, sandboxes: SandboxConfig) -> None:
     if task.spec.twin:
         raise InputError(f"{task.id}: is a twin already. Give its original, {task.spec.twin.of}.")
     if not can_be_written(task):
@@ -128,7 +109,7 @@ def _require_suitable(task: Task, output: Path, machine: SandboxConfig) -> None:
             f"{task.id}: tasks of SWE-bench Pro and Multimodal cannot be disguised, and nor can "
             "others that have their own grader or their tree in their image."
         )
-    if task.image_tree and machine.image:
+    if task.image_tree and sandboxes.image:
         raise InputError(f"--image: a twin of {task.id} is built on its own image. Leave it out.")
     if (repository := task.repository_folder) and output.resolve().is_relative_to(repository):
         raise InputError(f"-o {output}: is in the repository of {task.id}. Name a folder outside.")
@@ -137,7 +118,7 @@ def _require_suitable(task: Task, output: Path, machine: SandboxConfig) -> None:
 @dataclass(frozen=True)
 class _Maker:
     folder: Path
-    options: _DisguiseOptions
+    options: DisguiseOptions
     sources: Sources
     environments: Environments
 
@@ -200,7 +181,8 @@ class _Maker:
             paths=draft.paths,
             names=draft.names,
             hidden=draft.hidden,
-            **self.options.model_dump(include={"how", "seed"}),
+            how=self.options.how,
+            seed=self.options.seed,
         )
         write_twin(folder, original, draft, twin)
         self._validate(folder, {draft.rewrite(test) for test in task.tolerated}, draft)
@@ -221,7 +203,7 @@ class _Maker:
             problems.append(f"An old name cannot be removed from its image: {left}")
         if problems:
             if draft.tree:
-                environment.backend.remove(environment.folder)
+                environment.remove()
             raise NoTwin(" ".join(problems))
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from swe_eval.authoring.mine.collection import REMEDIES, Dropped, Reason
 from swe_eval.authoring.mine.history import Candidate, History, Repository
-from swe_eval.authoring.mine.options import MiningOptions
 from swe_eval.authoring.mine.project import (
     ProjectFiles,
     Proposal,
@@ -21,9 +20,10 @@ from swe_eval.authoring.mine.project import (
 )
 from swe_eval.errors import InputError
 from swe_eval.grading.runners import RUNNERS
+from swe_eval.options import MiningOptions, SandboxConfig
 from swe_eval.patch.git_objects import SYMLINK
 from swe_eval.patch.paths import is_script, is_test, storable
-from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.sandbox.provider import uses_images
 from swe_eval.tasks.formats.native import make_folder_task
 from swe_eval.tasks.task import Task, TaskSpec
 from swe_eval.util.files import FORMAT_VERSION
@@ -52,7 +52,10 @@ def draft_task(
     proposal = _overridden(_propose(before, after, candidate, options), before, options)
     if not (files := _test_files(after, candidate, proposal.runner, options.all_tests)):
         raise Dropped(Reason.NO_RUNNER, f"{proposal.runner} has no file to run")
-    fields = asdict(proposal) | options.model_dump(include={"test_results", "test_seconds"})
+    fields = asdict(proposal) | {
+        "test_results": options.test_results,
+        "test_seconds": options.test_seconds,
+    }
     fields |= {"format": FORMAT_VERSION, "repo": repository.as_seen_from(folder)}
     fields |= {"base_commit": candidate.parent, "image": image or proposal.image}
     fields |= {"created_at": candidate.written, "visibility": options.visibility}
@@ -134,10 +137,10 @@ def _test_files(
 
 class Drafts:
     def __init__(
-        self, repository: Repository, options: MiningOptions, machine: SandboxConfig, folder: Path
+        self, repository: Repository, options: MiningOptions, sandboxes: SandboxConfig, folder: Path
     ) -> None:
         """Raises InputError if there is not one."""
-        self._repository, self._options, self._machine = repository, options, machine
+        self._repository, self._options, self._sandboxes = repository, options, sandboxes
         self._folder, self._history = folder, History(repository, options)
         self._announced: dict[str, object] = {}
         self._rest = self._draft_all()
@@ -168,7 +171,7 @@ class Drafts:
     def announce(self, draft: Task) -> None:
         """Says what is not as it was for the one before."""
         chosen = {name: getattr(draft.spec, name) or None for name in _CHOSEN}
-        if self._machine.sandbox == "local":
+        if not uses_images(self._sandboxes):
             del chosen["image"]
         if draft.spec.runner == "junit":
             del chosen["test_args"]
@@ -182,7 +185,7 @@ class Drafts:
         self._announced = chosen
 
     def _draft_all(self) -> Iterator[tuple[Candidate, Task]]:
-        repository, image = self._repository, self._machine.image
+        repository, image = self._repository, self._sandboxes.image
         for candidate in self._history.candidates():
             folder = self._folder / f"{repository.name}-{candidate.commit[:10]}"
             try:

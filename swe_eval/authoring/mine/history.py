@@ -15,8 +15,8 @@ from pathlib import Path
 from git import GitCommandError
 
 from swe_eval.authoring.mine.collection import Dropped, Reason
-from swe_eval.authoring.mine.options import MiningOptions
 from swe_eval.errors import InputError
+from swe_eval.options import MiningOptions
 from swe_eval.patch.diff import read_diff
 from swe_eval.patch.git_objects import (
     SUBMODULE,

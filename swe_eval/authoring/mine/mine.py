@@ -1,32 +1,31 @@
 """Mining a repository: which candidates are tried, in what order, and what came of them."""
 
-import logging
 import os
+import re
 from collections import Counter
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import date
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from swe_eval.authoring.mine.collection import REMEDIES, Collection, Dropped, Reason
 from swe_eval.authoring.mine.drafts import Drafts
-from swe_eval.authoring.mine.history import open_repository
+from swe_eval.authoring.mine.history import Candidate, open_repository
 from swe_eval.authoring.mine.miner import Commits, Copies, Miner, MiningOutcome
-from swe_eval.authoring.mine.options import MiningOptions
 from swe_eval.authoring.mine.statements import Issues, from_messages
 from swe_eval.errors import InputError
-from swe_eval.models.factory import Adviser
-from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.models.factory import create_one_shot_model
+from swe_eval.options import MiningOptions, ModelOptions, SandboxConfig, require_option
 from swe_eval.sandbox.pool import Environments
-from swe_eval.sandbox.setup import lent_secrets
+from swe_eval.sandbox.setup import SECRETS_VARIABLE, lent_secrets
 from swe_eval.tasks.formats.native import filling, read_task
 from swe_eval.tasks.task import Task
-from swe_eval.util.files import AnyPath, Record, expand_path, validate_fields
+from swe_eval.util.files import AnyPath, Record, expand_path
+from swe_eval.util.option_names import option
+from swe_eval.util.parallel import in_parallel
+from swe_eval.util.progress import Observer, ProgressCounter
+from swe_eval.util.redaction import redact_api_keys
 from swe_eval.util.stopping import StopSignal
-
-log = logging.getLogger(__name__)
 
 SETUP_TRIALS = 3  # failures, with no success, after which the setup is taken to be wrong
 
@@ -133,50 +132,71 @@ class MiningSummary:
         ]
 
 
-def mine(
+def mine_tasks(
     repo: AnyPath,
-    output: AnyPath | None = None,
-    *,
-    dry_run: bool = False,
-    **more: Any,
+    output: AnyPath | None,
+    options: MiningOptions,
+    access: ModelOptions,
+    sandboxes: SandboxConfig,
+    observer: Observer,
 ) -> Mined:
-    """Write a validated task into `output` for each commit of `repo` that gives one, newest first.
-
-    The other arguments are the command's long options, such as limit=20, setup=["make deps"] or
-    env={"NAME": "value"}. Called again, it goes on where it stopped.
-    """
-    given = {name: value for name, value in more.items() if value is not None}
-    where = {name: given.pop(name) for name in SandboxConfig.model_fields if name in given}
-    lent_secrets()  # a wrong name is refused here, and each secret is then kept out of messages
-    machine, options = (
-        validate_fields(SandboxConfig, where, "options"),
-        validate_fields(MiningOptions, given, "options"),
-    )
-    if output is None and not dry_run:
-        raise InputError("-o is missing. Name a folder for the tasks, or add --dry-run.")
-    folder, issues = expand_path(output or ".").absolute(), Issues(options.issues)
+    """Write a validated task into `output` for each commit of `repo` that gives one."""
+    _require_storable(options)
+    require_option(options.model, option("model"), access.given())
+    if output is None and not options.dry_run:
+        raise InputError(
+            f"{option('output')} is missing. Name a folder for the tasks, "
+            f"or add {option('dry_run', True)}."
+        )
+    folder = expand_path(output or ".").absolute()
+    issues = Issues(options.issues)
     with open_repository(os.fspath(repo), options.branch) as repository:
-        drafts, summary = Drafts(repository, options, machine, folder), MiningSummary()
-        if dry_run:
+        drafts = Drafts(repository, options, sandboxes, folder)
+        summary = MiningSummary()
+        if options.dry_run:
             return summary.of_candidates(drafts, options.limit)
-        stop_signal, model = StopSignal(), None
-        if options.model:
-            costs = options.model_dump(include={"api_base", "price", "budget", "profiles"})
-            model = Adviser.hire("-m", options.model, stop_signal, **costs)
+        stop_signal = StopSignal()
+        model = create_one_shot_model(options.model, access, stop_signal) if options.model else None
         commits = Commits(repository.git_dir, [folder, Path(repository.place)])
         first = drafts.first()
-        with closing(
-            Environments(commits, machine, stop_signal.cancel, 2 * options.workers)
-        ) as built:
-            built.require_some_base([first])
-            conditions = f"{machine.sandbox} {machine.time_multiplier} {options.repeats}"
+        environments = Environments(commits, sandboxes, stop_signal.cancel, 2 * options.workers)
+        with closing(environments):
+            environments.require_some_base([first])
+            conditions = f"{sandboxes.provider} {float(sandboxes.slowdown)} {options.repeats}"
             with filling(folder):
-                miner = Miner(built, options, Copies(repository.name), issues, model)
-                _Batch(miner, drafts, Collection(folder, conditions), summary, stop_signal).run()
+                miner = Miner(environments, options, Copies(repository.name), issues, model)
+                collection = Collection(folder, conditions)
+                _MiningBatch(miner, drafts, collection, summary, stop_signal, observer).run()
         return summary.finished(drafts, model.spent if model else None, stop_signal.reason)
 
 
-class _Batch:
+def _require_storable(options: MiningOptions) -> None:
+    """Refuse what cannot be written into every task: a secret, or a variable with a wrong name."""
+    secrets = lent_secrets()
+    for name in options.env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise InputError(f"{option('env')}: {name[:80]!r} is not a variable's name.")
+    stored = {
+        "setup": options.setup or [],
+        "shared_setup": options.shared_setup,
+        "env": list(options.env.values()),
+        "test_command": [options.test_command or ""],
+    }
+    for name, texts in stored.items():
+        for text in texts:
+            has_login = re.search(r"://[^/@\s$]*:[^/@\s$]+@|https?://[^/@\s$]+@", text)
+            is_lent = any(secret in text for secret in secrets)
+            if has_login or is_lent or redact_api_keys(text) != text:
+                raise InputError(
+                    f"{option(name)}: holds a secret, which would be written into every task. "
+                    f"Export it, name it in {SECRETS_VARIABLE}, and write $NAME here, in single "
+                    "quotes."
+                )
+
+
+class _MiningBatch:
+    """Tries candidates, newest first, until there are enough tasks or no candidates."""
+
     def __init__(
         self,
         miner: Miner,
@@ -184,35 +204,34 @@ class _Batch:
         collection: Collection,
         summary: MiningSummary,
         stop_signal: StopSignal,
+        observer: Observer,
     ) -> None:
         self._miner, self._drafts, self._collection = miner, drafts, collection
         self._summary, self._stop_signal, self._options = summary, stop_signal, miner.options
+        self._tried = ProgressCounter(observer, total=None)
         self._users: Counter[str | None] = Counter()  # of each bug commit's environment
         self._has_built = False
 
     def run(self) -> None:
-        running: set[Future[MiningOutcome]] = set()
-        candidates = iter(self._drafts)
-        with ThreadPoolExecutor(self._options.workers) as pool:
-            try:
-                while True:
-                    while self._has_room(len(running)) and (drafted := next(candidates, None)):
-                        if self._is_untried(drafted[1]):
-                            running.add(pool.submit(self._miner.mine, *drafted))
-                    if not running:
-                        return
-                    done, running = wait(running, return_when=FIRST_COMPLETED)
-                    for future in done:
-                        self._take(future.result())
-            except BaseException:
-                self._stop_signal.halt("Mining was stopped.", at_once=True)
-                raise
+        def mine(drafted: tuple[Candidate, Task]) -> MiningOutcome:
+            return self._miner.mine(*drafted)
+
+        workers = self._options.workers
+        for outcome in in_parallel(
+            mine,
+            self._drafts,
+            workers,
+            self._stop_signal,
+            has_room=self._has_room,
+            is_wanted=lambda drafted: self._is_untried(drafted[1]),
+        ):
+            self._take(outcome)
 
     def _has_room(self, running: int) -> bool:
-        """No more are tried than could be kept, so --limit gives the newest, whatever -j is."""
+        """Say whether one more could be kept, so that the limit gives the newest tasks."""
         limit = self._options.limit
         is_wanted = not limit or len(self._summary.tasks) + running < limit
-        return is_wanted and running < self._options.workers and not self._stop_signal.reason
+        return is_wanted and not self._stop_signal.reason
 
     def _is_untried(self, draft: Task) -> bool:
         self._users[draft.spec.base_commit] += 1
@@ -233,13 +252,13 @@ class _Batch:
         said = f"dropped: {_brief(dropped)}" if dropped else _kept(outcome)
         limit = f" of {self._options.limit}" if self._options.limit else ""
         progress = f"{len(self._summary.tasks)}{limit} kept, {self._drafts.progress}"
-        log.info("[%s] %s %s", progress, task.id, said)
+        self._tried.advance(f"{task.id} {said} | {progress}")
         if not dropped:
             return
         self._collection.remember(task, dropped)
         self._users[task.spec.base_commit] -= 1
         if outcome.environment and not self._users[task.spec.base_commit]:
-            outcome.environment.backend.remove(outcome.environment.folder)
+            outcome.environment.remove()
         if not self._has_built and self._summary.dropped[Reason.SETUP] >= SETUP_TRIALS:
             raise InputError(
                 f"Setup failed for each of the first {SETUP_TRIALS} candidates. At {task.id}, "

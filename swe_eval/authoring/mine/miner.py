@@ -6,7 +6,7 @@ import shlex
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,12 +15,13 @@ from typing import IO
 from swe_eval.analysis.attempt_data import distinctive_lines
 from swe_eval.authoring.mine.collection import Dropped, Reason, write_task
 from swe_eval.authoring.mine.history import Candidate
-from swe_eval.authoring.mine.options import MiningOptions
 from swe_eval.authoring.mine.statements import Issues, write_statement
 from swe_eval.authoring.mine.trial import CandidateTester
 from swe_eval.authoring.validate import marks_of
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.models.factory import Adviser
+from swe_eval.grading.grader import check_toolchain
+from swe_eval.models.factory import OneShotModel
+from swe_eval.options import MiningOptions
 from swe_eval.patch.git_objects import GitObjectStore
 from swe_eval.patch.paths import storable
 from swe_eval.sandbox.base import BaseSandbox
@@ -99,6 +100,7 @@ class Commits:
     git_dir: Path
     private_folders: Sequence[Path]
     finder: SubmoduleFinder = field(default_factory=SubmoduleFinder)
+    check: Callable[[Task, BaseSandbox], None] = check_toolchain
 
     def commit(self, task: Task) -> str:
         return str(task.spec.base_commit)
@@ -128,7 +130,7 @@ class Miner:
     options: MiningOptions
     copies: Copies
     issues: Issues
-    model: Adviser | None
+    model: OneShotModel | None
 
     def mine(self, candidate: Candidate, draft: Task) -> MiningOutcome:
         outcome = MiningOutcome(draft)

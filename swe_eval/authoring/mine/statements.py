@@ -8,7 +8,7 @@ from typing import Any
 from swe_eval.authoring.mine.history import Candidate
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.grading.runners.base import TestRun
-from swe_eval.models.factory import Adviser
+from swe_eval.models.factory import OneShotModel
 from swe_eval.tasks.task import Task
 from swe_eval.util.formatting import capped
 from swe_eval.util.tables import read_rows
@@ -94,7 +94,7 @@ def from_messages(messages: Sequence[str]) -> str:
 
 
 def write_statement(
-    candidate: Candidate, task: Task, symptoms: TestRun, issues: Issues, model: Adviser | None
+    candidate: Candidate, task: Task, symptoms: TestRun, issues: Issues, model: OneShotModel | None
 ) -> tuple[str, str]:
     """Give a task's statement, and say where it is from."""
     if text := issues.about(candidate.messages):

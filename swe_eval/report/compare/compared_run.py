@@ -14,6 +14,7 @@ from pydantic import AliasPath, Field
 
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.errors import InputError
+from swe_eval.models.profiles import REPLAY
 from swe_eval.report.scoring import (
     MAY_LACK_OUTCOMES,
     ScoredAttempt,
@@ -26,7 +27,7 @@ from swe_eval.report.scoring import (
     tasks_without_prediction,
 )
 from swe_eval.store.outcomes import is_table, read_outcome_table, read_published
-from swe_eval.store.records import REPLAY, AttemptResult, Outcome, RunConfig, TaskRecord
+from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import (

@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from swe_eval.errors import InputError
+from swe_eval.models.profiles import REPLAY
 from swe_eval.report.attempt_view import AttemptView, read_attempt_view
 from swe_eval.report.compare.compare import Comparison
 from swe_eval.report.compare.documents import comparison_document
@@ -15,7 +16,7 @@ from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report
 from swe_eval.report.summary import shareable_lines
-from swe_eval.store.records import REPLAY, AttemptResult, TaskRecord
+from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.formatting import pluralize

@@ -1,6 +1,5 @@
 """Sandboxes that are containers."""
 
-import os
 import re
 import shutil
 import struct
@@ -19,10 +18,11 @@ from docker.types import LogConfig
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.patch.paths import ROOT
-from swe_eval.sandbox.base import BaseSandbox, FileStamp, SandboxBroken
-from swe_eval.sandbox.channel import ChannelClosed, SocketConnection
-from swe_eval.sandbox.config import GB, SandboxConfig, cache_folder
-from swe_eval.sandbox.disk import capping_disk
+from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.cache import cache_folder
+from swe_eval.sandbox.channel import ChannelClosed, Connection, SocketConnection
+from swe_eval.sandbox.disk import GB, capping_disk
+from swe_eval.sandbox.provider import ImageProvider, ProviderContext
 from swe_eval.sandbox.providers.docker_engine import (
     ENGINE_ERRORS,
     connect,
@@ -38,6 +38,7 @@ from swe_eval.sandbox.providers.docker_images import (
 )
 from swe_eval.tasks.task import Task
 from swe_eval.util import ownership
+from swe_eval.util.option_names import option
 
 # Under cgroup v2, and under v1.
 _MEMORY_EVENTS = "cat /sys/fs/cgroup/{memory.events,memory/memory.oom_control}; true"
@@ -47,36 +48,28 @@ _WRITE_HOSTS = (
 )
 
 
-# find is not in coreutils, and BusyBox's stat cannot end a name with a NUL.
-# Batches keep stat's arguments under the kernel's limit.
-_SCAN = """LC_ALL=C; shopt -s globstar dotglob nullglob; all=(**)
-for ((i = 0; i < ${#all[@]}; i += 400)); do
-  TZ=UTC0 stat -c '%f %s %i:%z' -- "${all[@]:i:400}" || exit
-done
-((${#all[@]} == 0)) || printf '\\0%s' "${all[@]}"
-"""
+class DockerProvider(ImageProvider):
+    """Keeps each environment as an image."""
 
+    isolated = True
 
-class DockerBackend:
-    isolated, is_slow_to_start = True, False
-
-    def __init__(self, machine: SandboxConfig, cancel: threading.Event, workers: int = 1) -> None:
-        self._client = connect(workers)
-        self._machine, self._cancel = machine, cancel
-        self._images = Images(self._client, machine, cancel)
+    def __init__(self, context: ProviderContext) -> None:
+        super().__init__(context)
+        self._client = connect(context.workers)
+        self._images = Images(self._client, context.config, context.cancel)
         with engine_call():
             info = self._client.info()
-        self.cpus: int = info["NCPU"]
+        self.cpus = info["NCPU"]
         self.disks = [Path(info["DockerRootDir"])]
 
     def find_base(self, task: Task) -> str | None:
-        name = self._machine.image or task.spec.image
+        name = self.context.config.image or task.spec.image
         with engine_call():
             return self._images.find(name) if name else None
 
     def fetch_base(self, task: Task, write_context: Callable[[Task, IO[bytes]], None]) -> str:
-        if name := self._machine.image:
-            return self._images.pull(name, "--image")
+        if name := self.context.config.image:
+            return self._images.pull(name, option("image"))
         if name := task.spec.image:
             return self._images.pull(name, f"{task.place}: image")
         with TemporaryFile() as context:
@@ -84,10 +77,9 @@ class DockerBackend:
             context.seek(0)
             return self._images.build(task, context)
 
-    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
-        if self._machine.disk_cap is not None:
-            with engine_call():
-                ImageStore(self._client).trim(self._machine.disk_cap * GB, busy, later)
+    def trim(self, cap_gb: float, busy: Collection[str], later: Collection[str]) -> None:
+        with engine_call():
+            ImageStore(self._client).trim(cap_gb * GB, busy, later)
 
     def close(self) -> None:
         self._client.close()
@@ -113,14 +105,13 @@ class DockerBackend:
                 self._empty_tree(box)
             yield box
             # A container that the user starts from the image must not inherit an owner.
-            changes: Any = [
-                f'LABEL {name}=""' for name in ownership.labels()
-            ]  # Podman ignores `conf`
+            # They are given as changes, since Podman ignores `conf`.
+            changes: Any = [f'LABEL {name}=""' for name in ownership.labels()]
             with engine_call():
                 self._client.api.commit(box.id, ENVIRONMENT_IMAGE, folder.name, changes=changes)
 
     def _empty_tree(self, box: "DockerSandbox") -> None:
-        """The image's own tree may hold later commits, so none of it is kept."""
+        """Remove the image's own tree, which may hold later commits."""
         user = box.chore("echo $UID:$GROUPS").decode().strip()
         reset = ["bash", "-c", f"rm -rf {ROOT} && mkdir {ROOT} && chown {user} {ROOT}"]
         with engine_call():
@@ -186,7 +177,7 @@ class DockerBackend:
                     working_dir="/",
                     network_disabled=network_disabled,
                     labels=ownership.labels()
-                    | {ownership.KEPT_LABEL: "yes" * keep}
+                    | {ownership.KEPT_LABEL: "yes" if keep else ""}
                     | (labels or {}),
                     healthcheck={"test": ["NONE"]},
                     use_config_proxy=False,  # a proxy's address can hold a password
@@ -202,7 +193,8 @@ class DockerBackend:
                     _remove(self._client, container)
                     raise
             frames = _Frames(attached)
-            with DockerSandbox(self._client, container, frames, self._cancel, task.root) as box:
+            cancel = self.context.cancel
+            with DockerSandbox(self._client, container, frames, cancel, task.root) as box:
                 if keep:
                     box.kept = f"docker exec -it -w {task.root} {container[:12]} bash"
                 yield box
@@ -236,6 +228,8 @@ class _Frames(SocketConnection):
 
 
 class DockerSandbox(BaseSandbox):
+    """A container whose first process is the channel's bash."""
+
     def __init__(
         self,
         client: docker.DockerClient,
@@ -248,6 +242,7 @@ class DockerSandbox(BaseSandbox):
         self.id = id
         self._client = client
         self._frames = frames
+        self._stream: _Frames | None = None
         self._memory_kills = 0
 
     def close(self) -> None:
@@ -258,19 +253,17 @@ class DockerSandbox(BaseSandbox):
         else:
             _remove(self._client, self.id)
         self._frames.close()
+        if self._stream:
+            self._stream.close()
 
-    def scan(self) -> dict[str, FileStamp]:
-        files = {}
-        script = f"{self._pinned_tools}cd {self.root} || exit 0\n{_SCAN}"
-        stamps, *paths = os.fsdecode(self.chore(script)).split("\0")
-        try:
-            for stamp, path in zip(stamps.splitlines(), paths, strict=True):
-                mode, size, version = stamp.split(" ", 2)
-                if int(mode, 16) & 0o170000 in (0o100000, 0o120000):
-                    files[path] = FileStamp(int(size), version)
-        except ValueError:
-            raise SandboxBroken("The sandbox's stat no longer describes files.") from None
-        return files
+    def open_stream(self, command: str) -> Connection:
+        script = f"exec 2>/dev/null; {self._entering}; {command}"
+        with engine_call():
+            started = self._client.api.exec_create(
+                self.id, ["bash", "-c", script], stdin=True, stderr=False
+            )
+            self._stream = _Frames(self._client.api.exec_start(started["Id"], socket=True))
+        return self._stream
 
     def written_bytes(self) -> int:
         with suppress(*ENGINE_ERRORS, IndexError):  # it may have gone
@@ -289,15 +282,14 @@ class DockerSandbox(BaseSandbox):
     def _attach(self, command: list[str], has_terminal: bool) -> int:
         if not (client := shutil.which("docker")):
             raise InputError(
-                "--shell needs the 'docker' command. Install it, or add --sandbox local."
+                "A shell needs the 'docker' command. "
+                f"Install it, or add {option('sandbox', 'local')}."
             )
         return subprocess.call([client, "exec", "-it" if has_terminal else "-i", self.id, *command])
 
     def newly_out_of_memory(self) -> bool:
-        earlier, counted = (
-            self._memory_kills,
-            re.search(rb"oom_kill (\d+)", self.chore(_MEMORY_EVENTS)),
-        )
+        earlier = self._memory_kills
+        counted = re.search(rb"oom_kill (\d+)", self.chore(_MEMORY_EVENTS))
         self._memory_kills = int(counted[1]) if counted else 0
         return self._memory_kills > earlier
 

@@ -14,6 +14,7 @@ from docker.errors import DockerException
 from docker.tls import TLSConfig
 
 from swe_eval.errors import DiskFull, InfrastructureError, InputError
+from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
 
 ENGINE_ERRORS = (DockerException, OSError)  # the errors of requests are OSErrors
@@ -38,7 +39,7 @@ def connect(workers: int = 1) -> docker.DockerClient:
             remedy = f"{explanation(error)}. Mend that"
         raise InputError(
             f"The Docker engine cannot be reached at {where or 'its default socket'}. {remedy}, "
-            "or use --sandbox local."
+            f"or use {option('sandbox', 'local')}."
         ) from None
 
 
@@ -61,7 +62,7 @@ def _context() -> tuple[str, dict[str, Any]] | None:
     except (OSError, ValueError, KeyError):
         raise InputError(
             f"The Docker context '{name}' cannot be read from {folder}. "
-            "Choose one that 'docker context ls' lists, or use --sandbox local."
+            f"Choose one that 'docker context ls' lists, or use {option('sandbox', 'local')}."
         ) from None
     pem = {path.stem: str(path) for path in folder.glob(f"contexts/tls/{id}/docker/*.pem")}
     login = (pem["cert"], pem["key"]) if pem.keys() >= {"cert", "key"} else None

@@ -24,19 +24,21 @@ from docker.errors import (
 from docker.utils import parse_repository_tag, tar
 
 from swe_eval.errors import Cancelled, InfrastructureError, InputError
-from swe_eval.sandbox.config import SandboxConfig, cache_folder, environment_folder
+from swe_eval.options import SandboxConfig
+from swe_eval.sandbox.cache import cache_folder, environment_folder
 from swe_eval.sandbox.providers.docker_engine import ENGINE_ERRORS, explanation, network_mode
 from swe_eval.tasks.formats.native import TASK_FILES
 from swe_eval.tasks.task import Task
 from swe_eval.util.atomic_write import write_record
 from swe_eval.util.files import FORMAT_VERSION, Record, read_record, read_text
+from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
 
 log = logging.getLogger(__name__)
 
 BASE_IMAGE = "swe-eval-base"  # what `make base-image` builds
 PULL_TRIES = 8
-_REMEDY = "Pull or load it, or name another with --image (in a checkout, 'make base-image')."
+
 _BUSY = re.compile(r"toomanyrequests|too many requests|(status:?|HTTP) (429|50[234])|EOF$", re.I)
 
 ENVIRONMENT_IMAGE = "swe-eval-environment"
@@ -73,19 +75,19 @@ def write_build_context(task: Task, context: IO[bytes]) -> None:
 
 class Images:
     def __init__(
-        self, client: docker.DockerClient, machine: SandboxConfig, cancel: threading.Event
+        self, client: docker.DockerClient, config: SandboxConfig, cancel: threading.Event
     ) -> None:
-        self._client, self._machine, self._cancel = client, machine, cancel
+        self._client, self._config, self._cancel = client, config, cancel
         self._store = ImageStore(client)
 
     def find(self, name: str) -> str | None:
         """The digest of an image that is here already, and is for the wanted platform."""
         with suppress(APIError, InvalidRepository):
-            for known_as in (name, mirrored(name, self._machine.mirror)):
+            for known_as in (name, mirrored(name, self._config.mirror)):
                 with suppress(ImageNotFound):
                     image = self._client.images.get(known_as).attrs
                     actual = f"{image['Os']}/{image['Architecture']}/"
-                    if f"{self._machine.platform or actual}/".startswith(actual):
+                    if f"{self._config.platform or actual}/".startswith(actual):
                         return str(image["Id"])
         return None
 
@@ -102,7 +104,7 @@ class Images:
             reraise=True,
         )
         try:
-            remote = mirrored(name, self._machine.mirror)
+            remote = mirrored(name, self._config.mirror)
             new = [n for n in dict.fromkeys((name, remote)) if not has_image(self._client, n)]
             retrying(self._download, remote)
             digest = str(self._client.images.get(remote).id)
@@ -111,12 +113,14 @@ class Images:
         except ENGINE_ERRORS as error:
             raise InfrastructureError(
                 f"{place}: '{name}' is not here and could not be pulled ({explanation(error)}). "
-                f"{_REMEDY}"
+                f"Pull or load it, or name another with {option('image')} "
+                "(in a checkout, 'make base-image')."
             ) from None
         self._store.remember(name, new, digest)
         if self.find(name) is None:
             raise InfrastructureError(
-                f"{place}: '{name}' has no build for {self._machine.platform}. Change --platform."
+                f"{place}: '{name}' has no build for {self._config.platform}. "
+                f"Change {option('platform')}."
             )
         return digest
 
@@ -128,7 +132,7 @@ class Images:
                 custom_context=True,
                 dockerfile=dockerfile.name,
                 network_mode=network_mode(task.spec.setup_network),
-                platform=self._machine.platform,
+                platform=self._config.platform,
                 forcerm=True,
             )
         except BuildError as error:
@@ -143,7 +147,7 @@ class Images:
 
     def _download(self, name: str) -> None:
         log.info("Pulling %s", name)
-        platform = self._machine.platform
+        platform = self._config.platform
         # A failure after the first byte comes as a line of the stream, under status 200.
         for line in self._client.api.pull(name, platform=platform, stream=True, decode=True):
             self._sleep(0)
@@ -198,7 +202,7 @@ class ImageStore:
                 removed = [self.remove_environment(key) for key in built_on(fetched)]
                 if all(removed) and self._remove(fetched):
                     weights.pop(fetched.digest, None)
-                    log.info("Removed %s, to stay under --disk-cap.", fetched.name)
+                    log.info("Removed %s, to stay under %s.", fetched.name, option("disk_cap"))
 
     def remove_all(self) -> list[str]:
         """The engine refuses to remove what a container uses, and that is left."""

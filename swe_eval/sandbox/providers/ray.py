@@ -23,14 +23,14 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from swe_eval.errors import Cancelled, DiskFull, InfrastructureError, InputError
-from swe_eval.runner.options import BatchOptions
-from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.config import SandboxConfig
-from swe_eval.sandbox.pool import MachineLost
+from swe_eval.options import SandboxConfig
+from swe_eval.sandbox.pool import MachineLost, Materials
+from swe_eval.sandbox.provider import base_name, builds_base
 from swe_eval.sandbox.providers import ray_node
-from swe_eval.sandbox.providers.ray_node import Parcel, Part, Wanted
+from swe_eval.sandbox.providers.ray_node import NodeSetup, Parcel, Part, Wanted
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.tasks.task import Task
+from swe_eval.util.option_names import is_command_line, option
 from swe_eval.util.ownership import temporary_folder
 from swe_eval.util.redaction import redact
 
@@ -38,20 +38,30 @@ log = logging.getLogger(__name__)
 
 # What Ray sets aside. An agent's sandbox is mostly idle, and must leave room for a grader.
 AGENT_CPUS, GRADER_CPUS = 0.1, 0.5
+CALLS_AT_ONCE = 3  # a command, and the stream's two directions
 PATIENCE_SECONDS = 60
 _JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _WorkspaceHost: Any = ray.remote(ray_node.WorkspaceHost)
 
 
 class Cluster:
-    def __init__(self, sources: Sources, options: BatchOptions, cancel: threading.Event) -> None:
+    """A pool whose workspaces are Ray actors, each using the chosen provider on its own node."""
+
+    def __init__(
+        self,
+        materials: Materials,
+        config: SandboxConfig,
+        address: str | None,
+        cancel: threading.Event,
+    ) -> None:
         """Raises InputError, naming the node, unless each is fit to work."""
-        self._sources, self._cancel = sources, cancel
-        self._machine = SandboxConfig(**options.model_dump(include=set(SandboxConfig.model_fields)))
+        self._materials, self._cancel = materials, cancel
+        self._config = config
+        self._setup = NodeSetup(config, is_command_line())
         self._packing = threading.Semaphore(2)  # each holds a repository in memory
         self._connected_here = not ray.is_initialized()
         if self._connected_here:
-            _connect(options.ray_address or os.environ.get("RAY_ADDRESS") or "auto")
+            _connect(address or os.environ.get("RAY_ADDRESS") or "auto")
         try:
             _warn_of_earlier_upload()
             self.cpus = max(int(ray.cluster_resources().get("CPU", 0)), 1)
@@ -65,10 +75,10 @@ class Cluster:
             ray.shutdown()
 
     def find_bases(self, tasks: Sequence[Task]) -> dict[str, str]:
-        name = self._machine.base_name
+        name = partial(base_name, config=self._config)
         kinds = list({name(task): task for task in tasks}.values())
         first: dict[str, tuple[str, str]] = {}
-        for node, (_, bases) in self._survey(ray_node.survey, self._machine, kinds).items():
+        for node, (_, bases) in self._survey(ray_node.survey, self._setup, kinds).items():
             for task in (task for task in kinds if task.id in bases):
                 other, base = first.setdefault(name(task), (node, bases[task.id]))
                 if base != bases[task.id]:
@@ -79,13 +89,16 @@ class Cluster:
         return {task.id: first[name(task)][1] for task in tasks if name(task) in first}
 
     def require_some_base(self, tasks: Sequence[Task]) -> None:
-        """Each node pulls and builds for itself, when it has the need."""
+        """Do nothing: each node pulls and builds for itself, when it has the need."""
 
     def require_space(self) -> None:
-        """Each node watches its own disks."""
+        """Do nothing: each node watches its own disks."""
 
-    def trim(self, busy: Collection[str], later: Collection[str]) -> None:
-        for pending in _on_each_node(ray_node.trim, self._machine, busy, later).values():
+    def has_one_base(self, task: Task) -> bool:
+        return not builds_base(task, self._config)  # each node's build has a digest of its own
+
+    def trim(self, cap_gb: float, busy: Collection[str], later: Collection[str]) -> None:
+        for pending in _on_each_node(ray_node.trim, self._setup, cap_gb, busy, later).values():
             with suppress(InputError, DiskFull, Cancelled):
                 self._get(pending, PATIENCE_SECONDS)
 
@@ -94,8 +107,9 @@ class Cluster:
         with ExitStack() as cleanup:
             host, node = self._start_host(GRADER_CPUS if grading else AGENT_CPUS, cleanup)
             workspace = _RemoteWorkspace(host, node, self._get)
-            parcel = Parcel(self._sources.commit(task), self._sources.private_folders)
-            while part := workspace.open(self._machine, task, parcel):
+            materials = self._materials
+            parcel = Parcel(materials.commit(task), materials.private_folders, materials.check)
+            while part := workspace.open(self._setup, task, parcel):
                 log.info("%s: sending its %s to node %s", task.id, part, workspace.node)
                 with self._packing:
                     parcel.parts[part] = self._pack(task, part)
@@ -105,10 +119,15 @@ class Cluster:
                 self._get(host.close.remote())
 
     def _start_host(self, cpus: float, cleanup: ExitStack) -> tuple[Any, str]:
-        """Ray may choose a node that it does not yet know to be dead, so this keeps trying."""
+        """Start an actor, and give it with its node's address.
+
+        Ray may choose a node that it does not yet know to be dead, so this keeps trying.
+        """
         deadline = time.monotonic() + 2 * PATIENCE_SECONDS
         while True:
-            host = _WorkspaceHost.options(num_cpus=cpus, scheduling_strategy="SPREAD").remote()
+            host = _WorkspaceHost.options(
+                num_cpus=cpus, scheduling_strategy="SPREAD", max_concurrency=CALLS_AT_ONCE
+            ).remote()
             cleanup.callback(ray.kill, host)
             started = host.address.remote()
             while not self._is_ready(started, PATIENCE_SECONDS):
@@ -121,11 +140,12 @@ class Cluster:
                 self._cancel.wait(1)
 
     def _check_nodes(self) -> bool:
+        """Check that every node has our code and can work. Gives whether all are isolated."""
         if not (codes := self._survey(ray_node.fingerprint)):
             raise InputError("The Ray cluster has no node with a CPU. Add one with 'ray start'.")
         if other := [node for node, code in codes.items() if code != ray_node.fingerprint()]:
             raise InputError(f"Node {other[0]} has another swe-eval. Install the same one on it.")
-        surveys = self._survey(ray_node.survey, self._machine, [])
+        surveys = self._survey(ray_node.survey, self._setup, [])
         return all(isolated for isolated, _ in surveys.values())
 
     def _survey(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
@@ -145,10 +165,10 @@ class Cluster:
     def _pack(self, task: Task, part: Part) -> bytes:
         archive = io.BytesIO()
         if part == "context":
-            self._sources.write_context(task, archive)
+            self._materials.write_context(task, archive)
         else:
             with temporary_folder() as folder, tarfile.open(fileobj=archive, mode="w") as tar:
-                self._sources.source(task).copy_to(folder)
+                self._materials.source(task).copy_to(folder)
                 tar.add(folder, ".")
         return archive.getvalue()
 
@@ -176,14 +196,15 @@ class Cluster:
 
 
 class _RemoteWorkspace:
-    """Has the methods of Station."""
+    """Stands in for a Workspace, and sends each call of a method to its actor."""
 
     def __init__(self, host: Any, node: str, get: Callable[[Any], Any]) -> None:
         self._host, self.node, self._get = host, node, get
 
-    def open(self, machine: SandboxConfig, task: Task, parcel: Parcel) -> Part | None:
+    def open(self, setup: NodeSetup, task: Task, parcel: Parcel) -> Part | None:
+        """Open the workspace, or give the part that the node needs before it can."""
         try:
-            self._get(self._host.open.remote(machine, task, parcel))
+            self._get(self._host.open.remote(setup, task, parcel))
         except Wanted as wanted:
             return cast(Part, wanted.args[0])
         except MachineLost:
@@ -213,8 +234,9 @@ def _connect(address: str) -> None:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
-            f"--executor ray: cannot join a cluster at '{address}' ({redact(str(error))[:300]}). "
-            "Start one with 'ray start --head', and check --ray-address HOST:PORT and Ray's token."
+            f"{option('executor', 'ray')}: cannot join a cluster at '{address}' "
+            f"({redact(str(error))[:300]}). Start one with 'ray start --head', and check "
+            f"{option('ray_address')} and Ray's token."
         ) from None
 
 

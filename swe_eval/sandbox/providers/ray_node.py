@@ -4,7 +4,7 @@ import hashlib
 import io
 import tarfile
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,10 +12,12 @@ from typing import IO, Any, Literal
 
 import ray
 
-from swe_eval.sandbox.config import SandboxConfig
+from swe_eval.options import SandboxConfig
+from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.source import SourceCommit
 from swe_eval.tasks.task import Task
+from swe_eval.util.option_names import naming_flags
 from swe_eval.util.ownership import temporary_folder
 
 Part = Literal["repository", "context"]
@@ -25,17 +27,31 @@ class Wanted(Exception):
     """The node has to build, and needs a Part that it was not sent."""
 
 
+@dataclass(frozen=True)
+class NodeSetup:
+    """What a node must know of the command that it works for."""
+
+    config: SandboxConfig
+    is_command_line: bool  # so that its errors name options as their reader gave them
+
+
 @dataclass
 class Parcel:
-    commit: str
-    private_folders: Sequence[Path]
+    """One task's materials, as they are sent to a node."""
+
+    commit: str = ""
+    private_folders: Sequence[Path] = ()
+    check: Callable[[Task, BaseSandbox], None] = lambda task, sandbox: None
     parts: dict[Part, bytes] = field(default_factory=dict)  # tar archives
 
 
 class _Unpacked:
+    """The Materials in a parcel."""
+
     def __init__(self, parcel: Parcel, cleanup: ExitStack) -> None:
         self._parcel, self._cleanup = parcel, cleanup
         self.private_folders = parcel.private_folders
+        self.check = parcel.check
 
     def commit(self, task: Task) -> str:
         return self._parcel.commit
@@ -58,34 +74,34 @@ class _Unpacked:
 
 
 def fingerprint() -> str:
-    """Of this installation's code, which decides verdicts."""
+    """Hash this installation's code, which decides verdicts."""
     package = Path(__file__).parents[2]
     files = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".sh", ".cjs"))
     code = (path.read_bytes() for path in files if "shipped" not in path.relative_to(package).parts)
     return hashlib.sha256(b"\0".join(code)).hexdigest()
 
 
-def survey(machine: SandboxConfig, tasks: Sequence[Task]) -> tuple[bool, dict[str, str]]:
-    """Whether its sandboxes are isolated, and the bases that it has."""
+def survey(setup: NodeSetup, tasks: Sequence[Task]) -> tuple[bool, dict[str, str]]:
+    """Say whether the node's sandboxes are isolated, and which bases it has."""
     with ExitStack() as cleanup:
-        environments = _environments(machine, Parcel("", []), cleanup)
+        environments = _environments(setup, Parcel(), cleanup)
         return environments.isolated, environments.find_bases(tasks)
 
 
-def trim(machine: SandboxConfig, busy: Collection[str], later: Collection[str]) -> None:
+def trim(setup: NodeSetup, cap_gb: float, busy: Collection[str], later: Collection[str]) -> None:
     with ExitStack() as cleanup:
-        _environments(machine, Parcel("", []), cleanup).trim(busy, later)
+        _environments(setup, Parcel(), cleanup).trim(cap_gb, busy, later)
 
 
 class WorkspaceHost:
-    """An actor that holds one station. When Ray ends it, its sandbox goes too."""
+    """An actor that holds one workspace. When Ray ends it, its sandbox goes too."""
 
     def __init__(self) -> None:
         self._held = ExitStack()
 
-    def open(self, machine: SandboxConfig, task: Task, parcel: Parcel) -> None:
+    def open(self, setup: NodeSetup, task: Task, parcel: Parcel) -> None:
         with ExitStack() as cleanup:
-            environments = _environments(machine, parcel, cleanup)
+            environments = _environments(setup, parcel, cleanup)
             self._workspace = cleanup.enter_context(environments.workspace(task, grading=False))
             self._held = cleanup.pop_all()
 
@@ -99,6 +115,7 @@ class WorkspaceHost:
         self._held.close()
 
 
-def _environments(machine: SandboxConfig, parcel: Parcel, cleanup: ExitStack) -> Environments:
-    environments = Environments(_Unpacked(parcel, cleanup), machine, threading.Event())
+def _environments(setup: NodeSetup, parcel: Parcel, cleanup: ExitStack) -> Environments:
+    cleanup.enter_context(naming_flags(setup.is_command_line))
+    environments = Environments(_Unpacked(parcel, cleanup), setup.config, threading.Event())
     return cleanup.enter_context(closing(environments))

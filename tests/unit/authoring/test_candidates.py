@@ -14,9 +14,9 @@ from support.files import commit, git
 from support.in_process import invoke
 from swe_eval import InputError
 from swe_eval.authoring.mine.history import History, open_repository
-from swe_eval.authoring.mine.options import MiningOptions
 from swe_eval.authoring.mine.statements import Issues, from_messages
 from swe_eval.authoring.validate import marks_of
+from swe_eval.options import MiningOptions
 from swe_eval.patch.diff import changes_in
 from swe_eval.patch.git_objects import open_trees
 from swe_eval.sandbox.source import find_source

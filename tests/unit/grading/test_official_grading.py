@@ -15,7 +15,7 @@ from swe_eval import InputError
         (
             {"eval_script": eval_script("abcd"), "log_parser": "parse_log_pytest"},
             {"sandbox": "local"},
-            "needs --sandbox docker",
+            "needs sandbox='docker'",
         ),
         ({"before_repo_set_cmd": "true", "selected_test_files_to_run": "[]"}, {}, "--scripts"),
     ],

@@ -13,11 +13,11 @@ LEFT_OUT = {"é b.json": "ignored", "core": "too_large"}
 PASSES, FAILS = Grade(ending="finished"), Grade(ending="finished", failing=["a::b"])
 
 
-class ScriptedStation:
+class ScriptedWorkspace:
     def __init__(self, *grades):
         self.grades, self.patches = list(grades), []
 
-    def grade(self, patch):
+    def call(self, function, patch):
         self.patches.append(patch)
         return self.grades.pop(0), ""
 
@@ -40,9 +40,9 @@ def attempt(tmp_path):
     ids=["not needed", "no help", "flaky", "forged"],
 )
 def test_ignored_files_stay_out_unless_they_make_the_difference(attempt, grades):
-    station = ScriptedStation(*grades)
-    assert grade_with_left_out(station, attempt, PATCH)[0] == grades[0]
-    assert station.patches == [PATCH, PATCH + IGNORED, PATCH][: len(grades)]
+    workspace = ScriptedWorkspace(*grades)
+    assert grade_with_left_out(workspace, attempt, PATCH)[0] == grades[0]
+    assert workspace.patches == [PATCH, PATCH + IGNORED, PATCH][: len(grades)]
     assert (attempt.patch(), attempt.left_out()) == (PATCH, LEFT_OUT)
 
 
@@ -52,8 +52,8 @@ def test_a_kill_while_ignored_files_join_the_patch_adds_them_once(attempt, monke
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(run_folder, "write_record", killed)
-        grade_with_left_out(ScriptedStation(FAILS, PASSES, FAILS), attempt, PATCH)
-    assert grade_with_left_out(ScriptedStation(PASSES), attempt, attempt.patch())[0].resolved
+        grade_with_left_out(ScriptedWorkspace(FAILS, PASSES, FAILS), attempt, PATCH)
+    assert grade_with_left_out(ScriptedWorkspace(PASSES), attempt, attempt.patch())[0].resolved
     assert (attempt.patch(), attempt.left_out_patch()) == (PATCH + IGNORED, b"")
     assert attempt.left_out() == {"core": "too_large"}
 

@@ -17,8 +17,8 @@ from swe_eval.util.atomic_write import move_atomically, write_atomically
 PAUSING_WRITER = """
 import os, signal, sys, threading, time
 from pathlib import Path
-from swe_eval.files import write_atomically
-from swe_eval.runs.stopping import handling_signals
+from swe_eval.util.atomic_write import write_atomically
+from swe_eval.util.stopping import handling_signals
 
 def pause(event, arguments):
     if event == sys.argv[2]:

@@ -1,0 +1,408 @@
+"""The options of the commands and of the Python API, each declared once.
+
+A group is a dataclass that checks its values as it is made. The command line builds its flags from
+the fields' annotations, and api.py builds the groups from keyword arguments.
+"""
+
+import re
+from dataclasses import MISSING, dataclass, field, fields
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from annotated_types import Ge, Gt, Interval, Le, MinLen
+
+from swe_eval.errors import InputError
+from swe_eval.util.option_names import option
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option appears on the command line."""
+
+    help: str
+    metavar: str | None = None
+    names: tuple[str, ...] = ()  # by default, the field's name after "--"
+    envvar: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OptionGroup:
+    """Options that belong together. Raises InputError for a wrong value; None means the default."""
+
+    title: ClassVar[str | None] = None  # in the command reference, if several commands share it
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if value is None:
+                value = each.default if each.default_factory is MISSING else each.default_factory()
+            elif value is not each.default:
+                value = _convert(each.name, each.type, value)
+            object.__setattr__(self, each.name, value)
+        self.check()
+
+    def check(self) -> None:
+        """Raise InputError if the options do not go together."""
+
+    def given(self) -> list[str]:
+        """List the options that differ from their defaults."""
+        defaults = type(self)()
+        names = (each.name for each in fields(self))
+        return [name for name in names if getattr(self, name) != getattr(defaults, name)]
+
+
+def _convert(name: str, annotation: Any, value: object) -> object:
+    from pydantic import ValidationError  # late, since --help has no use for it
+
+    try:
+        return _adapter(annotation).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"].startswith("date"):
+            raise InputError(f"{option(name)}: must be a date. Write it as YYYY-MM-DD.") from None
+        raise InputError(f"{option(name)}: {problem['msg']}.") from None
+
+
+@cache
+def _adapter(annotation: Any) -> "TypeAdapter[object]":
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False))
+
+
+def require_option(is_given: object, needed: str, dependents: list[str]) -> None:
+    """Refuse options that would be ignored, since the one that they go with is not given."""
+    if dependents and not is_given:
+        raise InputError(f"{option(dependents[0])} goes with {needed}. Add it.")
+
+
+Ids = Annotated[list[str] | None, Flag("Only these; repeatable.", "ID_OR_GLOB", ("-i", "--id"))]
+Split = Annotated[str | None, Flag("A benchmark's split. By default test.", "NAME")]
+Scripts = Annotated[Path | None, Flag("SWE-bench Pro's repository, for its run scripts.", "FOLDER")]
+Seed = Annotated[
+    int,
+    Interval(ge=-(2**63), lt=2**63),  # what a JSON record can hold
+    Flag("Of the sample, the order, a shown half and a disguise.", "N"),
+]
+Workers = Annotated[int, Ge(1), Flag("How many at once.", "N", ("-j", "--workers"))]
+ApiBase = Annotated[str | None, Flag("The model's endpoint, if not the provider's own.", "URL")]
+OutageMinutes = Annotated[float, Ge(0), Flag("How long to wait for a provider that is down.", "N")]
+Redo = Annotated[bool, Flag("Discard and repeat the attempts that a change has outdated.")]
+SubmittedOnly = Annotated[bool, Flag("Leave tasks with nothing submitted out of the resolve rate.")]
+RunOutput = Annotated[
+    Path | None,
+    Flag(
+        "The run's folder, resumed if it exists. By default, a new one in trajectories/.",
+        "RUN",
+        ("-o", "--output"),
+    ),
+]
+SCAFFOLD_HELP = "A name, a YAML file, or an agent's class as FILE.py:NAME."
+OUTAGE_MINUTES = 240
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskChoice(OptionGroup):
+    """Which of the tasks in TASKS are meant."""
+
+    title = "Choosing tasks"
+
+    ids: Ids = None
+    ids_file: Annotated[Path | None, Flag("Only these ids, one on each line.", "FILE")] = None
+    filter: Annotated[str | None, Flag("Only ids that match.", "REGEX")] = None
+    limit: Annotated[int | None, Ge(1), Flag("Only the first N.", "N")] = None
+    sample: Annotated[int | None, Ge(1), Flag("N drawn across repositories.", "N")] = None
+    seed: Seed = 0
+    split: Split = None
+    scripts: Scripts = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskLocation(OptionGroup):
+    """Where a stored run's tasks are now."""
+
+    title = "Finding a run's tasks"
+
+    tasks: Annotated[Path | None, Flag("Where its tasks are, if they moved.", "TASKS")] = None
+    split: Split = None
+    scripts: Scripts = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(OptionGroup):
+    """How a live model is reached, and what it may cost."""
+
+    title = "Reaching a model"
+
+    profiles: Annotated[Path | None, Flag("Model profiles, if not the usual file.", "FILE")] = None
+    api_base: ApiBase = None
+    price: Annotated[
+        str | None, Flag("Dollars a million tokens, in place of litellm's list.", "IN,OUT")
+    ] = None
+    budget: Annotated[
+        float | None,
+        Gt(0),
+        Flag("What the model may cost. 'run' and 'probe' count all their resumes.", "USD"),
+    ] = None
+
+
+_PLATFORM = r"\w+/\w+(/\w+)?"
+_REGISTRY = r"(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+(?=:))(:\d+)?(/[\w.-]+)*/?"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxConfig(OptionGroup):
+    """Where sandboxes run. What is None may be taken from a run that is forked or executed."""
+
+    title = "Sandboxes"
+
+    sandbox: Annotated[
+        str | None,
+        Flag(
+            "docker, local or an installed provider. By default docker, or as in a stored run.",
+            "PROVIDER",
+        ),
+    ] = None
+    image: Annotated[str | None, Flag("Replaces the tasks' base image.", "IMAGE")] = None
+    unsafe: Annotated[bool, Flag("Let 'local' run with no isolation if bubblewrap is missing.")] = (
+        False
+    )
+    platform: Annotated[str | None, Flag("Of images, as in linux/amd64.", "OS/ARCH")] = None
+    mirror: Annotated[
+        str | None, Flag("The registry to pull from.", "HOST[/PATH]", envvar="SWE_EVAL_MIRROR")
+    ] = None
+    time_multiplier: Annotated[
+        float | None, Gt(0), Flag("Lengthens the time limits, for a slow machine.", "X")
+    ] = None
+    min_free_disk: Annotated[
+        float | None, Ge(0), Flag("Stop when less is free. By default 1.", "GB")
+    ] = None
+
+    def check(self) -> None:
+        if self.platform is not None and not re.fullmatch(_PLATFORM, self.platform):
+            raise InputError(
+                f"{option('platform')}: {self.platform[:80]!r} is not a platform. "
+                "Write it as linux/amd64."
+            )
+        if self.mirror is not None and not re.fullmatch(_REGISTRY, self.mirror):
+            raise InputError(
+                f"{option('mirror')}: {self.mirror[:80]!r} is not a registry. "
+                "Write it as host.example[:port][/prefix], with no https://."
+            )
+
+    @property
+    def provider(self) -> str:
+        """The name of the sandbox provider."""
+        return self.sandbox or "docker"
+
+    @property
+    def slowdown(self) -> float:
+        """What every time limit is multiplied by."""
+        return self.time_multiplier or 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchOptions(OptionGroup):
+    """How `run` and `grade` work through their attempts."""
+
+    title = "Batches"
+
+    output: RunOutput = None
+    workers: Workers = 1
+    seed: Seed = 0
+    disk_cap: Annotated[
+        float | None, Ge(0), Flag("Remove images that swe-eval pulled, past this size.", "GB")
+    ] = None
+    executor: Annotated[Literal["local", "ray"], Flag("Sandboxes here, or on a Ray cluster.")] = (
+        "local"
+    )
+    ray_address: Annotated[
+        str | None, Flag("The cluster's head, if Ray does not find it.", "HOST:PORT")
+    ] = None
+    redo: Redo = False
+    dry_run: Annotated[bool, Flag("Only show what would run.")] = False
+
+    def check(self) -> None:
+        if self.ray_address and self.executor != "ray":
+            needed = option("executor", "ray")
+            raise InputError(f"{option('ray_address')} would be ignored. Add {needed}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(OptionGroup):
+    """Which agent attempts the tasks, and under what conditions."""
+
+    model: Annotated[
+        str | None, Flag("A litellm name, a profile, or replay:PATH.", "MODEL", ("-m", "--model"))
+    ] = None
+    scaffold: Annotated[str | None, Flag(SCAFFOLD_HELP, "SCAFFOLD", ("-s", "--scaffold"))] = None
+    attempts: Annotated[int, Ge(1), Flag("Attempts at each task.", "N", ("-k", "--attempts"))] = 1
+    graders: Annotated[
+        int | None, Ge(1), Flag("Gradings at once. By default -j, or the CPUs if fewer.", "N")
+    ] = None
+    max_context: Annotated[
+        int | None, Ge(1), Flag("A window smaller than the model's.", "TOKENS")
+    ] = None
+    outage_minutes: OutageMinutes = OUTAGE_MINUTES
+    show_tests: Annotated[Literal["none", "half", "all"], Flag("Hidden tests to show.")] = "none"
+    forbid_test_use: Annotated[bool, Flag("Tell the agent not to use them.")] = False
+    stream: Annotated[
+        bool | None, Flag("Show steps as they happen. By default, with one task.")
+    ] = None
+    keep: Annotated[bool, Flag("Leave each agent's sandbox to look into.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForkOptions(OptionGroup):
+    """The earlier attempts that a run goes on from."""
+
+    fork: Annotated[Path | None, Flag("Go on from its attempts, with its settings.", "RUN")] = None
+    at: Annotated[int | None, Ge(0), Flag("The last step to keep. By default, all.", "N")] = None
+    attempt: Annotated[
+        int | None, Ge(1), Flag("The attempt to fork. By default the first.", "N")
+    ] = None
+    hint: Annotated[str | None, Flag("What the model is told at the fork.", "TEXT")] = None
+
+    def check(self) -> None:
+        if not self.fork and (self.at is not None or self.attempt or self.hint):
+            names = f"{option('at')}, {option('attempt')} and {option('hint')}"
+            raise InputError(f"{names} go with {option('fork')}. Add it.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradeOptions(OptionGroup):
+    """Which patches are graded."""
+
+    predictions: Annotated[
+        Path | None,
+        Flag("A SWE-bench predictions file, or a run.", "PATH", ("-p", "--predictions")),
+    ] = None
+    gold: Annotated[bool, Flag("Grade the reference fixes.")] = False
+    submitted_only: SubmittedOnly = False
+
+    def check(self) -> None:
+        if self.gold == (self.predictions is not None):
+            either = f"either {option('predictions')} or {option('gold', True)}"
+            raise InputError(f"Say what to grade: {either}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalyzeOptions(OptionGroup):
+    """What evidence is gathered about a run's failures."""
+
+    execute: Annotated[bool, Flag("Test each failure's diagnosis in sandboxes.")] = False
+    judge: Annotated[str | None, Flag("Ask this model for a second opinion on each.", "MODEL")] = (
+        None
+    )
+    ids: Ids = None
+    workers: Workers = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeOptions(OptionGroup):
+    """How the probes' questions are asked."""
+
+    probes: Annotated[
+        list[str] | None, Flag("Ask only this probe; repeatable.", "NAME", ("--probe",))
+    ] = None
+    output: RunOutput = None
+    workers: Workers = 1
+    seed: Seed = 0
+    outage_minutes: OutageMinutes = OUTAGE_MINUTES
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareOptions(OptionGroup):
+    """How environments are built ahead of a run."""
+
+    workers: Workers = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidateOptions(OptionGroup):
+    """How tasks are validated."""
+
+    repeats: Annotated[int, Ge(1), Flag("Runs each way, to find flaky tests.", "N")] = 3
+    workers: Workers = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class DisguiseOptions(OptionGroup):
+    """How twins are made."""
+
+    how: Annotated[
+        Literal["rename", "distract"],
+        Flag("Rename Python modules and identifiers, or add an irrelevant sentence."),
+    ] = "rename"
+    seed: Seed = 0
+    repeats: Annotated[int, Ge(1), Flag("Runs each way, to validate a twin.", "N")] = 3
+    workers: Workers = 2
+
+
+_WEEK_SECONDS = 7 * 24 * 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class MiningOptions(OptionGroup):
+    """Which commits become tasks, how they are tested, and what is written."""
+
+    dry_run: Annotated[bool, Flag("Only list the candidates.")] = False
+    limit: Annotated[int | None, Ge(1), Flag("Stop at N tasks, newest first.", "N")] = None
+    since: Annotated[date | None, Flag("Only fixes written since.", "YYYY-MM-DD")] = None
+    branch: Annotated[str, MinLen(1), Flag("Where to start.", "NAME")] = "HEAD"
+    max_files: Annotated[int, Ge(1), Flag("Of the fix's code.", "N")] = 10
+    min_lines: Annotated[int, Ge(1), Flag("Added and removed in those files.", "N")] = 1
+    max_lines: Annotated[int, Ge(1), Flag("The same.", "N")] = 300
+
+    setup: Annotated[
+        list[str] | None, Flag("Replaces the proposed setup; repeatable.", "COMMAND")
+    ] = None
+    shared_setup: Annotated[
+        list[str], Flag("Runs first, once for many commits; repeatable.", "COMMAND")
+    ] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)  # the command reads its NAME=VALUE itself
+    runner: Annotated[
+        Literal["pytest", "go", "jest", "node", "junit"] | None, Flag("Replaces the proposed one.")
+    ] = None
+    test_command: Annotated[
+        str | None, Flag('Runs the files "$@", and writes to "$JUNIT_XML".', "COMMAND")
+    ] = None
+    test_results: Annotated[
+        str | None, MinLen(1), Flag("Where else it writes its XML.", "GLOB")
+    ] = None
+    all_tests: Annotated[bool, Flag("Run every test file, not only the changed ones.")] = False
+    test_seconds: Annotated[
+        float | None, Gt(0), Le(_WEEK_SECONDS), Flag("For one run. By default 900.", "N")
+    ] = None
+    repeats: Annotated[int, Ge(2), Flag("Runs each way.", "N")] = 3
+
+    issues: Annotated[Path | None, Flag("Exported issues, for the statements.", "FILE")] = None
+    model: Annotated[
+        str | None,
+        MinLen(1),
+        Flag("Writes the statements from the symptoms.", "MODEL", ("-m", "--model")),
+    ] = None
+    unmarked: Annotated[bool, Flag("Drop tasks whose statement says too much or too little.")] = (
+        False
+    )
+    visibility: Annotated[
+        Literal["public", "private"], Flag("Whether anyone can read the repository.")
+    ] = "private"
+    workers: Workers = 2
+
+    def check(self) -> None:
+        command = option("test_command")
+        if self.min_lines > self.max_lines:
+            most = option("max_lines")
+            raise InputError(f"{option('min_lines')} is above {most}. Raise {most}.")
+        if (self.runner == "junit" or self.test_results) and not self.test_command:
+            raise InputError(f'{command} is missing. Give one that writes to "$JUNIT_XML".')
+        if self.test_command and self.runner not in (None, "junit"):
+            raise InputError(
+                f"{command} goes with the runner 'junit'. Leave {option('runner')} out."
+            )

@@ -1,0 +1,53 @@
+"""What all the attempts of a batch share."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from swe_eval.agents.assembly import Agent
+from swe_eval.errors import InfrastructureError
+from swe_eval.runner.fork import Forks
+from swe_eval.sandbox.pool import WorkspacePool
+from swe_eval.sandbox.workspace import Workspace
+from swe_eval.store.records import RunConfig, TaskRecord
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.task import Task
+from swe_eval.util.option_names import option
+from swe_eval.util.progress import Observer
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """A run's folder and settings, its agent, and the pool that its sandboxes come from."""
+
+    folder: RunFolder
+    config: RunConfig
+    records: dict[str, TaskRecord]  # by task id, as they are stored
+    pool: WorkspacePool
+    observer: Observer
+    agent: Agent | None  # None: the patches are given
+    forks: Forks | None
+    keep_sandboxes: bool
+    streamed_attempts: int  # the observer gets the events of those numbered up to this
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @contextmanager
+    def workspace(self, task: Task, *, grading: bool) -> Iterator[Workspace]:
+        """Open a workspace for the task, on the same base as the run's other attempts at it."""
+        with self.pool.workspace(task, grading=grading) as workspace:
+            self._require_same_base(task, workspace.base())
+            yield workspace
+
+    def _require_same_base(self, task: Task, base: str) -> None:
+        # An image that is pulled late, or on another machine, has not been compared yet.
+        with self._lock:
+            record = self.records[task.id]
+            if record.base is None:
+                record = self.records[task.id] = record.model_copy(update={"base": base})
+                self.folder.save_task(task, record)
+        if record.base != base and self.pool.has_one_base(task):
+            raise InfrastructureError(
+                f"{task.id} began on {record.base}, and would now run on {base}. "
+                f"Restore that image, or use {option('redo', True)}."
+            )
