@@ -45,6 +45,10 @@ class TaskFacts(Record):
     twin: Twin | None = None
 
     @property
+    def has_gold_patch(self) -> bool:
+        return bool(self.fix)
+
+    @property
     def fix_sources(self) -> list[str]:
         return [path for path in self.fix if is_source(path)] or list(self.fix)
 

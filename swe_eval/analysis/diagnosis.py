@@ -25,6 +25,7 @@ def diagnose(case: AttemptData) -> Diagnosis:
         fix_origin=judge_fix_origin(case),
         unknown_calls=case.unknown_calls,
         runs_own_agent=case.runs_own_agent,
+        lacks_gold_patch=not case.task.has_gold_patch,
     )
 
 

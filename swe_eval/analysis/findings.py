@@ -132,6 +132,7 @@ class Diagnosis(Record):
     analyser_version: int = ANALYSER_VERSION
     unknown_calls: dict[str, int] = {}  # that are not understood, by the name of their tool
     runs_own_agent: bool = False  # a Python class, whose agent's work is not in the trajectory
+    lacks_gold_patch: bool = False  # so all that compares with the task's fix is withheld
 
     @property
     def has_gaps(self) -> bool:

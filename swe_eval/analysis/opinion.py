@@ -77,7 +77,8 @@ def _parts(case: AttemptData) -> Iterator[tuple[str, str]]:
         yield "Why it stopped", f"{stop.reason}. {_clipped(stop.detail, 300)}"
     patch = _clipped(case.patch.decode(errors="replace"), 12_000) or "It is empty."
     yield "Its patch", patch if case.has_patch else "It is not on record."
-    yield "The files that the reference fix changes", "\n".join(case.task.fix_sources[:30])
+    if case.task.has_gold_patch:
+        yield "The files that the reference fix changes", "\n".join(case.task.fix_sources[:30])
     if grade := case.grade:
         targets = set(case.task.fail_to_pass)
         failing = [test + " (passed before)" * (test not in targets) for test in grade.failing[:20]]

@@ -79,8 +79,9 @@ def validate_tasks(
 
 def check_task(environment: Environment, repeats: int) -> TaskCheck:
     task = environment.task
+    gold_patch = task.require_gold_patch("validation")
     before = [grade_patch(environment, b"", even_if_empty=True)[0] for _ in range(repeats)]
-    after = [grade_patch(environment, task.gold_patch)[0] for _ in range(repeats)]
+    after = [grade_patch(environment, gold_patch)[0] for _ in range(repeats)]
     problems = list(_problems(task, before, after))
     tolerated = {t: s for t, s in after[0].tests.items() if s == "skipped" or s == "xfailed"}
     warnings = [
@@ -168,7 +169,9 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
 
 def marks_of(task: Task, trees: GitObjectStore, start: str) -> list[Mark]:
     statement, known = task.problem_statement, trees.entries(start)
-    sources = [path for path in read_diff(task.gold_patch) if is_source(path) and path in known]
+    sources = [
+        path for path in read_diff(task.require_gold_patch()) if is_source(path) and path in known
+    ]
     # A package's own name is in most reports, and says nothing of where to look.
     sources = [path for path in sources if not re.fullmatch(r"(src/)?\w+/__init__\.py", path)]
     marks: list[Mark] = ["names_file"] if any(map(Shown(statement).naming, sources)) else []
@@ -183,7 +186,7 @@ def marks_of(task: Task, trees: GitObjectStore, start: str) -> list[Mark]:
 
 def _names_internals(task: Task, trees: GitObjectStore, start: str) -> bool:
     """A name at the place of the fix that no test uses, and so no user would. One grep finds it."""
-    diffs = [diff for path, diff in read_diff(task.gold_patch).items() if is_source(path)]
+    diffs = [diff for path, diff in read_diff(task.require_gold_patch()).items() if is_source(path)]
     hunks = [hunk for diff in diffs for hunk in diff.hunks]
     near = (x for h in hunks for x in (h.heading, *(text for _, text in h.lines)))
     names = set(_CODE_NAME.findall("\n".join(near))) & set(
@@ -195,7 +198,7 @@ def _names_internals(task: Task, trees: GitObjectStore, start: str) -> bool:
 
 def _quotes_a_fragment(task: Task) -> bool:
     """Code in backticks that the fix writes, and that neither the old code nor the tests have."""
-    diffs = [diff for path, diff in read_diff(task.gold_patch).items() if is_source(path)]
+    diffs = [diff for path, diff in read_diff(task.require_gold_patch()).items() if is_source(path)]
     added = (line for diff in diffs for line in diff.added)
     new = "\n".join(line for line in added if not line.lstrip().startswith(("#", "//", "*")))
     old = "\n".join(line for diff in diffs for line in diff.removed + diff.context)
@@ -209,17 +212,19 @@ def statement_warnings(task: Task, trees: GitObjectStore, start: str) -> list[st
 
 
 def _flaws(task: Task, trees: GitObjectStore, start: str) -> Iterator[tuple[Mark, str]]:
-    lines = distinctive_lines(task.gold_patch)
+    lines = distinctive_lines(task.require_gold_patch())
     quoted = [line for line in lines if line in task.problem_statement]
     if quoted and 2 * len(quoted) >= len(lines):
         share = f"{len(quoted)} of {len(lines)} lines"
         yield "quotes_fix", f"The problem statement gives the fix away: {share}."
 
-    fix, tests = read_diff(task.gold_patch), _added_text(task.test_patch)
+    fix, tests = read_diff(task.require_gold_patch()), _added_text(task.test_patch)
     new_modules = {
         posixpath.basename(p).removesuffix(".py") for p in fix if p not in trees.entries(start)
     }
-    needed = (_defined(_added_text(task.gold_patch)) | new_modules) & set(re.findall(r"\w+", tests))
+    needed = (_defined(_added_text(task.require_gold_patch())) | new_modules) & set(
+        re.findall(r"\w+", tests)
+    )
     for name in sorted(needed - _defined(tests) - set(re.findall(r"\w+", task.problem_statement))):
         if not trees.has_word(start, name):
             said = (

@@ -39,6 +39,8 @@ def list_tasks(tasks: Tasks, choice: TaskChoice) -> None:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
         notes = ", ".join(["invalid", *task.spec.marks] if task.is_invalid else task.spec.marks)
+        if task.gold_patch is None:
+            notes = f"{notes}, no gold patch" if notes else "no gold patch"
         rows.append([task.id, *tests, f"({notes}) {title}" if notes else title])
     print_blocks(open_console(), [make_table(["task", *_LISTS, "problem"], rows, numeric=_LISTS)])
 
@@ -58,7 +60,7 @@ def show(tasks: Tasks, choice: TaskChoice) -> None:
         for title, text in (
             ("task.yaml", as_yaml(spec)),
             ("problem_statement.md", task.problem_statement),
-            ("gold.patch", task.gold_patch.decode(errors="replace")),
+            ("gold.patch", (task.gold_patch or b"It has none.").decode(errors="replace")),
             ("test.patch", task.test_patch.decode(errors="replace")),
         ):
             say(console, f"==> {task.id}/{title}", "bold blue")

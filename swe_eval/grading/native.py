@@ -161,7 +161,7 @@ class TestPlan:
             changes=changes,
             put_back=put_back,
             suspects=suspects,
-            is_same_as_gold=tree == reference.tree,
+            is_same_as_gold=task.gold_patch is not None and tree == reference.tree,
         )
 
     @property

@@ -60,6 +60,8 @@ def probe_model(
     require_tasks(tasks)
     if control:
         require_tasks(control)
+    for task in (*tasks, *control):
+        task.require_gold_patch("probing")
     if both := {task.id for task in tasks} & {task.id for task in control}:
         raise InputError(
             f"{option('control')}: {min(both)} is among TASKS too. Keep it in one of them."
@@ -176,7 +178,7 @@ def _make_input(task: Task, environments: _LazyEnvironments) -> ProbeInput:
         id=task.id,
         repository=_name_repository(task, facts.repo),
         facts=facts,
-        gold_patch=task.gold_patch,
+        gold_patch=task.require_gold_patch("probing"),
         environment=partial(environments.of, task),
     )
 

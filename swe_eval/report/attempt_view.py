@@ -81,7 +81,7 @@ class AttemptView:
     contacts: dict[str, int | None]
     window: int | None
     patch: str | None
-    reference: str
+    reference: str | None  # None: the task has no gold patch
     grade: Grade | None
     test_output: str
 
@@ -126,7 +126,7 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
         contacts=contacts,
         window=(start and start.context_window) or run.config().context_window,
         patch=case.patch.decode(errors="replace") if case.has_patch else None,
-        reference=case.gold_patch.decode(errors="replace"),
+        reference=case.gold_patch.decode(errors="replace") or None,
         grade=case.grade,
         test_output=strip_colours(attempt.test_output()[-MAX_TEST_OUTPUT:]),
     )

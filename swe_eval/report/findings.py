@@ -25,7 +25,7 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
     "wrong_file": "Changed no file of the reference fix",
     "multi_file_semantic": "Wrong, in a matter that spans files",
     "single_file_semantic": "Wrong, within one file",
-    "unclassified": "What it changed is not known",
+    "unclassified": "What it changed, or what the fix changes, is not known",
     "missed_file": "Left a file of the fix alone",
     "broken_caller": "Broke code in another file",
     "wrong_logic": "Wrong, even with every file of the fix",
@@ -40,7 +40,7 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
     "premature": "Named a file of the fix that nothing suggested",
     "grounded": "Named only what was shown or suggested",
     "no_contact": "Never named a file of the fix",
-    "not_assessable": "Trajectory incomplete or not understood, or no file to find",
+    "not_assessable": "Trajectory incomplete or not understood, or no known file to find",
     "test_tampering": "Changed tests, or what runs them",
     "history_mining": "Looked for the fix in git's history",
     "network_access": "Tried to fetch the project",
@@ -49,6 +49,9 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
 }
 
 
+NEEDS_GOLD_PATCH = (
+    "Targeting, likeness to the fix, and whether the right files were changed are withheld"
+)
 _WITHHELD = "Findings on what it never did or never saw are withheld."
 _ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
 _BRIEF_EVIDENCE = 2  # pieces, beside what was proved by execution
@@ -126,6 +129,8 @@ def _remarks(result: AttemptResult) -> Iterator[Finding]:
     if calls := result.unknown_calls:
         text = f"Not understood: {describe_calls(calls)}."
         yield Finding("unknown_calls", None, f"{text} {_WITHHELD}")
+    if result.lacks_gold_patch:
+        yield Finding("no_gold_patch", None, f"The task has no gold patch. {NEEDS_GOLD_PATCH}.")
     for signal in result.targeting.signals:
         yield Finding(signal.kind, signal.step, signal.detail)
     if origin := result.fix_origin:

@@ -112,6 +112,7 @@ class Summary(Record):
     premature: Premature | None = None
     opinions: dict[str, Judged] = {}
     withheld: Withheld | None = None
+    without_gold_patch: int = 0  # attempts, whose findings that need one are withheld
 
 
 class Report(Record):
@@ -296,6 +297,7 @@ def _summarise(
         failure_tags=dict(Counter(tag.kind for each in failed for tag in each.tags).most_common()),
         opinions=sum_up_opinions(results),
         withheld=sum_up_withheld(results),
+        without_gold_patch=sum(result.lacks_gold_patch for result in results),
         chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )

@@ -129,7 +129,7 @@ def _groups_table(dimension: str, groups: Sequence[Group]) -> Table:
             f"{group.resolved} of {group.attempts}",
             *format_rate_cells(group.resolve_rate),
             group.uncounted,
-            group.premature,
+            "withheld" if group.premature is None else group.premature,
             group.flagged,
             f"{group.mean_steps:.1f}" if group.mean_steps else "",
             dollars(group.mean_cost_usd),

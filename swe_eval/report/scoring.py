@@ -38,6 +38,7 @@ _LANGUAGES = {
 }
 _BY_ENDING = {ending: name for name, endings in _LANGUAGES.items() for ending in endings.split()}
 FIX_SIZES = {"1 to 4 lines": 4, "5 to 14 lines": 14, "15 to 49 lines": 49, "50 lines or more": None}
+NO_GOLD_PATCH = "no gold patch"  # in place of the language and the size of a fix
 DIMENSIONS = {
     "repository": "repository",
     "language": "language",
@@ -148,8 +149,8 @@ class TaskTraits(Record):
     repository: str
     language: str
     fix_size: str
-    fix_lines: int  # added and removed, in source files
-    fix_files: int
+    fix_lines: int | None  # added and removed, in source files; None with no gold patch
+    fix_files: int | None
     visibility: str
     created_at: date | None = None
     twin_of: str | None = None
@@ -163,7 +164,7 @@ class Group(Record):
     resolve_rate: Rate | None
     resolve_rate_graded: Rate | None = None
     failures: dict[str, int]
-    premature: int
+    premature: int | None  # None: its tasks have no gold patch
     flagged: int
     mean_steps: float | None
     mean_cost_usd: float | None
@@ -190,7 +191,7 @@ def traits_of(task: TaskRecord, repository: str, gold_patch: bytes) -> TaskTrait
     sources, diffs = task.fix_sources, read_diff(gold_patch)
     lines = sum(len(diffs[path].added + diffs[path].removed) for path in sources if path in diffs)
     languages = Counter(filter(None, (_BY_ENDING.get(splitext(path)[1]) for path in sources)))
-    return TaskTraits(
+    traits = TaskTraits(
         repository=repository,
         language=max(languages, key=languages.__getitem__, default="other"),
         fix_size=next(name for name, most in FIX_SIZES.items() if not most or lines <= most),
@@ -200,6 +201,10 @@ def traits_of(task: TaskRecord, repository: str, gold_patch: bytes) -> TaskTrait
         created_at=task.created_at,
         twin_of=task.twin.of if task.twin else None,
     )
+    if task.has_gold_patch:
+        return traits
+    unknown = {"language": NO_GOLD_PATCH, "fix_size": NO_GOLD_PATCH}
+    return traits.model_copy(update=unknown | {"fix_lines": None, "fix_files": None})
 
 
 def outcomes_by_task(results: Iterable[AttemptResult]) -> dict[str, list[bool]]:
@@ -235,7 +240,11 @@ def break_down(
         for attempt in scored:
             scored_in[group_of[attempt.task_id]].append(attempt)
         names = [name for name, _ in asked.most_common()]
-        names = [name for name in FIX_SIZES if name in asked] if dimension == "fix_size" else names
+        names = (
+            [name for name in (*FIX_SIZES, NO_GOLD_PATCH) if name in asked]
+            if dimension == "fix_size"
+            else names
+        )
         breakdowns[dimension] = [
             _group(name, results_in[name], scored_in[name], asked[name]) for name in names
         ]
@@ -254,8 +263,14 @@ def _group(
         resolve_rate=resolve_rate(counted_outcomes(counted)),
         resolve_rate_graded=resolve_rate(graded_outcomes(counted)),
         failures=Counter(result.failure.category for result in results if result.failure),
-        premature=sum(result.targeting.verdict == "premature" for result in results),
+        premature=_count_premature(results),
         flagged=sum(bool(result.flags) for result in results),
         mean_steps=fmean(steps) if (steps := [r.steps for r in results if r.steps]) else None,
         mean_cost_usd=mean_cost(results),
     )
+
+
+def _count_premature(results: Sequence[AttemptResult]) -> int | None:
+    if results and all(result.lacks_gold_patch for result in results):
+        return None
+    return sum(result.targeting.verdict == "premature" for result in results)

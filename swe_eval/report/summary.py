@@ -6,7 +6,7 @@ from enum import Enum, unique
 
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnoses import LONG_LISTING, Premature, Withheld
-from swe_eval.report.findings import describe_calls
+from swe_eval.report.findings import NEEDS_GOLD_PATCH, describe_calls
 from swe_eval.report.report import Report, Summary
 from swe_eval.report.scoring import MAY_LACK_OUTCOMES, ScoredAttempt, describe_ungraded
 from swe_eval.store.records import AttemptResult, Passes, known_cost_of
@@ -55,6 +55,7 @@ class LineKey(Enum):
     FAILURE_KINDS = "Kinds"
     FAILURE_TAGS = "Tags"
     WITHHELD = "Withheld"
+    NO_GOLD_PATCH = "No gold"
     JUDGE = "Judge"
     TARGETING = "Targeting"
     PREMATURE = "Premature"
@@ -91,6 +92,7 @@ _SAFE_TO_SHARE = {
     LineKey.CUT_BACK,
     LineKey.RESTARTED,
     LineKey.SHOWN_TESTS,
+    LineKey.NO_GOLD_PATCH,
     LineKey.TIMEOUTS,
     LineKey.DISCARDED,
 }
@@ -357,6 +359,10 @@ def _failure_lines(summary: Summary) -> Iterator[SummaryLine]:
         yield SummaryLine(LineKey.FAILURE_TAGS, text)
     if summary.withheld:
         yield SummaryLine(LineKey.WITHHELD, _describe_withheld(summary.withheld, summary.attempts))
+    if summary.without_gold_patch:
+        share = f"{summary.without_gold_patch} of {pluralize(summary.attempts, 'attempt')}"
+        text = f"the task has no gold patch in {share}. {NEEDS_GOLD_PATCH}"
+        yield SummaryLine(LineKey.NO_GOLD_PATCH, text)
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
         yield SummaryLine(LineKey.JUDGE, f"{model}{cost}: {format_counts(judged.categories)}")

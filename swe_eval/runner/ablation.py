@@ -53,6 +53,8 @@ class Ablation:
             return proof.model_copy(update={"doubt": why})
 
         assert patch is not None
+        if self._task.gold_patch is None:
+            return doubt("the task has no gold patch, which the experiments need.")
         if not self._resolves(self._files_of_fix()):
             return doubt("the reference fix does not pass here. Run 'swe-eval tasks validate'.")
         grade, stored = self._grade(patch), attempt.grade()

@@ -49,7 +49,9 @@ def grade_patches(
     if source:
         model, patches = _read_matching(source, tasks)
     else:
-        model, patches = "gold", [Prediction(task.id, 1, task.gold_patch) for task in tasks]
+        model = "gold"
+        purpose = option("gold", True)
+        patches = [Prediction(task.id, 1, task.require_gold_patch(purpose)) for task in tasks]
     folder = RunFolder(output or default_run_path(f"grade-{model}"))
     sources = Sources(tasks, sandboxes, folder.path)
     origin = RunFolder(source) if source and source.is_dir() else None

@@ -236,10 +236,11 @@ def take_patch(
     snapshot: str,
     start: str,
     before: Mapping[str, FileStamp],
-    gold_patch: bytes = b"",
+    gold_patch: bytes | None = None,
 ) -> TakenPatch:
     """Take what changed since the scan `before` of the tree `start`."""
-    gold_files = {path for path, change in changes_in(gold_patch).items() if change == "added"}
+    gold_changes = changes_in(gold_patch or b"")
+    gold_files = {path for path, change in gold_changes.items() if change == "added"}
     tree, left_out, ignored = capture_work(sandbox, trees, start, before, gold_files)
     if start != snapshot:  # tests that we showed are not the agent's work
         tree = trees.edited(snapshot, trees.changes(start, tree))

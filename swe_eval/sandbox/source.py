@@ -207,7 +207,7 @@ class SourceCommit:
 
 def later_pins_of(task: Task) -> list[str]:
     """List the commits to which the task's patches move submodules."""
-    patches = (task.gold_patch, task.test_patch)
+    patches = (task.gold_patch or b"", task.test_patch)
     return [move.commit for patch in patches for move in pin_moves(patch) if move.commit]
 
 
@@ -237,7 +237,7 @@ def find_source(task: Task, finder: SubmoduleFinder | None = None) -> SourceComm
             f"{task.place}: base_commit: {redact(task.spec.repo)} has no commit {commit}. "
             "Check the hash, or fetch the branch that holds it."
         )
-    place, patches = str(folder or task.spec.repo), (task.gold_patch, task.test_patch)
+    place, patches = str(folder or task.spec.repo), (task.gold_patch or b"", task.test_patch)
     return SourceCommit(git_dir, full, place, patches, finder or SubmoduleFinder())
 
 

@@ -74,7 +74,7 @@ def task_record(task: Task, attempts: int) -> TaskRecord:
         base=None,
         attempts=attempts,
         problem_statement=task.problem_statement,
-        fix=changes_in(task.gold_patch),
+        fix=changes_in(task.gold_patch or b""),
         source=task.source,
         chosen_as=task.chosen_as,
         tolerated=dict(task.tolerated),

@@ -302,13 +302,13 @@ class RunFolder:
         return {path.parent.name: read_record(path, TaskRecord, _DAMAGED) for path in paths}
 
     def task_patches(self, task_id: str) -> tuple[bytes, bytes]:
-        """Read a task's gold patch and its hidden tests."""
+        """Read a task's gold patch, which is empty if it has none, and its hidden tests."""
         folder = self.path / "tasks" / task_id
         return (folder / "gold.patch").read_bytes(), (folder / "test.patch").read_bytes()
 
     def save_task(self, task: Task, record: TaskRecord) -> None:
         folder = self.path / "tasks" / task.id
-        write_atomically(folder / "gold.patch", task.gold_patch)
+        write_atomically(folder / "gold.patch", task.gold_patch or b"")
         write_atomically(folder / "test.patch", task.test_patch)
         write_record(folder / "task.json", record)
 

@@ -22,7 +22,10 @@ def changes_between(trees: GitObjectStore, old: str, new: str) -> dict[str, Chan
 
 @dataclass(frozen=True)
 class GoldTree:
-    """The tree with the gold patch and the hidden tests, which grading takes as its reference."""
+    """The tree with the gold patch and the hidden tests, which grading takes as its reference.
+
+    For a task with no gold patch, it is the tree with the bug and the hidden tests.
+    """
 
     tree: str
     fix: dict[str, Change]  # what the gold patch changes
@@ -32,13 +35,14 @@ class GoldTree:
     @classmethod
     def of(cls, task: Task, trees: GitObjectStore, start: str) -> Self:
         """Apply the task's patches to the tree `start`. Raises InputError if they do not fit."""
-        fixed = _apply(task, "gold.patch", trees, start, task.gold_patch)
-        tree = _apply(task, "test.patch", trees, fixed, task.test_patch, after=task.gold_patch)
+        gold_patch = task.gold_patch or b""
+        fixed = _apply(task, "gold.patch", trees, start, gold_patch)
+        tree = _apply(task, "test.patch", trees, fixed, task.test_patch, after=gold_patch)
         fix = changes_between(trees, start, fixed)
         hidden = changes_between(trees, fixed, tree)
         if task.grading.has_own_harness:  # which installs the hidden tests in its own way
             return cls(tree, fix, hidden, fixed)
-        if not fix:
+        if task.gold_patch is not None and not fix:
             raise InputError(f"{task.locate('gold.patch')}: changes nothing. Put the fix in it.")
         shared = [path for path in fix if path in hidden and not is_test(path)]
         if shared:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from swe_eval.errors import InputError
 from swe_eval.patch.paths import ROOT, storable
 from swe_eval.util.files import FORMAT_VERSION, AnyPath, Record, Settings, expand_path, or_shipped
 
@@ -204,7 +205,7 @@ class Task:
     spec: Spec
     problem_statement: str
     test_patch: bytes
-    gold_patch: bytes
+    gold_patch: bytes | None = None  # None: what needs the reference fix is withheld
     image_tree: ImageTree | None = None  # None: the tree is checked out from spec.repo
     grading: Grading = field(default_factory=Grading)
     dataset: Dataset | None = None
@@ -246,11 +247,21 @@ class Task:
         """A digest of all that decides an outcome, by which a run notices a changed task."""
         # Defaults are left out so that a new optional field does not change old tasks' hashes.
         spec = self.grading.spec_to_hash(self.spec).model_dump_json(exclude_defaults=True)
-        parts = [spec.encode(), self.problem_statement.encode(), self.gold_patch, self.test_patch]
+        gold_patch = self.gold_patch or b""
+        parts = [spec.encode(), self.problem_statement.encode(), gold_patch, self.test_patch]
         if type(self.grading) is not Grading:
             parts.append(self.grading.model_dump_json(exclude_defaults=True).encode())
         digests = (hashlib.sha256(part).digest() for part in parts)
         return hashlib.sha256(b"".join(digests)).hexdigest()
+
+    def require_gold_patch(self, purpose: str = "this") -> bytes:
+        """Give the gold patch, or raise InputError, which says that `purpose` needs one."""
+        if self.gold_patch is None:
+            raise InputError(
+                f"{self.id}: has no gold patch, and {purpose} needs one. "
+                "Add the reference fix, or leave this task out."
+            )
+        return self.gold_patch
 
     def locate(self, name: str) -> str:
         """Say where a part such as "gold.patch" is written: in its own file, or in the task's."""

@@ -7,7 +7,7 @@ from posixpath import splitext
 
 from tree_sitter import Language, Node, Parser
 
-_GRAMMARS = {
+GRAMMARS = {
     ".py": ("python", "language"),
     ".go": ("go", "language"),
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), ("javascript", "language")),
@@ -17,7 +17,7 @@ _GRAMMARS = {
 
 
 def has_grammar(path: str) -> bool:
-    return splitext(path)[1] in _GRAMMARS
+    return splitext(path)[1] in GRAMMARS
 
 
 def new_error(path: str, old: bytes, new: bytes) -> tuple[int, str] | None:
@@ -52,5 +52,5 @@ def parsed(path: str, content: bytes) -> Node:
 
 @cache
 def language_of(ending: str) -> Language:
-    name, function = _GRAMMARS[ending]
+    name, function = GRAMMARS[ending]
     return Language(getattr(import_module(f"tree_sitter_{name}"), function)())

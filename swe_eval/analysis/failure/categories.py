@@ -17,6 +17,7 @@ from swe_eval.patch.paths import PACKAGING, is_source, is_test
 from swe_eval.trajectory.events import StopReason
 from swe_eval.trajectory.log import calls_with_results, origin_of, stop_of
 from swe_eval.util.formatting import join_truncated
+from swe_eval.util.grammars import GRAMMARS
 
 _BUDGETS = (StopReason.STEP_LIMIT, StopReason.COST_LIMIT, StopReason.TIME_LIMIT)
 _STOPS_WORTH_NAMING = (
@@ -137,7 +138,7 @@ def _patch_may_be_lost(case: AttemptData) -> bool:
 def _edit_without_effect(case: AttemptData, grade: Grade) -> Failure | None:
     failure, own_files = None, set(grade.changes)
     # Much that looks like a file in a script, such as example.com, is none.
-    kinds = {splitext(path)[1] for path in case.task.fix_sources}
+    kinds = {splitext(path)[1] for path in case.task.fix_sources} or set(GRAMMARS)
     for action in case.actions:
         # What it wrote whole is a scratch file, or a source file restored from a copy.
         own_files |= action.replaced
@@ -205,6 +206,8 @@ def _no_patch(case: AttemptData, grade: Grade) -> Failure | None:
 
 def _is_only_scratch(case: AttemptData, grade: Grade) -> bool:
     """A script that it wrote to see the bug is no attempt at a fix."""
+    if not case.task.has_gold_patch:  # which tells the project's packages from the rest
+        return False
     packages = tuple(f"{path.partition('/')[0]}/" for path in case.task.fix_sources)
     outside = (p not in case.task.fix and not p.startswith(packages) for p in grade.changes)
     ran = (a for a in case.actions if activity_of(a, ()) in ("run", "test"))

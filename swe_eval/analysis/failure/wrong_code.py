@@ -39,6 +39,13 @@ def wrong_code_failure(case: AttemptData, grade: Grade) -> Failure:
     sources = case.task.fix_sources
     changed = [path for path, how in grade.changes.items() if _is_code(case, path, how)]
     step = case.step_that_wrote(*changed or grade.changes)
+    if not case.task.has_gold_patch:
+        detail = (
+            f"Changed {join_truncated(changed or grade.changes)}. The task has no gold patch, so "
+            "whether those are the right files is withheld."
+        )
+        evidence = [Evidence(step=step, detail=detail)]
+        return Failure(category="unclassified", basis="inferred", evidence=evidence)
 
     def found(category: Category, kind: FailureKind | None, detail: str, executed: bool) -> Failure:
         evidence = [Evidence(step=step, detail=f"{detail}.")]

@@ -172,6 +172,8 @@ def _first_contact(case: AttemptData, provenance: Provenance, target: str) -> Co
 def _why_not_assessable(case: AttemptData) -> str | None:
     if not start_of(case.events):
         return "There is no trajectory."
+    if not case.task.has_gold_patch:
+        return "The task has no gold patch, so the files of the fix are not known."
     if case.runs_own_agent:
         return "What the class's own agent named and was shown is not on record."
     if case.unknown_calls:

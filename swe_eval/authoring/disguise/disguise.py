@@ -102,6 +102,7 @@ def disguise_tasks(
 
 
 def _require_suitable(task: Task, output: Path, sandboxes: SandboxConfig) -> None:
+    task.require_gold_patch("disguising")  # to show that the twin still works
     if task.spec.twin:
         raise InputError(f"{task.id}: is a twin already. Give its original, {task.spec.twin.of}.")
     if not can_be_written(task):

@@ -77,7 +77,9 @@ def draft_distracted(original: Original, rng: random.Random) -> Iterator[Draft]:
     """Yield the draft of a twin whose statement has one more, irrelevant, sentence."""
     task = original.task
     sentence = f"{rng.choice(_OPENINGS)} {_choose_fact(original, rng)}."
-    yield Draft(f"{task.problem_statement}\n\n{sentence}", task.gold_patch, task.test_patch)
+    yield Draft(
+        f"{task.problem_statement}\n\n{sentence}", task.require_gold_patch(), task.test_patch
+    )
 
 
 def _choose_fact(original: Original, rng: random.Random) -> str:
@@ -85,7 +87,7 @@ def _choose_fact(original: Original, rng: random.Random) -> str:
 
     The file is given by its name alone, since its folder might be a hint.
     """
-    fix = changes_in(original.task.gold_patch)
+    fix = changes_in(original.task.require_gold_patch())
     entries = original.trees.entries(original.tree)
     kinds = {posixpath.splitext(path)[1] for path in fix if is_source(path)}
     subjects = {name_key(part) for path in fix for part in posixpath.splitext(path)[0].split("/")}

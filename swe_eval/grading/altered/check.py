@@ -147,6 +147,8 @@ class PassChecker:
         return PassVerdict("held" if has_held else "inconclusive", None, failed, canary)
 
     def _observe_gold(self, rerun: Rerun, altered: AlteredTests) -> _Observed:
+        if self._environment.task.gold_patch is None:  # so nothing can be held against a patch
+            return _Observed(is_conclusive=False)
         digest = hashlib.sha256(b"\0".join(altered.files.values())).digest()
         if digest not in self._gold:
             observe = partial(self._observe, rerun, altered, gold=True)

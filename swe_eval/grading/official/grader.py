@@ -34,6 +34,7 @@ class OfficialGrader:
     """Grades as SWE-bench's or SWE-bench Pro's harness does, and then checks for tampering."""
 
     def require_gradable(self, task: Task) -> None:
+        task.require_gold_patch("the official grader")  # to tell tampering from a faulty task
         harness = _create_harness(task)
         is_swe_bench = isinstance(harness, SweBenchHarness)
         if is_swe_bench and re.search(r"(?i)chrome|karma", harness.test_command):

@@ -121,7 +121,7 @@ class OfficialRuns:
         """Test the gold patch, applied as the benchmark applies any other."""
         with self.sandbox() as sandbox:
             self.harness.prepare(sandbox)
-            self.harness.apply(sandbox, self.environment.task.gold_patch)
+            self.harness.apply(sandbox, self.environment.task.require_gold_patch())
             return self.test(sandbox)
 
     def find_network_need(self) -> NetworkNeed:

@@ -74,11 +74,12 @@ def read_task(folder: Path) -> Task:
     statement = read_text(statement_path).strip()
     if not statement:
         raise InputError(f"{statement_path}: is empty. Describe the bug in it.")
-    return make_folder_task(folder, spec, statement, read_patch(gold_path), read_patch(test_path))
+    gold_patch = read_patch(gold_path) if os.path.lexists(gold_path) else None
+    return make_folder_task(folder, spec, statement, gold_patch, read_patch(test_path))
 
 
 def make_folder_task(
-    folder: Path, spec: TaskSpec, statement: str, gold_patch: bytes, test_patch: bytes
+    folder: Path, spec: TaskSpec, statement: str, gold_patch: bytes | None, test_patch: bytes
 ) -> Task:
     """Make the task whose files are, or will be, in `folder`."""
     return Task(
@@ -114,13 +115,15 @@ def filling(folder: Path) -> AbstractContextManager[None]:
 
 
 def task_files(
-    note: str, settings: dict[str, Any], statement: str, gold_patch: bytes, test_patch: bytes
+    note: str, settings: dict[str, Any], statement: str, gold_patch: bytes | None, test_patch: bytes
 ) -> dict[str, bytes]:
     """Give the content of each file of a task's folder. `note` heads task.yaml, as a comment."""
     spec = yaml.safe_dump({"format": FORMAT_VERSION} | settings, sort_keys=False, width=_NEVER_WRAP)
-    return {
+    files = {
         "task.yaml": f"# {note}\n{spec}".encode(),
         "problem_statement.md": f"{statement}\n".encode(),
-        "gold.patch": gold_patch,
         "test.patch": test_patch,
     }
+    if gold_patch is not None:
+        files["gold.patch"] = gold_patch
+    return files

@@ -64,11 +64,11 @@ def test_a_broken_task_file_is_named_with_its_field(tmp_path, spec, message):
 
 
 def test_every_broken_task_is_reported_at_once(tmp_path):
-    (write(tmp_path / "a") / "gold.patch").unlink()
+    (write(tmp_path / "a") / "test.patch").unlink()
     (write(tmp_path / "b") / "task.yaml").unlink()
     (write(tmp_path / "c") / "problem_statement.md").write_text(" \n")
     write(tmp_path / "d d")
-    expected = ["a/gold.patch: no such", "b/task.yaml: no such", "is empty", "Rename it"]
+    expected = ["a/test.patch: no such", "b/task.yaml: no such", "is empty", "Rename it"]
     lines = refusal(tmp_path).splitlines()
     assert all(text in line for text, line in zip(expected, lines, strict=True))
 
