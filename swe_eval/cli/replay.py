@@ -1,16 +1,25 @@
 """The replay command: an attempt printed, executed again, or opened in a shell."""
 
+import difflib
 import logging
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from swe_eval.cli.flags import Run, with_flags
 from swe_eval.errors import InputError
 from swe_eval.options import SandboxConfig, TaskLocation
+from swe_eval.util.formatting import pluralize
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from swe_eval.runner.replay import Execution
 
 log = logging.getLogger(__name__)
+
+MAX_DIFFERING_LINES = 60
 
 
 @with_flags
@@ -39,7 +48,7 @@ def replay(
 
     Example: swe-eval replay trajectories/first ledger-split --shell --step 4
     """
-    from swe_eval.report.replay import print_attempt, print_diagnosis, print_execution
+    from swe_eval.report.replay import print_attempt, print_diagnosis
     from swe_eval.report.terminal import open_console
     from swe_eval.store.run_folder import RunFolder
 
@@ -67,7 +76,7 @@ def replay(
             workspace,
         ):
             if execute or execution.differences:
-                print_execution(open_console(sys.stderr), ids[0], execution)
+                _print_execution(open_console(sys.stderr), ids[0], execution)
             log.info("This is the tree after step %d. 'exit' discards it.", execution.steps)
             raise Exit(workspace.open_shell(f"[{ids[0]}, step {execution.steps}] \\w\\$ "))
     faithful = True
@@ -76,7 +85,7 @@ def replay(
             from swe_eval.runner.replay import execute_attempt
 
             execution = execute_attempt(run, task_id, attempt, step, location, sandboxes)
-            print_execution(console, task_id, execution)
+            _print_execution(console, task_id, execution)
             if execution.differences or execution.same_patch is False:
                 faithful = False
         elif why:
@@ -86,3 +95,31 @@ def replay(
             console.line(2 if number else 0)
             print_attempt(console, folder, task_id, attempt, step)
     raise Exit(0 if faithful else 1)
+
+
+def _print_execution(console: "Console", name: str, execution: "Execution") -> None:
+    """Say whether the commands gave the same output again, and show the first that did not."""
+    from swe_eval.report.replay import format_operation
+    from swe_eval.report.terminal import say, say_diff
+
+    done = f"{pluralize(execution.commands, 'command')} of {pluralize(execution.steps, 'step')}"
+    if execution.differences:
+        first = execution.differences[0]
+        say(console, f"{name}: step {first.step} is the first whose output differs.", "bold red")
+        say(console, format_operation(first.then).rstrip(), "bold cyan")
+        then, now = first.then.output.splitlines(), first.now.output.splitlines()
+        lines = list(difflib.unified_diff(then, now, "recorded", "now", lineterm=""))
+        say_diff(console, lines[:MAX_DIFFERING_LINES])
+        if len(lines) > MAX_DIFFERING_LINES:
+            say(console, f"[{len(lines) - MAX_DIFFERING_LINES:,} more lines]", "dim")
+        later = sorted({each.step for each in execution.differences} - {first.step})
+        others = f" Later steps that differ: {', '.join(map(str, later))}." if later else ""
+        say(console, f"Executed {done}.{others}")
+    else:
+        say(console, f"{name}: {done} gave the same output.", "bold green")
+    if count := execution.differ_only_in_times:
+        say(
+            console, f"Times, seeds, addresses and temporary names were ignored in {count} of them."
+        )
+    if execution.same_patch is not None:
+        say(console, f"The patch {'is the same' if execution.same_patch else 'differs'}.")

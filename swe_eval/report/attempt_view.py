@@ -1,4 +1,4 @@
-"""One attempt, step by step, as the pages and the terminal browser both show it."""
+"""One attempt, step by step, as the pages, the terminal browser and `replay` show it."""
 
 import re
 from collections import defaultdict
@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 from swe_eval.analysis.actions import Activity, activity_of, foremost
 from swe_eval.analysis.targeting.verdict import first_steps
+from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.models.base import TokenCount
 from swe_eval.patch.diff import changes_in
 from swe_eval.report.findings import Finding, findings_of
-from swe_eval.report.replay import call_text, compacted, describe_extra_request, restored
 from swe_eval.report.terminal import strip_colours
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.results import case_of, result_of
@@ -28,33 +28,39 @@ from swe_eval.trajectory.events import (
     Restored,
     Start,
     Stop,
+    ToolCall,
     ToolResult,
 )
 from swe_eval.trajectory.log import calls_with_results, start_of, text_of
+from swe_eval.util.formatting import dollars, pluralize
+from swe_eval.util.option_names import option
 
 MAX_CHARACTERS = 100_000  # that are shown of one output
 MAX_TEST_OUTPUT = 60_000  # characters, from its end
+MAX_DIFF_LINES = 3000
+MAX_TITLE_LENGTH = 200
 
-MAX_LINES = 3000
-_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_NOISE = ("index ", "--- ", "+++ ")
+_HUNK = re.compile(r"@@ -(\d{1,18})(?:,(\d{1,18}))? \+(\d{1,18})(?:,(\d{1,18}))? @@")
+_HIDDEN_HEADERS = ("index ", "--- ", "+++ ")
 
 
 @dataclass
-class Call:
+class CallView:
+    """A tool call as text, with its output."""
+
     text: str
     output: str = ""
-    trouble: str = ""  # how it went wrong, if it did
+    problem: str = ""  # how it went wrong, if it did
 
 
 @dataclass
 class Step:
-    """Step 0 is the prompt, and whatever came before the first reply."""
+    """A reply and what came of it. Step 0 is the prompt, and all before the first reply."""
 
     number: int
     reply: Reply = field(default_factory=Reply)
     thought: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[CallView] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # from the harness
     context: int = 0  # tokens sent for it; an estimate if the reply has no usage
     activity: Activity = "other"
@@ -63,61 +69,79 @@ class Step:
 
     @property
     def title(self) -> str:
+        if self.number == 0:
+            return "The prompt"
         text = self.calls[0].text if self.calls else self.thought
-        return text.strip().partition("\n")[0][:200] if self.number else "The prompt"
+        return text.strip().partition("\n")[0][:MAX_TITLE_LENGTH]
 
     def texts(self) -> Iterator[str]:
+        """Give each text of the step, for searching."""
         yield from (self.reply.reasoning, self.thought, *self.notes)
         for call in self.calls:
             yield from (call.text, call.output)
 
 
+class ListedTest(NamedTuple):
+    name: str
+    status: str
+    is_target: bool
+
+
 @dataclass(frozen=True)
 class AttemptView:
+    """All that is shown of one attempt."""
+
     task: TaskRecord
     result: AttemptResult
     steps: list[Step]
     findings: list[Finding]
-    contacts: dict[str, int | None]
-    window: int | None
+    contacts: dict[str, int | None]  # the step that first named each file of the fix
+    window: int | None  # in tokens
     patch: str | None
-    reference: str | None  # None: the task has no gold patch
+    gold_patch: str | None  # None: the task has no gold patch
     grade: Grade | None
     test_output: str
 
     @property
-    def trouble_step(self) -> int | None:
+    def diagnosis_step(self) -> int | None:
+        """The step at which it went wrong, if it did."""
         return None if self.findings[0].kind == "resolved" else self.findings[0].step
 
     @property
-    def tests(self) -> list[tuple[str, str, bool]]:
-        """Each test's name and status, and whether it is a target; those that matter most first."""
+    def tests(self) -> list[ListedTest]:
+        """The hidden tests, with those that fail first, and then the targets."""
         if not self.grade:
             return []
         targets, failing = set(self.task.fail_to_pass), set(self.grade.failing)
-        rows = [(name, str(status), name in targets) for name, status in self.grade.tests.items()]
-        return sorted(rows, key=lambda row: (row[0] not in failing, not row[2]))
+        tests = [
+            ListedTest(name, str(status), name in targets)
+            for name, status in self.grade.tests.items()
+        ]
+        return sorted(tests, key=lambda test: (test.name not in failing, not test.is_target))
 
 
 def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:
+    """Read an attempt, and mark each step with its activity and findings."""
     attempt = run.attempt(task.id, number)
-    case, result = case_of(run, task, attempt), result_of(run, task, attempt)
-    steps, findings = read_steps(case.events), findings_of(result)
+    data = case_of(run, task, attempt)
+    result = result_of(run, task, attempt)
+    steps = read_steps(data.events)
+    findings = findings_of(result)
     # Other tools' patches hold scratch files, and to write one is no edit.
-    changes = case.grade.changes if case.grade else changes_in(case.patch)
+    changes = data.grade.changes if data.grade else changes_in(data.patch)
     kept = {*task.fix, *(path for path, change in changes.items() if change != "added")}
     activities, unknown = defaultdict(list), defaultdict(list)
-    for action in case.actions:
+    for action in data.actions:
         activities[action.step].append(activity_of(action, kept))
         if action.unknown_tool:
             unknown[action.step].append(action.unknown_tool)
-    contacts = {} if case.has_gaps else first_steps(case)
+    contacts = {} if data.has_gaps else first_steps(data)
     for step in steps:
         step.activity = foremost(activities[step.number])
         step.notes += [f"The call to {name} is not understood." for name in unknown[step.number]]
         step.findings = [finding for finding in findings if finding.step == step.number]
-        step.contacts = [path for path, number in contacts.items() if number == step.number]
-    start = start_of(case.events)
+        step.contacts = [path for path, first in contacts.items() if first == step.number]
+    start = start_of(data.events)
     return AttemptView(
         task=task,
         result=result,
@@ -125,55 +149,67 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
         findings=findings,
         contacts=contacts,
         window=(start and start.context_window) or run.config().context_window,
-        patch=case.patch.decode(errors="replace") if case.has_patch else None,
-        reference=case.gold_patch.decode(errors="replace") or None,
-        grade=case.grade,
+        patch=data.patch.decode(errors="replace") if data.has_patch else None,
+        gold_patch=data.gold_patch.decode(errors="replace") or None,
+        grade=data.grade,
         test_output=strip_colours(attempt.test_output()[-MAX_TEST_OUTPUT:]),
     )
 
 
+def check_step(result: AttemptResult, step: int) -> None:
+    """Raise if the attempt has no such step."""
+    if step > result.steps:
+        raise InputError(f"{option('step')}: this attempt has {pluralize(result.steps, 'step')}.")
+
+
 def read_steps(events: Sequence[Event]) -> list[Step]:
-    steps, size, answered = list[Step](), TokenCount(), 0
-    calls = iter(calls_with_results(events))
+    """Group a trajectory's events into steps, with each call beside its output."""
+    steps: list[Step] = []
+    context = TokenCount()
+    calls = (call for call, _ in calls_with_results(events))
+    answered = 0  # calls of the last reply
     for event in events:
         match event:
             case Start():
-                steps.append(
-                    Step(0, thought=f"{event.system_prompt}\n\n{event.task_prompt}".strip())
-                )
+                prompt = f"{event.system_prompt}\n\n{event.task_prompt}".strip()
+                steps.append(Step(0, thought=prompt))
             case Reply():
-                sent = event.usage.prompt if event.usage else size.tokens
-                steps.append(Step(event.step, event, _thought(event), context=sent))
-                steps[-1].calls = [
-                    Call(call_text(call), trouble="no result") for call in event.calls
-                ]
+                sent = event.usage.prompt if event.usage else context.tokens
+                waiting = [CallView(format_call(call), problem="no result") for call in event.calls]
+                steps.append(Step(event.step, event, _thought_of(event), waiting, context=sent))
                 answered = 0
             case ToolResult():
-                done = Call(call_text(next(calls)[0]), strip_colours(event.output), _trouble(event))
-                # What an agent's class ran stands in place of what the model asked of it.
-                steps[-1].calls[answered : None if event.call else answered + 1] = [done]
+                output = strip_colours(event.output)
+                done = CallView(format_call(next(calls)), output, _describe_problem(event))
+                if event.call:  # what an agent's class ran stands in place of what the model asked
+                    steps[-1].calls[answered:] = [done]
+                else:
+                    steps[-1].calls[answered : answered + 1] = [done]
                 answered += 1
             case _:
-                steps[-1].notes += _notes(event)
-        size.add(event)
+                steps[-1].notes += _notes_on(event)
+        context.add(event)
     return steps
 
 
-def _thought(reply: Reply) -> str:
-    """Without the fenced block that is shown as its call."""
-    text, command = reply.text.strip(), reply.calls[0].command if reply.calls else None
+def _thought_of(reply: Reply) -> str:
+    """Give a reply's text, without the fenced block that is shown as its call."""
+    text = reply.text.strip()
+    command = reply.calls[0].command if reply.calls else None
     before, fence, block = text.rpartition("```bash\n")
     is_the_call = command and fence and block.removesuffix("```").strip() == command.strip()
     return before.strip() if is_the_call else text
 
 
-def _trouble(result: ToolResult) -> str:
-    if result.status != "ran" or result.refused:
-        return "refused" if result.refused else result.status.replace("_", " ")
+def _describe_problem(result: ToolResult) -> str:
+    if result.refused:
+        return "refused"
+    if result.status != "ran":
+        return result.status.replace("_", " ")
     return f"exit code {result.exit_code}" if result.exit_code else ""
 
 
-def _notes(
+def _notes_on(
     event: Notice | Request | Compaction | ExtraRequest | Fork | Restored | Stop,
 ) -> list[str]:
     match event:
@@ -183,50 +219,123 @@ def _notes(
             told = (m for m in event.messages if m["role"] in ("system", "user"))
             return [f"Sent as {message['role']}: {text_of(message).strip()}" for message in told]
         case Compaction():
-            return [f"{compacted(event)}\n{event.summary or ''}".strip()]
+            return [f"{describe_compaction(event)}\n{event.summary or ''}".strip()]
         case Fork():
             return [f"Forked here, with the hint: {event.hint}" if event.hint else "Forked here."]
         case ExtraRequest():
             return [describe_extra_request(event)]
         case Restored():
-            return [restored(event)]
+            return [describe_restoring(event)]
         case Stop():
             return [f"Stopped: {event.reason}. {event.detail}".strip()]
+
+
+def format_call(call: ToolCall) -> str:
+    """Write a call as a command after $, as an edit with its - and + lines, or as a function."""
+    if call.command is not None:
+        return f"$ {call.command.rstrip()}"
+    edit = call.edit
+    if not edit or (call.name == "view" and edit.command == "view"):
+        return f"{call.name}({call.arguments.removeprefix('{}')})"
+    words = (
+        [call.name, edit.command, edit.path] if call.name == "editor" else [call.name, edit.path]
+    )
+    if edit.view_range:
+        words += map(str, edit.view_range)
+    elif edit.insert_line:
+        words.append(str(edit.insert_line))
+    removed = [f"- {line}" for line in (edit.old_str or "").splitlines()]
+    added = [f"+ {line}" for line in (edit.new_str or edit.file_text or "").splitlines()]
+    return "\n".join([" ".join(words), *removed, *added])
+
+
+def describe_compaction(event: Compaction) -> str:
+    what = "Summarised" if event.summary else "Dropped the output of"
+    sizes = f"about {event.tokens_before:,} tokens are now {event.tokens_after:,}"
+    return f"{what} steps 1 to {event.through}: {sizes}."
+
+
+def describe_extra_request(event: ExtraRequest) -> str:
+    what = {
+        "failed": "A request failed, and was billed",
+        "timed_out": "A request was abandoned, and may have been billed",
+        "check": "A short request checked that the provider was answering",
+        "given_up": "The retries ran out",
+    }[event.kind]
+    return f"{what}{format_usage(event.reply)}. {event.detail}".strip()
+
+
+def describe_restoring(event: Restored) -> str:
+    if event.dropped_steps is not None:
+        dropped = pluralize(event.dropped_steps, "later step")
+        return f"Cut back to here on resume, and {dropped} dropped. {event.detail}"
+    text = f"Restored {pluralize(event.step, 'step')} in a fresh sandbox"
+    if event.from_checkpoint:
+        return f"{text}, from the files that were saved when the run stopped."
+    if event.exit_code_differs_at is not None:
+        return (
+            f"{text}. Step {event.exit_code_differs_at} ended differently, so the tree may differ."
+        )
+    if event.output_differs_at is not None:
+        return f"{text}. Step {event.output_differs_at} printed something else this time."
+    return f"{text}, with the same results."
+
+
+def format_usage(reply: Reply | None) -> str:
+    """Write a reply's tokens and cost in brackets, after a space, if they are known."""
+    if not (reply and reply.usage):
+        return ""
+    usage = reply.usage
+    cached = f", {usage.cache_read:,} of them cached" if usage.cache_read else ""
+    cost = "" if reply.cost_usd is None else f", {dollars(reply.cost_usd)}"
+    return f" ({usage.prompt:,} tokens in{cached}, {usage.output:,} out{cost})"
 
 
 class DiffLine(NamedTuple):
     kind: Literal["file", "hunk", "added", "removed", "same", "note"]
     text: str
-    number: int | None = None
+    number: int | None = None  # in the new file, or for a removed line in the old one
 
 
 def diff_lines(patch: str) -> list[DiffLine]:
-    """New files come last, since they are often an agent's scratch work."""
-    files = re.split(r"(?m)^(?=diff --git )", patch.replace("\r\n", "\n").removesuffix("\n") + "\n")
-    files.sort(key=lambda file: file.partition("\n")[2].startswith("new file"))
-    lines, every = list[DiffLine](), "".join(files).removesuffix("\n").split("\n")
-    old = new = old_left = new_left = 0
-    is_named = False
-    for text in every[:MAX_LINES]:
-        if (old_left > 0 or new_left > 0) and text[:1] in ("+", "-", " ", ""):
-            in_old, in_new = not text.startswith("+"), not text.startswith("-")
-            kind: Literal["added", "removed", "same"] = (
-                "same" if in_old and in_new else "added" if in_new else "removed"
-            )
-            lines.append(DiffLine(kind, text, new if in_new else old))
-            old, old_left = old + in_old, old_left - in_old
-            new, new_left = new + in_new, new_left - in_new
+    """Classify and number the lines of a patch, for display."""
+    texts = _new_files_last(patch).split("\n")
+    lines = []
+    old_number = new_number = 0
+    old_left = new_left = 0  # lines of the current hunk
+    has_file_heading = False
+    for text in texts[:MAX_DIFF_LINES]:
+        sign = text[:1]
+        is_in_hunk = old_left > 0 or new_left > 0
+        if is_in_hunk and sign in ("+", "-", " ", ""):
+            if sign == "-":
+                lines.append(DiffLine("removed", text, old_number))
+            else:
+                lines.append(DiffLine("added" if sign == "+" else "same", text, new_number))
+                new_number += 1
+                new_left -= 1
+            if sign != "+":
+                old_number += 1
+                old_left -= 1
         elif hunk := _HUNK.match(text):
-            old, old_left, new, new_left = (int(number[:18]) for number in hunk.groups("1"))
+            old_number, old_left, new_number, new_left = map(int, hunk.groups(default="1"))
             lines.append(DiffLine("hunk", text))
-            is_named = False
-        elif text.startswith("diff --git ") or (text.startswith("+++ ") and not is_named):
+            has_file_heading = False
+        elif text.startswith("diff --git ") or (text.startswith("+++ ") and not has_file_heading):
             lines.append(DiffLine("file", text.rpartition(" b/")[2].removeprefix("+++ ")))
-            is_named, old_left, new_left = True, 0, 0
-        elif not text.startswith(_NOISE):
+            has_file_heading = True
+            old_left = new_left = 0
+        elif not text.startswith(_HIDDEN_HEADERS):
             lines.append(DiffLine("note", text))
-    if len(every) > MAX_LINES:
-        lines.append(
-            DiffLine("note", f"[{len(every) - MAX_LINES:,} more lines are in the run's folder]")
-        )
+    if len(texts) > MAX_DIFF_LINES:
+        more = len(texts) - MAX_DIFF_LINES
+        lines.append(DiffLine("note", f"[{more:,} more lines are in the run's folder]"))
     return lines
+
+
+def _new_files_last(patch: str) -> str:
+    """Move new files to the end of a patch, since they are often an agent's scratch work."""
+    text = patch.replace("\r\n", "\n").removesuffix("\n") + "\n"
+    files = re.split(r"(?m)^(?=diff --git )", text)
+    files.sort(key=lambda file: file.partition("\n")[2].startswith("new file"))
+    return "".join(files).removesuffix("\n")

@@ -66,7 +66,7 @@ class AttemptsScreen(Screen[None]):
 
     def __init__(self, run: RunFolder) -> None:
         super().__init__()
-        self._run, self._report, self._wanted = run, read_report(run.path), ""
+        self._run, self._report, self._query = run, read_report(run.path), ""
         self._filters = dict.fromkeys(FILTERS, "")
         self._hits: dict[tuple[str, int], Hit] | None = None  # while a search is in force
         self._is_reading = False
@@ -101,7 +101,7 @@ class AttemptsScreen(Screen[None]):
         step = findings_of(result)[0].step if at_evidence else hit.step if hit else None
         try:
             task, _ = self._run.find(result.task_id, result.attempt)
-            self.app.push_screen(AttemptScreen(self._run, task, result.attempt, step, self._wanted))
+            self.app.push_screen(AttemptScreen(self._run, task, result.attempt, step, self._query))
         except (InputError, OSError) as error:
             self.notify(style_text(error).plain, severity="error", markup=False)
 
@@ -116,23 +116,23 @@ class AttemptsScreen(Screen[None]):
 
     def action_clear(self) -> None:
         if not self.query_one(SearchBox).display:
-            self._filters, self._wanted, self._hits = dict.fromkeys(FILTERS, ""), "", None
+            self._filters, self._query, self._hits = dict.fromkeys(FILTERS, ""), "", None
             self._fill()
         self._close_search()
 
     @on(Input.Submitted)
     def _search(self, event: Input.Submitted) -> None:
-        self._wanted, self._hits = event.value.strip(), None
+        self._query, self._hits = event.value.strip(), None
         self._close_search()
         self._fill()
-        if self._wanted:
-            self._search_run(self._wanted)
+        if self._query:
+            self._search_run(self._query)
 
     @work(thread=True, exclusive=True, group="search")
     def _search_run(self, query: str) -> None:
         hits = {}
         for result in self._report.attempts:
-            if get_current_worker().is_cancelled or query != self._wanted:
+            if get_current_worker().is_cancelled or query != self._query:
                 return
             with suppress(InputError, OSError):
                 if hit := search(self._run, result, query):
@@ -140,7 +140,7 @@ class AttemptsScreen(Screen[None]):
         self.app.call_from_thread(self._show_hits, query, hits)
 
     def _show_hits(self, query: str, hits: dict[tuple[str, int], Hit]) -> None:
-        if query == self._wanted:
+        if query == self._query:
             self._hits = hits
             self._fill()
 
@@ -197,9 +197,9 @@ class AttemptsScreen(Screen[None]):
             state.append(
                 f"   {name}: {value or 'all'}", f"bold {views.AMBER}" if value else views.GREY
             )
-        if self._wanted:
+        if self._query:
             doing = "searching for" if self._hits is None else "with"
-            state.append(style_text(f"   {doing} '{self._wanted}'", f"bold {views.AMBER}"))
+            state.append(style_text(f"   {doing} '{self._query}'", f"bold {views.AMBER}"))
         self.query_one("#filters", Static).update(state)
 
     def _fits(self, result: AttemptResult) -> bool:
@@ -247,7 +247,7 @@ class Browser(App[None]):
         self._list, self._opened = AttemptsScreen(run), None
         if task_id:
             self._opened = AttemptScreen(run, run.find(task_id, attempt)[0], attempt, step)
-            if (step or 0) > (steps := self._opened.story.result.steps):
+            if (step or 0) > (steps := self._opened.view.result.steps):
                 raise InputError(f"--step: this attempt has {pluralize(steps, 'step')}.")
 
     def on_mount(self) -> None:

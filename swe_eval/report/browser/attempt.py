@@ -44,8 +44,8 @@ class AttemptScreen(Screen[None]):
         self, run: RunFolder, task: TaskRecord, number: int, step: int | None, query: str = ""
     ) -> None:
         super().__init__()
-        self._run, self._wanted = run, query
-        self.story = read_attempt_view(run, task, number)
+        self._run, self._query = run, query
+        self.view = read_attempt_view(run, task, number)
         self.step, self._at_evidence = 1 if step is None else step, False
 
     def compose(self) -> ComposeResult:
@@ -64,7 +64,7 @@ class AttemptScreen(Screen[None]):
                 yield VerticalScroll(Static(id="tests"))
             with TabPane("4 Findings", id="tab-4"):
                 yield VerticalScroll(Static(id="findings"))
-        yield SearchBox(self._wanted, placeholder="Search this attempt", compact=True)
+        yield SearchBox(self._query, placeholder="Search this attempt", compact=True)
         yield Footer(compact=self.app.size.width < views.NARROW)
 
     def on_mount(self) -> None:
@@ -83,7 +83,7 @@ class AttemptScreen(Screen[None]):
                 scroller.scroll_relative(y=lines, animate=False, immediate=True)
 
     def action_evidence(self) -> None:
-        steps = list(dict.fromkeys(f.step for f in self.story.findings if f.step is not None))
+        steps = list(dict.fromkeys(f.step for f in self.view.findings if f.step is not None))
         if not steps:
             self.notify("No finding points at a step.")
             return
@@ -101,9 +101,9 @@ class AttemptScreen(Screen[None]):
         self.query_one(SearchBox).open()
 
     def action_match(self, direction: int, here_too: bool = False) -> None:
-        found = [n for n, _ in matching(self.story.steps, self._wanted)] if self._wanted else []
+        found = [n for n, _ in matching(self.view.steps, self._query)] if self._query else []
         if not found:
-            self.notify("No step has that text." if self._wanted else "Search with / first.")
+            self.notify("No step has that text." if self._query else "Search with / first.")
             return
         ahead = [
             n
@@ -120,10 +120,10 @@ class AttemptScreen(Screen[None]):
 
     @on(Input.Submitted)
     def _search(self, event: Input.Submitted) -> None:
-        self._wanted = event.value.strip()
+        self._query = event.value.strip()
         self._close_search()
         self._go_to(self.step)
-        if self._wanted:
+        if self._query:
             self.action_match(1, here_too=True)
 
     @on(OptionList.OptionHighlighted)
@@ -136,29 +136,29 @@ class AttemptScreen(Screen[None]):
         self.action_tab("1")
 
     def _fill(self) -> None:
-        story = self.story
+        view = self.view
         texts = {
-            "heading": views.heading(story),
-            "patch": views.diff_text(story.patch),
-            "reference": views.diff_text(story.reference),
-            "tests": views.tests_text(story),
-            "findings": views.findings_text(story),
+            "heading": views.heading(view),
+            "patch": views.diff_text(view.patch),
+            "reference": views.diff_text(view.gold_patch),
+            "tests": views.tests_text(view),
+            "findings": views.findings_text(view),
         }
         for name, text in texts.items():
             self.query_one(f"#{name}", Static).update(text)
-        self.query_one(OptionList).set_options(views.step_label(story, s) for s in story.steps)
+        self.query_one(OptionList).set_options(views.step_label(view, s) for s in view.steps)
         self._show(self.step)
 
     def _follow(self) -> None:
         """An attempt that is still going."""
-        if (old := self.story).result.is_graded:
+        if (old := self.view).result.is_graded:
             return
         try:
-            self.story = read_attempt_view(self._run, old.task, old.result.attempt)
+            self.view = read_attempt_view(self._run, old.task, old.result.attempt)
         except (InputError, OSError):  # it is being discarded; the next look will tell
             return
-        if (self.story.steps, self.story.result) != (old.steps, old.result):
-            self.step = len(self.story.steps) if self.step >= len(old.steps) - 1 else self.step
+        if (self.view.steps, self.view.result) != (old.steps, old.result):
+            self.step = len(self.view.steps) if self.step >= len(old.steps) - 1 else self.step
             self._fill()
 
     def _go_to(self, number: int) -> None:
@@ -169,13 +169,13 @@ class AttemptScreen(Screen[None]):
 
     def _show(self, number: int) -> None:
         body = self.query_one("#step", Static)
-        if not (steps := self.story.steps):
+        if not (steps := self.view.steps):
             body.update("There is no trajectory.")
             return
         self.step = self.query_one(OptionList).highlighted = max(min(number, len(steps) - 1), 0)
-        body.update(text := views.step_text(self.story, steps[self.step], self._wanted))
+        body.update(text := views.step_text(self.view, steps[self.step], self._query))
         self._draw_timeline()
-        place = text.plain.lower().find(self._wanted.lower()) if self._wanted else 0
+        place = text.plain.lower().find(self._query.lower()) if self._query else 0
         above = len(text[: max(place, 0)].wrap(self.app.console, max(body.size.width, 20)))
         assert isinstance(body.parent, VerticalScroll)
         body.parent.scroll_to(
@@ -183,7 +183,7 @@ class AttemptScreen(Screen[None]):
         )
 
     def _draw_timeline(self) -> None:
-        drawn = views.timeline(self.story, self.step, self.app.size.width - 2)
+        drawn = views.timeline(self.view, self.step, self.app.size.width - 2)
         self.query_one("#timeline", Static).update(drawn)
 
 

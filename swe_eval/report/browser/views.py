@@ -53,8 +53,8 @@ def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
     return Text.assemble(style_text(lead, style), style_text(finding.text))
 
 
-def heading(story: AttemptView) -> Text:
-    result = story.result
+def heading(view: AttemptView) -> Text:
+    result = view.result
     facts = [f"attempt {result.attempt}", pluralize(result.steps, "step"), result.stop_reason]
     facts += [f"category {result.failure.basis}"] if result.failure else []
     facts += [dollars(result.cost_usd)] if result.cost_usd is not None else []
@@ -63,13 +63,13 @@ def heading(story: AttemptView) -> Text:
         (f"  {result.outcome}  ", f"bold {OUTCOMES[result.outcome]}"),
         (" \u00b7 ".join(map(str, filter(None, facts))), GREY),
     )
-    return lines([title, finding_text(story.findings[0])])
+    return lines([title, finding_text(view.findings[0])])
 
 
-def timeline(story: AttemptView, current: int, width: int) -> Text:
+def timeline(view: AttemptView, current: int, width: int) -> Text:
     """A column for each step, as tall as its context; past `width`, for every few."""
-    steps = story.steps[1:]
-    top = max([story.window or 0, 1, *(step.context for step in steps)])
+    steps = view.steps[1:]
+    top = max([view.window or 0, 1, *(step.context for step in steps)])
     each, bars, marks = max(-(-len(steps) // max(width, 1)), 1), Text(), Text()
     wide = max(min(width // max(len(steps), 1), 3), 1)
     for group in (steps[first : first + each] for first in range(0, len(steps), each)):
@@ -79,24 +79,24 @@ def timeline(story: AttemptView, current: int, width: int) -> Text:
         bars.append(
             _BARS[height] * wide, ACTIVITIES[activity] + " on #6b7280" * (current in numbers)
         )
-        if story.trouble_step in numbers:
+        if view.diagnosis_step in numbers:
             marks.append(DIAGNOSIS.center(wide), RED)
         else:
             marks.append((CONTACT * any(step.contacts for step in group)).center(wide))
     return lines([bars, marks])
 
 
-def step_label(story: AttemptView, step: Step) -> Text:
-    is_diagnosis = step.number == story.trouble_step
+def step_label(view: AttemptView, step: Step) -> Text:
+    is_diagnosis = step.number == view.diagnosis_step
     mark = (DIAGNOSIS, RED) if is_diagnosis else (CONTACT if step.contacts else " ", "")
     kind = (f"{step.activity if step.number else '':<7}", ACTIVITIES[step.activity])
     return Text.assemble((f"{step.number:>3} ", GREY), mark, " ", kind, style_text(step.title))
 
 
-def step_text(story: AttemptView, step: Step, query: str) -> Text:
+def step_text(view: AttemptView, step: Step, query: str) -> Text:
     title, reply = Text(f"Step {step.number}" if step.number else "The prompt", "bold"), step.reply
     if step.number:
-        window = f" of {story.window:,}" if story.window else ""
+        window = f" of {view.window:,}" if view.window else ""
         sizes = f"{'' if reply.usage else 'about '}{step.context:,}{window} tokens in"
         sizes += f", {reply.usage.output:,} out" if reply.usage else ""
         sizes += "" if reply.cost_usd is None else f", {dollars(reply.cost_usd)}"
@@ -104,7 +104,7 @@ def step_text(story: AttemptView, step: Step, query: str) -> Text:
     parts = [lines([title, *(finding_text(each, with_step=False) for each in step.findings)])]
     said = [(reply.reasoning, f"italic {GREY}"), (step.thought, "")]
     for call in step.calls:
-        said += [(call.text, f"bold {BLUE}"), (call.output, "#b4bcc9"), (call.trouble, RED)]
+        said += [(call.text, f"bold {BLUE}"), (call.output, "#b4bcc9"), (call.problem, RED)]
     said += [(note, AMBER) for note in step.notes]
     parts += [
         style_text(capped(t.strip("\n"), MAX_CHARACTERS), style) for t, style in said if t.strip()
@@ -126,28 +126,28 @@ def diff_text(patch: str | None) -> Text:
     )
 
 
-def tests_text(story: AttemptView) -> Text:
+def tests_text(view: AttemptView) -> Text:
     rows = [
         Text.assemble(
             (f"{status:<9}", GREEN if status == "passed" else RED),
             style_text(name),
             ("  target" * is_target, GREY),
         )
-        for name, status, is_target in story.tests[:2000]
+        for name, status, is_target in view.tests[:2000]
     ]
-    passed = sum(status == "passed" for _, status, _ in story.tests)
-    total = f"{passed} of {pluralize(len(story.tests), 'listed test')} pass.\n"
+    passed = sum(status == "passed" for _, status, _ in view.tests)
+    total = f"{passed} of {pluralize(len(view.tests), 'listed test')} pass.\n"
     count = Text(total if rows else "The results of single tests are not on record.", "bold")
-    return lines([count, *rows, Text(), style_text(story.test_output, GREY)])
+    return lines([count, *rows, Text(), style_text(view.test_output, GREY)])
 
 
-def findings_text(story: AttemptView) -> Text:
+def findings_text(view: AttemptView) -> Text:
     contacts = (
         style_text(
             f"{CONTACT} {path} is "
             + ("never named." if step is None else f"first named at step {step}.")
         )
-        for path, step in story.contacts.items()
+        for path, step in view.contacts.items()
     )
-    error = [style_text(story.result.error, AMBER)] if story.result.error else []
-    return Text("\n\n").join([*map(finding_text, story.findings), *error, lines(contacts)])
+    error = [style_text(view.result.error, AMBER)] if view.result.error else []
+    return Text("\n\n").join([*map(finding_text, view.findings), *error, lines(contacts)])
