@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 from swe_eval.authoring.disguise.disguise import Disguised, disguise_tasks
-from swe_eval.authoring.mine.mine import Mined, mine_tasks
+from swe_eval.authoring.mine.mine import mine_tasks
+from swe_eval.authoring.mine.outcomes import Mined
 from swe_eval.authoring.validate import TaskCheck, validate_tasks
 from swe_eval.errors import InputError
 from swe_eval.options import (

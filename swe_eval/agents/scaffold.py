@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self, cast
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, cast
 
 import orjson
 import yaml
@@ -54,6 +54,7 @@ LOOP_SETTINGS = (
     *("tools", "check_syntax", "action_format", "context"),
 )
 
+_SANDBOX_TIME_LIMITS = ("command_seconds", "attempt_seconds")
 MAX_LAYERS = 16
 _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")
 _ALSO_KNOWN_AS = {name: f"model_parameters.{name}" for name in _SAMPLING}
@@ -101,6 +102,15 @@ class Limits(Settings):
         return CommandLimits(**self.model_dump(include=set(CommandLimits.model_fields)))
 
 
+_AnyLimits = TypeVar("_AnyLimits", Limits, CommandLimits)
+
+
+def scale_time_limits(limits: _AnyLimits, multiplier: float) -> _AnyLimits:
+    """Multiply the limits that depend on the sandbox's speed. The model's stays as it is."""
+    scaled = {name: value * multiplier for name, value in limits if name in _SANDBOX_TIME_LIMITS}
+    return limits.model_copy(update=scaled)
+
+
 class Context(Settings):
     """When and how the built-in agent makes room in its context."""
 
@@ -141,9 +151,7 @@ class Scaffold(Settings):
 
     def slowed(self, multiplier: float) -> Self:
         """Copy the scaffold, with more time for whatever runs in the sandbox."""
-        slow = ("command_seconds", "attempt_seconds")
-        longer = {name: getattr(self.limits, name) * multiplier for name in slow}
-        return self.model_copy(update={"limits": self.limits.model_copy(update=longer)})
+        return self.model_copy(update={"limits": scale_time_limits(self.limits, multiplier)})
 
     def in_effect(self) -> dict[str, Any]:
         """Give the settings, without those that the others leave no use for."""

@@ -31,6 +31,8 @@ from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.stopping import StopSignal
 
 MIN_WORDS = 10
+MIN_FRAGMENT_LENGTH = 4
+MAX_NAMES_SEARCHED = 20
 _CODE_NAME = re.compile(r"\b(?:_?[A-Za-z]\w*_[A-Za-z]\w*|_[a-z]\w+|[a-z]+[A-Z]\w+)\b")
 _SEEN_BY_USERS = ("*test*", "*spec*", "*.md", "*.rst")
 _VALUE = re.compile(
@@ -41,6 +43,8 @@ _VALUE = re.compile(
 
 
 class TaskCheck(Record):
+    """What validation found of one task. A problem makes it invalid, and a warning does not."""
+
     task_id: str
     problems: list[str] = []
     warnings: list[str] = []
@@ -78,20 +82,22 @@ def validate_tasks(
 
 
 def check_task(environment: Environment, repeats: int) -> TaskCheck:
+    """Test a task `repeats` times without its fix and with it, and store what a run must know."""
     task = environment.task
     gold_patch = task.require_gold_patch("validation")
     before = [grade_patch(environment, b"", even_if_empty=True)[0] for _ in range(repeats)]
     after = [grade_patch(environment, gold_patch)[0] for _ in range(repeats)]
-    problems = list(_problems(task, before, after))
+    problems = list(_find_problems(task, before, after))
     tolerated = {t: s for t, s in after[0].tests.items() if s == "skipped" or s == "xfailed"}
     warnings = [
         f"{t} is {s} under the reference fix; that is accepted." for t, s in tolerated.items()
     ]
-    if early := [
-        t
-        for t in task.spec.pass_to_pass
-        if before[0].tests.get(t) != after[0].tests.get(t) == "passed"
-    ]:
+    early = [
+        test
+        for test in task.spec.pass_to_pass
+        if after[0].tests.get(test) == "passed" and before[0].tests.get(test) != "passed"
+    ]
+    if early:
         warnings.append(
             f"Before the fix, {join_truncated(early)} did not pass. Move to fail_to_pass?"
         )
@@ -99,31 +105,36 @@ def check_task(environment: Environment, repeats: int) -> TaskCheck:
     if lacks_canary and not task.grading.has_own_harness:
         warnings.append("The canary did not run, so a forged pass is harder to notice.")
     with environment.trees() as trees:
-        warnings += statement_warnings(task, trees, environment.snapshot)
+        warnings += [warning for _, warning in _find_flaws(task, trees, environment.snapshot)]
         if not _can_be_altered(environment, trees):
             warnings.append("No target test can be altered to fail, so a pass cannot be checked.")
-
-    path = task.validation_path
-    if not path:
-        if problems and task.dataset:
-            warnings.append("A run still counts it, as its leaderboard does.")
-        elif (problems or tolerated) and not task.dataset:
-            warnings.append("Its format has no place to keep this, so runs will not know.")
-    elif problems or tolerated:
-        try:
-            write_record(
-                path,
-                Validation(content_hash=task.content_hash, problems=problems, tolerated=tolerated),
-            )
-        except OSError as error:
-            warnings.append(f"{path} cannot be written ({error.strerror}), so runs will not know.")
-    else:
-        with suppress(OSError):
-            path.unlink()
+    validation = Validation(content_hash=task.content_hash, problems=problems, tolerated=tolerated)
+    if warning := _store_validation(task, validation):
+        warnings.append(warning)
     return TaskCheck(task_id=task.id, problems=problems, warnings=warnings)
 
 
+def _store_validation(task: Task, validation: Validation) -> str | None:
+    """Keep beside a task what a run must know of it. Give a warning if that cannot be done."""
+    path = task.validation_path
+    if not (validation.problems or validation.tolerated):
+        if path:
+            with suppress(OSError):
+                path.unlink()
+        return None
+    if not path and task.dataset:
+        return "A run still counts it, as its leaderboard does." if validation.problems else None
+    if not path:
+        return "Its format has no place to keep this, so runs will not know."
+    try:
+        write_record(path, validation)
+    except OSError as error:
+        return f"{path} cannot be written ({error.strerror}), so runs will not know."
+    return None
+
+
 def _can_be_altered(environment: Environment, trees: GitObjectStore) -> bool:
+    """Tell whether some target test can be altered to fail, which checking a pass needs."""
     task = environment.task
     reference = GoldTree.of(task, trees, environment.snapshot)
     files = [*(test.partition("::")[0] for test in task.listed_tests), *reference.hidden]
@@ -131,7 +142,8 @@ def _can_be_altered(environment: Environment, trees: GitObjectStore) -> bool:
     return bool(checker.alter(task.spec.fail_to_pass).tests)
 
 
-def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[str]:
+def _find_problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[str]:
+    """Yield what makes a task invalid, given its grades before and after the fix."""
     if unfinished := next((grade for grade in after if grade.ending != "finished"), None):
         how = (
             "outlast test_seconds" if unfinished.ending == "timed_out" else "do not run to the end"
@@ -168,16 +180,22 @@ def _problems(task: Task, before: list[Grade], after: list[Grade]) -> Iterator[s
 
 
 def marks_of(task: Task, trees: GitObjectStore, start: str) -> list[Mark]:
-    statement, known = task.problem_statement, trees.entries(start)
+    """List the ways in which a task's statement says too much or too little."""
+    statement = task.problem_statement
+    known = trees.entries(start)
     sources = [
         path for path in read_diff(task.require_gold_patch()) if is_source(path) and path in known
     ]
     # A package's own name is in most reports, and says nothing of where to look.
     sources = [path for path in sources if not re.fullmatch(r"(src/)?\w+/__init__\.py", path)]
-    marks: list[Mark] = ["names_file"] if any(map(Shown(statement).naming, sources)) else []
-    marks += ["names_internals"] if _names_internals(task, trees, start) else []
-    marks += ["quotes_fix"] if _quotes_a_fragment(task) else []
-    marks += (mark for mark, _ in _flaws(task, trees, start))
+    marks: list[Mark] = []
+    if any(map(Shown(statement).naming, sources)):
+        marks.append("names_file")
+    if _names_internals(task, trees, start):
+        marks.append("names_internals")
+    if _quotes_a_fragment(task):
+        marks.append("quotes_fix")
+    marks += (mark for mark, _ in _find_flaws(task, trees, start))
     words = re.findall(r"[a-z_]{2,}|[^\W -~]", re.sub(r"https?://\S+", "", statement.lower()))
     if len(set(words)) < MIN_WORDS:
         marks.append("too_short")
@@ -185,7 +203,10 @@ def marks_of(task: Task, trees: GitObjectStore, start: str) -> list[Mark]:
 
 
 def _names_internals(task: Task, trees: GitObjectStore, start: str) -> bool:
-    """A name at the place of the fix that no test uses, and so no user would. One grep finds it."""
+    """Tell whether the statement has a name from the place of the fix that no test uses.
+
+    No user would know such a name, and one grep finds it.
+    """
     diffs = [diff for path, diff in read_diff(task.require_gold_patch()).items() if is_source(path)]
     hunks = [hunk for diff in diffs for hunk in diff.hunks]
     near = (x for h in hunks for x in (h.heading, *(text for _, text in h.lines)))
@@ -193,39 +214,38 @@ def _names_internals(task: Task, trees: GitObjectStore, start: str) -> bool:
         _CODE_NAME.findall(task.problem_statement)
     )
     names -= set(_CODE_NAME.findall(task.test_patch.decode(errors="replace")))
-    return any(not trees.has_word(start, name, *_SEEN_BY_USERS) for name in sorted(names)[:20])
+    searched = sorted(names)[:MAX_NAMES_SEARCHED]
+    return any(not trees.has_word(start, name, *_SEEN_BY_USERS) for name in searched)
 
 
 def _quotes_a_fragment(task: Task) -> bool:
-    """Code in backticks that the fix writes, and that neither the old code nor the tests have."""
+    """Tell whether the statement has code in backticks that only the fix writes."""
     diffs = [diff for path, diff in read_diff(task.require_gold_patch()).items() if is_source(path)]
     added = (line for diff in diffs for line in diff.added)
     new = "\n".join(line for line in added if not line.lstrip().startswith(("#", "//", "*")))
     old = "\n".join(line for diff in diffs for line in diff.removed + diff.context)
     old += task.test_patch.decode(errors="replace")
     spans = (span.removesuffix("()") for span in re.findall(r"`([^`\n]+)`", task.problem_statement))
-    return any(len(span) > 3 and span in new and span not in old for span in spans)
+    return any(
+        len(span) >= MIN_FRAGMENT_LENGTH and span in new and span not in old for span in spans
+    )
 
 
-def statement_warnings(task: Task, trees: GitObjectStore, start: str) -> list[str]:
-    return [warning for _, warning in _flaws(task, trees, start)]
-
-
-def _flaws(task: Task, trees: GitObjectStore, start: str) -> Iterator[tuple[Mark, str]]:
-    lines = distinctive_lines(task.require_gold_patch())
+def _find_flaws(task: Task, trees: GitObjectStore, start: str) -> Iterator[tuple[Mark, str]]:
+    """Yield a mark and a warning if the statement quotes the fix, or lacks a needed name."""
+    gold_patch = task.require_gold_patch()
+    lines = distinctive_lines(gold_patch)
     quoted = [line for line in lines if line in task.problem_statement]
     if quoted and 2 * len(quoted) >= len(lines):
         share = f"{len(quoted)} of {len(lines)} lines"
         yield "quotes_fix", f"The problem statement gives the fix away: {share}."
 
-    fix, tests = read_diff(task.require_gold_patch()), _added_text(task.test_patch)
-    new_modules = {
-        posixpath.basename(p).removesuffix(".py") for p in fix if p not in trees.entries(start)
-    }
-    needed = (_defined(_added_text(task.require_gold_patch())) | new_modules) & set(
-        re.findall(r"\w+", tests)
-    )
-    for name in sorted(needed - _defined(tests) - set(re.findall(r"\w+", task.problem_statement))):
+    tests = _added_text(task.test_patch)
+    new_paths = read_diff(gold_patch).keys() - trees.entries(start).keys()
+    new_modules = {posixpath.basename(path).removesuffix(".py") for path in new_paths}
+    new_names = _defined_names(_added_text(gold_patch)) | new_modules
+    needed = new_names.intersection(re.findall(r"\w+", tests)) - _defined_names(tests)
+    for name in sorted(needed.difference(re.findall(r"\w+", task.problem_statement))):
         if not trees.has_word(start, name):
             said = (
                 f"The tests need a new name, '{name}', that the problem statement never mentions."
@@ -237,5 +257,6 @@ def _added_text(patch: bytes) -> str:
     return "\n".join(line for diff in read_diff(patch).values() for line in diff.added)
 
 
-def _defined(code: str) -> set[str]:
+def _defined_names(code: str) -> set[str]:
+    """Find the names that some code defines."""
     return {*defined_in(code.splitlines()), *map("".join, _VALUE.findall(code))}

@@ -13,7 +13,7 @@ from swe_eval.errors import InputError
 from swe_eval.options import MiningOptions, ModelOptions, SandboxConfig
 
 if TYPE_CHECKING:
-    from swe_eval.authoring.mine.mine import Mined
+    from swe_eval.authoring.mine.outcomes import Mined
 
 
 @with_flags

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
+from swe_eval.agents.scaffold import scale_time_limits
 from swe_eval.analysis.attempt_data import TaskFacts
 from swe_eval.analysis.findings import Diagnosis
 from swe_eval.analysis.opinion import Opinion
@@ -60,8 +61,7 @@ class RunConfig(Record):
     def command_limits(self) -> CommandLimits:
         """Give the limits that the run's commands had."""
         limits = CommandLimits.model_validate((self.scaffold or {}).get("limits", {}))
-        seconds = limits.command_seconds * self.time_multiplier
-        return limits.model_copy(update={"command_seconds": seconds})
+        return scale_time_limits(limits, self.time_multiplier)
 
 
 class TaskRecord(TaskFacts):

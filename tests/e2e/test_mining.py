@@ -104,7 +104,7 @@ def test_a_model_writes_from_the_symptoms_where_no_issue_does(bench, repo, mine,
 def test_a_setup_that_keeps_failing_stops_the_command_with_its_cause(repo, mine, setup, cause):
     for name in "abc":
         commit(repo, {f"shop/{name}.py": "1", f"tests/test_{name}.py": ""})
-    with pytest.raises(InputError, match=rf"(?s)first 3 .*{cause}.*Give a --setup"):
+    with pytest.raises(InputError, match=rf"(?s)first 3 .*{cause}.*Give a `setup`"):
         mine(setup=setup, shared_setup=[], env={"PYTHONHOME": "/nowhere"})
 
 

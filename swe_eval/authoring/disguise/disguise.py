@@ -2,7 +2,6 @@
 
 import random
 import shlex
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from swe_eval.authoring.disguise.twin import (
     draft_distracted,
     write_twin,
 )
+from swe_eval.authoring.ledger import Ledger, staging
 from swe_eval.authoring.validate import check_task
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.options import DisguiseOptions, SandboxConfig
@@ -30,35 +30,31 @@ from swe_eval.sandbox.setup import SetupFailed
 from swe_eval.tasks.formats.native import filling
 from swe_eval.tasks.load import load_tasks, require_tasks
 from swe_eval.tasks.task import Task, Twin
-from swe_eval.util.atomic_write import write_record
 from swe_eval.util.files import (
-    FORMAT_VERSION,
     AnyPath,
     Record,
     expand_path,
-    read_record,
 )
+from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
 from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.redaction import redact
 from swe_eval.util.stopping import StopSignal
 
-_DISGUISES = {"rename": ("renamed", draft_renamed), "distract": ("distracted", draft_distracted)}
+_DRAFTERS = {"rename": draft_renamed, "distract": draft_distracted}
+_ID_ENDINGS = {"rename": "renamed", "distract": "distracted"}
 _LEDGER = "no_twin.json"
 
 
 class Disguised(Record):
+    """What came of disguising one task."""
+
     task_id: str
     twin_id: str | None = None
     files: int = 0  # that were renamed
     identifiers: int = 0
     dropped: str | None = None  # why there is no twin
     error: str | None = None  # it could not be tried
-
-
-class _DroppedTwins(Record):
-    format: int = FORMAT_VERSION
-    dropped: dict[str, str] = {}  # by the id that the twin would have had
 
 
 def disguise_tasks(
@@ -75,33 +71,31 @@ def disguise_tasks(
     for task in tasks:
         _require_suitable(task, folder, sandboxes)
     sources = Sources(tasks, sandboxes, folder)
-    with (
-        closing(
-            Environments(sources, sandboxes, stop_signal.cancel, options.workers)
-        ) as environments,
-        filling(folder),
-    ):
-        maker = _Maker(folder, options, sources, environments)
-        results = {task.id: found for task in tasks if (found := maker.existing(task))}
-        if due := [task for task in tasks if task.id not in results]:
+    environments = Environments(sources, sandboxes, stop_signal.cancel, options.workers)
+    with closing(environments), filling(folder):
+        maker = _TwinMaker(folder, options, sources, environments)
+        results = {twin.task_id: twin for twin in map(maker.find_existing, tasks) if twin}
+        # Those that the ledger lists are tried again, since the seed may be another.
+        due = [task for task in tasks if task.id not in results]
+        if due:
             environments.require_some_base(due)
-        ledger = folder / _LEDGER
-        drops = (
-            dict(read_record(ledger, _DroppedTwins, "Delete it.").dropped)
-            if ledger.exists()
-            else {}
-        )
+        ledger = Ledger(folder / _LEDGER, str)
         counter = ProgressCounter(observer, len(tasks), done=len(results))
         for result in in_parallel(maker.make, due, options.workers, stop_signal):
             results[result.task_id] = result
-            said = "has a twin" if result.twin_id else "is dropped" if result.dropped else "failed"
-            counter.advance(f"{result.task_id} {said}")
-            drops[maker.twin_id(result.task_id)] = result.dropped or ""
-            write_record(ledger, _DroppedTwins(dropped={i: why for i, why in drops.items() if why}))
+            counter.advance(_describe_result(result))
+            ledger.record(maker.twin_id(result.task_id), result.dropped)
     return [results[task.id] for task in tasks]
 
 
+def _describe_result(result: Disguised) -> str:
+    if result.twin_id:
+        return f"{result.task_id} has a twin"
+    return f"{result.task_id} is dropped" if result.dropped else f"{result.task_id} failed"
+
+
 def _require_suitable(task: Task, output: Path, sandboxes: SandboxConfig) -> None:
+    """Raise InputError for a task that cannot be disguised with these options."""
     task.require_gold_patch("disguising")  # to show that the twin still works
     if task.spec.twin:
         raise InputError(f"{task.id}: is a twin already. Give its original, {task.spec.twin.of}.")
@@ -111,54 +105,69 @@ def _require_suitable(task: Task, output: Path, sandboxes: SandboxConfig) -> Non
             "others that have their own grader or their tree in their image."
         )
     if task.image_tree and sandboxes.image:
-        raise InputError(f"--image: a twin of {task.id} is built on its own image. Leave it out.")
-    if (repository := task.repository_folder) and output.resolve().is_relative_to(repository):
-        raise InputError(f"-o {output}: is in the repository of {task.id}. Name a folder outside.")
+        raise InputError(
+            f"{option('image')}: a twin of {task.id} is built on its own image. Leave it out."
+        )
+    if task.repository_folder and output.resolve().is_relative_to(task.repository_folder):
+        raise InputError(
+            f"{option('output', str(output))}: is in the repository of {task.id}. "
+            "Name a folder outside."
+        )
 
 
 @dataclass(frozen=True)
-class _Maker:
+class _TwinMaker:
+    """Drafts, writes and validates twins. Several threads share one."""
+
     folder: Path
     options: DisguiseOptions
     sources: Sources
     environments: Environments
 
     def twin_id(self, task_id: str) -> str:
-        return f"{task_id}-{_DISGUISES[self.options.how][0]}"
+        return f"{task_id}-{_ID_ENDINGS[self.options.how]}"
 
-    def existing(self, task: Task) -> Disguised | None:
-        if not (folder := self.folder / self.twin_id(task.id)).exists():
+    def find_existing(self, task: Task) -> Disguised | None:
+        """Give any twin that an earlier command made. Raises InputError if it is outdated."""
+        folder = self.folder / self.twin_id(task.id)
+        if not folder.exists():
             return None
         twin = load_tasks(folder)[0].spec.twin
         if not twin or (twin.content_hash, twin.seed) != (task.content_hash, self.options.seed):
             raise InputError(
-                f"{folder}: was made with another --seed, or not from {task.id} as it is now. "
-                "Delete it, or give another -o."
+                f"{folder}: was made with another {option('seed')}, or not from {task.id} as it is "
+                f"now. Delete it, or give another {option('output')}."
             )
-        return _made(folder, twin)
+        return _describe_twin(folder, twin)
 
     def make(self, task: Task) -> Disguised:
-        unfinished, reason = self.folder / f".{self.twin_id(task.id)}", ""
-        shutil.rmtree(unfinished, ignore_errors=True)
-        chance = random.Random(f"{self.options.seed} {task.id}")
+        """Make a task's twin, or say why there is none."""
         try:
             self.environments.require_space()
-            with self._opened(task) as original:
-                for number, draft in enumerate(_DISGUISES[self.options.how][1](original, chance)):
-                    try:
-                        return self._keep(original, draft, unfinished / str(number))
-                    except NoTwin as dropped:
-                        reason = str(dropped)
+            with (
+                staging(self.folder / self.twin_id(task.id)) as place,
+                self._open(task) as original,
+            ):
+                return self._keep_first_valid(original, place)
         except NoTwin as dropped:
-            reason = str(dropped)
+            return Disguised(task_id=task.id, dropped=str(dropped))
         except (InfrastructureError, InputError) as error:
             return Disguised(task_id=task.id, error=str(error))
-        finally:
-            shutil.rmtree(unfinished, ignore_errors=True)
-        return Disguised(task_id=task.id, dropped=reason)
+
+    def _keep_first_valid(self, original: Original, place: Path) -> Disguised:
+        """Try each draft in turn. Raises NoTwin, with the last one's reason, if none is valid."""
+        rng = random.Random(f"{self.options.seed} {original.task.id}")
+        reason = ""
+        for number, draft in enumerate(_DRAFTERS[self.options.how](original, rng)):
+            try:
+                return self._keep(original, draft, place / str(number))
+            except NoTwin as dropped:
+                reason = str(dropped)
+        raise NoTwin(reason)
 
     @contextmanager
-    def _opened(self, task: Task) -> Iterator[Original]:
+    def _open(self, task: Task) -> Iterator[Original]:
+        """Get at a task's tree, in its repository or in its image."""
         if task.is_invalid:
             raise NoTwin("The task itself is invalid. 'swe-eval tasks validate' says why.")
         if task.image_tree:
@@ -171,10 +180,11 @@ class _Maker:
                 yield Original(task, trees, tree, source)
 
     def _keep(self, original: Original, draft: Draft | NoTwin, place: Path) -> Disguised:
-        """The folder appears whole and valid, or not at all."""
+        """Write a draft under `place`, and move it into view if it is valid. Raises NoTwin."""
         if isinstance(draft, NoTwin):
             raise draft
-        task, folder = original.task, place / self.twin_id(original.task.id)
+        task = original.task
+        folder = place / self.twin_id(task.id)
         twin = Twin(
             of=task.id,
             content_hash=task.content_hash,
@@ -187,9 +197,10 @@ class _Maker:
         )
         write_twin(folder, original, draft, twin)
         self._validate(folder, {draft.rewrite(test) for test in task.tolerated}, draft)
-        return _made(folder.rename(self.folder / folder.name), twin)
+        return _describe_twin(folder.rename(self.folder / folder.name), twin)
 
     def _validate(self, folder: Path, tolerated: set[str], draft: Draft) -> None:
+        """Raise NoTwin if the twin is invalid, or skips tests other than the `tolerated` ones."""
         twin = load_tasks(folder)[0]
         self.sources.add(twin)
         try:
@@ -200,7 +211,10 @@ class _Maker:
         # A test may skip itself when it cannot import what it needs.
         if skipped := sorted(load_tasks(folder)[0].tolerated.keys() - tolerated):
             problems.append(f"With the reference fix, {skipped[0]} is skipped.")
-        if twin.image_tree and draft.tree and (left := _left_in_image(environment, draft)):
+        left = (
+            _find_old_names_in_image(environment, draft) if twin.image_tree and draft.tree else ""
+        )
+        if left:
             problems.append(f"An old name cannot be removed from its image: {left}")
         if problems:
             if draft.tree:
@@ -208,8 +222,11 @@ class _Maker:
             raise NoTwin(" ".join(problems))
 
 
-def _left_in_image(environment: Environment, draft: Draft) -> str:
-    """Files that git ignores, such as a build's copies, were not rewritten."""
+def _find_old_names_in_image(environment: Environment, draft: Draft) -> str:
+    """Name some places in a twin's image that still have an old path of the fix, or history.
+
+    Files that git ignores, such as a build's copies, were not rewritten.
+    """
     fix = changes_in(draft.gold_patch)
     olds = [shlex.quote(installed_path(old)) for old, new in draft.paths.items() if new in fix]
     look = f"""for old in {" ".join(olds)}; do find . -path "*/$old"; grep -rlIF -e "$old" .; done
@@ -218,6 +235,7 @@ def _left_in_image(environment: Environment, draft: Draft) -> str:
         return ", ".join(sandbox.run(look, seconds=CHORE_SECONDS).output.splitlines()[:3])
 
 
-def _made(folder: Path, twin: Twin) -> Disguised:
-    counts = {"files": len(twin.paths), "identifiers": len(twin.names)}
-    return Disguised(task_id=twin.of, twin_id=folder.name, **counts)
+def _describe_twin(folder: Path, twin: Twin) -> Disguised:
+    return Disguised(
+        task_id=twin.of, twin_id=folder.name, files=len(twin.paths), identifiers=len(twin.names)
+    )

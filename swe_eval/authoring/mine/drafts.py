@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 
-from swe_eval.authoring.mine.collection import REMEDIES, Dropped, Reason
 from swe_eval.authoring.mine.history import Candidate, History, Repository
+from swe_eval.authoring.mine.outcomes import Dropped, Reason
 from swe_eval.authoring.mine.project import (
     ProjectFiles,
     Proposal,
@@ -27,11 +27,14 @@ from swe_eval.sandbox.provider import uses_images
 from swe_eval.tasks.formats.native import make_folder_task
 from swe_eval.tasks.task import Task, TaskSpec
 from swe_eval.util.files import FORMAT_VERSION
+from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
 
 _DECLARES_TESTS = re.compile(rb"(?<![.\w])(test|it|describe|suite)(\.\w+)*\s*[(`]")
 _USUAL_IMAGE = "debian:12"
+_LANGUAGES = {"pytest": ".py", "go": ".go", "jest": ".js", "node": ".js"}  # by runner
+MAX_SCRIPTS_READ = 20
 
 _CHOSEN = ("image", "runner", "shared_setup", "setup", "env", "test_args", "test_command")
 
@@ -43,23 +46,30 @@ def draft_task(
     image: str | None,
     folder: Path,
 ) -> Task:
-    """Until they are known, one made-up target stands for each file of tests."""
+    """Make a task of a candidate, with a proposed setup and no statement yet.
+
+    Until they are known, one made-up target stands for each file of tests.
+    """
     trees = repository.trees()
     before, after = (
         ProjectFiles(trees, commit, candidate.written)
         for commit in (candidate.parent, candidate.commit)
     )
-    proposal = _overridden(_propose(before, after, candidate, options), before, options)
-    if not (files := _test_files(after, candidate, proposal.runner, options.all_tests)):
+    proposal = _apply_options(_propose(before, after, candidate, options), before, options)
+    files = _list_test_files(after, candidate, proposal.runner, options.all_tests)
+    if not files:
         raise Dropped(Reason.NO_RUNNER, f"{proposal.runner} has no file to run")
     fields = asdict(proposal) | {
+        "format": FORMAT_VERSION,
+        "repo": repository.as_seen_from(folder),
+        "base_commit": candidate.parent,
+        "image": image or proposal.image,
+        "created_at": candidate.written,
+        "visibility": options.visibility,
+        "fail_to_pass": [f"{path}::test" for path in files],
         "test_results": options.test_results,
         "test_seconds": options.test_seconds,
     }
-    fields |= {"format": FORMAT_VERSION, "repo": repository.as_seen_from(folder)}
-    fields |= {"base_commit": candidate.parent, "image": image or proposal.image}
-    fields |= {"created_at": candidate.written, "visibility": options.visibility}
-    fields |= {"fail_to_pass": [f"{path}::test" for path in files]}
     if proposal.runner == "junit":  # whose ids may name no file
         fields["test_args"] = files
     spec = TaskSpec.model_validate({key: value for key, value in fields.items() if value})
@@ -69,18 +79,21 @@ def draft_task(
 def _propose(
     before: ProjectFiles, after: ProjectFiles, candidate: Candidate, options: MiningOptions
 ) -> Proposal:
+    """Propose how to build and test a candidate, by its language. Raises Dropped."""
     runner = options.runner
-    kinds = (_language(candidate.tests), _language(candidate.code), _language(list(after.files)))
-    language = {"pytest": ".py", "go": ".go", "jest": ".js", "node": ".js"}.get(
-        runner or "", next(filter(None, kinds), None)
+    language = (
+        _LANGUAGES.get(runner or "")
+        or _find_language(candidate.tests)
+        or _find_language(candidate.code)
+        or _find_language(list(after.files))
     )
     if language == ".py":
         return propose_python(before)
     if language == ".go":
         return propose_go(before)
     if language == ".js":
-        scripts = _test_files(after, candidate, "node", everything=False)
-        tests = "".join(map(after.text, scripts[:20]))
+        scripts = _list_test_files(after, candidate, "node", everything=False)
+        tests = "".join(map(after.text, scripts[:MAX_SCRIPTS_READ]))
         if proposal := propose_script(before, tests, "junit" if options.test_command else runner):
             return proposal
     if options.test_command:
@@ -88,14 +101,15 @@ def _propose(
     raise Dropped(Reason.NO_RUNNER)
 
 
-def _language(paths: list[str]) -> str | None:
-    """The commonest, if that is one that we know."""
+def _find_language(paths: list[str]) -> str | None:
+    """Give the commonest suffix of source code among `paths`, with .js for all scripts."""
     suffixes = (".js" if is_script(path) else posixpath.splitext(path)[1] for path in paths)
     counts = Counter(s for s in suffixes if re.fullmatch(r"\.(py|go|js|java|kt|rb|php|cs|rs)", s))
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def _overridden(proposal: Proposal, project: ProjectFiles, options: MiningOptions) -> Proposal:
+def _apply_options(proposal: Proposal, project: ProjectFiles, options: MiningOptions) -> Proposal:
+    """Lay the user's options over a proposal."""
     if options.setup is not None:
         setup = [command for command in options.setup if command.strip()]
         proposal = replace(proposal, shared_setup=[], setup=setup)
@@ -113,12 +127,12 @@ def _overridden(proposal: Proposal, project: ProjectFiles, options: MiningOption
     )
 
 
-def _test_files(
+def _list_test_files(
     project: ProjectFiles, candidate: Candidate, runner: str, everything: bool
 ) -> list[str]:
-    """Those that the commit changes; or all, if it changes only their helpers or data."""
+    """List the test files that a commit changes, or all if it changes only helpers or data."""
 
-    def holding_tests(paths: list[str]) -> list[str]:
+    def keep_those_with_tests(paths: list[str]) -> list[str]:
         paths = [p for p in paths if p in project.files and RUNNERS[runner].may_hold_tests(p)]
         entries = [project.files[path] for path in paths if path == storable(path)]
         entries = [entry for entry in entries if entry.mode != SYMLINK]
@@ -127,25 +141,31 @@ def _test_files(
         helpers = {entry.path for entry, text in contents if not _DECLARES_TESTS.search(text)}
         return [entry.path for entry in entries if entry.path not in helpers]
 
-    files = holding_tests(candidate.tests)
+    files = keep_those_with_tests(candidate.tests)
     others = list(filter(is_test, project.files))
     if files and not everything:
         packages = {posixpath.dirname(path) for path in files if runner == "go"}
         others = [path for path in others if posixpath.dirname(path) in packages]
-    return list(dict.fromkeys([*files, *holding_tests(others)]))
+    return list(dict.fromkeys([*files, *keep_those_with_tests(others)]))
 
 
 class Drafts:
+    """A repository's candidates with their drafts, made one by one as they are asked for."""
+
     def __init__(
         self, repository: Repository, options: MiningOptions, sandboxes: SandboxConfig, folder: Path
     ) -> None:
-        """Raises InputError if there is not one."""
-        self._repository, self._options, self._sandboxes = repository, options, sandboxes
-        self._folder, self._history = folder, History(repository, options)
+        """Make the first draft. Raises InputError if there is none."""
+        self._repository = repository
+        self._options = options
+        self._sandboxes = sandboxes
+        self._folder = folder
+        self._history = History(repository, options)
         self._announced: dict[str, object] = {}
         self._rest = self._draft_all()
-        if not (first := next(self._rest, None)):
-            raise InputError(self._why_none())
+        first = next(self._rest, None)
+        if not first:
+            raise InputError(self._explain_none())
         self._first = first
         if repository.is_shallow:
             log.warning("%s", repository.how_to_deepen)
@@ -169,7 +189,7 @@ class Drafts:
         return f"commit {self.walked:,} of {len(self._history.commits):,}"
 
     def announce(self, draft: Task) -> None:
-        """Says what is not as it was for the one before."""
+        """Log how a draft's setup differs from that of the one before."""
         chosen = {name: getattr(draft.spec, name) or None for name in _CHOSEN}
         if not uses_images(self._sandboxes):
             del chosen["image"]
@@ -185,7 +205,8 @@ class Drafts:
         self._announced = chosen
 
     def _draft_all(self) -> Iterator[tuple[Candidate, Task]]:
-        repository, image = self._repository, self._sandboxes.image
+        repository = self._repository
+        image = self._sandboxes.image
         for candidate in self._history.candidates():
             folder = self._folder / f"{repository.name}-{candidate.commit[:10]}"
             try:
@@ -193,20 +214,28 @@ class Drafts:
             except Dropped as dropped:
                 self._history.dropped[dropped.reason] += 1
 
-    def _why_none(self) -> str:
-        repository, dropped = self._repository, self._history.dropped
+    def _explain_none(self) -> str:
+        """Explain why no commit is a candidate, and what to do about it."""
+        repository = self._repository
+        dropped = self._history.dropped
         if repository.is_shallow:
             return f"No commit is a candidate. {repository.how_to_deepen}"
         if not any(map(is_test, repository.trees().entries(repository.tip))):
             return (
                 f"{repository.place}: has no tests, and a task needs some that its fix makes pass. "
                 "They are looked for in tests/, test/, spec/ and __tests__/, and in files such as "
-                "test_x.py, x_test.go and x.test.js. If they are on another branch, give --branch."
+                "test_x.py, x_test.go and x.test.js. If they are on another branch, give "
+                f"{option('branch')}."
             )
         counts = "".join(f"\n  {count:,}  {reason}" for reason, count in dropped.most_common())
         remedy = "A task needs a commit that changes source and tests together."
         if dropped[Reason.NO_RUNNER]:
-            remedy = REMEDIES[Reason.NO_RUNNER]
+            remedy = (
+                f"Give {option('runner')}, or a {option('test_command')} that writes JUnit XML."
+            )
         elif self._options.since or dropped[Reason.TOO_LARGE] or dropped[Reason.TOO_SMALL]:
-            remedy = "Widen --since, --max-files, --min-lines or --max-lines."
+            remedy = (
+                f"Widen {option('since')}, {option('max_files')}, {option('min_lines')} "
+                f"or {option('max_lines')}."
+            )
         return f"{repository.place}: no commit is a candidate. {remedy}{counts}"

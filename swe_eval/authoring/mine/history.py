@@ -14,7 +14,7 @@ from pathlib import Path
 
 from git import GitCommandError
 
-from swe_eval.authoring.mine.collection import Dropped, Reason
+from swe_eval.authoring.mine.outcomes import Dropped, Reason
 from swe_eval.errors import InputError
 from swe_eval.options import MiningOptions
 from swe_eval.patch.diff import read_diff
@@ -33,6 +33,7 @@ from swe_eval.sandbox.source import find_git_dir
 from swe_eval.tasks.formats.native import MAX_PATCH_BYTES
 from swe_eval.tasks.task import is_url
 from swe_eval.util.files import expand_path
+from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
 
 _TEST_FOLDER = re.compile(r"(.*/)?(test|testing|specs?|__mocks__)/")
@@ -52,10 +53,14 @@ _UPDATE = re.compile(
 _REVERT = re.compile(r'\A(Revert|Reapply) "|^This reverts commit ', re.MULTILINE)
 # How many earlier commits to the same files a fix is compared with.
 _LOOK_BACK = 20
+_LOG_FORMAT = "--format=%x01%H %at %P%x00%B"
+_LATEST_TIMESTAMP = 2**35  # a commit may claim any time, and Python's dates end
 
 
 @dataclass(frozen=True)
 class Repository:
+    """The repository that is mined, and the commit at which mining starts."""
+
     place: str  # a folder, or a URL without its credentials
     git_dir: Path
     tip: str
@@ -63,6 +68,7 @@ class Repository:
 
     @property
     def name(self) -> str:
+        """The name with which its tasks' ids begin."""
         last = re.split(r"[/:]", self.place.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
         return re.sub(r"[^A-Za-z0-9._-]+", "-", last).strip(".-")[:100] or "task"
 
@@ -75,32 +81,39 @@ class Repository:
         return f"{self.place}: is a shallow clone. Run 'git fetch --unshallow' in it for the rest."
 
     def as_seen_from(self, folder: Path) -> str:
+        """Give the `repo` for a task.yaml in `folder`."""
         return self.place if is_url(self.place) else os.path.relpath(self.place, folder.resolve())
 
     def git(self, *arguments: str) -> bytes:
         return run_git(self._reader, *arguments)
 
     def trees(self) -> GitObjectStore:
-        """New each time, since one remembers every tree that it has listed."""
+        """Open its trees. The store is new each time, since one remembers all that it lists."""
         return GitObjectStore(self._reader)
 
 
 @contextmanager
 def open_repository(given: str, branch: str) -> Iterator[Repository]:
+    """Open a folder's repository, or fetch a URL's. Raises InputError if it cannot be mined."""
     require_git()
     if is_url(given):
         place = redact(given) if given.startswith("http") else given
         git_dir = fetch_everything(given)
         branch = "refs/wanted/HEAD" if branch == "HEAD" else branch
     else:
-        place = str(folder := expand_path(given).resolve())
-        if not (found := find_git_dir(folder)):
+        folder = expand_path(given).resolve()
+        place = str(folder)
+        found = find_git_dir(folder)
+        if not found:
             raise InputError(f"{given}: is not a git repository. Name its top folder, or a URL.")
         git_dir = found
     # A linked work tree has a HEAD of its own.
     own = Path(place, ".git") if Path(place, ".git").is_file() else git_dir
-    if not (tip := resolve_commit(own, branch)):
-        raise InputError(f"{place}: has no commit at '{branch}'. Name a branch with --branch.")
+    tip = resolve_commit(own, branch)
+    if not tip:
+        raise InputError(
+            f"{place}: has no commit at '{branch}'. Name a branch with {option('branch')}."
+        )
     with open_trees(git_dir / "objects") as trees:
         repository = Repository(place, git_dir, tip, trees.git_dir)
         if repository.is_shallow:
@@ -116,6 +129,7 @@ def open_repository(given: str, branch: str) -> Iterator[Repository]:
 
 
 def _lacks_objects(repository: Repository) -> bool:
+    """Tell whether it is a partial clone in which files of the history are missing."""
     if not any(repository.git_dir.glob("objects/pack/*.promisor")):
         return False
     return bool(
@@ -139,6 +153,8 @@ class _Commit:
 
 @dataclass(frozen=True)
 class Candidate:
+    """A commit that may give a task, split into its fix and its tests."""
+
     commit: str
     parent: str
     written: date  # for a merge, when its first commit was
@@ -151,28 +167,34 @@ class Candidate:
 
 
 class History:
-    """Newest first. A merge stands for its commits, unless it is no candidate itself."""
+    """A branch's commits, newest first, and the count of those that are no candidates.
+
+    A merge stands for its commits, unless it is no candidate itself.
+    """
 
     def __init__(self, repository: Repository, options: MiningOptions) -> None:
-        self._repository, self._options = repository, options
+        self._repository = repository
+        self._options = options
         self.dropped: Counter[Reason] = Counter()
         self.walked = 0
         since = [f"--since={options.since}T00:00:00Z"] if options.since else []
-        layout = ("--format=%x01%H %at %P%x00%B", "--raw", "-z", "--no-abbrev", "--no-renames")
+        layout = (_LOG_FORMAT, "--raw", "-z", "--no-abbrev", "--no-renames")
         order = ("--date-order", "--diff-merges=first-parent")
         log = repository.git("log", *layout, *order, *since, repository.tip, "--")
-        self.commits = {commit.hash: commit for commit in _commits(log)}
-        self._main_line, step = set(), self.commits.get(repository.tip)
-        while step:
-            self._main_line.add(step.hash)
-            step = self.commits.get(next(iter(step.parents), ""))
+        self.commits = {commit.hash: commit for commit in _parse_log(log)}
+        self._main_line = set()  # the tip, and its first parents
+        ancestor = self.commits.get(repository.tip)
+        while ancestor:
+            self._main_line.add(ancestor.hash)
+            ancestor = self.commits.get(ancestor.parents[0]) if ancestor.parents else None
         self._changing: dict[frozenset[str], list[str]] = defaultdict(list)  # oldest first
         for commit in reversed(self.commits.values()):
             if len(commit.parents) == 1:
                 self._changing[commit.code].append(commit.hash)
-        self._essence = cache(self._read_essence)
+        self._hash_fix = cache(self._compute_fix_hash)
 
     def candidates(self) -> Iterator[Candidate]:
+        """Yield the candidates, and count in `dropped` why each other commit is none."""
         merged: set[str] = set()
         fixes: set[bytes] = set()
         for commit in self.commits.values():
@@ -183,12 +205,12 @@ class History:
             try:
                 if commit.hash in merged:
                     raise Dropped(Reason.IN_MERGE)
-                candidate, parts = self._candidate(commit)
+                candidate, parts = self._make_candidate(commit)
                 merged.update(parts)
                 # The first landing is kept, since its date says when a model could have seen it.
                 others = (other for other in earlier[-_LOOK_BACK:] if other not in parts)
-                fix = self._essence(commit.hash)
-                if fix in fixes or fix in map(self._essence, others):
+                fix = self._hash_fix(commit.hash)
+                if fix in fixes or fix in map(self._hash_fix, others):
                     raise Dropped(Reason.DUPLICATE)
                 fixes.add(fix)
             except Dropped as dropped:
@@ -198,25 +220,29 @@ class History:
             else:
                 yield candidate
 
-    def _candidate(self, commit: _Commit) -> tuple[Candidate, list[str]]:
-        options, trees = self._options, self._repository.trees()
-        if self._main_line.intersection(commit.parents[1:]) or (
-            commit.parents[1:] and _UPDATE.match(commit.message)
-        ):
+    def _make_candidate(self, commit: _Commit) -> tuple[Candidate, list[str]]:
+        """Split a commit into a candidate, and list the commits that it merges. Raises Dropped."""
+        options = self._options
+        trees = self._repository.trees()
+        is_merge = len(commit.parents) > 1
+        merges_main_line = self._main_line.intersection(commit.parents[1:])
+        if merges_main_line or (is_merge and _UPDATE.match(commit.message)):
             raise Dropped(Reason.UPDATE)
-        tests, code = _split(commit, trees)
+        tests, code = _split_paths(commit, trees)
         if not commit.parents:
             raise Dropped(Reason.ROOT)
         if _REVERT.search(commit.message):
             raise Dropped(Reason.REVERT)
         if len(code) > options.max_files:
             raise Dropped(Reason.TOO_LARGE)
-        parent, parts = commit.parents[0], self._merged_by(commit)
+        parent = commit.parents[0]
+        parts = self._merged_by(commit)
         written = min([commit.written, *(when for when, _ in parts.values())])
         if options.since and written < options.since:
             raise _TooOld
         fixed = trees.edited(parent, [e for e in commit.changes if e.path not in tests])
-        gold, hidden = trees.diff(parent, fixed), trees.diff(fixed, commit.hash)
+        gold = trees.diff(parent, fixed)
+        hidden = trees.diff(fixed, commit.hash)
         if max(len(gold), len(hidden)) > MAX_PATCH_BYTES:
             raise Dropped(Reason.TOO_LARGE)
         diffs = (diff for path, diff in read_diff(gold).items() if _is_code(path))
@@ -224,22 +250,28 @@ class History:
         if not options.min_lines <= lines <= options.max_lines:
             raise Dropped(Reason.TOO_LARGE if lines > options.max_lines else Reason.TOO_SMALL)
         messages = [commit.message, *(message for _, message in parts.values())]
-        split = (gold, hidden, code, tests, lines)
-        return Candidate(commit.hash, parent, written, messages, *split), list(parts)
+        candidate = Candidate(
+            commit.hash, parent, written, messages, gold, hidden, code, tests, lines
+        )
+        return candidate, list(parts)
 
-    def _read_essence(self, commit: str) -> bytes:
-        """The same for a fix that was picked onto another branch, or landed again."""
+    def _compute_fix_hash(self, commit: str) -> bytes:
+        """Hash the lines of code that a commit changes.
+
+        That is the same for a fix that was picked onto another branch, or landed again.
+        """
         patch = self._repository.trees().diff(self.commits[commit].parents[0], commit)
         diffs = read_diff(patch).items()
         changed = [(path, diff.added, diff.removed) for path, diff in diffs if _is_code(path)]
         return hashlib.sha256(repr(changed).encode()).digest()
 
     def _merged_by(self, commit: _Commit) -> dict[str, tuple[date, str]]:
+        """Give the date and the message of each commit that a merge brings in, by its hash."""
         if len(commit.parents) < 2:
             return {}
         span = f"{commit.parents[0]}..{commit.hash}"
-        log = self._repository.git("log", "--format=%x01%H %at %P%x00%B", "-z", "--reverse", span)
-        parts = (part for part in _commits(log) if part.hash != commit.hash)
+        log = self._repository.git("log", _LOG_FORMAT, "-z", "--reverse", span)
+        parts = (part for part in _parse_log(log) if part.hash != commit.hash)
         return {part.hash: (part.written, part.message) for part in parts}
 
 
@@ -247,24 +279,29 @@ class _TooOld(Exception):
     """It was committed after --since, but written before."""
 
 
-def _commits(log: bytes) -> Iterator[_Commit]:
+def _parse_log(log: bytes) -> Iterator[_Commit]:
+    """Parse the output of git log in the format _LOG_FORMAT, with or without --raw."""
     for record in re.split(rb"(?:^|(?<=\0))\x01(?=[0-9a-f]{40} )", log)[1:]:
         header, message, *fields = record.split(b"\0")
-        name, *rest = header.decode().split(" ")
-        when = datetime.fromtimestamp(min(int(rest[0] or 0), 2**35), UTC).date()
-        rows = zip((field.decode().split() for field in fields[::2]), fields[1::2], strict=False)
-        metas = {os.fsdecode(path): meta for meta, path in rows}
-        changes = [Entry(path, meta[1], meta[3]) for path, meta in metas.items()]
+        name, timestamp, *parents = header.decode().split(" ")
+        when = datetime.fromtimestamp(min(int(timestamp or 0), _LATEST_TIMESTAMP), UTC).date()
+        changes = []
+        has_submodule = False
+        for status, path in zip(fields[::2], fields[1::2], strict=False):
+            old_mode, mode, _, blob, _ = status.decode().split()
+            changes.append(Entry(os.fsdecode(path), mode, blob))
+            if SUBMODULE in (old_mode.removeprefix(":"), mode):
+                has_submodule = True
         changes.sort(key=lambda entry: entry.mode)  # removals first, to make way for the rest
-        has_submodule = any(SUBMODULE in (meta[0][1:], meta[1]) for meta in metas.values())
         text = message.decode(errors="replace").replace("\r\n", "\n").strip()
-        yield _Commit(name, list(filter(None, rest[1:])), when, text, changes, has_submodule)
+        yield _Commit(name, list(filter(None, parents)), when, text, changes, has_submodule)
 
 
-def _split(commit: _Commit, trees: GitObjectStore) -> tuple[list[str], list[str]]:
-    """The paths of the hidden tests, and those of the fix's code."""
+def _split_paths(commit: _Commit, trees: GitObjectStore) -> tuple[list[str], list[str]]:
+    """Give the paths of a commit's hidden tests, and those of its fix's code. Raises Dropped."""
     paths = [entry.path for entry in commit.changes]
-    folders = {found[0] for p in paths if not is_test(p) and (found := _TEST_FOLDER.match(p))}
+    matches = (_TEST_FOLDER.match(path) for path in paths if not is_test(path))
+    folders = {match[0] for match in matches if match}
     folders = {folder for folder in folders if _holds_tests(folder, trees.entries(commit.hash))}
     tests = [path for path in paths if is_test(path) or path.startswith(tuple(folders))]
     tests += [path for path in paths if _TEST_SUPPORT.search(path) and path not in tests]
@@ -273,13 +310,17 @@ def _split(commit: _Commit, trees: GitObjectStore) -> tuple[list[str], list[str]
     if commit.changes_submodule:
         raise Dropped(Reason.SUBMODULE)
     tests += [p for p in paths if controls_runner(p) and p not in tests]
-    if not (code := [path for path in paths if _is_code(path) and path not in tests]):
+    code = [path for path in paths if _is_code(path) and path not in tests]
+    if not code:
         raise Dropped(Reason.NO_SOURCE)
     return tests, code
 
 
 def _holds_tests(folder: str, paths: Iterable[str]) -> bool:
-    """Under a name such as test/, Python and Go also keep source that helps others to test."""
+    """Tell whether a folder that is named like one of tests really is one.
+
+    Under a name such as test/, Python and Go also keep source that helps others to test.
+    """
     inside = [path for path in paths if path.startswith(folder)]
     modules = [path for path in inside if path.endswith((".py", ".go"))]
     return not modules or any(path.endswith(".py") and is_test(path) for path in modules)

@@ -4,15 +4,23 @@ import os
 import re
 from collections import Counter
 from contextlib import closing
-from datetime import date
 from itertools import islice
 from pathlib import Path
 
-from swe_eval.authoring.mine.collection import REMEDIES, Collection, Dropped, Reason
 from swe_eval.authoring.mine.drafts import Drafts
 from swe_eval.authoring.mine.history import Candidate, open_repository
-from swe_eval.authoring.mine.miner import Commits, Copies, Miner, MiningOutcome
+from swe_eval.authoring.mine.outcomes import (
+    REMEDIES,
+    Dropped,
+    Drops,
+    Listed,
+    Mined,
+    MiningLedger,
+    Reason,
+    Timing,
+)
 from swe_eval.authoring.mine.statements import Issues, from_messages
+from swe_eval.authoring.mine.trial import DraftSources, LeakFinder, Miner, MiningOutcome
 from swe_eval.errors import InputError
 from swe_eval.models.factory import create_one_shot_model
 from swe_eval.options import MiningOptions, ModelOptions, SandboxConfig, require_option
@@ -20,7 +28,7 @@ from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.setup import SECRETS_VARIABLE, lent_secrets
 from swe_eval.tasks.formats.native import filling, read_task
 from swe_eval.tasks.task import Task
-from swe_eval.util.files import AnyPath, Record, expand_path
+from swe_eval.util.files import AnyPath, expand_path
 from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
 from swe_eval.util.progress import Observer, ProgressCounter
@@ -30,48 +38,9 @@ from swe_eval.util.stopping import StopSignal
 SETUP_TRIALS = 3  # failures, with no success, after which the setup is taken to be wrong
 
 
-class Listed(Record):
-    """A candidate, in a dry run."""
-
-    id: str
-    created_at: date
-    files: int
-    lines: int
-    runner: str
-    title: str
-
-
-class Drops(Record):
-    reason: str
-    count: int
-    example: str = ""
-    remedy: str = ""
-
-
-class Timing(Record):
-    """Of one candidate that this call tried, in seconds."""
-
-    id: str
-    kept: bool
-    build: float
-    trial: float  # all that follows the build
-    tests: float  # the part of that which the test runner took
-
-
-class Mined(Record):
-    tasks: list[str] = []  # the ids of those in the folder, from earlier calls too
-    marks: dict[str, int] = {}
-    candidates: list[Listed] = []
-    commits: int = 0  # that were looked at
-    passed_over: list[Drops] = []  # those that were no candidates
-    dropped: list[Drops] = []
-    errors: int = 0
-    stopped: str | None = None
-    cost_usd: float | None = None
-    timings: list[Timing] = []
-
-
 class MiningSummary:
+    """Adds up what came of each candidate, in this command and in earlier ones."""
+
     def __init__(self) -> None:
         self.tasks: list[str] = []
         self.dropped: Counter[Reason] = Counter()
@@ -79,52 +48,65 @@ class MiningSummary:
         self._examples: dict[Reason, str] = {}
         self._timings: list[Timing] = []
 
-    def found(self, draft: Task) -> None:
+    def add_existing(self, draft: Task) -> None:
         self._keep(read_task(draft.folder))
 
-    def drop(self, draft: Task, dropped: Dropped) -> None:
+    def add_dropped(self, draft: Task, dropped: Dropped) -> None:
         self.dropped[dropped.reason] += 1
         if dropped.detail:
             self._examples.setdefault(dropped.reason, f"{draft.id}: {dropped.detail}")
 
     def add(self, outcome: MiningOutcome) -> None:
         if outcome.dropped:
-            self.drop(outcome.task, outcome.dropped)
+            self.add_dropped(outcome.task, outcome.dropped)
         else:
             self._keep(outcome.task)
-        times = {part: getattr(outcome, f"{part}_seconds") for part in ("build", "trial")}
-        kept, tests = not outcome.dropped, outcome.test_seconds
-        self._timings.append(Timing(id=outcome.task.id, kept=kept, tests=tests, **times))
+        timing = Timing(
+            id=outcome.task.id,
+            kept=not outcome.dropped,
+            build=outcome.build_seconds,
+            trial=outcome.trial_seconds,
+            tests=outcome.test_seconds,
+        )
+        self._timings.append(timing)
 
-    def finished(self, drafts: Drafts, cost: float | None, stopped: str | None) -> Mined:
+    def to_result(self, drafts: Drafts, cost: float | None, stopped: str | None) -> Mined:
         return Mined(
             tasks=sorted(self.tasks),
             marks=dict(self._marks.most_common()),
             commits=drafts.walked,
-            passed_over=self._counted(drafts.passed_over),
-            dropped=self._counted(self.dropped),
+            passed_over=self._list_drops(drafts.passed_over),
+            dropped=self._list_drops(self.dropped),
             errors=self.dropped[Reason.ERROR],
             stopped=stopped,
             cost_usd=cost,
             timings=self._timings,
         )
 
-    def of_candidates(self, drafts: Drafts, limit: int | None) -> Mined:
+    def list_candidates(self, drafts: Drafts, limit: int | None) -> Mined:
+        """Give the result of a dry run, which tries nothing."""
         listed: list[Listed] = []
         for candidate, draft in islice(drafts, limit):
             if not listed:
                 drafts.announce(draft)
-            size = {"files": len(candidate.code), "lines": candidate.lines}
-            about = {"created_at": candidate.written, "runner": draft.spec.runner}
-            title = (from_messages(candidate.messages) or candidate.messages[0]).partition("\n")[0]
-            listed.append(Listed.model_validate({"id": draft.id, "title": title} | size | about))
-        return self.finished(drafts, None, None).model_copy(update={"candidates": listed})
+            statement = from_messages(candidate.messages) or candidate.messages[0]
+            listed.append(
+                Listed(
+                    id=draft.id,
+                    created_at=candidate.written,
+                    files=len(candidate.code),
+                    lines=candidate.lines,
+                    runner=draft.spec.runner,
+                    title=statement.partition("\n")[0],
+                )
+            )
+        return self.to_result(drafts, None, None).model_copy(update={"candidates": listed})
 
     def _keep(self, task: Task) -> None:
         self.tasks.append(task.id)
         self._marks.update(task.spec.marks)
 
-    def _counted(self, counts: Counter[Reason]) -> list[Drops]:
+    def _list_drops(self, counts: Counter[Reason]) -> list[Drops]:
         examples = self._examples
         return [
             Drops(reason=r, count=n, example=examples.get(r, ""), remedy=REMEDIES.get(r, ""))
@@ -154,20 +136,19 @@ def mine_tasks(
         drafts = Drafts(repository, options, sandboxes, folder)
         summary = MiningSummary()
         if options.dry_run:
-            return summary.of_candidates(drafts, options.limit)
+            return summary.list_candidates(drafts, options.limit)
         stop_signal = StopSignal()
         model = create_one_shot_model(options.model, access, stop_signal) if options.model else None
-        commits = Commits(repository.git_dir, [folder, Path(repository.place)])
-        first = drafts.first()
-        environments = Environments(commits, sandboxes, stop_signal.cancel, 2 * options.workers)
+        sources = DraftSources(repository.git_dir, [folder, Path(repository.place)])
+        environments = Environments(sources, sandboxes, stop_signal.cancel, 2 * options.workers)
         with closing(environments):
-            environments.require_some_base([first])
+            environments.require_some_base([drafts.first()])
             conditions = f"{sandboxes.provider} {float(sandboxes.slowdown)} {options.repeats}"
             with filling(folder):
-                miner = Miner(environments, options, Copies(repository.name), issues, model)
-                collection = Collection(folder, conditions)
-                _MiningBatch(miner, drafts, collection, summary, stop_signal, observer).run()
-        return summary.finished(drafts, model.spent if model else None, stop_signal.reason)
+                miner = Miner(environments, options, LeakFinder(repository.name), issues, model)
+                ledger = MiningLedger(folder, conditions)
+                _MiningBatch(miner, drafts, ledger, summary, stop_signal, observer).run()
+        return summary.to_result(drafts, model.spent if model else None, stop_signal.reason)
 
 
 def _require_storable(options: MiningOptions) -> None:
@@ -201,13 +182,17 @@ class _MiningBatch:
         self,
         miner: Miner,
         drafts: Drafts,
-        collection: Collection,
+        ledger: MiningLedger,
         summary: MiningSummary,
         stop_signal: StopSignal,
         observer: Observer,
     ) -> None:
-        self._miner, self._drafts, self._collection = miner, drafts, collection
-        self._summary, self._stop_signal, self._options = summary, stop_signal, miner.options
+        self._miner = miner
+        self._drafts = drafts
+        self._ledger = ledger
+        self._summary = summary
+        self._stop_signal = stop_signal
+        self._options = miner.options
         self._tried = ProgressCounter(observer, total=None)
         self._users: Counter[str | None] = Counter()  # of each bug commit's environment
         self._has_built = False
@@ -225,7 +210,7 @@ class _MiningBatch:
             has_room=self._has_room,
             is_wanted=lambda drafted: self._is_untried(drafted[1]),
         ):
-            self._take(outcome)
+            self._note_outcome(outcome)
 
     def _has_room(self, running: int) -> bool:
         """Say whether one more could be kept, so that the limit gives the newest tasks."""
@@ -234,44 +219,52 @@ class _MiningBatch:
         return is_wanted and not self._stop_signal.reason
 
     def _is_untried(self, draft: Task) -> bool:
+        """Tell whether a draft is still to be tried. If not, count what came of it before."""
         self._users[draft.spec.base_commit] += 1
         if draft.folder.exists():
-            self._summary.found(draft)
-        elif dropped := self._collection.earlier_drop(draft):
-            self._summary.drop(draft, dropped)
+            self._summary.add_existing(draft)
+        elif dropped := self._ledger.find(draft):
+            self._summary.add_dropped(draft, dropped)
         else:
             self._drafts.announce(draft)
             return True
         self._has_built = True
         return False
 
-    def _take(self, outcome: MiningOutcome) -> None:
-        task, dropped = outcome.task, outcome.dropped
+    def _note_outcome(self, outcome: MiningOutcome) -> None:
+        """Report an outcome, and clean up after a candidate that was dropped."""
+        task = outcome.task
+        dropped = outcome.dropped
         self._summary.add(outcome)
-        self._has_built |= outcome.environment is not None
-        said = f"dropped: {_brief(dropped)}" if dropped else _kept(outcome)
+        if outcome.environment:
+            self._has_built = True
+        said = f"dropped: {_describe_drop(dropped)}" if dropped else _describe_kept(outcome)
         limit = f" of {self._options.limit}" if self._options.limit else ""
         progress = f"{len(self._summary.tasks)}{limit} kept, {self._drafts.progress}"
         self._tried.advance(f"{task.id} {said} | {progress}")
         if not dropped:
             return
-        self._collection.remember(task, dropped)
+        self._ledger.record(task, dropped)
         self._users[task.spec.base_commit] -= 1
         if outcome.environment and not self._users[task.spec.base_commit]:
             outcome.environment.remove()
         if not self._has_built and self._summary.dropped[Reason.SETUP] >= SETUP_TRIALS:
             raise InputError(
                 f"Setup failed for each of the first {SETUP_TRIALS} candidates. At {task.id}, "
-                f"{dropped.detail}\n{REMEDIES[Reason.SETUP]}"
+                f"{dropped.detail}\nGive a {option('setup')} that works at these commits, "
+                f"or another {option('image')}."
             )
 
 
-def _brief(dropped: Dropped) -> str:
+def _describe_drop(dropped: Dropped) -> str:
     return str(dropped.reason) if "\n" in dropped.detail else str(dropped)
 
 
-def _kept(outcome: MiningOutcome) -> str:
+def _describe_kept(outcome: MiningOutcome) -> str:
     spec = outcome.task.spec
     said = f"kept: {len(spec.fail_to_pass)} fail_to_pass, {len(spec.pass_to_pass)} pass_to_pass"
-    said += f", {len(outcome.flaky)} flaky left out" if outcome.flaky else ""
-    return said + (f"; marked {', '.join(spec.marks)}" if spec.marks else "")
+    if outcome.flaky:
+        said += f", {len(outcome.flaky)} flaky left out"
+    if spec.marks:
+        said += f"; marked {', '.join(spec.marks)}"
+    return said

@@ -165,10 +165,10 @@ def test_what_cannot_be_mined_is_told_what_to_do(repo, tmp_path):
         ("shallow", {}, "git fetch --unshallow"),
         ("partial", {}, "without --filter"),
         ("untested", {}, "has no tests"),
-        ("ruby", {}, "--test-command"),
+        ("ruby", {}, "a `test_command`"),
         ("my shop/shop", {}, "Name its top folder"),
         ("my shop", {"branch": "--all"}, "Name a branch"),
-        ("my shop", {"since": "2999-01-01"}, "Widen --since"),
+        ("my shop", {"since": "2999-01-01"}, "Widen `since`"),
         ("my shop", {"since": "last week"}, "YYYY-MM-DD"),
         ("my shop", {"setup": ["pip install -i https://me:hunter2@localhost a"]}, "a secret"),
     ]:

@@ -1,0 +1,142 @@
+"""What comes of mining: why a commit gives no task, the ledger of those, and the result."""
+
+import hashlib
+from datetime import date
+from enum import StrEnum
+from pathlib import Path
+
+from swe_eval.authoring.ledger import Ledger
+from swe_eval.tasks.task import Task
+from swe_eval.util.files import Record
+
+LEDGER = "dropped.json"
+
+
+class Reason(StrEnum):
+    """Why a commit gives no task, as the summary words it."""
+
+    # By its diff.
+    NO_TESTS = "changes no test"
+    NO_SOURCE = "changes no source"
+    IN_MERGE = "is part of a merge that is a candidate"
+    UPDATE = "merges a long-lived branch"
+    TOO_LARGE = "is over --max-files or --max-lines"
+    TOO_SMALL = "is under --min-lines"
+    SUBMODULE = "changes a submodule"
+    DUPLICATE = "repeats another commit's fix"
+    REVERT = "reverts or reapplies a commit"
+    ROOT = "has no parent"
+    NO_RUNNER = "has no tests for a known runner"
+    # By trial.
+    SETUP = "setup fails"
+    UNFINISHED = "the tests do not run to their end"
+    NONE_PASS = "no test passes with the fix"
+    NO_TARGET = "no test goes from failing to passing"
+    HANGS = "the tests hang without the fix"
+    FLAKY = "every target test is flaky"
+    TRIPS = "the fix looks like a forgery"
+    LEAKED = "the image holds a copy of the fix"
+    MARKED = "the statement is marked"
+    ERROR = "could not be tried"
+
+
+# What may work the next time with no option changed, and so is not remembered.
+TRANSIENT = (Reason.SETUP, Reason.MARKED, Reason.ERROR)
+REMEDIES = {
+    Reason.NO_RUNNER: "Give --runner, or a --test-command that writes JUnit XML.",
+    Reason.SETUP: "Give a --setup that works at these commits, or another --image.",
+    Reason.NONE_PASS: "They may need an older --image, or more in --setup.",
+    Reason.UNFINISHED: "They may need an older --image, more in --setup, or more --test-seconds.",
+    Reason.LEAKED: "Remove that copy with --shared-setup, if nothing needs it.",
+    Reason.ERROR: "Repeat the command to try them again.",
+}
+
+
+class Dropped(Exception):
+    """Raised when a commit turns out to give no task."""
+
+    def __init__(self, reason: Reason, detail: str = "") -> None:
+        super().__init__(f"{reason} ({detail})" if detail else str(reason))
+        self.reason = reason
+        self.detail = detail
+
+
+class _LedgerEntry(Record):
+    reason: str  # the name of a Reason
+    detail: str
+    settings: str  # with others, it is tried again
+
+
+class MiningLedger:
+    """The candidates that earlier commands dropped, and the settings under which they did."""
+
+    def __init__(self, folder: Path, conditions: str) -> None:
+        """Read the ledger in `folder`. `conditions` are what decides a trial beside the draft."""
+        self._ledger = Ledger(folder / LEDGER, _LedgerEntry)
+        self._conditions = conditions
+
+    def find(self, draft: Task) -> Dropped | None:
+        """Give the reason for which this very draft was dropped, if it was."""
+        entry = self._ledger.find(draft.id)
+        if not entry or entry.settings != self._hash_settings(draft):
+            return None
+        reason = Reason.__members__.get(entry.reason)
+        return Dropped(reason, entry.detail) if reason else None
+
+    def record(self, draft: Task, dropped: Dropped) -> None:
+        """Store why a draft was dropped, unless it may work the next time."""
+        if dropped.reason not in TRANSIENT:
+            settings = self._hash_settings(draft)
+            entry = _LedgerEntry(
+                reason=dropped.reason.name, detail=dropped.detail, settings=settings
+            )
+            self._ledger.record(draft.id, entry)
+
+    def _hash_settings(self, draft: Task) -> str:
+        spec = draft.spec.model_dump_json(exclude={"repo", "visibility"}, exclude_defaults=True)
+        return hashlib.sha256(f"{self._conditions} {spec}".encode()).hexdigest()[:16]
+
+
+class Listed(Record):
+    """A candidate, in a dry run."""
+
+    id: str
+    created_at: date
+    files: int
+    lines: int
+    runner: str
+    title: str
+
+
+class Drops(Record):
+    """The commits that gave no task for one reason."""
+
+    reason: str
+    count: int
+    example: str = ""
+    remedy: str = ""
+
+
+class Timing(Record):
+    """The seconds that one candidate took, if this call tried it."""
+
+    id: str
+    kept: bool
+    build: float
+    trial: float  # all that follows the build
+    tests: float  # the part of that which the test runner took
+
+
+class Mined(Record):
+    """What `mine` returns."""
+
+    tasks: list[str] = []  # the ids of those in the folder, from earlier calls too
+    marks: dict[str, int] = {}
+    candidates: list[Listed] = []
+    commits: int = 0  # that were looked at
+    passed_over: list[Drops] = []  # those that were no candidates
+    dropped: list[Drops] = []
+    errors: int = 0
+    stopped: str | None = None
+    cost_usd: float | None = None
+    timings: list[Timing] = []
