@@ -1,13 +1,18 @@
 """The built-in agent: ask the model, run its calls, and make room when the context is full."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from swe_eval.agents import editor
+from swe_eval.agents.base import Assignment
+from swe_eval.agents.plugins import TOOL_GROUP, Plugin, load_plugin
 from swe_eval.agents.prompts import Prompts
-from swe_eval.agents.scaffold import Context
+from swe_eval.agents.replay import repeat
+from swe_eval.agents.scaffold import Context, FilePosition, Scaffold
 from swe_eval.agents.supervisor import Supervisor
 from swe_eval.agents.text_actions import as_block, calls_in
-from swe_eval.agents.tools import Toolbox
+from swe_eval.agents.tools import NATIVE, Function, Toolbox
+from swe_eval.errors import InputError
 from swe_eval.models.base import (
     CHARACTERS_PER_TOKEN,
     UNPARSABLE_CALL,
@@ -23,6 +28,7 @@ from swe_eval.trajectory.events import (
     Message,
     Notice,
     Reply,
+    Restored,
     Start,
     StopReason,
     ToolResult,
@@ -44,6 +50,57 @@ _CAUSES = {
     "content_filter": "The provider refused to give the reply.",
     UNPARSABLE_CALL: "The server could not parse the reply's tool call.",
 }
+
+
+class LoopAgent:
+    """The built-in agent, with the tools and the context policy of its scaffold."""
+
+    can_use_checkpoint = True
+
+    def __init__(self, scaffold: Scaffold, places: Mapping[str, FilePosition]) -> None:
+        self._context = scaffold.context
+        self._toolbox, self.plugins = _load_tools(scaffold, places)
+        self.tools = self._toolbox.schemas
+
+    def solve(self, assignment: Assignment) -> None:
+        supervisor, prompts = assignment.supervisor, assignment.prompts
+        if assignment.files_are_restored:
+            supervisor.record(Restored(step=supervisor.step, from_checkpoint=True))
+        elif supervisor.step:
+            _execute_earlier_steps(assignment)
+        compactor = Compactor(self._context, supervisor, prompts, assignment.context_window)
+        Loop(supervisor, self._toolbox, prompts, compactor).run()
+
+
+def _load_tools(
+    scaffold: Scaffold, places: Mapping[str, FilePosition]
+) -> tuple[Toolbox, Mapping[str, Plugin]]:
+    """Load the scaffold's tools. Also gives those that are plug-ins, by its name for each."""
+    ours = editor.editor_tools(scaffold.check_syntax)
+    tools: dict[str, Function | None] = {}  # None: the toolbox runs it itself
+    plugins = {}
+    for number, name in enumerate(scaffold.tools):
+        place = f"{places.get(f'tools.{number}', places['tools'])}: tools"
+        tool = None
+        if name in ours:
+            tool = Function(Plugin(name, ours[name], editor.__file__, ""))
+        elif name not in NATIVE:
+            plugin = plugins[name] = load_plugin(name, TOOL_GROUP, place, [*NATIVE, *ours])
+            name = plugin.name
+            tool = Function(plugin)
+        if name in tools or (tool and name == "submit"):
+            raise InputError(f"{place}: there is already a tool '{name}'. Rename or remove one.")
+        tools[name] = tool
+    return Toolbox(tools | {"submit": None}), plugins
+
+
+def _execute_earlier_steps(assignment: Assignment) -> None:
+    """Bring the sandbox to where the recorded steps left it. Raises Diverged."""
+    supervisor, root = assignment.supervisor, assignment.task.root
+    limits = supervisor.limits.of_commands()
+    for repeated in repeat(supervisor.events, assignment.workspace, root, limits):
+        assignment.restoration.add(repeated)
+    supervisor.record(assignment.restoration.finish())
 
 
 def visible_turns(events: Sequence[Event]) -> list[Turn]:

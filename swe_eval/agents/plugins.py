@@ -24,8 +24,8 @@ from swe_eval.util.redaction import redact
 from swe_eval.util.registry import installed
 
 # Groups of entry points.
-TOOLS = "swe_eval.tools"
-AGENTS = "swe_eval.agents"
+TOOL_GROUP = "swe_eval.tools"
+AGENT_GROUP = "swe_eval.agents"
 
 MAX_ERROR_CHARACTERS = 2000
 MAX_FRAMES = 8

@@ -9,9 +9,11 @@ from typing import Any, NoReturn
 
 import orjson
 
+from swe_eval.agents.base import Assignment
 from swe_eval.agents.handles import Model, Sandbox, common_prefix_length, perform
-from swe_eval.agents.plugins import Guard, Plugin
+from swe_eval.agents.plugins import AGENT_GROUP, Guard, Plugin, load_plugin
 from swe_eval.agents.replay import Repeat, Restoration, operations_of
+from swe_eval.agents.scaffold import FilePosition, Scaffold
 from swe_eval.agents.supervisor import Supervisor
 from swe_eval.agents.tools import ending_of
 from swe_eval.errors import ContextOverflow, InputError, ScaffoldError
@@ -36,7 +38,24 @@ MAX_OVERFLOWS = 20  # in a row
 _Recorded = Reply | ToolResult | Request  # the last, if it overflowed
 
 
-def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
+class ClassAgent:
+    """An agent that is a user's class, with the method run(problem, sandbox, model)."""
+
+    can_use_checkpoint = False  # its own state comes back only as its commands run again
+
+    def __init__(self, scaffold: Scaffold, places: Mapping[str, FilePosition]) -> None:
+        assert scaffold.agent
+        self._plugin = load_plugin(scaffold.agent, AGENT_GROUP, places["agent"])
+        self._options = scaffold.agent_options
+        _check_class(self._plugin, self._options)
+        self.tools: list[dict[str, Any]] = []  # it offers its own with each request
+        self.plugins: Mapping[str, Plugin] = {scaffold.agent: self._plugin}
+
+    def solve(self, assignment: Assignment) -> None:
+        _ClassRun(self._plugin, self._options, assignment.supervisor, assignment.restoration).run()
+
+
+def _check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
     """Raise InputError unless the plug-in is an agent's class that takes these options."""
     run = getattr(plugin.value, "run", None)
     try:
@@ -57,7 +76,7 @@ def check_class(plugin: Plugin, options: Mapping[str, Any]) -> None:
         ) from None
 
 
-class PythonClassAgent:
+class _ClassRun:
     """Runs an agent's class on one attempt.
 
     To take an attempt up again, the class starts anew and is given the recorded replies.

@@ -15,7 +15,7 @@ import orjson
 import yaml
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator
 
-from swe_eval.agents.plugins import AGENTS, anchor_reference
+from swe_eval.agents.plugins import AGENT_GROUP, anchor_reference
 from swe_eval.errors import InputError
 from swe_eval.trajectory.events import CommandLimits
 from swe_eval.util.files import (
@@ -48,6 +48,7 @@ _COMMON_PARAMETERS = (
 )
 
 
+BUILT_IN_LOOP = "built-in"  # the agent of a scaffold that names none
 # An agent's class does these things for itself.
 LOOP_SETTINGS = (
     *("system_prompt", "no_call_prompt", "text_actions_prompt", "summary_prompt"),
@@ -81,6 +82,10 @@ def _parse_number(name: str, value: JsonValue) -> JsonValue:
         if type(number) in (int, float):  # and not bool
             return cast(float, number)
     raise ValueError(f"'{name}' must be a number. Write one, such as 1")
+
+
+def _unless_built_in_loop(agent: str | None) -> str | None:
+    return None if agent == BUILT_IN_LOOP else agent
 
 
 ModelParameters = Annotated[dict[str, JsonValue], AfterValidator(_check_parameters)]
@@ -136,7 +141,7 @@ class Scaffold(Settings):
     check_syntax: bool
     action_format: Literal["tools", "text"]
     context: Context
-    agent: str | None
+    agent: Annotated[str | None, AfterValidator(_unless_built_in_loop)]
     agent_options: dict[str, JsonValue]
     limits: Limits
     prompt_caching: bool
@@ -270,7 +275,7 @@ def _read_chain(name: str) -> Iterator[_Layer]:
         if name == "default":
             return
         if not (path := _find(name, folder)):
-            if ":" not in name and name not in installed(AGENTS):
+            if ":" not in name and name not in installed(AGENT_GROUP):
                 raise _unknown_scaffold_error(name, folder, place)
             yield _Layer({"agent": _anchor(name, folder, place)}, {"agent": FilePosition(place)})
             return
@@ -293,7 +298,7 @@ def _find(name: str, folder: Path) -> Path | None:
 
 
 def _unknown_scaffold_error(name: str, folder: Path, place: str) -> InputError:
-    known = [*shipped_scaffolds(), *installed(AGENTS)]
+    known = [*shipped_scaffolds(), *installed(AGENT_GROUP)]
     stems = [path.stem for path in folder.glob("*.yaml")]
     hint = suggestion(Path(name).stem, [*known, *stems])
     hint = hint or f" Name a YAML file, a class as FILE.py:NAME, or one of: {', '.join(known)}."

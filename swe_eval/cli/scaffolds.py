@@ -20,14 +20,14 @@ app = typer.Typer(
 @app.command("list")
 def list_scaffolds() -> None:
     """List scaffolds: shipped, installed and in this folder."""
-    from swe_eval.agents.plugins import AGENTS, TOOLS, without_folder
+    from swe_eval.agents.plugins import AGENT_GROUP, TOOL_GROUP, without_folder
     from swe_eval.agents.scaffold import local_scaffolds, resolve, shipped_scaffolds
     from swe_eval.report.document import Cell, make_table
     from swe_eval.report.terminal import open_console, print_blocks, say
     from swe_eval.util.registry import installed
 
     rows: list[list[object]] = []
-    for name in (*shipped_scaffolds(), *map(str, local_scaffolds()), *installed(AGENTS)):
+    for name in (*shipped_scaffolds(), *map(str, local_scaffolds()), *installed(AGENT_GROUP)):
         try:
             scaffold = resolve(name, {}).scaffold
         except InputError as error:
@@ -38,7 +38,7 @@ def list_scaffolds() -> None:
         rows.append([Cell(name, "strong"), acts, scaffold.description])
     console = open_console()
     print_blocks(console, [make_table(["scaffold", "tools", "description"], rows)])
-    if tools_of_packages := installed(TOOLS):
+    if tools_of_packages := installed(TOOL_GROUP):
         say(console, f"\nInstalled tools: {', '.join(tools_of_packages)}")
 
 
@@ -55,7 +55,7 @@ def show(
     loaded = load_scaffold(scaffold, parse_overrides(config), shows_tests=True)
     console = open_console()
     say(console, as_yaml(loaded.scaffold.in_effect()).rstrip("\n"))
-    if schemas := loaded.toolbox.schemas:
+    if schemas := loaded.agent.tools:
         lines = ["The model is told:", *as_yaml(schemas).splitlines()]
         say(console, "\n" + "\n".join(f"# {line}".rstrip() for line in lines), "dim")
 

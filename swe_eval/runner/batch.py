@@ -6,7 +6,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from swe_eval.agents.assembly import Agent
+from swe_eval.agents.assembly import AgentWithModel
 from swe_eval.errors import InputError
 from swe_eval.models.cost import CostTracker
 from swe_eval.options import BatchOptions, SandboxConfig
@@ -49,7 +49,7 @@ class Batch:
     observer: Observer
 
     # Of `run`.
-    agent: Agent | None = None
+    agent: AgentWithModel | None = None
     forks: Forks | None = None
     keep_sandboxes: bool = False
     streamed_attempts: int = 0

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from swe_eval.agents.assembly import Agent
+from swe_eval.agents.assembly import AgentWithModel
 from swe_eval.errors import InfrastructureError
 from swe_eval.runner.fork import Forks
 from swe_eval.sandbox.pool import WorkspacePool
@@ -26,7 +26,7 @@ class RunContext:
     records: dict[str, TaskRecord]  # by task id, as they are stored
     pool: WorkspacePool
     observer: Observer
-    agent: Agent | None  # None: the patches are given
+    agent: AgentWithModel | None  # None: the patches are given
     forks: Forks | None
     keep_sandboxes: bool
     streamed_attempts: int  # the observer gets the events of those numbered up to this

@@ -6,7 +6,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from swe_eval.agents.assembly import Agent, Loaded, load_scaffold
+from swe_eval.agents.assembly import AgentWithModel, LoadedScaffold, load_scaffold
 from swe_eval.agents.scaffold import Scaffold, with_defaults
 from swe_eval.errors import InputError
 from swe_eval.models.base import ChatModel
@@ -94,10 +94,10 @@ def run_agents(
     costs = CostTracker(stop_signal, budget, scaffold.limits.cost_usd, scaffold.limits.steps)
     recording = _open_recording(profile, tasks, jobs) if is_replay else None
     if recording:
-        agent = Agent(loaded, scaffold, recording, config.context_window, recording.window)
+        agent = AgentWithModel(loaded, scaffold, recording, config.context_window, recording.window)
     else:
         model, window = _create_live_model(profile, loaded.scaffold, options, costs, stop_signal)
-        agent = Agent(loaded, scaffold, model, config.context_window, lambda *_: window)
+        agent = AgentWithModel(loaded, scaffold, model, config.context_window, lambda *_: window)
 
     sources = Sources(tasks, sandboxes, folder.path, *([source.path] if source else []))
     records = {}
@@ -150,7 +150,7 @@ def _require_model(options: RunOptions) -> str:
 
 def _load_scaffold(
     options: RunOptions, overrides: Mapping[str, Any], profile: Profile, earlier: RunConfig | None
-) -> Loaded:
+) -> LoadedScaffold:
     """Load the scaffold that is named, or else that of the `earlier` run, which is forked."""
     if profile.reasoning_effort:
         overrides = {"model_parameters.reasoning_effort": profile.reasoning_effort, **overrides}

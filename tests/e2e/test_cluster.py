@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,10 @@ from support import shop
 from support.bench import SUBMIT, Bench, attempts_that_said, cli, wait_until
 from support.cluster import HEAD, WORKER, start_on, two_nodes
 from support.machine import lacking, remove_cache
+from support.streams import ask_through_stream
+from swe_eval.options import BatchOptions, SandboxConfig
+from swe_eval.runner.sources import Sources
+from swe_eval.sandbox.pool import open_pool
 from swe_eval.store.run_folder import RunFolder
 
 
@@ -50,6 +56,22 @@ def test_a_node_that_dies_mid_run_loses_nothing(cluster):
     assert attempts_that_said(run, '"restored"') and not list(RunFolder(run).discarded())
 
 
+@pytest.mark.slow
+def test_a_node_serves_the_second_stream_while_a_command_runs(bench):
+    import ray
+
+    task, config = bench.task(), SandboxConfig(**bench.where)
+    batch, sources = BatchOptions(executor="ray"), Sources([task], config)
+    with (
+        ray.init(address="local", num_cpus=1, include_dashboard=False),
+        closing(open_pool(sources, config, batch, threading.Event(), 1)) as pool,
+        pool.workspace(task, grading=False) as workspace,
+    ):
+        workspace.enter("none", seed=0, keep=False)
+        answer = ask_through_stream(workspace, lambda c: workspace.open_stream(c) or workspace)
+    assert answer == "asked ping, was told pong\n"
+
+
 def test_a_worker_that_is_killed_with_its_children_leaves_no_folder():
     as_ray_does = """
 import os
@@ -77,7 +99,7 @@ JOINING = """
 import json, os, ray
 from ray._private import services
 from ray._private.runtime_env import uv_runtime_env_hook
-from swe_eval.runs.machines import cluster
+from swe_eval.sandbox.providers import ray as cluster
 
 class Settled(Exception):
     pass

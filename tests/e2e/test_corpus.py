@@ -200,7 +200,7 @@ def test_real_recordings_give_one_call_for_each_command_that_ran(corpus):
         assert sum(call.name == "bash" for call in made) - ran in (0, is_unanswered), path
 
 
-TOOLS = load_scaffold("editor", {}).toolbox.schemas
+TOOLS = load_scaffold("editor", {}).agent.tools
 
 
 def test_real_replies_give_the_commands_that_their_own_tool_ran(corpus):

@@ -135,7 +135,7 @@ def tools(bench):
 
 
 def test_a_function_is_offered_by_its_signature_and_its_arguments_are_checked(bench, tools):
-    assert load_scaffold("default", tools).toolbox.schemas[0] == {
+    assert load_scaffold("default", tools).agent.tools[0] == {
         "name": "repeat",
         "description": "Repeat it.",
         "parameters": {

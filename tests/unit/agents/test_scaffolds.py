@@ -24,7 +24,7 @@ def test_a_file_is_laid_over_what_it_extends_and_overrides_over_both(bench):
     assert (limits.steps, limits.retries, limits.command_seconds) == (8, 1, 7)
     assert limits.format_errors == 5 and loaded.scaffold.context.policy == "keep"
     assert loaded.stored()["tools"] == ["view", "tools.py:hello", "submit"]
-    assert [tool["name"] for tool in loaded.toolbox.schemas] == ["view", "hello", "submit"]
+    assert [tool["name"] for tool in loaded.agent.tools] == ["view", "hello", "submit"]
 
 
 def test_a_nested_value_can_be_changed_replaced_or_unset(bench):
@@ -137,6 +137,6 @@ def test_plug_ins_are_found_by_module_and_by_entry_point(bench, monkeypatch, req
     installed.cache_clear()
     request.addfinalizer(installed.cache_clear)
     for name in ("hi", "installed_plugins:greet"):
-        assert load_scaffold("default", {"tools": [name]}).toolbox.schemas[0]["name"] == "greet"
+        assert load_scaffold("default", {"tools": [name]}).agent.tools[0]["name"] == "greet"
     for name in ("bot", "installed_plugins:Bot"):
-        assert load_scaffold(name, {}).agent.name == "Bot"
+        assert load_scaffold(name, {}).agent.plugins[name].name == "Bot"

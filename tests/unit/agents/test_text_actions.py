@@ -10,7 +10,7 @@ from swe_eval.agents.assembly import load_scaffold
 from swe_eval.agents.text_actions import as_block, calls_in
 from swe_eval.trajectory.events import ToolCall
 
-TOOLS = load_scaffold("editor", {}).toolbox.schemas
+TOOLS = load_scaffold("editor", {}).agent.tools
 README = "cat >README <<'END'\n```\ncode\n```\nEND"
 
 
