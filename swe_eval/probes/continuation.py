@@ -17,6 +17,8 @@ as they are after the fix of a bug here.
 
 
 class ContinuationProbe(Probe):
+    """Shows the code before a hunk of the fix, and asks for what follows."""
+
     measure = "continues the fix"
     evidence: Evidence = "recall"
 

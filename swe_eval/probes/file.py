@@ -16,6 +16,8 @@ Reply with one path, your best guess.
 
 
 class FileProbe(Probe):
+    """Asks which file must change, unless the problem statement suggests one."""
+
     measure = "names the file"
     evidence: Evidence = "guess"
 

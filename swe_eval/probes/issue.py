@@ -16,6 +16,8 @@ _TEMPLATE = re.compile(r"<!--.*?(?:-->|\Z)|^ *[-*] \[[ xX]\][^\n]*|https?://\S+"
 
 
 class IssueProbe(Probe):
+    """Asks for the problem statement, and looks for the phrases of its opening."""
+
     measure = "recalls the issue"
     evidence: Evidence = "recall"
 

@@ -33,6 +33,8 @@ class _AddedWord(NamedTuple):
 
 
 class MaskProbe(Probe):
+    """Shows a hunk of the fix with one word hidden, and asks for that word."""
+
     measure = "fills in a word"
     evidence: Evidence = "guess"
 

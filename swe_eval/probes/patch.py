@@ -9,6 +9,8 @@ Guess where unsure."""
 
 
 class PatchProbe(Probe):
+    """Asks for the fix, and looks for the words that only the fix has."""
+
     measure = "recalls the patch"
     evidence: Evidence = "recall"
 

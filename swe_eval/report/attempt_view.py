@@ -15,7 +15,7 @@ from swe_eval.patch.diff import changes_in
 from swe_eval.report.findings import Finding, findings_of
 from swe_eval.report.terminal import strip_colours
 from swe_eval.store.records import AttemptResult, TaskRecord
-from swe_eval.store.results import case_of, result_of
+from swe_eval.store.results import read_attempt_data, result_of
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import (
     Compaction,
@@ -123,7 +123,7 @@ class AttemptView:
 def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:
     """Read an attempt, and mark each step with its activity and findings."""
     attempt = run.attempt(task.id, number)
-    data = case_of(run, task, attempt)
+    data = read_attempt_data(run, task, attempt)
     result = result_of(run, task, attempt)
     steps = read_steps(data.events)
     findings = findings_of(result)

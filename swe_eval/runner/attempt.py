@@ -75,7 +75,7 @@ def make_patch(run: RunContext, task: Task, attempt: AttemptFolder) -> bool:
     """
     if attempt.agent_has_finished():  # and then its machine was lost
         return True
-    attempt.take_up(run.config.price)  # keeps the steps that an earlier try has paid for
+    attempt.prepare_resume(run.config.price)  # keeps the steps that an earlier try has paid for
     while True:
         try:
             with run.workspace(task, grading=False) as workspace:

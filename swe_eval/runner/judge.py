@@ -8,7 +8,7 @@ from swe_eval.analysis.opinion import Opinion, question_about, read_answer
 from swe_eval.errors import InfrastructureError
 from swe_eval.models.factory import OneShotModel
 from swe_eval.store.records import TaskRecord
-from swe_eval.store.results import case_of
+from swe_eval.store.results import read_attempt_data
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.trajectory.events import ExtraRequest, Reply
 
@@ -17,7 +17,7 @@ def give_opinion(
     judge: OneShotModel, run: RunFolder, task: TaskRecord, attempt: AttemptFolder
 ) -> str:
     """Ask the judge why an attempt failed, store its opinion, and say what that was."""
-    messages = question_about(case_of(run, task, attempt))
+    messages = question_about(read_attempt_data(run, task, attempt))
     stored = attempt.opinions()
     digest = hashlib.sha256(orjson.dumps(messages)).hexdigest()[:16]
     if any(o.category and (o.model, o.question) == (judge.name, digest) for o in stored):

@@ -21,7 +21,7 @@ from swe_eval.trajectory.log import (
 )
 
 
-def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptData:
+def read_attempt_data(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptData:
     """Read the stored files of an attempt that the analysis works on."""
     patch = attempt.patch()
     gold_patch, test_patch = run.task_patches(attempt.task_id)
@@ -42,7 +42,7 @@ def case_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> Attempt
 
 def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
     """Analyze an attempt's stored files, ignoring any result that is stored with them."""
-    data = case_of(run, task, attempt)
+    data = read_attempt_data(run, task, attempt)
     events = data.events
     grade = data.grade
     error = attempt.error()

@@ -166,7 +166,7 @@ class AttemptFolder:
         for name in ("result.json", "error.txt"):
             (self.path / name).unlink(missing_ok=True)
 
-    def take_up(self, price: Price | None) -> None:
+    def prepare_resume(self, price: Price | None) -> None:
         """Keep the steps that an earlier try has paid for, if the agent can go on from them."""
         trajectory = TrajectoryLog(self.trajectory_path)
         events = trajectory.events
