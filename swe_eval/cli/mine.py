@@ -48,6 +48,7 @@ def mine(
 
 
 def _show(mined: "Mined", output: Path | None) -> None:
+    """Print the candidates, what was dropped and why, and what is in `output`."""
     from swe_eval.report.document import make_table
     from swe_eval.report.terminal import open_console, print_blocks, say, strip_colours
     from swe_eval.tasks.formats.native import task_folders

@@ -104,10 +104,11 @@ def _with_names_of(earlier: RunConfig, config: RunConfig) -> RunConfig:
 
 
 def _tell(not_imported: NotImported) -> None:
+    """Warn of what was skipped, and of ids that match no task."""
     for problem in not_imported.skipped.values():
         log.warning("Skipped %s", problem)
     if ids := not_imported.unmatched_ids:
-        more = ", and more that the JSON report lists" * (len(ids) > MAX_LISTED)
+        more = ", and more that the JSON report lists" if len(ids) > MAX_LISTED else ""
         log.warning("These match no chosen task: %s%s.", ", ".join(ids[:MAX_LISTED]), more)
 
 
@@ -119,6 +120,7 @@ def _store(
     arrived: Mapping[str, Sequence[AttemptFolder]],
     redo: bool,
 ) -> None:
+    """Move the staged attempts into the run, and diagnose them."""
     conflicts = [
         Conflict(f"it holds another {difference} for {task_id}", [task_id])
         for task_id, attempts in arrived.items()
@@ -138,6 +140,7 @@ def _store(
 
 
 def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
+    """Add a staged attempt's files to the stored attempt."""
     old, given, patch = stored.grade(), new.grade(), new.patch()
     stored.clear_error()
     stored.path.mkdir(parents=True, exist_ok=True)
@@ -156,7 +159,8 @@ def _records(
     submitted_only: bool,
 ) -> dict[str, TaskRecord]:
     """Describe each task, and decide whether the run was meant to cover it."""
-    stored, records = run.tasks(), {}
+    stored = run.tasks()
+    records = {}
     for task in tasks:
         attempts = arrived.get(task.id, ())
         if submitted is not None:
@@ -184,6 +188,7 @@ def _records(
 
 
 def _difference(old: AttemptFolder, new: AttemptFolder, attempts: int) -> str | None:
+    """Name what a stored attempt has that contradicts the new one, if anything does."""
     if attempts > 1 and old.trajectory_path.exists() and not new.trajectory_path.exists():
         return "trial"  # it was numbered without the trials that have no trajectory
     if (
@@ -192,7 +197,8 @@ def _difference(old: AttemptFolder, new: AttemptFolder, attempts: int) -> str | 
         and old.events() != new.events()
     ):
         return "trajectory"
-    if None not in (patches := {old.patch(), new.patch()}) and len(patches) > 1:
+    old_patch, new_patch = old.patch(), new.patch()
+    if old_patch is not None and new_patch is not None and old_patch != new_patch:
         return "patch"
     stored = old.grade()
     given = stored and new.grade()

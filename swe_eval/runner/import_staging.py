@@ -25,6 +25,8 @@ _NEVER_TRAJECTORIES = ("report.json", "result.json", "config.json", "ctrf.json",
 
 
 class ImportStaging:
+    """The attempts of an import, gathered in a scratch run before any is stored."""
+
     def __init__(self, scratch: RunFolder, tasks: Mapping[str, Task], *, one_each: bool) -> None:
         self._scratch, self._tasks, self._one_each = scratch, tasks, one_each
         self.attempts: dict[str, list[AttemptFolder]] = defaultdict(list)
@@ -82,7 +84,8 @@ class ImportStaging:
             if isinstance(trial, InputError):
                 self.skipped[str(trial).partition(": ")[0]] = str(trial).partition("\n")[0]
                 continue
-            has_any, folder = True, trial.folder.resolve()
+            has_any = True
+            folder = trial.folder.resolve()
             if trial.task_id not in self._tasks:
                 self.unmatched.add(trial.task_id)
             elif folder not in self._trials:
@@ -92,7 +95,7 @@ class ImportStaging:
         return has_any
 
     def take_up(self, run: RunFolder) -> None:
-        """What an earlier import brought, for outcomes or patches that come later."""
+        """Take in what an earlier import brought, for outcomes or patches that come later."""
         for task_id in sorted(run.tasks().keys() & self._tasks.keys()):
             for old in run.attempts(task_id):
                 attempt = self._new_attempt(task_id, str(old.path))
@@ -130,6 +133,7 @@ class ImportStaging:
         )
 
     def add_outcomes(self, published: Published) -> None:
+        """Give each attempt its published verdict, and warn of those that cannot be right."""
         impossible, unreadable = [], []
         for task_id, (attempt, *_) in self.attempts.items():
             if graded := published.grade(self._tasks[task_id], patch := attempt.patch()):

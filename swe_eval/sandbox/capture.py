@@ -3,6 +3,7 @@
 import os
 import posixpath
 import shlex
+import stat
 import tarfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -32,12 +33,16 @@ from swe_eval.sandbox.base import BaseSandbox, FileStamp, LeftOutReason, Sandbox
 from swe_eval.util.files import MIB
 from swe_eval.util.ownership import temporary_folder
 
+MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 4000  # under the kernel's 4,096, to leave room for the tree's own path
 MAX_FILE_BYTES = 32 * MIB
 MAX_TOTAL_BYTES = 64 * MIB
 MAX_IGNORED_BYTES = 16 * MIB  # less, since they are mostly build output, and kept for every attempt
 
 
 class Capture(NamedTuple):
+    """A sandbox's tree as git objects on the host, and the files that were left out of it."""
+
     tree: str
     left_out: dict[str, LeftOutReason]
     ignored: list[Entry]  # of the new files that were left out as ignored, those that were copied
@@ -113,6 +118,7 @@ class _Copier:
         self.take({*certain, *new} - ignored, [Entry(path) for path in known if path not in now])
 
     def take(self, paths: Iterable[str], deleted: Iterable[Entry] = ()) -> None:
+        """Copy `paths` into the tree as far as there is room, and remove the `deleted`."""
         sizes = {}
         for path in self._in_order(paths):
             size = self._now[path].size
@@ -130,9 +136,11 @@ class _Copier:
 
     def copy_aside(self, paths: Iterable[str]) -> list[Entry]:
         """Copy as many of these files as fit, and leave the tree as it is."""
-        sizes, room = {}, MAX_IGNORED_BYTES
+        sizes = {}
+        room = MAX_IGNORED_BYTES
         for path in self._in_order(paths):
-            if (room := room - self._now[path].size) >= 0:
+            room -= self._now[path].size
+            if room >= 0:
                 sizes[path] = self._now[path].size
         copied = copy_out(self._sandbox, self._trees, sizes)
         return self._trees.changes(self.tree, self._with(copied))
@@ -145,7 +153,8 @@ class _Copier:
         """Give the tree with `entries` in it, in the form in which git would store them."""
         if not entries:
             return self.tree
-        trees, tree = self._trees, self._trees.edited(self.tree, entries)
+        trees = self._trees
+        tree = trees.edited(self.tree, entries)
         if trees.origin and any(is_attributes_file(entry.path) for entry in entries):
             self._converts = True
         if self._converts:
@@ -160,7 +169,8 @@ def _staged(sandbox: BaseSandbox, trees: GitObjectStore, paths: Iterable[str]) -
     submodules = trees.origin.submodules if trees.origin else {}
     staged: set[str] = set()
     for prefix in trees.by_repository(paths):
-        file = shlex.quote(f"{sandbox.root}/{submodules.get(prefix[:-1], '.git')}/index")
+        git_dir = submodules.get(prefix.removesuffix("/"), ".git")
+        file = shlex.quote(f"{sandbox.root}/{git_dir}/index")
         index = sandbox.chore(f"[ -f {file} ] && head -c {MAX_FILE_BYTES} {file}; true")
         staged.update(prefix + path for path in _paths_in_index(trees, index))
     return staged
@@ -182,6 +192,7 @@ def _paths_in_index(trees: GitObjectStore, index: bytes) -> list[str]:
 
 
 def copy_out(sandbox: BaseSandbox, trees: GitObjectStore, sizes: Mapping[str, int]) -> list[Entry]:
+    """Copy the files named in `sizes` out of the sandbox, and store them as git objects."""
     if not sizes:
         return []
     with TemporaryFile() as archive:
@@ -190,12 +201,16 @@ def copy_out(sandbox: BaseSandbox, trees: GitObjectStore, sizes: Mapping[str, in
 
 
 def _is_clutter(path: str) -> bool:
+    """Say whether a path is in a repository's .git or in a tool's cache."""
     *folders, name = path.split("/")
     return name == ".git" or any(fnmatchcase(f, c) for f in folders for c in (".git", *CACHES))
 
 
 def _files(archive: IO[bytes], sizes: Mapping[str, int]) -> Iterator[tuple[str, str, bytes]]:
-    """The sandbox made this archive, so it is only read, and only for what we asked of it."""
+    """Yield the path, mode and content of each file that we asked for.
+
+    The sandbox made this archive, so it is only read, and never unpacked.
+    """
     try:
         with tarfile.open(fileobj=archive, mode="r:", ignore_zeros=True) as tar:
             for member in tar:
@@ -205,11 +220,8 @@ def _files(archive: IO[bytes], sizes: Mapping[str, int]) -> Iterator[tuple[str, 
                 if member.issym():
                     yield path, SYMLINK, os.fsencode(member.linkname)
                 elif content := tar.extractfile(member):
-                    yield (
-                        path,
-                        EXECUTABLE if member.mode & 0o100 else PLAIN,
-                        content.read(sizes[path]),
-                    )
+                    mode = EXECUTABLE if member.mode & stat.S_IXUSR else PLAIN
+                    yield path, mode, content.read(sizes[path])
     except (tarfile.TarError, KeyError):
         raise SandboxBroken("The sandbox's tar no longer writes an archive.") from None
 
@@ -222,7 +234,7 @@ class TakenPatch(NamedTuple):
     left_out_patch: bytes  # adds the ignored files. It can be appended to `patch`
 
     def matches(self, stored: bytes, left_out: Collection[str]) -> bool:
-        """Whether this is the same work as an attempt's patch, which left out `left_out`.
+        """Say whether this is the same work as an attempt's patch, which left out `left_out`.
 
         Grading may have added the ignored files to that patch, and release 0.1 took none of them.
         """
@@ -257,7 +269,8 @@ def apply_submission(trees: GitObjectStore, snapshot: str, patch: bytes) -> str:
     The patch may be of the snapshot, as our agents' are, or of the bug commit. If it conflicts
     with what setup changed, that is the task's fault and not the patch's, and raises InputError.
     """
-    stubs, tree = split_stubs(patch), snapshot
+    stubs = split_stubs(patch)
+    tree = snapshot
     if stubs.deleted:
         gone = [Entry(path) for path in trees.entries(tree) if storable(path) in stubs.deleted]
         tree = trees.edited(tree, gone)
@@ -270,12 +283,13 @@ def apply_submission(trees: GitObjectStore, snapshot: str, patch: bytes) -> str:
 
 
 def _require_installable(trees: GitObjectStore, present: str, wanted: str) -> None:
-    """git accepts names and links that no file system does. That is the patch's fault, not ours."""
+    """Raise PatchError for a name or a link that git accepts and no file system does."""
     for entry in trees.changes(present, wanted):
         name = os.fsencode(entry.path)
         target = trees.contents([entry])[0] if entry.mode == SYMLINK else name
         longest = max(map(len, name.split(b"/")))
-        if longest > 255 or max(len(name), len(target)) > 4000 or not target or b"\0" in target:
+        is_too_long = longest > MAX_NAME_BYTES or max(len(name), len(target)) > MAX_PATH_BYTES
+        if is_too_long or not target or b"\0" in target:
             raise PatchError(f"no file system can hold {entry.path[:100]}")
 
 

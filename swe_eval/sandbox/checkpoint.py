@@ -40,7 +40,10 @@ class Checkpoints:
         self._user, self._since = said.split(maxsplit=1)
 
     def save(self) -> bytes:
-        """Raises NoCheckpoint if files alone would not give another sandbox the same state."""
+        """Pack what has changed.
+
+        Raises NoCheckpoint if files alone would not give another sandbox the same state.
+        """
         if not self._sandbox.has_fixed_paths or self._sandbox.has_background_jobs():
             raise NoCheckpoint("a process is running, or another sandbox would have other paths")
         files, folders = self._changed()
@@ -97,7 +100,9 @@ class Checkpoints:
     def _changed(self) -> tuple[dict[str, int], list[str]]:
         """Give the changed files with their sizes, and the changed folders, by absolute path."""
         sandbox = self._sandbox
-        places = [sandbox.root, sandbox.scratch, *["/", "/dev/shm"] * sandbox.has_fixed_paths]
+        places = [sandbox.root, sandbox.scratch]
+        if sandbox.has_fixed_paths:  # or else the rest is the host's own
+            places += ["/", "/dev/shm"]
         test = f"-newerct {shlex.quote(self._since.strip())} ! -type s"
         try:
             found = sandbox.chore(
@@ -114,6 +119,7 @@ class Checkpoints:
         return sizes, sorted(path for kind, _, path in rows if kind == "d")
 
     def _entries_of(self, folders: Iterable[str]) -> set[str]:
+        """List what lies directly in each of the folders."""
         listing = 'find "${paths[@]:i:200}" -mindepth 1 -maxdepth 1 ! -name __pycache__ -print0'
         return set(os.fsdecode(self._for_each(folders, listing)).split("\0")[:-1])
 

@@ -23,6 +23,7 @@ Abandoned = Callable[[str], bool]  # asked of an owner: a process id, or KEPT
 
 
 def is_gone(owner: str) -> bool:
+    """Say whether the process with this id has ended."""
     try:
         os.kill(int(owner), 0)
     except ProcessLookupError:
@@ -33,6 +34,7 @@ def is_gone(owner: str) -> bool:
 
 
 def remove_containers(client: docker.DockerClient, abandoned: Abandoned) -> list[str]:
+    """Remove this machine's containers whose owner is `abandoned`, and give their names."""
     removed = []
     ours = {"label": f"{MACHINE_LABEL}={machine_id()}"}
     for container in client.api.containers(all=True, filters=ours):
@@ -48,21 +50,28 @@ def remove_containers(client: docker.DockerClient, abandoned: Abandoned) -> list
 
 
 def remove_folders(abandoned: Abandoned) -> list[str]:
+    """Remove the temporary folders whose owner is `abandoned`, and give their paths."""
     removed = []
     for folder in Path(tempfile.gettempdir()).glob(f"{folder_prefix()}*"):
         if abandoned(folder.name.removeprefix(folder_prefix()).partition("-")[0]):
             shutil.rmtree(folder, ignore_errors=True)
-            removed += [] if folder.exists() else [str(folder)]
+            if not folder.exists():
+                removed.append(str(folder))
     return removed
 
 
 def _reap(pid: str) -> None:
+    """Remove all that the runner with this process id has left."""
+
+    def is_its_own(owner: str) -> bool:
+        return owner == pid
+
     # More than once: the engine may still be creating a container that the runner asked for.
     for pause in (0, 1, 3):
         time.sleep(pause)
-        remove_folders(pid.__eq__)
+        remove_folders(is_its_own)
         with suppress(InputError, *ENGINE_ERRORS):
-            remove_containers(connect(), pid.__eq__)
+            remove_containers(connect(), is_its_own)
 
 
 if __name__ == "__main__":

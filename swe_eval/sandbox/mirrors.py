@@ -75,6 +75,7 @@ def fetch_commit(url: str, commit: str, *, may_prompt: bool = True) -> Path:
 
 
 def cannot_fetch(field: str, url: str, error: GitCommandError) -> InputError:
+    """Word git's failure to fetch `url`, which was given as `field`."""
     return InputError(
         f"{field}: {redact(url)} cannot be fetched ({redact(complaint(error))}). "
         "Check the URL and your access to it."
@@ -116,7 +117,7 @@ def read_gitmodules(git_dir: Path, tree: str) -> dict[str, Submodule]:
 
 
 def _is_safe_name(name: str, others: set[str]) -> bool:
-    """A name is a folder in .git/modules, and must not lead out of there or into another's."""
+    """Say whether a name, as a folder in .git/modules, stays there and out of the `others`."""
     leads_out = {"", ".", ".."} & set(name.split("/"))
     return not leads_out and not any(name.startswith(f"{other}/") for other in others)
 

@@ -63,9 +63,13 @@ class SetupFailed(InfrastructureError):
 
 
 def run_setup(task: Task, field: str, sandbox: BaseSandbox, seconds: float) -> None:
-    """`field` is the key of task.yaml that holds the commands."""
+    """Run the task's commands under `field` of task.yaml, with the host's network settings.
+
+    Raises SetupFailed if one fails, or leaves a secret behind.
+    """
     commands: Sequence[str] = getattr(task.spec, field)
-    deadline, secrets = time.monotonic() + seconds, lent_secrets() if commands else {}
+    deadline = time.monotonic() + seconds
+    secrets = lent_secrets() if commands else {}
     began = shlex.quote(f"{sandbox.scratch}/setup-began")
     if secrets:
         sandbox.chore(f"touch {began}; sleep 1")  # some file systems count in whole seconds
@@ -88,6 +92,7 @@ def run_setup(task: Task, field: str, sandbox: BaseSandbox, seconds: float) -> N
 
 
 def _left_behind(sandbox: BaseSandbox, secrets: Mapping[str, str], began: str) -> str | None:
+    """Say what is wrong if a file written since the file `began` may hold a secret."""
     if not sandbox.chore("type find grep >/dev/null && echo yes; true"):
         return "the image lacks find or grep, which make sure that no secret stays. Add them."
     sandbox.end_processes()
@@ -104,7 +109,11 @@ def _left_behind(sandbox: BaseSandbox, secrets: Mapping[str, str], began: str) -
 
 
 def lent_secrets() -> dict[str, str]:
-    """Each with its variable: those that the user names, and logins in the lent addresses."""
+    """Find the secrets that setup is lent, each with the name of its variable.
+
+    They are those that the user names, and the logins in lent addresses. From now on, each is kept
+    out of messages.
+    """
     secrets = {os.environ[name]: name for name in _secret_names()}
     for name in _PROXIES + _INDEXES + _secret_names():
         for login in _LOGIN.finditer(os.environ.get(name, "")):
@@ -133,7 +142,7 @@ def _secret_names() -> tuple[str, ...]:
 
 @contextmanager
 def network_variables(sandbox: BaseSandbox) -> Iterator[dict[str, str]]:
-    """The host's proxy, indexes, secrets and CA bundle, lent for setup and kept in no image."""
+    """Lend the host's proxy, indexes, secrets and CA bundle for the block, and to no image."""
     names = _PROXIES + _INDEXES + _secret_names()
     variables = {name: os.environ[name] for name in names if name in os.environ}
     # Caches and logs hold addresses, with their passwords.
@@ -148,23 +157,14 @@ def network_variables(sandbox: BaseSandbox) -> Iterator[dict[str, str]]:
 
 
 def profile_variables(sandbox: BaseSandbox, then: str = ":") -> dict[str, str]:
-    """What .bashrc changes, such as an activated environment, and what `then` does after it.
+    """Find the variables that .bashrc sets, as by activating an environment, and then `then`.
 
-    The shell is interactive, to get past the guard that most .bashrc files begin with, and is
-    not a login shell, which would reset the image's PATH.
+    The shell is interactive, to get past the guard that most .bashrc files begin with, and is not a
+    login shell, which would reset the image's PATH.
     """
     show = shlex.quote(f"{then}; /usr/bin/env -0 >&3")
-    plain, interactive = (
-        dict(
-            entry.split("=", 1)
-            for entry in output.decode(errors="replace").split("\0")
-            if "=" in entry
-        )
-        for output in (
-            sandbox.chore("env -0; true"),
-            sandbox.chore(f"bash -ic {show} 3>&1 >/dev/null; true"),
-        )
-    )
+    plain = _parse_variables(sandbox.chore("env -0; true"))
+    interactive = _parse_variables(sandbox.chore(f"bash -ic {show} 3>&1 >/dev/null; true"))
     return {
         name: value
         for name, value in interactive.items()
@@ -172,3 +172,9 @@ def profile_variables(sandbox: BaseSandbox, then: str = ":") -> dict[str, str]:
         and name.isidentifier()
         and name not in (*_SHELL_OWN, "SWE_EVAL_CALL")
     }
+
+
+def _parse_variables(listing: bytes) -> dict[str, str]:
+    """Read what `env -0` prints."""
+    entries = listing.decode(errors="replace").split("\0")
+    return dict(entry.split("=", 1) for entry in entries if "=" in entry)

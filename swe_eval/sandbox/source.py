@@ -109,7 +109,7 @@ class SourceCommit:
             run_git(git_dir, "config", f"submodule.{name}.active", "true")
 
     def copy_to(self, git_dir: Path) -> None:
-        """Make a repository from which `Source(git_dir, commit)` does the same on any machine."""
+        """Make a repository from which a SourceCommit does the same on any machine."""
         self._copy_history(git_dir)
         for name, source in self._submodules.values():
             source.copy_to(git_dir / "modules" / name)
@@ -140,8 +140,11 @@ class SourceCommit:
         """The commit's submodules and .gitattributes files."""
         with open_trees(self.objects) as trees:
             listing = os.fsdecode(run_git(trees.git_dir, "ls-tree", "-r", "-z", self.commit))
-        rows = (line.partition("\t") for line in listing.split("\0")[:-1])
-        entries = (Entry(path, details[:6], details[-40:]) for details, _, path in rows)
+        entries = []
+        for line in listing.split("\0")[:-1]:
+            details, _, path = line.partition("\t")
+            mode, _kind, object_id = details.split()
+            entries.append(Entry(path, mode, object_id))
         return [e for e in entries if e.mode == SUBMODULE or is_attributes_file(e.path)]
 
     @property
@@ -155,7 +158,7 @@ class SourceCommit:
 
     @cached_property
     def _submodules(self) -> dict[str, _Module]:
-        """Those that could be had, by path."""
+        """The submodules that could be had, by path."""
         if not self._pins:
             return {}
         with open_trees(self.objects) as trees:
@@ -199,6 +202,7 @@ class SourceCommit:
             yield from source._git_dirs(f"{prefix}{path}/", f"{git_dir}/modules/{name}")
 
     def _whole_tree(self, trees: GitObjectStore) -> str:
+        """Give the commit's tree with each submodule's files in it."""
         tree = self.commit
         for path, module in self._submodules.items():
             tree = trees.with_folder(tree, path, module.source._whole_tree(trees))
@@ -212,6 +216,7 @@ def later_pins_of(task: Task) -> list[str]:
 
 
 def find_source(task: Task, finder: SubmoduleFinder | None = None) -> SourceCommit:
+    """Find the task's repository and bug commit, and fetch them if need be. Raises InputError."""
     folder, commit = task.repository_folder, task.spec.base_commit
     if folder and not folder.is_dir():
         raise InputError(
@@ -237,11 +242,13 @@ def find_source(task: Task, finder: SubmoduleFinder | None = None) -> SourceComm
             f"{task.place}: base_commit: {redact(task.spec.repo)} has no commit {commit}. "
             "Check the hash, or fetch the branch that holds it."
         )
-    place, patches = str(folder or task.spec.repo), (task.gold_patch or b"", task.test_patch)
+    place = str(folder or task.spec.repo)
+    patches = (task.gold_patch or b"", task.test_patch)
     return SourceCommit(git_dir, full, place, patches, finder or SubmoduleFinder())
 
 
 def find_git_dir(folder: Path) -> Path | None:
+    """Give the .git of the repository whose top folder this is, if it is one."""
     with suppress(GitError), Repo(folder, expand_vars=False) as repo:
         if repo.config_reader("repository").get_value("extensions", "objectformat", "") == "sha256":
             raise InputError(f"{folder}: is a SHA-256 repository. swe-eval reads only SHA-1 ones.")
@@ -250,7 +257,10 @@ def find_git_dir(folder: Path) -> Path | None:
 
 
 def _commit_folder(task: Task, folder: Path) -> SourceCommit:
-    """The same content always gives the same commit, so the commit identifies the environment."""
+    """Make a commit of a plain folder, in the cache.
+
+    The same content always gives the same commit, so the commit identifies the environment.
+    """
     if task.folder.resolve().is_relative_to(folder):
         raise InputError(
             f"{task.place}: repo: {folder} holds this task, so the agent would see the "
@@ -281,5 +291,6 @@ def _files_in(trees: GitObjectStore, folder: Path) -> Iterator[str]:
 
 
 def commit_tree(git_dir: Path, tree: str) -> str:
+    """Commit `tree` with no parent and a fixed date, so that it always gets the same hash."""
     made = run_git(git_dir, "commit-tree", tree, stdin=b"Initial commit\n", **_FIXED_COMMIT)
     return made.decode().strip()

@@ -120,8 +120,8 @@ def test_the_judge_keeps_to_its_budget(bench, provider):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"budget": 1}, "--budget goes with --judge"),
-        ({"sandbox": "local"}, "--sandbox goes with --execute"),
+        ({"budget": 1}, "`budget` goes with judge="),
+        ({"sandbox": "local"}, "`sandbox` goes with execute=True"),
         ({"judge": "replay:x"}, "a recording cannot answer"),
         ({"execute": True, "ids": ["nothing"]}, "has the id 'nothing'"),
     ],

@@ -19,12 +19,6 @@ from support.files import diff
 from support.provider import SUBMITS, following
 
 
-@pytest.fixture
-def progress(caplog):
-    caplog.set_level(logging.DEBUG, "swe_eval")
-    return lambda: [r.progress for r in caplog.records if getattr(r, "progress", None)]
-
-
 def test_first_attempts_come_first_in_an_order_that_the_seed_decides(bench, provider):
     for name in "abcde":
         bench.write_task(name, statement=f"Task-{name}", repo=bench.task().spec.repo)
@@ -42,7 +36,7 @@ def test_first_attempts_come_first_in_an_order_that_the_seed_decides(bench, prov
     assert order(0, 2) == first * 2 and order(1, 1) != first
 
 
-def test_grading_overlaps_the_agents_and_keeps_to_its_own_limit(unisolated_bench, progress):
+def test_grading_overlaps_the_agents_and_keeps_to_its_own_limit(unisolated_bench):
     bench, marks = unisolated_bench, unisolated_bench.folder / "marks"
     marks.mkdir()
     # Each test run notes its start and its end. The last agent waits for a test run to begin.
@@ -53,10 +47,12 @@ def test_grading_overlaps_the_agents_and_keeps_to_its_own_limit(unisolated_bench
     is_last = f"! (mkdir {marks}/1 || mkdir {marks}/2 || mkdir {marks}/3)"
     wait = f"if {is_last}; then until [ -e {marks}/tests ]; do sleep 0.1; done; fi"
     model = bench.script(f"{wait}; {shop.FIX_COMMAND}", adds_noting, SUBMIT)
-    run = bench.run_all(model, attempts=4, workers=4, graders=1)
+    moments, observer = [], swe_eval.Observer()
+    observer.on_progress = lambda progress: moments.append(progress.attempts)
+    run = bench.run_all(model, attempts=4, workers=4, graders=1, observer=observer)
     assert swe_eval.read_report(run).summary.resolved == 4
     assert (marks / "tests").read_text().split() == ["<", ">"] * 8  # each pass is checked
-    assert any(moment.running and moment.grading for moment in progress())
+    assert any(moment.running and moment.grading for moment in moments)
 
 
 def test_an_environment_is_built_once_however_many_workers_want_it(docker_bench, caplog):

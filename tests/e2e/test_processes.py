@@ -21,7 +21,7 @@ COMMAND = """
 import os, signal, time
 from swe_eval.cli.main import main
 from swe_eval.report.html import site
-from swe_eval.runs.importing import import_run
+from swe_eval.runner import import_run
 
 def pause(*arguments):
     os.write(1, b"%d\\n" % os.getpid())

@@ -121,7 +121,7 @@ def test_redo_repeats_what_a_change_outdates_and_loses_nothing(bench):
 def test_redo_grades_another_patch_in_place_of_the_stored_one(bench):
     task = bench.task()
     options = {"output": bench.grade(b"", task).path, **bench.where}
-    with pytest.raises(InputError, match=r"another patch for discount.*--redo"):
+    with pytest.raises(InputError, match=r"another patch for discount.*redo=True"):
         swe_eval.grade([task], bench.predictions(discount=FIX), **options)
     run = swe_eval.grade([task], bench.predictions(discount=FIX), redo=True, **options)
     assert swe_eval.read_report(run).summary.resolved == 1

@@ -92,7 +92,7 @@ def test_an_error_names_the_option_as_its_reader_gave_it():
 
 def test_no_message_of_the_library_has_a_flag_written_into_it():
     flag = re.compile(r"(?<![\w-])(--[a-z][a-z-]+|-[cijkmops])(?![\w=-])")
-    quoted_command = re.compile(r"'(swe-eval|docker|ray|git|pip|make) [^']*'|swe-eval \w+ .*")
+    quoted_command = re.compile(r"'(swe-eval|docker|ray|git|gh|pip|make) [^']*'|swe-eval \w+ .*")
     package, found = Path(swe_eval.__file__).parent, []
     for path in package.rglob("*.py"):
         if path.parent.name == "cli":
@@ -104,7 +104,7 @@ def test_no_message_of_the_library_has_a_flag_written_into_it():
                 text = " ".join(part for part in parts if isinstance(part, str))
                 if flag.search(quoted_command.sub("", text)):
                     found.append(f"{path.relative_to(package)}:{node.lineno}")
-    assert found == []
+    assert not found, "Name these options with option():\n" + "\n".join(found)
 
 
 def test_a_stored_runs_sandbox_settings_fill_in_what_is_not_given():

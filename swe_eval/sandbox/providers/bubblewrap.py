@@ -16,7 +16,7 @@ _SYSTEM = (
 
 
 def command(*, network: bool, hidden: Iterable[Path] = ()) -> list[str]:
-    """Shows the system's programs and our Python, read-only, and nothing else of this machine."""
+    """Give the words that show the system's programs and our Python, read-only, and no more."""
     words = ["bwrap", "--unshare-all", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL"]
     words += ["--share-net"] if network else []
     words += ["--proc", "/proc", "--dev", "/dev", "--chdir", "/"]
@@ -34,7 +34,7 @@ def command(*, network: bool, hidden: Iterable[Path] = ()) -> list[str]:
 
 @cache
 def problem() -> str | None:
-    """Why bubblewrap cannot be used here, with the remedy."""
+    """Say why bubblewrap cannot be used here, with the remedy. None if it can."""
     if not shutil.which("bwrap"):
         return "bubblewrap is not installed. On Linux, install the 'bubblewrap' package"
     trial = subprocess.run([*command(network=False), "true"], capture_output=True, text=True)

@@ -22,6 +22,7 @@ API_SECONDS = 600  # saving a large environment is one slow call
 
 
 def connect(workers: int = 1) -> docker.DockerClient:
+    """Connect to the engine that the docker command would use. Raises InputError."""
     settings: dict[str, Any] = {"timeout": API_SECONDS, "max_pool_size": 2 * workers + 8}
     where = redact(os.environ.get("DOCKER_HOST", ""))
     try:
@@ -44,7 +45,7 @@ def connect(workers: int = 1) -> docker.DockerClient:
 
 
 def _context() -> tuple[str, dict[str, Any]] | None:
-    """The name and endpoint of the one that the docker command would use, unless it is the default.
+    """Give the name and endpoint of the current Docker context, unless it is the default.
 
     docker-py's own lookup quietly takes another engine if the context or config.json is missing.
     """
@@ -76,7 +77,7 @@ def network_mode(on: bool) -> str:
 
 
 def explanation(error: Exception) -> str:
-    """The engine's own words. A full disk is raised instead, since it has to stop the run."""
+    """Give the engine's own words for an error. Raises DiskFull, which has to stop the run."""
     reason = redact(str(getattr(error, "explanation", None) or error)).rstrip(".")
     if "no space left on device" in reason.lower():
         raise DiskFull(f"The Docker engine's disk is full ({reason}). Make room on it.")
@@ -85,6 +86,7 @@ def explanation(error: Exception) -> str:
 
 @contextmanager
 def engine_call() -> Iterator[None]:
+    """Turn the engine's errors in the block into InfrastructureError."""
     try:
         yield
     except ENGINE_ERRORS as error:

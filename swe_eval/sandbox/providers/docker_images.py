@@ -53,15 +53,16 @@ def has_image(client: docker.DockerClient, name: str) -> bool:
 
 
 def mirrored(name: str, mirror: str | None) -> str:
-    """The same repository and tag, under the mirror in place of its own registry."""
+    """Name the same repository and tag under the mirror, in place of its own registry."""
     if not mirror:
         return name
     registry, path = resolve_repository_name(name)
-    official = "library/" * (registry == "docker.io" and "/" not in path)
+    official = "library/" if registry == "docker.io" and "/" not in path else ""
     return f"{mirror.rstrip('/')}/{official}{path}"
 
 
 def write_build_context(task: Task, context: IO[bytes]) -> None:
+    """Write the archive from which the task's Dockerfile is built, without the task's own files."""
     dockerfile = task.folder / str(task.spec.dockerfile)
     if not dockerfile.is_file():
         raise InputError(f"{task.place}: dockerfile: {dockerfile} is not a file. Correct it.")
@@ -74,6 +75,8 @@ def write_build_context(task: Task, context: IO[bytes]) -> None:
 
 
 class Images:
+    """Finds, pulls and builds base images."""
+
     def __init__(
         self, client: docker.DockerClient, config: SandboxConfig, cancel: threading.Event
     ) -> None:
@@ -81,7 +84,7 @@ class Images:
         self._store = ImageStore(client)
 
     def find(self, name: str) -> str | None:
-        """The digest of an image that is here already, and is for the wanted platform."""
+        """Give the digest of an image that is here already, and is for the wanted platform."""
         with suppress(APIError, InvalidRepository):
             for known_as in (name, mirrored(name, self._config.mirror)):
                 with suppress(ImageNotFound):
@@ -92,7 +95,10 @@ class Images:
         return None
 
     def pull(self, name: str, place: str) -> str:
-        """With the user's registry login, which docker-py reads as the docker command does."""
+        """Pull an image with the user's registry login, and give its digest.
+
+        It waits for a registry that is busy. `place` says where the name was given.
+        """
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_busy),
             wait=tenacity.wait_exponential(2, max=120) + tenacity.wait_random(0, 1),
@@ -125,6 +131,7 @@ class Images:
         return digest
 
     def build(self, task: Task, context: IO[bytes]) -> str:
+        """Build the task's Dockerfile, and give the image's digest."""
         dockerfile = task.folder / str(task.spec.dockerfile)
         try:
             image, _ = self._client.images.build(
@@ -164,6 +171,8 @@ def _is_busy(error: BaseException) -> bool:
 
 
 class _Fetched(Record):
+    """The cache's record of an image that we pulled or built."""
+
     format: int = FORMAT_VERSION
     name: str  # as tasks name it
     references: list[str]  # the names that the engine did not have before
@@ -172,6 +181,8 @@ class _Fetched(Record):
 
 
 class ImageStore:
+    """The images that are ours to remove: fetched bases, and environments."""
+
     def __init__(self, client: docker.DockerClient) -> None:
         self._client, self._api = client, client.api
 
@@ -205,14 +216,14 @@ class ImageStore:
                     log.info("Removed %s, to stay under %s.", fetched.name, option("disk_cap"))
 
     def remove_all(self) -> list[str]:
-        """The engine refuses to remove what a container uses, and that is left."""
+        """Remove all that no container uses, and give their names."""
         # Newest first, since one environment can be the base of another.
         keys = sorted(self._environments().items(), key=lambda item: -item[1]["Created"])
         removed = [f"{ENVIRONMENT_IMAGE}:{key}" for key, _ in keys if self.remove_environment(key)]
         return removed + [fetched.name for fetched in _ledger() if self._remove(fetched)]
 
     def _environments(self) -> dict[str, dict[str, Any]]:
-        """By key. Other caches may share the engine, and their environments are not ours."""
+        """Give this cache's environments by key. Other caches may share the engine."""
         return {
             key: image
             for image in self._api.images(ENVIRONMENT_IMAGE)
@@ -223,6 +234,7 @@ class ImageStore:
         }
 
     def remove_environment(self, key: str) -> bool:
+        """Remove an environment's image and folder. Gives False if the engine refuses."""
         try:
             with suppress(NotFound):
                 self._api.remove_image(f"{ENVIRONMENT_IMAGE}:{key}")
@@ -232,7 +244,7 @@ class ImageStore:
         return True
 
     def _remove(self, fetched: _Fetched) -> bool:
-        """By name, so that an image stays if the user has since given it another."""
+        """Remove a fetched image by our names for it, so that it stays if it has another."""
         removed = False
         try:
             for reference in fetched.references if fetched.pulled else [fetched.digest]:
@@ -256,7 +268,7 @@ def _ledger_path(name: str) -> Path:
 
 
 def _ledger() -> list[_Fetched]:
-    """Newest first."""
+    """List the records of fetched images, newest first."""
     found = []
     for path in cache_folder().glob("images/*.json"):
         with suppress(FileNotFoundError):  # another run has just removed it
