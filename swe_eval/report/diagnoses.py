@@ -1,13 +1,13 @@
 """What a run's diagnoses come to, taken together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from swe_eval.analysis.findings import SignalKind
+from swe_eval.analysis.findings import Grounding, SignalKind, Targeting
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.analysis.targeting.verdict import Baseline, commonest_file_hits
-from swe_eval.report.scoring import outcomes_by_task
+from swe_eval.report.scoring import outcomes_by_task, sum_costs
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.util.files import Record
 
@@ -22,6 +22,8 @@ class Hits(Record):
 
 
 class Premature(Record):
+    """How often the agent named a file of the fix that nothing had suggested."""
+
     attempts: int  # that could be assessed
     rate: Rate
     resolve_rate_premature: Rate | None
@@ -36,6 +38,8 @@ class Premature(Record):
 
 
 class Judged(Record):
+    """A judge's categories for the failures, and what they cost."""
+
     categories: dict[str, int]
     cost_usd: float | None
 
@@ -71,60 +75,79 @@ def sum_up_targeting(
     tasks: Mapping[str, TaskRecord],
     baselines: Mapping[str, Baseline | None],
 ) -> Premature | None:
+    """Total the targeting verdicts, if any attempt could be assessed."""
     assessed = [result for result in results if result.targeting.verdict != "not_assessable"]
-    early = [result for result in assessed if result.targeting.verdict == "premature"]
+    premature = [result for result in assessed if result.targeting.verdict == "premature"]
     others = [result for result in assessed if result.targeting.verdict != "premature"]
     by_task = defaultdict(list)
     for result in assessed:
         by_task[result.task_id].append(result.targeting.verdict == "premature")
-    if not (rate := resolve_rate(by_task)):
+    rate = resolve_rate(by_task)
+    if not rate:
         return None
-    found = [result.targeting for result in assessed]
-    grounds = [[file.grounding for file in each.files if file.grounding] for each in found]
+    targetings = [result.targeting for result in assessed]
+    files = [file for targeting in targetings for file in targeting.files]
+    signals = Counter[SignalKind]()
+    for targeting in targetings:
+        signals.update({signal.kind for signal in targeting.signals if signal.origin == "recalled"})
+    origins = [result.fix_origin.verdict for result in assessed if result.fix_origin]
     return Premature(
         attempts=len(assessed),
         rate=rate,
-        resolve_rate_premature=resolve_rate(outcomes_by_task(early)),
+        resolve_rate_premature=resolve_rate(outcomes_by_task(premature)),
         resolve_rate_others=resolve_rate(outcomes_by_task(others)),
         # Only paths count as guesses, since a wrong module cannot be told from an everyday import.
-        right_guesses=sum(f.is_unexplained and f.by == "path" for t in found for f in t.files),
-        wrong_guesses=sum(len(each.wrong_guesses) for each in found),
-        from_long_listings=sum(
-            any((g.candidates or 0) >= LONG_LISTING for g in each) for each in grounds
-        ),
-        signals=Counter(
-            kind for t in found for kind in {s.kind for s in t.signals if s.origin == "recalled"}
-        ),
-        repeated_fixes=sum(r.fix_origin.verdict == "recalled" for r in assessed if r.fix_origin),
-        retrieved=sum(
-            "retrieved" in [*(s.origin for s in t.signals), *(g.source for g in each)]
-            for t, each in zip(found, grounds, strict=True)
-        ),
-        baselines=dict(_baselines([tasks[task_id] for task_id in by_task], baselines)),
+        right_guesses=sum(file.is_unexplained and file.by == "path" for file in files),
+        wrong_guesses=sum(len(targeting.wrong_guesses) for targeting in targetings),
+        from_long_listings=sum(map(_saw_file_in_long_listing, targetings)),
+        signals=signals,
+        repeated_fixes=origins.count("recalled"),
+        retrieved=sum(map(_looked_up_fix, targetings)),
+        baselines=_sum_up_baselines([tasks[task_id] for task_id in by_task], baselines),
     )
 
 
-def _baselines(
+def _groundings(targeting: Targeting) -> list[Grounding]:
+    return [file.grounding for file in targeting.files if file.grounding]
+
+
+def _saw_file_in_long_listing(targeting: Targeting) -> bool:
+    return any((each.candidates or 0) >= LONG_LISTING for each in _groundings(targeting))
+
+
+def _looked_up_fix(targeting: Targeting) -> bool:
+    retrieved_text = any(signal.origin == "retrieved" for signal in targeting.signals)
+    return retrieved_text or any(each.source == "retrieved" for each in _groundings(targeting))
+
+
+def _sum_up_baselines(
     tasks: Sequence[TaskRecord], baselines: Mapping[str, Baseline | None]
-) -> Iterator[tuple[str, Hits]]:
-    known, by_repository = [b for task in tasks if (b := baselines[task.id])], defaultdict(list)
+) -> dict[str, Hits]:
+    """Say how often each plain rule for guessing would name a file of the fix."""
+    known = list(filter(None, (baselines[task.id] for task in tasks)))
+    by_repository = defaultdict(list)
     for task in tasks:
         by_repository[task.repo].append(task)
-    shares = {
+    hits_by_rule = {
         "at_random": [baseline.at_random for baseline in known],
         "by_keywords": [baseline.by_keywords for baseline in known],
-        "commonest_file": [x for each in by_repository.values() for x in commonest_file_hits(each)],
+        "commonest_file": [
+            hit for own in by_repository.values() for hit in commonest_file_hits(own)
+        ],
     }
-    return ((rule, Hits(share=fmean(x), tasks=len(x))) for rule, x in shares.items() if x)
+    return {
+        rule: Hits(share=fmean(hits), tasks=len(hits))
+        for rule, hits in hits_by_rule.items()
+        if hits
+    }
 
 
 def sum_up_opinions(results: Sequence[AttemptResult]) -> dict[str, Judged]:
-    """By judge. Each attempt's latest answer counts, and all that were paid for are in the cost."""
+    """Total the opinions by judge: the latest on each attempt, and the cost of them all."""
     judged = {}
     for model in sorted({opinion.model for result in results for opinion in result.opinions}):
         given = [[o for o in result.opinions if o.model == model] for result in results]
         latest = Counter(own[-1].category or "no_answer" for own in given if own)
         costs = [opinion.cost_usd for own in given for opinion in own]
-        cost = None if None in costs else sum(filter(None, costs))
-        judged[model] = Judged(categories=dict(latest.most_common()), cost_usd=cost)
+        judged[model] = Judged(categories=dict(latest.most_common()), cost_usd=sum_costs(costs))
     return judged

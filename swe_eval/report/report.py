@@ -30,43 +30,70 @@ from swe_eval.report.memorization.evidence import Memorization, weigh
 from swe_eval.report.scoring import (
     Group,
     ScoredAttempt,
+    ScoredRun,
     TaskTraits,
     break_down,
     counted_outcomes,
     graded_outcomes,
     is_partial,
+    read_scored_run,
     repository_names,
     score_attempts,
+    sum_costs,
     tasks_not_submitted,
     tasks_without_prediction,
     traits_of,
 )
-from swe_eval.store.records import AttemptResult, Passes, RunConfig, TaskRecord
-from swe_eval.store.results import result_of
+from swe_eval.store.records import AttemptResult, Passes, RunConfig
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.task import Dataset
 from swe_eval.trajectory.log import bought, replies
 from swe_eval.util.files import AnyPath, Record
 
+# Of the CSV report. New ones go at the end, since spreadsheets go by position.
 COLUMNS = (
-    *("task_id", "attempt", "outcome", "resolved", "stop_reason", "category", "basis", "targeting"),
-    *(
-        "flags",
-        "steps",
-        "cost_usd",
-        "prompt_tokens",
-        "input_tokens",
-        "cache_read_tokens",
-        "cache_write_tokens",
-    ),
-    *("output_tokens", "repository", "language", "fix_size", "fix_lines", "fix_files"),
-    *("visibility", "model", "diagnosis_step", "diagnosis"),
-    *("kind", "tags", "signals", "opinion", "created_at", "twin_of", "fix_origin"),
-    *("resolved_graded", "resolve_rate", "resolve_rate_graded", "resolve_rate_partial"),
+    "task_id",
+    "attempt",
+    "outcome",
+    "resolved",
+    "stop_reason",
+    "category",
+    "basis",
+    "targeting",
+    "flags",
+    "steps",
+    "cost_usd",
+    "prompt_tokens",
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "repository",
+    "language",
+    "fix_size",
+    "fix_lines",
+    "fix_files",
+    "visibility",
+    "model",
+    "diagnosis_step",
+    "diagnosis",
+    "kind",
+    "tags",
+    "signals",
+    "opinion",
+    "created_at",
+    "twin_of",
+    "fix_origin",
+    "resolved_graded",
+    "resolve_rate",
+    "resolve_rate_graded",
+    "resolve_rate_partial",
 )
 
 
 class Summary(Record):
+    """A run's totals and rates. docs/formats.md describes each field."""
+
     tasks: int
     attempts: int
     resolved: int
@@ -116,6 +143,8 @@ class Summary(Record):
 
 
 class Report(Record):
+    """A run's settings, its summary, and the result of each attempt that has begun."""
+
     run: RunConfig
     summary: Summary
     attempts: list[AttemptResult]
@@ -136,7 +165,7 @@ class Report(Record):
         for scored in self.scored_attempts():
             values: dict[str, Any] = of_the_run | dict(self.tasks[scored.task_id])
             if result := results.get((scored.task_id, scored.attempt)):
-                values |= self._columns_of(result)
+                values |= _columns_of(result)
             values |= asdict(scored)
             values["resolved_graded"] = scored.resolved if scored.is_graded else None
             rows.append({column: values.get(column) for column in COLUMNS})
@@ -151,28 +180,32 @@ class Report(Record):
             imported=self.run.command == "import",
         )
 
-    @staticmethod
-    def _columns_of(result: AttemptResult) -> dict[str, Any]:
-        failure, diagnosis = result.failure, findings_of(result)[0]
-        recalled = [signal for signal in result.targeting.signals if signal.origin == "recalled"]
-        values = dict(result)
-        values |= {f"{kind}_tokens": count for kind, count in result.tokens or ()}
-        return values | {
-            "stop_reason": result.stop_reason and result.stop_reason.value,
-            "category": failure and failure.category,
-            "basis": failure and failure.basis,
-            "kind": failure and failure.kind,
-            "tags": " ".join(tag.kind for tag in failure.tags) if failure else "",
-            "signals": " ".join(dict.fromkeys(signal.kind for signal in recalled)),
-            "opinion": result.opinions[-1].category if result.opinions else None,
-            "targeting": result.targeting.verdict,
-            "fix_origin": result.fix_origin and result.fix_origin.verdict,
-            "flags": " ".join(dict.fromkeys(flag.kind for flag in result.flags)),
-            "diagnosis": diagnosis.text,
-            "diagnosis_step": diagnosis.step,
-            "cost_usd": None if result.cost_usd is None else round(result.cost_usd, 8),
-            "prompt_tokens": result.tokens and result.tokens.prompt,
-        }
+
+def _columns_of(result: AttemptResult) -> dict[str, Any]:
+    """Flatten a result. It has more keys than there are columns."""
+    diagnosis = findings_of(result)[0]
+    recalled = [signal.kind for signal in result.targeting.signals if signal.origin == "recalled"]
+    values = dict(result) | {
+        "stop_reason": result.stop_reason.value if result.stop_reason else None,
+        "tags": "",
+        "signals": " ".join(dict.fromkeys(recalled)),
+        "opinion": result.opinions[-1].category if result.opinions else None,
+        "targeting": result.targeting.verdict,
+        "fix_origin": result.fix_origin.verdict if result.fix_origin else None,
+        "flags": " ".join(dict.fromkeys(flag.kind for flag in result.flags)),
+        "diagnosis": diagnosis.text,
+        "diagnosis_step": diagnosis.step,
+        "cost_usd": None if result.cost_usd is None else round(result.cost_usd, 8),
+    }
+    if failure := result.failure:
+        values["category"] = failure.category
+        values["basis"] = failure.basis
+        values["kind"] = failure.kind
+        values["tags"] = " ".join(tag.kind for tag in failure.tags)
+    if result.tokens:
+        values |= {f"{kind}_tokens": count for kind, count in result.tokens}
+        values["prompt_tokens"] = result.tokens.prompt
+    return values
 
 
 def read_report(
@@ -181,58 +214,21 @@ def read_report(
     cutoff: date | str | None = None,
     others: Sequence[AnyPath] = (),
 ) -> Report:
-    """What `report --format json` prints. The run may be unfinished.
+    """Read a run, finished or not, as the report that `swe-eval report --format json` prints.
 
     With a `cutoff`, or `others` (--with), it also weighs the evidence on memorization.
     """
-    folder = RunFolder.open(run)
-    tasks = folder.tasks()
-    results = [
-        result_of(folder, task, attempt)
-        for task_id, task in tasks.items()
-        if not task.set_aside
-        for attempt in folder.attempts(task_id)
-    ]
-    config, missing = folder.config(), tasks_without_prediction(tasks)
-    scored = score_attempts(
-        results,
-        without_prediction=missing,
-        not_submitted=set(tasks_not_submitted(tasks)),
-        imported=config.command == "import",
-    )
-    discarded = list(folder.discarded())
-    discarded_costs = (reply.cost_usd for old in discarded for reply in bought(old.events()))
-    started_over = _started_over(results, discarded)
-    not_imported = folder.not_imported()
-    live = {task_id: task for task_id, task in tasks.items() if not task.set_aside}
-    described = live | {task_id: tasks[task_id] for task_id in missing}
-    names = repository_names(described)
-    traits = {
-        task_id: traits_of(task, names[task_id], folder.task_patches(task_id)[0])
-        for task_id, task in described.items()
-    }
-    outcomes = counted_outcomes(scored)
-    shares = {task_id: fmean(resolved) for task_id, resolved in outcomes.items()}
-    extras = {
-        "resolve_rate_clustered": clustered_rate(
-            resolve_rate(outcomes), shares, lambda i: traits[i].repository
-        ),
-        "pass_rates": pass_rates(outcomes),
-        "breakdowns": break_down(described, traits, results, scored),
-        "premature": sum_up_targeting(results, live, {i: folder.baseline(i) for i in live}),
-        "started_over": len(started_over),
-        "started_over_resolved": sum(result.outcome == "resolved" for result in started_over),
-        "discarded_cost_usd": sum(filter(None, discarded_costs)) or None,
-        "stopped": folder.stopped(),
-        "may_lack_outcomes": folder.may_lack_outcomes(tasks),
-        "skipped_files": not_imported.skipped,
-        "unmatched_ids": not_imported.unmatched_ids,
-    }
-    summary = _summarise(config, tasks, results, scored).model_copy(update=extras)
+    scored_run = read_scored_run(RunFolder.open(run))
+    tasks = scored_run.covered_tasks()
+    names = repository_names(tasks)
+    traits = {}
+    for task_id, task in tasks.items():
+        gold_patch, _ = scored_run.folder.task_patches(task_id)
+        traits[task_id] = traits_of(task, names[task_id], gold_patch)
     return Report(
-        run=config,
-        summary=summary,
-        attempts=results,
+        run=scored_run.config,
+        summary=_summarise(scored_run, traits),
+        attempts=scored_run.results,
         tasks=traits,
         memorization=weigh([run, *others], cutoff) if cutoff or others else None,
     )
@@ -247,13 +243,13 @@ def _started_over(
     return [result for result in results if (result.task_id, result.attempt) in tried]
 
 
-def _summarise(
-    config: RunConfig,
-    by_id: Mapping[str, TaskRecord],
-    results: Sequence[AttemptResult],
-    scored: Sequence[ScoredAttempt],
-) -> Summary:
-    tasks = list(by_id.values())
+def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
+    folder, results, scored = run.folder, run.results, run.scored
+    tasks = list(run.tasks.values())
+    attempted = {task_id: task for task_id, task in run.tasks.items() if not task.set_aside}
+    counted = counted_outcomes(scored)
+    rate = resolve_rate(counted)
+    shares = {task_id: fmean(resolved) for task_id, resolved in counted.items()}
     flagged = {(result.task_id, result.attempt) for result in results if result.flags}
     unflagged = [each for each in scored if (each.task_id, each.attempt) not in flagged]
     outcomes = Counter(result.outcome for result in results)
@@ -262,22 +258,32 @@ def _summarise(
     failures = Counter(failure.category for failure in failed)
     verdicts = Counter(result.targeting.verdict for result in results)
     flags = Counter(kind for result in results for kind in {flag.kind for flag in result.flags})
-    costs = [result.cost_usd for result in results if _has_spent(result, config)]
+    costs = [result.cost_usd for result in results if _has_spent(result, run.config)]
+    discarded = list(folder.discarded())
+    discarded_costs = (reply.cost_usd for old in discarded for reply in bought(old.events()))
+    started_over = _started_over(results, discarded)
+    not_imported = folder.not_imported()
+    baselines = {task_id: folder.baseline(task_id) for task_id in attempted}
     official = [result.benchmark_outcome for result in results if result.benchmark_outcome]
     return Summary(
-        tasks=sum(not task.set_aside for task in tasks),
+        tasks=len(attempted),
         attempts=len(results),
         resolved=outcomes["resolved"],
         unresolved=outcomes["unresolved"],
         errors=outcomes["error"],
         ungraded=outcomes["ungraded"],
         not_started=max(sum(task.attempts for task in tasks) - len(results), 0),
-        resolve_rate=resolve_rate(counted_outcomes(scored)),
+        resolve_rate=rate,
+        resolve_rate_clustered=clustered_rate(rate, shares, lambda i: traits[i].repository),
+        pass_rates=pass_rates(counted),
+        breakdowns=break_down(run.covered_tasks(), traits, results, scored),
         resolve_rate_graded=resolve_rate(graded_outcomes(scored)),
-        resolve_rate_partial=is_partial(by_id, scored),
+        resolve_rate_partial=is_partial(run.tasks, scored),
         flagged=len(flagged),
         resolved_flagged=sum(bool(result.flags) for result in successes),
         resolved_unchecked=sum(result.pass_check == "inconclusive" for result in successes),
+        started_over=len(started_over),
+        started_over_resolved=sum(result.outcome == "resolved" for result in started_over),
         cut_back=sum(bool(result.dropped_steps) for result in results),
         cut_back_resolved=sum(bool(result.dropped_steps) for result in successes),
         graded_with_network=sum(bool(result.grading_network) for result in results),
@@ -285,16 +291,22 @@ def _summarise(
         failures={category: failures[category] for category in get_args(Category)},
         targeting={verdict: verdicts[verdict] for verdict in get_args(TargetingVerdict)},
         flags={kind: flags[kind] for kind in get_args(FlagKind)},
-        shown_tests=_total(result.shown_tests for result in results),
-        unshown_tests=_total(result.unshown_tests for result in results),
-        cost_usd=sum(cost or 0 for cost in costs) if costs and None not in costs else None,
+        shown_tests=_sum_passes(result.shown_tests for result in results),
+        unshown_tests=_sum_passes(result.unshown_tests for result in results),
+        cost_usd=sum_costs(costs),
+        discarded_cost_usd=sum(filter(None, discarded_costs)) or None,
         invalid_tasks=[task.id for task in tasks if task.set_aside == "invalid"],
-        tasks_without_prediction=tasks_without_prediction(by_id),
-        tasks_not_submitted=tasks_not_submitted(by_id),
+        tasks_without_prediction=tasks_without_prediction(run.tasks),
+        tasks_not_submitted=tasks_not_submitted(run.tasks),
+        stopped=folder.stopped(),
+        may_lack_outcomes=folder.may_lack_outcomes(run.tasks),
+        skipped_files=not_imported.skipped,
+        unmatched_ids=not_imported.unmatched_ids,
         benchmark_resolved=official.count("resolved") if official else None,
         overruled=Counter(result.overruled_by for result in results if result.overruled_by),
         failure_kinds=dict(Counter(each.kind for each in failed if each.kind).most_common()),
         failure_tags=dict(Counter(tag.kind for each in failed for tag in each.tags).most_common()),
+        premature=sum_up_targeting(results, attempted, baselines),
         opinions=sum_up_opinions(results),
         withheld=sum_up_withheld(results),
         without_gold_patch=sum(result.lacks_gold_patch for result in results),
@@ -304,14 +316,17 @@ def _summarise(
 
 
 def _has_spent(result: AttemptResult, config: RunConfig) -> bool:
-    """Whether a model was paid for it. An attempt that came with no trajectory had a cost too."""
+    """Tell whether a model was paid for it. An attempt with no trajectory had a cost too."""
     lost_its_trajectory = not result.stop_reason and (
         result.is_graded or config.command == "import"
     )
     return bool(result.steps or result.known_cost_usd or lost_its_trajectory)
 
 
-def _total(parts: Iterable[Passes | None]) -> Passes | None:
+def _sum_passes(parts: Iterable[Passes | None]) -> Passes | None:
     known = [part for part in parts if part]
-    passed, total = sum(part.passed for part in known), sum(part.total for part in known)
-    return Passes(passed=passed, total=total) if known else None
+    if not known:
+        return None
+    return Passes(
+        passed=sum(part.passed for part in known), total=sum(part.total for part in known)
+    )

@@ -4,6 +4,7 @@ The rate is over every task that the run was meant to cover. An error or a missi
 counts as unresolved, as on a leaderboard. Only what a stopped run never finished stays out.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,7 +16,9 @@ from typing import Literal, Protocol
 
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.patch.diff import read_diff
-from swe_eval.store.records import AttemptResult, Outcome, TaskRecord
+from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
+from swe_eval.store.results import result_of
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import Record
 
 ScoredOutcome = Outcome | Literal["no_prediction"]
@@ -25,6 +28,7 @@ MAY_LACK_OUTCOMES = (
     "only a lower bound. Repeat the import with the same -o"
 )
 
+_REMOTE_ADDRESS = re.compile(r"(?:(?!file:)\w+://[^/]+/|[\w.-]+@[\w.-]+:)(?P<path>.+)")
 _LANGUAGES = {
     "Python": ".py .pyi .pyx",
     "Go": ".go",
@@ -36,9 +40,18 @@ _LANGUAGES = {
     "PHP": ".php",
     "C or C++": ".c .h .cc .cpp .hpp",
 }
-_BY_ENDING = {ending: name for name, endings in _LANGUAGES.items() for ending in endings.split()}
-FIX_SIZES = {"1 to 4 lines": 4, "5 to 14 lines": 14, "15 to 49 lines": 49, "50 lines or more": None}
+_LANGUAGE_BY_SUFFIX = {
+    suffix: name for name, suffixes in _LANGUAGES.items() for suffix in suffixes.split()
+}
+# Each with its largest number of lines.
+FIX_SIZES = {
+    "1 to 4 lines": 4,
+    "5 to 14 lines": 14,
+    "15 to 49 lines": 49,
+    "50 lines or more": math.inf,
+}
 NO_GOLD_PATCH = "no gold patch"  # in place of the language and the size of a fix
+# The fields of TaskTraits by which results are broken down, and what a report calls each.
 DIMENSIONS = {
     "repository": "repository",
     "language": "language",
@@ -48,6 +61,8 @@ DIMENSIONS = {
 
 
 class HasOutcome(Protocol):
+    """What scoring needs of an attempt, from a run or from a saved report."""
+
     @property
     def task_id(self) -> str: ...
     @property
@@ -58,6 +73,8 @@ class HasOutcome(Protocol):
 
 @dataclass(frozen=True)
 class ScoredAttempt:
+    """An attempt as it counts in the resolve rate."""
+
     task_id: str
     attempt: int
     outcome: ScoredOutcome
@@ -96,8 +113,42 @@ def score_attempts(
     return scored
 
 
+@dataclass(frozen=True)
+class ScoredRun:
+    """A run's stored results, and how each counts in the resolve rate."""
+
+    folder: RunFolder
+    config: RunConfig
+    tasks: dict[str, TaskRecord]  # also those that are set aside
+    results: list[AttemptResult]
+    scored: list[ScoredAttempt]
+
+    def covered_tasks(self) -> dict[str, TaskRecord]:
+        """Give the tasks that were to be attempted, and then those that have no prediction."""
+        attempted = {task_id: task for task_id, task in self.tasks.items() if not task.set_aside}
+        return attempted | {i: self.tasks[i] for i in tasks_without_prediction(self.tasks)}
+
+
+def read_scored_run(folder: RunFolder) -> ScoredRun:
+    """Read the result of each attempt that has begun, and score them."""
+    config, tasks = folder.config(), folder.tasks()
+    results = [
+        result_of(folder, task, attempt)
+        for task_id, task in tasks.items()
+        if not task.set_aside
+        for attempt in folder.attempts(task_id)
+    ]
+    scored = score_attempts(
+        results,
+        without_prediction=tasks_without_prediction(tasks),
+        not_submitted=set(tasks_not_submitted(tasks)),
+        imported=config.command == "import",
+    )
+    return ScoredRun(folder, config, tasks, results, scored)
+
+
 def is_partial(tasks: Mapping[str, TaskRecord], scored: Sequence[ScoredAttempt]) -> bool:
-    """Whether the resolve rate leaves out attempts that are unfinished or not started."""
+    """Tell whether the resolve rate leaves out attempts that are unfinished or not started."""
     in_rate = Counter(attempt.task_id for attempt in scored if attempt.resolved is not None)
     return any(in_rate[i] < task.attempts for i, task in tasks.items() if not task.not_submitted)
 
@@ -146,6 +197,8 @@ def describe_ungraded(attempts: Iterable[ScoredAttempt]) -> str:
 
 
 class TaskTraits(Record):
+    """What kind of task it is, for breaking results down."""
+
     repository: str
     language: str
     fix_size: str
@@ -157,6 +210,8 @@ class TaskTraits(Record):
 
 
 class Group(Record):
+    """The results on the tasks that share a trait, such as their repository."""
+
     name: str
     attempts: int  # that are in the resolve rate
     resolved: int
@@ -171,30 +226,38 @@ class Group(Record):
 
 
 def repository_names(tasks: Mapping[str, TaskRecord]) -> dict[str, str]:
-    """By task. With no host or folder of someone's machine, and numbered if two are alike."""
-    names, taken = dict[str, str](), Counter[str]()
+    """Name each task's repository without its host or folder, numbering those that are alike."""
+    names: dict[str, str] = {}
+    taken = Counter[str]()
     for task in tasks.values():
-        if (repo := _normal(task.repo)) not in names:
-            address = re.fullmatch(r"(?:(?!file:)\w+://[^/]+/|[\w.-]+@[\w.-]+:)(.+)", repo)
-            parts = re.split(r"[/\\]", address[1] if address else repo)
-            name = "/".join(parts[-2:] if address or task.family else parts[-1:])
-            taken[name] += 1
-            names[repo] = name if taken[name] == 1 else f"{name} ({taken[name]})"
-    return {task_id: names[_normal(task.repo)] for task_id, task in tasks.items()}
+        repo = _normalise_repo(task.repo)
+        if repo in names:
+            continue
+        remote = _REMOTE_ADDRESS.fullmatch(repo)
+        parts = re.split(r"[/\\]", remote["path"] if remote else repo)
+        has_owner = remote or task.family
+        name = "/".join(parts[-2:]) if has_owner else parts[-1]
+        taken[name] += 1
+        names[repo] = name if taken[name] == 1 else f"{name} ({taken[name]})"
+    return {task_id: names[_normalise_repo(task.repo)] for task_id, task in tasks.items()}
 
 
-def _normal(repo: str) -> str:
+def _normalise_repo(repo: str) -> str:
     return repo.rstrip("/").removesuffix(".git").rstrip("/")
 
 
 def traits_of(task: TaskRecord, repository: str, gold_patch: bytes) -> TaskTraits:
-    sources, diffs = task.fix_sources, read_diff(gold_patch)
+    """Describe a task by the source files that its gold patch changes."""
+    sources = task.fix_sources
+    diffs = read_diff(gold_patch)
     lines = sum(len(diffs[path].added + diffs[path].removed) for path in sources if path in diffs)
-    languages = Counter(filter(None, (_BY_ENDING.get(splitext(path)[1]) for path in sources)))
+    languages = Counter(
+        filter(None, (_LANGUAGE_BY_SUFFIX.get(splitext(path)[1]) for path in sources))
+    )
     traits = TaskTraits(
         repository=repository,
-        language=max(languages, key=languages.__getitem__, default="other"),
-        fix_size=next(name for name, most in FIX_SIZES.items() if not most or lines <= most),
+        language=languages.most_common(1)[0][0] if languages else "other",
+        fix_size=next(name for name, most in FIX_SIZES.items() if lines <= most),
         fix_lines=lines,
         fix_files=len(sources),
         visibility=task.visibility or "not stated",
@@ -216,9 +279,17 @@ def outcomes_by_task(results: Iterable[AttemptResult]) -> dict[str, list[bool]]:
     return outcomes
 
 
+def sum_costs(costs: Sequence[float | None]) -> float | None:
+    """Add up costs. The total is unknown if there are none, or if any of them is unknown."""
+    known = [cost for cost in costs if cost is not None]
+    return sum(known) if costs and len(known) == len(costs) else None
+
+
 def mean_cost(results: Iterable[AttemptResult]) -> float | None:
+    """Give the mean cost of the attempts that have steps, unless one of them is unknown."""
     costs = [result.cost_usd for result in results if result.steps]
-    return fmean(cost or 0 for cost in costs) if costs and None not in costs else None
+    known = [cost for cost in costs if cost is not None]
+    return fmean(known) if costs and len(known) == len(costs) else None
 
 
 def break_down(
@@ -232,29 +303,29 @@ def break_down(
     begun = Counter(attempt.task_id for attempt in scored)
     for dimension in DIMENSIONS:
         group_of = {task_id: getattr(each, dimension) for task_id, each in traits.items()}
-        results_in, scored_in, asked = defaultdict(list), defaultdict(list), Counter[str]()
+        results_in, scored_in = defaultdict(list), defaultdict(list)
+        asked = Counter[str]()
         for task_id, name in group_of.items():
             asked[name] += max(tasks[task_id].attempts, begun[task_id])
         for result in results:
             results_in[group_of[result.task_id]].append(result)
         for attempt in scored:
             scored_in[group_of[attempt.task_id]].append(attempt)
-        names = [name for name, _ in asked.most_common()]
-        names = (
-            [name for name in (*FIX_SIZES, NO_GOLD_PATCH) if name in asked]
-            if dimension == "fix_size"
-            else names
-        )
+        if dimension == "fix_size":
+            names = [name for name in (*FIX_SIZES, NO_GOLD_PATCH) if name in asked]
+        else:
+            names = [name for name, _ in asked.most_common()]
         breakdowns[dimension] = [
-            _group(name, results_in[name], scored_in[name], asked[name]) for name in names
+            _sum_up_group(name, results_in[name], scored_in[name], asked[name]) for name in names
         ]
     return breakdowns
 
 
-def _group(
+def _sum_up_group(
     name: str, results: Sequence[AttemptResult], scored: Sequence[ScoredAttempt], asked: int
 ) -> Group:
     counted = [attempt for attempt in scored if attempt.resolved is not None]
+    steps = [result.steps for result in results if result.steps]
     return Group(
         name=name,
         attempts=len(counted),
@@ -265,7 +336,7 @@ def _group(
         failures=Counter(result.failure.category for result in results if result.failure),
         premature=_count_premature(results),
         flagged=sum(bool(result.flags) for result in results),
-        mean_steps=fmean(steps) if (steps := [r.steps for r in results if r.steps]) else None,
+        mean_steps=fmean(steps) if steps else None,
         mean_cost_usd=mean_cost(results),
     )
 

@@ -13,10 +13,12 @@ from textual.worker import get_current_worker
 
 from swe_eval.analysis.findings import Category, FlagKind, TargetingVerdict
 from swe_eval.errors import InputError
+from swe_eval.report.attempt_view import check_step
 from swe_eval.report.browser import views
-from swe_eval.report.browser.attempt import AttemptScreen, Hit, SearchBox, search
+from swe_eval.report.browser.attempt import AttemptScreen, SearchBox, SearchHit, search_attempt
 from swe_eval.report.findings import findings_of
 from swe_eval.report.report import Report, read_report
+from swe_eval.report.run_document import has_repeats
 from swe_eval.report.summary import LineKey, summary_lines
 from swe_eval.report.terminal import style_text
 from swe_eval.store.records import AttemptResult, Outcome
@@ -30,6 +32,9 @@ FILTERS = {
     "flag": FlagKind,
 }
 REFRESH_SECONDS = 10
+MAX_ID_LENGTH = 36
+ID_END_LENGTH = 13  # which is kept when an id is shortened, since it tells tasks apart
+MAX_CELL_LENGTH = 160
 _HEADING_LINES = {
     LineKey.FORKED,
     LineKey.CHOSEN,
@@ -40,7 +45,7 @@ _HEADING_LINES = {
 }
 
 
-def _values(result: AttemptResult, name: str) -> list[str]:
+def _filter_values(result: AttemptResult, name: str) -> list[str]:
     if name == "flag":
         return [flag.kind for flag in result.flags]
     if name == "category":
@@ -48,11 +53,15 @@ def _values(result: AttemptResult, name: str) -> list[str]:
     return [result.outcome if name == "outcome" else result.targeting.verdict]
 
 
-def _shortened(task_id: str) -> str:
-    return task_id if len(task_id) <= 36 else f"{task_id[:22]}\u2026{task_id[-13:]}"
+def _shorten_id(task_id: str) -> str:
+    if len(task_id) <= MAX_ID_LENGTH:
+        return task_id
+    return f"{task_id[: MAX_ID_LENGTH - ID_END_LENGTH - 1]}…{task_id[-ID_END_LENGTH:]}"
 
 
 class AttemptsScreen(Screen[None]):
+    """The list of a run's attempts, which can be filtered and searched."""
+
     AUTO_FOCUS = "DataTable"
     BINDINGS = [
         Binding("j", "move(1)", "move", key_display="j/k"),
@@ -66,9 +75,11 @@ class AttemptsScreen(Screen[None]):
 
     def __init__(self, run: RunFolder) -> None:
         super().__init__()
-        self._run, self._report, self._query = run, read_report(run.path), ""
+        self._run = run
+        self._report = read_report(run.path)
+        self._query = ""
         self._filters = dict.fromkeys(FILTERS, "")
-        self._hits: dict[tuple[str, int], Hit] | None = None  # while a search is in force
+        self._hits: dict[tuple[str, int], SearchHit] | None = None  # while a search is in force
         self._is_reading = False
         self.shown: list[AttemptResult] = []
 
@@ -97,8 +108,11 @@ class AttemptsScreen(Screen[None]):
         if not self.shown:
             return
         result = self.shown[self.query_one(DataTable).cursor_row]
-        hit = (self._hits or {}).get((result.task_id, result.attempt))
-        step = findings_of(result)[0].step if at_evidence else hit.step if hit else None
+        if at_evidence:
+            step = findings_of(result)[0].step
+        else:
+            hit = self._hit_in(result)
+            step = hit.step if hit else None
         try:
             task, _ = self._run.find(result.task_id, result.attempt)
             self.app.push_screen(AttemptScreen(self._run, task, result.attempt, step, self._query))
@@ -106,7 +120,10 @@ class AttemptsScreen(Screen[None]):
             self.notify(style_text(error).plain, severity="error", markup=False)
 
     def action_cycle(self, name: str) -> None:
-        present = {value for result in self._report.attempts for value in _values(result, name)}
+        """Set a filter to the next value that some attempt has, and after the last to all."""
+        present = {
+            value for result in self._report.attempts for value in _filter_values(result, name)
+        }
         values = ["", *(v for v in get_args(FILTERS[name]) if v in present | {self._filters[name]})]
         self._filters[name] = values[(values.index(self._filters[name]) + 1) % len(values)]
         self._fill()
@@ -116,13 +133,16 @@ class AttemptsScreen(Screen[None]):
 
     def action_clear(self) -> None:
         if not self.query_one(SearchBox).display:
-            self._filters, self._query, self._hits = dict.fromkeys(FILTERS, ""), "", None
+            self._filters = dict.fromkeys(FILTERS, "")
+            self._query = ""
+            self._hits = None
             self._fill()
         self._close_search()
 
     @on(Input.Submitted)
     def _search(self, event: Input.Submitted) -> None:
-        self._query, self._hits = event.value.strip(), None
+        self._query = event.value.strip()
+        self._hits = None
         self._close_search()
         self._fill()
         if self._query:
@@ -135,17 +155,17 @@ class AttemptsScreen(Screen[None]):
             if get_current_worker().is_cancelled or query != self._query:
                 return
             with suppress(InputError, OSError):
-                if hit := search(self._run, result, query):
+                if hit := search_attempt(self._run, result, query):
                     hits[result.task_id, result.attempt] = hit
         self.app.call_from_thread(self._show_hits, query, hits)
 
-    def _show_hits(self, query: str, hits: dict[tuple[str, int], Hit]) -> None:
+    def _show_hits(self, query: str, hits: dict[tuple[str, int], SearchHit]) -> None:
         if query == self._query:
             self._hits = hits
             self._fill()
 
     def _follow(self) -> None:
-        """A run that is still going."""
+        """Read the run again, if it is still going."""
         summary = self._report.summary
         unfinished = summary.ungraded or summary.not_started or summary.errors
         if unfinished and self.is_current and not self._is_reading:
@@ -155,10 +175,10 @@ class AttemptsScreen(Screen[None]):
     @work(thread=True)
     def _read_again(self) -> None:
         with suppress(InputError, OSError):
-            self.app.call_from_thread(self._take, read_report(self._run.path))
+            self.app.call_from_thread(self._show_report, read_report(self._run.path))
         self._is_reading = False
 
-    def _take(self, report: Report) -> None:
+    def _show_report(self, report: Report) -> None:
         if report != self._report:
             self._report = report
             self._fill()
@@ -167,21 +187,34 @@ class AttemptsScreen(Screen[None]):
         self.query_one(SearchBox).display = False
         self.query_one(DataTable).focus()
 
-    def _fill(self) -> None:
-        table, report = self.query_one(DataTable), self._report
-        before = [(r.task_id, r.attempt) for r in self.shown[table.cursor_row :][:1]]
-        self.shown = [result for result in report.attempts if self._fits(result)]
-        table.clear(columns=True)
-        last = "diagnosis" if self._hits is None else "first match"
-        headers = ("task", "outcome", "targeting", "steps", "cost", last)
-        columns = (0, 5) if self.app.size.width < views.NARROW else range(len(headers))
-        table.add_columns(*(headers[n] for n in columns))
-        repeated = any(result.attempt > 1 for result in report.attempts)
-        rows = (self._row(result, repeated) for result in self.shown)
-        table.add_rows([row[n] for n in columns] for row in rows)
-        places = (n for n, r in enumerate(self.shown) if (r.task_id, r.attempt) in before)
-        table.move_cursor(row=next(places, 0))
+    def _hit_in(self, result: AttemptResult) -> SearchHit | None:
+        return self._hits.get((result.task_id, result.attempt)) if self._hits else None
 
+    def _fill(self) -> None:
+        self._fill_table()
+        self._fill_heading()
+
+    def _fill_table(self) -> None:
+        """List the attempts that pass the filters, with the cursor on the one that it was on."""
+        table = self.query_one(DataTable)
+        selected = self.shown[table.cursor_row] if table.cursor_row < len(self.shown) else None
+        self.shown = [result for result in self._report.attempts if self._passes_filters(result)]
+        last = "diagnosis" if self._hits is None else "first match"
+        headers = ["task", "outcome", "targeting", "steps", "cost", last]
+        with_numbers = has_repeats(self._report)
+        rows = [self._cells_of(result, with_numbers) for result in self.shown]
+        if self.app.size.width < views.NARROW:
+            headers = [headers[0], headers[-1]]
+            rows = [[row[0], row[-1]] for row in rows]
+        table.clear(columns=True)
+        table.add_columns(*headers)
+        table.add_rows(rows)
+        keys = [(result.task_id, result.attempt) for result in self.shown]
+        key = (selected.task_id, selected.attempt) if selected else None
+        table.move_cursor(row=keys.index(key) if key in keys else 0)
+
+    def _fill_heading(self) -> None:
+        report = self._report
         title = Text.assemble(
             style_text(self._run.path.resolve().name, "bold"),
             style_text(f"  {report.run.model}", views.GREY),
@@ -191,7 +224,7 @@ class AttemptsScreen(Screen[None]):
             for line in summary_lines(report)
             if line.key in _HEADING_LINES
         )
-        self.query_one("#heading", Static).update(views.lines([title, *notes]))
+        self.query_one("#heading", Static).update(views.join_lines([title, *notes]))
         state = Text(f"{len(self.shown):,} of {pluralize(len(report.attempts), 'attempt')}")
         for name, value in self._filters.items():
             state.append(
@@ -202,27 +235,34 @@ class AttemptsScreen(Screen[None]):
             state.append(style_text(f"   {doing} '{self._query}'", f"bold {views.AMBER}"))
         self.query_one("#filters", Static).update(state)
 
-    def _fits(self, result: AttemptResult) -> bool:
+    def _passes_filters(self, result: AttemptResult) -> bool:
         is_found = self._hits is None or (result.task_id, result.attempt) in self._hits
         chosen = ((name, value) for name, value in self._filters.items() if value)
-        return is_found and all(value in _values(result, name) for name, value in chosen)
+        return is_found and all(value in _filter_values(result, name) for name, value in chosen)
 
-    def _row(self, result: AttemptResult, repeated: bool) -> list[Text]:
-        verdict, last = result.targeting.verdict, views.finding_text(findings_of(result)[0])
-        if (hit := (self._hits or {}).get((result.task_id, result.attempt))) and hit.steps:
-            more = f" (and {hit.steps - 1} more)" * (hit.steps > 1)
-            last = Text.assemble((f"step {hit.step}{more}: ", views.GREY), style_text(hit.line))
+    def _cells_of(self, result: AttemptResult, with_number: bool) -> list[Text]:
+        hit = self._hit_in(result)
+        if hit and hit.steps:
+            more = f" (and {hit.steps - 1} more)" if hit.steps > 1 else ""
+            note = Text.assemble((f"step {hit.step}{more}: ", views.GREY), style_text(hit.line))
+        else:
+            note = views.finding_text(findings_of(result)[0])
+        first_line = note.split("\n")[0]
+        number = f" #{result.attempt}" if with_number else ""
+        verdict = result.targeting.verdict
         return [
-            style_text(_shortened(result.task_id) + f" #{result.attempt}" * repeated),
-            Text(result.outcome + "*" * bool(result.flags), views.OUTCOMES[result.outcome]),
+            style_text(_shorten_id(result.task_id) + number),
+            Text(result.outcome + ("*" if result.flags else ""), views.OUTCOMES[result.outcome]),
             Text(verdict, views.PURPLE if verdict == "premature" else views.GREY),
             Text(str(result.steps), justify="right"),
             Text("" if result.cost_usd is None else dollars(result.cost_usd), justify="right"),
-            last.split()[0][:160],
+            first_line[:MAX_CELL_LENGTH],
         ]
 
 
 class Browser(App[None]):
+    """The terminal browser. It opens on a run's list, or on one attempt."""
+
     TITLE = "swe-eval"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [Binding("q", "quit", "quit")]
@@ -242,13 +282,14 @@ class Browser(App[None]):
     def __init__(
         self, run: RunFolder, task_id: str | None = None, attempt: int = 1, step: int | None = None
     ) -> None:
-        """Reads the run now, so that a mistake is reported before the screen is taken over."""
+        """Read the run now, so that a mistake is reported before the screen is taken over."""
         super().__init__()
-        self._list, self._opened = AttemptsScreen(run), None
+        self._list = AttemptsScreen(run)
+        self._opened = None
         if task_id:
-            self._opened = AttemptScreen(run, run.find(task_id, attempt)[0], attempt, step)
-            if (step or 0) > (steps := self._opened.view.result.steps):
-                raise InputError(f"--step: this attempt has {pluralize(steps, 'step')}.")
+            task, _ = run.find(task_id, attempt)
+            self._opened = AttemptScreen(run, task, attempt, step)
+            check_step(self._opened.view.result, step or 0)
 
     def on_mount(self) -> None:
         self.push_screen(self._list)

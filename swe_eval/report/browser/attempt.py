@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from rich.text import Text
 from textual import on
 from textual.actions import SkipAction
 from textual.app import ComposeResult
@@ -19,9 +20,15 @@ from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.run_folder import RunFolder
 
 REFRESH_SECONDS = 2
+LINES_ABOVE_MATCH = 5
+# The characters that are quoted around a match.
+QUOTED_BEFORE = 30
+QUOTED_AFTER = 200
 
 
 class AttemptScreen(Screen[None]):
+    """One attempt, in tabs: its steps, its patch, the hidden tests and the findings."""
+
     AUTO_FOCUS = "#steps"
     BINDINGS = [
         Binding("h,left", "step(-1)", "step", key_display="h/l"),
@@ -44,9 +51,11 @@ class AttemptScreen(Screen[None]):
         self, run: RunFolder, task: TaskRecord, number: int, step: int | None, query: str = ""
     ) -> None:
         super().__init__()
-        self._run, self._query = run, query
+        self._run = run
+        self._query = query
         self.view = read_attempt_view(run, task, number)
-        self.step, self._at_evidence = 1 if step is None else step, False
+        self.step = 1 if step is None else step
+        self._at_evidence = False
 
     def compose(self) -> ComposeResult:
         yield Static(id="heading")
@@ -83,12 +92,15 @@ class AttemptScreen(Screen[None]):
                 scroller.scroll_relative(y=lines, animate=False, immediate=True)
 
     def action_evidence(self) -> None:
+        """Go to the step of the diagnosis, and on each further press to the next finding's."""
         steps = list(dict.fromkeys(f.step for f in self.view.findings if f.step is not None))
         if not steps:
             self.notify("No finding points at a step.")
             return
-        passed = steps.index(self.step) + 1 if self._at_evidence and self.step in steps else 0
-        self._go_to(steps[passed % len(steps)])
+        if self._at_evidence and self.step in steps:
+            self._go_to(steps[(steps.index(self.step) + 1) % len(steps)])
+        else:
+            self._go_to(steps[0])
         self._at_evidence = True
 
     def action_tab(self, number: str) -> None:
@@ -101,16 +113,20 @@ class AttemptScreen(Screen[None]):
         self.query_one(SearchBox).open()
 
     def action_match(self, direction: int, here_too: bool = False) -> None:
-        found = [n for n, _ in matching(self.view.steps, self._query)] if self._query else []
-        if not found:
-            self.notify("No step has that text." if self._query else "Search with / first.")
+        """Go to the next step that matches the search, or with -1 the last, wrapping around."""
+        if not self._query:
+            self.notify("Search with / first.")
             return
-        ahead = [
-            n
-            for n in found[::direction]
-            if (n - self.step) * direction > 0 or (here_too and n == self.step)
-        ]
-        self._go_to((ahead or found[::direction])[0])
+        matches = [number for number, _ in matching_steps(self.view.steps, self._query)]
+        if not matches:
+            self.notify("No step has that text.")
+            return
+        if here_too and self.step in matches:
+            self._go_to(self.step)
+        elif direction > 0:
+            self._go_to(min((n for n in matches if n > self.step), default=matches[0]))
+        else:
+            self._go_to(max((n for n in matches if n < self.step), default=matches[-1]))
 
     def action_back(self) -> None:
         if self.query_one(SearchBox).display:
@@ -128,7 +144,8 @@ class AttemptScreen(Screen[None]):
 
     @on(OptionList.OptionHighlighted)
     def _highlighted(self, event: OptionList.OptionHighlighted) -> None:
-        if event.option_index == event.option_list.highlighted != self.step:
+        is_current = event.option_index == event.option_list.highlighted
+        if is_current and event.option_index != self.step:
             self._go_to(event.option_index)
 
     def _close_search(self) -> None:
@@ -138,7 +155,7 @@ class AttemptScreen(Screen[None]):
     def _fill(self) -> None:
         view = self.view
         texts = {
-            "heading": views.heading(view),
+            "heading": views.heading_text(view),
             "patch": views.diff_text(view.patch),
             "reference": views.diff_text(view.gold_patch),
             "tests": views.tests_text(view),
@@ -150,15 +167,17 @@ class AttemptScreen(Screen[None]):
         self._show(self.step)
 
     def _follow(self) -> None:
-        """An attempt that is still going."""
-        if (old := self.view).result.is_graded:
+        """Read the attempt again, if it is still going."""
+        old = self.view
+        if old.result.is_graded:
             return
         try:
             self.view = read_attempt_view(self._run, old.task, old.result.attempt)
         except (InputError, OSError):  # it is being discarded; the next look will tell
             return
         if (self.view.steps, self.view.result) != (old.steps, old.result):
-            self.step = len(self.view.steps) if self.step >= len(old.steps) - 1 else self.step
+            if self.step >= len(old.steps) - 1:  # stay on the last step
+                self.step = len(self.view.steps) - 1
             self._fill()
 
     def _go_to(self, number: int) -> None:
@@ -169,25 +188,32 @@ class AttemptScreen(Screen[None]):
 
     def _show(self, number: int) -> None:
         body = self.query_one("#step", Static)
-        if not (steps := self.view.steps):
+        steps = self.view.steps
+        if not steps:
             body.update("There is no trajectory.")
             return
-        self.step = self.query_one(OptionList).highlighted = max(min(number, len(steps) - 1), 0)
-        body.update(text := views.step_text(self.view, steps[self.step], self._query))
+        self.step = max(min(number, len(steps) - 1), 0)
+        self.query_one(OptionList).highlighted = self.step
+        text = views.step_text(self.view, steps[self.step], self._query)
+        body.update(text)
         self._draw_timeline()
-        place = text.plain.lower().find(self._query.lower()) if self._query else 0
-        above = len(text[: max(place, 0)].wrap(self.app.console, max(body.size.width, 20)))
-        assert isinstance(body.parent, VerticalScroll)
-        body.parent.scroll_to(
-            y=above - 5 if above > body.parent.size.height - 2 else 0, animate=False
-        )
+        self._scroll_to_match(body, text)
+
+    def _scroll_to_match(self, body: Static, text: Text) -> None:
+        """Scroll to the top, or to the first match of the search if that would be out of sight."""
+        pane = body.parent
+        assert isinstance(pane, VerticalScroll)
+        place = max(text.plain.lower().find(self._query.lower()), 0)
+        line = len(text[:place].wrap(self.app.console, max(body.size.width, 20)))
+        is_out_of_sight = line > pane.size.height - 2
+        pane.scroll_to(y=line - LINES_ABOVE_MATCH if is_out_of_sight else 0, animate=False)
 
     def _draw_timeline(self) -> None:
-        drawn = views.timeline(self.view, self.step, self.app.size.width - 2)
+        drawn = views.timeline_text(self.view, self.step, self.app.size.width - 2)
         self.query_one("#timeline", Static).update(drawn)
 
 
-class Hit(NamedTuple):
+class SearchHit(NamedTuple):
     """An attempt's first match."""
 
     step: int | None
@@ -195,30 +221,35 @@ class Hit(NamedTuple):
     steps: int  # that match
 
 
-def matching(steps: Iterable[Step], query: str) -> Iterator[tuple[int, str]]:
-    """Each step that has `query` in any case, with the text around it."""
+def matching_steps(steps: Iterable[Step], query: str) -> Iterator[tuple[int, str]]:
+    """Find each step that has `query` in any case, and give its number and the text around it."""
     wanted = query.lower()
     for step in steps:
         for text in step.texts():
-            if (place := text.lower().find(wanted)) >= 0:
-                start = max(text.rfind("\n", 0, place) + 1, place - 30)
-                yield step.number, text[start : place + 200].partition("\n")[0].strip()
+            place = text.lower().find(wanted)
+            if place >= 0:
+                start = max(text.rfind("\n", 0, place) + 1, place - QUOTED_BEFORE)
+                yield step.number, text[start : place + QUOTED_AFTER].partition("\n")[0].strip()
                 break
 
 
-def search(run: RunFolder, result: AttemptResult, query: str) -> Hit | None:
+def search_attempt(run: RunFolder, result: AttemptResult, query: str) -> SearchHit | None:
+    """Look for `query` in an attempt's steps, and then in its task's id."""
     attempt = run.attempt(result.task_id, result.attempt)
     # Most files can be ruled out unparsed, by a word that JSON would have stored as it is.
     word = max(re.findall(r"\w*", query.lower(), re.ASCII), key=len).encode()
-    could = (
-        attempt.trajectory_path.exists() and word in attempt.trajectory_path.read_bytes().lower()
-    )
-    if could and (found := list(matching(read_steps(attempt.events()), query))):
-        return Hit(*found[0], len(found))
-    return Hit(None, "", 0) if query.lower() in result.task_id.lower() else None
+    path = attempt.trajectory_path
+    if path.exists() and word in path.read_bytes().lower():
+        matches = list(matching_steps(read_steps(attempt.events()), query))
+        if matches:
+            step, line = matches[0]
+            return SearchHit(step, line, len(matches))
+    return SearchHit(None, "", 0) if query.lower() in result.task_id.lower() else None
 
 
 class SearchBox(Input):
+    """An input that is hidden until a slash is typed."""
+
     DEFAULT_CSS = "SearchBox { display: none; padding: 0 1; }"
 
     def open(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -15,18 +15,28 @@ from swe_eval.analysis.statistics import (
     unpaired_difference,
 )
 from swe_eval.errors import InputError
-from swe_eval.report.compare.compared_run import ComparedRun, left_out, read_entrants, shared_tasks
+from swe_eval.report.compare.compared_run import (
+    NOT_PAIRED,
+    ComparedRun,
+    describe_left_out,
+    find_shared_tasks,
+    find_unfair_choice,
+    read_compared_runs,
+)
 from swe_eval.report.compare.sides import Side, sum_up_side
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.resume import comparable, differences
 from swe_eval.util.files import AnyPath, Record
 from swe_eval.util.formatting import pluralize
+from swe_eval.util.option_names import option
 
-NEGLIGIBLE = 0.03
+NEGLIGIBLE = 0.03  # a difference in resolve rates
 MANY_TASKS = 100
 
 
 class Pairing(Record):
+    """How one shared task ended in each run."""
+
     task_id: str
     a: str  # how it ended
     b: str
@@ -52,6 +62,8 @@ class Drop(Record):
 
 
 class Comparison(Record):
+    """Whether B did better than A, on which tasks, and what differs between them."""
+
     a: Side
     b: Side
     paired: bool
@@ -69,7 +81,7 @@ class Comparison(Record):
     difference_graded: Difference | None = None
 
     def rows(self) -> list[dict[str, Any]]:
-        """One for each shared task; if there are none, one for each run."""
+        """Give a flat dictionary for each shared task, or if there are none, for each run."""
         if self.paired:
             fields = {"task_id", "a", "b", "change"}
             return [each.model_dump(include=fields) for each in self.flipped + self.unchanged]
@@ -77,64 +89,86 @@ class Comparison(Record):
         return [
             side.model_dump(include=fields)
             | side.resolve_rate.model_dump()
-            | {"value_graded": side.resolve_rate_graded and side.resolve_rate_graded.value}
+            | {"value_graded": side.resolve_rate_graded.value if side.resolve_rate_graded else None}
             for side in (self.a, self.b)
         ]
 
 
 def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Comparison:
-    """What `compare --format json` prints. Each is a run, a saved report or a file of outcomes."""
-    a, b = read_entrants([run_a, run_b], unpaired)
-    shared, changed = shared_tasks([a, b])
+    """Compare B with A, giving what `swe-eval compare --format json` prints.
+
+    Each is a run, a saved report or a file of outcomes. They are compared on the tasks that they
+    share, or on all of their own if they share none or `unpaired` is set.
+    """
+    a, b = read_compared_runs([run_a, run_b], unpaired)
+    shared, changed = find_shared_tasks([a, b])
     if changed and not (shared or unpaired):
         raise InputError(
             f"Each task that {run_a} and {run_b} share has changed between them. "
-            "Run the same ones, or add --unpaired."
+            f"Run the same ones, or add {option('unpaired', True)}."
         )
-    warnings = [*a.caveats("A"), *b.caveats("B")]
-    pairings, clustered, graded_changes = [], None, []
-    if paired := bool(shared) and not unpaired:
-        warnings = [*left_out([a, b], shared, changed), *_covered_by_one(a, b), *warnings]
-        a, b = a.limited_to(shared), b.limited_to(shared)
-        changes = {task_id: b.share(task_id) - a.share(task_id) for task_id in shared}
-        difference, pairings = paired_difference(list(changes.values())), _pairings(a, b)
-        clustered = clustered_mean(
-            {task_id: float(change) for task_id, change in changes.items()},
-            lambda task_id: a.repository(task_id) or b.repository(task_id),
-            at_least=(difference.low, difference.high),
-            within=(-1, 1),
-        )
-        verdict = _verdict(difference, clustered, len(shared))
-        if a.graded != a.outcomes or b.graded != b.outcomes:
-            graded_changes = _graded_changes(a, b)
-            verdict += _ungraded_caveat(difference, graded_changes)
-        verdict = unfair_choice([a, b]) or verdict
-    else:
-        difference = unpaired_difference(a.rate, b.rate)
-        verdict = _verdict(difference, None, min(a.rate.tasks, b.rate.tasks))
-        if difference.p_value < SIGNIFICANT:
-            way = "higher" if difference.value > 0 else "lower"
-            verdict = f"On its own tasks, B's rate is {way} than A's, by more than chance."
-        verdict = unfair_choice([a, b]) or verdict
-        warnings.insert(0, "The tasks are not paired: one run's may simply be the harder ones.")
-    sides = sum_up_side(a), sum_up_side(b)
+    caveats = [*a.caveats("A"), *b.caveats("B")]
+    if unpaired or not shared:
+        return _compare_unpaired(a, b, [NOT_PAIRED, *caveats])
+    warnings = [*describe_left_out([a, b], shared, changed), *_covered_by_one(a, b), *caveats]
+    return _compare_paired(a.limited_to(shared), b.limited_to(shared), warnings)
+
+
+def _compare_paired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comparison:
+    """Compare two runs that have the same tasks, and as many attempts at each."""
+    changes = {task_id: b.share(task_id) - a.share(task_id) for task_id in a.outcomes}
+    difference = paired_difference(list(changes.values()))
+    clustered = clustered_mean(
+        {task_id: float(change) for task_id, change in changes.items()},
+        lambda task_id: a.repository(task_id) or b.repository(task_id),
+        at_least=(difference.low, difference.high),
+        within=(-1, 1),
+    )
+    verdict = _verdict(difference, clustered, len(changes))
+    graded_changes = []
+    if a.graded != a.outcomes or b.graded != b.outcomes:
+        graded_changes = _graded_changes(a, b)
+        verdict += _ungraded_caveat(difference, graded_changes)
+    pairings = _pair_tasks(a, b, changes)
+    side_a, side_b = sum_up_side(a), sum_up_side(b)
     return Comparison(
-        a=sides[0],
-        b=sides[1],
-        paired=paired,
-        tasks=len(shared) * paired,
+        a=side_a,
+        b=side_b,
+        paired=True,
+        tasks=len(changes),
         difference=difference,
         difference_clustered=clustered,
-        verdict=verdict,
+        verdict=find_unfair_choice([a, b]) or verdict,
         flipped=sorted((each for each in pairings if each.change), key=lambda each: each.change),
         unchanged=[each for each in pairings if not each.change],
-        settings=[
-            SettingChange(key=key, a=old, b=new) for key, old, new in _settings(a, b, *sides)
-        ],
+        settings=list(_changed_settings(a, b, side_a, side_b)),
         warnings=warnings,
-        drop=_drop(a, b) if paired else None,
+        drop=_measure_drop(a, b),
         tasks_graded=len(graded_changes) or None,
         difference_graded=paired_difference(graded_changes) if graded_changes else None,
+    )
+
+
+def _compare_unpaired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comparison:
+    difference = unpaired_difference(a.rate, b.rate)
+    if difference.p_value < SIGNIFICANT:
+        way = "higher" if difference.value > 0 else "lower"
+        verdict = f"On its own tasks, B's rate is {way} than A's, by more than chance."
+    else:
+        verdict = _verdict(difference, None, min(a.rate.tasks, b.rate.tasks))
+    side_a, side_b = sum_up_side(a), sum_up_side(b)
+    return Comparison(
+        a=side_a,
+        b=side_b,
+        paired=False,
+        tasks=0,
+        difference=difference,
+        difference_clustered=None,
+        verdict=find_unfair_choice([a, b]) or verdict,
+        flipped=[],
+        unchanged=[],
+        settings=list(_changed_settings(a, b, side_a, side_b)),
+        warnings=warnings,
     )
 
 
@@ -158,45 +192,34 @@ def _ungraded_caveat(difference: Difference, graded_changes: list[Fraction]) -> 
     return " That rests on attempts that were not graded: the graded ones alone do not show it."
 
 
-def _drop(a: ComparedRun, b: ComparedRun) -> Drop | None:
+def _measure_drop(a: ComparedRun, b: ComparedRun) -> Drop | None:
+    """Measure what disguise cost, if just one of the runs is of the other's twins."""
     if bool(a.originals) == bool(b.originals):
         return None
     plain, disguised = (b, a) if a.originals else (a, b)
-    twins = {i: twin for i in disguised.outcomes if (twin := disguised.tasks[i].twin)}
+    records = (disguised.tasks[task_id] for task_id in disguised.outcomes)
+    twins = [record.twin for record in records if record.twin]
     if not twins:
         return None
-    found = [result.targeting for result in disguised.results]
+    targetings = [result.targeting for result in disguised.results]
     return Drop(
         twins="A" if a.originals else "B",
-        how=sorted({twin.how for twin in twins.values()}),
-        difference=paired_difference([plain.share(i) - disguised.share(i) for i in twins]),
-        stale_attempts=sum(each.recalls_old_path for each in found),
-        suggested_attempts=sum(each.was_led_to_old_path for each in found),
+        how=sorted({twin.how for twin in twins}),
+        difference=paired_difference([plain.share(t.of) - disguised.share(t.of) for t in twins]),
+        stale_attempts=sum(each.recalls_old_path for each in targetings),
+        suggested_attempts=sum(each.was_led_to_old_path for each in targetings),
     )
 
 
-def unfair_choice(compared_runs: list[ComparedRun]) -> str | None:
-    """A task that was chosen for failing can only get better, whatever was changed."""
-    reasons = [
-        {each.tasks[i].chosen_as if i in each.tasks else None for i in each.outcomes}
-        for each in compared_runs
-    ]
-    for each, own in zip(compared_runs, reasons, strict=True):
-        if any(own) and any(own != other for other in reasons):
-            return (
-                f"No verdict: the tasks of {each.name} were chosen as {min(filter(None, own))}, "
-                "and a retry would change some by luck. Give each run the same --from and --only."
-            )
-    return None
-
-
 def _verdict(difference: Difference, clustered: ClusteredMean | None, tasks: int) -> str:
+    """Say in a sentence what the difference shows."""
     if difference.p_value < SIGNIFICANT:
         verdict = f"B resolves {'more' if difference.value > 0 else 'fewer'}, by more than chance."
         if clustered and clustered.low <= 0 <= clustered.high:
             verdict += " That may not hold in other repositories than these."
         return verdict
-    if (most := max(-difference.low, difference.high)) < NEGLIGIBLE:
+    most = max(-difference.low, difference.high)
+    if most < NEGLIGIBLE:
         return f"No sign of a difference. Any is likely under {math.ceil(100 * most)} points."
     if not difference.low <= 0 <= difference.high:
         return "Too few tasks to tell: it is borderline, and the exact test does not confirm it."
@@ -207,54 +230,73 @@ def _verdict(difference: Difference, clustered: ClusteredMean | None, tasks: int
     return f"Too few tasks to tell: with {tasks:,}, chance alone could well have given this."
 
 
-def _pairings(a: ComparedRun, b: ComparedRun) -> list[Pairing]:
-    results: dict[tuple[int, str], list[AttemptResult]] = defaultdict(list)
-    for number, each in enumerate((a, b)):
-        for result in each.results:
-            results[number, each.compared_as(result)].append(result)
-
-    def describe(each: ComparedRun, number: int, task_id: str, won: bool) -> tuple[str, int | None]:
-        outcomes, own = each.outcomes[task_id], results[number, task_id]
-        shown = min(own, key=lambda r: (r.outcome == "resolved") != won, default=None)
-        ending: str = each.attempts[task_id][0].outcome
-        if len(outcomes) > 1:
-            ending = f"{sum(outcomes)} of {len(outcomes)} resolved"
-        elif shown and shown.failure:
-            ending = shown.failure.category
-        return ending, shown.attempt if shown else None
-
+def _pair_tasks(a: ComparedRun, b: ComparedRun, changes: Mapping[str, Fraction]) -> list[Pairing]:
+    results_a, results_b = _results_by_task(a), _results_by_task(b)
     pairings = []
-    for task_id in a.outcomes:
-        change = float(b.share(task_id) - a.share(task_id))
-        (one, first), (other, second) = (
-            describe(a, 0, task_id, change < 0),
-            describe(b, 1, task_id, change > 0),
+    for task_id, change in changes.items():
+        example_a = _pick_example(results_a[task_id], resolved=change < 0)
+        example_b = _pick_example(results_b[task_id], resolved=change > 0)
+        pairing = Pairing(
+            task_id=task_id,
+            a=_describe_ending(a, task_id, example_a),
+            b=_describe_ending(b, task_id, example_b),
+            change=float(change),
+            attempt_a=example_a.attempt if example_a else None,
+            attempt_b=example_b.attempt if example_b else None,
         )
-        pairings.append(
-            Pairing(
-                task_id=task_id, a=one, b=other, change=change, attempt_a=first, attempt_b=second
-            )
-        )
+        pairings.append(pairing)
     return pairings
 
 
-def _settings(
-    a: ComparedRun, b: ComparedRun, one: Side, other: Side
-) -> Iterator[tuple[str, Any, Any]]:
+def _results_by_task(run: ComparedRun) -> defaultdict[str, list[AttemptResult]]:
+    results = defaultdict(list)
+    for result in run.results:
+        results[run.compared_as(result)].append(result)
+    return results
+
+
+def _pick_example(results: Sequence[AttemptResult], resolved: bool) -> AttemptResult | None:
+    """Pick the first attempt that did, or did not, resolve its task; failing that, the first."""
+    for result in results:
+        if (result.outcome == "resolved") == resolved:
+            return result
+    return results[0] if results else None
+
+
+def _describe_ending(run: ComparedRun, task_id: str, example: AttemptResult | None) -> str:
+    outcomes = run.outcomes[task_id]
+    if len(outcomes) > 1:
+        return f"{outcomes.count(True)} of {len(outcomes)} resolved"
+    if example and example.failure:
+        return example.failure.category
+    return run.attempts[task_id][0].outcome
+
+
+def _changed_settings(
+    a: ComparedRun, b: ComparedRun, side_a: Side, side_b: Side
+) -> Iterator[SettingChange]:
+    """List what differs between two runs, as it might explain a difference in their results."""
     if not (a.config and b.config):
         return
-    free = {"scaffold_name", "profile", "format", "command", "fork"}
+    ignored = {"scaffold_name", "profile", "format", "command", "fork"}
     if not (a.config.scaffold and b.config.scaffold):  # one is imported, and all of it would differ
-        free |= {"scaffold", "scaffold_code"}
-    yield from differences(comparable(a.config, free), comparable(b.config, free))
+        ignored |= {"scaffold", "scaffold_code"}
+    for key, old, new in differences(comparable(a.config, ignored), comparable(b.config, ignored)):
+        yield SettingChange(key=key, a=old, b=new)
     if a.config.fork != b.config.fork:
-        yield "fork", a.config.fork and str(a.config.fork), b.config.fork and str(b.config.fork)
-    for key in ("served_models", "versions"):
-        old, new = getattr(one, key), getattr(other, key)
-        yield from [(key, old, new)] if old and new and old != new else []
-    bases = ((a.tasks[i].base, b.tasks[i].base) for i in a.outcomes.keys() & b.outcomes.keys())
-    if moved := sorted((old, new) for old, new in bases if old and new and old != new):
-        yield f"image digest ({pluralize(len(moved), 'task')})", *moved[0]
+        fork_a, fork_b = (str(fork) if fork else None for fork in (a.config.fork, b.config.fork))
+        yield SettingChange(key="fork", a=fork_a, b=fork_b)
+    observed = {
+        "served_models": (side_a.served_models, side_b.served_models),
+        "versions": (side_a.versions, side_b.versions),
+    }
+    for key, (old, new) in observed.items():
+        if old and new and old != new:
+            yield SettingChange(key=key, a=old, b=new)
+    images = ((a.tasks[i].base, b.tasks[i].base) for i in a.outcomes.keys() & b.outcomes.keys())
+    if changed := sorted((old, new) for old, new in images if old and new and old != new):
+        old, new = changed[0]
+        yield SettingChange(key=f"image digest ({pluralize(len(changed), 'task')})", a=old, b=new)
 
 
 def _covered_by_one(a: ComparedRun, b: ComparedRun) -> Iterator[str]:

@@ -21,14 +21,12 @@ from swe_eval.report.scoring import (
     ScoredOutcome,
     describe_ungraded,
     is_partial,
+    read_scored_run,
     repository_names,
     score_attempts,
-    tasks_not_submitted,
-    tasks_without_prediction,
 )
 from swe_eval.store.outcomes import is_table, read_outcome_table, read_published
 from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
-from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import (
     AnyPath,
@@ -40,26 +38,30 @@ from swe_eval.util.files import (
 )
 from swe_eval.util.formatting import format_counts, pluralize
 
+NOT_PAIRED = "The tasks are not paired: one run's may simply be the harder ones."
+
 # As in django__django-11099, and SWE-bench Pro's instance_owner__name-COMMIT-vVERSION.
 _BENCHMARK_ID = re.compile(r"(?:instance_)?(.+?)__(.+?)-(?:\d+|[0-9a-f]{40}(?:-v\w+)?)")
 
 
 @dataclass(frozen=True)
 class SavedReport:
+    """What a comparison needs of a report that was saved as JSON or CSV."""
+
     attempts: list[ScoredAttempt]
     is_partial: bool
     may_lack_outcomes: bool = False
 
 
-class _Attempt(Record):
+class _SavedAttempt(Record):
     task_id: str
     attempt: int
     outcome: Outcome
 
 
-class _Json(Record):
+class _SavedJson(Record):
     command: str = Field(validation_alias=AliasPath("run", "command"))
-    attempts: Many[_Attempt]
+    attempts: Many[_SavedAttempt]
     not_started: int = Field(validation_alias=AliasPath("summary", "not_started"))
     without_prediction: Many[str] = Field(
         validation_alias=AliasPath("summary", "tasks_without_prediction")
@@ -72,7 +74,7 @@ class _Json(Record):
     )
 
 
-class _CsvRow(Record):
+class _SavedCsvRow(Record):
     task_id: str
     attempt: int
     outcome: ScoredOutcome
@@ -85,15 +87,15 @@ def read_saved_report(path: Path) -> SavedReport | None:
     if is_table(path):
         rows = list(read_outcome_table(path))
         is_ours = rows and {"task_id", "attempt", "outcome", "resolved"} <= rows[0][1].keys()
-        return _from_csv(rows) if is_ours else None
+        return _read_csv_report(rows) if is_ours else None
     for place, data in islice(read_json_values(path, "Use a whole copy."), 1):
         if isinstance(data, dict) and {"run", "summary", "attempts"} <= data.keys():
-            return _from_json(data, place)
+            return _read_json_report(data, place)
     return None
 
 
-def _from_json(data: dict[str, Any], place: str) -> SavedReport:
-    report = validate_fields(_Json, data, place)
+def _read_json_report(data: dict[str, Any], place: str) -> SavedReport:
+    report = validate_fields(_SavedJson, data, place)
     not_submitted = set(report.not_submitted)
     attempts = score_attempts(
         report.attempts,
@@ -108,10 +110,13 @@ def _from_json(data: dict[str, Any], place: str) -> SavedReport:
     return SavedReport(attempts, unfinished or report.not_started > 0, may_lack_outcomes)
 
 
-def _from_csv(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
-    attempts, is_partial = [], False
+def _read_csv_report(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
+    attempts = []
+    is_partial = False
     for place, cells in rows:
-        row = validate_fields(_CsvRow, {name: cell for name, cell in cells.items() if cell}, place)
+        row = validate_fields(
+            _SavedCsvRow, {name: cell for name, cell in cells.items() if cell}, place
+        )
         resolved = False if row.outcome == "error" else row.resolved
         attempts.append(ScoredAttempt(row.task_id, row.attempt, row.outcome, resolved))
         is_partial |= row.resolve_rate_partial
@@ -120,6 +125,8 @@ def _from_csv(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
 
 @dataclass(frozen=True)
 class ComparedRun:
+    """The outcomes of one side of a comparison. Only a run has a folder, tasks and results."""
+
     name: str
     attempts: dict[str, list[ScoredAttempt]]  # of each task, those that are in its resolve rate
     folder: RunFolder | None = None
@@ -135,51 +142,44 @@ class ComparedRun:
 
     @classmethod
     def read(cls, path: AnyPath) -> Self:
+        """Read a run, a saved report, or a file of published outcomes."""
         place = expand_path(path)
-        if not place.is_file() or place.name == "run.json":
-            return cls._of_run(str(path), RunFolder.open(place.parent if place.is_file() else path))
+        if not place.is_file():
+            return cls._read_run(str(path), RunFolder.open(path))
+        if place.name == "run.json":
+            return cls._read_run(str(path), RunFolder.open(place.parent))
         if saved := read_saved_report(place):
             return cls(
                 str(path),
-                _by_task(saved.attempts),
+                _group_by_task(saved.attempts),
                 is_partial=saved.is_partial,
                 may_lack_outcomes=saved.may_lack_outcomes,
             )
         published = read_published(place, ())
-        attempts = [_verdict(i, grade.resolved) for i, grade in published.grades.items()]
+        attempts = [_published_attempt(i, grade.resolved) for i, grade in published.grades.items()]
         listed = published.without_verdict | (published.submitted or set())
         for task_id in sorted(listed - published.ids):
             attempts.append(ScoredAttempt(task_id, 1, "ungraded", False))
-        return cls(str(path), _by_task(attempts), lists_only_resolved=published.lists_only_resolved)
+        return cls(
+            str(path), _group_by_task(attempts), lists_only_resolved=published.lists_only_resolved
+        )
 
     @classmethod
-    def _of_run(cls, name: str, folder: RunFolder) -> Self:
-        every, config = folder.tasks(), folder.config()
-        results = [
-            result_of(folder, task, attempt)
-            for task_id, task in every.items()
-            if not task.set_aside
-            for attempt in folder.attempts(task_id)
-        ]
-        missing, not_submitted = set(tasks_without_prediction(every)), tasks_not_submitted(every)
-        scored = score_attempts(
-            results,
-            without_prediction=sorted(missing),
-            not_submitted=set(not_submitted),
-            imported=config.command == "import",
-        )
-        tasks = {i: task for i, task in every.items() if not task.set_aside or i in missing}
+    def _read_run(cls, name: str, folder: RunFolder) -> Self:
+        run = read_scored_run(folder)
+        covered = run.covered_tasks()
+        set_aside = [i for i, task in run.tasks.items() if i not in covered or task.not_submitted]
         return cls(
             name,
-            _by_task(scored),
-            folder,
-            config,
-            tasks,
-            results,
-            repository_names(tasks),
-            set_aside=sum(i not in tasks or bool(t.not_submitted) for i, t in every.items()),
-            is_partial=is_partial(every, scored),
-            may_lack_outcomes=folder.may_lack_outcomes(every),
+            _group_by_task(run.scored),
+            folder=folder,
+            config=run.config,
+            tasks=covered,
+            results=run.results,
+            repositories=repository_names(covered),
+            set_aside=len(set_aside),
+            is_partial=is_partial(run.tasks, run.scored),
+            may_lack_outcomes=folder.may_lack_outcomes(run.tasks),
         )
 
     @cached_property
@@ -206,10 +206,11 @@ class ComparedRun:
         return resolve_rate(self.graded)
 
     def compared_as(self, result: AttemptResult) -> str:
+        """Give the id under which a result is compared: for a twin, its original's."""
         return self.originals.get(result.task_id, result.task_id)
 
     def as_originals(self) -> Self:
-        """With each twin under its original's id."""
+        """Copy the run, with each twin under its original's id."""
         originals = {i: task.twin.of for i, task in self.tasks.items() if task.twin}
         ids = {i: originals.get(i, i) for i in self.tasks}
         if twice := [i for i, count in Counter(ids.values()).items() if count > 1]:
@@ -226,21 +227,25 @@ class ComparedRun:
         )
 
     def limited_to(self, counts: dict[str, int]) -> Self:
-        """With only these tasks, and only their first so many attempts."""
+        """Copy the run with only these tasks, and only their first so many attempts."""
         attempts = {task_id: self.attempts[task_id][:count] for task_id, count in counts.items()}
         kept = {(each.task_id, each.attempt) for own in attempts.values() for each in own}
         results = [result for result in self.results if (result.task_id, result.attempt) in kept]
         return replace(self, attempts=attempts, results=results)
 
     def share(self, task_id: str) -> Fraction:
+        """Give the share of a task's attempts that resolved it."""
         return Fraction(sum(self.outcomes[task_id]), len(self.outcomes[task_id]))
 
     def repository(self, task_id: str) -> str:
+        """Name a task's repository, if need be from its id. Empty if it is not known."""
         if task_id in self.tasks:
             return self.repositories[task_id]
-        return "/".join(found.groups()) if (found := _BENCHMARK_ID.fullmatch(task_id)) else ""
+        owner_and_name = _BENCHMARK_ID.fullmatch(task_id)
+        return "/".join(owner_and_name.groups()) if owner_and_name else ""
 
     def caveats(self, name: str) -> Iterator[str]:
+        """Give the warnings on its rate, calling it `name`."""
         if self.lists_only_resolved:
             yield f"{name} lists only what it resolved, so any other task counts as unresolved."
         if ungraded := describe_ungraded(chain.from_iterable(self.attempts.values())):
@@ -249,8 +254,9 @@ class ComparedRun:
             not_started = sum(task.attempts for task in self.tasks.values()) - len(self.results)
             unfinished = sum(result.outcome == "ungraded" for result in self.results)
             counts = format_counts({"ungraded": unfinished, "not started": max(not_started, 0)})
+            details = f" ({counts})" if counts else ""
             yield (
-                f"{name} is incomplete{f' ({counts})' if counts else ''}, so its rate is partial. "
+                f"{name} is incomplete{details}, so its rate is partial. "
                 "The attempts that it finished may not be a fair sample."
             )
         if self.may_lack_outcomes:
@@ -268,11 +274,11 @@ class ComparedRun:
             yield f"{name} did not pay for its first steps. It is a fork {self.config.fork}"
 
 
-def _verdict(task_id: str, resolved: bool) -> ScoredAttempt:
+def _published_attempt(task_id: str, resolved: bool) -> ScoredAttempt:
     return ScoredAttempt(task_id, 1, "resolved" if resolved else "unresolved", resolved)
 
 
-def _by_task(attempts: Iterable[ScoredAttempt]) -> dict[str, list[ScoredAttempt]]:
+def _group_by_task(attempts: Iterable[ScoredAttempt]) -> dict[str, list[ScoredAttempt]]:
     """Group the attempts that are in the resolve rate by task."""
     by_task = defaultdict(list)
     for attempt in attempts:
@@ -281,9 +287,10 @@ def _by_task(attempts: Iterable[ScoredAttempt]) -> dict[str, list[ScoredAttempt]
     return dict(by_task)
 
 
-def read_entrants(paths: Sequence[AnyPath], unpaired: bool) -> list[ComparedRun]:
+def read_compared_runs(paths: Sequence[AnyPath], unpaired: bool) -> list[ComparedRun]:
+    """Read each side. If they share no task, twins are paired with their originals."""
     compared_runs = [ComparedRun.read(path) for path in paths]
-    if not set.intersection(*(set(each.outcomes) for each in compared_runs)):
+    if not _common_ids(compared_runs):
         compared_runs = [each.as_originals() for each in compared_runs]
     known = {i for each in compared_runs if not each.lists_only_resolved for i in each.outcomes}
     for number, each in enumerate(compared_runs):
@@ -294,39 +301,80 @@ def read_entrants(paths: Sequence[AnyPath], unpaired: bool) -> list[ComparedRun]
                     f"{each.name}: lists only resolved tasks, and may have run on others than the "
                     "rest did, so its rate is unknown. Give a file with both outcomes."
                 )
-            attempts = {task_id: [_verdict(task_id, False)] for task_id in known} | each.attempts
+            attempts = {
+                task_id: [_published_attempt(task_id, False)] for task_id in known
+            } | each.attempts
             compared_runs[number] = replace(each, attempts=attempts)
         elif not each.graded:
             raise InputError(f"{each.name}: has no graded attempt. 'swe-eval report' says why.")
     return compared_runs
 
 
-def left_out(
+def describe_left_out(
     compared_runs: Sequence[ComparedRun], shared: dict[str, int], changed: list[str]
 ) -> list[str]:
+    """Warn of the tasks and attempts that pairing leaves out."""
     extra = sum(
-        len(each.outcomes[i]) - count for each in compared_runs for i, count in shared.items()
+        len(run.outcomes[task_id]) - count
+        for run in compared_runs
+        for task_id, count in shared.items()
     )
-    reasons = {
-        "as changed between the runs": (len(changed), "task"),
-        "so that the runs have as many": (extra, "later attempt"),
+    warnings = []
+    if changed:
+        warnings.append(
+            f"Left out, as changed between the runs: {pluralize(len(changed), 'task')}."
+        )
+    if extra:
+        attempts = pluralize(extra, "later attempt")
+        warnings.append(f"Left out, so that the runs have as many: {attempts}.")
+    return warnings
+
+
+def _common_ids(compared_runs: Sequence[ComparedRun]) -> set[str]:
+    return set.intersection(*(set(run.outcomes) for run in compared_runs))
+
+
+def _is_same_task(task_id: str, records: Sequence[TaskRecord]) -> bool:
+    """Tell whether records are of one task. A twin stands for its original."""
+    commits = [record.commit for record in records if record.id == task_id]
+    longest = max(commits, key=len, default="")  # the others may be abbreviated
+    hashes = {
+        record.twin.content_hash if record.twin and record.id != task_id else record.content_hash
+        for record in records
     }
-    return [f"Left out, {why}: {pluralize(*what)}." for why, what in reasons.items() if what[0]]
+    return len(hashes) <= 1 and all(longest.startswith(commit) for commit in commits)
 
 
-def shared_tasks(compared_runs: Sequence[ComparedRun]) -> tuple[dict[str, int], list[str]]:
-    """Find the tasks in every rate, with the fewest attempts that any has; and changed ones."""
-    counts, changed = {}, []
-    for task_id in sorted(set.intersection(*(set(each.outcomes) for each in compared_runs))):
+def find_shared_tasks(compared_runs: Sequence[ComparedRun]) -> tuple[dict[str, int], list[str]]:
+    """Find the tasks in every rate, each with the fewest attempts that any run has of it.
+
+    The second result lists those that changed between the runs, and so are not shared.
+    """
+    counts = {}
+    changed = []
+    for task_id in sorted(_common_ids(compared_runs)):
         records = [each.tasks[task_id] for each in compared_runs if task_id in each.tasks]
-        commits = sorted((record.commit for record in records if record.id == task_id), key=len)
-        hashes = {
-            r.twin.content_hash if r.twin and r.id != task_id else r.content_hash for r in records
-        }
-        same_commit = all(commits[-1].startswith(commit) for commit in commits)
-        if same_commit and len(hashes) <= 1:
+        if _is_same_task(task_id, records):
             # The test needs shares that are alike in kind: 1 attempt against 10 would often differ.
             counts[task_id] = min(len(each.outcomes[task_id]) for each in compared_runs)
         else:
             changed.append(task_id)
     return counts, changed
+
+
+def find_unfair_choice(compared_runs: Sequence[ComparedRun]) -> str | None:
+    """Say why there can be no verdict, if the runs' tasks were chosen by different outcomes.
+
+    A task that was chosen for failing can only get better, whatever was changed.
+    """
+    reasons = [
+        {run.tasks[i].chosen_as if i in run.tasks else None for i in run.outcomes}
+        for run in compared_runs
+    ]
+    for run, own in zip(compared_runs, reasons, strict=True):
+        if any(own) and any(own != other for other in reasons):
+            return (
+                f"No verdict: the tasks of {run.name} were chosen as {min(filter(None, own))}, "
+                "and a retry would change some by luck. Give each run the same --from and --only."
+            )
+    return None

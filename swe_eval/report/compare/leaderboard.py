@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,14 @@ from swe_eval.analysis.statistics import (
     unpaired_difference,
 )
 from swe_eval.errors import InputError
-from swe_eval.report.compare.compare import unfair_choice
-from swe_eval.report.compare.compared_run import ComparedRun, left_out, read_entrants, shared_tasks
+from swe_eval.report.compare.compared_run import (
+    NOT_PAIRED,
+    ComparedRun,
+    describe_left_out,
+    find_shared_tasks,
+    find_unfair_choice,
+    read_compared_runs,
+)
 from swe_eval.report.compare.documents import format_rate_of_tasks, tasks_heading
 from swe_eval.report.document import (
     Block,
@@ -28,9 +35,12 @@ from swe_eval.report.document import (
 from swe_eval.report.scoring import mean_cost
 from swe_eval.util.files import AnyPath, Record
 from swe_eval.util.formatting import dollars, pluralize
+from swe_eval.util.option_names import option
 
 
 class Standing(Record):
+    """One run's place on a leaderboard."""
+
     rank: int
     name: str
     run: str
@@ -43,77 +53,104 @@ class Standing(Record):
 
 
 class Leaderboard(Record):
+    """Runs ranked by their resolve rate, the best first."""
+
     paired: bool
     tasks: int
     standings: list[Standing]
     warnings: list[str]
 
     def rows(self) -> list[dict[str, Any]]:
-        return [
-            each.model_dump(exclude={"resolve_rate", "resolve_rate_graded", "resolve_rate_on_all"})
-            | {f"rate_{key}".removesuffix("_value"): value for key, value in each.resolve_rate}
-            | {"rate_graded": each.resolve_rate_graded and each.resolve_rate_graded.value}
-            for each in self.standings
-        ]
+        """Give a flat dictionary for each run."""
+        rows = []
+        for each in self.standings:
+            row = each.model_dump(
+                exclude={"resolve_rate", "resolve_rate_graded", "resolve_rate_on_all"}
+            )
+            for key, value in each.resolve_rate:
+                row["rate" if key == "value" else f"rate_{key}"] = value
+            row["rate_graded"] = (
+                each.resolve_rate_graded.value if each.resolve_rate_graded else None
+            )
+            rows.append(row)
+        return rows
 
 
 def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboard:
     """Rank runs, or files of outcomes, on the tasks that all of them cover."""
     if len(runs) < 2:
         raise InputError("Name at least two runs, as in: swe-eval compare RUN_A RUN_B")
-    whole, paired = read_entrants(runs, unpaired), not unpaired
-    shared, changed = shared_tasks(whole)
-    if paired and not shared:
+    whole = read_compared_runs(runs, unpaired)
+    shared, changed = find_shared_tasks(whole)
+    if not (shared or unpaired):
         raise InputError(
-            "No task is covered, and unchanged, in all of these. Leave one out, or add --unpaired."
+            "No task is covered, and unchanged, in all of these. Leave one out, or add "
+            f"{option('unpaired', True)}."
         )
-    ranked = [(each.limited_to(shared) if paired else each, each) for each in whole]
-    ranked.sort(key=lambda pair: -_exact_rate(pair[0]))
-    compared_runs = [each for each, _ in ranked]
-    pairs = [(i, j) for i in range(len(compared_runs)) for j in range(i + 1, len(compared_runs))]
-    # Every pair is tested, since which run comes first is itself a result.
-    tests = [
-        paired_difference([compared_runs[i].share(t) - compared_runs[j].share(t) for t in shared])
-        if paired
-        else unpaired_difference(compared_runs[j].rate, compared_runs[i].rate)
-        for i, j in pairs
-    ]
-    adjusted = dict(zip(pairs, holm([test.p_value for test in tests]), strict=True))
-    unfair, rates = unfair_choice(compared_runs), list(map(_exact_rate, compared_runs))
-    warnings = [unfair] if unfair else []
-    if not paired:
-        warnings.append("The tasks are not paired: one run's may simply be the harder ones.")
-    else:
-        warnings += left_out(whole, shared, changed)
-        if others := len({i for each in whole for i in each.outcomes} - {*shared, *changed}):
-            warnings.append(f"Left out, as missing from some run: {pluralize(others, 'task')}.")
-    names = {each.name: Path(each.name).resolve().name.removesuffix(".json") for each in whole}
-    names = names if len(set(names.values())) == len(names) else {name: name for name in names}
+    compared = whole if unpaired else [run.limited_to(shared) for run in whole]
+    ranked = sorted(compared, key=_exact_rate, reverse=True)
+    rates = [_exact_rate(run) for run in ranked]
+    rates_on_all = {run.name: run.rate for run in whole}
+    p_values = _test_against_first(ranked, unpaired)
+    unfair = find_unfair_choice(ranked)
+    names = _short_names(whole)
     standings = [
         Standing(
-            rank=rates.index(rates[place]) + 1,
-            name=names[each.name],
-            run=each.name,
-            resolve_rate=each.rate,
-            resolve_rate_graded=each.rate_graded,
-            resolve_rate_on_all=on_all.rate,
-            mean_cost_usd=mean_cost(each.results),
-            p_value=adjusted.get((0, place)),
-            behind_first=not unfair and adjusted.get((0, place), 1) < SIGNIFICANT,
+            rank=rates.index(rate) + 1,
+            name=names[run.name],
+            run=run.name,
+            resolve_rate=run.rate,
+            resolve_rate_graded=run.rate_graded,
+            resolve_rate_on_all=rates_on_all[run.name],
+            mean_cost_usd=mean_cost(run.results),
+            p_value=p_value,
+            behind_first=not unfair and p_value is not None and p_value < SIGNIFICANT,
         )
-        for place, (each, on_all) in enumerate(ranked)
+        for run, rate, p_value in zip(ranked, rates, p_values, strict=True)
     ]
-    warnings += [caveat for each in whole for caveat in each.caveats(names[each.name])]
-    return Leaderboard(
-        paired=paired, tasks=len(shared) * paired, standings=standings, warnings=warnings
-    )
+
+    warnings = [unfair] if unfair else []
+    if unpaired:
+        warnings.append(NOT_PAIRED)
+    else:
+        warnings += describe_left_out(whole, shared, changed)
+        if others := {task_id for run in whole for task_id in run.outcomes} - {*shared, *changed}:
+            warnings.append(
+                f"Left out, as missing from some run: {pluralize(len(others), 'task')}."
+            )
+    for run in whole:
+        warnings += run.caveats(names[run.name])
+    tasks = 0 if unpaired else len(shared)
+    return Leaderboard(paired=not unpaired, tasks=tasks, standings=standings, warnings=warnings)
 
 
-def _exact_rate(compared_run: ComparedRun) -> Fraction:
-    """So that a tie is one."""
-    return sum(map(compared_run.share, compared_run.outcomes), Fraction()) / len(
-        compared_run.outcomes
-    )
+def _exact_rate(run: ComparedRun) -> Fraction:
+    """Give the resolve rate as a fraction, so that rounding breaks no tie."""
+    return sum(map(run.share, run.outcomes), Fraction()) / len(run.outcomes)
+
+
+def _test_against_first(ranked: Sequence[ComparedRun], unpaired: bool) -> list[float | None]:
+    """Give each run's p-value against the first, which itself has none.
+
+    Which run comes first is itself a result, so the values are adjusted for every pair.
+    """
+    p_values = []
+    for higher, lower in combinations(ranked, 2):  # the first run's pairs come first
+        if unpaired:
+            difference = unpaired_difference(lower.rate, higher.rate)
+        else:
+            changes = [higher.share(task_id) - lower.share(task_id) for task_id in higher.outcomes]
+            difference = paired_difference(changes)
+        p_values.append(difference.p_value)
+    return [None, *holm(p_values)[: len(ranked) - 1]]
+
+
+def _short_names(runs: Sequence[ComparedRun]) -> dict[str, str]:
+    """Name each run by the last part of its path, unless two would then be alike."""
+    names = {run.name: Path(run.name).resolve().name.removesuffix(".json") for run in runs}
+    if len(set(names.values())) < len(names):
+        return {path: path for path in names}
+    return names
 
 
 def leaderboard_document(board: Leaderboard) -> Document:

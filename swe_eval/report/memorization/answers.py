@@ -9,6 +9,7 @@ from typing import Any, Literal
 from swe_eval.analysis.statistics import Rate, share_rate
 from swe_eval.errors import InputError
 from swe_eval.probes.base import PROBES, Probe, load_probes
+from swe_eval.report.scoring import sum_costs
 from swe_eval.store.probe_folder import (
     ProbeAnswer,
     ProbeConfig,
@@ -21,8 +22,16 @@ from swe_eval.util.files import Record
 
 Result = Literal["hit", "miss", "skipped", "error", "not_asked"]
 COLUMNS = (
-    *("task_id", "control", "twin_of", "repository", "probe", "result", "share", "stale"),
-    *("matched", "detail"),
+    "task_id",
+    "control",
+    "twin_of",
+    "repository",
+    "probe",
+    "result",
+    "share",
+    "stale",
+    "matched",
+    "detail",
 )
 
 
@@ -36,6 +45,8 @@ class ScoredAnswer(Record):
 
 
 class TaskProbes(Record):
+    """One task's scored answers."""
+
     task_id: str
     control: bool
     twin_of: str | None
@@ -79,13 +90,15 @@ class ProbeSummary(Record):
 
 
 class Probes(Record):
+    """A folder of probes, with each answer scored."""
+
     run: ProbeConfig
     summary: ProbeSummary
     tasks: list[TaskProbes]
     other_probes: list[ProbeRate] = []
 
     def rows(self) -> list[dict[str, Any]]:
-        """One flat dictionary for each question."""
+        """Give a flat dictionary for each question."""
         every = (
             dict(task) | dict(scored) | {"probe": probe, "matched": "; ".join(scored.matched)}
             for task in self.tasks
@@ -117,8 +130,8 @@ def score_folder(folder: ProbeFolder) -> Probes:
         for key, question in task.questions.items():
             answer = folder.answer(task.id, key)
             costs += answer.costs(config.price)
-            scores[key] = _scored(probes[probe_of(key)], question, answer)
-        tasks.append(_task(task, scores, probes))
+            scores[key] = _score_answer(probes[probe_of(key)], question, answer)
+        tasks.append(_sum_up_task(task, scores, probes))
     every = [scored for task in tasks for scored in task.probes.values()]
     results = Counter(scored.result for scored in every)
     summary = ProbeSummary(
@@ -129,7 +142,7 @@ def score_folder(folder: ProbeFolder) -> Probes:
         errors=results["error"],
         not_asked=results["not_asked"],
         skipped=dict(Counter(s.detail for s in every if s.result == "skipped").most_common()),
-        cost_usd=sum(filter(None, costs)) if costs and None not in costs else None,
+        cost_usd=sum_costs(costs),
         stopped=config.stopped,
     )
     others = [
@@ -145,16 +158,13 @@ def _hit_rate(probe: str, tasks: list[TaskProbes]) -> Rate | None:
     return share_rate([float(share) for share in shares if share is not None])
 
 
-def _scored(probe: Probe, question: Question, answer: ProbeAnswer) -> ScoredAnswer:
+def _score_answer(probe: Probe, question: Question, answer: ProbeAnswer) -> ScoredAnswer:
     if question.skipped:
         return ScoredAnswer(result="skipped", detail=question.skipped)
     if not answer.can_be_scored(question):
-        error = question.error or answer.error
-        return (
-            ScoredAnswer(result="error", detail=error)
-            if error
-            else ScoredAnswer(result="not_asked")
-        )
+        if error := question.error or answer.error:
+            return ScoredAnswer(result="error", detail=error)
+        return ScoredAnswer(result="not_asked")
     found = probe.score(question, answer)
     return ScoredAnswer(
         result="hit" if found.is_hit else "miss",
@@ -166,7 +176,7 @@ def _scored(probe: Probe, question: Question, answer: ProbeAnswer) -> ScoredAnsw
     )
 
 
-def _task(
+def _sum_up_task(
     task: ProbedTask, scores: dict[str, ScoredAnswer], probes: Mapping[str, Probe]
 ) -> TaskProbes:
     passages = (key for key in scores if probes[probe_of(key)].evidence == "recall")

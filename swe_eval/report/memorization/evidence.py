@@ -1,32 +1,42 @@
-"""Each line that the runs and probes at hand allow."""
-
-from __future__ import annotations
+"""Weighing the evidence on memorization: each line that the runs and probes at hand allow."""
 
 import calendar
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from fractions import Fraction
 from functools import partial
-from typing import TYPE_CHECKING, get_args
+from pathlib import Path
+from typing import NamedTuple, get_args
 
 from swe_eval.errors import InputError
+from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.memorization.answers import Probes, TaskProbes, load_probes_of, score_folder
-from swe_eval.report.memorization.lines import EvidenceLine, Method, line_of, read_together
+from swe_eval.report.memorization.lines import EvidenceLine, Method, make_line, read_together
+from swe_eval.report.scoring import repository_names
 from swe_eval.store.probe_folder import ProbeFolder
-from swe_eval.store.records import TaskRecord
+from swe_eval.store.records import AttemptResult, TaskRecord
+from swe_eval.store.resume import comparable, differences
 from swe_eval.tasks.task import Disguise
-from swe_eval.util.files import AnyPath, Record
-from swe_eval.util.formatting import pluralize
+from swe_eval.util.files import AnyPath, Record, expand_path
+from swe_eval.util.formatting import join_truncated, pluralize
+from swe_eval.util.option_names import option
 
-if TYPE_CHECKING:
-    from swe_eval.report.memorization.lines import Pool
+_ANY_RUN_MAY_DIFFER = {"api_base", "price", "profile", "scaffold_name", "model", "seed", "image"}
+_DATE_OR_MONTH = re.compile(r"(?P<year>\d{4})-(?P<month>\d\d?)(?:-(?P<day>\d\d?))?")
 
-Measured = Iterable[tuple[str, bool, Fraction | bool | None]]  # a task, if it is a control, a value
+
+class _Measurement(NamedTuple):
+    task_id: str
+    is_control: bool
+    value: Fraction | bool | None  # None: it was not measured on this task
 
 
 class Memorization(Record):
+    """The lines of evidence on one model, and what weakens them."""
+
     models: list[str]
     cutoff: date | None
     lines: list[EvidenceLine]
@@ -34,120 +44,252 @@ class Memorization(Record):
 
 
 class ProbeReport(Probes):
+    """A scored folder of probes, with the evidence on memorization that it gives."""
+
     memorization: Memorization
 
 
 def read_probes(
     run: AnyPath, *, cutoff: date | str | None = None, others: Sequence[AnyPath] = ()
 ) -> ProbeReport:
-    """What `report --format json` prints for a folder that `probe` wrote. It may be unfinished."""
+    """Read a folder that `probe` wrote, finished or not, as `report --format json` prints it."""
     probes = score_folder(ProbeFolder.open(run))
     return ProbeReport(**dict(probes), memorization=weigh([run, *others], cutoff))
 
 
-def weigh(places: Sequence[AnyPath], cutoff: date | str | None) -> Memorization:
-    from swe_eval.report.memorization.lines import Pool  # slow, and a plain report needs none
-
-    pool = Pool(places, _last_day(str(cutoff)) if cutoff else None)
+def weigh(folders: Sequence[AnyPath], cutoff: date | str | None) -> Memorization:
+    """Gather the evidence on memorization from one model's runs and probes."""
+    results = _ModelResults(folders, _parse_cutoff(str(cutoff)) if cutoff else None)
     return Memorization(
-        models=pool.models,
-        cutoff=pool.cutoff,
-        lines=read_together([*_closed_book(pool), *_twins(pool), *_splits(pool)]),
-        warnings=[*pool.warnings(), *_left_out(pool)],
+        models=results.models,
+        cutoff=results.cutoff,
+        lines=read_together(
+            [*_closed_book_lines(results), *_twin_lines(results), *_split_lines(results)]
+        ),
+        warnings=[*results.warnings(), *_warn_of_left_out(results)],
     )
 
 
-def _last_day(text: str) -> date:
-    """Cutoffs are mostly published as months."""
-    with suppress(ValueError):
-        if found := re.fullmatch(r"(\d{4})-(\d\d?)(?:-(\d\d?))?", text.strip()):
-            year, month = int(found[1]), int(found[2])
-            return date(year, month, int(found[3] or calendar.monthrange(year, month)[1]))
+def _parse_cutoff(text: str) -> date:
+    """Read a date, or a month as its last day, since cutoffs are mostly published as months."""
+    if written := _DATE_OR_MONTH.fullmatch(text.strip()):
+        year, month = int(written["year"]), int(written["month"])
+        with suppress(ValueError):
+            _, last_day = calendar.monthrange(year, month)
+            return date(year, month, int(written["day"] or last_day))
     raise InputError(
-        f"--cutoff '{text[:40]}': write it as YYYY-MM-DD, or YYYY-MM for a month's end."
+        f"{option('cutoff')} '{text[:40]}': write it as YYYY-MM-DD, or YYYY-MM for a month's end."
     )
 
 
-def _line(pool: Pool, method: Method, measure: str, measured: Measured) -> EvidenceLine:
-    sides: tuple[dict[str, Fraction], dict[str, Fraction]] = ({}, {})
-    for task_id, is_control, value in measured:
-        if value is not None:
-            sides[is_control][task_id] = Fraction(value)
-    return line_of(method, measure, *sides, pool.repository)
+class _ModelResults:
+    """The runs and probes of one model, read together, by task."""
 
+    def __init__(self, folders: Sequence[AnyPath], cutoff: date | None) -> None:
+        self.cutoff = cutoff
+        self.probed: dict[str, TaskProbes] = {}
+        self.tasks: dict[str, TaskRecord] = {}
+        self.attempts: dict[str, list[AttemptResult]] = defaultdict(list)
+        # As the user has said, by the id of the task or of a twin's original.
+        self.is_control: dict[str, bool] = {}
+        self._probes: dict[Path, Probes] = {}
+        self._runs: list[ComparedRun] = []
+        for path, given in {expand_path(each).resolve(): each for each in folders}.items():
+            if ProbeFolder(path).exists():
+                self._add_probes(path)
+            else:
+                self._add_run(given)
+        self._repositories = {task_id: task.repository for task_id, task in self.probed.items()}
+        self._repositories |= repository_names(self.tasks)
 
-def _closed_book(pool: Pool) -> Iterator[EvidenceLine]:
-    def line(
-        method: Method, measure: str, value: Callable[[TaskProbes], Fraction | bool | None]
-    ) -> EvidenceLine:
-        measured = (
-            (i, pool.is_unseen(i), value(task))
-            for i, task in pool.probed.items()
-            if bool(task.twin_of) == (method == "rename")
+    def _add_probes(self, path: Path) -> None:
+        probes = score_folder(ProbeFolder(path))
+        self._probes[path] = probes
+        for task in probes.tasks:
+            if task.task_id in self.probed:
+                raise InputError(
+                    f"{option('others')}: {task.task_id} is in two folders of probes. Give one."
+                )
+            self.probed[task.task_id] = task
+            if probes.summary.control_tasks:
+                self.is_control[task.twin_of or task.task_id] = task.control
+
+    def _add_run(self, folder: AnyPath) -> None:
+        if expand_path(folder).is_file():
+            raise InputError(
+                f"{option('others', str(folder))}: is a file. "
+                "Name the folder of a run, or of probes."
+            )
+        run = ComparedRun.read(folder)
+        self._runs.append(run)
+        for task_id, record in run.tasks.items():
+            if self.tasks.setdefault(task_id, record).content_hash != record.content_hash:
+                raise InputError(
+                    f"{option('others')}: {task_id} differs between the runs. Leave one out."
+                )
+        for result in run.results:
+            self.attempts[result.task_id].append(result)
+
+    @property
+    def models(self) -> list[str]:
+        configs = [*(run.config for run in self._runs), *(p.run for p in self._probes.values())]
+        # An imported run has the name without its provider.
+        return list({c.model.rpartition("/")[2]: c.model for c in configs if c}.values())
+
+    def repository(self, task_id: str) -> str:
+        return self._repositories[task_id]
+
+    def is_late(self, created_at: date | None) -> bool:
+        """Tell whether a task was created after the cutoff."""
+        return bool(self.cutoff and created_at and created_at > self.cutoff)
+
+    def is_unseen(self, task_id: str) -> bool:
+        """Tell whether a task is a control, which the model cannot have seen.
+
+        A twin counts as its original. What --control says comes before what task.yaml says.
+        """
+        task = self.tasks.get(task_id) or self.probed[task_id]
+        if isinstance(task, TaskProbes):
+            original = task.twin_of
+        else:
+            original = task.twin.of if task.twin else None
+        is_fresh = task.visibility == "private" or self.is_late(task.created_at)
+        return self.is_control.get(original or task_id, is_fresh)
+
+    def resolved(self, task_id: str) -> Fraction | None:
+        """Give the share of a task's graded attempts that resolved it."""
+        return _share_of([r.outcome == "resolved" for r in self.attempts[task_id] if r.is_graded])
+
+    def premature(self, task_id: str) -> Fraction | None:
+        """Give the share of a task's assessed attempts whose targeting was premature."""
+        verdicts = (result.targeting.verdict for result in self.attempts[task_id])
+        return _share_of([each == "premature" for each in verdicts if each != "not_assessable"])
+
+    def stale(self, task_id: str) -> Fraction | None:
+        """Give the share of a twin's graded attempts that asked for an old path."""
+        return _share_of(
+            [r.targeting.recalls_old_path for r in self.attempts[task_id] if r.is_graded]
         )
-        return _line(pool, method, measure, measured)
 
-    for name, probe in load_probes_of(pool.probed.values()).items():
+    def warnings(self) -> Iterator[str]:
+        """Say what makes the runs and probes unfit to be read together."""
+        if len(self.models) > 1:
+            yield f"These are of different models, {' and '.join(self.models)}, so no gap holds."
+        for run in self._runs:
+            first = self._runs[0]
+            name = Path(run.name).resolve().name
+            yield from run.caveats(name)
+            if any(task.chosen_as for task in run.tasks.values()):
+                yield f"The tasks of {name} were chosen by how another run ended, which skews them."
+            if first.config and run.config:
+                old, new = (comparable(c, _ANY_RUN_MAY_DIFFER) for c in (first.config, run.config))
+                if keys := [key for key, *_ in differences(old, new)]:
+                    settings = join_truncated(keys, 3)
+                    yield f"{name} differs in {settings}, which may itself make a gap."
+        for path, each in self._probes.items():
+            if missing := each.summary.errors + each.summary.not_asked:
+                yield f"{path.name} is incomplete, by {pluralize(missing, 'question')}."
+
+
+def _share_of(facts: Sequence[bool]) -> Fraction | None:
+    return Fraction(sum(facts), len(facts)) if facts else None
+
+
+def _line_from(
+    results: _ModelResults, method: Method, measure: str, measurements: Iterable[_Measurement]
+) -> EvidenceLine:
+    exposed: dict[str, Fraction] = {}
+    control: dict[str, Fraction] = {}
+    for task_id, is_control, value in measurements:
+        if value is not None:
+            side = control if is_control else exposed
+            side[task_id] = Fraction(value)
+    return make_line(method, measure, exposed, control, results.repository)
+
+
+def _closed_book_lines(results: _ModelResults) -> Iterator[EvidenceLine]:
+    """Give a line for each probe of memory, and one for twins that drew their old paths."""
+
+    def measure(
+        tasks: Iterable[TaskProbes], value_of: Callable[[TaskProbes], Fraction | bool | None]
+    ) -> list[_Measurement]:
+        return [_Measurement(t.task_id, results.is_unseen(t.task_id), value_of(t)) for t in tasks]
+
+    originals = [task for task in results.probed.values() if not task.twin_of]
+    twins = [task for task in results.probed.values() if task.twin_of]
+    for name, probe in load_probes_of(results.probed.values()).items():
         if probe.evidence != "none":
-            yield line("closed_book", name, partial(TaskProbes.hit_share, probe=name))
-    yield line("closed_book", "recalled", lambda task: task.recalled)
-    yield line("rename", "stale_answer", lambda task: task.stale)
+            hits = measure(originals, partial(TaskProbes.hit_share, probe=name))
+            yield _line_from(results, "closed_book", name, hits)
+    yield _line_from(results, "closed_book", "recalled", measure(originals, lambda t: t.recalled))
+    yield _line_from(results, "rename", "stale_answer", measure(twins, lambda t: t.stale))
 
 
-def _original(pool: Pool, task: TaskRecord) -> TaskRecord | None:
-    found = pool.tasks.get(task.twin.of) if task.twin else None
-    return found if found and task.twin and found.content_hash == task.twin.content_hash else None
+def _original_of(results: _ModelResults, task: TaskRecord) -> TaskRecord | None:
+    """Find the task that a twin was made from, if some run has it unchanged."""
+    if not task.twin:
+        return None
+    original = results.tasks.get(task.twin.of)
+    return original if original and original.content_hash == task.twin.content_hash else None
 
 
-def _twins(pool: Pool) -> Iterator[EvidenceLine]:
+def _twin_lines(results: _ModelResults) -> Iterator[EvidenceLine]:
+    """Give the drop for each kind of disguise, and how often an old path was opened."""
     for how in get_args(Disguise):
+        twins = [task for task in results.tasks.values() if task.twin and task.twin.how == how]
         drops, stale = [], []
-        for task in (t for t in pool.tasks.values() if t.twin and t.twin.how == how):
-            original = _original(pool, task)
-            is_unseen = pool.is_unseen(task.id)
-            stale.append((task.id, is_unseen, pool.stale(task.id)))
-            before, after = pool.resolved(original.id) if original else None, pool.resolved(task.id)
+        for twin in twins:
+            is_unseen = results.is_unseen(twin.id)
+            stale.append(_Measurement(twin.id, is_unseen, results.stale(twin.id)))
+            original = _original_of(results, twin)
+            before = results.resolved(original.id) if original else None
+            after = results.resolved(twin.id)
             if before is not None and after is not None:
-                drops.append((task.id, is_unseen, before - after))
-        yield _line(pool, how, "drop", drops)
+                drops.append(_Measurement(twin.id, is_unseen, before - after))
+        yield _line_from(results, how, "drop", drops)
         if how == "rename":
-            yield _line(pool, how, "stale_path", stale)
+            yield _line_from(results, how, "stale_path", stale)
 
 
-def _splits(pool: Pool) -> Iterator[EvidenceLine]:
-    plain = [task for task in pool.tasks.values() if not task.twin]
-    splits: dict[Method, dict[str, bool]] = {
-        "cutoff": {t.id: pool.is_late(t.created_at) for t in plain if pool.cutoff and t.created_at},
-        "visibility": {t.id: t.visibility == "private" for t in plain if t.visibility},
-        "control": {t.id: pool.is_control[t.id] for t in plain if t.id in pool.is_control},
+def _split_lines(results: _ModelResults) -> Iterator[EvidenceLine]:
+    """Split the tasks by date, by visibility and by --control, and compare the two sides."""
+    tasks = [task for task in results.tasks.values() if not task.twin]
+    dated = [task for task in tasks if results.cutoff and task.created_at]
+    splits: dict[Method, dict[str, bool]] = {  # whether each task is on the control's side
+        "cutoff": {task.id: results.is_late(task.created_at) for task in dated},
+        "visibility": {task.id: task.visibility == "private" for task in tasks if task.visibility},
+        "control": {t.id: results.is_control[t.id] for t in tasks if t.id in results.is_control},
     }
     if splits["control"] == splits["visibility"]:  # the same line twice would look like two
         del splits["control"]
     for method, sides in splits.items():
-        for measure, value in (("resolved", pool.resolved), ("premature", pool.premature)):
-            yield _line(pool, method, measure, ((i, side, value(i)) for i, side in sides.items()))
+        for measure, value_of in (("resolved", results.resolved), ("premature", results.premature)):
+            values = [_Measurement(i, is_control, value_of(i)) for i, is_control in sides.items()]
+            yield _line_from(results, method, measure, values)
 
 
-def _left_out(pool: Pool) -> Iterator[str]:
-    tasks = list(pool.tasks.values())
-    if alone := sum(bool(task.twin) and not _original(pool, task) for task in tasks):
+def _warn_of_left_out(results: _ModelResults) -> Iterator[str]:
+    twins = [task for task in results.tasks.values() if task.twin]
+    if alone := sum(not _original_of(results, twin) for twin in twins):
         yield (
             f"The drop leaves out {pluralize(alone, 'twin')}, as no run here has the original that "
             "each was made from. Add it with --with."
         )
-    found = (result.targeting for results in pool.results.values() for result in results)
-    if excused := sum(each.was_led_to_old_path for each in found):
+    attempts = (attempt for own in results.attempts.values() for attempt in own)
+    if excused := sum(attempt.targeting.was_led_to_old_path for attempt in attempts):
         yield (
             f"Not counted as opening an old path, since a name may have suggested it: "
             f"{pluralize(excused, 'attempt')}. Their stale_path flags say which name."
         )
-    plain = [task for task in tasks if pool.cutoff and not task.twin]
-    if undated := sum(not task.created_at for task in plain):
+    if not results.cutoff:
+        return
+    tasks = [task for task in results.tasks.values() if not task.twin]
+    if undated := sum(not task.created_at for task in tasks):
         yield f"The split by date leaves out {pluralize(undated, 'task')} with no created_at."
-    probed = (task for i, task in pool.probed.items() if pool.cutoff and i not in pool.is_control)
+    probed = (task for i, task in results.probed.items() if i not in results.is_control)
     if undated := sum(not (task.created_at or task.twin_of or task.visibility) for task in probed):
         yield f"Probed with no created_at, and taken to be seen: {pluralize(undated, 'task')}."
-    early = (task for task in plain if task.created_at and not pool.is_late(task.created_at))
+    early = (task for task in tasks if task.created_at and not results.is_late(task.created_at))
     if private := sum(task.visibility == "private" for task in early):
         count = pluralize(private, "task")
         yield f"Before the cutoff, but private and so not likely seen: {count}."

@@ -3,7 +3,7 @@
 import random
 from fractions import Fraction
 
-from swe_eval.report.memorization.lines import line_of, read_together
+from swe_eval.report.memorization.lines import make_line, read_together
 
 
 def drawn(chance, name, tasks, rate):
@@ -11,7 +11,7 @@ def drawn(chance, name, tasks, rate):
 
 
 def line(exposed, control, measure="file"):
-    return line_of("closed_book", measure, exposed, control, lambda task: task.split("/")[0])
+    return make_line("closed_book", measure, exposed, control, lambda task: task.split("/")[0])
 
 
 def test_chance_alone_is_seldom_read_as_memory_however_many_lines_there_are():
