@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 from swe_eval.analysis.mentions import paths_in, same_file
 from swe_eval.analysis.shell import Command, parse, resolve
+from swe_eval.patch.diff import changes_in
 from swe_eval.patch.paths import ROOT
 from swe_eval.trajectory.as_shell import SUBMIT_MARK
 from swe_eval.trajectory.calls import Effect, interpret_calls
@@ -25,10 +26,8 @@ _WRITES_A_FILE = re.compile(
 )
 _IN_PLACE = re.compile(r"-[0-9Ealnprsuwz]*i|--in-place")
 PATCH_PROGRAMS = ("patch", "apply_patch", "applypatch")
-# The headers of a unified diff, and of the patches that Codex and opencode write.
-_UPDATED_FILE = re.compile(
-    r"^(?:\+\+\+ (?:b/)?|\*\*\* (?:Update|Delete) File: )(\S+)", re.MULTILINE
-)
+# The headers of the patches that Codex and opencode write, which are not unified diffs.
+_UPDATED_FILE = re.compile(r"^\*\*\* (?:Update|Delete) File: (\S+)", re.MULTILINE)
 _ADDED_FILE = re.compile(r"^\*\*\* (?:Add File|Move to): (\S+)", re.MULTILINE)
 _UNDOING = ("checkout", "restore", "stash", "reset", "revert")
 
@@ -221,7 +220,7 @@ def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
     ]
     text = "\n".join([command.input, *command.operands, *earlier])
     if patches:
-        headers = _UPDATED_FILE.findall(text)
+        headers = [*changes_in(text.encode(errors="replace")), *_UPDATED_FILE.findall(text)]
         return headers or command.operands[:1] * (command.program == "patch")
     if _WRITES_A_FILE.search(text):
         return [path for path in paths_in(text) if f'"{path}"' in text or f"'{path}'" in text]

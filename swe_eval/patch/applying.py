@@ -1,6 +1,5 @@
 """Applying a patch that someone made at the bug commit to the tree that setup left."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -8,7 +7,7 @@ from difflib import SequenceMatcher
 from git import GitCommandError
 
 from swe_eval.patch.attributes import as_checked_out, as_committed
-from swe_eval.patch.diff import changes_in, pin_moves, sections
+from swe_eval.patch.diff import changes_in, parse_diff, pin_moves
 from swe_eval.patch.git_objects import (
     EMPTY_TREE,
     EXECUTABLE,
@@ -23,7 +22,6 @@ from swe_eval.patch.git_objects import (
 from swe_eval.patch.paths import storable
 from swe_eval.util.ownership import temporary_folder
 
-_OLD_BLOB = re.compile(rb"^index ([0-9a-f]{7,40})\.\.", re.MULTILINE)
 _Edit = tuple[int, int, tuple[bytes, ...]]  # a range of lines, and what takes its place
 
 
@@ -70,10 +68,10 @@ def apply_patch(trees: GitObjectStore, tree: str, patch: bytes, *, after: bytes 
 def _is_from_before_setup(origin: BugCommit, patch: bytes) -> bool:
     """Whether an `index` line names a file's content as it was until setup changed it."""
     return any(
-        origin.replaced_blobs.get(path, "").startswith(old[1].decode())
-        for section in sections(patch)
-        if (old := _OLD_BLOB.search(section))
-        for path in changes_in(section)
+        origin.replaced_blobs.get(path, "").startswith(part.old_blob)
+        for part in parse_diff(patch)
+        if part.old_blob
+        for path in part.changes
     )
 
 

@@ -1,17 +1,16 @@
 """One attempt, step by step, as the pages, the terminal browser and `replay` show it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from swe_eval.analysis.actions import Activity, activity_of, foremost
 from swe_eval.analysis.targeting.verdict import first_steps
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.models.base import TokenCount
-from swe_eval.patch.diff import changes_in
+from swe_eval.patch.diff import DiffLine, changes_in, parse_diff
 from swe_eval.report.findings import Finding, findings_of
 from swe_eval.report.terminal import strip_colours
 from swe_eval.store.records import AttemptResult, TaskRecord
@@ -39,9 +38,6 @@ MAX_CHARACTERS = 100_000  # that are shown of one output
 MAX_TEST_OUTPUT = 60_000  # characters, from its end
 MAX_DIFF_LINES = 3000
 MAX_TITLE_LENGTH = 200
-
-_HUNK = re.compile(r"@@ -(\d{1,18})(?:,(\d{1,18}))? \+(\d{1,18})(?:,(\d{1,18}))? @@")
-_HIDDEN_HEADERS = ("index ", "--- ", "+++ ")
 
 
 @dataclass
@@ -291,51 +287,19 @@ def format_usage(reply: Reply | None) -> str:
     return f" ({usage.prompt:,} tokens in{cached}, {usage.output:,} out{cost})"
 
 
-class DiffLine(NamedTuple):
-    kind: Literal["file", "hunk", "added", "removed", "same", "note"]
-    text: str
-    number: int | None = None  # in the new file, or for a removed line in the old one
-
-
 def diff_lines(patch: str) -> list[DiffLine]:
-    """Classify and number the lines of a patch, for display."""
-    texts = _new_files_last(patch).split("\n")
-    lines = []
-    old_number = new_number = 0
-    old_left = new_left = 0  # lines of the current hunk
-    has_file_heading = False
-    for text in texts[:MAX_DIFF_LINES]:
-        sign = text[:1]
-        is_in_hunk = old_left > 0 or new_left > 0
-        if is_in_hunk and sign in ("+", "-", " ", ""):
-            if sign == "-":
-                lines.append(DiffLine("removed", text, old_number))
-            else:
-                lines.append(DiffLine("added" if sign == "+" else "same", text, new_number))
-                new_number += 1
-                new_left -= 1
-            if sign != "+":
-                old_number += 1
-                old_left -= 1
-        elif hunk := _HUNK.match(text):
-            old_number, old_left, new_number, new_left = map(int, hunk.groups(default="1"))
-            lines.append(DiffLine("hunk", text))
-            has_file_heading = False
-        elif text.startswith("diff --git ") or (text.startswith("+++ ") and not has_file_heading):
-            lines.append(DiffLine("file", text.rpartition(" b/")[2].removeprefix("+++ ")))
-            has_file_heading = True
-            old_left = new_left = 0
-        elif not text.startswith(_HIDDEN_HEADERS):
-            lines.append(DiffLine("note", text))
-    if len(texts) > MAX_DIFF_LINES:
-        more = len(texts) - MAX_DIFF_LINES
-        lines.append(DiffLine("note", f"[{more:,} more lines are in the run's folder]"))
+    """List the lines to show of a patch, with each file's header cut down to its path.
+
+    New files come last, since they are often an agent's scratch work.
+    """
+    parts = parse_diff(patch.encode(errors="replace"))
+    lines = [
+        DiffLine("file", part.path) if line.kind == "file" else line
+        for part in sorted(parts, key=lambda part: part.change == "added")
+        for line in part.lines
+        if line.kind != "header"
+    ]
+    if len(lines) > MAX_DIFF_LINES:
+        note = f"[{len(lines) - MAX_DIFF_LINES:,} more lines are in the run's folder]"
+        lines[MAX_DIFF_LINES:] = [DiffLine("note", note)]
     return lines
-
-
-def _new_files_last(patch: str) -> str:
-    """Move new files to the end of a patch, since they are often an agent's scratch work."""
-    text = patch.replace("\r\n", "\n").removesuffix("\n") + "\n"
-    files = re.split(r"(?m)^(?=diff --git )", text)
-    files.sort(key=lambda file: file.partition("\n")[2].startswith("new file"))
-    return "".join(files).removesuffix("\n")

@@ -12,7 +12,7 @@ from swe_eval.analysis.failure.wrong_code import wrong_code_failure
 from swe_eval.analysis.findings import EXECUTED, Category, Evidence, Failure, Proof, TestedTree
 from swe_eval.analysis.shell import SHELLS, Command
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import Change
+from swe_eval.patch.diff import Change, read_diff
 from swe_eval.patch.paths import PACKAGING, is_source, is_test
 from swe_eval.trajectory.events import StopReason
 from swe_eval.trajectory.log import calls_with_results, origin_of, stop_of
@@ -368,7 +368,8 @@ def _unmentioned_name(case: AttemptData, grade: Grade) -> str | None:
     for raised in grade.exceptions:
         if (match := _MISSING_NAME.search(raised.message)) and is_test(raised.path or ""):
             name = match[1].rpartition(".")[2]
-            added = re.search(rb"^\+.*\b%b\b" % re.escape(name.encode()), case.gold_patch, re.M)
+            lines = (line for diff in read_diff(case.gold_patch).values() for line in diff.added)
+            added = re.search(rf"\b{re.escape(name)}\b", "\n".join(lines))
             if added and name not in case.task.problem_statement:
                 return name
     return None

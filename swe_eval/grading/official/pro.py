@@ -1,20 +1,18 @@
 """Applying a patch and running the tests as SWE-bench Pro's harness does."""
 
-import re
 import shlex
 
 from pydantic import ValidationError
 
 from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, TestStatus
 from swe_eval.grading.official.harness import MAX_LOG_CHARACTERS, Results, read_status
-from swe_eval.patch.diff import sections
+from swe_eval.patch.diff import parse_diff, sections
 from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
 from swe_eval.tasks.formats.swe_bench import Pro
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import Record
 
 _FOLDER = "/workspace"
-_BINARY = re.compile(rb"^(Binary files .* differ|GIT binary patch)$", re.MULTILINE)
 
 
 class _Test(Record):
@@ -24,6 +22,11 @@ class _Test(Record):
 
 class _Output(Record):
     tests: list[_Test]
+
+
+def _is_binary(section: bytes) -> bool:
+    """Tell whether Pro's harness would drop this section of a patch."""
+    return any(part.binary for part in parse_diff(section))
 
 
 class ProHarness:
@@ -42,7 +45,7 @@ class ProHarness:
         sandbox.run(f"git reset --hard {commit}; git checkout {commit}", seconds=CHORE_SECONDS)
 
     def apply(self, sandbox: BaseSandbox, patch: bytes) -> str | None:
-        text = b"".join(section for section in sections(patch) if not _BINARY.search(section))
+        text = b"".join(section for section in sections(patch) if not _is_binary(section))
         sandbox.write_files(_FOLDER, {"patch.diff": text})
         result = sandbox.run(f"git apply -v {_FOLDER}/patch.diff", seconds=CHORE_SECONDS)
         return None if result.exit_code == 0 else result.output

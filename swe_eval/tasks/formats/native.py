@@ -1,7 +1,6 @@
 """Reading and writing task folders in swe-eval's own format."""
 
 import os
-import re
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import yaml
 
 from swe_eval.errors import InputError
-from swe_eval.patch.diff import mend_patch
+from swe_eval.patch.diff import is_garbled, mend_patch
 from swe_eval.tasks.formats import TaskFormat, TaskReaders
 from swe_eval.tasks.task import Task, TaskSource, TaskSpec
 from swe_eval.util.atomic_write import sole_writer
@@ -97,7 +96,7 @@ def make_folder_task(
 def read_patch(path: Path) -> bytes:
     """Read a patch file, and undo what an editor has done to it."""
     patch = mend_patch(read_utf8(path, MAX_PATCH_BYTES))
-    if b"+++ " in patch and not re.search(rb"^\+\+\+ [^\r\n]*$", patch, re.MULTILINE):
+    if is_garbled(patch):
         raise InputError(
             f"{path}: has colours, indents or line ends that git does not read. "
             "Write it with 'git diff --no-color --output=FILE'."
