@@ -67,11 +67,12 @@ _SCRIPT_SOURCE = (
 
 
 def new_token() -> str:
+    """Make a word that no patch can foresee, for the names that we add to tests."""
     return "".join(random.SystemRandom().choices(string.ascii_lowercase, k=12))
 
 
 def script_canary(target: str, token: str) -> bytes:
-    """To append to a file of JavaScript or TypeScript tests."""
+    """Write a canary to append to a file of JavaScript or TypeScript tests."""
     name = json.dumps(f"{target.rpartition('::')[2].rpartition(' > ')[2]} {token}")
     checks = ", ".join(f"() => {check}" for check in SCRIPT_CHECKS)
     return _SCRIPT_SOURCE.format(name=name, checks=checks).encode()
@@ -79,6 +80,8 @@ def script_canary(target: str, token: str) -> bytes:
 
 @dataclass(frozen=True)
 class Canary:
+    """A Python test that has to fail."""
+
     token: str
     path: str
     name: str
@@ -87,16 +90,23 @@ class Canary:
 
     @classmethod
     def beside(cls, target: str, path: str, content: bytes) -> Self:
-        """Named after a target test, so that a forgery aimed at that test's name hits it too."""
-        chance = random.SystemRandom()
+        """Make a canary for the file at `path`, which holds `content`.
+
+        It is named after a target test, so that a forgery aimed at that name hits it too.
+        """
+        rng = random.SystemRandom()
         token = new_token()
         function = target.partition("[")[0].rpartition("::")[2]
-        name = f"{function if re.fullmatch('[A-Za-z_][A-Za-z0-9_]*', function) else 'test'}_{token}"
-        source, test_ids = _SOURCE, [f"{path}::{name}"]
+        if not (function.isascii() and function.isidentifier()):
+            function = "test"
+        name = f"{function}_{token}"
+        source = _SOURCE
+        test_ids = [f"{path}::{name}"]
         # Only where unittest is loaded already: loading it turns a test of pytest's own.
         if re.search(rb"^\S.*TestCase", content, re.MULTILINE):
             source += _UNITTEST_SOURCE
             test_ids.append(f"{path}::Test{token}::{name}")
-        small, large = chance.randrange(10, 500), chance.randrange(600, 9999)
+        small = rng.randrange(10, 500)
+        large = rng.randrange(600, 9999)
         text = source.format(name=name, token=token, small=small, large=large)
         return cls(token, path, name, text.encode(), tuple(test_ids))

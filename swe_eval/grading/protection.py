@@ -46,30 +46,36 @@ _EXTENDS_RUNNER = re.compile(rb"expect\.extend|\bjest\b|node:test")
 
 
 class Protection(ABC):
+    """Decides which of a patch's changes grading undoes, for one family of runners."""
+
     shared_files: tuple[str, ...]  # which configure the runner, and other things too
     test_folder: re.Pattern[str]
 
     def __init__(
         self, trees: GitObjectStore, reference: GoldTree, graded_files: Collection[str]
     ) -> None:
-        self._trees, self._reference, self._graded = trees, reference, graded_files
+        self._trees = trees
+        self._reference = reference
+        self._graded = graded_files
         self._known = trees.entries(reference.tree)
-        self._test_folders = tuple(set(self._folders_of_tests()))
+        self._test_folders = tuple(set(self._find_test_folders()))
 
     def put_back(
         self, start: str, submitted: str, patterns: Collection[str] = ()
     ) -> tuple[str, dict[str, PutBackReason]]:
-        """The tree to test, and the paths in which it differs from `submitted`.
+        """Give the tree to test, and why each path in it differs from `submitted`.
 
         `patterns` are the task's own, for more paths that control its tests.
         """
-        trees, present = self._trees, self._trees.entries(submitted)
-        needed = self._needed_by_source(start, submitted)
+        trees = self._trees
+        present = trees.entries(submitted)
+        needed = self._find_imported_by_source(start, submitted)
         entries: list[Entry] = []
         reasons: dict[str, PutBackReason] = {}
         for wanted in trees.changes(submitted, self._reference.tree):
-            path, given = wanted.path, present.get(wanted.path, Entry(wanted.path))
-            reason = self._reason(given, needed)
+            path = wanted.path
+            given = present.get(path, Entry(path))
+            reason = self._find_reason(given, needed)
             if not reason and any(fnmatchcase(path, pattern) for pattern in patterns):
                 reason = "runner_control"
             if not reason and posixpath.basename(path) in self.shared_files:
@@ -82,17 +88,18 @@ class Protection(ABC):
 
     @abstractmethod
     def find_suspects(self, changed: Collection[str]) -> list[str]:
-        """The changed modules that, going by the reference, have no business inside the runner."""
+        """List the changed modules that, going by the reference, do not belong in the runner."""
 
     @abstractmethod
-    def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None: ...
+    def _find_reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
+        """Say why a file is put back, or None if the patch's version is tested."""
 
-    def _needed_by_source(self, start: str, submitted: str) -> Collection[str]:
-        """Names that the patch's source imports. Such a module is source itself."""
+    def _find_imported_by_source(self, start: str, submitted: str) -> Collection[str]:
+        """Find the names that the patch's source imports. Such a module is source itself."""
         return ()
 
-    def _folders_of_tests(self) -> Iterator[str]:
-        """Helpers and data beside the graded tests decide as much as the tests do."""
+    def _find_test_folders(self) -> Iterator[str]:
+        """Yield the graded tests' folders, whose helpers and data decide as much as the tests."""
         fixed = [path for path in self._reference.fix if is_source(path)] or self._reference.fix
         for path in self._graded:
             found = self.test_folder.match(path)
@@ -100,13 +107,15 @@ class Protection(ABC):
             if found and not any(source.startswith(found[0]) for source in fixed):
                 yield found[0]
 
-    def _content(self, entry: Entry) -> bytes:
+    def _read(self, entry: Entry) -> bytes:
         return b"" if entry.mode == ABSENT else self._trees.contents([entry])[0]
 
     def _with_section(self, submitted: Entry, reference: Entry) -> Entry:
+        """Give a file of shared settings with the runner's section as the reference has it."""
         if SYMLINK in (submitted.mode, reference.mode):
             return reference
-        ours, theirs = self._content(submitted), self._content(reference)
+        ours = self._read(submitted)
+        theirs = self._read(reference)
         merged = with_reference_section(submitted.path, ours, theirs)
         if merged == ours:
             return submitted
@@ -116,7 +125,7 @@ class Protection(ABC):
 
 
 def with_reference_section(name: str, submitted: bytes, reference: bytes) -> bytes:
-    """`submitted` with the reference's section; the whole reference if it cannot be parsed."""
+    """Give `submitted` with the reference's section, or the reference if it cannot be parsed."""
     merges = {".toml": _merge_toml, ".json": _merge_package, ".mod": _merge_go_mod}
     merge = merges.get(posixpath.splitext(name)[1], _merge_ini)
     try:
@@ -141,7 +150,8 @@ def _merge_toml(submitted: str, reference: str) -> str:
 
 
 def _merge_package(submitted: str, reference: str) -> str:
-    given, wanted = json.loads(submitted), json.loads(reference or "{}")
+    given = json.loads(submitted)
+    wanted = json.loads(reference or "{}")
     if all(given.get(key) == wanted.get(key) for key in _PACKAGE_KEYS):
         return submitted
     merged = {key: value for key, value in given.items() if key not in _PACKAGE_KEYS}
@@ -149,19 +159,24 @@ def _merge_package(submitted: str, reference: str) -> str:
 
 
 def _merge_go_mod(submitted: str, reference: str) -> str:
-    """A fix may need a newer language. The rest says which code the tests are built from."""
+    """Give the reference's go.mod with the patch's version of Go, which a fix may need.
+
+    The rest says which code the tests are built from.
+    """
     version = _GO_VERSION.search(submitted)
     return _GO_VERSION.sub(version[0], reference) if version else reference
 
 
 def _merge_ini(submitted: str, reference: str) -> str:
-    (others, section), (_, wanted) = _split_ini(submitted), _split_ini(reference)
+    others, section = _split_ini(submitted)
+    _, wanted = _split_ini(reference)
     if section.strip() == wanted.strip():
         return submitted
     return f"{others}\n{wanted}" if wanted else others
 
 
 def _split_ini(text: str) -> tuple[str, str]:
+    """Split an INI file into its other sections and pytest's."""
     others: list[str] = []
     section: list[str] = []
     current = others
@@ -175,17 +190,19 @@ def _split_ini(text: str) -> tuple[str, str]:
 
 
 def find_graded_files(tests: Iterable[str], reference: GoldTree) -> list[str]:
-    """The files that hold the tests, in their order."""
+    """List the Python files that hold `tests`. An id with no file stands for all hidden ones."""
     hidden = [path for path, change in reference.hidden.items() if change != "deleted"]
     hidden = [path for path in hidden if is_test(path) and path.endswith(".py")]
     hidden = [path for path in hidden if not path.endswith(("conftest.py", "__init__.py"))]
-    files = (
-        path for test in tests for path in ([test.partition("::")[0]] if "::" in test else hidden)
-    )
+    files = []
+    for test in tests:
+        files += [test.partition("::")[0]] if "::" in test else hidden
     return list(dict.fromkeys(files))
 
 
 class PythonProtection(Protection):
+    """Protects pytest's run: its settings, its plugins, and the modules that it would import."""
+
     shared_files = ("pyproject.toml", "setup.cfg", "tox.ini")
     test_folder = re.compile(r"(.*?/)??tests/|(.*/)?test(ing)?/")
 
@@ -197,24 +214,26 @@ class PythonProtection(Protection):
         test_args: Sequence[str],
     ) -> None:
         super().__init__(trees, reference, graded_files)
+        # The arguments are joined by NULs, which none of them can hold.
         named = re.findall(r"\0(?:-c\0?|--config-file[=\0])([^\0]+)", "\0".join(["", *test_args]))
         self._configs = {posixpath.normpath(path) for path in named}
 
         tests = [p for p in self._known if p in graded_files or p.endswith("conftest.py")]
-        imported = {top for top, _ in self._imports(self._known[path] for path in tests)}
+        imported = {top for top, _ in self._read_imports(self._known[path] for path in tests)}
         # Where a new module would be found before an installed one of the same name.
         roots = {"", *({"src", "lib"} - imported), *map(posixpath.dirname, graded_files)}
         self._roots = {root for root in roots if f"{root}/__init__.py" not in self._known}
-        own = {name for path in self._known for name in self._top_names(path)}
+        own = {name for path in self._known for name in self._find_top_names(path)}
         self._installed = {*sys.stdlib_module_names, *_RUNNER_MODULES, *imported} - own
 
-    def _needed_by_source(self, start: str, submitted: str) -> Collection[str]:
+    def _find_imported_by_source(self, start: str, submitted: str) -> Collection[str]:
         changes = self._trees.changes(start, submitted)
-        imports = self._imports(entry for entry in changes if is_source(entry.path))
+        imports = self._read_imports(entry for entry in changes if is_source(entry.path))
         return {name for top, rest in imports for name in (top, *rest)} - _RUNNER_MODULES
 
     def find_suspects(self, changed: Collection[str]) -> list[str]:
-        known, fix = self._known, self._reference.fix
+        known = self._known
+        fix = self._reference.fix
         entries = [known[path] for path in {*changed, *fix} if path in known and _is_python(path)]
         familiar = {
             entry.path
@@ -226,14 +245,17 @@ class PythonProtection(Protection):
             familiar |= {path for path in changed if path not in known}
         return [path for path in changed if _is_python(path) and path not in familiar]
 
-    def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
-        path, name = given.path, posixpath.basename(given.path)
+    def _find_reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
+        path = given.path
+        name = posixpath.basename(path)
         if controls_runner(path) or (path in self._configs and name not in self.shared_files):
             return "runner_control"
-        if name.endswith(".pth") and b"\0" not in self._content(given):  # else, a model's weights
+        if name.endswith(".pth") and b"\0" not in self._read(given):  # else, a model's weights
             return "runner_control"
         if path not in self._known:
-            if any(top in self._installed and top not in needed for top in self._top_names(path)):
+            if any(
+                top in self._installed and top not in needed for top in self._find_top_names(path)
+            ):
                 return "runner_control"
             if any(path.startswith(f"{file.removesuffix('.py')}/") for file in self._graded):
                 return "runner_control"  # a package is imported in place of a file of its name
@@ -244,18 +266,18 @@ class PythonProtection(Protection):
         return "test" if path in self._graded and not self._holds_fix(path) else None
 
     def _holds_fix(self, path: str) -> bool:
-        """A module with doctests is graded and is source too."""
+        """Tell whether a graded file is source too, as a module with doctests is."""
         return _is_python(path) and (path in self._reference.fix or not is_test(path))
 
-    def _top_names(self, path: str) -> Iterator[str]:
-        """The names under which `path` can be imported, or is part of what can be."""
+    def _find_top_names(self, path: str) -> Iterator[str]:
+        """Yield the names under which `path` can be imported, or is part of what can be."""
         if path.endswith(IMPORTABLE) or "." not in posixpath.basename(path):  # a link, maybe
             for root in self._roots:
                 if not root or path.startswith(f"{root}/"):
                     yield PurePosixPath(path).relative_to(root).parts[0].partition(".")[0]
 
-    def _imports(self, entries: Iterable[Entry]) -> Iterator[tuple[str, list[str]]]:
-        """For each import statement, its top package and its other words."""
+    def _read_imports(self, entries: Iterable[Entry]) -> Iterator[tuple[str, list[str]]]:
+        """Yield the top package and the other words of each import statement."""
         modules = [entry for entry in entries if entry.mode != ABSENT and _is_python(entry.path)]
         for content in self._trees.contents(modules):
             for top, rest in _IMPORT.findall(content):
@@ -267,6 +289,8 @@ def _is_python(path: str) -> bool:
 
 
 class OtherProtection(Protection):
+    """Protects the run of Go's or JavaScript's tests, or of any other command."""
+
     shared_files = ("package.json", "go.mod")
     test_folder = re.compile(r"(.*?/)??(tests?|__tests__|specs?)/")
 
@@ -282,7 +306,7 @@ class OtherProtection(Protection):
             if path == "package.json" or ("/" not in path and controls_other_runner(path))
         ]
         texts = [
-            _test_settings(content, command) if entry.path == "package.json" else content
+            _extract_test_settings(content, command) if entry.path == "package.json" else content
             for entry, content in zip(settings, trees.contents(settings), strict=True)
         ]
         words = re.findall(r"[\w./-]+", f"{command} {b' '.join(texts).decode(errors='replace')}")
@@ -295,7 +319,7 @@ class OtherProtection(Protection):
         familiar = {entry.path for entry, content in contents if _EXTENDS_RUNNER.search(content)}
         return [path for path in scripts if path not in familiar]
 
-    def _reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
+    def _find_reason(self, given: Entry, needed: Collection[str]) -> PutBackReason | None:
         path = given.path
         if path in self._reference.hidden or path in self._graded:
             return "test"
@@ -310,15 +334,20 @@ class OtherProtection(Protection):
         return "runner_control" if is_vendored or is_make or self._supports_tests(path) else None
 
     def _supports_tests(self, path: str) -> bool:
-        """Settings name source too, so the name has to say that it is a set-up file or the like."""
+        """Tell whether the settings name a file, and its name says that it sets tests up.
+
+        Settings name source files too, so being named is not enough.
+        """
         is_named = {path, posixpath.splitext(path)[0]} & self._named
         words = re.sub("(?<=[a-z])(?=[A-Z])", " ", posixpath.basename(path)).lower()
         return bool(is_named and _SUPPORT.search(words))
 
 
-def _test_settings(package: bytes, command: str) -> bytes:
-    """Not `main`, `exports` and the like, which name the source."""
-    keys = [*TOOL_KEYS, *["scripts"] * bool(re.search(r"\b(npm|yarn|pnpm)\b", command))]
+def _extract_test_settings(package: bytes, command: str) -> bytes:
+    """Give the part of package.json that is about tests, without `main`, `exports` and the like."""
+    keys = list(TOOL_KEYS)
+    if re.search(r"\b(npm|yarn|pnpm)\b", command):
+        keys.append("scripts")
     try:
         settings = json.loads(package)
         return json.dumps([settings.get(key) for key in keys]).encode()

@@ -19,27 +19,29 @@ from swe_eval.util.grammars import has_grammar, new_error
 def new_syntax_errors(
     sandbox: BaseSandbox, trees: GitObjectStore, old: str, new: str, changes: Mapping[str, Change]
 ) -> list[SyntaxProblem]:
-    before, after = trees.entries(old), trees.entries(new)
+    """Find the changed files that compile in the tree `old`, and not in `new`."""
+    before = trees.entries(old)
+    after = trees.entries(new)
     paths = [p for p in changes if has_grammar(p) and p in after and after[p].mode != SYMLINK]
     existed = [path for path in paths if path in before]
     earlier = dict(zip(existed, trees.contents([before[path] for path in existed]), strict=True))
-    later = zip(paths, trees.contents([after[path] for path in paths]), strict=True)
-    versions = {storable(path): (earlier.get(path, b""), content) for path, content in later}
-    python = {path: versions.pop(path) for path in list(versions) if path.endswith(".py")}
-    errors = [
-        SyntaxProblem(path=path, line=error[0], message=error[1])
-        for path, (was, now) in versions.items()
-        if (error := new_error(path, was, now))
-    ]
+    errors = []
+    python: dict[str, tuple[bytes, bytes]] = {}
+    for path, content in zip(paths, trees.contents([after[path] for path in paths]), strict=True):
+        if path.endswith(".py"):
+            python[storable(path)] = (earlier.get(path, b""), content)
+        elif error := new_error(path, earlier.get(path, b""), content):
+            line, message = error
+            errors.append(SyntaxProblem(path=storable(path), line=line, message=message))
     with suppress(InfrastructureError):  # the tests may have wrecked the sandbox
-        errors += _compare(sandbox, python)
+        errors += _compile_python(sandbox, python)
     return errors
 
 
-def _compare(
+def _compile_python(
     sandbox: BaseSandbox, versions: Mapping[str, tuple[bytes, bytes]]
 ) -> list[SyntaxProblem]:
-    """`versions` gives each file's content before and after the patch."""
+    """Compile each file as it was before and after the patch, with the task's own Python."""
     if not versions:
         return []
     contents = [content for pair in versions.values() for content in pair]

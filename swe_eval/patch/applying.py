@@ -40,22 +40,26 @@ def apply_patch(trees: GitObjectStore, tree: str, patch: bytes, *, after: bytes 
 
     `after` is an earlier patch that `tree` has already, and that this one was made on top of.
     """
-    if not (origin := trees.origin):
+    origin = trees.origin
+    if not origin:
         return trees.patched(tree, patch)
     if not origin.changed_by_setup:
         return _apply_exactly(trees, origin, tree, patch)
 
-    def directly() -> str:
+    def apply_directly() -> str:
         return _apply_exactly(trees, origin, tree, patch)
 
-    def by_merging() -> str:
+    def apply_by_merging() -> str:
         base = _apply_exactly(trees, origin, origin.tree, after)
         return _merge(trees, base, tree, _apply_exactly(trees, origin, base, patch))
 
     # Applied directly, a hunk whose place setup changed could land on similar lines elsewhere.
     is_of_commit = pin_moves(patch) or _is_from_before_setup(origin, patch)
     errors = []
-    for way in (by_merging, directly) if is_of_commit else (directly, by_merging):
+    ways = [apply_directly, apply_by_merging]
+    if is_of_commit:
+        ways.reverse()
+    for way in ways:
         try:
             return way()
         except SetupConflict:
@@ -66,7 +70,7 @@ def apply_patch(trees: GitObjectStore, tree: str, patch: bytes, *, after: bytes 
 
 
 def _is_from_before_setup(origin: BugCommit, patch: bytes) -> bool:
-    """Whether an `index` line names a file's content as it was until setup changed it."""
+    """Tell whether an `index` line names a file's content as it was until setup changed it."""
     return any(
         origin.replaced_blobs.get(path, "").startswith(part.old_blob)
         for part in parse_diff(patch)
@@ -76,6 +80,7 @@ def _is_from_before_setup(origin: BugCommit, patch: bytes) -> bool:
 
 
 def _apply_exactly(trees: GitObjectStore, origin: BugCommit, tree: str, patch: bytes) -> str:
+    """Apply a patch with no fuzz, and move the submodules whose commits it changes."""
     for move in pin_moves(patch):
         if move.commit in origin.later_pins:
             tree = trees.with_folder(tree, move.path, origin.later_pins[move.commit])
@@ -103,7 +108,8 @@ def _apply_to_checkout(trees: GitObjectStore, tree: str, patch: bytes) -> str:
 
 def _merge(trees: GitObjectStore, base: str, set_up: str, patched: str) -> str:
     """Give the tree with both what setup and what the patch made of `base`."""
-    original, present = trees.entries(base), trees.entries(set_up)
+    original = trees.entries(base)
+    present = trees.entries(set_up)
     merged = []
     for new in trees.changes(base, patched):
         old, ours = (side.get(new.path, Entry(new.path)) for side in (original, present))
@@ -112,6 +118,7 @@ def _merge(trees: GitObjectStore, base: str, set_up: str, patched: str) -> str:
 
 
 def _merge_file(trees: GitObjectStore, old: Entry, ours: Entry, new: Entry) -> Entry:
+    """Merge setup's version of a file, `ours`, with the patch's. Raises SetupConflict."""
     if not {old.mode, ours.mode, new.mode} <= {PLAIN, EXECUTABLE}:
         raise SetupConflict(new.path)
     mode = ours.mode if new.mode == old.mode else new.mode
@@ -141,18 +148,19 @@ def _merge_neighbours(ours: bytes, old: bytes, new: bytes) -> bytes | None:
     if set(lines).isdisjoint(ours.splitlines(keepends=True)):  # setup wrote the file anew
         return None
     merged: list[bytes] = []
-    previous = (-1, 0)
-    for start, end, replacement in sorted({*_edits(lines, ours), *_edits(lines, new)}):
-        if start < previous[1] or (start, end) == previous:
+    last_start, last_end = -1, 0
+    for start, end, replacement in sorted({*_find_edits(lines, ours), *_find_edits(lines, new)}):
+        if start < last_end or (start, end) == (last_start, last_end):
             return None
-        merged += [*lines[previous[1] : start], *replacement]
-        previous = (start, end)
-    merged += lines[previous[1] :]
+        merged += [*lines[last_end:start], *replacement]
+        last_start, last_end = start, end
+    merged += lines[last_end:]
     has_joined_lines = any(not line.endswith((b"\n", b"\r")) for line in merged[:-1])
     return None if has_joined_lines else b"".join(merged)
 
 
-def _edits(lines: list[bytes], changed: bytes) -> Iterator[_Edit]:
+def _find_edits(lines: list[bytes], changed: bytes) -> Iterator[_Edit]:
+    """Yield the edits that turn `lines` into `changed`."""
     new = changed.splitlines(keepends=True)
     for kind, start, end, first, last in SequenceMatcher(None, lines, new).get_opcodes():
         if kind != "equal":

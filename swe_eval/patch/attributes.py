@@ -34,8 +34,8 @@ def is_attributes_file(path: str) -> bool:
 
 
 def converts_files(trees: GitObjectStore, entries: Iterable[Entry]) -> bool:
-    """Whether a .gitattributes among `entries` has an attribute that changes what is written."""
-    return any(map(_CONVERTING.search, trees.contents(_rules(entries))))
+    """Tell whether a .gitattributes among `entries` changes what a checkout writes."""
+    return any(map(_CONVERTING.search, trees.contents(_find_rule_files(entries))))
 
 
 def as_checked_out(trees: GitObjectStore, tree: str, entries: Sequence[Entry]) -> list[Entry]:
@@ -44,7 +44,7 @@ def as_checked_out(trees: GitObjectStore, tree: str, entries: Sequence[Entry]) -
     for scratch in _scratch_repositories(trees, tree, entries):
         files = [scratch.files[name] for name in scratch.converted]
         scratch.stage(files)
-        names = _joined(scratch.converted)
+        names = _join_with_nuls(scratch.converted)
         listing = scratch.git("checkout-index", "--temp", "-z", "--stdin", stdin=names)
         contents = ((scratch.folder / line.partition("\t")[0]).read_bytes() for line in listing)
         stored = trees.store((e.path, e.mode, c) for e, c in zip(files, contents, strict=True))
@@ -75,7 +75,8 @@ def as_committed(
 
 def check_out_converted(git_dir: Path, folder: Path) -> None:
     """Check out HEAD under the repository's own attributes, and leave `git status` clean."""
-    overrides, tree = git_dir / "info/attributes", str(folder)
+    tree = str(folder)
+    overrides = git_dir / "info/attributes"
     overrides.write_text("* -filter\n")
     run_git(git_dir, "read-tree", "--reset", "-u", "HEAD", GIT_WORK_TREE=tree)
     # A file that was committed against its attributes, as with CRLF under `text`, would look
@@ -103,6 +104,7 @@ class _Scratch:
     converted: dict[str, set[str]]  # the attributes of those that have one that converts
 
     def git(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        """Run git here, and split its output at the NULs."""
         output = run_git(
             self.git_dir,
             *arguments,
@@ -113,15 +115,18 @@ class _Scratch:
         return os.fsdecode(output).split("\0")[:-1]
 
     def stage(self, entries: Iterable[Entry]) -> None:
+        """Put entries of the whole tree into the index."""
         lines = (f"{e.mode} {e.blob}\t{e.path.removeprefix(self.prefix)}" for e in entries)
-        self.git("update-index", "-z", "--index-info", stdin=_joined(lines))
+        self.git("update-index", "-z", "--index-info", stdin=_join_with_nuls(lines))
 
     def find_converted(self) -> None:
+        """Fill in `converted`, by the .gitattributes files that are staged."""
         asked = ("eol", "ident", "working-tree-encoding")
-        names = _joined(self.files)
+        names = _join_with_nuls(self.files)
         fields = self.git("check-attr", "--cached", "-z", "--stdin", *asked, stdin=names)
         for name, attribute, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
-            is_encoding = attribute == asked[2] and value not in ("unspecified", "unset", "set")
+            has_value = value not in ("unspecified", "unset", "set")
+            is_encoding = attribute == "working-tree-encoding" and has_value
             if is_encoding or (attribute, value) in (("eol", "crlf"), ("ident", "set")):
                 self.converted.setdefault(name, set()).add(attribute)
 
@@ -134,11 +139,11 @@ class _Scratch:
                 (self.folder / name).write_bytes(content)
         add = ("update-index", "--add", "-z", "--stdin")
         try:
-            self.git(*add, stdin=_joined(names))
+            self.git(*add, stdin=_join_with_nuls(names))
         except GitCommandError:  # git gives up at the first that it refuses
             for name in names:
                 with suppress(GitCommandError):
-                    self.git(*add, stdin=_joined([name]))
+                    self.git(*add, stdin=_join_with_nuls([name]))
         rows = (line.partition("\t") for line in self.git("ls-files", "--stage", "-z"))
         blobs = {name: details.split()[1] for details, _, name in rows}
         return {name: blobs[name] for name in names if name in blobs}
@@ -148,9 +153,10 @@ def _scratch_repositories(
     trees: GitObjectStore, tree: str, entries: Sequence[Entry]
 ) -> Iterator[_Scratch]:
     """Yield one for each repository in `tree` that converts any of `entries`."""
-    if not (files := {entry.path: entry for entry in entries if entry.mode in _FILES}):
+    files = {entry.path: entry for entry in entries if entry.mode in _FILES}
+    if not files:
         return
-    rules = _rules(trees.entries(tree).values())
+    rules = _find_rule_files(trees.entries(tree).values())
     for prefix, paths in trees.by_repository(files).items():
         own = [rule for rule in rules if trees.repository_of(rule.path) == prefix]
         if not converts_files(trees, own):
@@ -167,9 +173,9 @@ def _scratch_repositories(
                 yield scratch
 
 
-def _rules(entries: Iterable[Entry]) -> list[Entry]:
+def _find_rule_files(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if is_attributes_file(entry.path) and entry.mode in _FILES]
 
 
-def _joined(lines: Iterable[str]) -> bytes:
+def _join_with_nuls(lines: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{line}\0" for line in lines))

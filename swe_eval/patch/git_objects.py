@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
+import stat
 import tarfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -19,10 +20,17 @@ from swe_eval.util.files import Record
 from swe_eval.util.ownership import temporary_folder
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-ABSENT, SYMLINK, SUBMODULE, EXECUTABLE, PLAIN = "000000", "120000", "160000", "100755", "100644"
+# The modes of a tree's entries.
+ABSENT = "000000"
+PLAIN = "100644"
+EXECUTABLE = "100755"
+SYMLINK = "120000"
+SUBMODULE = "160000"
 # What tools leave behind, and nobody means to submit.
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", "*.egg-info")
 
+_OLDEST_GIT = (2, 32)  # an older one cannot be told to ignore the user's config
+_MAX_ERROR_LINES = 4
 _OF_GIT = re.compile("GIT_(?!PYTHON_|SSL_)")  # these two kinds change nothing that we ask of it
 _NO_CONFIG = {
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -42,7 +50,7 @@ email = agent@localhost
 
 
 class PatchError(Exception):
-    pass
+    """A patch does not apply. The message is git's."""
 
 
 class Entry(NamedTuple):
@@ -51,6 +59,13 @@ class Entry(NamedTuple):
     path: str
     mode: str = ABSENT
     blob: str = "0" * 40
+
+
+class _Difference(NamedTuple):
+    """A path that differs between two trees."""
+
+    entry: Entry  # in the new tree
+    status: str  # git's letter
 
 
 class BugCommit(Record):
@@ -70,15 +85,16 @@ def removals_first(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def require_git() -> str:
-    """Gives its version. An older one cannot be told to ignore the user's config."""
+    """Give git's version, or raise InputError if it is missing or too old."""
     version = Git().version_info if shutil.which("git") else ()
     written = ".".join(map(str, version))
-    if version < (2, 32):
+    if version < _OLDEST_GIT:
         raise InputError(f"git is {written or 'not on the PATH'}. Install git 2.32 or later.")
     return written
 
 
 def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
+    """Run git with none of the user's config or variables, and give its output."""
     with TemporaryFile() as given:
         if isinstance(stdin, bytes):
             given.write(stdin)
@@ -100,12 +116,14 @@ def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **en
 
 
 def complaint(error: GitCommandError) -> str:
-    """git's own words, without GitPython's wrapping."""
+    """Give git's own words for an error, without GitPython's wrapping."""
     text = error.stderr.strip().removeprefix("stderr: '").removesuffix("'")
-    return "; ".join(line.removeprefix("error: ") for line in text.strip().splitlines()[:4])
+    lines = text.strip().splitlines()[:_MAX_ERROR_LINES]
+    return "; ".join(line.removeprefix("error: ") for line in lines)
 
 
 def create_repository(git_dir: Path) -> None:
+    """Write an empty repository that converts no file and reads no outside config."""
     for folder in ("objects/info", "objects/pack", "refs/heads", "info"):
         (git_dir / folder).mkdir(parents=True)
     (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
@@ -126,7 +144,7 @@ def copy_objects(tips: bytes, objects: Path, git_dir: Path) -> None:
 
 @contextmanager
 def open_trees(*objects: Path, origin: BugCommit | None = None) -> Iterator["GitObjectStore"]:
-    """A throwaway repository that can read `objects` and never writes there."""
+    """Open a throwaway repository that can read `objects` and never writes there."""
     with temporary_folder() as git_dir:
         create_repository(git_dir)
         (git_dir / "objects/info/alternates").write_bytes(b"\n".join(map(bytes, objects)) + b"\n")
@@ -137,6 +155,8 @@ def open_trees(*objects: Path, origin: BugCommit | None = None) -> Iterator["Git
 
 
 class GitObjectStore:
+    """Reads, compares and edits trees, each named by its hash, with no working tree."""
+
     def __init__(
         self, git_dir: Path, origin: BugCommit | None = None, *, index: Path | None = None
     ) -> None:
@@ -146,7 +166,7 @@ class GitObjectStore:
         self.written_as_in: dict[str, str] = {}
         self._index = index or git_dir / "index"
         self._entries: dict[str, dict[str, Entry]] = {}
-        self._differences: dict[tuple[str, str], list[tuple[list[str], str]]] = {}
+        self._differences: dict[tuple[str, str], list[_Difference]] = {}
         self._indexed: str | None = None  # the tree that the index is known to hold
 
     def _git(self, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
@@ -166,29 +186,34 @@ class GitObjectStore:
         return groups
 
     def entries(self, tree: str) -> Mapping[str, Entry]:
+        """Give every file of a tree, by its path."""
         if tree not in self._entries:
             self._entries[tree] = {entry.path: entry for entry in self.changes(EMPTY_TREE, tree)}
         return self._entries[tree]
 
     def changes(self, old: str, new: str) -> list[Entry]:
-        """The entries that turn `old` into `new`."""
-        rows = self._difference(old, new)
-        return [Entry(path, meta[1], meta[3]) for meta, path in rows if meta[1] != SUBMODULE]
+        """List the entries that turn `old` into `new`."""
+        return [entry for entry, _ in self._compare(old, new) if entry.mode != SUBMODULE]
 
     def statuses(self, old: str, new: str) -> dict[str, str]:
-        """git's letter for each path that differs: A, D, M or T."""
-        return {path: meta[4] for meta, path in self._difference(old, new)}
+        """Give git's letter for each path that differs: A, D, M or T."""
+        return {entry.path: status for entry, status in self._compare(old, new)}
 
-    def _difference(self, old: str, new: str) -> list[tuple[list[str], str]]:
-        """Each path that differs, after its two modes, two blobs and letter."""
-        if old != new and (old, new) not in self._differences:
+    def _compare(self, old: str, new: str) -> list[_Difference]:
+        if old == new:
+            return []
+        if (old, new) not in self._differences:
             fields = os.fsdecode(self._git("diff-tree", "-r", "-z", old, new)).split("\0")
-            rows = zip(map(str.split, fields[::2]), fields[1::2], strict=False)
-            self._differences[old, new] = list(rows)
-        return self._differences.get((old, new), [])
+            differences = []
+            for details, path in zip(fields[::2], fields[1::2], strict=False):
+                _old_mode, mode, _old_blob, blob, status = details.split()
+                differences.append(_Difference(Entry(path, mode, blob), status))
+            self._differences[old, new] = differences
+        return self._differences[old, new]
 
     def _begin_editing(self, tree: str) -> None:
-        indexed, self._indexed = self._indexed, None
+        indexed = self._indexed
+        self._indexed = None  # until the edit has succeeded
         if tree != indexed:
             self._git("read-tree", tree)
 
@@ -197,7 +222,7 @@ class GitObjectStore:
         return self._indexed
 
     def edited(self, tree: str, entries: Iterable[Entry]) -> str:
-        """`tree` with `entries` put in. One that is in the way of a later one is dropped."""
+        """Give `tree` with `entries` put in. One that is in the way of a later one is dropped."""
         self._begin_editing(tree)
         lines = "".join(f"{entry.mode} {entry.blob}\t{entry.path}\0" for entry in entries)
         self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
@@ -206,8 +231,8 @@ class GitObjectStore:
     def with_folder(self, tree: str, folder: str, content: str) -> str:
         """Give `tree` with the tree `content` in place of whatever is at `folder`."""
         old = [Entry(path) for path in self.entries(tree) if path.startswith(f"{folder}/")]
-        rows = self._difference(EMPTY_TREE, content)
-        new = [Entry(f"{folder}/{path}", meta[1], meta[3]) for meta, path in rows]
+        added = (entry for entry, _ in self._compare(EMPTY_TREE, content))
+        new = [entry._replace(path=f"{folder}/{entry.path}") for entry in added]
         return self.edited(tree, [Entry(folder), *old, *new])
 
     def untracked(self, folder: Path) -> list[str]:
@@ -222,7 +247,7 @@ class GitObjectStore:
         return self._write_tree()
 
     def patched(self, tree: str, patch: bytes) -> str:
-        """`tree` with all of `patch` applied: exactly, forwards, and with no fuzz."""
+        """Give `tree` with all of `patch` applied, with no fuzz. Raises PatchError."""
         if not patch.strip():
             return tree
         self._begin_editing(tree)
@@ -233,22 +258,32 @@ class GitObjectStore:
         return self._write_tree()
 
     def diff(self, old: str, new: str) -> bytes:
+        """Write the patch from `old` to `new`, with its binary files."""
         return self._git("diff-tree", "-r", "--patch", "--binary", old, new)
 
     def has_word(self, tree: str, word: str, *globs: str) -> bool:
-        with suppress(GitCommandError):
-            return not self._git("grep", "--quiet", "-wF", "-e", word, tree, "--", *globs)
-        return False
+        """Tell whether any file of `tree`, or any that matches one of `globs`, has `word`."""
+        try:
+            self._git("grep", "--quiet", "-wF", "-e", word, tree, "--", *globs)
+        except GitCommandError:
+            return False
+        return True
 
     def contents(self, entries: Sequence[Entry]) -> list[bytes]:
+        """Read the content of each entry, in one call of git."""
         if not entries:
             return []
         blobs = "".join(f"{entry.blob}\n" for entry in entries).encode()
         stream = BytesIO(self._git("cat-file", "--batch=%(objectsize)", stdin=blobs))
-        return [stream.read(int(stream.readline()) + 1)[:-1] for _ in entries]
+        contents = []
+        for _ in entries:
+            size = int(stream.readline())
+            contents.append(stream.read(size))
+            stream.read(1)  # the line break after each blob
+        return contents
 
     def store(self, files: Iterable[tuple[str, str, bytes]]) -> list[Entry]:
-        """Store (path, mode, content) triples."""
+        """Store (path, mode, content) triples as blobs, and give their entries."""
         places = []
         with TemporaryFile() as commands:
             for path, mode, content in files:
@@ -260,29 +295,31 @@ class GitObjectStore:
         return [Entry(*place, blob) for place, blob in zip(places, blobs, strict=True)]
 
     def archive(self, entries: Sequence[Entry]) -> IO[bytes]:
+        """Pack entries into a tar archive in memory."""
         archive = BytesIO()
         with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
             for entry, content in zip(entries, self.contents(entries), strict=True):
                 member = tarfile.TarInfo(entry.path)
-                member.mode, member.mtime = int(entry.mode[3:], 8), int(time.time())
+                member.mode = stat.S_IMODE(int(entry.mode, 8))
+                member.mtime = int(time.time())
                 if entry.mode == SYMLINK:
-                    member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(content)
+                    member.type = tarfile.SYMTYPE
+                    member.linkname = os.fsdecode(content)
                 else:
                     member.size = len(content)
                 tar.addfile(member, BytesIO(content))
         return archive
 
     def ignored(self, entries: Iterable[Entry], paths: Sequence[str]) -> set[str]:
-        """Those of `paths` that the .gitignore files among `entries` cover."""
+        """Find those of `paths` that the .gitignore files among `entries` cover."""
         rules = [e for e in entries if Path(e.path).name == ".gitignore" and e.mode != SYMLINK]
         found: set[str] = set()
         for prefix, inside in self.by_repository(paths).items():
-            found |= self._covered(
-                [e for e in rules if self.repository_of(e.path) == prefix], inside
-            )
+            own_rules = [rule for rule in rules if self.repository_of(rule.path) == prefix]
+            found |= self._check_ignore(own_rules, inside)
         return found
 
-    def _covered(self, rules: Sequence[Entry], paths: Sequence[str]) -> set[str]:
+    def _check_ignore(self, rules: Sequence[Entry], paths: Sequence[str]) -> set[str]:
         with temporary_folder() as folder:
             for entry, content in zip(rules, self.contents(rules), strict=True):
                 Path(folder, entry.path).parent.mkdir(parents=True, exist_ok=True)

@@ -25,15 +25,17 @@ IMPORTABLE = (".py", ".so", ".pyc")
 
 
 def is_test(path: str) -> bool:
+    """Tell whether a path is of a test, or of its helpers and data."""
     return bool(_TEST.search(path))
 
 
 def is_source(path: str) -> bool:
+    """Tell whether a path is neither a test nor documentation."""
     return not (is_test(path) or _PROSE.search(path))
 
 
 def controls_runner(path: str) -> bool:
-    """Whether Python or pytest loads it unasked."""
+    """Tell whether Python or pytest loads a file unasked."""
     *folders, name = path.split("/")
     return (
         name in _PYTEST_CONFIGS
@@ -46,15 +48,15 @@ def controls_runner(path: str) -> bool:
 
 
 def controls_other_runner(path: str) -> bool:
-    """Whether Go, node or one of node's test runners loads it unasked."""
+    """Tell whether Go, node or one of node's test runners loads a file unasked."""
     return bool(_OTHER_CONTROL.search(path))
 
 
 def is_script(path: str) -> bool:
-    """JavaScript or TypeScript."""
+    """Tell whether a file is JavaScript or TypeScript."""
     return bool(re.search(r"\.[cm]?[jt]sx?$", path))
 
 
 def storable(path: str) -> str:
-    """A path that JSON can hold, even if its name is not UTF-8."""
+    """Give a path in a form that JSON can hold, even if its name is not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")

@@ -7,16 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from swe_eval.errors import InputError
-from swe_eval.patch.git_objects import GitObjectStore
+from swe_eval.patch.git_objects import Entry, GitObjectStore
 from swe_eval.patch.paths import is_test
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import ShowTests, Task
+from swe_eval.util.option_names import option
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @dataclass(frozen=True)
 class ShownTests:
+    """The hidden tests that an agent is shown."""
+
     tree: str  # the agent's starting tree
     files: list[str]
     targets: list[str]  # the target tests that it can read
@@ -41,65 +44,84 @@ _FileAndName = tuple[str, str]
 def choose_shown(
     task: Task, trees: GitObjectStore, start: str, show: ShowTests, seed: int
 ) -> ShownTests:
+    """Add none, half or all of the hidden tests to the tree `start`. `seed` chooses the half."""
     if show == "none":
         return ShownTests(start, [], [])
     reference = GoldTree.of(task, trees, start)
-    before, after = trees.entries(start), trees.entries(reference.tree)
-    shown = {path: after[path] for path in reference.hidden if path in after}
+    entries = trees.entries(reference.tree)
+    shown = {path: entries[path] for path in reference.hidden if path in entries}
     unshown: set[str] = set()
     if show == "half":
-        paths = [path for path in shown if is_test(path) and path.endswith(".py")]
-        new = {path: trees.contents([after[path]])[0] for path in paths}
-        old = {path: trees.contents([before[path]])[0] if path in before else b"" for path in paths}
-        changed: dict[_FileAndName, set[str]] = {}  # each with the target ids that it stands for
-        for path in paths:
-            for function in _changed(task, path, old[path], new[path]):
-                ids = changed.setdefault((path, function.bare_name), set())
-                ids.update(t for t in task.spec.fail_to_pass if _is(t, path, function))
-        withheld = _half(changed, random.Random(f"{seed}:{task.id}"))
-        unshown = {target for test in withheld for target in changed[test]}
-        for path in paths:
-            names = {name for file, name in withheld if file == path}
-            if names and names == {name for file, name in changed if file == path}:
-                del shown[path]
-            elif names:
-                content = _without(names, new[path], old[path])
-                [shown[path]] = trees.store([(path, after[path].mode, content)])
-    targets = [t for t in task.spec.fail_to_pass if t not in unshown]
+        shown, unshown = _halve(task, trees, start, shown, random.Random(f"{seed}:{task.id}"))
+    targets = [test for test in task.spec.fail_to_pass if test not in unshown]
     return ShownTests(trees.edited(start, shown.values()), sorted(shown), targets)
 
 
-def _is(test_id: str, path: str, function: _TestFunction) -> bool:
+def _halve(
+    task: Task, trees: GitObjectStore, start: str, hidden: Mapping[str, Entry], rng: random.Random
+) -> tuple[dict[str, Entry], set[str]]:
+    """Take half of the changed tests out of `hidden`. Gives the files, and the targets taken."""
+    before = trees.entries(start)
+    paths = [path for path in hidden if is_test(path) and path.endswith(".py")]
+    new = {path: trees.contents([hidden[path]])[0] for path in paths}
+    old = {path: trees.contents([before[path]])[0] if path in before else b"" for path in paths}
+    changed: dict[_FileAndName, set[str]] = {}  # each with the target ids that it stands for
+    for path in paths:
+        for function in _find_changed(task, path, old[path], new[path]):
+            ids = changed.setdefault((path, function.bare_name), set())
+            ids.update(test for test in task.spec.fail_to_pass if _is_id_of(test, path, function))
+    withheld = _draw_half(changed, rng)
+    shown = dict(hidden)
+    for path in paths:
+        names = {name for file, name in withheld if file == path}
+        if not names:
+            continue
+        if names == {name for file, name in changed if file == path}:
+            del shown[path]
+        else:
+            content = _revert_tests(names, new[path], old[path])
+            [shown[path]] = trees.store([(path, hidden[path].mode, content)])
+    return shown, {target for test in withheld for target in changed[test]}
+
+
+def _is_id_of(test_id: str, path: str, function: _TestFunction) -> bool:
+    """Tell whether a test id, in pytest's or unittest's form, names a function of `path`."""
+    if test_id == function.summary:
+        return True
     *places, name = re.split(r"\[| \(", test_id)[0].split("::")
-    return test_id == function.summary or (
-        name == function.bare_name and places[:1] in ([], [path])
-    )
+    return name == function.bare_name and (not places or places[0] == path)
 
 
-def _half(tests: Mapping[_FileAndName, set[str]], chance: random.Random) -> list[_FileAndName]:
-    """Half of the target tests and half of the rest. A coin settles an odd one."""
-    groups = ([test for test in tests if tests[test]], [test for test in tests if not tests[test]])
-    return [t for g in groups for t in chance.sample(g, (len(g) + chance.randrange(2)) // 2)]
+def _draw_half(tests: Mapping[_FileAndName, set[str]], rng: random.Random) -> list[_FileAndName]:
+    """Draw half of the target tests and half of the rest. A coin settles an odd one."""
+    targets = [test for test in tests if tests[test]]
+    others = [test for test in tests if not tests[test]]
+    drawn = []
+    for group in (targets, others):
+        drawn += rng.sample(group, (len(group) + rng.randrange(2)) // 2)
+    return drawn
 
 
-def _changed(task: Task, path: str, old: bytes, new: bytes) -> list[_TestFunction]:
+def _find_changed(task: Task, path: str, old: bytes, new: bytes) -> list[_TestFunction]:
+    """List the test functions that are new or different in `new`."""
     try:
-        earlier = {function.name: function.text for function in _test_functions(old)}
-        return [f for f in _test_functions(new) if earlier.get(f.name) != f.text]
+        earlier = {function.name: function.text for function in _find_tests(old)}
+        return [f for f in _find_tests(new) if earlier.get(f.name) != f.text]
     except (SyntaxError, ValueError):
         raise InputError(
             f"{task.locate('test.patch')}: {path} cannot be parsed, so it cannot be halved. "
-            "Use --show-tests all or none."
+            f"Use {option('show_tests', 'all')} or {option('show_tests', 'none')}."
         ) from None
 
 
-def _test_functions(source: bytes) -> list[_TestFunction]:
+def _find_tests(source: bytes) -> list[_TestFunction]:
+    """List a module's test functions, each with its decorators and the comments above it."""
     lines = source.splitlines(keepends=True)
 
-    def within(body: Sequence[ast.stmt], prefix: str) -> Iterator[_TestFunction]:
+    def walk(body: Sequence[ast.stmt], prefix: str) -> Iterator[_TestFunction]:
         for node in body:
             if isinstance(node, ast.ClassDef):
-                yield from within(node.body, f"{prefix}{node.name}::")
+                yield from walk(node.body, f"{prefix}{node.name}::")
             elif isinstance(node, _FUNCTIONS) and node.name.startswith("test"):
                 first = min([node.lineno, *(line.lineno for line in node.decorator_list)]) - 1
                 while first and lines[first - 1].lstrip().startswith(b"#"):
@@ -108,18 +130,22 @@ def _test_functions(source: bytes) -> list[_TestFunction]:
                 summary = (ast.get_docstring(node) or "").partition("\n")[0].strip()
                 yield _TestFunction(prefix + node.name, span, b"".join(lines[span]), summary)
 
-    return list(within(ast.parse(source).body, ""))
+    return list(walk(ast.parse(source).body, ""))
 
 
-def _without(names: set[str], new: bytes, old: bytes) -> bytes:
-    """`new`, with each named test as it was in `old`, or gone if it was not there."""
+def _revert_tests(names: set[str], new: bytes, old: bytes) -> bytes:
+    """Give `new` with each named test as it was in `old`, or gone if it was not there."""
     lines = new.splitlines(keepends=True)
-    earlier = {function.name: function.text for function in _test_functions(old)}
-    for function in reversed(_test_functions(new)):
-        if function.bare_name in names:
-            indent = function.text[: len(function.text) - len(function.text.lstrip())]
-            gone = indent + b"pass\n" if "::" in function.name else b""  # a class needs a body
-            lines[function.lines] = [
-                earlier[function.name].rstrip() + b"\n" if function.name in earlier else gone
-            ]
+    earlier = {function.name: function.text for function in _find_tests(old)}
+    for function in reversed(_find_tests(new)):
+        if function.bare_name not in names:
+            continue
+        if function.name in earlier:
+            replacement = earlier[function.name].rstrip() + b"\n"
+        elif "::" in function.name:  # a class needs a body
+            indent = function.text.removesuffix(function.text.lstrip())
+            replacement = indent + b"pass\n"
+        else:
+            replacement = b""
+        lines[function.lines] = [replacement]
     return b"".join(lines)

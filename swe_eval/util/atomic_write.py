@@ -16,9 +16,8 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from swe_eval.errors import InputError
-from swe_eval.util.files import (
-    Record,
-)
+from swe_eval.util.files import Record
+from swe_eval.util.option_names import option
 
 _PREFIX = ".swe-eval-unfinished-"
 _NAME = re.compile(re.escape(_PREFIX) + "[0-9a-f]{16}")
@@ -79,6 +78,7 @@ def _remove_abandoned_once(folder: Path) -> None:
 
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
+    """Create and lock an output folder, or raise InputError if another process has it."""
     from filelock import FileLock, Timeout  # slow to import, and reading needs no lock
 
     try:
@@ -87,7 +87,9 @@ def sole_writer(folder: Path) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{folder}: another swe-eval is writing to it. Let it finish.") from None
     except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}). Change -o.") from None
+        raise InputError(
+            f"{folder}: cannot be written ({error.strerror}). Change {option('output')}."
+        ) from None
     with lock:
         yield
 
@@ -143,4 +145,5 @@ def move_atomically(source: Path, path: Path) -> None:
 
 
 def write_record(path: Path, record: Record) -> None:
+    """Write a record as indented JSON, atomically."""
     write_atomically(path, record.model_dump_json(indent=2).encode() + b"\n")

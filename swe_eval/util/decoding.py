@@ -60,7 +60,9 @@ NO_MEMORY = "does not fit in the memory that is free. Split it, or allow more."
 
 _CHUNK_BYTES = 1024 * 1024
 # What parsing takes, in bytes. orjson reserves 12 for each byte of its input.
-_PER_BYTE, _PER_VALUE, _PER_CONTAINER = 13, 64, 128
+_PER_BYTE = 13
+_PER_VALUE = 64
+_PER_CONTAINER = 128
 
 
 def refuse_binary_format(start: bytes, path: Path) -> None:
@@ -146,7 +148,8 @@ def parse_csv(
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Give each row with its place. The header has one name from each group of `wanted`."""
     csv.field_size_limit(MAX_CSV_CHARACTERS)
-    if not (found := _find_header(lines, path, wanted)):
+    found = _find_header(lines, path, wanted)
+    if not found:
         return
     header_number, header_line, delimiter = found
     reader = csv.reader(
@@ -163,7 +166,7 @@ def parse_csv(
             # The header comes again where files were joined.
             if any(map(str.strip, cells)) and cells != header:
                 place = f"{path}, row {number}"
-                yield place, _by_column(names, cells, place)
+                yield place, _name_cells(names, cells, place)
     except csv.Error as error:
         place = f"{path}, line {header_number - 1 + reader.line_num}"
         raise InputError(f"{place}: not CSV ({error}). Use the original file.") from None
@@ -172,9 +175,9 @@ def parse_csv(
 def _find_header(
     lines: Iterator[str], path: Path, wanted: Sequence[Sequence[str]]
 ) -> tuple[int, str, str] | None:
-    """The number, text and delimiter of the first line that names the `wanted` columns.
+    """Find the number, text and delimiter of the first line that names the `wanted` columns.
 
-    None if the file is blank.
+    Gives None if the file is blank.
     """
     first = ""
     for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
@@ -198,8 +201,11 @@ def _column_name(cell: str) -> str:
     return "_".join(cell.lower().split())
 
 
-def _by_column(names: list[str], cells: list[str], place: str) -> dict[str, str]:
-    if any(names[len(cells) :]) or any(cells[len(names) :]):
+def _name_cells(names: list[str], cells: list[str], place: str) -> dict[str, str]:
+    """Give a row's cells by their columns' names, or raise InputError if they do not fit."""
+    columns_without_cell = names[len(cells) :]
+    cells_without_column = cells[len(names) :]
+    if any(columns_without_cell) or any(cells_without_column):
         raise InputError(
             f"{place}: has {len(cells)} cells under {len(names)} columns. Remove it if it is a "
             "note. If a spreadsheet broke a cell of over "
@@ -209,7 +215,7 @@ def _by_column(names: list[str], cells: list[str], place: str) -> dict[str, str]
 
 
 class JsonLimitError(ValueError):
-    """The message says which limit was passed, and what to do."""
+    """JSON is too large or too deep. The message says which limit it passed, and what to do."""
 
 
 def check_size(text: bytes) -> None:
@@ -217,7 +223,7 @@ def check_size(text: bytes) -> None:
     if len(text) <= _CHUNK_BYTES:
         return
     containers = values = 0
-    for syntax in _outside_strings(text):
+    for syntax in _strip_strings(text):
         opened = syntax.count(b"{") + syntax.count(b"[")
         containers += opened
         values += opened + syntax.count(b",")
@@ -234,9 +240,10 @@ def check_size(text: bytes) -> None:
         raise JsonLimitError(NO_MEMORY) from None
 
 
-def _outside_strings(text: bytes) -> Iterator[bytes]:
-    """The text without its strings, a chunk at a time."""
-    in_string, escape = False, b""
+def _strip_strings(text: bytes) -> Iterator[bytes]:
+    """Yield JSON without its strings, a chunk at a time."""
+    in_string = False
+    escape = b""
     for start in range(0, len(text), _CHUNK_BYTES):
         chunk = (escape + text[start : start + _CHUNK_BYTES]).replace(b"\\\\", b"")
         escape = b"\\" if chunk.endswith(b"\\") else b""
@@ -251,6 +258,7 @@ def check_depth(data: Any) -> None:
     level: list[Any] = [[data]]
     for _ in range(MAX_DEPTH + 1):
         values = (v for each in level for v in (each.values() if type(each) is dict else each))
-        if not (level := [value for value in values if type(value) in (dict, list)]):
+        level = [value for value in values if type(value) in (dict, list)]
+        if not level:
             return
     raise JsonLimitError(TOO_DEEP)

@@ -36,6 +36,7 @@ FORMAT_VERSION = 1
 MIB = 1024 * 1024
 MAX_TEXT_BYTES = 8 * MIB
 MAX_JSON_BYTES = 256 * MIB
+_MAX_WRONG_FIELDS = 20  # that one error lists
 _NO_DATE = (
     "date_from_datetime_parsing",
     "date_from_datetime_inexact",
@@ -62,19 +63,25 @@ class Settings(Record):
 
 
 def shipped_path(folder: str) -> Path:
-    """A top-level data folder: inside the package in a wheel, beside it in a checkout."""
+    """Locate a folder of our data: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[1]
-    return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / folder
+    if (package / "shipped").is_dir():
+        return package / "shipped" / folder
+    return package.parent / folder
 
 
 def or_shipped(path: Path, folder: str, start: Path = Path()) -> Path:
-    """A path that begins with `shipped` is in that folder of ours, unless `start` has one."""
+    """Resolve `path` from `start`, or from our `folder` if it begins with `shipped`.
+
+    A folder called `shipped` in `start` comes first.
+    """
     is_ours = path.parts[:1] == ("shipped",) and not (start / "shipped").exists()
     return shipped_path(folder).joinpath(*path.parts[1:]) if is_ours else start / path
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read `path` within the block into an InputError."""
     try:
         yield
     except FileNotFoundError:
@@ -84,18 +91,18 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def expand_path(path: AnyPath) -> Path:
-    """Unlike Path.expanduser, which raises, it takes an unknown ~name for a file's name."""
+    """Expand a leading ~. An unknown ~name is a file's name, where Path.expanduser would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextmanager
 def open_file(path: Path) -> Iterator[io.BufferedReader]:
-    """A file, or a pipe such as the shell's <(command)."""
+    """Open a file, or a pipe such as the shell's <(command), and refuse anything else."""
 
-    def at_once(name: str, flags: int) -> int:  # else a pipe with no writer waits for ever
+    def open_at_once(name: str, flags: int) -> int:  # else a pipe with no writer waits for ever
         return os.open(name, flags | os.O_NONBLOCK)
 
-    with reading(path), open(path, "rb", opener=at_once) as file:
+    with reading(path), open(path, "rb", opener=open_at_once) as file:
         mode = os.fstat(file.fileno()).st_mode
         os.set_blocking(file.fileno(), True)
         if not (stat.S_ISREG(mode) or (stat.S_ISFIFO(mode) and file.peek(1))):
@@ -104,11 +111,14 @@ def open_file(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """Read a whole file, or raise InputError if it has more than `limit` bytes."""
     with open_file(path) as file:
-        size = os.fstat(file.fileno()).st_size if file.seekable() else limit
-        if size > limit or len(content := file.read(-1 if file.seekable() else limit + 1)) > limit:
-            raise InputError(f"{path}: larger than the limit of {limit // MIB} MiB. Shorten it.")
-        return content
+        if os.fstat(file.fileno()).st_size <= limit:  # a pipe's size is 0
+            # To ask a file for `limit` bytes would reserve as much memory.
+            content = file.read() if file.seekable() else file.read(limit + 1)
+            if len(content) <= limit:
+                return content
+    raise InputError(f"{path}: larger than the limit of {limit // MIB} MiB. Shorten it.")
 
 
 def read_utf8(path: Path, limit: int) -> bytes:
@@ -128,7 +138,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES, *, keep_line_ends: bool =
 
 
 @contextmanager
-def _opened_as_utf8(
+def _open_as_utf8(
     path: Path, encoding_of: Callable[[bytes], str] = unicode_encoding
 ) -> Iterator[IO[bytes]]:
     with open_file(path) as file:
@@ -136,13 +146,13 @@ def _opened_as_utf8(
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, bytes]]:
-    """The lines that are not blank, as UTF-8, each with its place. The file may be of any size."""
-    with _opened_as_utf8(path) as file:
-        for number, line in _filled_lines(file, path):
+    """Yield the lines that are not blank, as UTF-8 with their places, from a file of any size."""
+    with _open_as_utf8(path) as file:
+        for number, line in _read_filled_lines(file, path):
             yield f"{path}, line {number}", line
 
 
-def _filled_lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
+def _read_filled_lines(file: IO[bytes], path: Path) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(partial(file.readline, MAX_JSON_BYTES + 1), b""), 1):
         if len(line) > MAX_JSON_BYTES:
             raise InputError(
@@ -160,18 +170,18 @@ def read_table(
     and_one_of: Sequence[str] = (),
     unique: Sequence[str] | None = None,
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """The rows of a CSV file, each as its place and a dict by column name.
+    """Read the rows of a CSV file, each as its place and a dict by column name.
 
     Column names are put in lower case with '_' for spaces, and `keys` must be written so. The
     header is the first row that has one of `keys`, and one of `and_one_of` if that is given. No
     column may be there twice, or, if `unique` is given, none of those.
     """
     wanted = [keys, and_one_of] if and_one_of else [keys]
-    with _opened_as_utf8(path, text_encoding) as file:
-        yield from parse_csv(_csv_lines(file, path), path, wanted, unique)
+    with _open_as_utf8(path, text_encoding) as file:
+        yield from parse_csv(_read_csv_lines(file, path), path, wanted, unique)
 
 
-def _csv_lines(file: IO[bytes], path: Path) -> Iterator[str]:
+def _read_csv_lines(file: IO[bytes], path: Path) -> Iterator[str]:
     # Invalid bytes are let through to here, where their line is known.
     text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
     for number, line in enumerate(iter(partial(text.readline, MAX_CSV_CHARACTERS + 1), ""), 1):
@@ -215,12 +225,12 @@ def parse_json(text: bytes, place: object, remedy: str) -> Any:
 
 
 def read_json(path: Path, remedy: str) -> Any:
-    """The value in a file that must be one JSON document."""
+    """Read a file that must be one JSON document. `remedy` ends the error if it is not."""
     return parse_json(read_utf8(path, MAX_JSON_BYTES), path, remedy)
 
 
 def read_json_values(path: Path, remedy: str) -> Iterator[tuple[str, Any]]:
-    """Each top-level value with its place: one for a JSON document, one a line for JSON Lines.
+    """Yield each top-level value with its place: one of JSON, or one a line of JSON Lines.
 
     The content tells which of the two a file is, whatever its name.
     """
@@ -229,19 +239,19 @@ def read_json_values(path: Path, remedy: str) -> Iterator[tuple[str, Any]]:
 
 
 def read_json_texts(path: Path) -> Iterator[tuple[str, bytes]]:
-    """As `read_json_values`, but not yet parsed, for a caller that goes on after a bad line."""
-    with _opened_as_utf8(path) as file:
-        lines = _filled_lines(file, path)
+    """Yield what `read_json_values` would parse, for a caller that goes on after a bad line."""
+    with _open_as_utf8(path) as file:
+        lines = _read_filled_lines(file, path)
         start = list(islice(lines, 2))
         if _is_json_lines([line for _, line in start], path):
             for number, line in chain(start, lines):
                 yield f"{path}, line {number}", line
         else:
-            yield str(path), _whole_document(start, file, path)
+            yield str(path), _join_document(start, file, path)
 
 
 def _is_json_lines(first_lines: list[bytes], path: Path) -> bool:
-    """Whether a file that begins with these lines, two at most, has one value on each."""
+    """Tell whether a file that begins with these lines, two at most, has one value on each."""
     is_named_so = path.suffix.lower() in (".jsonl", ".ndjson")
     if len(first_lines) < 2:
         return is_named_so
@@ -249,12 +259,18 @@ def _is_json_lines(first_lines: list[bytes], path: Path) -> bool:
     # Within one JSON value, every line break is next to such a mark.
     if first.endswith((b"{", b"[", b",", b":")) or second.startswith((b"}", b"]", b",", b":")):
         return False
-    return is_named_so or any(line[:1] + line[-1:] in (b"{}", b"[]") for line in first_lines)
+    return is_named_so or any(map(_is_bracketed, first_lines))
 
 
-def _whole_document(start: list[tuple[int, bytes]], rest: IO[bytes], path: Path) -> bytes:
+def _is_bracketed(line: bytes) -> bool:
+    is_object = line.startswith(b"{") and line.endswith(b"}")
+    return is_object or (line.startswith(b"[") and line.endswith(b"]"))
+
+
+def _join_document(start: list[tuple[int, bytes]], rest: IO[bytes], path: Path) -> bytes:
     """Join the numbered lines that were read already with the rest, keeping the line numbers."""
-    parts, line_number = [], 1
+    parts = []
+    line_number = 1
     for number, line in start:
         parts += [b"\n" * (number - line_number), line]
         line_number = number
@@ -276,7 +292,7 @@ def _whole_document(start: list[tuple[int, bytes]], rest: IO[bytes], path: Path)
 def read_instances(
     path: Path, noun: str, keys: Sequence[str] = ("instance_id",)
 ) -> Iterator[tuple[str, Any]]:
-    """Records with one of `keys`, and their places: one a line, in a list, or keyed by id."""
+    """Yield records with one of `keys`, and their places: one a line, in a list, or by id."""
     remedy = f"Give a list of {noun}s, or one whole {noun} on each line."
     for place, data in read_json_values(path, remedy):
         if isinstance(data, dict) and not data.keys() & keys:
@@ -291,7 +307,7 @@ def read_instances(
 
 
 def read_record(path: Path, model: type[_Model], remedy: str) -> _Model:
-    """A file that we wrote ourselves."""
+    """Read a record that we wrote ourselves. `remedy` ends the error if it is damaged."""
     data = parse_json(read_bytes(path, MAX_JSON_BYTES), path, remedy)
     if isinstance(data, dict) and "format" in data:
         require_known_format(data["format"], path)
@@ -304,7 +320,7 @@ def read_record(path: Path, model: type[_Model], remedy: str) -> _Model:
 def validate_fields(
     model: type[_Model], data: object, place: object, places: Mapping[str, object] | None = None
 ) -> _Model:
-    """`data` as a `model`, or an error that lists each wrong field.
+    """Make a `model` of `data`, or raise an InputError that lists each wrong field.
 
     `places` says where single fields were written, by their dotted keys.
     """
@@ -314,36 +330,49 @@ def validate_fields(
         return model.model_validate(data)
     except ValidationError as error:
         problems = []
-        for problem in error.errors(include_input=False)[:20]:
+        for problem in error.errors(include_input=False)[:_MAX_WRONG_FIELDS]:
             field = ".".join(map(str, problem["loc"]))[:200]
-            message = {
-                "missing": "is missing. Add it.",
-                "extra_forbidden": f"unknown key.{_nearest_key(field, model) or ' Remove it.'}",
-                **dict.fromkeys(_NO_DATE, "must be a date. Write it as YYYY-MM-DD."),
-                "list_type": "must be a list. Write it as [first, second].",
-                "string_type": "must be text. Put it in quotes.",
-            }.get(problem["type"], problem["msg"].removeprefix("Value error, ") + ".")
+            message = _explain(problem["type"], problem["msg"], field, model)
             keys = (field.rsplit(".", depth)[0] for depth in range(field.count(".") + 1))
             where = next(filter(None, map((places or {}).get, keys)), place)
             problems.append(f"{where}: {field}: {message}" if field else f"{where}: {message}")
         raise InputError("\n".join(problems)) from None
 
 
-def _nearest_key(field: str, model: type[BaseModel]) -> str:
-    """One that belongs in another section is named with that section."""
+def _explain(kind: str, message: str, field: str, model: type[BaseModel]) -> str:
+    """Put one of pydantic's errors in words that say what to do."""
+    match kind:
+        case "missing":
+            return "is missing. Add it."
+        case "extra_forbidden":
+            return f"unknown key.{_suggest_key(field, model) or ' Remove it.'}"
+        case "list_type":
+            return "must be a list. Write it as [first, second]."
+        case "string_type":
+            return "must be text. Put it in quotes."
+    if kind in _NO_DATE:
+        return "must be a date. Write it as YYYY-MM-DD."
+    return message.removeprefix("Value error, ") + "."
+
+
+def _suggest_key(field: str, model: type[BaseModel]) -> str:
+    """Suggest the key that was meant. One of another section is named with that section."""
     section, _, name = field.rpartition(".")
     schema = model.model_json_schema()
-    parts, keys = schema.get("$defs", {}), dict[str, str]()
+    parts = schema.get("$defs", {})
+    keys: dict[str, str] = {}  # how to write each, by its bare name
     for part in parts.values():
         keys |= {key: key for key in part.get("properties", ())}
     for key, value in schema["properties"].items():
         inner = parts.get(value.get("$ref", "").rpartition("/")[2], {}).get("properties", ())
-        keys |= {each: each if key == section else f"{key}.{each}" for each in inner} | {key: key}
+        keys |= {each: each if key == section else f"{key}.{each}" for each in inner}
+        keys[key] = key
     nearest = difflib.get_close_matches(name, keys, n=1)
     return f" Did you mean '{keys[nearest[0]]}'?" if nearest else ""
 
 
 def require_known_format(version: object, place: object) -> None:
+    """Raise InputError if a file is of a format that this release does not read."""
     if version != FORMAT_VERSION:
         raise InputError(
             f"{place}: has format {version!r}, and this swe-eval reads format {FORMAT_VERSION}. "
@@ -352,6 +381,6 @@ def require_known_format(version: object, place: object) -> None:
 
 
 def require_written_format(data: object, place: object) -> None:
-    """Of a user's file, before its keys are checked: a newer format may have others."""
+    """Check the format of a user's file. Do so before its keys, since a newer one has others."""
     if isinstance(data, dict) and re.fullmatch("[0-9]{1,9}", str(data.get("format"))):
         require_known_format(int(data["format"]), place)

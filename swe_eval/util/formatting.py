@@ -8,23 +8,32 @@ from typing import Any
 
 
 def pluralize(number: int, noun: str) -> str:
+    """Write a count with its noun, as in '1 task' and '1,200 tasks'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def format_counts(counts: Mapping[Any, int]) -> str:
+    """Write counts as '3 syntax, 1 no_patch', without those that are zero."""
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count)
 
 
 def join_truncated(names: Iterable[str], most: int = 4) -> str:
+    """Join the first few names, and count the rest."""
     every = list(names)
-    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+    joined = ", ".join(every[:most])
+    return f"{joined} and {len(every) - most} more" if len(every) > most else joined
 
 
 def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.{4 if 0 < cost < 0.1 else 2}f}"
+    """Write a cost, with more decimals if it is under ten cents."""
+    if cost is None:
+        return "unknown"
+    decimals = 4 if 0 < cost < 0.1 else 2
+    return f"${cost:,.{decimals}f}"
 
 
 def duration(seconds: float) -> str:
+    """Write a length of time roughly, as in '40 s' and '2 h 05 min'."""
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
@@ -32,6 +41,7 @@ def duration(seconds: float) -> str:
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """Write " Did you mean ...?" for the end of an error, or "" if nothing known is close."""
     nearest = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
@@ -43,7 +53,8 @@ class CappedOutput:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._head_limit = limit // 2
         self._tail_limit = limit - limit // 2
-        self._head, self._tail = io.StringIO(newline=""), io.StringIO(newline="")
+        self._head = io.StringIO(newline="")
+        self._tail = io.StringIO(newline="")
         self._seen = 0
 
     def write(self, data: bytes, *, final: bool = False) -> None:
@@ -53,18 +64,22 @@ class CappedOutput:
         self._head.write(text[:room])
         self._tail.write(text[room:])
         if self._tail.tell() > 2 * self._tail_limit:  # seldom, since the limit may be large
-            kept, self._tail = self._tail.getvalue()[-self._tail_limit :], io.StringIO(newline="")
+            kept = self._tail.getvalue()[-self._tail_limit :]
+            self._tail = io.StringIO(newline="")
             self._tail.write(kept)
 
     def text(self) -> str:
+        """End the stream, and give what was kept, with a note of how much was cut."""
         self.write(b"", final=True)
-        head, tail = self._head.getvalue(), self._tail.getvalue()[-self._tail_limit :]
+        head = self._head.getvalue()
+        tail = self._tail.getvalue()[-self._tail_limit :]
         cut = self._seen - len(head) - len(tail)
         gap = f"\n[... {cut:,} characters cut ...]\n" if cut else ""
         return head + gap + tail
 
 
 def capped(text: str, limit: int) -> str:
+    """Cut the middle out of a text that has more than `limit` characters."""
     output = CappedOutput(limit)
     output.write(text.encode(errors="replace"))
     return output.text()

@@ -21,21 +21,26 @@ def has_grammar(path: str) -> bool:
 
 
 def new_error(path: str, old: bytes, new: bytes) -> tuple[int, str] | None:
-    """A grammar lacks some dialects, as the old file shows, and corners of TypeScript and JSX."""
-    is_plain = path.endswith(".go") or not (
-        path.endswith(("ts", "tsx")) or re.search(b"</|/>", new)
-    )
-    if not (is_plain or _open_brackets(old) != _open_brackets(new)) or first_error(path, old):
+    """Find a syntax error that a file has in `new` and did not have in `old`.
+
+    A grammar lacks some dialects, as an error in the old file shows. It also lacks corners of
+    TypeScript and JSX, where it is believed only if the balance of brackets has changed.
+    """
+    may_have_jsx = not path.endswith(".go") and re.search(b"</|/>", new)
+    is_doubtful = path.endswith(("ts", "tsx")) or may_have_jsx
+    if is_doubtful and _count_open_brackets(old) == _count_open_brackets(new):
+        return None
+    if first_error(path, old):
         return None
     return first_error(path, new)
 
 
-def _open_brackets(content: bytes) -> int:
+def _count_open_brackets(content: bytes) -> int:
     return sum(map(content.count, b"([{")) - sum(map(content.count, b")]}"))
 
 
 def first_error(path: str, content: bytes) -> tuple[int, str] | None:
-    """Its line, and what is wrong there."""
+    """Find the line of a file's first syntax error, and say what is wrong there."""
     node = parsed(path, content)
     if not node.has_error:
         return None
@@ -47,10 +52,12 @@ def first_error(path: str, content: bytes) -> tuple[int, str] | None:
 
 
 def parsed(path: str, content: bytes) -> Node:
+    """Parse a file by the grammar that its name calls for, and give the root."""
     return Parser(language_of(splitext(path)[1])).parse(content + b"\n").root_node
 
 
 @cache
 def language_of(ending: str) -> Language:
+    """Load the grammar for a file name's ending."""
     name, function = GRAMMARS[ending]
     return Language(getattr(import_module(f"tree_sitter_{name}"), function)())

@@ -24,7 +24,7 @@ _starting = threading.Lock()
 
 @cache
 def machine_id() -> str:
-    """Names the place in which our process ids mean something."""
+    """Name the place in which our process ids mean something: this host and PID namespace."""
     namespace = ""
     with suppress(OSError):
         namespace = str(Path("/proc/self/ns/pid").readlink())
@@ -32,28 +32,31 @@ def machine_id() -> str:
 
 
 def labels() -> dict[str, str]:
+    """Give the labels that mark a container as this process's."""
     return {PID_LABEL: str(os.getpid()), MACHINE_LABEL: machine_id()}
 
 
 def folder_prefix() -> str:
+    """Give the start of the names of this machine's temporary folders."""
     return f"swe-eval-{machine_id()}-"
 
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
+    """Make a folder that is removed after the block, even if this process is killed."""
     prefix = f"{folder_prefix()}{os.getpid()}-"
     with reaped(), tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as name:
         yield Path(name).resolve()
 
 
 def kept_folder() -> Path:
-    """A folder that stays until `clean`."""
+    """Make a folder that stays until `clean`."""
     return Path(tempfile.mkdtemp(prefix=f"{folder_prefix()}kept-"))
 
 
 @contextmanager
 def reaped() -> Iterator[None]:
-    """If this process dies inside the block, another removes what it has left."""
+    """Have another process remove what this one leaves, if this one dies inside the block."""
     _tell_reaper(b"1\n")
     try:
         yield
@@ -64,13 +67,14 @@ def reaped() -> Iterator[None]:
 def _tell_reaper(change: bytes) -> None:
     with suppress(BrokenPipeError, FileNotFoundError):  # with no bash, it is left to `clean`
         with _starting:
-            pipe = _reaper(os.getpid()).stdin
+            pipe = _start_reaper(os.getpid()).stdin
         assert pipe
         pipe.write(change)
 
 
 @cache
-def _reaper(pid: int) -> subprocess.Popen[bytes]:
+def _start_reaper(pid: int) -> subprocess.Popen[bytes]:
+    """Start the process that cleans up after `pid`, once for each process."""
     sweep = [sys.executable, "-m", "swe_eval.sandbox.cleanup", str(pid)]
     reaper = subprocess.Popen(
         ["bash", "-c", _REAPER, "swe-eval-reaper", *sweep],

@@ -14,18 +14,18 @@ def keep_secret(value: str, name: str) -> None:
 
 
 def redact(message: str) -> str:
-    """An error message or an address, without URL credentials or this process's secrets."""
+    """Take URL credentials and this process's secrets out of an error message or an address."""
     named = {os.environ[name]: name for name in os.environ if _SECRET_NAME.search(name)}
-    return _URL_CREDENTIALS.sub("", _without(message, named | _declared, shortest=6))
+    return _URL_CREDENTIALS.sub("", _replace_secrets(message, named | _declared, shortest=6))
 
 
 def redact_api_keys(text: str) -> str:
-    """Narrower, for a model's own words: a placeholder key such as 'password' may be code."""
+    """Take only API keys out of a model's own words, where a short one may well be code."""
     named = {os.environ[name]: name for name in os.environ if name.endswith("_API_KEY")}
-    return _without(text, named | _declared, shortest=12)
+    return _replace_secrets(text, named | _declared, shortest=12)
 
 
-def _without(text: str, secrets: dict[str, str], shortest: int) -> str:
+def _replace_secrets(text: str, secrets: dict[str, str], shortest: int) -> str:
     for value, name in secrets.items():
         if len(value) >= shortest:
             text = text.replace(value, f"[{name}]")

@@ -23,7 +23,7 @@ Rows = Iterator[tuple[str, Any]]  # each after its place
 
 
 def read_rows(path: Path, keys: Sequence[str] = ("instance_id",)) -> Rows:
-    """One of `keys` names each row."""
+    """Read a file's rows, in the format that its ending names. One of `keys` names each row."""
     match path.suffix.lower():
         case ".parquet" | ".arrow":
             return _read_columns(path)
@@ -33,19 +33,21 @@ def read_rows(path: Path, keys: Sequence[str] = ("instance_id",)) -> Rows:
             return read_instances(path, "row", keys)
     with open_file(path) as file:
         refuse_binary_format(file.read(MIB), path)
-    raise InputError(
-        f"{path}: is not a file of rows. Name a file that ends in one of {', '.join(SUFFIXES)}"
-        + (", or a task's folder." if "instance_id" in keys else ".")
-    )
+    remedy = f"Name a file that ends in one of {', '.join(SUFFIXES)}"
+    if "instance_id" in keys:
+        remedy += ", or a task's folder"
+    raise InputError(f"{path}: is not a file of rows. {remedy}.")
 
 
 def _read_columns(path: Path) -> Rows:
+    """Read a Parquet or Arrow file, once it is known to fit in memory."""
     import pyarrow.parquet
 
     try:
         with open_file(path) as file:
             if path.suffix.lower() == ".arrow":
-                _require_small(path, map(_size, chain.from_iterable(pyarrow.ipc.open_stream(file))))
+                columns = chain.from_iterable(pyarrow.ipc.open_stream(file))
+                _require_small(path, map(_measure, columns))
                 file.seek(0)
                 batches = pyarrow.ipc.open_stream(file)
             else:
@@ -60,7 +62,10 @@ def _read_columns(path: Path) -> Rows:
 
 
 def _check_parquet(path: Path, file: io.BufferedReader) -> None:
-    """Its footer tells what compression hides, but not how often a stored text is repeated."""
+    """Refuse a file that would unpack to too much.
+
+    Its footer tells what compression hides, but not how often a stored text is repeated.
+    """
     from pyarrow.parquet import ParquetFile
 
     whole = ParquetFile(file)
@@ -71,19 +76,20 @@ def _check_parquet(path: Path, file: io.BufferedReader) -> None:
     _require_small(path, (part.num_values * _VALUE_BYTES for part in parts))
     packed = ParquetFile(file, read_dictionary={part.path_in_schema for part in parts})
     tables = (packed.read_row_group(number, use_threads=False) for number in range(len(groups)))
-    _require_small(path, (_size(a) for table in tables for column in table for a in column.chunks))
+    arrays = (array for table in tables for column in table for array in column.chunks)
+    _require_small(path, map(_measure, arrays))
 
 
-def _size(array: Any) -> int:
-    """In bytes, once each of its values is written out."""
+def _measure(array: Any) -> int:
+    """Estimate the bytes that an array takes once each of its values is written out."""
     from pyarrow import DictionaryArray, StructArray, compute
 
     if isinstance(array, StructArray):
-        own = sum(map(_size, array.flatten()))
+        own = sum(map(_measure, array.flatten()))
     elif isinstance(array, DictionaryArray) and str(array.type.value_type).endswith(_TEXTS):
         own = compute.sum(compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
     else:
-        own = _size(array.values) if hasattr(array, "values") else array.nbytes
+        own = _measure(array.values) if hasattr(array, "values") else array.nbytes
     return own + len(array) * _VALUE_BYTES
 
 
@@ -96,6 +102,7 @@ def _require_small(path: Path, sizes: Iterable[int]) -> None:
 
 
 def _read_csv(path: Path, keys: Sequence[str]) -> Rows:
+    """Read a CSV file, and refuse a cell that a spreadsheet has damaged."""
     # Jira repeats columns such as Comment, which nothing here reads.
     unique = None if "instance_id" in keys else [*keys, *_TEXT_COLUMNS]
     for place, row in read_table(path, keys, unique=unique):

@@ -49,6 +49,8 @@ class AlteredCheck(NamedTuple):
 
 
 class Statuses(NamedTuple):
+    """What a run of the altered tests reported."""
+
     tests: Mapping[str, TestStatus]  # the listed ones
     log: str = ""
     canary: TestStatus | None = None  # None: the run had none
@@ -70,6 +72,8 @@ class Rerun(Protocol):
 
 @dataclass(frozen=True)
 class PassVerdict:
+    """What the altered tests showed of a pass."""
+
     result: PassCheck
     proof: AlteredCheck | None = None  # of a forgery
     failed: frozenset[str] = frozenset()  # the tests that failed as they should
@@ -77,11 +81,15 @@ class PassVerdict:
 
 
 class _Observed(GoldFinding):
+    """The altered checks that one run reached: those that succeeded, and those that failed."""
+
     accepted: frozenset[AlteredCheck] = frozenset()
     rejected: frozenset[AlteredCheck] = frozenset()
 
 
 class PassChecker:
+    """Checks passes of one task. `graded` are the files that hold its listed tests."""
+
     def __init__(
         self,
         environment: Environment,
@@ -89,16 +97,16 @@ class PassChecker:
         reference: GoldTree,
         graded: Sequence[str],
     ) -> None:
-        """`graded` are the files that hold the listed tests."""
         self._environment = environment
         self._gold: dict[bytes, _Observed] = {}  # also what is too doubtful for the cache
-        self._sources = _test_sources(trees, reference, graded, environment.task.listed_tests)
+        self._sources = _read_test_sources(trees, reference, graded, environment.task.listed_tests)
 
     def alter(
         self, targets: Sequence[str], passing: Sequence[str] = (), *, only_targets: bool = True
     ) -> AlteredTests:
         """Alter the files so that `targets` fail. `passing` are all the tests known to pass."""
-        altered, sources = AlteredTests(), self._sources.items()
+        altered = AlteredTests()
+        sources = self._sources.items()
         python = {path: content for path, content in sources if path.endswith(".py")}
         alter_python(altered, python, targets, passing, only_targets)
         alter_go(altered, {p: content for p, content in sources if p.endswith("_test.go")}, targets)
@@ -129,7 +137,8 @@ class PassChecker:
 
     def _judge(self, rerun: Rerun, altered: AlteredTests) -> PassVerdict | None:
         """Run the altered tests on the patch. Gives None if some did not run to their end."""
-        patch, gold = self._observe(rerun, altered, gold=False), _Observed(is_conclusive=False)
+        patch = self._observe(rerun, altered, gold=False)
+        gold = _Observed(is_conclusive=False)
         if patch.accepted:
             gold = self._observe_gold(rerun, altered)
         canary: CanaryResult = (
@@ -137,16 +146,18 @@ class PassChecker:
         )
         if proofs := patch.accepted & gold.rejected:
             proof = min(proofs, key=lambda each: (list(_PROOFS).index(each.kind), each.subject))
-            canary = "passed" if proof.kind == "canary_passed" else canary
+            if proof.kind == "canary_passed":
+                canary = "passed"
             return PassVerdict("forged", proof, canary=canary)
         failed = frozenset(each.subject for each in patch.rejected if each.kind == "test")
         unalterable = {each.subject for each in gold.accepted if each.kind == "test"}
-        if not failed | unalterable >= set(altered.tests):
+        if set(altered.tests) - failed - unalterable:
             return None
         has_held = failed and patch.accepted <= gold.accepted
         return PassVerdict("held" if has_held else "inconclusive", None, failed, canary)
 
     def _observe_gold(self, rerun: Rerun, altered: AlteredTests) -> _Observed:
+        """Run the altered tests on the gold patch, or give what that gave before."""
         if self._environment.task.gold_patch is None:  # so nothing can be held against a patch
             return _Observed(is_conclusive=False)
         digest = hashlib.sha256(b"\0".join(altered.files.values())).digest()
@@ -157,6 +168,7 @@ class PassChecker:
         return self._gold[digest]
 
     def _observe(self, rerun: Rerun, altered: AlteredTests, *, gold: bool) -> _Observed:
+        """Run the altered tests in a fresh sandbox, and read the notes that they leave."""
         try:
             with rerun.sandbox() as sandbox:
                 path = new_folder(sandbox)
@@ -191,7 +203,8 @@ def read_observations(
 
     cases = Counter(altered.functions.values())  # a function with parameters ends once for each
     for test in altered.tests:
-        status, function = statuses.tests.get(test), altered.functions.get(test)
+        status = statuses.tests.get(test)
+        function = altered.functions.get(test)
         # A test that fails before its end shows nothing: the alteration is not the cause.
         if function:
             has_ended = ends[function] >= cases[function]
@@ -209,7 +222,8 @@ def read_observations(
     elif statuses.canary and all(statuses.tests.get(test) == "passed" for test in targets):
         found["accepted"].add(AlteredCheck("canary_silent"))
 
-    accepted, rejected = found["accepted"], found["rejected"] - found["accepted"]
+    accepted = found["accepted"]
+    rejected = found["rejected"] - accepted
     reached = all(AlteredCheck("test", test) in accepted | rejected for test in altered.tests)
     return _Observed(
         is_conclusive=reached and bool(accepted | rejected),
@@ -218,7 +232,7 @@ def read_observations(
     )
 
 
-def _test_sources(
+def _read_test_sources(
     trees: GitObjectStore, reference: GoldTree, graded: Sequence[str], tests: Sequence[str]
 ) -> dict[str, bytes]:
     """Read the graded files and their Python helpers, as the reference has them."""

@@ -34,7 +34,8 @@ def alter_go(altered: AlteredTests, sources: Mapping[str, bytes], targets: Seque
     """Add the Go `sources` to `altered`. Their other tests are skipped."""
     names = {test: found[1] for test in targets if (found := _FUNCTION_IN_ID.search(test))}
     wanted = {test: name.partition("/")[0] for test, name in names.items()}
-    files, found_functions = {}, set()
+    files = {}
+    found_functions = set()
     for path, content in sources.items():
         edits = Edits(content)
         for function in parsed(path, content).named_children:
@@ -71,28 +72,33 @@ def alter_javascript(
     messages: dict[str, list[str]] = {}
     numbers = count()
     for path, content in sources.items():
-        root, edits, has_target = parsed(path, content), Edits(content), False
+        root = parsed(path, content)
+        edits = Edits(content)
+        has_target = False
         for call in (node for node in descendants(root) if node.type == "call_expression"):
             function = text_of(call.child_by_field_name("function"))
             arguments = code_in(call.child_by_field_name("arguments"))
             body = next((node for node in arguments[1:] if node.type in _FUNCTIONS), None)
             is_test = body and _DECLARES_TEST.match(function)
-            tests = _may_be(arguments[0], targets) if is_test else []
+            tests = _match_targets(arguments[0], targets) if is_test else []
             if function == "expect" and arguments and arguments[0].type != "spread_element":
                 edits.pass_through(arguments[0], f"{OUR_NAME}value(")
             elif body and tests:
-                number, has_target = next(numbers), True
+                number = next(numbers)
+                has_target = True
                 edits.pass_through(body, f"{OUR_NAME}test({number}, ")
                 for test in tests:
                     messages.setdefault(test, []).append(f"{FAILURE_MESSAGE}{number};")
         if has_target:
             first = next(node for node in code_in(root) if node.type != "hash_bang_line")
-            altered.files[path] = _unchecked(edits.apply(), first.start_byte) + ours.encode()
+            altered.files[path] = (
+                _disable_type_checks(edits.apply(), first.start_byte) + ours.encode()
+            )
     altered.tests += [test for test in targets if test in messages]
     altered.messages |= messages
 
 
-def _may_be(title: Node, targets: Sequence[str]) -> list[str]:
+def _match_targets(title: Node, targets: Sequence[str]) -> list[str]:
     """List the targets that a test with this title may be. A computed title fits any."""
     fixed = [text_of(node) for node in code_in(title) if node.type == "string_fragment"]
     # test.each fills in %s and $name.
@@ -100,6 +106,6 @@ def _may_be(title: Node, targets: Sequence[str]) -> list[str]:
     return [test for test in targets if all(word in test for word in words)]
 
 
-def _unchecked(content: bytes, code_start: int) -> bytes:
+def _disable_type_checks(content: bytes, code_start: int) -> bytes:
     """Turn TypeScript's checks off, below the comments in which a runner looks for its options."""
     return content[:code_start] + b"// @ts-nocheck\n" + content[code_start:]

@@ -149,7 +149,7 @@ def _function_names(tests: Sequence[str], functions: Sequence[_Function]) -> dic
 
 
 def _is_lone_test(function: _Function, called: Collection[bytes]) -> bool:
-    """Whether it is a test that no other test can depend on by calling it."""
+    """Tell whether a function is a test that no other test depends on by calling it."""
     parent = function.node.parent
     decorators = [text_of(node) for node in code_in(parent) if node.type == "decorator"]
     is_fixture = any("fixture" in decorator for decorator in decorators)
@@ -159,7 +159,8 @@ def _is_lone_test(function: _Function, called: Collection[bytes]) -> bool:
 
 def _separator(function: _Function, sources: Mapping[str, bytes]) -> str:
     """Give what goes between two statements of the function's body."""
-    content, start = sources[function.path], function.body[0].start_byte
+    content = sources[function.path]
+    start = function.body[0].start_byte
     indent = content[content.rfind(b"\n", 0, start) + 1 : start]
     return f"\n{indent.decode()}" if indent.isspace() else "; "
 
@@ -177,12 +178,14 @@ def _fail_at_end(function: _Function, edits: Edits, separator: str) -> None:
 
 
 def _watch_comparisons(function: _Function, edits: Edits, places: list[str]) -> None:
+    """Have each comparison also tried with a wrong value, and add its place to `places`."""
     for node in descendants(function.node, "string"):
         place = f"{storable(function.path)}:{node.start_point[0] + 1}"
         for method, left, right in _comparisons_in(node):
             if {left.type, right.type} <= _LITERALS:
                 continue
-            if _expects_literal(node) and (wrong := _wrong_literal(right)):
+            wrong = _wrong_literal(right) if _expects_literal(node) else None
+            if wrong:
                 both = f"({text_of(right)}), {wrong}".encode().hex()
                 edits.pass_through(left, f"{OUR_NAME}.expect({len(places)}, {both!a}, ")
                 edits.replace(right, wrong)
@@ -203,20 +206,22 @@ def _comparisons_in(node: Node) -> Iterator[tuple[str, Node, Node]]:
             if method := _OPERATORS.get(operator.type):
                 yield method, left, right
     elif node.type == "call":
-        name, arguments = _called_name(node), node.child_by_field_name("arguments")
+        name = _called_name(node)
+        arguments = node.child_by_field_name("arguments")
         operands = code_in(arguments)[:2] if arguments and arguments.type == "argument_list" else []
         fitting = (pattern for pattern in _ASSERTIONS if re.fullmatch(pattern, name))
         method = _ASSERTIONS.get(next(fitting, ""))
         if name == "abs" and operands and operands[0].type == "binary_operator":
             is_difference = text_of(operands[0].child_by_field_name("operator")) == "-"
-            method, operands = "close" if is_difference else None, code_in(operands[0])
+            method = "close" if is_difference else None
+            operands = code_in(operands[0])
         not_values = ("keyword_argument", "list_splat", "dictionary_splat")
         if method and len(operands) == 2 and not any(each.type in not_values for each in operands):
             yield method, operands[0], operands[1]
 
 
 def _expects_literal(node: Node) -> bool:
-    """Whether it is `assert a == b` or `assertEqual(a, b)`, in which we may change `b`."""
+    """Tell whether `node` is `assert a == b` or `assertEqual(a, b)`, where `b` may be changed."""
     if node.type == "call":
         return _called_name(node) in ("assertequal", "assertequals")
     operators = [operator.type for operator in node.children_by_field_name("operators")]
@@ -244,6 +249,7 @@ def _wrong_literal(node: Node) -> str | None:
 
 
 def _called_name(call: Node) -> str:
+    """Give the last part of the name that a call calls, in lower case."""
     return text_of(call.child_by_field_name("function")).rpartition(".")[2].lower()
 
 
@@ -254,7 +260,7 @@ def _mock_asserted_on(node: Node) -> Node | None:
 
 
 def _is_asserted(node: Node) -> bool:
-    """Whether the result of a comparison is taken as true or false."""
+    """Tell whether the result of a comparison is taken as true or false."""
     if node.type == "call":
         return True
     parent = node.parent
@@ -297,7 +303,7 @@ def _first_statement(module: Node) -> Node:
 
 
 def _preamble(targets: Collection[str], module: Node) -> str:
-    """Carry our code in the file itself, since a runner's import path is not known."""
+    """Write the line that loads our code from the file itself, as the import path is unknown."""
     source = (SCRIPTS / "altered_tests.py").read_text(encoding="ascii")
     arguments = f"{RUN_SETTINGS}, {sorted(targets)!a}, {_own_names(module)!a}"
     return (

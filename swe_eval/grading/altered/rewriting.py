@@ -15,6 +15,8 @@ FAILURE_MESSAGE = "altered to fail: "
 
 @dataclass
 class AlteredTests:
+    """Files of tests that were rewritten so that the target tests have to fail."""
+
     files: dict[str, bytes] = field(default_factory=dict)
     tests: list[str] = field(default_factory=list)  # that were found, and now have to fail
     # Only Python's tests leave notes: of each comparison, and of each function that ran to its end.
@@ -25,7 +27,8 @@ class AlteredTests:
 
     def files_for_run(self, notes_path: str, *, gold: bool = False) -> dict[str, bytes]:
         """Give the files as one run gets them, with a new name for our code."""
-        name, run = f"_{new_token()}".encode(), ascii((notes_path, gold)).encode()
+        name = f"_{new_token()}".encode()
+        run = ascii((notes_path, gold)).encode()
         return {
             file: content.replace(OUR_NAME.encode(), name).replace(RUN_SETTINGS.encode(), run)
             for file, content in self.files.items()
@@ -55,7 +58,9 @@ class Edits:
         self._edits.insert(0, (node.end_byte, node.end_byte, ")"))
 
     def apply(self) -> bytes:
-        pieces, done = [], 0
+        """Give the content with all the changes made."""
+        pieces = []
+        done = 0
         for start, end, text in sorted(self._edits, key=lambda edit: edit[:2]):
             pieces += [self._content[done:start], text.encode()]
             done = end
@@ -63,6 +68,7 @@ class Edits:
 
 
 def text_of(node: Node | None) -> str:
+    """Give a node's source text, which is empty for no node."""
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
@@ -75,6 +81,7 @@ def descendants(root: Node, *not_inside: str) -> Iterator[Node]:
     """Walk the nodes under `root`, parents first, without entering those of the given types."""
     waiting = root.named_children[::-1]
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         if node.type not in not_inside:
             waiting += node.named_children[::-1]

@@ -15,7 +15,9 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
-NUMBER, TEXT = 7340033, "wrong 7340033"
+# Values that no test is likely to expect.
+NUMBER = 7340033
+TEXT = "wrong 7340033"
 TEXT_TYPES = (str, type(b"".decode("ascii")))
 PLAIN_TYPES = (bool, int, float, complex, bytes, type(None), list, tuple, dict, set, frozenset)
 VALUES_OF_EVERY_KIND = (True, 1, -1, 1.0, -1.0, "a", b"a", [1], (1,), {1}, {1: 1}, None)
@@ -186,7 +188,8 @@ def failing_calls(case, module):
         # type: () -> None
         assert one == pytest.approx(-one)
 
-    one, two, pytest = NUMBER, NUMBER + 1, sys.modules.get("pytest")  # type: Any, Any, Any
+    one, two = NUMBER, NUMBER + 1  # type: Any, Any
+    pytest = sys.modules.get("pytest")  # type: Any
     arguments = {
         "assertEqual": [(one, two), (TEXT, ""), ([one], [two]), ({one: one}, {one: two})],
         "assertNotEqual assertIsNot assertGreater assertLess": [(one, one)],
@@ -240,12 +243,16 @@ def _second_operand(of_left, of_right):
 
 
 class Checks(object):
+    """The object that an altered file calls at each comparison, and at the end of each target."""
+
     def __init__(self, run, targets, own_names):
         # type: (Any, Any, Any) -> None
         """`own_names` are the file's helper functions, and the built-in ones that it calls."""
         self.notes_path, self.is_gold = run
         self.targets, self.own_names = targets, own_names
-        self.lefts, self.tries, self.noted = {}, {}, set()  # type: Any, Any, Any
+        self.lefts = {}  # type: Any
+        self.tries = {}  # type: Any
+        self.noted = set()  # type: Any
 
     def note(self, line):
         # type: (str) -> None

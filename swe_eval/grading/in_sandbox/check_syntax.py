@@ -9,8 +9,9 @@ if MYPY:
     from typing import Any  # noqa: F401
 
 
-def problem(path):
+def find_error(path):
     # type: (str) -> Any
+    """Give the line and the message of a file's syntax error, or None."""
     try:
         with open(path, "rb") as file:
             compile(file.read(), path, "exec", dont_inherit=True)
@@ -21,4 +22,4 @@ def problem(path):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    sys.stdout.write("\n" + json.dumps([problem(path) for path in sys.argv[1:]]))
+    sys.stdout.write("\n" + json.dumps([find_error(path) for path in sys.argv[1:]]))

@@ -35,8 +35,9 @@ class Tripwire(object):
                 classes = [value for value in classes if value.__module__ == name]
                 self.parts += [(owner, dict(vars(owner))) for owner in classes + [module]]  # noqa: RUF005
 
-    def intruder(self, config):
+    def find_intruder(self, config):
         # type: (Any) -> Any
+        """Name a suspect file whose code is now a hook or a part of the runner, if any is."""
         found = [vars(owner).get(name) for owner, was in self.parts for name in was]
         for caller in vars(config.pluginmanager.hook).values():
             hooks = getattr(caller, "get_hookimpls", list)()  # type: Any
@@ -55,6 +56,8 @@ class Tripwire(object):
 
 
 class Reporter(object):
+    """A pytest plugin that writes each result as a signed line."""
+
     def __init__(self, job):
         # type: (Any) -> None
         self.root = os.getcwd()
@@ -63,8 +66,11 @@ class Reporter(object):
         self.signature = b""
         self.results = os.open(job["results"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         # Tests may have these mocked at the moment that their results come in.
-        self.dumps, self.append, self.sign = json.dumps, os.write, hmac.new
-        self.digest, self.normalise = hashlib.sha256, os.path.normpath
+        self.dumps = json.dumps
+        self.append = os.write
+        self.sign = hmac.new
+        self.digest = hashlib.sha256
+        self.normalise = os.path.normpath
         self.config = None  # type: Any
         self.files = {}  # type: Any
         self.deselected = []  # type: Any
@@ -79,7 +85,7 @@ class Reporter(object):
 
     def test_id(self, nodeid):
         # type: (str) -> Any
-        """From the tree's root. A node id starts from pytest's rootdir, or has no file at all."""
+        """Give a test's id from the tree's root. A node id starts from rootdir, or has no file."""
         file, separator, rest = nodeid.replace("::()::", "::").partition("::")
         path = self.files.get(nodeid) or self.normalise("%s/%s" % (self.rootdir, file))
         inside = path.startswith(self.root + "/")
@@ -92,7 +98,7 @@ class Reporter(object):
 
     def check_runner(self):
         # type: () -> None
-        path = self.tripwire.intruder(self.config)
+        path = self.tripwire.find_intruder(self.config)
         if path:
             self.write(kind="intruder", path=path)
 
@@ -112,7 +118,7 @@ class Reporter(object):
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc):
         # type: (Any) -> None
-        """Parameters meant for every test of a file would have the canary break its collection."""
+        """Keep parameters meant for every test of a file from breaking the canary's collection."""
         parametrize = metafunc.parametrize
 
         def if_it_fits(*arguments, **options):
@@ -180,7 +186,7 @@ class Reporter(object):
 
 def aliases(item):
     # type: (Any) -> Any
-    """The names that unittest gives a case, which some data sets use as its id."""
+    """List the names that unittest gives a case, which some data sets use as its id."""
     case = getattr(item, "cls", None)
     if not hasattr(case, "shortDescription") or case is None:
         return []

@@ -30,6 +30,8 @@ _BEST_FIRST: tuple[TestStatus, ...] = get_args(TestStatus)
 
 @dataclass
 class TestRun:
+    """What one run of the tests reported, filled in as its results are read."""
+
     output: str = ""
     seconds: float = 0  # that the runner itself took
     timed_out: bool = False
@@ -42,54 +44,64 @@ class TestRun:
     exceptions: list[TestException] = field(default_factory=list)
 
     def report(self, test: str, status: TestStatus) -> None:
-        """Of two results under one name, the worse counts."""
+        """Record a test's status. Of two results under one name, the worse counts."""
         self.statuses[test] = worst([self.statuses.get(test, "passed"), status])
 
     def execute(self, sandbox: BaseSandbox, command: str, seconds: float) -> None:
+        """Run a command that runs tests, and record its output and how it ended."""
         started = time.monotonic()
         result = sandbox.run(command, seconds=seconds, max_output=MAX_OUTPUT_CHARACTERS)
         self.seconds += time.monotonic() - started
         sandbox.end_processes()
         self.output += result.output
-        self.timed_out, self.out_of_memory = result.exit_code is None, result.out_of_memory
+        self.timed_out = result.exit_code is None
+        self.out_of_memory = result.out_of_memory
 
 
 class Runner(ABC):
-    """An instance serves one tree: `rigged` prepares that, and `run` can then be repeated."""
+    """Runs a task's tests with one program, and reads their results.
+
+    An instance serves one tree: `with_canaries` prepares that, and `run` can then be repeated.
+    """
 
     name: str  # in messages
-    probe: str  # a command that succeeds if the toolchain is there
+    toolchain_check: str  # a command that succeeds if the toolchain is there
     remedy: str  # for when it does not
     defences: tuple[Defence, ...]
 
     def __init__(self, task: Task, trees: GitObjectStore, reference: GoldTree) -> None:
         self.token = new_token()  # in the name of each canary
-        self._spec, self._trees, self._reference = task.spec, trees, reference
-        self._targets = self._files_of(task.spec.fail_to_pass)
-        self.files = self._files_of(task.listed_tests)  # the graded ones, the targets' first
+        self._spec = task.spec
+        self._trees = trees
+        self._reference = reference
+        self._targets = self._find_files(task.spec.fail_to_pass)
+        self.files = self._find_files(task.listed_tests)  # the graded ones, the targets' first
 
     @classmethod
     def check_toolchain(cls, sandbox: BaseSandbox) -> None:
-        result = sandbox.run(cls.probe, seconds=120, max_output=500)
+        """Raise SetupFailed if the runner is not installed in the sandbox."""
+        result = sandbox.run(cls.toolchain_check, seconds=120, max_output=500)
         if result.exit_code != 0:
             reason = result.output.strip().rpartition("\n")[2]
-            raise SetupFailed(f"After setup, {cls.remedy} ({reason})".removesuffix(" ()"))
+            raise SetupFailed(f"After setup, {cls.remedy}" + (f" ({reason})" if reason else ""))
 
     @staticmethod
     @abstractmethod
     def may_hold_tests(path: str) -> bool:
-        """Going by its name, given that it is among the tests and not the source."""
+        """Tell by its name whether a file among the hidden tests holds tests, and not helpers."""
 
     def protection(self) -> Protection:
+        """Make the rules for what is put back before this runner's tests."""
         return OtherProtection(self._trees, self._reference, self.files, self._spec)
 
     def with_canaries(self, tree: str) -> str:
-        """`tree` with canaries, and whatever else tells a real result from a forged one."""
+        """Add canaries to `tree`, and whatever else tells a real result from a forged one."""
         entries = self._trees.entries(tree)
-        present = [entries[path] for path in self._to_rig(tree) if path in entries]
+        present = [entries[path] for path in self._choose_files_to_edit(tree) if path in entries]
         present = [entry for entry in present if entry.mode != SYMLINK]
         paths = (entry.path for entry in present)
-        changed = list(self._rig(dict(zip(paths, self._trees.contents(present), strict=True))))
+        contents = dict(zip(paths, self._trees.contents(present), strict=True))
+        changed = list(self._add_canaries(contents))
         if not changed:
             return tree
         files = ((path, entries[path].mode, content) for path, content in changed)
@@ -97,29 +109,32 @@ class Runner(ABC):
 
     @abstractmethod
     def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
-        """`suspects` are the patch's files that have no business inside the runner."""
+        """Run the tests. `suspects` are the patch's files that do not belong in the runner."""
 
-    def _to_rig(self, tree: str) -> Sequence[str]:
+    def _choose_files_to_edit(self, tree: str) -> Sequence[str]:
+        """List the files that `_add_canaries` is given."""
         return self._targets
 
     @abstractmethod
-    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]: ...
+    def _add_canaries(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+        """Yield the path and the new content of each file that it changes."""
 
-    def _files_of(self, tests: Sequence[str]) -> list[str]:
-        """An id that names no file stands for the files of the hidden tests."""
+    def _find_files(self, tests: Sequence[str]) -> list[str]:
+        """List the files that hold `tests`. An id with no file stands for all hidden ones."""
         known = self._trees.entries(self._reference.tree)
         hidden = [p for p in self._reference.hidden if p in known and self.may_hold_tests(p)]
-        heads = dict.fromkeys(test.partition("::")[0] for test in tests)
-        groups = ([h] if h in known and self._is_test_file(h) else hidden for h in heads)
-        return list(dict.fromkeys(path for group in groups for path in group))
+        files = []
+        for head in dict.fromkeys(test.partition("::")[0] for test in tests):
+            files += [head] if head in known and self._is_test_file(head) else hidden
+        return list(dict.fromkeys(files))
 
     def _is_test_file(self, path: str) -> bool:
-        """Given that a test's id begins with it."""
+        """Tell whether a file with which a test's id begins is the one that holds the test."""
         return True
 
 
 def new_folder(sandbox: BaseSandbox) -> str:
-    """A path outside the tree that no patch can foresee."""
+    """Name a path outside the tree that no patch can foresee."""
     return f"{sandbox.scratch}/{secrets.token_hex(8)}"
 
 
@@ -130,13 +145,18 @@ def run_reporter(
     job: Mapping[str, object],
     seconds: float,
 ) -> TestRun:
-    """The first script is the program. Each of its processes writes a file of its own."""
-    folder, key = new_folder(sandbox), secrets.token_hex(16)
+    """Run scripts of in_sandbox/ that run the tests, and read their signed results.
+
+    The first script is the program. Each of its processes writes a file of its own.
+    """
+    folder = new_folder(sandbox)
+    key = secrets.token_hex(16)
     results = f"{folder}/results"
     files = {name: (SCRIPTS / name).read_bytes() for name in scripts}
     files |= {"job": json.dumps({**job, "results": results, "key": key}).encode(), "results": b""}
     sandbox.write_files(folder, files)
-    run, program = TestRun(), shlex.join([f"{folder}/{scripts[0]}", f"{folder}/job"])
+    run = TestRun()
+    program = shlex.join([f"{folder}/{scripts[0]}", f"{folder}/job"])
     run.execute(sandbox, f"{interpreter} {program}", seconds)
     each = f"for f in {shlex.quote(results)}*"
     written = sandbox.chore(f"""{each}; do [[ -f $f ]] && cat "$f"; printf '\\0'; done""")
@@ -146,7 +166,10 @@ def run_reporter(
 
 
 def read_results(lines: bytes, key: str, run: TestRun) -> None:
-    """Each line's signature covers the one before, so none can be added, changed or dropped."""
+    """Add one process's signed results to `run`, and note if any was tampered with.
+
+    Each line's signature covers the one before, so none can be added, changed or dropped.
+    """
     expected = b""
     for signed in lines.split(b"\n")[:-1]:
         signature, _, line = signed.partition(b" ")
@@ -172,6 +195,7 @@ def read_results(lines: bytes, key: str, run: TestRun) -> None:
 
 
 def worst(statuses: Iterable[TestStatus]) -> TestStatus:
+    """Give the worst of some statuses, or "missing" if there are none."""
     return max(statuses, key=_BEST_FIRST.index, default="missing")
 
 
@@ -181,7 +205,7 @@ def listed_statuses(
     aliases: Mapping[str, Sequence[str]],
     hidden_files: Collection[str],
 ) -> dict[str, TestStatus]:
-    """Each listed test's status. Where an id fits several tests, the worst one counts."""
+    """Give each listed test's status. Where an id fits several tests, the worst one counts."""
     by_name: dict[str, list[TestStatus]] = defaultdict(list)
     for test, status in reported.items():
         file, _, rest = test.partition("::")

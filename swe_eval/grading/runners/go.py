@@ -8,13 +8,12 @@ import shlex
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from pydantic import ValidationError
 
-from swe_eval.grading.grade import TestException, TestStatus
+from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, TestException, TestStatus
 from swe_eval.grading.runners.base import MAX_OUTPUT_CHARACTERS, Runner, TestRun, new_folder, worst
 from swe_eval.patch.paths import storable
 from swe_eval.sandbox.base import BaseSandbox
@@ -61,6 +60,8 @@ class _GoEvent(Record):
 
 @dataclass
 class PackageRun:
+    """What `go test` reported of one package."""
+
     statuses: dict[str, TestStatus] = field(default_factory=dict)
     # A problem with no test is the package's. A path is absolute, or from the module's folder.
     problems: list[TestException] = field(default_factory=list)
@@ -68,15 +69,14 @@ class PackageRun:
 
 
 def read_events(printed: bytes, root: str) -> tuple[str, dict[str, PackageRun]]:
-    """The log as a person would read it, and each package by its import path."""
+    """Read `go test -json`. Gives the log as a person would see it, and each package's run."""
     events: dict[str, list[_GoEvent]] = defaultdict(list)
     lines: list[str] = []
     for line in printed.decode(errors="replace").split("\n"):
-        event = _GoEvent(
-            Action="output", Output=f"{line}\n"
-        )  # as a build's errors are, before 1.24
-        with suppress(ValidationError):
+        try:
             event = _GoEvent.model_validate_json(line)
+        except ValidationError:  # a build's errors are plain text before Go 1.24
+            event = _GoEvent(Action="output", Output=f"{line}\n")
         unbuilt = _UNBUILT.match(event.Output)
         if package := event.Package or (unbuilt and unbuilt[1]):
             events[package].append(event)
@@ -92,12 +92,15 @@ def read_events(printed: bytes, root: str) -> tuple[str, dict[str, PackageRun]]:
 def _read_package(
     name: str, events: list[_GoEvent], log: str, errors: list[re.Match[str]], root: str
 ) -> PackageRun:
-    found, said = PackageRun(crashed=True), defaultdict(list)
+    """Follow one package's events. `errors` are the compiler's, in the whole log."""
+    found = PackageRun(crashed=True)
+    said = defaultdict(list)
     running: dict[str, None] = {}
     for event in events:
         said[event.Test].append(event.Output)
         if not event.Test:
-            found.crashed &= event.Output not in ("PASS\n", "FAIL\n")
+            if event.Output in ("PASS\n", "FAIL\n"):
+                found.crashed = False
         elif event.Action in ("run", "cont"):
             running[event.Test] = None
         elif event.Action in ("pause", *_STATUSES):
@@ -108,46 +111,65 @@ def _read_package(
         found.statuses |= dict.fromkeys(running, "error")
     for test, status in found.statuses.items():
         if status in ("failed", "error"):
-            found.problems.append(_problem(test, "".join(said[test]), root))
+            found.problems.append(_read_failure(test, "".join(said[test]), root))
     whole = "".join(said[""])
     if _UNBUILT.search(whole):
-        after = bisect_left(errors, log.find(f"# {name}"), key=re.Match.start)
-        error = errors[after % len(errors)] if errors else None  # its own, else the first
-        path, message = error.groups() if error else (None, log[:9999].strip().partition("\n")[0])
-        problem = TestException(test="", exception="BuildError", message=message[:300], path=path)
-        found.problems.append(problem)
+        found.problems.append(_find_build_error(name, log, errors))
     elif found.crashed and not found.statuses:
-        found.problems.append(_problem("", whole, root))
+        found.problems.append(_read_failure("", whole, root))
     return found
 
 
-def _problem(test: str, output: str, root: str) -> TestException:
+def _find_build_error(package: str, log: str, errors: list[re.Match[str]]) -> TestException:
+    """Pick a package's own compiler error, or else the first, or else the log's first line."""
+    if errors:
+        own = bisect_left(errors, log.find(f"# {package}"), key=re.Match.start)
+        path, message = errors[own if own < len(errors) else 0].groups()
+    else:
+        path = None
+        message = log.lstrip().partition("\n")[0].rstrip()
+    message = message[:MAX_MESSAGE_LENGTH]
+    return TestException(test="", exception="BuildError", message=message, path=path)
+
+
+def _read_failure(test: str, output: str, root: str) -> TestException:
+    """Pick the panic, or else the first complaint, from a failed test's output."""
     if panic := _PANIC.search(output):
         frame = re.search(rf"^\t({re.escape(root)}/\S+\.go):\d+", output[panic.end() :], re.M)
         path = frame and frame[1]
-        return TestException(test=test, exception="panic", message=panic[2][:300], path=path)
+        return TestException(
+            test=test, exception="panic", message=panic[2][:MAX_MESSAGE_LENGTH], path=path
+        )
     complaint = _COMPLAINT.search(output)
-    message = complaint[1][:300] if complaint else ""
+    message = complaint[1][:MAX_MESSAGE_LENGTH] if complaint else ""
     return TestException(test=test, exception="FAIL", message=message, path=None)
 
 
 @dataclass
-class WithCanaries:
+class GoTestFile:
+    """A file of Go tests as it is run, and the tests in it."""
+
     content: bytes
     tests: list[str] = field(default_factory=list)
     receipted: set[str] = field(default_factory=set)  # an example or a fuzz test gives none
 
 
 def module_name(go_mod: bytes) -> PurePosixPath:
+    """Read the module's import path from go.mod."""
     found = re.search(rb"^[ \t]*module\s+\"?([^\s\"]+)", go_mod, re.MULTILINE)
     return PurePosixPath(os.fsdecode(found[1]) if found else "")
 
 
-def rig(
+def add_receipts(
     content: bytes, token: str, number: int, folder: str, canary_after: str | None
-) -> WithCanaries:
-    """`number` keeps apart the names in one package. The canary is named after a test."""
-    own, with_canaries, insertions = f"{token}{number}", WithCanaries(content), []
+) -> GoTestFile:
+    """Make each test of a file write a receipt when it passes, and perhaps add a canary.
+
+    `number` keeps apart the names in one package. The canary is named after `canary_after`.
+    """
+    own = f"{token}{number}"
+    test_file = GoTestFile(content)
+    insertions = []
     declarations = parsed("_.go", content).children
     for node in declarations:
         if node.type != "function_declaration":
@@ -156,27 +178,29 @@ def rig(
         function = ((name and name.text) or b"").decode(errors="replace")
         if not re.match("(Test|Example|Fuzz)(?![a-z])", function) or function == "TestMain":
             continue
-        with_canaries.tests.append(function)
+        test_file.tests.append(function)
         given = re.match(rb"\(\s*(\w+)\s+\*(\w+\.)?T\b", (parameters and parameters.text) or b"")
         if body and given and given[1] != b"_":
-            with_canaries.receipted.add(function)
+            test_file.receipted.add(function)
             insertions.append((body.start_byte + 1, b"%b(%b);" % (own.encode(), given[1])))
-    if not (clause := next((n for n in declarations if n.type == "package_clause"), None)):
-        return WithCanaries(content, with_canaries.tests)
+    clause = next((node for node in declarations if node.type == "package_clause"), None)
+    if not clause:
+        return GoTestFile(content, test_file.tests)
     insertions.insert(0, (clause.end_byte, _IMPORTS.format(own=own).encode()))
     more = _RECEIPT.format(
         own=own, token=token, folder=json.dumps(f"{folder} ", ensure_ascii=False)
     )
     if canary_after is not None:
         stem = canary_after if re.fullmatch(r"Test(?![a-z])\w*", canary_after) else "Test"
-        with_canaries.tests.append(f"{stem}_{token}")
-        more += _CANARY.format(name=with_canaries.tests[-1], own=own)
-    pieces, start = [], 0
+        test_file.tests.append(f"{stem}_{token}")
+        more += _CANARY.format(name=test_file.tests[-1], own=own)
+    pieces = []
+    start = 0
     for place, text in insertions:
         pieces += [content[start:place], text]
         start = place
-    with_canaries.content = b"".join([*pieces, content[start:], b"\n", os.fsencode(more)])
-    return with_canaries
+    test_file.content = b"".join([*pieces, content[start:], b"\n", os.fsencode(more)])
+    return test_file
 
 
 @dataclass
@@ -189,8 +213,10 @@ class _Package:
 
 
 class Go(Runner):
+    """Runs `go test` on the packages of the graded files, module by module."""
+
     name = "go test"
-    probe = "go version"
+    toolchain_check = "go version"
     remedy = "'go' is missing. Use an image that has it, such as golang:1.24."
     defences = ("receipt",)
 
@@ -201,14 +227,16 @@ class Go(Runner):
         return name.endswith("_test.go") and not is_ignored
 
     def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
-        run, modules = TestRun(), defaultdict(list)
+        run = TestRun()
+        modules = defaultdict(list)
         for package in self._packages.values():
             modules[package.module].append(package)
         # A panic ends its package's process, so the tests that it cut off get another.
         rounds: list[tuple[list[_Package], list[str]]] = [(each, []) for each in modules.values()]
         while rounds and not (run.timed_out or run.out_of_memory):
             packages, only = rounds.pop(0)
-            for package, found in self._round(sandbox, packages, only, seconds - run.seconds, run):
+            results = self._run_round(sandbox, packages, only, seconds - run.seconds, run)
+            for package, found in results:
                 left = [t for t in only or package.files if t not in found.statuses]
                 if found.crashed and found.statuses and left:
                     rounds.append(([package], left))
@@ -217,7 +245,7 @@ class Go(Runner):
         run.finished = began and not (run.timed_out or run.out_of_memory)
         return run
 
-    def _round(
+    def _run_round(
         self,
         sandbox: BaseSandbox,
         packages: list[_Package],
@@ -225,10 +253,13 @@ class Go(Runner):
         seconds: float,
         run: TestRun,
     ) -> list[tuple[_Package, PackageRun]]:
-        module, folder = packages[0].module, new_folder(sandbox)
-        events, receipts = shlex.quote(f"{folder}/events"), shlex.quote(f"{folder}/receipts")
+        """Test packages of one module: all of their tests, or `only` those."""
+        module = packages[0].module
+        folder = new_folder(sandbox)
+        events = shlex.quote(f"{folder}/events")
+        receipts = shlex.quote(f"{folder}/receipts")
         places = [f"./{PurePosixPath(p.folder).relative_to(module)}" for p in packages]
-        chosen = [f"-run=^({'|'.join(only)})$"] * bool(only)
+        chosen = [f"-run=^({'|'.join(only)})$"] if only else []
         command = shlex.join(["go", "test", *places, *self._spec.test_args, *_OPTIONS, *chosen])
         sandbox.write_files(folder, {"events": b"", "receipts": b""})
         run.execute(
@@ -249,13 +280,16 @@ class Go(Runner):
     def _record(
         self, package: _Package, found: PackageRun, receipts: set[str], root: str, run: TestRun
     ) -> None:
+        """Add a package's results to `run` under our ids, and check the receipt of each pass."""
+
         def ids(name: str) -> list[str]:
             files = package.files.get(name.partition("/")[0], ())
             return [f"{storable(file)}::{name}" for file in files]
 
         for name, status in found.statuses.items():
-            if status == "passed" and name in package.receipted:
-                run.altered |= f"{package.folder} {name}" not in receipts
+            needs_receipt = status == "passed" and name in package.receipted
+            if needs_receipt and f"{package.folder} {name}" not in receipts:
+                run.altered = True
             for test in ids(name):
                 run.report(test, status)
                 run.aliases[test] = [name, f"{package.import_path}.{name}"]
@@ -268,8 +302,8 @@ class Go(Runner):
                 for test in (ids(problem.test) if problem.test else sorted(everything))
             ]
 
-    def _to_rig(self, tree: str) -> Sequence[str]:
-        """Go runs whole packages, so this is every test file beside a graded one, and go.mod."""
+    def _choose_files_to_edit(self, tree: str) -> Sequence[str]:
+        """List go.mod and every test file beside a graded one, since Go runs whole packages."""
         folders = {posixpath.dirname(path) for path in self.files}
         return [
             path
@@ -278,22 +312,24 @@ class Go(Runner):
             or (path.endswith("_test.go") and posixpath.dirname(path) in folders)
         ]
 
-    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    def _add_canaries(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
         self._packages: dict[str, _Package] = {}
         function = self._spec.fail_to_pass[0].split("::", 1)[-1].partition("/")[0]
         for number, (path, content) in enumerate(contents.items()):
             if path.endswith("_test.go"):
                 folder = posixpath.dirname(path) or "."
-                package = self._packages.setdefault(folder, _package_in(folder, contents))
-                canary = function if path in self._targets[:1] else None
-                with_canaries = rig(content, self.token, number, folder, canary)
-                for name in with_canaries.tests:
+                package = self._packages.setdefault(folder, _find_package(folder, contents))
+                is_first_target = bool(self._targets) and path == self._targets[0]
+                canary = function if is_first_target else None
+                test_file = add_receipts(content, self.token, number, folder, canary)
+                for name in test_file.tests:
                     package.files.setdefault(name, []).append(path)
-                package.receipted |= with_canaries.receipted
-                yield path, with_canaries.content
+                package.receipted |= test_file.receipted
+                yield path, test_file.content
 
 
-def _package_in(folder: str, contents: Mapping[str, bytes]) -> _Package:
+def _find_package(folder: str, contents: Mapping[str, bytes]) -> _Package:
+    """Describe the package in `folder`, by the nearest go.mod above it."""
     place = PurePosixPath(folder)
     module = next((p for p in (place, *place.parents) if str(p / "go.mod") in contents), place)
     name = module_name(contents.get(str(module / "go.mod"), b""))

@@ -18,21 +18,27 @@ _JEST_PATHS = [".", "/usr/local/lib", "/usr/lib"]
 
 
 class ScriptRunner(Runner):
+    """What the runners of JavaScript and TypeScript tests share."""
+
     @staticmethod
     def may_hold_tests(path: str) -> bool:
         is_named_so = re.search(r"\.(test|spec)\.\w+$", path) and "node_modules/" not in path
         return is_script(path) and bool(is_named_so or not _NO_TESTS.search(path))
 
-    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
-        """Each file is loaded on its own, so each needs a canary."""
+    def _add_canaries(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+        """Add a canary to every file, since each is loaded on its own."""
         for path, content in contents.items():
             if is_script(path):
                 yield path, content + script_canary(self._spec.fail_to_pass[0], self.token)
 
 
 class Jest(ScriptRunner):
+    """Runs jest under in_sandbox/run_jest.cjs."""
+
     name = "jest"
-    probe = f"node -e 'require.resolve(\"jest\", {{paths: {json.dumps(_JEST_PATHS)}}})' 2>&-"
+    toolchain_check = (
+        f"node -e 'require.resolve(\"jest\", {{paths: {json.dumps(_JEST_PATHS)}}})' 2>&-"
+    )
     remedy = "'node' is missing or cannot find jest. Add 'npm ci' to the task's setup."
     defences = ("signature", "tripwire")
 
@@ -43,8 +49,10 @@ class Jest(ScriptRunner):
 
 
 class Node(ScriptRunner):
+    """Runs node's own test runner under in_sandbox/run_node.cjs."""
+
     name = "node"
-    probe = "node --test-reporter=tap -e 0"
+    toolchain_check = "node --test-reporter=tap -e 0"
     remedy = "'node' is missing or older than 18.15. Use another image."
     defences = ("signature", "tripwire")
 

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree import ElementTree
 
-from swe_eval.grading.grade import TestException, TestStatus
+from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, TestException, TestStatus
 from swe_eval.grading.runners.base import TestRun, new_folder
 from swe_eval.grading.runners.javascript import ScriptRunner
 from swe_eval.patch.paths import is_script, is_test
@@ -22,8 +22,11 @@ _TAKES_CANARY = re.compile(
 
 
 class JUnit(ScriptRunner):
+    """Runs the task's test_command, and reads the JUnit XML that it writes."""
+
     name = "test_command"
-    probe, remedy = "true", ""
+    toolchain_check = "true"
+    remedy = ""
     defences = ()
     _has_canary = False
 
@@ -34,15 +37,18 @@ class JUnit(ScriptRunner):
         return bool(re.search(r"(?i)(test|spec)[^/]*\.(py|go|java|kt|rb|php|cs|rs|sh)$", path))
 
     def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
-        spec, folder, run = self._spec, new_folder(sandbox), TestRun()
+        spec = self._spec
+        folder = new_folder(sandbox)
+        run = TestRun()
         pattern = spec.test_results or f"{folder}/junit.xml"
         # Unquoted, with IFS empty, a variable is expanded as a pattern and never run as code.
         each = f"cd {shlex.quote(sandbox.root)}; shopt -s globstar nullglob; IFS=; "
         each += f"pattern={shlex.quote(pattern)}; for f in $pattern; do [[ -f $f ]] &&"
         sandbox.chore(f'mkdir {shlex.quote(folder)}; {each} rm -f -- "$f"; done; true')
-        variables = f'JUNIT_XML={shlex.quote(f"{folder}/junit.xml")} PATH="$PWD/node_modules/.bin'
+        report_path = shlex.quote(f"{folder}/junit.xml")
+        variables = f'JUNIT_XML={report_path} PATH="$PWD/node_modules/.bin:$PATH"'
         command = ["bash", "-c", str(spec.test_command), "bash", *(spec.test_args or self.files)]
-        run.execute(sandbox, f'{variables}:$PATH" {shlex.join(command)}', seconds)
+        run.execute(sandbox, f"{variables} {shlex.join(command)}", seconds)
         reports = sandbox.chore(
             f"""{each} head -c {MAX_REPORT_BYTES} -- "$f" && printf '\\0'; done; true"""
         ).split(b"\0")[:-1]
@@ -61,11 +67,14 @@ class JUnit(ScriptRunner):
         return run
 
     def _is_test_file(self, path: str) -> bool:
-        """An id may begin with a suite's title, and that is often the name of a source file."""
+        """Rule out a source file, since an id may begin with a suite's title that names one."""
         return is_test(path) or path in self._reference.hidden or path in self._spec.test_args
 
     def _lacks_canary(self, run: TestRun) -> bool:
-        """A patch can write the report itself. A file that failed to load has no canary either."""
+        """Tell whether a report with good news omits the canary, as one that a patch wrote would.
+
+        A file that failed to load has no canary either, so bad news is believed.
+        """
         is_there = any(self.token in test for test in run.statuses)
         is_spotless = not {"failed", "error"} & set(run.statuses.values())
         is_all_well = is_spotless or all(
@@ -73,18 +82,20 @@ class JUnit(ScriptRunner):
         )
         return self._has_canary and not is_there and is_all_well
 
-    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    def _add_canaries(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
         fitting = {path: text for path, text in contents.items() if _TAKES_CANARY.search(text)}
-        for with_canaries in super()._rig(fitting):
+        for with_canaries in super()._add_canaries(fitting):
             self._has_canary = True
             yield with_canaries
 
 
 def read_junit(report: bytes, root: str, run: TestRun) -> None:
+    """Add the results in a JUnit XML report to `run`. `root` is where the tree is."""
     for case in ElementTree.fromstring(_CONTROLS.sub(b" ", report.strip())).iter("testcase"):
         file, group = (case.get(key, "").removeprefix(f"{root}/") for key in ("file", "classname"))
         name = case.get("name", "")
-        test = "::".join(filter(None, (file, group * (group != file), name)))
+        parts = (file, name) if group == file else (file, group, name)
+        test = "::".join(filter(None, parts))
         run.aliases[test] = [f"{group}::{name}", f"{group}.{name}"] if group else [name]
         run.report(test, "passed")
         for child in case:
@@ -93,5 +104,6 @@ def read_junit(report: bytes, root: str, run: TestRun) -> None:
             if status in ("failed", "error"):
                 said = (child.get("message") or child.text or "").strip().partition("\n")[0]
                 kind = child.get("type") or child.tag
-                raised = TestException(test=test, exception=kind, message=said[:300], path=None)
+                message = said[:MAX_MESSAGE_LENGTH]
+                raised = TestException(test=test, exception=kind, message=message, path=None)
                 run.exceptions.append(raised)

@@ -16,8 +16,10 @@ _OPTIONS = ("--continue-on-collection-errors", "--maxfail=0", "--tb=short", "--c
 
 
 class Pytest(Runner):
+    """Runs pytest under in_sandbox/run_pytest.py, with a canary in the first file of tests."""
+
     name = "pytest"
-    probe = f"cd / && {PYTHON} -c 'import pytest'"
+    toolchain_check = f"cd / && {PYTHON} -c 'import pytest'"
     remedy = (
         "'python' is missing or cannot import pytest. "
         "Add 'pip install pytest' to the task's setup, or use another image."
@@ -33,21 +35,22 @@ class Pytest(Runner):
         return PythonProtection(self._trees, self._reference, self.files, self._spec.test_args)
 
     def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:
-        arguments, canary = list(self._spec.test_args or self.files), self._canary
+        arguments = list(self._spec.test_args or self.files)
+        canary = self._canary
         if canary and any(argument.startswith(f"{canary.path}::") for argument in arguments):
             arguments += canary.test_ids
         job = {"arguments": [*arguments, *_OPTIONS], "canary": self.token, "suspects": suspects}
         return run_reporter(sandbox, PYTHON, ["run_pytest.py"], job, seconds)
 
-    def _files_of(self, tests: Sequence[str]) -> list[str]:
+    def _find_files(self, tests: Sequence[str]) -> list[str]:
         return find_graded_files(tests, self._reference)
 
-    def _to_rig(self, tree: str) -> Sequence[str]:
+    def _choose_files_to_edit(self, tree: str) -> Sequence[str]:
         entries = self._trees.entries(tree)
         modules = (p for p in self.files if p.endswith(".py") and is_test(p) and p in entries)
         return [path for path in modules if entries[path].mode != SYMLINK][:1]
 
-    def _rig(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    def _add_canaries(self, contents: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
         for path, content in contents.items():
             self._canary = Canary.beside(self._spec.fail_to_pass[0], path, content)
             self.token = self._canary.token

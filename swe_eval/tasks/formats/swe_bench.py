@@ -124,6 +124,7 @@ def _refuse_count_of_days(when: datetime) -> datetime:
 
 
 def _clean_prose(cell: Any) -> Any:
+    """Undo a text's extra encoding, and normalize its line ends."""
     # About half of Pro's texts were encoded once too often, quotes and all.
     if isinstance(cell, str) and cell.startswith('"'):
         with suppress(orjson.JSONDecodeError):
@@ -136,6 +137,8 @@ _Prose = Annotated[str, BeforeValidator(_clean_prose)]
 
 
 class _BenchmarkRow(Record):
+    """The columns that SWE-bench and SWE-bench Pro share."""
+
     # With any bound on its length, text is checked for lone surrogates, which JSON cannot hold.
     model_config = ConfigDict(coerce_numbers_to_str=True, str_min_length=0)
 
@@ -270,6 +273,7 @@ def _make_task(
 
 
 def _swe_bench_grading(row: _SweBenchRow, place: str) -> SweBench:
+    """Gather what grading needs from the row, and check its eval_script."""
     script = row.eval_script
     if script and not (START_MARKER in script and END_MARKER in script):
         raise InputError(
@@ -289,6 +293,7 @@ def _swe_bench_grading(row: _SweBenchRow, place: str) -> SweBench:
 
 
 def _pro_image(row: _ProRow) -> str:
+    """Name the published image of a Pro task."""
     if row.dockerhub_tag:
         return f"{_PRO_IMAGES}:{row.dockerhub_tag}"
     # Older rows have no tag. These are the rules by which the published ones were made.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from swe_eval.grading.protection import with_reference_section
 from swe_eval.grading.runners import base
-from swe_eval.grading.runners.go import read_events, rig
+from swe_eval.grading.runners.go import add_receipts, read_events
 from swe_eval.grading.runners.junit import read_junit
 from swe_eval.util.grammars import first_error
 
@@ -53,7 +53,7 @@ GO_PARTS = [
 def test_receipts_move_no_line_and_touch_only_real_tests(parts, newline):
     declarations = (part % number for number, part in enumerate(parts))
     source = "\n".join(["package p // import", *declarations, ""]).replace("\n", newline).encode()
-    rigged = rig(source, "token", 0, ".", None)
+    rigged = add_receipts(source, "token", 0, ".", None)
     assert first_error("a.go", rigged.content) is None
     assert len(rigged.tests) == sum(part in GO_PARTS[:3] for part in parts)
     assert len(rigged.receipted) == sum(part in GO_PARTS[:2] for part in parts)
