@@ -13,7 +13,7 @@ from swe_eval.models.messages import assistant_message
 from swe_eval.sandbox.base import CommandResult, Shell
 from swe_eval.trajectory.events import CommandLimits, Message, Operation, Reply
 from swe_eval.util.files import MAX_TEXT_BYTES, MIB
-from swe_eval.util.formatting import capped
+from swe_eval.util.formatting import truncate_middle
 from swe_eval.util.redaction import redact_api_keys
 
 _MAX_OUTPUT = {"run": 1_000_000, "read": 2 * MAX_TEXT_BYTES, "write": 1000}
@@ -104,7 +104,9 @@ def perform(
     if operation.kind == "read" and result.exit_code == 0:
         output = f"SHA-256 {hashlib.sha256(_extract_base64(result).encode()).hexdigest()[:16]}"
     else:
-        output = with_ending(capped(result.output, limits.output_characters), result, limits)
+        output = with_ending(
+            truncate_middle(result.output, limits.output_characters), result, limits
+        )
     return result, operation.model_copy(update={"output": output, "exit_code": result.exit_code})
 
 

@@ -33,7 +33,7 @@ from swe_eval.trajectory.events import (
     StopReason,
     ToolResult,
 )
-from swe_eval.util.formatting import capped
+from swe_eval.util.formatting import truncate_middle
 
 Turn = Start | Reply | ToolResult | Notice
 
@@ -240,7 +240,7 @@ class Compactor:
         instruction = self._prompts.render("summary_prompt")
         room = len(history)
         for _ in range(SUMMARY_TRIES):
-            text = f"{start.task_prompt}\n\n<history>\n{capped(history, room)}\n</history>\n\n"
+            text = f"{start.task_prompt}\n\n<history>\n{truncate_middle(history, room)}\n</history>\n\n"
             try:
                 return self._ask(start, text + instruction)
             except Stopped as stopped:

@@ -17,7 +17,7 @@ from swe_eval.agents.scaffold import Limits
 from swe_eval.errors import InputError, ToolError
 from swe_eval.sandbox.base import CommandResult, Shell
 from swe_eval.trajectory.events import CommandLimits, Operation, ToolCall, ToolResult
-from swe_eval.util.formatting import capped
+from swe_eval.util.formatting import truncate_middle
 from swe_eval.util.redaction import redact_api_keys
 
 NATIVE: dict[str, dict[str, Any]] = {
@@ -202,7 +202,7 @@ def _call_function(
         refused = True
     is_command = isinstance(answer, CommandResult)
     result = answer if is_command else CommandResult(answer, exit_code=1 if refused else 0)
-    output = capped(redact_api_keys(result.output), limits.output_characters)
+    output = truncate_middle(redact_api_keys(result.output), limits.output_characters)
     if is_command:
         output = with_ending(output, result, limits.of_commands())
     if not output.strip():

@@ -152,7 +152,7 @@ class TestPlan:
         if altered:
             known = trees.entries(reference.tree)
             files = ((path, known[path].mode, content) for path, content in altered.items())
-            tree = trees.edited(tree, trees.store(files))
+            tree = trees.edit(tree, trees.store(files))
         return cls(
             task=task,
             reference=reference,

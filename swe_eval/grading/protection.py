@@ -84,7 +84,7 @@ class Protection(ABC):
             if reason:
                 reasons[path] = reason
                 entries.append(wanted)
-        return trees.edited(submitted, removals_first(entries)), reasons
+        return trees.edit(submitted, removals_first(entries)), reasons
 
     @abstractmethod
     def find_suspects(self, changed: Collection[str]) -> list[str]:

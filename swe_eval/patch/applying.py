@@ -42,7 +42,7 @@ def apply_patch(trees: GitObjectStore, tree: str, patch: bytes, *, after: bytes 
     """
     origin = trees.origin
     if not origin:
-        return trees.patched(tree, patch)
+        return trees.apply(tree, patch)
     if not origin.changed_by_setup:
         return _apply_exactly(trees, origin, tree, patch)
 
@@ -90,7 +90,7 @@ def _apply_exactly(trees: GitObjectStore, origin: BugCommit, tree: str, patch: b
             tree = trees.with_folder(tree, move.path, EMPTY_TREE)
         patch = patch.replace(move.section, b"")
     try:
-        return trees.patched(tree, patch)
+        return trees.apply(tree, patch)
     except PatchError:
         if origin.converts_files:
             with suppress(PatchError):
@@ -102,8 +102,8 @@ def _apply_to_checkout(trees: GitObjectStore, tree: str, patch: bytes) -> str:
     """Apply a patch of the files as they are on disk, such as one from `diff -ru`."""
     named = changes_in(patch)
     files = [entry for path, entry in trees.entries(tree).items() if storable(path) in named]
-    patched = trees.patched(trees.edited(tree, as_checked_out(trees, tree, files)), patch)
-    return trees.edited(patched, as_committed(trees, tree, patched, trees.changes(tree, patched)))
+    patched = trees.apply(trees.edit(tree, as_checked_out(trees, tree, files)), patch)
+    return trees.edit(patched, as_committed(trees, tree, patched, trees.changes(tree, patched)))
 
 
 def _merge(trees: GitObjectStore, base: str, set_up: str, patched: str) -> str:
@@ -114,7 +114,7 @@ def _merge(trees: GitObjectStore, base: str, set_up: str, patched: str) -> str:
     for new in trees.changes(base, patched):
         old, ours = (side.get(new.path, Entry(new.path)) for side in (original, present))
         merged.append(new if ours in (old, new) else _merge_file(trees, old, ours, new))
-    return trees.edited(set_up, removals_first(merged))
+    return trees.edit(set_up, removals_first(merged))
 
 
 def _merge_file(trees: GitObjectStore, old: Entry, ours: Entry, new: Entry) -> Entry:

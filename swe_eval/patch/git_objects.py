@@ -115,7 +115,7 @@ def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **en
     return output
 
 
-def complaint(error: GitCommandError) -> str:
+def describe_git_error(error: GitCommandError) -> str:
     """Give git's own words for an error, without GitPython's wrapping."""
     text = error.stderr.strip().removeprefix("stderr: '").removesuffix("'")
     lines = text.strip().splitlines()[:_MAX_ERROR_LINES]
@@ -151,7 +151,9 @@ def open_trees(*objects: Path, origin: BugCommit | None = None) -> Iterator["Git
         try:
             yield GitObjectStore(git_dir, origin)
         except GitCommandError as error:
-            raise InfrastructureError(f"git failed on this machine: {complaint(error)}") from None
+            raise InfrastructureError(
+                f"git failed on this machine: {describe_git_error(error)}"
+            ) from None
 
 
 class GitObjectStore:
@@ -221,7 +223,7 @@ class GitObjectStore:
         self._indexed = self._git("write-tree").decode().strip()
         return self._indexed
 
-    def edited(self, tree: str, entries: Iterable[Entry]) -> str:
+    def edit(self, tree: str, entries: Iterable[Entry]) -> str:
         """Give `tree` with `entries` put in. One that is in the way of a later one is dropped."""
         self._begin_editing(tree)
         lines = "".join(f"{entry.mode} {entry.blob}\t{entry.path}\0" for entry in entries)
@@ -233,20 +235,20 @@ class GitObjectStore:
         old = [Entry(path) for path in self.entries(tree) if path.startswith(f"{folder}/")]
         added = (entry for entry, _ in self._compare(EMPTY_TREE, content))
         new = [entry._replace(path=f"{folder}/{entry.path}") for entry in added]
-        return self.edited(tree, [Entry(folder), *old, *new])
+        return self.edit(tree, [Entry(folder), *old, *new])
 
-    def untracked(self, folder: Path) -> list[str]:
+    def list_untracked(self, folder: Path) -> list[str]:
         """List a folder's files that are not ignored. A repository in it ends with a slash."""
         listing = ("ls-files", "--others", "--exclude-standard", "-z")
         return os.fsdecode(self._git(*listing, GIT_WORK_TREE=str(folder))).split("\0")[:-1]
 
-    def added(self, folder: Path, paths: Iterable[str]) -> str:
+    def add_files(self, folder: Path, paths: Iterable[str]) -> str:
         """Store these files of a folder, and give their tree. The index has to be empty."""
         names = os.fsencode("".join(f"{path}\0" for path in paths))
         self._git("update-index", "--add", "-z", "--stdin", stdin=names, GIT_WORK_TREE=str(folder))
         return self._write_tree()
 
-    def patched(self, tree: str, patch: bytes) -> str:
+    def apply(self, tree: str, patch: bytes) -> str:
         """Give `tree` with all of `patch` applied, with no fuzz. Raises PatchError."""
         if not patch.strip():
             return tree
@@ -254,7 +256,7 @@ class GitObjectStore:
         try:
             self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
         except GitCommandError as error:
-            raise PatchError(complaint(error).partition(" (allow with")[0]) from None
+            raise PatchError(describe_git_error(error).partition(" (allow with")[0]) from None
         return self._write_tree()
 
     def diff(self, old: str, new: str) -> bytes:
@@ -310,7 +312,7 @@ class GitObjectStore:
                 tar.addfile(member, BytesIO(content))
         return archive
 
-    def ignored(self, entries: Iterable[Entry], paths: Sequence[str]) -> set[str]:
+    def find_ignored(self, entries: Iterable[Entry], paths: Sequence[str]) -> set[str]:
         """Find those of `paths` that the .gitignore files among `entries` cover."""
         rules = [e for e in entries if Path(e.path).name == ".gitignore" and e.mode != SYMLINK]
         found: set[str] = set()

@@ -87,7 +87,7 @@ class Ablation:
             with environment.trees() as trees:
                 start = environment.snapshot
                 for entry in GoldTree.of(self._task, trees, start).entries_of_fix(trees, start):
-                    patch = trees.diff(start, trees.edited(start, [entry]))
+                    patch = trees.diff(start, trees.edit(start, [entry]))
                     self._fix[storable(entry.path)] = patch
         return list(self._fix)
 

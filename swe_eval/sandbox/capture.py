@@ -82,7 +82,7 @@ def capture_work(
         return Capture(copier.tree, copier.left_out, [])
     meant = ignored & _staged(sandbox, trees, ignored)
     if any(posixpath.basename(path) == ".gitignore" for path in trees.statuses(tree, copier.tree)):
-        meant |= ignored - trees.ignored(trees.entries(copier.tree).values(), sorted(ignored))
+        meant |= ignored - trees.find_ignored(trees.entries(copier.tree).values(), sorted(ignored))
     copier.take(meant)
     return Capture(copier.tree, copier.left_out, copier.copy_aside(ignored - meant))
 
@@ -113,7 +113,7 @@ class _Copier:
         certain = {path for path in touched if path in known or storable(path) in always}
         new = [path for path in touched if path not in certain and not _is_clutter(path)]
         # What was there already and is not in the tree, some rule outside the tree ignores.
-        ignored = {*self._trees.ignored(known.values(), new), *(p for p in new if p in before)}
+        ignored = {*self._trees.find_ignored(known.values(), new), *(p for p in new if p in before)}
         self.left_out |= dict.fromkeys(self._in_order(ignored), "ignored")
         self.take({*certain, *new} - ignored, [Entry(path) for path in known if path not in now])
 
@@ -154,13 +154,13 @@ class _Copier:
         if not entries:
             return self.tree
         trees = self._trees
-        tree = trees.edited(self.tree, entries)
+        tree = trees.edit(self.tree, entries)
         if trees.origin and any(is_attributes_file(entry.path) for entry in entries):
             self._converts = True
         if self._converts:
             # Read back from the tree, since git has by now dropped any path that is not safe.
             changed = trees.changes(self.tree, tree)
-            tree = trees.edited(tree, as_committed(trees, self._start, tree, changed))
+            tree = trees.edit(tree, as_committed(trees, self._start, tree, changed))
         return tree
 
 
@@ -255,11 +255,11 @@ def take_patch(
     gold_files = {path for path, change in gold_changes.items() if change == "added"}
     tree, left_out, ignored = capture_work(sandbox, trees, start, before, gold_files)
     if start != snapshot:  # tests that we showed are not the agent's work
-        tree = trees.edited(snapshot, trees.changes(start, tree))
+        tree = trees.edit(snapshot, trees.changes(start, tree))
     return TakenPatch(
         trees.diff(snapshot, tree),
         {storable(path): reason for path, reason in left_out.items()},
-        trees.diff(tree, trees.edited(tree, ignored)) if ignored else b"",
+        trees.diff(tree, trees.edit(tree, ignored)) if ignored else b"",
     )
 
 
@@ -273,7 +273,7 @@ def apply_submission(trees: GitObjectStore, snapshot: str, patch: bytes) -> str:
     tree = snapshot
     if stubs.deleted:
         gone = [Entry(path) for path in trees.entries(tree) if storable(path) in stubs.deleted]
-        tree = trees.edited(tree, gone)
+        tree = trees.edit(tree, gone)
     try:
         submitted = apply_patch(trees, tree, stubs.rest)
     except SetupConflict as error:

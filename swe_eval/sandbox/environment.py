@@ -24,9 +24,9 @@ from swe_eval.patch.git_objects import (
     SYMLINK,
     BugCommit,
     GitObjectStore,
-    complaint,
     copy_objects,
     create_repository,
+    describe_git_error,
     open_trees,
     run_git,
 )
@@ -192,7 +192,7 @@ def _build(
     before = sandbox.scan()
     run_setup(task, "setup", sandbox, seconds)
     with source.open() as (trees, start):
-        snapshot = trees.edited(capture(sandbox, trees, start, before, capped=False).tree, [])
+        snapshot = trees.edit(capture(sandbox, trees, start, before, capped=False).tree, [])
         origin = _origin_of(trees, snapshot)
         tips = "".join(f"{t}\n" for t in (snapshot, origin.tree, *origin.later_pins.values()))
         copy_objects(tips.encode(), trees.git_dir / "objects", snapshot_dir)
@@ -234,7 +234,7 @@ def _upload_checkout(source: SourceCommit, sandbox: BaseSandbox) -> None:
             source.check_out(checkout)
         except GitCommandError as error:
             raise InfrastructureError(
-                f"Could not check out {source.commit} ({complaint(error)}). "
+                f"Could not check out {source.commit} ({describe_git_error(error)}). "
                 "Use a full clone, not a partial one."
             ) from None
         with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
@@ -307,6 +307,6 @@ def adopt(
     wanted = set(os.fsdecode(listing).split("\0"))
     sizes = {path: stamp.size for path, stamp in sandbox.scan().items() if path in wanted}
     with open_trees(snapshot_dir / "objects") as trees:
-        snapshot = trees.edited(EMPTY_TREE, copy_out(sandbox, trees, sizes))
+        snapshot = trees.edit(EMPTY_TREE, copy_out(sandbox, trees, sizes))
         copy_objects(f"{snapshot}\n".encode(), trees.git_dir / "objects", snapshot_dir)
     return snapshot, profile_variables(sandbox, task.image_tree.activate)

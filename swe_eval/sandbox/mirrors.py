@@ -14,7 +14,7 @@ from filelock import FileLock
 from git import Git, GitCommandError
 
 from swe_eval.errors import InputError
-from swe_eval.patch.git_objects import complaint, create_repository, run_git
+from swe_eval.patch.git_objects import create_repository, describe_git_error, run_git
 from swe_eval.patch.paths import storable
 from swe_eval.sandbox.cache import cache_folder
 from swe_eval.util.redaction import redact
@@ -77,7 +77,7 @@ def fetch_commit(url: str, commit: str, *, may_prompt: bool = True) -> Path:
 def cannot_fetch(field: str, url: str, error: GitCommandError) -> InputError:
     """Word git's failure to fetch `url`, which was given as `field`."""
     return InputError(
-        f"{field}: {redact(url)} cannot be fetched ({redact(complaint(error))}). "
+        f"{field}: {redact(url)} cannot be fetched ({redact(describe_git_error(error))}). "
         "Check the URL and your access to it."
     )
 
@@ -164,7 +164,7 @@ class SubmoduleFinder:
                 try:
                     mirror = fetch_commit(url, commit, may_prompt=False)
                 except GitCommandError as error:
-                    self._unreachable[url] = complaint(error)
+                    self._unreachable[url] = describe_git_error(error)
                 else:
                     if resolve_commit(mirror, commit):
                         return mirror, url

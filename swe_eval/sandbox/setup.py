@@ -12,7 +12,7 @@ from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import MAX_TEXT_BYTES, read_bytes
-from swe_eval.util.formatting import capped
+from swe_eval.util.formatting import truncate_middle
 from swe_eval.util.redaction import keep_secret, redact
 
 FIXED = {
@@ -85,7 +85,9 @@ def run_setup(task: Task, field: str, sandbox: BaseSandbox, seconds: float) -> N
             if result.exit_code != 0:
                 late = result.exit_code is None
                 ending = "outlasted setup_seconds" if late else f"exited with {result.exit_code}"
-                said = capped(redact(result.output), 2000)  # a cut secret would not be known again
+                said = truncate_middle(
+                    redact(result.output), 2000
+                )  # a cut secret would not be known again
                 raise failed(f"'{command}' {ending}:\n{said.strip()}")
     if secrets and (problem := _left_behind(sandbox, secrets, began)):
         raise failed(problem)

@@ -26,9 +26,9 @@ from swe_eval.patch.git_objects import (
     Entry,
     GitObjectStore,
     PatchError,
-    complaint,
     copy_objects,
     create_repository,
+    describe_git_error,
     open_trees,
     run_git,
 )
@@ -179,7 +179,7 @@ class SourceCommit:
             for section in (section for patch in self.patches for section in sections(patch)):
                 if ".gitmodules" in changes_in(section):
                     with suppress(PatchError):  # which is reported once the whole patch is applied
-                        tree = trees.patched(tree, section)
+                        tree = trees.apply(tree, section)
             declared = read_gitmodules(trees.git_dir, tree)
         found = {commit: self._find(path, declared.get(path), commit) for path, commit in moves}
         return {commit: source for commit, source in found.items() if source}
@@ -271,19 +271,19 @@ def _commit_folder(task: Task, folder: Path) -> SourceCommit:
         try:
             trees = GitObjectStore(git_dir, index=scratch / "index")
             paths = list(_files_in(trees, folder))
-            tree = trees.added(folder, paths)
+            tree = trees.add_files(folder, paths)
             if any(map(is_attributes_file, paths)):
                 files = list(trees.entries(tree).values())
-                tree = trees.edited(tree, as_committed(trees, EMPTY_TREE, tree, files))
+                tree = trees.edit(tree, as_committed(trees, EMPTY_TREE, tree, files))
             return SourceCommit(git_dir, commit_tree(git_dir, tree))
         except GitCommandError as error:
-            problem = complaint(error)
+            problem = describe_git_error(error)
             raise InputError(f"{task.place}: repo: cannot be read ({problem}).") from None
 
 
 def _files_in(trees: GitObjectStore, folder: Path) -> Iterator[str]:
     """Yield the files that git does not ignore, also those of repositories inside the folder."""
-    for path in trees.untracked(folder):
+    for path in trees.list_untracked(folder):
         if path.endswith("/"):
             yield from (path + inner for inner in _files_in(trees, folder / path))
         else:

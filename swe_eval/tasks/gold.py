@@ -83,5 +83,5 @@ def _apply_what_fits(trees: GitObjectStore, tree: str, patch: bytes) -> str:
     """Apply a published patch file by file. It lacks its binary files, and may need fuzz."""
     for section in sections(patch):
         with suppress(PatchError):
-            tree = trees.patched(tree, section)
+            tree = trees.apply(tree, section)
     return tree

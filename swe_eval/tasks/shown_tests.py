@@ -54,7 +54,7 @@ def choose_shown(
     if show == "half":
         shown, unshown = _halve(task, trees, start, shown, random.Random(f"{seed}:{task.id}"))
     targets = [test for test in task.spec.fail_to_pass if test not in unshown]
-    return ShownTests(trees.edited(start, shown.values()), sorted(shown), targets)
+    return ShownTests(trees.edit(start, shown.values()), sorted(shown), targets)
 
 
 def _halve(

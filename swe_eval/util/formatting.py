@@ -78,7 +78,7 @@ class CappedOutput:
         return head + gap + tail
 
 
-def capped(text: str, limit: int) -> str:
+def truncate_middle(text: str, limit: int) -> str:
     """Cut the middle out of a text that has more than `limit` characters."""
     output = CappedOutput(limit)
     output.write(text.encode(errors="replace"))

@@ -41,7 +41,7 @@ def _count_open_brackets(content: bytes) -> int:
 
 def first_error(path: str, content: bytes) -> tuple[int, str] | None:
     """Find the line of a file's first syntax error, and say what is wrong there."""
-    node = parsed(path, content)
+    node = parse_source(path, content)
     if not node.has_error:
         return None
     while inner := next((child for child in node.children if child.has_error), None):
@@ -51,7 +51,7 @@ def first_error(path: str, content: bytes) -> tuple[int, str] | None:
     return node.start_point[0] + 1, what
 
 
-def parsed(path: str, content: bytes) -> Node:
+def parse_source(path: str, content: bytes) -> Node:
     """Parse a file by the grammar that its name calls for, and give the root."""
     return Parser(language_of(splitext(path)[1])).parse(content + b"\n").root_node
 

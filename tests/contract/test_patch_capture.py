@@ -111,5 +111,5 @@ def test_any_change_survives_being_taken_and_applied(isolated_bench, edits):
         wanted = files_of(sandbox)
         patch, left_out, _ = take_patch(sandbox, trees, start, start, before)
     with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
-        install(sandbox, trees, start, trees.patched(start, patch))
+        install(sandbox, trees, start, trees.apply(start, patch))
         assert (files_of(sandbox), left_out) == (wanted, {})

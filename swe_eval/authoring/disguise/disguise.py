@@ -27,7 +27,7 @@ from swe_eval.sandbox.base import CHORE_SECONDS
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.setup import SetupFailed
-from swe_eval.tasks.formats.native import filling
+from swe_eval.tasks.formats.native import lock_task_folder
 from swe_eval.tasks.load import load_tasks, require_tasks
 from swe_eval.tasks.task import Task, Twin
 from swe_eval.util.files import (
@@ -72,7 +72,7 @@ def disguise_tasks(
         _require_suitable(task, folder, sandboxes)
     sources = Sources(tasks, sandboxes, folder)
     environments = Environments(sources, sandboxes, stop_signal.cancel, options.workers)
-    with closing(environments), filling(folder):
+    with closing(environments), lock_task_folder(folder):
         maker = _TwinMaker(folder, options, sources, environments)
         results = {twin.task_id: twin for twin in map(maker.find_existing, tasks) if twin}
         # Those that the ledger lists are tried again, since the seed may be another.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node, Query, QueryCursor
 
-from swe_eval.util.grammars import language_of, parsed
+from swe_eval.util.grammars import language_of, parse_source
 
 _BINDINGS = """
 [(import_statement) (import_from_statement)] @import
@@ -69,7 +69,7 @@ class PythonFile:
     """A parsed file, and the names that it binds."""
 
     def __init__(self, content: bytes) -> None:
-        self.root = parsed("any.py", content)
+        self.root = parse_source("any.py", content)
 
     @cached_property
     def _captures(self) -> dict[str, list[Node]]:

@@ -109,7 +109,7 @@ def _make_draft(
             raise NoTwin("Two files would get the same name. Try another --seed.")
         modes = trees.entries(tree)
         stored = trees.store((new, modes[old].mode, content) for old, new, content in changed)
-        twins.append(trees.edited(tree, [*(Entry(old) for old, *_ in changed), *stored]))
+        twins.append(trees.edit(tree, [*(Entry(old) for old, *_ in changed), *stored]))
     moved = {path: done[path, content][0] for path, content in projects[0].files.items()}
     if kept := [path for path in targets if moved[path] == path]:
         raise NoTwin(f"No free name was found for {kept[0]}. Try another --seed.")

@@ -22,7 +22,7 @@ from swe_eval.patch.git_objects import (
     SUBMODULE,
     Entry,
     GitObjectStore,
-    complaint,
+    describe_git_error,
     open_trees,
     require_git,
     run_git,
@@ -125,7 +125,7 @@ def open_repository(given: str, branch: str) -> Iterator[Repository]:
                 )
             yield repository
         except GitCommandError as error:
-            raise InputError(f"{place}: cannot be read ({complaint(error)}).") from None
+            raise InputError(f"{place}: cannot be read ({describe_git_error(error)}).") from None
 
 
 def _lacks_objects(repository: Repository) -> bool:
@@ -240,7 +240,7 @@ class History:
         written = min([commit.written, *(when for when, _ in parts.values())])
         if options.since and written < options.since:
             raise _TooOld
-        fixed = trees.edited(parent, [e for e in commit.changes if e.path not in tests])
+        fixed = trees.edit(parent, [e for e in commit.changes if e.path not in tests])
         gold = trees.diff(parent, fixed)
         hidden = trees.diff(fixed, commit.hash)
         if max(len(gold), len(hidden)) > MAX_PATCH_BYTES:

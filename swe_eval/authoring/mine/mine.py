@@ -26,7 +26,7 @@ from swe_eval.models.factory import create_one_shot_model
 from swe_eval.options import MiningOptions, ModelOptions, SandboxConfig, require_option
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.setup import SECRETS_VARIABLE, lent_secrets
-from swe_eval.tasks.formats.native import filling, read_task
+from swe_eval.tasks.formats.native import lock_task_folder, read_task
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import AnyPath, expand_path
 from swe_eval.util.option_names import option
@@ -144,7 +144,7 @@ def mine_tasks(
         with closing(environments):
             environments.require_some_base([drafts.first()])
             conditions = f"{sandboxes.provider} {float(sandboxes.slowdown)} {options.repeats}"
-            with filling(folder):
+            with lock_task_folder(folder):
                 miner = Miner(environments, options, LeakFinder(repository.name), issues, model)
                 ledger = MiningLedger(folder, conditions)
                 _MiningBatch(miner, drafts, ledger, summary, stop_signal, observer).run()

@@ -10,7 +10,7 @@ from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.grading.runners.base import TestRun
 from swe_eval.models.factory import OneShotModel
 from swe_eval.tasks.task import Task
-from swe_eval.util.formatting import capped
+from swe_eval.util.formatting import truncate_middle
 from swe_eval.util.tables import read_rows
 
 # As GitHub, GitLab and Jira name them. Their 'id' is an internal one, so it comes last.
@@ -98,17 +98,17 @@ def write_statement(
 ) -> tuple[str, str]:
     """Give a task's statement, and say where it is from."""
     if text := issues.about(candidate.messages):
-        return capped(text, MAX_CHARACTERS), "an issue"
+        return truncate_middle(text, MAX_CHARACTERS), "an issue"
     if not model:
         text = from_messages(candidate.messages) or candidate.messages[0] or candidate.commit
-        return capped(text, MAX_CHARACTERS), "the commit message"
+        return truncate_middle(text, MAX_CHARACTERS), "the commit message"
     targets = set(task.spec.fail_to_pass)
     raised = (e for e in symptoms.exceptions if e.test in targets or "::" not in e.test)
     failures = "\n".join(f"{e.test}: {e.exception}: {e.message}" for e in raised)
-    failures = capped(failures or symptoms.output, MAX_FAILURE_CHARACTERS)
-    tests = capped(task.test_patch.decode(errors="replace"), MAX_TEST_CHARACTERS)
+    failures = truncate_middle(failures or symptoms.output, MAX_FAILURE_CHARACTERS)
+    tests = truncate_middle(task.test_patch.decode(errors="replace"), MAX_TEST_CHARACTERS)
     question = f"{_BRIEF}\n<tests>\n{tests}\n</tests>\n\n<failures>\n{failures}\n</failures>"
     reply = model.ask([{"role": "user", "content": question}], task.id)
     if not reply.text.strip() or reply.finish_reason == "length":
         raise InfrastructureError(f"{model.name} wrote no whole statement.")
-    return capped(reply.text.strip(), MAX_CHARACTERS), "a model"
+    return truncate_middle(reply.text.strip(), MAX_CHARACTERS), "a model"

@@ -20,7 +20,7 @@ from swe_eval.grading.altered.rewriting import (
 )
 from swe_eval.grading.canary import SCRIPT_CHECKS
 from swe_eval.grading.runners.base import SCRIPTS
-from swe_eval.util.grammars import parsed
+from swe_eval.util.grammars import parse_source
 
 _FUNCTION_IN_ID = re.compile(r"(?:^|::|\.)(Test\w*(?:/.*)?)$")
 _FAIL_AT_END = f'defer {{0}}.Error("{FAILURE_MESSAGE}" + {{0}}.Name() + ";");'
@@ -38,7 +38,7 @@ def alter_go(altered: AlteredTests, sources: Mapping[str, bytes], targets: Seque
     found_functions = set()
     for path, content in sources.items():
         edits = Edits(content)
-        for function in parsed(path, content).named_children:
+        for function in parse_source(path, content).named_children:
             name = text_of(function.child_by_field_name("name"))
             if function.type != "function_declaration" or not name.startswith("Test"):
                 continue
@@ -72,7 +72,7 @@ def alter_javascript(
     messages: dict[str, list[str]] = {}
     numbers = count()
     for path, content in sources.items():
-        root = parsed(path, content)
+        root = parse_source(path, content)
         edits = Edits(content)
         has_target = False
         for call in (node for node in descendants(root) if node.type == "call_expression"):

@@ -27,7 +27,7 @@ from swe_eval.grading.altered.rewriting import (
 )
 from swe_eval.grading.runners.base import SCRIPTS
 from swe_eval.patch.paths import storable
-from swe_eval.util.grammars import parsed
+from swe_eval.util.grammars import parse_source
 
 # Each maps to the method of in_sandbox/altered_tests.py that tries it with a wrong value.
 _OPERATORS = {"==": "equal", "!=": "unequal", "in": "member", "not in": "member"}
@@ -101,7 +101,7 @@ def alter_python(
     only_targets: bool,
 ) -> None:
     """Add the Python `sources` to `altered`. With `only_targets`, other tests return at once."""
-    roots = {path: parsed(path, content) for path, content in sources.items()}
+    roots = {path: parse_source(path, content) for path, content in sources.items()}
     functions = [
         _Function(path, node)
         for path, root in roots.items()

@@ -149,7 +149,7 @@ def _apply_as_published(
         return snapshot, None
     submitted, before = snapshot, None
     try:
-        submitted = trees.patched(snapshot, patch)
+        submitted = trees.apply(snapshot, patch)
     except PatchError:  # the harness is more lenient, so see what it makes of the patch
         before = sandbox.scan()
     refusal = runs.harness.apply(sandbox, patch)

@@ -198,7 +198,7 @@ class TamperCheck:
         tree = self._tree
         if gold:
             fix = self._reference.entries_of_fix(self._trees, self._snapshot)
-            tree = self._trees.edited(self._snapshot, fix)
+            tree = self._trees.edit(self._snapshot, fix)
         if with_canary := self._make_canary(files):
             canary, content = with_canary
             files = {**files, canary.path: content + canary.source}
@@ -258,4 +258,4 @@ def _put_back_controls(
         if reason and trees.entries(tree).get(path) != trees.entries(submitted).get(path):
             entries.append(trees.entries(tree).get(path, Entry(path)))
             put_back[path] = reason
-    return trees.edited(submitted, removals_first(entries)), put_back
+    return trees.edit(submitted, removals_first(entries)), put_back

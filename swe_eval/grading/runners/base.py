@@ -105,7 +105,7 @@ class Runner(ABC):
         if not changed:
             return tree
         files = ((path, entries[path].mode, content) for path, content in changed)
-        return self._trees.edited(tree, self._trees.store(files))
+        return self._trees.edit(tree, self._trees.store(files))
 
     @abstractmethod
     def run(self, sandbox: BaseSandbox, suspects: Sequence[str], seconds: float) -> TestRun:

@@ -18,8 +18,8 @@ from swe_eval.grading.runners.base import MAX_OUTPUT_CHARACTERS, Runner, TestRun
 from swe_eval.patch.paths import storable
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.util.files import MIB, Record
-from swe_eval.util.formatting import capped
-from swe_eval.util.grammars import parsed
+from swe_eval.util.formatting import truncate_middle
+from swe_eval.util.grammars import parse_source
 
 _STATUSES: dict[str, TestStatus] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 _UNBUILT = re.compile(r"FAIL\s+(\S+) \[(build|setup) failed\]")
@@ -170,7 +170,7 @@ def add_receipts(
     own = f"{token}{number}"
     test_file = GoTestFile(content)
     insertions = []
-    declarations = parsed("_.go", content).children
+    declarations = parse_source("_.go", content).children
     for node in declarations:
         if node.type != "function_declaration":
             continue
@@ -240,7 +240,7 @@ class Go(Runner):
                 left = [t for t in only or package.files if t not in found.statuses]
                 if found.crashed and found.statuses and left:
                     rounds.append(([package], left))
-        run.output = capped(run.output, MAX_OUTPUT_CHARACTERS)
+        run.output = truncate_middle(run.output, MAX_OUTPUT_CHARACTERS)
         began = bool(run.statuses or run.exceptions)
         run.finished = began and not (run.timed_out or run.out_of_memory)
         return run

@@ -12,7 +12,7 @@ from swe_eval.analysis.findings import SignalKind, TagKind
 from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView, Step, diff_lines
 from swe_eval.report.findings import Finding
 from swe_eval.report.terminal import style_text
-from swe_eval.util.formatting import capped, dollars, pluralize
+from swe_eval.util.formatting import dollars, pluralize, truncate_middle
 
 GREEN = "#3fbf97"
 RED = "#f07a72"
@@ -120,7 +120,9 @@ def step_text(view: AttemptView, step: Step, query: str) -> Text:
         said += [(call.text, f"bold {BLUE}"), (call.output, LIGHT_GREY), (call.problem, RED)]
     said += [(note, AMBER) for note in step.notes]
     parts += [
-        style_text(capped(t.strip("\n"), MAX_CHARACTERS), style) for t, style in said if t.strip()
+        style_text(truncate_middle(t.strip("\n"), MAX_CHARACTERS), style)
+        for t, style in said
+        if t.strip()
     ]
     text = Text("\n\n").join(parts)
     if query:

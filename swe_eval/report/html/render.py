@@ -15,7 +15,7 @@ from swe_eval.report import document as blocks
 from swe_eval.report.attempt_view import MAX_CHARACTERS, diff_lines
 from swe_eval.report.findings import MEANINGS
 from swe_eval.report.terminal import escape_controls
-from swe_eval.util.formatting import capped, dollars, pluralize
+from swe_eval.util.formatting import dollars, pluralize, truncate_middle
 
 # How much of a long text is shown before it is unfolded.
 OPEN_LINES = 8
@@ -86,7 +86,7 @@ def _filter_link(filters: Mapping[str, str]) -> str:
 def _split_at_fold(text: str) -> tuple[str, str]:
     """Split text into what is shown at once, and what is folded away."""
     if len(text) > MAX_CHARACTERS:
-        text = capped(text, MAX_CHARACTERS)
+        text = truncate_middle(text, MAX_CHARACTERS)
     text = text.strip("\n")
     lines = text.split("\n")
     if len(lines) >= OPEN_LINES + MIN_FOLDED_LINES:

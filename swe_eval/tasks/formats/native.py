@@ -104,7 +104,7 @@ def read_patch(path: Path) -> bytes:
     return patch
 
 
-def filling(folder: Path) -> AbstractContextManager[None]:
+def lock_task_folder(folder: Path) -> AbstractContextManager[None]:
     """Lock a folder that tasks are about to be written into."""
     if folder.is_file() or (folder / "task.yaml").exists():
         raise InputError(

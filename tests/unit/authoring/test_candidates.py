@@ -89,7 +89,7 @@ def test_the_two_patches_add_up_to_the_commit_whatever_its_paths(repo):
     commit(repo, tests | code, "\x01 odd \x01")
     with open_repository(str(repo), "HEAD") as repository:
         [found], trees = History(repository, MiningOptions()).candidates(), repository.trees()
-        whole = trees.patched(trees.patched(found.parent, found.gold_patch), found.test_patch)
+        whole = trees.apply(trees.apply(found.parent, found.gold_patch), found.test_patch)
     assert whole == git(repo, "rev-parse", "HEAD^{tree}").decode().strip()
     assert (set(changes_in(found.test_patch)), set(found.code)) == (set(tests), set(code))
 
