@@ -14,10 +14,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swe_eval.errors import InputError
-from swe_eval.util.files import Record
 from swe_eval.util.option_names import option
+
+if TYPE_CHECKING:  # every command imports this file, and --help has no use for pydantic
+    from swe_eval.util.files import Record
 
 _PREFIX = ".swe-eval-unfinished-"
 _NAME = re.compile(re.escape(_PREFIX) + "[0-9a-f]{16}")
@@ -144,6 +147,6 @@ def move_atomically(source: Path, path: Path) -> None:
         source.unlink()
 
 
-def write_record(path: Path, record: Record) -> None:
+def write_record(path: Path, record: "Record") -> None:
     """Write a record as indented JSON, atomically."""
     write_atomically(path, record.model_dump_json(indent=2).encode() + b"\n")

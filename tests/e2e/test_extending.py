@@ -1,11 +1,12 @@
 """A sandbox provider, an agent and an observer that are added from outside."""
 
+from pathlib import Path
 from typing import ClassVar
 
 import pytest
 
 import swe_eval
-from support import shop
+from support import bug_files, shop, toy_provider
 from support.bench import Bench
 from support.files import write_tree
 from support.in_process import invoke
@@ -85,3 +86,11 @@ def test_an_observer_is_told_of_the_plan_the_steps_and_each_result(bench, caplog
     assert recorder.news == [(1, 1, "discount #1: unresolved (no_patch)")]
     assert recorder.events[-1] == ("discount", 1, "stop")
     assert "[1/1]" not in caplog.text
+
+
+@pytest.mark.parametrize("example", [toy_provider, bug_files])
+def test_the_architecture_page_shows_the_examples_that_are_tested(example):
+    _, code = Path(example.__file__).read_text().split("\n\n", 1)
+    assert (
+        f"```python\n{code}```" in (Path(__file__).parents[2] / "docs/architecture.md").read_text()
+    )

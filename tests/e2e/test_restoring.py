@@ -165,13 +165,13 @@ def test_a_fork_needs_only_the_run_and_says_where_restoring_went_differently(ben
 def test_a_fork_that_cannot_be_made_is_refused_before_any_work(bench):
     run = bench.run("ls", "ls").path
     for options, message in (
-        ({"at": 3}, "gone on from is 2. Lower --at"),
+        ({"at": 3}, "gone on from is 2. Lower `at`"),
         ({"attempt": 2}, "has no attempt 2"),
-        ({"overrides": {"limits.steps": 2}}, "Raise --max-steps"),
-        ({"overrides": {"limits.attempt_seconds": 1e-6}}, "Raise -c limits.attempt_seconds"),
+        ({"overrides": {"limits.steps": 2}}, "Raise 'limits.steps' in `overrides`"),
+        ({"overrides": {"limits.attempt_seconds": 1e-6}}, "Raise 'limits.attempt_seconds'"),
         ({"output": run}, "is the run that is forked"),
         ({"show_tests": "all"}, "a fork has the tests"),
-        ({"fork": None, "hint": "Hm."}, "go with --fork"),
+        ({"fork": None, "hint": "Hm."}, "go with `fork`"),
         ({"task": bench.task(statement="Another.", repo=bench.task().spec.repo)}, "has changed"),
     ):
         with pytest.raises(InputError, match=message):
