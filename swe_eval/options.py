@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Flag:
+class CliFlag:
     """How an option appears on the command line."""
 
     help: str
@@ -81,22 +81,28 @@ def require_option(is_given: object, needed: str, dependents: list[str]) -> None
         raise InputError(f"{option(dependents[0])} goes with {needed}. Add it.")
 
 
-Ids = Annotated[list[str] | None, Flag("Only these; repeatable.", "ID_OR_GLOB", ("-i", "--id"))]
-Split = Annotated[str | None, Flag("A benchmark's split. By default test.", "NAME")]
-Scripts = Annotated[Path | None, Flag("SWE-bench Pro's repository, for its run scripts.", "FOLDER")]
+Ids = Annotated[list[str] | None, CliFlag("Only these; repeatable.", "ID_OR_GLOB", ("-i", "--id"))]
+Split = Annotated[str | None, CliFlag("A benchmark's split. By default test.", "NAME")]
+Scripts = Annotated[
+    Path | None, CliFlag("SWE-bench Pro's repository, for its run scripts.", "FOLDER")
+]
 Seed = Annotated[
     int,
     Interval(ge=-(2**63), lt=2**63),  # what a JSON record can hold
-    Flag("Of the sample, the order, a shown half and a disguise.", "N"),
+    CliFlag("Of the sample, the order, a shown half and a disguise.", "N"),
 ]
-Workers = Annotated[int, Ge(1), Flag("How many at once.", "N", ("-j", "--workers"))]
-ApiBase = Annotated[str | None, Flag("The model's endpoint, if not the provider's own.", "URL")]
-OutageMinutes = Annotated[float, Ge(0), Flag("How long to wait for a provider that is down.", "N")]
-Redo = Annotated[bool, Flag("Discard and repeat the attempts that a change has outdated.")]
-SubmittedOnly = Annotated[bool, Flag("Leave tasks with nothing submitted out of the resolve rate.")]
+Workers = Annotated[int, Ge(1), CliFlag("How many at once.", "N", ("-j", "--workers"))]
+ApiBase = Annotated[str | None, CliFlag("The model's endpoint, if not the provider's own.", "URL")]
+OutageMinutes = Annotated[
+    float, Ge(0), CliFlag("How long to wait for a provider that is down.", "N")
+]
+Redo = Annotated[bool, CliFlag("Discard and repeat the attempts that a change has outdated.")]
+SubmittedOnly = Annotated[
+    bool, CliFlag("Leave tasks with nothing submitted out of the resolve rate.")
+]
 RunOutput = Annotated[
     Path | None,
-    Flag(
+    CliFlag(
         "The run's folder, resumed if it exists. By default, a new one in trajectories/.",
         "RUN",
         ("-o", "--output"),
@@ -113,10 +119,10 @@ class TaskChoice(OptionGroup):
     title = "Choosing tasks"
 
     ids: Ids = None
-    ids_file: Annotated[Path | None, Flag("Only these ids, one on each line.", "FILE")] = None
-    filter: Annotated[str | None, Flag("Only ids that match.", "REGEX")] = None
-    limit: Annotated[int | None, Ge(1), Flag("Only the first N.", "N")] = None
-    sample: Annotated[int | None, Ge(1), Flag("N drawn across repositories.", "N")] = None
+    ids_file: Annotated[Path | None, CliFlag("Only these ids, one on each line.", "FILE")] = None
+    filter: Annotated[str | None, CliFlag("Only ids that match.", "REGEX")] = None
+    limit: Annotated[int | None, Ge(1), CliFlag("Only the first N.", "N")] = None
+    sample: Annotated[int | None, Ge(1), CliFlag("N drawn across repositories.", "N")] = None
     seed: Seed = 0
     split: Split = None
     scripts: Scripts = None
@@ -128,7 +134,7 @@ class TaskLocation(OptionGroup):
 
     title = "Finding a run's tasks"
 
-    tasks: Annotated[Path | None, Flag("Where its tasks are, if they moved.", "TASKS")] = None
+    tasks: Annotated[Path | None, CliFlag("Where its tasks are, if they moved.", "TASKS")] = None
     split: Split = None
     scripts: Scripts = None
 
@@ -139,15 +145,17 @@ class ModelOptions(OptionGroup):
 
     title = "Reaching a model"
 
-    profiles: Annotated[Path | None, Flag("Model profiles, if not the usual file.", "FILE")] = None
+    profiles: Annotated[Path | None, CliFlag("Model profiles, if not the usual file.", "FILE")] = (
+        None
+    )
     api_base: ApiBase = None
     price: Annotated[
-        str | None, Flag("Dollars a million tokens, in place of litellm's list.", "IN,OUT")
+        str | None, CliFlag("Dollars a million tokens, in place of litellm's list.", "IN,OUT")
     ] = None
     budget: Annotated[
         float | None,
         Gt(0),
-        Flag("What the model may cost. 'run' and 'probe' count all their resumes.", "USD"),
+        CliFlag("What the model may cost. 'run' and 'probe' count all their resumes.", "USD"),
     ] = None
 
 
@@ -163,24 +171,24 @@ class SandboxConfig(OptionGroup):
 
     sandbox: Annotated[
         str | None,
-        Flag(
+        CliFlag(
             "docker, local or an installed provider. By default docker, or as in a stored run.",
             "PROVIDER",
         ),
     ] = None
-    image: Annotated[str | None, Flag("Replaces the tasks' base image.", "IMAGE")] = None
-    unsafe: Annotated[bool, Flag("Let 'local' run with no isolation if bubblewrap is missing.")] = (
-        False
-    )
-    platform: Annotated[str | None, Flag("Of images, as in linux/amd64.", "OS/ARCH")] = None
+    image: Annotated[str | None, CliFlag("Replaces the tasks' base image.", "IMAGE")] = None
+    unsafe: Annotated[
+        bool, CliFlag("Let 'local' run with no isolation if bubblewrap is missing.")
+    ] = False
+    platform: Annotated[str | None, CliFlag("Of images, as in linux/amd64.", "OS/ARCH")] = None
     mirror: Annotated[
-        str | None, Flag("The registry to pull from.", "HOST[/PATH]", envvar="SWE_EVAL_MIRROR")
+        str | None, CliFlag("The registry to pull from.", "HOST[/PATH]", envvar="SWE_EVAL_MIRROR")
     ] = None
     time_multiplier: Annotated[
-        float | None, Gt(0), Flag("Lengthens the time limits, for a slow machine.", "X")
+        float | None, Gt(0), CliFlag("Lengthens the time limits, for a slow machine.", "X")
     ] = None
     min_free_disk: Annotated[
-        float | None, Ge(0), Flag("Stop when less is free. By default 1.", "GB")
+        float | None, Ge(0), CliFlag("Stop when less is free. By default 1.", "GB")
     ] = None
 
     def check(self) -> None:
@@ -216,16 +224,16 @@ class BatchOptions(OptionGroup):
     workers: Workers = 1
     seed: Seed = 0
     disk_cap: Annotated[
-        float | None, Ge(0), Flag("Remove images that swe-eval pulled, past this size.", "GB")
+        float | None, Ge(0), CliFlag("Remove images that swe-eval pulled, past this size.", "GB")
     ] = None
-    executor: Annotated[Literal["local", "ray"], Flag("Sandboxes here, or on a Ray cluster.")] = (
-        "local"
-    )
+    executor: Annotated[
+        Literal["local", "ray"], CliFlag("Sandboxes here, or on a Ray cluster.")
+    ] = "local"
     ray_address: Annotated[
-        str | None, Flag("The cluster's head, if Ray does not find it.", "HOST:PORT")
+        str | None, CliFlag("The cluster's head, if Ray does not find it.", "HOST:PORT")
     ] = None
     redo: Redo = False
-    dry_run: Annotated[bool, Flag("Only show what would run.")] = False
+    dry_run: Annotated[bool, CliFlag("Only show what would run.")] = False
 
     def check(self) -> None:
         if self.ray_address and self.executor != "ray":
@@ -238,35 +246,40 @@ class RunOptions(OptionGroup):
     """Which agent attempts the tasks, and under what conditions."""
 
     model: Annotated[
-        str | None, Flag("A litellm name, a profile, or replay:PATH.", "MODEL", ("-m", "--model"))
+        str | None,
+        CliFlag("A litellm name, a profile, or replay:PATH.", "MODEL", ("-m", "--model")),
     ] = None
-    scaffold: Annotated[str | None, Flag(SCAFFOLD_HELP, "SCAFFOLD", ("-s", "--scaffold"))] = None
-    attempts: Annotated[int, Ge(1), Flag("Attempts at each task.", "N", ("-k", "--attempts"))] = 1
+    scaffold: Annotated[str | None, CliFlag(SCAFFOLD_HELP, "SCAFFOLD", ("-s", "--scaffold"))] = None
+    attempts: Annotated[
+        int, Ge(1), CliFlag("Attempts at each task.", "N", ("-k", "--attempts"))
+    ] = 1
     graders: Annotated[
-        int | None, Ge(1), Flag("Gradings at once. By default -j, or the CPUs if fewer.", "N")
+        int | None, Ge(1), CliFlag("Gradings at once. By default -j, or the CPUs if fewer.", "N")
     ] = None
     max_context: Annotated[
-        int | None, Ge(1), Flag("A window smaller than the model's.", "TOKENS")
+        int | None, Ge(1), CliFlag("A window smaller than the model's.", "TOKENS")
     ] = None
     outage_minutes: OutageMinutes = OUTAGE_MINUTES
-    show_tests: Annotated[Literal["none", "half", "all"], Flag("Hidden tests to show.")] = "none"
-    forbid_test_use: Annotated[bool, Flag("Tell the agent not to use them.")] = False
+    show_tests: Annotated[Literal["none", "half", "all"], CliFlag("Hidden tests to show.")] = "none"
+    forbid_test_use: Annotated[bool, CliFlag("Tell the agent not to use them.")] = False
     stream: Annotated[
-        bool | None, Flag("Show steps as they happen. By default, with one task.")
+        bool | None, CliFlag("Show steps as they happen. By default, with one task.")
     ] = None
-    keep: Annotated[bool, Flag("Leave each agent's sandbox to look into.")] = False
+    keep: Annotated[bool, CliFlag("Leave each agent's sandbox to look into.")] = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class ForkOptions(OptionGroup):
     """The earlier attempts that a run goes on from."""
 
-    fork: Annotated[Path | None, Flag("Go on from its attempts, with its settings.", "RUN")] = None
-    at: Annotated[int | None, Ge(0), Flag("The last step to keep. By default, all.", "N")] = None
+    fork: Annotated[Path | None, CliFlag("Go on from its attempts, with its settings.", "RUN")] = (
+        None
+    )
+    at: Annotated[int | None, Ge(0), CliFlag("The last step to keep. By default, all.", "N")] = None
     attempt: Annotated[
-        int | None, Ge(1), Flag("The attempt to fork. By default the first.", "N")
+        int | None, Ge(1), CliFlag("The attempt to fork. By default the first.", "N")
     ] = None
-    hint: Annotated[str | None, Flag("What the model is told at the fork.", "TEXT")] = None
+    hint: Annotated[str | None, CliFlag("What the model is told at the fork.", "TEXT")] = None
 
     def check(self) -> None:
         if not self.fork and (self.at is not None or self.attempt or self.hint):
@@ -280,9 +293,9 @@ class GradeOptions(OptionGroup):
 
     predictions: Annotated[
         Path | None,
-        Flag("A SWE-bench predictions file, or a run.", "PATH", ("-p", "--predictions")),
+        CliFlag("A SWE-bench predictions file, or a run.", "PATH", ("-p", "--predictions")),
     ] = None
-    gold: Annotated[bool, Flag("Grade the reference fixes.")] = False
+    gold: Annotated[bool, CliFlag("Grade the reference fixes.")] = False
     submitted_only: SubmittedOnly = False
 
     def check(self) -> None:
@@ -295,10 +308,10 @@ class GradeOptions(OptionGroup):
 class AnalyzeOptions(OptionGroup):
     """What evidence is gathered about a run's failures."""
 
-    execute: Annotated[bool, Flag("Test each failure's diagnosis in sandboxes.")] = False
-    judge: Annotated[str | None, Flag("Ask this model for a second opinion on each.", "MODEL")] = (
-        None
-    )
+    execute: Annotated[bool, CliFlag("Test each failure's diagnosis in sandboxes.")] = False
+    judge: Annotated[
+        str | None, CliFlag("Ask this model for a second opinion on each.", "MODEL")
+    ] = None
     ids: Ids = None
     workers: Workers = 1
 
@@ -308,7 +321,7 @@ class ProbeOptions(OptionGroup):
     """How the probes' questions are asked."""
 
     probes: Annotated[
-        list[str] | None, Flag("Ask only this probe; repeatable.", "NAME", ("--probe",))
+        list[str] | None, CliFlag("Ask only this probe; repeatable.", "NAME", ("--probe",))
     ] = None
     output: RunOutput = None
     workers: Workers = 1
@@ -327,7 +340,7 @@ class PrepareOptions(OptionGroup):
 class ValidateOptions(OptionGroup):
     """How tasks are validated."""
 
-    repeats: Annotated[int, Ge(1), Flag("Runs each way, to find flaky tests.", "N")] = 3
+    repeats: Annotated[int, Ge(1), CliFlag("Runs each way, to find flaky tests.", "N")] = 3
     workers: Workers = 1
 
 
@@ -337,10 +350,10 @@ class DisguiseOptions(OptionGroup):
 
     how: Annotated[
         Literal["rename", "distract"],
-        Flag("Rename Python modules and identifiers, or add an irrelevant sentence."),
+        CliFlag("Rename Python modules and identifiers, or add an irrelevant sentence."),
     ] = "rename"
     seed: Seed = 0
-    repeats: Annotated[int, Ge(1), Flag("Runs each way, to validate a twin.", "N")] = 3
+    repeats: Annotated[int, Ge(1), CliFlag("Runs each way, to validate a twin.", "N")] = 3
     workers: Workers = 2
 
 
@@ -351,47 +364,48 @@ _WEEK_SECONDS = 7 * 24 * 3600
 class MiningOptions(OptionGroup):
     """Which commits become tasks, how they are tested, and what is written."""
 
-    dry_run: Annotated[bool, Flag("Only list the candidates.")] = False
-    limit: Annotated[int | None, Ge(1), Flag("Stop at N tasks, newest first.", "N")] = None
-    since: Annotated[date | None, Flag("Only fixes written since.", "YYYY-MM-DD")] = None
-    branch: Annotated[str, MinLen(1), Flag("Where to start.", "NAME")] = "HEAD"
-    max_files: Annotated[int, Ge(1), Flag("Of the fix's code.", "N")] = 10
-    min_lines: Annotated[int, Ge(1), Flag("Added and removed in those files.", "N")] = 1
-    max_lines: Annotated[int, Ge(1), Flag("The same.", "N")] = 300
+    dry_run: Annotated[bool, CliFlag("Only list the candidates.")] = False
+    limit: Annotated[int | None, Ge(1), CliFlag("Stop at N tasks, newest first.", "N")] = None
+    since: Annotated[date | None, CliFlag("Only fixes written since.", "YYYY-MM-DD")] = None
+    branch: Annotated[str, MinLen(1), CliFlag("Where to start.", "NAME")] = "HEAD"
+    max_files: Annotated[int, Ge(1), CliFlag("Of the fix's code.", "N")] = 10
+    min_lines: Annotated[int, Ge(1), CliFlag("Added and removed in those files.", "N")] = 1
+    max_lines: Annotated[int, Ge(1), CliFlag("The same.", "N")] = 300
 
     setup: Annotated[
-        list[str] | None, Flag("Replaces the proposed setup; repeatable.", "COMMAND")
+        list[str] | None, CliFlag("Replaces the proposed setup; repeatable.", "COMMAND")
     ] = None
     shared_setup: Annotated[
-        list[str], Flag("Runs first, once for many commits; repeatable.", "COMMAND")
+        list[str], CliFlag("Runs first, once for many commits; repeatable.", "COMMAND")
     ] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)  # the command reads its NAME=VALUE itself
     runner: Annotated[
-        Literal["pytest", "go", "jest", "node", "junit"] | None, Flag("Replaces the proposed one.")
+        Literal["pytest", "go", "jest", "node", "junit"] | None,
+        CliFlag("Replaces the proposed one."),
     ] = None
     test_command: Annotated[
-        str | None, Flag('Runs the files "$@", and writes to "$JUNIT_XML".', "COMMAND")
+        str | None, CliFlag('Runs the files "$@", and writes to "$JUNIT_XML".', "COMMAND")
     ] = None
     test_results: Annotated[
-        str | None, MinLen(1), Flag("Where else it writes its XML.", "GLOB")
+        str | None, MinLen(1), CliFlag("Where else it writes its XML.", "GLOB")
     ] = None
-    all_tests: Annotated[bool, Flag("Run every test file, not only the changed ones.")] = False
+    all_tests: Annotated[bool, CliFlag("Run every test file, not only the changed ones.")] = False
     test_seconds: Annotated[
-        float | None, Gt(0), Le(_WEEK_SECONDS), Flag("For one run. By default 900.", "N")
+        float | None, Gt(0), Le(_WEEK_SECONDS), CliFlag("For one run. By default 900.", "N")
     ] = None
-    repeats: Annotated[int, Ge(2), Flag("Runs each way.", "N")] = 3
+    repeats: Annotated[int, Ge(2), CliFlag("Runs each way.", "N")] = 3
 
-    issues: Annotated[Path | None, Flag("Exported issues, for the statements.", "FILE")] = None
+    issues: Annotated[Path | None, CliFlag("Exported issues, for the statements.", "FILE")] = None
     model: Annotated[
         str | None,
         MinLen(1),
-        Flag("Writes the statements from the symptoms.", "MODEL", ("-m", "--model")),
+        CliFlag("Writes the statements from the symptoms.", "MODEL", ("-m", "--model")),
     ] = None
-    unmarked: Annotated[bool, Flag("Drop tasks whose statement says too much or too little.")] = (
-        False
-    )
+    unmarked: Annotated[
+        bool, CliFlag("Drop tasks whose statement says too much or too little.")
+    ] = False
     visibility: Annotated[
-        Literal["public", "private"], Flag("Whether anyone can read the repository.")
+        Literal["public", "private"], CliFlag("Whether anyone can read the repository.")
     ] = "private"
     workers: Workers = 2
 

@@ -14,7 +14,7 @@ from typer.core import TyperCommand
 
 import swe_eval
 from swe_eval.errors import InputError
-from swe_eval.options import Flag, OptionGroup, TaskChoice
+from swe_eval.options import CliFlag, OptionGroup, TaskChoice
 
 if TYPE_CHECKING:
     from swe_eval.tasks.task import Task
@@ -81,13 +81,13 @@ def parameters_of(group: type[OptionGroup]) -> list[inspect.Parameter]:
     ]
 
 
-def _flag_in(annotation: Any) -> Flag | None:
+def _flag_in(annotation: Any) -> CliFlag | None:
     extras = get_args(annotation) if get_origin(annotation) is Annotated else ()
-    return next((extra for extra in extras if isinstance(extra, Flag)), None)
+    return next((extra for extra in extras if isinstance(extra, CliFlag)), None)
 
 
 def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
-    """Replace a parameter's Flag, if it has one, with typer's own kind of annotation."""
+    """Replace a parameter's CliFlag, if it has one, with typer's own kind of annotation."""
     parameter = parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
     if not (flag := _flag_in(parameter.annotation)):
         return parameter

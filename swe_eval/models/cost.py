@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from swe_eval.models.base import ChatModel, ModelRequest
 from swe_eval.trajectory.events import ExtraRequest, Reply, Start
-from swe_eval.util.option_names import option
 from swe_eval.util.stopping import StopSignal
 
 MAX_UNPRICED_REPLIES = 20
@@ -50,8 +49,8 @@ class CostTracker:
             key = task_id, number
             self._under_way[key] = self._under_way.get(key, self._to_resume.pop(key, 0)) + cost
             if self.budget and self.total >= self.budget * (1 - 1e-9):
-                remedy = f"Raise {option('budget')}."
-                self._stop_signal.halt(f"The budget of ${self.budget:g} is spent. {remedy}")
+                # The reason is stored and shown in reports, so it names the flag to every reader.
+                self._stop_signal.halt(f"The budget of ${self.budget:g} is spent. Raise --budget.")
 
     def charge_reply(self, start: Start, reply: Reply) -> None:
         """Count a reply that has just been bought."""
@@ -113,9 +112,8 @@ class CostTracker:
         with self._lock:
             self._unpriced += 1
         if self.budget and (self.total is None or self._unpriced > MAX_UNPRICED_REPLIES):
-            unknown_price = f"its price is unknown. Give {option('price')}"
-            why = unknown_price if reply.usage else "it reports no usage"
-            self._stop_signal.halt(f"{option('budget')} cannot be kept with this model: {why}.")
+            why = "its price is unknown. Give --price" if reply.usage else "it reports no usage"
+            self._stop_signal.halt(f"--budget cannot be kept with this model: {why}.")
 
 
 @dataclass
