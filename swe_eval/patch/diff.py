@@ -167,6 +167,9 @@ class _Parser:
             self._part.hunks.append(Hunk(self._old_number, hunk[5], []))
             self._in_git_header = False
             self._add("hunk", raw)
+        elif text.startswith("@@"):  # a hunk whose numbers cannot be read
+            self._part.is_well_formed = False
+            self._add("note", raw)
         elif stub := _STUB.fullmatch(text):
             if not self._in_git_header:
                 self._parts.append(_read_stub_names(stub[1]))

@@ -288,7 +288,7 @@ def test_a_task_folder_brings_its_binary_files(official, docker_bench):
     )
     folder = write_tree(docker_bench.folder / "repo/tasks/shop__shop-1", files).parents[1]
     (folder / "sweb.yaml").write_text("datasets: [shop]\n")
-    with pytest.raises(InputError, match="Give --split one of dev"):
+    with pytest.raises(InputError, match="Give `split` one of dev"):
         swe_eval.load_tasks(folder)
     [task] = swe_eval.load_tasks(folder, split="dev")
     assert docker_bench.validate(task).valid
