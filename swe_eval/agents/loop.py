@@ -240,7 +240,8 @@ class Compactor:
         instruction = self._prompts.render("summary_prompt")
         room = len(history)
         for _ in range(SUMMARY_TRIES):
-            text = f"{start.task_prompt}\n\n<history>\n{truncate_middle(history, room)}\n</history>\n\n"
+            shortened = truncate_middle(history, room)
+            text = f"{start.task_prompt}\n\n<history>\n{shortened}\n</history>\n\n"
             try:
                 return self._ask(start, text + instruction)
             except Stopped as stopped:
