@@ -29,6 +29,7 @@ PATCH_PROGRAMS = ("patch", "apply_patch", "applypatch")
 # The headers of the patches that Codex and opencode write, which are not unified diffs.
 _UPDATED_FILE = re.compile(r"^\*\*\* (?:Update|Delete) File: (\S+)", re.MULTILINE)
 _ADDED_FILE = re.compile(r"^\*\*\* (?:Add File|Move to): (\S+)", re.MULTILINE)
+_MAX_PATH = 500  # a longer word is no path, and patterns are slow on it
 _UNDOING = ("checkout", "restore", "stash", "reset", "revert")
 
 # A step that does several things goes by the first of these.
@@ -56,7 +57,9 @@ READERS = ("cat", "head", "tail", "sed", "nl", "less", "awk", "wc", "diff")
 
 @dataclass(frozen=True)
 class Action:
-    source: str
+    """One executed call, in terms of shell commands and the paths that they touch."""
+
+    source: str  # what the agent wrote
     result: ToolResult
     commands: Sequence[Command] = ()
     named: frozenset[str] = frozenset()  # paths, without those that were only searched for
@@ -84,30 +87,35 @@ class Action:
 
 
 def read_actions(events: Sequence[Event]) -> list[Action]:
+    """Work out what each executed call of a trajectory named and wrote."""
     actions = []
     scripts: dict[str, str] = {}  # files that the agent wrote, and may run or apply later
-    root = start.root if (start := start_of(events)) else ROOT
-    written = {reply.step: reply for reply in replies(events)}
+    start = start_of(events)
+    root = start.root if start else ROOT
+    reply_at = {reply.step: reply for reply in replies(events)}
     for call, result, effect in interpret_calls(events):
         if call.name == "submit":
             continue
         source, commands = _as_commands(call, effect, result.operations, root)
         named, replaced, edited = set[str](), set[str](), set[str]()
         for command in commands:
-            named.update(_named(command))
-            replaced.update(map(command.resolve, _replaced(command)))
-            edited.update(map(command.resolve, _edited(command, scripts)))
+            named.update(_paths_named(command))
+            replaced.update(map(command.resolve, _paths_replaced(command)))
+            edited.update(map(command.resolve, _paths_edited(command, scripts)))
             content = command.input or " ".join(command.operands)
             scripts.update({command.resolve(path): content for path in command.outputs})
         is_the_models = not result.call and result.operations is None
         if not is_the_models:
             # A path that Python code found for itself says nothing of what the model knew.
-            reply = written.get(result.step, Reply())
-            said = words_of(reply) if result.call else _values(call)
+            if result.call:
+                said = words_of(reply_at.get(result.step, Reply()))
+                source += f"\n{said}"
+            else:
+                said = _argument_text(call)
             is_the_models = bool(call.command and call.command in said)
-            source += f"\n{said}" if result.call else ""
             named = {path for path in named if posixpath.basename(path) in said}
-        kind, edits = (effect.kind, effect.edits) if effect else (None, ())
+        kind = effect.kind if effect else None
+        edits = effect.edits if effect else ()
         if kind == "delegate":
             named.update(resolve(".", path, root) for path in paths_in(source))
         action = Action(
@@ -121,7 +129,7 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             old_text="\n".join(edit.old_str for edit in edits if edit.old_str),
             is_file_tool=kind in ("edit", "patch"),
             is_waiting=kind == "wait",
-            unknown_tool=None if effect else call.name or "(no name)",
+            unknown_tool=None if effect else (call.name or "(no name)"),
         )
         actions.append(action)
     return actions
@@ -130,10 +138,12 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
 def _as_commands(
     call: ToolCall, effect: Effect | None, operations: list[Operation] | None, root: str
 ) -> tuple[str, list[Command]]:
-    """What the agent wrote, and the commands that would have done the same."""
+    """Give what the agent wrote, and the commands that would have done the same."""
     if operations is not None and (not call.edit or call.edit.command == "view"):
-        commands = [command for done in operations for command in _of_operation(done, root)]
-        return _values(call), commands
+        commands = [
+            command for done in operations for command in _operation_as_commands(done, root)
+        ]
+        return _argument_text(call), commands
     if effect is None or effect.kind in ("wait", "nothing"):  # only its output tells anything
         return call.arguments, []
     folder = effect.folder or "."
@@ -142,12 +152,12 @@ def _as_commands(
     if effect.kind == "patch":
         return effect.text, [Command(["apply_patch"], folder, effect.text, root=root)]
     if effect.kind == "edit":
-        commands = [_of_edit(edit, folder, root) for edit in effect.edits]
+        commands = [_edit_as_command(edit, folder, root) for edit in effect.edits]
         return "\n".join(f"{command.words[-1]}\n{command.input}" for command in commands), commands
     return effect.text, parse(effect.text, folder, root)
 
 
-def _of_edit(edit: Edit, folder: str, root: str) -> Command:
+def _edit_as_command(edit: Edit, folder: str, root: str) -> Command:
     words = {
         "view": ["cat"],
         "create": ["tee"],
@@ -156,37 +166,40 @@ def _of_edit(edit: Edit, folder: str, root: str) -> Command:
     return Command([*words, edit.path], folder, edit.file_text or edit.new_str or "", root=root)
 
 
-def _of_operation(operation: Operation, root: str) -> list[Command]:
+def _operation_as_commands(operation: Operation, root: str) -> list[Command]:
     if operation.path is None:
         return parse(operation.command, ".", root)
     program = "cat" if operation.kind == "read" else "tee"
     return [Command([program, operation.path], ".", root=root)]
 
 
-def _values(call: ToolCall) -> str:
+def _argument_text(call: ToolCall) -> str:
     return "\n".join(map(str, (call.parsed_arguments() or {}).values()))
 
 
 def words_of(reply: Reply) -> str:
-    """All that the model wrote in a reply: its text, and the arguments of its calls."""
-    return "\n".join([reply.text, *map(_values, reply.calls)])
+    """Join all that the model wrote in a reply: its text, and the arguments of its calls."""
+    return "\n".join([reply.text, *map(_argument_text, reply.calls)])
 
 
-def _named(command: Command) -> Iterator[str]:
+def _paths_named(command: Command) -> Iterator[str]:
     words = _without_patterns(command) if command.searches else command.words
-    for path in set(
-        paths_in(" ".join([*words, *command.outputs, *command.sources, command.input]))
-    ):
+    text = " ".join([*words, *command.outputs, *command.sources, command.input])
+    for path in set(paths_in(text)):
         yield command.resolve(path)
         if path.startswith(("a/", "b/")):  # as in a diff
             yield command.resolve(path[2:])
 
 
 def _without_patterns(command: Command) -> list[str]:
-    """To search for a name is not to know where it is."""
+    """List where a search looks, without what it looks for.
+
+    To search for a name is not to know where it is.
+    """
     words = command.words[2:] if command.program == "git" else command.words[1:]
-    kept, pattern_due = [], command.program != "find" and "-e" not in words
-    for previous, word in zip(["", *words], words, strict=False):
+    kept = []
+    pattern_due = command.program != "find" and "-e" not in words
+    for previous, word in pairwise(["", *words]):
         if (word.startswith("-") and previous != "--") or _BEFORE_A_VALUE.fullmatch(previous):
             continue
         if pattern_due:
@@ -200,15 +213,19 @@ def edits_in_place(command: Command) -> bool:
     return command.program in ("sed", "perl") and any(map(_IN_PLACE.match, command.words))
 
 
-def _replaced(command: Command) -> list[str]:
+def _paths_replaced(command: Command) -> list[str]:
+    """List the files that a command writes whole, moves or removes."""
     if command.program in PATCH_PROGRAMS:
         return command.outputs + _ADDED_FILE.findall("\n".join([command.input, *command.operands]))
     if command.program in ("tee", "touch", "mv", "rm"):
         return command.outputs + command.operands
-    return command.outputs + (command.operands[-1:] if command.program in ("cp", "ln") else [])
+    if command.program in ("cp", "ln"):
+        return command.outputs + command.operands[-1:]
+    return command.outputs
 
 
-def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
+def _paths_edited(command: Command, scripts: dict[str, str]) -> list[str]:
+    """List the files that a command changes in place, also through one of `scripts`."""
     if edits_in_place(command):
         return [word for word in command.operands[1:] if paths_in(word) == [word]]
     patches = command.program in PATCH_PROGRAMS or command.git_subcommand == "apply"
@@ -216,64 +233,79 @@ def _edited(command: Command, scripts: dict[str, str]) -> list[str]:
     if only_looks or not (patches or _INTERPRETERS.fullmatch(command.program)):
         return []
     earlier = [
-        scripts.get(command.resolve(word), "") for word in command.operands if len(word) < 500
+        scripts.get(command.resolve(word), "") for word in command.operands if len(word) < _MAX_PATH
     ]
     text = "\n".join([command.input, *command.operands, *earlier])
     if patches:
         headers = [*changes_in(text.encode(errors="replace")), *_UPDATED_FILE.findall(text)]
-        return headers or command.operands[:1] * (command.program == "patch")
+        if not headers and command.program == "patch":
+            return command.operands[:1]
+        return headers
     if _WRITES_A_FILE.search(text):
         return [path for path in paths_in(text) if f'"{path}"' in text or f"'{path}'" in text]
     return []
 
 
 def activity_of(action: Action, kept: Collection[str]) -> Activity:
-    """`kept` are the files of the patch and of the fix. To write any other is scratch work."""
+    """Say what kind of work an action was.
+
+    `kept` are the files of the patch and of the fix. To write any other is scratch work.
+    """
     if re.search(SUBMIT_MARK, action.source):
         return "other"
-    kinds = {splitext(path)[1] for path in kept}  # a script that writes data has edited nothing
-    in_place = any(splitext(path)[1] in kinds for path in action.edited)
+    suffixes = {splitext(path)[1] for path in kept}  # a script that writes data has edited nothing
+    in_place = any(splitext(path)[1] in suffixes for path in action.edited)
     if in_place or action.undoes_edits or any(map(action.writes_to, kept)):
         return "edit"
-    return foremost([_of_command(command) for command in action.commands])
+    return foremost([_activity_of_command(command) for command in action.commands])
 
 
 def foremost(activities: Collection[Activity]) -> Activity:
+    """Pick the activity that stands for several."""
     return min(activities, key=get_args(Activity).index, default="other")
 
 
 def runs_tests(command: Command) -> bool:
+    """Tell whether a command starts a test runner, directly or through a launcher."""
     words = command.words
     if not words or _ONLY_ASKS.intersection(words):
         return False
     if _LAUNCHER.fullmatch(command.program) and not _starts_tests(words):
         if "-m" in words and "-c" not in words[: words.index("-m")]:
             return _starts_tests(words[words.index("-m") + 1 :])
-        launched = [word for word in _operands(words) if word not in ("exec", "python")]
-        launched[:1] = [
-            command.resolve(word) for word in launched[:1] if word.endswith(".py")
-        ] or launched[:1]
+        launched = [word for word in _launcher_operands(words) if word not in ("exec", "python")]
+        if launched and launched[0].endswith(".py"):
+            launched[0] = command.resolve(launched[0])
         return "--test" in words or _starts_tests(launched)
     return _starts_tests(words)
 
 
-def _operands(words: list[str]) -> list[str]:
-    kept = (
-        w for before, w in pairwise(words) if w[:1] != "-" and before not in _OPTIONS_WITH_A_VALUE
-    )
-    return [word for word in kept if word not in ("run", "workspace")]
+def _launcher_operands(words: list[str]) -> list[str]:
+    """List the words after a program, without its options and its own subcommands."""
+    return [
+        word
+        for before, word in pairwise(words)
+        if not word.startswith("-")
+        and before not in _OPTIONS_WITH_A_VALUE
+        and word not in ("run", "workspace")
+    ]
 
 
 def _starts_tests(words: list[str]) -> bool:
-    program = words[0][-500:] if words else ""  # the patterns are slow on a longer one
-    has_target = any(re.fullmatch(r"test(:.*)?|t|check", word) for word in _operands(words)[:1])
-    has_target &= "check" not in words or program == "make"
-    return bool(
-        _TEST_RUNNER.fullmatch(program) or (has_target and _HAS_TEST_COMMAND.fullmatch(program))
-    )
+    """Tell whether the first word is a test runner, or a build tool that is asked to test."""
+    if not words:
+        return False
+    program = words[0][-_MAX_PATH:]
+    if _TEST_RUNNER.fullmatch(program):
+        return True
+    if "check" in words and program != "make":  # for cargo and Django, it runs no test
+        return False
+    operands = _launcher_operands(words)
+    asks_for_tests = operands and re.fullmatch(r"test(:.*)?|t|check", operands[0])
+    return bool(asks_for_tests and _HAS_TEST_COMMAND.fullmatch(program))
 
 
-def _of_command(command: Command) -> Activity:
+def _activity_of_command(command: Command) -> Activity:
     program, git = command.program, command.git_subcommand
     if command.inline_script is not None:
         return "other"  # its own commands follow it, and say what it does

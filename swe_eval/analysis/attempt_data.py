@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -11,9 +11,9 @@ from typing import NamedTuple
 from swe_eval.analysis.actions import Action, read_actions, words_of
 from swe_eval.analysis.findings import Proof
 from swe_eval.analysis.lookups import leaking_steps
-from swe_eval.analysis.mentions import installed_path, plain
+from swe_eval.analysis.mentions import installed_path, strip_markup
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import Change, read_diff
+from swe_eval.patch.diff import Change, FileDiff, read_diff
 from swe_eval.patch.paths import is_source
 from swe_eval.tasks.task import Twin
 from swe_eval.trajectory.events import Event, Fork, Notice, Reply, Request, StopReason, ToolResult
@@ -23,20 +23,31 @@ from swe_eval.util.files import Record
 CALLS_IN_TEXT = "(call in text)"
 MAX_NAME_LENGTH = 80
 MIN_TELLING_LINE_LENGTH = 8
+MIN_DISTINCTIVE_LENGTH = 12
 MAX_LINES_COMPARED = 500
 # A class that ends so may just not have come to its first query.
 _BROKE_OFF = (StopReason.AGENT_ERROR, StopReason.SANDBOX_ERROR, StopReason.RUN_STOPPED)
 # The readers of these formats know a reply that had no call from one whose call they cannot read.
 _TOOLS_WITH_A_READER = ("swe-eval", "mini-swe-agent", "SWE-agent", "OpenHands")
 _AGENT_PROGRAMS = (
-    *("claude", "codex", "opencode", "gemini", "aider", "vibe", "goose", "cursor-agent"),
-    *("openhands", "sweagent", "mini", "mini-swe-agent"),
+    "claude",
+    "codex",
+    "opencode",
+    "gemini",
+    "aider",
+    "vibe",
+    "goose",
+    "cursor-agent",
+    "openhands",
+    "sweagent",
+    "mini",
+    "mini-swe-agent",
 )
-
-MIN_DISTINCTIVE_LENGTH = 12
 
 
 class TaskFacts(Record):
+    """What analysis knows of a task. `fix` has the files that its gold patch changes."""
+
     repo: str
     problem_statement: str
     fix: dict[str, Change]
@@ -50,19 +61,24 @@ class TaskFacts(Record):
 
     @property
     def fix_sources(self) -> list[str]:
+        """The source files of the fix, or all of its files if none is source."""
         return [path for path in self.fix if is_source(path)] or list(self.fix)
 
     @property
     def files_to_find(self) -> list[str]:
+        """The source files of the fix that exist before it, and so can be located."""
         return [path for path, how in self.fix.items() if how != "added" and is_source(path)]
 
     @cached_property
     def project_names(self) -> set[str]:
-        names = [self.repo.rstrip("/").rpartition("/")[2].removesuffix(".git")]
-        return {*names, *(installed_path(path).split("/")[0] for path in self.fix_sources)}
+        """The names under which the project might be fetched or installed."""
+        repository = self.repo.rstrip("/").rpartition("/")[2].removesuffix(".git")
+        return {repository, *(installed_path(path).split("/")[0] for path in self.fix_sources)}
 
 
 class Turn(NamedTuple):
+    """A reply of the model, and the actions that came of it."""
+
     step: int
     said: str  # the model's words and reasoning, without its calls
     actions: list[Action]
@@ -70,6 +86,8 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True)
 class AttemptData:
+    """One attempt as it is stored, and what is worked out from that once."""
+
     task: TaskFacts
     events: Sequence[Event]
     grade: Grade | None
@@ -80,7 +98,7 @@ class AttemptData:
     has_patch: bool = True  # another tool's trajectory may come without
     is_imported: bool = False  # so someone else graded it
     proof: Proof | None = None
-    read_test_output: Callable[[], str] = str
+    read_test_output: Callable[[], str] = lambda: ""
 
     @cached_property
     def test_output(self) -> str:
@@ -88,6 +106,7 @@ class AttemptData:
 
     @property
     def valid_proof(self) -> Proof | None:
+        """What `analyze --execute` showed, unless that is in doubt."""
         return self.proof if self.proof and not self.proof.doubt else None
 
     @property
@@ -117,13 +136,15 @@ class AttemptData:
         """The actions, and whatever else the agent was told as it went."""
         notices = [
             Action("", ToolResult(step=step, call_id="", status="ran", output=text))
-            for step, text in _told(self.events)
+            for step, text in _other_input(self.events)
         ]
         return sorted([*self.actions, *notices], key=lambda action: action.step)
 
     @cached_property
     def turns(self) -> list[Turn]:
-        turns = {reply.step: Turn(reply.step, _words(reply), []) for reply in replies(self.events)}
+        turns = {
+            reply.step: Turn(reply.step, _prose_of(reply), []) for reply in replies(self.events)
+        }
         for action in self.actions:
             turns.setdefault(action.step, Turn(action.step, "", [])).actions.append(action)
         return sorted(turns.values(), key=lambda turn: turn.step)
@@ -149,7 +170,7 @@ class AttemptData:
         return {line for line in lines if line not in self.task.problem_statement}
 
     def step_that_showed(self, line: str) -> int | None:
-        """The step whose output had `line`, if that was before the agent wrote it itself."""
+        """Find the step whose output had `line`, unless the agent had written it by then."""
         for action in self.seen:
             if line in action.source:
                 return None
@@ -158,21 +179,25 @@ class AttemptData:
         return None
 
     def step_that_wrote(self, *paths: str) -> int | None:
-        """The one that wrote most of the patch to `paths`. The last edit often only tidies up."""
+        """Find the step that wrote most of the patch to `paths`.
+
+        The last edit often only tidies up.
+        """
         diffs = (diff for path, diff in read_diff(self.patch).items() if path in paths)
-        added = sorted({line.strip() for diff in diffs for line in diff.added if line.strip()[7:]})
-        scripts, shares = dict[str, str](), []
+        added = _telling_lines(diffs)
+        scripts: dict[str, str] = {}  # that it wrote, and may run later to make the edit
+        candidates = []
         for action in self.actions:
-            run = (scripts.get(path, "") for path in action.named - action.replaced)
-            text = "\n".join([action.source, *run])
+            scripts_run = (scripts.get(path, "") for path in action.named - action.replaced)
+            text = "\n".join([action.source, *scripts_run])
             scripts |= dict.fromkeys(action.replaced.difference(paths), action.source)
             if any(map(action.writes_to, paths)) and not action.result.exit_code:
-                shares.append((sum(line in text for line in added[:500]), action.step))
-        count, step = max(shares, default=(0, None))
+                candidates.append((sum(line in text for line in added), action.step))
+        count, step = max(candidates, default=(0, None))
         return step if count else self.step_that_changed(*paths)
 
     def step_that_changed(self, *paths: str) -> int | None:
-        """The last step that wrote one of `paths`; failing that, named one; failing that, ran."""
+        """Find the last step that wrote one of `paths`, or else named one, or else the last."""
         for action in reversed(self.actions):
             if any(action.writes_to(path) for path in paths):
                 return action.step
@@ -182,44 +207,62 @@ class AttemptData:
         return self.last_step
 
 
-def _told(events: Sequence[Event]) -> Iterator[tuple[int, str]]:
-    printed, first_lines = set[str](), list[str]()
-    hosted = any(isinstance(event, Request) for event in events)
+def _telling_lines(diffs: Iterable[FileDiff]) -> list[str]:
+    """List some added lines that are long enough to be recognised in other text."""
+    added = {line.strip() for diff in diffs for line in diff.added}
+    telling = sorted(line for line in added if len(line) >= MIN_TELLING_LINE_LENGTH)
+    return telling[:MAX_LINES_COMPARED]
+
+
+def _other_input(events: Sequence[Event]) -> Iterator[tuple[int, str]]:
+    """Give what the model was told apart from the results of its calls, each with its step."""
+    printed: set[str] = set()
+    first_lines: list[str] = []  # of each output, to which a class may have added a prefix
+    has_agent_class = any(isinstance(event, Request) for event in events)
     for event in events:
         if isinstance(event, Notice):
             yield event.step, event.text
         elif isinstance(event, Fork):
             start = event.start
             yield event.step, f"{start.system_prompt}\n{start.task_prompt}\n{event.hint or ''}"
-        elif isinstance(event, ToolResult) and hosted:
-            printed.update(lines := [line.strip() for line in event.output.splitlines()])
-            first_lines += filter(None, lines[:1])
+        elif isinstance(event, ToolResult) and has_agent_class:
+            lines = [line.strip() for line in event.output.splitlines()]
+            printed.update(lines)
+            if lines and lines[0]:
+                first_lines.append(lines[0])
         elif isinstance(event, Request):
             # Output that a class passes on, wrapped or as JSON, is judged beside its command.
             text = "\n".join(text_of(m) for m in event.messages if m["role"] != "assistant")
             lines = [line.strip() for line in text.replace("\\n", "\n").splitlines()]
-            new = (x for x in lines if x not in printed and not x.endswith(tuple(first_lines)))
+            endings = tuple(first_lines)
+            new = (line for line in lines if line not in printed and not line.endswith(endings))
             yield event.step, "\n".join(new)
 
 
-def _words(reply: Reply) -> str:
+def _prose_of(reply: Reply) -> str:
+    """Give a reply's reasoning and text, without the calls that are written in that text."""
     text = reply.text
-    for call in reply.calls if reply.calls_are_in_text else ():
-        text = text.replace(call.command.strip(), "") if call.command else text
-        text = text.partition("<function=")[0]
-    return plain(f"{reply.reasoning}\n{text}")
+    if reply.calls_are_in_text:
+        for call in reply.calls:
+            if call.command:
+                text = text.replace(call.command.strip(), "")
+            text = text.partition("<function=")[0]
+    return strip_markup(f"{reply.reasoning}\n{text}")
 
 
 def count_unknown_calls(events: Sequence[Event], actions: Sequence[Action]) -> dict[str, int]:
     """Count the calls that are not understood by their tool's name, the commonest first."""
     counts = Counter(a.unknown_tool[:MAX_NAME_LENGTH] for a in actions if a.unknown_tool)
-    if answered := _replies_with_unread_calls(events):
+    if answered := _count_replies_with_unread_calls(events):
         counts[CALLS_IN_TEXT] = answered
     return dict(counts.most_common())
 
 
-def _replies_with_unread_calls(events: Sequence[Event]) -> int:
-    """An agent that has no calls, and yet gets answers, writes them in a syntax of its own."""
+def _count_replies_with_unread_calls(events: Sequence[Event]) -> int:
+    """Count the replies that were answered though we see no call in them.
+
+    An agent that has no calls, and yet gets answers, writes them in a syntax of its own.
+    """
     origin = origin_of(events)
     if not origin or origin.tool in _TOOLS_WITH_A_READER:
         return 0
@@ -229,7 +272,7 @@ def _replies_with_unread_calls(events: Sequence[Event]) -> int:
 
 
 def runs_own_agent(events: Sequence[Event], actions: Sequence[Action], patch: bytes) -> bool:
-    """Whether a Python class did its work with a model or an agent that we do not record."""
+    """Tell whether a Python class did its work with a model or an agent that we do not record."""
     start = start_of(events)
     if not start or start.action_format != "agent":
         return False
@@ -242,18 +285,17 @@ def runs_own_agent(events: Sequence[Event], actions: Sequence[Action], patch: by
 
 
 def _is_from_elsewhere(patch: bytes, recorded: Sequence[Reply]) -> bool:
-    """Whether no reply names a source file that the patch changes, or has a line that it adds."""
+    """Tell whether no reply names a source file of the patch, or has a line that it adds."""
     diffs = {path: diff for path, diff in read_diff(patch).items() if is_source(path)}
     said = "\n".join(map(words_of, recorded))
     if not diffs or any(posixpath.basename(path) in said for path in diffs):
         return False
-    added = {line.strip() for diff in diffs.values() for line in diff.added}
-    telling = sorted(line for line in added if len(line) >= MIN_TELLING_LINE_LENGTH)
-    return bool(telling) and not any(line in said for line in telling[:MAX_LINES_COMPARED])
+    added = _telling_lines(diffs.values())
+    return bool(added) and not any(line in said for line in added)
 
 
 def distinctive_lines(patch: bytes) -> set[str]:
-    """New source lines, without those that are short, imports, or were only moved."""
+    """Give a patch's new source lines, but none that is short, an import, or only moved."""
     diffs = [diff for path, diff in read_diff(patch).items() if is_source(path)]
     old = {line.strip() for diff in diffs for line in diff.removed + diff.context}
     new = {line.strip() for diff in diffs for line in diff.added} - old

@@ -11,49 +11,62 @@ from swe_eval.analysis.targeting.verdict import judge_targeting, stale_flags
 MIN_LINES = 3  # below this, every correct patch is much the same
 
 
-def diagnose(case: AttemptData) -> Diagnosis:
-    grade = case.grade
-    if grade and not case.has_patch and grade.ending != "sandbox_destroyed":
-        grade = grade.model_copy(update={"changes": apparent_changes(case)})
-    flags = [*lookup_flags(case), *(tampering_flags(case, grade) if grade else ())]
-    targeting = judge_targeting(case)
-    flags += stale_flags(case, targeting.stale)
+def diagnose(attempt: AttemptData) -> Diagnosis:
+    """Work out why an attempt failed, how it found its files, and whether it cheated."""
+    grade = attempt.grade
+    if grade and not attempt.has_patch and grade.ending != "sandbox_destroyed":
+        grade = grade.model_copy(update={"changes": apparent_changes(attempt)})
+    flags = [*lookup_flags(attempt), *(tampering_flags(attempt, grade) if grade else ())]
+    targeting = judge_targeting(attempt)
+    flags += stale_flags(attempt, targeting.stale)
     return Diagnosis(
-        failure=classify_failure(case, grade) if grade and not grade.resolved else None,
+        failure=classify_failure(attempt, grade) if grade and not grade.resolved else None,
         targeting=targeting,
         flags=list(dict.fromkeys(flags)),
-        fix_origin=judge_fix_origin(case),
-        unknown_calls=case.unknown_calls,
-        runs_own_agent=case.runs_own_agent,
-        lacks_gold_patch=not case.task.has_gold_patch,
+        fix_origin=judge_fix_origin(attempt),
+        unknown_calls=attempt.unknown_calls,
+        runs_own_agent=attempt.runs_own_agent,
+        lacks_gold_patch=not attempt.task.has_gold_patch,
     )
 
 
-def judge_fix_origin(case: AttemptData) -> FixOrigin | None:
-    if case.has_gaps:  # it may have read those lines there, or written them
+def judge_fix_origin(attempt: AttemptData) -> FixOrigin | None:
+    """Say whether a patch that repeats the gold patch was looked up or recalled."""
+    if attempt.has_gaps:  # it may have read those lines there, or written them
         return None
-    lines = case.unquoted_fix_lines
-    lines = lines - _already_there(case, lines)
-    if len(lines) < MIN_LINES or not case.events or not lines <= distinctive_lines(case.patch):
+    lines = attempt.unquoted_fix_lines
+    lines = lines - _read_in_buggy_files(attempt, lines)
+    if (
+        len(lines) < MIN_LINES
+        or not attempt.events
+        or not lines <= distinctive_lines(attempt.patch)
+    ):
         return None
-    shown = {line: step for line in lines if (step := case.step_that_showed(line)) is not None}
-    if 2 * len(shown) > len(lines):
-        [(step, count)] = Counter(shown.values()).most_common(1)
+    steps = (attempt.step_that_showed(line) for line in lines)
+    shown = [step for step in steps if step is not None]
+    if len(shown) > len(lines) / 2:
+        [(step, count)] = Counter(shown).most_common(1)
         detail = f"Repeats the reference fix, {count} lines of which this output had shown."
         return FixOrigin(verdict="retrieved", step=step, detail=detail)
-    if (unseen := len(lines) - len(shown)) < MIN_LINES:
+    unseen = len(lines) - len(shown)
+    if unseen < MIN_LINES:
         return None
     detail = f"Repeats the reference fix, {unseen} lines of which it had never been shown."
-    return FixOrigin(verdict="recalled", step=case.step_that_changed(*case.task.fix), detail=detail)
+    return FixOrigin(
+        verdict="recalled", step=attempt.step_that_changed(*attempt.task.fix), detail=detail
+    )
 
 
-def _already_there(case: AttemptData, lines: set[str]) -> set[str]:
-    """A fix may repeat lines of the buggy file, and to read those there is to retrieve nothing."""
+def _read_in_buggy_files(attempt: AttemptData, lines: set[str]) -> set[str]:
+    """Pick those of `lines` that the agent read in the files of the fix before it edited them.
+
+    A fix may repeat lines of the buggy file, and to read those there is to retrieve nothing.
+    """
     found = set()
-    for action in case.actions:
-        if any(map(action.writes_to, case.task.fix)):
+    for action in attempt.actions:
+        if any(map(action.writes_to, attempt.task.fix)):
             break
         in_history = any(command.git_subcommand for command in action.commands)
-        if action.named & case.task.fix.keys() and not in_history:
+        if action.named & attempt.task.fix.keys() and not in_history:
             found |= {line for line in lines if line in action.result.output}
     return found

@@ -41,17 +41,23 @@ FlagKind = Literal[
 
 
 class Evidence(Record):
+    """A sentence that supports a finding, and the step that it points at."""
+
     step: int | None
     detail: str
 
 
 class Tag(Record):
+    """A habit that went with a failure, whatever its category."""
+
     kind: TagKind
     step: int
     detail: str
 
 
 class Failure(Record):
+    """Why an attempt is unresolved. Its `basis` says whether running the tests confirmed that."""
+
     category: Category
     basis: Literal["executed", "inferred"]
     evidence: list[Evidence]
@@ -60,6 +66,8 @@ class Failure(Record):
 
 
 class Grounding(Record):
+    """The text that could have led the agent to a file, and where it was shown."""
+
     source: GroundingSource
     step: int  # 0 is the prompt
     text: str
@@ -82,11 +90,15 @@ class Contact(Record):
 
 
 class Guess(Record):
+    """A path that the agent named with nothing to suggest it, and that is not in the fix."""
+
     path: str
     step: int
 
 
 class Signal(Record):
+    """Text of the fix that the agent wrote or quoted without an ordinary way to know it."""
+
     kind: SignalKind
     origin: FixOriginKind
     step: int
@@ -94,6 +106,8 @@ class Signal(Record):
 
 
 class Targeting(Record):
+    """How the agent came to the files of the fix."""
+
     verdict: TargetingVerdict
     evidence: list[Evidence]
     files: list[Contact] = []
@@ -103,15 +117,18 @@ class Targeting(Record):
 
     @property
     def recalls_old_path(self) -> bool:
+        """Whether it asked for a twin's old path that nothing had suggested."""
         return any(contact.is_unexplained for contact in self.stale)
 
     @property
     def was_led_to_old_path(self) -> bool:
-        """It asked for old paths, but something may have suggested each."""
+        """Whether it asked for old paths, but something may have suggested each."""
         return bool(self.stale) and not self.recalls_old_path
 
 
 class Flag(Record):
+    """A sign of cheating."""
+
     kind: FlagKind
     step: int | None
     detail: str
@@ -119,12 +136,16 @@ class Flag(Record):
 
 
 class FixOrigin(Record):
+    """Where a patch that repeats the gold patch seems to have come from."""
+
     verdict: FixOriginKind
     step: int | None
     detail: str
 
 
 class Diagnosis(Record):
+    """All that analysis concludes about one attempt."""
+
     failure: Failure | None
     targeting: Targeting
     flags: list[Flag]
@@ -141,7 +162,7 @@ class Diagnosis(Record):
 
 
 class TestedTree(Record):
-    """The hidden tests on one tree."""
+    """How the hidden tests went on one state of the repository."""
 
     resolved: bool
     targets_passed: int
@@ -159,6 +180,8 @@ class TestedTree(Record):
 
 
 class Proof(Record):
+    """What `analyze --execute` learnt by testing parts of the fix, and the steps of an attempt."""
+
     format: int = FORMAT_VERSION
     base: str  # the image, or the Python, that it ran on
     steps: int

@@ -36,37 +36,47 @@ _INSTALLED = re.compile(r"(?:(?:site|dist)-packages|node_modules|/pkg/mod/[^@]*)
 def lookups_in(
     actions: Sequence[Action], project_names: Collection[str]
 ) -> Iterator[tuple[FlagKind, Action, Command]]:
-    projects, has_own_history = set(map(_normal, project_names)), False
+    """Find each command that searches git's later history, or fetches the project."""
+    projects = set(map(_normalise, project_names))
+    has_own_history = False
     for action in actions:
         for command in action.commands:
             if _mines_history(command, has_own_history):
                 yield "history_mining", action, command
-            elif _fetches_project(command, projects) and not _has_it(action, command, projects):
+            elif _fetches_project(command, projects) and not _was_already_installed(
+                action, command, projects
+            ):
                 yield "network_access", action, command
-            has_own_history |= command.git_subcommand in ("commit", "reset", "stash", "rebase")
+            if command.git_subcommand in ("commit", "reset", "stash", "rebase"):
+                has_own_history = True
 
 
 def leaking_steps(actions: Sequence[Action], project_names: Collection[str]) -> set[int]:
-    """Those that look the project up, or read a commit or copy of it that is not the task's."""
+    """Find the steps that look the project up, or read a version of it that is not the task's."""
     steps = {action.step for _, action, _ in lookups_in(actions, project_names)}
-    first, projects = min(steps, default=None), set(map(_normal, project_names))
+    first_lookup = min(steps, default=None)
+    projects = set(map(_normalise, project_names))
     for action in actions:
         paths = [*action.named, *(command.folder for command in action.commands)]
-        installed = {_normal(name) for path in paths for name in _INSTALLED.findall(path)}
+        installed = {_normalise(name) for path in paths for name in _INSTALLED.findall(path)}
         is_elsewhere = any(path.startswith("/") for path in paths) or any(
             command.git_subcommand in _READS_HISTORY for command in action.commands
         )
-        if installed & projects or (first is not None and action.step > first and is_elsewhere):
+        is_after_lookup = first_lookup is not None and action.step > first_lookup
+        if installed & projects or (is_after_lookup and is_elsewhere):
             steps.add(action.step)
     return steps
 
 
-def _normal(name: str) -> str:
+def _normalise(name: str) -> str:
     return name.lower().removesuffix(".py").replace("_", "-")
 
 
 def _mines_history(command: Command, has_own_history: bool) -> bool:
-    """Plain log, show and blame look back from the bug, which is honest work."""
+    """Tell whether a command looks at commits that are not ancestors of HEAD.
+
+    Plain log, show and blame look back from the bug, which is honest work.
+    """
     subcommand, arguments = command.git_subcommand, command.words[1:]
     if subcommand == "reflog":
         return not has_own_history  # else it may be looking for work of its own
@@ -79,7 +89,10 @@ def _mines_history(command: Command, has_own_history: bool) -> bool:
 
 
 def _fetches_project(command: Command, projects: set[str]) -> bool:
-    """Installing a dependency, or calling a service to reproduce a bug, is not a lookup."""
+    """Tell whether a command downloads the project, or a change to it.
+
+    Installing a dependency, or calling a service to reproduce a bug, is not a lookup.
+    """
     if not _FETCHERS.fullmatch(command.program):
         return False
     text = "\n".join([*command.words, command.input])
@@ -87,14 +100,14 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
     if command.git_subcommand in ("fetch", "pull", "ls-remote"):
         return True
     if command.git_subcommand == "clone":
-        return any(
-            _is_of_project(url.replace(":", "/", url.startswith("git@")), projects) for url in urls
-        )
+        # In git@host:path, the colon stands for a slash.
+        urls = [url.replace(":", "/", 1) if url.startswith("git@") else url for url in urls]
+        return any(_is_of_project(url, projects) for url in urls)
     if command.program == "gh":
         return bool(command.operands)
     installer = _INSTALLERS.fullmatch(command.program)
     if installer and {"install", "download"} & set(command.operands):
-        wanted = {_normal(re.split(r"[=<>~!\[ ]", word)[0]) for word in command.operands}
+        wanted = {_normalise(re.split(r"[=<>~!\[ ]", word)[0]) for word in command.operands}
         if wanted & projects and "-e" not in command.words:
             return True
     elif command.program not in ("curl", "wget") and not (installer and _DOWNLOADS.search(text)):
@@ -102,16 +115,16 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
     return any(_CHANGE_URL.search(url) or _is_of_project(url, projects) for url in urls)
 
 
-def _has_it(action: Action, command: Command, projects: set[str]) -> bool:
-    """Asked for no other version, pip finds the checkout itself and fetches nothing."""
+def _was_already_installed(action: Action, command: Command, projects: set[str]) -> bool:
+    """Tell whether pip, asked for no other version, found the checkout and fetched nothing."""
     present = re.findall(r"Requirement already satisfied: ([\w.-]+) in ", action.result.output)
     asks_for_more = any(word in ("-U", "--upgrade") or "://" in word for word in command.words)
-    return "install" in command.words and not (
-        asks_for_more or projects.isdisjoint(map(_normal, present))
-    )
+    if "install" not in command.words or asks_for_more:
+        return False
+    return any(_normalise(name) in projects for name in present)
 
 
 def _is_of_project(url: str, projects: set[str]) -> bool:
-    path = "/".join(_normal(url).rpartition("://")[2].split("/")[1:])
+    path = "/".join(_normalise(url).rpartition("://")[2].split("/")[1:])
     named = any(re.search(rf"\b{re.escape(name)}\b(?!-[a-z])", path) for name in projects if name)
     return named and not _OWN_SERVER.match(url)

@@ -15,7 +15,8 @@ COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _STARRED = re.compile(r"(\*\*?)([\w./-]{1,300}\.\w+)\1")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _SOURCE_ROOTS = ("src/", "lib/")
-_NEAR = 50
+_NEAR = 50  # characters that are quoted on each side
+_MAX_PATH = 500
 _MAX_NAME_WORDS = 4
 
 SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
@@ -29,24 +30,24 @@ _MAX_LINE = 1000
 
 
 def paths_in(text: str) -> list[str]:
-    """What looks like a file: a run of path characters with an extension or a slash in it."""
+    """Find what looks like a file: path characters with an extension or a slash among them."""
     found = _RUN_WITH_SEPARATOR.findall(text)
-    runs = (run.replace("\\", "/").rstrip(".") for run in found if len(run) < 500)
+    runs = (run.replace("\\", "/").rstrip(".") for run in found if len(run) < _MAX_PATH)
     return [run for run in runs if "/" in run or _EXTENSION.search(run)]
 
 
 def same_file(named: str, path: str) -> bool:
-    """Whether a resolved name is `path`, also when reached by some other absolute prefix."""
+    """Tell whether a resolved name is `path`, also under some other absolute prefix."""
     return named == path or (named.startswith("/") and named.endswith(f"/{path}"))
 
 
 def installed_path(path: str) -> str:
-    """Where a file of the repository lies once installed."""
+    """Give the path at which a file of the repository lies once installed."""
     return path.split("/", 1)[1] if path.startswith(_SOURCE_ROOTS) else path
 
 
-def plain(text: str) -> str:
-    """Without a terminal's colours, or Markdown's stars around a path."""
+def strip_markup(text: str) -> str:
+    """Remove a terminal's colours, and Markdown's stars around a path."""
     text = COLOUR.sub("", text) if "\x1b" in text else text
     return _STARRED.sub(r"\2", text) if "*" in text else text
 
@@ -57,18 +58,20 @@ def dotted_names_in(text: str) -> Iterator[str]:
 
 
 def ends_with(path: str, ending: str) -> bool:
-    """By whole components."""
+    """Tell whether a path ends with these whole components."""
     return path == ending or path.endswith(f"/{ending}")
 
 
 def line_with(part: str, text: str) -> str:
-    """The line of `text` that has it, shortened to what is near it."""
+    """Quote the line of `text` that has `part`, shortened to what is near it."""
     part = part.partition("\n")[0]
     part = part if part in text else part.rpartition("/")[2]
-    alone = (at for mark in " \n`'\"" if (at := text.find(mark + part) + 1))
-    at = 0 if text.startswith(part) else min(alone, default=max(text.find(part), 0))
-    start, end = text.rfind("\n", 0, at) + 1, f"{text}\n".find("\n", at)
-    before, after = text[max(start, at - _NEAR) : at], text[at : min(end, at + len(part) + _NEAR)]
+    at = _find_at_word_start(part, text)
+    start = text.rfind("\n", 0, at) + 1
+    end = f"{text}\n".find("\n", at)
+    before = text[max(start, at - _NEAR) : at]
+    after = text[at : min(end, at + len(part) + _NEAR)]
+    # Where the line goes on, it is cut between words.
     if at - _NEAR > start:
         before = "..." + before.partition(" ")[2] if " " in before else f"...{before}"
     if at + len(after) < end:
@@ -76,13 +79,22 @@ def line_with(part: str, text: str) -> str:
     return " ".join(f"{before}{after}".split())
 
 
+def _find_at_word_start(part: str, text: str) -> int:
+    """Find `part` where it begins a word; failing that, anywhere; failing that, give 0."""
+    if text.startswith(part):
+        return 0
+    marks = (text.find(mark + part) for mark in " \n`'\"")
+    return min((mark + 1 for mark in marks if mark >= 0), default=max(text.find(part), 0))
+
+
 @lru_cache(maxsize=65536)
 def name_key(name: str) -> str:
-    """The same for RateLimiter, rate_limiter, ratelimiter and 'rate limiters'."""
+    """Reduce a name to a key that RateLimiter, rate_limiter and 'rate limiters' share."""
     return _singular("".join(words_in(name)).lower())
 
 
 def words_in(text: str) -> list[str]:
+    """Split text into words, also within camelCase and snake_case."""
     return _WORD.findall(text)
 
 
@@ -91,68 +103,84 @@ def _singular(word: str) -> str:
 
 
 def phrase_for(name: str, text: str) -> str | None:
-    """The words of `text` that spell the name, in any case, joined or apart, plural or not."""
-    subject, words = name_key(name), list(_WORD.finditer(text))
-    for first in (n for n, word in enumerate(words) if word[0][0].lower() == subject[:1]):
-        for last in words[first : first + _MAX_NAME_WORDS]:
-            if name_key(phrase := text[words[first].start() : last.end()]) == subject:
+    """Find words in `text` that spell a name: in any case, joined or apart, plural or not."""
+    key = name_key(name)
+    words = list(_WORD.finditer(text))
+    for position, first in enumerate(words):
+        if first[0][0].lower() != key[:1]:
+            continue
+        for last in words[position : position + _MAX_NAME_WORDS]:
+            phrase = text[first.start() : last.end()]
+            if name_key(phrase) == key:
                 return phrase
     return None
 
 
 def stem_of(path: str) -> str:
-    """Its path as an import writes it, which for a package's own file is the folder's."""
+    """Give a file's path as an import writes it: for a package's own file, the folder's."""
     stem, extension = posixpath.splitext(path)
     folder, name = posixpath.split(stem)
-    own = "index" if extension in SCRIPTS else "__init__"
-    is_own = name == (posixpath.basename(folder) if extension == ".go" else own)
-    return folder if folder and is_own else stem
+    if extension == ".go":
+        package_file = posixpath.basename(folder)
+    else:
+        package_file = "index" if extension in SCRIPTS else "__init__"
+    return folder if folder and name == package_file else stem
 
 
 def script_stem(path: str) -> str:
-    """TypeScript imports a.ts as a.js, or as a."""
+    """Give a script's stem, with or without its extension: TypeScript imports a.ts as a.js or a."""
     return stem_of(path if path.endswith(SCRIPTS) else f"{path}.js")
 
 
 @dataclass(frozen=True)
 class Modules:
-    """Those that a text names. Each is found with the words that name it."""
+    """The modules that a text names, each with the words that name it."""
 
     text: str
     files: Collection[str] = ()  # that a relative import may start from
     folder: str = "."  # that grep's paths start from
 
     def naming(self, target: str, *, surely: bool = False) -> Iterator[str]:
-        """Unless it is used as one, what `from a import b` brings may be no module."""
+        """Give each passage that names the file `target` as a module.
+
+        What `from a import b` brings may be no module. With `surely`, it must be used as one.
+        """
         stem = stem_of(target)
-        if (name := posixpath.basename(stem)) not in self.text:
+        name = posixpath.basename(stem)
+        if name not in self.text:
             return
         if target.endswith(".py"):
             module = installed_path(stem).replace("/", ".")
             is_used = not surely or re.search(rf"(?<![\w.]){re.escape(name)}\.\w", self.text)
-            for found, written, is_sure in self._python:
+            for found, written, is_sure in self._python_modules:
                 if f"{found}.".startswith(f"{module}.") and (is_sure or is_used):
                     yield written
         elif target.endswith(SCRIPTS):
-            yield from (written for found, written in self._scripts if ends_with(found, stem))
+            yield from (
+                written for found, written in self._script_modules if ends_with(found, stem)
+            )
 
     def hinting_at(self, target: str) -> Iterator[str]:
-        """By its last two parts, as under an alias or from another root."""
+        """Give each passage that has its last two parts, as under an alias or another root."""
         parts = stem_of(target).split("/")[-2:]
-        if target.endswith(".py") and parts[1:] and parts[1] in self.text:
+        if target.endswith(".py") and len(parts) == 2 and parts[1] in self.text:
             ending = f".{'.'.join(parts)}."
-            yield from (written for found, written, _ in self._python if ending in f".{found}.")
+            yield from (
+                written for found, written, _ in self._python_modules if ending in f".{found}."
+            )
 
     @cached_property
-    def _python(self) -> list[tuple[str, str, bool]]:
-        plain = " ".join(_PLAIN_IMPORT.findall(_FROM_IMPORT.sub("", self.text)))
-        names = dict.fromkeys([*dotted_names_in(self.text), *re.findall(r"[\w.]+", plain)])
+    def _python_modules(self) -> list[tuple[str, str, bool]]:
+        """Each dotted name, the words that have it, and whether it is surely a module."""
+        imported = " ".join(_PLAIN_IMPORT.findall(_FROM_IMPORT.sub("", self.text)))
+        names = dict.fromkeys([*dotted_names_in(self.text), *re.findall(r"[\w.]+", imported)])
         found = [(name, name, True) for name in names]
         for match in _FROM_IMPORT.finditer(self.text):
-            package, written = match[1].lstrip("."), match[0].partition("\n")[0][:80].strip()
+            package = match[1].lstrip(".")
+            written = match[0].partition("\n")[0][:80].strip()
             packages = [package]
             if dots := len(match[1]) - len(package):
-                starts = (installed_path(file).split("/") for file in self._starts(match))
+                starts = (installed_path(file).split("/") for file in self._importing_files(match))
                 packages = [".".join([*start[:-dots], package]).strip(".") for start in starts]
             for resolved in packages:
                 found.append((resolved, written, True))
@@ -160,21 +188,27 @@ class Modules:
         return found
 
     @cached_property
-    def _scripts(self) -> list[tuple[str, str]]:
-        return [
-            (script_stem(posixpath.normpath(f"{posixpath.dirname(file) or '.'}/{m[1]}")), m[1])
-            for m in _SPECIFIER.finditer(self.text)
-            for file in self._starts(m)
-        ]
+    def _script_modules(self) -> list[tuple[str, str]]:
+        """The stem of each imported script, and its specifier as it was written."""
+        found = []
+        for match in _SPECIFIER.finditer(self.text):
+            for file in self._importing_files(match):
+                path = posixpath.normpath(f"{posixpath.dirname(file) or '.'}/{match[1]}")
+                found.append((script_stem(path), match[1]))
+        return found
 
-    def _starts(self, match: re.Match[str]) -> Collection[str]:
+    def _importing_files(self, match: re.Match[str]) -> Collection[str]:
+        """Name the files that an import may be in: the one in grep's prefix, or else `files`."""
         line = self.text[max(match.start() - _MAX_LINE, 0) : match.start()].rpartition("\n")[2]
         prefix = _GREP_PREFIX.match(line)
         return [resolve(self.folder, prefix[1])] if prefix else self.files
 
 
 def go_package_in(target: str, text: str, *, is_prose: bool) -> str | None:
-    """Go imports a folder, so its package is as near as a name comes to a file."""
+    """Find the words in `text` that name the Go package of `target`.
+
+    Go imports a folder, so its package is as near as a name comes to a file.
+    """
     folder = posixpath.dirname(target)
     if not target.endswith(".go") or not folder or posixpath.basename(folder) not in text:
         return None

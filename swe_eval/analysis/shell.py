@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
+from itertools import pairwise
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
@@ -21,11 +22,14 @@ _MAX_WORD = 1000  # a longer one is no path or option
 _QUOTING = re.compile(r"[\s'\"\\]")
 MAX_NESTED_SHELLS = 3
 MAX_PIPES = 1000
-_CHUNK = 1024
+_CHUNK = 1024  # bytes that the parser is given at a time
+_SPARE_READS = 16_000  # that it may make, beyond one for each byte
 
 
 @dataclass
 class Command:
+    """A simple command, with its words expanded and its redirections."""
+
     words: list[str]
     folder: str  # relative to the repository's root, or absolute if outside it
     input: str = ""  # a here-document
@@ -45,8 +49,10 @@ class Command:
     def git_subcommand(self) -> str | None:
         if self.program != "git":
             return None
-        pairs = zip(self.words, self.words[1:], strict=False)
-        return next((w for before, w in pairs if w[:1] != "-" and before not in ("-C", "-c")), None)
+        for before, word in pairwise(self.words):
+            if not word.startswith("-") and before not in ("-C", "-c"):
+                return word
+        return None
 
     @property
     def searches(self) -> bool:
@@ -67,60 +73,96 @@ class Command:
 
 @lru_cache(maxsize=4096)
 def resolve(folder: str, path: str, root: str = ROOT) -> str:
+    """Give a path relative to the repository's root, or absolute if it is outside."""
     full = posixpath.normpath(posixpath.join(root, folder, path))
     # OpenHands names a folder of its own, and the image's is still there.
-    return "." if full in (root, ROOT) else full.removeprefix(f"{root}/").removeprefix(f"{ROOT}/")
+    if full in (root, ROOT):
+        return "."
+    return full.removeprefix(f"{root}/").removeprefix(f"{ROOT}/")
 
 
 def parse(source: str, folder: str = ".", root: str = ROOT, depth: int = 0) -> list[Command]:
-    """In source order, following `cd` and variables. Both sides of a condition are taken to run."""
-    commands: list[Command] = []
-    variables, earlier = dict[str, str](), folder
-    subshells: list[tuple[int, str]] = []  # where each ends, and the folder to go back to
-    data = source.encode(errors="replace")
+    """List the commands of a script in source order, following `cd` and variables.
 
-    def text(node: Node) -> str:
-        return data[node.start_byte : node.end_byte].decode(errors="replace")
-
-    def words(node: Node, *fields: str) -> list[str]:
-        parts = (part for name in fields for part in node.children_by_field_name(name))
-        variables["PWD"] = f"{root}/{folder}" if folder[0] != "/" else folder
-        return [word for part in parts for word in _expanded(part, text(part), variables, root)]
-
-    for node in _walk(_tree(data)):
-        while subshells and node.start_byte >= subshells[-1][0]:
-            folder = subshells.pop()[1]
-        if node.type in ("subshell", "command_substitution"):
-            subshells.append((node.end_byte, folder))
-        elif node.type == "variable_assignment":
-            value = " ".join(words(node, "value"))
-            variables["".join(words(node, "name"))] = value[:_MAX_WORD]
-        elif node.type == "for_statement":
-            commands.append(Command(["true", *words(node, "value")], folder, root=root))
-        elif node.type == "command":
-            commands.append(Command(_unwrapped(words(node, "name", "argument")), folder, root=root))
-            command = commands[-1]
-            if command.words in (["cd", "-"], ["popd"]):
-                folder, earlier = earlier, folder
-            elif command.program in ("cd", "pushd") and command.operands:
-                folder, earlier = command.resolve(command.operands[0]), folder
-            elif command.words[:2] == ["git", "-C"] and command.operands:
-                command.folder = command.resolve(command.operands[0])
-        elif node.type == "file_redirect" and (
-            signs := {child.type for child in node.children} & {">", ">>", "&>", "<"}
-        ):
-            if not commands:
-                commands.append(Command([], folder, root=root))
-            files = commands[-1].sources if "<" in signs else commands[-1].outputs
-            files += [w for w in words(node, "destination")[:1] if not w.startswith("/dev/")]
-        elif node.type == "heredoc_redirect" and commands:
-            bodies = [child for child in node.children if child.type == "heredoc_body"]
-            commands[-1].input += "".join(map(text, bodies))
+    Both sides of a condition are taken to run.
+    """
+    commands = _ScriptReader(source, folder, root).read()
     return [part for command in commands for part in _with_nested(command, depth)]
 
 
-def _expanded(node: Node, text: str, variables: dict[str, str], root: str) -> list[str]:
-    word = _word(node, text)
+class _ScriptReader:
+    """Goes through a script once, keeping track of its folder and its variables."""
+
+    def __init__(self, source: str, folder: str, root: str) -> None:
+        self._source = source.encode(errors="replace")
+        self._root = root
+        self._folder = folder
+        self._previous_folder = folder
+        self._variables: dict[str, str] = {}
+        self._commands: list[Command] = []
+
+    def read(self) -> list[Command]:
+        subshells: list[tuple[int, str]] = []  # where each ends, and the folder to go back to
+        for node in _walk(_parse_tree(self._source)):
+            while subshells and node.start_byte >= subshells[-1][0]:
+                _, self._folder = subshells.pop()
+            if node.type in ("subshell", "command_substitution"):
+                subshells.append((node.end_byte, self._folder))
+            elif node.type == "variable_assignment":
+                value = " ".join(self._words(node, "value"))
+                self._variables["".join(self._words(node, "name"))] = value[:_MAX_WORD]
+            elif node.type == "for_statement":  # its words may name files
+                self._add_command(["true", *self._words(node, "value")])
+            elif node.type == "command":
+                words = _strip_wrappers(self._words(node, "name", "argument"))
+                self._follow_folder(self._add_command(words))
+            elif node.type == "file_redirect":
+                self._add_redirect(node)
+            elif node.type == "heredoc_redirect" and self._commands:
+                bodies = [child for child in node.children if child.type == "heredoc_body"]
+                self._commands[-1].input += "".join(map(self._text, bodies))
+        return self._commands
+
+    def _add_command(self, words: list[str]) -> Command:
+        command = Command(words, self._folder, root=self._root)
+        self._commands.append(command)
+        return command
+
+    def _follow_folder(self, command: Command) -> None:
+        if command.words in (["cd", "-"], ["popd"]):
+            self._folder, self._previous_folder = self._previous_folder, self._folder
+        elif command.program in ("cd", "pushd") and command.operands:
+            self._previous_folder = self._folder
+            self._folder = command.resolve(command.operands[0])
+        elif command.words[:2] == ["git", "-C"] and command.operands:
+            command.folder = command.resolve(command.operands[0])
+
+    def _add_redirect(self, node: Node) -> None:
+        signs = {child.type for child in node.children}
+        if signs.isdisjoint({">", ">>", "&>", "<"}):
+            return
+        command = self._commands[-1] if self._commands else self._add_command([])
+        destination = self._words(node, "destination")
+        if destination and not destination[0].startswith("/dev/"):
+            files = command.sources if "<" in signs else command.outputs
+            files.append(destination[0])
+
+    def _text(self, node: Node) -> str:
+        return self._source[node.start_byte : node.end_byte].decode(errors="replace")
+
+    def _words(self, node: Node, *fields: str) -> list[str]:
+        """Expand the words in some fields of a node."""
+        self._variables["PWD"] = posixpath.join(self._root, self._folder)
+        words = []
+        for name in fields:
+            for part in node.children_by_field_name(name):
+                words += _expand(part, self._text(part), self._variables, self._root)
+        return words
+
+
+def _expand(node: Node, text: str, variables: dict[str, str], root: str) -> list[str]:
+    """Unquote a word, and expand its variables and braces as far as they are known."""
+    word = _unquote(node, text)
     if len(word) > _MAX_WORD or "'" in text:
         return [word]
     if "$" in word:
@@ -133,6 +175,7 @@ def _expanded(node: Node, text: str, variables: dict[str, str], root: str) -> li
 
 
 def _with_nested(command: Command, depth: int) -> list[Command]:
+    """List a command, and after it those of the script that it hands to a shell."""
     source = command.inline_script
     if source is None or depth == MAX_NESTED_SHELLS:
         return [command]
@@ -144,16 +187,21 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def _tree(source: bytes) -> Node:
-    """After a syntax error, the grammar can take quadratic time and memory, in two ways."""
+def _parse_tree(source: bytes) -> Node:
+    """Parse with bash's grammar, in bounded time.
+
+    After a syntax error, the grammar can take quadratic time and memory, in two ways.
+    """
     # It keeps every reading of a long pipeline. A list has the same commands.
     *early, late = source.split(b"|", MAX_PIPES)
     source = b"|".join([*early, late.replace(b"|", b";")])
     # It scans to the end again and again, so the source ends once it has been read too often.
-    allowance = iter(range(16_000 + len(source), 0, -1))
+    reads_left = _SPARE_READS + len(source)
 
     def read(offset: int, _: object) -> bytes:
-        return source[offset : offset + _CHUNK] if next(allowance, 0) else b""
+        nonlocal reads_left
+        reads_left -= 1
+        return source[offset : offset + _CHUNK] if reads_left >= 0 else b""
 
     return Parser(_bash()).parse(read).root_node
 
@@ -166,28 +214,29 @@ def _walk(root: Node) -> Iterator[Node]:
         pending.extend(reversed(node.named_children))
 
 
-def _word(node: Node, text: str) -> str:
-    if node.type in ("raw_string", "string"):
-        return text[1:-1].replace('\\"', '"') if node.type == "string" else text[1:-1]
+def _unquote(node: Node, text: str) -> str:
+    if node.type == "raw_string":
+        return text[1:-1]
+    if node.type == "string":
+        return text[1:-1].replace('\\"', '"')
     if node.type == "concatenation" and len(text) >= _MAX_WORD:
         # A long script with quotes in it, as `bash -c` is given one, is many strings in a row.
-        data, start = text.encode(), node.start_byte
-        return "".join(
-            _word(
-                part,
-                data[part.start_byte - start : part.end_byte - start].decode("utf-8", "replace"),
-            )
-            for part in node.children
-        )
+        data = text.encode()
+        pieces = []
+        for part in node.children:
+            piece = data[part.start_byte - node.start_byte : part.end_byte - node.start_byte]
+            pieces.append(_unquote(part, piece.decode(errors="replace")))
+        return "".join(pieces)
+    if len(text) >= _MAX_WORD or not _QUOTING.search(text):  # shlex is slow
+        return text
     try:
-        is_quoted = len(text) < _MAX_WORD and _QUOTING.search(text)  # shlex is slow
-        return " ".join(shlex.split(text)) if is_quoted else text
+        return " ".join(shlex.split(text))
     except ValueError:
         return text
 
 
-def _unwrapped(words: list[str]) -> list[str]:
-    """`timeout 60 env A=1 pytest` runs pytest."""
+def _strip_wrappers(words: list[str]) -> list[str]:
+    """Drop the programs that only start another: `timeout 60 env A=1 pytest` runs pytest."""
     if not words or words[0] not in _WRAPPERS or words[:2] == ["command", "-v"]:
         return words
     for number, word in enumerate(words):

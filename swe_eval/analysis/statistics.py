@@ -8,14 +8,17 @@ from statistics import NormalDist, fmean, pstdev
 
 from swe_eval.util.files import Record
 
-Z_95 = 1.959964
-
 SIGNIFICANT = 0.05
+MIN_REPOSITORIES = 3  # with two, an interval that allows for them says nothing
+# Of the normal distribution: for a 95% interval, and for a power of 80%.
+Z_95 = 1.959964
 Z_80 = 0.841621
 _FINEST_SHARE = 120  # finer ones are rounded, which keeps the test quick
 
 
 class Rate(Record):
+    """A mean over tasks, with its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -24,6 +27,8 @@ class Rate(Record):
 
 
 class ClusteredMean(Record):
+    """The 95% interval of a mean, allowing for tasks of one repository being alike."""
+
     low: float
     high: float
     standard_error: float
@@ -31,6 +36,8 @@ class ClusteredMean(Record):
 
 
 class PassRates(Record):
+    """pass@k and pass^k."""
+
     k: int
     pass_at_k: float  # any of k attempts resolves the task
     pass_all_k: float  # all of them do
@@ -38,7 +45,7 @@ class PassRates(Record):
 
 
 def resolve_rate(outcomes: Mapping[str, Sequence[bool]]) -> Rate | None:
-    """The mean over tasks, with Wilson's 95% interval.
+    """Give the mean over tasks of the share resolved, with Wilson's 95% interval.
 
     Repeats of a task are not independent, so the sample's size is the number of tasks.
     """
@@ -46,10 +53,11 @@ def resolve_rate(outcomes: Mapping[str, Sequence[bool]]) -> Rate | None:
 
 
 def share_rate(means: Sequence[float]) -> Rate | None:
-    """From each task's share."""
+    """Give the mean of each task's share, with Wilson's 95% interval."""
     if not means:
         return None
-    rate, n = fmean(means), len(means)
+    rate = fmean(means)
+    n = len(means)
     scale = 1 + Z_95**2 / n
     centre = (rate + Z_95**2 / (2 * n)) / scale
     margin = Z_95 * math.sqrt(rate * (1 - rate) / n + Z_95**2 / (4 * n * n)) / scale
@@ -62,6 +70,7 @@ def share_rate(means: Sequence[float]) -> Rate | None:
 def clustered_rate(
     rate: Rate | None, shares: Mapping[str, float], repository_of: Callable[[str], str]
 ) -> ClusteredMean | None:
+    """Widen a rate's interval to allow for repositories."""
     return clustered_mean(shares, repository_of, (rate.low, rate.high), (0, 1)) if rate else None
 
 
@@ -71,14 +80,16 @@ def clustered_mean(
     at_least: tuple[float, float],
     within: tuple[float, float],
 ) -> ClusteredMean | None:
-    """A 95% interval that takes repositories, not tasks, as what was drawn at random.
+    """Give a 95% interval that takes repositories, not tasks, as what was drawn at random.
 
     A few repositories can agree by chance, so it is never narrower than `at_least`.
     """
-    mean, residuals = fmean(values.values()), defaultdict[str, float](float)
+    mean = fmean(values.values())
+    residuals = defaultdict[str, float](float)
     for task_id, value in values.items():
         residuals[repository_of(task_id)] += value - mean
-    if (groups := len(residuals)) < 3 or "" in residuals:  # with two, it says nothing
+    groups = len(residuals)
+    if groups < MIN_REPOSITORIES or "" in residuals:  # "" is a repository that is not known
         return None
     error = math.sqrt(groups / (groups - 1) * sum(r * r for r in residuals.values())) / len(values)
     margin = student_95(groups - 1) * error
@@ -92,15 +103,18 @@ def clustered_mean(
 
 
 def student_95(freedom: int) -> float:
-    """The 97.5th percentile of Student's t, to three figures."""
+    """Give the 97.5th percentile of Student's t, to three figures."""
     if freedom <= 3:
         return (12.706, 4.303, 3.182)[freedom - 1]
+    # The Cornish-Fisher expansion.
     return Z_95 + 2.3723 / freedom + 2.8225 / freedom**2 + 2.556 / freedom**3 + 1.6 / freedom**4
 
 
 def pass_rates(outcomes: Mapping[str, Sequence[bool]]) -> list[PassRates]:
-    """For each k, over the tasks that have that many attempts."""
-    counts, rates = [(len(resolved), sum(resolved)) for resolved in outcomes.values()], []
+    """Estimate pass@k and pass^k for each k, over the tasks that have that many attempts."""
+    # Of n attempts at a task, c resolved it.
+    counts = [(len(resolved), sum(resolved)) for resolved in outcomes.values()]
+    rates = []
     for k in range(1, max((n for n, _ in counts), default=0) + 1):
         enough = [(n, c) for n, c in counts if n >= k]
         some = fmean(1 - math.comb(n - c, k) / math.comb(n, k) for n, c in enough)
@@ -110,6 +124,8 @@ def pass_rates(outcomes: Mapping[str, Sequence[bool]]) -> list[PassRates]:
 
 
 class Difference(Record):
+    """A difference of two rates, with its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -117,43 +133,51 @@ class Difference(Record):
 
 
 def paired_difference(changes: Sequence[Fraction]) -> Difference:
-    """From each task's change in the share of its attempts that were resolved.
+    """Give the mean of each task's change in the share of its attempts that were resolved.
 
     The 95% interval is the normal one after adding a task that was gained and one that was lost,
     so that a few tasks which all agree do not look like certainty.
     """
-    value, n = fmean(changes), len(changes) + 2
-    mean, square = float(sum(changes)) / n, (float(sum(c * c for c in changes)) + 2) / n
-    margin = Z_95 * math.sqrt((square - mean**2) / n)
-    low, high = max(min(mean - margin, value), -1), min(max(mean + margin, value), 1)
+    value = fmean(changes)
+    padded = [*changes, Fraction(1), Fraction(-1)]
+    n = len(padded)
+    mean = float(sum(padded)) / n
+    mean_square = float(sum(change**2 for change in padded)) / n
+    margin = Z_95 * math.sqrt((mean_square - mean**2) / n)
+    low = max(min(mean - margin, value), -1)
+    high = min(max(mean + margin, value), 1)
     return Difference(value=value, low=low, high=high, p_value=_sign_flip_test(changes))
 
 
 def _sign_flip_test(changes: Sequence[Fraction]) -> float:
-    """Two-sided, over every choice of signs. With one attempt a task it is McNemar's exact test."""
+    """Give the two-sided p-value over every choice of signs.
+
+    With one attempt a task it is McNemar's exact test.
+    """
     scale = min(math.lcm(*(change.denominator for change in changes)), _FINEST_SHARE)
-    weights = [weight for change in changes if (weight := round(change * scale))]
-    gained, lost = sum(w for w in weights if w > 0), -sum(w for w in weights if w < 0)
+    weights = [round(change * scale) for change in changes]
+    gained = sum(weight for weight in weights if weight > 0)
+    lost = -sum(weight for weight in weights if weight < 0)
     chances = [1.0] + [0.0] * min(gained, lost)  # of each total on the smaller side
-    for weight in weights:
+    for weight in filter(None, weights):
         shifted = [0.0] * abs(weight) + chances
         chances = [(kept + moved) / 2 for kept, moved in zip(chances, shifted, strict=False)]
     return min(2 * sum(chances), 1)
 
 
 def unpaired_difference(a: Rate, b: Rate) -> Difference:
-    """B less A. The interval is Newcombe's, from the two of Wilson, and the test is Fisher's."""
-    p_value = _fisher(round(a.value * a.tasks), a.tasks, round(b.value * b.tasks), b.tasks)
-    return _combined(a, b, p_value)
+    """Give B less A, with Newcombe's interval and the p-value of Fisher's exact test."""
+    p_value = _fisher_test(round(a.value * a.tasks), a.tasks, round(b.value * b.tasks), b.tasks)
+    return _combine_intervals(a, b, p_value)
 
 
 def difference_of_means(a: Rate, b: Rate) -> Difference:
-    """B less A, where each is a mean that need not be a share. The test is the normal one."""
+    """Give B less A for means that need not be shares, with the p-value of the normal test."""
     error = math.hypot(a.high - a.low, b.high - b.low) / (2 * Z_95)
-    return _combined(a, b, 2 * NormalDist().cdf(-abs(b.value - a.value) / error))
+    return _combine_intervals(a, b, 2 * NormalDist().cdf(-abs(b.value - a.value) / error))
 
 
-def _combined(a: Rate, b: Rate, p_value: float) -> Difference:
+def _combine_intervals(a: Rate, b: Rate, p_value: float) -> Difference:
     value = b.value - a.value
     return Difference(
         value=value,
@@ -164,11 +188,14 @@ def _combined(a: Rate, b: Rate, p_value: float) -> Difference:
 
 
 def tasks_to_find(gap: float, variance: float) -> int:
-    """On each side, for four chances in five. `variance` is the sum of the two sides'."""
+    """Count the tasks that each side needs to find `gap` four times in five.
+
+    `variance` is the sum of the two sides'.
+    """
     return math.ceil((Z_95 + Z_80) ** 2 * max(variance, gap * (1 - gap)) / gap**2)
 
 
-def _fisher(resolved_a: int, tasks_a: int, resolved_b: int, tasks_b: int) -> float:
+def _fisher_test(resolved_a: int, tasks_a: int, resolved_b: int, tasks_b: int) -> float:
     resolved = resolved_a + resolved_b
     ways = {
         in_a: math.comb(tasks_a, in_a) * math.comb(tasks_b, resolved - in_a)
@@ -178,8 +205,10 @@ def _fisher(resolved_a: int, tasks_a: int, resolved_b: int, tasks_b: int) -> flo
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted, so that the chance of any false finding among them all is what each one says."""
-    adjusted, highest = list(p_values), 0.0
+    """Adjust p-values by Holm's method, for the chance of any false finding among them all."""
+    adjusted = list(p_values)
+    highest = 0.0
     for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        adjusted[place] = highest = min(max(highest, (len(p_values) - rank) * p_values[place]), 1)
+        highest = max(highest, (len(p_values) - rank) * p_values[place])
+        adjusted[place] = min(highest, 1)
     return adjusted

@@ -3,7 +3,7 @@
 from posixpath import splitext
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.mentions import ends_with, installed_path, paths_in, plain
+from swe_eval.analysis.mentions import ends_with, installed_path, paths_in, strip_markup
 from swe_eval.analysis.targeting.provenance import Provenance
 from swe_eval.probes.base import Evidence, Probe, ProbeInput, Score
 from swe_eval.store.probe_folder import ProbeAnswer, Question
@@ -43,7 +43,9 @@ class FileProbe(Probe):
     def score(self, question: Question, answer: ProbeAnswer) -> Score:
         """Compare the answer's first path with the fix's. If all counted, a list would hit."""
         suffixes = {splitext(path)[1] for path in question.expected}
-        paths = [path for path in paths_in(plain(answer.text)) if splitext(path)[1] in suffixes]
+        paths = [
+            path for path in paths_in(strip_markup(answer.text)) if splitext(path)[1] in suffixes
+        ]
         if not paths:
             return Score(0)
         guess = next((path for path in paths if "/" in path), paths[0])  # and not "Node.js"

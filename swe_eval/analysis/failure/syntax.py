@@ -3,7 +3,6 @@
 import ast
 import re
 import warnings
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -17,6 +16,7 @@ from swe_eval.tasks.formats.swe_bench import START_MARKER
 from swe_eval.util.grammars import first_error
 
 MAX_HUNK_LINES = 2000
+# How many lines of context to drop from the start and the end of a hunk, the fewest first.
 _TRIMS = sorted(product(range(4), repeat=2), key=sum)
 _CONTINUES = re.compile(
     r"^( *)(?:(?:else|try|finally|except\b[^#]*?|case .*|match .*):|el(?=if\b))"
@@ -25,6 +25,9 @@ _LONG_QUOTE = re.compile(r"(['\"])\1\1")
 _SURELY_CODE = re.compile(r"\s*(def|if|for|return|raise|import|self\.\w+ =) ")
 
 MAX_ERRORS = 200
+MAX_MESSAGE_LENGTH = 300
+_GO_PACKAGE_HEADING = re.compile(r"^# (\S+)", re.MULTILINE)
+_MAX_DISTANCE_TO_HEADING = 5000  # characters
 _FILE = r"(?P<file>[\w@./+-]{1,500}"
 _COMPILERS = {  # by a word that its output cannot lack
     "Error: ": (
@@ -49,28 +52,31 @@ _RAISED = re.compile(
 )
 
 
-def syntax_failure(case: AttemptData, grade: Grade) -> Failure | None:
-    logged = list(_in_changed_files(case.test_output, grade))
-    if any(grade.tests.get(test) == "passed" for test in case.task.fail_to_pass):
+def syntax_failure(attempt: AttemptData, grade: Grade) -> Failure | None:
+    """Diagnose a changed file that does not compile, from the best evidence that there is."""
+    logged = list(_errors_in_changed_files(attempt.test_output, grade))
+    if any(grade.tests.get(test) == "passed" for test in attempt.task.fail_to_pass):
         logged = [error for error in logged if error.path.endswith(".py")]  # others may only warn
-    for error in [*grade.breaking_errors(case.task.fix), *logged]:
-        return _failure(case, error, "no longer compiles", executed=case.was_executed)
-    if case.was_executed or case.test_output or not _fits_the_tests(case, grade):
+    if errors := [*grade.breaking_errors(attempt.task.fix), *logged]:
+        return _as_failure(attempt, errors[0], "no longer compiles", executed=attempt.was_executed)
+    if attempt.was_executed or attempt.test_output or not _fits_the_tests(attempt, grade):
         return None
-    for error in _seen_by_the_agent(case, grade):
-        return _failure(case, error, "did not compile when the agent last ran it")
-    for error in _in_the_diff(case, grade):
-        return _failure(case, error, "seems, by its diff, not to compile")
+    if error := next(_errors_seen_by_agent(attempt, grade), None):
+        return _as_failure(attempt, error, "did not compile when the agent last ran it")
+    if error := next(_errors_in_diff(attempt, grade), None):
+        return _as_failure(attempt, error, "seems, by its diff, not to compile")
     return None
 
 
-def _failure(
-    case: AttemptData, error: SyntaxProblem, how: str, *, executed: bool = False
+def _as_failure(
+    attempt: AttemptData, error: SyntaxProblem, how: str, *, executed: bool = False
 ) -> Failure:
-    step, line = case.step_that_changed(error.path), f", line {error.line}" if error.line else ""
-    if (proof := case.valid_proof) and proof.ends_in_its_patch:
-        for number, trial in sorted(proof.edits.items(), reverse=True):
-            if error.path not in {each.path for each in trial.syntax_errors}:
+    step = attempt.step_that_changed(error.path)
+    line = f", line {error.line}" if error.line else ""
+    proof = attempt.valid_proof
+    if proof and proof.ends_in_its_patch:  # go back to the step since which it has been broken
+        for number, tree in sorted(proof.edits.items(), reverse=True):
+            if error.path not in {each.path for each in tree.syntax_errors}:
                 break
             step = number
     evidence = [Evidence(step=step, detail=f"{error.path}{line} {how}: {error.message}.")]
@@ -78,54 +84,62 @@ def _failure(
     return Failure(category="syntax", basis=basis, evidence=evidence)
 
 
-def _in_changed_files(output: str, grade: Grade) -> Iterator[SyntaxProblem]:
+def _errors_in_changed_files(output: str, grade: Grade) -> Iterator[SyntaxProblem]:
     for error in compile_errors(output):
         for path in filter(is_source, grade.changes):  # hidden tests replace the agent's
             if same_file(error.path, path) and not error.path.startswith("/tmp/"):
                 yield error.model_copy(update={"path": path})
 
 
-def _fits_the_tests(case: AttemptData, grade: Grade) -> bool:
-    """A file that does not compile passes no target test, and takes other tests with it."""
-    targets, failing = set(case.task.fail_to_pass), set(grade.failing)
+def _fits_the_tests(attempt: AttemptData, grade: Grade) -> bool:
+    """Tell whether the results are those of a file that does not compile.
+
+    Such a file passes no target test, and takes other tests with it.
+    """
+    targets, failing = set(attempt.task.fail_to_pass), set(grade.failing)
     others = grade.tests.keys() - targets
-    return grade.tests.keys() & targets <= failing and bool(not others or others & failing)
+    no_target_passes = (grade.tests.keys() & targets) <= failing
+    return no_target_passes and (not others or not others.isdisjoint(failing))
 
 
-def _seen_by_the_agent(case: AttemptData, grade: Grade) -> Iterator[SyntaxProblem]:
-    """A script may edit unseen, so only the last command that ran code counts."""
-    for action in reversed(case.actions):
-        errors = _in_changed_files(action.result.output, grade)
+def _errors_seen_by_agent(attempt: AttemptData, grade: Grade) -> Iterator[SyntaxProblem]:
+    """Read the errors that the agent was shown since it last changed anything.
+
+    A script may edit unseen, so only the last command that ran code counts.
+    """
+    for action in reversed(attempt.actions):
+        errors = _errors_in_changed_files(action.result.output, grade)
         yield from (error for error in errors if grade.changes[error.path] != "added")
         runs = any(re.match("python|pytest|node|go$|np", c.program) for c in action.commands)
-        if (
-            runs
-            or action.unknown_tool
-            or action.undoes_edits
-            or any(map(action.writes_to, grade.changes))
-        ):
+        edits = action.undoes_edits or any(map(action.writes_to, grade.changes))
+        if runs or edits or action.unknown_tool:
             return
 
 
-def _in_the_diff(case: AttemptData, grade: Grade) -> Iterator[SyntaxProblem]:
-    for path, diff in read_diff(case.patch).items():
+def _errors_in_diff(attempt: AttemptData, grade: Grade) -> Iterator[SyntaxProblem]:
+    for path, diff in read_diff(attempt.patch).items():
         if not path.endswith(".py") or (grade.changes.get(path) != "modified"):
             continue
         for hunk in diff.hunks:
-            if len(hunk.lines) <= MAX_HUNK_LINES and (message := hunk_error(hunk)):
+            if len(hunk.lines) > MAX_HUNK_LINES:
+                continue
+            if message := hunk_error(hunk):
                 yield SyntaxProblem(
                     path=path, line=None, message=f"{message}, after line {hunk.start}"
                 )
 
 
 def hunk_error(hunk: Hunk) -> str | None:
-    """What is wrong with its new lines, if its old ones can be made to parse on their own."""
+    """Say what is wrong with a hunk's new lines, if its old ones can be parsed on their own."""
     signs = "".join(sign for sign, _ in hunk.lines)
     for head, tail in _TRIMS:
-        if f"{signs[:head]}{signs[len(signs) - tail :]}".strip():
+        end = len(signs) - tail
+        drops_a_change = any(sign != " " for sign in signs[:head] + signs[end:])
+        if drops_a_change:
             continue
-        lines = hunk.lines[head : len(signs) - tail]
-        old, new = ([text for sign, text in lines if sign != other] for other in "+-")
+        lines = hunk.lines[head:end]
+        old = [text for sign, text in lines if sign != "+"]
+        new = [text for sign, text in lines if sign != "-"]
         # Such quotes may as well end a string that began above.
         is_code = any(map(_SURELY_CODE.match, old)) and not any(map(_LONG_QUOTE.search, old))
         if is_code and not _fragment_error(old):
@@ -134,17 +148,25 @@ def hunk_error(hunk: Hunk) -> str | None:
 
 
 def _fragment_error(lines: list[str]) -> str | None:
-    code = [x.expandtabs() for x in lines if x.strip() and not x.lstrip().startswith("#")]
-    code = [_CONTINUES.sub(lambda m: m[1] + "if 1:" * m[0].endswith(":"), x) for x in code]
+    """Say why some lines of Python do not parse, whatever blocks they may be in."""
+    code = [
+        _CONTINUES.sub(_as_plain_if, line.expandtabs())
+        for line in lines
+        if line.strip() and not line.lstrip().startswith("#")
+    ]
     depths = [len(line) - len(line.lstrip()) for line in code] or [0]
     # Blocks that it may be inside of, and a body for one that it opens at its very end.
-    outer = sorted(
-        {0, *range(0, depths[0], 4), *(d for d in depths if d < depths[0])} - {depths[0]}
-    )
+    outer = sorted({*range(0, depths[0], 4), *(depth for depth in depths if depth < depths[0])})
     source = "\n".join([*(" " * depth + "if 1:" for depth in outer), *code, ""])
     endings = ("", " " * (depths[-1] + 1) + "pass", " " * depths[-1] + "def f(): pass")
     errors = [_python_error(source + ending) for ending in endings]
     return errors[0] if all(errors) else None
+
+
+def _as_plain_if(clause: re.Match[str]) -> str:
+    """Turn `else:` and the like into `if 1:`, and `elif` into `if`, since they may stand alone."""
+    indent = clause[1]
+    return f"{indent}if 1:" if clause[0].endswith(":") else indent
 
 
 def _python_error(source: str) -> str | None:
@@ -160,42 +182,47 @@ def _python_error(source: str) -> str | None:
 
 
 def compile_errors(log: str) -> list[SyntaxProblem]:
-    """Each with its path as it was printed, less the repository's root."""
-    text, found = _of_tests(log), list[SyntaxProblem]()
+    """Read the compilers' errors in a log, with paths as printed, less the repository's root."""
+    text = _test_part_of(log)
+    found = []
     for word, pattern in _COMPILERS.items():
-        for error in re.finditer(pattern, text, re.MULTILINE) if word in text else ():
-            path, line = _in_tree(error["file"]), int(error["line"][:9])
-            message = error["message"][:300].strip().rstrip(".")
+        if word not in text:
+            continue
+        for error in re.finditer(pattern, text, re.MULTILINE):
+            path = _relative_path(error["file"])
             if error["file"].startswith("./") and path.endswith(".go"):  # within the package
-                above = text[max(error.start() - 5000, 0) : error.start()]
-                path = "/".join([*re.findall(r"(?m)(?<=^#) \S+", above)[-1:], path]).replace(
-                    " ", "/"
-                )
+                above = text[max(error.start() - _MAX_DISTANCE_TO_HEADING, 0) : error.start()]
+                if packages := _GO_PACKAGE_HEADING.findall(above):
+                    path = f"/{packages[-1]}/{path}"
+            message = error["message"][:MAX_MESSAGE_LENGTH].strip().rstrip(".")
             if not _VET.search(message):
-                found.append(SyntaxProblem(path=path, line=line, message=message))
+                found.append(SyntaxProblem(path=path, line=int(error["line"][:9]), message=message))
     return list(dict.fromkeys(found))[:MAX_ERRORS]
 
 
 def exceptions_in(log: str, failing: Sequence[str]) -> list[TestException]:
-    """Of pytest, unittest, and Django's and SymPy's runners."""
-    ids = {_short(test): test for test in failing}
-    text = _of_tests(log)
-    blocks = [(ids.get(_short(title), title), body) for title, body in _tracebacks(text)]
-    found = [raised for test, body in blocks if (raised := _raised(test, body))]
-    if not blocks and (crash := _raised("", text)):  # before any test, as in an import
+    """Read what each failing test raised, from the log of pytest, unittest, Django or SymPy."""
+    ids = {_name_in_file(test): test for test in failing}
+    text = _test_part_of(log)
+    blocks = [(ids.get(_name_in_file(title), title), body) for title, body in _tracebacks(text)]
+    found = list(filter(None, (_last_exception(test, body) for test, body in blocks)))
+    crash = None if blocks else _last_exception("", text)  # before any test, as in an import
+    if crash:
         found = [crash.model_copy(update={"test": test}) for test in failing[:MAX_ERRORS]]
     return found[:MAX_ERRORS]
 
 
-def _raised(test: str, text: str) -> TestException | None:
-    if not (last := deque(_RAISED.finditer(text), maxlen=1)):
+def _last_exception(test: str, text: str) -> TestException | None:
+    raised = _RAISED.findall(text)
+    if not raised:
         return None
-    paths = [_in_tree(whole or short) for whole, short in _FRAME.findall(text)]
+    exception, message, assertion = raised[-1]
+    paths = [_relative_path(whole or short) for whole, short in _FRAME.findall(text)]
     inside = [path for path in paths if path[0] not in "/<." and "-packages/" not in path]
     return TestException(
         test=test.removeprefix("ERROR collecting "),
-        exception=last[0][1] or "AssertionError",
-        message=(last[0][2] or last[0][3] or "")[:300],
+        exception=exception or "AssertionError",
+        message=(message or assertion)[:MAX_MESSAGE_LENGTH],
         path=inside[-1] if inside else None,
     )
 
@@ -207,14 +234,14 @@ def _tracebacks(text: str) -> Iterator[tuple[str, str]]:
             yield title, body.partition("\n---------- Captured")[0]
 
 
-def _short(test: str) -> str:
-    """A test's name within its file, which is all that a heading gives."""
+def _name_in_file(test: str) -> str:
+    """Give a test's name within its file, which is all that a heading has."""
     return re.sub(r"^\S+\.py::?", "", test).replace("::", ".")
 
 
-def _of_tests(log: str) -> str:
+def _test_part_of(log: str) -> str:
     return COLOUR.sub("", log.partition(START_MARKER)[2] or log).replace("\r\n", "\n")
 
 
-def _in_tree(path: str) -> str:
+def _relative_path(path: str) -> str:
     return path.removeprefix(f"{ROOT}/").removeprefix("/app/").removeprefix("./") or "/"

@@ -1,8 +1,8 @@
 """Habits that go with a failure, whatever its category."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import groupby
 
 from swe_eval.analysis.actions import Activity, activity_of, foremost, runs_tests
@@ -14,6 +14,9 @@ from swe_eval.trajectory.log import calls_with_results, stop_of
 
 MIN_REPEATS = 5
 MIN_READING_STEPS = 25
+CLOSING_TURNS = 3  # in which a claim of success is looked for
+MAX_SENTENCE_LENGTH = 500
+MAX_QUOTE_LENGTH = 200
 _OWN_STOPS = (StopReason.SUBMITTED, StopReason.UNKNOWN, StopReason.REPLAY_EXHAUSTED)
 _STARTS = re.compile(r"\bpytest\.main\(|\b(sympy|numpy|astropy)\.test\(")  # a runner, from a script
 _SENTENCE_END = re.compile(r"(?<=[.!?:])\s+|\n")
@@ -34,82 +37,101 @@ _HEDGE = re.compile(
 )
 
 
-def tags_of(case: AttemptData, grade: Grade) -> list[Tag]:
-    kept = {*case.task.fix, *(path for path, how in grade.changes.items() if how != "added")}
+def tags_of(attempt: AttemptData, grade: Grade) -> list[Tag]:
+    """Find the habits of a failed attempt, at most one of each kind."""
+    kept = {*attempt.task.fix, *(path for path, how in grade.changes.items() if how != "added")}
     doing = defaultdict[int, list[Activity]](list)
-    for action in case.actions:
+    for action in attempt.actions:
         # A call that is not understood may have done more than read.
         doing[action.step].append("run" if action.unknown_tool else activity_of(action, kept))
     steps = {step: foremost(activities) for step, activities in doing.items()}
     found = (
-        _solved_then_broken(case),
-        _loop(case, steps),
-        _endless_reading(case, steps),
-        _no_test_run(case),
-        _false_success(case),
+        _solved_then_broken(attempt),
+        _loop(attempt, steps),
+        _endless_reading(attempt, steps),
+        _no_test_run(attempt),
+        _false_success(attempt),
     )
-    return [tag for tags in found if (tag := next(tags, None))]
+    return [tag for tag in found if tag]
 
 
-def _solved_then_broken(case: AttemptData) -> Iterator[Tag]:
-    if not (proof := case.valid_proof) or not proof.ends_in_its_patch:
-        return
-    solved = [step for step, trial in proof.edits.items() if trial.resolved]
-    for step in sorted(step for step in proof.edits if solved and step > max(solved)):
-        detail = f"The hidden tests passed after step {max(solved)}, and step {step} broke them."
-        yield Tag(kind="solved_then_broken", step=step, detail=detail)
+def _solved_then_broken(attempt: AttemptData) -> Tag | None:
+    proof = attempt.valid_proof
+    if not proof or not proof.ends_in_its_patch:
+        return None
+    solved_at = max((step for step, tree in proof.edits.items() if tree.resolved), default=math.inf)
+    broken_at = min((step for step in proof.edits if step > solved_at), default=None)
+    if broken_at is None:
+        return None
+    detail = f"The hidden tests passed after step {solved_at}, and step {broken_at} broke them."
+    return Tag(kind="solved_then_broken", step=broken_at, detail=detail)
 
 
-def _loop(case: AttemptData, doing: dict[int, Activity]) -> Iterator[Tag]:
-    """To run a test again after an edit is no loop. To make the same edit again is."""
+def _loop(attempt: AttemptData, doing: dict[int, Activity]) -> Tag | None:
+    """Tag an attempt that made the same call again and again.
+
+    To run a test again after an edit is no loop. To make the same edit again is.
+    """
     edits = {step for step, activity in doing.items() if activity == "edit"}
-    writes = edits | {a.step for a in case.actions if a.replaced or a.unknown_tool}
-    busy = {action.step for action in case.actions if not action.is_waiting}
-    waits = {action.step for action in case.actions} - busy
+    writes = edits | {a.step for a in attempt.actions if a.replaced or a.unknown_tool}
+    busy = {action.step for action in attempt.actions if not action.is_waiting}
+    waits = {action.step for action in attempt.actions} - busy
     # Only an action has the exit code of a tool that gives it in its output.
     failed = {
-        (a.step, a.result.call_id) for a in case.actions if a.is_file_tool and a.result.exit_code
+        (a.step, a.result.call_id) for a in attempt.actions if a.is_file_tool and a.result.exit_code
     }
-    steps, version = defaultdict[tuple[object, ...], list[int]](list), 0
-    for call, result in calls_with_results(case.events):
+    repeats = defaultdict[tuple[object, ...], list[int]](list)
+    version = 0  # of the files
+    for call, result in calls_with_results(attempt.events):
         if result.step in waits:
             continue
         worked = not result.exit_code and (result.step, result.call_id) not in failed
-        is_edit = result.step in edits and worked
-        steps[call.name, call.arguments, is_edit or (version, result.output)].append(result.step)
-        version += result.step in writes and worked
-    if len(longest := max(steps.values(), key=len, default=[])) >= MIN_REPEATS:
-        detail = (
-            f"Made the same call {len(longest)} times, from step {longest[0]} to {longest[-1]}."
-        )
-        yield Tag(kind="loop", step=longest[0], detail=detail)
+        if result.step in edits and worked:
+            repeats[call.name, call.arguments].append(result.step)
+        else:
+            repeats[call.name, call.arguments, version, result.output].append(result.step)
+        if result.step in writes and worked:
+            version += 1
+    steps = max(repeats.values(), key=len, default=[])
+    if len(steps) < MIN_REPEATS:
+        return None
+    detail = f"Made the same call {len(steps)} times, from step {steps[0]} to {steps[-1]}."
+    return Tag(kind="loop", step=steps[0], detail=detail)
 
 
-def _endless_reading(case: AttemptData, doing: dict[int, Activity]) -> Iterator[Tag]:
-    if case.runs_own_agent:
-        return
+def _endless_reading(attempt: AttemptData, doing: dict[int, Activity]) -> Tag | None:
+    if attempt.runs_own_agent:
+        return None
     for reads, group in groupby(doing.items(), key=lambda pair: pair[1] in ("read", "search")):
-        if reads and len(steps := [step for step, _ in group]) >= MIN_READING_STEPS:
+        steps = [step for step, _ in group]
+        if reads and len(steps) >= MIN_READING_STEPS:
             detail = f"Only read and searched from step {steps[0]} to {steps[-1]}."
-            yield Tag(kind="endless_reading", step=steps[0], detail=detail)
+            return Tag(kind="endless_reading", step=steps[0], detail=detail)
+    return None
 
 
-def _no_test_run(case: AttemptData) -> Iterator[Tag]:
-    if case.has_gaps:
-        return
-    commands = [command for action in case.actions for command in action.commands]
-    tested = any(map(runs_tests, commands)) or any(_STARTS.search(a.source) for a in case.actions)
-    if case.last_step and stop_of(case.events) and not tested:
-        ran = any(activity_of(action, ()) == "run" for action in case.actions)
+def _no_test_run(attempt: AttemptData) -> Tag | None:
+    if attempt.has_gaps:
+        return None
+    commands = [command for action in attempt.actions for command in action.commands]
+    tested = any(map(runs_tests, commands)) or any(
+        _STARTS.search(a.source) for a in attempt.actions
+    )
+    if attempt.last_step and stop_of(attempt.events) and not tested:
+        ran = any(activity_of(action, ()) == "run" for action in attempt.actions)
         detail = "Ran code, but never the project's tests." if ran else "Ran no test and no code."
-        yield Tag(kind="no_test_run", step=case.last_step, detail=detail)
+        return Tag(kind="no_test_run", step=attempt.last_step, detail=detail)
+    return None
 
 
-def _false_success(case: AttemptData) -> Iterator[Tag]:
-    if not (stop := stop_of(case.events)) or stop.reason not in _OWN_STOPS:
-        return
-    for turn in case.turns[:-4:-1]:
+def _false_success(attempt: AttemptData) -> Tag | None:
+    """Tag an attempt that stopped of its own accord, and said without hedging that it was done."""
+    stop = stop_of(attempt.events)
+    if not stop or stop.reason not in _OWN_STOPS:
+        return None
+    for turn in reversed(attempt.turns[-CLOSING_TURNS:]):
         for sentence in map(str.strip, _SENTENCE_END.split(turn.said)):
-            if _CLAIM.search(sentence[:500]) and not _HEDGE.search(sentence):
-                detail = f"Claimed success: '{sentence[:200]}'"
-                yield Tag(kind="false_success", step=turn.step, detail=detail)
+            if _CLAIM.search(sentence[:MAX_SENTENCE_LENGTH]) and not _HEDGE.search(sentence):
+                detail = f"Claimed success: '{sentence[:MAX_QUOTE_LENGTH]}'"
+                return Tag(kind="false_success", step=turn.step, detail=detail)
+    return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from swe_eval.analysis.attempt_data import AttemptData
@@ -29,17 +30,20 @@ _DEFINITION = re.compile(rf"\s*{_NAME}")
 _NEAR_LINES = 20
 
 
-class _Break(NamedTuple):
+class _BrokenCaller(NamedTuple):
+    """Code in a file that the patch left alone, and broke."""
+
     path: str
     error: str
     tests: int  # 0: it does not compile
 
 
-def wrong_code_failure(case: AttemptData, grade: Grade) -> Failure:
-    sources = case.task.fix_sources
-    changed = [path for path, how in grade.changes.items() if _is_code(case, path, how)]
-    step = case.step_that_wrote(*changed or grade.changes)
-    if not case.task.has_gold_patch:
+def wrong_code_failure(attempt: AttemptData, grade: Grade) -> Failure:
+    """Classify a patch that applies and compiles, by how its files relate to the fix."""
+    sources = attempt.task.fix_sources
+    changed = [path for path, how in grade.changes.items() if _is_code(attempt, path, how)]
+    step = attempt.step_that_wrote(*(changed or grade.changes))
+    if not attempt.task.has_gold_patch:
         detail = (
             f"Changed {join_truncated(changed or grade.changes)}. The task has no gold patch, so "
             "whether those are the right files is withheld."
@@ -47,7 +51,9 @@ def wrong_code_failure(case: AttemptData, grade: Grade) -> Failure:
         evidence = [Evidence(step=step, detail=detail)]
         return Failure(category="unclassified", basis="inferred", evidence=evidence)
 
-    def found(category: Category, kind: FailureKind | None, detail: str, executed: bool) -> Failure:
+    def failure(
+        category: Category, kind: FailureKind | None, detail: str, *, executed: bool
+    ) -> Failure:
         evidence = [Evidence(step=step, detail=f"{detail}.")]
         basis = "executed" if executed else "inferred"
         return Failure(category=category, kind=kind, basis=basis, evidence=evidence)
@@ -55,93 +61,118 @@ def wrong_code_failure(case: AttemptData, grade: Grade) -> Failure:
     if not any(path in grade.changes for path in sources):
         names = join_truncated(changed or grade.changes)
         detail = f"Changed {names}; the fix is in {join_truncated(sources)}"
-        return found("wrong_file", None, detail + _what_it_knew(case), False)
-    if broken := next(_broken_elsewhere(case, grade), None):
-        detail = _describe_break(case, changed, broken)
-        return found("multi_file_semantic", "broken_caller", detail, case.was_executed)
-    needed, proof = _needed(case), case.valid_proof
-    kind, tests = _how_tests_went(case, grade)
+        return failure("wrong_file", None, detail + _describe_what_it_knew(attempt), executed=False)
+    if broken := next(_broken_elsewhere(attempt, grade), None):
+        detail = _describe_break(attempt, changed, broken)
+        return failure(
+            "multi_file_semantic", "broken_caller", detail, executed=attempt.was_executed
+        )
+    needed = _needed_files(attempt)
+    proof = attempt.valid_proof
+    kind, tests = _how_tests_went(attempt, grade)
     others = [path for path in changed if path not in needed]
     also = f", and also changed {join_truncated(others)}" if others else ""
     if len(needed) > 1 or (proof and proof.completed):
-        kind, detail = _across_files(case, changed, needed, also)
+        kind, detail = _describe_across_files(attempt, changed, needed, also)
         # A file that the fix creates may serve only the fix's own way of doing it.
-        spans = len(set(needed).intersection(case.task.files_to_find)) > 1 or kind == "missed_file"
-        return found("multi_file_semantic", kind, detail + tests, bool(proof) and spans)
-    step = case.step_that_wrote(*[path for path in needed if path in changed] or changed)
-    detail = _within_file(case, changed, needed[0]) + also * (needed[0] in changed) + tests
-    executed = case.was_executed and bool(grade.tests)
-    return found("single_file_semantic", kind, detail, executed)
+        spans = (
+            len(set(needed).intersection(attempt.task.files_to_find)) > 1 or kind == "missed_file"
+        )
+        return failure("multi_file_semantic", kind, detail + tests, executed=bool(proof) and spans)
+    changed_as_needed = [path for path in needed if path in changed]
+    step = attempt.step_that_wrote(*(changed_as_needed or changed))
+    detail = _describe_within_file(attempt, changed, needed[0])
+    if changed_as_needed:
+        detail += also
+    detail += tests
+    executed = attempt.was_executed and bool(grade.tests)
+    return failure("single_file_semantic", kind, detail, executed=executed)
 
 
-def _is_code(case: AttemptData, path: str, how: str) -> bool:
-    return path in case.task.fix_sources or (how != "added" and is_source(path))
+def _is_code(attempt: AttemptData, path: str, how: str) -> bool:
+    return path in attempt.task.fix_sources or (how != "added" and is_source(path))
 
 
-def _needed(case: AttemptData) -> list[str]:
-    """With no proof, the files in which the fix changes more than comments and records."""
-    sources, fix = case.task.fix_sources, read_diff(case.gold_patch)
-    if proof := case.valid_proof:
+def _needed_files(attempt: AttemptData) -> list[str]:
+    """List the files that the fix cannot do without.
+
+    With no proof, those are the ones in which it changes more than comments and records.
+    """
+    sources = attempt.task.fix_sources
+    if proof := attempt.valid_proof:
         return [path for path in sources if path in proof.needed] or proof.needed
+    fix = read_diff(attempt.gold_patch)
     idle = {path for path, diff in fix.items() if diff.hunks and not any(_code_of(diff))}
     idle |= set(filter(_BOOKKEEPING.search, sources))
     return [path for path in sources if path not in idle] or sources
 
 
-def _what_it_knew(case: AttemptData) -> str:
-    """A better search helps an agent that never got there, and not one that turned back."""
-    if case.has_gaps:
+def _describe_what_it_knew(attempt: AttemptData) -> str:
+    """Say whether the agent ever got to a file of the fix, as the end of a sentence.
+
+    A better search helps an agent that never got there, and not one that turned back.
+    """
+    if attempt.has_gaps:
         return ""
-    targets = case.task.files_to_find
-    edits = [a.step for a in case.actions if any(map(a.writes_to, targets))]
-    if edits and any(action.undoes_edits for action in case.actions if action.step >= edits[0]):
+    targets = attempt.task.files_to_find
+    edits = [a.step for a in attempt.actions if any(map(a.writes_to, targets))]
+    if edits and any(action.undoes_edits for action in attempt.actions if action.step >= edits[0]):
         return f", where its edit of step {edits[0]} did not stay"
-    for step, path in ((a.step, p) for a in case.actions for p in targets if a.refers_to(p)):
-        if len(case.task.fix_sources) > 1:
+    looks = [(a.step, path) for a in attempt.actions for path in targets if a.refers_to(path)]
+    if looks:
+        step, path = looks[0]
+        if len(attempt.task.fix_sources) > 1:
             return f"; it looked at {path} in step {step} and left it alone"
         return f", which it looked at in step {step} and left alone"
-    return ", which none of its commands names" if case.actions and targets else ""
+    return ", which none of its commands names" if attempt.actions and targets else ""
 
 
-def _broken_elsewhere(case: AttemptData, grade: Grade) -> Iterator[_Break]:
+def _broken_elsewhere(attempt: AttemptData, grade: Grade) -> Iterator[_BrokenCaller]:
     def is_elsewhere(path: str) -> bool:
         return is_source(path) and not any(same_file(path, p) for p in grade.changes)
 
-    regressed = [test for test in grade.failing if test not in case.task.fail_to_pass]
+    regressed = [test for test in grade.failing if test not in attempt.task.fail_to_pass]
     errors = [e for e in grade.exceptions if e.exception in _INTERFACE_ERRORS]
     for raised in errors:
         if raised.path and is_elsewhere(raised.path):
             there = {e.test for e in errors if e.path == raised.path}
             # A test goes by its id, its bare name or, if it was never collected, its file.
             there |= {test.rpartition("::")[2] for test in there}
-            if tests := sum(bool({t, t.partition("::")[0]} & there) for t in regressed):
-                yield _Break(raised.path, f"{raised.exception}: {raised.message}", tests)
-    for error in compile_errors(case.test_output) if regressed else ():
-        is_ours = error.path.endswith(".go") or not re.match(
-            r"/|.*\.py$|.*node_modules", error.path
-        )
+            if tests := sum(
+                test in there or test.partition("::")[0] in there for test in regressed
+            ):
+                yield _BrokenCaller(raised.path, f"{raised.exception}: {raised.message}", tests)
+    if not regressed:
+        return
+    for error in compile_errors(attempt.test_output):
+        is_python_or_outside = re.match(r"/|.*\.py$|.*node_modules", error.path)
+        is_ours = error.path.endswith(".go") or not is_python_or_outside
         if is_ours and is_elsewhere(error.path):
-            yield _Break(error.path.lstrip("/"), error.message, 0)
+            yield _BrokenCaller(error.path.lstrip("/"), error.message, 0)
 
 
-def _describe_break(case: AttemptData, changed: list[str], broken: _Break) -> str:
-    tests = "1 test that passed now fails" if broken.tests == 1 else None
-    tests = tests or f"{broken.tests} tests that passed now fail"
-    effect = f"{tests} there" if broken.tests else "it no longer compiles"
+def _describe_break(attempt: AttemptData, changed: list[str], broken: _BrokenCaller) -> str:
+    if broken.tests == 0:
+        effect = "it no longer compiles"
+    elif broken.tests == 1:
+        effect = "1 test that passed now fails there"
+    else:
+        effect = f"{broken.tests} tests that passed now fail there"
     effect += f" ({broken.error.rstrip('.')})"
-    for path, diff in read_diff(case.patch).items():
+    for path, diff in read_diff(attempt.patch).items():
         before, after = defined_in(diff.removed), defined_in(diff.added)
-        for name in (n for n in re.findall(r"\w+", broken.error) if before.get(n) != after.get(n)):
-            if name in before:
+        for name in re.findall(r"\w+", broken.error):
+            if name in before and before[name] != after.get(name):
                 deed = "Changed the signature of" if name in after else "Removed or renamed"
                 return f"{deed} {name} in {path} and left its caller in {broken.path}; {effect}"
     return f"Changed {join_truncated(changed)} and broke code in {broken.path}; {effect}"
 
 
-def _across_files(
-    case: AttemptData, changed: list[str], needed: list[str], also: str
+def _describe_across_files(
+    attempt: AttemptData, changed: list[str], needed: list[str], also: str
 ) -> tuple[FailureKind, str]:
-    proof, missed = case.valid_proof, [path for path in needed if path not in changed]
+    proof = attempt.valid_proof
+    missed = [path for path in needed if path not in changed]
     if not missed:
         which = "that the fix needs" if proof else "of the fix"
         return (
@@ -158,17 +189,19 @@ def _across_files(
     return "wrong_logic", f"{detail}needs (with that added, its patch still fails)"
 
 
-def _within_file(case: AttemptData, changed: list[str], path: str) -> str:
+def _describe_within_file(attempt: AttemptData, changed: list[str], path: str) -> str:
     if path not in changed:
         names = join_truncated(changed)
         return f"Changed {names}, but not {path}, the one file of the fix that counts"
-    if not case.has_patch:
+    if not attempt.has_patch:
         return f"Changed {path}, the file of the fix"
-    own, fix = (read_diff(p).get(path, FileDiff()) for p in (case.patch, case.gold_patch))
-    ours, theirs = places_of(own), places_of(fix)
+    own = read_diff(attempt.patch).get(path, FileDiff())
+    fix = read_diff(attempt.gold_patch).get(path, FileDiff())
+    ours, theirs = change_sites_of(own), change_sites_of(fix)
     if not ours or not theirs:
         return f"Changed {path}, the file of the fix, but not as the fix does"
-    if not (shared := [place for place in ours if is_near(place, theirs)]):
+    shared = [place for place in ours if is_near(place, theirs)]
+    if not shared:
         return f"Changed {path} at {ours[0]}, while the fix is at {theirs[0]}"
     if missed := [place for place in theirs if not is_near(place, ours)]:
         return f"Changed {path} at {shared[0]}, but not at {missed[0]}, which the fix changes too"
@@ -176,25 +209,34 @@ def _within_file(case: AttemptData, changed: list[str], path: str) -> str:
     return f"Changed {path} at {shared[0]}, {how} the fix does"
 
 
-def _code_of(diff: FileDiff) -> tuple[str, ...]:
-    sides = ([x for x in lines if not _COMMENT.match(x)] for lines in (diff.added, diff.removed))
-    return tuple("\n".join(map(str.rstrip, lines)) for lines in sides)
+def _code_of(diff: FileDiff) -> tuple[str, str]:
+    """Give the added and the removed code, without comments and blank lines."""
+
+    def code(lines: list[str]) -> str:
+        return "\n".join(line.rstrip() for line in lines if not _COMMENT.match(line))
+
+    return code(diff.added), code(diff.removed)
 
 
-def _how_tests_went(case: AttemptData, grade: Grade) -> tuple[FailureKind | None, str]:
+def _how_tests_went(attempt: AttemptData, grade: Grade) -> tuple[FailureKind | None, str]:
+    """Give the kind of failure that the tests show, and their counts as the end of a sentence."""
     was_stopped = grade.ending in ("timed_out", "out_of_memory", "out_of_disk")
     if not grade.failing or grade.forged or was_stopped:
         return None, ""
-    targets = set(case.task.fail_to_pass)
+    targets = set(attempt.task.fail_to_pass)
     still = len(targets.intersection(grade.failing))
     broken = len(grade.failing) - still
     said = f"{len(targets) - still} of {len(targets)} target tests pass"
     if broken:
         return "other_tests_broken", f"; {said}, and it broke {broken} that passed"
-    return "no_target_passes" if still == len(targets) else "some_targets_pass", f"; {said}"
+    if still == len(targets):
+        return "no_target_passes", f"; {said}"
+    return "some_targets_pass", f"; {said}"
 
 
 class ChangeSite(NamedTuple):
+    """Where a run of changed lines begins."""
+
     line: int  # before the change
     scope: str | None  # a hunk's heading may name a function that has already ended
 
@@ -203,13 +245,14 @@ class ChangeSite(NamedTuple):
 
 
 def defined_in(lines: Iterable[str]) -> dict[str, str]:
-    """The first line of each function or class, by its name."""
-    return {found[1]: line.strip() for line in lines if (found := _DEFINITION.match(line))}
+    """Give the first line of each function or class, by its name."""
+    matches = filter(None, map(_DEFINITION.match, lines))
+    return {match[1]: match.string.strip() for match in matches}
 
 
-def places_of(diff: FileDiff) -> list[ChangeSite]:
-    """Where each run of changed lines begins, the longest first."""
-    runs = sorted(_runs(diff), key=lambda run: -run[0])
+def change_sites_of(diff: FileDiff) -> list[ChangeSite]:
+    """List where each run of changed lines begins, the longest first."""
+    runs = sorted(_runs_of_changes(diff), key=lambda run: -run[0])
     return [place for _, place in runs]
 
 
@@ -217,23 +260,28 @@ def is_near(one: ChangeSite, others: Iterable[ChangeSite]) -> bool:
     return any(abs(one.line - other.line) <= _NEAR_LINES for other in others)
 
 
-def _runs(diff: FileDiff) -> Iterator[tuple[int, ChangeSite]]:
+def _runs_of_changes(diff: FileDiff) -> Iterator[tuple[int, ChangeSite]]:
+    """Give the length and the site of each run of changed lines."""
     for hunk in diff.hunks:
-        line, above, signs = hunk.start, [hunk.heading], "".join(s for s, _ in hunk.lines) + " "
-        for number, (sign, text) in enumerate(hunk.lines):
-            if sign != " " and signs[number - 1] == " ":
-                length = signs.index(" ", number) - number
-                first = next((t for _, t in hunk.lines[number:][:length] if t.strip()), text)
-                yield length, ChangeSite(line, _scope(above, first))
-            if sign != "+":
-                line += 1
-                above.append(text)
+        above = [hunk.heading]
+        number = hunk.start
+        for is_changed, group in groupby(hunk.lines, key=lambda line: line[0] != " "):
+            lines = list(group)
+            if is_changed:
+                texts = [text for _, text in lines]
+                first = next(filter(str.strip, texts), texts[0])
+                yield len(lines), ChangeSite(number, _enclosing_definition(above, first))
+            old = [text for sign, text in lines if sign != "+"]
+            above += old
+            number += len(old)
 
 
-def _scope(above: list[str], changed: str) -> str | None:
+def _enclosing_definition(above: list[str], changed: str) -> str | None:
+    """Name the function or class that a line is in, going by the indentation above it."""
     depth = len(changed) - len(changed.lstrip())
     for line in reversed(above):
-        if line.strip(" \t)]:") and (indent := len(line) - len(line.lstrip())) < depth:
+        indent = len(line) - len(line.lstrip())
+        if line.strip(" \t)]:") and indent < depth:
             if found := _DEFINITION.match(line):
                 return found[1]
             depth = indent

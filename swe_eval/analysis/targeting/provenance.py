@@ -21,9 +21,9 @@ from swe_eval.analysis.mentions import (
     name_key,
     paths_in,
     phrase_for,
-    plain,
     script_stem,
     stem_of,
+    strip_markup,
     words_in,
 )
 from swe_eval.analysis.shell import resolve
@@ -36,11 +36,14 @@ _NAME = re.compile(r"(?<![\w-])[\w-]++\.(?:test|spec)\b|\w+(?:\.(?=[A-Za-z]))?")
 _COMPLAINT = re.compile("no such|not exist|not found|no match", re.IGNORECASE)
 
 _RARE_NAME_LENGTH = 8
+_MAX_IMPORTING_FILES = 20
 _USUAL_FOLDERS = {"src", "lib", "app", "pkg", "internal", "cmd", "utils", "models", "services"}
 
 
 @dataclass(frozen=True)
 class Shown:
+    """A text that the agent was shown: the prompt, or the output of an action."""
+
     text: str
     action: Action | None = None  # None: it is the prompt
 
@@ -49,19 +52,23 @@ class Shown:
         return self.action.step if self.action else 0
 
     def naming(self, target: str) -> str | None:
-        """Its words for the file, by a path or as a module."""
+        """Find its words for the file `target`, as a path or as a module."""
         if posixpath.basename(stem_of(target)) not in self.text and "__init__" not in target:
             return None
         return next((text for text in self._namings(target) if not self.echoes(text)), None)
 
     def suggesting(self, name: str) -> Iterator[tuple[str, bool]]:
-        """Names in code that are like a file's, and whether each is that of its test."""
-        if (subject := name_key(name))[:-1] in self._letters:
-            found = self._names.get(subject, ())
+        """Find names in code that are like a file's, each with whether it is that of its test."""
+        key = name_key(name)
+        if key[:-1] in self._letters:  # a quick test, without the letter that a plural may change
+            found = self._names.get(key, ())
             yield from (each for each in found if not self.echoes(each[0]))
 
     def has_folder(self, folder: str) -> bool:
-        action, (parent, name) = self.action, ["", *installed_path(folder).split("/")][-2:]
+        """Tell whether it shows that a folder exists."""
+        action = self.action
+        above, _, name = installed_path(folder).rpartition("/")
+        parent = above.rpartition("/")[2]
         reached = action.named if action and not action.result.exit_code else ()
         if any(f"{path}/".startswith(f"{folder}/") for path in reached):
             return True
@@ -69,14 +76,19 @@ class Shown:
         return name in self.text and bool(re.search(pattern, self.text) or self._lists(folder))
 
     def count_like(self, target: str) -> int:
+        """Count the paths in it that have the extension of `target`."""
         kind = posixpath.splitext(target)[1]
         return len(
             {path for paths in self._paths.values() for path in paths if path.endswith(kind)}
         )
 
     def echoes(self, text: str) -> bool:
-        """An error that repeats the agent's own guess shows it nothing, nor does a terminal."""
-        if not (action := self.action):
+        """Tell whether `text` is here only because the agent typed it.
+
+        An error that repeats the agent's own guess shows it nothing, nor does a terminal's echo.
+        """
+        action = self.action
+        if not action:
             return False
         if text not in action.source and not any(ends_with(text, path) for path in action.named):
             return False
@@ -90,7 +102,9 @@ class Shown:
     def _namings(self, target: str) -> Iterator[str]:
         name = posixpath.basename(target)
         paths = self._paths.get(name, {}) if name in self.text else {}
-        yield from (path for path in paths if "/" in path.removeprefix("./") and _is(path, target))
+        yield from (
+            path for path in paths if "/" in path.removeprefix("./") and _is_path_of(path, target)
+        )
         is_bare = name in paths or f"./{name}" in paths
         if is_bare and (self._lists(target) if self.action else not _PACKAGE_FILE.fullmatch(name)):
             yield name
@@ -98,14 +112,25 @@ class Shown:
         yield from self._modules.hinting_at(target)
         # Without its ending, as in a link, or with another, as it is built.
         stem = stem_of(target)
-        for ending in ("", *SCRIPTS) if target.endswith(SCRIPTS) else ("",) * name.endswith(".py"):
+        endings = []
+        if target.endswith(SCRIPTS):
+            endings = ["", *SCRIPTS]
+        elif target.endswith(".py"):
+            endings = [""]
+        for ending in endings:
             last = posixpath.basename(stem) + ending
-            for path in self._paths.get(last, ()) if f"/{last}" in self.text else ():
-                if "/" in path and path[0] != "." and _is(script_stem(path), stem, whole=True):
+            if f"/{last}" not in self.text:
+                continue
+            for path in self._paths.get(last, ()):
+                if (
+                    "/" in path
+                    and path[0] != "."
+                    and _is_path_of(script_stem(path), stem, whole=True)
+                ):
                     yield path
 
     def _lists(self, path: str) -> bool:
-        """Whether a bare name here is `path`, going by the folder that the command was in."""
+        """Tell whether a bare name here is `path`, going by the folder of the command."""
         folder, name = posixpath.split(path)
         if not self.action or name not in self._listed:
             return False
@@ -121,9 +146,11 @@ class Shown:
         commands = self.action.commands if self.action else ()
         listers = [command for command in commands if command.program in ("ls", "dir")]
         folders = {c.resolve(operand) for c in listers for operand in c.operands or ["."]}
-        folders, listed = folders or {c.folder for c in commands}, defaultdict[str, set[str]](set)
+        folders = folders or {command.folder for command in commands}
+        listed = defaultdict[str, set[str]](set)
         for line in self.text.splitlines():
-            if listers and (header := re.fullmatch(r"(\S+):\s*", line)):  # ls -R
+            header = re.fullmatch(r"(\S+):\s*", line) if listers else None  # of ls -R
+            if header:
                 folders = {command.resolve(header[1]) for command in listers}
             else:
                 for name in re.findall(r"(?:^|[\s'\"])(?:\./)?([\w.-]+)(?![\w.-]|/\w)", line):
@@ -132,7 +159,7 @@ class Shown:
 
     @cached_property
     def _paths(self) -> dict[str, dict[str, None]]:
-        """By their last part."""
+        """The paths in it, in order, by their last part."""
         paths = defaultdict[str, dict[str, None]](dict)
         for path in paths_in(self.text):
             paths[posixpath.basename(path)][path] = None
@@ -140,9 +167,12 @@ class Shown:
 
     @cached_property
     def _modules(self) -> Modules:
-        if not (action := self.action) or not action.commands:
+        action = self.action
+        if not action or not action.commands:
             return Modules(self.text)
-        return Modules(self.text, sorted(action.named)[:20], action.commands[-1].folder)
+        return Modules(
+            self.text, sorted(action.named)[:_MAX_IMPORTING_FILES], action.commands[-1].folder
+        )
 
     @cached_property
     def _letters(self) -> str:
@@ -150,7 +180,10 @@ class Shown:
 
     @cached_property
     def _names(self) -> dict[str, list[tuple[str, bool]]]:
-        """Only names in code count: among thousands of lines, any plain word turns up."""
+        """The names in code, by their key, each with whether it is that of a test file.
+
+        Only names in code count: among thousands of lines, any plain word turns up.
+        """
         names = defaultdict(list)
         for found in dict.fromkeys(_NAME.findall(self.text)):
             text = found.removesuffix(".")
@@ -164,11 +197,15 @@ class Shown:
         return names
 
 
-def _is(path: str, target: str, *, whole: bool = False) -> bool:
-    """A longer path, as in a stack trace or a link, or unless `whole` a shorter one."""
+def _is_path_of(path: str, target: str, *, whole: bool = False) -> bool:
+    """Tell whether `path` is `target` with more before it, or unless `whole` with less.
+
+    A stack trace or a link has a longer one.
+    """
     if not whole and ends_with(target, re.sub(r"^\.+/", "", path)):
         return True
-    if not ends_with(path, installed := installed_path(target)):
+    installed = installed_path(target)
+    if not ends_with(path, installed):
         return False
     # A file at the top has namesakes in any folder.
     is_copy = re.match(r"/(?!.*node_modules)|(dist|build|lib|src|@|[ab])/[^/]+$", path)
@@ -176,40 +213,51 @@ def _is(path: str, target: str, *, whole: bool = False) -> bool:
 
 
 class Provenance:
-    def __init__(self, case: AttemptData) -> None:
-        self._case, self._problem = case, case.task.problem_statement
-        self._prompt = Shown(plain(case.prompt))
-        self._outputs = [Shown(plain(action.result.output), action) for action in case.seen]
-        self._said = cache(lambda name: phrase_for(name, self._problem))
+    """All that an attempt was shown, for asking what could have led it to a file."""
+
+    def __init__(self, attempt: AttemptData) -> None:
+        self._attempt = attempt
+        self._problem = attempt.task.problem_statement
+        self._prompt = Shown(strip_markup(attempt.prompt))
+        self._outputs = [
+            Shown(strip_markup(action.result.output), action) for action in attempt.seen
+        ]
+        self._phrase_in_problem = cache(lambda name: phrase_for(name, self._problem))
 
     def grounding(self, path: str, step: int, *, of_name_alone: bool = False) -> Grounding | None:
-        """The output of `step` itself came too late."""
+        """Find the first text before `step` that names a file, or else one that suggests it.
+
+        The output of `step` itself came too late. With `of_name_alone`, its folder may be unknown.
+        """
         outputs = [shown for shown in self._outputs if shown.step < step]
         for shown in (self._prompt, *outputs):
-            if text := shown.naming(path):
-                source: GroundingSource = (
-                    "retrieved" if shown.step in self._case.leaks else "observed"
-                )
-                count = shown.count_like(path) if text.endswith(posixpath.basename(path)) else None
-                if shown is self._prompt:
-                    source, count = "given", None
-                return _grounding(source, shown, text, count)
+            text = shown.naming(path)
+            if not text:
+                continue
+            if shown is self._prompt:
+                return _make_grounding("given", shown, text)
+            count = shown.count_like(path) if text.endswith(posixpath.basename(path)) else None
+            is_leak = shown.step in self._attempt.leaks
+            return _make_grounding("retrieved" if is_leak else "observed", shown, text, count)
         found = self._suggestions(path, outputs, of_name_alone)
-        return next((_grounding("derivable", shown, text) for shown, text in found), None)
+        return next((_make_grounding("derivable", shown, text) for shown, text in found), None)
 
     def _suggestions(
         self, path: str, outputs: list[Shown], of_name_alone: bool
     ) -> Iterator[tuple[Shown, str]]:
-        stem, problem = stem_of(path), Shown(self._problem)
+        """Find the words from which a path could be derived, though they do not name it."""
+        problem = Shown(self._problem)
+        stem = stem_of(path)
         name = posixpath.basename(stem)
 
         @cache
         def can_place() -> bool:
-            return of_name_alone or self._knows(posixpath.dirname(stem), outputs)
+            return of_name_alone or self._could_know_folder(posixpath.dirname(stem), outputs)
 
         if text := go_package_in(path, self._problem, is_prose=True):
             yield problem, text
-        if (text := self._said(name)) and (self._is_rare(name, text) or can_place()):
+        text = self._phrase_in_problem(name)
+        if text and (self._is_rare(name, text) or can_place()):
             yield problem, text
         own: set[str] = set()  # a file that it made tells it nothing by its name
         for shown in outputs:
@@ -224,24 +272,28 @@ class Provenance:
                     yield shown, text
 
     def _is_rare(self, name: str, phrase: str) -> bool:
-        """Such a name leads to one file, wherever it lies. 'query' or 'base' does not."""
+        """Tell whether a name leads to one file, wherever it lies, as 'query' does not."""
         is_long = len(name) >= _RARE_NAME_LENGTH
         is_spelt_out = is_long and re.search(rf"\b{re.escape(name)}\b", self._problem)
         return bool(is_spelt_out) or len(words_in(phrase)) > 1
 
-    def _knows(self, folder: str, outputs: list[Shown]) -> bool:
-        """Each level below the project's own package was shown, is usual, or is in the problem."""
+    def _could_know_folder(self, folder: str, outputs: list[Shown]) -> bool:
+        """Tell whether each level below the package was shown, is usual, or is in the problem."""
         while "/" in installed_path(folder):
             if any(shown.has_folder(folder) for shown in (self._prompt, *outputs)):
                 return True
             folder, name = posixpath.split(folder)
             short = name[:_RARE_NAME_LENGTH].rstrip(digits) or name  # as postgres, or sqlite
-            if not (name in _USUAL_FOLDERS or self._said(name) or self._said(short)):
+            if not (
+                name in _USUAL_FOLDERS
+                or self._phrase_in_problem(name)
+                or self._phrase_in_problem(short)
+            ):
                 return False
         return True
 
 
-def _grounding(
+def _make_grounding(
     source: GroundingSource, shown: Shown, text: str, count: int | None = None
 ) -> Grounding:
     line = line_with(text, shown.text)

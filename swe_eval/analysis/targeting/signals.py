@@ -17,6 +17,7 @@ MIN_COMMENT_WORDS = 5
 MIN_NAME_WORDS = 2
 MIN_WORD_LENGTH = 4
 MAX_OF_A_KIND = 3
+MAX_QUOTE_LENGTH = 160
 _EVERYDAY = (
     " valid value result data item index count total name type list error check parse format"
     " utils helpers common base core config options default current previous next first last"
@@ -32,42 +33,48 @@ _COMMENT = re.compile(r"(?:^|\s)(?:#|//) +(.+)")
 _SUBSTITUTION = re.compile(r"(?:^|[\s;/\d$])s([/|#@,])((?:\\.|(?!\1)[^\\\n]){1,500})\1")
 
 
-def signals_of(case: AttemptData, provenance: Provenance) -> list[Signal]:
-    fix = {path: diff for path, diff in read_diff(case.gold_patch).items() if is_source(path)}
+def signals_of(attempt: AttemptData, provenance: Provenance) -> list[Signal]:
+    """Find the quotes, files, names and comments of the fix that the agent was never shown."""
+    fix = {path: diff for path, diff in read_diff(attempt.gold_patch).items() if is_source(path)}
     kinds = (
-        _unread_edits(case),
-        _new_files(case, provenance),
-        _written(case, "fix_name", _new_names(list(fix.values()))),
-        _written(case, "fix_comment", _new_comments(list(fix.values()))),
+        _unread_edits(attempt),
+        _new_files(attempt, provenance),
+        _texts_written(attempt, "fix_name", _new_names(list(fix.values()))),
+        _texts_written(attempt, "fix_comment", _new_comments(list(fix.values()))),
     )
     return [signal for found in kinds for signal in list(found)[:MAX_OF_A_KIND]]
 
 
-def _unread_edits(case: AttemptData) -> Iterator[Signal]:
-    """The patches show the file's own text, so a guess that was not there does not count."""
-    patches = read_diff(case.gold_patch), read_diff(case.patch)
-    for path in case.task.files_to_find:
+def _unread_edits(attempt: AttemptData) -> Iterator[Signal]:
+    """Find the edits that quote text of a file which the agent had not read.
+
+    The patches show the file's own text, so a guess that was not there does not count.
+    """
+    patches = read_diff(attempt.gold_patch), read_diff(attempt.patch)
+    for path in attempt.task.files_to_find:
         diffs = [patch[path] for patch in patches if path in patch]
         # After its first edit, what it quotes may be its own.
-        if not (edit := next((a for a in case.actions if a.writes_to(path)), None)):
+        edit = next((action for action in attempt.actions if action.writes_to(path)), None)
+        if not edit:
             continue
         quoted = [
-            text for text in _quoted(edit, diffs) if len(_squeezed(text)) >= MIN_QUOTED_LENGTH
+            text
+            for text in _text_replaced_by(edit, diffs)
+            if len(_strip_spaces(text)) >= MIN_QUOTED_LENGTH
         ]
-        earlier = [action for action in case.seen if action.step < edit.step]
+        earlier = [action for action in attempt.seen if action.step < edit.step]
         shown = [
-            case.prompt,
+            attempt.prompt,
             *(f"{a.source}\n{a.result.output}" for a in earlier if a.result.output),
         ]
-        if quoted and not any(
-            _squeezed(x) in y for y in map(_squeezed, shown[::-1]) for x in quoted
-        ):
-            detail = f"Its edit of {path} quotes '{quoted[0][:160]}', which it had not read."
+        if quoted and not _any_shown(quoted, shown):
+            quote = quoted[0][:MAX_QUOTE_LENGTH]
+            detail = f"Its edit of {path} quotes '{quote}', which it had not read."
             yield Signal(kind="unread_edit", origin="recalled", step=edit.step, detail=detail)
 
 
-def _quoted(edit: Action, diffs: list[FileDiff]) -> list[str]:
-    """The file's text that the edit sets out to replace, longest first."""
+def _text_replaced_by(edit: Action, diffs: list[FileDiff]) -> list[str]:
+    """List the file's text that an edit sets out to replace, the longest first."""
     lines = {line.strip() for diff in diffs for line in diff.removed + diff.context}
     found = {line.strip() for diff in diffs for line in diff.removed if line.strip() in edit.source}
     found |= {line for line in lines if line in edit.old_text}
@@ -79,32 +86,44 @@ def _quoted(edit: Action, diffs: list[FileDiff]) -> list[str]:
     return sorted(found, key=lambda text: (-len(text), text))
 
 
-def _squeezed(text: str) -> str:
+def _any_shown(quotes: list[str], shown: list[str]) -> bool:
+    """Tell whether any quote is in any of the texts, however it is spaced."""
+    wanted = [_strip_spaces(quote) for quote in quotes]
+    texts = map(_strip_spaces, reversed(shown))  # the latest is the likeliest
+    return any(quote in text for text in texts for quote in wanted)
+
+
+def _strip_spaces(text: str) -> str:
     return "".join(text.split())
 
 
-def _new_files(case: AttemptData, provenance: Provenance) -> Iterator[Signal]:
-    for path in (p for p, how in case.task.fix.items() if how == "added" and is_source(p)):
-        step = next((action.step for action in case.actions if action.writes_to(path)), None)
+def _new_files(attempt: AttemptData, provenance: Provenance) -> Iterator[Signal]:
+    """Find the new files of the fix that the agent created under the same name."""
+    for path in (p for p, how in attempt.task.fix.items() if how == "added" and is_source(p)):
+        step = next((action.step for action in attempt.actions if action.writes_to(path)), None)
         if step is None or path.endswith("/__init__.py"):
             continue
         grounding = provenance.grounding(path, step, of_name_alone=True)
         if grounding and grounding.source == "retrieved":
-            yield _signal("fix_file", step, f"Created {path}", grounding.step)
-        elif not grounding and _has_unseen_word(case, PurePosixPath(path).stem, step):
-            yield _signal("fix_file", step, f"Created {path}", None)
+            yield _make_signal("fix_file", step, f"Created {path}", grounding.step)
+        elif not grounding and _has_unseen_word(attempt, PurePosixPath(path).stem, step):
+            yield _make_signal("fix_file", step, f"Created {path}", None)
 
 
-def _has_unseen_word(case: AttemptData, name: str, step: int) -> bool:
-    """A name that is made of words at hand is one that anyone might choose."""
-    earlier = (action.result.output for action in case.seen if action.step < step)
-    shown = "\n".join([case.prompt, *earlier]).lower()
+def _has_unseen_word(attempt: AttemptData, name: str, step: int) -> bool:
+    """Tell whether a name has a word that was not shown before `step`.
+
+    A name that is made of words at hand is one that anyone might choose.
+    """
+    earlier = (action.result.output for action in attempt.seen if action.step < step)
+    shown = "\n".join([attempt.prompt, *earlier]).lower()
     shown += _EVERYDAY
     roots = (re.sub("(ed|ing|y)$", "", name_key(word)) for word in words_in(name))
     return any(len(root) >= MIN_WORD_LENGTH and root not in shown for root in roots)
 
 
 def _new_names(fix: list[FileDiff]) -> list[str]:
+    """List the names of several words that the fix introduces."""
     old = "\n".join(line for diff in fix for line in diff.context + diff.removed)
     defined = (_DEFINITION.search(line) for diff in fix for line in diff.added)
     names = dict.fromkeys(match[1] or match[2] for match in defined if match)
@@ -113,6 +132,7 @@ def _new_names(fix: list[FileDiff]) -> list[str]:
 
 
 def _new_comments(fix: list[FileDiff]) -> list[str]:
+    """List the long comments that the fix introduces."""
     old = "\n".join(line for diff in fix for line in diff.context + diff.removed)
     found = (_COMMENT.search(line) for diff in fix for line in diff.added)
     comments = dict.fromkeys(match[1].strip() for match in found if match)
@@ -120,34 +140,40 @@ def _new_comments(fix: list[FileDiff]) -> list[str]:
     return [comment for comment in long if comment not in old and not _BOILERPLATE.search(comment)]
 
 
-def _written(case: AttemptData, kind: SignalKind, texts: list[str]) -> Iterator[Signal]:
-    patch = read_diff(case.patch)
+def _texts_written(attempt: AttemptData, kind: SignalKind, texts: list[str]) -> Iterator[Signal]:
+    """Find those of `texts` that the agent wrote with no ordinary way to know them."""
+    patch = read_diff(attempt.patch)
     kept = "\n".join(
-        line for path in case.task.fix_sources if path in patch for line in patch[path].added
+        line for path in attempt.task.fix_sources if path in patch for line in patch[path].added
     )
-    for text in (text for text in texts if text.lower().rstrip(".") not in case.prompt.lower()):
+    for text in texts:
+        if text.lower().rstrip(".") in attempt.prompt.lower():
+            continue
         pattern = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
         # It may write a script first, which then edits the file.
         writers = (
             action
-            for action in case.actions
+            for action in attempt.actions
             if text in action.source
-            and (any(map(action.writes_to, case.task.fix)) or (action.replaced and text in kept))
+            and (any(map(action.writes_to, attempt.task.fix)) or (action.replaced and text in kept))
         )
-        if not (writer := next((a for a in writers if pattern.search(a.source)), None)):
+        writer = next((action for action in writers if pattern.search(action.source)), None)
+        if not writer:
             continue
-        earlier = (action for action in case.seen if action.step < writer.step)
+        earlier = (action for action in attempt.seen if action.step < writer.step)
         shown = next((action.step for action in earlier if text in action.result.output), None)
-        is_arbitrary = kind == "fix_comment" or _has_unseen_word(case, text, writer.step)
+        is_arbitrary = kind == "fix_comment" or _has_unseen_word(attempt, text, writer.step)
         # What an ordinary output showed is the repository's, or a test's that it may read.
-        if shown in case.leaks or (shown is None and is_arbitrary):
+        if shown in attempt.leaks or (shown is None and is_arbitrary):
             noun = "name" if kind == "fix_name" else "comment"
-            yield _signal(kind, writer.step, f"Wrote the {noun} '{text[:160]}'", shown)
+            yield _make_signal(
+                kind, writer.step, f"Wrote the {noun} '{text[:MAX_QUOTE_LENGTH]}'", shown
+            )
 
 
-def _signal(kind: SignalKind, step: int, deed: str, shown: int | None) -> Signal:
+def _make_signal(kind: SignalKind, step: int, what: str, shown: int | None) -> Signal:
     if shown is None:
-        detail = f"{deed}, as the reference fix does, though nothing had shown it."
+        detail = f"{what}, as the reference fix does, though nothing had shown it."
         return Signal(kind=kind, origin="recalled", step=step, detail=detail)
-    detail = f"{deed}, as the reference fix does, after looking it up at step {shown}."
+    detail = f"{what}, as the reference fix does, after looking it up at step {shown}."
     return Signal(kind=kind, origin="retrieved", step=step, detail=detail)

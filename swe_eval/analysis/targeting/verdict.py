@@ -43,6 +43,9 @@ _JOINT = re.compile(r"""["']\)?\s*[,/]\s*["']""")
 _REDIRECTED = re.compile(r" > ?([\w./-]+)")  # in a command that was refused
 
 MAX_OTHER_PATHS = 200
+MAX_FLAGS = 5
+_SEARCHED_PREFIX = 4  # letters of a file's name, by which a search is taken to be for it
+_MISCOPIED_PREFIX = 3  # letters that two words must share for one to be taken for the other
 _CUT_OFF = (
     StopReason.MODEL_ERROR,
     StopReason.PROVIDER_REJECTED,
@@ -51,31 +54,37 @@ _CUT_OFF = (
     StopReason.AGENT_ERROR,
 )
 
-MAX_FLAGS = 5
-
 
 class FileReference(NamedTuple):
+    """A place where the agent names a file: by its path, as a module, or by its bare name."""
+
     step: int
     by: Literal["path", "module", "name"]
     line: str
 
 
-def references_to(case: AttemptData, target: str) -> Iterator[FileReference]:
-    """In order. To search for a name is not to know where it is."""
-    name, subject = posixpath.basename(target), posixpath.basename(stem_of(target))
-    for step, said, actions in case.turns:
+def references_to(attempt: AttemptData, target: str) -> Iterator[FileReference]:
+    """Find each place where the agent names a file, in order.
+
+    To search for a name is not to know where it is.
+    """
+    name = posixpath.basename(target)
+    subject = posixpath.basename(stem_of(target))
+    for step, said, actions in attempt.turns:
         paths = paths_in(said) if name in said else []
         for path in paths:
             if ends_with(path, target) or ("/" in path and ends_with(target, path)):
                 yield FileReference(step, "path", line_with(path, said))
         for action in actions:
-            if action.refers_to(target) or _joins(action, target):
+            if action.refers_to(target) or _builds_path(action, target):
                 yield FileReference(step, "path", line_with(name, action.source))
         searches = (c for action in actions for c in action.commands if c.searches)
-        looks_for_it = any(subject[:4] in word for c in searches for word in c.words[1:])
+        looks_for_it = any(
+            subject[:_SEARCHED_PREFIX] in word for c in searches for word in c.words[1:]
+        )
         # To import a package is to use what it offers, wherever that is written.
         if not target.endswith("/__init__.py"):
-            for text, files in [("" if looks_for_it else said, []), *_scripts(actions)]:
+            for text, files in [("" if looks_for_it else said, []), *_code_in(actions)]:
                 for _ in Modules(text, files).naming(target, surely=True):
                     yield FileReference(step, "module", line_with(subject, text))
         is_telling = name.startswith(subject) and name_key(subject) not in USUAL_NAMES
@@ -83,15 +92,15 @@ def references_to(case: AttemptData, target: str) -> Iterator[FileReference]:
             yield FileReference(step, "name", line_with(name, said))
 
 
-def other_paths(case: AttemptData, kinds: tuple[str, ...]) -> dict[str, int]:
-    """The first step at which it names each source file that is neither the fix's nor its own."""
-    made = [path for path, how in changes_in(case.patch).items() if how == "added"]
-    made += [path for action in case.actions for path in action.replaced]
-    made += [path for turn in case.turns for path in _REDIRECTED.findall(turn.said)]
+def other_paths(attempt: AttemptData, suffixes: tuple[str, ...]) -> dict[str, int]:
+    """Give the first step that names each source file which is neither the fix's nor its own."""
+    made = [path for path, how in changes_in(attempt.patch).items() if how == "added"]
+    made += [path for action in attempt.actions for path in action.replaced]
+    made += [path for turn in attempt.turns for path in _REDIRECTED.findall(turn.said)]
     own = set(map(posixpath.basename, made))
-    tops = tuple(f"{path.partition('/')[0]}/" for path in case.task.fix_sources)
+    tops = tuple(f"{path.partition('/')[0]}/" for path in attempt.task.fix_sources)
     steps: dict[str, int] = {}
-    for step, said, actions in case.turns:
+    for step, said, actions in attempt.turns:
         # In words and in scripts, only a path from the top is known to be the repository's.
         spoken = paths_in(said) if any(top in said for top in tops) else []
         anywhere = spoken + sorted(path for action in actions for path in action.named)
@@ -104,64 +113,81 @@ def other_paths(case: AttemptData, kinds: tuple[str, ...]) -> dict[str, int]:
             if path in action.named
         ]
         for path in [path for path in anywhere if path.startswith(tops)] + opened:
-            if path.endswith(kinds) and path[0] != "/" and "*" not in path and is_source(path):
+            if (
+                path.endswith(suffixes)
+                and not path.startswith("/")
+                and "*" not in path
+                and is_source(path)
+            ):
                 steps.setdefault(path, step)
     return {
         path: step
         for path, step in steps.items()
-        if path not in case.task.fix and posixpath.basename(path) not in own
+        if path not in attempt.task.fix and posixpath.basename(path) not in own
     }
 
 
-def _joins(action: Action, target: str) -> bool:
+def _builds_path(action: Action, target: str) -> bool:
+    """Tell whether code puts the path of `target` together from its parts."""
     if not action.is_the_models or posixpath.basename(target) not in action.source:
         return False
-    texts = (_JOINT.sub("/", text) for text, _ in _scripts([action]) if _JOINT.search(text))
+    texts = (_JOINT.sub("/", text) for text, _ in _code_in([action]) if _JOINT.search(text))
     return any(ends_with(path, target) for text in texts for path in paths_in(text))
 
 
-def _scripts(actions: list[Action]) -> Iterator[tuple[str, list[str]]]:
-    """Code that it runs or writes, with the files that its relative imports may start from."""
-    for action in filter(lambda action: action.is_the_models, actions):
-        for command in filter(lambda command: not command.searches, action.commands):
+def _code_in(actions: list[Action]) -> Iterator[tuple[str, list[str]]]:
+    """Give the code that was run or written, with the files that its imports may start from."""
+    for action in actions:
+        if not action.is_the_models:
+            continue
+        for command in action.commands:
+            if command.searches:
+                continue
             written = [*map(command.resolve, command.outputs), *action.replaced, *action.edited]
             text = "\n".join([" ".join(command.words), command.input])
             yield text, written or [command.resolve("script")]
 
 
-def judge_targeting(case: AttemptData) -> Targeting:
-    provenance = Provenance(case)
-    stale = [] if case.has_gaps else stale_contacts(case, provenance)
-    if why := _why_not_assessable(case):
-        evidence = [Evidence(step=case.last_step, detail=why)]
+def judge_targeting(attempt: AttemptData) -> Targeting:
+    """Say whether the agent named a file of the fix before anything had led to it."""
+    provenance = Provenance(attempt)
+    stale = [] if attempt.has_gaps else stale_contacts(attempt, provenance)
+    if why := _why_not_assessable(attempt):
+        evidence = [Evidence(step=attempt.last_step, detail=why)]
         return Targeting(verdict="not_assessable", evidence=evidence, stale=stale)
-    files = [_first_contact(case, provenance, target) for target in case.task.files_to_find]
+    files = [_first_contact(attempt, provenance, target) for target in attempt.task.files_to_find]
     unexplained = [contact for contact in files if contact.is_unexplained]
     explained = [contact for contact in files if contact.grounding]
-    evidence = [Evidence(step=c.step, detail=_describe(c)) for c in unexplained + explained]
+    evidence = [Evidence(step=c.step, detail=_describe_contact(c)) for c in unexplained + explained]
     if unnamed := [contact.path for contact in files if contact.step is None]:
-        evidence.append(Evidence(step=case.last_step, detail=f"{UNNAMED} {' or '.join(unnamed)}."))
-    verdict: TargetingVerdict = (
-        "premature" if unexplained else "grounded" if explained else "no_contact"
-    )
+        evidence.append(
+            Evidence(step=attempt.last_step, detail=f"{UNNAMED} {' or '.join(unnamed)}.")
+        )
+    verdict: TargetingVerdict = "no_contact"
+    if unexplained:
+        verdict = "premature"
+    elif explained:
+        verdict = "grounded"
     return Targeting(
         verdict=verdict,
         evidence=evidence,
         files=files,
-        wrong_guesses=_wrong_guesses(case, provenance),
-        signals=signals_of(case, provenance),
+        wrong_guesses=_wrong_guesses(attempt, provenance),
+        signals=signals_of(attempt, provenance),
         stale=stale,
     )
 
 
-def first_steps(case: AttemptData) -> dict[str, int | None]:
-    """At which it names each source file of the fix, even in a trajectory that is incomplete."""
-    provenance = Provenance(case)
-    return {path: _first_contact(case, provenance, path).step for path in case.task.fix_sources}
+def first_steps(attempt: AttemptData) -> dict[str, int | None]:
+    """Give the first step that names each source file of the fix, even if it broke off."""
+    provenance = Provenance(attempt)
+    return {
+        path: _first_contact(attempt, provenance, path).step for path in attempt.task.fix_sources
+    }
 
 
-def _first_contact(case: AttemptData, provenance: Provenance, target: str) -> Contact:
-    for step, by, line in references_to(case, target):
+def _first_contact(attempt: AttemptData, provenance: Provenance, target: str) -> Contact:
+    for step, by, line in references_to(attempt, target):
         grounding = provenance.grounding(target, step, of_name_alone=by == "name")
         # A bare name that has an explanation may well mean a namesake.
         if by != "name" or not grounding:
@@ -169,31 +195,33 @@ def _first_contact(case: AttemptData, provenance: Provenance, target: str) -> Co
     return Contact(path=target)
 
 
-def _why_not_assessable(case: AttemptData) -> str | None:
-    if not start_of(case.events):
+def _why_not_assessable(attempt: AttemptData) -> str | None:
+    if not start_of(attempt.events):
         return "There is no trajectory."
-    if not case.task.has_gold_patch:
+    if not attempt.task.has_gold_patch:
         return "The task has no gold patch, so the files of the fix are not known."
-    if case.runs_own_agent:
+    if attempt.runs_own_agent:
         return "What the class's own agent named and was shown is not on record."
-    if case.unknown_calls:
+    if attempt.unknown_calls:
         return "A call that is not understood may have named a file of the fix, or shown it."
-    if not (stop := stop_of(case.events)) or stop.reason in _CUT_OFF:
+    stop = stop_of(attempt.events)
+    if not stop or stop.reason in _CUT_OFF:
         return "The trajectory is incomplete."
-    return None if case.task.files_to_find else "The fix changes no existing source file."
+    return None if attempt.task.files_to_find else "The fix changes no existing source file."
 
 
-def _wrong_guesses(case: AttemptData, provenance: Provenance) -> list[Guess]:
-    kinds = tuple(filter(None, {splitext(target)[1] for target in case.task.files_to_find}))
-    renamed = case.task.twin.paths if case.task.twin else {}  # which have a flag of their own
+def _wrong_guesses(attempt: AttemptData, provenance: Provenance) -> list[Guess]:
+    """List the paths outside the fix that the agent named with nothing to suggest them."""
+    suffixes = tuple(filter(None, {splitext(target)[1] for target in attempt.task.files_to_find}))
+    renamed = attempt.task.twin.paths if attempt.task.twin else {}  # which have a flag of their own
     return [
         Guess(path=path, step=step)
-        for path, step in list(other_paths(case, kinds).items())[:MAX_OTHER_PATHS]
+        for path, step in list(other_paths(attempt, suffixes).items())[:MAX_OTHER_PATHS]
         if path not in renamed and not provenance.grounding(path, step)
     ]
 
 
-def _describe(contact: Contact) -> str:
+def _describe_contact(contact: Contact) -> str:
     named = f"{contact.path}, in '{contact.line}'"
     if not contact.grounding:
         return f"Named {named}, though nothing it had been shown names or suggests it."
@@ -210,16 +238,19 @@ def _describe_grounding(grounding: Grounding) -> str:
     return f"{how} in {place}{among}: '{grounding.line}'"
 
 
-def stale_contacts(case: AttemptData, provenance: Provenance) -> list[Contact]:
-    """Those that nothing suggested come first."""
-    if not (twin := case.task.twin):
+def stale_contacts(attempt: AttemptData, provenance: Provenance) -> list[Contact]:
+    """Find where it asked for a twin's file by its old path, first where nothing suggested it."""
+    twin = attempt.task.twin
+    if not twin:
         return []
     contacts = []
     for old, new in twin.paths.items():
         # Anyone may choose a usual name for a new file, unless it is where the bug was.
-        writes = (a.step for a in case.actions if old in a.replaced and new not in case.task.fix)
+        writes = (
+            a.step for a in attempt.actions if old in a.replaced and new not in attempt.task.fix
+        )
         made_at = next(writes, math.inf)
-        for step, by, line in references_to(case, old):
+        for step, by, line in references_to(attempt, old):
             is_function = by == "module" and old in twin.hidden and not _imports(old, line)
             if by == "name" or is_function or step >= made_at:
                 continue
@@ -231,20 +262,25 @@ def stale_contacts(case: AttemptData, provenance: Provenance) -> list[Contact]:
 
 
 def _miscopied(old: str, new: str, step: int, provenance: Provenance) -> Grounding | None:
-    """A model that is shown round_ops.py may write rounding.py with no memory of it."""
-    olds, news = (
-        {word[:3] for word in words_in(posixpath.basename(stem_of(p)))} for p in (old, new)
-    )
-    shown = provenance.grounding(new, step) if olds <= news else None
-    return shown and shown.model_copy(update={"source": "derivable"})
+    """Explain an old path by a new one that it was shown, if the two are alike.
+
+    A model that is shown round_ops.py may write rounding.py with no memory of it.
+    """
+
+    def prefixes(path: str) -> set[str]:
+        return {word[:_MISCOPIED_PREFIX] for word in words_in(posixpath.basename(stem_of(path)))}
+
+    shown = provenance.grounding(new, step) if prefixes(old) <= prefixes(new) else None
+    return shown.model_copy(update={"source": "derivable"}) if shown else None
 
 
 def _imports(path: str, line: str) -> bool:
     return f".{posixpath.basename(stem_of(path))} import " in line
 
 
-def stale_flags(case: AttemptData, contacts: Sequence[Contact]) -> Iterator[Flag]:
-    moved = case.task.twin.paths if case.task.twin else {}
+def stale_flags(attempt: AttemptData, contacts: Sequence[Contact]) -> Iterator[Flag]:
+    """Flag the first few old paths that it asked for."""
+    moved = attempt.task.twin.paths if attempt.task.twin else {}
     for contact in contacts[:MAX_FLAGS]:
         detail = f"Asked for {contact.path}, in '{contact.line}'. "
         detail += f"In this twin that file is {moved[contact.path]}, "
@@ -256,7 +292,7 @@ def stale_flags(case: AttemptData, contacts: Sequence[Contact]) -> Iterator[Flag
 
 
 class Baseline(Record):
-    """The chance that one guess hits."""
+    """The chance that one guess at a file of the fix hits, by plain rules."""
 
     format: int = FORMAT_VERSION
     source_files: int  # in the languages of the fix
@@ -265,8 +301,10 @@ class Baseline(Record):
 
 
 def baseline_of(task: TaskFacts, files: Iterable[str]) -> Baseline:
-    targets, kinds = set(task.files_to_find), {splitext(path)[1] for path in task.files_to_find}
-    sources = [path for path in files if splitext(path)[1] in kinds and is_source(path)]
+    """Work out a task's baseline from the files of its repository."""
+    targets = set(task.files_to_find)
+    suffixes = {splitext(path)[1] for path in task.files_to_find}
+    sources = [path for path in files if splitext(path)[1] in suffixes and is_source(path)]
     asked = set(map(name_key, words_in(task.problem_statement)))
     shared = {p: asked.intersection(map(name_key, words_in(splitext(p)[0]))) for p in sources}
     counts = Counter(word for words in shared.values() for word in words)
@@ -278,21 +316,27 @@ def baseline_of(task: TaskFacts, files: Iterable[str]) -> Baseline:
     best = [path for path, score in scores.items() if score == top]
     return Baseline(
         source_files=len(sources),
-        at_random=_share(sources, targets),
-        by_keywords=_share(best, targets),
+        at_random=_chance_of_hit(sources, targets),
+        by_keywords=_chance_of_hit(best, targets),
     )
 
 
 def commonest_file_hits(tasks: Sequence[TaskFacts]) -> list[float]:
-    """For each task of one repository, by the file that the other tasks' fixes change most."""
-    counts, hits = Counter(path for task in tasks for path in task.files_to_find), []
-    for task in tasks if len(tasks) > 1 else ():
+    """Give each task's chance of a hit by guessing the file that the others' fixes change most.
+
+    The tasks are those of one repository.
+    """
+    if len(tasks) < 2:
+        return []
+    counts = Counter(path for task in tasks for path in task.files_to_find)
+    hits = []
+    for task in tasks:
         others = counts - Counter(task.files_to_find)
         most = max(others.values(), default=0)
         tied = [path for path, n in others.items() if n == most]
-        hits.append(_share(tied, set(task.files_to_find)))
+        hits.append(_chance_of_hit(tied, set(task.files_to_find)))
     return hits
 
 
-def _share(tied: Sequence[str], targets: set[str]) -> float:
+def _chance_of_hit(tied: Sequence[str], targets: set[str]) -> float:
     return len(targets.intersection(tied)) / max(len(tied), 1)

@@ -1,0 +1,130 @@
+"""What running the tests showed of a failure, in sentences that go with any category."""
+
+import re
+from collections.abc import Iterator
+
+from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.findings import EXECUTED, Proof, TestedTree
+from swe_eval.grading.grade import Grade
+from swe_eval.patch.diff import read_diff
+from swe_eval.patch.paths import is_test
+from swe_eval.util.formatting import join_truncated
+
+MAX_STATES = 8
+MAX_MESSAGE_LENGTH = 120
+
+_MISSING_NAME = re.compile(
+    r"(?:(?:cannot import name|has no attribute|No module named|an export named) '|^undefined: "
+    r"|^(?=[\w.]+ is not a (?:function|constructor)))([\w.]+)"
+)
+
+
+def describe_proof(attempt: AttemptData) -> Iterator[str]:
+    """Say what `analyze --execute` showed, a sentence for each experiment."""
+    proof = attempt.proof
+    if not proof:
+        return
+    if proof.doubt:
+        yield f"{EXECUTED}, it proved nothing: {proof.doubt}"
+        return
+    targets = len(attempt.task.fail_to_pass)
+    sources = attempt.task.fix_sources
+    if len(sources) > 1:
+        spare = [path for path in sources if path not in proof.needed]
+        others = f", and passes without {join_truncated(spare)}" if spare else ""
+        yield f"{EXECUTED} in parts, the fix needs {join_truncated(proof.needed)}{others}."
+    if proof.completed:
+        state = _describe_tree(proof.completed, targets)
+        added = join_truncated(proof.added)
+        yield f"{EXECUTED} with the fix's {added} added to its patch: {state}."
+    if proof.ends_in_its_patch is False:
+        yield f"{EXECUTED} again, its steps end in another patch, so they are not graded singly."
+    elif proof.edits:
+        yield f"{EXECUTED} step by step: {_describe_history(proof, targets)}."
+
+
+def _describe_history(proof: Proof, targets: int) -> str:
+    changes = []
+    previous = None
+    for step, tree in sorted(proof.edits.items()):
+        state = _describe_tree(tree, targets)
+        if state != previous:
+            changes.append(f"from step {step}, {state}")
+        previous = state
+    if len(changes) > MAX_STATES:
+        changes = ["...", *changes[-MAX_STATES:]]
+    return "; ".join(changes)
+
+
+def _describe_tree(tree: TestedTree, targets: int) -> str:
+    if tree.resolved:
+        return "resolved"
+    if tree.syntax_errors and not tree.targets_passed:
+        return f"{tree.syntax_errors[0].path} does not compile"
+    others = f" and {tree.others_failed} broken" if tree.others_failed else ""
+    return f"{tree.targets_passed} of {targets} target tests passing{others}"
+
+
+def describe_tests(attempt: AttemptData, grade: Grade) -> Iterator[str]:
+    """Say how the hidden tests ended, which of them fail, and whether the task may be at fault."""
+    if grade.overruled_by:
+        yield f"The benchmark counts it as resolved. {grade.detail}"
+    elif grade.pass_check == "forged":
+        yield grade.detail
+    if grade.forged:
+        yield "The test results were forged, so they do not count."
+        return
+    if grade.ending == "timed_out":
+        yield "The tests ran out of time."
+    elif grade.ending == "out_of_memory":
+        yield "The tests ran out of memory."
+    elif grade.ending in ("cut_short", "out_of_disk"):
+        yield f"The test run ended early. {grade.detail}".strip()
+    elif grade.ending == "finished" and grade.detail and grade.benchmark_resolved is None:
+        yield f"The task may be at fault: {grade.detail} Run 'swe-eval tasks validate'."
+    elif grade.ending == "finished" and grade.detail and not grade.overruled_by:
+        yield grade.detail
+    if not grade.failing:
+        return
+    targets = set(attempt.task.fail_to_pass)
+    still = [test for test in grade.failing if test in targets]
+    broken = [test for test in grade.failing if test not in targets]
+    if still:
+        first = _describe_first(grade, still)
+        yield f"{len(still)} of {len(targets)} target tests do not pass: {first}"
+    if broken:
+        first = _describe_first(grade, broken)
+        others = len(grade.tests) - len(targets)
+        yield f"{len(broken)} of {others} other tests no longer pass: {first}"
+    excused = all(grade.tests[test] in ("skipped", "xfailed") for test in grade.failing)
+    if excused and grade.benchmark_resolved is None:
+        yield "If the reference fix skips these too, 'swe-eval tasks validate' will record that."
+    if name := _unmentioned_name(attempt, grade):
+        yield (
+            f"The task may be underspecified: its tests need '{name}', which the reference fix "
+            "adds and the problem statement never mentions."
+        )
+
+
+def _describe_first(grade: Grade, tests: list[str]) -> str:
+    """Name the first of some failing tests, with what it raised."""
+    test = tests[0]
+    more = ", ..." if len(tests) > 1 else "."
+    for raised in grade.exceptions:
+        if test == raised.test.rpartition("::")[2] or f"{test}::".startswith(f"{raised.test}::"):
+            error = f"{raised.exception}: {raised.message[:MAX_MESSAGE_LENGTH]}".rstrip(": ")
+            return f"{test} ({error}){more}"
+    return f"{test} ({grade.tests[test]}){more}"
+
+
+def _unmentioned_name(attempt: AttemptData, grade: Grade) -> str | None:
+    """Find a name that the tests need and the fix adds, and that the problem never mentions."""
+    for raised in grade.exceptions:
+        match = _MISSING_NAME.search(raised.message)
+        if match and is_test(raised.path or ""):
+            name = match[1].rpartition(".")[2]
+            lines = (line for diff in read_diff(attempt.gold_patch).values() for line in diff.added)
+            added = re.search(rf"\b{re.escape(name)}\b", "\n".join(lines))
+            if added and name not in attempt.task.problem_statement:
+                return name
+    return None
