@@ -8,7 +8,7 @@ from swe_eval.agents.handles import perform
 from swe_eval.agents.tools import run_bash
 from swe_eval.errors import InfrastructureError
 from swe_eval.sandbox.base import Shell
-from swe_eval.trajectory.as_shell import as_commands, moved
+from swe_eval.trajectory.as_shell import as_commands, replace_root
 from swe_eval.trajectory.events import (
     CommandLimits,
     Event,
@@ -83,7 +83,7 @@ def repeat(
     assert isinstance(start, Start)
     if start.origin and start.origin.tool != "swe-eval":
         for command, result in as_commands(events)[0]:
-            then = _as_operation(moved(command, start.root, root), result)
+            then = _as_operation(replace_root(command, start.root, root), result)
             yield Repeat(result, then, _repeat_bash(then, shell, fallback), wrapped=True)
         return
     starts = [(0, start), *((e.step, e.start) for e in events if isinstance(e, Fork))]

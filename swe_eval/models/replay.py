@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from swe_eval.errors import InputError
 from swe_eval.models.base import NO_CHOICES, ModelRequest, Stopped
-from swe_eval.trajectory.as_shell import as_turns, moved
+from swe_eval.trajectory.as_shell import as_turns, replace_root
 from swe_eval.trajectory.events import Event, Reply, StopReason, ToolCall
 from swe_eval.trajectory.formats.detect import KNOWN, Found, candidate_files, read_file
 from swe_eval.trajectory.log import parse_trajectory, replies, start_of
@@ -68,7 +68,9 @@ class ReplayModel:
             raise Stopped(StopReason.REPLAY_EXHAUSTED, f"The recording has {steps} steps.")
         reply = recording.replies[request.step - 1]
         calls = [
-            call.model_copy(update={"arguments": moved(call.arguments, recording.root, start.root)})
+            call.model_copy(
+                update={"arguments": replace_root(call.arguments, recording.root, start.root)}
+            )
             for call in reply.calls
         ]
         return reply.model_copy(update={"calls": calls})

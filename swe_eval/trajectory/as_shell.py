@@ -19,32 +19,38 @@ _APPLY_PATCH = re.compile(r"\bapply_?patch\b.{0,40}\*\*\* Begin Patch", re.DOTAL
 _PATCH_APPLIED = "Updated the following files"
 # These are not understood, but to leave one out changes nothing in the tree.
 _WEB_TOOLS = re.compile(r"browse\w*|web_?search\w*", re.IGNORECASE)
-_END = 10**9
+_END = 10**9  # a line number past the end of any file
 
 
 class ShellTurn(NamedTuple):
+    """What a model said in one step, and the commands that do what it did."""
+
     text: str
     commands: list[str]
     submits: bool = False
 
 
 def as_turns(events: Sequence[Event]) -> tuple[list[ShellTurn], set[str]]:
-    """The turns that executed something, and the tools that have no equivalent."""
-    texts, turns = {reply.step: reply.text for reply in replies(events)}, dict[int, ShellTurn]()
+    """Give the turns that executed something, and the tools that have no equivalent."""
+    texts = {reply.step: reply.text for reply in replies(events)}
+    turns: dict[int, ShellTurn] = {}
     commands, lost = as_commands(events)
     for command, result in commands:
         turns.setdefault(result.step, ShellTurn(texts[result.step], [])).commands.append(command)
-    if (stop := stop_of(events)) and stop.reason is StopReason.SUBMITTED:
+    stop = stop_of(events)
+    if stop and stop.reason is StopReason.SUBMITTED:
         said = next((e.text for e in reversed(events) if isinstance(e, Reply)), "")
         turns[stop.step] = turns.get(stop.step, ShellTurn(said, []))._replace(submits=True)
     return list(turns.values()), lost
 
 
 def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], set[str]]:
-    """Each action that was executed, with its result, and the tools that have no equivalent."""
+    """Give each executed call as a command, with its result, and the tools that have none."""
     calls = interpret_calls(events)
     edits = [(edit, result) for _, result, effect in calls if effect for edit in effect.edits]
-    backups, commands, lost = iter(_backups(edits)), [], set()
+    backups = iter(_plan_backups(edits))
+    commands = []
+    lost = set()
     for call, result, effect in calls:
         if effect is None:
             if not (_WEB_TOOLS.fullmatch(call.name) or result.exit_code):
@@ -58,7 +64,7 @@ def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], 
             if not _ONLY_SUBMITS.fullmatch(effect.text.strip()):
                 commands.append((_in_folder(effect.folder, effect.text), result))
         elif effect.kind == "edit":
-            command = "\n".join([_editing(edit, next(backups)) for edit in effect.edits])
+            command = "\n".join([_edit_in_shell(edit, next(backups)) for edit in effect.edits])
             if result.exit_code and effect.edits[0].command != "view":  # as by a linter
                 command = "echo 'This edit failed in the recording.'; exit 1"
             commands.append((_in_folder(effect.folder, command), result))
@@ -69,15 +75,15 @@ def _in_folder(folder: str | None, command: str) -> str:
     return f"cd {shlex.quote(folder)} || exit\n{command}" if folder else command
 
 
-def moved(text: str, recorded_root: str | None, root: str) -> str:
-    """OpenHands, for one, has the repository somewhere else."""
+def replace_root(text: str, recorded_root: str | None, root: str) -> str:
+    """Rewrite the repository's path in a text. OpenHands, for one, has it somewhere else."""
     if not recorded_root or recorded_root in (root, "/"):
         return text
     return re.sub(rf"(?:(?<=\\n)|(?<![\w./-])){re.escape(recorded_root)}(?![\w.-])", root, text)
 
 
-def _backups(edits: list[tuple[Edit, ToolResult]]) -> list[str | None]:
-    """For each edit that is later undone, and for its undoing, the file that keeps the old text."""
+def _plan_backups(edits: list[tuple[Edit, ToolResult]]) -> list[str | None]:
+    """Name a file for the old text of each edit that is later undone, and for its undoing."""
     history: dict[str, list[int]] = defaultdict(list)
     backups: list[str | None] = [None] * len(edits)
     for number, (edit, result) in enumerate(edits):
@@ -86,17 +92,18 @@ def _backups(edits: list[tuple[Edit, ToolResult]]) -> list[str | None]:
         if edit.command != "undo_edit":
             history[edit.path].append(number)
         elif history[edit.path]:
-            backups[number] = backups[history[edit.path].pop()] = (
-                f'"${{TMPDIR:-/tmp}}/undo{number}"'
-            )
+            undone = history[edit.path].pop()
+            backups[number] = backups[undone] = f'"${{TMPDIR:-/tmp}}/undo{number}"'
     return backups
 
 
-def _editing(edit: Edit, backup: str | None) -> str:
-    """In bash and coreutils alone, since an image need have nothing else."""
+def _edit_in_shell(edit: Edit, backup: str | None) -> str:
+    """Write an edit in bash and coreutils alone, since an image need have nothing else."""
     path, new = shlex.quote(edit.path), shlex.quote(edit.new_str or "")
     if edit.command == "view":
-        first, last = [*(edit.view_range or ()), 1, -1][:2] if edit.view_range else (1, -1)
+        view_range = edit.view_range or [1, -1]
+        first = view_range[0]
+        last = view_range[1] if len(view_range) > 1 else 1
         lines = f"cat -n {path} | head -n {last if last >= first else _END} | tail -n +{first}"
         return f"if [[ -d {path} ]]; then ls -dp {path}/* {path}/*/*; else {lines}; fi"
     if edit.command == "undo_edit":

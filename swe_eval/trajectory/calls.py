@@ -38,7 +38,11 @@ class _UnknownShape(Exception):
     """A tool's name is known, and its arguments are not those that go with that name."""
 
 
-_NOTHING, _WAIT = Effect("nothing"), Effect("wait")
+_NOTHING = Effect("nothing")
+_WAIT = Effect("wait")
+_HEADER_LENGTH = 300  # of an output, before what the command printed
+_LISTING_HEADER_LENGTH = 1000
+_MAX_KEYS_LENGTH = 100
 # Their argument is plain text, so that it is no mistake if it is not JSON.
 _FREE_FORM_TOOLS = ("apply_patch", "exec", "js_repl")
 # The agent's own program turned the call down.
@@ -68,7 +72,7 @@ _HARBOR_FAILURE = "[error] tool reported failure"
 
 
 def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
-    """Each call that was executed. One that its agent's loop rejected did nothing, and is left out.
+    """Say what each executed call did. One that its agent's loop rejected is left out.
 
     The effect of a plug-in's call is its `operations`, which the caller has to read.
     """
@@ -94,7 +98,7 @@ def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
         if not effect and _was_rejected(call, result):
             effect = _NOTHING
         if effect and effect.kind == "run" and _INTERACTIVE_SHELL.fullmatch(effect.text.strip()):
-            shells |= dict.fromkeys(_STILL_RUNNING.findall(result.output[:300]), effect)
+            shells |= dict.fromkeys(_STILL_RUNNING.findall(result.output[:_HEADER_LENGTH]), effect)
         if is_foreign:
             result = _as_the_model_saw_it(result, effect)
         interpreted.append(InterpretedCall(call, result, effect))
@@ -104,6 +108,7 @@ def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
 def _effect_of(
     call: ToolCall, arguments: Arguments, result: ToolResult, shells: dict[str, Effect]
 ) -> Effect | None:
+    """Interpret one call, or give None if it is not understood."""
     name = call.name.lower()
     if edit := call.edit:
         return Effect("edit", edits=[edit], folder=call.folder)
@@ -112,7 +117,7 @@ def _effect_of(
     try:
         if name == "write_stdin":
             effect = _write_stdin(arguments, shells)
-        elif name == "read" and "<type>directory</type>" in result.output[:1000]:
+        elif name == "read" and "<type>directory</type>" in result.output[:_LISTING_HEADER_LENGTH]:
             effect = _search("ls", _path(arguments))
         elif name in _TOOLS:
             effect = _TOOLS[name](arguments)
@@ -132,7 +137,8 @@ def _was_rejected(call: ToolCall, result: ToolResult) -> bool:
 
 def _as_the_model_saw_it(result: ToolResult, effect: Effect | None) -> ToolResult:
     """Take off what a converter added to the output, and read the exit code from its text."""
-    output, code = result.output.partition(_HARBOR_METADATA)[0], result.exit_code
+    output = result.output.partition(_HARBOR_METADATA)[0]
+    code = result.exit_code
     if effect and not code:
         header = _EXIT_CODE.match(output) if effect.kind in ("run", "patch") else None
         edit_failed = effect.kind in ("edit", "patch") and _FILE_TOOL_FAILED.match(output)
@@ -146,7 +152,7 @@ def _as_the_model_saw_it(result: ToolResult, effect: Effect | None) -> ToolResul
 
 
 def _optional(arguments: Arguments, *names: str) -> str | None:
-    """The text under the first of `names` that is given. Agents spell one argument differently."""
+    """Give the text under the first of `names` that is there, as agents spell them variously."""
     value = next((arguments[name] for name in names if arguments.get(name) is not None), None)
     if value is not None and not isinstance(value, str):
         raise _UnknownShape
@@ -154,7 +160,8 @@ def _optional(arguments: Arguments, *names: str) -> str | None:
 
 
 def _required(arguments: Arguments, *names: str) -> str:
-    if (value := _optional(arguments, *names)) is None:
+    value = _optional(arguments, *names)
+    if value is None:
         raise _UnknownShape
     return value
 
@@ -173,7 +180,10 @@ def _run(arguments: Arguments) -> Effect:
 
 
 def _write_stdin(arguments: Arguments, shells: dict[str, Effect]) -> Effect:
-    """What is typed into a shell is a command. What another program makes of it is not known."""
+    """Take what is typed into an open shell for a command.
+
+    What another program makes of it is not known.
+    """
     if "session_id" not in arguments:
         raise _UnknownShape
     typed = _optional(arguments, "chars") or ""
@@ -185,7 +195,7 @@ def _write_stdin(arguments: Arguments, shells: dict[str, Effect]) -> Effect:
 
 def _send_keys(arguments: Arguments) -> Effect:
     keys = _required(arguments, "keys")
-    if len(keys) > 100 or not _KEY_PRESS.fullmatch(keys):
+    if len(keys) > _MAX_KEYS_LENGTH or not _KEY_PRESS.fullmatch(keys):
         raise _UnknownShape
     return _WAIT
 
@@ -195,7 +205,7 @@ def _view(arguments: Arguments) -> Effect:
 
 
 def _view_in_editor(arguments: Arguments) -> Effect:
-    """The editor shows a file even if the range is not one, such as an empty string."""
+    """Accept a view whose range is not one, such as an empty string, as the editor does."""
     if arguments.get("command") != "view":
         raise _UnknownShape
     return _view(arguments)
@@ -240,7 +250,8 @@ def _search(*words: str) -> Effect:
 def _grep(arguments: Arguments) -> Effect:
     files = _optional(arguments, "glob", "include")
     options = ["--glob", files] if files else []
-    pattern, path = _required(arguments, "pattern"), _optional(arguments, "path") or "."
+    pattern = _required(arguments, "pattern")
+    path = _optional(arguments, "path") or "."
     return _search("rg", *options, "-e", pattern, path)
 
 
@@ -254,7 +265,7 @@ def _list(arguments: Arguments) -> Effect:
 
 
 def _swe_agent_search(*program: str) -> Callable[[Arguments], Effect]:
-    """SWE-agent's tools take their arguments as one line of shell."""
+    """Make the reader of a tool of SWE-agent's, whose arguments are one line of shell."""
 
     def search(arguments: Arguments) -> Effect:
         return Effect("search", " ".join([*program, _optional(arguments, "arguments") or ""]))
@@ -271,10 +282,26 @@ def _delegate(arguments: Arguments) -> Effect:
 
 
 _BOOKKEEPING_TOOLS = (
-    *("submit", "exit_forfeit", "think", "recall", "task_tracker", "task_tracking"),
-    *("update_plan", "todowrite", "todoread", "enterplanmode", "exitplanmode"),
-    *("taskcreate", "taskupdate", "tasklist", "taskget", "toolsearch"),
-    *("goto", "scroll_up", "scroll_down"),  # within a file that an earlier call opened
+    "submit",
+    "exit_forfeit",
+    "think",
+    "recall",
+    "task_tracker",
+    "task_tracking",
+    "update_plan",
+    "todowrite",
+    "todoread",
+    "enterplanmode",
+    "exitplanmode",
+    "taskcreate",
+    "taskupdate",
+    "tasklist",
+    "taskget",
+    "toolsearch",
+    # These three move within a file that an earlier call opened.
+    "goto",
+    "scroll_up",
+    "scroll_down",
     "invalid",  # opencode's name for a call to a tool that it does not have
 )
 _BACKGROUND_TOOLS = ("bashoutput", "taskoutput", "killshell", "killbash", "taskstop")

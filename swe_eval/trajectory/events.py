@@ -9,7 +9,8 @@ from swe_eval.patch.paths import ROOT
 from swe_eval.util.files import FORMAT_VERSION, Record, load_json
 
 EDITOR = "editor"  # what other tools' file editors are called once imported
-_EDITOR_TOOLS = {"view": "view", "create": "create", "replace": "str_replace"}  # and ours
+# Our own file tools, each with the command of that editor which does the same.
+_EDITOR_TOOLS = {"view": "view", "create": "create", "replace": "str_replace"}
 
 # Native tool calls, fenced blocks in the reply, or whatever an agent's own class makes of it.
 ActionFormat = Literal["tools", "text", "agent"]
@@ -70,12 +71,15 @@ class Edit(Record):
 
 
 class ToolCall(Record):
+    """A call to a tool, as the model made it."""
+
     id: str
     name: str
     arguments: str  # as the model wrote them, which need not be JSON
     folder: str | None = None  # where it ran, if its tool kept one shell and that had moved
 
     def parsed_arguments(self) -> dict[str, Any] | None:
+        """Parse the arguments, or give None if they are no JSON object."""
         try:
             parsed = load_json(self.arguments.strip() or "{}")
         except ValueError:
@@ -85,17 +89,25 @@ class ToolCall(Record):
     @property
     def command(self) -> str | None:
         """The shell source of a well-formed call to bash."""
-        command = (self.parsed_arguments() or {}).get("command") if self.name == "bash" else None
+        if self.name != "bash":
+            return None
+        command = (self.parsed_arguments() or {}).get("command")
         return command if isinstance(command, str) else None
 
     @property
     def edit(self) -> Edit | None:
+        """The arguments of a well-formed call to a file tool."""
         try:
             if self.name in _EDITOR_TOOLS:
                 given = self.parsed_arguments() or {}
-                names = {"path": "path", "file_text": "text", "old_str": "old", "new_str": "new"}
-                fields = {field: given.get(name) for field, name in names.items()}
-                return Edit.model_validate({"command": _EDITOR_TOOLS[self.name], **fields})
+                fields = {
+                    "command": _EDITOR_TOOLS[self.name],
+                    "path": given.get("path"),
+                    "file_text": given.get("text"),
+                    "old_str": given.get("old"),
+                    "new_str": given.get("new"),
+                }
+                return Edit.model_validate(fields)
             return Edit.model_validate_json(self.arguments) if self.name == EDITOR else None
         except ValidationError:
             return None
@@ -112,11 +124,15 @@ class ImportedFrom(Record):
 
 
 class CommandLimits(Record):
+    """How long a command may run, and how much of its output the model is shown."""
+
     command_seconds: float = 60
     output_characters: int = 10_000
 
 
 class Start(Record):
+    """The first event: which attempt this is, and the prompts and tools that it began with."""
+
     type: Literal["start"] = "start"
     format: int = FORMAT_VERSION
     task_id: str
@@ -160,6 +176,8 @@ class Operation(Record):
 
 
 class ToolResult(Record):
+    """What came of one call."""
+
     type: Literal["tool_result"] = "tool_result"
     step: int
     call_id: str
@@ -240,6 +258,8 @@ class Restored(Record):
 
 
 class Stop(Record):
+    """The last event: why the agent stopped."""
+
     type: Literal["stop"] = "stop"
     step: int  # the last one, or 0
     reason: StopReason
@@ -263,6 +283,8 @@ Event = Annotated[
 
 
 class Policy(Enum):
+    """What becomes of an attempt that stopped for some reason."""
+
     GRADE = auto()  # trying again would be a second chance, so its patch is graded as it is
     RETRY = auto()  # an `error`: not graded, counted as unresolved, tried again on resume
     POSTPONE = auto()  # nothing went wrong with it: `ungraded`, and taken up on resume

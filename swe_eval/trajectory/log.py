@@ -29,8 +29,12 @@ from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.decoding import JsonLimitError, check_size
 from swe_eval.util.files import MAX_JSON_BYTES, read_bytes, require_known_format
 
+_ROUNDING_MARGIN = 1.01  # by which two totals of the same costs may differ
+
 
 class TrajectoryLog:
+    """An attempt's events, kept in memory and in their file, from which it starts."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.events = read_trajectory(path) if path.exists() else []
@@ -44,6 +48,7 @@ class TrajectoryLog:
             self.listener(event)
 
     def replace(self, events: Sequence[Event]) -> None:
+        """Rewrite the whole file, atomically."""
         write_atomically(self.path, b"".join(map(as_line, events)))
         self.events[:] = events
 
@@ -53,12 +58,12 @@ def as_line(event: Event) -> bytes:
 
 
 def read_trajectory(path: Path) -> list[Event]:
-    """The events of a stored attempt."""
+    """Read the events of a stored attempt."""
     return parse_trajectory(read_bytes(path, MAX_JSON_BYTES), path)
 
 
 def parse_trajectory(content: bytes, path: Path) -> list[Event]:
-    """The events in `content`, without a last line that a killed writer left unfinished."""
+    """Parse the events in `content`, but not a last line that a killed writer left unfinished."""
     lines = content.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     events: list[Event] = []
     for number, line in enumerate(lines, 1):
@@ -95,7 +100,9 @@ def start_of(events: Sequence[Event]) -> Start | None:
 
 
 def origin_of(events: Sequence[Event]) -> ImportedFrom | None:
-    return start.origin if (start := start_of(events)) else None
+    """Give the tool that recorded the trajectory, if it was imported."""
+    start = start_of(events)
+    return start.origin if start else None
 
 
 def stop_of(events: Sequence[Event]) -> Stop | None:
@@ -103,12 +110,14 @@ def stop_of(events: Sequence[Event]) -> Stop | None:
 
 
 def fork_of(events: Sequence[Event]) -> Fork | None:
+    """Give the latest fork, if there is one."""
     return next((event for event in reversed(events) if isinstance(event, Fork)), None)
 
 
 def calls_with_results(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult]]:
-    """Paired by position, since some servers give every call the same id."""
-    pairs, waiting = [], deque[ToolCall]()
+    """Pair each result with its call, by position, since some servers repeat their ids."""
+    pairs = []
+    waiting = deque[ToolCall]()
     for event in events:
         if isinstance(event, Reply):
             waiting = deque(event.calls)
@@ -141,26 +150,34 @@ def dropped_steps(events: Sequence[Event]) -> int:
 
 
 def known_cost(events: Sequence[Event]) -> float:
-    """The least that it can have cost."""
-    stated = (origin := origin_of(events)) and origin.cost_usd
-    return total_cost(events) or max(stated or 0, _priced(events))
+    """Give the least that an attempt can have cost."""
+    return total_cost(events) or max(_stated_cost(events), _cost_of_replies(events))
 
 
 def total_cost(events: Sequence[Event]) -> float | None:
-    """None unless the price of every step is known, or is in another tool's total."""
-    stated = (origin := origin_of(events)) and origin.cost_usd
-    if (paid := bought(events)) and all(reply.cost_usd is not None for reply in paid):
-        return stated or _priced(events)
-    # mini-swe-agent may total only the replies that it accepted. A hundredth may be rounding.
-    return stated if stated and stated > 1.01 * _priced(events) else None
+    """Give an attempt's cost, if each step's price is known or is in another tool's total."""
+    stated = _stated_cost(events)
+    paid = bought(events)
+    if paid and all(reply.cost_usd is not None for reply in paid):
+        return stated or _cost_of_replies(events)
+    # mini-swe-agent may total only the replies that it accepted.
+    return stated if stated and stated > _ROUNDING_MARGIN * _cost_of_replies(events) else None
 
 
-def _priced(events: Sequence[Event]) -> float:
+def _stated_cost(events: Sequence[Event]) -> float:
+    """Give the total that another tool recorded, or else 0."""
+    origin = origin_of(events)
+    return (origin.cost_usd or 0) if origin else 0
+
+
+def _cost_of_replies(events: Sequence[Event]) -> float:
     return sum(reply.cost_usd or 0 for reply in bought(events))
 
 
 def total_usage(events: Sequence[Event]) -> Usage | None:
-    if (origin := origin_of(events)) and origin.usage:
+    """Add up an attempt's tokens, if any are on record."""
+    origin = origin_of(events)
+    if origin and origin.usage:
         return origin.usage
     usages = [reply.usage for reply in bought(events) if reply.usage]
     totals = {kind: sum(getattr(u, kind) for u in usages) for kind in Usage.model_fields}
@@ -168,6 +185,8 @@ def total_usage(events: Sequence[Event]) -> Usage | None:
 
 
 def text_of(message: Message) -> str:
-    if isinstance(content := message.get("content") or "", list):
+    """Give the text of a chat message, whose content may be a list of parts."""
+    content = message.get("content") or ""
+    if isinstance(content, list):
         return "\n".join(str(p.get("text", "") if isinstance(p, dict) else p) for p in content)
     return str(content)

@@ -39,9 +39,9 @@ from swe_eval.trajectory.formats.transcript import (
 from swe_eval.trajectory.log import replies, stop_of, text_of, total_cost, total_usage
 from swe_eval.util.files import Many, Record, read_json, validate_fields
 
-OURS = "swe_eval"
-
+OURS = "swe_eval"  # our key under `extra`
 VERSION = "ATIF-v1.8"
+_REMEDY = "Use a whole copy."
 
 
 class _AtifCall(Record):
@@ -74,7 +74,7 @@ class _AtifStep(Record):
     folder: Any = Field(None, validation_alias=AliasPath("extra", "cwd"))  # of Claude Code's shell
 
 
-class _Ours(Record):
+class _OurExtra(Record):
     task_id: str
     root: str
     stop_reason: StopReason | None = None
@@ -95,10 +95,10 @@ class _AtifFile(Record):
     steps: Many[_AtifStep]
     cost: float | None = Field(None, validation_alias=AliasPath("final_metrics", "total_cost_usd"))
     continued_trajectory_ref: str | None = None
-    ours: _Ours | None = Field(None, validation_alias=AliasPath("extra", OURS))
+    ours: _OurExtra | None = Field(None, validation_alias=AliasPath("extra", OURS))
 
 
-class _Trial(Record):
+class _TrialResult(Record):
     """Harbor's result.json, in the folder above the trajectory's."""
 
     task_name: str = ""
@@ -108,22 +108,15 @@ class _Trial(Record):
 
 
 def read_atif(data: Any, place: str, path: Path) -> Recorded:
-    first = last = validate_fields(_AtifFile, data, place)
-    root = first.ours.root if first.ours else _as_root(first.folder)
-    transcript, read = Transcript(root), {path.name}
-    while True:
-        for step in last.steps:
-            if last is first or not step.is_copied_context:
+    """Read a trajectory, with its continuations and the result of Harbor's trial beside it."""
+    parts = _read_continuations(validate_fields(_AtifFile, data, place), path)
+    first, last = parts[0], parts[-1]
+    transcript = Transcript(first.ours.root if first.ours else _as_root(first.folder))
+    for part in parts:
+        for step in part.steps:
+            if part is first or not step.is_copied_context:
                 _add_step(transcript, step)
-        following = path.parent / Path(last.continued_trajectory_ref or path).name
-        if following.name in read or not os.path.isfile(following):  # noqa: PTH113
-            break
-        read.add(following.name)
-        last = validate_fields(_AtifFile, read_json(following, "Use a whole copy."), following)
-
-    trial, result = _Trial(), path.parent.parent / "result.json"
-    if path.parent.name == "agent" and result.is_file():
-        trial = validate_fields(_Trial, read_json(result, "Use a whole copy."), result)
+    trial = _read_trial_result(path)
     origin = ImportedFrom(
         tool=first.tool, version=first.version, model=first.model, cost_usd=last.cost or None
     )
@@ -140,20 +133,42 @@ def read_atif(data: Any, place: str, path: Path) -> Recorded:
     return transcript.finish(origin, ending, trial.task_name.rpartition("/")[2], None)
 
 
+def _read_continuations(first: _AtifFile, path: Path) -> list[_AtifFile]:
+    """List a trajectory's first file, and those beside it in which it goes on."""
+    parts = [first]
+    names = {path.name}
+    while reference := parts[-1].continued_trajectory_ref:
+        following = path.parent / Path(reference).name
+        # Path.is_file raises on a name that is too long.
+        if following.name in names or not os.path.isfile(following):  # noqa: PTH113
+            break
+        names.add(following.name)
+        parts.append(validate_fields(_AtifFile, read_json(following, _REMEDY), following))
+    return parts
+
+
+def _read_trial_result(trajectory: Path) -> _TrialResult:
+    path = trajectory.parent.parent / "result.json"
+    if trajectory.parent.name != "agent" or not path.is_file():
+        return _TrialResult()
+    return validate_fields(_TrialResult, read_json(path, _REMEDY), path)
+
+
 def _as_root(folder: Any) -> str | None:
-    """The folder that the agent started in is taken for the repository, unless it is `/`."""
+    """Take the folder that the agent started in for the repository, unless it is `/`."""
     if isinstance(folder, str) and folder.startswith("/"):
         return folder.rstrip("/") or None
     return None
 
 
 def _add_step(transcript: Transcript, step: _AtifStep) -> None:
-    results, waiting = dict(enumerate(step.results)), defaultdict[str | None, deque[int]](deque)
+    results = dict(enumerate(step.results))  # that no call has taken yet
+    waiting = defaultdict[str | None, deque[int]](deque)
     for number, result in results.items():
         waiting[result.source_call_id].append(number)
 
     def take(call_id: str | None) -> _ObservationResult:
-        """Some agents do not say which call a result answers."""
+        """Take the next result of a call. Some agents do not say which call one answers."""
         numbers = waiting[call_id] or waiting[None]
         return results.pop(numbers.popleft()) if numbers else _ObservationResult()
 
@@ -164,7 +179,8 @@ def _add_step(transcript: Transcript, step: _AtifStep) -> None:
         if isinstance(step.folder, str):
             transcript.folder = step.folder
         for call in step.tool_calls or ():
-            result, arguments = take(call.tool_call_id), call.raw or call.arguments
+            result = take(call.tool_call_id)
+            arguments = call.raw or call.arguments
             if result.status:
                 transcript.folder = call.folder
                 transcript.call(
@@ -172,7 +188,8 @@ def _add_step(transcript: Transcript, step: _AtifStep) -> None:
                 )
             else:
                 transcript.terminal_call(call.function_name, arguments, result.content)
-        if not step.tool_calls and results and (written := call_in_text(step.message)):
+        written = call_in_text(step.message) if results and not step.tool_calls else None
+        if written:
             transcript.terminal_call(*written, take(None).content)
         elif not step.tool_calls and "<function=finish>" in step.message:
             transcript.call("finish", {}, "")
@@ -182,9 +199,10 @@ def _add_step(transcript: Transcript, step: _AtifStep) -> None:
 
 
 def as_atif(
-    start: Start, events: Sequence[Event], model: str, patch: str | None, more: dict[str, Any]
+    start: Start, events: Sequence[Event], model: str, patch: str | None, extra: dict[str, Any]
 ) -> dict[str, Any]:
-    steps = _steps(start, events)
+    """Write an attempt as an ATIF document, with `extra` among our own fields."""
+    steps = _atif_steps(start, events)
     origin = start.origin or ImportedFrom(tool="swe-eval", version=__version__)
     agent = {"name": origin.tool, "version": origin.version or "unknown"}
     tools = [{"type": "function", "function": tool} for tool in start.tools]
@@ -195,27 +213,35 @@ def as_atif(
     return {
         "schema_version": VERSION,
         "session_id": f"{start.task_id}/{start.attempt}",
-        "agent": agent | _present({"model_name": origin.model or model, "tool_definitions": tools}),
+        "agent": agent
+        | _without_empty({"model_name": origin.model or model, "tool_definitions": tools}),
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         "final_metrics": {f"total_{name}": value for name, value in totals.items()}
         | {"total_steps": len(steps), "extra": {"model_replies": len(replies(events))}},
-        "extra": {OURS: ours | more},
+        "extra": {OURS: ours | extra},
     }
 
 
-def _steps(start: Start, events: Sequence[Event]) -> list[dict[str, Any]]:
-    """An agent's class has its own prompts, and its calls are those that it made of the replies."""
-    hosted, ids = start.action_format == "agent", deque[str]()
-    steps = [] if hosted else _prompts(start)
+def _atif_steps(start: Start, events: Sequence[Event]) -> list[dict[str, Any]]:
+    """Turn events into ATIF's steps.
+
+    An agent's class has its own prompts, and its calls are those that it made of the replies.
+    """
+    has_agent_class = start.action_format == "agent"
+    ids = deque[str]()  # of the calls that await their results
+    steps = [] if has_agent_class else _prompt_steps(start)
     current: dict[str, Any] = {}
     for event in events:
         match event:
             case Reply():
-                steps.append(current := _agent_step(event))
-                ids = deque(_add_call(current, c, event.step) for c in event.calls if not hosted)
+                current = _agent_step(event)
+                steps.append(current)
+                if not has_agent_class:
+                    ids = deque(_add_call(current, call, event.step) for call in event.calls)
             case ToolResult():
                 if not current:
-                    steps.append(current := {"source": "agent", "message": "", "llm_call_count": 0})
+                    current = {"source": "agent", "message": "", "llm_call_count": 0}
+                    steps.append(current)
                 call_id = (
                     _add_call(current, event.call, event.step) if event.call else ids.popleft()
                 )
@@ -234,14 +260,15 @@ def _steps(start: Start, events: Sequence[Event]) -> list[dict[str, Any]]:
                 text = event.summary or f"The output of steps 1 to {event.through} was dropped."
                 steps.append({"source": "system", "message": text, "extra": {OURS: ours}})
             case Fork():
-                steps += (
-                    [] if hosted or _prompts(event.start) == steps[:2] else _prompts(event.start)
-                )
-                steps += [{"source": "user", "message": event.hint}] if event.hint else []
+                prompts = _prompt_steps(event.start)
+                if not has_agent_class and prompts != steps[: len(prompts)]:
+                    steps += prompts
+                if event.hint:
+                    steps.append({"source": "user", "message": event.hint})
     return steps
 
 
-def _prompts(start: Start) -> list[dict[str, Any]]:
+def _prompt_steps(start: Start) -> list[dict[str, Any]]:
     prompts = {"system": start.system_prompt, "user": start.task_prompt}
     return [{"source": source, "message": text} for source, text in prompts.items()]
 
@@ -251,16 +278,18 @@ def _agent_step(reply: Reply) -> dict[str, Any]:
         "reasoning_content": reply.reasoning,
         "metrics": _metrics(reply.usage, reply.cost_usd),
     }
-    return {"source": "agent", "message": reply.text} | _present(optional)
+    return {"source": "agent", "message": reply.text} | _without_empty(optional)
 
 
 def _add_call(step: dict[str, Any], call: ToolCall, number: int) -> str:
-    calls, parsed = step.setdefault("tool_calls", []), call.parsed_arguments()
+    """Add a call to an ATIF step, and give its id."""
+    calls = step.setdefault("tool_calls", [])
+    parsed = call.parsed_arguments()
     step.setdefault("observation", {"results": []})
     ours = {"arguments": call.arguments if parsed is None else None, "folder": call.folder}
     call_id = f"call_{number}_{len(calls) + 1}"  # some servers repeat theirs
     named = {"tool_call_id": call_id, "function_name": call.name, "arguments": parsed or {}}
-    calls.append(named | {"extra": {OURS: _present(ours)}})
+    calls.append(named | {"extra": {OURS: _without_empty(ours)}})
     return call_id
 
 
@@ -272,5 +301,5 @@ def _metrics(usage: Usage | None, cost: float | None) -> dict[str, Any]:
     return metrics
 
 
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}

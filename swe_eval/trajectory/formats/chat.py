@@ -10,7 +10,7 @@ from swe_eval.trajectory.formats.transcript import Content, Recorded, Transcript
 from swe_eval.util.files import Many, Record, validate_fields
 
 
-def _without_calls(content: Any) -> Any:
+def _refuse_anthropic_calls(content: Any) -> Any:
     for part in content if isinstance(content, list) else ():
         if isinstance(part, dict) and part.get("type") == "tool_use":
             raise ValueError("holds a call in Anthropic's shape. Convert it to OpenAI's tool_calls")
@@ -26,7 +26,7 @@ class _ChatCall(Record):
 class _ChatMessage(Record):
     # Under any other name, the model's turns would pass for the prompt.
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: Annotated[Content, BeforeValidator(_without_calls)] = ""
+    content: Annotated[Content, BeforeValidator(_refuse_anthropic_calls)] = ""
     reasoning_content: Content = ""
     tool_calls: Many[_ChatCall] | None = None
     tool_call_id: str | None = None
@@ -39,8 +39,10 @@ class _ChatFile(Record):
 
 
 def read_chat(data: Any, place: str) -> Recorded:
+    """Read a list of messages, or an object that has one under `messages`."""
     file = validate_fields(_ChatFile, {"messages": data} if isinstance(data, list) else data, place)
-    transcript, waiting = Transcript(), deque(file.messages)
+    transcript = Transcript()
+    waiting = deque(file.messages)
     while waiting:
         message = waiting.popleft()
         if message.role != "assistant":
@@ -54,7 +56,8 @@ def read_chat(data: Any, place: str) -> Recorded:
         for call in message.tool_calls or ():
             outputs = results[call.id] or results[None] or deque([""])
             transcript.terminal_call(call.name, call.arguments, outputs.popleft())
-        if not message.tool_calls and (written := call_in_text(message.content)):
+        written = None if message.tool_calls else call_in_text(message.content)
+        if written:
             answered = waiting and waiting[0].role == "user"
             transcript.terminal_call(*written, waiting.popleft().content if answered else "")
     ending = (StopReason.UNKNOWN, "A list of messages does not say why it ends.")

@@ -20,39 +20,50 @@ KNOWN = "mini-swe-agent, SWE-agent or OpenHands, in ATIF, or a list of chat mess
 # With Inspect's logs and packed files, which are refused by name rather than passed over.
 _SUFFIX = re.compile(r"(\.(traj|trajectory|atif))?\.(json|jsonl|traj|eval)(\.gz)?$", re.IGNORECASE)
 _MEANT_AS_ONE = re.compile(r"\.traj(\.json)?$|trajectory\.json$", re.IGNORECASE)
-_OUTPUT, _ERRORS = "output.jsonl", "output_errors.jsonl"  # OpenHands'
+# The files of OpenHands.
+_OUTPUT = "output.jsonl"
+_ERRORS = "output_errors.jsonl"
 # Files that are read with another one beside them, or are copies of it.
 _PARTS = {
     re.compile(r"trajectory\..+\.json"): "trajectory.json",
     re.compile(r"output(\..+|_errors)\.jsonl(\.gz)?"): _OUTPUT,
 }
 MAX_BAD_LINES = 1000
+NAMING_FOLDERS = 3  # above a file, of which one may be named after its task
 _REMEDY = "Use a whole copy, saved as UTF-8."
 
 
 @dataclass(frozen=True)
 class Found:
+    """A trajectory, and where it was read. `place` is the file, with its line if it has many."""
+
     path: Path
     place: str
     recorded: Recorded
 
     def names(self) -> list[str]:
-        """What its task may be called, the most likely first."""
-        declared, stem = self.recorded.start.task_id, _SUFFIX.sub("", self.path.name)
-        return [declared, stem] if declared else [stem, *(p.name for p in self.path.parents[:3])]
+        """List what its task may be called, the most likely first."""
+        stem = _SUFFIX.sub("", self.path.name)
+        if declared := self.recorded.start.task_id:
+            return [declared, stem]
+        return [stem, *(folder.name for folder in self.path.parents[:NAMING_FOLDERS])]
 
     def task_among(self, ids: Collection[str]) -> str | None:
         return next((name for name in self.names() if name in ids), None)
 
 
 def candidate_files(path: Path) -> Iterator[Path]:
+    """List the files under a path that may hold trajectories, in a fixed order."""
     if not path.is_dir():
         yield path
         return
-    for folder, inner, names in os.walk(path):
+    for folder, subfolders, names in os.walk(path):
         # OpenHands logs each request there, with the whole conversation so far.
-        inner[:] = sorted(n for n in inner if not n.startswith(".") and n != "llm_completions")
-        inner.sort(key=lambda name: (len(name), name) if name.isdecimal() else (0, name))
+        subfolders[:] = sorted(
+            n for n in subfolders if not n.startswith(".") and n != "llm_completions"
+        )
+        # Numbered attempts go in the order of their numbers.
+        subfolders.sort(key=lambda name: (len(name), name) if name.isdecimal() else (0, name))
         for name in sorted(names):
             is_part = any(p.fullmatch(name) and whole in names for p, whole in _PARTS.items())
             is_unpacked = name.endswith(".gz") and name.removesuffix(".gz") in names
@@ -61,11 +72,12 @@ def candidate_files(path: Path) -> Iterator[Path]:
 
 
 def read_file(path: Path) -> Iterator[Found | InputError]:
-    """The trajectories in a file, and an error for each part of it that cannot be read.
+    """Read the trajectories in a file, with an error for each part that cannot be read.
 
     Gives nothing if the file holds something else, such as predictions.
     """
-    for record in _openhands_records(path) if path.name in (_OUTPUT, _ERRORS) else _records(path):
+    read = _read_openhands_records if path.name in (_OUTPUT, _ERRORS) else _read_records
+    for record in read(path):
         if isinstance(record, InputError):
             yield record
             continue
@@ -75,7 +87,7 @@ def read_file(path: Path) -> Iterator[Found | InputError]:
             yield error
 
 
-class _Record(NamedTuple):
+class _JsonRecord(NamedTuple):
     """A top-level JSON value."""
 
     path: Path
@@ -88,12 +100,12 @@ class _Record(NamedTuple):
         return str(self.data["instance_id"]) if has_one else None
 
 
-def _records(path: Path) -> Iterator[_Record | InputError]:
+def _read_records(path: Path) -> Iterator[_JsonRecord | InputError]:
     bad_lines = 0
     try:
         for place, text in read_json_texts(path):
             try:
-                yield from _unlisted(_Record(path, place, parse_json(text, place, _REMEDY)))
+                yield from _split_list(_JsonRecord(path, place, parse_json(text, place, _REMEDY)))
             except InputError as error:
                 yield error
                 bad_lines += 1
@@ -106,18 +118,18 @@ def _records(path: Path) -> Iterator[_Record | InputError]:
         yield error
 
 
-def _unlisted(record: _Record) -> Iterator[_Record]:
-    """The items of a list of OpenHands' records, as `jq -s` saves them; any other record whole."""
+def _split_list(record: _JsonRecord) -> Iterator[_JsonRecord]:
+    """Give each item of a list of OpenHands' records, as `jq -s` saves them; else the whole."""
     match record.data:
         case [{"instance_id": _, "history": _}, *_]:
             for number, item in enumerate(record.data, 1):
-                yield _Record(record.path, f"{record.place}, record {number}", item)
+                yield _JsonRecord(record.path, f"{record.place}, record {number}", item)
         case _:
             yield record
 
 
-def _openhands_records(path: Path) -> Iterator[_Record | InputError]:
-    """The records of output.jsonl, then the last try at each instance that it leaves out.
+def _read_openhands_records(path: Path) -> Iterator[_JsonRecord | InputError]:
+    """Read the records of output.jsonl, then the last try at each instance that it leaves out.
 
     OpenHands keeps an instance that ended in an error out of output.jsonl, and its older releases
     also one with no patch. Each error is appended to output_errors.jsonl, even if a later try
@@ -126,8 +138,8 @@ def _openhands_records(path: Path) -> Iterator[_Record | InputError]:
     output, errors = path.with_name(_OUTPUT), path.with_name(_ERRORS)
     seen: set[str | None] = {None}
     if path == output or output.exists():
-        for record in _records(output):
-            if isinstance(record, _Record):
+        for record in _read_records(output):
+            if isinstance(record, _JsonRecord):
                 seen.add(record.instance_id)
             if path == output:
                 yield record
@@ -136,8 +148,8 @@ def _openhands_records(path: Path) -> Iterator[_Record | InputError]:
         rounds = path.parent.glob("output.critic_attempt_*.jsonl")
         others += sorted(rounds, key=lambda file: (len(file.name), file.name), reverse=True)
     for other in others:
-        last_tries: dict[str | None, _Record] = {}
-        for record in _records(other):
+        last_tries: dict[str | None, _JsonRecord] = {}
+        for record in _read_records(other):
             if isinstance(record, InputError):
                 yield record
             elif record.instance_id not in seen:
@@ -147,6 +159,7 @@ def _openhands_records(path: Path) -> Iterator[_Record | InputError]:
 
 
 def _recognise(data: Any, place: str, path: Path) -> Iterator[Found]:
+    """Read a JSON value with the reader that its keys call for, if there is one."""
     match data:
         case {"messages": _, "info": _}:
             recorded = read_mini_swe_agent(data, place)

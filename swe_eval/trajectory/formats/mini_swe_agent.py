@@ -1,7 +1,7 @@
 """mini-swe-agent's .traj.json, in its formats 1 and 1.1."""
 
 import re
-from itertools import takewhile, zip_longest
+from collections import deque
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
@@ -10,6 +10,7 @@ from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
 from swe_eval.trajectory.events import ImportedFrom, StopReason
 from swe_eval.trajectory.formats.transcript import (
+    TIMED_OUT_EXIT_CODE,
     ApiUsage,
     Content,
     Integer,
@@ -20,7 +21,8 @@ from swe_eval.trajectory.formats.transcript import (
 )
 from swe_eval.util.files import Many, Record, validate_fields
 
-_TEXT_FORMAT, _ACTIONS_FORMAT = "mini-swe-agent-1", "mini-swe-agent-1.1"
+_TEXT_FORMAT = "mini-swe-agent-1"
+_ACTIONS_FORMAT = "mini-swe-agent-1.1"
 # Matching to the end, when a fence is never closed, keeps the search linear.
 _FENCED_COMMAND = re.compile(r"```bash[^\S\n]*\n(.*?)(\n```|\Z)", re.DOTALL)
 _RETURN_CODE = re.compile(r"<returncode>(-?\d{1,18})</returncode>")
@@ -31,26 +33,28 @@ _REASONS = {
 }
 
 
-def _said(output: Any) -> Any:
-    """A Responses API turn is a list of items, of which the messages hold its text."""
+def _content_parts(output: Any) -> Any:
+    """List the parts of a Responses API turn, which is a list of items that hold them."""
     if not isinstance(output, list):
         return output
-    items = ((item, item.get("content")) for item in output if isinstance(item, dict))
-    return [
-        p for item, parts in items for p in (parts if isinstance(parts, list) and parts else [item])
-    ]
+    parts: list[Any] = []
+    for item in output:
+        if isinstance(item, dict):
+            content = item.get("content")
+            parts += content if content and isinstance(content, list) else [item]
+    return parts
 
 
-class _Action(Record):
+class _MiniAction(Record):
     command: str
 
 
 class _MiniMessage(Record):
     role: str | None = None  # absent from Responses API items
-    content: Annotated[Content, BeforeValidator(_said)] = Field(
+    content: Annotated[Content, BeforeValidator(_content_parts)] = Field(
         "", validation_alias=AliasChoices("content", "output")
     )
-    actions: Many[_Action] | None = Field(None, validation_alias=AliasPath("extra", "actions"))
+    actions: Many[_MiniAction] | None = Field(None, validation_alias=AliasPath("extra", "actions"))
     returncode: Integer | None = Field(None, validation_alias=AliasPath("extra", "returncode"))
     interrupt: str | None = Field(None, validation_alias=AliasPath("extra", "interrupt_type"))
     cost: float | None = Field(None, validation_alias=AliasPath("extra", "cost"))
@@ -105,26 +109,26 @@ class _MiniFile(Record):
 
 
 def read_mini_swe_agent(data: Any, place: str) -> Recorded:
+    """Read the JSON of a .traj.json. `place` names it in errors."""
     file = validate_fields(_MiniFile, data, place)
     if file.trajectory_format not in (_TEXT_FORMAT, _ACTIONS_FORMAT):
         raise InputError(
             f"{place}: trajectory_format: '{file.trajectory_format[:80]}' is not known. "
             "Upgrade swe-eval."
         )
-    info, messages = file.info, [m for m in file.messages if m.role != "exit"]
-    if file.trajectory_format == _TEXT_FORMAT and info.exit_status and messages[2:]:
-        messages = messages[: -1 if messages[-1].role == "user" else None]  # its submission
-    transcript, number = Transcript(root=info.root or None), 0
-    while number < len(messages):
-        message, number = messages[number], number + 1
+    info = file.info
+    messages = deque(message for message in file.messages if message.role != "exit")
+    ends_with_user = len(messages) > 2 and messages[-1].role == "user"  # after the two prompts
+    if file.trajectory_format == _TEXT_FORMAT and info.exit_status and ends_with_user:
+        messages.pop()  # its submission
+    transcript = Transcript(root=info.root or None)
+    while messages:
+        message = messages.popleft()
         if message.is_reply:
             transcript.reply(message.content, message.reasoning, message.usage, message.cost)
-            commands = _commands(message, file.trajectory_format)
-            following = messages[number : number + len(commands)]
-            results = list(takewhile(lambda later: later.is_result, following))
-            number += len(results)
-            for command, result in zip_longest(commands, results):
-                _add_call(transcript, command, result)
+            for command in _commands(message, file.trajectory_format):
+                is_answered = messages and messages[0].is_result
+                _add_call(transcript, command, messages.popleft() if is_answered else None)
             continue
         if message.interrupt == "FormatError":  # the reply that it answers is not a message
             transcript.reply(message.rejected, message.reasoning, message.usage, message.cost)
@@ -143,6 +147,7 @@ def read_mini_swe_agent(data: Any, place: str) -> Recorded:
 
 
 def _commands(message: _MiniMessage, format: str) -> list[str]:
+    """List the commands that mini-swe-agent took from a reply."""
     if message.actions is not None or format != _TEXT_FORMAT:
         return [action.command for action in message.actions or ()]
     blocks = [body for body, closed in _FENCED_COMMAND.findall(message.content) if closed]
@@ -150,17 +155,19 @@ def _commands(message: _MiniMessage, format: str) -> list[str]:
 
 
 def _add_call(transcript: Transcript, command: str, result: _MiniMessage | None) -> None:
-    output, code = (result.content, result.returncode) if result else ("", None)
-    if code is None and (shown := _RETURN_CODE.match(output)):
-        code = int(shown[1])
-    if code == -1 or (code is None and "timed out and has been killed" in output):
-        transcript.call("bash", {"command": command}, output, None, "timed_out")
-    else:
-        transcript.call("bash", {"command": command}, output, code)
+    output = result.content if result else ""
+    code = result.returncode if result else None
+    if code is None:  # the text format has it only in the output
+        if shown := _RETURN_CODE.match(output):
+            code = int(shown[1])
+        elif "timed out and has been killed" in output:
+            code = TIMED_OUT_EXIT_CODE
+    transcript.executed_call("bash", {"command": command}, output, code)
 
 
 def _ending(info: _MiniInfo, steps: int) -> StopWithDetail | None:
-    if not (status := info.exit_status):
+    status = info.exit_status
+    if not status:
         return None
     if status in _REASONS:
         return _REASONS[status], "" if status == "Submitted" else f"It exited with {status}."

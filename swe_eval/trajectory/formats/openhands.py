@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
-from swe_eval.trajectory.events import ImportedFrom, StopReason
+from swe_eval.trajectory.events import EDITOR, ImportedFrom, StopReason
 from swe_eval.trajectory.formats.transcript import (
+    TIMED_OUT_EXIT_CODE,
     ApiUsage,
     Content,
     Integer,
@@ -17,21 +18,22 @@ from swe_eval.trajectory.formats.transcript import (
 from swe_eval.util.files import Many, Record, validate_fields
 
 _RESPONSE = ("tool_call_metadata", "model_response")
+_TOOL_OF_ACTION = {"run": "bash", "read": EDITOR, "write": EDITOR, "edit": EDITOR}
 _LOOP_LENGTH = 3  # the shortest repetition that OpenHands takes for being stuck
 
 
-def _unpaired(history: Any) -> Any:
-    """The oldest files hold pairs of an action and its observation."""
+def _flatten_pairs(history: Any) -> Any:
+    """List the events of a history. The oldest files pair each action with its observation."""
     if not isinstance(history, list):
         return history or []
     return [event for item in history for event in (item if isinstance(item, list) else [item])]
 
 
-class _Line(Record):
+class _OutputLine(Record):
     instance_id: str | int
     error: str | None = None
     patch: str | None = Field(None, validation_alias=AliasPath("test_result", "git_patch"))
-    history: Annotated[Many[dict[str, Any]], BeforeValidator(_unpaired)]
+    history: Annotated[Many[dict[str, Any]], BeforeValidator(_flatten_pairs)]
     model: str | None = Field(
         None,
         validation_alias=AliasChoices(
@@ -47,7 +49,7 @@ class _Line(Record):
     )
 
 
-class _Event(Record):
+class _StreamEvent(Record):
     id: int | None = None
     source: str | None = None
     action: str | None = None
@@ -101,17 +103,21 @@ class _SdkEvent(Record):
 
 
 def read_openhands(data: Any, place: str) -> Recorded:
-    line, transcript = validate_fields(_Line, data, place), Transcript()
+    """Read one line of output.jsonl. `place` names it in errors."""
+    line = validate_fields(_OutputLine, data, place)
+    transcript = Transcript()
     numbered = [(event, f"{place}: history.{n}") for n, event in enumerate(line.history)]
-    error, rejected = line.error, 0
+    error = line.error
+    rejected = 0
     if any("kind" in event for event in line.history):
         events = [validate_fields(_SdkEvent, *item) for item in numbered]
         _add_sdk_events(transcript, events)
         failures = [f"{e.code}: {e.text}" for e in events if e.kind == "ConversationErrorEvent"]
-        error = error or (failures[-1] if failures and not transcript.has_submitted else None)
+        if failures and not (error or transcript.has_submitted):
+            error = failures[-1]
     else:
-        rejected = _add_events(
-            transcript, [validate_fields(_Event, *item) for item in numbered], line
+        rejected = _add_stream_events(
+            transcript, [validate_fields(_StreamEvent, *item) for item in numbered], line
         )
     ending: StopWithDetail = (StopReason.UNKNOWN, "It ended without finishing, and gave no reason.")
     if error:
@@ -130,12 +136,15 @@ def read_openhands(data: Any, place: str) -> Recorded:
     return transcript.finish(origin, ending, str(line.instance_id), line.patch or "")
 
 
-def _add_events(transcript: Transcript, events: list[_Event], line: _Line) -> int:
-    """Gives how many replies in a row had no usable call, at the end."""
-    results: dict[int | None, _Event] = {
+def _add_stream_events(
+    transcript: Transcript, events: list[_StreamEvent], line: _OutputLine
+) -> int:
+    """Add the events, and count the replies in a row at the end that had no usable call."""
+    results: dict[int | None, _StreamEvent] = {
         e.cause: e for e in events if e.observation and e.cause is not None
     }
-    response, rejected = None, 0
+    response = None  # the id of the last reply, which may have made several calls
+    rejected = 0
     for event in events:
         said = str(event.args.get("content") or "")
         if event.action == "system" or (event.action == "message" and event.source != "agent"):
@@ -143,35 +152,40 @@ def _add_events(transcript: Transcript, events: list[_Event], line: _Line) -> in
         elif event.observation == "error" and event.cause is None:  # the reply itself is not kept
             transcript.reply("")
             transcript.tell(event.content)
-            response, rejected = None, rejected + 1
+            response = None
+            rejected += 1
         elif event.source == "agent" and event.action not in (None, "null", "condensation"):
             if not event.response_id or event.response_id != response:
                 thought = said if event.action == "message" else event.args.get("thought")
                 transcript.reply(str(thought or ""), usage=event.usage)
-            response, rejected = event.response_id, rejected + 1 if event.action == "message" else 0
-            if event.action != "message":
-                _add_call(transcript, event, results.get(event.id) or _Event(), line.max_characters)
+            response = event.response_id
+            if event.action == "message":
+                rejected += 1
+            else:
+                rejected = 0
+                _add_call(
+                    transcript, event, results.get(event.id) or _StreamEvent(), line.max_characters
+                )
     return rejected
 
 
-def _add_call(transcript: Transcript, event: _Event, result: _Event, limit: int | None) -> None:
-    name, arguments = str(event.action), {k: v for k, v in event.args.items() if k != "thought"}
-    if name == "run":
-        name = "bash"
-    elif name == "read":
-        name, arguments = "editor", arguments | {"command": "view"}
-    elif name == "write":
-        name, arguments = "editor", arguments | {"command": "create"}
-        arguments["file_text"] = arguments.get("content")
-    elif name == "edit":
-        name = "editor"
-    output, code = result.content, result.exit_code
+def _add_call(
+    transcript: Transcript, event: _StreamEvent, result: _StreamEvent, limit: int | None
+) -> None:
+    action = str(event.action)
+    name = _TOOL_OF_ACTION.get(action, action)
+    arguments = {key: value for key, value in event.args.items() if key != "thought"}
+    if action == "read":
+        arguments["command"] = "view"
+    elif action == "write":
+        arguments |= {"command": "create", "file_text": arguments.get("content")}
+    output = result.content
     if limit and 0 < limit < len(output):  # as it was cut for the model
         output = f"{output[: limit // 2]}\n[... cut ...]\n{output[-(limit // 2) :]}"
-    if code == -1:
-        transcript.call(name, arguments, output, None, "timed_out")
-    else:
-        transcript.call(name, arguments, output, 1 if result.observation == "error" else code)
+    code = result.exit_code
+    if result.observation == "error" and code != TIMED_OUT_EXIT_CODE:
+        code = 1
+    transcript.executed_call(name, arguments, output, code)
     transcript.folder = result.folder or transcript.folder
 
 
@@ -189,11 +203,10 @@ def _add_sdk_events(transcript: Transcript, events: list[_SdkEvent]) -> None:
                 transcript.reply(event.text, event.reasoning_content)
             response = event.llm_response_id
         if event.kind == "ActionEvent":
-            result = results.get(event.tool_call_id) or _SdkEvent(kind=answers[0])
+            result = results.get(event.tool_call_id) or _SdkEvent(kind="ObservationEvent")
             code = 1 if result.is_error and result.exit_code is None else result.exit_code
-            call = (event.tool_name, event.arguments, result.text)
-            if result.kind != answers[0]:
-                transcript.call(*call, None, "malformed")
+            if result.kind == "ObservationEvent":
+                transcript.executed_call(event.tool_name, event.arguments, result.text, code)
             else:
-                transcript.call(*call, *((None, "timed_out") if code == -1 else (code, "ran")))
+                transcript.call(event.tool_name, event.arguments, result.text, status="malformed")
             transcript.folder = result.folder or transcript.folder

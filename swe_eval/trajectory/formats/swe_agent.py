@@ -44,13 +44,17 @@ _CANCELLED = re.compile(r"' was cancelled because it took more than \d+ seconds"
 _LINE_EDIT = re.compile(r"edit (\d{1,18}):(\d{1,18})[^\n]*\n(.*?)\n?end_of_edit\s*", re.DOTALL)
 
 
-def _embedded_json(text: Any) -> Any:
-    with suppress(ValueError):
-        return load_json(text) if isinstance(text, str) else text or {}
-    return {}
+def _parse_embedded_json(value: Any) -> Any:
+    """Parse a field that some versions store as JSON within a string. A bad one is empty."""
+    if not isinstance(value, str):
+        return value or {}
+    try:
+        return load_json(value)
+    except ValueError:
+        return {}
 
 
-class _State(Record):
+class _ShellState(Record):
     working_dir: str | None = None
     open_file: str = ""
 
@@ -59,7 +63,9 @@ class _SweAgentStep(Record):
     action: Content = ""
     observation: Content = ""
     response: Content = ""
-    state: Annotated[_State, BeforeValidator(_embedded_json)] = _State()  # after the action
+    state: Annotated[_ShellState, BeforeValidator(_parse_embedded_json)] = (
+        _ShellState()
+    )  # after the action
 
 
 class _SweAgentMessage(Record):
@@ -69,7 +75,7 @@ class _SweAgentMessage(Record):
     is_demo: bool = False
 
 
-class _Config(Record):
+class _ReplayConfig(Record):
     model: str | None = Field(None, validation_alias=AliasPath("agent", "model", "name"))
     call_limit: int | None = Field(
         None, validation_alias=AliasPath("agent", "model", "per_instance_call_limit")
@@ -88,23 +94,33 @@ class _SweAgentFile(Record):
     trajectory: Many[_SweAgentStep]
     history: Many[_SweAgentMessage] = []
     info: _SweAgentInfo
-    replay_config: Annotated[_Config, BeforeValidator(_embedded_json)] = _Config()
+    replay_config: Annotated[_ReplayConfig, BeforeValidator(_parse_embedded_json)] = _ReplayConfig()
 
 
 def read_swe_agent(data: Any, place: str) -> Recorded:
+    """Read the JSON of a .traj. `place` names it in errors."""
     file = validate_fields(_SweAgentFile, data, place)
     history = [message for message in file.history if not message.is_demo]
-    transcript = Transcript(root=next((s.state.working_dir for s in file.trajectory), None))
+    transcript = Transcript(root=file.trajectory[0].state.working_dir if file.trajectory else None)
     for message in history:
         if message.role == "assistant":
             break
         transcript.tell(message.content, system=message.role == "system")
     # The history has each output as the model saw it, and lacks the turns that were asked again.
-    turns = deque((a.action, b.content) for a, b in pairwise(history) if a.role == "assistant")
+    turns = deque(
+        ((message.action or "").strip(), answer.content)
+        for message, answer in pairwise(history)
+        if message.role == "assistant"
+    )
     for step in file.trajectory:
-        kept = bool(turns) and (turns[0][0] or "").strip() == step.action.strip()
-        rejected = bool(turns) and not kept
-        output = turns.popleft()[1] if kept else step.observation
+        output = step.observation
+        rejected = False
+        if turns:
+            action, shown = turns[0]
+            rejected = action != step.action.strip()
+            if not rejected:
+                output = shown
+                turns.popleft()
         transcript.reply(step.response)
         if step.action.strip():
             name, arguments = _as_call(step)
@@ -121,14 +137,20 @@ def read_swe_agent(data: Any, place: str) -> Recorded:
         cost_usd=info.cost or None,
     )
     ending = _ending(file)
-    return transcript.finish(origin, ending, None, info.submission or ("" if ending else None))
+    patch = info.submission or None
+    if ending and not patch:  # only a run that broke off leaves its patch unknown
+        patch = ""
+    return transcript.finish(origin, ending, None, patch)
 
 
 def _as_call(step: _SweAgentStep) -> tuple[str, dict[str, Any]]:
-    action, open_file = step.action.strip(), step.state.open_file
+    """Tell from a line of shell which tool it calls, and with what arguments."""
+    action = step.action.strip()
+    open_file = step.state.open_file
     program = action.split(maxsplit=1)[0]
     if program in ("submit", "exit_forfeit", *_SEARCHES):
-        return program, {"arguments": rest} if (rest := action[len(program) :].strip()) else {}
+        rest = action.removeprefix(program).strip()
+        return program, ({"arguments": rest} if rest else {})
     if lines := _LINE_EDIT.fullmatch(action):
         around = {"insert_line": int(lines[1]) - 1, "resume_line": int(lines[2]) + 1}
         return EDITOR, {"command": "insert", "path": open_file, "new_str": lines[3], **around}
@@ -138,7 +160,7 @@ def _as_call(step: _SweAgentStep) -> tuple[str, dict[str, Any]]:
             words = shlex.split(action)
     match words:
         case ["str_replace_editor", command, path, *options]:
-            return EDITOR, {"command": command, "path": path, **_options(options)}
+            return EDITOR, {"command": command, "path": path, **_parse_options(options)}
         case ["open", path, *_]:
             return EDITOR, {"command": "view", "path": path}
         case ["create", path]:
@@ -152,7 +174,7 @@ def _as_call(step: _SweAgentStep) -> tuple[str, dict[str, Any]]:
     return "bash", {"command": action}
 
 
-def _options(words: list[str]) -> dict[str, Any]:
+def _parse_options(words: list[str]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     remaining = iter(words)
     for word in remaining:
@@ -164,7 +186,8 @@ def _options(words: list[str]) -> dict[str, Any]:
 
 
 def _ending(file: _SweAgentFile) -> StopWithDetail | None:
-    info, limit = file.info, file.replay_config.call_limit
+    info = file.info
+    limit = file.replay_config.call_limit
     if not info.exit_status or info.exit_status == "early_exit":
         return None
     # "submitted (exit_cost)" says that a patch was salvaged.

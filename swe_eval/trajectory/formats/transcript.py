@@ -39,6 +39,11 @@ EDIT_FAILED = re.compile(
     r"|<tool_use_error>|File \S+ not found|No file open)"
 )
 
+TIMED_OUT_EXIT_CODE = -1  # as OpenHands and mini-swe-agent record it
+MAX_DETAIL_LENGTH = 1000
+_FOOTER_LENGTH = 400  # of an output, in which a shell gives its exit code and its folder
+_EXCEPTION_HEAD_LENGTH = 500
+
 StopWithDetail = tuple[StopReason, str]
 
 _UPLOADED = re.compile(r"<uploaded_files>\s*(/[^\s<]+)\s*</uploaded_files>")
@@ -60,8 +65,11 @@ _EXCEPTIONS = {
 Integer = Annotated[int, Field(gt=-(2**53), lt=2**53)]  # that can be added up and stored again
 
 
-def in_our_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """A call that is none of the three stays as it is, for `interpret_calls` to read."""
+def _translate_call(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Turn a call to a shell, an editor or a tool that submits into a call to ours.
+
+    Any other call stays as it is, for `interpret_calls` to read.
+    """
     known = name.lower()
     if known in _SHELLS:
         command = arguments.get("command", arguments.get("keystrokes"))
@@ -74,22 +82,26 @@ def in_our_terms(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, A
         names = {"file_path": "path", "content": "file_text"}
         names |= {"old_string": "old_str", "new_string": "new_str"}
         arguments = {names.get(key, key): value for key, value in arguments.items()}
-        known, arguments = EDITOR, arguments | {"command": _BY_FILE_PATH[known]}
+        arguments["command"] = _BY_FILE_PATH[known]
+        known = EDITOR
     if known in _EDITORS:
         given = {k: v for k, v in arguments.items() if v is not None and v is not False}
         return EDITOR, {k: v for k, v in given.items() if k in Edit.model_fields}
-    return "submit" if known in _SUBMITS else name, arguments
+    if known in _SUBMITS:
+        return "submit", arguments
+    return name, arguments
 
 
-def folder_of_call(name: str, arguments: dict[str, Any]) -> str | None:
-    """The folder that a call to a shell asks to be run in, which `in_our_terms` leaves out."""
+def _folder_of_call(name: str, arguments: dict[str, Any]) -> str | None:
+    """Give the folder that a call to a shell asks for, which `_translate_call` leaves out."""
     folder = arguments.get("workdir") if name.lower() in _SHELLS else None
     return folder if isinstance(folder, str) else None
 
 
 def call_in_text(text: str) -> tuple[str, dict[str, Any]] | None:
-    """As OpenHands has a model write one, if it has no native calls."""
-    if not (found := re.search(r"<function=(\w+)>", text)):
+    """Read a call as OpenHands has a model write one, if it has no native calls."""
+    found = re.search(r"<function=(\w+)>", text)
+    if not found:
         return None
     arguments = dict(_TEXT_PARAMETER.findall(text[found.end() :].partition("</function>")[0]))
     if "view_range" in arguments:
@@ -97,34 +109,34 @@ def call_in_text(text: str) -> tuple[str, dict[str, Any]] | None:
     return found[1], arguments
 
 
-def _flatten(content: Any) -> Any:
+def _join_parts(content: Any) -> Any:
     if isinstance(content, list | dict):
         parts = content if isinstance(content, list) else [content]
         return "\n".join(str(p["text"]) for p in parts if isinstance(p, dict) and p.get("text"))
     return "" if content is None else content
 
 
-Content = Annotated[str, BeforeValidator(_flatten)]  # text, or a list of parts
+Content = Annotated[str, BeforeValidator(_join_parts)]  # text, or a list of parts
 
 
-class _Details(Record):
+class _TokenDetails(Record):
     cached_tokens: Integer | None = None
     reasoning_tokens: Integer | None = None
 
 
 class ApiUsage(Record):
-    """As chat completions and the Responses API give it, with cached tokens in the input."""
+    """Tokens as chat completions and the Responses API count them, with cached ones as input."""
 
-    given: Integer | None = Field(
+    input: Integer | None = Field(
         None, validation_alias=AliasChoices("prompt_tokens", "input_tokens")
     )
-    made: Integer | None = Field(
+    output: Integer | None = Field(
         None, validation_alias=AliasChoices("completion_tokens", "output_tokens")
     )
-    given_details: _Details | None = Field(
+    input_details: _TokenDetails | None = Field(
         None, validation_alias=AliasChoices("prompt_tokens_details", "input_tokens_details")
     )
-    made_details: _Details | None = Field(
+    output_details: _TokenDetails | None = Field(
         None, validation_alias=AliasChoices("completion_tokens_details", "output_tokens_details")
     )
     cache_read: Integer | None = Field(
@@ -136,27 +148,35 @@ class ApiUsage(Record):
     cost: float | None = Field(None, validation_alias=AliasChoices("cost", "cost_usd"))
 
     def by_kind(self) -> Usage | None:
-        if not (self.given or self.made):
+        """Convert to our counts, in which no token is in two kinds."""
+        if not (self.input or self.output):
             return None
-        read = self.cache_read or (self.given_details and self.given_details.cached_tokens) or 0
+        input_details = self.input_details or _TokenDetails()
+        output_details = self.output_details or _TokenDetails()
+        read = self.cache_read or input_details.cached_tokens or 0
         written = self.cache_write or 0
         return Usage(
-            input=max((self.given or 0) - read - written, 0),
+            input=max((self.input or 0) - read - written, 0),
             cache_read=read,
             cache_write=written,
-            output=self.made or 0,
-            reasoning=(self.made_details and self.made_details.reasoning_tokens) or 0,
+            output=self.output or 0,
+            reasoning=output_details.reasoning_tokens or 0,
         )
 
 
 def ending_of_exception(text: str) -> StopWithDetail:
-    reasons = (reason for pattern, reason in _EXCEPTIONS.items() if re.search(pattern, text[:500]))
+    """Work out the stop reason from an exception's name or message."""
+    reasons = (
+        reason
+        for pattern, reason in _EXCEPTIONS.items()
+        if re.search(pattern, text[:_EXCEPTION_HEAD_LENGTH])
+    )
     return next(reasons, StopReason.AGENT_ERROR), text
 
 
 @dataclass(frozen=True)
 class Recorded:
-    """One attempt. Its Start names a task only if the file did."""
+    """Another tool's attempt, as our events. Its Start names a task only if the file did."""
 
     start: Start
     later: list[Event]
@@ -169,6 +189,8 @@ class Recorded:
 
 @dataclass
 class Transcript:
+    """Builds our events as a reader goes through the messages of another tool."""
+
     root: str | None = None
     folder: str | None = None  # of a shell that lasts from one call to the next
     steps: int = 0
@@ -178,6 +200,7 @@ class Transcript:
     _calls: list[ToolCall] = field(default_factory=list)  # the last reply's own list
 
     def tell(self, text: str, *, system: bool = False) -> None:
+        """Add a message to the model: part of the prompt before the first reply, then a notice."""
         if self.steps:
             self._events.append(Notice(step=self.steps, text=text))
             return
@@ -192,6 +215,7 @@ class Transcript:
         usage: ApiUsage | None = None,
         cost: float | None = None,
     ) -> None:
+        """Begin a step."""
         self.steps += 1
         reply = Reply(
             step=self.steps,
@@ -211,15 +235,18 @@ class Transcript:
         exit_code: int | None = None,
         status: Literal["ran", "timed_out", "malformed", "skipped"] = "ran",
     ) -> None:
-        """A call of the last reply, and its result as the model saw it."""
+        """Add a call to the last reply, and its result as the model saw it."""
         if isinstance(arguments, str):
             parsed = ToolCall(id="", name=name, arguments=arguments).parsed_arguments()
-            arguments, status = (arguments, "malformed") if parsed is None else (parsed, status)
+            if parsed is None:
+                status = "malformed"
+            else:
+                arguments = parsed
         folder = self.folder
         if isinstance(arguments, dict):
-            if asked_for := folder_of_call(name, arguments):
+            if asked_for := _folder_of_call(name, arguments):
                 folder = None if asked_for == (self.root or ROOT) else asked_for
-            name, arguments = in_our_terms(name, arguments)
+            name, arguments = _translate_call(name, arguments)
             arguments = orjson.dumps(arguments).decode()
         call = ToolCall(
             id=f"call_{self.steps}_{len(self._calls) + 1}",
@@ -236,12 +263,21 @@ class Transcript:
             )
         )
 
+    def executed_call(
+        self, name: str, arguments: dict[str, Any] | str, output: str, exit_code: int | None
+    ) -> None:
+        """Add a call whose exit code may be the one that stands for a timeout."""
+        if exit_code == TIMED_OUT_EXIT_CODE:
+            self.call(name, arguments, output, status="timed_out")
+        else:
+            self.call(name, arguments, output, exit_code)
+
     def terminal_call(self, name: str, arguments: dict[str, Any] | str, output: str) -> None:
-        """One of which only the text is left. A shell's ends with its exit code and its folder."""
-        codes, folders = _EXIT_CODE.findall(output[-400:]), _FOLDER.findall(output[-400:] + " ")
-        code = int(codes[-1]) if codes else None
-        self.call(name, arguments, output, *((None, "timed_out") if code == -1 else (code, "ran")))
-        if folders:
+        """Add a call of which only the text is left, which ends in its exit code and folder."""
+        footer = output[-_FOOTER_LENGTH:]
+        codes = _EXIT_CODE.findall(footer)
+        self.executed_call(name, arguments, output, int(codes[-1]) if codes else None)
+        if folders := _FOLDER.findall(f"{footer} "):
             self.folder = "".join(folders[-1])
 
     @property
@@ -255,7 +291,7 @@ class Transcript:
         task_id: str | None,
         patch: str | None,
     ) -> Recorded:
-        """With no `ending`, the recording broke off."""
+        """Give the whole attempt. With no `ending`, the recording broke off."""
         start = Start(
             task_id=task_id or "",
             attempt=1,
@@ -267,5 +303,7 @@ class Transcript:
         )
         if ending:
             reason, detail = ending
-            self._events.append(Stop(step=self.steps, reason=reason, detail=redact(detail)[:1000]))
+            self._events.append(
+                Stop(step=self.steps, reason=reason, detail=redact(detail)[:MAX_DETAIL_LENGTH])
+            )
         return Recorded(start, self._events, None if patch is None else patch.encode())
