@@ -17,7 +17,11 @@ from swe_eval import InputError
             {"sandbox": "local"},
             "needs sandbox='docker'",
         ),
-        ({"before_repo_set_cmd": "true", "selected_test_files_to_run": "[]"}, {}, "name the clone with `scripts`"),
+        (
+            {"before_repo_set_cmd": "true", "selected_test_files_to_run": "[]"},
+            {},
+            "name the clone with `scripts`",
+        ),
     ],
 )
 def test_a_row_that_cannot_run_says_what_it_lacks(tmp_path, more, options, message):
