@@ -51,6 +51,8 @@ class Opinion(Record):
 
 
 class Opinions(Record):
+    """The file of an attempt's opinions, the latest last."""
+
     format: int = FORMAT_VERSION
     opinions: list[Opinion] = []
 

@@ -169,7 +169,8 @@ def _expand(node: Node, text: str, variables: dict[str, str], root: str) -> list
         word = word.replace("$(pwd)", "$PWD").replace("$(git rev-parse --show-toplevel)", root)
         word = _VARIABLE.sub(lambda name: variables.get(name[1] or name[2], name[0]), word)
         word = re.sub(r"^\$\{?(\w+)\}?/", r"/\1/", word)  # some folder that we cannot know
-    if "{" in text and (braces := _BRACES.fullmatch(text)):
+    braces = _BRACES.fullmatch(text) if "{" in text else None
+    if braces:
         return [braces[1] + choice + braces[3] for choice in braces[2].split(",")]
     return [word]
 

@@ -15,11 +15,15 @@ Tone = Literal["plain", "good", "bad", "warning", "notable", "strong", "quiet"]
 
 @dataclass(frozen=True)
 class Heading:
+    """The start of a section."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Running text. Its tone gives it a colour or a weight."""
+
     text: str
     tone: Tone = "plain"
 
@@ -47,12 +51,16 @@ class Facts:
 
 @dataclass(frozen=True)
 class Diff:
+    """Lines that were added and removed."""
+
     title: str
     lines: Sequence[str]  # each starts with + or -
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One value of a table."""
+
     text: str
     tone: Tone = "plain"
     link: str | None = None  # followed only in a page
@@ -61,6 +69,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows under headers. `make_table` builds one from plain values."""
+
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     numeric: Collection[str] = ()  # the headers of the columns that are aligned to the right
@@ -78,6 +88,8 @@ Block = Heading | Paragraph | Notes | Facts | Diff | Table | RateChart
 
 @dataclass(frozen=True)
 class Document:
+    """A whole report, ready for any renderer."""
+
     title: str  # a terminal leaves it out, since the command that was typed says as much
     blocks: Sequence[Block]
 

@@ -71,6 +71,8 @@ class LineKey(Enum):
 
 @dataclass(frozen=True)
 class SummaryLine:
+    """One fact about a run, and the key by which a view picks it."""
+
     key: LineKey
     text: str
 

@@ -29,6 +29,8 @@ class Effect:
 
 
 class InterpretedCall(NamedTuple):
+    """An executed call, its result, and what it did."""
+
     call: ToolCall
     result: ToolResult  # with the exit code, where only the output told it
     effect: Effect | None  # None: the call is not understood

@@ -46,6 +46,8 @@ class Pairing(Record):
 
 
 class SettingChange(Record):
+    """A setting that differs between the runs, with its value in each."""
+
     key: str
     a: Any
     b: Any

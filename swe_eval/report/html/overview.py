@@ -103,6 +103,8 @@ class Bin(NamedTuple):
 
 @dataclass(frozen=True)
 class Histogram:
+    """Attempts counted by their steps or their cost, and by outcome."""
+
     bins: list[Bin]
     labels: dict[tuple[str, int], str]  # of each attempt's bin, by its task and number
     mean: float

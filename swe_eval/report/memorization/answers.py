@@ -36,6 +36,8 @@ COLUMNS = (
 
 
 class ScoredAnswer(Record):
+    """How one question of a probe came out."""
+
     result: Result
     share: float | None = None
     matched: list[str] = []
@@ -78,6 +80,8 @@ class ProbeRate(Record):
 
 
 class ProbeSummary(Record):
+    """The totals of a folder of probes."""
+
     tasks: int
     control_tasks: int
     answered: int

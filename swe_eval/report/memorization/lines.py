@@ -32,6 +32,8 @@ _WIDEST_VARIANCE = 0.25  # of a share
 
 
 class EvidenceLine(Record):
+    """One measure, on tasks that the model may have seen and on the control."""
+
     method: Method
     measure: str
     exposed: Rate | None

@@ -98,7 +98,7 @@ class _AtifFile(Record):
     ours: _OurExtra | None = Field(None, validation_alias=AliasPath("extra", OURS))
 
 
-class _TrialResult(Record):
+class _HarborTrial(Record):
     """Harbor's result.json, in the folder above the trajectory's."""
 
     task_name: str = ""
@@ -147,11 +147,11 @@ def _read_continuations(first: _AtifFile, path: Path) -> list[_AtifFile]:
     return parts
 
 
-def _read_trial_result(trajectory: Path) -> _TrialResult:
+def _read_trial_result(trajectory: Path) -> _HarborTrial:
     path = trajectory.parent.parent / "result.json"
     if trajectory.parent.name != "agent" or not path.is_file():
-        return _TrialResult()
-    return validate_fields(_TrialResult, read_json(path, _REMEDY), path)
+        return _HarborTrial()
+    return validate_fields(_HarborTrial, read_json(path, _REMEDY), path)
 
 
 def _as_root(folder: Any) -> str | None:
