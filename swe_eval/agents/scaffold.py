@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, cast
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 import orjson
 import yaml
@@ -17,7 +17,7 @@ from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_valida
 
 from swe_eval.agents.plugins import AGENT_GROUP, anchor_reference
 from swe_eval.errors import InputError
-from swe_eval.trajectory.events import CommandLimits
+from swe_eval.trajectory.events import CommandLimits, scale_time_limits
 from swe_eval.util.files import (
     FORMAT_VERSION,
     MAX_TEXT_BYTES,
@@ -55,7 +55,6 @@ LOOP_SETTINGS = (
     *("tools", "check_syntax", "action_format", "context"),
 )
 
-_SANDBOX_TIME_LIMITS = ("command_seconds", "attempt_seconds")
 MAX_LAYERS = 16
 _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")
 _ALSO_KNOWN_AS = {name: f"model_parameters.{name}" for name in _SAMPLING}
@@ -105,15 +104,6 @@ class Limits(Settings):
 
     def of_commands(self) -> CommandLimits:
         return CommandLimits(**self.model_dump(include=set(CommandLimits.model_fields)))
-
-
-_AnyLimits = TypeVar("_AnyLimits", Limits, CommandLimits)
-
-
-def scale_time_limits(limits: _AnyLimits, multiplier: float) -> _AnyLimits:
-    """Multiply the limits that depend on the sandbox's speed. The model's stays as it is."""
-    scaled = {name: value * multiplier for name, value in limits if name in _SANDBOX_TIME_LIMITS}
-    return limits.model_copy(update=scaled)
 
 
 class Context(Settings):

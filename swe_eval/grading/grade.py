@@ -1,18 +1,10 @@
-"""What grading a patch found, and the cache of what runs of a task's gold patch found."""
+"""What grading a patch found."""
 
-import hashlib
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from typing import Literal, TypeVar
-
-import orjson
-from filelock import FileLock
-from pydantic import ValidationError
+from collections.abc import Collection
+from typing import Literal
 
 from swe_eval.patch.diff import Change
 from swe_eval.sandbox.base import OutOfDisk, OutOfMemory, SandboxBroken
-from swe_eval.sandbox.environment import Environment
-from swe_eval.util.atomic_write import write_record
 from swe_eval.util.files import Record
 
 MAX_MESSAGE_LENGTH = 300  # of a line that is quoted from the tests' output
@@ -115,30 +107,3 @@ class Grade(Record):
         if self.overruled_by:
             return not self.benchmark_resolved
         return self.benchmark_resolved
-
-
-class GoldFinding(Record):
-    """Something that is learned by testing the gold patch, and is cached with the environment."""
-
-    is_conclusive: bool  # if not, a flaky test or an outage may be the cause, and it is not kept
-
-
-_GoldFindingT = TypeVar("_GoldFindingT", bound=GoldFinding)
-
-
-def find_once(
-    environment: Environment,
-    kind: type[_GoldFindingT],
-    find: Callable[[], _GoldFindingT],
-    *inputs: object,
-) -> _GoldFindingT:
-    """Give what `find` gives, or gave before for this task and these `inputs`."""
-    key = orjson.dumps([kind.__name__, environment.task.content_hash, *inputs])
-    path = environment.folder / f"gold-{hashlib.sha256(key).hexdigest()[:24]}.json"
-    with FileLock(path.with_suffix(".lock")):
-        with suppress(FileNotFoundError, ValidationError):
-            return kind.model_validate_json(path.read_bytes())
-        finding = find()
-        if finding.is_conclusive:
-            write_record(path, finding)
-        return finding

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
-from swe_eval.agents.scaffold import scale_time_limits
 from swe_eval.analysis.attempt_data import TaskFacts
 from swe_eval.analysis.findings import Diagnosis
 from swe_eval.analysis.opinion import Opinion
@@ -12,7 +11,7 @@ from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.profiles import Price
 from swe_eval.sandbox.base import LeftOutReason
 from swe_eval.tasks.task import Dataset, ShowTests, TaskSource
-from swe_eval.trajectory.events import CommandLimits, StopReason, Usage
+from swe_eval.trajectory.events import CommandLimits, StopReason, Usage, scale_time_limits
 from swe_eval.util.files import FORMAT_VERSION, Record
 
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]

@@ -1,7 +1,7 @@
 """What can happen in an attempt, and what each way of stopping means for it."""
 
 from enum import Enum, StrEnum, auto
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -128,6 +128,16 @@ class CommandLimits(Record):
 
     command_seconds: float = 60
     output_characters: int = 10_000
+
+
+_Limits = TypeVar("_Limits", bound=Record)
+
+
+def scale_time_limits(limits: _Limits, multiplier: float) -> _Limits:
+    """Multiply an agent's limits that depend on the sandbox's speed. The model's stays as it is."""
+    slow = ("command_seconds", "attempt_seconds")
+    scaled = {name: value * multiplier for name, value in limits if name in slow}
+    return limits.model_copy(update=scaled)
 
 
 class Start(Record):

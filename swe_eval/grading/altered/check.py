@@ -17,7 +17,8 @@ from typing import NamedTuple, Protocol
 from swe_eval.grading.altered.other_languages import alter_go, alter_javascript
 from swe_eval.grading.altered.python import alter_python, files_named_by, files_used_by
 from swe_eval.grading.altered.rewriting import AlteredTests
-from swe_eval.grading.grade import CanaryResult, GoldFinding, PassCheck, TestStatus, find_once
+from swe_eval.grading.gold_findings import GoldFinding, find_once
+from swe_eval.grading.grade import CanaryResult, PassCheck, TestStatus
 from swe_eval.grading.runners.base import new_folder
 from swe_eval.patch.git_objects import SYMLINK, GitObjectStore
 from swe_eval.patch.paths import is_script, is_test

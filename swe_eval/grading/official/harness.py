@@ -6,7 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from swe_eval.grading.grade import GoldFinding, Grade, GradeEnding, TestStatus, ending_of, find_once
+from swe_eval.grading.gold_findings import GoldFinding, find_once
+from swe_eval.grading.grade import Grade, GradeEnding, TestStatus, ending_of
 from swe_eval.grading.runners.base import new_folder
 from swe_eval.patch.git_objects import GitObjectStore
 from swe_eval.sandbox.base import BaseSandbox, SandboxBroken

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from swe_eval.grading.altered.check import PassChecker, PassVerdict, Statuses
 from swe_eval.grading.canary import Canary
-from swe_eval.grading.grade import Defence, GoldFinding, Grade, PutBackReason, Rule, find_once
+from swe_eval.grading.gold_findings import GoldFinding, find_once
+from swe_eval.grading.grade import Defence, Grade, PutBackReason, Rule
 from swe_eval.grading.official.harness import Harness, OfficialRuns, Results
 from swe_eval.grading.protection import PythonProtection, find_graded_files
 from swe_eval.grading.runners.base import worst
