@@ -74,13 +74,16 @@ def render_charts(
 ) -> str:
     """Draw a run's figures. Without a `pages_folder`, no attempt is listed or linked."""
     summary, scored = report.summary, report.scored_attempts()
+    in_rate = [attempt for attempt in scored if attempt.resolved is not None]
     histograms = _make_histograms(report)
     return render_template(
         "overview.html",
         name=name,
         model=model,
         summary=summary,
-        attempts_in_rate=sum(attempt.resolved is not None for attempt in scored),
+        attempts_in_rate=len(in_rate),
+        resolved_in_rate=sum(bool(attempt.resolved) for attempt in in_rate),
+        all_are_graded=all(attempt.outcome in ("resolved", "unresolved") for attempt in in_rate),
         no_prediction=sum(attempt.outcome == "no_prediction" for attempt in scored),
         clustered=summary.resolve_rate_clustered,
         doubts=list(doubts_about_successes(summary)),

@@ -70,6 +70,14 @@ def test_a_task_with_nothing_submitted_is_unresolved_unless_the_sample_is_delibe
     assert "A leaderboard would show 2 of 10 (20.0%)" in written(run, "table").read_text()
 
 
+def test_the_page_and_the_table_count_only_the_successes_that_are_in_the_rate(bring):
+    run = bring(outcomes=FOUR_WINS)
+    record = run / "tasks" / IDS[0] / "task.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"not_submitted": "by_option"}))
+    assert "3 of 9 graded attempts" in written(run, "table").read_text()
+    assert "3 of 9 graded attempts" in written(run, "html").read_text()
+
+
 def test_a_trajectory_that_the_outcomes_leave_out_is_unresolved(bring):
     run = bring(bring.trajectories(IDS[:4]), {IDS[0]: True}, submitted_only=True)
     assert rates(run) == ((0.25, 4), (1, 1))
