@@ -83,7 +83,7 @@ def render_charts(
         summary=summary,
         attempts_in_rate=len(in_rate),
         resolved_in_rate=sum(bool(attempt.resolved) for attempt in in_rate),
-        all_are_graded=all(attempt.outcome in ("resolved", "unresolved") for attempt in in_rate),
+        graded_in_rate=sum(attempt.is_graded for attempt in in_rate),
         no_prediction=sum(attempt.outcome == "no_prediction" for attempt in scored),
         clustered=summary.resolve_rate_clustered,
         doubts=list(doubts_about_successes(summary)),
