@@ -41,7 +41,7 @@ class Untouched:
         return self.name
 
 
-@pytest.mark.parametrize(("function", "command", "worker"), TWINS, ids=lambda x: str(x)[:24])
+@pytest.mark.parametrize(("function", "command", "worker"), TWINS, ids=[t[2] for t in TWINS])
 def test_each_flag_of_a_group_is_a_keyword_that_reaches_the_same_field(
     function, command, worker, monkeypatch
 ):
