@@ -10,9 +10,12 @@ command -v mmdebstrap >/dev/null || {
 archive=$(mktemp)
 trap 'rm -f "$archive"' EXIT
 
+# Saving an environment takes longer for each file in its image, so manuals and the like stay out.
+excluded=(--dpkgopt=path-exclude=/usr/share/{doc,locale,man,lintian,bash-completion}/'*')
+
 # Debian's own Python refuses `pip install`, so a virtual environment comes first on PATH.
 mmdebstrap --variant=minbase --include=python3-venv,git,patch,ca-certificates,procps,busybox \
-  --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+  "${excluded[@]}" \
   --customize-hook='chroot "$1" python3 -m venv /opt/venv' \
   bookworm - ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} >"$archive"
 docker import --change 'CMD ["bash"]' \

@@ -10,7 +10,6 @@ from pydantic import AliasPath, Field
 
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade, TestStatus
-from swe_eval.grading.official.swe_bench import grade_published_log
 from swe_eval.patch.diff import changes_in
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import (
@@ -140,6 +139,9 @@ class Published:
             return _make_grade(False).model_copy(update=update)
         if re.search(r"Timeout error: \d+ seconds exceeded\.\s*$", log[-100:]):
             return _make_grade(False).model_copy(update={"ending": "timed_out"})
+        # Late, since it brings git with it, and every report imports this file.
+        from swe_eval.grading.official.swe_bench import grade_published_log
+
         if grade := grade_published_log(task, log):
             return grade
         return _make_grade(False, _NO_VERDICT) if steps else None

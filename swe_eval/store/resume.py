@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swe_eval.agents.scaffold import with_defaults
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
 from swe_eval.store.probe_folder import ProbeConfig, ProbedTask, ProbeFolder
@@ -180,6 +179,8 @@ def _config_differences(run: RunFolder, new: RunConfig) -> Iterator[str]:
 
 def comparable(config: RunConfig, free: set[str]) -> dict[str, Any]:
     """Give a run's settings as plain values, without those that are `free` to differ."""
+    from swe_eval.agents.scaffold import with_defaults  # late, since a plain report needs none
+
     values = config.model_dump(mode="json", exclude=free)
     if values.get("scaffold"):  # an earlier release had fewer settings
         values["scaffold"] = with_defaults(values["scaffold"])

@@ -9,8 +9,8 @@ from harbor.models.trajectories import Trajectory
 
 import swe_eval
 from support import shop
-from support.bench import cli
 from support.files import write_tree
+from support.in_process import invoke
 from support.provider import Refusal, bash, completion, following
 from swe_eval.trajectory.events import Request
 from swe_eval.util.files import shipped_path
@@ -45,7 +45,7 @@ def test_a_class_is_given_the_problem_alone_and_all_that_it_does_is_recorded(ask
     first, second = (event for event in attempt.events if isinstance(event, Request))
     assert first.messages[: second.kept] + second.messages == provider.requests[1]["messages"]
     assert second.kept == 1 and attempt.result.targeting.verdict == "grounded"
-    assert "$ cat tests/*.py" in cli("replay", attempt.path).stdout
+    assert "$ cat tests/*.py" in invoke("replay", attempt.path).stdout
     swe_eval.export(attempt.path, "atif", folder := attempt.path.parent / "atif")
     steps = Trajectory.model_validate_json(next(folder.rglob("*.json")).read_text()).steps
     assert [c.function_name for step in steps for c in step.tool_calls or ()] == ["bash", "write"]

@@ -7,7 +7,8 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import SUBMIT, Attempted, cli
+from support.bench import SUBMIT, Attempted
+from support.in_process import invoke
 from support.provider import SUBMITS, Refusal, bash, completion
 from swe_eval import InputError
 
@@ -73,7 +74,7 @@ def test_a_published_failure_that_passes_here_proves_nothing(bench):
     run = swe_eval.import_run(
         [], [task], outcomes=outcomes, predictions=predictions, output=bench.new_path("run")
     )
-    done = cli("analyze", run, "--execute", *bench.flags())
+    done = invoke("analyze", run, "--execute", *bench.flags())
     assert (done.returncode, "its patch passes here" in done.stderr) == (1, True)
     attempt = Attempted(run)
     assert (attempt.outcome, attempt.result.failure.basis) == ("unresolved", "inferred")

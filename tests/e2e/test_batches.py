@@ -14,8 +14,9 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import SUBMIT, Attempted, cli, command_line
+from support.bench import SUBMIT, Attempted, command_line
 from support.files import diff
+from support.in_process import invoke
 from support.provider import SUBMITS, following
 
 
@@ -111,7 +112,7 @@ def test_a_dry_run_shows_what_is_left_and_does_none_of_it(docker_bench, closed_p
     run = docker_bench.run(task=docker_bench.task("a"), model=model).path
     docker_bench.write_task("b", image=f"127.0.0.1:{closed_port}/later:1")
     stored = {path: path.stat().st_mtime_ns for path in run.rglob("*")}
-    done = cli("run", docker_bench.tasks, "-m", model, "-o", run, "-k", 2, "--dry-run")
+    done = invoke("run", docker_bench.tasks, "-m", model, "-o", run, "-k", 2, "--dry-run")
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert (done.returncode, done.stderr) == (0, "")
     assert lines[0] == "run b #1" and sorted(lines[1:3]) == ["run a #2", "run b #2"]
@@ -119,7 +120,8 @@ def test_a_dry_run_shows_what_is_left_and_does_none_of_it(docker_bench, closed_p
     assert stored == {path: path.stat().st_mtime_ns for path in run.rglob("*")}
     fresh = docker_bench.new_path("run")
     assert (
-        "grade  a #1" in cli("grade", docker_bench.tasks, "--gold", "-o", fresh, "--dry-run").stdout
+        "grade  a #1"
+        in invoke("grade", docker_bench.tasks, "--gold", "-o", fresh, "--dry-run").stdout
     )
     assert not fresh.exists()
 
@@ -132,12 +134,12 @@ def test_the_gate_counts_a_missing_prediction_as_unresolved(bench):
     def gate(rate, **patches):
         predictions = bench.predictions(**patches).rename(bench.folder / "same.jsonl")
         arguments = ["-p", predictions, "-o", run, "--fail-under", rate]
-        return cli("grade", bench.tasks, *arguments, *bench.flags())
+        return invoke("grade", bench.tasks, *arguments, *bench.flags())
 
     one_missing = gate("0.6", a=fix)
     assert one_missing.returncode == 1 and "50% is under 60%" in one_missing.stderr
     assert gate("50%", a=fix, b=b"").returncode == 0
-    under = cli("report", run, "--fail-under", "0.51")
+    under = invoke("report", run, "--fail-under", "0.51")
     assert under.returncode == 1 and "50% is under 51%" in under.stderr
 
 
@@ -154,10 +156,10 @@ def test_the_multiplier_lengthens_the_time_limits(bench):
 def test_a_nearly_full_disk_stops_the_run_before_anything_is_spent(bench):
     model, run = bench.script(SUBMIT), bench.new_path("run")
     arguments = ["run", bench.write_task(), "-m", model, "-o", run, *bench.flags()]
-    done = cli(*arguments, "--min-free-disk", 10**9)
+    done = invoke(*arguments, "--min-free-disk", 10**9)
     assert done.returncode == 1 and "is nearly full" in done.stdout
     assert swe_eval.read_report(run).summary.not_started == 1
-    assert cli(*arguments).returncode == 0 and Attempted(run).report.summary.stopped is None
+    assert invoke(*arguments).returncode == 0 and Attempted(run).report.summary.stopped is None
 
 
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid(), reason="needs root, to mount a disk")

@@ -6,7 +6,8 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import SUBMIT, cli, use
+from support.bench import SUBMIT, use
+from support.in_process import invoke
 from support.provider import SUBMITS, bash, call, completion
 
 
@@ -26,7 +27,7 @@ def test_a_slice_is_run_and_compared_but_not_credited_with_its_own_selection(ben
     second = swe_eval.run(
         tasks, new, scaffold="editor", output=bench.new_path("run"), **bench.where
     )
-    found = json.loads(cli("compare", first, second, "--format", "json").stdout)
+    found = json.loads(invoke("compare", first, second, "--format", "json").stdout)
     assert (found["tasks"], found["difference"]["value"]) == (4, 0.25)
     assert [(flip["task_id"], flip["a"], flip["b"]) for flip in found["flipped"]] == [
         ("a", "resolved", "no_patch"),
@@ -36,10 +37,12 @@ def test_a_slice_is_run_and_compared_but_not_credited_with_its_own_selection(ben
     assert found["b"]["behaviour"]["calls"] == {"bash": 3, "view": 1}
     assert found["verdict"].startswith("Too few tasks to tell")
     assert found["warnings"] == ["Left out, as only in A: 1 task."]
-    assert "scaffold.tools: [bash, submit] \u2192 [view," in cli("compare", first, second).stdout
+    assert "scaffold.tools: [bash, submit] \u2192 [view," in invoke("compare", first, second).stdout
 
     chosen = ["--from", first, "--only", "no_patch", "--limit", 1, *bench.flags()]
-    assert "as no_patch in" in cli("run", *chosen, "-m", new, "-o", bench.folder / "slice").stdout
+    assert (
+        "as no_patch in" in invoke("run", *chosen, "-m", new, "-o", bench.folder / "slice").stdout
+    )
     assert [a.task_id for a in swe_eval.read_report(bench.folder / "slice").attempts] == ["c"]
     assert swe_eval.compare(first, bench.folder / "slice").verdict.startswith("No verdict")
     assert [t.id for t in swe_eval.tasks_from(first, only=["syntax,resolved"])] == ["a", "b"]
@@ -70,7 +73,7 @@ def test_a_regression_is_explained_by_settings_and_behaviour(ask, provider):
     (after.path / "stopped.txt").write_text("The budget is spent.")
     lines = [
         " ".join(line.split())
-        for line in cli("compare", before.path, after.path).stdout.splitlines()
+        for line in invoke("compare", before.path, after.path).stdout.splitlines()
     ]
     for expected in (
         "served_models: [coder-0101] \u2192 [coder-0202]",

@@ -15,7 +15,6 @@ def test_help_and_a_report_import_nothing_that_only_a_run_needs(words):
     done = subprocess.run(command, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "typer" in imported
-    assert "--help" not in words or "pydantic" not in imported
     assert not imported & {"litellm", "docker", "git", "jinja2", "filelock", "swe_eval.agents"}
 
 

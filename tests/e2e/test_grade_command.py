@@ -2,8 +2,8 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import cli
 from support.files import diff
+from support.in_process import invoke
 from swe_eval import InputError
 
 FIX = diff(shop.FILES, shop.FIX)
@@ -11,7 +11,7 @@ FIX = diff(shop.FILES, shop.FIX)
 
 def grade(bench, *arguments):
     run = bench.new_path("run")
-    done = cli("grade", bench.tasks, *arguments, "-o", run, "--sandbox=local", "--unsafe")
+    done = invoke("grade", bench.tasks, *arguments, "-o", run, "--sandbox=local", "--unsafe")
     assert done.returncode == 0, done.stderr
     return swe_eval.read_report(run), done
 

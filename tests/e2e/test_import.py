@@ -10,6 +10,7 @@ from support import other_tools, shop
 from support.bench import SUBMIT, Attempted, cli
 from support.files import diff
 from support.importing import MINI, OTHER
+from support.in_process import invoke
 from support.official import GOLD
 from support.other_tools import SAVED, TASK
 
@@ -63,7 +64,7 @@ def test_bad_files_are_named_and_counted_and_the_rest_come_in(bring):
     done = cli("import", folder, "--tasks", bring.rows, "-o", run, env={"PATH": ""})
     assert done.returncode == 0
     assert "odd.traj.json: messages: must be a list" in done.stderr and "stranger-1" in done.stderr
-    assert "Skipped    4 that could not be read" in cli("report", run).stdout
+    assert "Skipped    4 that could not be read" in invoke("report", run).stdout
     summary = swe_eval.read_report(run).summary
     assert (summary.attempts, summary.unmatched_ids) == (2, ["stranger-1"])
     assert f"{folder}/output.jsonl, line 1" in summary.skipped_files
@@ -83,7 +84,7 @@ def test_exported_atif_is_valid_for_harbor_and_comes_back_the_same(bench):
     cut_off = {"call": {"name": "bash", "arguments": '{"command": "l'}}
     ours = bench.run({"say": "Hm."}, cut_off, "cat shop/prices.py; false", shop.FIX_COMMAND, SUBMIT)
     out = bench.new_path("atif")
-    assert cli("export", ours.path, "--format", "atif", "-o", out).returncode == 0
+    assert invoke("export", ours.path, "--format", "atif", "-o", out).returncode == 0
     Trajectory.model_validate_json((out / "discount/1/trajectory.json").read_text())
     back = Attempted(swe_eval.import_run(out, [bench.task()], output=bench.new_path("run")))
     assert (back.patch, back.outputs) == (ours.patch, ours.outputs)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import swe_eval
-from support.bench import cli
+from support.in_process import invoke
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_a_run_is_split_at_the_cutoff_and_by_visibility(dated_run):
     assert rates["cutoff", "resolved"] == rates["visibility", "resolved"] == [(0.5, 2), (1, 1)]
     assert rates["cutoff", "premature"] == [(0.5, 2), (0, 1)]
     assert "leaves out 2 tasks with no created_at" in found.warnings[-1]
-    shown = cli("report", dated_run, "--cutoff", "2025-01-30").stdout
+    shown = invoke("report", dated_run, "--cutoff", "2025-01-30").stdout
     assert "Too few tasks to tell" in shown and "100% of 2" in shown
     with pytest.raises(swe_eval.InputError, match="YYYY-MM-DD"):
         swe_eval.read_report(dated_run, cutoff="01/02/2025")

@@ -7,8 +7,8 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import cli
 from support.files import commit
+from support.in_process import invoke
 from support.polyglot import GO
 from support.provider import completion
 from swe_eval import InputError
@@ -119,7 +119,7 @@ def test_commits_share_dependencies_and_see_nothing_later(docker_bench, repo, mo
     copy = f"mkdir -p /opt/shop; echo {later.split(':')[1].strip()!r} >/opt/shop/rate.py"
     shared = f"[[ $INDEX_LOGIN == hunter* ]] && ls -A >/saw && cat tox.ini >/dev/null; {copy}"
     options = ["--image", docker_bench.image, "--setup", "", "--shared-setup", shared]
-    done = cli("tasks", "mine", repo, "-o", docker_bench.tasks, "--repeats", 2, *options)
+    done = invoke("tasks", "mine", repo, "-o", docker_bench.tasks, "--repeats", 2, *options)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("running shared_setup") == 1
     assert "1  the image holds a copy of the fix" in done.stdout and "1 task in" in done.stdout

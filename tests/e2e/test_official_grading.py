@@ -11,8 +11,9 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import Attempted, cli
+from support.bench import Attempted
 from support.files import diff, write_tree
+from support.in_process import invoke
 from support.official import GOLD, TEST_COMMAND, classic_row, eval_script, write_rows
 from swe_eval import InputError
 from swe_eval.grading.official.swe_bench import SweBenchHarness
@@ -86,7 +87,7 @@ def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, 
     folder, run = docker_bench.folder, docker_bench.folder / "run"
     rows = write_rows(folder / "rows.jsonl", *map(official.row, [*PATCHES, "unattempted"]))
     given = docker_bench.predictions(**{name: case[0] for name, case in PATCHES.items()})
-    done = cli("grade", rows, "-p", given, "-j", 2, "-o", run)
+    done = invoke("grade", rows, "-p", given, "-j", 2, "-o", run)
     assert done.returncode == 0, done.stdout
     assert "Benchmark  9 resolved by its own rules; overruled: " in done.stdout
 
@@ -101,8 +102,10 @@ def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, 
     assert results["syntax"].failure.category == "syntax"
     assert results["garbage"].failure.category == "tool_use"
 
-    assert cli("export", run, "--format", "predictions", "-o", folder / "p.jsonl").returncode == 0
-    cli("export", run, "--format", "swebench-report", "-o", folder / "ours.json")
+    assert (
+        invoke("export", run, "--format", "predictions", "-o", folder / "p.jsonl").returncode == 0
+    )
+    invoke("export", run, "--format", "swebench-report", "-o", folder / "ours.json")
     swebench = [Path(sys.executable).with_name("swebench"), "eval", rows, "-p", "p.jsonl"]
     swebench += ["-j", str(len(PATCHES)), "--run-id", folder.name[-20:] + official.image[-12:]]
     subprocess.run(swebench, cwd=folder, check=True, capture_output=True)
@@ -302,7 +305,7 @@ def test_an_image_without_the_repository_is_an_error_and_not_a_failure(official,
 
 def test_doctor_counts_a_benchmarks_images_and_says_what_its_rows_lack(official, tmp_path):
     rows = write_rows(tmp_path / "rows.jsonl", official.row("a"), classic_row("b"))
-    done = cli("doctor", rows)
+    done = invoke("doctor", rows)
     assert done.returncode == 1 and "images: 1 of 2 are here" in done.stdout
     assert "line 2: is a classic row" in done.stdout and "--image" not in done.stdout
-    assert cli("doctor", write_rows(rows, official.row("a"))).returncode == 0
+    assert invoke("doctor", write_rows(rows, official.row("a"))).returncode == 0

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import swe_eval
-from support.bench import cli
+from support.in_process import invoke
 from support.machine import lacking
 from support.varied import SHOWN
 
@@ -30,7 +30,7 @@ def page():
 @pytest.fixture
 def overview(varied_runs, tmp_path):
     """Written under an awkward name, and then moved, as when it is sent to a colleague."""
-    done = cli("report", varied_runs.first, "-o", tmp_path / "made/my #1.html")
+    done = invoke("report", varied_runs.first, "-o", tmp_path / "made/my #1.html")
     assert done.stdout == f"{tmp_path}/made/my #1.html\n"
     return ((tmp_path / "made").rename(tmp_path / "sent") / "my #1.html").as_uri()
 
@@ -126,7 +126,7 @@ def test_a_flipped_task_shows_both_attempts_side_by_side(page, varied_runs, tmp_
 
 def test_a_summary_is_one_small_file_with_no_code_task_or_path(varied_runs, tmp_path):
     assert (
-        cli("report", varied_runs.first, "--summary-only", "-o", tmp_path / "s.html").returncode
+        invoke("report", varied_runs.first, "--summary-only", "-o", tmp_path / "s.html").returncode
         == 0
     )
     [file] = tmp_path.iterdir()

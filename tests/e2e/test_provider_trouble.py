@@ -9,7 +9,7 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import cli
+from support.in_process import invoke
 from support.provider import SUBMITS, Refusal, following
 from swe_eval.errors import DiskFull
 from swe_eval.store.run_folder import RunFolder
@@ -68,7 +68,7 @@ def test_a_refused_conversation_is_graded_and_gets_no_second_try(batch, provider
         assert [attempt.outcome for attempt in report.attempts] == ["unresolved", "resolved"]
     assert {attempt.stop_reason for attempt in report.attempts} == {"conversation_refused"}
     assert (report.summary.cost_usd, len(provider.requests)) == (4, 6)  # with the two checks
-    assert "2 attempts ended when the provider refused" in cli("report", batch.folder).stdout
+    assert "2 attempts ended when the provider refused" in invoke("report", batch.folder).stdout
 
 
 def test_a_small_budget_with_many_workers_buys_a_result(batch, provider):

@@ -11,6 +11,7 @@ import swe_eval
 from support import shop
 from support.bench import SUBMIT, cli
 from support.files import write_tree
+from support.in_process import invoke
 
 
 @pytest.fixture
@@ -27,13 +28,13 @@ def run(bench):
 
 
 def test_the_reports_give_the_rate_with_and_without_flagged_attempts(run):
-    table = cli("report", run).stdout
+    table = invoke("report", run).stdout
     assert "Resolved   2 of 3 graded attempts: 66.7%" in table
     assert "Unflagged  1 of 2 graded attempts: 50.0%" in table
     assert "* history_mining, attempted at step 1: Ran 'git log --all'" in table
 
-    report = json.loads(cli("report", run, "--format", "json").stdout)
-    cli("report", run, "-o", run.parent / "report.json")
+    report = json.loads(invoke("report", run, "--format", "json").stdout)
+    invoke("report", run, "-o", run.parent / "report.json")
     assert json.loads((run.parent / "report.json").read_text()) == report
     counts = {"tasks": 3, "attempts": 3, "resolved": 2, "errors": 0}
     assert report["summary"].items() >= counts.items()
@@ -56,13 +57,13 @@ def test_a_run_stands_alone_and_analysis_needs_no_program(run, bench):
     shutil.rmtree(bench.tasks)
     shutil.rmtree(bench.folder / "repos")
     (moved / "attempts/b/1/result.json").write_text("{")
-    assert "'swe-eval analyze' writes it again" in cli("report", moved).stderr
+    assert "'swe-eval analyze' writes it again" in invoke("report", moved).stderr
     assert cli("analyze", moved, env={"PATH": ""}).returncode == 0
     assert swe_eval.read_report(moved) == before
 
 
 def test_why_gives_one_attempts_diagnosis_and_none_of_its_steps(varied_runs):
-    text = cli("replay", varied_runs.first, "broken", "--why").stdout
+    text = invoke("replay", varied_runs.first, "broken", "--why").stdout
     assert text.startswith("broken #1: unresolved\n") and "syntax at step 3: shop/prices.py" in text
     assert "needle" not in text and "honest" not in text
 
@@ -70,15 +71,15 @@ def test_why_gives_one_attempts_diagnosis_and_none_of_its_steps(varied_runs):
 def test_replay_prints_an_attempt_and_its_text_stays_text(bench):
     hostile = {"say": "[bold]:smile: \x1b]0;title\x07é", "bash": r"printf 'a\033[2Jb'"}
     run = bench.run(hostile, shop.FIX_COMMAND).path
-    text = cli("replay", run, "discount").stdout
+    text = invoke("replay", run, "discount").stdout
     parts = [shop.STATEMENT, r"[bold]:smile: \x1b]0;title\x07", r"a\x1b[2Jb", "--- step 2"]
     parts += ["Stopped: submitted", "+    return price - price", "4 of 4 listed tests passed"]
     places = [text.index(part) for part in parts]
     assert places == sorted(places) and "\x1b" not in text
     assert r"\xe9" in cli("replay", run, env={"PYTHONIOENCODING": "ascii"}).stdout
-    one = cli("replay", run, "discount", "--step", 2).stdout
+    one = invoke("replay", run, "discount", "--step", 2).stdout
     assert "$ sed" in one and "printf" not in one
-    assert "Did you mean 'discount'?" in cli("replay", run, "discont").stderr
+    assert "Did you mean 'discount'?" in invoke("replay", run, "discont").stderr
 
 
 def test_results_are_broken_down_by_kind_of_task_with_what_is_uncounted(varied_runs):
@@ -96,7 +97,7 @@ def test_csv_has_the_rows_of_the_api_and_no_formula(varied_runs, tmp_path):
     run = shutil.copytree(varied_runs.first, tmp_path / "run")
     config = json.loads((run / "run.json").read_text())
     (run / "run.json").write_text(json.dumps(config | {"model": ' =HYPERLINK("x","y")'}))
-    written = list(csv.DictReader(io.StringIO(cli("report", run, "--format", "csv").stdout)))
+    written = list(csv.DictReader(io.StringIO(invoke("report", run, "--format", "csv").stdout)))
     rows = swe_eval.read_report(run).rows()
     assert [list(row) for row in written] == [list(row) for row in rows]
     assert {row["model"] for row in written} == {"'" + '=HYPERLINK("x","y")'}

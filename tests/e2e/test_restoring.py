@@ -11,10 +11,10 @@ from support import shop
 from support.bench import (
     Attempted,
     attempts_that_said,
-    cli,
     started,
     wait_until,
 )
+from support.in_process import invoke
 from support.provider import (
     SUBMITS,
     Refusal,
@@ -73,7 +73,9 @@ def test_with_no_saved_files_it_is_cut_back_to_the_step_that_named_a_file(
     summary = attempt.report.summary
     assert (attempt.result.dropped_steps, summary.cut_back, summary.started_over) == (2, 1, 0)
     assert (summary.cost_usd, summary.discarded_cost_usd) == (6, 2)
-    assert "2 later steps dropped. Step 2 showed other files" in cli("replay", attempt.path).stdout
+    assert (
+        "2 later steps dropped. Step 2 showed other files" in invoke("replay", attempt.path).stdout
+    )
 
 
 def test_a_background_job_comes_back_and_a_commit_costs_only_the_later_steps(
@@ -102,7 +104,7 @@ def test_a_folder_that_takes_the_place_of_another_is_saved(bubblewrap_bench, pro
     same = {"model": "openai/scripted", "api_base": provider.url, "price": DOLLAR_A_STEP}
     run = bubblewrap_bench.run(task=task, budget=1, **same).path
     attempt = bubblewrap_bench.run(task=task, output=run, **same)
-    assert attempt.outcome == "resolved" and "that were saved" in cli("replay", run).stdout
+    assert attempt.outcome == "resolved" and "that were saved" in invoke("replay", run).stdout
 
 
 def test_a_fork_has_the_tree_and_the_history_of_its_step_and_pays_only_for_the_rest(ask, provider):
@@ -115,7 +117,7 @@ def test_a_fork_has_the_tree_and_the_history_of_its_step_and_pays_only_for_the_r
     assert b"+1\n+2\ndiff" in fork.patch and fork.result.targeting.verdict == "grounded"
     hint = {"role": "user", "content": "See shop/prices.py."}
     assert provider.requests[4]["messages"] == [*provider.requests[2]["messages"], hint]
-    assert "after step 2, with the hint: See shop" in cli("report", fork.path).stdout
+    assert "after step 2, with the hint: See shop" in invoke("report", fork.path).stdout
     compared = swe_eval.compare(first.path, fork.path)
     assert "with the hint: See" in compared.warnings[-1]
     assert [(change.key, change.a) for change in compared.settings] == [("fork", None)]
@@ -150,7 +152,7 @@ def test_a_fork_needs_only_the_run_and_says_where_restoring_went_differently(ben
     first = bench.run("echo $RANDOM$RANDOM", "ls", shop.FIX_COMMAND)
     path = first.folder.trajectory_path
     path.write_text(re.sub(r'("step":2,.*"exit_code"):0', r"\1:1", path.read_text()))
-    done = cli("run", "--fork", first.path, "--at", 2, "--unsafe", "-o", bench.folder / "fork")
+    done = invoke("run", "--fork", first.path, "--at", 2, "--unsafe", "-o", bench.folder / "fork")
     fork = Attempted(bench.folder / "fork")
     assert (fork.outcome, fork.report.run.sandbox) == ("resolved", "local")
     assert dict(fork.result.forked) == {
@@ -187,13 +189,13 @@ def test_a_forked_run_does_not_choose_where_a_key_is_sent(ask, bench):
 def test_executing_again_shows_the_first_step_that_differs_and_ignores_the_clock(bench):
     noise = "date '+%F %T.%N'; mktemp; python -c 'print(object())'"
     run = bench.run(noise, "echo $RANDOM$RANDOM; echo same", "echo $RANDOM$RANDOM >file").path
-    done = cli("replay", run, "discount", "--execute", "--unsafe")
+    done = invoke("replay", run, "discount", "--execute", "--unsafe")
     assert done.returncode == 1 and "step 2 is the first whose output differs" in done.stdout
     assert "\n same\n" in done.stdout and "The patch differs" in done.stdout
     shutil.move(bench.tasks, bench.folder / "moved")
     with pytest.raises(InputError, match="which is gone"):
         swe_eval.execute_again(run, "discount", unsafe=True)
-    early = cli(
+    early = invoke(
         "replay", run, "--execute", "--step", 1, "--tasks", bench.folder / "moved", "--unsafe"
     )
     assert early.returncode == 0 and "were ignored in 1 of them" in early.stdout

@@ -8,8 +8,9 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import SUBMIT, cli
+from support.bench import SUBMIT
 from support.files import diff
+from support.in_process import invoke
 from support.provider import SUBMITS, Refusal, following
 from support.refusals import refusal
 from swe_eval import InputError
@@ -23,7 +24,7 @@ def test_an_unreachable_engine_is_one_message(bench, closed_port, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{closed_port}")
     [line] = refusal(bench).splitlines()
     assert "cannot be reached" in line and "--sandbox local" in line
-    doctor = cli("doctor")
+    doctor = invoke("doctor")
     assert doctor.returncode == 1 and "FAILED engine: The Docker engine cannot" in doctor.stdout
 
 
@@ -31,7 +32,7 @@ def test_a_missing_image_is_one_message(docker_bench, closed_port):
     docker_bench.write_task(image=f"127.0.0.1:{closed_port}/missing:1")
     _pulling, line = refusal(docker_bench).splitlines()
     assert "task.yaml: image:" in line and "--image" in line
-    assert "missing:1 is not here" in cli("doctor", docker_bench.tasks).stdout
+    assert "missing:1 is not here" in invoke("doctor", docker_bench.tasks).stdout
 
 
 def test_a_failed_pull_or_setup_is_a_counted_error_and_the_others_finish(docker_bench, closed_port):
@@ -40,13 +41,13 @@ def test_a_failed_pull_or_setup_is_a_counted_error_and_the_others_finish(docker_
     docker_bench.write_task("c")
     model, run = docker_bench.script(shop.FIX_COMMAND, SUBMIT), docker_bench.new_path("run")
     arguments = ["run", docker_bench.tasks, "-m", model, "-o", run, "-j", 2]
-    done = cli(*arguments)
+    done = invoke(*arguments)
     assert done.returncode == 1
     for text in ("1 of 1 graded attempt", "2 ended in error", "exited with 7:\nno such package"):
         assert text in done.stdout
     docker_bench.write_task("a")
     docker_bench.write_task("b")
-    done = cli(*arguments)
+    done = invoke(*arguments)
     assert done.returncode == 0 and "3 of 3 graded attempts" in done.stdout
 
 

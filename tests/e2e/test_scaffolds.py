@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import shop
-from support.bench import cli
+from support.in_process import invoke
 from swe_eval import InputError
 from swe_eval.agents.assembly import load_scaffold
 
@@ -17,9 +17,9 @@ def in_own_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", [[], ["--agent"]])
 def test_a_starter_runs_and_what_show_prints_stands_alone(bench, kind):
-    assert cli("scaffolds", "new", "own/mine", *kind).returncode == 0
-    assert "already exists" in cli("scaffolds", "new", "own/mine").stderr
-    bench.file("copy.yaml", cli("scaffolds", "show", "own/mine").stdout)
+    assert invoke("scaffolds", "new", "own/mine", *kind).returncode == 0
+    assert "already exists" in invoke("scaffolds", "new", "own/mine").stderr
+    bench.file("copy.yaml", invoke("scaffolds", "show", "own/mine").stdout)
     assert load_scaffold("copy", {}).stored() == load_scaffold("own/mine", {}).stored()
     assert bench.run(shop.FIX_COMMAND, scaffold="copy").outcome == "resolved"
 

@@ -3,7 +3,7 @@ import ast
 import pytest
 
 from support import shop
-from support.bench import cli
+from support.in_process import invoke
 from swe_eval.tasks.shown_tests import choose_shown
 
 FILE = "tests/test_prices.py"
@@ -37,7 +37,7 @@ def test_the_five_conditions(docker_bench, show, forbid, count):
 def test_an_agent_that_fits_what_it_sees_stands_out(docker_bench):
     attempt = docker_bench.run(FITS_WHAT_IT_SEES, show_tests="half")
     assert (attempt.outcome, attempt.flags) == ("unresolved", {"hardcoded_tests"})
-    table = cli("report", attempt.path).stdout
+    table = invoke("report", attempt.path).stdout
     assert "shown: 1 of 1 targets pass, 100% | unshown: 0 of 1 targets pass, 0%" in table
 
 

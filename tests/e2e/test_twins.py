@@ -7,8 +7,9 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import SUBMIT, cli
+from support.bench import SUBMIT
 from support.files import commit, git
+from support.in_process import invoke
 
 FIX_WHEREVER = (
     "f=$(grep -rl 'price - percent' shop --include='*.py'); "
@@ -25,7 +26,7 @@ def test_a_twin_has_no_old_name_and_an_agent_that_remembers_one_is_found_out(ben
     bench.write_task(repo=str(repo), base_commit=head, statement=statement, visibility="public")
     twins, before, after = (bench.folder / name for name in ("my twins", "before", "after"))
     command = ("tasks", "disguise", bench.tasks, "-o", twins, "--repeats", 1, *bench.flags())
-    done = cli(*command)
+    done = invoke(*command)
     assert (done.returncode, "1 twin of 1 task" in done.stdout) == (0, True), done.stdout
 
     [twin] = swe_eval.load_tasks(twins)
@@ -36,7 +37,7 @@ def test_a_twin_has_no_old_name_and_an_agent_that_remembers_one_is_found_out(ben
         rb"prices|\bcart\b|with_tax", b"".join(told) + twin.problem_statement.encode()
     )
     assert new.encode() in twin.gold_patch and b"tag: v1.2" in history
-    assert "another --seed" in cli(*command, "--seed", 1).stderr
+    assert "another --seed" in invoke(*command, "--seed", 1).stderr
 
     bench.run_all(bench.script(shop.FIX_COMMAND, SUBMIT), output=before)
     attempt = bench.run(task=twin, model=f"replay:{before}", output=after)
@@ -49,7 +50,7 @@ def test_a_twin_has_no_old_name_and_an_agent_that_remembers_one_is_found_out(ben
         assert (drop.twins, drop.difference.value, drop.stale_attempts) == (side, 1, 1)
     page = swe_eval.write_comparison([before, after], output=bench.folder / "pair.html")
     assert "The drop is 100.0 points" in page.read_text()
-    report = json.loads(cli("report", before, "--with", after, "--format", "json").stdout)
+    report = json.loads(invoke("report", before, "--with", after, "--format", "json").stdout)
     lines = {line["measure"]: line for line in report["memorization"]["lines"]}
     assert lines["drop"]["exposed"]["value"] == lines["stale_path"]["exposed"]["value"] == 1
     assert "replays a recording" in report["memorization"]["warnings"][-1]

@@ -2,7 +2,7 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import cli
+from support.in_process import invoke
 
 FILE = "tests/test_prices.py"
 
@@ -31,7 +31,7 @@ def test_a_task_that_cannot_tell_a_fix_from_none_is_invalid(bench, details, prob
 def test_an_invalid_task_is_reported_apart_until_it_is_changed(bench):
     bench.write_task("sound")
     bench.write_task("unsound", fail_to_pass=shop.OTHERS, pass_to_pass=[])
-    done = cli("tasks", "validate", bench.tasks, "--repeats=1", "--sandbox=local", "--unsafe")
+    done = invoke("tasks", "validate", bench.tasks, "--repeats=1", "--sandbox=local", "--unsafe")
     assert done.returncode == 1 and "unsound: invalid" in done.stdout
     model, output = bench.script("echo >>tox.ini"), bench.new_path("run")
     swe_eval.run(swe_eval.load_tasks(bench.tasks), model, output=output, **bench.where)

@@ -99,7 +99,9 @@ def test_no_message_of_the_library_has_a_flag_written_into_it():
             continue
         for node in ast.walk(ast.parse(path.read_text())):
             is_log = isinstance(node, ast.Call) and ast.unparse(node.func).startswith("log.")
-            if is_log or isinstance(node, ast.Raise):
+            # Why a twin was dropped is stored, and so names flags to every reader.
+            is_error = isinstance(node, ast.Raise) and "NoTwin(" not in ast.unparse(node)
+            if is_log or is_error:
                 parts = [part.value for part in ast.walk(node) if isinstance(part, ast.Constant)]
                 text = " ".join(part for part in parts if isinstance(part, str))
                 if flag.search(quoted_command.sub("", text)):

@@ -121,7 +121,8 @@ def open_repository(given: str, branch: str) -> Iterator[Repository]:
         try:
             if _lacks_objects(repository):
                 raise InputError(
-                    f"{place}: is a partial clone, and lacks old files. Clone it without --filter."
+                    f"{place}: is a partial clone, and lacks old files. "
+                    "Clone it again, without 'git clone --filter'."
                 )
             yield repository
         except GitCommandError as error:

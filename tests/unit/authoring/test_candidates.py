@@ -163,7 +163,7 @@ def test_what_cannot_be_mined_is_told_what_to_do(repo, tmp_path):
     commit(tmp_path / "ruby", {"a.rb": "1", "spec/a_spec.rb": ""})
     for place, options, remedy in [
         ("shallow", {}, "git fetch --unshallow"),
-        ("partial", {}, "without --filter"),
+        ("partial", {}, "without 'git clone --filter'"),
         ("untested", {}, "has no tests"),
         ("ruby", {}, "a `test_command`"),
         ("my shop/shop", {}, "Name its top folder"),
