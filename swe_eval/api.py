@@ -41,10 +41,16 @@ from swe_eval.runner.run import run_agents
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import AnyPath
 from swe_eval.util.formatting import suggestion
-from swe_eval.util.progress import Observer
+from swe_eval.util.progress import GuardedObserver, Observer
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+# Options of the commands that a caller would expect to be arguments.
+_GIVEN_OTHERWISE = {
+    "max_steps": ' Give overrides={"limits.steps": N}.',
+    "cost_limit": ' Give overrides={"limits.cost_usd": USD}.',
+}
 
 
 def _refusing_unknown_keywords(
@@ -57,7 +63,7 @@ def _refusing_unknown_keywords(
     def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
         for name in keywords:
             if name not in known:
-                remedy = suggestion(name, known) or " Remove it."
+                remedy = _GIVEN_OTHERWISE.get(name) or suggestion(name, known) or " Remove it."
                 raise InputError(f"{function.__name__}(): {name}: unknown key.{remedy}")
         return function(*arguments, **keywords)
 
@@ -149,7 +155,7 @@ def run(
             redo=redo,
             dry_run=dry_run,
         ),
-        observer or Observer(),
+        GuardedObserver(observer),
     )
 
 
@@ -203,7 +209,7 @@ def grade(
             redo=redo,
             dry_run=dry_run,
         ),
-        observer or Observer(),
+        GuardedObserver(observer),
     )
 
 
@@ -250,7 +256,7 @@ def analyze(
             time_multiplier=time_multiplier,
             min_free_disk=min_free_disk,
         ),
-        observer or Observer(),
+        GuardedObserver(observer),
     )
 
 
@@ -328,7 +334,7 @@ def probe(
             outage_minutes=outage_minutes,
         ),
         ModelOptions(profiles=_path(profiles), api_base=api_base, price=price, budget=budget),
-        observer or Observer(),
+        GuardedObserver(observer),
     )
 
 
@@ -359,7 +365,7 @@ def prepare(
             time_multiplier=time_multiplier,
             min_free_disk=min_free_disk,
         ),
-        observer or Observer(),
+        GuardedObserver(observer),
     )
 
 
@@ -395,7 +401,7 @@ def validate(
             time_multiplier=time_multiplier,
             min_free_disk=min_free_disk,
         ),
-        observer or Observer(),
+        GuardedObserver(observer),
     )
 
 
@@ -434,7 +440,7 @@ def disguise(
             time_multiplier=time_multiplier,
             min_free_disk=min_free_disk,
         ),
-        observer or Observer(),
+        GuardedObserver(observer),
     )
 
 
@@ -517,5 +523,5 @@ def mine(
             time_multiplier=time_multiplier,
             min_free_disk=min_free_disk,
         ),
-        observer or Observer(),
+        GuardedObserver(observer),
     )

@@ -25,7 +25,7 @@ from swe_eval.store.probe_folder import ProbeFolder
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import AnyPath, Record, expand_path
 from swe_eval.util.option_names import option
-from swe_eval.util.progress import Observer
+from swe_eval.util.progress import GuardedObserver, Observer
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ def write_read_report(
                 return site.write_probe_page(report, target, summary_only)
             if summary_only:
                 return site.write_summary_page(report, target)
-            return site.write_run_pages(folder, report, target, workers, observer or Observer())
+            return site.write_run_pages(folder, report, target, workers, GuardedObserver(observer))
     with _open_output(path) as file:
         if format == "json":
             _write_json(file, report)
@@ -152,7 +152,7 @@ def write_comparison(
         target = path or Path(f"{document.title.lower()}.html")
         with _explaining_write_errors(path):
             if isinstance(result, Comparison):
-                return site.write_comparison_pages(result, target, observer or Observer())
+                return site.write_comparison_pages(result, target, GuardedObserver(observer))
             return site.write_document_page(document, target)
     with _open_output(path) as file:
         if format == "json":

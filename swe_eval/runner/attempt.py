@@ -3,6 +3,13 @@
 The scheduler calls `agent_stage` and later `grading_stage`, so that agents and graders can each
 have a limit of their own. Each step starts from the attempt's folder and ends in it, so a kill
 loses none of the steps before.
+
+Why the agent stopped decides what follows, by the table POLICY:
+
+- It submitted, reached one of its own limits, or broke its sandbox (memory and disk included).
+  That is the agent's doing, so the attempt is graded. With no patch, it is unresolved.
+- The sandbox, the model or the scaffold failed. That is an `error`, which a resume tries again.
+- The whole run stopped, as when its budget is spent. It is `ungraded`, and a resume goes on.
 """
 
 import errno
@@ -71,7 +78,8 @@ def grading_stage(run: RunContext, task: Task, attempt: AttemptFolder) -> Attemp
 def make_patch(run: RunContext, task: Task, attempt: AttemptFolder) -> bool:
     """Run the agent in a fresh sandbox, and say whether there is now something to grade.
 
-    A resumed or forked attempt starts over, with less to restore, if its earlier work cannot be.
+    A resumed or forked attempt gets its files from a checkpoint, or else the agent executes its
+    earlier steps again. If that fails, the loop starts over with less to restore, down to nothing.
     """
     if attempt.agent_has_finished():  # and then its machine was lost
         return True
@@ -108,7 +116,7 @@ def run_agent(
     except tuple(STOP_REASONS) as error:
         reason = next(reason for kind, reason in STOP_REASONS.items() if isinstance(error, kind))
         stop, failure = Stopped(reason, str(error)), error
-    # Last, so that a trajectory with a Stop always has its patch beside it.
+    # Last, so that a kill cannot leave an attempt that looks finished and has lost its patch.
     steps = len(replies(trajectory.events))
     trajectory.append(Stop(step=steps, reason=stop.reason, detail=str(stop)))
 
@@ -116,6 +124,8 @@ def run_agent(
         raise failure
     if way_in := workspace.leave():
         log.info("%s #%d is kept until 'swe-eval clean': %s", task.id, attempt.number, way_in)
+    elif run.keep_sandboxes and not failure:
+        log.warning("%s #%d: its provider does not keep sandboxes.", task.id, attempt.number)
     if POLICY[stop.reason] is Policy.RETRY:
         raise InfrastructureError(str(stop))
     return stop.reason
@@ -219,7 +229,7 @@ def _solve(
         if POLICY[stopped.reason] is not Policy.GRADE:
             save_checkpoint()
         return stopped
-    except (Halted, Cancelled):  # the whole run stops
+    except (Halted, Cancelled):  # the run stops: for its budget or an outage, or by a signal
         save_checkpoint()
         raise
     return Stopped(StopReason.SUBMITTED, "")

@@ -79,7 +79,8 @@ class SandboxProvider(ABC):
     ) -> AbstractContextManager[BaseSandbox]:
         """Open a fresh copy of what `build` saved, with the task's limits.
 
-        With `keep`, the copy outlasts the block, and its `kept` says how to look into it.
+        With `keep`, the copy should outlast the block, and its `kept` say how to look into it.
+        Files that are kept in a `util.ownership.kept_folder()` go with 'swe-eval clean'.
         """
 
     def remove(self, folder: Path) -> None:

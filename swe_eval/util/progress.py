@@ -2,9 +2,12 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from swe_eval.errors import InputError
 from swe_eval.util.formatting import dollars, duration, pluralize
 
 log = logging.getLogger(__name__)
@@ -81,6 +84,38 @@ class Observer:
     def on_plan(self, plan: str) -> None:
         """Receive the text in which a dry run says what it would do."""
         log.info("%s", plan)
+
+
+class GuardedObserver(Observer):
+    """Passes everything on to a caller's observer, whose bugs must not end a paid job."""
+
+    def __init__(self, observer: Observer | None) -> None:
+        if observer is not None and not isinstance(observer, Observer):
+            raise InputError("`observer`: give an instance of a subclass of swe_eval.Observer.")
+        self._observer = observer or Observer()
+        self._warned_of: set[str] = set()
+
+    def on_progress(self, progress: Progress) -> None:
+        with self._guarding("on_progress"):
+            self._observer.on_progress(progress)
+
+    def on_event(self, task_id: str, attempt: int, event: Any) -> None:
+        with self._guarding("on_event"):
+            self._observer.on_event(task_id, attempt, event)
+
+    def on_plan(self, plan: str) -> None:
+        with self._guarding("on_plan"):
+            self._observer.on_plan(plan)
+
+    @contextmanager
+    def _guarding(self, method: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if method not in self._warned_of:
+                self._warned_of.add(method)
+                name = f"{type(self._observer).__name__}.{method}"
+                log.warning("%s raised %r. The job goes on.", name, error, exc_info=True)
 
 
 class ProgressCounter:

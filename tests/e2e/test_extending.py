@@ -10,13 +10,17 @@ from support import bug_files, shop, toy_provider
 from support.bench import Bench
 from support.files import write_tree
 from support.in_process import invoke
+from support.machine import lacking
 from swe_eval.agents.base import AGENTS
+from swe_eval.sandbox.providers import bubblewrap
 from swe_eval.util.registry import installed
 
 
 @pytest.fixture
 def copy_bench(tmp_path, monkeypatch):
     """With the provider `copy`, found through an entry point."""
+    if problem := bubblewrap.problem():
+        lacking(problem)
     files = {
         "METADATA": "Name: copying\nVersion: 1",
         "entry_points.txt": "[swe_eval.sandboxes]\ncopy = support.toy_provider:CopyProvider",
@@ -27,13 +31,11 @@ def copy_bench(tmp_path, monkeypatch):
     installed.cache_clear()
 
 
-def test_an_installed_provider_runs_and_grades_and_is_known_not_to_isolate(copy_bench):
-    task = copy_bench.task(setup=[])  # it has this Python, with pytest
-    fixed = copy_bench.run(shop.FIX_COMMAND, task=task)
-    assert (fixed.outcome, copy_bench.run("touch other", task=task).outcome) == (
-        "resolved",
-        "unresolved",
-    )
+def test_an_installed_provider_runs_and_grades_and_is_known_not_to_isolate(copy_bench, caplog):
+    task = copy_bench.task()
+    fixed = copy_bench.run(shop.FIX_COMMAND, task=task, keep=True)
+    assert fixed.outcome == "resolved" and "provider does not keep sandboxes" in caplog.text
+    assert copy_bench.run("touch other", task=task).outcome == "unresolved"
     assert "copy, NOT isolated" in invoke("report", fixed.path).stdout
     assert "copy: it does NOT isolate" in invoke("doctor", "--sandbox", "copy").stdout
     assert swe_eval.execute_again(fixed.path, task.id).same_patch
@@ -86,6 +88,22 @@ def test_an_observer_is_told_of_the_plan_the_steps_and_each_result(bench, caplog
     assert recorder.news == [(1, 1, "discount #1: unresolved (no_patch)")]
     assert recorder.events[-1] == ("discount", 1, "stop")
     assert "[1/1]" not in caplog.text
+
+
+class Faulty(swe_eval.Observer):
+    def on_progress(self, progress):
+        raise KeyError("progress")
+
+    def on_event(self, task_id, attempt, event):
+        raise KeyError("event")
+
+
+def test_an_observers_own_bug_is_named_once_and_costs_no_attempt(bench, caplog):
+    assert bench.run(shop.FIX_COMMAND, observer=Faulty()).outcome == "resolved"
+    for method in ("on_progress", "on_event"):
+        assert caplog.text.count(f"Faulty.{method} raised KeyError") == 1
+    with pytest.raises(swe_eval.InputError, match="give an instance of"):
+        bench.run(observer=Faulty)
 
 
 @pytest.mark.parametrize("example", [toy_provider, bug_files])
