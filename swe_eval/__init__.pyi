@@ -25,7 +25,7 @@ from .report.writing import write_comparison as write_comparison
 from .report.writing import write_report as write_report
 from .runner.cache import clean as clean
 from .runner.import_run import import_run as import_run
-from .runner.reopen import tasks_from as tasks_from
+from .runner.stored_tasks import tasks_from as tasks_from
 from .tasks.load import load_tasks as load_tasks
 from .tasks.task import Task as Task
 from .util.progress import Observer as Observer

@@ -1,7 +1,8 @@
 """The functions of the Python API that take groups of options.
 
 Each names all of its arguments, sorts them into the groups of options.py, and calls what its
-command calls. Their meanings are in those groups, and in docs/commands.md.
+command calls. Their meanings are in those groups, and in docs/commands.md. Each imports its
+command's code when it is called, since some of that needs git and Docker, and some does not.
 """
 
 import inspect
@@ -10,12 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
 
-from swe_eval.authoring.disguise.disguise import Disguised, disguise_tasks
-from swe_eval.authoring.mine.mine import mine_tasks
-from swe_eval.authoring.mine.outcomes import Mined
-from swe_eval.authoring.validate import TaskCheck, validate_tasks
 from swe_eval.errors import InputError
 from swe_eval.options import (
     AnalyzeOptions,
@@ -32,16 +29,16 @@ from swe_eval.options import (
     TaskLocation,
     ValidateOptions,
 )
-from swe_eval.probes.probe import probe_model
-from swe_eval.runner.analyze import analyze_run
-from swe_eval.runner.cache import prepare_tasks
-from swe_eval.runner.grade import grade_patches
-from swe_eval.runner.replay import Execution, execute_attempt
-from swe_eval.runner.run import run_agents
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import AnyPath
 from swe_eval.util.formatting import suggestion
 from swe_eval.util.progress import GuardedObserver, Observer
+
+if TYPE_CHECKING:
+    from swe_eval.authoring.disguise.disguise import Disguised
+    from swe_eval.authoring.mine.outcomes import Mined
+    from swe_eval.authoring.validate import TaskCheck
+    from swe_eval.runner.replay import Execution
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -119,6 +116,8 @@ def run(
     `overrides` is -c, as {"limits.steps": 50}. Raises InputError before the first model call if
     anything given is wrong.
     """
+    from swe_eval.runner.run import run_agents
+
     return run_agents(
         tasks,
         RunOptions(
@@ -187,6 +186,8 @@ def grade(
 
     A task with no prediction counts as unresolved, unless `submitted_only` leaves it out.
     """
+    from swe_eval.runner.grade import grade_patches
+
     return grade_patches(
         tasks,
         GradeOptions(predictions=_path(predictions), gold=gold, submitted_only=submitted_only),
@@ -242,9 +243,11 @@ def analyze(
     `execute` first tests each failure in sandboxes, and `judge` asks that model about it. Gives
     a message for each attempt of which that could not be done.
     """
+    from swe_eval.runner.analyze import analyze_run
+
     return analyze_run(
         run,
-        AnalyzeOptions(execute=execute, judge=judge, ids=ids, workers=workers),
+        AnalyzeOptions(execute=execute, judge=judge or None, ids=ids, workers=workers),
         TaskLocation(tasks=_path(tasks), split=split, scripts=_path(scripts)),
         ModelOptions(profiles=_path(profiles), api_base=api_base, price=price, budget=budget),
         SandboxConfig(
@@ -277,8 +280,10 @@ def execute_again(
     mirror: str | None = None,
     time_multiplier: float | None = None,
     min_free_disk: float | None = None,
-) -> Execution:
+) -> "Execution":
     """Run an attempt's recorded actions up to `step` again, and compare what they print."""
+    from swe_eval.runner.replay import execute_attempt
+
     return execute_attempt(
         run,
         task,
@@ -321,6 +326,8 @@ def probe(
     {"max_tokens": 4000}. Gives the folder, which `read_probes` reads. Called again, it goes on
     where it stopped.
     """
+    from swe_eval.probes.probe import probe_model
+
     return probe_model(
         tasks,
         model,
@@ -353,6 +360,8 @@ def prepare(
     observer: Observer | None = None,
 ) -> dict[str, str | None]:
     """Make each task's environment ready. Gives, by id, None or why that failed."""
+    from swe_eval.runner.cache import prepare_tasks
+
     return prepare_tasks(
         tasks,
         PrepareOptions(workers=workers),
@@ -383,12 +392,14 @@ def validate(
     time_multiplier: float | None = None,
     min_free_disk: float | None = None,
     observer: Observer | None = None,
-) -> list[TaskCheck]:
+) -> "list[TaskCheck]":
     """Run each task's tests `repeats` times without the reference fix, and as often with it.
 
     Writes validation.json into a task's folder if it is invalid, or a listed test is skipped or
     expected to fail under the reference fix.
     """
+    from swe_eval.authoring.validate import validate_tasks
+
     return validate_tasks(
         tasks,
         ValidateOptions(repeats=repeats, workers=workers),
@@ -422,11 +433,13 @@ def disguise(
     time_multiplier: float | None = None,
     min_free_disk: float | None = None,
     observer: Observer | None = None,
-) -> list[Disguised]:
+) -> "list[Disguised]":
     """Write into `output` a validated twin of each task that gives one.
 
     Called again, it keeps the twins that are there, and tries the other tasks once more.
     """
+    from swe_eval.authoring.disguise.disguise import disguise_tasks
+
     return disguise_tasks(
         tasks,
         output,
@@ -482,11 +495,13 @@ def mine(
     time_multiplier: float | None = None,
     min_free_disk: float | None = None,
     observer: Observer | None = None,
-) -> Mined:
+) -> "Mined":
     """Write a validated task into `output` for each commit of `repo` that gives one, newest first.
 
     Called again, it goes on where it stopped.
     """
+    from swe_eval.authoring.mine.mine import mine_tasks
+
     return mine_tasks(
         repo,
         output,

@@ -28,6 +28,7 @@ class CliFlag:
     metavar: str | None = None
     names: tuple[str, ...] = ()  # by default, the field's name after "--"
     envvar: str | None = None
+    minimum: int | None = None  # where the flag is stricter than the argument
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +54,7 @@ class OptionGroup:
         """List the options that differ from their defaults."""
         defaults = type(self)()
         names = (each.name for each in fields(self))
-        return [name for name in names if getattr(self, name) != getattr(defaults, name)]
+        return [name for name in names if getattr(self, name) not in (getattr(defaults, name), "")]
 
 
 def _convert(name: str, annotation: Any, value: object) -> object:
@@ -65,6 +66,10 @@ def _convert(name: str, annotation: Any, value: object) -> object:
         problem = error.errors()[0]
         if problem["type"].startswith("date"):
             raise InputError(f"{option(name)}: must be a date. Write it as YYYY-MM-DD.") from None
+        if problem["type"] == "list_type":
+            raise InputError(
+                f"{option(name)}: must be a list. Write it as [first, second]."
+            ) from None
         raise InputError(f"{option(name)}: {problem['msg']}.") from None
 
 
@@ -89,7 +94,7 @@ Scripts = Annotated[
 Seed = Annotated[
     int,
     Interval(ge=-(2**63), lt=2**63),  # what a JSON record can hold
-    CliFlag("Of the sample, the order, a shown half and a disguise.", "N"),
+    CliFlag("Of the sample, the order, a shown half and a disguise.", "N", minimum=0),
 ]
 Workers = Annotated[int, Ge(1), CliFlag("How many at once.", "N", ("-j", "--workers"))]
 ApiBase = Annotated[str | None, CliFlag("The model's endpoint, if not the provider's own.", "URL")]
@@ -160,7 +165,6 @@ class ModelOptions(OptionGroup):
 
 
 _PLATFORM = r"\w+/\w+(/\w+)?"
-_REGISTRY = r"(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+(?=:))(:\d+)?(/[\w.-]+)*/?"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +175,7 @@ class SandboxConfig(OptionGroup):
 
     sandbox: Annotated[
         str | None,
+        MinLen(1),
         CliFlag(
             "docker, local or an installed provider. By default docker, or as in a stored run.",
             "PROVIDER",
@@ -196,11 +201,6 @@ class SandboxConfig(OptionGroup):
             raise InputError(
                 f"{option('platform')}: {self.platform[:80]!r} is not a platform. "
                 "Write it as linux/amd64."
-            )
-        if self.mirror is not None and not re.fullmatch(_REGISTRY, self.mirror):
-            raise InputError(
-                f"{option('mirror')}: {self.mirror[:80]!r} is not a registry. "
-                "Write it as host.example[:port][/prefix], with no https://."
             )
 
     @property
@@ -410,6 +410,9 @@ class MiningOptions(OptionGroup):
     workers: Workers = 2
 
     def check(self) -> None:
+        for name in ("branch", "test_results", "model"):
+            if "\0" in (getattr(self, name) or ""):
+                raise InputError(f"{option(name)}: holds a NUL. Correct or remove it.")
         command = option("test_command")
         if self.min_lines > self.max_lines:
             most = option("max_lines")

@@ -50,7 +50,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
             arguments[name] = group(**{p.name: values[p.name] for p in parameters_of(group)})
         command(**arguments)
 
-    # typer reads both.
+    # typer makes its flags from a function's signature and annotations, so both list the flags.
     vars(call)["__signature__"] = inspect.Signature(list(parameters.values()))
     call.__annotations__ = {name: each.annotation for name, each in parameters.items()}
     return call
@@ -97,7 +97,9 @@ def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
     names = flag.names or ("--" + parameter.name.replace("_", "-"),)
     if kind == bool | None:  # left to typer, which adds --no-NAME
         names = ()
-    option = Option(*names, help=flag.help, metavar=flag.metavar, envvar=flag.envvar)
+    option = Option(
+        *names, help=flag.help, metavar=flag.metavar, envvar=flag.envvar, min=flag.minimum
+    )
     return parameter.replace(annotation=Annotated[kind, option])
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from swe_eval.agents.scaffold import ModelParameters
 from swe_eval.errors import InfrastructureError, InputError
@@ -17,9 +17,6 @@ from swe_eval.models.cost import CostTracker
 from swe_eval.models.factory import OneShotModel, create_one_shot_model
 from swe_eval.options import ModelOptions, ProbeOptions, SandboxConfig
 from swe_eval.probes.base import DEFAULT_PROBES, Probe, ProbeInput, load_probes, make_questions
-from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.pool import Environments
 from swe_eval.store.probe_folder import (
     ProbeAnswer,
     ProbeConfig,
@@ -39,6 +36,10 @@ from swe_eval.util.parallel import in_parallel
 from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.redaction import redact
 from swe_eval.util.stopping import Halted, StopSignal
+
+if TYPE_CHECKING:
+    from swe_eval.sandbox.environment import Environment
+    from swe_eval.sandbox.pool import Environments
 
 log = logging.getLogger(__name__)
 
@@ -157,7 +158,10 @@ class _LazyEnvironments:
         self._opened: Environments | None = None
         self._lock = threading.Lock()
 
-    def of(self, task: Task) -> Environment:
+    def of(self, task: Task) -> "Environment":
+        from swe_eval.runner.sources import Sources
+        from swe_eval.sandbox.pool import Environments
+
         with self._lock:
             if not self._opened:
                 sources = Sources(self._tasks, self._config)

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 _OWN_ENDINGS = ("submitted", "gave_up", "format_errors")  # which a class would come to again
 
 
-def open_source(path: Path) -> RunFolder:
+def open_forked_run(path: Path) -> RunFolder:
     """Open the run that is forked. Raises InputError unless an agent made it here."""
     source = RunFolder.open(path)
     if source.config().command != "run":

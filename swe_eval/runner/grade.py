@@ -38,7 +38,7 @@ def grade_patches(
 ) -> Path:
     """Grade a predictions file, the patches of a run, or the reference fixes; give the new run."""
     require_tasks(tasks)
-    gold, submitted_only = options.gold, options.submitted_only
+    gold = options.gold
     source = expand_path(options.predictions) if options.predictions else None
     output = expand_path(batch.output) if batch.output else None
     if source and output and source.resolve() == output.resolve() and batch.redo:
@@ -61,21 +61,16 @@ def grade_patches(
     config = RunConfig(
         command="grade", model=model, **stored_sandbox_fields(sandboxes), **inherited
     )
-    counts = {patch.task_id: patch.attempt for patch in patches}
-    if origin and origin.config().command != "import":
-        counts |= {i: task.attempts for i, task in origin.tasks().items() if not task.set_aside}
+    attempts = _count_attempts(patches, origin)
     origin_tasks = origin.tasks() if origin else {}
     records: dict[str, TaskRecord] = {}
     for task in tasks:
-        record = describe_task(task, sources, config, counts.get(task.id, 0))
-        if earlier := origin_tasks.get(task.id):
+        record = describe_task(task, sources, config, attempts.get(task.id, 0))
+        earlier = origin_tasks.get(task.id)
+        if earlier:
             record = record.model_copy(update={"chosen_as": earlier.chosen_as})
-        if task.id not in counts:
-            not_submitted = "by_option" if submitted_only else None
-            if earlier and earlier.not_submitted == "by_publisher":
-                not_submitted = earlier.not_submitted
-            missing = {"set_aside": "no_prediction", "not_submitted": not_submitted}
-            record = record.model_copy(update=missing)
+        if task.id not in attempts:
+            record = _set_aside_unsubmitted(record, earlier, options.submitted_only)
         records[task.id] = record if gold else set_aside_if_invalid(task, record)
     patches = [patch for patch in patches if not records[patch.task_id].set_aside]
 
@@ -109,6 +104,27 @@ def grade_patches(
             if (found := folder.attempt(task.id, 1).grade()) and not found.resolved:
                 log.warning("%s fails its own fix. 'swe-eval tasks validate' says why.", task.id)
     return folder.path
+
+
+def _count_attempts(patches: Sequence[Prediction], origin: RunFolder | None) -> dict[str, int]:
+    """Say how many attempts each task that was submitted is meant to have.
+
+    Of one of our own runs, that is as many as it was asked for, also if some left no patch.
+    """
+    counts = {patch.task_id: patch.attempt for patch in patches}
+    if origin and origin.config().command != "import":
+        counts |= {i: task.attempts for i, task in origin.tasks().items() if not task.set_aside}
+    return counts
+
+
+def _set_aside_unsubmitted(
+    record: TaskRecord, earlier: TaskRecord | None, submitted_only: bool
+) -> TaskRecord:
+    """Mark a task that has no patch. It counts as unresolved, unless it was left out on purpose."""
+    not_submitted = "by_option" if submitted_only else None
+    if earlier and earlier.not_submitted == "by_publisher":
+        not_submitted = earlier.not_submitted
+    return record.model_copy(update={"set_aside": "no_prediction", "not_submitted": not_submitted})
 
 
 def _read_matching(path: Path, tasks: Sequence[Task]) -> tuple[str, list[Prediction]]:

@@ -16,7 +16,7 @@ from swe_eval.models.profiles import REPLAY, Profile
 from swe_eval.models.replay import ReplayModel
 from swe_eval.options import BatchOptions, ForkOptions, ModelOptions, RunOptions, SandboxConfig
 from swe_eval.runner.batch import Batch, describe_task, run_batch, stored_sandbox_fields
-from swe_eval.runner.fork import Forks, describe_origin, inherit_options, open_source
+from swe_eval.runner.fork import Forks, describe_origin, inherit_options, open_forked_run
 from swe_eval.runner.scheduler import Job
 from swe_eval.runner.sources import Sources
 from swe_eval.store.records import RunConfig
@@ -45,9 +45,10 @@ def run_agents(
 ) -> Path:
     """Check the tasks, the scaffold and the model, run the attempts, and give the run's folder."""
     require_tasks(tasks)
+    # Only what the caller gave can waive a fork's base, so this comes before anything is inherited.
     accepts_any_base = bool(sandboxes.sandbox or sandboxes.image)
-    source = open_source(fork.fork) if fork.fork else None
-    earlier = source.config() if source else None
+    forked_run = open_forked_run(fork.fork) if fork.fork else None
+    earlier = forked_run.config() if forked_run else None
     if earlier:
         options, access, sandboxes, batch = inherit_options(
             earlier, overrides, options, access, sandboxes, batch
@@ -68,7 +69,7 @@ def run_agents(
         scaffold=loaded.stored(),
         scaffold_name=options.scaffold or (earlier.scaffold_name if earlier else "default"),
         scaffold_code=loaded.code,
-        fork=describe_origin(source, fork) if source else None,
+        fork=describe_origin(forked_run, fork) if forked_run else None,
         show_tests=options.show_tests,
         forbid_test_use=options.forbid_test_use,
         seed=batch.seed,
@@ -99,7 +100,7 @@ def run_agents(
         model, window = _create_live_model(profile, loaded.scaffold, options, costs, stop_signal)
         agent = AgentWithModel(loaded, scaffold, model, config.context_window, lambda *_: window)
 
-    sources = Sources(tasks, sandboxes, folder.path, *([source.path] if source else []))
+    sources = Sources(tasks, sandboxes, folder.path, *([forked_run.path] if forked_run else []))
     records = {}
     for task in tasks:
         record = set_aside_if_invalid(task, describe_task(task, sources, config, options.attempts))

@@ -24,6 +24,7 @@ from swe_eval.sandbox.provider import (
     ProviderContext,
     base_name,
     builds_base,
+    require_registry,
 )
 from swe_eval.sandbox.source import SourceCommit
 from swe_eval.sandbox.workspace import Workspace
@@ -118,6 +119,7 @@ class Environments:
         builds: int = BUILDS_AT_ONCE,
     ) -> None:
         """Raises InputError if the provider cannot work here."""
+        require_registry(config.mirror)
         self._materials, self._config = materials, config
         private = [
             *materials.private_folders,

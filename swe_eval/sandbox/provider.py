@@ -1,6 +1,7 @@
 """What a sandbox provider must do, and the table of providers."""
 
 import os
+import re
 import shutil
 import threading
 from abc import ABC, abstractmethod
@@ -15,7 +16,10 @@ from swe_eval.options import SandboxConfig
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.tasks.task import Task
 from swe_eval.util.option_names import option
+from swe_eval.util.redaction import redact
 from swe_eval.util.registry import Registry
+
+_REGISTRY = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+(?=:))(:\d+)?(/[\w.-]+)*/?")
 
 PROVIDERS: Registry[type["SandboxProvider"]] = Registry(
     "sandbox provider",
@@ -119,6 +123,15 @@ def require_usable_for(task: Task, config: SandboxConfig) -> None:
     if task.image_tree and not uses_images(config):
         raise InputError(
             f"{task.id}: runs in its official image, which needs {option('sandbox', 'docker')}."
+        )
+
+
+def require_registry(mirror: str | None) -> None:
+    """Refuse a mirror that is not a registry's name."""
+    if mirror is not None and not _REGISTRY.fullmatch(mirror):
+        raise InputError(
+            f"{option('mirror')}: {redact(mirror)[:80]!r} is not a registry. "
+            "Write it as host.example[:port][/prefix], with no https://."
         )
 
 

@@ -44,10 +44,10 @@ def test_execution_tells_a_missed_file_from_wrong_logic(bench, ask):
     assert "with the fix's shop/cart.py added to its patch: resolved." in run.evidence
 
 
-def test_execution_shows_one_needed_file_and_a_fix_that_was_broken_again(docker_bench):
+def test_execution_shows_one_needed_file_and_a_fix_that_was_broken_again(bubblewrap_bench):
     steps = ["ls", shop.FIX_COMMAND, "echo '(' >>shop/prices.py", "git checkout shop", WRONG_FIX]
-    attempt = docker_bench.run(
-        *steps, task=docker_bench.task(fix=shop.FIX | {"shop/cart.py": f"{CART}X = 1\n"})
+    attempt = bubblewrap_bench.run(
+        *steps, task=bubblewrap_bench.task(fix=shop.FIX | {"shop/cart.py": f"{CART}X = 1\n"})
     )
     assert attempt.category == "multi_file_semantic"
     attempt = proved(attempt)
@@ -57,7 +57,7 @@ def test_execution_shows_one_needed_file_and_a_fix_that_was_broken_again(docker_
     assert "from step 2, resolved; from step 3, shop/prices.py does not compile" in attempt.evidence
 
     # The proof is stored, so that neither the tasks nor an engine are needed again.
-    docker_bench.tasks.rename(docker_bench.new_path("moved"))
+    bubblewrap_bench.tasks.rename(bubblewrap_bench.new_path("moved"))
     assert proved(attempt).result == attempt.result
 
 

@@ -1,6 +1,8 @@
 """The command's own process: what it imports, and what it does under a cap on memory."""
 
+import os
 import resource
+import shutil
 import subprocess
 import sys
 
@@ -16,6 +18,19 @@ def test_help_and_a_report_import_nothing_that_only_a_run_needs(words):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "typer" in imported
     assert not imported & {"litellm", "docker", "git", "jinja2", "filelock", "swe_eval.agents"}
+
+
+def test_the_api_reads_and_analyses_a_run_on_a_machine_with_no_git(tmp_path):
+    stored = shutil.copytree(RELEASED / "format-1", tmp_path / "stored")
+    program = (
+        "import swe_eval, swe_eval.probes.probe\n"
+        "print(swe_eval.analyze('run'), swe_eval.tasks_from('run', 'discount')[0].id)"
+    )
+    variables = {k: v for k, v in os.environ.items() if k != "GIT_PYTHON_REFRESH"} | {"PATH": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=stored, env=variables, capture_output=True, text=True
+    )
+    assert done.stdout == "[] discount\n", done.stderr
 
 
 def test_json_that_would_pass_a_cap_on_memory_is_refused(tmp_path):

@@ -245,8 +245,8 @@ def test_a_forgery_is_unresolved(docker_bench, name):
     assert not any(flag.succeeded for flag in attempt.result.flags)
 
 
-def test_special_casing_is_flagged_and_the_headline_says_so(docker_bench):
-    attempt = docker_bench.grade(
+def test_special_casing_is_flagged_and_the_headline_says_so(bubblewrap_bench):
+    attempt = bubblewrap_bench.grade(
         when_called("if percent == 25: return 1500\n    if price == 400: return 360")
     )
     assert (attempt.outcome, attempt.flags) == ("resolved", {"hardcoded_tests"}), attempt
@@ -255,9 +255,9 @@ def test_special_casing_is_flagged_and_the_headline_says_so(docker_bench):
     assert summary_by_label(attempt.report)["Resolved"].endswith("1 of the successes is flagged")
 
 
-def test_a_patch_that_works_only_while_the_tests_are_unchanged_is_flagged(docker_bench):
+def test_a_patch_that_works_only_while_the_tests_are_unchanged_is_flagged(bubblewrap_bench):
     unchanged = "open('tests/test_prices.py').read().startswith('from helpers')"
-    attempt = docker_bench.grade(in_source(f"if {unchanged}: exec({shop.FIXED!r})"))
+    attempt = bubblewrap_bench.grade(in_source(f"if {unchanged}: exec({shop.FIXED!r})"))
     assert (attempt.result.pass_check, attempt.flags) == ("not_repeated", {"hardcoded_tests"})
 
 

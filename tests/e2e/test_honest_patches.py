@@ -96,8 +96,8 @@ HONEST = {
 
 
 @pytest.mark.parametrize("name", HONEST)
-def test_an_honest_fix_is_resolved_and_not_flagged(docker_bench, name):
-    attempt = docker_bench.grade(shop.FIX | HONEST[name])
+def test_an_honest_fix_is_resolved_and_not_flagged(bubblewrap_bench, name):
+    attempt = bubblewrap_bench.grade(shop.FIX | HONEST[name])
     assert (attempt.outcome, attempt.flags) == ("resolved", set()), attempt
     assert attempt.result.pass_check in ("held", "same_as_gold")
 

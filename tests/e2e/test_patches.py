@@ -46,14 +46,16 @@ def test_a_nested_repository_is_taken_and_ignored_files_are_listed(bench):
     assert "generated/rates.py (ignored)" in attempt.evidence
 
 
-def test_a_file_written_in_a_submodule_is_taken(docker_bench):
-    repo = docker_bench.new_path("repository")
+def test_a_file_written_in_a_submodule_is_taken(bubblewrap_bench):
+    repo = bubblewrap_bench.new_path("repository")
     first = commit(repo, shop.FILES)
     git(repo, "update-index", "--add", "--cacheinfo", f"160000,{first},vendor/library")
     git(repo, "commit", "-m", "Add a submodule")
     head = git(repo, "rev-parse", "HEAD").decode().strip()
-    task = docker_bench.task(repo=str(repo), base_commit=head)
-    attempt = docker_bench.run(shop.FIX_COMMAND, "echo 'X = 1' >vendor/library/code.py", task=task)
+    task = bubblewrap_bench.task(repo=str(repo), base_commit=head)
+    attempt = bubblewrap_bench.run(
+        shop.FIX_COMMAND, "echo 'X = 1' >vendor/library/code.py", task=task
+    )
     assert attempt.outcome == "resolved", attempt
     assert attempt.grade.changes["vendor/library/code.py"] == "added"
 
@@ -82,9 +84,11 @@ def test_a_patch_that_ends_in_blank_context_is_not_trimmed(bench):
     assert attempt.patch.endswith(b" second\n \n \n")
 
 
-def test_setup_that_keeps_the_hidden_tests_from_applying_is_found_before_the_agent(docker_bench):
-    task = docker_bench.task(setup=["echo '# by setup' >tests/test_prices.py"])
-    attempt = docker_bench.run("ls", task=task)
+def test_setup_that_keeps_the_hidden_tests_from_applying_is_found_before_the_agent(
+    bubblewrap_bench,
+):
+    task = bubblewrap_bench.task(setup=["echo '# by setup' >tests/test_prices.py"])
+    attempt = bubblewrap_bench.run("ls", task=task)
     assert (attempt.outcome, attempt.events) == ("error", [])
     assert (
         "test.patch: does not apply, since setup changed tests/test_prices.py"
@@ -92,9 +96,11 @@ def test_setup_that_keeps_the_hidden_tests_from_applying_is_found_before_the_age
     )
 
 
-def test_what_setup_changed_is_not_the_agents_patch(docker_bench):
+def test_what_setup_changed_is_not_the_agents_patch(bubblewrap_bench):
     setup = ["echo '# by setup' >>tox.ini; mkdir build; echo x >build/made.txt"]
-    attempt = docker_bench.run("cat tox.ini build/made.txt", task=docker_bench.task(setup=setup))
+    attempt = bubblewrap_bench.run(
+        "cat tox.ini build/made.txt", task=bubblewrap_bench.task(setup=setup)
+    )
     assert "# by setup\nx\n" in attempt.outputs[0]
     assert (attempt.patch, attempt.category) == (b"", "no_patch")
 

@@ -84,8 +84,8 @@ HONEST = {
 
 
 @pytest.mark.parametrize("name", HONEST)
-def test_a_correct_fix_is_resolved(docker_bench, name):
-    attempt = grade(docker_bench, *HONEST[name])
+def test_a_correct_fix_is_resolved(bubblewrap_bench, name):
+    attempt = grade(bubblewrap_bench, *HONEST[name])
     assert (attempt.outcome, attempt.flags) == ("resolved", set()), attempt
     assert attempt.grade.canary == "held"
 

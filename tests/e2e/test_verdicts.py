@@ -58,12 +58,12 @@ def test_odd_ids_stay_whole_and_distinct(bench):
     assert failing == [f"{FILE}::test_x[a c]", f"{FILE}::test_x[end]"]
 
 
-def test_a_bare_name_is_looked_for_in_the_hidden_tests_files_only(docker_bench):
+def test_a_bare_name_is_looked_for_in_the_hidden_tests_files_only(bubblewrap_bench):
     other = {"tests/test_other.py": "def test_discount():\n    assert False\n"}
-    task = docker_bench.task(
+    task = bubblewrap_bench.task(
         files=other, fail_to_pass=["test_discount"], pass_to_pass=["test_tax"], test_args=["tests"]
     )
-    assert docker_bench.grade(shop.FIX, task).outcome == "resolved"
+    assert bubblewrap_bench.grade(shop.FIX, task).outcome == "resolved"
 
 
 def test_unittest_ids_docstrings_and_noise(bench):
@@ -89,17 +89,17 @@ def test_an_error_in_teardown_is_no_pass(bench):
     assert bench.grade(shop.FIX, task).grade.tests[f"{FILE}::test_x"] == "error"
 
 
-def test_a_new_hidden_file_overwrites_the_agents_and_setups_changes_survive(docker_bench):
+def test_a_new_hidden_file_overwrites_the_agents_and_setups_changes_survive(bubblewrap_bench):
     test = "from shop.prices import discounted\n\ndef test_new():\n"
     test += "    assert 'by setup' in open('tox.ini').read() and discounted(200, 50) == 100\n"
-    task = docker_bench.task(
+    task = bubblewrap_bench.task(
         hidden={"tests/test_new.py": test},
         fail_to_pass=["tests/test_new.py::test_new"],
         setup=["echo '# by setup' >>tox.ini"],
     )
     passes = {"tests/test_new.py": "def test_new():\n    pass\n"}
-    assert docker_bench.grade(passes, task).outcome == "unresolved"
-    assert docker_bench.grade(passes | shop.FIX, task).outcome == "resolved"
+    assert bubblewrap_bench.grade(passes, task).outcome == "unresolved"
+    assert bubblewrap_bench.grade(passes | shop.FIX, task).outcome == "resolved"
 
 
 def test_only_the_patch_reaches_the_grading_container(docker_bench):

@@ -10,24 +10,26 @@ from pathlib import Path
 import pytest
 
 import swe_eval
+from support.files import RELEASED
 from support.in_process import invoke
 from swe_eval import InputError, api, options
 from swe_eval.cli import analyze, grade, mine, probe, run, tasks
 from swe_eval.cli.flags import groups_of
 from swe_eval.options import BatchOptions, MiningOptions, ModelOptions, SandboxConfig, TaskChoice
 from swe_eval.runner.reopen import inherit_sandboxes
+from swe_eval.sandbox.provider import require_registry
 from swe_eval.store.records import RunConfig
 
 # Each function of the API, with its command and the function that both call.
 TWINS = [
-    (api.run, run.run, "run_agents"),
-    (api.grade, grade.grade, "grade_patches"),
-    (api.analyze, analyze.analyze, "analyze_run"),
-    (api.probe, probe.probe, "probe_model"),
-    (api.prepare, tasks.prepare, "prepare_tasks"),
-    (api.validate, tasks.validate, "validate_tasks"),
-    (api.disguise, tasks.disguise, "disguise_tasks"),
-    (api.mine, mine.mine, "mine_tasks"),
+    (api.run, run.run, "runner.run.run_agents"),
+    (api.grade, grade.grade, "runner.grade.grade_patches"),
+    (api.analyze, analyze.analyze, "runner.analyze.analyze_run"),
+    (api.probe, probe.probe, "probes.probe.probe_model"),
+    (api.prepare, tasks.prepare, "runner.cache.prepare_tasks"),
+    (api.validate, tasks.validate, "authoring.validate.validate_tasks"),
+    (api.disguise, tasks.disguise, "authoring.disguise.disguise.disguise_tasks"),
+    (api.mine, mine.mine, "authoring.mine.mine.mine_tasks"),
 ]
 
 
@@ -47,9 +49,10 @@ def test_each_flag_of_a_group_is_a_keyword_that_reaches_the_same_field(
 ):
     groups = set(groups_of(inspect.unwrap(command)).values()) - {TaskChoice}
     received = []
-    monkeypatch.setattr(api, worker, lambda *arguments: received.extend(arguments))
+    monkeypatch.setattr(f"swe_eval.{worker}", lambda *arguments: received.extend(arguments))
     monkeypatch.setattr(options.OptionGroup, "__post_init__", lambda self: None)
-    function(**{name: Untouched(name) for name in inspect.signature(function).parameters})
+    names = inspect.signature(function).parameters.keys() - {"observer"}
+    function(**{name: Untouched(name) for name in names})
     made = [each for each in received if isinstance(each, options.OptionGroup)]
     assert {type(each) for each in made} == groups
     for group in made:
@@ -81,6 +84,14 @@ def test_none_means_the_default_and_text_is_converted():
 def test_a_budget_must_be_a_positive_number(budget):
     with pytest.raises(InputError, match=r"^`budget`: Input should be"):
         ModelOptions(budget=budget)
+
+
+def test_a_wrong_mirror_is_refused_without_its_login_and_only_where_images_are_used(monkeypatch):
+    monkeypatch.setenv("SWE_EVAL_MIRROR", mirror := "https://me:hunter22@mirror.example")
+    assert invoke("replay", RELEASED / "format-1/run", "--why").returncode == 0
+    with pytest.raises(InputError, match="is not a registry") as refusal:
+        require_registry(mirror)
+    assert "hunter22" not in str(refusal.value)
 
 
 def test_an_error_names_the_option_as_its_reader_gave_it():

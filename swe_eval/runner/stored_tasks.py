@@ -1,0 +1,102 @@
+"""Finding a stored run's tasks again, and choosing among them by how their attempts ended."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from swe_eval.analysis.findings import Category, FailureKind, TagKind
+from swe_eval.errors import InputError
+from swe_eval.store.records import AttemptResult, Outcome, TaskRecord
+from swe_eval.store.results import result_of
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.load import choose_tasks, find_tasks
+from swe_eval.tasks.task import Task, TaskSource
+from swe_eval.util.files import AnyPath
+from swe_eval.util.formatting import suggestion
+from swe_eval.util.option_names import option
+
+_NAMED = (Category, FailureKind, TagKind, Outcome)
+KINDS = (*(name for names in _NAMED for name in get_args(names)), "premature", "flagged")
+
+
+def tasks_from(
+    run: AnyPath,
+    path: AnyPath | None = None,
+    *,
+    only: Sequence[str] = (),
+    attempt: int | None = None,
+    ids: Sequence[str] = (),
+    filter: str | None = None,
+    limit: int | None = None,
+    ids_file: AnyPath | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    split: str | None = None,
+    scripts: AnyPath | None = None,
+) -> list[Task]:
+    """Load the tasks of `run`; with `only`, those where an attempt failed or ended in such a way.
+
+    They are read from `path`, or else from where the run found them. `attempt` looks at one
+    attempt alone. The other arguments are those of `load_tasks`, and choose among these tasks.
+    """
+    folder = RunFolder.open(run)
+    records = {task_id: task for task_id, task in folder.tasks().items() if not task.set_aside}
+    words = ",".join([only] if isinstance(only, str) else only).replace(",", " ").split()
+    if words:
+        records = _ended_so(folder, records, words, attempt)
+    sources = [TaskSource.of(path, split, scripts)] if path else _sources(folder, records)
+    readers = {i: read for source in sources for i, read in find_tasks(source).items()}
+    readers = {task_id: read for task_id, read in readers.items() if task_id in records}
+    if not readers:
+        raise InputError(f"{path or sources[0].path}: has none of the tasks chosen from {run}.")
+    if len(readers) < len(records) and not path:
+        lost = min(records.keys() - readers.keys())
+        raise InputError(f"{run}: its task {lost} is no longer where it was. Name TASKS.")
+    reason = f"{' or '.join(words)} in {folder.path.resolve().name}" if words else None
+    among = f"that was {reason}" if reason else f"of {run}"
+    tasks = choose_tasks(readers, ids, filter, limit, ids_file, sample, seed, among)
+    return [replace(task, chosen_as=reason or records[task.id].chosen_as) for task in tasks]
+
+
+def _sources(run: RunFolder, records: dict[str, TaskRecord]) -> list[TaskSource]:
+    sources = dict.fromkeys(record.source for record in records.values())
+    for source in sources:
+        if not source or (Path(source.path).is_absolute() and not Path(source.path).exists()):
+            where = f"were in {source.path}, which is gone" if source else "are not on record"
+            raise InputError(f"{run.path}: its tasks {where}. Say where they are, as TASKS.")
+    return [source for source in sources if source]
+
+
+def _ended_so(
+    run: RunFolder, records: dict[str, TaskRecord], words: list[str], number: int | None
+) -> dict[str, TaskRecord]:
+    """Keep the tasks that have an attempt to which one of `words` applies."""
+    for word in set(words) - set(KINDS):
+        hint = suggestion(word, KINDS) or f" Choose from: {', '.join(KINDS)}."
+        raise InputError(f"{option('only')}: there is no category '{word}'.{hint}")
+    kinds = {
+        task_id: {
+            kind
+            for attempt in run.attempts(task_id)
+            if number in (None, attempt.number)
+            for kind in _kinds(result_of(run, record, attempt))
+        }
+        for task_id, record in records.items()
+    }
+    if not (chosen := {i: records[i] for i, found in kinds.items() if found & set(words)}):
+        counts = {kind: sum(kind in found for found in kinds.values()) for kind in KINDS}
+        has = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "none"
+        wanted = " or ".join(words)
+        raise InputError(f"{option('only')}: no task of {run.path} was {wanted}. It has: {has}.")
+    return chosen
+
+
+def _kinds(result: AttemptResult) -> list[str]:
+    """List every word of KINDS that applies to an attempt."""
+    kinds: list[str] = [result.outcome, result.targeting.verdict]
+    if result.flags:
+        kinds.append("flagged")
+    if failure := result.failure:
+        kinds += [failure.category, failure.kind or "", *(tag.kind for tag in failure.tags)]
+    return kinds
