@@ -42,6 +42,7 @@ def run(
         Path | None, Argument(metavar="TASKS", help=f"{TASKS_HELP} Optional with --from or --fork.")
     ] = None,
     options: RunOptions,
+    batch: BatchOptions,
     config: Overrides = None,
     max_steps: Annotated[
         int | None, Option(min=1, metavar="N", help="Steps an attempt may take.")
@@ -57,7 +58,6 @@ def run(
         Option(metavar="CATEGORY", help="Only the tasks that failed that way in it; repeatable."),
     ] = None,
     forking: ForkOptions,
-    batch: BatchOptions,
     fail_under: FailUnder = None,
     choice: TaskChoice,
     access: ModelOptions,
