@@ -15,7 +15,7 @@ from swe_eval.runner.context import RunContext
 from swe_eval.runner.fork import Forks
 from swe_eval.runner.scheduler import Backlog, Job, Scheduler, in_fair_order
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.pool import open_pool
+from swe_eval.sandbox.executors import open_pool
 from swe_eval.sandbox.provider import base_name, builds_base, uses_images
 from swe_eval.store.records import RunConfig, TaskRecord
 from swe_eval.store.resume import Conflict, outdated_tasks, register, task_record

@@ -8,12 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Protocol
 
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.options import BatchOptions, SandboxConfig
+from swe_eval.options import SandboxConfig
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.cache import cache_folder, holding_cache
 from swe_eval.sandbox.disk import require_space
@@ -31,7 +30,6 @@ from swe_eval.sandbox.workspace import Workspace
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import shipped_path
-from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
 
@@ -87,24 +85,6 @@ class WorkspacePool(Protocol):
         """Remove fetched images down to the cap. `busy` and `later` are names of bases."""
 
     def close(self) -> None: ...
-
-
-def open_pool(
-    materials: Materials,
-    config: SandboxConfig,
-    batch: BatchOptions,
-    cancel: threading.Event,
-    sandboxes_at_once: int,
-) -> WorkspacePool:
-    """Open the chosen provider on this machine, or on each node of a cluster."""
-    if batch.executor == "local":
-        return Environments(materials, config, cancel, sandboxes_at_once)
-    if not find_spec("ray"):
-        chosen = option("executor", "ray")
-        raise InputError(f"{chosen} needs Ray. Install it: pip install 'swe-eval[ray]'")
-    from swe_eval.sandbox.providers.ray import Cluster
-
-    return Cluster(materials, config, batch.ray_address, cancel)
 
 
 class Environments:

@@ -19,7 +19,7 @@ from support.machine import lacking, remove_cache
 from support.streams import ask_through_stream
 from swe_eval.options import BatchOptions, SandboxConfig
 from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.pool import open_pool
+from swe_eval.sandbox.executors import open_pool
 from swe_eval.store.run_folder import RunFolder
 
 
