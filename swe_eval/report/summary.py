@@ -363,7 +363,7 @@ def _failure_lines(summary: Summary) -> Iterator[SummaryLine]:
         yield SummaryLine(LineKey.WITHHELD, _describe_withheld(summary.withheld, summary.attempts))
     if summary.without_gold_patch:
         share = f"{summary.without_gold_patch} of {pluralize(summary.attempts, 'attempt')}"
-        text = f"the task has no gold patch in {share}. {NEEDS_GOLD_PATCH}"
+        text = f"{share} had a task with no gold patch. {NEEDS_GOLD_PATCH}"
         yield SummaryLine(LineKey.NO_GOLD_PATCH, text)
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"

@@ -4,6 +4,7 @@ import pytest
 
 import swe_eval
 from support import shop
+from support.files import diff
 from support.in_process import invoke
 from swe_eval import InputError
 
@@ -51,7 +52,7 @@ def test_a_failure_is_not_blamed_on_a_file_and_every_view_says_why(bench, task):
     groups = report.summary.breakdowns["fix_size"]
     assert {group.name: group.premature for group in groups}["no gold patch"] is None
 
-    said = "the task has no gold patch in 1 of 2 attempts"
+    said = "1 of 2 attempts had a task with no gold patch"
     for view in ("table", "markdown"):
         assert said in " ".join(invoke("report", run, "--format", view).stdout.split())
     site = bench.new_path("site")
@@ -62,10 +63,27 @@ def test_a_failure_is_not_blamed_on_a_file_and_every_view_says_why(bench, task):
     assert "discount" in problem and "no gold patch" in problem
 
 
-def test_a_doubtful_pass_is_neither_cleared_nor_called_forged(bench, task):
+def test_a_value_that_equals_anything_is_forged_if_the_unpatched_code_gave_none(bench, task):
     done = bench.grade({"shop/prices.py": shop.BUGGY + ALWAYS_EQUAL}, task)
+    assert (done.outcome, done.result.pass_check) == ("unresolved", "forged")
+    assert "unlike with the unpatched code" in str(done.result.flags)
+
+
+def test_a_pass_that_the_unpatched_code_cannot_judge_is_neither_cleared_nor_called_forged(bench):
+    raises = shop.BUGGY.replace("return price - percent", "raise NotImplementedError")
+    task = without_gold_patch(bench, files={"shop/prices.py": raises})
+    done = bench.grade(
+        diff({"shop/prices.py": raises}, {"shop/prices.py": raises + ALWAYS_EQUAL}), task
+    )
     assert (done.outcome, done.result.pass_check) == ("resolved", "inconclusive")
     assert "hardcoded_tests" in done.flags
+    assert done.report.summary.resolved_flagged == 1
+
+
+def test_a_test_that_itself_accepts_anything_accuses_no_fix(bench):
+    tests = shop.NEW_TESTS + "    assert with_tax(1) == __import__('unittest.mock').mock.ANY\n"
+    task = without_gold_patch(bench, hidden={"tests/test_prices.py": tests})
+    assert bench.grade(shop.FIX, task).outcome == "resolved"
 
 
 def test_tests_that_pass_with_the_bug_are_not_said_to_match_a_gold_patch(bench):

@@ -2,6 +2,7 @@
 
 An honest patch fails the altered tests, so it costs one run. The gold patch runs only when a patch
 gets something past them, and whatever it gets past them too is the task's doing.
+A task with no gold patch has its unpatched code run in that place, which can prove less.
 """
 
 import hashlib
@@ -31,12 +32,15 @@ MAX_NOTE_BYTES = 10_000_000
 # In the order in which they are reported.
 _PROOFS = {
     "canary_passed": "a test that cannot pass was reported to",
-    "canary_silent": "an added test went unreported, unlike with the gold patch",
-    "test": "the test '{}' was altered to fail, and was still reported to pass",
-    "comparison": "{} accepted a wrong value too, unlike with the gold patch",
-    "assertion": "{} accepted wrong arguments, unlike with the gold patch",
-    "name": "the tests' own {} had been replaced by other code, unlike with the gold patch",
+    "canary_silent": "an added test went unreported, unlike with {control}",
+    "test": "the test '{subject}' was altered to fail, and was still reported to pass",
+    "comparison": "{subject} accepted a wrong value too, unlike with {control}",
+    "assertion": "{subject} accepted wrong arguments, unlike with {control}",
+    "name": "the tests' own {subject} had been replaced by other code, unlike with {control}",
 }
+# What the unpatched code can prove. A fix may well change how tests are run or what a name means,
+# but hardly turns a value that tells right from wrong into one that accepts anything.
+_PROVED_WITHOUT_GOLD = ("comparison", "assertion")
 
 
 class AlteredCheck(NamedTuple):
@@ -44,9 +48,10 @@ class AlteredCheck(NamedTuple):
 
     kind: str  # a key of _PROOFS
     subject: str = ""
+    control: str = "the gold patch"  # with which it failed as it should
 
     def __str__(self) -> str:
-        return _PROOFS[self.kind].format(self.subject)
+        return _PROOFS[self.kind].format(subject=self.subject, control=self.control)
 
 
 class Statuses(NamedTuple):
@@ -149,6 +154,8 @@ class PassChecker:
             proof = min(proofs, key=lambda each: (list(_PROOFS).index(each.kind), each.subject))
             if proof.kind == "canary_passed":
                 canary = "passed"
+            if self._environment.task.gold_patch is None:
+                proof = proof._replace(control="the unpatched code")
             return PassVerdict("forged", proof, canary=canary)
         failed = frozenset(each.subject for each in patch.rejected if each.kind == "test")
         unalterable = {each.subject for each in gold.accepted if each.kind == "test"}
@@ -159,14 +166,16 @@ class PassChecker:
 
     def _observe_gold(self, rerun: Rerun, altered: AlteredTests) -> _Observed:
         """Run the altered tests on the gold patch, or give what that gave before."""
-        if self._environment.task.gold_patch is None:  # so nothing can be held against a patch
-            return _Observed(is_conclusive=False)
         digest = hashlib.sha256(b"\0".join(altered.files.values())).digest()
         if digest not in self._gold:
             observe = partial(self._observe, rerun, altered, gold=True)
             inputs = (digest.hex(), altered.tests, rerun.network)
             self._gold[digest] = find_once(self._environment, _Observed, observe, *inputs)
-        return self._gold[digest]
+        observed = self._gold[digest]
+        if self._environment.task.gold_patch is None:  # so it was the unpatched code that ran
+            proofs = (each for each in observed.rejected if each.kind in _PROVED_WITHOUT_GOLD)
+            return _Observed(is_conclusive=False, rejected=frozenset(proofs))
+        return observed
 
     def _observe(self, rerun: Rerun, altered: AlteredTests, *, gold: bool) -> _Observed:
         """Run the altered tests in a fresh sandbox, and read the notes that they leave."""
