@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from swe_eval.trajectory.events import EDITOR, Edit, Event, Notice, ToolCall, ToolResult
-from swe_eval.trajectory.log import calls_with_results, origin_of
+from swe_eval.trajectory.log import calls_with_results, has_foreign_tools
 
 Arguments = dict[str, Any]
 
@@ -78,8 +78,7 @@ def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
 
     The effect of a plug-in's call is its `operations`, which the caller has to read.
     """
-    origin = origin_of(events)
-    is_foreign = origin is not None and origin.tool != "swe-eval"
+    is_foreign = has_foreign_tools(events)
     notices = {event.text.strip() for event in events if isinstance(event, Notice)}
     shells: dict[str, Effect] = {}  # that are still open, by Codex's session id
     interpreted = []

@@ -12,8 +12,10 @@ EDITOR = "editor"  # what other tools' file editors are called once imported
 # Our own file tools, each with the command of that editor which does the same.
 _EDITOR_TOOLS = {"view": "view", "create": "create", "replace": "str_replace"}
 
-# Native tool calls, fenced blocks in the reply, or whatever an agent's own class makes of it.
-ActionFormat = Literal["tools", "text", "agent"]
+# Native tool calls, fenced blocks in the reply, whatever an agent's own class makes of it, or the
+# tools of an agent that is a program in the sandbox.
+ActionFormat = Literal["tools", "text", "agent", "program"]
+MAIN = ""  # the id of the conversation that an attempt begins with; a sub-agent's has another
 Message = dict[str, Any]  # in the OpenAI shape, which litellm uses for all providers
 
 
@@ -35,7 +37,9 @@ class StopReason(StrEnum):
     MODEL_ERROR = "model_error"
     PROVIDER_REJECTED = "provider_rejected"
     RUN_STOPPED = "run_stopped"
-    # Only in other tools' runs, and with plug-ins.
+    # Only in other tools' runs, and with plug-ins and programs.
+    AGENT_CRASHED = "agent_crashed"  # its program ended with an error, after it had begun to work
+    AGENT_HUNG = "agent_hung"  # its program neither ended nor asked the model anything
     GAVE_UP = "gave_up"
     STUCK = "stuck"
     AGENT_ERROR = "agent_error"
@@ -156,13 +160,27 @@ class Start(Record):
     limits: CommandLimits | None = None
     context_window: int | None = None
     version: str | None = None  # of swe-eval
+    program_version: str | None = None  # what an agent's program said that it is
+
+
+class SubAgent(Record):
+    """A sub-agent begins a conversation of its own, which later events name by its id."""
+
+    type: Literal["sub_agent"] = "sub_agent"
+    step: int  # the last one so far, in any conversation
+    conversation: str
+    parent: str = MAIN
+    system_prompt: str = ""
+    prompt: str = ""  # all else that it was told before its first reply
+    inherits_history: bool = False  # it also sees its parent's conversation up to here
 
 
 class Reply(Record):
-    """One answer of the model, which begins a step."""
+    """One answer of the model, which begins a step. Steps are numbered across conversations."""
 
     type: Literal["reply"] = "reply"
     step: int = 0
+    conversation: str = MAIN
     text: str = ""
     reasoning: str = ""
     calls: list[ToolCall] = []
@@ -186,10 +204,11 @@ class Operation(Record):
 
 
 class ToolResult(Record):
-    """What came of one call."""
+    """What came of one call. Other conversations' steps may lie between the two."""
 
     type: Literal["tool_result"] = "tool_result"
-    step: int
+    step: int  # of the reply that made the call
+    conversation: str = MAIN
     call_id: str
     status: Literal["ran", "timed_out", "malformed", "skipped"]
     output: str  # exactly what the model saw
@@ -205,7 +224,8 @@ class Notice(Record):
     """What the harness told the model apart from results, as after a reply with no call."""
 
     type: Literal["notice"] = "notice"
-    step: int
+    step: int  # the last one so far
+    conversation: str = MAIN
     text: str
 
 
@@ -224,6 +244,7 @@ class Compaction(Record):
 
     type: Literal["compaction"] = "compaction"
     step: int  # the last one so far
+    conversation: str = MAIN
     through: int
     summary: str | None = None
     tokens_before: int = 0
@@ -232,7 +253,7 @@ class Compaction(Record):
 
 
 class ExtraRequest(Record):
-    """A request that may have been paid for, and gave no step. The model never sees it."""
+    """A request that may have been paid for, and gave no step. No conversation holds it."""
 
     type: Literal["extra_request"] = "extra_request"
     step: int = 0  # the last one so far
@@ -241,6 +262,8 @@ class ExtraRequest(Record):
         "timed_out",
         "check",  # that the provider is answering
         "given_up",  # the last retry after a server error or a timeout
+        "side",  # a program's question apart from its work, as for a title
+        "outside",  # sent to the gateway by a command that the agent ran, and not by its program
     ]
     detail: str = ""
     reply: Reply | None = None  # its tokens and cost, if the provider reported them
@@ -279,6 +302,7 @@ class Stop(Record):
 
 Event = Annotated[
     Start
+    | SubAgent
     | Reply
     | ToolResult
     | Notice
@@ -312,6 +336,8 @@ POLICY = {
     StopReason.OUT_OF_MEMORY: Policy.GRADE,
     StopReason.OUT_OF_DISK: Policy.GRADE,
     StopReason.CONVERSATION_REFUSED: Policy.GRADE,
+    StopReason.AGENT_CRASHED: Policy.GRADE,
+    StopReason.AGENT_HUNG: Policy.GRADE,
     StopReason.GAVE_UP: Policy.GRADE,
     StopReason.STUCK: Policy.GRADE,
     StopReason.UNKNOWN: Policy.GRADE,

@@ -105,6 +105,14 @@ def origin_of(events: Sequence[Event]) -> ImportedFrom | None:
     return start.origin if start else None
 
 
+def has_foreign_tools(events: Sequence[Event]) -> bool:
+    """Tell whether the calls went to another agent's tools: it was imported, or is a program."""
+    if not (start := start_of(events)):
+        return False
+    is_from_elsewhere = start.origin is not None and start.origin.tool != "swe-eval"
+    return is_from_elsewhere or start.action_format == "program"
+
+
 def stop_of(events: Sequence[Event]) -> Stop | None:
     return events[-1] if events and isinstance(events[-1], Stop) else None
 
@@ -117,12 +125,12 @@ def fork_of(events: Sequence[Event]) -> Fork | None:
 def calls_with_results(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult]]:
     """Pair each result with its call, by position, since some servers repeat their ids."""
     pairs = []
-    waiting = deque[ToolCall]()
+    waiting: dict[str, deque[ToolCall]] = {}  # by conversation
     for event in events:
         if isinstance(event, Reply):
-            waiting = deque(event.calls)
-        elif isinstance(event, ToolResult) and (event.call or waiting):
-            pairs.append((event.call or waiting.popleft(), event))
+            waiting[event.conversation] = deque(event.calls)
+        elif isinstance(event, ToolResult) and (event.call or waiting.get(event.conversation)):
+            pairs.append((event.call or waiting[event.conversation].popleft(), event))
     return pairs
 
 
