@@ -27,6 +27,7 @@ from swe_eval.trajectory.events import (
     Restored,
     Start,
     Stop,
+    SubAgent,
     ToolCall,
     ToolResult,
 )
@@ -206,9 +207,11 @@ def _describe_problem(result: ToolResult) -> str:
 
 
 def _notes_on(
-    event: Notice | Request | Compaction | ExtraRequest | Fork | Restored | Stop,
+    event: SubAgent | Notice | Request | Compaction | ExtraRequest | Fork | Restored | Stop,
 ) -> list[str]:
     match event:
+        case SubAgent():
+            return [f"A sub-agent was asked: {event.prompt.strip()}"]
         case Notice():
             return [event.text.strip()]
         case Request():
@@ -257,6 +260,8 @@ def describe_extra_request(event: ExtraRequest) -> str:
         "timed_out": "A request was abandoned, and may have been billed",
         "check": "A short request checked that the provider was answering",
         "given_up": "The retries ran out",
+        "side": "The agent's program asked the model something apart from its work",
+        "outside": "A command in the agent's shell sent its own request to the model",
     }[event.kind]
     return f"{what}{format_usage(event.reply)}. {event.detail}".strip()
 
