@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from swe_eval.errors import InputError
+from swe_eval.trajectory.formats import agent_logs
 from swe_eval.trajectory.formats.atif import read_atif
 from swe_eval.trajectory.formats.chat import read_chat
 from swe_eval.trajectory.formats.mini_swe_agent import read_mini_swe_agent
@@ -67,8 +68,12 @@ def candidate_files(path: Path) -> Iterator[Path]:
         for name in sorted(names):
             is_part = any(p.fullmatch(name) and whole in names for p, whole in _PARTS.items())
             is_unpacked = name.endswith(".gz") and name.removesuffix(".gz") in names
-            if _SUFFIX.search(name) and not (name.startswith(".") or is_part or is_unpacked):
-                yield Path(folder, name)
+            file = Path(folder, name)
+            if name.startswith(".") or is_part or is_unpacked:
+                continue
+            may_hold_one = _SUFFIX.search(name) or agent_logs.has_log_name(file)
+            if may_hold_one and not agent_logs.is_covered_by_another(file):
+                yield file
 
 
 def read_file(path: Path) -> Iterator[Found | InputError]:
@@ -76,6 +81,13 @@ def read_file(path: Path) -> Iterator[Found | InputError]:
 
     Gives nothing if the file holds something else, such as predictions.
     """
+    try:
+        if recorded := agent_logs.read_agent_log(path):
+            yield Found(path, str(path), recorded)
+            return
+    except InputError as error:
+        yield error
+        return
     read = _read_openhands_records if path.name in (_OUTPUT, _ERRORS) else _read_records
     for record in read(path):
         if isinstance(record, InputError):
