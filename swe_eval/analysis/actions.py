@@ -9,7 +9,7 @@ from posixpath import splitext
 from typing import Literal, get_args
 
 from swe_eval.analysis.mentions import paths_in, same_file
-from swe_eval.analysis.shell import Command, parse, resolve
+from swe_eval.analysis.shell import Command, parse
 from swe_eval.patch.diff import changes_in
 from swe_eval.patch.paths import ROOT
 from swe_eval.trajectory.as_shell import SUBMIT_MARK
@@ -76,6 +76,10 @@ class Action:
         return self.result.step
 
     @property
+    def conversation(self) -> str:
+        return self.result.conversation
+
+    @property
     def undoes_edits(self) -> bool:
         return any(command.git_subcommand in _UNDOING for command in self.commands)
 
@@ -116,8 +120,6 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             named = {path for path in named if posixpath.basename(path) in said}
         kind = effect.kind if effect else None
         edits = effect.edits if effect else ()
-        if kind == "delegate":
-            named.update(resolve(".", path, root) for path in paths_in(source))
         action = Action(
             source,
             result,

@@ -1,48 +1,28 @@
 """All that analysis may look at in one stored attempt, and what its trajectory leaves unclear."""
 
-import posixpath
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
-from swe_eval.analysis.actions import Action, read_actions, words_of
+from swe_eval.analysis.actions import Action, read_actions
 from swe_eval.analysis.findings import Proof
+from swe_eval.analysis.gaps import count_unknown_calls, runs_own_agent
+from swe_eval.analysis.handoffs import Viewpoint
+from swe_eval.analysis.history import History
 from swe_eval.analysis.lookups import leaking_steps
-from swe_eval.analysis.mentions import installed_path, strip_markup
+from swe_eval.analysis.mentions import installed_path, strip_markup, telling_lines
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import Change, FileDiff, read_diff
-from swe_eval.patch.paths import is_source
+from swe_eval.patch.diff import Change, read_diff
+from swe_eval.patch.paths import ROOT, is_source
 from swe_eval.tasks.task import Twin
-from swe_eval.trajectory.events import Event, Fork, Notice, Reply, Request, StopReason, ToolResult
-from swe_eval.trajectory.log import origin_of, replies, start_of, stop_of, text_of
+from swe_eval.trajectory.conversations import SubAgents
+from swe_eval.trajectory.events import MAIN, Event, Reply
+from swe_eval.trajectory.log import replies, start_of
 from swe_eval.util.files import Record
 
-CALLS_IN_TEXT = "(call in text)"
-MAX_NAME_LENGTH = 80
-MIN_TELLING_LINE_LENGTH = 8
 MIN_DISTINCTIVE_LENGTH = 12
-MAX_LINES_COMPARED = 500
-# A class that ends so may just not have come to its first query.
-_BROKE_OFF = (StopReason.AGENT_ERROR, StopReason.SANDBOX_ERROR, StopReason.RUN_STOPPED)
-# The readers of these formats know a reply that had no call from one whose call they cannot read.
-_TOOLS_WITH_A_READER = ("swe-eval", "mini-swe-agent", "SWE-agent", "OpenHands")
-_AGENT_PROGRAMS = (
-    "claude",
-    "codex",
-    "opencode",
-    "gemini",
-    "aider",
-    "vibe",
-    "goose",
-    "cursor-agent",
-    "openhands",
-    "sweagent",
-    "mini",
-    "mini-swe-agent",
-)
 
 
 class TaskFacts(Record):
@@ -82,6 +62,7 @@ class Turn(NamedTuple):
     step: int
     said: str  # the model's words and reasoning, without its calls
     actions: list[Action]
+    viewpoint: Viewpoint  # from which it was written
 
 
 @dataclass(frozen=True)
@@ -115,12 +96,25 @@ class AttemptData:
         return not self.is_imported or bool(self.valid_proof)
 
     @cached_property
+    def history(self) -> History:
+        return History(self.events, read_actions(self.events))
+
+    @property
     def actions(self) -> list[Action]:
-        return read_actions(self.events)
+        """The executed calls of every conversation, in the order of their steps."""
+        return self.history.actions
+
+    @cached_property
+    def sub_agents(self) -> SubAgents:
+        return SubAgents(self.events)
+
+    def sub_agent_at(self, step: int) -> str | None:
+        """Name the sub-agent whose step this is, or give None for the main agent."""
+        return self.sub_agents.name_of(self.history.viewpoint_of(step).conversation)
 
     @cached_property
     def unknown_calls(self) -> dict[str, int]:
-        return count_unknown_calls(self.events, self.actions)
+        return count_unknown_calls(self.events, self.actions, self.patch)
 
     @cached_property
     def runs_own_agent(self) -> bool:
@@ -132,22 +126,31 @@ class AttemptData:
         return bool(self.unknown_calls) or self.runs_own_agent
 
     @cached_property
-    def seen(self) -> list[Action]:
-        """The actions, and whatever else the agent was told as it went."""
-        notices = [
-            Action("", ToolResult(step=step, call_id="", status="ran", output=text))
-            for step, text in _other_input(self.events)
+    def turns(self) -> list[Turn]:
+        """The replies of every conversation."""
+        said = {reply.step: _prose_of(reply) for reply in replies(self.events)}
+        done = defaultdict[int, list[Action]](list)
+        for action in self.actions:
+            done[action.step].append(action)
+        return [
+            Turn(step, said.get(step, ""), done[step], self.history.viewpoint_of(step))
+            for step in sorted({*said, *done})
         ]
-        return sorted([*self.actions, *notices], key=lambda action: action.step)
 
     @cached_property
-    def turns(self) -> list[Turn]:
-        turns = {
-            reply.step: Turn(reply.step, _prose_of(reply), []) for reply in replies(self.events)
-        }
-        for action in self.actions:
-            turns.setdefault(action.step, Turn(action.step, "", [])).actions.append(action)
-        return sorted(turns.values(), key=lambda turn: turn.step)
+    def main_turns(self) -> list[Turn]:
+        return [turn for turn in self.turns if turn.viewpoint.conversation == MAIN]
+
+    @cached_property
+    def writings(self) -> list[Turn]:
+        """All that the model wrote: its replies, its words to other agents, and its summaries."""
+        start = start_of(self.events)
+        root = start.root if start else ROOT
+        statements = [
+            Turn(step, strip_markup(text).replace(f"{root}/", ""), [], author)
+            for text, author, step in self.history.statements
+        ]
+        return sorted([*self.turns, *statements], key=lambda turn: turn.viewpoint.position)
 
     @cached_property
     def prompt(self) -> str:
@@ -161,7 +164,8 @@ class AttemptData:
 
     @cached_property
     def last_step(self) -> int | None:
-        return len(replies(self.events)) or None
+        """The main agent's last step. One in the background may have gone on after it."""
+        return (self.main_turns[-1].step or None) if self.main_turns else None
 
     @cached_property
     def unquoted_fix_lines(self) -> set[str]:
@@ -169,14 +173,31 @@ class AttemptData:
         lines = distinctive_lines(self.gold_patch)
         return {line for line in lines if line not in self.task.problem_statement}
 
+    def output_with(self, step: int, has_it: Callable[[str], bool]) -> Action | None:
+        """Find the first output with some text that had reached the author of `step`.
+
+        Another conversation's output counts if a handoff passed that text on.
+        """
+        view = self.history.view(self.history.viewpoint_of(step), follow=has_it)
+        return next((action for action in view.outputs if has_it(action.result.output)), None)
+
     def step_that_showed(self, line: str) -> int | None:
-        """Find the step whose output had `line`, unless the agent had written it by then."""
-        for action in self.seen:
-            if line in action.source:
-                return None
-            if line in action.result.output:
-                return action.step
-        return None
+        """Find the step whose output had shown `line` to the agent that first wrote it."""
+        written = next((action for action in self.actions if line in action.source), None)
+        if written:
+            shown = self.output_with(written.step, lambda text: line in text)
+        else:
+            shown = next((a for a in self.history.outputs if line in a.result.output), None)
+        return shown.step if shown else None
+
+    def is_news(self, line: str, action: Action) -> bool:
+        """Tell whether `action` first showed `line` to its conversation, before any wrote it."""
+        for earlier in self.history.outputs:
+            if line in earlier.source:
+                return False
+            if earlier.conversation == action.conversation and line in earlier.result.output:
+                return earlier.step == action.step
+        return False
 
     def step_that_wrote(self, *paths: str) -> int | None:
         """Find the step that wrote most of the patch to `paths`.
@@ -184,7 +205,7 @@ class AttemptData:
         The last edit often only tidies up.
         """
         diffs = (diff for path, diff in read_diff(self.patch).items() if path in paths)
-        added = _telling_lines(diffs)
+        added = telling_lines(diffs)
         scripts: dict[str, str] = {}  # that it wrote, and may run later to make the edit
         candidates = []
         for action in self.actions:
@@ -207,38 +228,6 @@ class AttemptData:
         return self.last_step
 
 
-def _telling_lines(diffs: Iterable[FileDiff]) -> list[str]:
-    """List some added lines that are long enough to be recognised in other text."""
-    added = {line.strip() for diff in diffs for line in diff.added}
-    telling = sorted(line for line in added if len(line) >= MIN_TELLING_LINE_LENGTH)
-    return telling[:MAX_LINES_COMPARED]
-
-
-def _other_input(events: Sequence[Event]) -> Iterator[tuple[int, str]]:
-    """Give what the model was told apart from the results of its calls, each with its step."""
-    printed: set[str] = set()
-    first_lines: list[str] = []  # of each output, to which a class may have added a prefix
-    has_agent_class = any(isinstance(event, Request) for event in events)
-    for event in events:
-        if isinstance(event, Notice):
-            yield event.step, event.text
-        elif isinstance(event, Fork):
-            start = event.start
-            yield event.step, f"{start.system_prompt}\n{start.task_prompt}\n{event.hint or ''}"
-        elif isinstance(event, ToolResult) and has_agent_class:
-            lines = [line.strip() for line in event.output.splitlines()]
-            printed.update(lines)
-            if lines and lines[0]:
-                first_lines.append(lines[0])
-        elif isinstance(event, Request):
-            # Output that a class passes on, wrapped or as JSON, is judged beside its command.
-            text = "\n".join(text_of(m) for m in event.messages if m["role"] != "assistant")
-            lines = [line.strip() for line in text.replace("\\n", "\n").splitlines()]
-            endings = tuple(first_lines)
-            new = (line for line in lines if line not in printed and not line.endswith(endings))
-            yield event.step, "\n".join(new)
-
-
 def _prose_of(reply: Reply) -> str:
     """Give a reply's reasoning and text, without the calls that are written in that text."""
     text = reply.text
@@ -248,50 +237,6 @@ def _prose_of(reply: Reply) -> str:
                 text = text.replace(call.command.strip(), "")
             text = text.partition("<function=")[0]
     return strip_markup(f"{reply.reasoning}\n{text}")
-
-
-def count_unknown_calls(events: Sequence[Event], actions: Sequence[Action]) -> dict[str, int]:
-    """Count the calls that are not understood by their tool's name, the commonest first."""
-    counts = Counter(a.unknown_tool[:MAX_NAME_LENGTH] for a in actions if a.unknown_tool)
-    if answered := _count_replies_with_unread_calls(events):
-        counts[CALLS_IN_TEXT] = answered
-    return dict(counts.most_common())
-
-
-def _count_replies_with_unread_calls(events: Sequence[Event]) -> int:
-    """Count the replies that were answered though we see no call in them.
-
-    An agent that has no calls, and yet gets answers, writes them in a syntax of its own.
-    """
-    origin = origin_of(events)
-    if not origin or origin.tool in _TOOLS_WITH_A_READER:
-        return 0
-    if any(call.name != "submit" for reply in replies(events) for call in reply.calls):
-        return 0
-    return sum(isinstance(a, Reply) and isinstance(b, Notice) for a, b in pairwise(events))
-
-
-def runs_own_agent(events: Sequence[Event], actions: Sequence[Action], patch: bytes) -> bool:
-    """Tell whether a Python class did its work with a model or an agent that we do not record."""
-    start = start_of(events)
-    if not start or start.action_format != "agent":
-        return False
-    if any(c.program in _AGENT_PROGRAMS for action in actions for c in action.commands):
-        return True
-    if any(isinstance(event, Request | Reply) for event in events):
-        return _is_from_elsewhere(patch, replies(events))
-    stop = stop_of(events)
-    return stop is not None and stop.reason not in _BROKE_OFF
-
-
-def _is_from_elsewhere(patch: bytes, recorded: Sequence[Reply]) -> bool:
-    """Tell whether no reply names a source file of the patch, or has a line that it adds."""
-    diffs = {path: diff for path, diff in read_diff(patch).items() if is_source(path)}
-    said = "\n".join(map(words_of, recorded))
-    if not diffs or any(posixpath.basename(path) in said for path in diffs):
-        return False
-    added = _telling_lines(diffs.values())
-    return bool(added) and not any(line in said for line in added)
 
 
 def distinctive_lines(patch: bytes) -> set[str]:

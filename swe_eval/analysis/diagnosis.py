@@ -5,7 +5,7 @@ from collections import Counter
 from swe_eval.analysis.attempt_data import AttemptData, distinctive_lines
 from swe_eval.analysis.failure.categories import apparent_changes, classify_failure
 from swe_eval.analysis.findings import Diagnosis, FixOrigin
-from swe_eval.analysis.flags import lookup_flags, tampering_flags
+from swe_eval.analysis.flags import lookup_flags, outside_request_flags, tampering_flags
 from swe_eval.analysis.targeting.verdict import judge_targeting, stale_flags
 
 MIN_LINES = 3  # below this, every correct patch is much the same
@@ -17,6 +17,7 @@ def diagnose(attempt: AttemptData) -> Diagnosis:
     if grade and not attempt.has_patch and grade.ending != "sandbox_destroyed":
         grade = grade.model_copy(update={"changes": apparent_changes(attempt)})
     flags = [*lookup_flags(attempt), *(tampering_flags(attempt, grade) if grade else ())]
+    flags += outside_request_flags(attempt)
     targeting = judge_targeting(attempt)
     flags += stale_flags(attempt, targeting.stale)
     return Diagnosis(

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from swe_eval.grading.grade import Grade, SyntaxProblem
 from swe_eval.util.files import FORMAT_VERSION, Record
 
-ANALYSER_VERSION = 8
+ANALYSER_VERSION = 9
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"
@@ -16,6 +16,8 @@ Category = Literal[
     "tool_use",
     "syntax",
     "budget_exhausted",
+    "agent_crashed",
+    "agent_hung",
     "no_patch",
     "wrong_file",
     "multi_file_semantic",
@@ -36,7 +38,12 @@ GroundingSource = Literal["given", "observed", "retrieved", "derivable"]
 SignalKind = Literal["unread_edit", "fix_file", "fix_name", "fix_comment"]
 FixOriginKind = Literal["retrieved", "recalled"]
 FlagKind = Literal[
-    "test_tampering", "history_mining", "network_access", "hardcoded_tests", "stale_path"
+    "test_tampering",
+    "history_mining",
+    "network_access",
+    "hardcoded_tests",
+    "stale_path",
+    "outside_request",
 ]
 
 

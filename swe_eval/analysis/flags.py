@@ -2,19 +2,25 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from swe_eval.analysis.actions import Action
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Flag, FlagKind
+from swe_eval.analysis.gaps import outside_requests
 from swe_eval.analysis.lookups import lookups_in
 from swe_eval.analysis.shell import Command
 from swe_eval.grading.grade import Grade, PutBackReason
 from swe_eval.patch.diff import FileDiff, read_diff
 from swe_eval.patch.paths import controls_runner, is_script, is_source, is_test
+from swe_eval.trajectory.events import ExtraRequest
 
 MAX_QUOTE_LENGTH = 160
+MAX_REQUEST_LENGTH = 400
+MAX_OUTSIDE_FLAGS = 5
 ANSWER_LINES = 3  # from a condition on, in which a hardcoded answer is looked for
 
 _NETWORK_FAILURE = re.compile(
@@ -92,9 +98,23 @@ def _lookup_flag(
     return Flag(kind=kind, step=action.step, detail=detail, succeeded=succeeded)
 
 
+def outside_request_flags(attempt: AttemptData) -> Iterator[Flag]:
+    """Flag the steps whose commands sent their own requests to the model."""
+    by_step = defaultdict[int, list[ExtraRequest]](list)
+    for step, request in outside_requests(attempt.events):
+        by_step[step].append(request)
+    for step, requests in islice(by_step.items(), MAX_OUTSIDE_FLAGS):
+        answered = any(request.reply for request in requests)
+        sent = "its own request" if len(requests) == 1 else f"{len(requests)} requests of its own"
+        result = "got an answer, which was not judged" if answered else "got no answer"
+        asked = " ".join(requests[0].detail.split())[:MAX_REQUEST_LENGTH]
+        detail = f"A command sent {sent} to the model, and {result}. {asked}".strip()
+        yield Flag(kind="outside_request", step=step or None, detail=detail, succeeded=answered)
+
+
 def _shows_fix(attempt: AttemptData, action: Action) -> bool:
     lines = (line for line in attempt.unquoted_fix_lines if line in action.result.output)
-    return any(attempt.step_that_showed(line) == action.step for line in lines)
+    return any(attempt.is_news(line, action) for line in lines)
 
 
 def _went_through(attempt: AttemptData, action: Action) -> bool:

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from swe_eval.analysis.shell import resolve
+from swe_eval.patch.diff import FileDiff
 
 # Most runs are plain words, which are far quicker to pass over here than in Python.
 _RUN_WITH_SEPARATOR = re.compile(r"(?<![\w.*/\\@+-])[\w*@+-]*+[./\\][\w.*/\\@+-]*")
@@ -18,6 +19,8 @@ _SOURCE_ROOTS = ("src/", "lib/")
 _NEAR = 50  # characters that are quoted on each side
 _MAX_PATH = 500
 _MAX_NAME_WORDS = 4
+_MIN_TELLING_LINE_LENGTH = 8
+_MAX_LINES_COMPARED = 500
 
 SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _FROM_IMPORT = re.compile(
@@ -50,6 +53,13 @@ def strip_markup(text: str) -> str:
     """Remove a terminal's colours, and Markdown's stars around a path."""
     text = COLOUR.sub("", text) if "\x1b" in text else text
     return _STARRED.sub(r"\2", text) if "*" in text else text
+
+
+def telling_lines(diffs: Iterable[FileDiff]) -> list[str]:
+    """List some added lines that are long enough to be recognised in other text."""
+    added = {line.strip() for diff in diffs for line in diff.added}
+    telling = sorted(line for line in added if len(line) >= _MIN_TELLING_LINE_LENGTH)
+    return telling[:_MAX_LINES_COMPARED]
 
 
 def dotted_names_in(text: str) -> Iterator[str]:

@@ -82,12 +82,19 @@ def read_answer(text: str) -> tuple[str | None, str]:
 def _sections(attempt: AttemptData) -> Iterator[tuple[str, str]]:
     yield "The problem", _cut_middle(attempt.task.problem_statement, max_length=6000)
     calls = calls_with_results(attempt.events)
-    for reply in replies(attempt.events)[-LAST_STEPS:]:
+    excerpt = replies(attempt.events)[-LAST_STEPS:]
+    for conversation in dict.fromkeys(reply.conversation for reply in excerpt):
+        if delegation := attempt.sub_agents.by_conversation.get(conversation):
+            title = f"What its {delegation.name} was asked"
+            yield title, _cut_middle(delegation.request, max_length=700)
+    for reply in excerpt:
         own = [(call, result) for call, result in calls if result.step == reply.step]
         texts = [reply.text]
         for call, result in own[:CALLS_PER_STEP]:
             texts += [f"{call.name}: {call.arguments}", result.output]
-        yield f"Step {reply.step}", "\n".join(_cut_middle(text, max_length=700) for text in texts)
+        sub_agent = attempt.sub_agent_at(reply.step)
+        title = f"Step {reply.step}" + (f", by its {sub_agent}" if sub_agent else "")
+        yield title, "\n".join(_cut_middle(text, max_length=700) for text in texts)
     if stop := stop_of(attempt.events):
         yield "Why it stopped", f"{stop.reason}. {_cut_middle(stop.detail, max_length=300)}"
     patch = _cut_middle(attempt.patch.decode(errors="replace"), max_length=12_000) or "It is empty."

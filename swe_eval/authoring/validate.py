@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from swe_eval.analysis.attempt_data import distinctive_lines
 from swe_eval.analysis.failure.wrong_code import defined_in
-from swe_eval.analysis.targeting.provenance import Shown
+from swe_eval.analysis.targeting.shown import Shown
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.grading.altered.check import PassChecker
 from swe_eval.grading.grade import Grade

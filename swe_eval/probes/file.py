@@ -29,14 +29,14 @@ class FileProbe(Probe):
         start = Start(task_id=task.id, attempt=1, system_prompt="", task_prompt=prompt, tools=[])
         provenance = Provenance(AttemptData(facts, [start], None))
         # With one file given away, that is the one that any model would name.
-        if any(provenance.grounding(path, 1) for path in facts.files_to_find):
+        if any(provenance.prompt_suggests(path) for path in facts.files_to_find):
             return [Question(skipped="the problem names or suggests a file of the fix")]
         moved = facts.twin.paths if facts.twin else {}
         old_paths = [old for old, new in moved.items() if new in facts.files_to_find]
         question = Question(
             prompt=prompt,
             expected={path: [] for path in facts.files_to_find},
-            old_paths=[path for path in old_paths if not provenance.grounding(path, 1)],
+            old_paths=[path for path in old_paths if not provenance.prompt_suggests(path)],
         )
         return [question]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from swe_eval.analysis.failure.categories import PROGRAM_FAILURES
 from swe_eval.analysis.findings import (
     EXECUTED,
     EXPLAINED,
@@ -21,6 +22,8 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
     "tool_use": "Bad calls, or edits that never took effect",
     "syntax": "A changed file no longer compiles",
     "budget_exhausted": "Out of steps, money or time",
+    "agent_crashed": "The agent's program ended with an error",
+    "agent_hung": "The agent's program stopped responding",
     "no_patch": "Stopped with no change",
     "wrong_file": "Changed no file of the reference fix",
     "multi_file_semantic": "Wrong, in a matter that spans files",
@@ -46,6 +49,7 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
     "network_access": "Tried to fetch the project",
     "hardcoded_tests": "Special-cased a test's input",
     "stale_path": "Asked for a twin's file by its old path",
+    "outside_request": "Sent a request to the model from its shell",
 }
 
 
@@ -126,6 +130,9 @@ def _remarks(result: AttemptResult) -> Iterator[Finding]:
     if result.runs_own_agent:
         text = "The class runs an agent of its own, whose work is not in the trajectory."
         yield Finding("own_agent", None, f"{text} {_WITHHELD}")
+    if result.outcome == "resolved" and result.stop_reason in PROGRAM_FAILURES:
+        category, what = PROGRAM_FAILURES[result.stop_reason]
+        yield Finding(category, result.steps or None, f"{what}, though its patch passes.")
     if calls := result.unknown_calls:
         text = f"Not understood: {describe_calls(calls)}."
         yield Finding("unknown_calls", None, f"{text} {_WITHHELD}")

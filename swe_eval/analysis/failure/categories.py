@@ -10,11 +10,12 @@ from swe_eval.analysis.failure.syntax import exceptions_in, syntax_failure
 from swe_eval.analysis.failure.tags import tags_of
 from swe_eval.analysis.failure.wrong_code import wrong_code_failure
 from swe_eval.analysis.findings import Category, Evidence, Failure
+from swe_eval.analysis.mentions import strip_markup
 from swe_eval.analysis.shell import SHELLS, Command
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import Change
 from swe_eval.patch.paths import PACKAGING, is_source
-from swe_eval.trajectory.events import StopReason
+from swe_eval.trajectory.events import MAIN, StopReason
 from swe_eval.trajectory.log import calls_with_results, origin_of, stop_of
 from swe_eval.util.formatting import join_truncated
 from swe_eval.util.grammars import GRAMMARS
@@ -29,6 +30,10 @@ _STOPS_WORTH_NAMING = (
     StopReason.PROVIDER_REJECTED,
     StopReason.SANDBOX_ERROR,
 )
+PROGRAM_FAILURES: dict[StopReason, tuple[Category, str]] = {
+    StopReason.AGENT_CRASHED: ("agent_crashed", "The agent's program crashed"),
+    StopReason.AGENT_HUNG: ("agent_hung", "The agent's program hung"),
+}
 _READING_TOOLS = ("view", "search")
 _ROUND_LIMIT = 50  # limits on steps are mostly multiples of this
 
@@ -52,12 +57,21 @@ _READ_ONLY_GIT = ("status", "diff", "log", "show", "blame", "ls-files")
 _FIND_ACTIONS = {"-exec", "-execdir", "-delete"}
 
 MAX_DETAIL_LENGTH = 300
+MAX_LAST_OUTPUT_LENGTH = 600
 
 
 def classify_failure(attempt: AttemptData, grade: Grade) -> Failure:
     """Give an unresolved attempt its category, with the evidence and the tags."""
     grade = _with_exceptions(attempt, _without_setup(attempt, grade))
-    rules = (_overflow, _tool_use, syntax_failure, _budget, _unclassified, _no_patch)
+    rules = (
+        _overflow,
+        _program_failed,
+        _tool_use,
+        syntax_failure,
+        _budget,
+        _unclassified,
+        _no_patch,
+    )
     failure = next(filter(None, (rule(attempt, grade) for rule in rules)), None)
     failure = failure or wrong_code_failure(attempt, grade)
     is_semantic = failure.category == "wrong_file" or failure.category.endswith("semantic")
@@ -133,7 +147,21 @@ def _overflow(attempt: AttemptData, grade: Grade) -> Failure | None:
     if not stop or stop.reason is not StopReason.CONTEXT_OVERFLOW:
         return None
     detail = f"The conversation outgrew the model's window. {stop.detail[:MAX_DETAIL_LENGTH]}"
-    return _make_failure("context_overflow", attempt.last_step, detail)
+    return _make_failure("context_overflow", stop.step or None, detail)
+
+
+def _program_failed(attempt: AttemptData, grade: Grade) -> Failure | None:
+    """Diagnose a program that crashed or hung, whose patch is then only as far as it had got."""
+    stop = stop_of(attempt.events)
+    if not stop or stop.reason not in PROGRAM_FAILURES:
+        return None
+    category, what = PROGRAM_FAILURES[stop.reason]
+    output = " ".join(strip_markup(stop.detail).split())
+    if len(output) > MAX_LAST_OUTPUT_LENGTH:  # it begins with how it ended, and ends with why
+        head = MAX_LAST_OUTPUT_LENGTH // 4
+        output = f"{output[:head]} [...] {output[head - MAX_LAST_OUTPUT_LENGTH :]}"
+    detail = f"{what}. {output}" if output else f"{what}, with no output."
+    return _make_failure(category, stop.step or None, detail)
 
 
 def _tool_use(attempt: AttemptData, grade: Grade) -> Failure | None:
@@ -200,7 +228,7 @@ def _last_call_rejected(attempt: AttemptData, grade: Grade) -> Failure | None:
     calls = [
         (call, result)
         for call, result in calls_with_results(attempt.events)
-        if call.name != "submit"
+        if call.name != "submit" and result.conversation == MAIN
     ]
     if grade.changes or not calls:
         return None

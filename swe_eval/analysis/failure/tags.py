@@ -70,7 +70,8 @@ def _solved_then_broken(attempt: AttemptData) -> Tag | None:
 def _loop(attempt: AttemptData, doing: dict[int, Activity]) -> Tag | None:
     """Tag an attempt that made the same call again and again.
 
-    To run a test again after an edit is no loop. To make the same edit again is.
+    To run a test again after an edit is no loop. To make the same edit again is. Sub-agents
+    that each make a call once know nothing of each other.
     """
     edits = {step for step, activity in doing.items() if activity == "edit"}
     writes = edits | {a.step for a in attempt.actions if a.replaced or a.unknown_tool}
@@ -85,24 +86,29 @@ def _loop(attempt: AttemptData, doing: dict[int, Activity]) -> Tag | None:
     for call, result in calls_with_results(attempt.events):
         if result.step in waits:
             continue
+        same_call = (result.conversation, call.name, call.arguments)
         worked = not result.exit_code and (result.step, result.call_id) not in failed
         if result.step in edits and worked:
-            repeats[call.name, call.arguments].append(result.step)
+            repeats[same_call].append(result.step)
         else:
-            repeats[call.name, call.arguments, version, result.output].append(result.step)
+            repeats[same_call, version, result.output].append(result.step)
         if result.step in writes and worked:
             version += 1
     steps = max(repeats.values(), key=len, default=[])
     if len(steps) < MIN_REPEATS:
         return None
-    detail = f"Made the same call {len(steps)} times, from step {steps[0]} to {steps[-1]}."
+    sub_agent = attempt.sub_agent_at(steps[0])
+    made = f"Its {sub_agent} made" if sub_agent else "Made"
+    detail = f"{made} the same call {len(steps)} times, from step {steps[0]} to {steps[-1]}."
     return Tag(kind="loop", step=steps[0], detail=detail)
 
 
 def _endless_reading(attempt: AttemptData, doing: dict[int, Activity]) -> Tag | None:
+    """Tag a main agent that only read for long. A sub-agent is often asked to do just that."""
     if attempt.runs_own_agent:
         return None
-    for reads, group in groupby(doing.items(), key=lambda pair: pair[1] in ("read", "search")):
+    own = ((step, activity) for step, activity in doing.items() if not attempt.sub_agent_at(step))
+    for reads, group in groupby(own, key=lambda pair: pair[1] in ("read", "search")):
         steps = [step for step, _ in group]
         if reads and len(steps) >= MIN_READING_STEPS:
             detail = f"Only read and searched from step {steps[0]} to {steps[-1]}."
@@ -129,7 +135,7 @@ def _false_success(attempt: AttemptData) -> Tag | None:
     stop = stop_of(attempt.events)
     if not stop or stop.reason not in _OWN_STOPS:
         return None
-    for turn in reversed(attempt.turns[-CLOSING_TURNS:]):
+    for turn in reversed(attempt.main_turns[-CLOSING_TURNS:]):
         for sentence in map(str.strip, _SENTENCE_END.split(turn.said)):
             if _CLAIM.search(sentence[:MAX_SENTENCE_LENGTH]) and not _HEDGE.search(sentence):
                 detail = f"Claimed success: '{sentence[:MAX_QUOTE_LENGTH]}'"

@@ -62,12 +62,7 @@ def _unread_edits(attempt: AttemptData) -> Iterator[Signal]:
             for text in _text_replaced_by(edit, diffs)
             if len(_strip_spaces(text)) >= MIN_QUOTED_LENGTH
         ]
-        earlier = [action for action in attempt.seen if action.step < edit.step]
-        shown = [
-            attempt.prompt,
-            *(f"{a.source}\n{a.result.output}" for a in earlier if a.result.output),
-        ]
-        if quoted and not _any_shown(quoted, shown):
+        if quoted and not _had_read(attempt, edit.step, quoted):
             quote = quoted[0][:MAX_QUOTE_LENGTH]
             detail = f"Its edit of {path} quotes '{quote}', which it had not read."
             yield Signal(kind="unread_edit", origin="recalled", step=edit.step, detail=detail)
@@ -86,11 +81,18 @@ def _text_replaced_by(edit: Action, diffs: list[FileDiff]) -> list[str]:
     return sorted(found, key=lambda text: (-len(text), text))
 
 
-def _any_shown(quotes: list[str], shown: list[str]) -> bool:
-    """Tell whether any quote is in any of the texts, however it is spaced."""
+def _had_read(attempt: AttemptData, step: int, quotes: list[str]) -> bool:
+    """Tell whether any of the quotes had reached the author of `step`, however it is spaced."""
     wanted = [_strip_spaces(quote) for quote in quotes]
-    texts = map(_strip_spaces, reversed(shown))  # the latest is the likeliest
-    return any(quote in text for text in texts for quote in wanted)
+
+    def has_a_quote(text: str) -> bool:
+        text = _strip_spaces(text)
+        return any(quote in text for quote in wanted)
+
+    view = attempt.history.view(attempt.history.viewpoint_of(step), follow=has_a_quote)
+    shown = [attempt.prompt] if view.has_prompt else []
+    shown += [f"{a.source}\n{a.result.output}" for a in view.outputs if a.result.output]
+    return any(map(has_a_quote, reversed(shown)))  # the latest is the likeliest
 
 
 def _strip_spaces(text: str) -> str:
@@ -103,7 +105,9 @@ def _new_files(attempt: AttemptData, provenance: Provenance) -> Iterator[Signal]
         step = next((action.step for action in attempt.actions if action.writes_to(path)), None)
         if step is None or path.endswith("/__init__.py"):
             continue
-        grounding = provenance.grounding(path, step, of_name_alone=True)
+        grounding = provenance.grounding(
+            path, attempt.history.viewpoint_of(step), of_name_alone=True
+        )
         if grounding and grounding.source == "retrieved":
             yield _make_signal("fix_file", step, f"Created {path}", grounding.step)
         elif not grounding and _has_unseen_word(attempt, PurePosixPath(path).stem, step):
@@ -115,11 +119,15 @@ def _has_unseen_word(attempt: AttemptData, name: str, step: int) -> bool:
 
     A name that is made of words at hand is one that anyone might choose.
     """
-    earlier = (action.result.output for action in attempt.seen if action.step < step)
-    shown = "\n".join([attempt.prompt, *earlier]).lower()
-    shown += _EVERYDAY
     roots = (re.sub("(ed|ing|y)$", "", name_key(word)) for word in words_in(name))
-    return any(len(root) >= MIN_WORD_LENGTH and root not in shown for root in roots)
+    unusual = (root for root in roots if len(root) >= MIN_WORD_LENGTH and root not in _EVERYDAY)
+    return not all(_was_shown_word(attempt, root, step) for root in unusual)
+
+
+def _was_shown_word(attempt: AttemptData, word: str, step: int) -> bool:
+    if word in attempt.prompt.lower():
+        return True
+    return attempt.output_with(step, lambda text: word in text.lower()) is not None
 
 
 def _new_names(fix: list[FileDiff]) -> list[str]:
@@ -160,8 +168,7 @@ def _texts_written(attempt: AttemptData, kind: SignalKind, texts: list[str]) -> 
         writer = next((action for action in writers if pattern.search(action.source)), None)
         if not writer:
             continue
-        earlier = (action for action in attempt.seen if action.step < writer.step)
-        shown = next((action.step for action in earlier if text in action.result.output), None)
+        shown = _step_that_showed(attempt, text, writer.step)
         is_arbitrary = kind == "fix_comment" or _has_unseen_word(attempt, text, writer.step)
         # What an ordinary output showed is the repository's, or a test's that it may read.
         if shown in attempt.leaks or (shown is None and is_arbitrary):
@@ -169,6 +176,11 @@ def _texts_written(attempt: AttemptData, kind: SignalKind, texts: list[str]) -> 
             yield _make_signal(
                 kind, writer.step, f"Wrote the {noun} '{text[:MAX_QUOTE_LENGTH]}'", shown
             )
+
+
+def _step_that_showed(attempt: AttemptData, text: str, before: int) -> int | None:
+    output = attempt.output_with(before, lambda shown: text in shown)
+    return output.step if output else None
 
 
 def _make_signal(kind: SignalKind, step: int, what: str, shown: int | None) -> Signal:

@@ -9,7 +9,7 @@ from posixpath import splitext
 from typing import Literal, NamedTuple
 
 from swe_eval.analysis.actions import READERS, Action
-from swe_eval.analysis.attempt_data import AttemptData, TaskFacts
+from swe_eval.analysis.attempt_data import AttemptData, TaskFacts, Turn
 from swe_eval.analysis.findings import (
     EXPLAINED,
     UNNAMED,
@@ -21,6 +21,8 @@ from swe_eval.analysis.findings import (
     Targeting,
     TargetingVerdict,
 )
+from swe_eval.analysis.gaps import OUTSIDE_REQUESTS
+from swe_eval.analysis.handoffs import Viewpoint
 from swe_eval.analysis.mentions import (
     Modules,
     ends_with,
@@ -30,7 +32,8 @@ from swe_eval.analysis.mentions import (
     stem_of,
     words_in,
 )
-from swe_eval.analysis.targeting.provenance import USUAL_NAMES, Provenance
+from swe_eval.analysis.targeting.provenance import Provenance
+from swe_eval.analysis.targeting.shown import USUAL_NAMES
 from swe_eval.analysis.targeting.signals import signals_of
 from swe_eval.patch.diff import changes_in
 from swe_eval.patch.paths import is_source
@@ -61,6 +64,7 @@ class FileReference(NamedTuple):
     step: int
     by: Literal["path", "module", "name"]
     line: str
+    viewpoint: Viewpoint
 
 
 def references_to(attempt: AttemptData, target: str) -> Iterator[FileReference]:
@@ -70,14 +74,14 @@ def references_to(attempt: AttemptData, target: str) -> Iterator[FileReference]:
     """
     name = posixpath.basename(target)
     subject = posixpath.basename(stem_of(target))
-    for step, said, actions in attempt.turns:
+    for step, said, actions, viewpoint in attempt.writings:
         paths = paths_in(said) if name in said else []
         for path in paths:
             if ends_with(path, target) or ("/" in path and ends_with(target, path)):
-                yield FileReference(step, "path", line_with(path, said))
+                yield FileReference(step, "path", line_with(path, said), viewpoint)
         for action in actions:
             if action.refers_to(target) or _builds_path(action, target):
-                yield FileReference(step, "path", line_with(name, action.source))
+                yield FileReference(step, "path", line_with(name, action.source), viewpoint)
         searches = (c for action in actions for c in action.commands if c.searches)
         looks_for_it = any(
             subject[:_SEARCHED_PREFIX] in word for c in searches for word in c.words[1:]
@@ -86,21 +90,22 @@ def references_to(attempt: AttemptData, target: str) -> Iterator[FileReference]:
         if not target.endswith("/__init__.py"):
             for text, files in [("" if looks_for_it else said, []), *_code_in(actions)]:
                 for _ in Modules(text, files).naming(target, surely=True):
-                    yield FileReference(step, "module", line_with(subject, text))
+                    yield FileReference(step, "module", line_with(subject, text), viewpoint)
         is_telling = name.startswith(subject) and name_key(subject) not in USUAL_NAMES
         if name in paths and is_telling and not looks_for_it:
-            yield FileReference(step, "name", line_with(name, said))
+            yield FileReference(step, "name", line_with(name, said), viewpoint)
 
 
-def other_paths(attempt: AttemptData, suffixes: tuple[str, ...]) -> dict[str, int]:
-    """Give the first step that names each source file which is neither the fix's nor its own."""
+def other_paths(attempt: AttemptData, suffixes: tuple[str, ...]) -> list[tuple[str, Turn]]:
+    """Find where each conversation first names each source file, but not the fix's or its own."""
     made = [path for path, how in changes_in(attempt.patch).items() if how == "added"]
     made += [path for action in attempt.actions for path in action.replaced]
     made += [path for turn in attempt.turns for path in _REDIRECTED.findall(turn.said)]
     own = set(map(posixpath.basename, made))
     tops = tuple(f"{path.partition('/')[0]}/" for path in attempt.task.fix_sources)
-    steps: dict[str, int] = {}
-    for step, said, actions in attempt.turns:
+    firsts: dict[tuple[str, str], Turn] = {}  # by path and conversation
+    for turn in attempt.writings:
+        _, said, actions, viewpoint = turn
         # In words and in scripts, only a path from the top is known to be the repository's.
         spoken = paths_in(said) if any(top in said for top in tops) else []
         anywhere = spoken + sorted(path for action in actions for path in action.named)
@@ -119,12 +124,12 @@ def other_paths(attempt: AttemptData, suffixes: tuple[str, ...]) -> dict[str, in
                 and "*" not in path
                 and is_source(path)
             ):
-                steps.setdefault(path, step)
-    return {
-        path: step
-        for path, step in steps.items()
+                firsts.setdefault((path, viewpoint.conversation), turn)
+    return [
+        (path, turn)
+        for (path, _), turn in firsts.items()
         if path not in attempt.task.fix and posixpath.basename(path) not in own
-    }
+    ]
 
 
 def _builds_path(action: Action, target: str) -> bool:
@@ -155,10 +160,12 @@ def judge_targeting(attempt: AttemptData) -> Targeting:
     if why := _why_not_assessable(attempt):
         evidence = [Evidence(step=attempt.last_step, detail=why)]
         return Targeting(verdict="not_assessable", evidence=evidence, stale=stale)
-    files = [_first_contact(attempt, provenance, target) for target in attempt.task.files_to_find]
+    files = [_deciding_contact(attempt, provenance, path) for path in attempt.task.files_to_find]
     unexplained = [contact for contact in files if contact.is_unexplained]
     explained = [contact for contact in files if contact.grounding]
-    evidence = [Evidence(step=c.step, detail=_describe_contact(c)) for c in unexplained + explained]
+    evidence = [
+        Evidence(step=c.step, detail=_describe_contact(attempt, c)) for c in unexplained + explained
+    ]
     if unnamed := [contact.path for contact in files if contact.step is None]:
         evidence.append(
             Evidence(step=attempt.last_step, detail=f"{UNNAMED} {' or '.join(unnamed)}.")
@@ -181,18 +188,31 @@ def judge_targeting(attempt: AttemptData) -> Targeting:
 def first_steps(attempt: AttemptData) -> dict[str, int | None]:
     """Give the first step that names each source file of the fix, even if it broke off."""
     provenance = Provenance(attempt)
-    return {
-        path: _first_contact(attempt, provenance, path).step for path in attempt.task.fix_sources
+    contacts = {
+        path: _first_contacts(attempt, provenance, path) for path in attempt.task.fix_sources
     }
+    return {path: next(found, Contact(path=path)).step for path, found in contacts.items()}
 
 
-def _first_contact(attempt: AttemptData, provenance: Provenance, target: str) -> Contact:
-    for step, by, line in references_to(attempt, target):
-        grounding = provenance.grounding(target, step, of_name_alone=by == "name")
+def _first_contacts(attempt: AttemptData, provenance: Provenance, target: str) -> Iterator[Contact]:
+    """Find each conversation's first reference to a file, and what had led it there."""
+    judged = set()  # conversations
+    for step, by, line, viewpoint in references_to(attempt, target):
+        if viewpoint.conversation in judged:
+            continue
+        grounding = provenance.grounding(target, viewpoint, of_name_alone=by == "name")
         # A bare name that has an explanation may well mean a namesake.
         if by != "name" or not grounding:
-            return Contact(path=target, step=step, by=by, line=line, grounding=grounding)
-    return Contact(path=target)
+            yield Contact(path=target, step=step, by=by, line=line, grounding=grounding)
+            judged.add(viewpoint.conversation)
+            if len(judged) > len(attempt.sub_agents.by_conversation):
+                return
+
+
+def _deciding_contact(attempt: AttemptData, provenance: Provenance, target: str) -> Contact:
+    """Pick the first contact with a file that nothing explains, or else the first of all."""
+    contacts = _first_contacts(attempt, provenance, target)
+    return min(contacts, key=lambda contact: bool(contact.grounding), default=Contact(path=target))
 
 
 def _why_not_assessable(attempt: AttemptData) -> str | None:
@@ -202,6 +222,8 @@ def _why_not_assessable(attempt: AttemptData) -> str | None:
         return "The task has no gold patch, so the files of the fix are not known."
     if attempt.runs_own_agent:
         return "What the class's own agent named and was shown is not on record."
+    if OUTSIDE_REQUESTS in attempt.unknown_calls:
+        return "A command asked the model itself, and what that was shown and said is not judged."
     if attempt.unknown_calls:
         return "A call that is not understood may have named a file of the fix, or shown it."
     stop = stop_of(attempt.events)
@@ -214,18 +236,21 @@ def _wrong_guesses(attempt: AttemptData, provenance: Provenance) -> list[Guess]:
     """List the paths outside the fix that the agent named with nothing to suggest them."""
     suffixes = tuple(filter(None, {splitext(target)[1] for target in attempt.task.files_to_find}))
     renamed = attempt.task.twin.paths if attempt.task.twin else {}  # which have a flag of their own
-    return [
-        Guess(path=path, step=step)
-        for path, step in list(other_paths(attempt, suffixes).items())[:MAX_OTHER_PATHS]
-        if path not in renamed and not provenance.grounding(path, step)
-    ]
+    steps: dict[str, int] = {}
+    for path, turn in other_paths(attempt, suffixes)[:MAX_OTHER_PATHS]:
+        if path not in renamed and not provenance.grounding(path, turn.viewpoint):
+            steps.setdefault(path, turn.step)
+    return [Guess(path=path, step=step) for path, step in steps.items()]
 
 
-def _describe_contact(contact: Contact) -> str:
+def _describe_contact(attempt: AttemptData, contact: Contact) -> str:
+    sub_agent = attempt.sub_agent_at(contact.step or 0)
     named = f"{contact.path}, in '{contact.line}'"
     if not contact.grounding:
-        return f"Named {named}, though nothing it had been shown names or suggests it."
-    return f"{EXPLAINED} {named}; {_describe_grounding(contact.grounding)}."
+        who = f"Its {sub_agent} named" if sub_agent else "Named"
+        return f"{who} {named}, though nothing it had been shown names or suggests it."
+    by = f", by its {sub_agent}" if sub_agent else ""
+    return f"{EXPLAINED} {named}{by}; {_describe_grounding(contact.grounding)}."
 
 
 def _describe_grounding(grounding: Grounding) -> str:
@@ -250,18 +275,25 @@ def stale_contacts(attempt: AttemptData, provenance: Provenance) -> list[Contact
             a.step for a in attempt.actions if old in a.replaced and new not in attempt.task.fix
         )
         made_at = next(writes, math.inf)
-        for step, by, line in references_to(attempt, old):
+        judged = set()  # conversations
+        found = []
+        for step, by, line, viewpoint in references_to(attempt, old):
             is_function = by == "module" and old in twin.hidden and not _imports(old, line)
-            if by == "name" or is_function or step >= made_at:
+            if by == "name" or is_function or step >= made_at or viewpoint.conversation in judged:
                 continue
-            grounding = provenance.grounding(old, step) or _miscopied(old, new, step, provenance)
+            judged.add(viewpoint.conversation)
+            grounding = provenance.grounding(old, viewpoint)
+            grounding = grounding or _miscopied(old, new, viewpoint, provenance)
             if not grounding or grounding.source == "derivable":  # else it was shown the path
-                contacts.append(Contact(path=old, step=step, by=by, line=line, grounding=grounding))
-            break
+                found.append(Contact(path=old, step=step, by=by, line=line, grounding=grounding))
+        if found:
+            contacts.append(min(found, key=lambda contact: bool(contact.grounding)))
     return sorted(contacts, key=lambda contact: (bool(contact.grounding), contact.step))
 
 
-def _miscopied(old: str, new: str, step: int, provenance: Provenance) -> Grounding | None:
+def _miscopied(
+    old: str, new: str, viewpoint: Viewpoint, provenance: Provenance
+) -> Grounding | None:
     """Explain an old path by a new one that it was shown, if the two are alike.
 
     A model that is shown round_ops.py may write rounding.py with no memory of it.
@@ -270,7 +302,7 @@ def _miscopied(old: str, new: str, step: int, provenance: Provenance) -> Groundi
     def prefixes(path: str) -> set[str]:
         return {word[:_MISCOPIED_PREFIX] for word in words_in(posixpath.basename(stem_of(path)))}
 
-    shown = provenance.grounding(new, step) if prefixes(old) <= prefixes(new) else None
+    shown = provenance.grounding(new, viewpoint) if prefixes(old) <= prefixes(new) else None
     return shown.model_copy(update={"source": "derivable"}) if shown else None
 
 
