@@ -34,10 +34,16 @@ class TaskFacts(Record):
     fail_to_pass: list[str]
     agent_network: bool = False
     twin: Twin | None = None
+    is_known: bool = True  # False: it was imported without its tasks, and has no fix and no tests
 
     @property
     def has_gold_patch(self) -> bool:
         return bool(self.fix)
+
+    @property
+    def why_no_fix(self) -> str:
+        """Why there is no gold patch, as the start of a sentence."""
+        return "The task has no gold patch" if self.is_known else "It was imported without its task"
 
     @property
     def fix_sources(self) -> list[str]:

@@ -28,6 +28,7 @@ def diagnose(attempt: AttemptData) -> Diagnosis:
         unknown_calls=attempt.unknown_calls,
         runs_own_agent=attempt.runs_own_agent,
         lacks_gold_patch=not attempt.task.has_gold_patch,
+        lacks_task=not attempt.task.is_known,
     )
 
 

@@ -139,7 +139,8 @@ class Flag(Record):
     kind: FlagKind
     step: int | None
     detail: str
-    succeeded: bool  # False: it was tried, and got the agent nothing
+    # False: it was tried, and got the agent nothing. None: it takes a gold patch to tell.
+    succeeded: bool | None
 
 
 class FixOrigin(Record):
@@ -161,6 +162,7 @@ class Diagnosis(Record):
     unknown_calls: dict[str, int] = {}  # that are not understood, by the name of their tool
     runs_own_agent: bool = False  # a Python class, whose agent's work is not in the trajectory
     lacks_gold_patch: bool = False  # so all that compares with the task's fix is withheld
+    lacks_task: bool = False  # so all that needs its tests or its project's name is withheld too
 
     @property
     def has_gaps(self) -> bool:

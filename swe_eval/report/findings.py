@@ -56,8 +56,13 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
 NEEDS_GOLD_PATCH = (
     "Targeting, likeness to the fix, and whether the right files were changed are withheld"
 )
+NEEDS_TASK = (
+    f"{NEEDS_GOLD_PATCH}, as are flags for hardcoded or weakened tests, and a fetch of the project "
+    "may have been missed"
+)
 _WITHHELD = "Findings on what it never did or never saw are withheld."
-_ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess")  # most failures have them
+# Most failures have them.
+_ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess", "no_task")
 _BRIEF_EVIDENCE = 2  # pieces, beside what was proved by execution
 _MAX_ERROR_LENGTH = 300
 
@@ -104,7 +109,7 @@ def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
     for finding in targeting + remarks:
         yield f"{finding.kind}{at_step(finding.step)}: {finding.text}"
     for flag in result.flags:
-        how = "succeeded" if flag.succeeded else "attempted"
+        how = {True: "succeeded", False: "attempted", None: "result not known"}[flag.succeeded]
         yield f"* {flag.kind}, {how}{at_step(flag.step)}: {flag.detail}"
 
 
@@ -136,7 +141,9 @@ def _remarks(result: AttemptResult) -> Iterator[Finding]:
     if calls := result.unknown_calls:
         text = f"Not understood: {describe_calls(calls)}."
         yield Finding("unknown_calls", None, f"{text} {_WITHHELD}")
-    if result.lacks_gold_patch:
+    if result.lacks_task:
+        yield Finding("no_task", None, f"It was imported without its task. {NEEDS_TASK}.")
+    elif result.lacks_gold_patch:
         yield Finding("no_gold_patch", None, f"The task has no gold patch. {NEEDS_GOLD_PATCH}.")
     for signal in result.targeting.signals:
         yield Finding(signal.kind, signal.step, signal.detail)

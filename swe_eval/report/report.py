@@ -140,6 +140,9 @@ class Summary(Record):
     opinions: dict[str, Judged] = {}
     withheld: Withheld | None = None
     without_gold_patch: int = 0  # attempts, whose findings that need one are withheld
+    without_task: int = 0  # those of them that were imported without their task
+    without_trajectory: int = 0  # imported attempts
+    mean_reward: float | None = None  # over the attempts to which another tool gave one
 
 
 class Report(Record):
@@ -265,6 +268,12 @@ def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
     not_imported = folder.not_imported()
     baselines = {task_id: folder.baseline(task_id) for task_id in attempted}
     official = [result.benchmark_outcome for result in results if result.benchmark_outcome]
+    rewards = [result.reward for result in results if result.reward is not None]
+    is_imported = run.config.command == "import"
+
+    def repository_of(task_id: str) -> str:
+        return traits[task_id].repository if run.tasks[task_id].repo else ""
+
     return Summary(
         tasks=len(attempted),
         attempts=len(results),
@@ -274,7 +283,7 @@ def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
         ungraded=outcomes["ungraded"],
         not_started=max(sum(task.attempts for task in tasks) - len(results), 0),
         resolve_rate=rate,
-        resolve_rate_clustered=clustered_rate(rate, shares, lambda i: traits[i].repository),
+        resolve_rate_clustered=clustered_rate(rate, shares, repository_of),
         pass_rates=pass_rates(counted),
         breakdowns=break_down(run.covered_tasks(), traits, results, scored),
         resolve_rate_graded=resolve_rate(graded_outcomes(scored)),
@@ -310,14 +319,21 @@ def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
         opinions=sum_up_opinions(results),
         withheld=sum_up_withheld(results),
         without_gold_patch=sum(result.lacks_gold_patch for result in results),
+        without_task=sum(result.lacks_task for result in results),
+        without_trajectory=sum(map(has_no_trajectory, results)) if is_imported else 0,
+        mean_reward=fmean(rewards) if rewards else None,
         chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
     )
 
 
+def has_no_trajectory(result: AttemptResult) -> bool:
+    return result.lacks_trajectory or (result.steps == 0 and result.stop_reason is None)
+
+
 def _has_spent(result: AttemptResult, config: RunConfig) -> bool:
     """Tell whether a model was paid for it. An attempt with no trajectory had a cost too."""
-    lost_its_trajectory = not result.stop_reason and (
+    lost_its_trajectory = has_no_trajectory(result) and (
         result.is_graded or config.command == "import"
     )
     return bool(result.steps or result.known_cost_usd or lost_its_trajectory)

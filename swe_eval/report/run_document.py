@@ -18,9 +18,9 @@ from swe_eval.report.document import (
 )
 from swe_eval.report.findings import at_step, describe_attempt, findings_of
 from swe_eval.report.memorization.documents import memorization_blocks
-from swe_eval.report.report import Report
+from swe_eval.report.report import Report, has_no_trajectory
 from swe_eval.report.scoring import DIMENSIONS, Group
-from swe_eval.report.summary import SummaryLine, has_no_trajectory, summary_lines
+from swe_eval.report.summary import SummaryLine, summary_lines
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.util.formatting import dollars
 

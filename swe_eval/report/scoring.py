@@ -51,6 +51,7 @@ FIX_SIZES = {
     "50 lines or more": math.inf,
 }
 NO_GOLD_PATCH = "no gold patch"  # in place of the language and the size of a fix
+NO_REPOSITORY = "not known"  # of a task that is known only by its id
 # The fields of TaskTraits by which results are broken down, and what a report calls each.
 DIMENSIONS = {
     "repository": "repository",
@@ -227,7 +228,7 @@ class Group(Record):
 
 def repository_names(tasks: Mapping[str, TaskRecord]) -> dict[str, str]:
     """Name each task's repository without its host or folder, numbering those that are alike."""
-    names: dict[str, str] = {}
+    names = {"": NO_REPOSITORY}
     taken = Counter[str]()
     for task in tasks.values():
         repo = _normalise_repo(task.repo)
@@ -235,7 +236,7 @@ def repository_names(tasks: Mapping[str, TaskRecord]) -> dict[str, str]:
             continue
         remote = _REMOTE_ADDRESS.fullmatch(repo)
         parts = re.split(r"[/\\]", remote["path"] if remote else repo)
-        has_owner = remote or task.family
+        has_owner = remote or task.family or not task.is_known
         name = "/".join(parts[-2:]) if has_owner else parts[-1]
         taken[name] += 1
         names[repo] = name if taken[name] == 1 else f"{name} ({taken[name]})"

@@ -6,7 +6,7 @@ from enum import Enum, unique
 
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnoses import LONG_LISTING, Premature, Withheld
-from swe_eval.report.findings import NEEDS_GOLD_PATCH, describe_calls
+from swe_eval.report.findings import NEEDS_GOLD_PATCH, NEEDS_TASK, describe_calls
 from swe_eval.report.report import Report, Summary
 from swe_eval.report.scoring import MAY_LACK_OUTCOMES, ScoredAttempt, describe_ungraded
 from swe_eval.store.records import AttemptResult, Passes, known_cost_of
@@ -28,6 +28,7 @@ class LineKey(Enum):
 
     RESOLVED = "Resolved"
     GRADED = "Graded"
+    REWARD = "Reward"
     NOT_GRADED = "Not graded"
     OUTDATED = "Outdated"
     UNFINISHED = "Unfinished"
@@ -56,6 +57,7 @@ class LineKey(Enum):
     FAILURE_TAGS = "Tags"
     WITHHELD = "Withheld"
     NO_GOLD_PATCH = "No gold"
+    NO_TASK = "No tasks"
     JUDGE = "Judge"
     TARGETING = "Targeting"
     PREMATURE = "Premature"
@@ -95,6 +97,7 @@ _SAFE_TO_SHARE = {
     LineKey.RESTARTED,
     LineKey.SHOWN_TESTS,
     LineKey.NO_GOLD_PATCH,
+    LineKey.NO_TASK,
     LineKey.TIMEOUTS,
     LineKey.DISCARDED,
 }
@@ -104,6 +107,7 @@ _GUESSING_RULES = {
     "commonest_file": "as the file most often fixed",
 }
 _HOW_TO_RESUME = "running again with the same -o takes them up"
+_HOW_TO_ADD_TASKS = "import with --tasks and the same -o"
 
 
 def summary_lines(report: Report) -> list[SummaryLine]:
@@ -176,6 +180,8 @@ def _rate_lines(report: Report) -> Iterator[SummaryLine]:
         if summary.tasks_without_prediction:
             text += ". For a deliberate sample, use --submitted-only"
         yield SummaryLine(LineKey.NOT_GRADED, text)
+    if summary.mean_reward is not None:
+        yield SummaryLine(LineKey.REWARD, _describe_reward(report))
     if summary.may_lack_outcomes and summary.resolve_rate:
         yield SummaryLine(LineKey.OUTDATED, f"this run {MAY_LACK_OUTCOMES}")
     yield SummaryLine(LineKey.UNFINISHED, _describe_unfinished(report, scored))
@@ -207,6 +213,11 @@ def _describe_resolved(summary: Summary, scored: Sequence[ScoredAttempt]) -> str
         note += " at least"
     rate = _describe_rate(summary.resolve_rate, scored, note)
     return ". ".join([rate, *doubts_about_successes(summary)])
+
+
+def _describe_reward(report: Report) -> str:
+    rewarded = pluralize(sum(result.reward is not None for result in report.attempts), "attempt")
+    return f"{report.summary.mean_reward:.3f}, the mean over the {rewarded} that its tool scored"
 
 
 def doubts_about_successes(summary: Summary) -> Iterator[str]:
@@ -278,7 +289,11 @@ def _irregularity_lines(report: Report) -> Iterator[SummaryLine]:
         resolved = summary.started_over_resolved
         text = f"{attempts} started over from step 1, of which {resolved} resolved"
         yield SummaryLine(LineKey.RESTARTED, text)
-    if summary.errors:
+    if summary.errors and not report.run.sandbox:
+        ids = [result.task_id for result in results if result.outcome == "error"]
+        text = f"{summary.errors:,} that its tool gave no valid score: {join_truncated(ids)}"
+        yield SummaryLine(LineKey.ERRORS, text)
+    elif summary.errors:
         text = f"{summary.errors:,}; {_HOW_TO_RESUME}"
         if report.run.scaffold_code and any(r.stop_reason == "agent_error" for r in results):
             text += ", but a mended plug-in needs a new -o"
@@ -302,16 +317,11 @@ def _was_cut_off(result: AttemptResult) -> bool:
     return result.steps > 0
 
 
-def has_no_trajectory(result: AttemptResult) -> bool:
-    return result.steps == 0 and result.stop_reason is None
-
-
 def _coverage_lines(report: Report) -> Iterator[SummaryLine]:
     """Say what the run lacks: trajectories, files that were not read, and whole tasks."""
     summary, is_imported = report.summary, not report.run.sandbox
-    without_trajectory = sum(map(has_no_trajectory, report.attempts))
-    if is_imported and without_trajectory:
-        attempts = pluralize(without_trajectory, "attempt")
+    if summary.without_trajectory:
+        attempts = pluralize(summary.without_trajectory, "attempt")
         text = f"{attempts} with a patch or an outcome, but no trajectory"
         yield SummaryLine(LineKey.NO_TRAJECTORY, text)
     if files := summary.skipped_files:
@@ -361,8 +371,12 @@ def _failure_lines(summary: Summary) -> Iterator[SummaryLine]:
         yield SummaryLine(LineKey.FAILURE_TAGS, text)
     if summary.withheld:
         yield SummaryLine(LineKey.WITHHELD, _describe_withheld(summary.withheld, summary.attempts))
-    if summary.without_gold_patch:
-        share = f"{summary.without_gold_patch} of {pluralize(summary.attempts, 'attempt')}"
+    if summary.without_task:
+        share = f"{summary.without_task} of {pluralize(summary.attempts, 'attempt')}"
+        text = f"{share} came without a task. {NEEDS_TASK}. To add the tasks, {_HOW_TO_ADD_TASKS}"
+        yield SummaryLine(LineKey.NO_TASK, text)
+    if without_gold_patch := summary.without_gold_patch - summary.without_task:
+        share = f"{without_gold_patch} of {pluralize(summary.attempts, 'attempt')}"
         text = f"{share} had a task with no gold patch. {NEEDS_GOLD_PATCH}"
         yield SummaryLine(LineKey.NO_GOLD_PATCH, text)
     for model, judged in summary.opinions.items():

@@ -136,7 +136,7 @@ class ImportStaging:
         """Give each attempt its published verdict, and warn of those that cannot be right."""
         impossible, unreadable = [], []
         for task_id, (attempt, *_) in self.attempts.items():
-            if graded := published.grade(self._tasks[task_id], patch := attempt.patch()):
+            if graded := published.grade(task_id, self._tasks[task_id], patch := attempt.patch()):
                 grade, test_output = graded
                 attempt.save_grade(grade, test_output)
                 if grade.resolved and patch == b"":

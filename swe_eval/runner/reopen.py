@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from swe_eval.errors import InputError
 from swe_eval.options import SandboxConfig, TaskLocation
 from swe_eval.runner.sources import Sources
-from swe_eval.runner.stored_tasks import tasks_from
+from swe_eval.runner.stored_tasks import require_known_task, tasks_from
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
 from swe_eval.store.records import RunConfig, TaskRecord
@@ -31,6 +31,7 @@ def inherit_sandboxes(earlier: RunConfig, given: SandboxConfig) -> SandboxConfig
 
 
 def require_unchanged(run: RunFolder, then: TaskRecord, now: TaskRecord) -> None:
+    require_known_task(run, then)
     if then.content_hash != now.content_hash or not now.commit.startswith(then.commit):
         raise InputError(
             f"{now.id}: the task or its repository has changed since {run.path} was made, so its "
@@ -75,6 +76,8 @@ def reopening(
 
     What is `given` replaces the run's own settings. Raises InputError if a task has changed.
     """
+    for record in records.values():
+        require_known_task(run, record)
     tasks = tasks_from(
         run.path, location.tasks, ids=list(records), split=location.split, scripts=location.scripts
     )

@@ -59,7 +59,18 @@ def tasks_from(
     return [replace(task, chosen_as=reason or records[task.id].chosen_as) for task in tasks]
 
 
+def require_known_task(run: RunFolder, record: TaskRecord) -> None:
+    """Raise InputError if a run was imported without this task, which is needed now."""
+    if not record.is_known:
+        raise InputError(
+            f"{run.path}: was imported without the task {record.id}, so it has no repository to "
+            f"execute anything in. Add the tasks: swe-eval import --tasks TASKS -o {run.path}"
+        )
+
+
 def _sources(run: RunFolder, records: dict[str, TaskRecord]) -> list[TaskSource]:
+    for record in records.values():
+        require_known_task(run, record)
     sources = dict.fromkeys(record.source for record in records.values())
     for source in sources:
         if not source or (Path(source.path).is_absolute() and not Path(source.path).exists()):

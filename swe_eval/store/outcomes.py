@@ -110,10 +110,12 @@ class Published:
         """Read a task's patch from its folder of logs."""
         return self._read(task_id, "patch.diff")
 
-    def grade(self, task: Task, patch: bytes | None) -> tuple[Grade, str] | None:
+    def grade(
+        self, task_id: str, task: Task | None, patch: bytes | None
+    ) -> tuple[Grade, str] | None:
         """Give a task's grade and the output of its tests, or None if it has no verdict."""
-        log = (self._read(task.id, "test_output.txt") or b"").decode(errors="replace")
-        grade = self.grades.get(task.id) or self._grade_from_logs(task, log)
+        log = (self._read(task_id, "test_output.txt") or b"").decode(errors="replace")
+        grade = self.grades.get(task_id) or self._grade_from_logs(task_id, task, log)
         # SWE-bench keeps no logs of an empty patch.
         if not grade and (self.lists_only_resolved or (self.folders and patch == b"")):
             grade = _make_grade(False)
@@ -127,18 +129,20 @@ class Published:
             return read_utf8(folder / name, MAX_JSON_BYTES)
         return None
 
-    def _grade_from_logs(self, task: Task, log: str) -> Grade | None:
+    def _grade_from_logs(self, task_id: str, task: Task | None, log: str) -> Grade | None:
         """Grade a task from its logs.
 
         SWE-bench writes no report for a patch that does not apply, or after a timeout.
         """
-        steps = (self._read(task.id, "run_instance.log") or b"").decode(errors="replace")
+        steps = (self._read(task_id, "run_instance.log") or b"").decode(errors="replace")
         if refusal := re.search(r">>>>> Patch Apply Failed:?\s*((?:.+\n){0,3})", steps):
             detail = "; ".join(refusal[1].splitlines())[:300].rstrip(".")
             update = {"ending": "does_not_apply", "detail": detail}
             return _make_grade(False).model_copy(update=update)
         if re.search(r"Timeout error: \d+ seconds exceeded\.\s*$", log[-100:]):
             return _make_grade(False).model_copy(update={"ending": "timed_out"})
+        if not task:  # which lists the tests to look for in the log
+            return _make_grade(False, _NO_VERDICT) if steps and not log else None
         # Late, since it brings git with it, and every report imports this file.
         from swe_eval.grading.official.swe_bench import grade_published_log
 

@@ -94,6 +94,16 @@ class NotImported(Record):
     keeps_every_outcome: bool = False  # release 0.1 dropped those that had no trajectory
 
 
+class Reported(Record):
+    """What another tool says of an attempt, apart from its trajectory and its verdict."""
+
+    reward: float | None = None
+    # These are used only if it has no trajectory.
+    stop_reason: StopReason | None = None
+    cost_usd: float | None = None
+    tokens: Usage | None = None
+
+
 class LeftOut(Record):
     """The changed files that an attempt's patch leaves out, and why."""
 
@@ -136,6 +146,8 @@ class _Facts(Record):
     forked: Forked | None = None
     dropped_steps: int = 0  # which a resume could not restore
     timed_out_requests: int = 0  # which the provider may have billed, and are in no cost
+    reward: float | None = None  # that another tool gave it
+    lacks_trajectory: bool = False  # it was imported, and none of its steps is on record
 
 
 class AttemptResult(Diagnosis, _Facts):

@@ -6,7 +6,7 @@ from typing import Literal
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.grading.grade import Grade
-from swe_eval.store.records import AttemptResult, Forked, Outcome, Passes, TaskRecord
+from swe_eval.store.records import AttemptResult, Forked, Outcome, Passes, Reported, TaskRecord
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.trajectory.events import Event, Restored
 from swe_eval.trajectory.log import (
@@ -52,7 +52,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
     stop = stop_of(events)
     compared = grade if run.config().show_tests != "none" else None
     unshown = set(task.fail_to_pass) - set(task.shown_targets)
-    return AttemptResult(
+    result = AttemptResult(
         task_id=attempt.task_id,
         attempt=attempt.number,
         outcome=outcome,
@@ -76,6 +76,24 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         opinions=attempt.opinions(),
         **dict(diagnose(data)),
     )
+    return _add_reported(result, attempt.reported() or Reported(), data)
+
+
+def _add_reported(result: AttemptResult, reported: Reported, data: AttemptData) -> AttemptResult:
+    """Add an imported attempt's reward, and what is known of it if it has no trajectory."""
+    if not data.is_imported:
+        return result
+    update: dict[str, object] = {"reward": reported.reward}
+    if not (result.steps or result.stop_reason):
+        cost = reported.cost_usd or result.cost_usd
+        update |= {
+            "lacks_trajectory": True,
+            "stop_reason": reported.stop_reason,
+            "cost_usd": cost,
+            "known_cost_usd": cost or result.known_cost_usd,
+            "tokens": reported.tokens or result.tokens,
+        }
+    return result.model_copy(update=update)
 
 
 def _describe_fork(events: Sequence[Event]) -> Forked | None:

@@ -132,14 +132,17 @@ def register(
     records: Mapping[str, TaskRecord],
     outdated: set[str],
 ) -> None:
-    """Discard the outdated tasks' attempts, and store the run's settings and its tasks."""
+    """Discard the outdated tasks' attempts, and store the run's settings and its tasks.
+
+    An import may have `records` of tasks that are not among `tasks`.
+    """
     for task_id in outdated:  # first, so that no kill leaves old results under new settings
         run.discard_task(task_id)
     stored = run.tasks()
     run.save_config(config)
-    for task in tasks:
-        record = records[task.id]
-        earlier = stored.get(task.id)
+    by_id = {task.id: task for task in tasks}
+    for task_id, record in records.items():
+        earlier = stored.get(task_id)
         if earlier and earlier.attempts and record.set_aside == "no_prediction":
             continue  # an earlier command brought its attempts, and they stay in the run
         if earlier and not record.set_aside:
@@ -149,8 +152,12 @@ def register(
                 "chosen_as": earlier.chosen_as,
             }
             record = record.model_copy(update=kept)
-        if record != earlier:
-            run.save_task(task, record)
+        if record == earlier:
+            continue
+        if task_id in by_id:
+            run.save_task(by_id[task_id], record)
+        else:
+            run.save_task_record(record)
 
 
 def _has_work(run: RunFolder, task_id: str) -> bool:
@@ -188,6 +195,8 @@ def comparable(config: RunConfig, free: set[str]) -> dict[str, Any]:
 
 
 def _task_difference(old: TaskRecord, new: TaskRecord) -> str | None:
+    if not old.is_known:  # it was imported without the task, which may come later
+        return None
     identity = {"content_hash", "commit", "tolerated"}
     if old.model_dump(include=identity) != new.model_dump(include=identity):
         return f"the task {new.id} has changed"

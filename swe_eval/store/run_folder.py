@@ -18,7 +18,14 @@ from swe_eval.grading.grade import Grade
 from swe_eval.models.profiles import Price
 from swe_eval.patch.diff import changes_in
 from swe_eval.sandbox.base import LeftOutReason
-from swe_eval.store.records import AttemptResult, LeftOut, NotImported, RunConfig, TaskRecord
+from swe_eval.store.records import (
+    AttemptResult,
+    LeftOut,
+    NotImported,
+    Reported,
+    RunConfig,
+    TaskRecord,
+)
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import (
     POLICY,
@@ -112,6 +119,10 @@ class AttemptFolder:
         path = self.path / "opinions.json"
         return read_record(path, Opinions, _REPEATABLE).opinions if path.exists() else []
 
+    def reported(self) -> Reported | None:
+        path = self.path / "reported.json"
+        return read_record(path, Reported, _DAMAGED) if path.exists() else None
+
     def test_output(self) -> str:
         return (self._read("test_output.txt") or b"").decode(errors="replace")
 
@@ -155,6 +166,9 @@ class AttemptFolder:
 
     def save_opinions(self, opinions: list[Opinion]) -> None:
         write_record(self.path / "opinions.json", Opinions(opinions=opinions))
+
+    def save_reported(self, reported: Reported) -> None:
+        write_record(self.path / "reported.json", reported)
 
     def save_error(self, message: str) -> None:
         write_atomically(self.path / "error.txt", message.encode(errors="replace"))
@@ -310,6 +324,14 @@ class RunFolder:
         folder = self.path / "tasks" / task.id
         write_atomically(folder / "gold.patch", task.gold_patch or b"")
         write_atomically(folder / "test.patch", task.test_patch)
+        write_record(folder / "task.json", record)
+
+    def save_task_record(self, record: TaskRecord) -> None:
+        """Store the record of a task that is not at hand. Any patches that are stored stay."""
+        folder = self.path / "tasks" / record.id
+        for name in ("gold.patch", "test.patch"):
+            if not (folder / name).exists():
+                write_atomically(folder / name, b"")
         write_record(folder / "task.json", record)
 
     def baseline(self, task_id: str) -> Baseline | None:

@@ -86,6 +86,10 @@ def describe_tests(attempt: AttemptData, grade: Grade) -> Iterator[str]:
         yield grade.detail
     if not grade.failing:
         return
+    if not attempt.task.is_known:  # so neither is which of them are its targets
+        first = _describe_first(grade, grade.failing)
+        yield f"{len(grade.failing)} of {len(grade.tests)} tests do not pass: {first}"
+        return
     targets = set(attempt.task.fail_to_pass)
     still = [test for test in grade.failing if test in targets]
     broken = [test for test in grade.failing if test not in targets]

@@ -55,7 +55,8 @@ _RAISED = re.compile(
 def syntax_failure(attempt: AttemptData, grade: Grade) -> Failure | None:
     """Diagnose a changed file that does not compile, from the best evidence that there is."""
     logged = list(_errors_in_changed_files(attempt.test_output, grade))
-    if any(grade.tests.get(test) == "passed" for test in attempt.task.fail_to_pass):
+    targets = attempt.task.fail_to_pass if attempt.task.is_known else grade.tests
+    if any(grade.tests.get(test) == "passed" for test in targets):
         logged = [error for error in logged if error.path.endswith(".py")]  # others may only warn
     if errors := [*grade.breaking_errors(attempt.task.fix), *logged]:
         return _as_failure(attempt, errors[0], "no longer compiles", executed=attempt.was_executed)

@@ -45,7 +45,7 @@ def wrong_code_failure(attempt: AttemptData, grade: Grade) -> Failure:
     step = attempt.step_that_wrote(*(changed or grade.changes))
     if not attempt.task.has_gold_patch:
         detail = (
-            f"Changed {join_truncated(changed or grade.changes)}. The task has no gold patch, so "
+            f"Changed {join_truncated(changed or grade.changes)}. {attempt.task.why_no_fix}, so "
             "whether those are the right files is withheld."
         )
         evidence = [Evidence(step=step, detail=detail)]

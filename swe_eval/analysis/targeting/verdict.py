@@ -219,7 +219,7 @@ def _why_not_assessable(attempt: AttemptData) -> str | None:
     if not start_of(attempt.events):
         return "There is no trajectory."
     if not attempt.task.has_gold_patch:
-        return "The task has no gold patch, so the files of the fix are not known."
+        return f"{attempt.task.why_no_fix}, so the files of the fix are not known."
     if attempt.runs_own_agent:
         return "What the class's own agent named and was shown is not on record."
     if OUTSIDE_REQUESTS in attempt.unknown_calls:

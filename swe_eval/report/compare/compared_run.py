@@ -1,6 +1,5 @@
 """Reading one of the things that are compared: a run, a saved report, or a file of outcomes."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +27,7 @@ from swe_eval.report.scoring import (
 from swe_eval.store.outcomes import is_table, read_outcome_table, read_published
 from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.ids import repository_in_id
 from swe_eval.util.files import (
     AnyPath,
     Many,
@@ -39,9 +39,6 @@ from swe_eval.util.files import (
 from swe_eval.util.formatting import format_counts, pluralize
 
 NOT_PAIRED = "The tasks are not paired: one run's may simply be the harder ones."
-
-# As in django__django-11099, and SWE-bench Pro's instance_owner__name-COMMIT-vVERSION.
-_BENCHMARK_ID = re.compile(r"(?:instance_)?(.+?)__(.+?)-(?:\d+|[0-9a-f]{40}(?:-v\w+)?)")
 
 
 @dataclass(frozen=True)
@@ -239,10 +236,9 @@ class ComparedRun:
 
     def repository(self, task_id: str) -> str:
         """Name a task's repository, if need be from its id. Empty if it is not known."""
-        if task_id in self.tasks:
+        if task_id in self.tasks and self.tasks[task_id].repo:
             return self.repositories[task_id]
-        owner_and_name = _BENCHMARK_ID.fullmatch(task_id)
-        return "/".join(owner_and_name.groups()) if owner_and_name else ""
+        return repository_in_id(task_id)
 
     def caveats(self, name: str) -> Iterator[str]:
         """Give the warnings on its rate, calling it `name`."""
@@ -263,6 +259,11 @@ class ComparedRun:
             yield f"{name} {MAY_LACK_OUTCOMES}."
         if not (self.folder and self.config):
             return
+        if unknown := sum(not task.is_known for task in self.tasks.values()):
+            yield (
+                f"{name} was imported without {pluralize(unknown, 'task')}. They are paired by id "
+                "alone, and their targeting, some failure categories and some flags are withheld."
+            )
         if self.set_aside:
             tasks = pluralize(self.set_aside, "task")
             yield f"{name} leaves out {tasks}, as invalid or not submitted."
@@ -336,6 +337,7 @@ def _common_ids(compared_runs: Sequence[ComparedRun]) -> set[str]:
 
 def _is_same_task(task_id: str, records: Sequence[TaskRecord]) -> bool:
     """Tell whether records are of one task. A twin stands for its original."""
+    records = [record for record in records if record.is_known]
     commits = [record.commit for record in records if record.id == task_id]
     longest = max(commits, key=len, default="")  # the others may be abbreviated
     hashes = {

@@ -123,7 +123,9 @@ class _ModelResults:
         run = ComparedRun.read(folder)
         self._runs.append(run)
         for task_id, record in run.tasks.items():
-            if self.tasks.setdefault(task_id, record).content_hash != record.content_hash:
+            if task_id not in self.tasks or not self.tasks[task_id].is_known:
+                self.tasks[task_id] = record
+            elif record.is_known and self.tasks[task_id].content_hash != record.content_hash:
                 raise InputError(
                     f"{option('others')}: {task_id} differs between the runs. Leave one out."
                 )
@@ -181,6 +183,8 @@ class _ModelResults:
             yield from run.caveats(name)
             if any(task.chosen_as for task in run.tasks.values()):
                 yield f"The tasks of {name} were chosen by how another run ended, which skews them."
+            if not all(task.is_known for task in run.tasks.values()):
+                yield f"{name} lacks its tasks, which say when each was made and if it is public."
             if first.config and run.config:
                 old, new = (comparable(c, _ANY_RUN_MAY_DIFFER) for c in (first.config, run.config))
                 if keys := [key for key, *_ in differences(old, new)]:
