@@ -8,13 +8,17 @@ from typer import Argument, Exit, Option
 import swe_eval
 from swe_eval.cli.flags import TASKS_HELP, load_chosen, with_flags
 from swe_eval.cli.report import show_results
-from swe_eval.options import Redo, RunOutput, SubmittedOnly, TaskChoice
+from swe_eval.options import Redo, RunOutput, SubmittedOnly, TaskChoice, require_option
+from swe_eval.util.option_names import option
 
 
 @with_flags
 def import_run(
     *,
-    tasks: Annotated[Path, Option("--tasks", metavar="TASKS", help=TASKS_HELP)],
+    tasks: Annotated[
+        Path | None,
+        Option("--tasks", metavar="TASKS", help=f"{TASKS_HELP} Most diagnoses need them."),
+    ] = None,
     paths: Annotated[
         list[Path] | None, Argument(metavar="PATH...", help="Trajectories, or folders of them.")
     ] = None,
@@ -39,13 +43,15 @@ def import_run(
 ) -> None:
     """Diagnose another tool's run, executing nothing.
 
-    It reads mini-swe-agent, SWE-agent, OpenHands and ATIF.
+    It reads Claude Code, Codex, opencode, mini-swe-agent, SWE-agent, OpenHands, Harbor jobs, ATIF,
+    Inspect's logs and rows of messages.
 
     Example: swe-eval import their-run --tasks verified --outcomes results.json
     """
+    require_option(tasks, option("tasks", "TASKS"), choice.given())
     folder = swe_eval.import_run(
         paths or [],
-        load_chosen(tasks, choice),
+        load_chosen(tasks, choice) if tasks else None,
         outcomes=outcomes,
         predictions=predictions,
         submitted_only=submitted_only,

@@ -14,7 +14,8 @@ from swe_eval.errors import InputError
 from swe_eval.models.base import NO_CHOICES, ModelRequest, Stopped
 from swe_eval.trajectory.as_shell import as_turns, replace_root
 from swe_eval.trajectory.events import Event, Reply, StopReason, ToolCall
-from swe_eval.trajectory.formats.detect import KNOWN, Found, candidate_files, read_file
+from swe_eval.trajectory.formats.detect import KNOWN, NOT_TEXT, candidate_files, read_file
+from swe_eval.trajectory.formats.found import Found
 from swe_eval.trajectory.log import parse_trajectory, replies, start_of
 from swe_eval.util.files import (
     MAX_JSON_BYTES,
@@ -219,6 +220,8 @@ class Recordings:
 
 def _is_ours(path: Path) -> bool:
     """Tell whether a file begins with the start event of a swe-eval trajectory."""
+    if path.suffix.lower() in NOT_TEXT:
+        return False
     _, first = next(read_lines(path), ("", b""))
     try:
         event = load_json(first.partition(b"\r")[0])

@@ -95,12 +95,14 @@ def score_attempts(
 ) -> list[ScoredAttempt]:
     """Score each result, in order, and then each attempt that has no prediction."""
     # Before any attempt has ended, the missing ones alone would make a rate of 0.
-    has_rate = any(result.outcome != "ungraded" for result in results)
+    # So would the errors of an imported run that nobody graded.
+    without_verdict = ("ungraded", "error") if imported else ("ungraded",)
+    has_rate = any(result.outcome not in without_verdict for result in results)
     scored = []
     for result in results:
         resolved: bool | None = result.outcome == "resolved"
         # No resume will finish an imported attempt, so one with no verdict is a failure.
-        is_unfinished = result.outcome == "ungraded" and not (imported and has_rate)
+        is_unfinished = result.outcome in without_verdict and not (imported and has_rate)
         if is_unfinished or result.task_id in not_submitted:
             resolved = None
         scored.append(ScoredAttempt(result.task_id, result.attempt, result.outcome, resolved))

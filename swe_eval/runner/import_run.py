@@ -8,16 +8,19 @@ from pathlib import Path
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
 from swe_eval.runner.import_staging import ImportStaging
+from swe_eval.runner.import_tasks import TaskMatcher, describe_unknown_task
 from swe_eval.store.outcomes import Published, read_published
 from swe_eval.store.predictions import read_predictions
 from swe_eval.store.records import NotImported, RunConfig, TaskRecord
 from swe_eval.store.results import work_out_result
 from swe_eval.store.resume import Conflict, outdated_tasks, register, task_record
 from swe_eval.store.run_folder import AttemptFolder, RunFolder, default_run_path
+from swe_eval.tasks.ids import is_usable_id
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 from swe_eval.util.atomic_write import move_atomically
 from swe_eval.util.files import AnyPath, expand_path
+from swe_eval.util.option_names import option
 from swe_eval.util.ownership import temporary_folder
 from swe_eval.util.stopping import unwinding_on_signals
 
@@ -29,7 +32,7 @@ NO_TOOL = "patches alone"
 
 def import_run(
     paths: AnyPath | Sequence[AnyPath],
-    tasks: Sequence[Task],
+    tasks: Sequence[Task] | None = None,
     *,
     outcomes: AnyPath | None = None,
     predictions: AnyPath | None = None,
@@ -42,34 +45,44 @@ def import_run(
 
     A patch or an outcome is an attempt even with no trajectory. A task with none of the three
     counts as unresolved, unless `submitted_only` or the published outcomes leave it out.
-    With no `paths`, the attempts that `output` has already get the patches and outcomes.
+    With no `paths`, the attempts that `output` has already get the tasks, patches and outcomes.
+    With no `tasks`, the run covers those that its files name, and what needs a task is withheld.
     """
-    require_tasks(tasks)
+    if tasks is not None:
+        require_tasks(tasks)
     places = [expand_path(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     for place in places:
         if not place.exists():
             raise InputError(f"{place}: no such file or folder. Correct the path.")
-    by_id = {task.id: task for task in tasks}
+    by_id = {task.id: task for task in tasks or ()}
     published = read_published(expand_path(outcomes), by_id) if outcomes else Published()
     author, given = read_predictions(expand_path(predictions)) if predictions else ("", [])
     patches = {p.task_id: p.patch for p in given if p.patch is not None and p.attempt == 1}
 
     # Everything is read before anything is written, and one trajectory at a time is in memory.
     with unwinding_on_signals(), temporary_folder() as scratch:
-        staging = ImportStaging(RunFolder(scratch), by_id, one_each=bool(outcomes or predictions))
+        earlier = RunFolder(expand_path(output)) if output else None
+        earlier = earlier if earlier and earlier.exists() else None
+        named = {*patches, *published.named_ids, *(earlier.tasks() if earlier else ())}
+        staging = ImportStaging(
+            RunFolder(scratch),
+            TaskMatcher(by_id, named),
+            one_each=bool(outcomes or predictions),
+            with_own_outcomes=not outcomes,
+        )
         for place in places:
-            staging.read(place, with_rewards=not outcomes)
-        earlier = RunFolder(expand_path(output)) if output and not places else None
-        if earlier and earlier.exists():
+            staging.read(place)
+        if earlier and not places:
             staging.take_up(earlier)
             model = model or (earlier.config().model if staging.origins or not author else None)
         staging.add_patches(patches, published)
-        unmatched = (staging.unmatched | patches.keys() | published.ids) - by_id.keys()
+        if not tasks:
+            _require_known_coverage(staging.attempts, published)
+        covered = by_id.keys() or staging.attempts.keys() | _listed_as_tried(published)
+        unmatched = (staging.unmatched | patches.keys() | published.ids) - covered
         staging.require_some(unmatched)
         staging.add_outcomes(published)
-        staging.warn_of_unknown_files(
-            [expand_path(path) for path in (outcomes, predictions) if path]
-        )
+        staging.warn([expand_path(path) for path in (outcomes, predictions) if path])
 
         # A gateway's name for a model is the same after an @.
         models = sorted({each.model.removeprefix("@") for each in staging.origins if each.model})
@@ -87,8 +100,13 @@ def import_run(
         with run.writing():
             if run.exists() and not staging.origins and not (model or author):
                 config = _with_names_of(run.config(), config)
-            records = _records(run, tasks, staging.attempts, published.submitted, submitted_only)
-            _store(run, config, tasks, records, staging.attempts, redo)
+            elif earlier and not places:
+                config = config.model_copy(update={"tool": earlier.config().tool})
+            described = _describe_tasks(run, by_id, covered, staging.attempts)
+            records = _records(
+                run, described, staging.attempts, published.submitted, submitted_only
+            )
+            _store(run, config, tasks or [], records, staging.attempts, redo)
             not_imported = NotImported(
                 skipped=staging.skipped | published.skipped,
                 unmatched_ids=sorted(unmatched - run.tasks().keys()),
@@ -97,6 +115,21 @@ def import_run(
             run.save_not_imported(not_imported)
     _tell(not_imported)
     return run.path
+
+
+def _listed_as_tried(published: Published) -> set[str]:
+    """Give the tasks that the outcomes name with no verdict, which count as unresolved."""
+    listed = (published.submitted or set()) | published.without_verdict
+    return set(filter(is_usable_id, listed))
+
+
+def _require_known_coverage(arrived: Collection[str], published: Published) -> None:
+    """Refuse a list of resolved tasks, if nothing says which tasks were tried."""
+    if published.lists_only_resolved and not arrived:
+        raise InputError(
+            f"{option('outcomes')}: lists only the resolved tasks, so its rate is unknown. "
+            f"Add {option('tasks', 'TASKS')}."
+        )
 
 
 def _with_names_of(earlier: RunConfig, config: RunConfig) -> RunConfig:
@@ -131,6 +164,11 @@ def _store(
     had_no_names = run.exists() and run.config().tool == NO_TOOL and config.tool != NO_TOOL
     compared = _with_names_of(run.config(), config) if had_no_names else config
     outdated = outdated_tasks(run, compared, records, conflicts, redo=redo)
+    for task_id in outdated.intersection(records).difference(task.id for task in tasks):
+        # Its gold patch and its tests are discarded with its attempts.
+        count = {"attempts": records[task_id].attempts, "agent_network": True}
+        unknown = describe_unknown_task(task_id, arrived.get(task_id, ()))
+        records = {**records, task_id: unknown.model_copy(update=count)}
     register(run, config, tasks, records, outdated)
     for task_id, attempts in arrived.items():
         for new in attempts:
@@ -142,6 +180,7 @@ def _store(
 def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
     """Add a staged attempt's files to the stored attempt."""
     old, given, patch = stored.grade(), new.grade(), new.patch()
+    error = stored.error()
     stored.clear_error()
     stored.path.mkdir(parents=True, exist_ok=True)
     for file in list(new.path.iterdir()):
@@ -149,16 +188,35 @@ def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
     # A bare verdict agrees with the stored one by now, and says less.
     if old and not (given and (given.tests or given.ending != "finished")):
         stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))
+    if error and not given:
+        stored.save_error(error)
+
+
+def _describe_tasks(
+    run: RunFolder,
+    tasks: Mapping[str, Task],
+    covered: Collection[str],
+    arrived: Mapping[str, Sequence[AttemptFolder]],
+) -> list[TaskRecord]:
+    """Describe the tasks that are given, or else as an earlier import did, or else by their ids."""
+    if tasks:
+        return [task_record(task, 0) for task in tasks.values()]
+    stored = {
+        task_id: task
+        for task_id, task in run.tasks().items()
+        if task.is_known or task.problem_statement
+    }
+    return [stored.get(i) or describe_unknown_task(i, arrived.get(i, ())) for i in sorted(covered)]
 
 
 def _records(
     run: RunFolder,
-    tasks: Sequence[Task],
+    tasks: Sequence[TaskRecord],
     arrived: Mapping[str, Sequence[AttemptFolder]],
     submitted: Collection[str] | None,
     submitted_only: bool,
 ) -> dict[str, TaskRecord]:
-    """Describe each task, and decide whether the run was meant to cover it."""
+    """Count each task's attempts, and decide whether the run was meant to cover it."""
     stored = run.tasks()
     records = {}
     for task in tasks:
@@ -179,11 +237,12 @@ def _records(
         elif submitted_only and not attempts:
             not_submitted = "by_option"
         facts = {
+            "attempts": len(attempts),
             "agent_network": True,  # other tools leave it on
             "set_aside": None if attempts else "no_prediction",
             "not_submitted": not_submitted,
         }
-        records[task.id] = task_record(task, len(attempts)).model_copy(update=facts)
+        records[task.id] = task.model_copy(update=facts)
     return records
 
 

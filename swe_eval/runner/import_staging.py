@@ -4,15 +4,21 @@ import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in, mend_patch
-from swe_eval.store.outcomes import Published, find_trials
+from swe_eval.runner.import_tasks import TaskMatcher
+from swe_eval.store.outcomes import Published, make_grade
+from swe_eval.store.records import Reported
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
-from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import ImportedFrom
-from swe_eval.trajectory.formats.detect import KNOWN, Found, candidate_files, read_file
+from swe_eval.trajectory.formats.beside import FilesBeside
+from swe_eval.trajectory.formats.detect import KNOWN, candidate_files, read_file
+from swe_eval.trajectory.formats.found import Found, Score
+from swe_eval.trajectory.formats.harbor import Trial, find_trials
 from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.trajectory.log import as_line, start_of
 from swe_eval.util.atomic_write import write_atomically
@@ -27,88 +33,115 @@ _NEVER_TRAJECTORIES = ("report.json", "result.json", "config.json", "ctrf.json",
 class ImportStaging:
     """The attempts of an import, gathered in a scratch run before any is stored."""
 
-    def __init__(self, scratch: RunFolder, tasks: Mapping[str, Task], *, one_each: bool) -> None:
-        self._scratch, self._tasks, self._one_each = scratch, tasks, one_each
+    def __init__(
+        self, scratch: RunFolder, tasks: TaskMatcher, *, one_each: bool, with_own_outcomes: bool
+    ) -> None:
+        """If `with_own_outcomes`, an attempt gets the outcome that its own file gives it."""
+        self._scratch, self._tasks = scratch, tasks
+        self._one_each, self._with_own_outcomes = one_each, with_own_outcomes
         self.attempts: dict[str, list[AttemptFolder]] = defaultdict(list)
         self.origins: set[ImportedFrom] = set()
         self.skipped: dict[str, str] = {}
         self.unmatched: set[str] = set()
         self._digests: dict[str, set[bytes]] = defaultdict(set)  # of each task's trajectories
         self._first_places: dict[str, str] = {}  # of each task's first attempt
-        self._trials: dict[Path, AttemptFolder] = {}  # by the folder of a Harbor trial
+        self._trials: set[object] = set()  # the identity of each Harbor trial that was added
+        self._beside = FilesBeside()
+        self._doubts: dict[str, list[str]] = defaultdict(list)  # the tasks that each is about
         self._unknown_files: list[Path] = []
 
-    def read(self, path: Path, *, with_rewards: bool) -> None:
-        """Read the trajectories under `path`, and the Harbor trials that they belong to."""
-        has_found_any = with_rewards and self._add_trials(path)
+    def read(self, path: Path) -> None:
+        """Read the Harbor trials under `path`, and the trajectories that belong to none."""
+        trials, problems = find_trials(path)
+        for place, problem in problems.items():
+            self._skip(place, str(problem))
+        for trial in trials:
+            self._add_trial(trial, path)
+        taken = {*problems, *(trial.folder for trial in trials)}
+        has_found_any = bool(trials)
         unknown_files = []
         for file in candidate_files(path):
-            found = None
-            for found in read_file(file):
+            if file in taken or not taken.isdisjoint(file.parents):
+                continue
+            if self._read_file(file):
                 has_found_any = True
-                if isinstance(found, InputError):
-                    self._skip(file, str(found))
-                elif task_id := found.task_among(self._tasks):
-                    self._add(task_id, found, self._trials.get(file.parent.parent.resolve()))
-                else:
-                    self.unmatched.add(found.names()[0])
-            if found is None and file == path:
+            elif file == path:
                 for_patches = f"For patches, use {option('predictions')}."
                 self._skip(file, f"{file}: is no trajectory of {KNOWN}. {for_patches}")
-            elif found is None and file.name not in _NEVER_TRAJECTORIES:
+            elif file.name not in _NEVER_TRAJECTORIES:
                 unknown_files.append(file)
         self._sort_out(unknown_files)
         if path.is_dir() and not has_found_any and not self.skipped:
             self._skip(path, f"{path}: holds no trajectory of {KNOWN}.")
 
+    def _read_file(self, file: Path) -> bool:
+        """Add the trajectories in a file, and say whether it has any, readable or not."""
+        contents = read_file(file)
+        first_two = list(islice(contents, 2))
+        if len(first_two) == 1 and isinstance(only := first_two[0], Found):
+            first_two = [replace(only, recorded=self._beside.complete(only.recorded, file))]
+        for found in chain(first_two, contents):
+            if isinstance(found, InputError):
+                self._skip(file, str(found))
+            elif task_id := self._tasks.match(found):
+                self._add_found(task_id, found)
+            else:
+                self.unmatched.add(found.own_task_id())
+        return bool(first_two)
+
     def _sort_out(self, unknown_files: Sequence[Path]) -> None:
-        """Count a file in an unknown format as unread if its task or trial has no trajectory."""
+        """Count a file in an unknown format as unread if its task has no trajectory."""
         for file in unknown_files:
             names = (file.name.partition(".")[0], file.parent.name)
-            trial = self._trials.get(file.parent.parent.resolve())
-            if any(name in self._tasks and not self._digests.get(name) for name in names) or (
-                trial and file.parent.name == "agent" and not trial.trajectory_path.exists()
-            ):
+            if any(self._tasks.is_expected(n) and not self._digests.get(n) for n in names):
                 self._skip(file, f"{file}: is no trajectory of {KNOWN}.")
             else:
                 self._unknown_files.append(file)
 
-    def _add_trials(self, path: Path) -> bool:
-        """Make an attempt of each Harbor trial under `path`, and say whether there are any.
-
-        They are numbered before their trajectories are read, or the crashed ones would come last
-        and be the ones that a comparison leaves out.
-        """
-        has_any = False
-        for trial in find_trials(path):
-            if isinstance(trial, InputError):
-                self.skipped[str(trial).partition(": ")[0]] = str(trial).partition("\n")[0]
-                continue
-            has_any = True
-            folder = trial.folder.resolve()
-            if trial.task_id not in self._tasks:
-                self.unmatched.add(trial.task_id)
-            elif folder not in self._trials:
-                attempt = self._trials[folder] = self._new_attempt(trial.task_id, str(trial.folder))
-                if trial.grade:
-                    attempt.save_grade(trial.grade)
-        return has_any
+    def _add_trial(self, trial: Trial, named: Path) -> None:
+        """Make an attempt of a Harbor trial, even if it has no trajectory."""
+        task_id = self._tasks.match_name(trial.task_name)
+        if not task_id:
+            self.unmatched.add(trial.task_name)
+            return
+        if trial.identity in self._trials:
+            return
+        self._trials.add(trial.identity)
+        attempt = self._new_attempt(task_id, str(trial.folder))
+        recorded, problems = trial.read_trajectory(preferred=named)
+        score = None
+        try:
+            score = trial.score() if self._with_own_outcomes else None
+        except InputError as error:
+            problems.append(error)
+        for problem in problems:
+            self._skip(trial.folder, str(problem))
+        if (patch := trial.patch()) is not None:
+            attempt.save_patch(patch, {})
+        if recorded:
+            self._digests[task_id].add(_digest_of(recorded, None))
+            _save_trajectory(attempt, recorded)
+        origin, ending = trial.origin(), trial.ending()
+        logs = recorded.start.origin if recorded else None
+        self.origins.add(ImportedFrom(tool=origin.tool, model=(logs or origin).model))
+        stop_reason = ending[0] if ending else None
+        reported = Reported(stop_reason=stop_reason, cost_usd=origin.cost_usd, tokens=origin.usage)
+        _save_score(attempt, score, reported)
 
     def take_up(self, run: RunFolder) -> None:
-        """Take in what an earlier import brought, for outcomes or patches that come later."""
-        for task_id in sorted(run.tasks().keys() & self._tasks.keys()):
+        """Take in what an earlier import brought, for later tasks, outcomes or patches."""
+        for task_id in sorted(filter(self._tasks.match_name, run.tasks())):
             for old in run.attempts(task_id):
                 attempt = self._new_attempt(task_id, str(old.path))
                 events, patch = old.events(), old.patch()
                 if start := start_of(events):
-                    recorded = Recorded(start, events[1:], patch)
-                    self._add(task_id, Found(old.path, str(old.path), recorded), attempt)
+                    self._add_trajectory(attempt, Recorded(start, events[1:], patch))
                 elif patch is not None:
                     attempt.save_patch(patch, {})
 
     def add_patches(self, given: Mapping[str, bytes], published: Published) -> None:
         """Give each attempt its patch. A patch or a verdict with no trajectory is an attempt."""
-        lacking = sorted(self._tasks.keys() - self.attempts.keys())
+        lacking = sorted(self._tasks.coverable(given, published) - self.attempts.keys())
         added = [i for i in lacking if i in given or published.has_verdict(i)]
         for task_id in added:
             self._new_attempt(task_id, "the patches or outcomes")
@@ -136,7 +169,8 @@ class ImportStaging:
         """Give each attempt its published verdict, and warn of those that cannot be right."""
         impossible, unreadable = [], []
         for task_id, (attempt, *_) in self.attempts.items():
-            if graded := published.grade(task_id, self._tasks[task_id], patch := attempt.patch()):
+            patch = attempt.patch()
+            if graded := published.grade(task_id, self._tasks.get(task_id), patch):
                 grade, test_output = graded
                 attempt.save_grade(grade, test_output)
                 if grade.resolved and patch == b"":
@@ -151,8 +185,10 @@ class ImportStaging:
             "Check that the logs are whole",
         )
 
-    def warn_of_unknown_files(self, other_inputs: Collection[Path]) -> None:
-        """Name the files that were passed over, if they may be the missing trajectories."""
+    def warn(self, other_inputs: Collection[Path]) -> None:
+        """Say what was not used, and which files passed over may be the missing trajectories."""
+        for doubt, task_ids in self._doubts.items():
+            _warn(list(dict.fromkeys(task_ids)), doubt)
         inputs = {path.resolve() for path in other_inputs}
         files = [str(file) for file in self._unknown_files if file.resolve() not in inputs]
         attempts = (attempt for own in self.attempts.values() for attempt in own)
@@ -164,7 +200,7 @@ class ImportStaging:
 
     def require_some(self, unmatched: Collection[str]) -> None:
         """Refuse an import that would be empty. `unmatched` are ids of patches and outcomes."""
-        if self.unmatched and not (self.origins or self._trials):
+        if self.unmatched and not self.origins:
             names = join_truncated(sorted(self.unmatched), 5)
             raise InputError(
                 f"No trajectory is of a chosen task. They are of {names}. "
@@ -191,22 +227,23 @@ class ImportStaging:
         place, _, _ = problem.removeprefix(named).partition(": ")
         self.skipped[f"{named}{place}"] = problem.partition("\n")[0]
 
-    def _add(self, task_id: str, found: Found, attempt: AttemptFolder | None = None) -> None:
-        """Store a trajectory in `attempt` if that has none yet, and else in a new one."""
-        recorded, digests = found.recorded, self._digests[task_id]
-        later = b"".join(map(as_line, recorded.later))
-        content = hashlib.sha256(later + (recorded.patch or b"")).digest()
-        if not attempt or attempt.task_id != task_id or attempt.trajectory_path.exists():
-            if content in digests:  # a copy
-                return
-            attempt = self._new_attempt(task_id, found.place)
-        digests.add(content)
-        start = recorded.start.model_copy(update={"task_id": task_id, "attempt": attempt.number})
-        write_atomically(attempt.trajectory_path, as_line(start) + later)
-        if recorded.patch is not None:
-            attempt.save_patch(recorded.patch, {})
-        if start.origin:
-            self.origins.add(ImportedFrom(tool=start.origin.tool, model=start.origin.model))
+    def _add_found(self, task_id: str, found: Found) -> None:
+        """Make an attempt of a trajectory, unless it is a copy."""
+        digest = _digest_of(found.recorded, found.row)
+        if digest in self._digests[task_id]:
+            return
+        self._digests[task_id].add(digest)
+        attempt = self._new_attempt(task_id, found.place)
+        self._add_trajectory(attempt, found.recorded)
+        if self._with_own_outcomes:
+            _save_score(attempt, found.score, Reported())
+        if found.doubt:
+            self._doubts[found.doubt].append(task_id)
+
+    def _add_trajectory(self, attempt: AttemptFolder, recorded: Recorded) -> None:
+        _save_trajectory(attempt, recorded)
+        if origin := recorded.start.origin:
+            self.origins.add(ImportedFrom(tool=origin.tool, model=origin.model))
 
     def _new_attempt(self, task_id: str, place: str) -> AttemptFolder:
         if self.attempts[task_id] and self._one_each:
@@ -219,6 +256,33 @@ class ImportStaging:
         attempt.path.mkdir(parents=True)
         self.attempts[task_id].append(attempt)
         return attempt
+
+
+def _digest_of(recorded: Recorded, row: str | None) -> bytes:
+    """Give what a trajectory has in common with its copies alone."""
+    parts = [*map(as_line, recorded.later), recorded.patch or b"", (row or "").encode()]
+    return hashlib.sha256(b"".join(parts)).digest()
+
+
+def _save_trajectory(attempt: AttemptFolder, recorded: Recorded) -> None:
+    numbered = {"task_id": attempt.task_id, "attempt": attempt.number}
+    events = [recorded.start.model_copy(update=numbered), *recorded.later]
+    write_atomically(attempt.trajectory_path, b"".join(map(as_line, events)))
+    if recorded.patch is not None:
+        attempt.save_patch(recorded.patch, {})
+
+
+def _save_score(attempt: AttemptFolder, score: Score | None, reported: Reported) -> None:
+    """Store the outcome that an attempt's own tool gave it, and what else that `reported`."""
+    if score and score.resolved is None:
+        attempt.save_error(score.detail)
+    elif score:
+        changes = {"changes": changes_in(attempt.patch() or b"")}
+        grade = make_grade(bool(score.resolved), score.detail).model_copy(update=changes)
+        attempt.save_grade(grade, score.test_output)
+        reported = reported.model_copy(update={"reward": score.reward})
+    if reported != Reported():
+        attempt.save_reported(reported)
 
 
 def _warn(task_ids: Sequence[str], problem: str) -> None:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import AliasPath, Field
-
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade, TestStatus
 from swe_eval.patch.diff import changes_in
@@ -80,7 +78,7 @@ class _OwnReport(Record):
     attempts: Many[_OwnAttempt]
 
 
-def _make_grade(resolved: bool, detail: str = "") -> Grade:
+def make_grade(resolved: bool, detail: str = "") -> Grade:
     return Grade(ending="finished", detail=detail, benchmark_resolved=resolved)
 
 
@@ -101,6 +99,10 @@ class Published:
     def ids(self) -> set[str]:
         return self.grades.keys() | self.folders.keys()
 
+    @property
+    def named_ids(self) -> set[str]:
+        return self.ids | self.without_verdict | (self.submitted or set())
+
     def has_verdict(self, task_id: str) -> bool:
         if task_id in self.grades or task_id in self.folders:
             return True
@@ -118,7 +120,7 @@ class Published:
         grade = self.grades.get(task_id) or self._grade_from_logs(task_id, task, log)
         # SWE-bench keeps no logs of an empty patch.
         if not grade and (self.lists_only_resolved or (self.folders and patch == b"")):
-            grade = _make_grade(False)
+            grade = make_grade(False)
         if not grade:
             return None
         return grade.model_copy(update={"changes": changes_in(patch or b"")}), log
@@ -138,17 +140,17 @@ class Published:
         if refusal := re.search(r">>>>> Patch Apply Failed:?\s*((?:.+\n){0,3})", steps):
             detail = "; ".join(refusal[1].splitlines())[:300].rstrip(".")
             update = {"ending": "does_not_apply", "detail": detail}
-            return _make_grade(False).model_copy(update=update)
+            return make_grade(False).model_copy(update=update)
         if re.search(r"Timeout error: \d+ seconds exceeded\.\s*$", log[-100:]):
-            return _make_grade(False).model_copy(update={"ending": "timed_out"})
+            return make_grade(False).model_copy(update={"ending": "timed_out"})
         if not task:  # which lists the tests to look for in the log
-            return _make_grade(False, _NO_VERDICT) if steps and not log else None
+            return make_grade(False, _NO_VERDICT) if steps and not log else None
         # Late, since it brings git with it, and every report imports this file.
         from swe_eval.grading.official.swe_bench import grade_published_log
 
         if grade := grade_published_log(task, log):
             return grade
-        return _make_grade(False, _NO_VERDICT) if steps else None
+        return make_grade(False, _NO_VERDICT) if steps else None
 
 
 def read_published(path: Path, task_ids: Collection[str]) -> Published:
@@ -223,17 +225,17 @@ def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
     match data:
         case {"resolved_ids": _}:
             run = validate_fields(_RunReport, data, place)
-            yield from ((i, _make_grade(True)) for i in run.resolved_ids)
-            yield from ((i, _make_grade(False)) for i in run.unresolved_ids + run.empty_patch_ids)
-            yield from ((i, _make_grade(False, _NO_VERDICT)) for i in run.error_ids)
+            yield from ((i, make_grade(True)) for i in run.resolved_ids)
+            yield from ((i, make_grade(False)) for i in run.unresolved_ids + run.empty_patch_ids)
+            yield from ((i, make_grade(False, _NO_VERDICT)) for i in run.error_ids)
         case {"resolved": list()}:
             results = validate_fields(_Results, data, place)
-            yield from ((i, _make_grade(True)) for i in results.resolved)
-            yield from ((i, _make_grade(False, _NO_VERDICT)) for i in results.no_logs)
+            yield from ((i, make_grade(True)) for i in results.resolved)
+            yield from ((i, make_grade(False, _NO_VERDICT)) for i in results.no_logs)
         case {"run": dict(), "summary": dict(), "attempts": list()}:  # our own JSON report
             for attempt in validate_fields(_OwnReport, data, place).attempts:
                 if attempt.outcome != "ungraded":
-                    yield attempt.task_id, _make_grade(attempt.outcome == "resolved")
+                    yield attempt.task_id, make_grade(attempt.outcome == "resolved")
         case {"instance_id": str(task_id), "resolved": _}:
             yield task_id, _convert_report(data, place)
         case [dict(), *_]:
@@ -244,7 +246,7 @@ def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
                 if isinstance(value, dict) and "resolved" in value:
                     yield task_id, _convert_report(value, f"{place}: {task_id}")
                 elif value in (True, False):
-                    yield task_id, _make_grade(bool(value))
+                    yield task_id, make_grade(bool(value))
                 elif value is not None:
                     raise InputError(f"{place}: {task_id[:200]}: is not true or false. {_FORMS}")
         case _:
@@ -262,7 +264,7 @@ def _convert_report(data: Any, place: object) -> Grade:
     # Whatever its name says, this field tells whether the log was valid.
     if not (report.patch_successfully_applied or report.resolved or tests):
         found |= {"ending": "cut_short", "detail": "Its harness found no valid results in the log."}
-    return _make_grade(report.resolved).model_copy(update=found)
+    return make_grade(report.resolved).model_copy(update=found)
 
 
 def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
@@ -297,68 +299,18 @@ def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
 
 def _add_trials(published: Published, job: Path) -> None:
     """Add the verdict of each trial of a Harbor job."""
-    for trial in find_trials(job):
-        if isinstance(trial, InputError):
-            published.skipped[str(trial).partition(": ")[0]] = str(trial)
-        elif trial.task_id in published.grades:
+    from swe_eval.trajectory.formats.harbor import find_trials  # late: it brings every reader
+
+    trials, problems = find_trials(job)
+    published.skipped |= {str(path): str(error) for path, error in problems.items()}
+    for trial in trials:
+        if trial.task_name in published.grades:
             raise InputError(
-                f"{option('outcomes', str(job))}: has several trials of {trial.task_id}. Name it "
+                f"{option('outcomes', str(job))}: has several trials of {trial.task_name}. Name it "
                 "as the PATH to import, and each trial keeps its own reward."
             )
-        elif trial.grade:
-            published.grades[trial.task_id] = trial.grade
-
-
-class _TrialResult(Record):
-    task_name: str
-    rewards: dict[str, float] | None = Field(
-        None, validation_alias=AliasPath("verifier_result", "rewards")
-    )
-    exception: str | None = Field(
-        None, validation_alias=AliasPath("exception_info", "exception_type")
-    )
-
-
-@dataclass(frozen=True)
-class HarborTrial:
-    """One attempt of a Harbor job."""
-
-    folder: Path
-    task_id: str
-    grade: Grade | None  # None: its verifier was not run
-
-
-def find_trials(path: Path) -> Iterator[HarborTrial | InputError]:
-    """Find the trials in a folder, or the trial that a trajectory belongs to."""
-    if path.is_dir():
-        files = sorted(path.rglob("result.json"))
-    else:
-        files = [path.parent.parent / "result.json"] if path.parent.name == "agent" else []
-    for file in filter(Path.is_file, files):
         try:
-            data = read_json(file, "Use a whole copy.")
-            # The job has a result.json too, and so do other tools.
-            if isinstance(data, dict) and {"task_name", "trial_name"} <= data.keys():
-                result = validate_fields(_TrialResult, data, file)
-                yield HarborTrial(
-                    file.parent, result.task_name.rpartition("/")[2], _grade_trial(result, file)
-                )
+            if score := trial.score():
+                published.grades[trial.task_name] = make_grade(bool(score.resolved), score.detail)
         except InputError as error:
-            yield error
-
-
-def _grade_trial(result: _TrialResult, file: Path) -> Grade | None:
-    """Convert a trial's reward to a grade."""
-    if not result.rewards:
-        if not result.exception:
-            return None
-        detail = f"Its trial ended in {result.exception} with no reward, which counts as 0."
-        return Grade(ending="finished", detail=detail, benchmark_resolved=False)
-    if len(result.rewards) > 1 and "reward" not in result.rewards:
-        raise InputError(
-            f"{file}: has several rewards, and none named 'reward'. Give the verdicts with "
-            f"{option('outcomes')}."
-        )
-    reward = result.rewards.get("reward", max(result.rewards.values()))
-    detail = f"Its reward is {reward:g}, and resolving takes 1." if 0 < reward < 1 else ""
-    return Grade(ending="finished", detail=detail, benchmark_resolved=reward >= 1)
+            published.skipped[str(trial.folder)] = str(error)

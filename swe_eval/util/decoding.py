@@ -33,7 +33,7 @@ _SIGNATURES = {
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it.",
     b"\xfd7zXZ\0": "compressed with xz. Unpack it.",
     b"BZh91AY": "compressed with bzip2. Unpack it.",
-    b"PAR1\x15": "a Parquet file, not text. If it holds tasks or issues, end its name in .parquet.",
+    b"PAR1\x15": "a Parquet file, not text. If it holds rows, end its name in .parquet.",
     b"ARROW1\0": "a Feather file, not text. Save its rows as Parquet or JSON Lines.",
     b"\xff\xff\xff\xff": "an Arrow stream, not text. If it holds tasks, end its name in .arrow.",
     b"\xd0\xcf\x11\xe0": f"an Office file such as .xls, not text. {_AS_CSV}",
@@ -42,7 +42,7 @@ _SIGNATURES = {
     b"version https://git-lfs": "a Git LFS pointer, not the file itself. Run 'git lfs pull'.",
 }
 _ZIP_FORMATS = {
-    ".eval": "an Inspect log, which swe-eval does not read. Give its patches as predictions.",
+    ".eval": "an Inspect log. Name it as the PATH to import, and it gives its own outcomes.",
     ".xlsx": f"an Excel workbook, not text. {_AS_CSV}",
     ".ods": f"an OpenDocument spreadsheet, not text. {_AS_CSV}",
 }

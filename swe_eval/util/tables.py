@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
@@ -39,26 +40,43 @@ def read_rows(path: Path, keys: Sequence[str] = ("instance_id",)) -> Rows:
     raise InputError(f"{path}: is not a file of rows. {remedy}.")
 
 
-def _read_columns(path: Path) -> Rows:
-    """Read a Parquet or Arrow file, once it is known to fit in memory."""
+def column_names(path: Path) -> list[str]:
+    """Name the columns of a Parquet or Arrow file, without reading its rows."""
     import pyarrow.parquet
 
+    with _refusing_damage(path), open_file(path) as file:
+        if path.suffix.lower() == ".arrow":
+            return list(pyarrow.ipc.open_stream(file).schema.names)
+        return list(pyarrow.parquet.read_schema(file).names)
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    import pyarrow
+
     try:
-        with open_file(path) as file:
-            if path.suffix.lower() == ".arrow":
-                columns = chain.from_iterable(pyarrow.ipc.open_stream(file))
-                _require_small(path, map(_measure, columns))
-                file.seek(0)
-                batches = pyarrow.ipc.open_stream(file)
-            else:
-                _check_parquet(path, file)
-                batches = pyarrow.parquet.ParquetFile(file).iter_batches(100, use_threads=False)
-            for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-                yield f"{path}, row {number}", row
+        yield
     except (pyarrow.ArrowException, OverflowError, LookupError, ValueError) as error:
         raise InputError(
             f"{path}: cannot be read ({error}). Download it again; in a clone, run 'git lfs pull'."
         ) from None
+
+
+def _read_columns(path: Path) -> Rows:
+    """Read a Parquet or Arrow file, once it is known to fit in memory."""
+    import pyarrow.parquet
+
+    with _refusing_damage(path), open_file(path) as file:
+        if path.suffix.lower() == ".arrow":
+            columns = chain.from_iterable(pyarrow.ipc.open_stream(file))
+            _require_small(path, map(_measure, columns))
+            file.seek(0)
+            batches = pyarrow.ipc.open_stream(file)
+        else:
+            _check_parquet(path, file)
+            batches = pyarrow.parquet.ParquetFile(file).iter_batches(100, use_threads=False)
+        for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+            yield f"{path}, row {number}", row
 
 
 def _check_parquet(path: Path, file: io.BufferedReader) -> None:

@@ -1,67 +1,127 @@
-"""A bare list of chat messages, as OpenHands sends them to a model."""
+"""A conversation of chat messages as our events, whether its calls are native or in its text."""
 
+import re
 from collections import defaultdict, deque
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from pydantic import AliasPath, BeforeValidator, Field
-
+from swe_eval.trajectory.as_shell import SUBMIT_MARK
 from swe_eval.trajectory.events import ImportedFrom, StopReason
-from swe_eval.trajectory.formats.transcript import Content, Recorded, Transcript, call_in_text
-from swe_eval.util.files import Many, Record, validate_fields
+from swe_eval.trajectory.formats.messages import Call, Message, read_messages
+from swe_eval.trajectory.formats.mini_swe_agent import RETURN_CODE
+from swe_eval.trajectory.formats.openhands import root_in_prompt
+from swe_eval.trajectory.formats.swe_agent import action_as_call
+from swe_eval.trajectory.formats.transcript import (
+    Recorded,
+    StopWithDetail,
+    Transcript,
+    call_in_text,
+)
+
+TOOL = "a list of messages"
+_FencedStyle = Literal["swe_agent", "mini_swe_agent"]
+
+# Matching to the end, when a fence is never closed, keeps the search linear.
+_FENCED = re.compile(r"^```(\w*)[^\S\n]*\n(.*?)(^```|\Z)", re.DOTALL | re.MULTILINE)
+_MINI_LANGUAGES = ("bash", "mswea_bash_command")
+# SWE-agent ends each message with these.
+_OPEN_FILE = re.compile(r"\(Open file: ([^\n]*)\)\n")
+_FOLDER = re.compile(r"\(Current directory: (/[^\n]*)\)\n")
+_FOOTER_LENGTH = 1000
+_SUBMITS = re.compile(rf"echo {SUBMIT_MARK}")
 
 
-def _refuse_anthropic_calls(content: Any) -> Any:
-    for part in content if isinstance(content, list) else ():
-        if isinstance(part, dict) and part.get("type") == "tool_use":
-            raise ValueError("holds a call in Anthropic's shape. Convert it to OpenAI's tool_calls")
-    return content
+def read_chat(items: Any, place: str) -> Recorded:
+    """Read a bare list of messages."""
+    messages = read_messages(items, place)
+    transcript = transcribe(messages)
+    return transcript.finish(ImportedFrom(tool=TOOL), ending_of(transcript, messages), None, None)
 
 
-class _ChatCall(Record):
-    id: str | None = None
-    name: str = Field(validation_alias=AliasPath("function", "name"))
-    arguments: dict[str, Any] | str = Field("", validation_alias=AliasPath("function", "arguments"))
+def ending_of(transcript: Transcript, messages: Sequence[Message]) -> StopWithDetail:
+    """Tell whether a conversation ends by submitting, which is all that its messages can show."""
+    last = next((message for message in reversed(messages) if message.role == "assistant"), None)
+    if transcript.has_submitted or (last and _SUBMITS.search(f"{last.text} {last.calls}")):
+        return StopReason.SUBMITTED, ""
+    return StopReason.UNKNOWN, "A list of messages does not say why it ends."
 
 
-class _ChatMessage(Record):
-    # Under any other name, the model's turns would pass for the prompt.
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: Annotated[Content, BeforeValidator(_refuse_anthropic_calls)] = ""
-    reasoning_content: Content = ""
-    tool_calls: Many[_ChatCall] | None = None
-    tool_call_id: str | None = None
-
-
-class _ChatFile(Record):
-    instance_id: str | None = None
-    model: str | None = None
-    messages: Many[_ChatMessage]
-
-
-def read_chat(data: Any, place: str) -> Recorded:
-    """Read a list of messages, or an object that has one under `messages`."""
-    file = validate_fields(_ChatFile, {"messages": data} if isinstance(data, list) else data, place)
+def transcribe(messages: Sequence[Message]) -> Transcript:
+    """Turn a conversation into events, up to but not including its stop."""
     transcript = Transcript()
-    waiting = deque(file.messages)
+    style = _fenced_style(messages)
+    open_file = ""
+    waiting = deque(messages)
     while waiting:
         message = waiting.popleft()
         if message.role != "assistant":
-            transcript.tell(message.content, system=message.role == "system")
+            transcript.tell(message.text, system=message.role == "system")
+            if not transcript.steps:
+                named = root_in_prompt(message.text) or _in_footer(_FOLDER, message.text)
+                transcript.root = transcript.root or named
             continue
-        transcript.reply(message.content, message.reasoning_content)
-        results: dict[str | None, deque[str]] = defaultdict(deque)
-        while waiting and waiting[0].role == "tool":
-            result = waiting.popleft()
-            results[result.tool_call_id].append(result.content)
-        for call in message.tool_calls or ():
-            outputs = results[call.id] or results[None] or deque([""])
-            transcript.terminal_call(call.name, call.arguments, outputs.popleft())
-        written = None if message.tool_calls else call_in_text(message.content)
-        if written:
-            answered = waiting and waiting[0].role == "user"
-            transcript.terminal_call(*written, waiting.popleft().content if answered else "")
-    ending = (StopReason.UNKNOWN, "A list of messages does not say why it ends.")
-    if transcript.has_submitted:
-        ending = (StopReason.SUBMITTED, "")
-    origin = ImportedFrom(tool="a list of messages", model=file.model)
-    return transcript.finish(origin, ending, file.instance_id, None)
+        transcript.reply(message.text, message.reasoning)
+        if message.calls:
+            _add_native_calls(transcript, message.calls, waiting)
+        elif call := _written_call(message.text, style, open_file):
+            is_answered = waiting and waiting[0].role in ("user", "tool")
+            answer = waiting.popleft() if is_answered else Message("tool")
+            _add_call(transcript, call, answer)
+            open_file = _in_footer(_OPEN_FILE, answer.text) or open_file
+            transcript.folder = _in_footer(_FOLDER, answer.text) or transcript.folder
+    return transcript
+
+
+def _add_native_calls(transcript: Transcript, calls: list[Call], waiting: deque[Message]) -> None:
+    """Add a reply's calls, with the results that come next in `waiting`."""
+    results: dict[str | None, deque[Message]] = defaultdict(deque)
+    while waiting and waiting[0].role == "tool":
+        result = waiting.popleft()
+        results[result.call_id].append(result)
+    for call in calls:
+        own = results[call.id] or results[None] or deque([Message("tool")])
+        _add_call(transcript, call, own.popleft())
+    for unclaimed in results.values():  # the model saw these too
+        for result in unclaimed:
+            transcript.tell(result.text)
+
+
+def _add_call(transcript: Transcript, call: Call, result: Message) -> None:
+    if code := RETURN_CODE.match(result.text):
+        transcript.executed_call(call.name, call.arguments, result.text, int(code[1]))
+    elif result.is_error:
+        transcript.call(call.name, call.arguments, result.text, exit_code=1)
+    else:
+        transcript.terminal_call(call.name, call.arguments, result.text)
+
+
+def _fenced_style(messages: Sequence[Message]) -> _FencedStyle | None:
+    """Tell by the answers that they got whether the fenced blocks in replies were commands."""
+    if any(m.calls or (m.role == "assistant" and "<function=" in m.text) for m in messages):
+        return None
+    for message in messages:
+        if message.role == "assistant":
+            continue
+        if RETURN_CODE.match(message.text):
+            return "mini_swe_agent"
+        if message.text.startswith("OBSERVATION:") or _in_footer(_OPEN_FILE, message.text):
+            return "swe_agent"
+    return None
+
+
+def _written_call(text: str, style: _FencedStyle | None, open_file: str) -> Call | None:
+    """Read the call that is written in a reply, if it has one that its agent would have run."""
+    if not style:
+        written = call_in_text(text)
+        return Call(None, *written) if written else None
+    blocks = [(language, body.strip()) for language, body, end in _FENCED.findall(text) if end]
+    if style == "swe_agent":
+        action = blocks[-1][1] if blocks else ""
+        return Call(None, *action_as_call(action, open_file)) if action else None
+    commands = [body for language, body in blocks if language in _MINI_LANGUAGES]
+    return Call(None, "bash", {"command": commands[0]}) if len(commands) == 1 else None
+
+
+def _in_footer(pattern: re.Pattern[str], text: str) -> str | None:
+    found: list[str] = pattern.findall(text[-_FOOTER_LENGTH:])
+    return found[-1] if found else None

@@ -2,24 +2,28 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from swe_eval.errors import InputError
-from swe_eval.trajectory.formats import agent_logs
+from swe_eval.trajectory.formats import agent_logs, openhands_saved
 from swe_eval.trajectory.formats.atif import read_atif
 from swe_eval.trajectory.formats.chat import read_chat
+from swe_eval.trajectory.formats.found import SUFFIX, Found
+from swe_eval.trajectory.formats.inspect_log import read_eval_archive, read_eval_json
 from swe_eval.trajectory.formats.mini_swe_agent import read_mini_swe_agent
 from swe_eval.trajectory.formats.openhands import read_openhands
+from swe_eval.trajectory.formats.rows import CONVERSATION_KEYS, is_row, read_row
 from swe_eval.trajectory.formats.swe_agent import read_swe_agent
-from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.util.files import parse_json, read_json_texts
+from swe_eval.util.tables import column_names, read_rows
 
-KNOWN = "mini-swe-agent, SWE-agent or OpenHands, in ATIF, or a list of chat messages"
-# With Inspect's logs and packed files, which are refused by name rather than passed over.
-_SUFFIX = re.compile(r"(\.(traj|trajectory|atif))?\.(json|jsonl|traj|eval)(\.gz)?$", re.IGNORECASE)
+KNOWN = (
+    f"mini-swe-agent, SWE-agent, OpenHands, Inspect, {agent_logs.AGENTS}, in ATIF, or a list of "
+    "chat messages"
+)
 _MEANT_AS_ONE = re.compile(r"\.traj(\.json)?$|trajectory\.json$", re.IGNORECASE)
 # The files of OpenHands.
 _OUTPUT = "output.jsonl"
@@ -29,51 +33,55 @@ _PARTS = {
     re.compile(r"trajectory\..+\.json"): "trajectory.json",
     re.compile(r"output(\..+|_errors)\.jsonl(\.gz)?"): _OUTPUT,
 }
+_TABLES = (".parquet", ".arrow")
+NOT_TEXT = (".eval", *_TABLES)
 MAX_BAD_LINES = 1000
-NAMING_FOLDERS = 3  # above a file, of which one may be named after its task
 _REMEDY = "Use a whole copy, saved as UTF-8."
 
 
-@dataclass(frozen=True)
-class Found:
-    """A trajectory, and where it was read. `place` is the file, with its line if it has many."""
-
-    path: Path
-    place: str
-    recorded: Recorded
-
-    def names(self) -> list[str]:
-        """List what its task may be called, the most likely first."""
-        stem = _SUFFIX.sub("", self.path.name)
-        if declared := self.recorded.start.task_id:
-            return [declared, stem]
-        return [stem, *(folder.name for folder in self.path.parents[:NAMING_FOLDERS])]
-
-    def task_among(self, ids: Collection[str]) -> str | None:
-        return next((name for name in self.names() if name in ids), None)
-
-
 def candidate_files(path: Path) -> Iterator[Path]:
-    """List the files under a path that may hold trajectories, in a fixed order."""
+    """List the files under a path that may hold trajectories, in a fixed order.
+
+    A folder with a file for each of OpenHands' events is listed as the first of them.
+    """
     if not path.is_dir():
         yield path
         return
     for folder, subfolders, names in os.walk(path):
         # OpenHands logs each request there, with the whole conversation so far.
+        passed_over = {"llm_completions"}
+        if "events" in subfolders and _holds_events(Path(folder, "events")):
+            passed_over.update(openhands_saved.COMPANIONS)
         subfolders[:] = sorted(
-            n for n in subfolders if not n.startswith(".") and n != "llm_completions"
+            n for n in subfolders if not n.startswith(".") and n not in passed_over
         )
         # Numbered attempts go in the order of their numbers.
         subfolders.sort(key=lambda name: (len(name), name) if name.isdecimal() else (0, name))
-        for name in sorted(names):
-            is_part = any(p.fullmatch(name) and whole in names for p, whole in _PARTS.items())
-            is_unpacked = name.endswith(".gz") and name.removesuffix(".gz") in names
-            file = Path(folder, name)
-            if name.startswith(".") or is_part or is_unpacked:
-                continue
-            may_hold_one = _SUFFIX.search(name) or agent_logs.has_log_name(file)
-            if may_hold_one and not agent_logs.is_covered_by_another(file):
-                yield file
+        yield from _choose_files(Path(folder), set(names) - passed_over)
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """List the files that may hold trajectories in one folder, and none below it."""
+    return _choose_files(folder, set(next(os.walk(folder), ("", [], []))[2]))
+
+
+def _holds_events(folder: Path) -> bool:
+    return any(map(openhands_saved.is_event_file, islice(files_in(folder), 1)))
+
+
+def _choose_files(folder: Path, names: set[str]) -> Iterator[Path]:
+    if first_event := openhands_saved.first_event_file(folder, names):
+        yield first_event
+        return
+    for name in sorted(names):
+        is_part = any(p.fullmatch(name) and whole in names for p, whole in _PARTS.items())
+        is_unpacked = name.endswith(".gz") and name.removesuffix(".gz") in names
+        file = folder / name
+        if name.startswith(".") or is_part or is_unpacked:
+            continue
+        may_hold_one = SUFFIX.search(name) or agent_logs.has_log_name(file)
+        if may_hold_one and not agent_logs.is_covered_by_another(file):
+            yield file
 
 
 def read_file(path: Path) -> Iterator[Found | InputError]:
@@ -82,21 +90,20 @@ def read_file(path: Path) -> Iterator[Found | InputError]:
     Gives nothing if the file holds something else, such as predictions.
     """
     try:
-        if recorded := agent_logs.read_agent_log(path):
+        if path.suffix.lower() == ".eval":
+            yield from read_eval_archive(path)
+        elif path.suffix.lower() in _TABLES:
+            yield from _read_each(_read_table(path))
+        elif openhands_saved.is_event_file(path):
+            yield Found(path, str(path.parent), openhands_saved.read_event_folder(path.parent))
+        elif recorded := agent_logs.read_agent_log(path):
             yield Found(path, str(path), recorded)
-            return
+        elif path.name in (_OUTPUT, _ERRORS):
+            yield from _read_each(_join_events(_read_openhands_records(path)))
+        else:
+            yield from _read_each(_join_events(_read_records(path)))
     except InputError as error:
         yield error
-        return
-    read = _read_openhands_records if path.name in (_OUTPUT, _ERRORS) else _read_records
-    for record in read(path):
-        if isinstance(record, InputError):
-            yield record
-            continue
-        try:
-            yield from _recognise(record.data, record.place, record.path)
-        except InputError as error:
-            yield error
 
 
 class _JsonRecord(NamedTuple):
@@ -105,6 +112,7 @@ class _JsonRecord(NamedTuple):
     path: Path
     place: str
     data: Any
+    number: int | None = None  # among the lines or the items of its file, if that has such
 
     @property
     def instance_id(self) -> str | None:
@@ -115,9 +123,11 @@ class _JsonRecord(NamedTuple):
 def _read_records(path: Path) -> Iterator[_JsonRecord | InputError]:
     bad_lines = 0
     try:
-        for place, text in read_json_texts(path):
+        for number, (place, text) in enumerate(read_json_texts(path), 1):
             try:
-                yield from _split_list(_JsonRecord(path, place, parse_json(text, place, _REMEDY)))
+                data = parse_json(text, place, _REMEDY)
+                line = None if place == str(path) else number
+                yield from _split_list(_JsonRecord(path, place, data, line))
             except InputError as error:
                 yield error
                 bad_lines += 1
@@ -131,13 +141,37 @@ def _read_records(path: Path) -> Iterator[_JsonRecord | InputError]:
 
 
 def _split_list(record: _JsonRecord) -> Iterator[_JsonRecord]:
-    """Give each item of a list of OpenHands' records, as `jq -s` saves them; else the whole."""
-    match record.data:
-        case [{"instance_id": _, "history": _}, *_]:
-            for number, item in enumerate(record.data, 1):
-                yield _JsonRecord(record.path, f"{record.place}, record {number}", item)
-        case _:
-            yield record
+    """Give each item of a list of rows, or of OpenHands' records; else the whole."""
+    first = record.data[0] if record.data and isinstance(record.data, list) else None
+    if is_row(first) or (isinstance(first, dict) and {"instance_id", "history"} <= first.keys()):
+        for number, item in enumerate(record.data, 1):
+            yield _JsonRecord(record.path, f"{record.place}, record {number}", item, number)
+    else:
+        yield record
+
+
+def _read_table(path: Path) -> Iterator[_JsonRecord]:
+    """Read the rows of a Parquet or Arrow file, if they are conversations."""
+    if set(column_names(path)) & {*CONVERSATION_KEYS, "history"}:
+        for number, (place, row) in enumerate(read_rows(path), 1):
+            yield _JsonRecord(path, place, row, number)
+
+
+def _join_events(
+    records: Iterator[_JsonRecord | InputError],
+) -> Iterator[_JsonRecord | InputError]:
+    """Make one record of a file that has one of OpenHands' events on each line."""
+    first = next(records, None)
+    if isinstance(first, _JsonRecord) and first.number and openhands_saved.is_event(first.data):
+        events = [first.data]
+        for record in records:
+            if isinstance(record, InputError):
+                raise record
+            events.append(record.data)
+        first = _JsonRecord(first.path, str(first.path), events)
+    if first:
+        yield first
+        yield from records
 
 
 def _read_openhands_records(path: Path) -> Iterator[_JsonRecord | InputError]:
@@ -170,23 +204,48 @@ def _read_openhands_records(path: Path) -> Iterator[_JsonRecord | InputError]:
         seen.update(last_tries)
 
 
-def _recognise(data: Any, place: str, path: Path) -> Iterator[Found]:
+def _read_each(records: Iterable[_JsonRecord | InputError]) -> Iterator[Found | InputError]:
+    for record in records:
+        try:
+            yield from [record] if isinstance(record, InputError) else _recognise(record)
+        except InputError as error:
+            yield error
+
+
+def _recognise(record: _JsonRecord) -> Iterator[Found | InputError]:
     """Read a JSON value with the reader that its keys call for, if there is one."""
+    path, place, data, number = record
     match data:
-        case {"messages": _, "info": _}:
+        case {"messages": _, "info": _} if _is_of_a_tool(data):
             recorded = read_mini_swe_agent(data, place)
-        case {"trajectory": _, "info": _}:
+        case {"trajectory": _, "info": _} if not is_row(data):
             recorded = read_swe_agent(data, place)
         case {"instance_id": _, "history": _}:
             recorded = read_openhands(data, place)
-        case {"instance_id": _, "error": str(), "test_result": _}:  # saved without its nulls
-            recorded = read_openhands(data | {"history": []}, place)
-        case {"agent": _, "steps": _}:
+        case {"instance_id": _, "error": str(), "test_result": _} if not is_row(data):
+            recorded = read_openhands(data | {"history": []}, place)  # saved without its nulls
+        case {"agent": _, "steps": _} if not is_row(data):
             recorded = read_atif(data, place, path)
-        case [{"role": _}, *_] | {"messages": [{"role": _}, *_]}:
+        case {"eval": dict(), "samples": list()}:
+            yield from read_eval_json(data, place, path)
+            return
+        case [{"role": _}, *_] if number is None:
             recorded = read_chat(data, place)
+        case [{"role": _}, *_]:
+            yield read_row({"messages": data}, place, path, number)
+            return
+        case _ if is_row(data):
+            yield read_row(data, place, path, number)
+            return
+        case _ if events := openhands_saved.events_in(data):
+            recorded = openhands_saved.read_events(events, place)
         case _:
             if _MEANT_AS_ONE.search(path.name):
                 raise InputError(f"{place}: is no trajectory of {KNOWN}. {_REMEDY}")
             return
     yield Found(path, place, recorded)
+
+
+def _is_of_a_tool(data: dict[str, Any]) -> bool:
+    """Tell mini-swe-agent's file from a row that has an `info` of its own, and an outcome."""
+    return "trajectory_format" in data or not data.keys() & {"resolved", "reward"}

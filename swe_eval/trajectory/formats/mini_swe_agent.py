@@ -25,7 +25,7 @@ _TEXT_FORMAT = "mini-swe-agent-1"
 _ACTIONS_FORMAT = "mini-swe-agent-1.1"
 # Matching to the end, when a fence is never closed, keeps the search linear.
 _FENCED_COMMAND = re.compile(r"```bash[^\S\n]*\n(.*?)(\n```|\Z)", re.DOTALL)
-_RETURN_CODE = re.compile(r"<returncode>(-?\d{1,18})</returncode>")
+RETURN_CODE = re.compile(r"<returncode>(-?\d{1,18})</returncode>")
 _REASONS = {
     "Submitted": StopReason.SUBMITTED,
     "TimeExceeded": StopReason.TIME_LIMIT,
@@ -158,7 +158,7 @@ def _add_call(transcript: Transcript, command: str, result: _MiniMessage | None)
     output = result.content if result else ""
     code = result.returncode if result else None
     if code is None:  # the text format has it only in the output
-        if shown := _RETURN_CODE.match(output):
+        if shown := RETURN_CODE.match(output):
             code = int(shown[1])
         elif "timed out and has been killed" in output:
             code = TIMED_OUT_EXIT_CODE

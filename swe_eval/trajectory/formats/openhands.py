@@ -1,10 +1,12 @@
-"""A line of OpenHands' output.jsonl, from its own event stream or from its SDK."""
+"""OpenHands' events, of its own stream (V0) or its SDK (V1), as in a line of its output.jsonl."""
 
+import re
+from collections import defaultdict, deque
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, Field
 
-from swe_eval.trajectory.events import EDITOR, ImportedFrom, StopReason
+from swe_eval.trajectory.events import EDITOR, ImportedFrom, StopReason, ToolCall
 from swe_eval.trajectory.formats.transcript import (
     TIMED_OUT_EXIT_CODE,
     ApiUsage,
@@ -20,6 +22,10 @@ from swe_eval.util.files import Many, Record, validate_fields
 _RESPONSE = ("tool_call_metadata", "model_response")
 _TOOL_OF_ACTION = {"run": "bash", "read": EDITOR, "write": EDITOR, "edit": EDITOR}
 _LOOP_LENGTH = 3  # the shortest repetition that OpenHands takes for being stuck
+# The SDK's prompts for benchmarks have no <uploaded_files>.
+_NAMED_ROOT = re.compile(r"code repository in the directory (/[\w./-]*[\w-])")
+_WORKING_FOLDER = re.compile(r"Your current working directory is: (/[^\n]*)")
+_IN_WORKSPACE = re.compile(r"/workspace/([\w.-]*\w)")
 
 
 def _flatten_pairs(history: Any) -> Any:
@@ -29,8 +35,10 @@ def _flatten_pairs(history: Any) -> Any:
     return [event for item in history for event in (item if isinstance(item, list) else [item])]
 
 
-class _OutputLine(Record):
-    instance_id: str | int
+class Conversation(Record):
+    """The events of one attempt, and what a line of output.jsonl says beside them."""
+
+    instance_id: str | int | None = None
     error: str | None = None
     patch: str | None = Field(None, validation_alias=AliasPath("test_result", "git_patch"))
     history: Annotated[Many[dict[str, Any]], BeforeValidator(_flatten_pairs)]
@@ -49,6 +57,15 @@ class _OutputLine(Record):
     )
 
 
+class _OutputLine(Conversation):
+    instance_id: str | int
+
+
+class _ModelCall(Record):
+    id: str | None = None
+    arguments: Any = Field(None, validation_alias=AliasPath("function", "arguments"))
+
+
 class _StreamEvent(Record):
     id: int | None = None
     source: str | None = None
@@ -59,6 +76,19 @@ class _StreamEvent(Record):
     cause: int | None = None
     response_id: str | None = Field(None, validation_alias=AliasPath(*_RESPONSE, "id"))
     usage: ApiUsage | None = Field(None, validation_alias=AliasPath(*_RESPONSE, "usage"))
+    model: str | None = Field(None, validation_alias=AliasPath(*_RESPONSE, "model"))
+    cost: float | None = Field(None, validation_alias=AliasPath("llm_metrics", "accumulated_cost"))
+    call_id: str | None = Field(
+        None, validation_alias=AliasPath("tool_call_metadata", "tool_call_id")
+    )
+    calls: Many[_ModelCall] | None = Field(
+        None, validation_alias=AliasPath(*_RESPONSE, "choices", 0, "message", "tool_calls")
+    )
+    shown: str | None = Field(
+        None, validation_alias=AliasPath("extras", "formatted_output_and_error")
+    )
+    state: str | None = Field(None, validation_alias=AliasPath("extras", "agent_state"))
+    reason: str | None = Field(None, validation_alias=AliasPath("extras", "reason"))
     exit_code: Integer | None = Field(
         None,
         validation_alias=AliasChoices(
@@ -82,9 +112,11 @@ class _SdkEvent(Record):
             "detail",
             AliasPath("llm_message", "content"),
             AliasPath("observation", "content"),
+            AliasPath("observation", "output"),
         ),
     )
     code: str = ""
+    tools: Any = None
     reasoning_content: Content = ""
     llm_response_id: str | None = None
     tool_call_id: str | None = None
@@ -105,39 +137,76 @@ class _SdkEvent(Record):
 def read_openhands(data: Any, place: str) -> Recorded:
     """Read one line of output.jsonl. `place` names it in errors."""
     line = validate_fields(_OutputLine, data, place)
-    transcript = Transcript()
+    return read_conversation(line.model_copy(update={"patch": line.patch or ""}), place)
+
+
+def read_conversation(line: Conversation, place: str, *, is_cut_off: bool = False) -> Recorded:
+    """Turn OpenHands' events into ours. If `is_cut_off`, its last events are lost."""
     numbered = [(event, f"{place}: history.{n}") for n, event in enumerate(line.history)]
-    error = line.error
+    error, model, cost = line.error, line.model, line.cost
     rejected = 0
     if any("kind" in event for event in line.history):
         events = [validate_fields(_SdkEvent, *item) for item in numbered]
+        transcript = Transcript(root=_find_sdk_root(events, str(line.instance_id or "")))
         _add_sdk_events(transcript, events)
         failures = [f"{e.code}: {e.text}" for e in events if e.kind == "ConversationErrorEvent"]
         if failures and not (error or transcript.has_submitted):
             error = failures[-1]
     else:
-        rejected = _add_stream_events(
-            transcript, [validate_fields(_StreamEvent, *item) for item in numbered], line
-        )
-    ending: StopWithDetail = (StopReason.UNKNOWN, "It ended without finishing, and gave no reason.")
+        stream = [validate_fields(_StreamEvent, *item) for item in numbered]
+        transcript = Transcript()
+        if not line.instance_id:  # a benchmark's prompt names the repository
+            transcript.root = next((event.folder for event in stream if event.folder), None)
+            model = model or next((event.model for event in stream if event.model), None)
+            cost = cost or max((event.cost or 0 for event in stream), default=None)
+        rejected = _add_stream_events(transcript, stream, line)
+        states = [event for event in stream if event.state]
+        if states and states[-1].state == "error":
+            error = error or states[-1].reason or "Its agent's state is 'error'."
+    ending = None if is_cut_off else _ending(transcript, error, rejected)
+    usage = line.usage.by_kind() if line.usage else None
+    origin = ImportedFrom(tool="OpenHands", model=model, cost_usd=cost or None, usage=usage)
+    task_id = None if line.instance_id is None else str(line.instance_id)
+    return transcript.finish(origin, ending, task_id, line.patch)
+
+
+def _ending(transcript: Transcript, error: str | None, rejected: int) -> StopWithDetail:
     if error:
         ending = ending_of_exception(error)
         if ending[0] is StopReason.STUCK and rejected >= _LOOP_LENGTH:
-            ending = (
-                StopReason.FORMAT_ERRORS,
-                f"{rejected} replies in a row had no usable call. {error}",
-            )
-    elif transcript.has_submitted:
-        ending = (StopReason.SUBMITTED, "")
-    usage = line.usage.by_kind() if line.usage else None
-    origin = ImportedFrom(
-        tool="OpenHands", model=line.model, cost_usd=line.cost or None, usage=usage
-    )
-    return transcript.finish(origin, ending, str(line.instance_id), line.patch or "")
+            detail = f"{rejected} replies in a row had no usable call. {error}"
+            return StopReason.FORMAT_ERRORS, detail
+        return ending
+    if transcript.has_submitted:
+        return StopReason.SUBMITTED, ""
+    return StopReason.UNKNOWN, "It ended without finishing, and gave no reason."
+
+
+def root_in_prompt(prompt: str) -> str | None:
+    """Give the folder that a prompt of OpenHands' benchmarks says the repository is in."""
+    named = _NAMED_ROOT.search(prompt)
+    return named[1] if named else None
+
+
+def _find_sdk_root(events: list[_SdkEvent], task_id: str) -> str | None:
+    """Find the repository, which the SDK's benchmarks copy to /workspace/REPO.
+
+    Their shell starts in /workspace, so that its folder is only the last resort.
+    """
+    prompts = (e.text for e in events if e.kind == "MessageEvent" and e.source != "agent")
+    if named := root_in_prompt(next(prompts, "")):
+        return named
+    for event in events:
+        for name in _IN_WORKSPACE.findall(event.arguments):
+            if f"__{name}-" in task_id:
+                return f"/workspace/{name}"
+    tools = (t for e in events if isinstance(e.tools, list) for t in e.tools if isinstance(t, dict))
+    started = (_WORKING_FOLDER.search(str(tool.get("description"))) for tool in tools)
+    return next((found[1].rstrip("/") or None for found in started if found), None)
 
 
 def _add_stream_events(
-    transcript: Transcript, events: list[_StreamEvent], line: _OutputLine
+    transcript: Transcript, events: list[_StreamEvent], line: Conversation
 ) -> int:
     """Add the events, and count the replies in a row at the end that had no usable call."""
     results: dict[int | None, _StreamEvent] = {
@@ -180,6 +249,12 @@ def _add_call(
     elif action == "write":
         arguments |= {"command": "create", "file_text": arguments.get("content")}
     output = result.content
+    if "translated_ipython_code" in arguments:  # older releases keep the call only as it was made
+        made = (call.arguments for call in event.calls or () if call.id == event.call_id)
+        arguments = (
+            ToolCall(id="", name="", arguments=str(next(made, ""))).parsed_arguments() or arguments
+        )
+        output = result.shown or output
     if limit and 0 < limit < len(output):  # as it was cut for the model
         output = f"{output[: limit // 2]}\n[... cut ...]\n{output[-(limit // 2) :]}"
     code = result.exit_code
@@ -191,7 +266,10 @@ def _add_call(
 
 def _add_sdk_events(transcript: Transcript, events: list[_SdkEvent]) -> None:
     answers = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
-    results = {event.tool_call_id: event for event in events if event.kind in answers}
+    results = defaultdict[str | None, deque[_SdkEvent]](deque)  # some servers repeat their ids
+    for event in events:
+        if event.kind in answers:
+            results[event.tool_call_id].append(event)
     response = None
     for event in events:
         if event.kind == "SystemPromptEvent":
@@ -203,7 +281,8 @@ def _add_sdk_events(transcript: Transcript, events: list[_SdkEvent]) -> None:
                 transcript.reply(event.text, event.reasoning_content)
             response = event.llm_response_id
         if event.kind == "ActionEvent":
-            result = results.get(event.tool_call_id) or _SdkEvent(kind="ObservationEvent")
+            own = results[event.tool_call_id]
+            result = own.popleft() if own else _SdkEvent(kind="ObservationEvent")
             code = 1 if result.is_error and result.exit_code is None else result.exit_code
             if result.kind == "ObservationEvent":
                 transcript.executed_call(event.tool_name, event.arguments, result.text, code)

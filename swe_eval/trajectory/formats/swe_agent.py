@@ -123,7 +123,7 @@ def read_swe_agent(data: Any, place: str) -> Recorded:
                 turns.popleft()
         transcript.reply(step.response)
         if step.action.strip():
-            name, arguments = _as_call(step)
+            name, arguments = action_as_call(step.action.strip(), step.state.open_file)
             if _CANCELLED.search(output):
                 transcript.call(name, arguments, output, status="timed_out")
             else:
@@ -143,10 +143,8 @@ def read_swe_agent(data: Any, place: str) -> Recorded:
     return transcript.finish(origin, ending, None, patch)
 
 
-def _as_call(step: _SweAgentStep) -> tuple[str, dict[str, Any]]:
+def action_as_call(action: str, open_file: str) -> tuple[str, dict[str, Any]]:
     """Tell from a line of shell which tool it calls, and with what arguments."""
-    action = step.action.strip()
-    open_file = step.state.open_file
     program = action.split(maxsplit=1)[0]
     if program in ("submit", "exit_forfeit", *_SEARCHES):
         rest = action.removeprefix(program).strip()
@@ -190,12 +188,22 @@ def _ending(file: _SweAgentFile) -> StopWithDetail | None:
     limit = file.replay_config.call_limit
     if not info.exit_status or info.exit_status == "early_exit":
         return None
-    # "submitted (exit_cost)" says that a patch was salvaged.
-    status = info.exit_status.removeprefix("submitted (").removesuffix(")")
+    status = _without_salvage(info.exit_status)
     if status == "exit_cost" and limit and info.calls >= limit:
         return StopReason.STEP_LIMIT, f"It exited with exit_cost, at its limit of {limit} calls."
-    if status in _REASONS:
-        return _REASONS[status], "" if status == "submitted" else f"It exited with {status}."
-    return ending_of_exception(
+    return ending_of_status(status) or ending_of_exception(
         f"{status}: {file.trajectory[-1].response if file.trajectory else ''}"
     )
+
+
+def ending_of_status(exit_status: str) -> StopWithDetail | None:
+    """Give the stop reason that one of SWE-agent's exit statuses stands for."""
+    status = _without_salvage(exit_status)
+    if status not in _REASONS:
+        return None
+    return _REASONS[status], "" if status == "submitted" else f"It exited with {status}."
+
+
+def _without_salvage(exit_status: str) -> str:
+    # "submitted (exit_cost)" says that a patch was salvaged.
+    return exit_status.removeprefix("submitted (").removesuffix(")")

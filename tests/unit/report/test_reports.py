@@ -65,5 +65,5 @@ def test_repositories_are_named_without_hosts_or_folders_and_are_not_merged():
         "https://h.example/org/a.git/",
         "../x/a",
     ]
-    tasks = {repo: SimpleNamespace(repo=repo, family=None) for repo in repos}
+    tasks = {repo: SimpleNamespace(repo=repo, family=None, is_known=True) for repo in repos}
     assert list(repository_names(tasks).values()) == ["shop", "shop (2)", "org/a", "a"]

@@ -76,8 +76,8 @@ REFUSED = [
     (scaffold, "s.yaml", "extends: " + "a" * 300, "there is no scaffold"),
     (scaffold, "s.yaml", 'tools: ["a\\0.py:b"]', "names no file"),
     (scaffold, "s.yaml", "limits: {steps: 1:30}", "limits.steps"),
-    (trajectory, "t.json", '[{"role": "human", "content": "a"}]', "messages.0.role"),
-    (trajectory, "t.json", '[{"role": "user", "content": [{"type": "tool_use"}]}]', "tool_calls"),
+    (trajectory, "t.json", '[{"role": "critic", "content": "a"}]', "messages.0.role"),
+    (trajectory, "t.json", '[{"role": "user"}, {"content": "a"}]', "has no role"),
 ]
 
 
