@@ -68,15 +68,16 @@ class TokenCount:
     def add(self, event: Event) -> None:
         """Take an event of the trajectory into the count."""
         if isinstance(event, Compaction):
-            self._restart(estimated=event.tokens_after)
+            self.restart(estimated=event.tokens_after)
         elif isinstance(event, Fork):  # the next model may count fewer
-            self._restart(estimated=self.tokens)
+            self.restart(estimated=self.tokens)
         # A server that quietly truncates stops counting up.
         elif isinstance(event, Reply) and event.usage and event.usage.prompt > self._counted:
-            self._restart(counted=event.usage.prompt)
+            self.restart(counted=event.usage.prompt)
         self._characters += count_characters(event)
 
-    def _restart(self, *, counted: int = 0, estimated: int = 0) -> None:
+    def restart(self, *, counted: int = 0, estimated: int = 0) -> None:
+        """Count on from so many tokens, as the provider counted them or as we estimate."""
         self._counted = counted
         self._characters = estimated * CHARACTERS_PER_TOKEN
 

@@ -12,7 +12,7 @@ from swe_eval.store.predictions import read_predictions
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
-from swe_eval.trajectory.formats.atif import as_atif
+from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.log import start_of
 from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.files import AnyPath, expand_path
@@ -124,7 +124,7 @@ def _write_predictions(
 def _write_atif(
     run: RunFolder, tasks: Mapping[str, TaskRecord], attempts: Sequence[AttemptFolder], path: Path
 ) -> int:
-    model = run.config().model
+    model, scaffold = run.config().model, run.config().scaffold_name
     lacking = []
     for attempt in attempts:
         events = attempt.events()
@@ -137,7 +137,7 @@ def _write_atif(
         verdicts = result.model_dump(include={"outcome", "benchmark_outcome"}, exclude_none=True)
         text = None if patch is None else _decode_patch(attempt.task_id, patch)
         file = path / attempt.task_id / str(attempt.number) / "trajectory.json"
-        _write_json(file, as_atif(start, events, model, text, verdicts))
+        _write_json(file, as_atif(start, events, model, text, verdicts, scaffold))
     if len(lacking) == len(attempts):
         raise InputError(
             f"{run.path}: has no trajectory. "

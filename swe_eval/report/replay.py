@@ -1,26 +1,31 @@
 """A trajectory as text: event by event as it happens, or a whole attempt with its ending."""
 
 import textwrap
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from rich.console import Console
 
-from swe_eval.report.attempt_view import (
-    check_step,
+from swe_eval.report.attempt_view import check_step
+from swe_eval.report.call_text import format_call
+from swe_eval.report.event_text import (
     describe_compaction,
     describe_extra_request,
+    describe_request,
     describe_restoring,
-    format_call,
     format_usage,
+    setting_of,
 )
 from swe_eval.report.findings import describe_attempt
 from swe_eval.report.run_document import OUTCOME_TONES
+from swe_eval.report.steps import step_numbers
 from swe_eval.report.terminal import TONE_STYLES, say, say_diff, strip_colours
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.trajectory.conversations import SubAgents
 from swe_eval.trajectory.events import (
+    MAIN,
     Compaction,
     Event,
     ExtraRequest,
@@ -32,14 +37,16 @@ from swe_eval.trajectory.events import (
     Restored,
     Start,
     Stop,
+    SubAgent,
     ToolCall,
     ToolResult,
 )
-from swe_eval.trajectory.log import text_of
+from swe_eval.trajectory.log import has_foreign_tools, text_of
 from swe_eval.util.formatting import pluralize
 
 MAX_PATCH_LINES = 400
-HEADING_WIDTH = 72
+HEADING_WIDTH = 71
+MAX_MARGIN = 5  # bars, of which a sub-agent has one more than its parent
 # How much of a long text is printed while an attempt is streamed.
 BRIEF_LINES = 16
 BRIEF_LINE_LENGTH = 1000
@@ -54,83 +61,150 @@ class _PendingCall:
 
 
 class StepPrinter:
-    """Prints a trajectory's events in order, each call just above its result."""
+    """Prints a trajectory's events in order, each call just above its result.
+
+    A sub-agent's lines stand behind a bar, and a heading marks each change of conversation.
+    """
 
     def __init__(self, *, brief: bool = False) -> None:
         self._brief = brief
         self._last_prompt = ""
-        self._pending = deque[_PendingCall]()
+        self._has_foreign_tools = False
+        self._sub_agents = SubAgents()
+        self._pending = defaultdict[str, deque[_PendingCall]](deque)  # by conversation
+        self._last_steps: dict[str, int] = {}  # by conversation
+        self._conversation = MAIN  # that was printed last
+        self._console: Console | None = None
 
-    def show(self, console: Console, event: Event) -> None:
+    def show(self, console: Console | None, event: Event) -> None:
+        """Print an event. With no `console`, only take note of it for those that follow."""
+        self._console = console
+        if isinstance(event, ToolResult):
+            self._print_tool_result(event)
+        self._sub_agents.add(event)
         match event:
             case Start():
-                _print_heading(console, "prompt")
-                self._print_prompt(console, event)
+                self._print_start(event)
+            case SubAgent():
+                self._print_sub_agent(event)
             case Reply():
-                self._print_reply(console, event)
-            case ToolResult():
-                self._print_tool_result(console, event)
+                self._print_reply(event)
             case Notice():
-                self._print_indented(console, event.text.strip(), "yellow")
+                self._go_back_to(event.conversation)
+                self._print_indented(event.text.strip(), "yellow")
             case Request():
-                self._print_request(console, event)
+                self._print_request(event)
             case Compaction():
-                _print_heading(console, f"compaction{format_usage(event.reply)}")
-                say(console, describe_compaction(event), "magenta")
-                self._print_indented(console, event.summary or "", "dim")
+                self._print_heading(event.conversation, "compaction", event.reply)
+                said = describe_compaction(event, self._sub_agents, self._has_foreign_tools)
+                self._say(said, "magenta")
+                self._print_indented(event.summary or "", "dim")
             case Fork():
-                _print_heading(console, f"fork after step {event.step}")
-                self._print_prompt(console, event.start)
-                say(console, f"Hint: {event.hint}" if event.hint else "No hint.", "magenta")
-            case ExtraRequest():
-                say(console, describe_extra_request(event), "magenta")
-            case Restored():
+                self._print_heading(MAIN, f"fork after step {event.step}")
+                self._print_prompt(event.start)
+                self._say(f"Hint: {event.hint}" if event.hint else "No hint.", "magenta")
+            case ExtraRequest() if console:
+                say(console, self._shorten(describe_extra_request(event)), "magenta")
+            case Restored() if console:
                 say(console, describe_restoring(event), "magenta")
-            case Stop():
+            case Stop() if console:
                 say(console, f"\nStopped: {event.reason}. {event.detail}".rstrip(), "bold")
 
-    def _print_prompt(self, console: Console, start: Start) -> None:
-        prompt = f"{start.system_prompt.strip()}\n\n{start.task_prompt.strip()}".strip()
+    def _print_start(self, start: Start) -> None:
+        self._has_foreign_tools = has_foreign_tools([start])
+        self._sub_agents = SubAgents()
+        self._print_heading(MAIN, "prompt")
+        if start.program_version:
+            self._say(f"The agent's program: {start.program_version}", "magenta")
+        self._print_prompt(start)
+
+    def _print_prompt(self, start: Start) -> None:
+        system = start.system_prompt.strip()
+        if self._has_foreign_tools:  # whose system prompt fills many screens
+            system = self._shorten(system)
+        prompt = f"{system}\n\n{start.task_prompt.strip()}".strip()
         if prompt != self._last_prompt:
-            say(console, prompt, "dim")
+            self._say(prompt, "dim")
         self._last_prompt = prompt
 
-    def _print_reply(self, console: Console, reply: Reply) -> None:
-        _print_heading(console, f"step {reply.step}{format_usage(reply)}")
-        for text, style in ((reply.reasoning, "dim italic"), (reply.text, "")):
-            if text.strip():
-                say(console, self._shorten(text.strip()), style)
-        self._pending = deque(_PendingCall(call, reply.calls_are_in_text) for call in reply.calls)
-        self._print_next_call(console)
+    def _print_sub_agent(self, opening: SubAgent) -> None:
+        delegation = self._sub_agents.by_conversation[opening.conversation]
+        self._print_heading(opening.conversation, "prompt")
+        if not self._brief and (setting := setting_of(delegation)):
+            self._say(setting, "dim")
+        self._say(f"{describe_request(delegation, self._sub_agents)}:", "bold green")
+        self._print_indented(delegation.request.strip(), "")
 
-    def _print_tool_result(self, console: Console, result: ToolResult) -> None:
-        expected = self._pending[0].call.command if self._pending else None
+    def _print_reply(self, reply: Reply) -> None:
+        self._last_steps[reply.conversation] = reply.step
+        self._print_heading(reply.conversation, f"step {reply.step}", reply)
+        if reply.reasoning.strip():
+            self._say(self._shorten(reply.reasoning.strip()), "dim italic")
+        if text := reply.text.strip():
+            if not reply.calls and (name := self._sub_agents.name_of(reply.conversation)):
+                self._say(f"{name.capitalize()} reported:", "bold green")
+            self._say(self._shorten(text), "")
+        pending = deque(_PendingCall(call, reply.calls_are_in_text) for call in reply.calls)
+        self._pending[reply.conversation] = pending
+        self._print_next_call(pending)
+
+    def _print_tool_result(self, result: ToolResult) -> None:
+        pending = self._pending[result.conversation]
+        if self._go_back_to(result.conversation) and pending:
+            self._say(format_call(pending[0].call).partition("\n")[0], "bold cyan")
+        if (delegation := self._sub_agents.answered_by(result)) and delegation.last_reply:
+            self._say(f"From {delegation.name}:", "bold green")
+        expected = pending[0].call.command if pending else None
         if result.call and (expected is None or expected != result.call.command):
             # An agent's class ran this, and the model did not ask for it.
-            say(console, self._shorten(format_call(result.call)), "bold cyan")
-        elif self._pending:
-            self._pending.popleft()
+            self._say(self._shorten(format_call(result.call)), "bold cyan")
+        elif pending:
+            pending.popleft()
         if result.operations and not (self._brief or result.call):
             for operation in result.operations:
-                self._print_indented(console, f"({format_operation(operation)})", "dim cyan")
+                self._print_indented(f"({format_operation(operation)})", "dim cyan")
         style = "dim" if result.status == "ran" else "yellow"
-        self._print_indented(console, strip_colours(result.output), style)
-        self._print_next_call(console)
+        self._print_indented(strip_colours(result.output), style)
+        self._print_next_call(pending)
 
-    def _print_next_call(self, console: Console) -> None:
-        if self._pending and not self._pending[0].is_printed:
-            say(console, self._shorten(format_call(self._pending[0].call)), "bold cyan")
-            self._pending[0].is_printed = True
+    def _print_next_call(self, pending: deque[_PendingCall]) -> None:
+        if pending and not pending[0].is_printed:
+            self._say(self._shorten(format_call(pending[0].call)), "bold cyan")
+            pending[0].is_printed = True
 
-    def _print_request(self, console: Console, request: Request) -> None:
+    def _print_request(self, request: Request) -> None:
         for message in request.messages:
             if message["role"] != "assistant" and not (self._brief and message["role"] == "tool"):
-                say(console, f"  sent as {message['role']}:", "dim italic")
-                self._print_indented(console, text_of(message).strip(), "dim")
+                self._say(f"  sent as {message['role']}:", "dim italic")
+                self._print_indented(text_of(message).strip(), "dim")
 
-    def _print_indented(self, console: Console, text: str, style: str) -> None:
+    def _go_back_to(self, conversation: str) -> bool:
+        """Print a heading if another conversation was printed last, and say whether one was."""
+        if conversation == self._conversation:
+            return False
+        step = self._last_steps.get(conversation)
+        self._print_heading(conversation, f"step {step}, continued" if step else "prompt")
+        return True
+
+    def _print_heading(self, conversation: str, title: str, reply: Reply | None = None) -> None:
+        if not self._console:
+            return
+        self._conversation = conversation
+        name = self._sub_agents.name_of(conversation)
+        title = f"{name}, {title}" if name else title
+        self._console.line()
+        self._say(_heading(title + format_usage(reply)), "bold green" if name else "bold blue")
+
+    def _print_indented(self, text: str, style: str) -> None:
         if text:
-            say(console, textwrap.indent(self._shorten(text), "    "), style)
+            self._say(textwrap.indent(self._shorten(text), "    "), style)
+
+    def _say(self, text: str, style: str) -> None:
+        if not self._console:
+            return
+        delegation = self._sub_agents.by_conversation.get(self._conversation)
+        margin = "| " * min(delegation.depth, MAX_MARGIN) if delegation else ""
+        say(self._console, margin + text.replace("\n", f"\n{margin}"), style)
 
     def _shorten(self, text: str) -> str:
         if not self._brief:
@@ -146,7 +220,11 @@ class StepPrinter:
 
 
 def _print_heading(console: Console, title: str) -> None:
-    say(console, f"\n--- {title} ".ljust(HEADING_WIDTH, "-"), "bold blue")
+    say(console, f"\n{_heading(title)}", "bold blue")
+
+
+def _heading(title: str) -> str:
+    return f"--- {title} ".ljust(HEADING_WIDTH, "-")
 
 
 def format_operation(operation: Operation) -> str:
@@ -163,9 +241,9 @@ def print_attempt(
     printer = StepPrinter()
     if step is not None:
         check_step(result, step)
-        for event in attempt.events():
-            if step == (0 if isinstance(event, Start) else event.step):
-                printer.show(console, event)
+        events = attempt.events()
+        for event, shown_at in zip(events, step_numbers(events), strict=True):
+            printer.show(console if shown_at == step else None, event)
         return
     say(console, f"{task_id}, attempt {number}, by {run.config().model}", "bold")
     for event in attempt.events():

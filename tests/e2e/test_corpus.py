@@ -13,7 +13,7 @@ from swe_eval.agents.assembly import load_scaffold
 from swe_eval.agents.text_actions import calls_in
 from swe_eval.store.predictions import read_predictions
 from swe_eval.store.run_folder import RunFolder
-from swe_eval.trajectory.formats.atif import as_atif
+from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.formats.detect import candidate_files, read_file
 from swe_eval.trajectory.log import replies
 

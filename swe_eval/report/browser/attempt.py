@@ -14,8 +14,9 @@ from textual.screen import Screen
 from textual.widgets import Footer, Input, OptionList, Static, TabbedContent, TabPane
 
 from swe_eval.errors import InputError
-from swe_eval.report.attempt_view import Step, read_attempt_view, read_steps
+from swe_eval.report.attempt_view import read_attempt_view
 from swe_eval.report.browser import views
+from swe_eval.report.steps import Step, read_steps
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.run_folder import RunFolder
 

@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from rich.text import Text
 
 from swe_eval.analysis.actions import foremost
 from swe_eval.analysis.findings import SignalKind, TagKind
-from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView, Step, diff_lines
+from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView, diff_lines
 from swe_eval.report.findings import Finding
+from swe_eval.report.steps import Note, Step
 from swe_eval.report.terminal import style_text
 from swe_eval.util.formatting import dollars, pluralize, truncate_middle
 
@@ -22,6 +23,7 @@ LIGHT_GREY = "#b4bcc9"
 DARK_GREY = "#6b7280"
 PURPLE = "#c583f2"
 BLUE = "#6f9bf5"
+TEAL = "#4cc9c0"  # of sub-agents
 OUTCOMES = {"resolved": GREEN, "unresolved": RED, "error": AMBER, "ungraded": GREY}
 ACTIVITIES = {
     "search": "#45b8d6",
@@ -43,6 +45,9 @@ MAX_BAR_WIDTH = 3
 _BARS = "▁▂▃▄▅▆▇█"
 DIAGNOSIS_MARK = "▲"
 CONTACT_MARK = "◆"
+COMPACTION_MARK = "≡"
+SUB_AGENT_MARK = "─"
+_NOTES = {"notice": AMBER, "handoff": TEAL, "compaction": PURPLE}
 
 
 def join_lines(parts: Iterable[Text]) -> Text:
@@ -59,6 +64,10 @@ def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
 def heading_text(view: AttemptView) -> Text:
     result = view.result
     facts = [f"attempt {result.attempt}", pluralize(result.steps, "step")]
+    if view.sub_agents:
+        facts.append(pluralize(len(view.sub_agents), "sub-agent"))
+    if view.program_version:
+        facts.append(view.program_version)
     if result.stop_reason:
         facts.append(result.stop_reason)
     if result.failure:
@@ -68,7 +77,7 @@ def heading_text(view: AttemptView) -> Text:
     title = Text.assemble(
         style_text(result.task_id, "bold"),
         (f"  {result.outcome}  ", f"bold {OUTCOMES[result.outcome]}"),
-        (" · ".join(facts), GREY),
+        style_text(" · ".join(facts), GREY),
     )
     return join_lines([title, finding_text(view.findings[0])])
 
@@ -92,6 +101,10 @@ def timeline_text(view: AttemptView, current: int, width: int) -> Text:
             marks.append(DIAGNOSIS_MARK.center(bar_width), RED)
         elif any(step.contacts for step in group):
             marks.append(CONTACT_MARK.center(bar_width))
+        elif any(step.has_compaction for step in group):
+            marks.append(COMPACTION_MARK.center(bar_width), PURPLE)
+        elif all(step.sub_agent for step in group):
+            marks.append(SUB_AGENT_MARK * bar_width, TEAL)
         else:
             marks.append(" " * bar_width)
     return join_lines([bars, marks])
@@ -101,24 +114,37 @@ def step_label(view: AttemptView, step: Step) -> Text:
     """Draw a step's line in the list of steps."""
     if step.number == view.diagnosis_step:
         mark = Text(DIAGNOSIS_MARK, RED)
+    elif step.contacts:
+        mark = Text(CONTACT_MARK)
     else:
-        mark = Text(CONTACT_MARK if step.contacts else " ")
+        mark = Text(COMPACTION_MARK if step.has_compaction else " ", PURPLE)
+    whose = f"└{step.sub_agent.number} " if step.sub_agent else ""
     kind = (f"{step.activity if step.number else '':<7}", ACTIVITIES[step.activity])
-    return Text.assemble((f"{step.number:>3} ", GREY), mark, " ", kind, style_text(step.title))
+    return Text.assemble(
+        (f"{step.number:>3} ", GREY), mark, " ", (whose, TEAL), kind, style_text(step.title)
+    )
 
 
 def step_text(view: AttemptView, step: Step, query: str) -> Text:
     """Draw a whole step, with each match of `query` highlighted."""
     title = Text("The prompt", "bold")
     if step.number:
+        whose = f"  {step.sub_agent.name}" if step.sub_agent else ""
+        usage = f"   {_describe_usage(view, step)}"
         title = Text.assemble(
-            (f"Step {step.number}", "bold"), (f"   {_describe_usage(view, step)}", GREY)
+            (f"Step {step.number}", "bold"), (whose, f"bold {TEAL}"), (usage, GREY)
         )
     parts = [join_lines([title, *(finding_text(each, with_step=False) for each in step.findings)])]
-    said = [(step.reply.reasoning, f"italic {GREY}"), (step.thought, "")]
+    said = [*_styled_notes(step.briefing), (step.reply.reasoning, f"italic {GREY}")]
+    if step.sub_agent and step.is_report:
+        said.append((f"{step.sub_agent.name.capitalize()} reported", f"bold {TEAL}"))
+    said.append((step.thought, ""))
     for call in step.calls:
-        said += [(call.text, f"bold {BLUE}"), (call.output, LIGHT_GREY), (call.problem, RED)]
-    said += [(note, AMBER) for note in step.notes]
+        said.append((call.text, f"bold {BLUE}"))
+        if call.starts:
+            said.append((f"This starts {call.starts.name}: {call.starts.span}.", f"bold {TEAL}"))
+        said += [(call.output, LIGHT_GREY), (call.problem, RED)]
+    said += _styled_notes(step.notes)
     parts += [
         style_text(truncate_middle(t.strip("\n"), MAX_CHARACTERS), style)
         for t, style in said
@@ -130,12 +156,20 @@ def step_text(view: AttemptView, step: Step, query: str) -> Text:
     return text
 
 
+def _styled_notes(notes: list[Note]) -> Iterator[tuple[str, str]]:
+    for note in notes:
+        colour = _NOTES[note.kind]
+        yield note.title, f"bold {colour}"
+        yield note.text, LIGHT_GREY if note.title else colour
+
+
 def _describe_usage(view: AttemptView, step: Step) -> str:
     usage, cost = step.reply.usage, step.reply.cost_usd
     window = f" of {view.window:,}" if view.window else ""
     text = f"{step.context:,}{window} tokens in"
     text = f"{text}, {usage.output:,} out" if usage else f"about {text}"
-    return text if cost is None else f"{text}, {dollars(cost)}"
+    text = text if cost is None else f"{text}, {dollars(cost)}"
+    return f"{text}; compacted after step {step.compacted_after}" if step.compacted_after else text
 
 
 def diff_text(patch: str | None) -> Text:

@@ -9,8 +9,14 @@ from swe_eval.analysis.statistics import ClusteredMean, Rate, clustered_rate
 from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.scoring import mean_cost
 from swe_eval.store.records import AttemptResult
-from swe_eval.trajectory.events import Event, Start
-from swe_eval.trajectory.log import calls_with_results, replies, start_of
+from swe_eval.trajectory.events import MAIN, Event, Reply, Start, StopReason
+from swe_eval.trajectory.log import (
+    calls_with_results,
+    has_foreign_tools,
+    replies,
+    start_of,
+    stop_of,
+)
 from swe_eval.util.files import Record
 
 
@@ -89,7 +95,7 @@ class _TrajectoryTotals:
                 self.served_models.add(reply.model)
             if reply.finish_reason == "length":
                 self._counts["cut_off_replies"] += 1
-            if not reply.calls and start.action_format != "agent":
+            if not reply.calls and not _may_have_no_call(start, reply, events):
                 self._counts["replies_with_no_call"] += 1
 
     def _add_calls(self, events: Sequence[Event]) -> None:
@@ -104,11 +110,21 @@ class _TrajectoryTotals:
                 self._counts["refused_calls"] += 1
 
 
+def _may_have_no_call(start: Start, reply: Reply, events: Sequence[Event]) -> bool:
+    """Tell whether a reply needs no call, as that by which a program or a sub-agent ends."""
+    if start.action_format in ("agent", "program") or reply.conversation != MAIN:
+        return True
+    stop = stop_of(events)
+    ends_there = stop and stop.reason is StopReason.SUBMITTED and stop.step == reply.step
+    return bool(ends_there) and has_foreign_tools(events)
+
+
 def _version_of(start: Start) -> str:
     """Give the version of swe-eval, or the name and version of the tool, that made an attempt."""
     if start.origin:
         return f"{start.origin.tool} {start.origin.version or ''}".strip()
-    return (start.version or "").strip()
+    version = (start.version or "").strip()
+    return f"{version} with {start.program_version}" if start.program_version else version
 
 
 def sum_up_side(run: ComparedRun) -> Side:

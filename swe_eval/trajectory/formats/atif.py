@@ -1,30 +1,19 @@
-"""Reading and writing Harbor's Agent Trajectory Interchange Format.
+"""Reading Harbor's Agent Trajectory Interchange Format.
 
-It has no field for a task, a patch, an exit code or an ending, so ours go under `extra`.
+It has no field for a task, a patch, an exit code or an ending, so our exports have them
+under `extra`.
 """
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AliasChoices, AliasPath, Field
 
-from swe_eval import __version__
 from swe_eval.trajectory.events import (
-    Compaction,
-    Event,
-    Fork,
     ImportedFrom,
-    Notice,
-    Reply,
-    Request,
-    Start,
     StopReason,
-    ToolCall,
-    ToolResult,
-    Usage,
 )
 from swe_eval.trajectory.formats.transcript import (
     ApiUsage,
@@ -36,11 +25,9 @@ from swe_eval.trajectory.formats.transcript import (
     call_in_text,
     ending_of_exception,
 )
-from swe_eval.trajectory.log import replies, stop_of, text_of, total_cost, total_usage
 from swe_eval.util.files import Many, Record, read_json, validate_fields
 
 OURS = "swe_eval"  # our key under `extra`
-VERSION = "ATIF-v1.8"
 _REMEDY = "Use a whole copy."
 
 
@@ -196,110 +183,3 @@ def _add_step(transcript: Transcript, step: _AtifStep) -> None:
     for result in results.values():
         if result.content:
             transcript.tell(result.content)
-
-
-def as_atif(
-    start: Start, events: Sequence[Event], model: str, patch: str | None, extra: dict[str, Any]
-) -> dict[str, Any]:
-    """Write an attempt as an ATIF document, with `extra` among our own fields."""
-    steps = _atif_steps(start, events)
-    origin = start.origin or ImportedFrom(tool="swe-eval", version=__version__)
-    agent = {"name": origin.tool, "version": origin.version or "unknown"}
-    tools = [{"type": "function", "function": tool} for tool in start.tools]
-    totals = _metrics(total_usage(events), total_cost(events))
-    ours = {"task_id": start.task_id, "attempt": start.attempt, "root": start.root, "patch": patch}
-    if stop := stop_of(events):
-        ours |= {"stop_reason": stop.reason, "stop_detail": stop.detail}
-    return {
-        "schema_version": VERSION,
-        "session_id": f"{start.task_id}/{start.attempt}",
-        "agent": agent
-        | _without_empty({"model_name": origin.model or model, "tool_definitions": tools}),
-        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
-        "final_metrics": {f"total_{name}": value for name, value in totals.items()}
-        | {"total_steps": len(steps), "extra": {"model_replies": len(replies(events))}},
-        "extra": {OURS: ours | extra},
-    }
-
-
-def _atif_steps(start: Start, events: Sequence[Event]) -> list[dict[str, Any]]:
-    """Turn events into ATIF's steps.
-
-    An agent's class has its own prompts, and its calls are those that it made of the replies.
-    """
-    has_agent_class = start.action_format == "agent"
-    ids = deque[str]()  # of the calls that await their results
-    steps = [] if has_agent_class else _prompt_steps(start)
-    current: dict[str, Any] = {}
-    for event in events:
-        match event:
-            case Reply():
-                current = _agent_step(event)
-                steps.append(current)
-                if not has_agent_class:
-                    ids = deque(_add_call(current, call, event.step) for call in event.calls)
-            case ToolResult():
-                if not current:
-                    current = {"source": "agent", "message": "", "llm_call_count": 0}
-                    steps.append(current)
-                call_id = (
-                    _add_call(current, event.call, event.step) if event.call else ids.popleft()
-                )
-                ours = event.model_dump(include={"status", "exit_code"}, exclude_none=True)
-                answer = {"source_call_id": call_id, "content": event.output, "extra": {OURS: ours}}
-                current["observation"]["results"].append(answer)
-            case Notice():
-                steps.append({"source": "user", "message": event.text})
-            case Request():
-                told = (m for m in event.messages if m["role"] in ("system", "user"))
-                steps += [
-                    {"source": message["role"], "message": text_of(message)} for message in told
-                ]
-            case Compaction():
-                ours = event.model_dump(exclude={"reply", "summary"})
-                text = event.summary or f"The output of steps 1 to {event.through} was dropped."
-                steps.append({"source": "system", "message": text, "extra": {OURS: ours}})
-            case Fork():
-                prompts = _prompt_steps(event.start)
-                if not has_agent_class and prompts != steps[: len(prompts)]:
-                    steps += prompts
-                if event.hint:
-                    steps.append({"source": "user", "message": event.hint})
-    return steps
-
-
-def _prompt_steps(start: Start) -> list[dict[str, Any]]:
-    prompts = {"system": start.system_prompt, "user": start.task_prompt}
-    return [{"source": source, "message": text} for source, text in prompts.items()]
-
-
-def _agent_step(reply: Reply) -> dict[str, Any]:
-    optional = {
-        "reasoning_content": reply.reasoning,
-        "metrics": _metrics(reply.usage, reply.cost_usd),
-    }
-    return {"source": "agent", "message": reply.text} | _without_empty(optional)
-
-
-def _add_call(step: dict[str, Any], call: ToolCall, number: int) -> str:
-    """Add a call to an ATIF step, and give its id."""
-    calls = step.setdefault("tool_calls", [])
-    parsed = call.parsed_arguments()
-    step.setdefault("observation", {"results": []})
-    ours = {"arguments": call.arguments if parsed is None else None, "folder": call.folder}
-    call_id = f"call_{number}_{len(calls) + 1}"  # some servers repeat theirs
-    named = {"tool_call_id": call_id, "function_name": call.name, "arguments": parsed or {}}
-    calls.append(named | {"extra": {OURS: _without_empty(ours)}})
-    return call_id
-
-
-def _metrics(usage: Usage | None, cost: float | None) -> dict[str, Any]:
-    metrics: dict[str, Any] = {} if cost is None else {"cost_usd": cost}
-    if usage:
-        metrics["prompt_tokens"] = usage.prompt
-        metrics |= {"completion_tokens": usage.output, "cached_tokens": usage.cache_read}
-    return metrics
-
-
-def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,110 @@
+"""A tool call as a person would read it, whichever agent's tool it was made to."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from swe_eval.trajectory.events import Edit, ToolCall
+
+_MAX_INLINE_LENGTH = 120  # of an argument that stands on the call's first line
+# What other agents' tools call their arguments.
+_SHELLS = ("bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec")
+_COMMANDS = ("command", "cmd")
+_PATHS = ("file_path", "filePath")
+_REMOVED = ("old_string", "oldString")
+_ADDED = ("new_string", "newString", "content")
+_BODIES = ("prompt", "message", "input", "patch", "patchText")
+
+
+def format_call(call: ToolCall) -> str:
+    """Write a call as a command after $, as an edit with its - and + lines, or as a function."""
+    if call.command is not None:
+        return f"$ {call.command.rstrip()}"
+    edit = call.edit
+    if edit and not (call.name == "view" and edit.command == "view"):
+        return _format_edit(call.name, edit)
+    arguments = call.parsed_arguments()
+    if arguments is None:  # a patch or a script, or else what was meant to be JSON
+        is_broken_json = call.arguments.lstrip().startswith("{")
+        return f"{call.name}({call.arguments})" if is_broken_json else _format_text(call)
+    if call.name.lower() in _SHELLS and (command := _format_command(arguments)):
+        return command
+    return _format_arguments(call.name, dict(arguments))
+
+
+def _format_edit(name: str, edit: Edit) -> str:
+    words = [name, edit.command, edit.path] if name == "editor" else [name, edit.path]
+    if edit.view_range:
+        words += map(str, edit.view_range)
+    elif edit.insert_line:
+        words.append(str(edit.insert_line))
+    removed = _marked("-", edit.old_str or "")
+    added = _marked("+", edit.new_str or edit.file_text or "")
+    return "\n".join([" ".join(words), *removed, *added])
+
+
+def _format_text(call: ToolCall) -> str:
+    return f"{call.name}\n{call.arguments.strip()}"
+
+
+def _format_command(arguments: dict[str, Any]) -> str | None:
+    command = next((arguments[key] for key in _COMMANDS if key in arguments), None)
+    if isinstance(command, list):
+        command = shlex.join(map(str, command))
+    if not isinstance(command, str):
+        return None
+    folder = arguments.get("workdir")
+    return f"{folder if isinstance(folder, str) else ''}$ {command.rstrip()}"
+
+
+def _format_arguments(name: str, arguments: dict[str, Any]) -> str:
+    """Put a call's file and short arguments on one line, and its longer texts below."""
+    path = _take_text(arguments, _PATHS)
+    below = list(_take_changes(arguments)) if path else []
+    if body := _take_text(arguments, _BODIES):
+        below.append(body.strip())
+    inline = []
+    for key, value in arguments.items():
+        written = json.dumps(value, ensure_ascii=False)
+        if len(written) <= _MAX_INLINE_LENGTH and not (isinstance(value, str) and "\n" in value):
+            inline.append(f"{key}={written}")
+        elif isinstance(value, list):  # as a plan or a to-do list
+            below += [f"{key}:", *(f"  {_format_item(item)}" for item in value)]
+        else:
+            below.append(f"{key}: {value if isinstance(value, str) else written}")
+    listed = ", ".join(inline)
+    if path:
+        heading = f"{name} {path} ({listed})" if listed else f"{name} {path}"
+    else:
+        heading = name if below and not listed else f"{name}({listed})"
+    return "\n".join([heading, *below])
+
+
+def _take_changes(arguments: dict[str, Any]) -> Iterator[str]:
+    """Take the old and new texts out of the arguments of an edit, and give them as a diff."""
+    edits = arguments.get("edits")
+    parts = [arguments]
+    if isinstance(edits, list) and all(isinstance(part, dict) for part in edits):
+        parts = arguments.pop("edits")
+    for part in parts:
+        yield from _marked("-", _take_text(part, _REMOVED))
+        yield from _marked("+", _take_text(part, _ADDED))
+    if arguments.get("replace_all") is False:
+        del arguments["replace_all"]
+
+
+def _take_text(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
+    """Remove and give the first of `keys` that holds text."""
+    key = next((key for key in keys if isinstance(arguments.get(key), str)), None)
+    return str(arguments.pop(key)) if key else ""
+
+
+def _marked(sign: str, text: str) -> list[str]:
+    return [f"{sign} {line}" for line in text.splitlines()]
+
+
+def _format_item(item: Any) -> str:
+    if isinstance(item, dict):
+        return ", ".join(f"{key}: {value}" for key, value in item.items())
+    return str(item)
