@@ -6,7 +6,7 @@ from statistics import fmean
 
 from swe_eval.analysis.findings import Grounding, SignalKind, Targeting
 from swe_eval.analysis.statistics import Rate, resolve_rate
-from swe_eval.analysis.targeting.verdict import Baseline, commonest_file_hits
+from swe_eval.analysis.targeting.baseline import Baseline, commonest_file_hits
 from swe_eval.report.scoring import outcomes_by_task, sum_costs
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.util.files import Record

@@ -29,7 +29,7 @@ def describe_compaction(event: Compaction, sub_agents: SubAgents, is_foreign: bo
     if event.summary:
         what = f"Summarised {steps}"
     elif is_foreign:
-        what = f"Replaced {steps} with a summary that is not on record"
+        what = f"Took {steps} out of the history, with no summary on record"
     else:
         what = f"Dropped the output of {steps}"
     if event.tokens_before and event.tokens_after:

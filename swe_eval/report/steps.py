@@ -35,7 +35,7 @@ from swe_eval.trajectory.events import (
     SubAgent,
     ToolResult,
 )
-from swe_eval.trajectory.log import has_foreign_tools, text_of
+from swe_eval.trajectory.log import has_foreign_tools, start_of, text_of
 
 MAX_TITLE_LENGTH = 200
 
@@ -158,6 +158,8 @@ class _StepReader:
 
     def __init__(self, events: Sequence[Event]) -> None:
         self._has_foreign_tools = has_foreign_tools(events)
+        start = start_of(events)
+        self._is_program = start is not None and start.action_format == "program"
         self._sub_agents = SubAgents(events)
         self._by_number = {0: Step(0)}
         self._uncompacted = defaultdict[str, list[Step]](list)  # by conversation
@@ -205,6 +207,8 @@ class _StepReader:
         position = self._answered[step.number]
         self._answered[step.number] += 1
         output, problem = strip_colours(result.output), _describe_problem(result)
+        if self._is_program and result.exit_code == 1:  # which only stands for an error
+            problem = "failed"
         if result.call:  # what an agent's class ran stands in place of what the model asked
             step.calls[position:] = [CallView(format_call(result.call), output, problem)]
         elif position < len(step.calls):

@@ -21,7 +21,7 @@ from functools import partial
 from typing import TypeVar
 
 from swe_eval.agents.replay import Diverged
-from swe_eval.analysis.targeting.verdict import baseline_of
+from swe_eval.analysis.targeting.baseline import baseline_of
 from swe_eval.errors import Cancelled, DiskFull, InfrastructureError, InputError, ScaffoldError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch

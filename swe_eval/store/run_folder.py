@@ -12,7 +12,7 @@ from typing import Self
 
 from swe_eval.analysis.findings import Proof
 from swe_eval.analysis.opinion import Opinion, Opinions
-from swe_eval.analysis.targeting.verdict import Baseline
+from swe_eval.analysis.targeting.baseline import Baseline
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.models.profiles import Price

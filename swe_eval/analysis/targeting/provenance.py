@@ -63,7 +63,11 @@ class Provenance:
 
     def _clues_in(self, view: View, handoffs: list[Handoff]) -> "_Clues":
         told = [self._as_prose(handoff.text) for handoff in handoffs]
-        problem = [self._attempt.task.problem_statement] if view.has_prompt else []
+        statement = self._attempt.task.problem_statement.strip()
+        # An agent's program may itself give a sub-agent the problem.
+        briefings = (action.result.output for action in view.outputs if action.step == 0)
+        has_problem = view.has_prompt or any(statement in text for text in briefings)
+        problem = [statement] if has_problem else []
         return _Clues(
             prompts=[self._prompt] if view.has_prompt else [],
             problem="\n".join([*problem, *(shown.text for shown in told)]),

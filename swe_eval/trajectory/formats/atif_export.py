@@ -164,7 +164,7 @@ class _StepWriter:
                 ours = event.model_dump(exclude={"reply", "summary", "conversation"})
                 text = f"The output of steps 1 to {event.through} was dropped."
                 if self._has_foreign_tools:
-                    text = "The conversation so far was replaced by a summary."
+                    text = "Earlier steps were taken out of the history."
                 return [
                     {"source": "system", "message": event.summary or text, "extra": {OURS: ours}}
                 ]

@@ -5,7 +5,8 @@ import pytest
 from support import shop
 from support.cases import case
 from support.files import diff
-from swe_eval.analysis.targeting.verdict import baseline_of, commonest_file_hits, judge_targeting
+from swe_eval.analysis.targeting.baseline import baseline_of, commonest_file_hits
+from swe_eval.analysis.targeting.verdict import judge_targeting
 
 NAME = "def voucher_haircut(price):"
 COMMENT = "# Rounds down, as the tills in Ghent do."
