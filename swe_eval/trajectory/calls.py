@@ -7,25 +7,19 @@ stored run gains from a tool that is learnt later.
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
-from swe_eval.trajectory.events import EDITOR, Edit, Event, Notice, ToolCall, ToolResult
-from swe_eval.trajectory.log import calls_with_results, has_foreign_tools
+from swe_eval.trajectory.code_mode import CODE_TOOL, CodeMode
+from swe_eval.trajectory.effects import NOTHING, STARTS_A_SUB_AGENT, Arguments, Effect, effect_of
+from swe_eval.trajectory.events import EDITOR, MAIN, Event, Notice, SubAgent, ToolCall, ToolResult
+from swe_eval.trajectory.formats.harbor_claude import has_failed, without_additions
+from swe_eval.trajectory.log import calls_with_results, has_foreign_tools, origin_of, start_of
 
-Arguments = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Effect:
-    """A call in terms of a shell and an editor."""
-
-    kind: Literal["run", "edit", "patch", "search", "fetch", "delegate", "wait", "nothing"]
-    # Shell source for run, search and fetch; the patch for patch; the prompt for delegate.
-    text: str = ""
-    edits: Sequence[Edit] = ()
-    folder: str | None = None
+__all__ = ["Effect", "InterpretedCall", "interpret_calls"]
 
 
 class InterpretedCall(NamedTuple):
@@ -36,24 +30,17 @@ class InterpretedCall(NamedTuple):
     effect: Effect | None  # None: the call is not understood
 
 
-class _UnknownShape(Exception):
-    """A tool's name is known, and its arguments are not those that go with that name."""
-
-
-_NOTHING = Effect("nothing")
-_WAIT = Effect("wait")
 _HEADER_LENGTH = 300  # of an output, before what the command printed
 _LISTING_HEADER_LENGTH = 1000
-_MAX_KEYS_LENGTH = 100
 # Their argument is plain text, so that it is no mistake if it is not JSON.
-_FREE_FORM_TOOLS = ("apply_patch", "exec", "js_repl")
+_FREE_FORM_TOOLS = ("apply_patch", CODE_TOOL, "js_repl")
 # The agent's own program turned the call down.
 _REJECTED = re.compile(
     r"<tool_use_error>|The \w+ tool was called with invalid arguments"
     r"|unsupported (custom tool )?call: |failed to parse function arguments"
 )
 _FILE_TOOL_FAILED = re.compile(
-    r"<tool_use_error>|Error: |(Could not find )?oldString\b|Found multiple matches"
+    r"<tool_(use_)?error>|Error: |(Could not find )?oldString\b|Found multiple matches"
     r"|No changes to apply|File (not found|does not exist|has not been read)|You must read "
     r"|File \S+ (not found|has been modified)|Path is a directory|Cannot read binary file"
     r"|Offset \d+ is out of range|apply_patch verification failed|patch rejected"
@@ -65,267 +52,197 @@ _EXIT_CODE = re.compile(
     r"(?:Process exited with code|Exit code:?) (-?\d{1,9})(?:\n|$)"
 )
 _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
-_INTERACTIVE_SHELL = re.compile(r"(\S*/)?(ba|z)?sh( +-(-\w+|[il]+))*")
-# Nothing, a control key, or a one-word answer to a prompt.
-_KEY_PRESS = re.compile(r"[\s\x00-\x1f]*(C-\w|Enter|Escape|[qyn]|yes|no)?\s*", re.IGNORECASE)
-# Harbor adds these to Claude Code's results. The model saw neither.
-_HARBOR_METADATA = "\n[metadata] {"
-_HARBOR_FAILURE = "[error] tool reported failure"
+_FORKED_SKILL = "(forked execution)"  # Claude Code ran it in a sub-agent
+_FOLDER_WAS_RESET = "Shell cwd was reset to "
+_MAX_FOLLOWED_LENGTH = 10_000  # of a command, in which `cd` is looked for
+_MAX_CANDIDATES = 50  # of sub-agents, whose prompts are compared with a call's
 
 
 def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
     """Say what each executed call did. One that its agent's loop rejected is left out.
 
-    The effect of a plug-in's call is its `operations`, which the caller has to read.
+    A script in Codex's code mode may give several entries, of which one has its output. The effect
+    of a plug-in's call is its `operations`, which the caller has to read.
     """
     is_foreign = has_foreign_tools(events)
-    notices = {event.text.strip() for event in events if isinstance(event, Notice)}
+    pairs = calls_with_results(events)
+    if is_foreign and origin_of(events):
+        pairs = [(call, _without_harbors_additions(result)) for call, result in pairs]
+    if start := start_of(events):
+        pairs = list(_with_folders_of_claudes_shell(pairs, start.root))
     shells: dict[str, Effect] = {}  # that are still open, by Codex's session id
+    code_mode = CodeMode(pairs, shells)
     interpreted = []
-    for call, result in calls_with_results(events):
+    for call, result in pairs:
         arguments = call.parsed_arguments()
         if arguments is None and is_foreign and call.name in _FREE_FORM_TOOLS:
             arguments = {"input": call.arguments}
         elif result.status not in ("ran", "timed_out"):
             continue
-        effect = _effect_of(call, arguments or {}, result, shells)
-        if effect and effect.kind == "delegate":
-            if effect.text.strip() in notices:
-                # The sub-agent's steps follow, from its prompt on. Its report is stored ahead of
-                # them, where it would seem to have shown the sub-agent all that it found.
-                result = result.model_copy(update={"output": ""})
-            else:
-                effect = None
-        if not effect and _was_rejected(call, result):
-            effect = _NOTHING
-        if effect and effect.kind == "run" and _INTERACTIVE_SHELL.fullmatch(effect.text.strip()):
-            shells |= dict.fromkeys(_STILL_RUNNING.findall(result.output[:_HEADER_LENGTH]), effect)
-        if is_foreign:
-            result = _as_the_model_saw_it(result, effect)
-        interpreted.append(InterpretedCall(call, result, effect))
-    return interpreted
+        source = (arguments or {}).get("input")
+        if is_foreign and call.name == CODE_TOOL and isinstance(source, str):
+            parts = code_mode.interpret(source, result)
+        else:
+            parts = [(result, _effect_of(call, arguments or {}, result, shells))]
+        for part, effect in parts:
+            if effect and effect.opens_a_shell:
+                shells |= dict.fromkeys(
+                    _STILL_RUNNING.findall(part.output[:_HEADER_LENGTH]), effect
+                )
+            shown = _with_exit_code(part, effect) if is_foreign else part
+            interpreted.append(InterpretedCall(call, shown, effect))
+    return [
+        each._replace(effect=NOTHING) if not each.effect and _was_rejected(each) else each
+        for each in _without_unrecorded_sub_agents(interpreted, events)
+    ]
 
 
 def _effect_of(
     call: ToolCall, arguments: Arguments, result: ToolResult, shells: dict[str, Effect]
 ) -> Effect | None:
     """Interpret one call, or give None if it is not understood."""
-    name = call.name.lower()
+    name, head = call.name.lower(), result.output[:_LISTING_HEADER_LENGTH]
     if edit := call.edit:
         return Effect("edit", edits=[edit], folder=call.folder)
     if result.operations is not None:
-        return _NOTHING
-    try:
-        if name == "write_stdin":
-            effect = _write_stdin(arguments, shells)
-        elif name == "read" and "<type>directory</type>" in result.output[:_LISTING_HEADER_LENGTH]:
-            effect = _search("ls", _path(arguments))
-        elif name in _TOOLS:
-            effect = _TOOLS[name](arguments)
-        else:
-            return None
-    except _UnknownShape:
+        return NOTHING
+    effect = effect_of(name, arguments, shells)
+    if not effect or (name == "skill" and _FORKED_SKILL in head):
         return None
+    if name == "read" and "<type>directory</type>" in head:
+        effect = Effect("search", shlex.join(["ls", effect.edits[0].path]))
     if effect.folder:
         return replace(effect, folder=posixpath.join(call.folder or "", effect.folder))
     return replace(effect, folder=call.folder)
 
 
-def _was_rejected(call: ToolCall, result: ToolResult) -> bool:
+def _without_unrecorded_sub_agents(
+    calls: list[InterpretedCall], events: Sequence[Event]
+) -> Iterator[InterpretedCall]:
+    """Take a call to a sub-agent for unknown, unless that agent's conversation is on record."""
+    sub_agents = [event for event in events if isinstance(event, SubAgent)]
+    notices = {event.text.strip() for event in events if isinstance(event, Notice)}
+    starting = {place: each for place, each in enumerate(calls) if _starts_a_sub_agent(each)}
+    recorded = _match_sub_agents(starting, sub_agents)
+    for place, each in enumerate(calls):
+        if not each.effect or each.effect.kind != "delegate":
+            yield each
+        elif sub_agents:
+            is_known = place in recorded or place not in starting
+            yield each if is_known else each._replace(effect=None)
+        elif each.effect.text.strip() in notices:
+            # The sub-agent's steps follow in the same conversation, as in runs that release 0.1
+            # imported. Its report is stored ahead of them, where it would seem to have shown the
+            # sub-agent all that it found.
+            yield each._replace(result=each.result.model_copy(update={"output": ""}))
+        else:
+            yield each._replace(effect=None)
+
+
+def _starts_a_sub_agent(interpreted: InterpretedCall) -> bool:
+    call, _, effect = interpreted
+    if not effect or effect.kind != "delegate":
+        return False
+    if call.name == CODE_TOOL:
+        return "spawn_agent" in call.arguments
+    resumes = (call.parsed_arguments() or {}).get("resume")
+    return call.name.lower() in STARTS_A_SUB_AGENT and not resumes
+
+
+def _match_sub_agents(calls: dict[int, InterpretedCall], sub_agents: list[SubAgent]) -> set[int]:
+    """Give the places of the calls for which there is a sub-agent.
+
+    They are matched by their prompts, and the rest in order, since a prompt may be encrypted.
+    """
+    free: dict[str, list[SubAgent]] = defaultdict(list)  # by parent
+    for agent in sub_agents:
+        free[agent.parent].append(agent)
+    matched: set[int] = set()
+    for by_prompt in (True, False):
+        for place, (_, result, effect) in calls.items():
+            if place in matched or not effect or (result.exit_code and not by_prompt):
+                continue
+            agents = free[result.conversation]
+            for number, agent in enumerate(agents[:_MAX_CANDIDATES]):
+                if effect.text.strip() in agent.prompt if by_prompt else agent.step >= result.step:
+                    matched.add(place)
+                    del agents[number]
+                    break
+    return matched
+
+
+def _was_rejected(interpreted: InterpretedCall) -> bool:
+    call, result, _ = interpreted
     editor_failed = call.name == EDITOR and bool(result.exit_code)
     return editor_failed or bool(_REJECTED.match(result.output))
 
 
-def _as_the_model_saw_it(result: ToolResult, effect: Effect | None) -> ToolResult:
-    """Take off what a converter added to the output, and read the exit code from its text."""
-    output = result.output.partition(_HARBOR_METADATA)[0]
-    code = result.exit_code
-    if effect and not code:
-        header = _EXIT_CODE.match(output) if effect.kind in ("run", "patch") else None
-        edit_failed = effect.kind in ("edit", "patch") and _FILE_TOOL_FAILED.match(output)
-        if header and code is None:
-            code = int(header[1])
-        elif edit_failed or result.output.endswith(_HARBOR_FAILURE) or _REJECTED.match(output):
-            code = 1
-    if (output, code) == (result.output, result.exit_code):
+def _without_harbors_additions(result: ToolResult) -> ToolResult:
+    """Take off what Harbor added to an output, which runs that release 0.1 imported still have."""
+    output = without_additions(result.output)
+    if output == result.output:
         return result
+    code = result.exit_code or (1 if has_failed(result.output) else result.exit_code)
     return result.model_copy(update={"output": output, "exit_code": code})
 
 
-def _optional(arguments: Arguments, *names: str) -> str | None:
-    """Give the text under the first of `names` that is there, as agents spell them variously."""
-    value = next((arguments[name] for name in names if arguments.get(name) is not None), None)
-    if value is not None and not isinstance(value, str):
-        raise _UnknownShape
-    return value
+def _with_exit_code(result: ToolResult, effect: Effect | None) -> ToolResult:
+    """Read the exit code from the output, where the agent recorded none, or only a failure."""
+    if not effect:
+        return result
+    code, output = result.exit_code, result.output
+    header = _EXIT_CODE.match(output) if effect.kind in ("run", "patch") else None
+    edit_failed = effect.kind in ("edit", "patch") and _FILE_TOOL_FAILED.match(output)
+    if header and code in (None, 1):
+        code = int(header[1]) or code or 0
+    elif not code and (edit_failed or _REJECTED.match(output)):
+        code = 1
+    return result if code == result.exit_code else result.model_copy(update={"exit_code": code})
 
 
-def _required(arguments: Arguments, *names: str) -> str:
-    value = _optional(arguments, *names)
-    if value is None:
-        raise _UnknownShape
-    return value
+def _with_folders_of_claudes_shell(
+    pairs: list[tuple[ToolCall, ToolResult]], root: str
+) -> Iterator[tuple[ToolCall, ToolResult]]:
+    """Give each call the folder that it ran in, which only Claude Code's session logs record.
 
-
-def _path(arguments: Arguments) -> str:
-    return _required(arguments, "file_path", "filePath", "path")
-
-
-def _run(arguments: Arguments) -> Effect:
-    words = arguments.get("cmd", arguments.get("command"))
-    if isinstance(words, list) and all(isinstance(word, str) for word in words):
-        command = shlex.join(words)
-    else:
-        command = _required(arguments, "cmd", "command")
-    return Effect("run", command, folder=_optional(arguments, "workdir", "working_directory"))
-
-
-def _write_stdin(arguments: Arguments, shells: dict[str, Effect]) -> Effect:
-    """Take what is typed into an open shell for a command.
-
-    What another program makes of it is not known.
+    Its shell stays where a command that succeeded left it, unless that is outside the project. A
+    sub-agent's always goes back.
     """
-    if "session_id" not in arguments:
-        raise _UnknownShape
-    typed = _optional(arguments, "chars") or ""
-    shell = shells.get(str(arguments["session_id"]))
-    if shell and not _KEY_PRESS.fullmatch(typed):
-        return replace(shell, text=typed)
-    return _send_keys({"keys": typed})
+    if any(call.folder for call, _ in pairs):
+        yield from pairs
+        return
+    folder = root
+    for call, result in pairs:
+        if result.conversation != MAIN:
+            yield call, result
+            continue
+        yield (call if folder == root else call.model_copy(update={"folder": folder})), result
+        arguments = call.parsed_arguments() if call.name == "Bash" else None
+        if not arguments or arguments.get("run_in_background"):
+            continue
+        if not (result.exit_code or _EXIT_CODE.match(result.output)):
+            folder = _folder_after(str(arguments.get("command")), folder)
+        if _FOLDER_WAS_RESET in result.output or not f"{folder}/".startswith(f"{root}/"):
+            folder = root
 
 
-def _send_keys(arguments: Arguments) -> Effect:
-    keys = _required(arguments, "keys")
-    if len(keys) > _MAX_KEYS_LENGTH or not _KEY_PRESS.fullmatch(keys):
-        raise _UnknownShape
-    return _WAIT
-
-
-def _view(arguments: Arguments) -> Effect:
-    return Effect("edit", edits=[Edit(command="view", path=_path(arguments))])
-
-
-def _view_in_editor(arguments: Arguments) -> Effect:
-    """Accept a view whose range is not one, such as an empty string, as the editor does."""
-    if arguments.get("command") != "view":
-        raise _UnknownShape
-    return _view(arguments)
-
-
-def _write(arguments: Arguments) -> Effect:
-    edit = Edit(command="create", path=_path(arguments), file_text=_required(arguments, "content"))
-    return Effect("edit", edits=[edit])
-
-
-def _edit(arguments: Arguments) -> Effect:
-    return Effect("edit", edits=[_replacement(_path(arguments), arguments)])
-
-
-def _multi_edit(arguments: Arguments) -> Effect:
-    parts = arguments.get("edits")
-    if not (parts and isinstance(parts, list) and all(isinstance(part, dict) for part in parts)):
-        raise _UnknownShape
-    return Effect("edit", edits=[_replacement(_path(arguments), part) for part in parts])
-
-
-def _replacement(path: str, arguments: Arguments) -> Edit:
-    old = _required(arguments, "old_string", "oldString")
-    new = _required(arguments, "new_string", "newString")
-    if not old:  # which is how these tools make a new file
-        return Edit(command="create", path=path, file_text=new)
-    everywhere = arguments.get("replace_all", arguments.get("replaceAll")) is True
-    return Edit(command="str_replace", path=path, old_str=old, new_str=new, replace_all=everywhere)
-
-
-def _apply_patch(arguments: Arguments) -> Effect:
-    patch = _required(arguments, "input", "patchText", "patch")
-    if "*** Begin Patch" not in patch:
-        raise _UnknownShape
-    return Effect("patch", patch)
-
-
-def _search(*words: str) -> Effect:
-    return Effect("search", shlex.join(words))
-
-
-def _grep(arguments: Arguments) -> Effect:
-    files = _optional(arguments, "glob", "include")
-    options = ["--glob", files] if files else []
-    pattern = _required(arguments, "pattern")
-    path = _optional(arguments, "path") or "."
-    return _search("rg", *options, "-e", pattern, path)
-
-
-def _glob(arguments: Arguments) -> Effect:
-    path = _optional(arguments, "path") or "."
-    return _search("find", path, "-path", _required(arguments, "pattern"))
-
-
-def _list(arguments: Arguments) -> Effect:
-    return _search("tree", _optional(arguments, "path", "dir_path") or ".")
-
-
-def _swe_agent_search(*program: str) -> Callable[[Arguments], Effect]:
-    """Make the reader of a tool of SWE-agent's, whose arguments are one line of shell."""
-
-    def search(arguments: Arguments) -> Effect:
-        return Effect("search", " ".join([*program, _optional(arguments, "arguments") or ""]))
-
-    return search
-
-
-def _fetch(arguments: Arguments) -> Effect:
-    return Effect("fetch", shlex.join(["curl", _required(arguments, "url")]))
-
-
-def _delegate(arguments: Arguments) -> Effect:
-    return Effect("delegate", _required(arguments, "prompt"))
-
-
-_BOOKKEEPING_TOOLS = (
-    "submit",
-    "exit_forfeit",
-    "think",
-    "recall",
-    "task_tracker",
-    "task_tracking",
-    "update_plan",
-    "todowrite",
-    "todoread",
-    "enterplanmode",
-    "exitplanmode",
-    "taskcreate",
-    "taskupdate",
-    "tasklist",
-    "taskget",
-    "toolsearch",
-    # These three move within a file that an earlier call opened.
-    "goto",
-    "scroll_up",
-    "scroll_down",
-    "invalid",  # opencode's name for a call to a tool that it does not have
-)
-_BACKGROUND_TOOLS = ("bashoutput", "taskoutput", "killshell", "killbash", "taskstop")
-
-# By the tool's name in lower case.
-_TOOLS: dict[str, Callable[[Arguments], Effect]] = {
-    **dict.fromkeys(("bash", "exec_command", "shell_command"), _run),
-    **dict.fromkeys(("local_shell", "container.exec"), _run),
-    "send_keys": _send_keys,
-    **dict.fromkeys(("read", "read_file", "view_image"), _view),
-    EDITOR: _view_in_editor,
-    "write": _write,
-    "edit": _edit,
-    "multiedit": _multi_edit,
-    **dict.fromkeys(("apply_patch", "patch"), _apply_patch),
-    **dict.fromkeys(("grep", "grep_files", "search"), _grep),
-    "glob": _glob,
-    **dict.fromkeys(("ls", "list", "list_dir"), _list),
-    **dict.fromkeys(("search_dir", "search_file"), _swe_agent_search("grep", "-r")),
-    "find_file": _swe_agent_search("find", "-name"),
-    "filemap": _swe_agent_search("cat"),
-    "webfetch": _fetch,
-    **dict.fromkeys(("task", "agent"), _delegate),
-    **dict.fromkeys(_BACKGROUND_TOOLS, lambda _: _WAIT),
-    **dict.fromkeys(_BOOKKEEPING_TOOLS, lambda _: _NOTHING),
-}
+def _folder_after(command: str, folder: str) -> str:
+    """Follow a command's `cd`s, up to its first here-document, and apart from those in brackets."""
+    if "cd " not in command:
+        return folder
+    source = command[:_MAX_FOLLOWED_LENGTH].partition("<<")[0]
+    lexer = shlex.shlex(source, posix=True, punctuation_chars="();|&\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+    previous, depth = folder, 0
+    words: list[str] = []  # of the simple command so far
+    with suppress(ValueError):  # a quote is not closed
+        for word in lexer:
+            if word and not word.strip("();|&\n"):
+                depth += word.count("(") - word.count(")")
+                words = []
+                continue
+            if words == ["cd"] and not depth and "$" not in word:
+                target = previous if word == "-" else word.replace("~", "/~", 1)
+                previous, folder = folder, posixpath.normpath(posixpath.join(folder, target))
+            words.append(word)
+    return folder

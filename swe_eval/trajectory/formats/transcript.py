@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 import orjson
 from pydantic import AliasChoices, BeforeValidator, Field
@@ -14,15 +15,13 @@ from swe_eval.trajectory.events import (
     Edit,
     Event,
     ImportedFrom,
-    Notice,
-    Reply,
     Start,
     Stop,
     StopReason,
     ToolCall,
-    ToolResult,
     Usage,
 )
+from swe_eval.trajectory.formats.conversation import Conversation, Status
 from swe_eval.util.files import Record
 from swe_eval.util.redaction import redact
 
@@ -174,6 +173,20 @@ def ending_of_exception(text: str) -> StopWithDetail:
     return next(reasons, StopReason.AGENT_ERROR), text
 
 
+def as_root(folder: Any) -> str | None:
+    """Take the folder that the agent started in for the repository, unless it is `/`."""
+    if isinstance(folder, str) and folder.startswith("/"):
+        return folder.rstrip("/") or None
+    return None
+
+
+def add_up(usages: Iterable[Usage | None]) -> Usage | None:
+    """Add up tokens, if any are known."""
+    known = [usage for usage in usages if usage]
+    totals = {kind: sum(getattr(usage, kind) for usage in known) for kind in Usage.model_fields}
+    return Usage(**totals) if known else None
+
+
 @dataclass(frozen=True)
 class Recorded:
     """Another tool's attempt, as our events. Its Start names a task only if the file did."""
@@ -187,25 +200,12 @@ class Recorded:
         return [self.start, *self.later]
 
 
-@dataclass
-class Transcript:
+class Transcript(Conversation):
     """Builds our events as a reader goes through the messages of another tool."""
 
-    root: str | None = None
-    folder: str | None = None  # of a shell that lasts from one call to the next
-    steps: int = 0
-    _system: list[str] = field(default_factory=list)
-    _prompt: list[str] = field(default_factory=list)
-    _events: list[Event] = field(default_factory=list)
-    _calls: list[ToolCall] = field(default_factory=list)  # the last reply's own list
-
     def tell(self, text: str, *, system: bool = False) -> None:
-        """Add a message to the model: part of the prompt before the first reply, then a notice."""
-        if self.steps:
-            self._events.append(Notice(step=self.steps, text=text))
-            return
-        (self._system if system else self._prompt).append(text)
-        if uploaded := _UPLOADED.findall(text):  # an example may come first
+        super().tell(text, system=system)
+        if not self.steps and (uploaded := _UPLOADED.findall(text)):  # an example may come first
             self.root = uploaded[-1]
 
     def reply(
@@ -215,17 +215,12 @@ class Transcript:
         usage: ApiUsage | None = None,
         cost: float | None = None,
     ) -> None:
-        """Begin a step."""
-        self.steps += 1
-        reply = Reply(
-            step=self.steps,
-            text=text,
-            reasoning=reasoning,
-            usage=usage.by_kind() if usage else None,
-            cost_usd=cost or (usage and usage.cost) or None,  # tools write 0 for an unknown price
-        )
-        self._events.append(reply)
-        self._calls = reply.calls
+        """Begin a step whose reply is known whole, apart from its calls."""
+        reply = self.begin_reply()
+        reply.texts.append(text)
+        reply.thoughts.append(reasoning)
+        reply.usage = usage.by_kind() if usage else None
+        reply.cost_usd = cost or (usage and usage.cost) or None  # tools write 0 for no known price
 
     def call(
         self,
@@ -233,7 +228,7 @@ class Transcript:
         arguments: dict[str, Any] | str,
         output: str,
         exit_code: int | None = None,
-        status: Literal["ran", "timed_out", "malformed", "skipped"] = "ran",
+        status: Status = "ran",
     ) -> None:
         """Add a call to the last reply, and its result as the model saw it."""
         if isinstance(arguments, str):
@@ -242,26 +237,15 @@ class Transcript:
                 status = "malformed"
             else:
                 arguments = parsed
-        folder = self.folder
+        folder = None
         if isinstance(arguments, dict):
-            if asked_for := _folder_of_call(name, arguments):
-                folder = None if asked_for == (self.root or ROOT) else asked_for
+            folder = _folder_of_call(name, arguments)
             name, arguments = _translate_call(name, arguments)
             arguments = orjson.dumps(arguments).decode()
-        call = ToolCall(
-            id=f"call_{self.steps}_{len(self._calls) + 1}",
-            name=name,
-            arguments=arguments,
-            folder=folder if folder != self.root else None,
-        )
         if name == EDITOR and exit_code is None:
             exit_code = 1 if EDIT_FAILED.match(output) else 0
-        self._calls.append(call)
-        self._events.append(
-            ToolResult(
-                step=self.steps, call_id=call.id, status=status, output=output, exit_code=exit_code
-            )
-        )
+        self.add_call("", name, arguments, folder)
+        self.add_result("", output, exit_code, status)
 
     def executed_call(
         self, name: str, arguments: dict[str, Any] | str, output: str, exit_code: int | None
@@ -282,7 +266,8 @@ class Transcript:
 
     @property
     def has_submitted(self) -> bool:
-        return any(call.name == "submit" for call in self._calls)
+        calls = self.last_reply.calls if self.last_reply else ()
+        return any(call.name == "submit" for call in calls)
 
     def finish(
         self,
@@ -295,15 +280,16 @@ class Transcript:
         start = Start(
             task_id=task_id or "",
             attempt=1,
-            system_prompt="\n\n".join(self._system),
-            task_prompt="\n\n".join(self._prompt),
+            system_prompt=self.system_prompt,
+            task_prompt=self.prompt,
             tools=[],
             root=self.root or ROOT,
             origin=origin,
         )
+        events = self.close()
         if ending:
             reason, detail = ending
-            self._events.append(
+            events.append(
                 Stop(step=self.steps, reason=reason, detail=redact(detail)[:MAX_DETAIL_LENGTH])
             )
-        return Recorded(start, self._events, None if patch is None else patch.encode())
+        return Recorded(start, events, None if patch is None else patch.encode())
