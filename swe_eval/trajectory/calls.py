@@ -7,16 +7,24 @@ stored run gains from a tool that is learnt later.
 import posixpath
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from swe_eval.trajectory.code_mode import CODE_TOOL, CodeMode
-from swe_eval.trajectory.effects import NOTHING, STARTS_A_SUB_AGENT, Arguments, Effect, effect_of
-from swe_eval.trajectory.events import EDITOR, MAIN, Event, Notice, SubAgent, ToolCall, ToolResult
-from swe_eval.trajectory.formats.harbor_claude import has_failed, without_additions
+from swe_eval.trajectory.conversations import SubAgents
+from swe_eval.trajectory.effects import (
+    FREE_FORM_TOOLS,
+    NOTHING,
+    STARTS_A_SUB_AGENT,
+    Arguments,
+    Effect,
+    effect_of,
+)
+from swe_eval.trajectory.events import EDITOR, MAIN, Event, Notice, ToolCall, ToolResult
+from swe_eval.trajectory.formats import harbor_claude
 from swe_eval.trajectory.log import calls_with_results, has_foreign_tools, origin_of, start_of
 
 __all__ = ["Effect", "InterpretedCall", "interpret_calls"]
@@ -30,10 +38,10 @@ class InterpretedCall(NamedTuple):
     effect: Effect | None  # None: the call is not understood
 
 
+_Pair = tuple[ToolCall, ToolResult]
+
 _HEADER_LENGTH = 300  # of an output, before what the command printed
 _LISTING_HEADER_LENGTH = 1000
-# Their argument is plain text, so that it is no mistake if it is not JSON.
-_FREE_FORM_TOOLS = ("apply_patch", CODE_TOOL, "js_repl")
 # The agent's own program turned the call down.
 _REJECTED = re.compile(
     r"<tool_use_error>|The \w+ tool was called with invalid arguments"
@@ -55,7 +63,6 @@ _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTI
 _FORKED_SKILL = "(forked execution)"  # Claude Code ran it in a sub-agent
 _FOLDER_WAS_RESET = "Shell cwd was reset to "
 _MAX_FOLLOWED_LENGTH = 10_000  # of a command, in which `cd` is looked for
-_MAX_CANDIDATES = 50  # of sub-agents, whose prompts are compared with a call's
 
 
 def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
@@ -66,8 +73,9 @@ def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
     """
     is_foreign = has_foreign_tools(events)
     pairs = calls_with_results(events)
-    if is_foreign and origin_of(events):
-        pairs = [(call, _without_harbors_additions(result)) for call, result in pairs]
+    origin = origin_of(events)
+    if origin and origin.tool == harbor_claude.TOOL:
+        pairs = _without_harbors_additions(pairs)
     if start := start_of(events):
         pairs = list(_with_folders_of_claudes_shell(pairs, start.root))
     shells: dict[str, Effect] = {}  # that are still open, by Codex's session id
@@ -75,7 +83,7 @@ def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
     interpreted = []
     for call, result in pairs:
         arguments = call.parsed_arguments()
-        if arguments is None and is_foreign and call.name in _FREE_FORM_TOOLS:
+        if arguments is None and is_foreign and call.name in FREE_FORM_TOOLS:
             arguments = {"input": call.arguments}
         elif result.status not in ("ran", "timed_out"):
             continue
@@ -120,55 +128,38 @@ def _without_unrecorded_sub_agents(
     calls: list[InterpretedCall], events: Sequence[Event]
 ) -> Iterator[InterpretedCall]:
     """Take a call to a sub-agent for unknown, unless that agent's conversation is on record."""
-    sub_agents = [event for event in events if isinstance(event, SubAgent)]
+    sub_agents = SubAgents(events).by_conversation.values()
+    by_step = Counter(agent.call.step for agent in sub_agents if agent.call)
+    # These were started in some other way, as from a script.
+    by_parent = Counter(agent.opening.parent for agent in sub_agents if not agent.call)
     notices = {event.text.strip() for event in events if isinstance(event, Notice)}
-    starting = {place: each for place, each in enumerate(calls) if _starts_a_sub_agent(each)}
-    recorded = _match_sub_agents(starting, sub_agents)
-    for place, each in enumerate(calls):
-        if not each.effect or each.effect.kind != "delegate":
+    for each in calls:
+        _, result, effect = each
+        if not effect or effect.kind != "delegate" or (sub_agents and not _starts_one(each.call)):
             yield each
-        elif sub_agents:
-            is_known = place in recorded or place not in starting
-            yield each if is_known else each._replace(effect=None)
-        elif each.effect.text.strip() in notices:
+        elif _was_rejected(each):
+            yield each._replace(effect=NOTHING)
+        elif by_step[result.step]:
+            by_step[result.step] -= 1
+            yield each
+        elif by_parent[result.conversation]:
+            by_parent[result.conversation] -= 1
+            yield each
+        elif not sub_agents and effect.text.strip() in notices:
             # The sub-agent's steps follow in the same conversation, as in runs that release 0.1
             # imported. Its report is stored ahead of them, where it would seem to have shown the
             # sub-agent all that it found.
-            yield each._replace(result=each.result.model_copy(update={"output": ""}))
+            yield each._replace(result=result.model_copy(update={"output": ""}))
         else:
             yield each._replace(effect=None)
 
 
-def _starts_a_sub_agent(interpreted: InterpretedCall) -> bool:
-    call, _, effect = interpreted
-    if not effect or effect.kind != "delegate":
-        return False
+def _starts_one(call: ToolCall) -> bool:
+    """Tell a call that starts a sub-agent from one that writes to an earlier one."""
     if call.name == CODE_TOOL:
         return "spawn_agent" in call.arguments
     resumes = (call.parsed_arguments() or {}).get("resume")
     return call.name.lower() in STARTS_A_SUB_AGENT and not resumes
-
-
-def _match_sub_agents(calls: dict[int, InterpretedCall], sub_agents: list[SubAgent]) -> set[int]:
-    """Give the places of the calls for which there is a sub-agent.
-
-    They are matched by their prompts, and the rest in order, since a prompt may be encrypted.
-    """
-    free: dict[str, list[SubAgent]] = defaultdict(list)  # by parent
-    for agent in sub_agents:
-        free[agent.parent].append(agent)
-    matched: set[int] = set()
-    for by_prompt in (True, False):
-        for place, (_, result, effect) in calls.items():
-            if place in matched or not effect or (result.exit_code and not by_prompt):
-                continue
-            agents = free[result.conversation]
-            for number, agent in enumerate(agents[:_MAX_CANDIDATES]):
-                if effect.text.strip() in agent.prompt if by_prompt else agent.step >= result.step:
-                    matched.add(place)
-                    del agents[number]
-                    break
-    return matched
 
 
 def _was_rejected(interpreted: InterpretedCall) -> bool:
@@ -177,13 +168,16 @@ def _was_rejected(interpreted: InterpretedCall) -> bool:
     return editor_failed or bool(_REJECTED.match(result.output))
 
 
-def _without_harbors_additions(result: ToolResult) -> ToolResult:
-    """Take off what Harbor added to an output, which runs that release 0.1 imported still have."""
-    output = without_additions(result.output)
-    if output == result.output:
-        return result
-    code = result.exit_code or (1 if has_failed(result.output) else result.exit_code)
-    return result.model_copy(update={"output": output, "exit_code": code})
+def _without_harbors_additions(pairs: list[_Pair]) -> list[_Pair]:
+    """Take off what Harbor added to outputs, which runs that release 0.1 imported still have."""
+    if not any(harbor_claude.was_converted(result.output) for _, result in pairs):
+        return pairs
+    cleaned = []
+    for call, result in pairs:
+        code = result.exit_code or (1 if harbor_claude.has_failed(result.output) else None)
+        shown = {"output": harbor_claude.without_additions(result.output)}
+        cleaned.append((call, result.model_copy(update=shown | {"exit_code": code})))
+    return cleaned
 
 
 def _with_exit_code(result: ToolResult, effect: Effect | None) -> ToolResult:
@@ -200,9 +194,7 @@ def _with_exit_code(result: ToolResult, effect: Effect | None) -> ToolResult:
     return result if code == result.exit_code else result.model_copy(update={"exit_code": code})
 
 
-def _with_folders_of_claudes_shell(
-    pairs: list[tuple[ToolCall, ToolResult]], root: str
-) -> Iterator[tuple[ToolCall, ToolResult]]:
+def _with_folders_of_claudes_shell(pairs: list[_Pair], root: str) -> Iterator[_Pair]:
     """Give each call the folder that it ran in, which only Claude Code's session logs record.
 
     Its shell stays where a command that succeeded left it, unless that is outside the project. A

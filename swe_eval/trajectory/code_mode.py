@@ -79,6 +79,8 @@ class CodeMode:
         if has_broken_off and _NEVER_BEGAN.search(ending):
             return [_Part(NOTHING, 1)]
         calls, is_complete = find_calls(source)
+        if not (calls or ending.startswith("Script ")):  # perhaps another agent's tool of that name
+            return [_Part(None)]
         parts = []
         for call in calls:
             effect = self._effect_of(call)

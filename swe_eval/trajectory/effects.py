@@ -31,6 +31,8 @@ class _UnknownShape(Exception):
     """A tool's name is known, and its arguments are not those that go with that name."""
 
 
+# Their argument is plain text, so that it is no mistake if it is not JSON.
+FREE_FORM_TOOLS = ("apply_patch", "exec", "js_repl")
 NOTHING = Effect("nothing")
 _WAIT = Effect("wait")
 _MAX_KEYS_LENGTH = 100

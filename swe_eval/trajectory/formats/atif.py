@@ -4,85 +4,43 @@ It has no field for a task, a patch, an exit code or an ending, so our exports h
 under `extra`.
 """
 
-import os
+import re
 from collections import defaultdict, deque
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import AliasChoices, AliasPath, Field
+import orjson
+from pydantic import AliasPath, Field
 
-from swe_eval.trajectory.events import (
-    ImportedFrom,
-    StopReason,
+from swe_eval.errors import InputError
+from swe_eval.trajectory.effects import STARTS_A_SUB_AGENT
+from swe_eval.trajectory.events import ImportedFrom, StopReason
+from swe_eval.trajectory.formats import claude_code, harbor_claude
+from swe_eval.trajectory.formats.atif_document import (
+    OURS,
+    REMEDY,
+    AtifCall,
+    AtifFile,
+    AtifStep,
+    ObservationResult,
+    Thread,
+    read_beside,
+    steps_in_order,
 )
+from swe_eval.trajectory.formats.claude_code_messages import SUMMARY_OPENING, exit_code_of
 from swe_eval.trajectory.formats.transcript import (
-    ApiUsage,
-    Content,
-    Integer,
     Recorded,
     StopWithDetail,
     Transcript,
+    as_root,
     call_in_text,
     ending_of_exception,
 )
-from swe_eval.util.files import Many, Record, read_json, validate_fields
+from swe_eval.util.files import Record, read_json, validate_fields
 
-OURS = "swe_eval"  # our key under `extra`
-_REMEDY = "Use a whole copy."
+__all__ = ["OURS", "read_atif"]
 
-
-class _AtifCall(Record):
-    tool_call_id: str
-    function_name: str
-    arguments: dict[str, Any]
-    raw: str | None = Field(None, validation_alias=AliasPath("extra", OURS, "arguments"))
-    folder: str | None = Field(None, validation_alias=AliasPath("extra", OURS, "folder"))
-
-
-class _ObservationResult(Record):
-    source_call_id: str | None = None
-    content: Content = ""
-    exit_code: Integer | None = Field(None, validation_alias=AliasPath("extra", OURS, "exit_code"))
-    status: Literal["ran", "timed_out", "malformed", "skipped"] | None = Field(
-        None, validation_alias=AliasPath("extra", OURS, "status")
-    )
-
-
-class _AtifStep(Record):
-    source: Literal["system", "user", "agent"]
-    message: Content
-    reasoning_content: Content = ""
-    tool_calls: Many[_AtifCall] | None = None
-    results: Many[_ObservationResult] = Field(
-        [], validation_alias=AliasPath("observation", "results")
-    )
-    metrics: ApiUsage | None = None
-    is_copied_context: bool | None = None
-    folder: Any = Field(None, validation_alias=AliasPath("extra", "cwd"))  # of Claude Code's shell
-
-
-class _OurExtra(Record):
-    task_id: str
-    root: str
-    stop_reason: StopReason | None = None
-    stop_detail: str = ""
-    patch: str | None = None
-
-
-class _AtifFile(Record):
-    tool: str = Field(validation_alias=AliasPath("agent", "name"))
-    version: str | None = Field(None, validation_alias=AliasPath("agent", "version"))
-    model: str | None = Field(None, validation_alias=AliasPath("agent", "model_name"))
-    folder: Any = Field(
-        None,
-        validation_alias=AliasChoices(
-            AliasPath("agent", "extra", "cwd"), AliasPath("agent", "extra", "cwds", 0)
-        ),
-    )
-    steps: Many[_AtifStep]
-    cost: float | None = Field(None, validation_alias=AliasPath("final_metrics", "total_cost_usd"))
-    continued_trajectory_ref: str | None = None
-    ours: _OurExtra | None = Field(None, validation_alias=AliasPath("extra", OURS))
+_CONVERTERS_WORDS = re.compile(r"Executed \S* \S+")  # for a call that came with no text
 
 
 class _HarborTrial(Record):
@@ -96,16 +54,17 @@ class _HarborTrial(Record):
 
 def read_atif(data: Any, place: str, path: Path) -> Recorded:
     """Read a trajectory, with its continuations and the result of Harbor's trial beside it."""
-    parts = _read_continuations(validate_fields(_AtifFile, data, place), path)
+    parts = _read_continuations(validate_fields(AtifFile, data, place), path)
     first, last = parts[0], parts[-1]
-    transcript = Transcript(first.ours.root if first.ours else _as_root(first.folder))
-    for part in parts:
-        for step in part.steps:
-            if part is first or not step.is_copied_context:
-                _add_step(transcript, step)
+    transcript = _read_steps(parts, path)
     trial = _read_trial_result(path)
+    stated = _read_claudes_result(path) if first.tool == harbor_claude.TOOL else None
     origin = ImportedFrom(
-        tool=first.tool, version=first.version, model=first.model, cost_usd=last.cost or None
+        tool=first.tool,
+        version=first.version,
+        model=first.model,
+        cost_usd=(stated and stated.cost_usd) or last.cost or None,
+        usage=stated.usage if stated else None,
     )
     if ours := first.ours:
         ended = (ours.stop_reason, ours.stop_detail) if ours.stop_reason else None
@@ -115,71 +74,130 @@ def read_atif(data: Any, place: str, path: Path) -> Recorded:
         ending = None
     elif trial.exception:
         ending = ending_of_exception(trial.exception)
+    elif stated:
+        ending = stated.ending
     elif transcript.has_submitted:
         ending = (StopReason.SUBMITTED, "")
     return transcript.finish(origin, ending, trial.task_name.rpartition("/")[2], None)
 
 
-def _read_continuations(first: _AtifFile, path: Path) -> list[_AtifFile]:
+def _read_continuations(first: AtifFile, path: Path) -> list[AtifFile]:
     """List a trajectory's first file, and those beside it in which it goes on."""
-    parts = [first]
-    names = {path.name}
-    while reference := parts[-1].continued_trajectory_ref:
-        following = path.parent / Path(reference).name
-        # Path.is_file raises on a name that is too long.
-        if following.name in names or not os.path.isfile(following):  # noqa: PTH113
-            break
-        names.add(following.name)
-        parts.append(validate_fields(_AtifFile, read_json(following, _REMEDY), following))
+    parts, names = [first], {path.name}
+    while (reference := parts[-1].continued_trajectory_ref) and (
+        following := read_beside(path, reference, names)
+    ):
+        parts.append(following)
     return parts
+
+
+def _read_claudes_result(trajectory: Path) -> claude_code.Result | None:
+    """Read how Claude Code says that it ended, and its totals, if Harbor kept its output."""
+    path = trajectory.with_name("claude-code.txt")
+    try:
+        return claude_code.read_result(path) if path.is_file() else None
+    except InputError:  # the trajectory is whole without it
+        return None
 
 
 def _read_trial_result(trajectory: Path) -> _HarborTrial:
     path = trajectory.parent.parent / "result.json"
     if trajectory.parent.name != "agent" or not path.is_file():
         return _HarborTrial()
-    return validate_fields(_HarborTrial, read_json(path, _REMEDY), path)
+    return validate_fields(_HarborTrial, read_json(path, REMEDY), path)
 
 
-def _as_root(folder: Any) -> str | None:
-    """Take the folder that the agent started in for the repository, unless it is `/`."""
-    if isinstance(folder, str) and folder.startswith("/"):
-        return folder.rstrip("/") or None
-    return None
+def _read_steps(parts: list[AtifFile], path: Path) -> Transcript:
+    first = parts[0]
+    steps = steps_in_order(parts, path)
+    # Harbor lists all of Claude Code's folders, in no order. The first step's is where it began.
+    folders = (step.folder for thread, step in steps if step.folder and not thread.parent)
+    main = Transcript(first.ours.root if first.ours else as_root(next(folders, first.folder)))
+    has_sub_agents = any(thread.parent for thread, _ in steps)
+    transcripts: dict[Thread, Transcript] = {}
+
+    def transcript_of(thread: Thread) -> Transcript:
+        if not thread.parent:
+            return main
+        if thread not in transcripts:
+            transcripts[thread] = transcript_of(thread.parent).start_sub_agent(
+                thread.name, inherits_history=thread.inherits_history
+            )
+        return transcripts[thread]
+
+    for thread, step in steps:
+        _StepReader(transcript_of(thread), step, first, has_sub_agents).read()
+    return main
 
 
-def _add_step(transcript: Transcript, step: _AtifStep) -> None:
-    results = dict(enumerate(step.results))  # that no call has taken yet
-    waiting = defaultdict[str | None, deque[int]](deque)
-    for number, result in results.items():
-        waiting[result.source_call_id].append(number)
+class _StepReader:
+    """Adds one step to its conversation."""
 
-    def take(call_id: str | None) -> _ObservationResult:
-        """Take the next result of a call. Some agents do not say which call one answers."""
-        numbers = waiting[call_id] or waiting[None]
-        return results.pop(numbers.popleft()) if numbers else _ObservationResult()
+    def __init__(
+        self, transcript: Transcript, step: AtifStep, file: AtifFile, has_sub_agents: bool
+    ) -> None:
+        self._transcript, self._step, self._has_sub_agents = transcript, step, has_sub_agents
+        self._is_claudes = file.tool == harbor_claude.TOOL and not file.ours
+        self._is_our_loops = file.tool == "swe-eval"
+        self._results = dict(enumerate(step.results))  # that no call has taken yet
+        self._waiting = defaultdict[str | None, deque[int]](deque)
+        for number, result in self._results.items():
+            self._waiting[result.source_call_id].append(number)
 
-    if step.source != "agent":
-        transcript.tell(step.message, system=step.source == "system")
-    else:
-        transcript.reply(step.message, step.reasoning_content, step.metrics)
+    def read(self) -> None:
+        step, transcript = self._step, self._transcript
+        if step.source == "agent":
+            self._add_reply()
+        elif transcript.last_reply and self._is_summary():
+            transcript.compact(step.message)
+        else:
+            transcript.tell(step.message, system=step.source == "system")
+        for result in self._results.values():
+            if result.content:
+                transcript.tell(self._shown(result))
+
+    def _is_summary(self) -> bool:
+        if self._is_claudes:
+            return self._step.message.startswith(SUMMARY_OPENING)
+        return self._step.our_type == "compaction" and not self._is_our_loops
+
+    def _add_reply(self) -> None:
+        step, transcript = self._step, self._transcript
+        is_made_up = self._is_claudes and _CONVERTERS_WORDS.fullmatch(step.message)
+        text = "" if is_made_up and step.tool_calls else step.message
+        transcript.reply(text, step.reasoning_content, step.metrics)
         if isinstance(step.folder, str):
             transcript.folder = step.folder
         for call in step.tool_calls or ():
-            result = take(call.tool_call_id)
-            arguments = call.raw or call.arguments
-            if result.status:
-                transcript.folder = call.folder
-                transcript.call(
-                    call.function_name, arguments, result.content, result.exit_code, result.status
-                )
-            else:
-                transcript.terminal_call(call.function_name, arguments, result.content)
-        written = call_in_text(step.message) if results and not step.tool_calls else None
+            self._add_call(call, self._take(call.tool_call_id))
+        written = call_in_text(text) if self._results and not step.tool_calls else None
         if written:
-            transcript.terminal_call(*written, take(None).content)
-        elif not step.tool_calls and "<function=finish>" in step.message:
+            transcript.terminal_call(*written, self._take(None).content)
+        elif not step.tool_calls and "<function=finish>" in text:
             transcript.call("finish", {}, "")
-    for result in results.values():
-        if result.content:
-            transcript.tell(result.content)
+
+    def _add_call(self, call: AtifCall, result: ObservationResult) -> None:
+        transcript, name = self._transcript, call.function_name
+        if self._has_sub_agents and (result.sub_agents or name.lower() in STARTS_A_SUB_AGENT):
+            transcript.hold_results()  # ATIF has a sub-agent's report ahead of its steps
+        if result.status:  # we wrote it, so it is in the form in which we store it
+            arguments = call.raw or orjson.dumps(call.arguments).decode()
+            transcript.add_call("", name, arguments, call.folder)
+            transcript.add_result("", result.content, result.exit_code, result.status)
+        elif self._is_claudes:
+            output = self._shown(result)
+            code = exit_code_of(output) if harbor_claude.has_failed(result.content) else None
+            transcript.call(name, call.arguments, output, code)
+        else:
+            transcript.terminal_call(name, call.raw or call.arguments, result.content)
+
+    def _take(self, call_id: str | None) -> ObservationResult:
+        """Take the next result of a call. Some agents do not say which call one answers."""
+        numbers = self._waiting[call_id] or self._waiting[None]
+        return self._results.pop(numbers.popleft()) if numbers else ObservationResult()
+
+    def _shown(self, result: ObservationResult) -> str:
+        if not self._is_claudes:
+            return result.content
+        of_step = self._step.extra if len(self._step.results) == 1 else None
+        return harbor_claude.shown_result(result.content, result.extra, of_step)

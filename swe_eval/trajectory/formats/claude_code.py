@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from swe_eval.errors import InputError
 from swe_eval.trajectory.events import ImportedFrom, StopReason, Usage
 from swe_eval.trajectory.formats.claude_code_messages import MessageReader, Row, Tokens
+from swe_eval.trajectory.formats.harbor_claude import TOOL
 from swe_eval.trajectory.formats.log_files import (
     Log,
     ending_of_error,
@@ -28,7 +29,6 @@ from swe_eval.trajectory.formats.transcript import (
 )
 from swe_eval.util.files import validate_fields
 
-TOOL = "claude-code"
 _READ_TYPES = ("user", "assistant", "system", "attachment", "result", "cost-state")
 _SESSION_LOGS = tuple(
     f"{folder}*.jsonl" for folder in ("", "projects/*/", "*/projects/*/", "*/.claude/projects/*/")

@@ -27,7 +27,8 @@ _NOT_A_MODEL = "<synthetic>"  # the program's own message, in the place of a rep
 _DELEGATING_TOOLS = ("Task", "Agent")
 # What a user types after the last reply, such as /exit, is logged as a message.
 _LOCAL_COMMAND = ("<command-name>", "<local-command-")
-_FAILED_COMMAND = re.compile(r"Exit code (\d{1,9})(\nCommand timed out)?")
+_FAILED_COMMAND = re.compile(r"Exit code (\d{1,9})")
+_TIMED_OUT = re.compile(r"(Exit code \d+\n)?Command timed out")
 # Older releases do not record what they made of an attachment. These are the ones that they show.
 _SHOWN_ATTACHMENTS = (
     "file",
@@ -297,10 +298,15 @@ class MessageReader:
             agent.transcript.tell(text, system=True)
 
 
+def exit_code_of(failure: str) -> int:
+    """Give the exit code of a call that failed. Only a command's output has its own."""
+    header = _FAILED_COMMAND.match(failure)
+    return int(header[1]) if header else 1
+
+
 def _add_result(transcript: Transcript, block: _Block) -> None:
-    failed = _FAILED_COMMAND.match(block.content) if block.is_error else None
-    exit_code = int(failed[1]) if failed else 1 if block.is_error else None
-    status: Status = "timed_out" if failed and failed[2] else "ran"
+    exit_code = exit_code_of(block.content) if block.is_error else None
+    status: Status = "timed_out" if exit_code and _TIMED_OUT.match(block.content) else "ran"
     transcript.add_result(block.tool_use_id, block.content, exit_code, status)
 
 

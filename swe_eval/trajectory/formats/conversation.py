@@ -72,6 +72,7 @@ class Conversation:
         self.id = MAIN
         self.last_reply: ReplyDraft | None = None
         self._timeline = _Timeline()
+        self._holds_results = False
         self._system: list[str] = []
         self._prompt: list[str] = []
         self._open: deque[_OpenCall] = deque()  # in the order in which they were made
@@ -107,6 +108,8 @@ class Conversation:
 
     def tell(self, text: str, *, system: bool = False) -> None:
         """Add a message to the model: part of the prompt before the first reply, then a notice."""
+        if self._holds_results:
+            self._close_calls()
         if self.last_reply:
             self._timeline.entries.append(Notice(step=self.steps, conversation=self.id, text=text))
         else:
@@ -145,9 +148,13 @@ class Conversation:
             return
         answered = waiting.popleft()
         answered.result = self._result_of(answered.call, output, exit_code, status)
-        while self._open and (result := self._open[0].result):
+        while not self._holds_results and self._open and (result := self._open[0].result):
             self._timeline.entries.append(result)
             self._open.popleft()
+
+    def hold_results(self) -> None:
+        """Put the last reply's further results after what sub-agents do until its next message."""
+        self._holds_results = True
 
     def compact(
         self, summary: str, reply: ReplyDraft | None = None, *, first_kept: int | None = None
@@ -182,6 +189,7 @@ class Conversation:
             self._timeline.entries.append(waiting.result or self._result_of(waiting.call, ""))
         self._open.clear()
         self._unanswered.clear()
+        self._holds_results = False
 
     def _result_of(
         self, call: ToolCall, output: str, exit_code: int | None = None, status: Status = "ran"

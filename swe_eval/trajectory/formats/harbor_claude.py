@@ -10,11 +10,16 @@ from typing import Any
 
 from swe_eval.util.files import load_json
 
+TOOL = "claude-code"
 _FAILURE = "[error] tool reported failure"
 _ADDITION = re.compile(
     r"(?:\A|\n\n)(?:\[std(?:out|err)\]\n|\[exit_code\] -?\d|\[(?:interrupted|is_image)\] True"
     r"|\[metadata\] \{)|\n\[metadata\] \{"
 )
+
+
+def was_converted(output: str) -> bool:
+    return "\n[metadata] {" in output or has_failed(output)
 
 
 def has_failed(output: str) -> bool:

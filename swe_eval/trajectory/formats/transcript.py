@@ -10,6 +10,7 @@ import orjson
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from swe_eval.patch.paths import ROOT
+from swe_eval.trajectory.effects import FREE_FORM_TOOLS
 from swe_eval.trajectory.events import (
     EDITOR,
     Edit,
@@ -233,10 +234,10 @@ class Transcript(Conversation):
         """Add a call to the last reply, and its result as the model saw it."""
         if isinstance(arguments, str):
             parsed = ToolCall(id="", name=name, arguments=arguments).parsed_arguments()
-            if parsed is None:
-                status = "malformed"
-            else:
+            if parsed is not None:
                 arguments = parsed
+            elif name not in FREE_FORM_TOOLS:
+                status = "malformed"
         folder = None
         if isinstance(arguments, dict):
             folder = _folder_of_call(name, arguments)

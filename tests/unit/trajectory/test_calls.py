@@ -27,7 +27,7 @@ WRONG = diff(shop.FILES, {"shop/prices.py": shop.BUGGY.replace("- percent", "* p
 PATCH = f"*** Begin Patch\n*** Update File: shop/prices.py\n@@\n-{OLD}\n+{NEW}\n*** End Patch\n"
 FOUND = ("bash", {"command": "grep -rl discounted ."}, "shop/prices.py")
 EDITED = ("edit", {"filePath": FILE, "oldString": OLD, "newString": NEW}, "Done.")
-CODE_MODE = ("exec", {"input": "await tools.exec_command({cmd: 'pytest'})"}, "2 passed")
+CODE_MODE = ("exec", {"input": "await tools.exec_command({cmd: load('next')})"}, "2 passed")
 
 
 def atif(*steps, **agent):
@@ -139,7 +139,7 @@ def test_a_listing_grounds_the_files_in_it(diagnosed, listing):
 
 def test_what_a_converter_added_to_an_output_was_not_shown_to_the_model(diagnosed):
     added = ("Bash", {"command": "true"}, 'Done\n\n[metadata] {"path": "shop/prices.py"}')
-    assert diagnosed(added, EDITED).targeting.verdict == "premature"
+    assert diagnosed(added, EDITED, name="claude-code").targeting.verdict == "premature"
 
 
 @pytest.mark.parametrize(
