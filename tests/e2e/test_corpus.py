@@ -55,6 +55,7 @@ def test_every_trajectory_has_its_sources_steps_and_patch_and_exports_to_valid_a
         for folder in folders
         for path in candidate_files(folder)
         if not re.fullmatch(r"(outcomes|result|config|ctrf|open(ai|router)_.*)\.json", path.name)
+        and path.suffix != ".txt"  # an agent's own output
     ]
     assert len(paths) > 600
     for path in paths:
