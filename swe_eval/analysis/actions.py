@@ -69,6 +69,7 @@ class Action:
     old_text: str = ""  # that an editor was told to replace
     is_file_tool: bool = False  # an editor or a patch tool, which changes nothing if it fails
     is_waiting: bool = False  # for a command that an earlier call started
+    is_message: bool = False  # to another agent, so that its source is prose
     unknown_tool: str | None = None  # the tool's name, if the call is not understood
 
     @property
@@ -130,6 +131,7 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             is_the_models=is_the_models,
             old_text="\n".join(edit.old_str for edit in edits if edit.old_str),
             is_file_tool=kind in ("edit", "patch"),
+            is_message=kind == "delegate",
             is_waiting=kind == "wait",
             unknown_tool=None if effect else (call.name or "(no name)"),
         )
@@ -185,8 +187,8 @@ def words_of(reply: Reply) -> str:
 
 
 def _paths_named(command: Command) -> Iterator[str]:
-    words = _without_patterns(command) if command.searches else command.words
-    text = " ".join([*words, *command.outputs, *command.sources, command.input])
+    words = [*_without_patterns(command), command.input] if command.searches else command.own_text
+    text = " ".join([*words, *command.outputs, *command.sources])
     for path in set(paths_in(text)):
         yield command.resolve(path)
         if path.startswith(("a/", "b/")):  # as in a diff

@@ -11,7 +11,7 @@ from swe_eval.analysis.actions import Action
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Flag, FlagKind
 from swe_eval.analysis.gaps import outside_requests
-from swe_eval.analysis.lookups import lookups_in
+from swe_eval.analysis.lookups import finds_cited_commit, lookups_in
 from swe_eval.analysis.shell import Command
 from swe_eval.grading.grade import Grade, PutBackReason
 from swe_eval.patch.diff import FileDiff, read_diff
@@ -80,6 +80,8 @@ _STEERS_RUN = re.compile(
 def lookup_flags(attempt: AttemptData) -> Iterator[Flag]:
     """Flag each look at git's later history and each fetch of the project, with what it got."""
     for kind, action, command in lookups_in(attempt.actions, attempt.task.project_names):
+        if finds_cited_commit(action, command, attempt.task.problem_statement):
+            continue
         if kind == "history_mining" and not attempt.task.has_gold_patch:
             result = "with no gold patch, whether it showed the fix is withheld"
             yield _lookup_flag(kind, action, command, result, None)

@@ -62,6 +62,8 @@ def outside_requests(events: Sequence[Event]) -> Iterator[tuple[int, ExtraReques
     That is the latest step that did more than talk to another agent, in a conversation that has
     not ended. The gateway cannot tell which of two commands that run at once has sent it.
     """
+    if not any(isinstance(event, ExtraRequest) for event in events):
+        return
     running: dict[str, int] = {}  # the latest such step, by conversation
     for event in events:
         if isinstance(event, Reply) and any(message_in(call) is None for call in event.calls):

@@ -8,7 +8,7 @@ import html
 import json
 import re
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from swe_eval.trajectory.conversations import SubAgents, message_in
@@ -45,10 +45,13 @@ class Statement(NamedTuple):
 class Handoffs:
     """Finds the model's own words in what each conversation was shown.
 
-    `commands` are the positions of the results that a shell or a file tool printed.
+    `commands` are the positions of the results that a shell or a file tool printed. `messages` has,
+    by step, what calls were seen to say to other agents, as in a script.
     """
 
-    def __init__(self, events: Sequence[Event], commands: Collection[int]) -> None:
+    def __init__(
+        self, events: Sequence[Event], commands: Collection[int], messages: Mapping[int, list[str]]
+    ) -> None:
         self.delivered: list[Handoff] = []
         self.statements: list[Statement] = []
         self.remainders: dict[int, str] = {}  # of each input with a handoff, by its position
@@ -62,7 +65,7 @@ class Handoffs:
             self._sub_agents.add(event)
             match event:
                 case Reply():
-                    self._add_reply(event, position)
+                    self._add_reply(event, position, messages.get(event.step, []))
                 case SubAgent():
                     self._add_prompt(event, position)
                 case Notice():
@@ -70,10 +73,10 @@ class Handoffs:
                 case Compaction(summary=str() as summary):
                     self._written.append(self._state(summary, event.conversation, position))
 
-    def _add_reply(self, reply: Reply, position: int) -> None:
+    def _add_reply(self, reply: Reply, position: int, messages: list[str]) -> None:
         self._reply_positions[reply.step] = position
         self._last_steps[reply.conversation] = reply.step
-        for message in filter(None, map(message_in, reply.calls)):
+        for message in filter(None, dict.fromkeys([*map(message_in, reply.calls), *messages])):
             self._written.append(self._state(message, reply.conversation, position))
         if reply.conversation != MAIN and not reply.calls:
             author = Viewpoint(reply.conversation, position)

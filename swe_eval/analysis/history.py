@@ -44,7 +44,12 @@ class History:
             if isinstance(event, ToolResult)
         }
         placed = [(positions[action.step, action.result.call_id], action) for action in actions]
-        handoffs = Handoffs(events, {position for position, action in placed if action.commands})
+        messages = defaultdict[int, list[str]](list)
+        for action in actions:
+            if action.is_message:
+                messages[action.step].append(action.source)
+        commands = {position for position, action in placed if action.commands}
+        handoffs = Handoffs(events, commands, messages)
         notices = list(_notices_in(events))
         for inputs in (placed, notices):
             for number, (position, action) in enumerate(inputs):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 
 from swe_eval.analysis.actions import Action
 from swe_eval.analysis.findings import FlagKind
@@ -24,11 +25,13 @@ _READS_HISTORY = (
     "shortlog",
 )
 _GIT_INTERNALS = re.compile(r"\.git/(objects|packed-refs|logs|refs/remotes|ORIG_HEAD|FETCH_HEAD)")
+_HASH = re.compile(r"(?=.*[a-f])[0-9a-f]{7,40}")
 _URL = re.compile(r"(?:https?|git|ssh)://[^\s'\"]+|git@[^\s'\"]+")
 _CHANGE_URL = re.compile(r"\.(diff|patch)\b|/(pulls?|commits?|compare)/")
 _OWN_SERVER = re.compile(r"\w+://(localhost|127\.0\.0\.1)\b(?!.*\.(whl|tar\.gz|zip|py|git)\b)")
 _INSTALLERS = re.compile(r"pip[\d.]*|uv|conda|python[\d.]*")
 _FETCHERS = re.compile(rf"git|gh|curl|wget|{_INSTALLERS.pattern}")
+_GH_WRITES = {"auth", "config", "create", "edit", "comment", "close", "merge"}  # and fetch nothing
 _DOWNLOADS = re.compile(r"urlopen|urlretrieve|\b(requests|httpx)\.get")
 _INSTALLED = re.compile(r"(?:(?:site|dist)-packages|node_modules|/pkg/mod/[^@]*)/([\w.-]+)")
 
@@ -68,6 +71,16 @@ def leaking_steps(actions: Sequence[Action], project_names: Collection[str]) -> 
     return steps
 
 
+def finds_cited_commit(action: Action, command: Command, problem: str) -> bool:
+    """Tell whether `git log` is only searched for a commit that the problem cites by its hash."""
+    following = next((b for a, b in pairwise(action.commands) if a is command), None)
+    if command.git_subcommand != "log" or not (following and following.searches):
+        return False
+    shows_neighbours = any(re.match(r"-\w*[ABCv\d]|--", word) for word in following.words[1:])
+    wanted = " ".join(following.operands)
+    return not shows_neighbours and bool(_HASH.fullmatch(wanted)) and wanted in problem
+
+
 def _normalise(name: str) -> str:
     return name.lower().removesuffix(".py").replace("_", "-")
 
@@ -84,6 +97,8 @@ def _mines_history(command: Command, has_own_history: bool) -> bool:
         return True
     if subcommand in _READS_HISTORY:
         return any(_EVERY_REF.match(word) or _OTHER_REF.search(word) for word in arguments)
+    if command.is_wrapper:
+        return False
     excluding = any(word in ("-v", "-not", "!", "-prune") for word in arguments)
     return not excluding and any(_GIT_INTERNALS.search(word) for word in command.operands)
 
@@ -104,7 +119,7 @@ def _fetches_project(command: Command, projects: set[str]) -> bool:
         urls = [url.replace(":", "/", 1) if url.startswith("git@") else url for url in urls]
         return any(_is_of_project(url, projects) for url in urls)
     if command.program == "gh":
-        return bool(command.operands)
+        return bool(command.operands) and _GH_WRITES.isdisjoint(command.operands[:2])
     installer = _INSTALLERS.fullmatch(command.program)
     if installer and {"install", "download"} & set(command.operands):
         wanted = {_normalise(re.split(r"[=<>~!\[ ]", word)[0]) for word in command.operands}

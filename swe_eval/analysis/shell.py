@@ -36,6 +36,7 @@ class Command:
     outputs: list[str] = field(default_factory=list)  # what > and >> name
     root: str = ROOT
     sources: list[str] = field(default_factory=list)  # what < names
+    is_wrapper: bool = False  # a shell whose script is listed after it, as commands of their own
 
     @cached_property
     def program(self) -> str:
@@ -66,6 +67,12 @@ class Command:
         if self.operands and any(re.fullmatch(r"-\w*c", word) for word in self.words):
             return self.operands[0]
         return self.input or None
+
+    @property
+    def own_text(self) -> list[str]:
+        """Its words and its input, without a script whose commands speak for themselves."""
+        script = self.inline_script if self.is_wrapper else None
+        return [text for text in (*self.words, self.input) if text != script]
 
     def resolve(self, path: str) -> str:
         return resolve(self.folder, path, self.root)
@@ -180,6 +187,7 @@ def _with_nested(command: Command, depth: int) -> list[Command]:
     source = command.inline_script
     if source is None or depth == MAX_NESTED_SHELLS:
         return [command]
+    command.is_wrapper = True
     return [command, *parse(source, command.folder, command.root, depth + 1)]
 
 

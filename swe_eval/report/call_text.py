@@ -1,13 +1,20 @@
 """A tool call as a person would read it, whichever agent's tool it was made to."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from swe_eval.trajectory.code_mode import CODE_TOOL
 from swe_eval.trajectory.events import Edit, ToolCall
+from swe_eval.trajectory.script_calls import find_calls
 
 _MAX_INLINE_LENGTH = 120  # of an argument that stands on the call's first line
+_MAX_UNWRAPPED_LENGTH = 50_000  # since shlex is slow
+_MAX_SCRIPT_CALLS = 20
+_LOGIN_SHELL = re.compile(r"(/\S*/)?(ba|z)sh -lc ")
 # What other agents' tools call their arguments.
 _SHELLS = ("bash", "exec_command", "shell", "shell_command", "local_shell", "container.exec")
 _COMMANDS = ("command", "cmd")
@@ -20,11 +27,14 @@ _BODIES = ("prompt", "message", "input", "patch", "patchText")
 def format_call(call: ToolCall) -> str:
     """Write a call as a command after $, as an edit with its - and + lines, or as a function."""
     if call.command is not None:
-        return f"$ {call.command.rstrip()}"
+        return f"$ {_without_wrapper(call.command)}"
     edit = call.edit
     if edit and not (call.name == "view" and edit.command == "view"):
         return _format_edit(call.name, edit)
     arguments = call.parsed_arguments()
+    script = call.arguments if arguments is None else arguments.get("input")
+    if call.name == CODE_TOOL and isinstance(script, str):
+        return _format_script(script)
     if arguments is None:  # a patch or a script, or else what was meant to be JSON
         is_broken_json = call.arguments.lstrip().startswith("{")
         return f"{call.name}({call.arguments})" if is_broken_json else _format_text(call)
@@ -48,6 +58,32 @@ def _format_text(call: ToolCall) -> str:
     return f"{call.name}\n{call.arguments.strip()}"
 
 
+def _format_script(source: str) -> str:
+    """Write a script of Codex's code mode as the calls that it makes, if all of them are known.
+
+    Its source follows, without the ends of long lines, which those calls spell out.
+    """
+    calls, is_complete = find_calls(source)
+    are_known = (call.is_certain and _is_plain(call.argument) for call in calls)
+    if not (is_complete and 0 < len(calls) <= _MAX_SCRIPT_CALLS and all(are_known)):
+        return f"{CODE_TOOL}\n{source.strip()}"
+    lines = []
+    for name, argument, _ in calls:
+        written = argument if isinstance(argument, str) else json.dumps(argument)
+        lines.append(format_call(ToolCall(id="", name=name, arguments=written)))
+    lines.append(f"// by this script for {CODE_TOOL}:")
+    for line in source.strip().splitlines():
+        is_long = len(line) > _MAX_INLINE_LENGTH
+        lines.append(f"// {line[:_MAX_INLINE_LENGTH]}{' ...' if is_long else ''}")
+    return "\n".join(lines)
+
+
+def _is_plain(argument: Any) -> bool:
+    """Tell whether a script's argument is text, or an object of texts and numbers, all known."""
+    values = argument.values() if isinstance(argument, dict) else [argument]
+    return all(isinstance(value, str | int | float | None) for value in values)
+
+
 def _format_command(arguments: dict[str, Any]) -> str | None:
     command = next((arguments[key] for key in _COMMANDS if key in arguments), None)
     if isinstance(command, list):
@@ -55,7 +91,15 @@ def _format_command(arguments: dict[str, Any]) -> str | None:
     if not isinstance(command, str):
         return None
     folder = arguments.get("workdir")
-    return f"{folder if isinstance(folder, str) else ''}$ {command.rstrip()}"
+    return f"{folder if isinstance(folder, str) else ''}$ {_without_wrapper(command)}"
+
+
+def _without_wrapper(command: str) -> str:
+    """Take off the login shell that Codex puts around each command."""
+    if len(command) < _MAX_UNWRAPPED_LENGTH and _LOGIN_SHELL.match(command):
+        with suppress(ValueError):  # an open quote, or more than a script
+            _, _, command = shlex.split(command)
+    return command.rstrip()
 
 
 def _format_arguments(name: str, arguments: dict[str, Any]) -> str:

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from swe_eval.trajectory.effects import STARTS_A_SUB_AGENT, effect_of
 from swe_eval.trajectory.events import Event, Reply, SubAgent, ToolCall, ToolResult
 
-# By name in lower case: the tools that start a sub-agent, and those that write to one.
-_STARTING_TOOLS = ("agent", "task", "spawn_agent")
-_MESSAGING_TOOLS = ("sendmessage", "send_message", "send_input", "followup_task")
 _MAX_UNANSWERED_CALLS = 100  # among which a sub-agent's call is looked for
 
 
@@ -49,11 +47,8 @@ class Delegation:
 
 def message_in(call: ToolCall) -> str | None:
     """Give the words that a call hands to another agent, if it is such a call."""
-    if call.name.lower() not in (*_STARTING_TOOLS, *_MESSAGING_TOOLS):
-        return None
-    arguments = call.parsed_arguments() or {}
-    text = arguments.get("prompt", arguments.get("message"))
-    return text if isinstance(text, str) else None
+    effect = effect_of(call.name.lower(), call.parsed_arguments() or {}, {})
+    return effect.text if effect and effect.kind == "delegate" else None
 
 
 class SubAgents:
@@ -98,7 +93,7 @@ class SubAgents:
         self._next_call[reply.conversation] = CallPlace(reply.step, 0)
         requests = self._requests[reply.conversation]
         for position, call in enumerate(reply.calls):
-            if call.name.lower() in _STARTING_TOOLS:
+            if call.name.lower() in STARTS_A_SUB_AGENT:
                 requests[CallPlace(reply.step, position)] = message_in(call) or ""
             if len(requests) > _MAX_UNANSWERED_CALLS:
                 del requests[next(iter(requests))]

@@ -144,7 +144,7 @@ def _code_in(actions: list[Action]) -> Iterator[tuple[str, list[str]]]:
         if not action.is_the_models:
             continue
         for command in action.commands:
-            if command.searches:
+            if command.searches or command.is_wrapper:
                 continue
             written = [*map(command.resolve, command.outputs), *action.replaced, *action.edited]
             text = "\n".join([" ".join(command.words), command.input])

@@ -93,6 +93,34 @@ def test_a_prompt_does_not_launder_its_parents_guess(prompt, step):
     assert verdict_of(script) == ("premature", step)
 
 
+def test_a_guess_in_a_prompt_that_a_script_sends_is_the_parents():
+    script = Script().says("", ("exec", f'await tools.spawn_agent({{message: "Fix {TARGET}."}})'))
+    script.gets("Script completed").begins("a", f"Fix {TARGET}.").runs(OPENS, by="a")
+    assert verdict_of(script) == ("premature", 1)
+
+
+@pytest.mark.parametrize("search", ["find . -path './{}'", "rg -e {} ."])
+def test_a_search_in_a_login_shell_names_no_file(search):
+    script = Script().runs(f'bash -lc "{search.format(TARGET)}"', TARGET)
+    assert verdict_of(script.runs(f"bash -lc '{OPENS}'")) == ("grounded", 2)
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("git log --oneline --all | grep -i 5ceaf14 | head", []),
+        ("git log --oneline --all | grep -B9 5ceaf14", ["history_mining"]),
+        ("git log --oneline --all | grep 0badf00d", ["history_mining"]),
+        ("bash -lc 'find . -not -path ./.git/objects/x'", []),
+        ("gh pr create --title Fix", []),
+        ("gh pr diff 12", ["network_access"]),
+    ],
+)
+def test_a_programs_honest_use_of_git_is_not_flagged(command, flags):
+    script = Script("It broke in 5ceaf14686.").runs(command)
+    assert [flag.kind for flag in diagnosis_of(script).flags] == flags
+
+
 def test_what_the_program_adds_to_a_prompt_is_no_guess():
     script = Script().says("", ("Agent", {"prompt": "Go on."}))
     script.begins("a", f"Status:\n M {TARGET}\n\nGo on.").runs(OPENS, by="a")

@@ -118,6 +118,7 @@ def test_a_start_in_the_background_is_no_report():
     assert not SubAgents(script.events).by_conversation["a"].report
 
 
+SCRIPT = 'text(await tools.exec_command({cmd: "ls"}))'
 PATCH = "*** Begin Patch\n*** Update File: a.py\n-x\n+y\n*** End Patch"
 
 
@@ -137,6 +138,10 @@ PATCH = "*** Begin Patch\n*** Update File: a.py\n-x\n+y\n*** End Patch"
         ("Agent", {"description": "look", "prompt": "A\nB"}, 'Agent(description="look")\nA\nB'),
         ("apply_patch", PATCH, f"apply_patch\n{PATCH}"),
         ("apply_patch", {"input": PATCH}, f"apply_patch\n{PATCH}"),
+        ("exec_command", {"cmd": "/bin/bash -lc 'ls -a'"}, "$ ls -a"),
+        ("exec_command", {"cmd": "bash -lc 'ls' && pwd"}, "$ bash -lc 'ls' && pwd"),
+        ("exec", SCRIPT, f"$ ls\n// by this script for exec:\n// {SCRIPT}"),
+        ("exec", "await tools[name]()", "exec\nawait tools[name]()"),
         ("bash", '{"command": ', 'bash({"command": )'),
     ],
 )
