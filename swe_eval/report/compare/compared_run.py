@@ -261,8 +261,8 @@ class ComparedRun:
             return
         if unknown := sum(not task.is_known for task in self.tasks.values()):
             yield (
-                f"{name} was imported without {pluralize(unknown, 'task')}. They are paired by id "
-                "alone, and their targeting, some failure categories and some flags are withheld."
+                f"{name} knows {pluralize(unknown, 'task')} by id alone, as it was imported without "
+                "them. Their targeting, some failure categories and some flags are withheld."
             )
         if self.set_aside:
             tasks = pluralize(self.set_aside, "task")
@@ -306,6 +306,11 @@ def read_compared_runs(paths: Sequence[AnyPath], unpaired: bool) -> list[Compare
                 task_id: [_published_attempt(task_id, False)] for task_id in known
             } | each.attempts
             compared_runs[number] = replace(each, attempts=attempts)
+        elif not each.graded and each.config and each.config.command == "import":
+            raise InputError(
+                f"{each.name}: was imported with no outcomes, so it has no rate to compare. "
+                f"Add them: swe-eval import --outcomes FILE -o {each.name}"
+            )
         elif not each.graded:
             raise InputError(f"{each.name}: has no graded attempt. 'swe-eval report' says why.")
     return compared_runs

@@ -183,8 +183,6 @@ class _ModelResults:
             yield from run.caveats(name)
             if any(task.chosen_as for task in run.tasks.values()):
                 yield f"The tasks of {name} were chosen by how another run ended, which skews them."
-            if not all(task.is_known for task in run.tasks.values()):
-                yield f"{name} lacks its tasks, which say when each was made and if it is public."
             if first.config and run.config:
                 old, new = (comparable(c, _ANY_RUN_MAY_DIFFER) for c in (first.config, run.config))
                 if keys := [key for key, *_ in differences(old, new)]:

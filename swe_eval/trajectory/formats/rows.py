@@ -107,12 +107,14 @@ def _messages_of(row: dict[str, Any], place: str) -> list[Message]:
         if system := row.get("system"):  # as Anthropic's API has it
             return read_messages([{"role": "system", "content": system}], place) + messages
         return messages
+    given = _pick(row, [f"{_REQUEST}.input"], list) or []
+    # An agent that makes its own prompt was at least told the problem.
+    told = [f"{_REQUEST}.input", f"{_REQUEST}.metadata.problem_statement"]
     prompts = {
         "system": _pick(row, [f"{_REQUEST}.instructions"], str),
-        "user": _pick(row, [f"{_REQUEST}.input"], str),
+        "user": None if given else _pick(row, told, str),
     }
     items = [{"role": role, "content": text} for role, text in prompts.items() if text]
-    given = _pick(row, [f"{_REQUEST}.input"], list) or []
     return read_messages([*items, *given, *(_pick(row, ["response.output"], list) or [])], place)
 
 
