@@ -290,7 +290,7 @@ def _irregularity_lines(report: Report) -> Iterator[SummaryLine]:
         text = f"{attempts} started over from step 1, of which {resolved} resolved"
         yield SummaryLine(LineKey.RESTARTED, text)
     if summary.errors and not report.run.sandbox:
-        ids = [result.task_id for result in results if result.outcome == "error"]
+        ids = sorted({result.task_id for result in results if result.outcome == "error"})
         text = f"{summary.errors:,} that its tool gave no valid score: {join_truncated(ids)}"
         yield SummaryLine(LineKey.ERRORS, text)
     elif summary.errors:

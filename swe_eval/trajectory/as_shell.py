@@ -1,5 +1,6 @@
 """Another tool's actions as commands for our one shell tool."""
 
+import posixpath
 import re
 import shlex
 from collections import defaultdict
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from swe_eval.trajectory.calls import interpret_calls
 from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolResult
-from swe_eval.trajectory.log import replies, stop_of
+from swe_eval.trajectory.log import replies, start_of, stop_of
 
 SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT)"
 _ONLY_SUBMITS = re.compile(
@@ -19,6 +20,7 @@ _APPLY_PATCH = re.compile(r"\bapply_?patch\b.{0,40}\*\*\* Begin Patch", re.DOTAL
 _PATCH_APPLIED = "Updated the following files"
 # These are not understood, but to leave one out changes nothing in the tree.
 _WEB_TOOLS = re.compile(r"browse\w*|web_?search\w*", re.IGNORECASE)
+_ABOVE_ROOT = "/tmp/above-repository"
 _END = 10**9  # a line number past the end of any file
 
 
@@ -49,6 +51,7 @@ def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], 
     calls = interpret_calls(events)
     edits = [(edit, result) for _, result, effect in calls if effect for edit in effect.edits]
     backups = iter(_plan_backups(edits))
+    root = start.root if (start := start_of(events)) else ""
     commands = []
     lost = set()
     for call, result, effect in calls:
@@ -62,16 +65,21 @@ def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], 
             if _APPLY_PATCH.search(effect.text) and _PATCH_APPLIED in result.output:
                 lost.add("apply_patch")
             if not _ONLY_SUBMITS.fullmatch(effect.text.strip()):
-                commands.append((_in_folder(effect.folder, effect.text), result))
+                commands.append((_in_folder(effect.folder, effect.text, root), result))
         elif effect.kind == "edit":
             command = "\n".join([_edit_in_shell(edit, next(backups)) for edit in effect.edits])
             if result.exit_code and effect.edits[0].command != "view":  # as by a linter
                 command = "echo 'This edit failed in the recording.'; exit 1"
-            commands.append((_in_folder(effect.folder, command), result))
+            commands.append((_in_folder(effect.folder, command, root), result))
     return commands, lost
 
 
-def _in_folder(folder: str | None, command: str) -> str:
+def _in_folder(folder: str | None, command: str, root: str) -> str:
+    if folder and folder != "/" and folder == posixpath.dirname(root):
+        # No image has this folder, so another that holds a link to the repository stands in.
+        link = shlex.quote(f"{_ABOVE_ROOT}/{posixpath.basename(root)}")
+        command = f"ln -sfn {shlex.quote(root)} {link}\n{command}"
+        return f"mkdir -p {_ABOVE_ROOT} && cd {_ABOVE_ROOT} || exit\n{command}"
     return f"cd {shlex.quote(folder)} || exit\n{command}" if folder else command
 
 

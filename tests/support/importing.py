@@ -29,7 +29,8 @@ class Importer:
             options["outcomes"] = self.save({"o.json": outcomes}) / "o.json"
         options.setdefault("output", self.bench.new_path("run"))
         paths = self.save(files) if files else []
-        return Attempted(swe_eval.import_run(paths, swe_eval.load_tasks(self.rows), **options))
+        options.setdefault("tasks", swe_eval.load_tasks(self.rows))
+        return Attempted(swe_eval.import_run(paths, **options))
 
 
 @pytest.fixture

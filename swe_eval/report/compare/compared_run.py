@@ -261,8 +261,8 @@ class ComparedRun:
             return
         if unknown := sum(not task.is_known for task in self.tasks.values()):
             yield (
-                f"{name} knows {pluralize(unknown, 'task')} by id alone, as it was imported without "
-                "them. Their targeting, some failure categories and some flags are withheld."
+                f"{name} knows {pluralize(unknown, 'task')} by id alone, as it was imported "
+                "without them. Their targeting, and some categories and flags, are withheld."
             )
         if self.set_aside:
             tasks = pluralize(self.set_aside, "task")

@@ -127,13 +127,19 @@ def _result_rows(a: Side, b: Side) -> Iterator[Row]:
         rates = (format_rate_of_tasks(side.resolve_rate_graded) for side in sides)
         yield "over graded attempts alone", *rates
     for category in a.failures | b.failures:
-        yield category, *(side.failures.get(category, 0) if side.model else "" for side in sides)
+        yield category, *(_count_failures(side, category) for side in sides)
     counts = {"premature": (a.premature, b.premature), "flagged": (a.flagged, b.flagged)}
     for label, pair in counts.items():
         if any(pair):
             yield label, *("" if count is None else count for count in pair)
     if a.mean_cost_usd is not None or b.mean_cost_usd is not None:
         yield "cost an attempt", *(dollars(side.mean_cost_usd) for side in sides)
+
+
+def _count_failures(side: Side, category: str) -> int | str:
+    if side.lacks_gold_patches and (category == "wrong_file" or category.endswith("semantic")):
+        return "withheld"
+    return side.failures.get(category, 0) if side.model else ""
 
 
 def _behaviour_rows(a: Behaviour, b: Behaviour) -> Iterator[Row]:

@@ -55,6 +55,7 @@ class Side(Record):
     behaviour: Behaviour | None
     served_models: list[str]
     versions: list[str]
+    lacks_gold_patches: bool = False  # for every task, so some categories of failure are withheld
 
 
 class _TrajectoryTotals:
@@ -155,4 +156,5 @@ def sum_up_side(run: ComparedRun) -> Side:
         behaviour=totals.behaviour(),
         served_models=sorted(totals.served_models),
         versions=sorted(totals.versions),
+        lacks_gold_patches=bool(graded) and all(result.lacks_gold_patch for result in graded),
     )

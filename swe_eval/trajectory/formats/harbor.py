@@ -226,7 +226,7 @@ def find_trials(path: Path) -> tuple[list[Trial], dict[Path, InputError]]:
                 trials.append(Trial(file.parent, validate_fields(_TrialResult, data, file)))
         except InputError as error:
             problems[file] = error
-    for file in sorted(path.glob("*/trial.log")):
+    for file in sorted(path.rglob("trial.log")):
         if file.with_name("config.json").exists() and not file.with_name("result.json").exists():
             problems[file.parent] = InputError(
                 f"{file.parent}: is a trial that has not finished, so it is in no rate, as in "

@@ -147,7 +147,9 @@ def read_conversation(line: Conversation, place: str, *, is_cut_off: bool = Fals
     rejected = 0
     if any("kind" in event for event in line.history):
         events = [validate_fields(_SdkEvent, *item) for item in numbered]
-        transcript = Transcript(root=_find_sdk_root(events, str(line.instance_id or "")))
+        folder = _first_folder(events)
+        root = _find_sdk_root(events, str(line.instance_id or "")) or folder
+        transcript = Transcript(root=root, folder=folder)
         _add_sdk_events(transcript, events)
         failures = [f"{e.code}: {e.text}" for e in events if e.kind == "ConversationErrorEvent"]
         if failures and not (error or transcript.has_submitted):
@@ -189,10 +191,7 @@ def root_in_prompt(prompt: str) -> str | None:
 
 
 def _find_sdk_root(events: list[_SdkEvent], task_id: str) -> str | None:
-    """Find the repository, which the SDK's benchmarks copy to /workspace/REPO.
-
-    Their shell starts in /workspace, so that its folder is only the last resort.
-    """
+    """Find the repository of the SDK's benchmarks, which copy it to /workspace/REPO."""
     prompts = (e.text for e in events if e.kind == "MessageEvent" and e.source != "agent")
     if named := root_in_prompt(next(prompts, "")):
         return named
@@ -200,6 +199,11 @@ def _find_sdk_root(events: list[_SdkEvent], task_id: str) -> str | None:
         for name in _IN_WORKSPACE.findall(event.arguments):
             if f"__{name}-" in task_id:
                 return f"/workspace/{name}"
+    return None
+
+
+def _first_folder(events: list[_SdkEvent]) -> str | None:
+    """Give the folder that the shell started in, which in a benchmark is above the repository."""
     tools = (t for e in events if isinstance(e.tools, list) for t in e.tools if isinstance(t, dict))
     started = (_WORKING_FOLDER.search(str(tool.get("description"))) for tool in tools)
     return next((found[1].rstrip("/") or None for found in started if found), None)

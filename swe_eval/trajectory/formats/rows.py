@@ -1,9 +1,11 @@
 """A row of a training set: a conversation, with whichever of its task, patch and outcome it has."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from posixpath import basename, commonprefix
 from typing import Any, TypeVar
 
 from swe_eval.patch.diff import mend_patch, read_diff
@@ -135,12 +137,22 @@ def _patch_of(row: dict[str, Any], messages: list[Message]) -> tuple[str | None,
 
 def _was_written_in(patch: str, messages: list[Message]) -> bool:
     """Tell whether the model's replies have most of the lines that a patch adds, or removes."""
-    diffs = read_diff(patch.encode()).values()
-    lines = [line for diff in diffs for line in diff.added if line.strip()]
-    lines = (lines or [line for diff in diffs for line in diff.removed])[:_MAX_LINES_COMPARED]
+    diffs = read_diff(patch.encode())
+    added = _some_letters(line for diff in diffs.values() for line in diff.added)
+    removed = _some_letters(line for diff in diffs.values() for line in diff.removed)
+    # An edit need not repeat the start of a line that it leaves as it was.
+    lines = [
+        min((new.removeprefix(commonprefix([new, old])) or new for old in ["", *removed]), key=len)
+        for new in added
+    ] or removed
     replies = (message for message in messages if message.role == "assistant")
     said = _letters(" ".join(f"{reply.text} {reply.calls}" for reply in replies))
-    return sum(_letters(line) in said for line in lines) > len(lines) / 2
+    is_named = any(_letters(basename(path)) in said for path in diffs)
+    return is_named and sum(line in said for line in lines) > len(lines) / 2
+
+
+def _some_letters(lines: Iterable[str]) -> list[str]:
+    return list(islice(filter(None, map(_letters, lines)), _MAX_LINES_COMPARED))
 
 
 def _letters(text: str) -> str:
