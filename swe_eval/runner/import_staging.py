@@ -17,7 +17,7 @@ from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.trajectory.events import ImportedFrom
 from swe_eval.trajectory.formats.beside import FilesBeside
 from swe_eval.trajectory.formats.detect import KNOWN, candidate_files, read_file
-from swe_eval.trajectory.formats.found import Found, Score
+from swe_eval.trajectory.formats.found import Found, OwnScore
 from swe_eval.trajectory.formats.harbor import Trial, find_trials
 from swe_eval.trajectory.formats.transcript import Recorded
 from swe_eval.trajectory.log import as_line, start_of
@@ -272,7 +272,7 @@ def _save_trajectory(attempt: AttemptFolder, recorded: Recorded) -> None:
         attempt.save_patch(recorded.patch, {})
 
 
-def _save_score(attempt: AttemptFolder, score: Score | None, reported: Reported) -> None:
+def _save_score(attempt: AttemptFolder, score: OwnScore | None, reported: Reported) -> None:
     """Store the outcome that an attempt's own tool gave it, and what else that `reported`."""
     if score and score.resolved is None:
         attempt.save_error(score.detail)

@@ -130,6 +130,22 @@ def test_a_harbor_job_has_the_rewards_of_its_trials(corpus, tmp_path):
     assert (rate.value, rate.tasks) == (sum(rewards) / len(rewards), len(rewards))
 
 
+@pytest.mark.parametrize(
+    ("folder", "attempts", "resolved"),
+    [
+        ("harbor-job", 13, 0),
+        ("inspect", 15, 9),
+        ("message-rows/training-sets", 20, 15),
+        ("openhands-events", 2, 0),
+    ],
+)
+def test_other_tools_files_are_imported_without_tasks(corpus, tmp_path, folder, attempts, resolved):
+    run = swe_eval.import_run(corpus / "trajectories" / folder, output=tmp_path / "run")
+    summary = swe_eval.read_report(run).summary
+    assert (summary.attempts, summary.resolved) == (attempts, resolved)
+    assert summary.without_trajectory == 0
+
+
 def tags(diagnosis):
     return [tag.kind for tag in diagnosis.failure.tags]
 

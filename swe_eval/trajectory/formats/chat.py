@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from swe_eval.trajectory.as_shell import SUBMIT_MARK
 from swe_eval.trajectory.events import ImportedFrom, StopReason
-from swe_eval.trajectory.formats.messages import Call, Message, read_messages
+from swe_eval.trajectory.formats.messages import ChatCall, ChatMessage, read_messages
 from swe_eval.trajectory.formats.mini_swe_agent import RETURN_CODE
 from swe_eval.trajectory.formats.openhands import root_in_prompt
 from swe_eval.trajectory.formats.swe_agent import action_as_call
@@ -38,7 +38,7 @@ def read_chat(items: Any, place: str) -> Recorded:
     return transcript.finish(ImportedFrom(tool=TOOL), ending_of(transcript, messages), None, None)
 
 
-def ending_of(transcript: Transcript, messages: Sequence[Message]) -> StopWithDetail:
+def ending_of(transcript: Transcript, messages: Sequence[ChatMessage]) -> StopWithDetail:
     """Tell whether a conversation ends by submitting, which is all that its messages can show."""
     last = next((message for message in reversed(messages) if message.role == "assistant"), None)
     if transcript.has_submitted or (last and _SUBMITS.search(f"{last.text} {last.calls}")):
@@ -46,7 +46,7 @@ def ending_of(transcript: Transcript, messages: Sequence[Message]) -> StopWithDe
     return StopReason.UNKNOWN, "A list of messages does not say why it ends."
 
 
-def transcribe(messages: Sequence[Message]) -> Transcript:
+def transcribe(messages: Sequence[ChatMessage]) -> Transcript:
     """Turn a conversation into events, up to but not including its stop."""
     transcript = Transcript()
     style = _fenced_style(messages)
@@ -65,28 +65,30 @@ def transcribe(messages: Sequence[Message]) -> Transcript:
             _add_native_calls(transcript, message.calls, waiting)
         elif call := _written_call(message.text, style, open_file):
             is_answered = waiting and waiting[0].role in ("user", "tool")
-            answer = waiting.popleft() if is_answered else Message("tool")
+            answer = waiting.popleft() if is_answered else ChatMessage("tool")
             _add_call(transcript, call, answer)
             open_file = _in_footer(_OPEN_FILE, answer.text) or open_file
             transcript.folder = _in_footer(_FOLDER, answer.text) or transcript.folder
     return transcript
 
 
-def _add_native_calls(transcript: Transcript, calls: list[Call], waiting: deque[Message]) -> None:
+def _add_native_calls(
+    transcript: Transcript, calls: list[ChatCall], waiting: deque[ChatMessage]
+) -> None:
     """Add a reply's calls, with the results that come next in `waiting`."""
-    results: dict[str | None, deque[Message]] = defaultdict(deque)
+    results: dict[str | None, deque[ChatMessage]] = defaultdict(deque)
     while waiting and waiting[0].role == "tool":
         result = waiting.popleft()
         results[result.call_id].append(result)
     for call in calls:
-        own = results[call.id] or results[None] or deque([Message("tool")])
+        own = results[call.id] or results[None] or deque([ChatMessage("tool")])
         _add_call(transcript, call, own.popleft())
     for unclaimed in results.values():  # the model saw these too
         for result in unclaimed:
             transcript.tell(result.text)
 
 
-def _add_call(transcript: Transcript, call: Call, result: Message) -> None:
+def _add_call(transcript: Transcript, call: ChatCall, result: ChatMessage) -> None:
     if code := RETURN_CODE.match(result.text):
         transcript.executed_call(call.name, call.arguments, result.text, int(code[1]))
     elif result.is_error:
@@ -95,7 +97,7 @@ def _add_call(transcript: Transcript, call: Call, result: Message) -> None:
         transcript.terminal_call(call.name, call.arguments, result.text)
 
 
-def _fenced_style(messages: Sequence[Message]) -> _FencedStyle | None:
+def _fenced_style(messages: Sequence[ChatMessage]) -> _FencedStyle | None:
     """Tell by the answers that they got whether the fenced blocks in replies were commands."""
     if any(m.calls or (m.role == "assistant" and "<function=" in m.text) for m in messages):
         return None
@@ -109,17 +111,17 @@ def _fenced_style(messages: Sequence[Message]) -> _FencedStyle | None:
     return None
 
 
-def _written_call(text: str, style: _FencedStyle | None, open_file: str) -> Call | None:
+def _written_call(text: str, style: _FencedStyle | None, open_file: str) -> ChatCall | None:
     """Read the call that is written in a reply, if it has one that its agent would have run."""
     if not style:
         written = call_in_text(text)
-        return Call(None, *written) if written else None
+        return ChatCall(None, *written) if written else None
     blocks = [(language, body.strip()) for language, body, end in _FENCED.findall(text) if end]
     if style == "swe_agent":
         action = blocks[-1][1] if blocks else ""
-        return Call(None, *action_as_call(action, open_file)) if action else None
+        return ChatCall(None, *action_as_call(action, open_file)) if action else None
     commands = [body for language, body in blocks if language in _MINI_LANGUAGES]
-    return Call(None, "bash", {"command": commands[0]}) if len(commands) == 1 else None
+    return ChatCall(None, "bash", {"command": commands[0]}) if len(commands) == 1 else None
 
 
 def _in_footer(pattern: re.Pattern[str], text: str) -> str | None:

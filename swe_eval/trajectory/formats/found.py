@@ -23,7 +23,7 @@ _SAYS_NO_TASK = re.compile(
 
 
 @dataclass(frozen=True)
-class Score:
+class OwnScore:
     """How the tool that recorded an attempt judged it."""
 
     resolved: bool | None  # None: the tool met an error, and `detail` says which
@@ -32,7 +32,7 @@ class Score:
     test_output: str = ""
 
     @classmethod
-    def of_reward(cls, reward: float, test_output: str = "") -> "Score":
+    def of_reward(cls, reward: float, test_output: str = "") -> "OwnScore":
         detail = f"Its reward is {reward:g}, and resolving takes 1." if 0 < reward < 1 else ""
         return cls(reward >= 1, detail, reward, test_output)
 
@@ -44,7 +44,7 @@ class Found:
     path: Path
     place: str
     recorded: Recorded
-    score: Score | None = None
+    score: OwnScore | None = None
     # Set for one of a file's rows or samples, which count separately even if they are alike.
     row: str | None = None
     other_names: tuple[str, ...] = ()  # of its task, the most telling first

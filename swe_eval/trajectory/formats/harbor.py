@@ -21,7 +21,7 @@ from swe_eval.trajectory.events import (
 from swe_eval.trajectory.formats import beside
 from swe_eval.trajectory.formats.agent_logs import has_log_name
 from swe_eval.trajectory.formats.detect import KNOWN, candidate_files, read_file
-from swe_eval.trajectory.formats.found import Score
+from swe_eval.trajectory.formats.found import OwnScore
 from swe_eval.trajectory.formats.transcript import (
     MAX_DETAIL_LENGTH,
     Integer,
@@ -46,7 +46,7 @@ _ENDINGS = {
     r"\w*Authentication\w*|(Model|Api\w+)NotFoundError|ApiUsage\w+": StopReason.PROVIDER_REJECTED,
     r"\w*Api\w*Error|NetworkConnectionError|Output\w+ExceededError": StopReason.MODEL_ERROR,
     r"\w*Memory\w*Error": StopReason.OUT_OF_MEMORY,
-    r"(Environment|AgentSetup|Sandbox|Healthcheck)\w*": StopReason.SANDBOX_ERROR,
+    r"(Environment|AgentSetup|Sandbox|Healthcheck|GKE|SSH)\w*": StopReason.SANDBOX_ERROR,
     r"CancelledError": StopReason.RUN_STOPPED,
 }
 _OF_THE_VERIFIER = re.compile(r"Verifier|Reward|AddTestsDir")  # so the agent had stopped by then
@@ -118,19 +118,21 @@ class Trial:
         """What a copy of it has too."""
         return self._result.id or self.folder.resolve(), self._result.trial_name
 
-    def score(self) -> Score | None:
+    def score(self) -> OwnScore | None:
         """Give its reward as Harbor counts it, or None if its verifier was not run."""
         result = self._result
         if result.skips_verifier:
             return None
         failure = next(iter(result.exceptions), None)
         if failure and result.reward_valid is False:
-            return Score(None, f"Harbor gave it no valid reward, since it ended in {failure}")
+            return OwnScore(None, f"Harbor gave it no valid reward, since it ended in {failure}")
         if not result.rewards:
             if not failure:
                 return None
             name = failure.exception_type
-            return Score(False, f"Its trial ended in {name} with no reward, which counts as 0.", 0)
+            return OwnScore(
+                False, f"Its trial ended in {name} with no reward, which counts as 0.", 0
+            )
         if len(result.rewards) > 1 and "reward" not in result.rewards:
             raise InputError(
                 f"{self.folder / 'result.json'}: has several rewards, and none named 'reward'. "
@@ -139,7 +141,9 @@ class Trial:
         printed = self.folder / "verifier" / "test-stdout.txt"
         is_readable = printed.is_file() and printed.stat().st_size <= MAX_JSON_BYTES
         output = printed.read_bytes().decode(errors="replace") if is_readable else ""
-        return Score.of_reward(result.rewards.get("reward", max(result.rewards.values())), output)
+        return OwnScore.of_reward(
+            result.rewards.get("reward", max(result.rewards.values())), output
+        )
 
     def ending(self) -> StopWithDetail | None:
         """Give the reason for which an exception stopped its agent, if one did."""
@@ -186,13 +190,22 @@ class Trial:
             return None, problems
         recorded = self._with_totals(_join(whole))
         events: list[Event] = [event for event in recorded.later if not isinstance(event, Stop)]
-        stop = stop_of(recorded.later) if all(parts) else None
-        if all(parts) and (ending := self.ending()):
-            # A crash says less than the agent's own word on what went wrong.
-            says_more = stop and stop.reason not in (StopReason.UNKNOWN, StopReason.SUBMITTED)
-            if not (ending[0] is StopReason.AGENT_CRASHED and says_more and len(parts) == 1):
-                stop = Stop(step=len(replies(events)), reason=ending[0], detail=ending[1])
-        return replace(recorded, later=[*events, stop] if stop else events), problems
+        if all(parts) and (stop := self._stop(recorded)):
+            events.append(stop)
+        return replace(recorded, later=events), problems
+
+    def _stop(self, recorded: Recorded) -> Stop | None:
+        """Decide how its agent stopped, between the trial's exception and the log's own word."""
+        stop, steps = stop_of(recorded.later), len(replies(recorded.later))
+        if stop and stop.detail in (each.exception_type for each in self._result.exceptions):
+            # The reader of ATIF took this from the trial, and it may be the verifier's.
+            stop = Stop(step=steps, reason=StopReason.UNKNOWN, detail=stop.detail)
+        if not (ending := self.ending()):
+            return stop
+        says_why = stop and stop.reason not in (StopReason.UNKNOWN, StopReason.SUBMITTED)
+        if ending[0] is StopReason.AGENT_CRASHED and says_why:
+            return stop
+        return Stop(step=steps, reason=ending[0], detail=ending[1])
 
     def _with_totals(self, recorded: Recorded) -> Recorded:
         """Put Harbor's totals in place of the log's, unless those agree and tell more kinds."""

@@ -13,9 +13,14 @@ from pydantic_core import from_json
 from swe_eval.errors import InputError
 from swe_eval.trajectory.events import ImportedFrom, StopReason, Usage
 from swe_eval.trajectory.formats.chat import transcribe
-from swe_eval.trajectory.formats.found import Found, Score
-from swe_eval.trajectory.formats.messages import Call, Message, read_messages
-from swe_eval.trajectory.formats.transcript import Integer, StopWithDetail, ending_of_exception
+from swe_eval.trajectory.formats.found import Found, OwnScore
+from swe_eval.trajectory.formats.messages import ChatCall, ChatMessage, read_messages
+from swe_eval.trajectory.formats.transcript import (
+    Integer,
+    StopWithDetail,
+    add_up,
+    ending_of_exception,
+)
 from swe_eval.util.archives import Archive, open_archive
 from swe_eval.util.decoding import check_size
 from swe_eval.util.files import Record, parse_json, validate_fields
@@ -177,15 +182,13 @@ def _read_sample(header: _Header, place: str, data: Any, path: Path) -> Found:
     for message in messages:
         message.calls = [_translate_call(call) for call in message.calls]
     transcript = transcribe(messages)
-    usages = [usage.by_kind() for usage in sample.model_usage.values()]
     costs = [usage.total_cost or 0 for usage in sample.model_usage.values()]
-    totals = {kind: sum(getattr(usage, kind) for usage in usages) for kind in Usage.model_fields}
     origin = ImportedFrom(
         tool="Inspect",
         version=header.version,
         model=header.model,
         cost_usd=sum(costs) if costs and all(costs) else None,
-        usage=Usage(**totals) if usages else None,
+        usage=add_up(usage.by_kind() for usage in sample.model_usage.values()),
     )
     scores = sample.scores or {}
     score = scores.get(header.scorer or next(iter(scores), ""), _SampleScore())
@@ -198,10 +201,10 @@ def _read_sample(header: _Header, place: str, data: Any, path: Path) -> Found:
     row = sample.uuid or str(sample.epoch)
     found = Found(path, place, recorded, row=row, other_names=(str(sample.id),))
     if (reward := _as_number(score.value)) is not None:
-        return replace(found, score=Score.of_reward(reward))
+        return replace(found, score=OwnScore.of_reward(reward))
     if sample.error:
         detail = f"Its sample ended in an error: {redact(sample.error)[:_MAX_ERROR_LENGTH]}"
-        return replace(found, score=Score(None, detail))
+        return replace(found, score=OwnScore(None, detail))
     doubt = "Inspect's score is no number from 0 to 1, so it gives no outcome"
     return replace(found, doubt=doubt) if scores else found
 
@@ -231,16 +234,18 @@ def _with_attachments(sample: _Sample, place: str) -> Any:
     return messages
 
 
-def _translate_call(call: Call) -> Call:
+def _translate_call(call: ChatCall) -> ChatCall:
     """Turn a call to one of Inspect's own tools into the shell's or the editor's."""
     match call.name, call.arguments:
         case "bash", {"cmd": str(command)}:
-            return Call(call.id, "bash", {"command": command})
+            return ChatCall(call.id, "bash", {"command": command})
         case "python", {"code": str(code)}:
-            return Call(call.id, "bash", {"command": f"python3 <<'END_PYTHON'\n{code}\nEND_PYTHON"})
+            return ChatCall(
+                call.id, "bash", {"command": f"python3 <<'END_PYTHON'\n{code}\nEND_PYTHON"}
+            )
         case "text_editor", dict(arguments):
             renamed = {"new_str": arguments["insert_text"]} if arguments.get("insert_text") else {}
-            return Call(call.id, "str_replace_editor", arguments | renamed)
+            return ChatCall(call.id, "str_replace_editor", arguments | renamed)
     return call
 
 
@@ -258,7 +263,7 @@ def _as_number(value: Any) -> float | None:
     return number if math.isfinite(number) and 0 <= number <= 1 else None
 
 
-def _ending(sample: _Sample, has_submitted: bool, messages: list[Message]) -> StopWithDetail:
+def _ending(sample: _Sample, has_submitted: bool, messages: list[ChatMessage]) -> StopWithDetail:
     if limit := sample.limit:
         detail = f"It reached Inspect's {limit.type} limit of {limit.limit:,.10g}."
         return _LIMITS.get(limit.type, StopReason.UNKNOWN), detail

@@ -23,7 +23,7 @@ _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use")
 
 
 @dataclass(frozen=True)
-class Call:
+class ChatCall:
     """A call to a tool, as the model made it."""
 
     id: str | None
@@ -32,13 +32,13 @@ class Call:
 
 
 @dataclass
-class Message:
+class ChatMessage:
     """A message to the model, a reply with its calls, or the result of one call."""
 
     role: Literal["system", "user", "assistant", "tool"]
     text: str = ""
     reasoning: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ChatCall] = field(default_factory=list)
     call_id: str | None = None  # that a result answers
     is_error: bool = False
 
@@ -132,16 +132,16 @@ def _require_role(item: Any) -> Any:
     return item
 
 
-class _Conversation(Record):
+class _MessageList(Record):
     messages: Annotated[
         Many[Annotated[_Item, BeforeValidator(_require_role)]], BeforeValidator(parse_if_text)
     ]
 
 
-def read_messages(items: Any, place: str) -> list[Message]:
+def read_messages(items: Any, place: str) -> list[ChatMessage]:
     """Read a list of messages, in the shape of OpenAI's, Anthropic's or the Responses API."""
-    messages: list[Message] = []
-    for item in validate_fields(_Conversation, {"messages": items}, place).messages:
+    messages: list[ChatMessage] = []
+    for item in validate_fields(_MessageList, {"messages": items}, place).messages:
         if item.role == "assistant":
             # The Responses API has a reply's reasoning in an item ahead of its text.
             reply = messages.pop() if messages and _is_only_reasoning(messages[-1]) else None
@@ -149,18 +149,18 @@ def read_messages(items: Any, place: str) -> list[Message]:
         elif item.role:
             messages += _split_input(item, item.role)
         elif item.type.endswith("_output"):
-            messages.append(Message("tool", item.output, call_id=item.call_id))
+            messages.append(ChatMessage("tool", item.output, call_id=item.call_id))
         elif item.type == "reasoning":
-            messages.append(Message("assistant", reasoning=item.reasoning or item.text))
+            messages.append(ChatMessage("assistant", reasoning=item.reasoning or item.text))
         else:  # any other item is a call, or may be one, and is then counted as not understood
             if not messages or messages[-1].role != "assistant":
-                messages.append(Message("assistant"))
+                messages.append(ChatMessage("assistant"))
             name = item.name or item.type.removesuffix("_call")
-            messages[-1].calls.append(Call(item.call_id, name, item.arguments))
+            messages[-1].calls.append(ChatCall(item.call_id, name, item.arguments))
     return messages
 
 
-def _is_only_reasoning(message: Message) -> bool:
+def _is_only_reasoning(message: ChatMessage) -> bool:
     return (
         message.role == "assistant"
         and bool(message.reasoning)
@@ -168,27 +168,27 @@ def _is_only_reasoning(message: Message) -> bool:
     )
 
 
-def _split_reply(item: _Item, earlier_reasoning: str) -> Iterator[Message]:
+def _split_reply(item: _Item, earlier_reasoning: str) -> Iterator[ChatMessage]:
     """Give a reply, and the results of the calls that the provider ran for it."""
     thoughts = (block.thinking for block in item.blocks if not block.redacted)
     reasoning = "\n".join(filter(None, [earlier_reasoning, item.reasoning, *thoughts]))
     raw = item.tool_calls or filter(None, [item.function_call])
-    calls = [Call(call.id, call.name, call.arguments or "") for call in raw]
-    calls += [Call(b.id, b.name, b.arguments) for b in item.blocks if b.type in _CALL_BLOCKS]
-    yield Message("assistant", item.text, reasoning, calls)
+    calls = [ChatCall(call.id, call.name, call.arguments or "") for call in raw]
+    calls += [ChatCall(b.id, b.name, b.arguments) for b in item.blocks if b.type in _CALL_BLOCKS]
+    yield ChatMessage("assistant", item.text, reasoning, calls)
     yield from _results_in(item)
 
 
-def _split_input(item: _Item, role: Literal["system", "user", "tool"]) -> Iterator[Message]:
+def _split_input(item: _Item, role: Literal["system", "user", "tool"]) -> Iterator[ChatMessage]:
     """Give the results in a message to the model, and then whatever else it says."""
     results = list(_results_in(item))
     yield from results
     if item.text or not results:
         text = "\n".join(filter(None, [item.error, item.text]))
-        yield Message(role, text, call_id=item.call_id, is_error=bool(item.error))
+        yield ChatMessage(role, text, call_id=item.call_id, is_error=bool(item.error))
 
 
-def _results_in(item: _Item) -> Iterator[Message]:
+def _results_in(item: _Item) -> Iterator[ChatMessage]:
     for block in item.blocks:
         if block.result or block.type.endswith("tool_result"):
-            yield Message("tool", block.result, call_id=block.id, is_error=block.is_error)
+            yield ChatMessage("tool", block.result, call_id=block.id, is_error=block.is_error)

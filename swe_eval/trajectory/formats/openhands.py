@@ -15,6 +15,7 @@ from swe_eval.trajectory.formats.transcript import (
     Recorded,
     StopWithDetail,
     Transcript,
+    as_root,
     ending_of_exception,
 )
 from swe_eval.util.files import Many, Record, validate_fields
@@ -35,7 +36,7 @@ def _flatten_pairs(history: Any) -> Any:
     return [event for item in history for event in (item if isinstance(item, list) else [item])]
 
 
-class Conversation(Record):
+class SavedHistory(Record):
     """The events of one attempt, and what a line of output.jsonl says beside them."""
 
     instance_id: str | int | None = None
@@ -57,7 +58,7 @@ class Conversation(Record):
     )
 
 
-class _OutputLine(Conversation):
+class _OutputLine(SavedHistory):
     instance_id: str | int
 
 
@@ -115,6 +116,9 @@ class _SdkEvent(Record):
             AliasPath("observation", "output"),
         ),
     )
+    id: Any = None
+    summary: Content = ""
+    forgotten_event_ids: Many[str] = []
     code: str = ""
     tools: Any = None
     reasoning_content: Content = ""
@@ -137,10 +141,10 @@ class _SdkEvent(Record):
 def read_openhands(data: Any, place: str) -> Recorded:
     """Read one line of output.jsonl. `place` names it in errors."""
     line = validate_fields(_OutputLine, data, place)
-    return read_conversation(line.model_copy(update={"patch": line.patch or ""}), place)
+    return read_history(line.model_copy(update={"patch": line.patch or ""}), place)
 
 
-def read_conversation(line: Conversation, place: str, *, is_cut_off: bool = False) -> Recorded:
+def read_history(line: SavedHistory, place: str, *, is_cut_off: bool = False) -> Recorded:
     """Turn OpenHands' events into ours. If `is_cut_off`, its last events are lost."""
     numbered = [(event, f"{place}: history.{n}") for n, event in enumerate(line.history)]
     error, model, cost = line.error, line.model, line.cost
@@ -149,7 +153,8 @@ def read_conversation(line: Conversation, place: str, *, is_cut_off: bool = Fals
         events = [validate_fields(_SdkEvent, *item) for item in numbered]
         folder = _first_folder(events)
         root = _find_sdk_root(events, str(line.instance_id or "")) or folder
-        transcript = Transcript(root=root, folder=folder)
+        transcript = Transcript(root)
+        transcript.folder = folder
         _add_sdk_events(transcript, events)
         failures = [f"{e.code}: {e.text}" for e in events if e.kind == "ConversationErrorEvent"]
         if failures and not (error or transcript.has_submitted):
@@ -206,11 +211,11 @@ def _first_folder(events: list[_SdkEvent]) -> str | None:
     """Give the folder that the shell started in, which in a benchmark is above the repository."""
     tools = (t for e in events if isinstance(e.tools, list) for t in e.tools if isinstance(t, dict))
     started = (_WORKING_FOLDER.search(str(tool.get("description"))) for tool in tools)
-    return next((found[1].rstrip("/") or None for found in started if found), None)
+    return next((as_root(found[1]) for found in started if found), None)
 
 
 def _add_stream_events(
-    transcript: Transcript, events: list[_StreamEvent], line: Conversation
+    transcript: Transcript, events: list[_StreamEvent], line: SavedHistory
 ) -> int:
     """Add the events, and count the replies in a row at the end that had no usable call."""
     results: dict[int | None, _StreamEvent] = {
@@ -218,9 +223,14 @@ def _add_stream_events(
     }
     response = None  # the id of the last reply, which may have made several calls
     rejected = 0
+    steps: dict[str, int] = {}  # so far, at each event's id
     for event in events:
+        steps[str(event.id)] = transcript.steps
         said = str(event.args.get("content") or "")
-        if event.action == "system" or (event.action == "message" and event.source != "agent"):
+        if event.action == "condensation" and event.args.get("summary"):
+            last = steps.get(str(event.args.get("forgotten_events_end_id")), transcript.steps)
+            transcript.compact(str(event.args["summary"]), first_kept=last + 1)
+        elif event.action == "system" or (event.action == "message" and event.source != "agent"):
             transcript.tell(said, system=event.action == "system")
         elif event.observation == "error" and event.cause is None:  # the reply itself is not kept
             transcript.reply("")
@@ -275,8 +285,12 @@ def _add_sdk_events(transcript: Transcript, events: list[_SdkEvent]) -> None:
         if event.kind in answers:
             results[event.tool_call_id].append(event)
     response = None
+    steps: dict[str, int] = {}  # by the ids of their events
     for event in events:
-        if event.kind == "SystemPromptEvent":
+        if event.kind == "Condensation" and event.summary:
+            last = max((steps.get(each, 0) for each in event.forgotten_event_ids), default=0)
+            transcript.compact(event.summary, first_kept=last + 1)
+        elif event.kind == "SystemPromptEvent":
             transcript.tell(event.text, system=True)
         elif event.kind == "MessageEvent" and event.source != "agent":
             transcript.tell(event.text)
@@ -284,6 +298,7 @@ def _add_sdk_events(transcript: Transcript, events: list[_SdkEvent]) -> None:
             if not event.llm_response_id or event.llm_response_id != response:
                 transcript.reply(event.text, event.reasoning_content)
             response = event.llm_response_id
+            steps[str(event.id)] = transcript.steps
         if event.kind == "ActionEvent":
             own = results[event.tool_call_id]
             result = own.popleft() if own else _SdkEvent(kind="ObservationEvent")

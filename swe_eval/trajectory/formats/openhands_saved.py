@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import AliasChoices, AliasPath, Field
 
 from swe_eval.errors import InputError
-from swe_eval.trajectory.formats.openhands import Conversation, read_conversation
+from swe_eval.trajectory.formats.openhands import SavedHistory, read_history
 from swe_eval.trajectory.formats.transcript import ApiUsage, Recorded
 from swe_eval.util.files import Record, read_json, validate_fields
 
@@ -59,7 +59,7 @@ def events_in(data: Any) -> list[Any] | None:
 
 def read_events(events: list[Any], place: str) -> Recorded:
     """Read a list of events."""
-    return read_conversation(validate_fields(Conversation, {"history": events}, place), place)
+    return read_history(validate_fields(SavedHistory, {"history": events}, place), place)
 
 
 def first_event_file(folder: Path, names: Iterable[str]) -> Path | None:
@@ -93,7 +93,7 @@ def read_event_folder(folder: Path) -> Recorded:
     usages = [each.accumulated_token_usage for each in state.metrics.values()]
     counts = ("input", "output", "cache_read", "cache_write")
     totals = {name: sum(getattr(usage, name) or 0 for usage in usages if usage) for name in counts}
-    conversation = validate_fields(Conversation, {"history": events}, folder).model_copy(
+    conversation = validate_fields(SavedHistory, {"history": events}, folder).model_copy(
         update={
             "model": state.model,
             "cost": sum(each.accumulated_cost for each in state.metrics.values()),
@@ -101,7 +101,7 @@ def read_event_folder(folder: Path) -> Recorded:
             "error": "Its conversation was found to be stuck." if state.status == "stuck" else None,
         }
     )
-    return read_conversation(conversation, str(folder), is_cut_off=is_cut_off)
+    return read_history(conversation, str(folder), is_cut_off=is_cut_off)
 
 
 def _by_number(names: Iterable[str]) -> dict[int, str]:

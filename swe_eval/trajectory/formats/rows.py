@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from swe_eval.patch.diff import mend_patch, read_diff
 from swe_eval.trajectory.events import ImportedFrom, StopReason
 from swe_eval.trajectory.formats.chat import TOOL, ending_of, transcribe
-from swe_eval.trajectory.formats.found import Found, Score, stem_of
-from swe_eval.trajectory.formats.messages import Message, parse_if_text, read_messages
+from swe_eval.trajectory.formats.found import Found, OwnScore, stem_of
+from swe_eval.trajectory.formats.messages import ChatMessage, parse_if_text, read_messages
 from swe_eval.trajectory.formats.swe_agent import ending_of_status
 from swe_eval.trajectory.formats.transcript import ApiUsage, StopWithDetail, Transcript
 from swe_eval.util.files import validate_fields
@@ -102,7 +102,7 @@ def _as_object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _messages_of(row: dict[str, Any], place: str) -> list[Message]:
+def _messages_of(row: dict[str, Any], place: str) -> list[ChatMessage]:
     items = next((row[key] for key in _MESSAGES if _are_messages(row.get(key))), None)
     if items is not None:
         messages = read_messages(items, place)
@@ -120,7 +120,7 @@ def _messages_of(row: dict[str, Any], place: str) -> list[Message]:
     return read_messages([*items, *given, *(_pick(row, ["response.output"], list) or [])], place)
 
 
-def _patch_of(row: dict[str, Any], messages: list[Message]) -> tuple[str | None, str | None]:
+def _patch_of(row: dict[str, Any], messages: list[ChatMessage]) -> tuple[str | None, str | None]:
     """Give the agent's patch if the row has it, or else any reason to doubt the one that it has."""
     patch = _pick(row, _PATCHES, str)
     if patch is not None:
@@ -135,7 +135,7 @@ def _patch_of(row: dict[str, Any], messages: list[Message]) -> tuple[str | None,
     return (patch, None) if _was_written_in(patch, messages) else (None, _FOREIGN_PATCH)
 
 
-def _was_written_in(patch: str, messages: list[Message]) -> bool:
+def _was_written_in(patch: str, messages: list[ChatMessage]) -> bool:
     """Tell whether the model's replies have most of the lines that a patch adds, or removes."""
     diffs = read_diff(patch.encode())
     added = _some_letters(line for diff in diffs.values() for line in diff.added)
@@ -160,20 +160,22 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text))
 
 
-def _score_of(row: dict[str, Any]) -> Score | None:
+def _score_of(row: dict[str, Any]) -> OwnScore | None:
     test_output = _pick(row, _TEST_OUTPUTS, str) or ""
     verdict = _pick(row, _VERDICTS, int)
     if verdict is None:
         verdict = _pick(row, ["target"], bool)  # other sets have an answer under this name
     if verdict in (0, 1):
-        return Score(bool(verdict), test_output=test_output)
+        return OwnScore(bool(verdict), test_output=test_output)
     reward = row.get("reward")
     if isinstance(reward, int | float) and math.isfinite(reward) and 0 <= reward <= 1:
-        return Score.of_reward(float(reward), test_output)
+        return OwnScore.of_reward(float(reward), test_output)
     return None
 
 
-def _ending(row: dict[str, Any], transcript: Transcript, messages: list[Message]) -> StopWithDetail:
+def _ending(
+    row: dict[str, Any], transcript: Transcript, messages: list[ChatMessage]
+) -> StopWithDetail:
     if row.get("agent_timed_out") is True:
         return StopReason.TIME_LIMIT, "Its row says that the agent timed out."
     status = _pick(row, ["exit_status"], str)

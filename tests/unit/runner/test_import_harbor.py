@@ -62,6 +62,11 @@ def test_an_exception_is_the_stop_reason_and_the_totals_are_harbors(bring, excep
     assert result.tokens == Usage(input=40, cache_read=60, output=7)
 
 
+def test_the_verifiers_exception_is_not_the_agents(bring):
+    result = bring(trial("a", reward=None, exception="RewardFileNotFoundError")).result
+    assert result.stop_reason in ("submitted", "unknown")
+
+
 def test_a_trial_with_no_trajectory_keeps_its_ending_and_cost_and_gets_no_diagnosis(bring):
     attempt = bring(trial("a", {}, reward=None, exception="AgentTimeoutError", agent_result=TOTALS))
     result = attempt.result

@@ -265,6 +265,13 @@ def test_the_sdks_tree_is_under_its_workspace(bring, prompt):
     assert "cd /workspace " not in command and "ln -sfn /workspace/shop " in command
 
 
+def test_a_condensation_is_a_summary_of_the_steps_that_it_forgot(bring):
+    events = [event | {"id": str(n)} for n, event in enumerate(V1)]
+    summary = {"kind": "Condensation", "summary": "So far.", "forgotten_event_ids": ["1", "3"]}
+    stored = bring({f"{TASK}.json": [*events[:7], summary, *events[7:]]}).events
+    assert [(e.step, e.through) for e in stored if e.type == "compaction"] == [(3, 2)]
+
+
 _VALUES = st.sampled_from([None, 0, -1, True, "", "x", [], {}, [None], [{}], {"a": []}])
 _WHOLE = [*ROWS.values(), HEADER | {"samples": [sample()]}, V0, V1]
 
