@@ -274,7 +274,7 @@ def test_a_trials_failure_is_diagnosed_from_the_patch_that_is_given_with_it(brin
 
 
 def test_an_unknown_file_is_named_if_it_may_be_a_missing_trajectory(bring, caplog):
-    unknown = '{"type": "thread.started"}\n'
+    unknown = '{"type": "of another agent"}\n'
     files = trial(IDS[0], "a", reward=0.0, has_trajectory=False)
     run = bring(bring.save(files | {"a/agent/trace.jsonl": unknown, "rollout.jsonl": unknown}))
     [skipped] = swe_eval.read_report(run).summary.skipped_files
@@ -282,7 +282,7 @@ def test_an_unknown_file_is_named_if_it_may_be_a_missing_trajectory(bring, caplo
 
 
 def test_trajectories_in_an_unknown_format_are_named_even_with_predictions(bring, caplog):
-    theirs = bring.save({f"{IDS[0]}/trace.jsonl": '{"type": "thread.started"}\n'})
+    theirs = bring.save({f"{IDS[0]}/trace.jsonl": '{"type": "of another agent"}\n'})
     run = bring(theirs, predictions=bring.bench.predictions(**{IDS[0]: GOLD.encode()}))
     [skipped] = swe_eval.read_report(run).summary.skipped_files
     assert skipped.endswith("trace.jsonl") and "is no trajectory" in caplog.text
