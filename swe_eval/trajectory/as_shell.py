@@ -7,7 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from swe_eval.trajectory import apply_patch
 from swe_eval.trajectory.calls import interpret_calls
+from swe_eval.trajectory.code_mode import CODE_TOOL
 from swe_eval.trajectory.events import Edit, Event, Reply, StopReason, ToolResult
 from swe_eval.trajectory.log import replies, start_of, stop_of
 
@@ -15,9 +17,7 @@ SUBMIT_MARK = "(?:COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUT
 _ONLY_SUBMITS = re.compile(
     rf"echo ['\"]?{SUBMIT_MARK}['\"]?( && (git add -A|git diff --cached|cat [\w./-]+))*"
 )
-# Codex's own program, which no image has.
-_APPLY_PATCH = re.compile(r"\bapply_?patch\b.{0,40}\*\*\* Begin Patch", re.DOTALL)
-_PATCH_APPLIED = "Updated the following files"
+_NO_PATCH_APPLIED = re.compile(r"apply_?patch( verification failed|: (command )?not found)")
 # These are not understood, but to leave one out changes nothing in the tree.
 _WEB_TOOLS = re.compile(r"browse\w*|web_?search\w*", re.IGNORECASE)
 _ABOVE_ROOT = "/tmp/above-repository"
@@ -56,16 +56,22 @@ def as_commands(events: Sequence[Event]) -> tuple[list[tuple[str, ToolResult]], 
     lost = set()
     for call, result, effect in calls:
         if effect is None:
-            if not (_WEB_TOOLS.fullmatch(call.name) or result.exit_code):
+            changed_nothing = result.exit_code and call.name != CODE_TOOL  # which may fail midway
+            if not (_WEB_TOOLS.fullmatch(call.name) or changed_nothing):
                 lost.add(call.name)
         elif effect.kind == "patch":
-            if not result.exit_code:
+            if result.exit_code:
+                continue
+            if patching := apply_patch.as_command(effect.text):
+                commands.append((_in_folder(effect.folder, patching, root), result))
+            else:
                 lost.add(call.name)
         elif effect.kind == "run":
-            if _APPLY_PATCH.search(effect.text) and _PATCH_APPLIED in result.output:
-                lost.add("apply_patch")
-            if not _ONLY_SUBMITS.fullmatch(effect.text.strip()):
-                commands.append((_in_folder(effect.folder, effect.text, root), result))
+            command = effect.text
+            if apply_patch.is_called_in(command) and not _NO_PATCH_APPLIED.search(result.output):
+                command = apply_patch.with_function(command)
+            if not _ONLY_SUBMITS.fullmatch(command.strip()):
+                commands.append((_in_folder(effect.folder, command, root), result))
         elif effect.kind == "edit":
             command = "\n".join([_edit_in_shell(edit, next(backups)) for edit in effect.edits])
             if result.exit_code and effect.edits[0].command != "view":  # as by a linter

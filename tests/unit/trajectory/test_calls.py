@@ -82,6 +82,10 @@ def tags(diagnosis):
         ("write", {"filePath": FILE, "content": shop.BUGGY}),
         ("Edit", {"file_path": FILE, "old_string": OLD, "new_string": NEW}),
         ("MultiEdit", {"file_path": FILE, "edits": [{"old_string": OLD, "new_string": NEW}]}),
+        ("write_file", {"path": FILE, "content": shop.BUGGY}),
+        ("file_change", {"changes": [{"path": FILE, "kind": "update"}]}),
+        ("exec", {"input": f"await tools.apply_patch({json.dumps(PATCH)})"}),
+        ("edit", {"file_path": FILE, "content": [{"old_str": OLD, "new_str": NEW}]}),
     ],
 )
 def test_an_edit_is_seen_whichever_tool_made_it(diagnosed, tool, arguments):
@@ -325,24 +329,28 @@ def test_replay_makes_the_same_edits_and_names_what_it_cannot_repeat(events_of, 
         ("edit", {"filePath": "sub/f", "oldString": "b", "newString": "x"}, "Error: refused"),
         ("MultiEdit", {"file_path": "sub/f", "edits": edits}, ""),
         ("update_plan", {"plan": []}, ""),
-        ("apply_patch", {"input": PATCH}, ""),
+        ("apply_patch", {"input": "*** Begin Patch\n*** Add File: g\n+g\n*** End Patch"}, ""),
+        ("file_change", {"changes": [{"path": "h", "kind": "add"}]}, ""),
         CODE_MODE,
     )
     commands, lost = as_commands(events)
     for command, _ in commands:
         subprocess.run(["bash", "-c", command], cwd=tmp_path, capture_output=True)
     assert (tmp_path / "sub/f").read_text() == "d b\n"
-    assert lost == {"apply_patch", "exec"}
+    assert ((tmp_path / "g").read_text(), lost) == ("g\n", {"file_change", "exec"})
 
 
-def test_replay_names_apply_patch_in_a_command_only_if_it_worked_in_the_recording(events_of):
+def test_replay_applies_a_patch_in_a_command_only_if_the_recording_did(events_of, tmp_path):
     def replayed(output):
-        command = {"cmd": f"apply_patch <<'EOF'\n{PATCH}EOF\ntouch made"}
-        commands, lost = as_commands(events_of(("exec_command", command, output)))
-        return len(commands), lost
+        write_tree(tmp_path, shop.FILES)
+        command = {"command": ["bash", "-c", f"apply_patch <<'EOF'\n{patch}EOF"]}
+        [(script, _)], lost = as_commands(events_of(("shell", command, output)))
+        subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True)
+        return (tmp_path / "shop/prices.py").read_text().endswith("added\n"), lost
 
-    assert replayed("Success. Updated the following files:") == (1, {"apply_patch"})
-    assert replayed("apply_patch: command not found") == (1, set())
+    patch = "*** Begin Patch\n*** Update File: shop/prices.py\n@@\n+added\n*** End Patch\n"
+    assert replayed("Success. Updated the following files:") == (True, set())
+    assert replayed("apply_patch: command not found") == (False, set())
 
 
 def test_the_report_says_what_was_withheld_and_leaves_it_out_of_the_rates(tmp_path):
