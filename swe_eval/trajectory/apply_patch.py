@@ -78,7 +78,7 @@ _patch_save() {
 }
 _patch_line() {
   _patch_key "$line" 1
-  local name=${key#*: }
+  local name=${key#*: } context=${key#@@ }
   case $key in
     '*** Begin Patch') ;;
     '*** End Patch') _patch_save ;;
@@ -93,7 +93,7 @@ _patch_line() {
     '*** Move to: '*) target=$name ;;
     '*** End of File') at_end=1 ;;
     @@) _patch_chunk && has_header=1 ;;
-    '@@ '*) _patch_chunk && _patch_find $from "${key#@@ }" && from=$(( found + 1 )) has_header=1 ;;
+    '@@ '*) _patch_chunk && _patch_find $from "$context" && from=$(( found + 1 )) has_header=1 ;;
     *)
       [[ $file ]] || { [[ ! $key ]]; return; }
       [[ $line ]] || (( ! at_end )) || return 0
