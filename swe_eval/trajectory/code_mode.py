@@ -85,10 +85,10 @@ class CodeMode:
         for call in calls:
             effect = self._effect_of(call)
             is_harmless = effect is not None and effect.kind in ("wait", "nothing")
-            if effect and (call.is_certain or is_harmless):
-                parts.append(_Part(effect))
-            else:
+            if not (effect and (call.is_certain or is_harmless)):
                 is_complete = False
+            elif call.is_certain or _Part(effect) not in parts[-1:]:
+                parts.append(_Part(effect))
         patches = [n for n, (effect, _) in enumerate(parts) if effect and effect.kind == "patch"]
         if patches and re.search(_PATCH_FAILED, ending):
             if len(patches) > 1 or not is_complete:  # so it is not known which one failed

@@ -27,7 +27,7 @@ from swe_eval.trajectory.script_values import (
 from swe_eval.util.grammars import parse_source
 
 _MAX_SOURCE_LENGTH = 1_000_000
-_MAX_WORK = 200_000  # nodes that are visited, and thousands of characters that are joined
+_MAX_WORK = 50_000  # nodes that are visited, and thousands of characters that are handled
 _MAX_DEPTH = 100
 # Through these, a script can reach a tool in a way that is not followed here.
 _OPAQUE = ("tools", "eval", "Function", "globalThis", "this", "import")
@@ -114,10 +114,10 @@ class _Walk:
             return None
         self._depth += 1
         try:
-            self._spend(1)
+            self._spend(1 + (node.end_byte - node.start_byte) // 1000)
             handler: Callable[[Node, _Scope], Any] = getattr(self, f"_on_{node.type}", self._other)
             value = handler(node, scope)
-            self._spend(len(value) // 1000 if isinstance(value, str | list) else 0)
+            self._spend(len(value) // 1000 if isinstance(value, str) else 0)
             return value
         finally:
             self._depth -= 1
@@ -203,6 +203,7 @@ class _Walk:
             if part.type != "spread_element":
                 items.append(self.evaluate(part, scope))
             elif is_whole(spread := self.evaluate(_parts(part)[0], scope), list):
+                self._spend(len(spread))
                 items += spread
             else:
                 is_known = False
@@ -409,6 +410,7 @@ class _Walk:
         first = values[0] if values else UNKNOWN
         if method == "map" and is_whole(target, list) and isinstance(first, _Function):
             return [self._call_function(first, [item, n]) for n, item in enumerate(list(target))]
+        self._spend(sum(len(v) for v in (target, first) if isinstance(v, list | dict)) // 10)
         if method == "push" and is_whole(target, list) and self._is_certain:
             target += values
             return UNKNOWN

@@ -13,9 +13,10 @@ from swe_eval.agents.assembly import load_scaffold
 from swe_eval.agents.text_actions import calls_in
 from swe_eval.store.predictions import read_predictions
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.trajectory.calls import interpret_calls
 from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.formats.detect import candidate_files, read_file
-from swe_eval.trajectory.log import replies
+from swe_eval.trajectory.log import replies, total_cost, total_usage
 
 
 def records(path):
@@ -65,6 +66,38 @@ def test_every_trajectory_has_its_sources_steps_and_patch_and_exports_to_valid_a
             assert len(replies(recorded.events)) == steps, found.place
             assert (recorded.patch or b"").decode() == (patch or ""), found.place
             Trajectory.model_validate(as_atif(recorded.start, recorded.events, "m", patch, {}))
+
+
+def stated_totals(agent, lines):
+    """The tokens in and out, and the cost, as an agent's own output gives them."""
+    if agent == "claude-code":
+        models = lines[-1]["modelUsage"].values()
+        kinds = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+        sent = sum(model[kind] for model in models for kind in kinds)
+        return sent, sum(model["outputTokens"] for model in models), lines[-1]["total_cost_usd"]
+    if agent == "codex":
+        return lines[-1]["usage"]["input_tokens"], lines[-1]["usage"]["output_tokens"], None
+    steps = [line["part"]["tokens"] for line in lines if line["type"] == "step_finish"]
+    return sum(step["input"] for step in steps), sum(step["output"] for step in steps), None
+
+
+@pytest.mark.parametrize(
+    ("agent", "calls", "unknown"),
+    [("claude-code", 2453, 0), ("codex", 1934, 1), ("opencode", 2645, 1)],
+)
+def test_an_agents_logs_have_its_own_totals_and_calls_that_are_understood(
+    corpus, agent, calls, unknown
+):
+    effects = []
+    for path in candidate_files(corpus / "trajectories" / agent / "verified"):
+        [found] = read_file(path)
+        events = found.recorded.events
+        usage = total_usage(events)
+        assert (usage.prompt, usage.output, total_cost(events)) == stated_totals(
+            agent, records(path)
+        )
+        effects += [each.effect for each in interpret_calls(events)]
+    assert (len(effects), effects.count(None)) == (calls, unknown)
 
 
 @pytest.mark.parametrize("name", ["verified", "lite", "pro-sample"])

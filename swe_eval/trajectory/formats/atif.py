@@ -24,6 +24,7 @@ from swe_eval.trajectory.formats.atif_document import (
     AtifStep,
     ObservationResult,
     Thread,
+    ThreadStep,
     read_beside,
     steps_in_order,
 )
@@ -125,9 +126,32 @@ def _read_steps(parts: list[AtifFile], path: Path) -> Transcript:
             )
         return transcripts[thread]
 
+    lost_reports = {} if first.ours else _find_lost_reports(steps)
     for thread, step in steps:
         _StepReader(transcript_of(thread), step, first, has_sub_agents).read()
+        if thread.parent and step is lost_reports.get(thread):
+            transcript_of(thread.parent).tell(step.message)
     return main
+
+
+def _find_lost_reports(steps: list[ThreadStep]) -> dict[Thread, AtifStep]:
+    """Find each sub-agent's last words, if nothing that its parent was shown has them.
+
+    Harbor leaves out the message that brings the report of a sub-agent in the background.
+    """
+    last = {thread: step for thread, step in steps if thread.parent}
+    inputs = defaultdict[Thread | None, list[str]](list)
+    for thread, step in steps if last else ():
+        inputs[thread] += [result.content for result in step.results]
+        inputs[thread].append("" if step.source == "agent" else step.message)
+    shown = {thread: "\n".join(texts) for thread, texts in inputs.items()}
+    return {
+        thread: step
+        for thread, step in last.items()
+        if step.source == "agent"
+        and not step.tool_calls
+        and step.message.strip().partition("\n")[0] not in shown.get(thread.parent, "")
+    }
 
 
 class _StepReader:

@@ -86,7 +86,9 @@ def read_session_log(path: Path) -> Recorded:
 
 
 def is_read_with_its_session(path: Path) -> bool:
-    """Tell whether a file is a sub-agent's log, and its session's log is there too."""
+    """Tell whether a file is one of a sub-agent's, and its session's log is there too."""
+    if path.name.startswith("agent-") and path.name.endswith(".meta.json"):
+        path = path.with_name(path.name.replace(".meta.json", ".jsonl"))
     session = _session_of_sub_agent(path) if path.name.startswith("agent-") else None
     if not session:
         return False

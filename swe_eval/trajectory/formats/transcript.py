@@ -78,7 +78,8 @@ def _translate_call(name: str, arguments: dict[str, Any]) -> tuple[str, dict[str
         if typed or arguments.get("is_input") in (True, "true"):
             return "send_keys", {"keys": command}
         return "bash", {"command": command}
-    if known in _BY_FILE_PATH and "file_path" in arguments:
+    has_blocks = isinstance(arguments.get("content"), list)  # several replacements, as in Vibe
+    if known in _BY_FILE_PATH and "file_path" in arguments and not has_blocks:
         names = {"file_path": "path", "content": "file_text"}
         names |= {"old_string": "old_str", "new_string": "new_str"}
         arguments = {names.get(key, key): value for key, value in arguments.items()}
