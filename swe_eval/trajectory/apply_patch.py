@@ -126,9 +126,9 @@ def is_called_in(command: str) -> bool:
 
 
 def with_function(command: str) -> str:
-    """Define the function before a command, in one word that analysis does not take for work."""
+    """Define the function before a command, from a variable, which analysis does not read."""
     escaped = re.sub(r"\n *", r"\\n", _SOURCE.replace("\\", "\\\\").replace("'", "\\'"))
-    return f"eval $'{escaped}'\n{command}"
+    return f"_patch_source=$'{escaped}'; eval \"${{_patch_source:?}}\"\n{command}"
 
 
 def as_command(patch: str) -> str | None:

@@ -81,7 +81,7 @@ class CodeMode:
         calls, is_complete = find_calls(source)
         if not (calls or ending.startswith("Script ")):  # perhaps another agent's tool of that name
             return [_Part(None)]
-        parts = []
+        parts: list[_Part] = []
         for call in calls:
             effect = self._effect_of(call)
             is_harmless = effect is not None and effect.kind in ("wait", "nothing")

@@ -45,7 +45,8 @@ class Result(NamedTuple):
 
 
 def is_output(event: dict[str, Any]) -> bool:
-    return "session_id" in event and event["type"] in ("system", "assistant", "user", "result")
+    is_printed = "session_id" in event and "parentUuid" not in event
+    return is_printed and event["type"] in ("system", "assistant", "user", "result")
 
 
 def is_session_log(event: dict[str, Any]) -> bool:

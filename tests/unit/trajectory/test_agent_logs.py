@@ -163,6 +163,7 @@ def test_output_is_completed_by_the_sessions_log_that_was_saved_with_it(tmp_path
     write_log(tmp_path / f"home/projects/-app/{SESSION}.jsonl", claude_session(*rows))
     printed = claude_output(*WORK, subtype="error_max_turns", total_cost_usd=2)
     events = read_events(write_log(tmp_path / "out.jsonl", printed))
+    assert list(candidate_files(tmp_path)) == [tmp_path / "out.jsonl"]
     assert (events[0].task_prompt, reason(events), total_cost(events)) == (
         "Fix it.",
         "step_limit",
@@ -291,6 +292,14 @@ def test_a_rollout_takes_in_its_sub_agents_without_the_history_that_they_copied(
     assert (events[6].reply.usage.input, total_usage(events).input) == (20, 170)
     assert (events[0].origin.model, events[0].root, total_cost(events)) == ("m", "/app", None)
     assert all(each.effect for each in interpret_calls(events))
+
+
+def test_codexs_output_and_its_rollout_are_one_attempt(tmp_path):
+    day = tmp_path / "home/sessions/2026/01/31"
+    write_log(day / f"rollout-1-{SESSION}.jsonl", rollout(SESSION, *PARENT))
+    printed = write_log(tmp_path / "out.jsonl", CODEX_OUTPUT)
+    assert list(candidate_files(tmp_path)) == [printed]
+    assert read_events(printed)[0].task_prompt == "Fix it."
 
 
 def test_without_its_sub_agents_rollout_the_call_is_not_understood(read):
