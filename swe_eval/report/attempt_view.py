@@ -79,6 +79,8 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
     # Other tools' patches hold scratch files, and to write one is no edit.
     changes = data.grade.changes if data.grade else changes_in(data.patch)
     kept = {*task.fix, *(path for path, change in changes.items() if change != "added")}
+    if not (kept or data.has_patch):  # then only its calls tell which files matter
+        kept = {path for action in data.actions for path in action.edited}
     activities, unknown = defaultdict(list), defaultdict(list)
     for action in data.actions:
         activities[action.step].append(activity_of(action, kept))

@@ -91,6 +91,8 @@ class StepPrinter:
                 self._print_reply(event)
             case Notice():
                 self._go_back_to(event.conversation)
+                if self._has_foreign_tools:  # where it would seem to be more of the last output
+                    self._say("  was told:", "dim italic")
                 self._print_indented(event.text.strip(), "yellow")
             case Request():
                 self._print_request(event)

@@ -40,6 +40,7 @@ class Provenance:
         }
         self._as_prose = cache(lambda text: Shown(strip_markup(text)))
         self._phrase_for = cache(phrase_for)
+        self._speaks_of = cache(_speaks_of)
 
     def prompt_suggests(self, path: str) -> bool:
         """Tell whether the attempt's prompt alone names or suggests a file."""
@@ -58,7 +59,7 @@ class Provenance:
         found = self._clues_in(own, own.handoffs).grounding(path, of_name_alone)
         if not (found and own.handoffs):
             return found
-        traced = history.view(viewpoint, follow=lambda text: _speaks_of(path, text))
+        traced = history.view(viewpoint, follow=lambda text: self._speaks_of(path, text))
         return self._clues_in(traced, []).grounding(path, of_name_alone)
 
     def _clues_in(self, view: View, handoffs: list[Handoff]) -> "_Clues":

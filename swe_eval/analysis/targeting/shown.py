@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from swe_eval.analysis.actions import Action
@@ -37,6 +37,7 @@ class Shown:
 
     text: str
     action: Action | None = None  # None: it is prose, such as the prompt
+    _namings_found: dict[str, str | None] = field(default_factory=dict, compare=False)
 
     @property
     def step(self) -> int:
@@ -44,9 +45,11 @@ class Shown:
 
     def naming(self, target: str) -> str | None:
         """Find its words for the file `target`, as a path or as a module."""
-        if posixpath.basename(stem_of(target)) not in self.text and "__init__" not in target:
-            return None
-        return next((text for text in self._namings(target) if not self.echoes(text)), None)
+        if target not in self._namings_found:  # each sub-agent may ask for it again
+            may_have_it = posixpath.basename(stem_of(target)) in self.text or "__init__" in target
+            found = self._namings(target) if may_have_it else ()
+            self._namings_found[target] = next((t for t in found if not self.echoes(t)), None)
+        return self._namings_found[target]
 
     def suggesting(self, name: str) -> Iterator[tuple[str, bool]]:
         """Find names in code that are like a file's, each with whether it is that of its test."""
