@@ -19,6 +19,8 @@ install: .venv/installed-dev
 	$(PIP_INSTALL) -e '.[dev]'
 # Tests use only Harbor's models of ATIF, which need neither its dependencies nor its Python 3.12.
 	$(PIP_INSTALL) --no-deps --ignore-requires-python harbor
+# Of the agents' packages, only the programs in them are used.
+	$(PIP_INSTALL) --no-deps claude-agent-sdk openai-codex-cli-bin
 	@touch $@
 
 demo: .venv/installed

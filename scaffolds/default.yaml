@@ -55,6 +55,7 @@ context:
 
 agent: null               # a class, as FILE.py:NAME, in place of the loop and its tools
 agent_options: {}
+program: null             # or a program, such as Claude Code; see claude-code.yaml
 
 limits:
   steps: 250

@@ -2,21 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from swe_eval import __version__
 from swe_eval.agents.base import AGENTS, Agent, Assignment
 from swe_eval.agents.plugins import without_folder
+from swe_eval.agents.program.recorded_commands import RecordedCommands
 from swe_eval.agents.prompts import Prompts, check_templates
 from swe_eval.agents.python_class import ClassAgent
 from swe_eval.agents.replay import Restoration
 from swe_eval.agents.scaffold import BUILT_IN_LOOP, FilePosition, Scaffold, resolve
 from swe_eval.agents.supervisor import Supervisor
 from swe_eval.models.base import ChatModel
+from swe_eval.sandbox.program_files import IN_PACKAGE, ProgramFiles
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import Start
 from swe_eval.trajectory.log import TrajectoryLog
+
+if TYPE_CHECKING:
+    from swe_eval.agents.program.agent import ProgramAgent
 
 
 @dataclass(frozen=True)
@@ -28,14 +33,23 @@ class LoadedScaffold:
     agent: Agent
 
     @property
+    def program(self) -> "ProgramAgent | None":
+        """The agent, if it is a program that runs in the sandbox."""
+        return cast("ProgramAgent", self.agent) if self.scaffold.program else None
+
+    @property
     def code(self) -> dict[str, str]:
-        """The digest of each plug-in's module."""
+        """The digest of each plug-in's module, or of the program."""
+        if self.program:
+            return {self.program.files.name: self.program.files.digest}
         plugins = self.agent.plugins.items()
         return {without_folder(reference): plugin.digest for reference, plugin in plugins}
 
     def stored(self) -> dict[str, Any]:
         """Give the scaffold as a run stores it, with no path of this machine."""
         values = self.scaffold.in_effect()
+        if self.program and not IN_PACKAGE.fullmatch(self.program.files.source):
+            values["program"]["files"] = self.program.files.name
         if self.scaffold.agent:
             return values | {"agent": without_folder(self.scaffold.agent)}
         tools = [*map(without_folder, self.scaffold.tools), "submit"]
@@ -70,6 +84,16 @@ class AgentWithModel:
     model: ChatModel
     window: int | None  # at which we end the attempt ourselves
     model_window: Callable[[str, int], int | None]  # at which the model will, by task and attempt
+    model_name: str | None = None  # without its provider. None: its replies are recorded ones
+
+    @property
+    def program_files(self) -> ProgramFiles | None:
+        return self.loaded.program.files if self.loaded.program else None
+
+    @property
+    def can_resume(self) -> bool:
+        """Whether it can go on from an earlier try. A program's state ends with its process."""
+        return not self.loaded.program
 
     @property
     def can_use_checkpoint(self) -> bool:
@@ -92,7 +116,7 @@ class AgentWithModel:
             task_prompt=prompts.render(*task_parts),
             tools=self.loaded.agent.tools,
             root=task.root,
-            action_format="agent" if scaffold.agent else scaffold.action_format,
+            action_format=scaffold.kind_of_actions,
             limits=scaffold.limits.of_commands(),
             context_window=self.window or self.model_window(task.id, attempt),
             version=f"swe-eval {__version__}",
@@ -107,7 +131,10 @@ class AgentWithModel:
         files_are_restored: bool,
     ) -> None:
         """Go on from the steps in `log` until the agent submits. Raises Stopped or Diverged."""
-        supervisor = Supervisor(log, self.model, workspace, self.scaffold.limits, self.window)
+        model = self.model
+        if self.loaded.program and not self.model_name:
+            model = RecordedCommands(model)
+        supervisor = Supervisor(log, model, workspace, self.scaffold.limits, self.window)
         attempt = supervisor.state.start.attempt
         self.loaded.agent.solve(
             Assignment(
@@ -118,6 +145,7 @@ class AgentWithModel:
                 restoration=Restoration(log.events, workspace.find_in_changed_files),
                 files_are_restored=files_are_restored,
                 context_window=self.window or self.model_window(task.id, attempt),
+                model_name=self.model_name or "recording",
             )
         )
 

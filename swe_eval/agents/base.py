@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from swe_eval.agents.plugins import AGENT_GROUP, Plugin
 from swe_eval.agents.prompts import Prompts
 from swe_eval.agents.replay import Restoration
-from swe_eval.agents.scaffold import BUILT_IN_LOOP, FilePosition, Scaffold
+from swe_eval.agents.scaffold import BUILT_IN_LOOP, PROGRAM, FilePosition, Scaffold
 from swe_eval.agents.supervisor import Supervisor
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.tasks.task import Task
@@ -20,6 +20,7 @@ AGENTS: Registry[type["Agent"]] = Registry(
     AGENT_GROUP,
     {
         BUILT_IN_LOOP: "swe_eval.agents.loop:LoopAgent",
+        PROGRAM: "swe_eval.agents.program.agent:ProgramAgent",
     },
 )
 
@@ -35,6 +36,7 @@ class Assignment:
     restoration: Restoration  # checks the steps of an earlier try as they are executed again
     files_are_restored: bool  # from a checkpoint, so that those steps need not be executed
     context_window: int | None
+    model_name: str  # without its provider, for an agent that adapts itself to the model
 
 
 class Agent(Protocol):

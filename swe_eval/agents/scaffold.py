@@ -16,8 +16,10 @@ import yaml
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator
 
 from swe_eval.agents.plugins import AGENT_GROUP, anchor_reference
+from swe_eval.agents.program.settings import ProgramSettings
 from swe_eval.errors import InputError
-from swe_eval.trajectory.events import CommandLimits, scale_time_limits
+from swe_eval.sandbox.program_files import IN_PACKAGE
+from swe_eval.trajectory.events import ActionFormat, CommandLimits, scale_time_limits
 from swe_eval.util.files import (
     FORMAT_VERSION,
     MAX_TEXT_BYTES,
@@ -49,11 +51,14 @@ _COMMON_PARAMETERS = (
 
 
 BUILT_IN_LOOP = "built-in"  # the agent of a scaffold that names none
-# An agent's class does these things for itself.
+PROGRAM = "program"  # the agent of a scaffold that has that section
+# An agent's class or program does these things for itself.
 LOOP_SETTINGS = (
     *("system_prompt", "no_call_prompt", "text_actions_prompt", "summary_prompt"),
     *("tools", "check_syntax", "action_format", "context"),
 )
+
+_COMMAND_LIMITS = tuple(CommandLimits.model_fields)  # which a program sets for its own tools
 
 MAX_LAYERS = 16
 _SAMPLING = ("temperature", "top_p", "max_tokens", "reasoning_effort")
@@ -133,6 +138,7 @@ class Scaffold(Settings):
     context: Context
     agent: Annotated[str | None, AfterValidator(_unless_built_in_loop)]
     agent_options: dict[str, JsonValue]
+    program: ProgramSettings | None
     limits: Limits
     prompt_caching: bool
     model_parameters: ModelParameters
@@ -144,6 +150,12 @@ class Scaffold(Settings):
             raise ValueError(f"'{secret[1]}' would be stored with the run. Use the environment")
         return options
 
+    @property
+    def kind_of_actions(self) -> ActionFormat:
+        if self.program:
+            return "program"
+        return "agent" if self.agent else self.action_format
+
     def slowed(self, multiplier: float) -> Self:
         """Copy the scaffold, with more time for whatever runs in the sandbox."""
         return self.model_copy(update={"limits": scale_time_limits(self.limits, multiplier)})
@@ -151,6 +163,7 @@ class Scaffold(Settings):
     def in_effect(self) -> dict[str, Any]:
         """Give the settings, without those that the others leave no use for."""
         unused = set(LOOP_SETTINGS) if self.agent else {"agent", "agent_options"}
+        unused.add("agent_options" if self.program else "program")
         if self.action_format != "text":
             unused.add("text_actions_prompt")
         if self.context.policy != "summary":
@@ -198,7 +211,9 @@ def _looks_like_scaffold(path: Path) -> bool:
         content = read_utf8(path, MAX_TEXT_BYTES)
     except InputError:  # some other program's file, which the user did not name
         return False
-    return bool(re.search(rb"^(extends|agent|tools|action_format|\w+_prompt):", content, re.M))
+    return bool(
+        re.search(rb"^(extends|agent|program|tools|action_format|\w+_prompt):", content, re.M)
+    )
 
 
 def resolve(
@@ -231,6 +246,8 @@ def resolve(
     values = values | {"extends": None}
     if layers:  # a description is not inherited
         values["description"] = layers[-1].values.get("description", "")
+    if values["program"] or values["agent"] == PROGRAM:
+        values = _for_program(values, places)
     if values["agent"] and places["task_prompt"] == _read_default().places["task_prompt"]:
         values["task_prompt"] = "{{ problem_statement }}"  # the default speaks of our own tools
     scaffold = validate_fields(
@@ -238,9 +255,27 @@ def resolve(
     )
     for key in LOOP_SETTINGS if scaffold.agent else ("agent_options",):
         if values[key] != _read_default().values[key]:
-            why = "an agent's class does this for itself" if scaffold.agent else "there is no agent"
+            why = "the agent does this for itself" if scaffold.agent else "there is no agent"
             raise InputError(f"{places[key]}: {key}: would be ignored, since {why}. Remove it.")
     return Resolved(scaffold, places)
+
+
+def _for_program(values: dict[str, Any], places: Mapping[str, FilePosition]) -> dict[str, Any]:
+    """Make a program the agent, and refuse the settings that it would ignore."""
+    if not values["program"]:
+        raise InputError(f"{places['agent']}: agent: needs the section 'program'. Add it.")
+    default = _read_default().values
+    ignored = [
+        key for key in ("agent", "agent_options") if values[key] not in (default[key], PROGRAM)
+    ]
+    if isinstance(limits := values["limits"], dict):
+        ignored += (f"limits.{k}" for k in _COMMAND_LIMITS if limits[k] != default["limits"][k])
+    for key in ignored:
+        raise InputError(
+            f"{places[key]}: {key}: would be ignored, since the agent is a program with tools of "
+            "its own. Remove it."
+        )
+    return values | {"agent": PROGRAM}
 
 
 def with_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -356,7 +391,7 @@ def _anchor(reference: str, folder: Path, place: object) -> str:
 
 
 def _anchor_plugins(values: dict[str, Any], folder: Path, place: object) -> dict[str, Any]:
-    """Make the files of a layer's tools and agent absolute, taking them from `folder`."""
+    """Make the files of a layer's tools, agent and program absolute, taking them from `folder`."""
 
     def anchor(value: object) -> object:
         if isinstance(value, dict) and len(value) == 1:  # written with a space after its colon
@@ -365,6 +400,10 @@ def _anchor_plugins(values: dict[str, Any], folder: Path, place: object) -> dict
 
     if isinstance(values.get("tools"), list):
         values = values | {"tools": list(map(anchor, values["tools"]))}
+    match values:
+        case {"program": {"files": str(files)} as program} if not IN_PACKAGE.fullmatch(files):
+            absolute = str((folder / expand_path(files)).absolute())
+            values = values | {"program": {**program, "files": absolute}}
     return values | {"agent": anchor(values["agent"])} if "agent" in values else values
 
 
@@ -375,4 +414,6 @@ def _merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
         # A section whose lines are all commented out is null.
         if isinstance(under[key], dict) and isinstance(over[key], dict | None):
             merged[key] = under[key] | (over[key] or {})
+    if isinstance(under.get("program"), dict) and isinstance(over.get("program"), dict):
+        merged["program"] = _merge(under["program"], over["program"])  # and so its variables too
     return merged

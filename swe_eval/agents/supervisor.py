@@ -1,5 +1,6 @@
 """What stands between any agent and its model: it records each step, and keeps the limits."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from swe_eval.agents.scaffold import Limits
 from swe_eval.models.base import NO_CHOICES, ChatModel, ModelRequest, Stopped, TokenCount
 from swe_eval.sandbox.base import CommandResult, Shell
 from swe_eval.trajectory.events import (
+    MAIN,
     Compaction,
     Event,
     ExtraRequest,
@@ -30,7 +32,8 @@ class AgentState:
 
     def __init__(self, start: Start) -> None:
         self.start = start
-        self.reply = Reply()  # the last one
+        self.step = 0  # the last one, in any conversation
+        self.reply = Reply()  # the last one of the main conversation
         self.cost = self.seconds = 0.0
         self.size = TokenCount()
         self.open_calls = deque[ToolCall]()  # calls of the last reply that have no result yet
@@ -40,6 +43,13 @@ class AgentState:
 
     def add(self, event: Event) -> None:
         """Take the next event of the trajectory into account."""
+        if isinstance(event, Reply):
+            self.step = event.step
+            self._pay(event)
+        elif isinstance(event, Compaction | ExtraRequest) and event.reply:
+            self._pay(event.reply)
+        if getattr(event, "conversation", MAIN) != MAIN:
+            return
         self.size.add(event)
         match event:
             case Reply():
@@ -49,7 +59,6 @@ class AgentState:
                 if event.finish_reason != NO_CHOICES:  # which is the provider's doing
                     self.format_errors += 1
                     self.reminder_is_due = not event.calls
-                self._pay(event)
             case ToolResult():
                 call = event.call or self.open_calls.popleft()
                 if call.name == "submit" and event.status == "ran":
@@ -59,8 +68,6 @@ class AgentState:
                 self.seconds += event.seconds
             case Notice():
                 self.reminder_is_due = False
-            case Compaction(reply=Reply() as reply) | ExtraRequest(reply=Reply() as reply):
-                self._pay(reply)
             case ExtraRequest(kind="given_up"):
                 self.next_step_has_failed = True
             case Fork():
@@ -85,6 +92,7 @@ class Supervisor:
         self.limits = limits
         self.window = window
         self.events = log.events
+        self.lock = threading.RLock()  # for an agent that asks from several threads
         start = log.events[0]
         assert isinstance(start, Start)
         self.state = AgentState(start)
@@ -93,7 +101,7 @@ class Supervisor:
 
     @property
     def step(self) -> int:
-        return self.state.reply.step
+        return self.state.step
 
     def record(self, event: Event) -> None:
         """Append an event to the trajectory, and update the state."""
@@ -101,8 +109,15 @@ class Supervisor:
         paused = self.shell.take_paused_seconds()
         if paused and isinstance(event, ToolResult):
             event = event.model_copy(update={"seconds": max(event.seconds - paused, 0)})
-        self._log.append(event)
-        self.state.add(event)
+        with self.lock:
+            self._log.append(event)
+            self.state.add(event)
+
+    def revise_start(self, **fields: Any) -> None:
+        """Change the first event, for an agent whose prompts are known only once it has begun."""
+        with self.lock:
+            self.state.start = self.state.start.model_copy(update=fields)
+            self._log.replace([self.state.start, *self.events[1:]])
 
     def ask(
         self,
@@ -125,8 +140,11 @@ class Supervisor:
         if self.window and request.tokens > self.window:
             detail = f"About {request.tokens:,} tokens, in a window set to {self.window:,}."
             raise Stopped(StopReason.CONTEXT_OVERFLOW, detail)
-        watched = replace(request, charge=self._charge, has_allowance=self._has_money)
-        return self._model.reply(watched)
+
+        def has_allowance() -> bool:
+            return self._has_money() and request.has_allowance()
+
+        return self._model.reply(replace(request, charge=self._charge, has_allowance=has_allowance))
 
     def _charge(self, request: ExtraRequest) -> None:
         self.record(request.model_copy(update={"step": self.step}))
@@ -140,13 +158,19 @@ class Supervisor:
 
     def require_allowance(self) -> None:
         """Raise Stopped if the attempt has no money, time or steps left."""
-        limits = self.limits
-        if not self._has_money():
-            cost = self.state.cost
-            raise Stopped(StopReason.COST_LIMIT, f"Spent ${cost:.2f} of ${limits.cost_usd:.2f}.")
+        self.require_money()
         self.require_time()
-        if self.step >= limits.steps:
-            raise Stopped(StopReason.STEP_LIMIT, f"Used all of {limits.steps} steps.")
+        self.require_steps()
+
+    def require_money(self) -> None:
+        if not self._has_money():
+            cost, limit = self.state.cost, self.limits.cost_usd
+            raise Stopped(StopReason.COST_LIMIT, f"Spent ${cost:.2f} of ${limit:.2f}.")
+
+    def require_steps(self, unrecorded: int = 0) -> None:
+        """Raise Stopped if the attempt has no step left, counting `unrecorded` ones too."""
+        if self.step + unrecorded >= self.limits.steps:
+            raise Stopped(StopReason.STEP_LIMIT, f"Used all of {self.limits.steps} steps.")
 
     def require_time(self, unrecorded: float = 0) -> None:
         """Raise Stopped if the attempt's time is up, counting `unrecorded` seconds too."""

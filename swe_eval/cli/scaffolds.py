@@ -35,6 +35,8 @@ def list_scaffolds() -> None:
             continue
         tools = ", ".join(tool.rpartition(":")[2] for tool in scaffold.tools)
         acts = f"the agent {without_folder(scaffold.agent)}" if scaffold.agent else tools
+        if scaffold.program:
+            acts = "its program's own"
         rows.append([Cell(name, "strong"), acts, scaffold.description])
     console = open_console()
     print_blocks(console, [make_table(["scaffold", "tools", "description"], rows)])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from swe_eval.models.protocols.base import Forwarded
 from swe_eval.trajectory.events import (
     Compaction,
     Event,
@@ -45,6 +46,9 @@ class ModelRequest:
     is_from_attempt: bool = True  # so that it matters whose fault a refusal is
     charge: Callable[[ExtraRequest], None] = lambda _: None  # records a request that gave no reply
     has_allowance: Callable[[], bool] = lambda: True  # the attempt may still pay for a request
+    forwarded: Forwarded | None = (
+        None  # an agent's own request, of which `messages` are a translation
+    )
 
 
 class ChatModel(Protocol):

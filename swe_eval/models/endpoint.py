@@ -24,6 +24,7 @@ from swe_eval.models.responses import (
     billed_cost,
     error_in,
     find_answer,
+    hour_long_cache_tokens,
     meaning_of,
     message_in,
     router_fee,
@@ -114,6 +115,11 @@ def _takes_cache_marks(name: str) -> bool:
     return provider in ("anthropic", "openrouter")
 
 
+@cache
+def _reasons(name: str) -> bool:
+    return bool(_litellm().supports_reasoning(name))
+
+
 def _make_storable(value: object) -> Any:
     """Copy a JSON value without the keys, or the lone surrogates, that it may hold."""
     # json, unlike orjson, accepts the lone surrogates that a cut-off reply can hold.
@@ -170,10 +176,13 @@ class Endpoint:
         caching: bool = False,
     ) -> None:
         self._profile = profile
-        self._seconds = seconds
+        self.seconds = seconds
         self._cancel = cancel
         name = profile.model
+        self.parameters = parameters
         self._arguments = {**parameters, **_connection_arguments(profile)}
+        self.provider: str = _litellm().get_llm_provider(name)[1]
+        self.bare_name: str = _litellm().get_llm_provider(name)[0].removeprefix("responses/")
         self._arguments |= {"model": name, "timeout": seconds, "max_retries": 0, "num_retries": 0}
         if "reasoning_effort" in parameters and profile.api_base:
             # litellm refuses it for a model that it does not list, and the server may take it.
@@ -214,7 +223,7 @@ class Endpoint:
         name = self._profile.model
         if "claude" not in name.lower():
             return
-        fitting = max(int(self._seconds * CLAUDE_TOKENS_PER_SECOND), LEAST_DEFAULT_MAX_TOKENS)
+        fitting = max(int(self.seconds * CLAUDE_TOKENS_PER_SECOND), LEAST_DEFAULT_MAX_TOKENS)
         if asked := self.max_tokens or sent.get("max_tokens") or sent.get("maxTokens"):
             if asked > fitting:
                 log.warning(
@@ -222,7 +231,7 @@ class Endpoint:
                     "Raise limits.request_seconds, or lower max_tokens.",
                     asked,
                     asked / CLAUDE_TOKENS_PER_SECOND,
-                    self._seconds,
+                    self.seconds,
                 )
             return
         with suppress(Exception):  # litellm asks little of a model that it does not list
@@ -244,10 +253,40 @@ class Endpoint:
             )
         return False
 
-    def ask(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
-        """Send one request, and give its reply. Raises RequestFailed."""
+    def is_openais_own(self) -> bool:
+        """Tell whether the model is one of OpenAI's, or is named as having its Responses API."""
+        is_listed = (
+            _litellm().model_cost.get(self.bare_name, {}).get("litellm_provider") == "openai"
+        )
+        is_at_openai = self.address_of_own_api()[0].startswith("https://api.openai.com/")
+        return is_listed or is_at_openai or "responses/" in self._profile.model
+
+    def address_of_own_api(self) -> tuple[str, dict[str, str]]:
+        """Give the address of Anthropic's Messages or OpenAI's Responses, and the login for it."""
+        base, key = self._arguments.get("api_base"), self._arguments.get("api_key")
+        if self.provider == "anthropic":
+            anthropic = _litellm().llms.anthropic.common_utils.AnthropicModelInfo
+            base = anthropic.get_api_base(base).rstrip("/").removesuffix("/v1/messages")
+            url = f"{base.removesuffix('/v1')}/v1/messages"
+            login = anthropic.get_auth_header(key, base, allow_workload_identity=True) or {}
+        else:
+            url = _litellm().OpenAIResponsesAPIConfig().get_complete_url(base, {})
+            login = {"authorization": f"Bearer {key or os.environ.get('OPENAI_API_KEY')}"}
+        return url, {**login, **self._arguments.get("extra_headers", {})}
+
+    def ask(
+        self,
+        messages: list[Message],
+        tools: list[dict[str, Any]],
+        wishes: Mapping[str, Any] | None = None,
+    ) -> Reply:
+        """Send one request, and give its reply. Raises RequestFailed.
+
+        `wishes` are an agent's own parameters. Ours win, and any that the model lacks is dropped.
+        """
         mend_calls(messages, [tool.get("name") for tool in tools])
-        arguments = {**self._arguments, "messages": list(in_original_order(messages))}
+        arguments = self._grant(wishes) if wishes else {}
+        arguments |= {**self._arguments, "messages": list(in_original_order(messages))}
         if tools:
             arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
         else:  # providers refuse these where there is no tool
@@ -266,6 +305,17 @@ class Endpoint:
         reply = self._read(response, error, find_answer(logged, error))
         return reply.model_copy(update={"seconds": time.monotonic() - began})
 
+    def _grant(self, wishes: Mapping[str, Any]) -> dict[str, Any]:
+        """Give the arguments for those of an agent's parameters that suit this model."""
+        granted = {**wishes, "drop_params": True}
+        effort = granted.pop("reasoning_effort", None)
+        if effort and _reasons(self._profile.model):
+            granted["reasoning_effort"] = "high" if effort in ("xhigh", "max") else effort
+        if self.max_tokens:
+            granted.pop("max_tokens", None)
+            granted.pop("max_completion_tokens", None)
+        return granted
+
     def _complete(self, arguments: dict[str, Any]) -> Any:
         """Call litellm in a thread that we can abandon: HTTP timeouts restart with every byte."""
         future = Future[Any]()
@@ -281,14 +331,14 @@ class Endpoint:
         while wait([future], timeout=_POLL_SECONDS).not_done:
             if self._cancel.is_set():
                 raise Cancelled
-            if time.monotonic() - began > self._seconds:
-                raise TimeoutError(f"No reply within {self._seconds:g} s.")
+            if time.monotonic() - began > self.seconds:
+                raise TimeoutError(f"No reply within {self.seconds:g} s.")
         return future.result()
 
     def _read(self, response: Any, error: Exception | None, answer: RawResponse) -> Reply:
         """Make a reply of litellm's response or, where it has none, of the provider's answer."""
         parsed = response.model_dump(exclude_none=True) if response else {}
-        billed = self._bill(parsed if usage_in(parsed) else answer.body or parsed, response)
+        billed = self.bill(parsed if usage_in(parsed) else answer.body or parsed, response)
         if reported := error_in(answer.body):
             raise self._to_failure(reported, answer, billed)
         found = None
@@ -332,13 +382,13 @@ class Endpoint:
             return Meaning.PASSING, "The provider's answer was cut off, or was not JSON."
         if isinstance(error, ErrorAnswer):
             # A router passes on one provider's refusal this way, and may next choose another.
-            return Meaning.EMPTY if meaning is Meaning.FINAL else meaning, self._describe(error)
+            return Meaning.EMPTY if meaning is Meaning.FINAL else meaning, self.describe(error)
         has_answered = not error or billed.usage or answer.body.keys() & {"choices", "candidates"}
         if has_answered and meaning is not Meaning.UNPARSABLE_CALL:
             return Meaning.EMPTY, "The provider's answer had no message that could be read."
-        return meaning, self._describe(error)
+        return meaning, self.describe(error)
 
-    def _describe(self, error: Exception | None) -> str:
+    def describe(self, error: Exception | str | None) -> str:
         """Word an error for the user, short and with no secret in it."""
         text = str(error)
         address = self._profile.api_base
@@ -346,7 +396,7 @@ class Endpoint:
             text = f"Cannot connect to {address}. Check --api-base, and that the server is up."
         return redact(text)[:MAX_ERROR_CHARACTERS].encode(errors="replace").decode()
 
-    def _bill(self, answer: dict[str, Any], response: Any) -> Reply:
+    def bill(self, answer: dict[str, Any], response: Any = None) -> Reply:
         """Work out an answer's tokens and cost: by the user's price, as billed, or as listed."""
         usage = usage_in(answer)
         return Reply(usage=usage, cost_usd=self._find_cost(usage, answer, response))
@@ -366,7 +416,16 @@ class Endpoint:
         stated: float | None = response._hidden_params.get("response_cost") if response else None
         if not usage or (stated and usage.output == response.usage.completion_tokens):
             return stated or None
-        return self._listed_cost(usage) or stated or None
+        listed = self._listed_cost(usage)
+        return listed + self._hour_long_cache_surcharge(answer) if listed else stated or None
+
+    def _hour_long_cache_surcharge(self, answer: dict[str, Any]) -> float:
+        if tokens := hour_long_cache_tokens(answer):
+            with suppress(Exception):  # a price that litellm does not list
+                prices = _litellm().get_model_info(self._profile.model)
+                usual = "cache_creation_input_token_cost"
+                return float(tokens * (prices[f"{usual}_above_1hr"] - prices[usual]))
+        return 0
 
     def _listed_cost(self, usage: Usage) -> float | None:
         """Work out a cost from litellm's list of prices."""

@@ -12,6 +12,7 @@ import tenacity
 from swe_eval.models.base import UNPARSABLE_CALL, ModelRequest, Stopped
 from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.messages import drop_thinking, thinking_digests
+from swe_eval.models.pass_through import PassThrough
 from swe_eval.models.responses import Meaning, is_busy, retry_after
 from swe_eval.trajectory.events import ExtraRequest, Message, Reply, StopReason
 from swe_eval.util.stopping import Halted, StopSignal
@@ -131,6 +132,7 @@ class LiveModel:
         self._endpoint = endpoint
         self._limiter = limiter
         self._stop_signal = stop_signal
+        self._pass_through = PassThrough(endpoint, stop_signal.cancel)
         self._retries = retries
         self._has_answered = False
         self._has_taken_history = False  # it has answered a step after the first
@@ -140,7 +142,10 @@ class LiveModel:
         self._stale_thinking = defaultdict[tuple[str, int], set[str]](set)
 
     def reply(self, request: ModelRequest) -> Reply:
-        """Ask until there is a reply. Raises Stopped or Halted if there will be none."""
+        """Ask until there is a reply. Raises Stopped or Halted if there will be none.
+
+        Either has the provider's last failure as its cause.
+        """
         while True:
             outages = self._limiter.outages
             try:
@@ -150,6 +155,8 @@ class LiveModel:
             if failed.meaning is Meaning.UNPARSABLE_CALL:  # the model's own mistake, and a step
                 said = {"finish_reason": UNPARSABLE_CALL, "raw": {"error": failed.detail}}
                 return (failed.billed or Reply()).model_copy(update=said)
+            if failed.meaning is Meaning.BROKEN_OFF:
+                raise Stopped(StopReason.MODEL_ERROR, failed.detail) from failed
             if failed.meaning is Meaning.STALE_THINKING and self._give_up_thinking(request):
                 continue
             # Until it has answered once, the address is more likely wrong than the provider down.
@@ -159,15 +166,21 @@ class LiveModel:
                 and self._limiter.ride_out(outages, lambda: self._check_for_outage(request))
             )
             if not (was_outage and request.has_allowance()):
-                raise self._assign_blame(request, failed)
+                raise self._assign_blame(request, failed) from failed
 
     def _send(self, request: ModelRequest) -> Reply:
         """Send a request once, and charge it if it fails."""
         self._limiter.wait_for_turn()
-        messages = request.messages()
-        drop_thinking(messages, self._stale_thinking.get(_attempt_of(request), ()))
+        forwarded = request.forwarded
+
+        def ask_through_litellm() -> Reply:
+            messages = request.messages()
+            drop_thinking(messages, self._stale_thinking.get(_attempt_of(request), ()))
+            wishes = forwarded.request.parameters if forwarded else None
+            return self._endpoint.ask(messages, request.tools, wishes)
+
         try:
-            reply = self._endpoint.ask(messages, request.tools)
+            reply = self._pass_through.ask(forwarded, ask_through_litellm)
         except RequestFailed as failed:
             if failed.meaning is not Meaning.UNPARSABLE_CALL:
                 _charge_failure(request, failed)
@@ -287,8 +300,11 @@ class LiveModel:
 
     def _check(self, request: ModelRequest, messages: list[Message]) -> None:
         """Send `messages` only to see that they are answered. Raises RequestFailed."""
+        check = request.forwarded.as_check(_CHECK["content"]) if request.forwarded else None
         try:
-            reply = self._endpoint.ask(deepcopy(messages), request.tools)
+            reply = self._pass_through.ask(
+                check, lambda: self._endpoint.ask(deepcopy(messages), request.tools)
+            )
         except RequestFailed as failed:
             _charge_failure(request, failed)
             if failed.meaning is Meaning.UNPARSABLE_CALL:
@@ -353,7 +369,7 @@ def _charge_failure(request: ModelRequest, failed: RequestFailed) -> None:
     """Record a failed request that was billed, or may have been."""
     if failed.billed:
         request.charge(ExtraRequest(kind="failed", detail=failed.detail, reply=failed.billed))
-    elif failed.timed_out:
+    elif failed.timed_out or failed.meaning is Meaning.BROKEN_OFF:
         request.charge(ExtraRequest(kind="timed_out", detail=failed.detail))
 
 

@@ -246,14 +246,21 @@ def usage_in(answer: dict[str, Any]) -> Usage | None:
         + _read_count(reported, "cache_creation_input_tokens")
     )
     output = _read_count(reported, "completion_tokens", "output_tokens")
-    reasoning = _read_count(
-        _read_section(reported, "completion_tokens_details"), "reasoning_tokens"
+    received = _read_section(reported, "completion_tokens_details") or _read_section(
+        reported, "output_tokens_details"
     )
+    reasoning = _read_count(received, "reasoning_tokens")
     # Some servers bill reasoning, and count it in the total but not in the completion.
     uncounted = max(_read_count(reported, "total_tokens") - prompt - output, 0) if prompt else 0
     if not uncounted and reasoning > output:
         uncounted = reasoning
     return _build_usage(prompt, output + uncounted, read, written, reasoning or uncounted)
+
+
+def hour_long_cache_tokens(answer: dict[str, Any]) -> int:
+    """Count the tokens that Anthropic cached for an hour, which costs more than its usual cache."""
+    written = _read_section(_read_section(answer, "usage"), "cache_creation")
+    return _read_count(written, "ephemeral_1h_input_tokens")
 
 
 def billed_cost(answer: dict[str, Any]) -> float | None:
@@ -319,6 +326,7 @@ class Meaning(Enum):
     REJECTED = auto()  # the key, the credit or the model's name: every attempt would fail alike
     FORBIDDEN = auto()  # either the key, or a firewall or moderation that blocks one conversation
     MALFORMED_REQUEST = auto()
+    BROKEN_OFF = auto()  # a stream failed when an agent had been sent part of it
     FINAL = auto()  # any other refusal
 
 

@@ -83,7 +83,11 @@ def make_patch(run: RunContext, task: Task, attempt: AttemptFolder) -> bool:
     """
     if attempt.agent_has_finished():  # and then its machine was lost
         return True
-    attempt.prepare_resume(run.config.price)  # keeps the steps that an earlier try has paid for
+    assert run.agent
+    if run.agent.can_resume:
+        attempt.prepare_resume(run.config.price)  # keeps the steps that an earlier try paid for
+    else:
+        attempt.start_over()  # what an earlier try cost stays on record
     while True:
         try:
             with run.workspace(task, grading=False) as workspace:
@@ -104,7 +108,9 @@ def run_agent(
     Raises InfrastructureError if the attempt ends in an `error`, which a resume tries again.
     """
     trajectory = TrajectoryLog(attempt.trajectory_path)
-    shown_tests = workspace.enter(run.config.show_tests, run.config.seed, run.keep_sandboxes)
+    assert run.agent
+    config, program = run.config, run.agent.program_files
+    shown_tests = workspace.enter(config.show_tests, config.seed, run.keep_sandboxes, program)
     if checkpoint := attempt.take_checkpoint():
         workspace.restore_checkpoint(checkpoint)
 

@@ -13,6 +13,7 @@ from swe_eval.options import BatchOptions, SandboxConfig
 from swe_eval.patch.paths import storable
 from swe_eval.runner.context import RunContext
 from swe_eval.runner.fork import Forks
+from swe_eval.runner.program_check import require_program_runs
 from swe_eval.runner.scheduler import Backlog, Job, Scheduler, in_fair_order
 from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.executors import open_pool
@@ -68,7 +69,12 @@ def run_batch(batch: Batch) -> None:
         jobs = in_fair_order(batch.jobs, options.seed)
         config = batch.config.model_copy(update={"isolated": pool.isolated})
         if not options.dry_run:
-            pool.require_some_base(_tasks_needing_a_base(batch, jobs))
+            needing_a_base = _tasks_needing_a_base(batch, jobs)
+            pool.require_some_base(needing_a_base)
+            if batch.agent and (program := batch.agent.loaded.program):
+                require_program_runs(
+                    program, needing_a_base, pool, sandboxes, options.workers, batch.stop_signal
+                )
         bases = pool.find_bases(batch.tasks)
         records = {
             task_id: record.model_copy(update={"base": bases.get(task_id)})

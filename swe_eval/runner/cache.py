@@ -15,6 +15,7 @@ from swe_eval.sandbox.cleanup import KEPT, is_gone, remove_containers, remove_fo
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.providers.docker_engine import connect, engine_call
 from swe_eval.sandbox.providers.docker_images import ImageStore
+from swe_eval.sandbox.providers.docker_volumes import remove_programs
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import Record
@@ -62,7 +63,8 @@ class Removed(Record):
 def clean(*, images: bool = False) -> Removed:
     """Remove kept sandboxes, and those of runners that are gone.
 
-    With `images`, also the cached environments and the images that swe-eval pulled or built.
+    With `images`, also the cached environments, the images that swe-eval pulled or built, and its
+    copies of agents' programs.
     """
 
     def abandoned(owner: str) -> bool:
@@ -84,7 +86,7 @@ def clean(*, images: bool = False) -> Removed:
 def _empty_cache(client: docker.DockerClient | None) -> tuple[list[str], list[str]]:
     try:
         with holding_cache(alone=True):
-            images = ImageStore(client).remove_all() if client else []
+            images = ImageStore(client).remove_all() + remove_programs(client) if client else []
             local = [path.parent for path in cache_folder().glob("environments/*/built-at")]
             for folder in local:
                 (folder / "built-at").unlink()  # first, so that a half of it is never used

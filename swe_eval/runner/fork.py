@@ -42,6 +42,12 @@ def open_forked_run(path: Path) -> RunFolder:
             f"{option('fork', str(source.path))}: is not a run of an agent here. "
             f"Make one: swe-eval run TASKS -m replay:{source.path}"
         )
+    if (source.config().scaffold or {}).get("program"):
+        raise InputError(
+            f"{option('fork', str(source.path))}: its agent is a program, whose state ended with "
+            "its process, so no agent can go on from its steps. To look at the files of a step, "
+            "use 'swe-eval replay --shell'."
+        )
     return source
 
 

@@ -11,6 +11,7 @@ from swe_eval.agents.scaffold import Scaffold, with_defaults
 from swe_eval.errors import InputError
 from swe_eval.models.base import ChatModel
 from swe_eval.models.cost import CostTracker
+from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.factory import create_model, resolve_profile
 from swe_eval.models.profiles import REPLAY, Profile
 from swe_eval.models.replay import ReplayModel
@@ -97,8 +98,11 @@ def run_agents(
     if recording:
         agent = AgentWithModel(loaded, scaffold, recording, config.context_window, recording.window)
     else:
-        model, window = _create_live_model(profile, loaded.scaffold, options, costs, stop_signal)
-        agent = AgentWithModel(loaded, scaffold, model, config.context_window, lambda *_: window)
+        model, endpoint = _create_live_model(profile, loaded.scaffold, options, costs, stop_signal)
+        window, bare_name = endpoint.listed_window(), endpoint.bare_name.rpartition("/")[2]
+        agent = AgentWithModel(
+            loaded, scaffold, model, config.context_window, lambda *_: window, bare_name
+        )
 
     sources = Sources(tasks, sandboxes, folder.path, *([forked_run.path] if forked_run else []))
     records = {}
@@ -164,6 +168,11 @@ def _load_scaffold(
         under={key: stored[key] for key in ("limits", "model_parameters") if key in stored},
         shows_tests=options.show_tests != "none",
     )
+    if earlier and loaded.program:
+        raise InputError(
+            f"{option('fork')}: an agent's program keeps a conversation of its own, and cannot be "
+            "handed another agent's steps. Run it from the start."
+        )
     if earlier:
         for key, old, new in differences(with_defaults(stored), with_defaults(loaded.stored())):
             values = "" if "_prompt" in key else f": {old} to {new}"
@@ -183,8 +192,8 @@ def _create_live_model(
     options: RunOptions,
     costs: CostTracker,
     stop_signal: StopSignal,
-) -> tuple[ChatModel, int | None]:
-    """Build the agent's model, warn if its costs will be wrong, and look up its window."""
+) -> tuple[ChatModel, Endpoint]:
+    """Build the agent's model, and warn if its costs will be wrong."""
     limits, price = scaffold.limits, profile.price
     model, endpoint = create_model(
         profile,
@@ -210,7 +219,7 @@ def _create_live_model(
             "budget" if costs.budget else "cost limit",
             option("price"),
         )
-    return model, endpoint.listed_window()
+    return model, endpoint
 
 
 def _count_streamed(options: RunOptions, workers: int, tasks: int) -> int:

@@ -217,6 +217,10 @@ class BaseSandbox(ABC):
             output.text(), _KILLED_STATUS if killed else exit_code, starved, paused
         )
 
+    def interrupt(self) -> None:
+        """End the command that `run` is busy with, from another thread, as if its time were up."""
+        self._channel.interrupted.set()
+
     def chore(self, script: str) -> bytes:
         """Run one of our own scripts without the task's variables, and give its exact stdout."""
         output = io.BytesIO()

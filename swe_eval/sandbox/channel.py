@@ -57,6 +57,7 @@ class Channel:
         self.paused_seconds = 0.0  # so far, which count toward no time limit
         self.was_cancelled = False  # in the middle of something, so it cannot be used again
         self.spare_descriptor: int | None = None  # a socket that the far shell was started with
+        self.interrupted = threading.Event()  # ends the command that is running, and no later one
         self._is_paused = is_paused
         self._connection = connection
         self._cancel = cancel
@@ -92,6 +93,7 @@ class Channel:
     def execute(self, command: str, prelude: str, seconds: float, sink: Sink) -> int | None:
         """Stream a command's output to `sink`. Gives its exit status, or None if time ran out."""
         mark, tag = secrets.token_hex(16), self._id + secrets.token_hex(8)
+        self.interrupted.clear()
         self.evaluate(shlex.join(["start", mark, tag, prelude, command]))
         self._await_start(mark)
         ended = self._read_until(f"{mark}>".encode(), sink, seconds, check=f"check {mark}")
@@ -124,7 +126,10 @@ class Channel:
         return int(status)
 
     def _read_until(self, end: bytes, sink: Sink, seconds: float, check: str = "") -> bool:
-        """Stream to `sink` up to `end`, unless time runs out. Each second, evaluate `check`."""
+        """Stream to `sink` up to `end`, unless time runs out.
+
+        A command's wait has a `check`, which is evaluated each second, and can be interrupted.
+        """
         checked_at, is_paused = time.monotonic(), False
         deadline = checked_at + seconds
         while (found := self._buffer.find(end)) < 0:
@@ -133,6 +138,8 @@ class Channel:
             safe = len(self._buffer) - held
             sink(self._buffer[:safe])
             self._buffer = self._buffer[safe:]
+            if check and self.interrupted.is_set():
+                return False
             if (now := time.monotonic()) > min(checked_at + CHECK_SECONDS, deadline):
                 was_paused, is_paused = is_paused, self._is_paused()
                 if was_paused or is_paused or now - checked_at > SUSPENDED_SECONDS:

@@ -34,6 +34,7 @@ from swe_eval.patch.paths import storable
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.cache import environment_named_by
 from swe_eval.sandbox.capture import capture, copy_out
+from swe_eval.sandbox.program_files import ProgramFiles
 from swe_eval.sandbox.provider import ImageProvider, SandboxProvider
 from swe_eval.sandbox.setup import FIXED, profile_variables, run_setup
 from swe_eval.sandbox.source import SourceCommit, later_pins_of
@@ -103,6 +104,17 @@ class Environment:
         with self.provider.start(self.folder, self.task, network, keep) as sandbox:
             sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
             yield sandbox
+
+    @contextmanager
+    def sandbox_with_program(
+        self, program: ProgramFiles, *, network: bool, keep: bool
+    ) -> Iterator[tuple[BaseSandbox, str]]:
+        """Do as `sandbox`, with an agent's program in it. Also gives the program's path there."""
+        program.require_apart_from(self.provider.context.private_folders)
+        started = self.provider.start_with_program(self.folder, self.task, network, keep, program)
+        with started as (sandbox, path):
+            sandbox.set_variables(self.profile | FIXED | self.task.spec.env)
+            yield sandbox, path
 
     def published_sandbox(self, *, network: bool) -> AbstractContextManager[BaseSandbox]:
         """Start a benchmark's own image, with none of our variables."""

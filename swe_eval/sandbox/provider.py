@@ -5,15 +5,17 @@ import re
 import shutil
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 from swe_eval.errors import InputError
 from swe_eval.options import SandboxConfig
 from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.program_files import ProgramFiles
 from swe_eval.tasks.task import Task
 from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
@@ -86,6 +88,21 @@ class SandboxProvider(ABC):
         With `keep`, the copy should outlast the block, and its `kept` say how to look into it.
         Files that are kept in a `util.ownership.kept_folder()` go with 'swe-eval clean'.
         """
+
+    @contextmanager
+    def start_with_program(
+        self, folder: Path, task: Task, network: bool, keep: bool, program: ProgramFiles
+    ) -> Iterator[tuple[BaseSandbox, str]]:
+        """Do as `start`, with an agent's program in the sandbox. Also gives the program's path.
+
+        This copies it each time. A provider that can mount files should do that instead.
+        """
+        with self.start(folder, task, network, keep) as sandbox:
+            place = f"{sandbox.scratch}/swe-eval-program"
+            with TemporaryFile() as archive:
+                program.write_archive(archive)
+                sandbox.upload(archive, place)
+            yield sandbox, f"{place}/{program.name}"
 
     def remove(self, folder: Path) -> None:
         """Delete what `build` saved."""

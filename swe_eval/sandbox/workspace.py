@@ -3,7 +3,7 @@
 Only plain data goes in and out, so the caller may be on another machine.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -12,6 +12,7 @@ from swe_eval.sandbox.base import CommandResult, SandboxBroken
 from swe_eval.sandbox.capture import TakenPatch, install, take_patch
 from swe_eval.sandbox.checkpoint import Checkpoints
 from swe_eval.sandbox.environment import Environment
+from swe_eval.sandbox.program_files import ProgramFiles
 from swe_eval.tasks.shown_tests import choose_shown
 from swe_eval.tasks.task import ShowTests
 
@@ -35,12 +36,19 @@ class Workspace:
         with self._environment.trees() as trees:
             return list(trees.entries(self._environment.snapshot))
 
-    def enter(self, show_tests: ShowTests, seed: int, keep: bool) -> list[str]:
+    def enter(
+        self, show_tests: ShowTests, seed: int, keep: bool, program: ProgramFiles | None = None
+    ) -> list[str]:
         """Start the agent's sandbox. Gives the files of the tests that it is shown."""
         environment, task = self._environment, self._environment.task
         self._trees = self._open.enter_context(environment.trees())
-        sandbox = environment.sandbox(network=task.spec.agent_network, keep=keep)
-        self._sandbox = self._open.enter_context(sandbox)
+        network = task.spec.agent_network
+        if program:
+            started = environment.sandbox_with_program(program, network=network, keep=keep)
+            self._sandbox, self._program_path = self._open.enter_context(started)
+        else:
+            sandbox = environment.sandbox(network=network, keep=keep)
+            self._sandbox = self._open.enter_context(sandbox)
         chosen = choose_shown(task, self._trees, environment.snapshot, show_tests, seed)
         install(self._sandbox, self._trees, environment.snapshot, chosen.tree)
         self._sandbox.pin_tools()
@@ -54,6 +62,20 @@ class Workspace:
         except SandboxBroken:
             self._require_space()
             raise
+
+    def interrupt(self) -> None:
+        """End the command that `run` is busy with, from another thread, as if its time were up."""
+        self._sandbox.interrupt()
+
+    def program_path(self) -> str:
+        """Say where the sandbox has the program that it was entered with."""
+        return self._program_path
+
+    def make_scratch_folder(self, name: str, files: Mapping[str, bytes]) -> str:
+        """Make a folder with these files outside the tree, and give its path."""
+        folder = f"{self._sandbox.scratch}/{name}"
+        self._sandbox.write_files(folder, files)
+        return folder
 
     def open_stream(self, command: str) -> None:
         """Start a command that `send` and `receive` talk to, also while `run` is busy."""

@@ -15,6 +15,7 @@ _EDITOR_TOOLS = {"view": "view", "create": "create", "replace": "str_replace"}
 # Native tool calls, fenced blocks in the reply, whatever an agent's own class makes of it, or the
 # tools of an agent that is a program in the sandbox.
 ActionFormat = Literal["tools", "text", "agent", "program"]
+ENCRYPTED = "[encrypted by the provider]"  # stands for text that only the model can read
 MAIN = ""  # the id of the conversation that an attempt begins with; a sub-agent's has another
 Message = dict[str, Any]  # in the OpenAI shape, which litellm uses for all providers
 

@@ -10,11 +10,13 @@ from docker.errors import APIError
 from swe_eval import InputError
 from swe_eval.sandbox.providers.docker_engine import connect
 from swe_eval.sandbox.providers.docker_images import ENVIRONMENT_IMAGE
+from swe_eval.sandbox.providers.docker_volumes import remove_programs
 
 
 def remove_cache(cache):
     with suppress(InputError):
         client = connect()
+        remove_programs(client)
         # Newest first, since one environment can be the base of another.
         for folder in sorted(cache.glob("environments/*/"), key=os.path.getmtime, reverse=True):
             with suppress(APIError):

@@ -6,7 +6,7 @@ import struct
 import subprocess
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -14,7 +14,7 @@ from typing import IO, Any, Literal
 
 import docker
 from docker.errors import ImageNotFound
-from docker.types import LogConfig
+from docker.types import LogConfig, Mount
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.patch.paths import ROOT
@@ -22,6 +22,7 @@ from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.cache import cache_folder
 from swe_eval.sandbox.channel import ChannelClosed, Connection, SocketConnection
 from swe_eval.sandbox.disk import GB, capping_disk
+from swe_eval.sandbox.program_files import MOUNT_POINT, ProgramFiles
 from swe_eval.sandbox.provider import ImageProvider, ProviderContext
 from swe_eval.sandbox.providers.docker_engine import (
     ENGINE_ERRORS,
@@ -36,6 +37,7 @@ from swe_eval.sandbox.providers.docker_images import (
     Images,
     ImageStore,
 )
+from swe_eval.sandbox.providers.docker_volumes import mount_program
 from swe_eval.tasks.task import Task
 from swe_eval.util import ownership
 from swe_eval.util.option_names import option
@@ -119,16 +121,32 @@ class DockerProvider(ImageProvider):
         if status != 0:
             raise InfrastructureError(f"Could not empty {ROOT} in the image: {output!r}")
 
+    def start(
+        self, folder: Path, task: Task, network: bool, keep: bool
+    ) -> AbstractContextManager[BaseSandbox]:
+        return self._start(folder, task, network, keep, mounts=[])
+
     @contextmanager
-    def start(self, folder: Path, task: Task, network: bool, keep: bool) -> Iterator[BaseSandbox]:
+    def start_with_program(
+        self, folder: Path, task: Task, network: bool, keep: bool, program: ProgramFiles
+    ) -> Iterator[tuple[BaseSandbox, str]]:
+        with engine_call():
+            mount = mount_program(self._client, program, f"{ENVIRONMENT_IMAGE}:{folder.name}")
+        with self._start(folder, task, network, keep, [mount]) as box:
+            yield box, f"{MOUNT_POINT}/{program.name}"
+
+    @contextmanager
+    def _start(
+        self, folder: Path, task: Task, network: bool, keep: bool, mounts: list[Mount]
+    ) -> Iterator[BaseSandbox]:
         image = f"{ENVIRONMENT_IMAGE}:{folder.name}"
         with engine_call():
             user = self._client.images.get(image).attrs["Config"].get("User")
         # Setting up an empty network is a third of a container's cost. All that we need of it
         # is /etc/hosts, which root can write for itself.
         bare = not network and user in (None, "", "0")
-        limits = self._limits(task, network)
-        with self._container(image, task, keep=keep, network_disabled=bare, **limits) as box:
+        settings: dict[str, Any] = self._limits(task, network) | {"mounts": mounts or None}
+        with self._container(image, task, keep=keep, network_disabled=bare, **settings) as box:
             if bare:
                 box.chore(_WRITE_HOSTS)
             with capping_disk(box, self.disks[0], task.spec.disk_mb):

@@ -8,8 +8,8 @@ import shutil
 import stat
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from swe_eval.errors import InfrastructureError, InputError
@@ -17,6 +17,7 @@ from swe_eval.patch.paths import ROOT
 from swe_eval.sandbox.base import BaseSandbox, FileStamp
 from swe_eval.sandbox.disk import capping_disk
 from swe_eval.sandbox.process import ProcessSandbox
+from swe_eval.sandbox.program_files import MOUNT_POINT, ProgramFiles
 from swe_eval.sandbox.provider import ProviderContext, SandboxProvider
 from swe_eval.sandbox.providers import bubblewrap
 from swe_eval.tasks.task import Spec, Task
@@ -69,13 +70,28 @@ class LocalProvider(SandboxProvider):
                 shutil.move(place / name, folder / name)
             (folder / "built-at").write_bytes(bytes(place))
 
+    def start(
+        self, folder: Path, task: Task, network: bool, keep: bool
+    ) -> AbstractContextManager[BaseSandbox]:
+        return self._start(folder, task, network, keep, mounts=[])
+
     @contextmanager
-    def start(self, folder: Path, task: Task, network: bool, keep: bool) -> Iterator[BaseSandbox]:
+    def start_with_program(
+        self, folder: Path, task: Task, network: bool, keep: bool, program: ProgramFiles
+    ) -> Iterator[tuple[BaseSandbox, str]]:
+        outside, inside = str(program.path()), f"{MOUNT_POINT}/{program.name}"
+        with self._start(folder, task, network, keep, ["--ro-bind", outside, inside]) as box:
+            yield box, inside if self.isolated else outside
+
+    @contextmanager
+    def _start(
+        self, folder: Path, task: Task, network: bool, keep: bool, mounts: Sequence[str]
+    ) -> Iterator[BaseSandbox]:
         with _sandbox_folder() as place:
             shutil.copytree(folder / "tree", place / "tree", symlinks=True)
             venv = folder / "venv" if self.isolated else _relocated_venv(folder, place)
             with (
-                self._sandbox(place, venv, task.spec, network) as box,
+                self._sandbox(place, venv, task.spec, network, mounts) as box,
                 capping_disk(box, place, task.spec.disk_mb),
             ):
                 yield box
@@ -83,13 +99,19 @@ class LocalProvider(SandboxProvider):
                 box.kept = f"cd {shlex.quote(str((place / 'tree').rename(kept_folder() / 'tree')))}"
 
     def _sandbox(
-        self, place: Path, venv: Path, limits: Spec | None, network: bool
+        self,
+        place: Path,
+        venv: Path,
+        limits: Spec | None,
+        network: bool,
+        mounts: Sequence[str] = (),
     ) -> "LocalSandbox":
         if not self.isolated:
             return LocalSandbox([], place, limits, self.context.cancel)
         wrapper = [
             *("--bind", str(place / "tmp"), "/tmp", "--bind", str(place / "tree"), ROOT),
             *("--ro-bind" if limits else "--bind", str(venv), "/venv"),
+            *mounts,
         ]
         bwrap, *options = bubblewrap.command(network=network, hidden=self.context.private_folders)
         # Our mounts go first, since Python itself may live under /tmp.

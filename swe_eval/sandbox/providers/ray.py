@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 # What Ray sets aside. An agent's sandbox is mostly idle, and must leave room for a grader.
 AGENT_CPUS, GRADER_CPUS = 0.1, 0.5
-CALLS_AT_ONCE = 3  # a command, and the stream's two directions
+CALLS_AT_ONCE = 4  # a command, its interruption, and the stream's two directions
 PATIENCE_SECONDS = 60
 _JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _WorkspaceHost: Any = ray.remote(ray_node.WorkspaceHost)

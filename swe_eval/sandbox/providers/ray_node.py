@@ -76,7 +76,8 @@ class _Unpacked:
 def fingerprint() -> str:
     """Hash this installation's code, which decides verdicts."""
     package = Path(__file__).parents[2]
-    files = sorted(path for path in package.rglob("*") if path.suffix in (".py", ".sh", ".cjs"))
+    code_suffixes = (".py", ".sh", ".cjs", ".pl")
+    files = sorted(path for path in package.rglob("*") if path.suffix in code_suffixes)
     code = (path.read_bytes() for path in files if "shipped" not in path.relative_to(package).parts)
     return hashlib.sha256(b"\0".join(code)).hexdigest()
 
