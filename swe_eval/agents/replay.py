@@ -81,7 +81,7 @@ def repeat(
     """
     start = events[0]
     assert isinstance(start, Start)
-    if start.origin and start.origin.tool != "swe-eval":
+    if has_foreign_tools(events):
         for command, result in as_commands(events)[0]:
             then = _as_operation(replace_root(command, start.root, root), result)
             yield Repeat(result, then, _repeat_bash(then, shell, fallback), wrapped=True)

@@ -39,21 +39,35 @@ def doctor(
     sandbox: Annotated[
         str, typer.Option(metavar="PROVIDER", help="The sandbox provider that has to work.")
     ] = "docker",
+    scaffold: Annotated[
+        str | None,
+        typer.Option(
+            "-s",
+            "--scaffold",
+            metavar="SCAFFOLD",
+            help="To check. Its program, if it has one, is tried with a scripted model.",
+        ),
+    ] = None,
+    image: Annotated[
+        str | None, typer.Option(metavar="IMAGE", help="Replaces the tasks' base image.")
+    ] = None,
     split: Split = None,
     scripts: Scripts = None,
 ) -> None:
-    """Check git, the engine, images, bubblewrap and keys."""
+    """Check git, the engine, images, bubblewrap, keys and agents."""
     from swe_eval.report.terminal import open_console, say
     from swe_eval.util.files import shipped_path
 
     chosen = swe_eval.load_tasks(tasks or shipped_path("tasks"), split=split, scripts=scripts)
+    sandboxes = SandboxConfig(sandbox=sandbox, image=image)
     checks = [
         _git(),
-        *_docker(chosen, needed=sandbox == "docker"),
+        *_docker(chosen, image, needed=sandbox == "docker"),
         *_harness([task for task in chosen if task.grading.has_own_harness], sandbox),
         _bubblewrap(needed=sandbox == "local"),
         *_other_provider(sandbox),
         _keys(model),
+        *(_scaffold(scaffold, chosen, sandboxes) if scaffold else _shipped_programs()),
     ]
     console = open_console()
     for check in checks:
@@ -70,7 +84,7 @@ def _git() -> MachineCheck:
         return MachineCheck("FAILED", "git", str(error))
 
 
-def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[MachineCheck]:
+def _docker(tasks: list["Task"], base: str | None, *, needed: bool) -> Iterator[MachineCheck]:
     from swe_eval.sandbox.providers.docker_engine import connect
     from swe_eval.sandbox.providers.docker_images import BASE_IMAGE, has_image
 
@@ -88,7 +102,7 @@ def _docker(tasks: list["Task"], *, needed: bool) -> Iterator[MachineCheck]:
         yield MachineCheck(
             "note", "engine", "it cannot cap memory or processes. Give it cgroup v2."
         )
-    images = sorted({task.spec.image for task in tasks if task.spec.image})
+    images = [base] if base else sorted({task.spec.image for task in tasks if task.spec.image})
     if any(task.image_tree for task in tasks):  # one image a task, and no other will do
         here = sum(has_image(client, image) for image in images)
         count = f"{here} of {len(images)} are here"
@@ -149,6 +163,42 @@ def _other_provider(name: str) -> Iterator[MachineCheck]:
         return
     provider.close()
     yield MachineCheck("ok", name, "it isolates" if provider.isolated else "it does NOT isolate")
+
+
+def _scaffold(name: str, tasks: list["Task"], sandboxes: SandboxConfig) -> Iterator[MachineCheck]:
+    from swe_eval.agents.assembly import load_scaffold
+    from swe_eval.runner.program_check import try_program
+
+    try:
+        loaded = load_scaffold(name, {})
+        yield MachineCheck("ok", name, "its settings are valid")
+        if not loaded.program:
+            return
+        files = loaded.program.files
+        yield MachineCheck("ok", name, f"{files.source} is here, with digest {files.digest:.12}")
+        trials = list(try_program(loaded, tasks, sandboxes))
+    except InputError as error:
+        yield MachineCheck("FAILED", name, str(error))
+        return
+    for image, works, detail in trials:
+        yield MachineCheck("ok" if works else "FAILED", name, f"in {image}: {detail}")
+    if not trials:
+        remedy = "Pull one, or name one with --image."
+        yield MachineCheck("note", name, f"not tried, since no task's image is here. {remedy}")
+
+
+def _shipped_programs() -> Iterator[MachineCheck]:
+    from swe_eval.agents.scaffold import resolve, shipped_scaffolds
+    from swe_eval.sandbox.program_files import locate
+
+    for name in shipped_scaffolds():
+        if program := resolve(name, {}).scaffold.program:
+            try:
+                locate(program.files)
+            except InputError as error:
+                yield MachineCheck("note", name, f"for -s {name}: {error}")
+            else:
+                yield MachineCheck("ok", name, f"installed. To try it, add -s {name}")
 
 
 def _keys(model: str | None) -> MachineCheck:

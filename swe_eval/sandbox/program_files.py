@@ -35,12 +35,12 @@ class ProgramFiles:
     @classmethod
     def find(cls, source: str) -> Self:
         """Find and hash the files. Raises InputError."""
-        path = _locate(source)
+        path = locate(source)
         return cls(source, path.name, path.is_dir(), _digest(path))
 
     def path(self) -> Path:
         """Locate them on this machine. Raises InputError unless they are the same here."""
-        path = _locate(self.source)
+        path = locate(self.source)
         if _digest(path) != self.digest:
             raise InputError(f"{path}: has changed since the run began. Restore it.")
         return path
@@ -70,7 +70,8 @@ class ProgramFiles:
         archive.seek(0)
 
 
-def _locate(source: str) -> Path:
+def locate(source: str) -> Path:
+    """Find a program's file or folder on this machine. Raises InputError."""
     if in_package := IN_PACKAGE.fullmatch(source):
         path = _locate_in_package(**in_package.groupdict())
     else:
