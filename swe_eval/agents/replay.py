@@ -19,7 +19,7 @@ from swe_eval.trajectory.events import (
     ToolCall,
     ToolResult,
 )
-from swe_eval.trajectory.log import calls_with_results, replies
+from swe_eval.trajectory.log import calls_with_results, has_foreign_tools, replies
 
 # Durations, times, dates, addresses, temporary files, seeds, and the rules around a duration.
 VOLATILE = re.compile(

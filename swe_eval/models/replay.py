@@ -16,7 +16,7 @@ from swe_eval.trajectory.as_shell import as_turns, replace_root
 from swe_eval.trajectory.events import Event, Reply, StopReason, ToolCall
 from swe_eval.trajectory.formats.detect import KNOWN, NOT_TEXT, candidate_files, read_file
 from swe_eval.trajectory.formats.found import Found
-from swe_eval.trajectory.log import parse_trajectory, replies, start_of
+from swe_eval.trajectory.log import has_foreign_tools, parse_trajectory, replies, start_of
 from swe_eval.util.files import (
     MAX_JSON_BYTES,
     Settings,
@@ -206,7 +206,7 @@ class Recordings:
     def _to_recording(self, events: Sequence[Event]) -> Recording:
         """Take the replies from a trajectory, with another tool's calls as shell commands."""
         start = start_of(events)
-        if not start or not start.origin or start.origin.tool == "swe-eval":
+        if not (start and has_foreign_tools(events)):
             # Usage and cost stay behind: they were the original's, and a replay spends nothing.
             kept = {"text", "reasoning", "calls", "calls_are_in_text", "finish_reason"}
             said = [reply for reply in replies(events) if reply.finish_reason != NO_CHOICES]

@@ -19,7 +19,7 @@ from swe_eval.store.records import TaskRecord
 from swe_eval.store.run_folder import AttemptFolder
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.trajectory.events import Event
-from swe_eval.trajectory.log import origin_of, replies
+from swe_eval.trajectory.log import has_foreign_tools, origin_of, replies
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class Ablation:
             found |= {"added": added, "completed": self._trial(completed)}
         if proof.steps:
             patches, last = self._patches_by_step(events)
-            if origin_of(events):
+            if origin_of(events) or has_foreign_tools(events):
                 same = _does_the_same(last.patch, patch)
             else:
                 same = last.matches(patch, attempt.left_out())

@@ -11,9 +11,11 @@ from swe_eval.options import SandboxConfig, TaskLocation
 from swe_eval.runner.reopen import reopening
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.trajectory.as_shell import as_commands
 from swe_eval.trajectory.events import Operation, Start
-from swe_eval.trajectory.log import origin_of, replies, start_of
+from swe_eval.trajectory.log import has_foreign_tools, origin_of, replies, start_of
 from swe_eval.util.files import AnyPath, Record
+from swe_eval.util.formatting import join_truncated
 from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
@@ -81,6 +83,12 @@ def restoring(
             workspace.enter(config.show_tests, config.seed, keep=False)
             log.info("%s #%d: executing %d of its %d steps again.", task_id, number, step, steps)
             until = [e for e in events if isinstance(e, Start) or e.step <= step]
+            if has_foreign_tools(events) and (lost := as_commands(until)[1]):
+                log.warning(
+                    "Its calls to %s have no equivalent in a shell and are left out, so the files "
+                    "may differ from what it had.",
+                    join_truncated(sorted(lost)),
+                )
             repeats = list(repeat(until, workspace, task.root, config.command_limits()))
             same = [each for each in repeats if not (each.output_differs or each.wrapped)]
             execution = Execution(
