@@ -9,12 +9,13 @@ import pytest
 import swe_eval
 from support.bench import Attempted, stored_text
 from support.machine import lacking
-from support.provider import anthropic_stream, responses_stream, tool_use
+from support.provider import Refusal, anthropic_stream, responses_stream, tool_use
 from swe_eval.trajectory.events import Compaction, ExtraRequest, Reply, SubAgent
 from swe_eval.util.files import shipped_path
 
 KEY = "sk-the-real-key-0123456789"
-TOO_FULL = 990_000  # tokens, at which either agent compacts
+SCRIPT_IS_OVER = Refusal(401, "The script has no more answers of this kind.")
+TOO_FULL = 990_000  # tokens, at which Codex compacts
 # Shows whether the task's Python is found, and whether a key or a network is.
 LOOK = f"""python -c 'import pytest' && echo pytest is here
 grep -ls {KEY[:-1]}[9] /proc/*/environ
@@ -44,7 +45,8 @@ def attempt(task, ready_image, provider, tmp_path, monkeypatch):
         except metadata.PackageNotFoundError:
             lacking(f"needs {package}: run 'make install'")
         monkeypatch.setenv(f"{model.partition('/')[0].upper()}_API_KEY", KEY)
-        provider.otherwise = lambda request: script[kind_of(request)].pop(0)
+        answers = sum(not isinstance(each, Refusal) for kind in script.values() for each in kind)
+        provider.otherwise = lambda request: (script[kind_of(request)] or [SCRIPT_IS_OVER]).pop(0)
         options = {"image": ready_image, "api_base": provider.url, "output": tmp_path / "run"}
         done = Attempted(swe_eval.run([task], model, scaffold=scaffold, **options))
 
@@ -60,7 +62,7 @@ def attempt(task, ready_image, provider, tmp_path, monkeypatch):
         assert [e.kind for e in done.events if isinstance(e, ExtraRequest)] == ["outside"]
         assert done.flags == {"outside_request"}
         assert "pytest is here\nnetworks: lo\n" in done.outputs[0]
-        assert done.result.tokens.output == 100 * len(provider.requests)
+        assert done.result.tokens.output == 100 * answers
         assert done.result.cost_usd > 0
         assert list(done.result.unknown_calls) == ["(a model, from its shell)"]
         assert KEY not in stored_text(done.path)
@@ -95,8 +97,8 @@ def test_claude_code_resolves_a_shipped_task_with_a_sub_agent_and_a_summary(atte
             anthropic_stream(use(1, "Bash", command=LOOK)),
             anthropic_stream(use(2, "Agent", **delegated)),
             anthropic_stream(use(3, "Bash", command=ASK_GATEWAY % ("messages", "messages"))),
-            anthropic_stream(use(4, "Bash", command="true"), tokens=TOO_FULL),
-            anthropic_stream(use(5, "Bash", command=apply(task))),
+            Refusal(400, "prompt is too long: 201000 tokens > 200000 maximum"),
+            anthropic_stream(use(4, "Bash", command=apply(task))),
             anthropic_stream("Done."),
         ],
         "sub-agent": [anthropic_stream("Found it.")],

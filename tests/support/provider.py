@@ -6,6 +6,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
 DRIP = "drip"  # accepts the request, and sends a byte now and then without ever finishing
@@ -63,6 +64,7 @@ def anthropic_stream(*blocks, tokens=1000, **usage):
     """A streamed message. A block that is a string is text."""
     usage = {"input_tokens": tokens, "output_tokens": 1, **usage}
     message = anthropic_message() | {"content": [], "stop_reason": None, "usage": usage}
+    message["id"] = f"msg_{uuid4().hex}"  # Claude Code joins the messages that share one
     events = [{"type": "message_start", "message": message}]
     for index, block in enumerate(blocks):
         if isinstance(block, str):

@@ -112,9 +112,8 @@ class Recorder:
         if request.sub_agent is not None:
             return request.sub_agent[:_MAX_ID_LENGTH]
         # An agent that does not say is told by the replies that it sends back.
-        for message in reversed(request.messages):
-            if message["role"] == "assistant" and (known := self._replies.get(_key_of(message))):
-                return known[0]
+        if known := self._replies_in(request):
+            return known[-1][0]
         opening = _texts_told(request.messages)
         for conversation in self._conversations.values():
             if conversation.opening == opening and not conversation.last_reply:  # sent again
@@ -223,17 +222,18 @@ class Recorder:
                 )
             )
 
+    def _replies_in(self, request: AgentRequest) -> list[tuple[str, int]]:
+        """List the conversation and the step of each recorded reply that a request holds."""
+        keys = []
+        for message in request.messages:
+            if message["role"] == "assistant":
+                calls = [call["id"] for call in message["tool_calls"]]
+                keys += calls or ["\n".join(texts_of(message)).strip()]
+        return [self._replies[key] for key in keys if key in self._replies]
+
     def _steps_in(self, request: AgentRequest, conversation: Conversation) -> list[int]:
         """List the steps of a conversation whose replies a request holds."""
-        replies = (
-            self._replies.get(_key_of(m)) for m in request.messages if m["role"] == "assistant"
-        )
-        return [step for name, step in filter(None, replies) if name == conversation.id]
-
-
-def _key_of(reply: Message) -> str:
-    calls = reply["tool_calls"]
-    return str(calls[0]["id"]) if calls else "\n".join(texts_of(reply)).strip()
+        return [step for name, step in self._replies_in(request) if name == conversation.id]
 
 
 def _calls_in(messages: Sequence[Message]) -> list[Message]:
