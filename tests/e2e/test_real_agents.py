@@ -15,6 +15,7 @@ from swe_eval.util.files import shipped_path
 
 KEY = "sk-the-real-key-0123456789"
 SCRIPT_IS_OVER = Refusal(401, "The script has no more answers of this kind.")
+SUMMARY = "<summary>\nSo far, so good.\n</summary>"
 TOO_FULL = 990_000  # tokens, at which Codex compacts
 # Shows whether the task's Python is found, and whether a key or a network is.
 LOOK = f"""python -c 'import pytest' && echo pytest is here
@@ -58,7 +59,7 @@ def attempt(task, ready_image, provider, tmp_path, monkeypatch):
             "Found it."
         ]
         assert "Find allocate" in sub_agent.prompt
-        assert [e.summary for e in done.events if isinstance(e, Compaction)] == ["So far, so good."]
+        assert [e.summary for e in done.events if isinstance(e, Compaction)] == [SUMMARY]
         assert [e.kind for e in done.events if isinstance(e, ExtraRequest)] == ["outside"]
         assert done.flags == {"outside_request"}
         assert "pytest is here\nnetworks: lo\n" in done.outputs[0]
@@ -102,7 +103,7 @@ def test_claude_code_resolves_a_shipped_task_with_a_sub_agent_and_a_summary(atte
             anthropic_stream("Done."),
         ],
         "sub-agent": [anthropic_stream("Found it.")],
-        "summary": [anthropic_stream("So far, so good.")],
+        "summary": [anthropic_stream(SUMMARY)],
         "shell": [anthropic_stream("I cannot search.")],
     }
     done = attempt("claude-code", "claude-agent-sdk", "anthropic/claude-sonnet-4-5", script)
@@ -133,7 +134,7 @@ def test_codex_resolves_a_shipped_task_in_code_mode_with_a_sub_agent_and_a_summa
             responses_stream("Done."),
         ],
         "sub-agent": [responses_stream("Found it.")],
-        "summary": [responses_stream("So far, so good.")],
+        "summary": [responses_stream(SUMMARY)],
         "shell": [responses_stream("I cannot search.")],
     }
     done = attempt("codex", "openai-codex-cli-bin", "openai/gpt-6-sol", script)
