@@ -339,6 +339,27 @@ def validate_fields(
         raise InputError("\n".join(problems)) from None
 
 
+def validate_logged(model: type[_Model], data: object, place: object) -> _Model:
+    """Make a `model` of what another program logged, or raise an InputError.
+
+    Nobody writes such a file by hand, so the remedy is not to correct the field.
+    """
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        field = ".".join(map(str, problem["loc"]))[:200]
+        message = problem["msg"].removeprefix("Value error, ")
+        if not isinstance(data, dict):
+            message = "is not a JSON object"
+        elif problem["type"] == "missing":
+            message = "is missing"
+        raise InputError(
+            f"{place}: {field + ': ' if field else ''}{message}. Use the file as its program "
+            "wrote it. If this is that file, upgrade swe-eval, since the format may be newer."
+        ) from None
+
+
 def _explain(kind: str, message: str, field: str, model: type[BaseModel]) -> str:
     """Put one of pydantic's errors in words that say what to do."""
     match kind:

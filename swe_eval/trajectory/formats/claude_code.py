@@ -27,7 +27,7 @@ from swe_eval.trajectory.formats.transcript import (
     StopWithDetail,
     add_up,
 )
-from swe_eval.util.files import validate_fields
+from swe_eval.util.files import validate_logged
 
 _READ_TYPES = ("user", "assistant", "system", "attachment", "result", "cost-state")
 _SESSION_LOGS = tuple(
@@ -118,7 +118,7 @@ def _is_main_log(path: Path) -> bool:
 
 def _rows_of(log: Log) -> list[Row]:
     lines = (line for line in log.lines if line.data.get("type") in _READ_TYPES)
-    return [validate_fields(Row, data, place) for place, data in lines]
+    return [validate_logged(Row, data, place) for place, data in lines]
 
 
 def _with_sub_agents(path: Path, rows: list[Row]) -> list[Row]:

@@ -20,7 +20,7 @@ from swe_eval.trajectory.formats.transcript import (
     StopWithDetail,
     Transcript,
 )
-from swe_eval.util.files import Many, Record, validate_fields
+from swe_eval.util.files import Many, Record, validate_logged
 
 _TIMED_OUT = 124  # the exit code that Codex gives a command which it stops
 _SHELL = re.compile(r"(\S*/)?(ba|z)?sh -l?c ")
@@ -67,7 +67,7 @@ def is_output(event: dict[str, Any]) -> bool:
 def read_output(path: Path) -> Recorded:
     """Read the output. If the thread's rollout was saved with it, the steps come from there."""
     log = read_log(path)
-    events = [validate_fields(_Event, data, place) for place, data in log.lines]
+    events = [validate_logged(_Event, data, place) for place, data in log.lines]
     require_one_session(path, (event.thread_id for event in events))
     thread = next((event.thread_id for event in events if event.thread_id), "")
     if rollout := find_rollout(path.parent, thread):

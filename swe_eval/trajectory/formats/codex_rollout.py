@@ -34,7 +34,7 @@ from swe_eval.trajectory.formats.transcript import (
     add_up,
     as_root,
 )
-from swe_eval.util.files import Record, load_json, validate_fields
+from swe_eval.util.files import Record, load_json, validate_logged
 
 TOOL = "codex"
 _ROLLOUTS = tuple(
@@ -188,7 +188,7 @@ class _Thread:
         self._log = read_log(path)
         self._parent = parent
         place, first = next(line for line in self._log.lines if line.data.get("type"))
-        self.header = validate_fields(_Header, first.get("payload"), place)
+        self.header = validate_logged(_Header, first.get("payload"), place)
         opening = _Row(type="session_meta", timestamp=str(first.get("timestamp", "")))
         self.rows = _with_summaries_marked([opening, *self._own_rows()])
         self.first_model: str | None = None
@@ -224,7 +224,7 @@ class _Thread:
                 continue
             if is_event and data["payload"].get("type") not in _READ_EVENTS:
                 continue
-            row = validate_fields(_Row, data, place)
+            row = validate_logged(_Row, data, place)
             is_early = row.ordinal is not None and row.ordinal < (first_own or 0)
             if not is_early and not (copied and orjson.dumps(payload) in copied):
                 yield row

@@ -30,7 +30,7 @@ from swe_eval.trajectory.formats.transcript import (
     ending_of_exception,
 )
 from swe_eval.trajectory.log import replies, stop_of, total_usage
-from swe_eval.util.files import MAX_JSON_BYTES, Many, Record, read_json, validate_fields
+from swe_eval.util.files import MAX_JSON_BYTES, Many, Record, read_json, validate_logged
 from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
 
@@ -236,7 +236,7 @@ def find_trials(path: Path) -> tuple[list[Trial], dict[Path, InputError]]:
             data = read_json(file, _REMEDY) if file.is_file() else None
             # The job has a result.json too, and so do other tools.
             if isinstance(data, dict) and {"task_name", "trial_name"} <= data.keys():
-                trials.append(Trial(file.parent, validate_fields(_TrialResult, data, file)))
+                trials.append(Trial(file.parent, validate_logged(_TrialResult, data, file)))
         except InputError as error:
             problems[file] = error
     for file in sorted(path.rglob("trial.log")):

@@ -23,7 +23,7 @@ from swe_eval.trajectory.formats.transcript import (
 )
 from swe_eval.util.archives import Archive, open_archive
 from swe_eval.util.decoding import check_size
-from swe_eval.util.files import Record, parse_json, validate_fields
+from swe_eval.util.files import Record, parse_json, validate_logged
 from swe_eval.util.redaction import redact
 
 _HEADERS = ("header.json", "_journal/start.json")  # a log that was cut off has only the second
@@ -156,7 +156,7 @@ def _read_member(archive: Archive, name: str) -> Any:
 def _read_samples(
     header_data: Any, samples: Iterable[tuple[str, Any] | InputError], path: Path
 ) -> Iterator[Found | InputError]:
-    header = validate_fields(_Header, header_data, path)
+    header = validate_logged(_Header, header_data, path)
     count = 0
     for sample in samples:
         count += 1
@@ -175,7 +175,7 @@ def _read_samples(
 
 
 def _read_sample(header: _Header, place: str, data: Any, path: Path) -> Found:
-    sample = validate_fields(_Sample, data, place)
+    sample = validate_logged(_Sample, data, place)
     messages = read_messages(_with_attachments(sample, place), place)
     if sample.limit and messages and messages[-1].role == "assistant":
         messages[-1].calls.clear()  # the limit came before they were run

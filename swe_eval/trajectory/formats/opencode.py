@@ -18,7 +18,7 @@ from swe_eval.trajectory.formats.transcript import (
     Transcript,
     as_root,
 )
-from swe_eval.util.files import Record, validate_fields
+from swe_eval.util.files import Record, validate_logged
 
 TOOL = "opencode"
 _TYPES = ("step_start", "step_finish", "text", "reasoning", "tool_use", "error")
@@ -94,7 +94,7 @@ def read_output(path: Path) -> Recorded:
     """Read the events. They name neither the model nor opencode's version."""
     log = read_log(path)
     lines = (line for line in log.lines if line.data.get("type") in _TYPES)
-    events = [validate_fields(_Event, data, place) for place, data in lines]
+    events = [validate_logged(_Event, data, place) for place, data in lines]
     require_one_session(path, (event.session for event in events))
     transcript = Transcript(_find_root(events))
     has_prices = any(event.part.cost for event in events)  # it writes 0 for an unknown price

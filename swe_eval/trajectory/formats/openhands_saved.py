@@ -11,7 +11,7 @@ from pydantic import AliasChoices, AliasPath, Field
 from swe_eval.errors import InputError
 from swe_eval.trajectory.formats.openhands import SavedHistory, read_history
 from swe_eval.trajectory.formats.transcript import ApiUsage, Recorded
-from swe_eval.util.files import Record, read_json, validate_fields
+from swe_eval.util.files import Record, read_json, validate_logged
 
 _EVENT_FILE = re.compile(r"(?:event-)?(\d{1,9})(?:-[0-9a-fA-F-]+)?\.json")
 _LISTS = ("events", "items", "trajectory", "history")  # under which its servers give events
@@ -59,7 +59,7 @@ def events_in(data: Any) -> list[Any] | None:
 
 def read_events(events: list[Any], place: str) -> Recorded:
     """Read a list of events."""
-    return read_history(validate_fields(SavedHistory, {"history": events}, place), place)
+    return read_history(validate_logged(SavedHistory, {"history": events}, place), place)
 
 
 def first_event_file(folder: Path, names: Iterable[str]) -> Path | None:
@@ -93,7 +93,7 @@ def read_event_folder(folder: Path) -> Recorded:
     usages = [each.accumulated_token_usage for each in state.metrics.values()]
     counts = ("input", "output", "cache_read", "cache_write")
     totals = {name: sum(getattr(usage, name) or 0 for usage in usages if usage) for name in counts}
-    conversation = validate_fields(SavedHistory, {"history": events}, folder).model_copy(
+    conversation = validate_logged(SavedHistory, {"history": events}, folder).model_copy(
         update={
             "model": state.model,
             "cost": sum(each.accumulated_cost for each in state.metrics.values()),
@@ -111,5 +111,5 @@ def _by_number(names: Iterable[str]) -> dict[int, str]:
 def _read_state(folder: Path) -> _State:
     for path in (folder / "base_state.json", folder / "metadata.json"):
         if path.is_file():
-            return validate_fields(_State, read_json(path, _REMEDY), path)
+            return validate_logged(_State, read_json(path, _REMEDY), path)
     return _State()

@@ -188,7 +188,6 @@ def parquet():
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.eval", zipped("header.json"), "an Inspect log"),
         ("a.csv", zipped("xl/worksheets/sheet1.xml"), "an Excel workbook"),
         ("a.json", zipped("a.json"), "a zip archive"),
         ("a.jsonl.gz", gzip.compress(b"{}"), "compressed with gzip"),
@@ -197,11 +196,32 @@ def parquet():
         ("a.json", parquet(), "a Parquet file"),
         ("a.json", "version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_file_that_is_not_text_is_named_for_what_it_is(tmp_path, read, name, content, cause):
     with pytest.raises(InputError, match=f"{name}: is {cause}"):
         read(saved(tmp_path, name, content))
+
+
+@pytest.mark.parametrize("read", [rows, read_predictions, Issues, read_text])
+def test_an_inspect_log_is_named_where_no_trajectory_is_read(tmp_path, read):
+    with pytest.raises(InputError, match=r"a\.eval: is an Inspect log"):
+        read(saved(tmp_path, "a.eval", zipped("header.json")))
+
+
+@pytest.mark.parametrize("read", [trajectories, replies])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (zipped("header.json"), "eval.task: is missing. Use the file as its program wrote it"),
+        (zipped("other.json"), "has no header.json, so it is no Inspect log. Use a whole copy"),
+        (zipped("header.json")[:-30], "is no zip archive, or is cut off. Use a whole copy"),
+    ],
+    ids=range(3),
+)
+def test_a_damaged_inspect_log_has_a_remedy(tmp_path, read, content, message):
+    with pytest.raises(InputError, match=f"a.eval: {message}"):
+        read(saved(tmp_path, "a.eval", content))
 
 
 def test_packed_trajectories_in_a_folder_are_not_passed_over(tmp_path):
