@@ -70,8 +70,7 @@ def import_run(
             one_each=bool(outcomes or predictions),
             with_own_outcomes=not outcomes,
         )
-        for place in places:
-            staging.read(place)
+        staging.read(places)
         if earlier and not places:
             staging.take_up(earlier)
             model = model or (earlier.config().model if staging.origins or not author else None)

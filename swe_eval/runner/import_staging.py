@@ -15,6 +15,7 @@ from swe_eval.store.outcomes import Published, make_grade
 from swe_eval.store.records import Reported
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.trajectory.events import ImportedFrom
+from swe_eval.trajectory.formats.agent_logs import NamedPaths
 from swe_eval.trajectory.formats.beside import FilesBeside
 from swe_eval.trajectory.formats.detect import KNOWN, candidate_files, read_file
 from swe_eval.trajectory.formats.found import Found, OwnScore
@@ -50,8 +51,13 @@ class ImportStaging:
         self._doubts: dict[str, list[str]] = defaultdict(list)  # the tasks that each is about
         self._unknown_files: list[Path] = []
 
-    def read(self, path: Path) -> None:
-        """Read the Harbor trials under `path`, and the trajectories that belong to none."""
+    def read(self, paths: Sequence[Path]) -> None:
+        """Read the Harbor trials under `paths`, and the trajectories that belong to none."""
+        named = NamedPaths(paths)
+        for path in paths:
+            self._read_path(path, named)
+
+    def _read_path(self, path: Path, named: NamedPaths) -> None:
         trials, problems = find_trials(path)
         for place, problem in problems.items():
             self._skip(place, str(problem))
@@ -60,7 +66,7 @@ class ImportStaging:
         taken = {*problems, *(trial.folder for trial in trials)}
         has_found_any = bool(trials)
         unknown_files = []
-        for file in candidate_files(path):
+        for file in candidate_files(path, named):
             if file in taken or not taken.isdisjoint(file.parents):
                 continue
             if self._read_file(file):

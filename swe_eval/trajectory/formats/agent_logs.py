@@ -1,7 +1,7 @@
 """Logs with one event on each line, as command-line agents write them: whose is which."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,38 +48,58 @@ def has_log_name(path: Path) -> bool:
     return path.name in _HARBOR_OUTPUTS
 
 
-def is_covered_by_another(path: Path) -> bool:
-    """Tell whether a file in a folder holds an attempt, or a part of one, that another gives."""
+class NamedPaths:
+    """The files and folders that the user named."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._paths = {path.resolve() for path in paths}
+        self._folders_above = {path.parent for path in self._paths}
+
+    def include(self, path: Path) -> bool:
+        """Tell whether a path is named, or is in a named folder and not hidden there."""
+        path = path.parent.resolve() / path.name
+        for each in (path, *path.parents):
+            if each in self._paths:
+                return True
+            if each.name.startswith("."):
+                break
+        return path.resolve() in self._paths
+
+    def include_any_in(self, folder: Path) -> bool:
+        return self.include(folder) or folder.resolve() in self._folders_above
+
+
+def is_covered_by_another(path: Path, named: NamedPaths) -> bool:
+    """Tell whether a file holds an attempt, or a part of one, that another named file gives."""
+    return any(map(named.include, _files_that_cover(path, named)))
+
+
+def _files_that_cover(path: Path, named: NamedPaths) -> Iterator[Path]:
     if has_log_name(path):
-        return path.with_name(_HARBOR_TRAJECTORY).is_file()
-    if claude_code.is_read_with_its_session(path) or codex_rollout.is_read_with_its_parent(path):
-        return True
-    if _is_read_with_its_output(path):
-        return True
+        yield from filter(Path.is_file, [path.with_name(_HARBOR_TRAJECTORY)])
+        return
+    yield from claude_code.sessions_that_include(path)
+    yield from codex_rollout.parents_that_include(path)
+    yield from _outputs_of_session(path, named)
     # Harbor also keeps the agent's own session logs, under agent/sessions.
-    return any(
-        (folder.parent / name).is_file()
-        for folder in path.parents
-        if folder.name == "sessions" and folder.parent.name == "agent"
-        for name in (_HARBOR_TRAJECTORY, *_HARBOR_OUTPUTS)
-    )
+    for folder in path.absolute().parents:
+        if folder.name == "sessions" and folder.parent.name == "agent":
+            outputs = (folder.parent / name for name in (_HARBOR_TRAJECTORY, *_HARBOR_OUTPUTS))
+            yield from filter(Path.is_file, outputs)
 
 
-def _is_read_with_its_output(path: Path) -> bool:
-    """Tell whether a file is a session's log, and that run's output was saved with it.
-
-    A hidden home, such as ~/.codex, is read only when it is named, and then its logs are wanted.
-    """
+def _outputs_of_session(path: Path, named: NamedPaths) -> Iterator[Path]:
+    """Find the output of the run whose session's log this is, where that was saved with it."""
     if not _SESSION_LOG.fullmatch(path.name):
-        return False
+        return
     parents = path.absolute().parents
     folders = [parents[0]]
     for depth, name in _SESSION_FOLDERS.items():
         if len(parents) > depth + 2 and parents[depth].name == name:
-            home = parents[depth + 1]
-            folders += [] if home.name.startswith(".") else [home, home.parent]
-    outputs = (index_files(folder, ("*.jsonl", "*.json"), _session_of_output) for folder in folders)
-    return any(id_in_name(path) in sessions for sessions in outputs)
+            folders += [parents[depth + 1], parents[depth + 2]]
+    for folder in filter(named.include_any_in, folders):
+        outputs = index_files(folder, ("*.jsonl", "*.json"), _session_of_output)
+        yield from outputs.get(id_in_name(path) or "", ())
 
 
 def _session_of_output(path: Path) -> str | None:

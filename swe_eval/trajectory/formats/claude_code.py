@@ -86,16 +86,17 @@ def read_session_log(path: Path) -> Recorded:
     return _as_recorded(reader, _result_of(rows, log.is_cut_off)._replace(ending=ending))
 
 
-def is_read_with_its_session(path: Path) -> bool:
-    """Tell whether a file is one of a sub-agent's, and its session's log is there too."""
+def sessions_that_include(path: Path) -> list[Path]:
+    """Find the session's log with which a file of a sub-agent is read."""
     if path.name.startswith("agent-") and path.name.endswith(".meta.json"):
         path = path.with_name(path.name.replace(".meta.json", ".jsonl"))
     session = _session_of_sub_agent(path) if path.name.startswith("agent-") else None
     if not session:
-        return False
+        return []
     above = [folder.parent.parent for folder in path.parents if folder.name == "subagents"]
     folders = [path.parent, *above[:1]]
-    return any(session in index_files(each, ("*.jsonl",), _session_of_main) for each in folders)
+    indexes = (index_files(folder, ("*.jsonl",), _session_of_main) for folder in folders)
+    return [log for index in indexes for log in index.get(session, ())]
 
 
 def _first_message(path: Path) -> dict[str, Any]:

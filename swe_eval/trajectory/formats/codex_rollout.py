@@ -150,11 +150,13 @@ def read_rollout(path: Path) -> Recorded:
     return main.transcript.finish(origin, main.ending(), None, None)
 
 
-def is_read_with_its_parent(path: Path) -> bool:
-    """Tell whether a file is a sub-agent's log, and its parent's log is there too."""
+def parents_that_include(path: Path) -> list[Path]:
+    """Find the parent's log with which a sub-agent's log is read."""
     parent = _parent_of(path) if ".jsonl" in path.suffixes else None
-    folders = _folders_around(path) if parent else []
-    return any(parent in index_files(folder, ("*.jsonl",), _id_of) for folder in folders)
+    if not parent:
+        return []
+    indexes = (index_files(folder, ("*.jsonl",), _id_of) for folder in _folders_around(path))
+    return [log for index in indexes for log in index.get(parent, ())]
 
 
 def _folders_around(path: Path) -> list[Path]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from swe_eval.errors import InputError
 from swe_eval.trajectory.formats import agent_logs, openhands_saved
+from swe_eval.trajectory.formats.agent_logs import NamedPaths
 from swe_eval.trajectory.formats.atif import read_atif
 from swe_eval.trajectory.formats.chat import read_chat
 from swe_eval.trajectory.formats.found import SUFFIX, Found
@@ -39,14 +40,16 @@ MAX_BAD_LINES = 1000
 _REMEDY = "Use a whole copy, saved as UTF-8."
 
 
-def candidate_files(path: Path) -> Iterator[Path]:
+def candidate_files(path: Path, named: NamedPaths | None = None) -> Iterator[Path]:
     """List the files under a path that may hold trajectories, in a fixed order.
 
-    A folder with a file for each of OpenHands' events is listed as the first of them.
+    A folder with a file for each of OpenHands' events is listed as the first of them. A log that
+    is read with another file is left out if that file is under `path`, or is otherwise `named`.
     """
     if not path.is_dir():
         yield path
         return
+    named = named or NamedPaths([path])
     for folder, subfolders, names in os.walk(path):
         # OpenHands logs each request there, with the whole conversation so far.
         passed_over = {"llm_completions"}
@@ -57,19 +60,20 @@ def candidate_files(path: Path) -> Iterator[Path]:
         )
         # Numbered attempts go in the order of their numbers.
         subfolders.sort(key=lambda name: (len(name), name) if name.isdecimal() else (0, name))
-        yield from _choose_files(Path(folder), set(names) - passed_over)
+        yield from _choose_files(Path(folder), set(names) - passed_over, named)
 
 
 def files_in(folder: Path) -> Iterator[Path]:
     """List the files that may hold trajectories in one folder, and none below it."""
-    return _choose_files(folder, set(next(os.walk(folder), ("", [], []))[2]))
+    names = next(os.walk(folder), ("", [], []))[2]
+    return _choose_files(folder, set(names), NamedPaths([folder]))
 
 
 def _holds_events(folder: Path) -> bool:
     return any(map(openhands_saved.is_event_file, islice(files_in(folder), 1)))
 
 
-def _choose_files(folder: Path, names: set[str]) -> Iterator[Path]:
+def _choose_files(folder: Path, names: set[str], named: NamedPaths) -> Iterator[Path]:
     if first_event := openhands_saved.first_event_file(folder, names):
         yield first_event
         return
@@ -80,7 +84,7 @@ def _choose_files(folder: Path, names: set[str]) -> Iterator[Path]:
         if name.startswith(".") or is_part or is_unpacked:
             continue
         may_hold_one = SUFFIX.search(name) or agent_logs.has_log_name(file)
-        if may_hold_one and not agent_logs.is_covered_by_another(file):
+        if may_hold_one and not agent_logs.is_covered_by_another(file, named):
             yield file
 
 

@@ -24,6 +24,7 @@ from support.agent_logs import (
 from swe_eval.errors import InputError
 from swe_eval.models.replay import Recordings
 from swe_eval.trajectory.calls import interpret_calls
+from swe_eval.trajectory.formats.agent_logs import NamedPaths
 from swe_eval.trajectory.formats.detect import candidate_files, read_file
 from swe_eval.trajectory.log import calls_with_results, replies, stop_of, total_cost, total_usage
 
@@ -300,6 +301,24 @@ def test_codexs_output_and_its_rollout_are_one_attempt(tmp_path):
     printed = write_log(tmp_path / "out.jsonl", CODEX_OUTPUT)
     assert list(candidate_files(tmp_path)) == [printed]
     assert read_events(printed)[0].task_prompt == "Fix it."
+
+
+@pytest.mark.parametrize("home", ["home", "agent", ".codex"])
+def test_a_log_is_left_to_its_output_only_if_that_is_imported_too(tmp_path, home):
+    sessions = tmp_path / home / "sessions"
+    log = write_log(sessions / f"2026/01/31/rollout-1-{SESSION}.jsonl", rollout(SESSION, *PARENT))
+    printed = write_log(tmp_path / "out.jsonl", CODEX_OUTPUT)
+    write_log(sessions.with_name("codex.txt"), CODEX_OUTPUT)  # as in a trial of Harbor's
+    assert list(candidate_files(sessions)) == [log]
+    assert list(candidate_files(sessions, NamedPaths([printed, sessions]))) == []
+
+
+def test_a_sub_agents_log_is_refused_aloud_if_its_parents_is_not_imported(tmp_path):
+    write_log(tmp_path / "2026/01/31/rollout-p.jsonl", rollout("p", *PARENT))
+    write_log(tmp_path / "2026/02/01/rollout-c.jsonl", rollout("c", parent_thread_id="p"))
+    [child] = candidate_files(tmp_path / "2026/02")
+    [refusal] = read_file(child)
+    assert "sub-agent" in str(refusal)
 
 
 def test_without_its_sub_agents_rollout_the_call_is_not_understood(read):
