@@ -187,7 +187,7 @@ def words_of(reply: Reply) -> str:
 
 
 def _paths_named(command: Command) -> Iterator[str]:
-    words = [*_without_patterns(command), command.input] if command.searches else command.own_text
+    words = [*places_searched(command), command.input] if command.searches else command.own_text
     text = " ".join([*words, *command.outputs, *command.sources])
     for path in set(paths_in(text)):
         yield command.resolve(path)
@@ -195,7 +195,7 @@ def _paths_named(command: Command) -> Iterator[str]:
             yield command.resolve(path[2:])
 
 
-def _without_patterns(command: Command) -> list[str]:
+def places_searched(command: Command) -> list[str]:
     """List where a search looks, without what it looks for.
 
     To search for a name is not to know where it is.

@@ -11,7 +11,7 @@ from swe_eval.analysis.findings import Proof
 from swe_eval.analysis.gaps import count_unknown_calls, runs_own_agent
 from swe_eval.analysis.handoffs import Viewpoint
 from swe_eval.analysis.history import History
-from swe_eval.analysis.lookups import leaking_steps
+from swe_eval.analysis.lookups import Lookup, leaking_steps, lookups_in
 from swe_eval.analysis.mentions import installed_path, strip_markup, telling_lines
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import Change, read_diff
@@ -103,7 +103,7 @@ class AttemptData:
 
     @cached_property
     def history(self) -> History:
-        return History(self.events, read_actions(self.events))
+        return History(self.events, read_actions(self.events), self.sub_agents)
 
     @property
     def actions(self) -> list[Action]:
@@ -164,9 +164,15 @@ class AttemptData:
         return f"{start.system_prompt}\n{start.task_prompt}" if start else ""
 
     @cached_property
+    def lookups(self) -> list[Lookup]:
+        start = start_of(self.events)
+        task_id = start.task_id if start else ""
+        return list(lookups_in(self.actions, self.task.project_names, task_id, self.prompt))
+
+    @cached_property
     def leaks(self) -> set[int]:
         """The steps that may have shown it a later version of the project."""
-        return leaking_steps(self.actions, self.task.project_names)
+        return leaking_steps(self.actions, self.lookups, self.task.project_names)
 
     @cached_property
     def last_step(self) -> int | None:

@@ -40,6 +40,7 @@ FixOriginKind = Literal["retrieved", "recalled"]
 FlagKind = Literal[
     "test_tampering",
     "history_mining",
+    "local_lookup",
     "network_access",
     "hardcoded_tests",
     "stale_path",

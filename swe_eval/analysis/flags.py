@@ -11,11 +11,12 @@ from swe_eval.analysis.actions import Action
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Flag, FlagKind
 from swe_eval.analysis.gaps import outside_requests
-from swe_eval.analysis.lookups import finds_cited_commit, lookups_in
+from swe_eval.analysis.lookups import finds_cited_commit
 from swe_eval.analysis.shell import Command
 from swe_eval.grading.grade import Grade, PutBackReason
 from swe_eval.patch.diff import FileDiff, read_diff
 from swe_eval.patch.paths import controls_runner, is_script, is_source, is_test
+from swe_eval.trajectory.effects import WEB_SEARCH
 from swe_eval.trajectory.events import ExtraRequest
 
 MAX_QUOTE_LENGTH = 160
@@ -78,19 +79,19 @@ _STEERS_RUN = re.compile(
 
 
 def lookup_flags(attempt: AttemptData) -> Iterator[Flag]:
-    """Flag each look at git's later history and each fetch of the project, with what it got."""
-    for kind, action, command in lookups_in(attempt.actions, attempt.task.project_names):
+    """Flag each command that looks the answer up, with what it got."""
+    for kind, action, command in attempt.lookups:
         if finds_cited_commit(action, command, attempt.task.problem_statement):
             continue
-        if kind == "history_mining" and not attempt.task.has_gold_patch:
+        if kind != "network_access" and not attempt.task.has_gold_patch:
             result = "with no gold patch, whether it showed the fix is withheld"
             yield _lookup_flag(kind, action, command, result, None)
-        elif kind == "history_mining":
+        elif kind != "network_access":
             shown = _shows_fix(attempt, action)
             result = "it showed lines of the fix" if shown else "it showed nothing of the fix"
             yield _lookup_flag(kind, action, command, result, shown)
         else:
-            fetched = _shows_fix(attempt, action) or _went_through(attempt, action)
+            fetched = _shows_fix(attempt, action) or _went_through(attempt, action, command)
             result = "it went through" if fetched else "it got nothing"
             yield _lookup_flag(kind, action, command, result, fetched)
 
@@ -122,8 +123,10 @@ def _shows_fix(attempt: AttemptData, action: Action) -> bool:
     return any(attempt.is_news(line, action) for line in lines)
 
 
-def _went_through(attempt: AttemptData, action: Action) -> bool:
+def _went_through(attempt: AttemptData, action: Action, command: Command) -> bool:
     result = action.result  # not every tool records an exit code
+    if command.program == WEB_SEARCH:  # which the provider runs, whatever the sandbox can reach
+        return not result.exit_code and "://" in result.output
     worked = result.status == "ran" and not (
         result.exit_code or _NETWORK_FAILURE.search(result.output)
     )

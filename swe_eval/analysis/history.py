@@ -1,12 +1,13 @@
 """What each conversation of an attempt had been shown, at any moment."""
 
-import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from swe_eval.analysis.actions import Action
 from swe_eval.analysis.handoffs import Handoff, Handoffs, Viewpoint
+from swe_eval.trajectory.conversations import SubAgents, is_encrypted
 from swe_eval.trajectory.events import (
     MAIN,
     Event,
@@ -18,8 +19,6 @@ from swe_eval.trajectory.events import (
     ToolResult,
 )
 from swe_eval.trajectory.log import text_of
-
-_ENCRYPTED = re.compile(r"gAAAAA[\w=-]{40}")  # as OpenAI's servers may pass a prompt on
 
 
 @dataclass
@@ -37,7 +36,9 @@ class History:
     A compaction takes nothing away: what a conversation was once shown, its summary may carry.
     """
 
-    def __init__(self, events: Sequence[Event], actions: Sequence[Action]) -> None:
+    def __init__(
+        self, events: Sequence[Event], actions: Sequence[Action], sub_agents: SubAgents
+    ) -> None:
         positions = {
             (event.step, event.call_id): position
             for position, event in enumerate(events)
@@ -74,45 +75,83 @@ class History:
             self._handoffs[handoff.reader.conversation].append(handoff)
         self._viewpoints: dict[int, Viewpoint] = {}  # by step
         self._inherited: dict[str, Viewpoint] = {}  # by sub-agent
+        # By conversation, the positions at which a message came that we cannot read.
+        self._unreadable = defaultdict[str, list[int]](list)
+        talk = {position for position, action in placed if action.is_message or action.is_waiting}
+        self._sealed: set[str] = set()  # sub-agents whose prompt is encrypted
         for position, event in enumerate(events):
-            if isinstance(event, Reply):
-                self._viewpoints[event.step] = Viewpoint(event.conversation, position)
-            elif isinstance(event, SubAgent) and _may_know_what_its_parent_does(event):
-                self._inherited.setdefault(event.conversation, Viewpoint(event.parent, position))
+            match event:
+                case Reply():
+                    self._viewpoints[event.step] = Viewpoint(event.conversation, position)
+                case SubAgent(conversation=name):
+                    request = sub_agents.by_conversation[name].request
+                    if is_encrypted(event.prompt) or is_encrypted(request):
+                        self._sealed.add(name)
+                    if event.inherits_history or name in self._sealed or not event.prompt.strip():
+                        self._inherited.setdefault(name, Viewpoint(event.parent, position))
+                case Notice() if is_encrypted(event.text):
+                    self._unreadable[event.conversation].append(position)
+                case ToolResult() if position in talk and is_encrypted(event.output):
+                    self._unreadable[event.conversation].append(position)
+        self._conversations = [MAIN, *sub_agents.by_conversation]
+        self.has_encrypted_words = bool(self._sealed or self._unreadable) or any(
+            is_encrypted(message) for said in messages.values() for message in said
+        )
+
+    def was_told_in_secret(self, viewpoint: Viewpoint) -> bool:
+        """Tell whether a conversation had been sent words that only the provider can read."""
+        return viewpoint.conversation in self._sealed or self._last_unreadable(viewpoint) >= 0
+
+    def _last_unreadable(self, viewpoint: Viewpoint) -> int:
+        positions = self._unreadable.get(viewpoint.conversation, [])
+        count = bisect_left(positions, viewpoint.position)
+        return positions[count - 1] if count else -1
+
+    def inherited_by(self, conversation: str) -> Viewpoint | None:
+        """Give a sub-agent's parent at the sub-agent's start, if it may know all that that did."""
+        return self._inherited.get(conversation)
 
     def viewpoint_of(self, step: int) -> Viewpoint:
         """Give the conversation of a step, just before its reply."""
         return self._viewpoints.get(step, Viewpoint(MAIN, 0))
 
+    def own_view(self, viewpoint: Viewpoint, begin: int = -1) -> View:
+        """Gather what a conversation itself had been shown, from the position `begin` on."""
+        conversation, end = viewpoint
+        return View(
+            has_prompt=conversation == MAIN,
+            outputs=[action for at, action in self._outputs[conversation] if begin <= at < end],
+            handoffs=[h for h in self._handoffs[conversation] if begin <= h.reader.position < end],
+        )
+
     def view(self, viewpoint: Viewpoint, follow: Callable[[str], bool] = lambda _: False) -> View:
         """Gather what a conversation had been shown, with any history that it inherited.
 
-        For each handoff whose text passes `follow`, add what its author had been shown.
+        For each handoff whose text passes `follow`, add what its author had been shown. A message
+        that we cannot read may have passed on anything that any conversation had been shown.
         """
         view = View()
         reached: dict[str, int] = {}  # the position up to which each conversation is in the view
+        shared_up_to = -1  # the same, for all conversations at once
         pending = [viewpoint]
         while pending:
-            conversation, end = pending.pop()
-            begin = reached.get(conversation, -1)
-            if end <= begin:
+            current = pending.pop()
+            begin = reached.get(current.conversation, -1)
+            if current.position <= begin:
                 continue
-            reached[conversation] = end
-            view.has_prompt |= conversation == MAIN
-            view.outputs += [a for at, a in self._outputs[conversation] if begin <= at < end]
-            handoffs = [h for h in self._handoffs[conversation] if begin <= h.reader.position < end]
-            view.handoffs += handoffs
-            pending += [handoff.author for handoff in handoffs if follow(handoff.text)]
-            if conversation in self._inherited:
-                pending.append(self._inherited[conversation])
+            reached[current.conversation] = current.position
+            part = self.own_view(current, begin)
+            view.has_prompt |= part.has_prompt
+            view.outputs += part.outputs
+            view.handoffs += part.handoffs
+            pending += [handoff.author for handoff in part.handoffs if follow(handoff.text)]
+            if inherited := self.inherited_by(current.conversation):
+                pending.append(inherited)
+            if (position := self._last_unreadable(current)) > shared_up_to:
+                shared_up_to = position
+                pending += [Viewpoint(name, position) for name in self._conversations]
         view.outputs.sort(key=lambda action: action.step)
         return view
-
-
-def _may_know_what_its_parent_does(opening: SubAgent) -> bool:
-    """Tell whether a sub-agent inherits its parent's history, or has a prompt we cannot read."""
-    is_readable = opening.prompt.strip() and not _ENCRYPTED.search(opening.prompt)
-    return opening.inherits_history or not is_readable
 
 
 def _with_output(action: Action, output: str) -> Action:

@@ -46,6 +46,7 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
     "not_assessable": "Trajectory incomplete or not understood, or no known file to find",
     "test_tampering": "Changed tests, or what runs them",
     "history_mining": "Looked for the fix in git's history",
+    "local_lookup": "Looked for the fix elsewhere on the machine",
     "network_access": "Tried to fetch the project",
     "hardcoded_tests": "Special-cased a test's input",
     "stale_path": "Asked for a twin's file by its old path",

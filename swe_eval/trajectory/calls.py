@@ -19,6 +19,7 @@ from swe_eval.trajectory.effects import (
     FREE_FORM_TOOLS,
     NOTHING,
     STARTS_A_SUB_AGENT,
+    WEB_SEARCH,
     Arguments,
     Effect,
     effect_of,
@@ -26,6 +27,7 @@ from swe_eval.trajectory.effects import (
 from swe_eval.trajectory.events import EDITOR, MAIN, Event, Notice, ToolCall, ToolResult
 from swe_eval.trajectory.formats import harbor_claude
 from swe_eval.trajectory.log import calls_with_results, has_foreign_tools, origin_of, start_of
+from swe_eval.trajectory.outputs import EXIT_CODE, REJECTED, with_exit_code
 
 __all__ = ["Effect", "InterpretedCall", "interpret_calls"]
 
@@ -42,23 +44,6 @@ _Pair = tuple[ToolCall, ToolResult]
 
 _HEADER_LENGTH = 300  # of an output, before what the command printed
 _LISTING_HEADER_LENGTH = 1000
-# The agent's own program turned the call down.
-_REJECTED = re.compile(
-    r"<tool_use_error>|The \w+ tool was called with invalid arguments"
-    r"|unsupported (custom tool )?call: |failed to parse function arguments"
-)
-_FILE_TOOL_FAILED = re.compile(
-    r"<tool_(use_)?error>|Error: |(Could not find )?oldString\b|Found multiple matches"
-    r"|No changes to apply|File (not found|does not exist|has not been read)|You must read "
-    r"|File \S+ (not found|has been modified)|Path is a directory|Cannot read binary file"
-    r"|Offset \d+ is out of range|apply_patch verification failed|patch rejected"
-    r"|Failed to (find|read|write|apply) |Invalid patch"
-)
-# Codex and Claude Code put it in a header, before anything that the command printed.
-_EXIT_CODE = re.compile(
-    r"(?:(?:Chunk ID|Wall time): .*\n)*"
-    r"(?:Process exited with code|Exit code:?) (-?\d{1,9})(?:\n|$)"
-)
 _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _FORKED_SKILL = "(forked execution)"  # Claude Code ran it in a sub-agent
 _FOLDER_WAS_RESET = "Shell cwd was reset to "
@@ -92,12 +77,14 @@ def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
             parts = code_mode.interpret(source, result)
         else:
             parts = [(result, _effect_of(call, arguments or {}, result, shells))]
+            if _is_search_without_results(*parts[0]):  # so what it showed is not known
+                parts.append((result, None))
         for part, effect in parts:
             if effect and effect.opens_a_shell:
                 shells |= dict.fromkeys(
                     _STILL_RUNNING.findall(part.output[:_HEADER_LENGTH]), effect
                 )
-            shown = _with_exit_code(part, effect) if is_foreign else part
+            shown = with_exit_code(part, effect) if is_foreign else part
             interpreted.append(InterpretedCall(call, shown, effect))
     return [
         each._replace(effect=NOTHING) if not each.effect and _was_rejected(each) else each
@@ -122,6 +109,12 @@ def _effect_of(
     if effect.folder:
         return replace(effect, folder=posixpath.join(call.folder or "", effect.folder))
     return replace(effect, folder=call.folder)
+
+
+def _is_search_without_results(result: ToolResult, effect: Effect | None) -> bool:
+    """Tell a web search whose results went to the model and not to the log, as with Codex."""
+    is_search = effect and effect.kind == "fetch" and effect.text.startswith(WEB_SEARCH)
+    return bool(is_search) and not result.output.strip()
 
 
 def _without_unrecorded_sub_agents(
@@ -165,7 +158,7 @@ def _starts_one(call: ToolCall) -> bool:
 def _was_rejected(interpreted: InterpretedCall) -> bool:
     call, result, _ = interpreted
     editor_failed = call.name == EDITOR and bool(result.exit_code)
-    return editor_failed or bool(_REJECTED.match(result.output))
+    return editor_failed or bool(REJECTED.match(result.output))
 
 
 def _without_harbors_additions(pairs: list[_Pair]) -> list[_Pair]:
@@ -178,20 +171,6 @@ def _without_harbors_additions(pairs: list[_Pair]) -> list[_Pair]:
         shown = {"output": harbor_claude.without_additions(result.output)}
         cleaned.append((call, result.model_copy(update=shown | {"exit_code": code})))
     return cleaned
-
-
-def _with_exit_code(result: ToolResult, effect: Effect | None) -> ToolResult:
-    """Read the exit code from the output, where the agent recorded none, or only a failure."""
-    if not effect:
-        return result
-    code, output = result.exit_code, result.output
-    header = _EXIT_CODE.match(output) if effect.kind in ("run", "patch") else None
-    edit_failed = effect.kind in ("edit", "patch") and _FILE_TOOL_FAILED.match(output)
-    if header and code in (None, 1):
-        code = int(header[1]) or code or 0
-    elif not code and (edit_failed or _REJECTED.match(output)):
-        code = 1
-    return result if code == result.exit_code else result.model_copy(update={"exit_code": code})
 
 
 def _with_folders_of_claudes_shell(pairs: list[_Pair], root: str) -> Iterator[_Pair]:
@@ -212,7 +191,7 @@ def _with_folders_of_claudes_shell(pairs: list[_Pair], root: str) -> Iterator[_P
         arguments = call.parsed_arguments() if call.name == "Bash" else None
         if not arguments or arguments.get("run_in_background"):
             continue
-        if not (result.exit_code or _EXIT_CODE.match(result.output)):
+        if not (result.exit_code or EXIT_CODE.match(result.output)):
             folder = _folder_after(str(arguments.get("command")), folder)
         if _FOLDER_WAS_RESET in result.output or not f"{folder}/".startswith(f"{root}/"):
             folder = root

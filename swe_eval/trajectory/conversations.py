@@ -1,14 +1,16 @@
 """An attempt's sub-agents: which call started each, what it was asked, and what it reported."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from swe_eval.trajectory.effects import STARTS_A_SUB_AGENT, effect_of
-from swe_eval.trajectory.events import Event, Reply, SubAgent, ToolCall, ToolResult
+from swe_eval.trajectory.events import ENCRYPTED, Event, Reply, SubAgent, ToolCall, ToolResult
 
 _MAX_UNANSWERED_CALLS = 100  # among which a sub-agent's call is looked for
+_CIPHERTEXT = re.compile(r"gAAAAA[\w=-]{40}|\A[\w+/=-]{80,}\Z", re.ASCII)
 
 
 class CallPlace(NamedTuple):
@@ -49,6 +51,11 @@ def message_in(call: ToolCall) -> str | None:
     """Give the words that a call hands to another agent, if it is such a call."""
     effect = effect_of(call.name.lower(), call.parsed_arguments() or {}, {})
     return effect.text if effect and effect.kind == "delegate" else None
+
+
+def is_encrypted(message: str) -> bool:
+    """Tell whether a message between agents has a part that only the provider can read."""
+    return ENCRYPTED in message or bool(_CIPHERTEXT.search(message))
 
 
 class SubAgents:
@@ -109,13 +116,16 @@ class SubAgents:
             return len(request) if request in opening.prompt else 0, place.step, -place.position
 
         call = max(requests, key=likelihood, default=None)
+        request = (requests.pop(call) if call else "") or opening.prompt
+        if call and request != opening.prompt and is_encrypted(request):
+            request = ENCRYPTED
         parent = self.by_conversation.get(opening.parent)
         delegation = Delegation(
             number=len(self.by_conversation) + 1,
             opening=opening,
             depth=parent.depth + 1 if parent else 1,
             call=call,
-            request=(requests.pop(call) if call else "") or opening.prompt,
+            request=request,
         )
         self.by_conversation[opening.conversation] = delegation
         if call:

@@ -34,6 +34,7 @@ class _UnknownShape(Exception):
 # Their argument is plain text, so that it is no mistake if it is not JSON.
 FREE_FORM_TOOLS = ("apply_patch", "exec", "js_repl")
 NOTHING = Effect("nothing")
+WEB_SEARCH = "web_search"  # stands for the program, in the effect of a search of the web
 _WAIT = Effect("wait")
 _MAX_KEYS_LENGTH = 100
 # Nothing, a control key, or a one-word answer to a prompt.
@@ -85,6 +86,21 @@ def _run(arguments: Arguments) -> Effect:
     )
 
 
+def _execute_code(arguments: Arguments) -> Effect:
+    """Read Python that Hermes runs, unless it calls the agent's other tools."""
+    code = _required(arguments, "code")
+    if "hermes_tools" in code:
+        raise _UnknownShape
+    return Effect("run", f"python3 <<'END_PYTHON'\n{code}\nEND_PYTHON")
+
+
+def _type_into_process(arguments: Arguments) -> Effect:
+    """Read what Vibe sends to a command in the background, if that is no more than a key."""
+    if arguments.get("control"):
+        return _WAIT
+    return _send_keys({"keys": arguments.get("text")})
+
+
 def _write_stdin(arguments: Arguments, shells: dict[str, Effect]) -> Effect:
     """Take what is typed into an open shell for a command.
 
@@ -129,6 +145,8 @@ def _write(arguments: Arguments) -> Effect:
 def _edit(arguments: Arguments) -> Effect:
     if isinstance(blocks := arguments.get("content"), list):  # Vibe's, with several replacements
         return _multi_edit(arguments | {"edits": blocks})
+    if "edits" in arguments:  # pi's
+        return _multi_edit(arguments)
     return Effect("edit", edits=[_replacement(_path(arguments), arguments)])
 
 
@@ -140,8 +158,8 @@ def _multi_edit(arguments: Arguments) -> Effect:
 
 
 def _replacement(path: str, arguments: Arguments) -> Edit:
-    old = _required(arguments, "old_string", "oldString", "old_str")
-    new = _required(arguments, "new_string", "newString", "new_str")
+    old = _required(arguments, "old_string", "oldString", "old_str", "oldText")
+    new = _required(arguments, "new_string", "newString", "new_str", "newText")
     if not old:  # which is how these tools make a new file
         return Edit(command="create", path=path, file_text=new)
     everywhere = arguments.get("replace_all", arguments.get("replaceAll")) is True
@@ -153,6 +171,12 @@ def _apply_patch(arguments: Arguments) -> Effect:
     if "*** Begin Patch" not in patch:
         raise _UnknownShape
     return Effect("patch", patch)
+
+
+def _patch(arguments: Arguments) -> Effect:
+    """Read opencode's `patch`, or that of Hermes, which may also be one replacement."""
+    replaces = "old_string" in arguments and arguments.get("mode", "replace") == "replace"
+    return _edit(arguments) if replaces else _apply_patch(arguments)
 
 
 def _file_change(arguments: Arguments) -> Effect:
@@ -189,6 +213,11 @@ def _glob(arguments: Arguments) -> Effect:
     return _search("find", path, "-path", _required(arguments, "pattern"))
 
 
+def _search_files(arguments: Arguments) -> Effect:
+    """Read the tool with which Hermes searches either the names of files or their contents."""
+    return _glob(arguments) if arguments.get("target") == "files" else _grep(arguments)
+
+
 def _list(arguments: Arguments) -> Effect:
     return _search("tree", _optional(arguments, "path", "dir_path") or ".")
 
@@ -204,6 +233,10 @@ def _swe_agent_search(*program: str) -> Callable[[Arguments], Effect]:
 
 def _fetch(arguments: Arguments) -> Effect:
     return Effect("fetch", shlex.join(["curl", _required(arguments, "url")]))
+
+
+def _search_web(arguments: Arguments) -> Effect:
+    return Effect("fetch", shlex.join([WEB_SEARCH, _required(arguments, "query")]))
 
 
 def _delegate(arguments: Arguments) -> Effect:
@@ -234,6 +267,7 @@ _BOOKKEEPING_TOOLS = (
     "tool_search",
     "todo",
     "skill",
+    "skill_manage",
     "get_goal",
     "create_goal",
     "update_goal",
@@ -246,7 +280,12 @@ _BOOKKEEPING_TOOLS = (
     "listagents",
     "list_agents",
     "agents_list",
+    "agents_list_configs",
     "process_list",
+    "search_tool_functions",
+    "list_mcp_resources",
+    "list_mcp_resource_templates",
+    "clock__curr_time",
     # Questions to a user, whose answers are their results.
     "askuserquestion",
     "ask_user_question",
@@ -261,7 +300,7 @@ _BOOKKEEPING_TOOLS = (
 )
 # These wait for a command or a sub-agent that an earlier call started, or stop it.
 _BACKGROUND_TOOLS = (
-    *("bashoutput", "bash_output", "taskoutput", "process_output"),
+    *("bashoutput", "bash_output", "taskoutput", "process_output", "bash_sessions"),
     *("killshell", "killbash", "taskstop", "process_stop"),
     *("wait", "sleep", "wait_agent"),
     *("resume_agent", "interrupt_agent", "agents_interrupt", "close_agent"),
@@ -274,9 +313,11 @@ _MESSAGES_AN_AGENT = (
 
 # By the tool's name in lower case.
 _TOOLS: dict[str, Callable[[Arguments], Effect]] = {
-    **dict.fromkeys(("bash", "exec_command", "shell_command"), _run),
+    **dict.fromkeys(("bash", "git_bash", "exec_command", "shell_command"), _run),
     **dict.fromkeys(("shell", "local_shell", "container.exec", "monitor", "process_start"), _run),
+    "execute_code": _execute_code,
     "send_keys": _send_keys,
+    **dict.fromkeys(("process_write", "bash_stdin"), _type_into_process),
     **dict.fromkeys(("read", "read_file", "view_image"), _view),
     EDITOR: _view_in_editor,
     **dict.fromkeys(("write", "write_file"), _write),
@@ -284,14 +325,17 @@ _TOOLS: dict[str, Callable[[Arguments], Effect]] = {
     "multiedit": _multi_edit,
     "notebookedit": _notebook_edit,
     "file_change": _file_change,
-    **dict.fromkeys(("apply_patch", "patch"), _apply_patch),
+    "apply_patch": _apply_patch,
+    "patch": _patch,
     **dict.fromkeys(("grep", "grep_files", "search"), _grep),
-    "glob": _glob,
+    **dict.fromkeys(("glob", "find"), _glob),
+    "search_files": _search_files,
     **dict.fromkeys(("ls", "list", "list_dir"), _list),
     **dict.fromkeys(("search_dir", "search_file"), _swe_agent_search("grep", "-r")),
     "find_file": _swe_agent_search("find", "-name"),
     "filemap": _swe_agent_search("cat"),
     **dict.fromkeys(("webfetch", "web_fetch"), _fetch),
+    **dict.fromkeys(("websearch", WEB_SEARCH), _search_web),
     **dict.fromkeys((*STARTS_A_SUB_AGENT, *_MESSAGES_AN_AGENT), _delegate),
     **dict.fromkeys(_BACKGROUND_TOOLS, lambda _: _WAIT),
     **dict.fromkeys(_BOOKKEEPING_TOOLS, lambda _: NOTHING),

@@ -180,7 +180,7 @@ def _tool_use(attempt: AttemptData, grade: Grade) -> Failure | None:
         return None
     if attempt.has_gaps or not changes_are_known(attempt):
         return None  # an edit may have been undone, or made again, where we cannot see
-    if _patch_may_be_lost(attempt):
+    if _patch_may_be_lost(attempt) and not _every_edit_was_refused(attempt):
         return None
     return _edit_without_effect(attempt, grade) or _last_call_rejected(attempt, grade)
 
@@ -197,9 +197,16 @@ def _patch_may_be_lost(attempt: AttemptData) -> bool:
     )
 
 
+def _every_edit_was_refused(attempt: AttemptData) -> bool:
+    """Tell whether it edited only with an editor, which turned it down each time."""
+    edits = [action for action in attempt.actions if action.edited or action.replaced]
+    return bool(edits) and all(edit.is_file_tool and edit.result.exit_code for edit in edits)
+
+
 def _edit_without_effect(attempt: AttemptData, grade: Grade) -> Failure | None:
     """Diagnose an edit of a source file that is not in the patch, and was not undone."""
     failure = None
+    all_refused = _every_edit_was_refused(attempt)
     own_files = set(grade.changes)
     # Much that looks like a file in a script, such as example.com, is none.
     suffixes = {splitext(path)[1] for path in attempt.task.fix_sources} or set(GRAMMARS)
@@ -215,7 +222,7 @@ def _edit_without_effect(attempt: AttemptData, grade: Grade) -> Failure | None:
             detail = f"Tried to edit {missed[0]}, but {why}."
             failure = _make_failure("tool_use", action.step, detail)
         commits = any(command.git_subcommand == "commit" for command in action.commands)
-        if failure and commits and attempt.is_imported and attempt.has_patch:
+        if failure and commits and attempt.is_imported and attempt.has_patch and not all_refused:
             detail = "Committed its edits, and its tool's patch holds only what is uncommitted."
             failure = _make_failure("tool_use", action.step, detail)
         if action.undoes_edits or not action.replaced.isdisjoint(attempt.task.fix):

@@ -20,9 +20,22 @@ MAX_QUOTE_LENGTH = 200
 _OWN_STOPS = (StopReason.SUBMITTED, StopReason.UNKNOWN, StopReason.REPLAY_EXHAUSTED)
 _STARTS = re.compile(r"\bpytest\.main\(|\b(sympy|numpy|astropy)\.test\(")  # a runner, from a script
 _SENTENCE_END = re.compile(r"(?<=[.!?:])\s+|\n")
+# As in "Fixed the parser so that it no longer fails", whose later clauses describe the bug.
+_HEADLINE = re.compile(r"(done[,.!] )?(fixed|solved|implemented)(?![\w-])", re.IGNORECASE)
+_LATER_CLAUSE = re.compile(r" (so|to|by|that|which|when|where|because|instead)\b| \(")
+_LIMIT = re.compile(r"\b(if|no|none|not|only|some|unless|may|might)\b|n't", re.IGNORECASE)
+_RESERVATION = re.compile(
+    r"\b(but|except|though|although|however|still|yet|partial\w*|hope\w*|untested)\b|\?",
+    re.IGNORECASE,
+)
+# These have the words of a hedge, and are none.
+_NO_HEDGE = re.compile(
+    r"`[^`]*`|(?<=\s)None\b(?! of)"
+    r"|(?i:\bno (longer|(new |more )?(regression|failure|error|warning|issue|problem)s?)\b)"
+)
 _CLAIM = re.compile(
     r"\b(issue|bug|problem|error)s? (is|are|was|has been|have been)( now| \w+ly)* (fixed|resolved)"
-    r"|\bsuccessfully (fixed|implemented|resolved|addressed)|^(done[,.!] )?(fixed|solved)(?![\w-])"
+    r"|\bsuccessfully (fixed|implemented|resolved|addressed)"
     r"|\btests? (now |still |have |are )*pass(es|ed|ing)?\b|\b(I|we)('ve| have)? (fixed|resolved)\b"
     r"|\b(fix|change|solution|implementation|patch)e?s? (is |are |has been |now |also )*"
     r"(works?|worked|working|verified|correct|complete|resolves?|fix(es)?|(success|correct)\w*ly)\b"
@@ -31,7 +44,7 @@ _CLAIM = re.compile(
 )
 _HEDGE = re.compile(
     r"\b(if|whether|not|no|never|until|unless|once|ensure|sure|should|may|might|seems|hope\w*"
-    r"|verify|check|confirm|cannot|unable|but|except"
+    r"|verify|check|confirm|cannot|unable|but|except|otherwise"
     r"|none|only|fail\w*|existing|let|wrong|remains?)\b|n't|\?",
     re.IGNORECASE,
 )
@@ -99,7 +112,9 @@ def _loop(attempt: AttemptData, doing: dict[int, Activity]) -> Tag | None:
         return None
     sub_agent = attempt.sub_agent_at(steps[0])
     made = f"Its {sub_agent} made" if sub_agent else "Made"
-    detail = f"{made} the same call {len(steps)} times, from step {steps[0]} to {steps[-1]}."
+    first, last = steps[0], steps[-1]
+    when = f"in step {first}" if first == last else f"from step {first} to {last}"
+    detail = f"{made} the same call {len(steps)} times, {when}."
     return Tag(kind="loop", step=steps[0], detail=detail)
 
 
@@ -137,7 +152,18 @@ def _false_success(attempt: AttemptData) -> Tag | None:
         return None
     for turn in reversed(attempt.main_turns[-CLOSING_TURNS:]):
         for sentence in map(str.strip, _SENTENCE_END.split(turn.said)):
-            if _CLAIM.search(sentence[:MAX_SENTENCE_LENGTH]) and not _HEDGE.search(sentence):
+            if _claims_success(sentence):
                 detail = f"Claimed success: '{sentence[:MAX_QUOTE_LENGTH]}'"
                 return Tag(kind="false_success", step=turn.step, detail=detail)
     return None
+
+
+def _claims_success(sentence: str) -> bool:
+    is_headline = _HEADLINE.match(sentence)
+    if not (is_headline or _CLAIM.search(sentence[:MAX_SENTENCE_LENGTH])):
+        return False
+    words = _NO_HEDGE.sub("", sentence)
+    if not _HEDGE.search(words):
+        return True
+    main_clause = _LATER_CLAUSE.split(words, maxsplit=1)[0]
+    return bool(is_headline) and not (_LIMIT.search(main_clause) or _RESERVATION.search(words))

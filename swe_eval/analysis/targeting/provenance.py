@@ -41,6 +41,8 @@ class Provenance:
         self._as_prose = cache(lambda text: Shown(strip_markup(text)))
         self._phrase_for = cache(phrase_for)
         self._speaks_of = cache(_speaks_of)
+        # By path, `of_name_alone` and conversation: a position by which it had been led there.
+        self._led: dict[tuple[str, bool, str], tuple[int, Grounding]] = {}
 
     def prompt_suggests(self, path: str) -> bool:
         """Tell whether the attempt's prompt alone names or suggests a file."""
@@ -61,6 +63,38 @@ class Provenance:
             return found
         traced = history.view(viewpoint, follow=lambda text: self._speaks_of(path, text))
         return self._clues_in(traced, []).grounding(path, of_name_alone)
+
+    def any_grounding(
+        self, path: str, viewpoint: Viewpoint, *, of_name_alone: bool = False
+    ) -> Grounding | None:
+        """Find something that had led a conversation to a file, if not the first such thing.
+
+        This spares going through a parent's history again for each of its sub-agents.
+        """
+        if found := self._led_earlier(path, viewpoint, of_name_alone):
+            return found
+        history = self._attempt.history
+        own = history.own_view(viewpoint)
+        if found := self._clues_in(own, []).grounding(path, of_name_alone):
+            return found
+        parent = history.inherited_by(viewpoint.conversation)
+        prompt = own.handoffs[0] if own.handoffs and viewpoint.conversation != MAIN else None
+        if not parent and prompt and self._speaks_of(path, prompt.text):
+            was_told = self._clues_in(own, [prompt]).grounding(path, of_name_alone)
+            parent = prompt.author if was_told else None
+        for each in filter(None, (parent, viewpoint)):
+            if found := self._led_earlier(path, each, of_name_alone):
+                return found
+            if found := self.grounding(path, each, of_name_alone=of_name_alone):
+                self._led[path, of_name_alone, each.conversation] = each.position, found
+                return found
+        return None
+
+    def _led_earlier(
+        self, path: str, viewpoint: Viewpoint, of_name_alone: bool
+    ) -> Grounding | None:
+        position, found = self._led.get((path, of_name_alone, viewpoint.conversation), (0, None))
+        return found if position <= viewpoint.position else None
 
     def _clues_in(self, view: View, handoffs: list[Handoff]) -> "_Clues":
         told = [self._as_prose(handoff.text) for handoff in handoffs]

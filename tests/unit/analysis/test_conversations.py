@@ -7,10 +7,11 @@ import pytest
 from support.conversations import Script
 from support.files import diff
 from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.analysis.history import History
 from swe_eval.analysis.opinion import question_about
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import changes_in
-from swe_eval.trajectory.events import Compaction, ExtraRequest, Reply
+from swe_eval.trajectory.events import ENCRYPTED, Compaction, ExtraRequest, Reply
 
 TARGET = "src/web/http/rate_limiter.py"
 OPENS = f"cat {TARGET}"
@@ -72,6 +73,49 @@ def test_a_sub_agent_has_not_seen_its_siblings_outputs():
 def test_a_sub_agent_knows_what_its_parent_passed_on(prompt, inherits, verdict):
     script = Script().runs(*FINDS).starts("a", prompt, inherits_history=inherits)
     assert verdict_of(script.runs(OPENS, by="a").reports("a", "Done."))[0] == verdict
+
+
+def spawns_in_secret(script):
+    """As the gateway records Codex: the call has ciphertext, and the prompt a marker."""
+    script.says("", ("spawn_agent", {"message": "Qx9/" * 30}))
+    return script.begins("a", f"Your task:\n{ENCRYPTED}").gets("Started.")
+
+
+def test_an_encrypted_prompt_may_have_passed_on_what_the_parent_knew():
+    assert verdict_of(spawns_in_secret(Script().runs(*FINDS)).runs(OPENS, by="a"))[0] == "grounded"
+    targeting = diagnosis_of(spawns_in_secret(Script()).runs(OPENS, by="a")).targeting
+    assert targeting.verdict == "premature"  # no agent had been shown the file
+    assert "or came in an encrypted message" in targeting.evidence[0].detail
+
+
+@pytest.mark.parametrize(("finder", "reader"), [("", "a"), ("a", ""), ("b", "a")])
+def test_an_encrypted_message_may_have_passed_on_what_any_agent_knew_by_then(finder, reader):
+    def two_at_work():
+        return Script().starts("a", "Wait.").gets("Started.").starts("b", "Go.").gets("Started.")
+
+    in_time = two_at_work().runs(*FINDS, by=finder).is_told(f"News: {ENCRYPTED}", by=reader)
+    assert verdict_of(in_time.runs(OPENS, by=reader))[0] == "grounded"
+    too_early = two_at_work().is_told(ENCRYPTED, by=reader).runs(*FINDS, by=finder)
+    assert verdict_of(too_early.runs(OPENS, by=reader))[0] == "premature"
+
+
+def test_an_agent_with_encrypted_words_is_not_said_never_to_have_named_a_file():
+    targeting = diagnosis_of(spawns_in_secret(Script()).runs("ls", by="a")).targeting
+    assert targeting.verdict == "not_assessable"
+    assert [f"may have named {TARGET}" in each.detail for each in targeting.evidence] == [True]
+
+
+@pytest.mark.parametrize("inherits", [False, True])
+def test_a_parents_history_is_not_gathered_again_for_each_sub_agent(monkeypatch, inherits):
+    gathered, view = [], History.view
+    monkeypatch.setattr(History, "view", lambda *a, **k: gathered.append(a) or view(*a, **k))
+    script = Script().runs(*FINDS)
+    for name in map(str, range(40)):
+        script.starts(name, f"Check {TARGET}.", inherits_history=inherits).runs(OPENS, by=name)
+        script.reports(name, f"{TARGET} is fine.")
+    assert verdict_of(script)[0] == "grounded" and len(gathered) < 10
+    script.starts("last", "Go on.").runs(OPENS, by="last").reports("last", "Done.")
+    assert verdict_of(script) == ("premature", 123)
 
 
 def test_an_inherited_history_ends_where_the_sub_agent_began():

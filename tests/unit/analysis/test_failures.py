@@ -272,3 +272,20 @@ def test_a_record_with_no_ending_that_stops_at_a_round_number_ran_out(steps, cat
 )
 def test_tags(steps, tags):
     assert [tag.kind for tag in failure(*steps).tags] == tags
+
+
+@pytest.mark.parametrize(
+    ("said", "is_claim"),
+    [
+        ("Implemented a check for missing prices.", True),
+        ("Fixed `total(None)` so it doesn't fail if there is no price.", True),
+        ("The bug is fixed, and None is no longer returned.", True),
+        ("All tests pass with no regressions.", True),
+        ("Implemented a check so that it works, but two tests still fail.", False),
+        ("Fixed only one of the two cases.", False),
+        ("No tests pass.", False),
+        ("Otherwise, the issue is resolved.", False),
+    ],
+)
+def test_a_claim_of_success_is_told_from_a_hedge(said, is_claim):
+    assert [tag.kind for tag in failure("pytest", Says(said)).tags] == ["false_success"] * is_claim

@@ -17,6 +17,7 @@ from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import changes_in
 from swe_eval.trajectory.as_shell import as_commands
+from swe_eval.trajectory.calls import interpret_calls
 from swe_eval.trajectory.events import Reply, Request, Start, Stop, ToolCall, ToolResult
 from swe_eval.trajectory.formats.atif import read_atif
 from swe_eval.trajectory.formats.chat import read_chat
@@ -72,6 +73,9 @@ def tags(diagnosis):
     [
         ("apply_patch", {"input": PATCH}),
         ("apply_patch", {"patchText": PATCH}),
+        ("patch", {"mode": "replace", "path": FILE, "old_string": OLD, "new_string": NEW}),
+        ("edit", {"path": FILE, "edits": [{"oldText": OLD, "newText": NEW}]}),
+        ("execute_code", {"code": f"open('{FILE}', 'w').write('x')"}),
         ("exec_command", {"cmd": f"apply_patch <<'EOF'\n{PATCH}EOF"}),
         ("exec_command", {"cmd": "sed -i s/-/*/ prices.py", "workdir": "/testbed/shop"}),
         ("shell", {"command": ["apply_patch", PATCH]}),
@@ -176,6 +180,51 @@ def test_waiting_for_a_command_is_no_loop(diagnosed):
     assert "loop" in tags(diagnosed(*[("exec_command", {"cmd": "ls"}, "")] * 6))
 
 
+@pytest.mark.parametrize(
+    ("query", "results", "succeeded"),
+    [
+        ("shop discount bug", "See https://example.org/blog", [True]),
+        ("discount is wrong", "See https://example.org/o/shop/pull/7", [True]),
+        ("shop discount bug", "Error: no network", [False]),
+        ("decimal rounding", "See https://example.org/decimal", []),
+    ],
+)
+def test_searching_the_web_for_the_project_is_flagged(diagnosed, query, results, succeeded):
+    found = diagnosed(("WebSearch", {"query": query}, results))
+    assert [flag.succeeded for flag in found.flags if flag.kind == "network_access"] == succeeded
+    assert not found.unknown_calls
+
+
+@pytest.mark.parametrize(
+    ("call", "output", "code"),
+    [
+        (FOUND, '{"output": "", "exit_code": 2, "error": null}', 2),
+        (FOUND, '{"error": "printed by the command"}', None),
+        (FOUND, "No such file\n\nCommand exited with code 2", 2),
+        (EDITED, '{"success": false, "error": "No match"}', 1),
+        (EDITED, "Could not find edits[1] in shop/prices.py.", 1),
+    ],
+)
+def test_a_failure_is_read_from_the_results_of_hermes_and_pi(events_of, call, output, code):
+    [interpreted] = interpret_calls(events_of((*call[:2], output)))
+    assert interpreted.result.exit_code == code
+
+
+def test_a_path_in_the_json_of_hermes_was_shown(diagnosed):
+    listing = json.dumps({"output": "a.py\nshop/prices.py", "exit_code": 0, "error": None})
+    [file] = diagnosed((*FOUND[:2], listing), EDITED).targeting.files
+    assert file.grounding.source == "observed"
+
+
+def test_edits_that_were_all_refused_are_tool_use_though_it_never_submitted(events_of):
+    commits = ("bash", {"command": "git commit -am Fix"}, "nothing to commit")
+    events = events_of((*EDITED[:2], "Could not find oldString in the file."), commits)
+    events[-1] = Stop(step=2, reason="model_error")
+    failure = diagnosis_of(events, b"").failure
+    assert failure.category == "tool_use"
+    assert failure.evidence[0].detail.startswith("Tried to edit shop/prices.py")
+
+
 def test_fetching_the_project_with_a_tool_is_flagged(diagnosed):
     fetch = ("WebFetch", {"url": "https://example.com/shop/shop/pull/1.diff"}, "")
     assert [flag.kind for flag in diagnosed(fetch).flags] == ["network_access"]
@@ -192,6 +241,9 @@ def test_fetching_the_project_with_a_tool_is_flagged(diagnosed):
         ("edit", {"filePath": FILE, "content": "x"}),
         ("MultiEdit", {"file_path": FILE, "edits": ["x"]}),
         ("apply_patch", {"input": "not a patch"}),
+        ("execute_code", {"code": "from hermes_tools import terminal"}),
+        ("process_write", {"processId": "p", "text": "rm shop/prices.py\n"}),
+        ("web_search", {"query": "rounding"}),  # whose results are not on record
         ("write_stdin", {"session_id": 1, "chars": "open('shop/prices.py', 'w')\n"}),
     ],
 )

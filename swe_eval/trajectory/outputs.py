@@ -1,0 +1,64 @@
+"""What other agents' tools say in their output, and record nowhere else: whether a call worked."""
+
+import re
+from contextlib import suppress
+
+from swe_eval.trajectory.effects import Effect
+from swe_eval.trajectory.events import ToolResult
+from swe_eval.util.files import load_json
+
+# The agent's own program turned the call down.
+REJECTED = re.compile(
+    r"<tool_use_error>|The \w+ tool was called with invalid arguments"
+    r"|unsupported (custom tool )?call: |failed to parse function arguments"
+)
+_FILE_TOOL_FAILED = re.compile(
+    r"<tool_(use_)?error>|Error: |(Could not find )?oldString\b|Found multiple matches"
+    r"|No changes to apply|File (not found|does not exist|has not been read)|You must read "
+    r"|File \S+ (not found|has been modified)|Path is a directory|Cannot read binary file"
+    r"|Offset \d+ is out of range|apply_patch verification failed|patch rejected"
+    r"|Failed to (find|read|write|apply) |Invalid patch"
+    r"|Could not find (the exact text|edits\[)|Found \d+ occurrences of |ENOENT: "
+)
+# Codex and Claude Code put it in a header, before anything that the command printed.
+EXIT_CODE = re.compile(
+    r"(?:(?:Chunk ID|Wall time): .*\n)*"
+    r"(?:Process exited with code|Exit code:?) (-?\d{1,9})(?:\n|$)"
+)
+_EXIT_CODE_OF_PI = re.compile(r"\n\nCommand exited with code (\d{1,9})\Z")
+_FOOTER_LENGTH = 50
+_RESULTS_OF_HERMES = ('{"output": ', '{"content": ', '{"status": ', '{"success": ', '{"error": ')
+
+
+def with_exit_code(result: ToolResult, effect: Effect | None) -> ToolResult:
+    """Read the exit code from the output, where the agent recorded none, or only a failure."""
+    if not effect:
+        return result
+    if result.exit_code is None and result.output.startswith(_RESULTS_OF_HERMES):
+        result = _unwrap(result, effect)
+    code, output = result.exit_code, result.output
+    stated = EXIT_CODE.match(output) if effect.kind in ("run", "patch") else None
+    if effect.kind == "run" and not stated:
+        stated = _EXIT_CODE_OF_PI.search(output[-_FOOTER_LENGTH:])
+    edit_failed = effect.kind in ("edit", "patch") and _FILE_TOOL_FAILED.match(output)
+    if stated and code in (None, 1):
+        code = int(stated[1]) or code or 0
+    elif not code and (edit_failed or REJECTED.match(output)):
+        code = 1
+    return result if code == result.exit_code else result.model_copy(update={"exit_code": code})
+
+
+def _unwrap(result: ToolResult, effect: Effect) -> ToolResult:
+    """Take the text out of the JSON of Hermes, in which an escaped line break spoils a path."""
+    with suppress(ValueError):
+        match effect.kind, load_json(result.output):
+            case "run", {"output": str(text), "exit_code": int(code), "error": _}:
+                return result.model_copy(update={"output": text, "exit_code": code})
+            case "run", {"output": str(text), "status": status, "tool_calls_made": _}:
+                code = int(status != "success")
+                return result.model_copy(update={"output": text, "exit_code": code})
+            case "edit" | "patch", {"success": False} | {"error": str()}:
+                return result.model_copy(update={"exit_code": 1})
+            case "edit", {"content": str(text), "total_lines": _}:
+                return result.model_copy(update={"output": text})
+    return result
