@@ -30,7 +30,7 @@ _RESERVATION = re.compile(
 )
 # These have the words of a hedge, and are none.
 _NO_HEDGE = re.compile(
-    r"`[^`]*`|(?<=\s)None\b(?! of)"
+    r"`[^`]*`|“[^“”]*”|\"[^\"]*\"|(?<=\s)None\b(?! of)"
     r"|(?i:\bno (longer|(new |more )?(regression|failure|error|warning|issue|problem)s?)\b)"
 )
 _CLAIM = re.compile(

@@ -280,6 +280,7 @@ def test_tags(steps, tags):
         ("Implemented a check for missing prices.", True),
         ("Fixed `total(None)` so it doesn't fail if there is no price.", True),
         ("The bug is fixed, and None is no longer returned.", True),
+        ("Implemented a message in place of “expected 1 but found 1”.", True),
         ("All tests pass with no regressions.", True),
         ("Implemented a check so that it works, but two tests still fail.", False),
         ("Fixed only one of the two cases.", False),
