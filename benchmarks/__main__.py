@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser, Namespace
 from pathlib import Path
 
-from benchmarks import crowd, job, large_repository, scaling, start_up, tool_call
+from benchmarks import crowd, gateway, job, large_repository, scaling, start_up, tool_call
 from benchmarks.results import Invalid, print_table
 from benchmarks.workspace import open_workspace
 from swe_eval import InputError
@@ -12,6 +12,7 @@ from swe_eval import InputError
 MEASUREMENTS = {
     "job": job.measure,
     "tool-call": tool_call.measure,
+    "gateway": gateway.measure,
     "start-up": start_up.measure,
     "crowd": crowd.measure,
     "scaling": scaling.measure,

@@ -21,7 +21,7 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
 
 
 def _open_sandbox(tasks: Path) -> AbstractContextManager[Any]:
-    """The only use of swe-eval's private modules in the benchmarks."""
+    """Open a sandbox through swe-eval's private modules, since its API has no such function."""
     from swe_eval.options import SandboxConfig
     from swe_eval.runner.sources import Sources
     from swe_eval.sandbox.pool import Environments
