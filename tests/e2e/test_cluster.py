@@ -5,8 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,10 +14,7 @@ from support import shop
 from support.bench import SUBMIT, Bench, attempts_that_said, cli, wait_until
 from support.cluster import HEAD, WORKER, start_on, two_nodes
 from support.machine import lacking, remove_cache
-from support.streams import ask_through_stream
-from swe_eval.options import BatchOptions, SandboxConfig
-from swe_eval.runner.sources import Sources
-from swe_eval.sandbox.executors import open_pool
+from support.programs import program_scaffold
 from swe_eval.store.run_folder import RunFolder
 
 
@@ -57,19 +52,13 @@ def test_a_node_that_dies_mid_run_loses_nothing(cluster):
 
 
 @pytest.mark.slow
-def test_a_node_serves_the_second_stream_while_a_command_runs(bench):
+def test_a_program_on_a_node_reaches_the_gateway_and_can_be_stopped(bench):
     import ray
 
-    task, config = bench.task(), SandboxConfig(**bench.where)
-    batch, sources = BatchOptions(executor="ray"), Sources([task], config)
-    with (
-        ray.init(address="local", num_cpus=1, include_dashboard=False),
-        closing(open_pool(sources, config, batch, threading.Event(), 1)) as pool,
-        pool.workspace(task, grading=False) as workspace,
-    ):
-        workspace.enter("none", seed=0, keep=False)
-        answer = ask_through_stream(workspace, lambda c: workspace.open_stream(c) or workspace)
-    assert answer == "asked ping, was told pong\n"
+    scaffold = program_scaffold(bench, silence_seconds=10)
+    with ray.init(address="local", num_cpus=1, include_dashboard=False):
+        done = bench.run(shop.FIX_COMMAND, "sleep 600", scaffold=scaffold, executor="ray")
+    assert (done.outcome, done.result.stop_reason) == ("resolved", "agent_hung")
 
 
 def test_a_worker_that_is_killed_with_its_children_leaves_no_folder():
