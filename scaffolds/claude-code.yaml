@@ -11,14 +11,21 @@ task_prompt: |
 program:
   files: claude-agent-sdk==0.2.205:claude_agent_sdk/_bundled/claude
   protocol: anthropic-messages
-  command: >-
-    exec "$PROGRAM" --print --dangerously-skip-permissions --model "$MODEL"
-    --disallowedTools WebSearch,WebFetch
+  command: |
+    # It keeps 33,000 tokens free, so told of a small window it would compact at every step.
+    # Untold, it compacts when a request overflows.
+    ((CONTEXT_WINDOW < 80000)) || export CLAUDE_CODE_MAX_CONTEXT_TOKENS=$CONTEXT_WINDOW
+    exec "$PROGRAM" --print --dangerously-skip-permissions --model "$MODEL" \
+      --disallowedTools WebSearch,WebFetch
   variables:
     ANTHROPIC_BASE_URL: $GATEWAY_URL
     ANTHROPIC_API_KEY: $GATEWAY_KEY
     CLAUDE_CONFIG_DIR: $AGENT_HOME
-    CLAUDE_CODE_MAX_CONTEXT_TOKENS: $CONTEXT_WINDOW
+    # So that a sub-agent's requests are written for the model that gets them.
+    ANTHROPIC_DEFAULT_HAIKU_MODEL: $MODEL
+    ANTHROPIC_DEFAULT_SONNET_MODEL: $MODEL
+    ANTHROPIC_DEFAULT_OPUS_MODEL: $MODEL
+    ANTHROPIC_DEFAULT_FABLE_MODEL: $MODEL
     CLAUDE_CODE_GATEWAY_HINT_HEADERS: 1     # says which requests are for a summary
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: 1
     CLAUDE_CODE_DISABLE_AUTO_MEMORY: 1

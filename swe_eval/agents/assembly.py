@@ -1,7 +1,8 @@
 """From a scaffold's name to an agent that is ready to work."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
 from swe_eval import __version__
@@ -85,6 +86,7 @@ class AgentWithModel:
     window: int | None  # at which we end the attempt ourselves
     model_window: Callable[[str, int], int | None]  # at which the model will, by task and attempt
     model_name: str | None = None  # without its provider. None: its replies are recorded ones
+    cancel: threading.Event = field(default_factory=threading.Event)
 
     @property
     def program_files(self) -> ProgramFiles | None:
@@ -146,6 +148,7 @@ class AgentWithModel:
                 files_are_restored=files_are_restored,
                 context_window=self.window or self.model_window(task.id, attempt),
                 model_name=self.model_name or "recording",
+                cancel=self.cancel,
             )
         )
 

@@ -1,5 +1,6 @@
 """What an agent must do, and the table of agents."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -37,6 +38,7 @@ class Assignment:
     files_are_restored: bool  # from a checkpoint, so that those steps need not be executed
     context_window: int | None
     model_name: str  # without its provider, for an agent that adapts itself to the model
+    cancel: threading.Event  # set when even requests under way have to be given up
 
 
 class Agent(Protocol):

@@ -158,6 +158,7 @@ class RequestFailed(Exception):
         self.detail = detail
         self.meaning = meaning
         self.billed = billed
+        self.may_cost_more = False  # it was a stream, and broke off before its tokens were counted
 
     @property
     def timed_out(self) -> bool:

@@ -136,8 +136,9 @@ class LiveModel:
         self._retries = retries
         self._has_answered = False
         self._has_taken_history = False  # it has answered a step after the first
-        self._unanswered = 0  # attempts
-        self._refused = 0  # attempts
+        # Sets, since an agent's program may fail several times in one attempt.
+        self._unanswered: set[object] = set()
+        self._refused: set[object] = set()
         # By attempt: the thinking that the provider no longer takes back.
         self._stale_thinking = defaultdict[tuple[str, int], set[str]](set)
 
@@ -225,8 +226,8 @@ class LiveModel:
         if meaning is Meaning.REJECTED:
             self._halt_as_rejected(detail)
             return Stopped(StopReason.PROVIDER_REJECTED, detail)
-        self._unanswered += 1
-        if not self._has_answered and self._unanswered >= MAX_UNANSWERED:
+        self._unanswered.add(_failing_party(request))
+        if not self._has_answered and len(self._unanswered) >= MAX_UNANSWERED:
             self._stop_signal.halt(f"The provider has not answered a single request. {detail:.300}")
         return Stopped(StopReason.MODEL_ERROR, detail)
 
@@ -252,15 +253,15 @@ class LiveModel:
 
     def _blame_refusal(self, request: ModelRequest, detail: str) -> Stopped:
         """End an attempt that the provider refuses, and halt the run if it refuses them all."""
-        self._refused += 1
+        self._refused.add(_failing_party(request))
         if (
             request.is_from_attempt
             and not self._has_taken_history
-            and self._refused >= MAX_REFUSED_AT_FIRST
+            and len(self._refused) >= MAX_REFUSED_AT_FIRST
         ):
             self._stop_signal.halt(
-                f"The provider refused {self._refused} conversations and has let none past its "
-                f"first step, so the settings are probably at fault. {detail:.300}"
+                f"The provider refused {len(self._refused)} conversations and has let none past "
+                f"its first step, so the settings are probably at fault. {detail:.300}"
             )
         return Stopped(StopReason.CONVERSATION_REFUSED, detail)
 
@@ -272,7 +273,7 @@ class LiveModel:
     def _check_for_outage(self, request: ModelRequest) -> str | None:
         """Give the provider's complaint if it is down for everyone."""
         try:
-            self._check(request, [_CHECK])
+            self._check(request, [_CHECK], with_settings=False)
         except RequestFailed as failed:
             if failed.meaning in (Meaning.REJECTED, Meaning.FORBIDDEN):
                 self._halt_as_rejected(failed.detail)
@@ -290,7 +291,7 @@ class LiveModel:
 
         def check() -> None:
             self._limiter.wait_for_turn()
-            self._check(request, [*messages, _CHECK])
+            self._check(request, [*messages, _CHECK], with_settings=True)
 
         try:
             self._build_retrier(request)(check)
@@ -298,9 +299,16 @@ class LiveModel:
             return failed
         return None
 
-    def _check(self, request: ModelRequest, messages: list[Message]) -> None:
+    def _check(
+        self, request: ModelRequest, messages: list[Message], *, with_settings: bool
+    ) -> None:
         """Send `messages` only to see that they are answered. Raises RequestFailed."""
-        check = request.forwarded.as_check(_CHECK["content"]) if request.forwarded else None
+        forwarded = request.forwarded
+        check = (
+            forwarded.as_check(_CHECK["content"], with_settings=with_settings)
+            if forwarded
+            else None
+        )
         try:
             reply = self._pass_through.ask(
                 check, lambda: self._endpoint.ask(deepcopy(messages), request.tools)
@@ -353,6 +361,11 @@ def _attempt_of(request: ModelRequest) -> tuple[str, int]:
     return request.start.task_id, request.start.attempt
 
 
+def _failing_party(request: ModelRequest) -> object:
+    """Identify what a failure is counted against: a program's attempt, or else the request."""
+    return _attempt_of(request) if request.forwarded else object()
+
+
 def _make_turn_with_call(request: ModelRequest) -> list[Message]:
     """Make up a finished turn in which a tool was called, for a check."""
     function = {"name": request.tools[0]["name"] if request.tools else "bash", "arguments": "{}"}
@@ -369,7 +382,7 @@ def _charge_failure(request: ModelRequest, failed: RequestFailed) -> None:
     """Record a failed request that was billed, or may have been."""
     if failed.billed:
         request.charge(ExtraRequest(kind="failed", detail=failed.detail, reply=failed.billed))
-    elif failed.timed_out or failed.meaning is Meaning.BROKEN_OFF:
+    if failed.may_cost_more or (failed.timed_out and not failed.billed):
         request.charge(ExtraRequest(kind="timed_out", detail=failed.detail))
 
 

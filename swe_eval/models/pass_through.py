@@ -15,6 +15,7 @@ import httpx
 import orjson
 
 from swe_eval.errors import Cancelled
+from swe_eval.models.base import CHARACTERS_PER_TOKEN
 from swe_eval.models.endpoint import MAX_ERROR_CHARACTERS, Endpoint, RequestFailed
 from swe_eval.models.protocols.anthropic import AnthropicMessages
 from swe_eval.models.protocols.base import (
@@ -154,10 +155,10 @@ class PassThrough:
     def _to_failure(self, error: Exception, stream: "_Stream") -> RequestFailed:
         if isinstance(error, httpx.TimeoutException):
             error = TimeoutError(f"No reply within {self._seconds:g} s.")
-        elif isinstance(error, httpx.ConnectError):
-            error = ProviderError(f"Connection error. {error}", 500)
         if isinstance(error, ProviderError | TimeoutError):
             meaning, detail = meaning_of(error), self._endpoint.describe(error)
+        elif isinstance(error, httpx.ConnectError):
+            meaning, detail = Meaning.PASSING, self._endpoint.describe(f"Connection error: {error}")
         else:
             meaning = Meaning.PASSING
             detail = self._endpoint.describe(
@@ -165,10 +166,12 @@ class PassThrough:
             )
         billed = Reply()
         with suppress(*WRONG_SHAPE):
-            billed = self._endpoint.bill(stream.so_far())
+            billed = self._endpoint.bill(stream.estimate_usage())
         if stream.has_begun:  # only the agent can now ask again
             meaning = Meaning.BROKEN_OFF
-        return RequestFailed(error, detail, meaning, billed if billed.usage else None)
+        failed = RequestFailed(error, detail, meaning, billed if billed.usage else None)
+        failed.may_cost_more = stream.has_content
+        return failed
 
 
 class _Stream:
@@ -178,6 +181,7 @@ class _Stream:
     """
 
     def __init__(self, api: PassedApi, recipient: Recipient | None) -> None:
+        self.has_content = False
         self.has_begun = False  # the agent has part of it
         self.advanced_at = time.monotonic()
         self._api = api
@@ -187,6 +191,15 @@ class _Stream:
 
     def so_far(self) -> Json:
         return self._whole or self._api.collect(self._events)
+
+    def estimate_usage(self) -> Json:
+        """Give the usage of an answer that failed. Its output is counted only at its end."""
+        answer = self.so_far()
+        usage = answer.get("usage") or {}
+        if usage and self.has_content and answer.get("content"):
+            received = len(orjson.dumps(answer["content"])) // CHARACTERS_PER_TOKEN
+            usage = usage | {"output_tokens": max(usage.get("output_tokens", 0), received)}
+        return {"usage": usage}
 
     def take_whole(self, answer: Json) -> Json:
         """Take an answer that was not streamed."""
@@ -200,10 +213,14 @@ class _Stream:
     def read(self, chunks: Iterator[bytes]) -> Json:
         """Pass the events on as they come, and give the whole answer."""
         unsent = bytearray()
-        has_content = False
         for data in read_server_events(chunks):
             if not data:  # the end of a chunk
-                if has_content and unsent and self._recipient:
+                if (
+                    self.has_content
+                    and unsent
+                    and self._recipient
+                    and not self._recipient.is_held_back
+                ):
                     self.has_begun = True
                     self._recipient.forward(bytes(unsent))
                     unsent.clear()
@@ -212,7 +229,7 @@ class _Stream:
             self._events.append(event)
             _raise_any_error(event)
             unsent += server_event(event)
-            has_content = has_content or self._api.is_content(event)
+            self.has_content = self.has_content or self._api.is_content(event)
             if event.get("type") not in ("ping", "keepalive"):
                 self.advanced_at = time.monotonic()
             if self._api.is_last(event):

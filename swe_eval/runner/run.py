@@ -101,7 +101,13 @@ def run_agents(
         model, endpoint = _create_live_model(profile, loaded.scaffold, options, costs, stop_signal)
         window, bare_name = endpoint.listed_window(), endpoint.bare_name.rpartition("/")[2]
         agent = AgentWithModel(
-            loaded, scaffold, model, config.context_window, lambda *_: window, bare_name
+            loaded,
+            scaffold,
+            model,
+            config.context_window,
+            lambda *_: window,
+            bare_name,
+            stop_signal.cancel,
         )
 
     sources = Sources(tasks, sandboxes, folder.path, *([forked_run.path] if forked_run else []))

@@ -81,6 +81,7 @@ class Tunnel:
 
     def __init__(self, stream: Stream, serve: Callable[[TunnelConnection], None]) -> None:
         self.has_ended = False  # the relay is gone, or no longer makes sense
+        self.error: InfrastructureError | None = None  # if that is no fault of the sandbox's
         self._stream = stream
         self._serve = serve
         self._connections: dict[int, TunnelConnection] = {}
@@ -103,10 +104,14 @@ class Tunnel:
     def _read(self) -> None:
         pending = bytearray()
         try:
-            with suppress(OSError, ValueError, InfrastructureError, Cancelled):
+            with suppress(ConnectionResetError, ValueError, Cancelled):
                 while not self._is_closed and (data := self._stream.receive()) != b"":
                     pending += data or b""
                     self._take_frames(pending)
+        except InfrastructureError as error:
+            self.error = error
+        except OSError as error:
+            self.error = InfrastructureError(f"The stream to the sandbox failed: {error}")
         finally:
             self.has_ended = True
             self._ports.put(0)

@@ -93,7 +93,7 @@ class GatewayRig(ExitStack):
         start = Start(task_id="t", attempt=1, system_prompt="", task_prompt="", tools=[])
         self._log.append(start.model_copy(update={"action_format": "program"}))
         supervisor = Supervisor(self._log, live, None, scaffold.limits, window)
-        self.gateway = Gateway(APIS[protocol], supervisor)
+        self.gateway = Gateway(APIS[protocol], supervisor, model)
         *_, self.port = self.enter_context(open_tunnel(folder, self.gateway.serve))
         client = httpx.Client(
             base_url=f"http://127.0.0.1:{self.port}", trust_env=False, verify=False

@@ -104,13 +104,12 @@ class ProgramAgent:
         prompt = supervisor.state.start.task_prompt.encode()
         workspace.make_scratch_folder("swe-eval-agent", {"prompt.txt": prompt})
 
-        gateway = Gateway(APIS[self._settings.protocol], supervisor)
+        gateway = Gateway(APIS[self._settings.protocol], supervisor, assignment.model_name)
         tunnel = Tunnel(workspace, gateway.serve)
         has_exited = threading.Event()
         watcher = threading.Thread(
             target=self._watch, args=(assignment, gateway, tunnel, has_exited), daemon=True
         )
-        is_cancelled = False
         try:
             port = tunnel.open(installation.relay_command)
             watcher.start()
@@ -118,16 +117,13 @@ class ProgramAgent:
             result = workspace.run(
                 script, seconds=_NO_LIMIT_SECONDS, max_output=2 * LAST_OUTPUT_CHARACTERS
             )
-        except Cancelled:
-            is_cancelled = True
-            raise
         finally:
             has_exited.set()
             if watcher.is_alive():
                 watcher.join()
             tunnel.close()
             is_late = getattr(gateway.ending, "reason", None) in _OUT_OF_TIME
-            gateway.close(waits=not is_cancelled, ran_out_of_time=is_late)
+            gateway.close(ran_out_of_time=is_late, is_cancelled=assignment.cancel.is_set)
         if cause := _explain_ending(result, gateway, supervisor.step):
             raise cause
 
@@ -171,6 +167,8 @@ class ProgramAgent:
                     is_stuck = silent > time_limit / 2 and not gateway.has_open_calls()
                     used_up = Stopped(StopReason.TIME_LIMIT, f"Used all of {time_limit:g} seconds.")
                     gateway.end(_hung(silent) if is_stuck else used_up)
+                elif tunnel.error:
+                    gateway.end(tunnel.error)
                 elif tunnel.has_ended:
                     problem = "The relay to the gateway was ended from inside the sandbox."
                     gateway.end(Stopped(StopReason.AGENT_CRASHED, problem))
@@ -190,7 +188,7 @@ def _hung(silent_seconds: float) -> Stopped:
     return Stopped(StopReason.AGENT_HUNG, problem)
 
 
-def _explain_ending(result: CommandResult, gateway: Gateway, steps: int) -> Exception | None:
+def _explain_ending(result: CommandResult, gateway: Gateway, steps: int) -> BaseException | None:
     """Say why the program stopped, or give None if it has finished its work."""
     cause = gateway.ending or gateway.failure
     if cause is None:
@@ -201,6 +199,9 @@ def _explain_ending(result: CommandResult, gateway: Gateway, steps: int) -> Exce
         memory = ", for lack of memory" if result.out_of_memory else ""
         problem = f"The agent ended with status {result.exit_code}{memory}."
         cause = Stopped(StopReason.AGENT_CRASHED, problem)
+    if isinstance(cause, Stopped) and cause.reason is StopReason.CONVERSATION_REFUSED and not steps:
+        problem = "The provider refuses the agent's first request. It may not suit this model."
+        return Stopped(StopReason.MODEL_ERROR, f"{problem} {cause}")
     if not (isinstance(cause, Stopped) and cause.reason in _OWN_DOING):
         return cause
     output = result.output.strip()[-LAST_OUTPUT_CHARACTERS:]

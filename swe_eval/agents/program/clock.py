@@ -1,5 +1,6 @@
 """A program's working time, which its time limit is measured in."""
 
+import math
 import threading
 import time
 
@@ -17,7 +18,8 @@ class AttemptClock:
         self.seconds = 0.0
         self.silent_seconds = 0.0  # since the last request ended
         self._requests = 0  # under way
-        self._read_at = self._counted_until = time.monotonic()
+        self._read_at = time.monotonic()
+        self._counted: list[tuple[float, float]] = []  # answers' spans, since it last stood idle
         self._lock = threading.RLock()
 
     def advance(self) -> None:
@@ -26,7 +28,7 @@ class AttemptClock:
             now = time.monotonic()
             passed, self._read_at = now - self._read_at, now
             if not self._requests:
-                self._counted_until = now
+                self._counted.clear()
                 if passed < SUSPENDED_SECONDS:  # else this whole machine stood still
                     self.seconds += passed
                     self.silent_seconds += passed
@@ -42,6 +44,15 @@ class AttemptClock:
         with self._lock:
             self.advance()
             self._requests -= 1
-            if answering_seconds:
-                self.seconds += min(answering_seconds, self._read_at - self._counted_until)
-                self._counted_until = self._read_at
+            before = _covered_seconds(self._counted)
+            self._counted.append((self._read_at - answering_seconds, self._read_at))
+            self.seconds += _covered_seconds(self._counted) - before
+
+
+def _covered_seconds(spans: list[tuple[float, float]]) -> float:
+    """Measure the time that lies within any of the spans."""
+    total, reached = 0.0, -math.inf
+    for start, end in sorted(spans):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total

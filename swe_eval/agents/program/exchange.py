@@ -89,6 +89,7 @@ class Answer:
     """The answer to one request for a model, which may be streamed as the provider sends it."""
 
     def __init__(self, http: HttpConnection, api: ModelApi, request: AgentRequest) -> None:
+        self.is_held_back = False  # until it is whole, so that the gateway can retry any failure
         self._http = http
         self._api = api
         self._request = request
@@ -100,6 +101,11 @@ class Answer:
     @property
     def is_awaited(self) -> bool:
         return self._http.connection.is_open
+
+    @property
+    def is_the_providers_own(self) -> bool:
+        """Whether the request was passed on, so that the agent gets the answer as it came."""
+        return self._rest is not None
 
     def forward(self, events: bytes) -> None:
         with self._lock:
@@ -138,8 +144,3 @@ class Answer:
                 self._http.send_events(self._api.write_stream_error(error), ends=True)
             else:
                 self._http.send_json(400, error)
-
-    def break_off(self) -> None:
-        """Leave the answer unfinished. The connection is then closed, and the agent asks again."""
-        with self._lock:
-            self._is_over = True

@@ -40,6 +40,11 @@ class Conversation:
     oldest_step: int = 0  # that its last request held
     summary: str | None = None  # that its next request will begin with
     size: tuple[int, int] = (0, 0)  # a request's characters, and the provider's count of its tokens
+    replies_sent_back: int = 0  # in its last request
+    # Since its last step:
+    failures: int = 0
+    refused_characters: int = 0  # of the last request that failed
+    has_lost_a_stream: bool = False
 
     def estimate_tokens(self, request: AgentRequest) -> int:
         """Estimate a request's tokens, from the provider's last count and what has come since."""
@@ -170,9 +175,14 @@ class Recorder:
         conversation.told = told
         last = conversation.last_reply
         oldest = min(self._steps_in(request, conversation), default=last.step + 1 if last else 0)
+        sent_back = sum(message["role"] == "assistant" for message in request.messages)
+        # Where a server repeats its ids, the oldest step only seems to have gone.
+        has_lost_steps = 0 < conversation.oldest_step < oldest
+        has_grown = sent_back > conversation.replies_sent_back
+        conversation.replies_sent_back = sent_back
         if conversation.summary is not None:
             _take_summary(conversation.summary, new)
-        elif last and conversation.oldest_step and oldest > conversation.oldest_step:
+        elif last and has_lost_steps and not has_grown:
             compaction = Compaction(
                 step=self._supervisor.step,
                 conversation=conversation.id,

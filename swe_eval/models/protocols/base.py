@@ -106,6 +106,8 @@ class PassedApi(ModelApi):
 class Recipient(Protocol):
     """Where the answer to an agent's request goes."""
 
+    is_held_back: bool  # it gets no part of the answer before the whole has come
+
     def forward(self, events: bytes) -> None:
         """Send the agent part of a streamed answer now."""
 
@@ -121,11 +123,18 @@ class Forwarded:
     request: AgentRequest
     recipient: Recipient | None  # None: it is a check
 
-    def as_check(self, text: str) -> "Forwarded | None":
-        """Make a trivial request that takes the same route to the provider."""
+    def as_check(self, text: str, *, with_settings: bool) -> "Forwarded | None":
+        """Make a trivial request that takes the same route to the provider.
+
+        `with_settings`, it has the agent's system prompt, tools and parameters too.
+        """
         if not isinstance(self.api, PassedApi):
             return None
-        return Forwarded(self.api, AgentRequest(self.api.write_check(text), {}, []), None)
+        body, headers = self.api.write_check(text), {}
+        if with_settings:
+            conversation = {name: value for name, value in body.items() if isinstance(value, list)}
+            body, headers = self.request.body | conversation, self.request.headers
+        return Forwarded(self.api, AgentRequest(body, headers, []), None)
 
 
 def parse_object(text: bytes | str) -> Json:

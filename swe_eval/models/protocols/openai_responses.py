@@ -45,6 +45,8 @@ class OpenAIResponses(PassedApi):
     path = "/responses"
 
     def read_request(self, body: Json, headers: Mapping[str, str]) -> AgentRequest:
+        if body.get("previous_response_id") or body.get("conversation"):
+            raise ValueError("it has to send its whole history, since the gateway keeps none")
         removed: list[str] = []
         body = keep_fields(body, _FIELDS, removed)
         passed = {name: value for name, value in headers.items() if _HEADERS.fullmatch(name)}
@@ -120,7 +122,10 @@ class OpenAIResponses(PassedApi):
         return {"input": [{"role": "user", "content": text}], "store": False}
 
     def is_content(self, event: Json) -> bool:
-        return str(event.get("type")).startswith("response.output_")
+        kind = str(event.get("type"))
+        if kind == "response.output_item.done":
+            return bool(event["item"]["type"] != "reasoning")
+        return kind.endswith(".delta") and "reasoning" not in kind
 
     def is_last(self, event: Json) -> bool:
         return event.get("type") in _ENDINGS

@@ -10,12 +10,14 @@ from swe_eval.models.protocols.base import AgentRequest, Json, text_part, texts_
 from swe_eval.trajectory.events import Message, Reply
 
 _VALID_ID = re.compile(r"[\w-]+", re.ASCII)
+_MISTRAL = re.compile(r"(mis|dev|code|magi|mini)s?tral", re.IGNORECASE)
 
 
 class Translator:
     """Converts one attempt's requests to chat messages, and the replies to its agent's terms."""
 
-    def __init__(self) -> None:
+    def __init__(self, model_name: str) -> None:
+        self._needs_reply_after_result = bool(_MISTRAL.search(model_name))
         # An agent's API has no place for another provider's signed reasoning, so each reply with
         # calls is kept as it came. By the id of its first call.
         self._as_received: dict[str, Message] = {}
@@ -23,7 +25,15 @@ class Translator:
 
     def to_chat(self, request: AgentRequest) -> list[Message]:
         """Give the messages in the form that the strictest chat templates accept."""
-        return [self._finish(message) for message in _join_neighbours(request.messages)]
+        messages: list[Message] = []
+        for message in _join_neighbours(request.messages):
+            follows_result = (
+                message["role"] == "user" and messages and messages[-1]["role"] == "tool"
+            )
+            if follows_result and self._needs_reply_after_result:
+                messages.append({"role": "assistant", "content": "OK."})
+            messages.append(self._finish(message))
+        return messages
 
     def to_agent(self, reply: Reply, request: AgentRequest) -> Reply:
         """Give each call an id of its own, and a free-form tool its plain text."""
@@ -56,18 +66,18 @@ class Translator:
 
 
 def _join_neighbours(messages: list[Message]) -> list[Message]:
-    """Leave one system message at the start, and no user's message after a user's or a tool's."""
+    """Leave one system message, at the start, and no two of the user's in a row.
+
+    A later system message joins a result that it follows. As a user's message, it would make some
+    templates drop the model's reasoning at every step.
+    """
     joined: list[Message] = []
     for message in _with_images_after_results(messages):
-        previous = joined[-1]["role"] if joined else None
-        role = message["role"]
-        if role == "system" and previous not in (None, "system"):
-            role = "user"
-        is_text = all(part["type"] == "text" for part in message["content"])
-        follows_its_like = role == previous and role in ("system", "user")
-        if follows_its_like or (role, previous, is_text) == ("user", "tool", True):
+        role, previous = message["role"], joined[-1]["role"] if joined else None
+        if (role == "system" and previous not in (None, "assistant")) or role == previous == "user":
             joined[-1]["content"].extend(message["content"])
         else:
+            role = "user" if role == "system" and previous else role
             joined.append(message | {"role": role, "content": list(message["content"])})
     return joined
 

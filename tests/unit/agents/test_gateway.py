@@ -11,6 +11,7 @@ import pytest
 from support.bench import wait_until
 from support.gateway import GatewayRig
 from support.provider import (
+    DRIP,
     Refusal,
     Stream,
     anthropic_message,
@@ -20,8 +21,8 @@ from support.provider import (
     responses_stream,
     tool_use,
 )
-from swe_eval.trajectory.events import ExtraRequest, Reply, StopReason, ToolResult
-from swe_eval.trajectory.log import total_cost
+from swe_eval.trajectory.events import Compaction, ExtraRequest, Reply, StopReason, ToolResult
+from swe_eval.trajectory.log import timed_out_requests, total_cost
 from swe_eval.util.stopping import Halted
 
 CLAUDE, GPT, LOCAL = "anthropic/claude-sonnet-4-5", "openai/gpt-5", "openai/local"
@@ -203,14 +204,92 @@ def test_the_agent_sees_nothing_of_a_rate_limit_an_early_failure_or_an_outage(st
     assert rig.gateway.clock.seconds < provider.times[-1] - provider.times[1]
 
 
-def test_a_stream_that_breaks_off_is_paid_for_and_the_agent_may_ask_again(start):
-    rig = start(Stream(anthropic_stream("Cut").events[:3]), anthropic_stream("Whole."))
+def test_after_a_stream_breaks_off_the_next_is_held_back_so_that_it_can_be_retried(start):
+    cut = Stream(anthropic_stream("x" * 4000).events[:3])
+    rig = start(cut, cut, anthropic_stream("Whole."))
     with pytest.raises(httpx.RemoteProtocolError):
         rig.post(MESSAGES)
     assert rig.gateway.failure.reason is StopReason.MODEL_ERROR
-    rig.post(MESSAGES)
+    assert "xxx" not in rig.post(MESSAGES).text
     assert (rig.gateway.failure, [reply.text for reply in rig.events(Reply)]) == (None, ["Whole."])
-    assert total_cost(rig.events()) == pytest.approx(STEP_COST + 1000 * 3e-6 + 15e-6)
+    estimated = 1000 * 3e-6 + 1000 * 15e-6
+    assert total_cost(rig.events()) == pytest.approx(STEP_COST + 2 * estimated, rel=0.01)
+    assert timed_out_requests(rig.events()) == 2
+
+
+def test_a_stop_at_once_records_the_request_under_way_and_waits_for_nothing(start, provider):
+    rig = start(DRIP)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(rig.post, MESSAGES)
+        wait_until(lambda: provider.requests)
+        rig.stop_signal.halt("Interrupted.", at_once=True)
+        rig.gateway.close(ran_out_of_time=False, is_cancelled=rig.stop_signal.cancel.is_set)
+    assert timed_out_requests(rig.events()) == 1
+
+
+def test_ids_that_a_provider_repeats_or_spells_oddly_are_recorded_as_the_agent_has_them(start):
+    odd = tool_use("Bash", command="ls") | {"id": "functions.Bash:0"}
+    result = {"type": "tool_result", "tool_use_id": odd["id"], "content": "a.py"}
+    turn = [{"role": "assistant", "content": [odd]}, {"role": "user", "content": [result]}]
+    rig = start(*[anthropic_stream(odd)] * 3)
+    for steps in range(3):
+        rig.post(MESSAGES | {"messages": [FIX_IT, *turn * steps]})
+    assert [event.type for event in rig.events()[1:]] == ["reply", "tool_result"] * 2 + ["reply"]
+
+
+def test_side_requests_are_limited_and_never_end_an_attempt(start, provider):
+    rig = start(*[anthropic_stream("Done.")] * 3, limits__steps=2)
+    rig.post(MESSAGES)
+    statuses = [rig.post(MESSAGES | {"tools": []}).status_code for _ in range(3)]
+    assert rig.client.post("/telemetry", json={}).status_code == 404
+    assert (statuses, rig.gateway.ending, rig.gateway.failure) == ([200, 200, 400], None, None)
+
+
+def test_an_agent_may_shrink_a_request_until_it_fits_but_not_repeat_it_for_ever(start):
+    rig = start(anthropic_stream(tool_use("Bash", command="ls")), window=1100)
+    rig.post(MESSAGES)
+    for size in (*range(9000, 1000, -1000), 2000, 2000, 2000):
+        assert rig.post(after_call("x" * size)).status_code == 400
+    with pytest.raises(httpx.RemoteProtocolError):
+        rig.post(after_call("x" * 2000))
+    assert rig.gateway.ending.reason is StopReason.CONTEXT_OVERFLOW
+
+
+def test_a_refusal_of_the_agents_own_settings_is_not_blamed_on_its_conversation(start, provider):
+    rig = start(anthropic_stream(tool_use("Bash", command="ls")))
+    rig.post(MESSAGES)
+    too_many = Refusal(400, "max_tokens: too many")
+    provider.otherwise = lambda request: (
+        too_many if request["max_tokens"] == 9 else anthropic_message()
+    )
+    assert rig.post(after_call()).status_code == 400  # so that it may change them
+    assert (rig.gateway.ending, rig.gateway.failure.reason) == (None, "model_error")
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"), [("refusal", "conversation_refused"), ("max_tokens", "format_errors")]
+)
+def test_a_reply_that_was_cut_short_is_the_cause_if_the_agent_then_ends(start, ending, reason):
+    rig = start(anthropic_message({"type": "text", "text": "I"}) | {"stop_reason": ending})
+    rig.post(MESSAGES)
+    assert rig.gateway.failure.reason == reason
+
+
+@pytest.mark.parametrize(
+    ("model", "roles"), [(LOCAL, ["tool", "user"]), ("openai/devstral", ["assistant", "user"])]
+)
+def test_a_request_for_a_summary_is_not_hidden_in_a_result(start, provider, model, roles):
+    answers = (
+        completion(call("Bash", id="toolu_Bash")),
+        completion(call("Bash")),
+        completion(content="So."),
+    )
+    rig = start(*answers, model=model)
+    rig.post(MESSAGES)
+    history = [*after_call()["messages"], {"role": "user", "content": "Summarize."}]
+    rig.post(MESSAGES | {"messages": history}, x_claude_code_request_class="compaction")
+    assert [message["role"] for message in provider.requests[1]["messages"][-2:]] == roles
+    assert [compaction.summary for compaction in rig.events(Compaction)] == ["So."]
 
 
 def test_a_reply_that_outlives_the_agent_is_paid_for_and_is_no_step(start, provider):
@@ -221,7 +300,7 @@ def test_a_reply_that_outlives_the_agent_is_paid_for_and_is_no_step(start, provi
         wait_until(lambda: provider.requests)
         rig.gateway.end(TimeoutError())
         may_answer.set()
-        rig.gateway.close(waits=True, ran_out_of_time=True)
+        rig.gateway.close(ran_out_of_time=True, is_cancelled=lambda: False)
     assert (rig.events(Reply), total_cost(rig.events())) == ([], pytest.approx(STEP_COST))
 
 
@@ -267,7 +346,7 @@ def test_responses_go_to_openai_without_its_tools_wherever_they_are_declared(sta
     rig = start(responses_stream(edit), protocol="openai-responses", model=GPT)
     nested = {"type": "namespace", "name": "n", "tools": [{"type": "mcp"}, EXEC]}
     declared = {"type": "additional_tools", "tools": [{"type": "code_interpreter"}, nested]}
-    more = {"tools": [PATCH, {"type": "web_search"}], "previous_response_id": "r"}
+    more = {"tools": [PATCH, {"type": "web_search"}], "background": True}
     rig.post(RESPONSES | more | {"input": [declared, FIX_IT]})
 
     kept = {"type": "additional_tools", "tools": [nested | {"tools": [EXEC]}]}
@@ -350,9 +429,10 @@ def test_a_chat_agent_keeps_its_parameters_and_gets_nothing_fetched(start, provi
     )
 
 
-def test_a_call_that_the_provider_cannot_parse_is_not_taken_for_the_models_last_word(start):
+def test_a_reply_with_nothing_usable_is_not_taken_for_the_models_last_word(start):
     unparsable = Refusal(400, "tool_use_failed")
-    rig = start(unparsable, unparsable, model=LOCAL, limits__format_errors=2)
+    only_thinks = completion(finish_reason="length", reasoning_content="Hm")
+    rig = start(unparsable, only_thinks, model=LOCAL, limits__format_errors=2)
     with pytest.raises(httpx.RemoteProtocolError):
         rig.post(MESSAGES)
     assert rig.gateway.ending.reason is StopReason.FORMAT_ERRORS

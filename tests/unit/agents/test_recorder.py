@@ -191,4 +191,4 @@ def test_any_request_is_refused_or_else_can_be_passed_on(messages):
             request = api.read_request({"messages": messages, "input": messages}, {})
         except WRONG_SHAPE:
             continue
-        assert all("role" in message for message in Translator().to_chat(request))
+        assert all("role" in message for message in Translator("m").to_chat(request))
