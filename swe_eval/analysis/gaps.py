@@ -88,6 +88,9 @@ def _count_replies_with_unread_calls(events: Sequence[Event], patch: bytes) -> i
     answered = sum(isinstance(a, Reply) and isinstance(b, Notice) for a, b in pairwise(events))
     if origin:  # whose patch may hold what its harness did
         return answered
+    start = start_of(events)
+    if start and start.tools:  # it has native calls, so it only told the model to go on
+        answered = 0
     return answered or int(any(map(is_source, changes_in(patch))))
 
 

@@ -33,7 +33,7 @@ from swe_eval.models.protocols.openai_responses import OpenAIResponses
 from swe_eval.models.responses import Meaning, meaning_of
 from swe_eval.trajectory.events import Reply
 from swe_eval.util.files import MIB
-from swe_eval.util.redaction import redact_api_keys
+from swe_eval.util.redaction import api_key_redactor, redact_api_keys
 
 MAX_ANSWER_BYTES = 256 * MIB
 _NO_SUCH_PATH = (404, 405)
@@ -212,7 +212,7 @@ class _Stream:
 
     def read(self, chunks: Iterator[bytes]) -> Json:
         """Pass the events on as they come, and give the whole answer."""
-        unsent = bytearray()
+        unsent, redact = bytearray(), api_key_redactor()
         for data in read_server_events(chunks):
             if not data:  # the end of a chunk
                 if (
@@ -225,7 +225,7 @@ class _Stream:
                     self._recipient.forward(bytes(unsent))
                     unsent.clear()
                 continue
-            event = parse_object(redact_api_keys(data.decode(errors="replace")))
+            event = parse_object(redact(data.decode(errors="replace")))
             self._events.append(event)
             _raise_any_error(event)
             unsent += server_event(event)

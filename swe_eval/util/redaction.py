@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]{1,500}@|(?<=[?&]key=)[^&\s'\"]+")
@@ -21,8 +23,13 @@ def redact(message: str) -> str:
 
 def redact_api_keys(text: str) -> str:
     """Take only API keys out of a model's own words, where a short one may well be code."""
+    return api_key_redactor()(text)
+
+
+def api_key_redactor() -> Callable[[str], str]:
+    """Give `redact_api_keys` for use on many texts, with the keys looked up only once."""
     named = {os.environ[name]: name for name in os.environ if name.endswith("_API_KEY")}
-    return _replace_secrets(text, named | _declared, shortest=12)
+    return partial(_replace_secrets, secrets=named | _declared, shortest=12)
 
 
 def _replace_secrets(text: str, secrets: dict[str, str], shortest: int) -> str:

@@ -11,7 +11,7 @@ from swe_eval.analysis.history import History
 from swe_eval.analysis.opinion import question_about
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import changes_in
-from swe_eval.trajectory.events import ENCRYPTED, Compaction, ExtraRequest, Reply
+from swe_eval.trajectory.events import ENCRYPTED, Compaction, ExtraRequest, Notice, Reply
 
 TARGET = "src/web/http/rate_limiter.py"
 OPENS = f"cat {TARGET}"
@@ -283,6 +283,13 @@ def test_a_side_request_changes_no_finding():
 def test_a_program_that_edits_with_no_call_has_calls_that_are_not_understood():
     assert diagnosis_of(Script().says("Here is the edit."), GOLD).has_gaps
     assert not diagnosis_of(Script().says("I give up.")).has_gaps
+
+
+@pytest.mark.parametrize(("tools", "has_gaps"), [([{"name": "Bash"}], False), ([], True)])
+def test_a_reminder_is_taken_for_a_result_only_from_a_program_with_no_tools(tools, has_gaps):
+    script = Script().says("It is").add(Notice(step=1, text="Go on.")).says("hard.")
+    script.events[0] = script.events[0].model_copy(update={"tools": tools})
+    assert diagnosis_of(script).has_gaps == has_gaps
 
 
 def test_a_judge_is_told_whose_steps_it_reads():
