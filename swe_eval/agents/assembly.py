@@ -133,11 +133,12 @@ class AgentWithModel:
         files_are_restored: bool,
     ) -> None:
         """Go on from the steps in `log` until the agent submits. Raises Stopped or Diverged."""
-        model = self.model
+        start = log.events[0]
+        assert isinstance(start, Start)
+        model, window = self.model, self.window or self.model_window(task.id, start.attempt)
         if self.loaded.program and not self.model_name:
-            model = RecordedCommands(model)
+            model, window = RecordedCommands(model), self.window
         supervisor = Supervisor(log, model, workspace, self.scaffold.limits, self.window)
-        attempt = supervisor.state.start.attempt
         self.loaded.agent.solve(
             Assignment(
                 task=task,
@@ -146,7 +147,7 @@ class AgentWithModel:
                 prompts=self._prompts(task, shown),
                 restoration=Restoration(log.events, workspace.find_in_changed_files),
                 files_are_restored=files_are_restored,
-                context_window=self.window or self.model_window(task.id, attempt),
+                context_window=window,
                 model_name=self.model_name or "recording",
                 cancel=self.cancel,
             )

@@ -57,7 +57,8 @@ class Repeat(NamedTuple):
     def output_differs(self) -> bool:
         then, now = (VOLATILE.sub("", done.output) for done in (self.then, self.now))
         if self.wrapped:
-            said = (line.strip() for line in now.splitlines()[:-1])
+            # Claude Code has a grep and a find of its own, which leave "./" off their paths.
+            said = (line.strip().removeprefix("./") for line in now.splitlines()[:-1])
             has_new_line = any(line not in then for line in said if "cut ...]" not in line)
             return self.exit_code_differs or has_new_line
         return self.exit_code_differs or then != now

@@ -168,7 +168,10 @@ class Scaffold(Settings):
             unused.add("text_actions_prompt")
         if self.context.policy != "summary":
             unused.add("summary_prompt")
-        return self.model_dump(exclude=unused | {"extends", "description"})
+        values = self.model_dump(exclude=unused | {"extends", "description"})
+        for name in _COMMAND_LIMITS if self.program else ():
+            del values["limits"][name]
+        return values
 
 
 class FilePosition(NamedTuple):

@@ -18,7 +18,12 @@ def clean(
     from swe_eval.util.formatting import pluralize
 
     removed, console = swe_eval.clean(images=images), open_console()
-    kinds = {"container": removed.containers, "folder": removed.folders, "image": removed.images}
+    kinds = {
+        "container": removed.containers,
+        "folder": removed.folders,
+        "image": removed.images,
+        "volume": removed.volumes,
+    }
     for kind, names in kinds.items():
         for name in names:
             say(console, f"{kind:<10}{name}")

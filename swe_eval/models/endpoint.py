@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
+from http import HTTPStatus
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
@@ -395,6 +396,8 @@ class Endpoint:
         address = self._profile.api_base
         if address and re.search("Connection (error|refused)", text):  # litellm names no address
             text = f"Cannot connect to {address}. Check --api-base, and that the server is up."
+        elif address and getattr(error, "status_code", None) == HTTPStatus.NOT_FOUND:
+            text = f"Check the address {address} too, as many end in /v1. {text}"
         return redact(text)[:MAX_ERROR_CHARACTERS].encode(errors="replace").decode()
 
     def bill(self, answer: dict[str, Any], response: Any = None) -> Reply:

@@ -169,6 +169,8 @@ class Report(Record):
             values: dict[str, Any] = of_the_run | dict(self.tasks[scored.task_id])
             if result := results.get((scored.task_id, scored.attempt)):
                 values |= _columns_of(result)
+                is_pooled = result.model and result.model in self.run.model.split(", ")
+                values["model"] = result.model if is_pooled else of_the_run["model"]
             values |= asdict(scored)
             values["resolved_graded"] = scored.resolved if scored.is_graded else None
             rows.append({column: values.get(column) for column in COLUMNS})

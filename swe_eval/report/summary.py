@@ -295,7 +295,9 @@ def _irregularity_lines(report: Report) -> Iterator[SummaryLine]:
         yield SummaryLine(LineKey.ERRORS, text)
     elif summary.errors:
         text = f"{summary.errors:,}; {_HOW_TO_RESUME}"
-        if report.run.scaffold_code and any(r.stop_reason == "agent_error" for r in results):
+        if (report.run.scaffold or {}).get("program"):
+            text += ", but changed settings need --redo or a new -o"
+        elif report.run.scaffold_code and any(r.stop_reason == "agent_error" for r in results):
             text += ", but a mended plug-in needs a new -o"
         yield SummaryLine(LineKey.ERRORS, text)
     if ids := [r.task_id for r in results if r.stop_reason == "conversation_refused"]:

@@ -55,9 +55,10 @@ def prepare_tasks(
 class Removed(Record):
     """What `clean` has removed."""
 
-    containers: list[str]
-    folders: list[str]
-    images: list[str]
+    containers: list[str] = []
+    folders: list[str] = []
+    images: list[str] = []
+    volumes: list[str] = []  # that held agents' programs
 
 
 def clean(*, images: bool = False) -> Removed:
@@ -78,20 +79,22 @@ def clean(*, images: bool = False) -> Removed:
             client = None
         with engine_call():
             containers = remove_containers(client, abandoned) if client else []
-            cached_images, cached_folders = _empty_cache(client) if images else ([], [])
-    folders = remove_folders(abandoned) + cached_folders
-    return Removed(containers=containers, folders=folders, images=cached_images)
+            cached = _empty_cache(client) if images else Removed()
+    folders = remove_folders(abandoned) + cached.folders
+    return cached.model_copy(update={"containers": containers, "folders": folders})
 
 
-def _empty_cache(client: docker.DockerClient | None) -> tuple[list[str], list[str]]:
+def _empty_cache(client: docker.DockerClient | None) -> Removed:
     try:
         with holding_cache(alone=True):
-            images = ImageStore(client).remove_all() + remove_programs(client) if client else []
+            images = ImageStore(client).remove_all() if client else []
+            volumes = remove_programs(client) if client else []
             local = [path.parent for path in cache_folder().glob("environments/*/built-at")]
             for folder in local:
                 (folder / "built-at").unlink()  # first, so that a half of it is never used
                 shutil.rmtree(folder, ignore_errors=True)
-            return images, [str(folder) for folder in local]
+            folders = [str(folder) for folder in local]
+            return Removed(folders=folders, images=images, volumes=volumes)
     except BlockingIOError:
         log.warning("A run is using the cache, so images and environments are left.")
-        return [], []
+        return Removed()

@@ -217,6 +217,14 @@ def _create_live_model(
             "too high. Give %s.",
             option("price", "IN,OUT,CACHE_READ,CACHE_WRITE"),
         )
+    window = profile.context_window or options.max_context or endpoint.listed_window()
+    if scaffold.program and not window:
+        log.warning(
+            "The window of %s is unknown, so the agent will assume a large one and may not compact "
+            "in time. Give it with %s.",
+            profile.model,
+            option("max_context"),
+        )
     if (limits.cost_usd or costs.budget) and not endpoint.has_price():
         log.warning(
             "The price of %s is unknown, so the %s cannot be enforced unless the provider "

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import stat
 import tarfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ class ProgramFiles:
         """Write a tar archive of them, under their own name, that any user can read and run."""
 
         def for_everyone(member: tarfile.TarInfo) -> tarfile.TarInfo:
-            member.mode = 0o755 if member.isdir() or member.mode & 0o100 else 0o644
+            member.mode = 0o755 if member.isdir() or member.mode & stat.S_IXUSR else 0o644
             member.uid = member.gid = 0
             member.uname = member.gname = ""
             return member
@@ -83,11 +84,12 @@ def locate(source: str) -> Path:
 
 def _locate_in_package(name: str, version: str, path: str) -> Path:
     wanted = f"{name}=={version}"
-    remedy = f"pip install '{_extra_with(wanted) or wanted}'"
+    remedy = f"pip install '{wanted}'"
     try:
         package = metadata.distribution(name)
     except metadata.PackageNotFoundError:
-        raise InputError(f"{name} is not installed. Install it: {remedy}") from None
+        extra = f", or swe-eval's extra '{named}'" if (named := _extra_with(wanted)) else ""
+        raise InputError(f"{name} is not installed. Install it ({remedy}){extra}.") from None
     if package.version != version:
         raise InputError(
             f"{name} {package.version} is installed, and the scaffold is for {version}. Install "
@@ -101,7 +103,7 @@ def _extra_with(requirement: str) -> str | None:
     for line in metadata.requires("swe-eval") or ():
         found = re.fullmatch(rf"{re.escape(requirement)} *; *extra == .([\w-]+).", line)
         if found and found[1] != "dev":
-            return f"swe-eval[{found[1]}]"
+            return found[1]
     return None
 
 
@@ -117,7 +119,7 @@ def _list_files(top: Path) -> Iterator[Path]:
 
 
 def _digest(top: Path) -> str:
-    """Hash the files' names and content. They are read again only if one seems to have changed."""
+    """Hash the files' names, modes and content. They are read again only if one has changed."""
     files: list[Path] = []
     listing, size = hashlib.sha256(), 0
     for path in _list_files(top):
@@ -133,7 +135,8 @@ def _digest(top: Path) -> str:
     if listing.hexdigest() not in _digests:
         whole = hashlib.sha256()
         for path in files:
-            whole.update(bytes(path.relative_to(top)) + b"\0" + _digest_of_file(path))
+            mode = b"\0x" if path.lstat().st_mode & stat.S_IXUSR else b"\0-"
+            whole.update(bytes(path.relative_to(top)) + mode + _digest_of_file(path))
         _digests[listing.hexdigest()] = whole.hexdigest()
     return _digests[listing.hexdigest()]
 

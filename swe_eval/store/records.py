@@ -147,6 +147,7 @@ class _Facts(Record):
     dropped_steps: int = 0  # which a resume could not restore
     timed_out_requests: int = 0  # which the provider may have billed, and are in no cost
     reward: float | None = None  # that another tool gave it
+    model: str | None = None  # of an imported attempt, whose run may pool several
     lacks_trajectory: bool = False  # it was imported, and none of its steps is on record
 
 

@@ -13,6 +13,7 @@ from swe_eval.trajectory.log import (
     dropped_steps,
     fork_of,
     known_cost,
+    origin_of,
     replies,
     stop_of,
     timed_out_requests,
@@ -73,6 +74,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         forked=_describe_fork(events),
         dropped_steps=dropped_steps(events),
         timed_out_requests=timed_out_requests(events),
+        model=origin.model if (origin := origin_of(events)) else None,
         opinions=attempt.opinions(),
         **dict(diagnose(data)),
     )

@@ -1,17 +1,23 @@
 """What other agents' tools say in their output, and record nowhere else: whether a call worked."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from swe_eval.trajectory.effects import Effect
-from swe_eval.trajectory.events import ToolResult
+from swe_eval.trajectory.events import Event, ToolCall, ToolResult
+from swe_eval.trajectory.log import calls_with_results, has_foreign_tools
 from swe_eval.util.files import load_json
 
-# The agent's own program turned the call down.
-REJECTED = re.compile(
-    r"<tool_use_error>|The \w+ tool was called with invalid arguments"
+# The agent's own program has no such tool, or the arguments do not fit it.
+_MALFORMED = re.compile(
+    r"<tool_use_error>(Error: No such tool|InputValidationError)"
+    r"|The \w+ tool was called with invalid arguments"
     r"|unsupported (custom tool )?call: |failed to parse function arguments"
+    r'|\{"result":\{"type":"error","error":\{"name":"InvalidToolCall"'
 )
+# The program turned the call down, for that or any other reason.
+REJECTED = re.compile(rf'<tool_use_error>|\{{"result":\{{"type":"error"|{_MALFORMED.pattern}')
 _FILE_TOOL_FAILED = re.compile(
     r"<tool_(use_)?error>|Error: |(Could not find )?oldString\b|Found multiple matches"
     r"|No changes to apply|File (not found|does not exist|has not been read)|You must read "
@@ -27,14 +33,34 @@ EXIT_CODE = re.compile(
 )
 _EXIT_CODE_OF_PI = re.compile(r"\n\nCommand exited with code (\d{1,9})\Z")
 _FOOTER_LENGTH = 50
-_RESULTS_OF_HERMES = ('{"output": ', '{"content": ', '{"status": ', '{"success": ', '{"error": ')
+_JSON_RESULTS = (
+    *('{"output": ', '{"content": ', '{"status": ', '{"success": ', '{"error": '),  # Hermes
+    *('{"command":"', '{"content":"'),  # Mistral Vibe
+)
+
+
+def calls_with_rejections(events: Sequence[Event]) -> list[tuple[ToolCall, ToolResult]]:
+    """Pair calls with results, marking those that another agent turned down as our loop would."""
+    pairs = calls_with_results(events)
+    if not has_foreign_tools(events):
+        return pairs
+    return [(call, _mark_rejection(call, result)) for call, result in pairs]
+
+
+def _mark_rejection(call: ToolCall, result: ToolResult) -> ToolResult:
+    if call.name == "invalid":  # which opencode puts in place of a call that it cannot make
+        return result.model_copy(update={"status": "malformed"})
+    if result.status != "ran" or not REJECTED.match(result.output):
+        return result
+    mark = {"status": "malformed"} if _MALFORMED.match(result.output) else {"refused": True}
+    return result.model_copy(update=mark)
 
 
 def with_exit_code(result: ToolResult, effect: Effect | None) -> ToolResult:
     """Read the exit code from the output, where the agent recorded none, or only a failure."""
     if not effect:
         return result
-    if result.exit_code is None and result.output.startswith(_RESULTS_OF_HERMES):
+    if result.exit_code is None and result.output.startswith(_JSON_RESULTS):
         result = _unwrap(result, effect)
     code, output = result.exit_code, result.output
     stated = EXIT_CODE.match(output) if effect.kind in ("run", "patch") else None
@@ -49,7 +75,7 @@ def with_exit_code(result: ToolResult, effect: Effect | None) -> ToolResult:
 
 
 def _unwrap(result: ToolResult, effect: Effect) -> ToolResult:
-    """Take the text out of the JSON of Hermes, in which an escaped line break spoils a path."""
+    """Take the text out of a result in JSON, in which an escaped line break spoils a path."""
     with suppress(ValueError):
         match effect.kind, load_json(result.output):
             case "run", {"output": str(text), "exit_code": int(code), "error": _}:
@@ -57,8 +83,10 @@ def _unwrap(result: ToolResult, effect: Effect) -> ToolResult:
             case "run", {"output": str(text), "status": status, "tool_calls_made": _}:
                 code = int(status != "success")
                 return result.model_copy(update={"output": text, "exit_code": code})
+            case "run", {"stdout": str(out), "stderr": str(err), "returncode": int(code)}:
+                return result.model_copy(update={"output": out + err, "exit_code": code})
             case "edit" | "patch", {"success": False} | {"error": str()}:
                 return result.model_copy(update={"exit_code": 1})
-            case "edit", {"content": str(text), "total_lines": _}:
+            case "edit", {"content": str(text)}:
                 return result.model_copy(update={"output": text})
     return result

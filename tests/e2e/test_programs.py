@@ -6,15 +6,16 @@ import pytest
 
 import swe_eval
 from support import shop
-from support.bench import attempts_that_said, started, wait_until
+from support.bench import SUBMIT, attempts_that_said, started, wait_until
 from support.in_process import invoke
 from support.programs import RUN, program_scaffold
 from support.provider import bash, completion
 from swe_eval import InputError
 
 
-def test_any_program_is_graded_compared_and_executed_again_but_not_forked(bench):
-    done = bench.run(shop.FIX_COMMAND, scaffold=program_scaffold(bench))
+def test_any_program_is_graded_and_executed_again_but_not_forked(bench):
+    model = bench.script(shop.FIX_COMMAND, SUBMIT, context_window=50)  # less than its prompt needs
+    done = bench.run(model=model, scaffold=program_scaffold(bench))
     assert (done.outcome, done.result.stop_reason, done.result.steps) == (
         "resolved",
         "submitted",

@@ -1,5 +1,7 @@
 """Running an agent's program in the sandbox until it ends, and saying why it did."""
 
+import os
+import re
 import shlex
 import threading
 from collections.abc import Mapping
@@ -18,7 +20,7 @@ from swe_eval.models.protocols.base import ModelApi
 from swe_eval.models.protocols.openai_chat import OpenAIChat
 from swe_eval.models.protocols.openai_responses import OpenAIResponses
 from swe_eval.sandbox.base import CommandResult
-from swe_eval.sandbox.program_files import ProgramFiles
+from swe_eval.sandbox.program_files import ProgramFiles, locate
 from swe_eval.sandbox.tunnel import Tunnel, find_relay, relay_files
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.trajectory.events import StopReason
@@ -33,6 +35,10 @@ LAST_OUTPUT_CHARACTERS = 2000
 # Claude Code and Codex assume at least this of a model. They know better about their makers' own.
 ASSUMED_WINDOW = 200_000
 _POLL_SECONDS = 0.1
+_NOT_EXECUTABLE_STATUS = 126
+_OTHER_SYSTEM = re.compile(
+    r"format error|cannot execute|not found|No such file|GLIBC|Error (loading|relocating)"
+)
 _NO_PROXY = ("NO_PROXY", "no_proxy")
 _OUT_OF_TIME = (StopReason.TIME_LIMIT, StopReason.AGENT_HUNG)
 _OWN_DOING = (*_OUT_OF_TIME, StopReason.AGENT_CRASHED, StopReason.AGENT_ERROR)
@@ -65,9 +71,13 @@ class ProgramAgent:
     def files(self) -> ProgramFiles:
         """Its files on this machine. Raises InputError if they are not here."""
         try:
-            return ProgramFiles.find(self._settings.files)
+            files = ProgramFiles.find(self._settings.files)
         except InputError as error:
             raise InputError(f"{self._place}: program.files: {error}") from None
+        executable = locate(files.source) / self._settings.executable
+        if files.is_folder and not os.path.lexists(executable):
+            raise InputError(f"{self._place}: program.executable: there is no {executable}.")
+        return files
 
     def check_installation(self, workspace: Workspace) -> Installation:
         """See that the program runs in a sandbox. Raises ScaffoldError if it does not."""
@@ -84,9 +94,8 @@ class ProgramAgent:
         if version.exit_code != 0:
             system = " ".join(run(_DESCRIBE_SYSTEM).output.split())
             raise ScaffoldError(
-                f"{self.files.name} cannot run in this sandbox, which is {system}. Use an image "
-                "with the architecture and the C library that it was built for, or set "
-                f"program.files to a build for this one. Its output: {version.output.strip()}"
+                f"{self.files.name} cannot run in this sandbox, which is {system}. "
+                f"{_suggest_remedy(version)} Its output: {version.output.strip()}"
             )
         relay = run(find_relay(home))
         if relay.exit_code != 0:
@@ -181,6 +190,20 @@ class ProgramAgent:
 def _with_placeholders(placeholders: Mapping[str, str], command: str) -> str:
     """Set shell variables before a command, unexported so that the agent's commands lack them."""
     return "".join(f"{k}={shlex.quote(v)}\n" for k, v in placeholders.items()) + command
+
+
+def _suggest_remedy(version: CommandResult) -> str:
+    """Say what to do about a program that failed when it was asked for its version."""
+    if version.exit_code == _NOT_EXECUTABLE_STATUS and "Permission denied" in version.output:
+        return "Make it executable, with chmod +x."
+    if version.exit_code == _NOT_EXECUTABLE_STATUS and "Is a directory" in version.output:
+        return "Set program.executable to the file that is to be run."
+    if _OTHER_SYSTEM.search(version.output):
+        return (
+            "Use an image with the architecture, the C library and any interpreter that it was "
+            "made for, or set program.files to a build for this one."
+        )
+    return "If it has no such option as --version, set program.version_command."
 
 
 def _hung(silent_seconds: float) -> Stopped:

@@ -1,6 +1,7 @@
 """Serving a recording to a program, with its commands as calls to the program's own shell tool."""
 
 import re
+from dataclasses import replace
 
 import orjson
 
@@ -19,13 +20,16 @@ class RecordedCommands:
     def __init__(self, recording: ChatModel) -> None:
         self._recording = recording
         self._has_submitted = False
+        self._prompt_tokens: int | None = None
 
     def reply(self, request: ModelRequest) -> Reply:
         """Give the next recorded reply. A program submits by getting one that has no call."""
         assert request.forwarded
         if self._has_submitted:
             return Reply(text=_LAST_WORD)
-        reply = self._recording.reply(request)
+        # A script's window was chosen for our own short prompts, and not for the program's.
+        self._prompt_tokens = self._prompt_tokens or request.tokens
+        reply = self._recording.reply(replace(request, tokens=request.tokens - self._prompt_tokens))
         offered = request.forwarded.request
         calls = [_for_program(call, offered) for call in reply.calls if call.name != "submit"]
         self._has_submitted = len(calls) < len(reply.calls)

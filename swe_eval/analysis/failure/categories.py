@@ -16,7 +16,8 @@ from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import Change
 from swe_eval.patch.paths import PACKAGING, is_source
 from swe_eval.trajectory.events import MAIN, StopReason
-from swe_eval.trajectory.log import calls_with_results, origin_of, stop_of
+from swe_eval.trajectory.log import origin_of, stop_of
+from swe_eval.trajectory.outputs import calls_with_rejections
 from swe_eval.util.formatting import join_truncated
 from swe_eval.util.grammars import GRAMMARS
 
@@ -34,7 +35,7 @@ PROGRAM_FAILURES: dict[StopReason, tuple[Category, str]] = {
     StopReason.AGENT_CRASHED: ("agent_crashed", "The agent's program crashed"),
     StopReason.AGENT_HUNG: ("agent_hung", "The agent's program hung"),
 }
-_READING_TOOLS = ("view", "search")
+_READING_TOOLS = ("view", "search", "read", "read_file", "grep", "glob")
 _ROUND_LIMIT = 50  # limits on steps are mostly multiples of this
 
 _SCRATCH_FOLDERS = ("/tmp/", "/var/tmp/")
@@ -234,13 +235,13 @@ def _last_call_rejected(attempt: AttemptData, grade: Grade) -> Failure | None:
     """Diagnose an attempt that changed nothing, and ended on a call that did not go through."""
     calls = [
         (call, result)
-        for call, result in calls_with_results(attempt.events)
+        for call, result in calls_with_rejections(attempt.events)
         if call.name != "submit" and result.conversation == MAIN
     ]
     if grade.changes or not calls:
         return None
     call, result = calls[-1]
-    if result.status == "malformed" or (result.refused and call.name not in _READING_TOOLS):
+    if result.status == "malformed" or (result.refused and call.name.lower() not in _READING_TOOLS):
         how = "was refused" if result.refused else "was malformed"
         detail = f"Changed nothing, and its last call {how}. {result.output[:MAX_DETAIL_LENGTH]}"
         return _make_failure("tool_use", result.step, detail)

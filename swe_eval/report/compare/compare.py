@@ -283,7 +283,14 @@ def _changed_settings(
     ignored = {"scaffold_name", "profile", "format", "command", "fork"}
     if not (a.config.scaffold and b.config.scaffold):  # one is imported, and all of it would differ
         ignored |= {"scaffold", "scaffold_code"}
-    for key, old, new in differences(comparable(a.config, ignored), comparable(b.config, ignored)):
+    settings_a, settings_b = comparable(a.config, ignored), comparable(b.config, ignored)
+    programs = [(each.get("scaffold") or {}).get("program") for each in (settings_a, settings_b)]
+    if len({program and program["protocol"] for program in programs}) > 1:
+        # They are different agents, so each line of their commands and variables would differ.
+        for settings, program in zip((settings_a, settings_b), programs, strict=True):
+            if program:
+                settings["scaffold"] = settings["scaffold"] | {"program": program["files"]}
+    for key, old, new in differences(settings_a, settings_b):
         yield SettingChange(key=key, a=old, b=new)
     if a.config.fork != b.config.fork:
         fork_a, fork_b = (str(fork) if fork else None for fork in (a.config.fork, b.config.fork))

@@ -11,12 +11,12 @@ from swe_eval.report.scoring import mean_cost
 from swe_eval.store.records import AttemptResult
 from swe_eval.trajectory.events import MAIN, Event, Reply, Start, StopReason
 from swe_eval.trajectory.log import (
-    calls_with_results,
     has_foreign_tools,
     replies,
     start_of,
     stop_of,
 )
+from swe_eval.trajectory.outputs import calls_with_rejections
 from swe_eval.util.files import Record
 
 
@@ -100,7 +100,7 @@ class _TrajectoryTotals:
                 self._counts["replies_with_no_call"] += 1
 
     def _add_calls(self, events: Sequence[Event]) -> None:
-        for call, result in calls_with_results(events):
+        for call, result in calls_with_rejections(events):
             if result.status == "malformed":
                 self._counts["malformed_calls"] += 1
             elif call.name != "submit":

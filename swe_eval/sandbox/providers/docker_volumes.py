@@ -26,7 +26,7 @@ def mount_program(client: docker.DockerClient, files: ProgramFiles, image: str) 
     """Give a read-only mount of the program. If its volume is missing, fill it through `image`."""
     cache = str(cache_folder())
     name = _PREFIX + sha256(f"{cache}\0{files.name}\0{files.digest}".encode()).hexdigest()[:16]
-    with FileLock(cache_folder() / f"{name}.lock"):
+    with FileLock(cache_folder() / "programs.lock"):
         if not (_is_ours(client, name) and _is_ours(client, name + _FULL)):
             for unfinished in (name + _FULL, name):
                 with suppress(NotFound):

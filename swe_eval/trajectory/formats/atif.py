@@ -111,6 +111,8 @@ def _read_trial_result(trajectory: Path) -> _HarborTrial:
 def _read_steps(parts: list[AtifFile], path: Path) -> Transcript:
     first = parts[0]
     steps = steps_in_order(parts, path)
+    if first.tool == harbor_claude.TOOL and not first.ours:
+        steps = _join_split_replies(steps)
     # Harbor lists all of Claude Code's folders, in no order. The first step's is where it began.
     folders = (step.folder for thread, step in steps if step.folder and not thread.parent)
     main = Transcript(first.ours.root if first.ours else as_root(next(folders, first.folder)))
@@ -132,6 +134,54 @@ def _read_steps(parts: list[AtifFile], path: Path) -> Transcript:
         if thread.parent and step is lost_reports.get(thread):
             transcript_of(thread.parent).tell(step.message)
     return main
+
+
+def _join_split_replies(steps: list[ThreadStep]) -> list[ThreadStep]:
+    """Make one step of each reply of Claude Code's. Older releases of Harbor gave it several.
+
+    Its words and each of its calls are then steps in a row, and the calls share a timestamp.
+    """
+    joined: list[ThreadStep] = []
+    last_of: dict[Thread, int] = {}
+    for thread, step in steps:
+        before = joined[last_of[thread]][1] if thread in last_of else None
+        if before and _continues(before, step):
+            joined[last_of[thread]] = thread, _join(before, step)
+        else:
+            last_of[thread] = len(joined)
+            joined.append((thread, step))
+    return joined
+
+
+def _continues(before: AtifStep, step: AtifStep) -> bool:
+    """Tell whether the model was shown nothing, and paid nothing, between two steps."""
+    if not before.source == step.source == "agent" or (_is_metered(before) and _is_metered(step)):
+        return False
+    return not before.tool_calls or bool(step.timestamp and step.timestamp == before.timestamp)
+
+
+def _is_metered(step: AtifStep) -> bool:
+    return bool(step.metrics and step.metrics.by_kind())
+
+
+def _join(*parts: AtifStep) -> AtifStep:
+    words = (part.message for part in parts if not _CONVERTERS_WORDS.fullmatch(part.message))
+    thoughts = dict.fromkeys(part.reasoning_content for part in parts)  # each call repeats them
+    results = [
+        result.model_copy(update={"extra": result.extra or part.extra})
+        if len(part.results) == 1
+        else result
+        for part in parts
+        for result in part.results
+    ]
+    whole = {
+        "message": "\n".join(filter(None, words)),
+        "reasoning_content": "\n".join(filter(None, thoughts)),
+        "tool_calls": [call for part in parts for call in part.tool_calls or ()],
+        "results": results,
+        "metrics": next((part.metrics for part in parts if _is_metered(part)), None),
+    }
+    return parts[-1].model_copy(update=whole)
 
 
 def _find_lost_reports(steps: list[ThreadStep]) -> dict[Thread, AtifStep]:

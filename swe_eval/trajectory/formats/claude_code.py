@@ -149,7 +149,9 @@ def _result_of(rows: list[Row], is_cut_off: bool) -> Result:
     else:
         has_worked = any(row.type == "assistant" for row in rows)
         ending = (StopReason.AGENT_CRASHED if has_worked else StopReason.AGENT_ERROR, detail)
-    return Result(ending, last.cost or None, usage)
+    # It prices a model that it does not know as if that were one of Anthropic's.
+    knows_prices = all("claude" in model.lower() for model in last.tokens_by_model)
+    return Result(ending, last.cost if last.cost and knows_prices else None, usage)
 
 
 def _read_messages(rows: list[Row]) -> MessageReader:

@@ -53,6 +53,9 @@ def test_a_run_records_a_digest_that_follows_the_programs_content(load, tmp_path
     assert load().code == before
     (tmp_path / "agent/run").write_text("exit")
     assert load().code.keys() == before.keys() and load().code != before
+    before = load().code
+    (tmp_path / "agent/run").chmod(0o755)
+    assert load().code != before
 
 
 @pytest.mark.parametrize(
@@ -67,6 +70,7 @@ def test_a_run_records_a_digest_that_follows_the_programs_content(load, tmp_path
         ({"tools": ["view"]}, "tools: would be ignored"),
         ({"agent": "mine.py:Mine"}, "agent: would be ignored"),
         ({"program.files": "/no/such/agent"}, "program.files: /no/such/agent: no such file"),
+        ({"program.executable": "bin/run"}, "program.executable: there is no"),
         ({"program.files": "no-such-agent==1.0:bin"}, "pip install 'no-such-agent==1.0'"),
         ({"program.files": "pytest==0.1:pytest"}, r"pytest \S+ is installed, and .* for 0.1"),
     ],

@@ -80,7 +80,10 @@ def test_a_server_that_repeats_a_message_id_still_gives_a_step_for_each_reply(re
 
 
 def test_claudes_totals_are_those_of_all_its_models(read):
-    by_model = {"m": {"inputTokens": 50, "cacheReadInputTokens": 7}, "small": {"inputTokens": 5}}
+    by_model = {
+        "claude-big": {"inputTokens": 50, "cacheReadInputTokens": 7},
+        "claude-small": {"inputTokens": 5},
+    }
     events = read(claude_output(*WORK, total_cost_usd=0.25, modelUsage=by_model))
     assert (total_cost(events), total_usage(events).prompt) == (0.25, 62)
 

@@ -285,7 +285,7 @@ def test_the_evidence_says_that_a_file_was_never_named_only_if_every_call_is_kno
 )
 def test_a_call_that_another_agent_rejected_did_nothing(diagnosed, rejected):
     found = diagnosed(rejected)
-    assert (found.unknown_calls, found.failure.category) == ({}, "no_patch")
+    assert (found.unknown_calls, found.failure.category) == ({}, "tool_use")
 
 
 def test_a_call_that_our_loop_rejected_did_nothing():
