@@ -165,6 +165,9 @@ class Gateway:
         with self._lock:
             if self.ending or self._is_closed:
                 return None
+            # An agent that is a shell script starts a new process for each request.
+            if is_outside and not request.removed and self._recorder.goes_on_with_main(request):
+                is_outside = False
             conversation = None if is_outside else self._recorder.take_in(request)
             exchange = _Exchange(request, answer, "outside" if is_outside else "side", conversation)
             if conversation:

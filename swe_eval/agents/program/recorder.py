@@ -98,6 +98,14 @@ class Recorder:
         )
         self._supervisor.record(compaction)
 
+    def goes_on_with_main(self, request: AgentRequest) -> bool:
+        """Tell whether a request has the main conversation's prompts, and ends on its last step."""
+        main, replies = self._conversations.get(MAIN), self._replies_in(request)
+        if not (main and main.last_reply and replies):
+            return False
+        opening = _texts_told(request.messages)[: len(main.opening)]
+        return opening == main.opening and replies[-1] == (MAIN, main.last_reply.step)
+
     def has_open_calls(self) -> bool:
         return any(conversation.open_calls for conversation in self._conversations.values())
 

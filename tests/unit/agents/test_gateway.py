@@ -170,6 +170,13 @@ def test_at_a_limit_the_last_result_is_recorded_and_nothing_is_sent(
     assert [result.output for result in rig.events(ToolResult)] == ["a.py"]
 
 
+def test_a_new_process_that_goes_on_with_the_conversation_is_the_agent(start):
+    rig = start(anthropic_stream(tool_use("Bash", command="ls")), anthropic_stream("Done."))
+    rig.post_from_shell(MESSAGES)
+    rig.post_from_shell(after_call())
+    assert [event.type for event in rig.events()[1:]] == ["reply", "tool_result", "reply"]
+
+
 def test_requests_from_the_shell_use_up_steps(start, provider):
     rig = start(anthropic_stream("One."), anthropic_stream("Two."), limits__steps=2)
     rig.post(MESSAGES)
