@@ -16,7 +16,8 @@ install: .venv/installed-dev
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP_INSTALL) -e '.[dev]'
+# Little of these packages is ever imported, so compiling them all would be time lost.
+	$(PIP_INSTALL) --no-compile -e '.[dev]'
 # Tests use only Harbor's models of ATIF, which need neither its dependencies nor its Python 3.12.
 	$(PIP_INSTALL) --no-deps --ignore-requires-python harbor
 # Of the agents' packages, only the programs in them are used.

@@ -85,3 +85,5 @@ def _remove_images(image: str, cache: Path) -> None:
     if left := containers(f"ancestor={image}"):
         subprocess.run(["docker", "rm", "--force", *left], stdout=subprocess.DEVNULL)
     subprocess.run(["docker", "image", "rm", *environments, image], stdout=subprocess.DEVNULL)
+    if programs := call("docker", "volume", "ls", "-qf", f"label=swe-eval.cache={cache}").split():
+        subprocess.run(["docker", "volume", "rm", *programs], stdout=subprocess.DEVNULL)

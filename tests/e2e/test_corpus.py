@@ -32,7 +32,10 @@ def steps_and_patch(data):
     if isinstance(data, list):
         return sum(message["role"] == "assistant" for message in data), None
     if "steps" in data:
-        return sum(step["source"] == "agent" for step in data["steps"]), None
+        steps = [step for step in data["steps"] if step["source"] == "agent"]
+        if data["agent"]["name"] == "claude-code":  # one reply may be several, of which one is paid
+            steps = [step for step in steps if step.get("metrics", {}).get("prompt_tokens")]
+        return len(steps), None
     if "messages" in data:
         info = data["info"]
         crashed = info["exit_status"].endswith("Error")  # then the submission is the message
