@@ -148,7 +148,7 @@ class AgentWithModel:
                 restoration=Restoration(log.events, workspace.find_in_changed_files),
                 files_are_restored=files_are_restored,
                 context_window=window,
-                model_name=self.model_name or "recording",
+                model_name=self.model_name,
                 cancel=self.cancel,
             )
         )

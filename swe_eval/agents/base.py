@@ -37,7 +37,7 @@ class Assignment:
     restoration: Restoration  # checks the steps of an earlier try as they are executed again
     files_are_restored: bool  # from a checkpoint, so that those steps need not be executed
     context_window: int | None
-    model_name: str  # without its provider, for an agent that adapts itself to the model
+    model_name: str | None  # without its provider. None: the replies are recorded ones
     cancel: threading.Event  # set when even requests under way have to be given up
 
 

@@ -113,11 +113,11 @@ class Supervisor:
             self._log.append(event)
             self.state.add(event)
 
-    def revise_start(self, **fields: Any) -> None:
-        """Change the first event, for an agent whose prompts are known only once it has begun."""
+    def replace_start(self, start: Start) -> None:
+        """Replace the first event, for an agent whose prompts are known only once it has begun."""
         with self.lock:
-            self.state.start = self.state.start.model_copy(update=fields)
-            self._log.replace([self.state.start, *self.events[1:]])
+            self.state.start = start
+            self._log.replace([start, *self.events[1:]])
 
     def ask(
         self,

@@ -9,7 +9,7 @@ from support import shop
 from support.bench import SUBMIT, attempts_that_said, started, wait_until
 from support.in_process import invoke
 from support.programs import RUN, program_scaffold
-from support.provider import bash, completion
+from support.provider import Refusal, bash, completion
 from swe_eval import InputError
 
 
@@ -47,6 +47,16 @@ def test_a_program_that_never_ends_is_stopped(bench, settings, limit, reason):
     assert (done.outcome, done.result.stop_reason) == ("unresolved", reason)
     assert "Running sleep 600" in done.events[-1].detail
     assert done.events[-2].status == "timed_out"
+
+
+@pytest.mark.parametrize(("window", "reason"), [(None, "model_error"), (9000, "context_overflow")])
+def test_an_overflow_is_the_programs_own_only_if_it_could_be_told_the_window(
+    bench, ask, window, reason
+):
+    scaffold = program_scaffold(bench, variables={"WINDOW": "$CONTEXT_WINDOW"})
+    overflow = Refusal(400, "This model's maximum context length is 9000 tokens.")
+    done = ask(completion(bash("true")), overflow, scaffold=scaffold, max_context=window)
+    assert done.result.stop_reason == reason
 
 
 def test_a_program_that_asks_nothing_is_an_error_even_if_it_ends_well(bench):

@@ -109,11 +109,12 @@ class ProgramAgent:
     def solve(self, assignment: Assignment) -> None:
         workspace, supervisor = assignment.workspace, assignment.supervisor
         installation = self.check_installation(workspace)
-        supervisor.revise_start(program_version=installation.version)
-        prompt = supervisor.state.start.task_prompt.encode()
+        start = supervisor.state.start.model_copy(update={"program_version": installation.version})
+        supervisor.replace_start(start)
+        prompt = start.task_prompt.encode()
         workspace.make_scratch_folder("swe-eval-agent", {"prompt.txt": prompt})
 
-        gateway = Gateway(APIS[self._settings.protocol], supervisor, assignment.model_name)
+        gateway = Gateway(APIS[self._settings.protocol], supervisor, assignment.model_name or "")
         tunnel = Tunnel(workspace, gateway.serve)
         has_exited = threading.Event()
         watcher = threading.Thread(
@@ -133,8 +134,22 @@ class ProgramAgent:
             tunnel.close()
             is_late = getattr(gateway.ending, "reason", None) in _OUT_OF_TIME
             gateway.close(ran_out_of_time=is_late, is_cancelled=assignment.cancel.is_set)
-        if cause := _explain_ending(result, gateway, supervisor.step):
+        cause = _explain_ending(result, gateway, supervisor.step)
+        overflowed = getattr(cause, "reason", None) is StopReason.CONTEXT_OVERFLOW
+        if overflowed and not gateway.was_asked_for_summary and self._lacked_window(assignment):
+            raise Stopped(
+                StopReason.MODEL_ERROR,
+                "The agent overflowed without compacting, since the model's window is unknown and "
+                f"it could not be told. Give --max-context. {cause}",
+            )
+        if cause:
             raise cause
+
+    def _lacked_window(self, assignment: Assignment) -> bool:
+        """Tell whether the scaffold passes on a live model's window, and there was none to pass."""
+        texts = [self._settings.command, *self._settings.variables.values()]
+        wants_it = any("CONTEXT_WINDOW" in text for text in texts)
+        return wants_it and bool(assignment.model_name) and not assignment.context_window
 
     def _write_script(
         self, assignment: Assignment, installation: Installation, port: int, key: str
@@ -144,7 +159,7 @@ class ProgramAgent:
         placeholders = installation.placeholders | {
             "GATEWAY_URL": f"http://127.0.0.1:{port}",
             "GATEWAY_KEY": key,
-            "MODEL": assignment.model_name,
+            "MODEL": assignment.model_name or "recording",
             "CONTEXT_WINDOW": str(window) if is_news else "",
         }
         # An image's proxy must not get the requests for the gateway.

@@ -72,6 +72,7 @@ class Gateway:
         self.clock = AttemptClock()
         self.ending: BaseException | None = None  # why the program has to be stopped
         self.failure: Stopped | None = None  # of its latest request, and the cause if it now ends
+        self.was_asked_for_summary = False
         self._api = api
         self._supervisor = supervisor
         self._lock = supervisor.lock
@@ -172,6 +173,7 @@ class Gateway:
             exchange = _Exchange(request, answer, "outside" if is_outside else "side", conversation)
             if conversation:
                 exchange.kind = "summary" if request.purpose == "summary" else "step"
+                self.was_asked_for_summary |= exchange.kind == "summary"
                 answer.is_held_back = conversation.has_lost_a_stream
             try:
                 self._require_allowance(exchange)

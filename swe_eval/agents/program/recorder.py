@@ -142,11 +142,12 @@ class Recorder:
         first_said = next((n for n, m in enumerate(messages) if m["role"] != "system"), 0)
         system, prompt = _texts_told(messages[:first_said]), _texts_told(messages[first_said:])
         if name == MAIN:
-            self._supervisor.revise_start(
-                system_prompt="\n\n".join(system),
-                task_prompt="\n\n".join(prompt),
-                tools=list(request.tools.values()),
-            )
+            as_sent = {
+                "system_prompt": "\n\n".join(system),
+                "task_prompt": "\n\n".join(prompt),
+                "tools": list(request.tools.values()),
+            }
+            self._supervisor.replace_start(self._supervisor.state.start.model_copy(update=as_sent))
             return
         parent = self._conversations.get(request.parent or MAIN, self._conversations[MAIN])
         inherits = bool(self._steps_in(request, parent))
