@@ -12,7 +12,6 @@ import tenacity
 from swe_eval.models.base import UNPARSABLE_CALL, ModelRequest, Stopped
 from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.messages import drop_thinking, thinking_digests
-from swe_eval.models.pass_through import PassThrough
 from swe_eval.models.responses import Meaning, is_busy, retry_after
 from swe_eval.trajectory.events import ExtraRequest, Message, Reply, StopReason
 from swe_eval.util.stopping import Halted, StopSignal
@@ -129,6 +128,8 @@ class LiveModel:
     def __init__(
         self, endpoint: Endpoint, limiter: RateLimiter, stop_signal: StopSignal, retries: int
     ) -> None:
+        from swe_eval.models.pass_through import PassThrough  # late, since httpx is slow to import
+
         self._endpoint = endpoint
         self._limiter = limiter
         self._stop_signal = stop_signal
