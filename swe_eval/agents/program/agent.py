@@ -24,6 +24,7 @@ from swe_eval.sandbox.program_files import ProgramFiles, locate
 from swe_eval.sandbox.tunnel import Tunnel, find_relay, relay_files
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.trajectory.events import StopReason
+from swe_eval.util.option_names import option
 
 APIS: dict[str, ModelApi] = {
     "anthropic-messages": AnthropicMessages(),
@@ -140,7 +141,7 @@ class ProgramAgent:
             raise Stopped(
                 StopReason.MODEL_ERROR,
                 "The agent overflowed without compacting, since the model's window is unknown and "
-                f"it could not be told. Give --max-context. {cause}",
+                f"it could not be told. Give {option('max_context')}. {cause}",
             )
         if cause:
             raise cause
