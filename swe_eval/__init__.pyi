@@ -3,6 +3,7 @@
 from .agents.handles import Model as Model
 from .agents.handles import Sandbox as Sandbox
 from .api import analyze as analyze
+from .api import audit as audit
 from .api import disguise as disguise
 from .api import execute_again as execute_again
 from .api import grade as grade

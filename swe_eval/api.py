@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
 from swe_eval.errors import InputError
 from swe_eval.options import (
     AnalyzeOptions,
+    AuditOptions,
     BatchOptions,
     DisguiseOptions,
     ForkOptions,
@@ -35,6 +36,7 @@ from swe_eval.util.formatting import suggestion
 from swe_eval.util.progress import GuardedObserver, Observer
 
 if TYPE_CHECKING:
+    from swe_eval.authoring.audit.audit import AuditReport
     from swe_eval.authoring.disguise.disguise import Disguised
     from swe_eval.authoring.mine.outcomes import Mined
     from swe_eval.authoring.validate import TaskCheck
@@ -69,6 +71,11 @@ def _refusing_unknown_keywords(
 
 def _path(given: AnyPath | None) -> Path | None:
     return Path(given) if given else None
+
+
+def _paths(given: Sequence[AnyPath]) -> list[Path]:
+    """Make a list of paths, also of one path that is given by itself."""
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(each) for each in given]
 
 
 @_refusing_unknown_keywords
@@ -218,6 +225,7 @@ def grade(
 def analyze(
     run: AnyPath,
     *,
+    others: Sequence[AnyPath] = (),
     execute: bool = False,
     judge: str | None = None,
     ids: list[str] | None = None,
@@ -240,14 +248,17 @@ def analyze(
 ) -> list[str]:
     """Recompute every diagnosis of a run from its stored files.
 
-    `execute` first tests each failure in sandboxes, and `judge` asks that model about it. Gives
-    a message for each attempt of which that could not be done.
+    `others` are runs of the same tasks, or files of their outcomes, which help to say whose fault
+    a failure was. `execute` first tests each attempt in sandboxes, and `judge` asks that model
+    about each failure. Gives a message for each attempt of which that could not be done.
     """
     from swe_eval.runner.analyze import analyze_run
 
     return analyze_run(
         run,
-        AnalyzeOptions(execute=execute, judge=judge or None, ids=ids, workers=workers),
+        AnalyzeOptions(
+            others=_paths(others), execute=execute, judge=judge or None, ids=ids, workers=workers
+        ),
         TaskLocation(tasks=_path(tasks), split=split, scripts=_path(scripts)),
         ModelOptions(profiles=_path(profiles), api_base=api_base, price=price, budget=budget),
         SandboxConfig(
@@ -365,6 +376,59 @@ def prepare(
     return prepare_tasks(
         tasks,
         PrepareOptions(workers=workers),
+        SandboxConfig(
+            sandbox=sandbox,
+            image=image,
+            unsafe=unsafe,
+            platform=platform,
+            mirror=mirror,
+            time_multiplier=time_multiplier,
+            min_free_disk=min_free_disk,
+        ),
+        GuardedObserver(observer),
+    )
+
+
+@_refusing_unknown_keywords
+def audit(
+    tasks: Sequence[Task],
+    *,
+    others: Sequence[AnyPath] = (),
+    execute: bool = False,
+    judge: str | None = None,
+    repeats: int = AuditOptions.repeats,
+    workers: int = AuditOptions.workers,
+    profiles: AnyPath | None = None,
+    api_base: str | None = None,
+    price: str | None = None,
+    budget: float | None = None,
+    sandbox: str | None = None,
+    image: str | None = None,
+    unsafe: bool = False,
+    platform: str | None = None,
+    mirror: str | None = None,
+    time_multiplier: float | None = None,
+    min_free_disk: float | None = None,
+    observer: Observer | None = None,
+) -> "AuditReport":
+    """Give each task a verdict: ok, weak, unfair or broken.
+
+    The text is always read. `others` are runs of the tasks, or files of their outcomes. `execute`
+    tests the gold patch in sandboxes, and `judge` has that model read each task. What these three
+    find is stored, and follows the task into later runs.
+    """
+    from swe_eval.authoring.audit.audit import audit_tasks
+
+    return audit_tasks(
+        tasks,
+        AuditOptions(
+            others=_paths(others),
+            execute=execute,
+            judge=judge or None,
+            repeats=repeats,
+            workers=workers,
+        ),
+        ModelOptions(profiles=_path(profiles), api_base=api_base, price=price, budget=budget),
         SandboxConfig(
             sandbox=sandbox,
             image=image,

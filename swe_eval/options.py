@@ -304,11 +304,22 @@ class GradeOptions(OptionGroup):
             raise InputError(f"Say what to grade: {either}.")
 
 
+OtherRuns = Annotated[
+    list[Path] | None,
+    CliFlag(
+        "Another run of the tasks, or its outcomes; repeatable.", "RUN_OR_OUTCOMES", ("--with",)
+    ),
+]
+
+
 @dataclass(frozen=True, kw_only=True)
 class AnalyzeOptions(OptionGroup):
-    """What evidence is gathered about a run's failures."""
+    """What evidence is gathered about a run's attempts."""
 
-    execute: Annotated[bool, CliFlag("Test each failure's diagnosis in sandboxes.")] = False
+    others: OtherRuns = None
+    execute: Annotated[
+        bool, CliFlag("Test each failure's diagnosis in sandboxes, and each success further.")
+    ] = False
     judge: Annotated[
         str | None, CliFlag("Ask this model for a second opinion on each.", "MODEL")
     ] = None
@@ -340,6 +351,19 @@ class PrepareOptions(OptionGroup):
 class ValidateOptions(OptionGroup):
     """How tasks are validated."""
 
+    repeats: Annotated[int, Ge(1), CliFlag("Runs each way, to find flaky tests.", "N")] = 3
+    workers: Workers = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions(OptionGroup):
+    """What evidence is gathered about tasks, besides their text."""
+
+    others: OtherRuns = None
+    execute: Annotated[
+        bool, CliFlag("Test the gold patch in sandboxes, also reworded and damaged.")
+    ] = False
+    judge: Annotated[str | None, CliFlag("Have this model read each task.", "MODEL")] = None
     repeats: Annotated[int, Ge(1), CliFlag("Runs each way, to find flaky tests.", "N")] = 3
     workers: Workers = 1
 

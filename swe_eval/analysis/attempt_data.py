@@ -7,15 +7,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from swe_eval.analysis.actions import Action, read_actions
-from swe_eval.analysis.findings import Proof
 from swe_eval.analysis.gaps import count_unknown_calls, runs_own_agent
 from swe_eval.analysis.handoffs import Viewpoint
 from swe_eval.analysis.history import History
 from swe_eval.analysis.lookups import Lookup, leaking_steps, lookups_in
 from swe_eval.analysis.mentions import installed_path, strip_markup, telling_lines
+from swe_eval.analysis.proof import OtherTests, Proof
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import Change, read_diff
 from swe_eval.patch.paths import ROOT, is_source
+from swe_eval.tasks.audit import Audit
 from swe_eval.tasks.task import Twin
 from swe_eval.trajectory.conversations import SubAgents
 from swe_eval.trajectory.events import MAIN, Event, Reply
@@ -35,6 +36,7 @@ class TaskFacts(Record):
     agent_network: bool = False
     twin: Twin | None = None
     is_known: bool = True  # False: it was imported without its tasks, and has no fix and no tests
+    audit: Audit | None = None  # None: it has not been audited
 
     @property
     def has_gold_patch(self) -> bool:
@@ -85,6 +87,7 @@ class AttemptData:
     has_patch: bool = True  # another tool's trajectory may come without
     is_imported: bool = False  # so someone else graded it
     proof: Proof | None = None
+    other_tests: OtherTests | None = None
     read_test_output: Callable[[], str] = lambda: ""
 
     @cached_property

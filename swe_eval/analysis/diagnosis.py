@@ -29,6 +29,7 @@ def diagnose(attempt: AttemptData) -> Diagnosis:
         runs_own_agent=attempt.runs_own_agent,
         lacks_gold_patch=not attempt.task.has_gold_patch,
         lacks_task=not attempt.task.is_known,
+        other_tests=attempt.other_tests,
     )
 
 

@@ -1,12 +1,11 @@
-"""What analysis concludes, and what execution showed. These are part of the JSON report."""
+"""What analysis concludes. These are part of the JSON report."""
 
-from collections.abc import Collection
-from typing import Literal, Self
+from typing import Literal
 
-from swe_eval.grading.grade import Grade, SyntaxProblem
-from swe_eval.util.files import FORMAT_VERSION, Record
+from swe_eval.analysis.proof import OtherTests
+from swe_eval.util.files import Record
 
-ANALYSER_VERSION = 9
+ANALYSER_VERSION = 10
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"
@@ -32,8 +31,10 @@ FailureKind = Literal[
     "some_targets_pass",
     "other_tests_broken",
 ]
+Blame = Literal["agent", "task", "environment", "unknown"]
 TagKind = Literal["solved_then_broken", "loop", "endless_reading", "no_test_run", "false_success"]
 TargetingVerdict = Literal["premature", "grounded", "no_contact", "not_assessable"]
+Knowledge = Literal["layout", "fix"]
 GroundingSource = Literal["given", "observed", "retrieved", "derivable"]
 SignalKind = Literal["unread_edit", "fix_file", "fix_name", "fix_comment"]
 FixOriginKind = Literal["retrieved", "recalled"]
@@ -71,6 +72,8 @@ class Failure(Record):
     evidence: list[Evidence]
     kind: FailureKind | None = None
     tags: list[Tag] = []
+    blame: Blame = "unknown"  # whose fault it was, which changes no outcome and no category
+    blame_reason: str = ""  # empty: it was analysed before there was blame
 
 
 class Grounding(Record):
@@ -122,6 +125,8 @@ class Targeting(Record):
     wrong_guesses: list[Guess] = []
     signals: list[Signal] = []
     stale: list[Contact] = []  # files of a twin that it asked for by their old paths
+    # What it knew without being shown: where the project keeps things, or the fix itself.
+    knowledge: Knowledge | None = None
 
     @property
     def recalls_old_path(self) -> bool:
@@ -164,41 +169,9 @@ class Diagnosis(Record):
     runs_own_agent: bool = False  # a Python class, whose agent's work is not in the trajectory
     lacks_gold_patch: bool = False  # so all that compares with the task's fix is withheld
     lacks_task: bool = False  # so all that needs its tests or its project's name is withheld too
+    other_tests: OtherTests | None = None  # of a success, after `analyze --execute`
 
     @property
     def has_gaps(self) -> bool:
         """Whether the findings that say what the agent never did, or never saw, were withheld."""
         return bool(self.unknown_calls) or self.runs_own_agent
-
-
-class TestedTree(Record):
-    """How the hidden tests went on one state of the repository."""
-
-    resolved: bool
-    targets_passed: int
-    others_failed: int
-    syntax_errors: list[SyntaxProblem]
-
-    @classmethod
-    def of(cls, grade: Grade, targets: list[str], fix: Collection[str]) -> Self:
-        return cls(
-            resolved=grade.resolved,
-            targets_passed=len(set(targets).intersection(grade.tests) - set(grade.failing)),
-            others_failed=len(set(grade.failing).difference(targets)),
-            syntax_errors=grade.breaking_errors(fix),
-        )
-
-
-class Proof(Record):
-    """What `analyze --execute` learnt by testing parts of the fix, and the steps of an attempt."""
-
-    format: int = FORMAT_VERSION
-    base: str  # the image, or the Python, that it ran on
-    steps: int
-    doubt: str | None = None  # why nothing can be concluded from it
-    grade: Grade | None = None  # of the attempt's patch
-    needed: list[str] = []  # files of the fix that pass the tests together, and none can go
-    added: list[str] = []  # those of them that the agent left alone
-    completed: TestedTree | None = None  # its patch, with the fix's version of those
-    edits: dict[int, TestedTree] = {}  # after each step that changed the tree
-    ends_in_its_patch: bool | None = None  # None: its steps were not run

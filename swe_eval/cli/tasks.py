@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Exit, Option
 
-from swe_eval.cli import mine
+from swe_eval.cli import audit, mine
 from swe_eval.cli.flags import OneModelCommand, Tasks, load_chosen, with_flags
 from swe_eval.cli.progress import resumable, showing_progress
 from swe_eval.options import (
@@ -115,6 +115,7 @@ def prepare(
     raise Exit(0 if ready == len(failures) else 1)
 
 
+app.command(cls=OneModelCommand)(audit.audit)
 app.command(cls=OneModelCommand)(mine.mine)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from swe_eval.agents.replay import repeat
-from swe_eval.analysis.findings import Proof, TestedTree
+from swe_eval.analysis.proof import Proof, TestedTree
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch

@@ -13,6 +13,7 @@ from swe_eval.options import (
     TaskLocation,
     require_option,
 )
+from swe_eval.runner.audits import refresh_audits
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import work_out_result
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
@@ -51,6 +52,7 @@ def analyze_run(
     gather = partial(_gather, folder, options.workers, stop_signal, observer)
     problems = []
     with folder.writing():
+        refresh_audits(folder, options.others or [])
         _diagnose_all(folder)
         failed = _failures(folder, options.ids or []) if wants_evidence else []
         if options.judge:  # first, so that a wrong name or key shows before hours of execution

@@ -11,6 +11,7 @@ from swe_eval.errors import InputError
 from swe_eval.models.cost import CostTracker
 from swe_eval.options import BatchOptions, SandboxConfig
 from swe_eval.patch.paths import storable
+from swe_eval.runner.audits import current_audit
 from swe_eval.runner.context import RunContext
 from swe_eval.runner.fork import Forks
 from swe_eval.runner.program_check import require_program_runs
@@ -125,7 +126,8 @@ def stored_sandbox_fields(sandboxes: SandboxConfig) -> dict[str, Any]:
 
 def describe_task(task: Task, sources: Sources, config: RunConfig, attempts: int) -> TaskRecord:
     """Make the record that a run keeps of a task, with the tests that its agent is shown."""
-    record = task_record(task, attempts)
+    audit = current_audit(task, None if task.image_tree else sources.source(task))
+    record = task_record(task, attempts).model_copy(update={"audit": audit})
     shown = task.spec.fail_to_pass if config.show_tests == "all" else []
     if task.image_tree:
         if config.show_tests == "half":

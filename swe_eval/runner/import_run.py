@@ -7,6 +7,7 @@ from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
+from swe_eval.runner.audits import current_audit, local_source
 from swe_eval.runner.import_staging import ImportStaging
 from swe_eval.runner.import_tasks import TaskMatcher, describe_unknown_task
 from swe_eval.store.outcomes import Published, read_published
@@ -199,7 +200,12 @@ def _describe_tasks(
 ) -> list[TaskRecord]:
     """Describe the tasks that are given, or else as an earlier import did, or else by their ids."""
     if tasks:
-        return [task_record(task, 0) for task in tasks.values()]
+        return [
+            task_record(task, 0).model_copy(
+                update={"audit": current_audit(task, local_source(task))}
+            )
+            for task in tasks.values()
+        ]
     stored = {
         task_id: task
         for task_id, task in run.tasks().items()

@@ -10,8 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from swe_eval.analysis.findings import Proof
 from swe_eval.analysis.opinion import Opinion, Opinions
+from swe_eval.analysis.proof import Proof
 from swe_eval.analysis.targeting.baseline import Baseline
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade

@@ -210,6 +210,7 @@ class Task:
     grading: Grading = field(default_factory=Grading)
     dataset: Dataset | None = None
     validation_path: Path | None = None  # None: what `tasks validate` finds is not kept
+    audit_path: Path | None = None  # None: what `tasks audit` finds is kept in the cache
 
     # These are filled in when the task is loaded or chosen.
     validation: Validation | None = None

@@ -13,7 +13,7 @@ import swe_eval
 from support.files import RELEASED
 from support.in_process import invoke
 from swe_eval import InputError, api, options
-from swe_eval.cli import analyze, grade, mine, probe, run, tasks
+from swe_eval.cli import analyze, audit, grade, mine, probe, run, tasks
 from swe_eval.cli.flags import groups_of
 from swe_eval.options import BatchOptions, MiningOptions, ModelOptions, SandboxConfig, TaskChoice
 from swe_eval.runner.reopen import inherit_sandboxes
@@ -28,6 +28,7 @@ TWINS = [
     (api.probe, probe.probe, "probes.probe.probe_model"),
     (api.prepare, tasks.prepare, "runner.cache.prepare_tasks"),
     (api.validate, tasks.validate, "authoring.validate.validate_tasks"),
+    (api.audit, audit.audit, "authoring.audit.audit.audit_tasks"),
     (api.disguise, tasks.disguise, "authoring.disguise.disguise.disguise_tasks"),
     (api.mine, mine.mine, "authoring.mine.mine.mine_tasks"),
 ]
@@ -58,6 +59,7 @@ def test_each_flag_of_a_group_is_a_keyword_that_reaches_the_same_field(
     for group in made:
         for field in dataclasses.fields(group):
             value = getattr(group, field.name)
+            value = value[0] if isinstance(value, list) else value
             assert getattr(value, "name", value) == field.name
 
 

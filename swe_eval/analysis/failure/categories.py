@@ -5,7 +5,8 @@ from posixpath import splitext
 
 from swe_eval.analysis.actions import READERS, Action, activity_of, edits_in_place, runs_tests
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.failure.evidence import describe_proof, describe_tests
+from swe_eval.analysis.failure.evidence import describe_tests
+from swe_eval.analysis.failure.experiments import describe_proof
 from swe_eval.analysis.failure.syntax import exceptions_in, syntax_failure
 from swe_eval.analysis.failure.tags import tags_of
 from swe_eval.analysis.failure.wrong_code import wrong_code_failure

@@ -18,12 +18,13 @@ from pathlib import Path
 from typing import IO
 
 from swe_eval.analysis.attempt_data import distinctive_lines
+from swe_eval.analysis.audit.task_text import OldCode, TaskText
+from swe_eval.analysis.audit.text import audit_text
 from swe_eval.authoring.ledger import staging
 from swe_eval.authoring.mine.calendar_ids import made_from_calendar
 from swe_eval.authoring.mine.history import Candidate
 from swe_eval.authoring.mine.outcomes import Dropped, Reason
 from swe_eval.authoring.mine.statements import Issues, write_statement
-from swe_eval.authoring.validate import marks_of
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import check_toolchain
@@ -326,7 +327,8 @@ class Miner:
             text, origin = write_statement(candidate, task, trial.symptoms, self.issues, self.model)
             asked = time.monotonic()
             task = replace(task, problem_statement=text)
-            marks = marks_of(task, trees, environment.snapshot)
+            found = audit_text(TaskText.of(task, OldCode(trees, environment.snapshot)))
+            marks = [finding.kind for finding in found]
         if marks and self.options.unmarked:
             raise Dropped(Reason.MARKED, ", ".join(marks))
         task = replace(task, spec=task.spec.model_copy(update={"marks": marks}))

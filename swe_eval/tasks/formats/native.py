@@ -26,13 +26,14 @@ from swe_eval.util.yaml_text import parse_yaml
 
 MAX_PATCH_BYTES = 128 * MIB
 TASK_FILES = ("task.yaml", "problem_statement.md", "gold.patch", "test.patch")
+AUDIT_FILE = "audit.json"  # which quotes both patches
 _NEVER_WRAP = 10**6  # as a width of lines
 
 
 class NativeFormat(TaskFormat):
     """A folder for each task, with task.yaml, a problem statement and its patches."""
 
-    private_files = TASK_FILES
+    private_files = (*TASK_FILES, AUDIT_FILE)
 
     def recognizes(self, path: Path) -> bool:
         folders = task_folders(path) if path.is_dir() else []
@@ -90,6 +91,7 @@ def make_folder_task(
         gold_patch=gold_patch,
         test_patch=test_patch,
         validation_path=folder / "validation.json",
+        audit_path=folder / AUDIT_FILE,
     )
 
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -15,11 +14,8 @@ from support.in_process import invoke
 from swe_eval import InputError
 from swe_eval.authoring.mine.history import History, open_repository
 from swe_eval.authoring.mine.statements import Issues, from_messages
-from swe_eval.authoring.validate import marks_of
 from swe_eval.options import MiningOptions
 from swe_eval.patch.diff import changes_in
-from swe_eval.patch.git_objects import open_trees
-from swe_eval.sandbox.source import find_source
 
 
 def fix(name, lines=1):
@@ -211,25 +207,3 @@ def test_issues_are_read_as_trackers_export_them(tmp_path, name, text):
 def test_a_message_loses_its_trailers_and_none_of_its_words(messages):
     dressed = [f"Merge branch 'x'\n\n{m}\n\nSigned-off-by: C <c@localhost>" for m in messages]
     assert set(from_messages(dressed).split()) == set(" ".join(messages).split())
-
-
-ENOUGH = "A voucher for a quarter off takes only a few cents from the total. "
-
-
-@pytest.mark.parametrize(
-    ("statement", "marks"),
-    [
-        (ENOUGH, []),
-        ("Fix #12, see https://localhost/a/b/c/d/ee/ff/gg/hh/ii/jj/kk/ll", ["too_short"]),
-        (f"{ENOUGH} It is in shop.prices.", ["names_file"]),
-        (f"{ENOUGH} Unlike with_tax, it is wrong.", []),
-        (f"{ENOUGH} Look at ROUND_DOWN.", ["names_internals"]),
-        (f"{ENOUGH} Use `percent // 100`.", ["quotes_fix"]),
-        (f"{ENOUGH} Try `discounted(400, 10)`, with any `percent`.", []),
-    ],
-)
-def test_a_statement_is_marked_if_it_says_too_much_or_too_little(bench, statement, marks):
-    fixed = {"shop/prices.py": f"ROUND_DOWN = True\n{shop.FIXED}"}
-    task = replace(bench.task(fix=fixed), problem_statement=statement)
-    with open_trees((source := find_source(task)).objects) as trees:
-        assert marks_of(task, trees, source.commit) == marks

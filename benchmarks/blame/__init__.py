@@ -1,0 +1,1 @@
+"""How often blame, and the sentence that gives a failure's cause, are right."""

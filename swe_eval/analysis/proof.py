@@ -1,0 +1,51 @@
+"""What `analyze --execute` showed of an attempt, as it is stored."""
+
+from collections.abc import Collection
+from typing import Self
+
+from swe_eval.grading.grade import Grade, SyntaxProblem
+from swe_eval.util.files import FORMAT_VERSION, Record
+
+
+class TestedTree(Record):
+    """How the hidden tests went on one state of the repository."""
+
+    resolved: bool
+    targets_passed: int
+    others_failed: int
+    syntax_errors: list[SyntaxProblem]
+
+    @classmethod
+    def of(cls, grade: Grade, targets: list[str], fix: Collection[str]) -> Self:
+        return cls(
+            resolved=grade.resolved,
+            targets_passed=len(set(targets).intersection(grade.tests) - set(grade.failing)),
+            others_failed=len(set(grade.failing).difference(targets)),
+            syntax_errors=grade.breaking_errors(fix),
+        )
+
+
+class Proof(Record):
+    """What `analyze --execute` learnt by testing parts of the fix, and the steps of an attempt."""
+
+    format: int = FORMAT_VERSION
+    base: str  # the image, or the Python, that it ran on
+    steps: int
+    doubt: str | None = None  # why nothing can be concluded from it
+    grade: Grade | None = None  # of the attempt's patch
+    needed: list[str] = []  # files of the fix that pass the tests together, and none can go
+    added: list[str] = []  # those of them that the agent left alone
+    completed: TestedTree | None = None  # its patch, with the fix's version of those
+    edits: dict[int, TestedTree] = {}  # after each step that changed the tree
+    ends_in_its_patch: bool | None = None  # None: its steps were not run
+
+
+class OtherTests(Record):
+    """How the project's other tests went with a patch that resolved its task."""
+
+    format: int = FORMAT_VERSION
+    base: str  # the image, or the Python, that they ran on
+    doubt: str | None = None  # why nothing can be concluded
+    compared: int = 0  # tests that the task does not list, and that pass with the gold patch
+    broken: list[str] = []  # those of them that fail with this patch
+    detail: str = ""  # a sentence that says what ran, and what came of it

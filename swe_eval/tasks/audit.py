@@ -1,0 +1,88 @@
+"""What an audit finds wrong with a task, and the verdict that follows from it."""
+
+from collections.abc import Iterable
+from typing import Literal, Self, get_args
+
+from pydantic import computed_field
+
+from swe_eval.util.files import FORMAT_VERSION, Record
+
+# From best to worst. A task that is `ok` is called sound.
+TaskVerdict = Literal[
+    "ok",
+    "weak",  # it can be passed without working out a right fix
+    "unfair",  # a right fix can fail it
+    "broken",  # the gold patch fails it, or its tests do not tell a fix from none
+]
+AuditMethod = Literal["text", "runs", "execution", "judge"]
+
+
+class Quote(Record):
+    """The line that shows a finding, word for word."""
+
+    source: str  # "problem statement", "gold patch", "test patch", "test list", or a run's name
+    text: str
+    path: str | None = None  # the file of a patch that the line is in
+    line: int | None = None  # its number in that file, or in the statement
+
+
+class TaskFinding(Record):
+    """One thing that is wrong with a task, or worth knowing of it."""
+
+    kind: str  # docs/auditing.md lists them
+    verdict: TaskVerdict  # what it makes the task. "ok": it is only a note
+    method: AuditMethod
+    detail: str  # a sentence that can stand alone
+    quote: Quote | None = None
+    needs: str | None = None  # the name or text that the tests need, and the statement lacks
+    tests: list[str] = []  # the listed tests that it bears on. Empty: that is not known
+
+
+class OtherRun(Record):
+    """How a task went in a run that was named with --with."""
+
+    name: str
+    attempts: int
+    resolved: int
+    always_failing: list[str] | None = None  # in every failed attempt. None: not on record
+    fails_like_gold: bool = False  # a patch that equals the gold one is recorded as failing
+
+
+class Audit(Record):
+    """All that is known against one version of a task."""
+
+    format: int = FORMAT_VERSION
+    content_hash: str
+    methods: list[AuditMethod] = []  # that were tried. The others may have found more
+    read_old_code: bool = False  # False: the text method had only the patches' context lines
+    findings: list[TaskFinding] = []
+    other_runs: list[OtherRun] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> TaskVerdict:
+        return worst_verdict(self.findings)
+
+    @property
+    def flaws(self) -> list[TaskFinding]:
+        """The findings that are more than notes, the worst first."""
+        flaws = [finding for finding in self.findings if finding.verdict != "ok"]
+        return sorted(flaws, key=lambda flaw: -get_args(TaskVerdict).index(flaw.verdict))
+
+    def found_by(self, method: AuditMethod) -> list[TaskFinding]:
+        return [finding for finding in self.findings if finding.method == method]
+
+    def with_findings(self, method: AuditMethod, findings: Iterable[TaskFinding]) -> Self:
+        """Give a copy in which `findings` replace what that method had found."""
+        order = get_args(AuditMethod)
+        kept = [finding for finding in self.findings if finding.method != method]
+        update = {
+            "methods": [each for each in order if each == method or each in self.methods],
+            "findings": sorted([*kept, *findings], key=lambda each: order.index(each.method)),
+        }
+        return self.model_copy(update=update)
+
+
+def worst_verdict(findings: Iterable[TaskFinding]) -> TaskVerdict:
+    verdicts: list[TaskVerdict] = ["ok", *(finding.verdict for finding in findings)]
+    return max(verdicts, key=get_args(TaskVerdict).index)
