@@ -1,10 +1,17 @@
 """What `analyze --execute` showed of an attempt, as it is stored."""
 
 from collections.abc import Collection
-from typing import Self
+from typing import Literal, Self
 
 from swe_eval.grading.grade import Grade, SyntaxProblem
 from swe_eval.util.files import FORMAT_VERSION, Record
+
+DoubtKind = Literal[
+    "no_gold_patch",
+    "gold_fails",  # where the experiments ran, which may not be where the attempt was graded
+    "patch_passes",  # though it is recorded as failing
+    "does_not_apply",  # though it did where it was graded
+]
 
 
 class TestedTree(Record):
@@ -25,6 +32,17 @@ class TestedTree(Record):
         )
 
 
+class MissingHunk(Record):
+    """A run of lines that the gold patch changes, and that an attempt's patch needs to pass."""
+
+    path: str
+    line: int  # where it starts, in the file as the gold patch leaves it
+    function: str | None = None  # the function or class that it is in, such as "Book.save"
+    added: list[str] = []
+    removed: list[str] = []
+    replaces_own: bool = False  # the agent changed those lines too, in another way
+
+
 class Proof(Record):
     """What `analyze --execute` learnt by testing parts of the fix, and the steps of an attempt."""
 
@@ -32,12 +50,17 @@ class Proof(Record):
     base: str  # the image, or the Python, that it ran on
     steps: int
     doubt: str | None = None  # why nothing can be concluded from it
+    doubt_kind: DoubtKind | None = None
     grade: Grade | None = None  # of the attempt's patch
     needed: list[str] = []  # files of the fix that pass the tests together, and none can go
     added: list[str] = []  # those of them that the agent left alone
     completed: TestedTree | None = None  # its patch, with the fix's version of those
     edits: dict[int, TestedTree] = {}  # after each step that changed the tree
     ends_in_its_patch: bool | None = None  # None: its steps were not run
+    # Put into the agent's tree, these make the tests pass. Empty: not even all of the gold
+    # patch's hunks do, so another of the agent's changes is at fault. None: it was not tried.
+    missing_hunks: list[MissingHunk] | None = None
+    needs_each_hunk: bool = True  # False: the search ran out of test runs, and fewer may do
 
 
 class OtherTests(Record):

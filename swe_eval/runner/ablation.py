@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from swe_eval.agents.replay import repeat
-from swe_eval.analysis.proof import Proof, TestedTree
+from swe_eval.analysis.proof import DoubtKind, Proof, TestedTree
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
@@ -49,19 +49,24 @@ class Ablation:
         name = f"{attempt.task_id} #{attempt.number}"
         proof = Proof(base=environment.base, steps=len(replies(events)))
 
-        def doubt(why: str) -> Proof:
-            return proof.model_copy(update={"doubt": why})
+        def doubt(kind: DoubtKind, why: str) -> Proof:
+            return proof.model_copy(update={"doubt": why, "doubt_kind": kind})
 
         assert patch is not None
         if self._task.gold_patch is None:
-            return doubt("the task has no gold patch, which the experiments need.")
+            return doubt("no_gold_patch", "the task has no gold patch, which the experiments need.")
         if not self._resolves(self._files_of_fix()):
-            return doubt("the reference fix does not pass here. Run 'swe-eval tasks validate'.")
+            return doubt(
+                "gold_fails", "the reference fix does not pass here. Run 'swe-eval tasks validate'."
+            )
         grade, stored = self._grade(patch), attempt.grade()
         if grade.resolved:
-            return doubt("its patch passes here. A test is flaky, or the environment differs.")
+            return doubt(
+                "patch_passes",
+                "its patch passes here. A test is flaky, or the environment differs.",
+            )
         if grade.ending == "does_not_apply" and stored and stored.ending != grade.ending:
-            return doubt(f"its patch does not apply here ({grade.detail}).")
+            return doubt("does_not_apply", f"its patch does not apply here ({grade.detail}).")
         needed = self._needed()
         found: dict[str, object] = {"grade": grade, "needed": needed}
         added = [path for path in needed if path not in grade.changes]

@@ -37,6 +37,7 @@ def read_attempt_data(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) 
         has_patch=patch is not None,
         is_imported=run.config().command == "import",
         proof=attempt.proof(),
+        other_tests=attempt.other_tests(),
         read_test_output=attempt.test_output,
     )
 

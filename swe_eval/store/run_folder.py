@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from swe_eval.analysis.opinion import Opinion, Opinions
-from swe_eval.analysis.proof import Proof
+from swe_eval.analysis.proof import OtherTests, Proof
 from swe_eval.analysis.targeting.baseline import Baseline
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
@@ -115,6 +115,10 @@ class AttemptFolder:
         path = self.path / "proof.json"
         return read_record(path, Proof, _REPEATABLE) if path.exists() else None
 
+    def other_tests(self) -> OtherTests | None:
+        path = self.path / "other_tests.json"
+        return read_record(path, OtherTests, _REPEATABLE) if path.exists() else None
+
     def opinions(self) -> list[Opinion]:
         path = self.path / "opinions.json"
         return read_record(path, Opinions, _REPEATABLE).opinions if path.exists() else []
@@ -124,7 +128,11 @@ class AttemptFolder:
         return read_record(path, Reported, _DAMAGED) if path.exists() else None
 
     def test_output(self) -> str:
-        return (self._read("test_output.txt") or b"").decode(errors="replace")
+        """Give what its tests printed when it was graded, or else under `analyze --execute`."""
+        output = self._read("test_output.txt")
+        if not output and (self.path / "proof.json").exists():
+            output = self._read("proof_output.txt")
+        return (output or b"").decode(errors="replace")
 
     def error(self) -> str | None:
         return (self._read("error.txt") or b"").decode(errors="replace") or None
@@ -161,8 +169,16 @@ class AttemptFolder:
             write_atomically(self.path / "test_output.txt", test_output.encode())
         write_record(self.path / "grade.json", grade)
 
-    def save_proof(self, proof: Proof) -> None:
+    def save_proof(self, proof: Proof, test_output: str = "") -> None:
+        """Store a proof. `test_output` is kept if the attempt was graded without any."""
+        if test_output and not self._read("test_output.txt"):
+            write_atomically(self.path / "proof_output.txt", test_output.encode(errors="replace"))
+        else:
+            (self.path / "proof_output.txt").unlink(missing_ok=True)
         write_record(self.path / "proof.json", proof)
+
+    def save_other_tests(self, other_tests: OtherTests) -> None:
+        write_record(self.path / "other_tests.json", other_tests)
 
     def save_opinions(self, opinions: list[Opinion]) -> None:
         write_record(self.path / "opinions.json", Opinions(opinions=opinions))
