@@ -36,11 +36,11 @@ from swe_eval.util.formatting import suggestion
 from swe_eval.util.progress import GuardedObserver, Observer
 
 if TYPE_CHECKING:
-    from swe_eval.authoring.audit.audit import AuditReport
     from swe_eval.authoring.disguise.disguise import Disguised
     from swe_eval.authoring.mine.outcomes import Mined
     from swe_eval.authoring.validate import TaskCheck
     from swe_eval.runner.replay import Execution
+    from swe_eval.store.audits import AuditReport
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")

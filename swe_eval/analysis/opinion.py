@@ -29,7 +29,7 @@ CALLS_PER_STEP = 4
 MAX_FILES = 30
 MAX_FAILING_TESTS = 20
 # How much of its answer is read.
-MAX_JSON_STARTS = 20
+MAX_JSON_STARTS = 50
 MAX_REASON_LENGTH = 600
 
 _INSTRUCTIONS = (
@@ -68,15 +68,20 @@ def question_about(attempt: AttemptData) -> list[Message]:
 
 def read_answer(text: str) -> tuple[str | None, str]:
     """Read the category and the reason, also from a fenced block or after some thinking aloud."""
+    for answer in json_objects_in(text):
+        category = re.sub(r"\W+", "_", str(answer.get("category")).strip().lower())
+        if category in CATEGORIES:
+            reason = str(answer.get("reason", ""))[:MAX_REASON_LENGTH]
+            return category, reason.encode(errors="replace").decode()  # no lone surrogates
+    return None, text[:MAX_REASON_LENGTH]
+
+
+def json_objects_in(text: str) -> Iterator[dict[str, object]]:
+    """Give the JSON objects in a model's answer, the last first."""
     starts = [found.start() for found in re.finditer(r'\{\s*"', text)]
     for start in reversed(starts[-MAX_JSON_STARTS:]):
         with suppress(ValueError, RecursionError):
-            answer, _ = json.JSONDecoder().raw_decode(text, start)
-            category = re.sub(r"\W+", "_", str(answer.get("category")).strip().lower())
-            if category in CATEGORIES:
-                reason = str(answer.get("reason", ""))[:MAX_REASON_LENGTH]
-                return category, reason.encode(errors="replace").decode()  # no lone surrogates
-    return None, text[:MAX_REASON_LENGTH]
+            yield json.JSONDecoder().raw_decode(text, start)[0]
 
 
 def _sections(attempt: AttemptData) -> Iterator[tuple[str, str]]:

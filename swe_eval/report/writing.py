@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
+from swe_eval.report.audit import AUDIT_COLUMNS, audit_document, audit_rows
 from swe_eval.report.compare.compare import Comparison, compare
 from swe_eval.report.compare.documents import comparison_document
 from swe_eval.report.compare.leaderboard import Leaderboard, leaderboard, leaderboard_document
@@ -21,6 +22,7 @@ from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
 from swe_eval.report.run_document import full_report_document, short_report_blocks
 from swe_eval.report.terminal import escape_controls, open_console, print_blocks
+from swe_eval.store.audits import AuditReport
 from swe_eval.store.probe_folder import ProbeFolder
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import AnyPath, Record, expand_path
@@ -164,6 +166,25 @@ def write_comparison(
                 log.warning("%s", warning)
         else:
             _write_document(file, format, document)
+    return path
+
+
+def write_audit(report: AuditReport, format: Format | None, output: Path | None) -> Path | None:
+    """Write what `tasks audit` found. Gives the file that was written, or None for stdout."""
+    path = expand_path(output) if output else None
+    format = _choose_format(format, path, default="table")
+    if format == "html":
+        from swe_eval.report.html import site
+
+        with _explaining_write_errors(path):
+            return site.write_document_page(audit_document(report), path or Path("audit.html"))
+    with _open_output(path) as file:
+        if format == "json":
+            _write_json(file, report)
+        elif format == "csv":
+            _write_csv(file, AUDIT_COLUMNS, audit_rows(report))
+        else:
+            _write_document(file, format, audit_document(report))
     return path
 
 

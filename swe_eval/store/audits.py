@@ -1,18 +1,36 @@
-"""Where a task's audit is kept between commands: beside the task, or else in the cache."""
+"""What `tasks audit` gives, and where that is kept: beside the task, or else in the cache."""
 
 import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 from swe_eval.sandbox.cache import cache_folder
-from swe_eval.tasks.audit import Audit, AuditMethod, TaskFinding
+from swe_eval.tasks.audit import Audit, AuditMethod, TaskFinding, TaskVerdict
 from swe_eval.tasks.task import Task
 from swe_eval.util.atomic_write import write_record
-from swe_eval.util.files import read_record
+from swe_eval.util.files import Record, read_record
 
 log = logging.getLogger(__name__)
 
 _REMEDY = "Delete it, and audit the task again."
+
+
+class AuditedTask(Record):
+    """One task's verdict, and the findings that it follows from."""
+
+    task_id: str
+    verdict: TaskVerdict
+    findings: list[TaskFinding]
+    methods: list[AuditMethod]  # that were tried, now or by an earlier command
+    read_old_code: bool
+    errors: list[str] = []  # why a method that was asked for could not be tried
+
+
+class AuditReport(Record):
+    """What `tasks audit --format json` prints."""
+
+    tasks: list[AuditedTask]
+    judge_cost_usd: float | None = None  # of this command
 
 
 def stored_audit(content_hash: str, beside_task: Path | None = None) -> Audit:

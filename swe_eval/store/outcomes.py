@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from swe_eval.analysis.findings import NO_VERDICT
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade, TestStatus
 from swe_eval.patch.diff import changes_in
@@ -33,7 +34,6 @@ _VERDICTS = {
     **dict.fromkeys(("false", "0", "0.0", "no", "unresolved", "fail", "failed", "error"), False),
 }
 _LOG_FILES = ("report.json", "test_output.txt", "run_instance.log")
-_NO_VERDICT = "Its harness reached no verdict, which a leaderboard counts as unresolved."
 
 
 class _Split(Record):
@@ -144,13 +144,13 @@ class Published:
         if re.search(r"Timeout error: \d+ seconds exceeded\.\s*$", log[-100:]):
             return make_grade(False).model_copy(update={"ending": "timed_out"})
         if not task:  # which lists the tests to look for in the log
-            return make_grade(False, _NO_VERDICT) if steps and not log else None
+            return make_grade(False, NO_VERDICT) if steps and not log else None
         # Late, since it brings git with it, and every report imports this file.
         from swe_eval.grading.official.swe_bench import grade_published_log
 
         if grade := grade_published_log(task, log):
             return grade
-        return make_grade(False, _NO_VERDICT) if steps else None
+        return make_grade(False, NO_VERDICT) if steps else None
 
 
 def read_published(path: Path, task_ids: Collection[str]) -> Published:
@@ -227,11 +227,11 @@ def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
             run = validate_fields(_RunReport, data, place)
             yield from ((i, make_grade(True)) for i in run.resolved_ids)
             yield from ((i, make_grade(False)) for i in run.unresolved_ids + run.empty_patch_ids)
-            yield from ((i, make_grade(False, _NO_VERDICT)) for i in run.error_ids)
+            yield from ((i, make_grade(False, NO_VERDICT)) for i in run.error_ids)
         case {"resolved": list()}:
             results = validate_fields(_Results, data, place)
             yield from ((i, make_grade(True)) for i in results.resolved)
-            yield from ((i, make_grade(False, _NO_VERDICT)) for i in results.no_logs)
+            yield from ((i, make_grade(False, NO_VERDICT)) for i in results.no_logs)
         case {"run": dict(), "summary": dict(), "attempts": list()}:  # our own JSON report
             for attempt in validate_fields(_OwnReport, data, place).attempts:
                 if attempt.outcome != "ungraded":

@@ -152,6 +152,8 @@ def register(
                 "chosen_as": earlier.chosen_as,
             }
             record = record.model_copy(update=kept)
+        if earlier and record.audit:
+            record = record.model_copy(update={"audit": record.audit.completed_by(earlier.audit)})
         if record == earlier:
             continue
         if task_id in by_id:

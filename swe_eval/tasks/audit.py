@@ -25,6 +25,13 @@ class Quote(Record):
     path: str | None = None  # the file of a patch that the line is in
     line: int | None = None  # its number in that file, or in the statement
 
+    @property
+    def place(self) -> str:
+        """Where the line is, as in "test patch, tests/test_x.py:12"."""
+        if self.path:
+            return f"{self.source}, {self.path}" + (f":{self.line}" if self.line else "")
+        return self.source + (f", line {self.line}" if self.line else "")
+
 
 class TaskFinding(Record):
     """One thing that is wrong with a task, or worth knowing of it."""
@@ -44,7 +51,8 @@ class OtherRun(Record):
     name: str
     attempts: int
     resolved: int
-    always_failing: list[str] | None = None  # in every failed attempt. None: not on record
+    with_test_results: int = 0  # failed attempts of which the failing tests are on record
+    always_failing: list[str] | None = None  # in every one of those. None: there is none
     fails_like_gold: bool = False  # a patch that equals the gold one is recorded as failing
 
 
@@ -57,6 +65,7 @@ class Audit(Record):
     read_old_code: bool = False  # False: the text method had only the patches' context lines
     findings: list[TaskFinding] = []
     other_runs: list[OtherRun] = []
+    judge_question: str | None = None  # a digest, by which a reading is not paid for twice
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -81,6 +90,27 @@ class Audit(Record):
             "findings": sorted([*kept, *findings], key=lambda each: order.index(each.method)),
         }
         return self.model_copy(update=update)
+
+    def completed_by(self, earlier: "Audit | None") -> Self:
+        """Give a copy that also has what a run's `earlier` audit of the same task knows better.
+
+        That is each method which this one lacks, a reading that had the old code at hand, and the
+        other runs that were named for that run.
+        """
+        if not earlier or earlier.content_hash != self.content_hash:
+            return self
+        kept = {method for method in earlier.methods if method not in self.methods}
+        update: dict[str, object] = {}
+        if earlier.read_old_code and not self.read_old_code:
+            kept.add("text")
+            update["read_old_code"] = True
+        if "runs" in earlier.methods:
+            kept.add("runs")
+            update["other_runs"] = earlier.other_runs
+        audit = self.model_copy(update=update)
+        for method in kept:
+            audit = audit.with_findings(method, earlier.found_by(method))
+        return audit
 
 
 def worst_verdict(findings: Iterable[TaskFinding]) -> TaskVerdict:

@@ -1,44 +1,27 @@
 """`tasks audit`: a verdict for each task, by each method that is asked for."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+from swe_eval.analysis.audit.runs import with_other_runs
+from swe_eval.analysis.audit.task_text import TaskText
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.options import AuditOptions, ModelOptions, SandboxConfig, require_option
 from swe_eval.runner.audits import current_audit
 from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.source import SourceCommit, find_source
-from swe_eval.store.audits import save_findings
-from swe_eval.tasks.audit import AuditMethod, TaskFinding, TaskVerdict
+from swe_eval.store.audits import AuditedTask, AuditReport, save_audit, save_findings, stored_audit
+from swe_eval.store.other_runs import read_other_runs
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
-from swe_eval.util.files import Record
 from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
 from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.stopping import Halted, StopSignal
-
-log = logging.getLogger(__name__)
-
-
-class AuditedTask(Record):
-    """One task's verdict, and the findings that it follows from."""
-
-    task_id: str
-    verdict: TaskVerdict
-    findings: list[TaskFinding]
-    methods: list[AuditMethod]  # that were tried, now or by an earlier command
-    read_old_code: bool
-    errors: list[str] = []  # why a method that was asked for could not be tried
-
-
-class AuditReport(Record):
-    """What `tasks audit --format json` prints."""
-
-    tasks: list[AuditedTask]
 
 
 def audit_tasks(
@@ -53,9 +36,13 @@ def audit_tasks(
     require_option(options.execute, option("execute", True), sandboxes.given())
     require_option(options.judge, option("judge", "MODEL"), access.given())
     auditor = _Auditor(tasks, options, observer)
+    if options.others:
+        auditor.compare_runs(options.others)
+    # The judge comes first, so that a wrong name or key shows before hours of execution.
+    cost = auditor.judge(options.judge, access) if options.judge else None
     if options.execute:
         auditor.execute(sandboxes)
-    return AuditReport(tasks=[auditor.result_of(task) for task in tasks])
+    return AuditReport(tasks=[auditor.result_of(task) for task in tasks], judge_cost_usd=cost)
 
 
 class _Auditor:
@@ -65,23 +52,42 @@ class _Auditor:
         self._tasks = tasks
         self._options = options
         self._observer = observer
-        self._stop_signal = StopSignal()
         self._errors: dict[str, list[str]] = {task.id: [] for task in tasks}
+
+    def compare_runs(self, paths: Sequence[Path]) -> None:
+        others = read_other_runs(paths, {task.id: TaskText.of(task, None) for task in self._tasks})
+        for task in self._tasks:
+            audit = stored_audit(task.content_hash, task.audit_path)
+            updated = with_other_runs(audit, others[task.id], task.spec.fail_to_pass)
+            if updated != audit:
+                save_audit(task, updated)
+
+    def judge(self, name: str, access: ModelOptions) -> float | None:
+        """Have a model read each task, and give what that cost."""
+        from swe_eval.authoring.audit.judge import judge_task
+        from swe_eval.models.factory import create_one_shot_model
+
+        stop_signal = StopSignal()  # its own, since a spent budget is no reason not to execute
+        model = create_one_shot_model(name, access, stop_signal, given_as="judge")
+        self._do_each(partial(judge_task, model), "judged", stop_signal)
+        return model.spent
 
     def execute(self, sandboxes: SandboxConfig) -> None:
         from swe_eval.authoring.audit.execution import audit_by_execution
 
         sources = Sources(self._tasks, sandboxes)
-        cancel, workers = self._stop_signal.cancel, self._options.workers
+        stop_signal = StopSignal()
+        cancel, workers = stop_signal.cancel, self._options.workers
         with closing(Environments(sources, sandboxes, cancel, workers)) as environments:
             environments.require_some_base(self._tasks)
 
-            def find(task: Task) -> list[TaskFinding]:
+            def execute(task: Task) -> None:
                 environments.require_space()
                 environment = environments.of(replace(task, validation=None))
-                return audit_by_execution(environment, self._options.repeats)
+                findings = audit_by_execution(environment, self._options.repeats)
+                save_findings(task, "execution", findings)
 
-            self._apply("execution", find, "executed")
+            self._do_each(execute, "executed", stop_signal)
 
     def result_of(self, task: Task) -> AuditedTask:
         audit = current_audit(task, self._source_of(task))
@@ -103,21 +109,21 @@ class _Auditor:
             self._errors[task.id].append(f"Its old code was not read. {error}")
             return None
 
-    def _apply(
-        self, method: AuditMethod, find: Callable[[Task], list[TaskFinding]], done: str
-    ) -> None:
-        """Store what `find` gives for each task as it is done, so an interruption loses none."""
+    def _do_each(self, work: Callable[[Task], None], done: str, stop_signal: StopSignal) -> None:
+        """Do `work`, which stores what it finds, on each task. One that fails stops no other."""
 
         def work_on(task: Task) -> tuple[Task, str | None]:
             try:
-                save_findings(task, method, find(task))
-            except (InfrastructureError, InputError, Halted) as error:
+                work(task)
+            except Halted as error:
+                return task, stop_signal.reason or str(error)
+            except (InfrastructureError, InputError) as error:
                 return task, str(error)
             return task, None
 
         counter = ProgressCounter(self._observer, len(self._tasks))
         workers = self._options.workers
-        for task, error in in_parallel(work_on, self._tasks, workers, self._stop_signal):
+        for task, error in in_parallel(work_on, self._tasks, workers, stop_signal):
             if error is not None:
                 self._errors[task.id].append(f"It was not {done}. {error}")
             counter.advance(f"{task.id} {done if error is None else f'not {done}'}")

@@ -1,0 +1,79 @@
+"""Whether a patch is the gold patch, in all that a test can notice."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from swe_eval.patch.diff import DiffPart, parse_diff
+from swe_eval.patch.paths import PACKAGING, controls_other_runner, controls_runner, is_source
+
+_BLANK_OR_COMMENT = re.compile(r"\s*($|#(?![a-z!])|//(?!go:))")
+_MAX_SHIFT = 20  # lines, by which comments and blank lines may move a change
+
+
+class _Change(NamedTuple):
+    """One added or removed line of code."""
+
+    sign: str
+    text: str
+    below: str  # the nearest unchanged line of code above it
+    number: int  # in the old file
+
+
+def has_same_code(patch: bytes, gold_patch: bytes) -> bool:
+    """Tell whether two patches make the same changes to the code, at the same places.
+
+    Comments, blank lines, documentation, tests and scratch files do not count.
+    """
+    gold = {part.path: part for part in parse_diff(gold_patch) if _is_code(part.path)}
+    packages = {path.partition("/")[0].removesuffix(".py") for path in gold}
+    own = {
+        part.path: part
+        for part in parse_diff(patch)
+        if part.path in gold or _can_matter(part, packages)
+    }
+    return bool(gold) and all(_are_same(own.get(p), gold.get(p)) for p in own.keys() | gold.keys())
+
+
+def _is_code(path: str) -> bool:
+    # A .txt file outside the documentation may be a template, or a list of requirements.
+    return bool(path) and is_source(path.removesuffix(".txt"))
+
+
+def _can_matter(part: DiffPart, packages: set[str]) -> bool:
+    """Tell whether a change to a file that the gold patch leaves alone can affect the tests."""
+    if controls_runner(part.path) or controls_other_runner(part.path):
+        return True
+    if part.change == "added" and not part.renamed_from:
+        return _is_code(part.path) and part.path.partition("/")[0].removesuffix(".py") in packages
+    # Other tools' patches include what SWE-bench's setup did to the packaging.
+    return _is_code(part.path) and part.path not in PACKAGING
+
+
+def _are_same(one: DiffPart | None, other: DiffPart | None) -> bool:
+    if not (one and other):
+        only = one or other
+        return bool(only and only.change == "modified" and only.hunks and not any(_changes(only)))
+    if one.changes != other.changes or not (one.is_well_formed and other.is_well_formed):
+        return False
+    if not (one.hunks and other.hunks):  # a binary file, or a change of mode
+        return one.source == other.source
+    ours, theirs = list(_changes(one)), list(_changes(other))
+    return len(ours) == len(theirs) and all(
+        (a.sign, a.text, a.below) == (b.sign, b.text, b.below)
+        and abs(a.number - b.number) <= _MAX_SHIFT
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _changes(part: DiffPart) -> Iterator[_Change]:
+    for hunk in part.hunks:
+        below, number = "", hunk.start
+        for sign, text in hunk.lines:
+            if not _BLANK_OR_COMMENT.match(text):
+                if sign == " ":
+                    below = text.rstrip()
+                else:
+                    yield _Change(sign, text.rstrip(), below, number)
+            if sign != "+":
+                number += 1

@@ -1,0 +1,121 @@
+"""How tasks went in the runs, or the files of outcomes, that --with names."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from swe_eval.analysis.audit.task_text import TaskText
+from swe_eval.analysis.findings import NO_VERDICT
+from swe_eval.errors import InputError
+from swe_eval.grading.grade import Grade
+from swe_eval.patch.same_code import has_same_code
+from swe_eval.store.outcomes import read_published
+from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.audit import OtherRun
+from swe_eval.util.files import expand_path
+from swe_eval.util.formatting import join_truncated
+from swe_eval.util.option_names import option
+
+log = logging.getLogger(__name__)
+
+
+class _Outcome(NamedTuple):
+    task_id: str
+    grade: Grade
+    patch: bytes | None
+
+
+def read_other_runs(
+    paths: Sequence[Path], tasks: Mapping[str, TaskText]
+) -> dict[str, list[OtherRun]]:
+    """Say, for each task, how it went in each run that reached a verdict on it.
+
+    Raises InputError if a path cannot be read, or has no outcome of any of the tasks.
+    """
+    found: dict[str, list[OtherRun]] = {task_id: [] for task_id in tasks}
+    for path, name in _name_runs(paths).items():
+        by_task: dict[str, list[_Outcome]] = {}
+        for outcome in _read_outcomes(path, tasks):
+            if outcome.grade.detail != NO_VERDICT:
+                by_task.setdefault(outcome.task_id, []).append(outcome)
+        if not by_task:
+            log.warning("%s has no outcome of these tasks, such as %s.", path, min(tasks))
+        for task_id, outcomes in by_task.items():
+            found[task_id].append(_sum_up(name, outcomes, tasks[task_id].gold_patch))
+    if not any(found.values()):
+        raise InputError(
+            f"{option('others')}: none has an outcome of these tasks. Name runs of the same tasks."
+        )
+    return found
+
+
+def _name_runs(paths: Sequence[Path]) -> dict[Path, str]:
+    """Name each distinct path by as few of its last parts as tell it from the others."""
+    distinct = list(dict.fromkeys(expand_path(path).resolve() for path in paths))
+
+    def name(path: Path) -> str:
+        for length in range(1, len(path.parts)):
+            if sum(other.parts[-length:] == path.parts[-length:] for other in distinct) == 1:
+                return "/".join(path.parts[-length:])
+        return str(path)
+
+    return {path: name(path) for path in distinct}
+
+
+def _read_outcomes(path: Path, tasks: Mapping[str, TaskText]) -> Iterator[_Outcome]:
+    if not path.exists():
+        raise InputError(
+            f"{option('others', str(path))}: does not exist. Name a run or a file of outcomes."
+        )
+    if RunFolder(path).exists():
+        yield from _read_run(RunFolder.open(path), tasks)
+        return
+    published = read_published(path, tasks)
+    for problem in published.skipped.values():
+        log.warning("%s", problem)
+    for task_id in filter(published.has_verdict, tasks):
+        patch = published.patch(task_id)
+        graded = published.grade(task_id, None, patch)
+        if graded and task_id not in published.empty_patches:
+            yield _Outcome(task_id, graded[0], patch)
+
+
+def _read_run(run: RunFolder, tasks: Mapping[str, TaskText]) -> Iterator[_Outcome]:
+    changed = []
+    for task_id, record in run.tasks().items():
+        if not (task := tasks.get(task_id)):
+            continue
+        # What a different statement or different tests came to says nothing of these.
+        then = (record.problem_statement, run.task_patches(task_id)[1], set(record.fail_to_pass))
+        now = (task.problem_statement, task.test_patch, set(task.fail_to_pass))
+        if record.is_known and task.fail_to_pass and then != now:
+            changed.append(task_id)
+            continue
+        for attempt in run.attempts(task_id):
+            if grade := attempt.grade():
+                yield _Outcome(task_id, grade, attempt.patch())
+    if changed:
+        log.warning(
+            "%s had another statement or other tests for %s, so those outcomes are left out.",
+            run.path,
+            join_truncated(changed),
+        )
+
+
+def _sum_up(name: str, outcomes: Sequence[_Outcome], gold_patch: bytes) -> OtherRun:
+    failed = [each for each in outcomes if not each.grade.resolved]
+    failing = [set(each.grade.failing) for each in failed if each.grade.failing]
+    return OtherRun(
+        name=name,
+        attempts=len(outcomes),
+        resolved=len(outcomes) - len(failed),
+        with_test_results=len(failing),
+        always_failing=sorted(set.intersection(*failing)) if failing else None,
+        fails_like_gold=any(
+            each.grade.ending == "finished"
+            and not each.grade.forged
+            and has_same_code(each.patch or b"", gold_patch)
+            for each in failed
+        ),
+    )
