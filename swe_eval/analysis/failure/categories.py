@@ -7,13 +7,14 @@ from swe_eval.analysis.actions import READERS, Action, activity_of, edits_in_pla
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.evidence import describe_tests
 from swe_eval.analysis.failure.experiments import describe_proof
-from swe_eval.analysis.failure.syntax import exceptions_in, syntax_failure
+from swe_eval.analysis.failure.logs import read_failures
+from swe_eval.analysis.failure.syntax import syntax_failure
 from swe_eval.analysis.failure.tags import tags_of
 from swe_eval.analysis.failure.wrong_code import wrong_code_failure
 from swe_eval.analysis.findings import Category, Evidence, Failure
 from swe_eval.analysis.mentions import strip_markup
 from swe_eval.analysis.shell import SHELLS, Command
-from swe_eval.grading.grade import Grade
+from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, Grade, TestException
 from swe_eval.patch.diff import Change
 from swe_eval.patch.paths import PACKAGING, is_source
 from swe_eval.trajectory.events import MAIN, StopReason
@@ -118,7 +119,15 @@ def _with_exceptions(attempt: AttemptData, grade: Grade) -> Grade:
             "syntax_errors": [error for error in ours.syntax_errors if error.path in grade.changes],
         }
         grade = grade.model_copy(update=update)
-    exceptions = grade.exceptions or exceptions_in(attempt.test_output, grade.failing)
+    exceptions = grade.exceptions or [
+        TestException(
+            test=failure.test,
+            exception=failure.exception,
+            message=failure.message.partition("\n")[0][:MAX_MESSAGE_LENGTH],
+            path=failure.origin.path if failure.origin else None,
+        )
+        for failure in read_failures(attempt.test_output, grade.failing)
+    ]
     return grade.model_copy(update={"exceptions": exceptions})
 
 

@@ -1,18 +1,19 @@
-"""Finding a changed file that no longer compiles, and reading errors from test logs."""
+"""Finding a changed file that no longer compiles, and reading compilers' errors from test logs."""
 
 import ast
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 
 from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.failure.logs import part_with_tests
+from swe_eval.analysis.failure.tracebacks import relative_path
 from swe_eval.analysis.findings import Evidence, Failure
-from swe_eval.analysis.mentions import COLOUR, same_file
-from swe_eval.grading.grade import Grade, SyntaxProblem, TestException
+from swe_eval.analysis.mentions import same_file
+from swe_eval.grading.grade import Grade, SyntaxProblem
 from swe_eval.patch.diff import Hunk, read_diff
-from swe_eval.patch.paths import ROOT, is_source
-from swe_eval.tasks.formats.swe_bench import START_MARKER
+from swe_eval.patch.paths import is_source
 from swe_eval.util.grammars import first_error
 
 MAX_HUNK_LINES = 2000
@@ -45,11 +46,6 @@ _COMPILERS = {  # by a word that its output cannot lack
 }
 # go test also runs some of vet's checks, on code that does compile.
 _VET = re.compile(r"\bformat (%|string)| call (has|needs)|^(redundant|suspect) |string of one rune")
-_HEADING = re.compile(r"^(?:_+ (\S.*?\S) _+|(?:ERROR|FAIL): (\w+ \([\w.]+\)).*|={4,} .*)$", re.M)
-_FRAME = re.compile(r'^(?: *File "([^"\n]+)", line \d+|([\w./-]+\.py):\d+:(?: in | \w+$| $))', re.M)
-_RAISED = re.compile(
-    r"^(?:E +)?(?:\w+\.)*(\w*(?:Error|Exception))(?:: (.*))?$|^E +(assert .*)", re.MULTILINE
-)
 
 
 def syntax_failure(attempt: AttemptData, grade: Grade) -> Failure | None:
@@ -184,13 +180,13 @@ def _python_error(source: str) -> str | None:
 
 def compile_errors(log: str) -> list[SyntaxProblem]:
     """Read the compilers' errors in a log, with paths as printed, less the repository's root."""
-    text = _test_part_of(log)
+    text = part_with_tests(log)
     found = []
     for word, pattern in _COMPILERS.items():
         if word not in text:
             continue
         for error in re.finditer(pattern, text, re.MULTILINE):
-            path = _relative_path(error["file"])
+            path = relative_path(error["file"])
             if error["file"].startswith("./") and path.endswith(".go"):  # within the package
                 above = text[max(error.start() - _MAX_DISTANCE_TO_HEADING, 0) : error.start()]
                 if packages := _GO_PACKAGE_HEADING.findall(above):
@@ -199,50 +195,3 @@ def compile_errors(log: str) -> list[SyntaxProblem]:
             if not _VET.search(message):
                 found.append(SyntaxProblem(path=path, line=int(error["line"][:9]), message=message))
     return list(dict.fromkeys(found))[:MAX_ERRORS]
-
-
-def exceptions_in(log: str, failing: Sequence[str]) -> list[TestException]:
-    """Read what each failing test raised, from the log of pytest, unittest, Django or SymPy."""
-    ids = {_name_in_file(test): test for test in failing}
-    text = _test_part_of(log)
-    blocks = [(ids.get(_name_in_file(title), title), body) for title, body in _tracebacks(text)]
-    found = list(filter(None, (_last_exception(test, body) for test, body in blocks)))
-    crash = None if blocks else _last_exception("", text)  # before any test, as in an import
-    if crash:
-        found = [crash.model_copy(update={"test": test}) for test in failing[:MAX_ERRORS]]
-    return found[:MAX_ERRORS]
-
-
-def _last_exception(test: str, text: str) -> TestException | None:
-    raised = _RAISED.findall(text)
-    if not raised:
-        return None
-    exception, message, assertion = raised[-1]
-    paths = [_relative_path(whole or short) for whole, short in _FRAME.findall(text)]
-    inside = [path for path in paths if path[0] not in "/<." and "-packages/" not in path]
-    return TestException(
-        test=test.removeprefix("ERROR collecting "),
-        exception=exception or "AssertionError",
-        message=(message or assertion)[:MAX_MESSAGE_LENGTH],
-        path=inside[-1] if inside else None,
-    )
-
-
-def _tracebacks(text: str) -> Iterator[tuple[str, str]]:
-    parts = _HEADING.split(text.replace("\n_ _ _", "\n"))  # pytest's rule between two frames
-    for ruled, labelled, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-        if title := ruled or labelled:
-            yield title, body.partition("\n---------- Captured")[0]
-
-
-def _name_in_file(test: str) -> str:
-    """Give a test's name within its file, which is all that a heading has."""
-    return re.sub(r"^\S+\.py::?", "", test).replace("::", ".")
-
-
-def _test_part_of(log: str) -> str:
-    return COLOUR.sub("", log.partition(START_MARKER)[2] or log).replace("\r\n", "\n")
-
-
-def _relative_path(path: str) -> str:
-    return path.removeprefix(f"{ROOT}/").removeprefix("/app/").removeprefix("./") or "/"

@@ -2,7 +2,6 @@
 
 import ast
 import shutil
-import subprocess
 import sys
 
 import pytest
@@ -11,9 +10,10 @@ from hypothesis import strategies as st
 
 from support import shop
 from support.cases import Says, case
-from support.files import diff, write_tree
+from support.files import diff
+from support.logs import log_of
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.analysis.failure.syntax import compile_errors, exceptions_in, hunk_error
+from swe_eval.analysis.failure.syntax import compile_errors, hunk_error
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import Hunk, changes_in
 
@@ -32,11 +32,6 @@ def failure(*steps, changes=WRONG, failing=None, log="", files=shop.FILES, gold=
     grade = Grade(ending="finished", benchmark_resolved=False, **known)
     more |= {"patch": patch, "gold_patch": gold, "grade": grade, "fix": changes_in(gold)}
     return diagnose(case(*steps, is_imported=True, read_test_output=lambda: log, **more)).failure
-
-
-def log_of(command, files, folder):
-    done = subprocess.run(command, cwd=write_tree(folder, files), capture_output=True, text=True)
-    return (done.stdout + done.stderr).replace(str(folder.resolve()), "/testbed")
 
 
 @pytest.mark.parametrize(
@@ -96,17 +91,6 @@ def test_a_caller_that_fails_at_import_takes_every_test_with_it(tmp_path):
     log = log_of([sys.executable, "-c", "import shop.cart"], files | changes, tmp_path)
     found = failure(files=files, changes=changes, failing=shop.TARGETS + shop.OTHERS, log=log)
     assert "Removed or renamed with_tax in shop/prices.py" in found.evidence[0].detail
-
-
-def test_unittests_log_gives_the_test_and_the_innermost_file(tmp_path):
-    test = "import unittest, a\nclass T(unittest.TestCase):\n  def test_x(self): a.f()\n"
-    files = {"a.py": "def f(): len()\n", "test_a.py": test}
-    [raised] = exceptions_in(log_of([sys.executable, "-m", "unittest"], files, tmp_path), [])
-    assert (raised.test[:16], raised.exception, raised.path) == (
-        "test_x (test_a.T",
-        "TypeError",
-        "a.py",
-    )
 
 
 @pytest.mark.parametrize(
