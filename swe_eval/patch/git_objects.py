@@ -271,6 +271,27 @@ class GitObjectStore:
             return False
         return True
 
+    def find_words(self, tree: str, words: Iterable[str]) -> dict[str, set[str]]:
+        """Give the text files of `tree` that have each word or phrase, in one call of git."""
+        found: dict[str, set[str]] = {word: set() for word in words}
+        searched = [word for word in found if word.strip() and word.isprintable()]
+        if not searched:
+            return found
+        try:
+            patterns = "\n".join(searched).encode()
+            output = self._git("grep", "-zIwF", "-f", "-", tree, stdin=patterns)
+        except GitCommandError as error:
+            if error.status != 1:  # 1 says that none is there
+                raise
+            return found
+        alone = {word: re.compile(rf"(?<!\w){re.escape(word)}(?!\w)") for word in searched}
+        for record in os.fsdecode(output).split("\n"):
+            path, _, line = record.removeprefix(f"{tree}:").partition("\0")
+            for word in searched:
+                if word in line and alone[word].search(line):
+                    found[word].add(path)
+        return found
+
     def contents(self, entries: Sequence[Entry]) -> list[bytes]:
         """Read the content of each entry, in one call of git."""
         if not entries:

@@ -1,5 +1,6 @@
 """What an audit of the text reads: a task's own parts, and the code at its bug commit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -15,6 +16,17 @@ class OldCode:
 
     trees: "GitObjectStore"
     tree: str
+
+    def read(self, paths: Iterable[str]) -> dict[str, str]:
+        """Give the text of those of `paths` that exist."""
+        known = self.trees.entries(self.tree)
+        entries = [known[path] for path in dict.fromkeys(paths) if path in known]
+        contents = zip(entries, self.trees.contents(entries), strict=True)
+        return {entry.path: content.decode(errors="replace") for entry, content in contents}
+
+    def files_with(self, texts: Iterable[str]) -> dict[str, set[str]]:
+        """Give the paths of the files that have each text, other than inside a longer word."""
+        return self.trees.find_words(self.tree, texts)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,94 @@
+"""A task's text, read once for all the rules that look at it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from swe_eval.analysis.audit.hidden_tests import HiddenTests
+from swe_eval.analysis.audit.patched_code import (
+    MAX_LINE_LENGTH,
+    CodeLine,
+    PatchedFile,
+    read_patched_files,
+)
+from swe_eval.analysis.audit.task_text import TaskText
+from swe_eval.patch.diff import parse_diff
+from swe_eval.patch.paths import is_source
+from swe_eval.tasks.audit import Quote
+
+_NAME = re.compile(r"\w+")
+_DASHED_NAME = re.compile(r"\w++(?:-\w++)*+")
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something that the tests ask for, and that the statement does not give."""
+
+    kind: str
+    needs: str
+    what: str  # the words for it in a sentence, such as "the name `total`"
+    line: CodeLine  # of the test patch
+    tests: list[str]
+    is_sure: bool  # by itself it makes the task unfair
+    # If the old code has this text anywhere, it gives what is needed. If it does not, the need
+    # is sure. None: a search would settle nothing.
+    search: str | None = None
+
+
+class ParsedTask:
+    """A task's statement, and the code of its two patches."""
+
+    def __init__(self, task: TaskText) -> None:
+        self.statement = task.problem_statement
+        self.gold_parts = parse_diff(task.gold_patch)
+        self.test_parts = parse_diff(task.test_patch)
+        changed = [part.renamed_from or part.path for part in self.gold_parts + self.test_parts]
+        old_files = task.old_code.read(changed) if task.old_code else {}
+        self.gold_files = read_patched_files(self.gold_parts, old_files)
+        self.sources = [file for file in self.gold_files if is_source(file.path)]
+        self.test_files = read_patched_files(self.test_parts, old_files)
+        self.tests = HiddenTests(self.test_files, task.fail_to_pass, task.pass_to_pass)
+
+    @cached_property
+    def old_text(self) -> str:
+        """All that is at hand of the changed files, as they were before the patches."""
+        return "\n".join(file.old_text for file in self.gold_files + self.test_files)
+
+    @cached_property
+    def old_words(self) -> set[str]:
+        return {word for file in self.gold_files + self.test_files for word in file.old_words}
+
+    @cached_property
+    def test_code(self) -> list[PatchedFile]:
+        return [file for file in self.test_files if file.language != "data"]
+
+    @cached_property
+    def source_code(self) -> list[PatchedFile]:
+        return [file for file in self.sources if file.language != "data"]
+
+    @cached_property
+    def _statement_names(self) -> set[str]:
+        names = _NAME.findall(self.statement) + _DASHED_NAME.findall(self.statement)
+        return set(map(_spelling, names))
+
+    def mentions(self, name: str) -> bool:
+        """Tell whether the statement has a name, in any case and with any dashes or underscores."""
+        return _spelling(name) in self._statement_names
+
+    def quote_statement(self, text: str) -> Quote | None:
+        """Quote the first line of the statement that has `text`."""
+        for number, line in enumerate(self.statement.split("\n"), 1):
+            if text in line and line.strip():
+                start = max(line.index(text) - MAX_LINE_LENGTH // 2, 0)
+                shown = line[start : start + MAX_LINE_LENGTH].strip()
+                return Quote(source="problem statement", text=shown, line=number)
+        return None
+
+
+def quote_test(line: CodeLine) -> Quote:
+    text = line.text[:MAX_LINE_LENGTH].strip()
+    return Quote(source="test patch", text=text, path=line.path, line=line.number)
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("_", "").replace("-", "")
