@@ -263,14 +263,6 @@ class GitObjectStore:
         """Write the patch from `old` to `new`, with its binary files."""
         return self._git("diff-tree", "-r", "--patch", "--binary", old, new)
 
-    def has_word(self, tree: str, word: str, *globs: str) -> bool:
-        """Tell whether any file of `tree`, or any that matches one of `globs`, has `word`."""
-        try:
-            self._git("grep", "--quiet", "-wF", "-e", word, tree, "--", *globs)
-        except GitCommandError:
-            return False
-        return True
-
     def find_words(self, tree: str, words: Iterable[str]) -> dict[str, set[str]]:
         """Give the text files of `tree` that have each word or phrase, in one call of git."""
         found: dict[str, set[str]] = {word: set() for word in words}

@@ -158,7 +158,9 @@ def _is_of(test_id: str, path: str) -> bool | None:
 
 def _may_hold_tests(path: str) -> bool:
     name = posixpath.basename(path)
-    return "test" in name and name.endswith((".py", ".go")) or bool(re.search(r"\.[cm]?[jt]sx?$", name))
+    return ("test" in name and name.endswith((".py", ".go"))) or bool(
+        re.search(r"\.[cm]?[jt]sx?$", name)
+    )
 
 
 def _find_scopes(

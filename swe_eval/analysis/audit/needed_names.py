@@ -70,7 +70,9 @@ def defined_name(line: CodeLine, language: Language) -> str | None:
     return None if name in _KEYWORDS else name
 
 
-def _name_need(name: str, line: CodeLine, tests: list[str], is_sure: bool, search: str | None) -> Need:
+def _name_need(
+    name: str, line: CodeLine, tests: list[str], is_sure: bool, search: str | None
+) -> Need:
     if name.startswith("_"):
         what = f"the private name `{name}`"
         return Need("needs_private_hook", name, what, line, tests, is_sure, search)
@@ -122,7 +124,8 @@ def _is_module(file: PatchedFile, module: str) -> bool:
     # A name of one word is more often the standard library's than that of a nested file.
     roots = ("", "src/", "lib/")
     return any(
-        name.endswith(f"/{module}") if "/" in module and name != module
+        name.endswith(f"/{module}")
+        if "/" in module and name != module
         else any(name == root + module for root in roots)
         for name in names
     )
@@ -209,7 +212,7 @@ def _find_mocked(task: ParsedTask) -> Iterator[Need]:
             if (tests := task.tests.depending_on(line)) is None:
                 continue
             is_sure = any(
-                name in _top_level_names(source) or source.is_whole and len(parts) > 1
+                name in _top_level_names(source) or (source.is_whole and len(parts) > 1)
                 for source in task.source_code
                 if name in new_words[source.path]
             )

@@ -62,7 +62,7 @@ def _find_messages(task: ParsedTask) -> Iterator[Need]:
                 if " " in part.strip():
                     written.update(dict.fromkeys(_phrases(_words(part)), literal.value))
     shared = [
-        (file, literal)
+        literal
         for file in task.test_files
         for literal in file.added_literals
         if written and not written.keys().isdisjoint(_phrases(_words(literal.value)))
@@ -71,7 +71,7 @@ def _find_messages(task: ParsedTask) -> Iterator[Need]:
         return
     known = {*_phrases(_words(task.statement)), *_phrases(_words(_SEAM.sub("", task.old_text)))}
     reported: set[str] = set()
-    for file, literal in shared:
+    for literal in shared:
         words = list(_WORD.finditer(_ESCAPE.sub("  ", literal.value)))
         phrases = _phrases([word[0] for word in words])
         is_new = [phrase in written and phrase not in known for phrase in phrases]
@@ -87,14 +87,18 @@ def _find_messages(task: ParsedTask) -> Iterator[Need]:
         matched = [index for index, phrase in enumerate(phrases) if written.get(phrase) == message]
         start, end = words[matched[0]].start(), words[matched[-1] + PHRASE_WORDS - 1].end()
         needs = literal.value[start:end]
-        search = literal.value[words[longest[0]].start() : words[longest[-1] + PHRASE_WORDS - 1].end()]
+        search = literal.value[
+            words[longest[0]].start() : words[longest[-1] + PHRASE_WORDS - 1].end()
+        ]
         what = f'the exact wording "{_shorten(needs)}"'
         yield Need("needs_message", needs, what, line, tests, True, search)
 
 
 def _is_title(literal: StringLiteral) -> bool:
     """Tell whether a string only names a test."""
-    return bool(re.search(r"\b(?:it|test|describe|It|Describe|Context|Run)\($|^name:$", literal.before))
+    return bool(
+        re.search(r"\b(?:it|test|describe|It|Describe|Context|Run)\($|^name:$", literal.before)
+    )
 
 
 def _shorten(text: str) -> str:
@@ -125,9 +129,19 @@ def _find_constants(task: ParsedTask, messages: str) -> Iterator[Need]:
             is_read = bool(_READS.search(source.before) or _IS_READ.match(source.after))
             is_checked = _is_checked(file, literal)
             if re.fullmatch(r"--\w[\w-]*", value):
-                yield Need("needs_argument", value, f"the option `{value}`", line, tests, not is_read, value)
+                yield Need(
+                    "needs_argument",
+                    value,
+                    f"the option `{value}`",
+                    line,
+                    tests,
+                    not is_read,
+                    value,
+                )
             elif _DECLARES_SETTING.search(source.before) and is_whole:
-                yield Need("needs_name", value, f"a setting named `{value}`", line, tests, True, value)
+                yield Need(
+                    "needs_name", value, f"a setting named `{value}`", line, tests, True, value
+                )
             else:
                 is_sure = is_checked and not is_read and not (is_whole and value.isidentifier())
                 what = f'the exact text "{_shorten(value)}"'
@@ -141,7 +155,9 @@ def _new_constants(task: ParsedTask) -> dict[str, StringLiteral]:
     for file in task.source_code:
         for literal in file.added_literals:
             is_import = file.language != "python" and _IMPORTS.search(literal.before)
-            if is_import and not literal.after.startswith((",", ":", ")")) or literal.before.endswith("require("):
+            if (
+                is_import and not literal.after.startswith((",", ":", ")"))
+            ) or literal.before.endswith("require("):
                 continue
             for part in map(str.strip, _fixed_parts(literal)):
                 is_short = " " not in part or len(_words(part)) < PHRASE_WORDS
@@ -166,7 +182,9 @@ def _is_given(task: ParsedTask, value: str) -> bool:
 
 def _is_checked(file: PatchedFile, literal: StringLiteral) -> bool:
     """Tell whether a string is in an assertion, and so is no mere input of its test."""
-    passage = next(each for each in file.passages if each.lines[-1].number >= literal.lines[0].number)
+    passage = next(
+        each for each in file.passages if each.lines[-1].number >= literal.lines[0].number
+    )
     index = literal.lines[0].number - passage.lines[0].number
     indent = literal.lines[0].indent + 1
     for line in reversed(passage.lines[max(index - 30, 0) : index + 1]):

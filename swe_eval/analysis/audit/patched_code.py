@@ -20,7 +20,9 @@ MAX_LINE_LENGTH = 1000  # the rest of a longer line is not read
 
 # A string that is never closed ends with its line or its hunk, so that no text is read twice.
 _QUOTED = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
-_TRIPLE_QUOTED = r'''"""(?:[^"\\]|\\.|"(?!""))*+(?:""")?''' + r"""|'''(?:[^'\\]|\\.|'(?!''))*+(?:''')?"""
+_TRIPLE_QUOTED = (
+    r'''"""(?:[^"\\]|\\.|"(?!""))*+(?:""")?''' + r"""|'''(?:[^'\\]|\\.|'(?!''))*+(?:''')?"""
+)
 _PYTHON_TOKEN = re.compile(rf"#[^\n]*|{_TRIPLE_QUOTED}|{_QUOTED}", re.DOTALL)
 _OTHER_TOKEN = re.compile(rf"//[^\n]*|/\*(?:[^*]|\*(?!/))*+(?:\*/)?|`[^`]*+`?|{_QUOTED}", re.DOTALL)
 _TRIPLE_QUOTE = re.compile("\"\"\"|'''")

@@ -50,7 +50,9 @@ def find_fix_in_statement(task: ParsedTask) -> Iterator[TaskFinding]:
         )
         longest = max(quoted, key=len)
         shown = next((x for x in task.statement.split("\n") if longest in _squeeze(x)), None)
-        yield _finding("gives_fix_away", "weak", detail, task.quote_statement(shown) if shown else None)
+        yield _finding(
+            "gives_fix_away", "weak", detail, task.quote_statement(shown) if shown else None
+        )
     elif fragment := _find_fragment(task):
         detail = f"The problem statement quotes `{fragment}`, which is code that the fix adds."
         yield _finding("quotes_fix", "ok", detail, task.quote_statement(f"`{fragment}"))
@@ -116,7 +118,11 @@ def names_near_fix(task: ParsedTask) -> list[str]:
 
 
 def _code_names(text: str) -> set[str]:
-    return {word for word in set(re.findall(r"\w+", text)) if len(word) < 100 and _CODE_NAME.fullmatch(word)}
+    return {
+        word
+        for word in set(re.findall(r"\w+", text))
+        if len(word) < 100 and _CODE_NAME.fullmatch(word)
+    }
 
 
 def find_internal_name(task: ParsedTask, files: Mapping[str, set[str]]) -> Iterator[TaskFinding]:
