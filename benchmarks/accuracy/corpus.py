@@ -1,6 +1,7 @@
 """The real runs that are measured, and their split by task."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,16 @@ RUNS = {
         "predictions/openhands-human-labelled-verified/preds.jsonl",
     ),
 }
+VERIFIED, LITE = "rows/swe-bench-verified.jsonl", "rows/swe-bench-lite.jsonl"
+# Runs of other agents and models: a pattern for the trajectories of each, and its tasks.
+FURTHER_RUNS = {
+    "claude-code": ("claude-code/verified/*", VERIFIED),
+    "codex": ("codex/verified/*", VERIFIED),
+    "opencode": ("opencode/verified/*", VERIFIED),
+    "gpt-5-nano": ("mini-swe-agent/gpt-5-nano-verified/*.traj.json", VERIFIED),
+    "deepseek": ("swe-agent/deepseek-v3.2-verified/*.traj", VERIFIED),
+    "glm": ("openhands/glm-4.6-lite-*/output.jsonl", LITE),
+}
 PARTS = ("tuning", "held-out")
 
 
@@ -49,7 +60,7 @@ class Attempt:
 
 
 def import_part(corpus: Path, part: str, scratch: Path) -> list[Attempt]:
-    rows = swe_eval.load_tasks(corpus / "rows/swe-bench-verified.jsonl")
+    rows = swe_eval.load_tasks(corpus / VERIFIED)
     tasks, attempts = {task.id: task for task in rows if part_of(task.id) == part}, []
     for name, (place, reports, patches) in RUNS.items():
         folder, output = corpus / "trajectories" / place, scratch / part / name
@@ -62,9 +73,40 @@ def import_part(corpus: Path, part: str, scratch: Path) -> list[Attempt]:
         )
         if reports:
             swe_eval.import_run([], chosen, outcomes=corpus / reports, output=output)
-        run = RunFolder.open(output)
-        attempts += [
-            Attempt(f"{name}/{task_id}", run, task, run.attempt(task_id, 1), files[task_id])
-            for task_id, task in run.tasks().items()
-        ]
+        attempts += _attempts_of(name, RunFolder.open(output), files)
     return attempts
+
+
+def import_further_runs(corpus: Path, part: str, scratch: Path) -> list[Attempt]:
+    """Import one part of the runs that are labelled for targeting alone, which needs no outcome."""
+    attempts = []
+    for name, (place, rows) in FURTHER_RUNS.items():
+        tasks = {t.id: t for t in swe_eval.load_tasks(corpus / rows) if part_of(t.id) == part}
+        output = scratch / part / name
+        found = _trajectories_in(corpus / "trajectories", place, scratch / part / f"{name}-records")
+        files = {task_id: path for task_id, path in found.items() if task_id in tasks}
+        swe_eval.import_run(list(files.values()), [tasks[each] for each in files], output=output)
+        attempts += _attempts_of(name, RunFolder.open(output), files)
+    return attempts
+
+
+def _trajectories_in(folder: Path, pattern: str, scratch: Path) -> dict[str, Path]:
+    """Find each task's trajectory. A file of many records is split into `scratch`."""
+    files = {}
+    for path in sorted(folder.glob(pattern)):
+        if path.suffix != ".jsonl":
+            files[path.name.partition(".")[0]] = path
+            continue
+        scratch.mkdir(parents=True, exist_ok=True)
+        for record in path.read_bytes().splitlines():
+            task_id = orjson.loads(record)["instance_id"]
+            files[task_id] = scratch / f"{task_id}.jsonl"
+            files[task_id].write_bytes(record)
+    return files
+
+
+def _attempts_of(name: str, run: RunFolder, files: Mapping[str, Path]) -> list[Attempt]:
+    return [
+        Attempt(f"{name}/{task_id}", run, task, run.attempt(task_id, 1), files[task_id])
+        for task_id, task in run.tasks().items()
+    ]
