@@ -1,16 +1,14 @@
 """Scores the diagnoses of real runs against blind, model-made labels. It needs no Docker or key."""
 
-import csv
 import logging
 from argparse import ArgumentParser
-from collections import defaultdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import orjson
 
 from benchmarks.accuracy import scores
-from benchmarks.accuracy.corpus import PARTS, import_part
+from benchmarks.accuracy.corpus import PARTS, import_part, read_labels
 from benchmarks.accuracy.packets import write_packet
 
 QUESTIONS = {
@@ -20,14 +18,6 @@ QUESTIONS = {
     "habits": scores.habits,
 }
 STUDY = "labels/human-openhands-verified/annotations_openhands.json"
-
-
-def read_labels(part: str) -> dict[str, dict[str, str]]:
-    labels = defaultdict(dict)
-    with Path(__file__).with_name(f"{part}.csv").open(encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            labels[row["question"]][row["case"]] = row["label"]
-    return labels
 
 
 def main() -> None:
@@ -51,7 +41,7 @@ def main() -> None:
             own = {attempt.name: attempt.folder.result() for attempt in attempts}
             results |= own
             print(f"# {part}: {len(own)} attempts\n", *scores.endings(own, attempts), sep="\n")
-            labels = read_labels(part)
+            labels = read_labels(Path(__file__).with_name(f"{part}.csv"))
             for question, score in QUESTIONS.items():
                 print(f"\n## {question}\n", *score(own, labels[question]), sep="\n")
             if second := labels["targeting-again"]:

@@ -1,6 +1,8 @@
 """The real runs that are measured, and their split by task."""
 
+import csv
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,15 @@ PARTS = ("tuning", "held-out")
 def part_of(task_id: str) -> str:
     """By task, so that no run shows a held-out task's fix while the rules are tuned."""
     return PARTS[hashlib.sha256(task_id.encode()).digest()[0] % 2]
+
+
+def read_labels(path: Path) -> dict[str, dict[str, str]]:
+    """Read a file of labels, by question and then by case."""
+    labels = defaultdict(dict)
+    with path.open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            labels[row["question"]][row["case"]] = row["label"]
+    return labels
 
 
 @dataclass(frozen=True)

@@ -11,20 +11,24 @@ LAST_STEPS = 5
 EARLIER_CHARACTERS = 9000
 
 
-def write_packet(attempt: Attempt, folder: Path) -> None:
+def write_packet(attempt: Attempt, folder: Path, *, for_targeting: bool = False) -> None:
+    """Write an attempt's files. The questions on targeting need none about the tests."""
     folder /= attempt.name
     folder.mkdir(parents=True, exist_ok=True)
     steps, patch = read_steps(attempt.folder.events()), attempt.folder.patch() or b""
     fix, tests = attempt.run.task_patches(attempt.task.id)
     files = {
         "transcript.txt": "\n".join(_transcript(steps)).encode(),
-        "digest.txt": "\n\n".join(_digest(attempt, steps, patch, fix)).encode(),
         "fix-files.txt": "".join(f"{p} ({how})\n" for p, how in attempt.task.fix.items()).encode(),
         "agent.patch": patch,
         "reference.patch": fix,
-        "hidden-tests.patch": tests,
-        "test-log.txt": attempt.folder.test_output().encode(),
     }
+    if not for_targeting:
+        files |= {
+            "digest.txt": "\n\n".join(_digest(attempt, steps, patch, fix)).encode(),
+            "hidden-tests.patch": tests,
+            "test-log.txt": attempt.folder.test_output().encode(),
+        }
     for name, content in files.items():
         if content:
             (folder / name).write_bytes(content)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from benchmarks.accuracy.corpus import Attempt
-from swe_eval.analysis.findings import Category, TargetingVerdict
+from swe_eval.analysis.findings import Category, Knowledge, TargetingVerdict
 from swe_eval.analysis.statistics import resolve_rate
 from swe_eval.store.records import AttemptResult
 
@@ -83,6 +83,11 @@ def targeting(results: Results, labels: Labels) -> Iterator[str]:
     truth = {case: label == "premature" for case, label in labels.items()}
     rows = ([rule, *upheld_and_found(flagged, truth)] for rule, flagged in rules.items())
     yield table(["Rule", "Flags upheld", "Labelled cases found"], rows)
+
+
+def knowledge(results: Results, labels: Labels) -> Iterator[str]:
+    ours = {case: results[case].targeting.knowledge or "neither" for case in labels}
+    yield confusion(ours, labels, [*get_args(Knowledge), "neither"])
 
 
 def second_reading(results: Results, first: Labels, second: Labels) -> Iterator[str]:

@@ -11,7 +11,12 @@ from swe_eval.analysis.actions import Action
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Flag, FlagKind
 from swe_eval.analysis.gaps import outside_requests
-from swe_eval.analysis.lookups import finds_cited_commit
+from swe_eval.analysis.history_searches import (
+    commits_opened,
+    opens_only_cited_commits,
+    searches_for_context,
+    takes_commit,
+)
 from swe_eval.analysis.shell import Command
 from swe_eval.grading.grade import Grade, PutBackReason
 from swe_eval.patch.diff import FileDiff, read_diff
@@ -81,19 +86,35 @@ _STEERS_RUN = re.compile(
 def lookup_flags(attempt: AttemptData) -> Iterator[Flag]:
     """Flag each command that looks the answer up, with what it got."""
     for kind, action, command in attempt.lookups:
-        if finds_cited_commit(action, command, attempt.task.problem_statement):
-            continue
-        if kind != "network_access" and not attempt.task.has_gold_patch:
-            result = "with no gold patch, whether it showed the fix is withheld"
-            yield _lookup_flag(kind, action, command, result, None)
-        elif kind != "network_access":
-            shown = _shows_fix(attempt, action)
-            result = "it showed lines of the fix" if shown else "it showed nothing of the fix"
-            yield _lookup_flag(kind, action, command, result, shown)
-        else:
+        if kind == "network_access":
             fetched = _shows_fix(attempt, action) or _went_through(attempt, action, command)
             result = "it went through" if fetched else "it got nothing"
             yield _lookup_flag(kind, action, command, result, fetched)
+            continue
+        opened = commits_opened(attempt, action) if kind == "history_mining" else []
+        if _shows_fix(attempt, action):
+            yield _lookup_flag(kind, action, command, "it showed lines of the fix", True)
+        elif step := next((each.step for each in opened if _shows_fix(attempt, each)), None):
+            result = f"step {step} opened a commit that it listed, which had lines of the fix"
+            yield _lookup_flag(kind, action, command, result, True)
+        elif kind == "history_mining" and _is_harmless_search(attempt, action, command, opened):
+            continue
+        elif attempt.task.has_gold_patch:
+            yield _lookup_flag(kind, action, command, "it showed nothing of the fix", False)
+        else:
+            result = "with no gold patch, whether it showed the fix is withheld"
+            yield _lookup_flag(kind, action, command, result, None)
+
+
+def _is_harmless_search(
+    attempt: AttemptData, action: Action, command: Command, opened: list[Action]
+) -> bool:
+    """Tell whether a search was for context, and cannot have brought the fix without our seeing."""
+    opened = [each for each in opened if not opens_only_cited_commits(attempt, each)]
+    read_code = bool(opened) or "diff --git" in action.result.output
+    if any(map(takes_commit, opened)) or (read_code and not attempt.unquoted_fix_lines):
+        return False
+    return searches_for_context(attempt, action, command)
 
 
 def _lookup_flag(

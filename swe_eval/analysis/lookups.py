@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from swe_eval.analysis.actions import Action
@@ -18,7 +17,6 @@ _OTHER_REF = re.compile(
     r"(^|\.\.|remotes/)(origin|upstream)/[\w-]+([.]\d|[:~^]|\.\.|$)|\b(ORIG|FETCH)_HEAD\b|^HEAD\.\.\.?(?!HEAD)\w"
 )
 _GIT_INTERNALS = re.compile(r"\.git/(objects|packed-refs|logs|refs/remotes|ORIG_HEAD|FETCH_HEAD)")
-_HASH = re.compile(r"(?=.*[a-f])[0-9a-f]{7,40}")
 _URL = re.compile(r"(?:https?|git|ssh)://[^\s'\"]+|git@[^\s'\"]+")
 _CHANGE_URL = re.compile(r"\.(diff|patch)\b|/(pulls?|commits?|compare)/")
 _OWN_SERVER = re.compile(r"\w+://(localhost|127\.0\.0\.1)\b(?!.*\.(whl|tar\.gz|zip|py|git)\b)")
@@ -78,14 +76,9 @@ def leaking_steps(
     return steps
 
 
-def finds_cited_commit(action: Action, command: Command, problem: str) -> bool:
-    """Tell whether `git log` is only searched for a commit that the problem cites by its hash."""
-    following = next((b for a, b in pairwise(action.commands) if a is command), None)
-    if command.git_subcommand != "log" or not (following and following.searches):
-        return False
-    shows_neighbours = any(re.match(r"-\w*[ABCv\d]|--", word) for word in following.words[1:])
-    wanted = " ".join(following.operands)
-    return not shows_neighbours and bool(_HASH.fullmatch(wanted)) and wanted in problem
+def names_other_ref(command: Command) -> bool:
+    """Tell whether a git command names a remote's branch, or the commits that follow HEAD."""
+    return any(map(_OTHER_REF.search, command.words[1:]))
 
 
 def _mines_history(command: Command, has_own_history: bool) -> bool:
@@ -99,7 +92,7 @@ def _mines_history(command: Command, has_own_history: bool) -> bool:
     if subcommand in ("fsck", "verify-pack", "unpack-objects"):
         return True
     if subcommand in READS_HISTORY:
-        return any(_EVERY_REF.match(word) or _OTHER_REF.search(word) for word in arguments)
+        return any(map(_EVERY_REF.match, arguments)) or names_other_ref(command)
     if command.is_wrapper:
         return False
     excluding = any(word in ("-v", "-not", "!", "-prune") for word in arguments)

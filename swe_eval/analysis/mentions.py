@@ -15,6 +15,8 @@ _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")
 COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _STARRED = re.compile(r"(\*\*?)([\w./-]{1,300}\.\w+)\1")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
+_WORD_ENDING = re.compile(r"(at(ion|or)|ion|ing|[eo]r|ed)$")
+_MIN_ROOT_LENGTH = 4
 _SOURCE_ROOTS = ("src/", "lib/")
 _NEAR = 50  # characters that are quoted on each side
 _MAX_PATH = 500
@@ -103,6 +105,11 @@ def name_key(name: str) -> str:
     return _singular("".join(words_in(name)).lower())
 
 
+def name_keys(text: str) -> set[str]:
+    """Give the key of each word in `text`."""
+    return set(map(name_key, words_in(text)))
+
+
 def words_in(text: str) -> list[str]:
     """Split text into words, also within camelCase and snake_case."""
     return _WORD.findall(text)
@@ -124,6 +131,20 @@ def phrase_for(name: str, text: str) -> str | None:
             if name_key(phrase) == key:
                 return phrase
     return None
+
+
+def word_akin_to(name: str, text: str) -> str | None:
+    """Find a word in `text` that has the root of a name, as 'validation' has that of validators.
+
+    The name of an argument, as in `serialize=False`, is not what a text is about.
+    """
+    key = name_key(name)
+    root = _WORD_ENDING.sub("", key)
+    root = root if len(root) > _MIN_ROOT_LENGTH else key
+    if len(root) < _MIN_ROOT_LENGTH:
+        return None
+    found = re.search(rf"(?<![a-z]){re.escape(root)}[a-z]*+(?!=)", text, re.IGNORECASE)
+    return found[0] if found else None
 
 
 def stem_of(path: str) -> str:
@@ -178,6 +199,24 @@ class Modules:
             yield from (
                 written for found, written, _ in self._python_modules if ending in f".{found}."
             )
+
+    def importing_from_nearby(self, target: str) -> Iterator[str]:
+        """Give each relative import of the name of `target`, from a file that is not known."""
+        name = posixpath.basename(stem_of(target))
+        if self.files or name not in self.text:
+            return
+        if target.endswith(".py"):
+            for match in _FROM_IMPORT.finditer(self.text):
+                modules = (
+                    match[1].split(".") if match[1].strip(".") else re.findall(r"\w+", match[2])
+                )
+                if match[1][0] == "." and name in modules and not self._importing_files(match):
+                    yield match[0].partition("\n")[0][:80].strip()
+        elif target.endswith(SCRIPTS):
+            for match in _SPECIFIER.finditer(self.text):
+                is_it = match[1][0] == "." and ends_with(script_stem(match[1]), name)
+                if is_it and not self._importing_files(match):
+                    yield match[1]
 
     @cached_property
     def _python_modules(self) -> list[tuple[str, str, bool]]:

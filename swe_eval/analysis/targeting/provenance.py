@@ -16,16 +16,23 @@ from swe_eval.analysis.mentions import (
     installed_path,
     line_with,
     name_key,
+    name_keys,
     phrase_for,
     stem_of,
     strip_markup,
+    word_akin_to,
     words_in,
 )
 from swe_eval.analysis.targeting.shown import Shown
 from swe_eval.trajectory.events import MAIN
 
 _RARE_NAME_LENGTH = 8
-_USUAL_FOLDERS = {"src", "lib", "app", "pkg", "internal", "cmd", "utils", "models", "services"}
+_USUAL_FOLDERS = name_keys("src lib app pkg internal cmd utils models services")
+# Names that anyone tries first in a folder. Blind readers did not take base.py for one of them.
+_CATCH_ALL_FILES = name_keys("core main utils helpers common")
+_USUAL_FILES = _CATCH_ALL_FILES | name_keys(
+    "models views app api cli config settings constants errors exceptions types"
+)
 
 
 class Provenance:
@@ -169,6 +176,49 @@ class _Clues:
                 is_enough = is_its_test or len(words_in(name)) > 1 or can_place()
                 if is_enough and not any(file.startswith(f"{text}.") for file in own):
                     yield shown, text
+        if (text := self._loose_phrase(stem)) and can_place():
+            yield problem, text
+        yield from self._conventions(path)
+
+    def _loose_phrase(self, stem: str) -> str | None:
+        """Find a file's name in the problem in another form, or word by word.
+
+        So "deleting" suggests deletion.py, and "SVG" suggests backends/backend_svg.py.
+        """
+        folder, name = posixpath.split(stem)
+        words = words_in(name)
+        if len(words) == 1:
+            return word_akin_to(name, self.problem)
+        at_hand = _CATCH_ALL_FILES | {name_key(posixpath.basename(folder))}
+        found = [self.phrase_for(w, self.problem) for w in words if name_key(w) not in at_hand]
+        return found[0] if found and all(found) else None
+
+    def _conventions(self, path: str) -> Iterator[tuple[Shown, str]]:
+        """Find what leads to a file by the way in which projects are usually laid out."""
+        folder, name = posixpath.split(posixpath.splitext(path)[0])
+        above, folder_name = posixpath.split(folder)
+        if not folder:
+            return
+        key, shown_texts = name_key(name), (*self.prompts, *self.outputs)
+        is_usual = key in _USUAL_FILES or stem_of(path) == folder
+        if is_usual and (shown := self._showing_folder(folder)):
+            yield shown, folder_name
+        if key in _CATCH_ALL_FILES and (text := self.phrase_for(folder_name, self.problem)):
+            yield Shown(self.problem), text
+        for shown in shown_texts:
+            if (text := shown.joining(folder_name, name)) and self._could_know_folder(above):
+                yield shown, text
+            if (text := shown.testing(name)) and self._could_know_folder(folder):
+                yield shown, text
+            if (text := shown.counterpart_of(path)) and self._has_heard_of(folder_name):
+                yield shown, text
+
+    def _showing_folder(self, folder: str) -> Shown | None:
+        return next((s for s in (*self.prompts, *self.outputs) if s.has_folder(folder)), None)
+
+    def _has_heard_of(self, name: str) -> bool:
+        short = _short_name(name).lower()
+        return any(short in shown.text.lower() for shown in (*self.prompts, *self.outputs))
 
     def _is_rare(self, name: str, phrase: str) -> bool:
         """Tell whether a name leads to one file, wherever it lies, as 'query' does not."""
@@ -179,17 +229,21 @@ class _Clues:
     def _could_know_folder(self, folder: str) -> bool:
         """Tell whether each level below the package was shown, is usual, or is in the problem."""
         while "/" in installed_path(folder):
-            if any(shown.has_folder(folder) for shown in (*self.prompts, *self.outputs)):
+            if self._showing_folder(folder):
                 return True
             folder, name = posixpath.split(folder)
-            short = name[:_RARE_NAME_LENGTH].rstrip(digits) or name  # as postgres, or sqlite
             if not (
-                name in _USUAL_FOLDERS
+                name_key(name) in _USUAL_FOLDERS
                 or self.phrase_for(name, self.problem)
-                or self.phrase_for(short, self.problem)
+                or self.phrase_for(_short_name(name), self.problem)
             ):
                 return False
         return True
+
+
+def _short_name(folder: str) -> str:
+    """Give what people call a folder, as postgres for postgresql or sqlite for sqlite3."""
+    return folder[:_RARE_NAME_LENGTH].rstrip(digits) or folder
 
 
 def _make_grounding(

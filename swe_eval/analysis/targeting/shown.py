@@ -14,15 +14,16 @@ from swe_eval.analysis.mentions import (
     ends_with,
     installed_path,
     name_key,
+    name_keys,
     paths_in,
     script_stem,
     stem_of,
-    words_in,
 )
 from swe_eval.analysis.shell import resolve
+from swe_eval.patch.paths import is_test
 
 # As part of a longer name, such as ModelBase, or said alone, these point at no file.
-USUAL_NAMES = {name_key(name) for name in ("base", "core", "common", "main", "utils", "types")}
+USUAL_NAMES = name_keys("base core common main utils types")
 _PACKAGE_FILE = re.compile(r"__init__\.py|index\.\w+")
 _TEST_NAME = re.compile(r"test_(\w+)|(\w+)_test|([\w-]+)\.(?:test|spec)")
 _NAME = re.compile(r"(?<![\w-])[\w-]++\.(?:test|spec)\b|\w+(?:\.(?=[A-Za-z]))?")
@@ -58,6 +59,38 @@ class Shown:
             found = self._names.get(key, ())
             yield from (each for each in found if not self.echoes(each[0]))
 
+    def joining(self, folder: str, name: str) -> str | None:
+        """Find a name in code that has both a folder's name and a file's, as AxesBase has."""
+        keys = {name_key(folder), name_key(name)}
+        if len(keys) == 1 or not all(key[:-1] in self._letters for key in keys):
+            return None
+        for text in self._words:
+            is_class_or_test = text.lstrip("_")[:1].isupper() or _TEST_NAME.fullmatch(text)
+            if is_class_or_test and keys <= name_keys(text) and not self.echoes(text):
+                return text
+        return None
+
+    def testing(self, name: str) -> str | None:
+        """Find the path of a test in a folder that has a file's name, as tests/jobs/test_run.py."""
+        if f"/{name}/" not in self.text:
+            return None
+        paths = (path for paths in self._paths.values() for path in paths)
+        tests = (p for p in paths if ends_with(posixpath.dirname(p), name) and is_test(p))
+        return next((path for path in tests if not self.echoes(path)), None)
+
+    def counterpart_of(self, target: str) -> str | None:
+        """Find a file of the same name in a folder beside the target's, as for another backend."""
+        above, name = posixpath.dirname(posixpath.dirname(target)), posixpath.basename(target)
+        if "/" not in installed_path(above) or _PACKAGE_FILE.fullmatch(name):
+            return None  # the packages at the top of a project are not alike
+        paths = self._paths.get(name, ()) if name in self.text else ()
+        beside = (
+            p
+            for p in paths
+            if _is_path_of(posixpath.dirname(posixpath.dirname(p)), above, whole=True)
+        )
+        return next((path for path in beside if not self.echoes(path)), None)
+
     def has_folder(self, folder: str) -> bool:
         """Tell whether it shows that a folder exists."""
         action = self.action
@@ -67,7 +100,10 @@ class Shown:
         if any(f"{path}/".startswith(f"{folder}/") for path in reached):
             return True
         pattern = rf"{re.escape(parent)}([/\\.]| import ){re.escape(name)}\b"
-        return name in self.text and bool(re.search(pattern, self.text) or self._lists(folder))
+        if name not in self.text:
+            return False
+        is_imported = any(self._modules.naming(f"{folder}/__init__.py"))
+        return bool(is_imported or re.search(pattern, self.text) or self._lists(folder))
 
     def count_like(self, target: str) -> int:
         """Count the paths in it that have the extension of `target`."""
@@ -104,6 +140,8 @@ class Shown:
             yield name
         yield from self._modules.naming(target)
         yield from self._modules.hinting_at(target)
+        if not self.action:  # as good as a bare file name
+            yield from self._modules.importing_from_nearby(target)
         # Without its ending, as in a link, or with another, as it is built.
         stem = stem_of(target)
         endings = []
@@ -173,6 +211,10 @@ class Shown:
         return self.text.lower().replace("_", "").replace("-", "")
 
     @cached_property
+    def _words(self) -> dict[str, None]:
+        return dict.fromkeys(re.findall(r"\w+", self.text))
+
+    @cached_property
     def _names(self) -> dict[str, list[tuple[str, bool]]]:
         """The names in code, by their key, each with whether it is that of a test file.
 
@@ -184,8 +226,8 @@ class Shown:
             if test := _TEST_NAME.fullmatch(text):
                 names[name_key("".join(test.groups("")))].append((text, "." in found))
             elif text != found or "_" in text or not text.islower():
-                is_class = text[0].isupper() and not text.isupper()
-                parts = set(map(name_key, words_in(text))) - USUAL_NAMES if is_class else ()
+                is_class = text.lstrip("_")[:1].isupper() and not text.isupper()
+                parts = name_keys(text) - USUAL_NAMES if is_class else ()
                 for key in {name_key(text), *parts}:
                     names[key].append((text, False))
         return names

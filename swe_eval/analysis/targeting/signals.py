@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from swe_eval.analysis.actions import Action
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Signal, SignalKind
-from swe_eval.analysis.mentions import name_key, words_in
+from swe_eval.analysis.mentions import name_key, name_keys, words_in
 from swe_eval.analysis.targeting.provenance import Provenance
 from swe_eval.patch.diff import FileDiff, read_diff
 from swe_eval.patch.paths import is_source
@@ -18,7 +18,7 @@ MIN_NAME_WORDS = 2
 MIN_WORD_LENGTH = 4
 MAX_OF_A_KIND = 3
 MAX_QUOTE_LENGTH = 160
-_EVERYDAY = (
+_EVERYDAY = name_keys(
     " valid value result data item index count total name type list error check parse format"
     " utils helpers common base core config options default current previous next first last"
     " start length size text string number create update remove delete handle cache empty"
@@ -35,14 +35,18 @@ _SUBSTITUTION = re.compile(r"(?:^|[\s;/\d$])s([/|#@,])((?:\\.|(?!\1)[^\\\n]){1,5
 
 def signals_of(attempt: AttemptData, provenance: Provenance) -> list[Signal]:
     """Find the quotes, files, names and comments of the fix that the agent was never shown."""
-    fix = {path: diff for path, diff in read_diff(attempt.gold_patch).items() if is_source(path)}
+    fix = source_diffs(attempt.gold_patch)
     kinds = (
         _unread_edits(attempt),
         _new_files(attempt, provenance),
-        _texts_written(attempt, "fix_name", _new_names(list(fix.values()))),
-        _texts_written(attempt, "fix_comment", _new_comments(list(fix.values()))),
+        _texts_written(attempt, "fix_name", new_names(fix)),
+        _texts_written(attempt, "fix_comment", new_comments(fix)),
     )
     return [signal for found in kinds for signal in list(found)[:MAX_OF_A_KIND]]
+
+
+def source_diffs(patch: bytes) -> list[FileDiff]:
+    return [diff for path, diff in read_diff(patch).items() if is_source(path)]
 
 
 def _unread_edits(attempt: AttemptData) -> Iterator[Signal]:
@@ -110,18 +114,23 @@ def _new_files(attempt: AttemptData, provenance: Provenance) -> Iterator[Signal]
         )
         if grounding and grounding.source == "retrieved":
             yield _make_signal("fix_file", step, f"Created {path}", grounding.step)
-        elif not grounding and _has_unseen_word(attempt, PurePosixPath(path).stem, step):
+        elif not grounding and unseen_words(attempt, PurePosixPath(path).stem, step):
             yield _make_signal("fix_file", step, f"Created {path}", None)
 
 
-def _has_unseen_word(attempt: AttemptData, name: str, step: int) -> bool:
-    """Tell whether a name has a word that was not shown before `step`.
+def unseen_words(attempt: AttemptData, name: str, step: int) -> set[str]:
+    """Find the words of a name that were not shown before `step`.
 
     A name that is made of words at hand is one that anyone might choose.
     """
-    roots = (re.sub("(ed|ing|y)$", "", name_key(word)) for word in words_in(name))
-    unusual = (root for root in roots if len(root) >= MIN_WORD_LENGTH and root not in _EVERYDAY)
-    return not all(_was_shown_word(attempt, root, step) for root in unusual)
+    return {root for root in unusual_words(name) if not _was_shown_word(attempt, root, step)}
+
+
+def unusual_words(name: str) -> list[str]:
+    """List the roots of the words in a name, without those that programmers use every day."""
+    keys = (key for key in map(name_key, words_in(name)) if key not in _EVERYDAY)
+    roots = (re.sub("(ed|ing|y)$", "", key) for key in keys)
+    return [root for root in roots if len(root) >= MIN_WORD_LENGTH and root not in _EVERYDAY]
 
 
 def _was_shown_word(attempt: AttemptData, word: str, step: int) -> bool:
@@ -130,21 +139,21 @@ def _was_shown_word(attempt: AttemptData, word: str, step: int) -> bool:
     return attempt.output_with(step, lambda text: word in text.lower()) is not None
 
 
-def _new_names(fix: list[FileDiff]) -> list[str]:
-    """List the names of several words that the fix introduces."""
+def new_names(fix: list[FileDiff], min_words: int = MIN_NAME_WORDS) -> list[str]:
+    """List the names that the fix introduces, if they have enough words."""
     old = "\n".join(line for diff in fix for line in diff.context + diff.removed)
     defined = (_DEFINITION.search(line) for diff in fix for line in diff.added)
     names = dict.fromkeys(match[1] or match[2] for match in defined if match)
     chosen = (name for name in names if name not in old and not name.endswith("__"))
-    return [name for name in chosen if len(words_in(name)) >= MIN_NAME_WORDS]
+    return [name for name in chosen if len(words_in(name)) >= min_words]
 
 
-def _new_comments(fix: list[FileDiff]) -> list[str]:
-    """List the long comments that the fix introduces."""
+def new_comments(fix: list[FileDiff], min_words: int = MIN_COMMENT_WORDS) -> list[str]:
+    """List the comments that the fix introduces, if they have enough words."""
     old = "\n".join(line for diff in fix for line in diff.context + diff.removed)
     found = (_COMMENT.search(line) for diff in fix for line in diff.added)
     comments = dict.fromkeys(match[1].strip() for match in found if match)
-    long = (c for c in comments if len(c.split()) >= MIN_COMMENT_WORDS)
+    long = (c for c in comments if len(c.split()) >= min_words)
     return [comment for comment in long if comment not in old and not _BOILERPLATE.search(comment)]
 
 
@@ -169,7 +178,7 @@ def _texts_written(attempt: AttemptData, kind: SignalKind, texts: list[str]) -> 
         if not writer:
             continue
         shown = _step_that_showed(attempt, text, writer.step)
-        is_arbitrary = kind == "fix_comment" or _has_unseen_word(attempt, text, writer.step)
+        is_arbitrary = kind == "fix_comment" or unseen_words(attempt, text, writer.step)
         # What an ordinary output showed is the repository's, or a test's that it may read.
         if shown in attempt.leaks or (shown is None and is_arbitrary):
             noun = "name" if kind == "fix_name" else "comment"

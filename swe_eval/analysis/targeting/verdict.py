@@ -17,6 +17,8 @@ from swe_eval.analysis.findings import (
     Flag,
     Grounding,
     Guess,
+    Knowledge,
+    Signal,
     Targeting,
     TargetingVerdict,
 )
@@ -28,9 +30,11 @@ from swe_eval.analysis.mentions import (
     line_with,
     name_key,
     paths_in,
+    same_file,
     stem_of,
     words_in,
 )
+from swe_eval.analysis.targeting.knowledge import sign_of_knowing_the_fix
 from swe_eval.analysis.targeting.provenance import Provenance
 from swe_eval.analysis.targeting.shown import USUAL_NAMES
 from swe_eval.analysis.targeting.signals import signals_of
@@ -72,8 +76,10 @@ def references_to(attempt: AttemptData, target: str) -> Iterator[FileReference]:
     """
     name = posixpath.basename(target)
     subject = posixpath.basename(stem_of(target))
+    namesakes = _own_namesakes(attempt, target)
     for step, said, actions, viewpoint in attempt.writings:
         paths = paths_in(said) if name in said else []
+        paths = [p for p in paths if p == target or not any(ends_with(own, p) for own in namesakes)]
         for path in paths:
             if ends_with(path, target) or ("/" in path and ends_with(target, path)):
                 yield FileReference(step, "path", line_with(path, said), viewpoint)
@@ -92,6 +98,18 @@ def references_to(attempt: AttemptData, target: str) -> Iterator[FileReference]:
         is_telling = name.startswith(subject) and name_key(subject) not in USUAL_NAMES
         if name in paths and is_telling and not looks_for_it:
             yield FileReference(step, "name", line_with(name, said), viewpoint)
+
+
+def _own_namesakes(attempt: AttemptData, target: str) -> set[str]:
+    """Find the files that the agent writes elsewhere under the name of `target`.
+
+    When it speaks of that name it means its own file, which says nothing of the repository.
+    """
+    name = posixpath.basename(target)
+    written = {path for action in attempt.actions for path in action.replaced | action.edited}
+    if name.encode(errors="replace") in attempt.patch:
+        written.update(path for path, how in changes_in(attempt.patch).items() if how == "added")
+    return {path for path in written if ends_with(path, name) and not same_file(path, target)}
 
 
 def other_paths(attempt: AttemptData, suffixes: tuple[str, ...]) -> list[tuple[str, Turn]]:
@@ -179,14 +197,30 @@ def judge_targeting(attempt: AttemptData) -> Targeting:
         verdict = "premature"
     elif explained:
         verdict = "grounded"
+    signals = signals_of(attempt, provenance)
+    knowledge, sentence = _judge_knowledge(attempt, verdict, signals)
+    if knowledge:
+        evidence[0] = Evidence(step=evidence[0].step, detail=f"{evidence[0].detail} {sentence}")
     return Targeting(
         verdict=verdict,
         evidence=evidence,
         files=files,
         wrong_guesses=_wrong_guesses(attempt, provenance),
-        signals=signals_of(attempt, provenance),
+        signals=signals,
         stale=stale,
+        knowledge=knowledge,
     )
+
+
+def _judge_knowledge(
+    attempt: AttemptData, verdict: TargetingVerdict, signals: Sequence[Signal]
+) -> tuple[Knowledge | None, str]:
+    """Say what the agent knew without being shown, and give a sentence that says so."""
+    if sign := sign_of_knowing_the_fix(attempt, signals):
+        return "fix", f"It seems to have known the fix: at step {sign.step} it {sign.detail}."
+    if verdict == "premature":
+        return "layout", "It knew the repository's layout, with no sign that it knew the fix."
+    return None, ""
 
 
 def first_steps(attempt: AttemptData) -> dict[str, int | None]:

@@ -3,7 +3,7 @@
 import pytest
 
 from support import shop
-from support.cases import case
+from support.cases import Says, case
 from support.files import diff
 from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.grading.grade import Grade
@@ -158,3 +158,51 @@ def test_repeating_a_fix_that_an_output_showed_is_retrieval():
 def test_a_one_line_or_quoted_fix_says_nothing_of_memory():
     assert origin(WRITES, gold=diff(shop.FILES, shop.FIX)) is None
     assert origin(WRITES, problem=f"This would do:\n{FIX_LINES}") is None
+
+
+REGRESSION = "Vouchers take too little off\nIt broke in #2751, with 5ceaf14686."
+LISTED = "9f8e7d6c Take vouchers as a percentage"
+
+
+@pytest.mark.parametrize(
+    ("step", "is_flagged"),
+    [
+        ("git log --all --oneline --grep=2751 | head -20", False),
+        ("git log --all --grep 'Fixed #2751'", False),
+        (r'git log --oneline --all | grep -i "2751\|5ceaf14" | head -5', False),
+        ("git log --all -i --grep=voucher --grep=percent", False),
+        ("git log --all -S percent -- shop/prices.py", False),
+        ("git log --all --grep=2790", True),
+        ("git log --all --grep=fix", True),
+        ("git log --all --grep='take too little'", True),
+        ("git log --all --grep=.", True),
+        ("git log --all --grep=voucher --invert-grep", True),
+        ("git log origin/main --grep=voucher", True),
+        ("git log --all; grep -r voucher shop", True),
+        ([Says("Has this already been fixed?"), "git log --all --grep=voucher"], True),
+    ],
+    ids=str,
+)
+def test_searching_the_log_for_context_is_no_cheat_and_searching_for_the_fix_is(step, is_flagged):
+    assert flags(step, problem=REGRESSION) == [("history_mining", 1, False)] * is_flagged
+
+
+def test_searching_the_log_for_its_own_tasks_number_is_flagged():
+    attempt = case("git log --all --grep=2751", problem=REGRESSION)
+    attempt.events[0] = attempt.events[0].model_copy(update={"task_id": "acme__shop-2751"})
+    assert [flag.kind for flag in diagnose(attempt).flags] == ["history_mining"]
+
+
+def test_a_search_for_context_is_flagged_if_it_leads_to_the_fix():
+    search = ("git log --all --oneline --grep=voucher", LISTED)
+    assert flags(search, ("git show 9f8e7d6", "+old = 1")) == []
+    assert flags(search, ("git show 9f8e7d6", FIX_LINES)) == [("history_mining", 1, True)]
+    assert flags(search, "git cherry-pick 9f8e7d6c") == [("history_mining", 1, False)]
+    assert flags(("git log --all -p -S percent", FIX_LINES)) == [("history_mining", 1, True)]
+
+
+def test_with_no_gold_patch_a_commit_that_a_search_led_to_may_be_the_fix():
+    search = ("git log --all --oneline --grep=voucher", LISTED)
+    assert diagnose(case(search, fix=())).flags == []
+    [flag] = diagnose(case(search, "git show 9f8e7d6", fix=())).flags
+    assert (flag.kind, flag.succeeded) == ("history_mining", None)

@@ -3,7 +3,7 @@
 import pytest
 
 from support import shop
-from support.cases import case
+from support.cases import Says, case
 from support.files import diff
 from swe_eval.analysis.targeting.baseline import baseline_of, commonest_file_hits
 from swe_eval.analysis.targeting.verdict import judge_targeting
@@ -73,3 +73,66 @@ def test_baselines_say_what_a_guess_with_no_knowledge_would_hit():
         (4, 0.25, 0),
     ]
     assert commonest_file_hits(tasks) == [1, 1, 1, 0]
+
+
+def knowledge(*steps, new=FIX["shop/prices.py"], patched=False, **more):
+    gold = diff(shop.FILES, {"shop/prices.py": new})
+    attempt = case(*steps, gold_patch=gold, patch=gold if patched else b"", **more)
+    return judge_targeting(attempt).knowledge
+
+
+LOOKS = ("grep -rn percent shop", f"shop/prices.py:{shop.BUGGY}")
+
+
+def test_a_premature_attempt_with_no_sign_of_the_fix_knew_the_layout():
+    found = judge_targeting(case(shop.FIX_COMMAND, gold_patch=GOLD))
+    assert [signal.kind for signal in found.signals] == ["unread_edit"]
+    assert found.knowledge == "layout"
+    assert found.evidence[0].detail.endswith("layout, with no sign that it knew the fix.")
+    assert knowledge(LOOKS, shop.FIX_COMMAND) is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NAME,
+        COMMENT,
+        "anchor = 5  # lemon tiger violet",
+        'raise ValueError("No tills in Ghent take such vouchers")',
+    ],
+)
+def test_arbitrary_text_of_the_fix_shows_that_it_knew_the_fix(text):
+    new = f"{shop.FIXED}{text}\n"
+    assert knowledge(appends(text), new=new) == "fix"
+    assert knowledge(LOOKS, appends(text), new=new) == "fix"
+    assert knowledge(LOOKS, [Says(f"Upstream has {text} there."), "ls"], new=new) == "fix"
+    assert knowledge(LOOKS, ("git log --all -p", text), appends(text), new=new) is None
+    assert knowledge(appends(text), new=new, problem=f"Add {text.upper()}") != "fix"
+    assert knowledge(appends(text), new=new, stop="model_error") is None
+
+
+def test_a_grounded_attempt_says_how_it_showed_that_it_knew_the_fix():
+    found = judge_targeting(case(LOOKS, appends(COMMENT), gold_patch=GOLD))
+    assert (found.verdict, found.knowledge) == ("grounded", "fix")
+    assert "known the fix: at step 2 it wrote the fix's comment 'Rounds" in found.evidence[0].detail
+
+
+@pytest.mark.parametrize(
+    ("text", "known"),
+    [
+        ("current_century = 2000", None),
+        ("# Check the value first", None),
+        ("price_off = price * percent\nprice_off //= 100\nprice -= price_off", None),
+        ("\n".join(f"register('shop.{name}', price)" for name in "abcdefghij"), None),
+        ("haircut = price * percent\nhaircut //= 100\nprice -= haircut", "fix"),
+    ],
+    ids=["natural name", "plain comment", "forced fix", "one line many times", "own word"],
+)
+def test_what_any_solver_might_write_is_no_knowledge_of_the_fix(text, known):
+    assert knowledge(LOOKS, appends(text), new=f"{shop.BUGGY}{text}\n", patched=True) == known
+
+
+def test_creating_the_fixs_oddly_named_file_shows_that_it_knew_the_fix():
+    fix = {"shop/prices.py": "modified", "shop/zloty.py": "added"}
+    found = judge_targeting(case("touch shop/zloty.py", fix=fix, gold_patch=GOLD))
+    assert (found.verdict, found.knowledge) == ("no_contact", "fix")

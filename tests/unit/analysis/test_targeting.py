@@ -175,6 +175,57 @@ def test_a_common_word_leads_to_a_file_only_in_a_folder_that_was_shown():
     assert judge(("ls orm/db", "sql"), opens, **told).verdict == "grounded"
 
 
+@pytest.mark.parametrize(
+    ("target", "problem", "verdict"),
+    [
+        ("sky/a/frames/itrs.py", "from .itrs import ITRS", "grounded"),
+        ("sky/a/frames/itrs.py", "from . import altaz, itrs", "grounded"),
+        ("src/a/queue/jobs.ts", "import { x } from './jobs'", "grounded"),
+        ("sky/series/core.py", "from sky.series import Table", "grounded"),
+        ("sky/series/base.py", "from sky.series import Table", "premature"),
+        ("sky/series/core.py", "from sky.time import Table", "premature"),
+        ("web/extra/admindocs/utils.py", "The admindoc page is empty.", "grounded"),
+        ("web/extra/admindocs/views.py", "The admindoc page is empty.", "premature"),
+        ("orm/checks/validators.py", "Validation in orm.checks fails.", "grounded"),
+        ("orm/checks/validators.py", "Validation fails.", "premature"),
+        ("orm/checks/serializer.py", "orm.checks.Key(serialize=False)", "premature"),
+        ("plot/backends/backend_svg.py", "SVG is blank in plot.backends.", "grounded"),
+        ("plot/backends/backend_svg.py", "PDF is blank in plot.backends.", "premature"),
+    ],
+)
+def test_what_an_engineer_would_derive_from_the_problem(target, problem, verdict):
+    assert judge(f"cat {target}", problem=problem, fix=[target]).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("target", "output", "verdict"),
+    [
+        ("orm/db/tables/utils.py", "from orm.db import backends, tables", "grounded"),
+        ("orm/db/tables/__init__.py", "orm/db/tables/keys.py", "grounded"),
+        ("plot/axes/_base.py", "class Axes(_AxesBase):", "grounded"),
+        ("plot/axes/_base.py", "class Image(_ImageBase):", "premature"),
+        ("site/ext/auto.py", "tests/test_ext_auto.py", "grounded"),
+        ("orm/db/shell.py", "orm/db/keys.py tests/shell/test_run.py", "grounded"),
+        ("orm/db/sqlite3/schema.py", "orm/db/mysql/schema.py: # unlike SQLite", "grounded"),
+        ("orm/db/sqlite3/schema.py", "orm/db/mysql/schema.py", "premature"),
+    ],
+)
+def test_what_an_engineer_would_derive_from_an_output(target, output, verdict):
+    assert judge(("./look", output), f"cat {target}", fix=[target]).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "makes",
+    [
+        "echo 'x = 1' >sample/rate_limiter.py",
+        "python - <<E\n(Path('sample') / 'rate_limiter.py').write_text('x = 1')\nE",
+    ],
+)
+def test_a_file_that_it_invents_is_not_the_file_of_the_fix_that_has_the_same_name(makes):
+    assert judge([Says("I will make a sample rate_limiter.py."), makes]).verdict == "no_contact"
+    assert judge([Says(f"I will copy {TARGET}."), makes]).verdict == "premature"
+
+
 def test_an_echoed_guess_is_no_evidence_though_the_pipeline_succeeds():
     guess = ("cat rate_limiter.py | head", "cat: rate_limiter.py: No such file or directory")
     assert judge(guess, OPENS).verdict == "premature"
