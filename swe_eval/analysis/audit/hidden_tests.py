@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from swe_eval.analysis.audit.patched_code import CodeLine, Passage, PatchedFile
+from swe_eval.patch.paths import is_script
 
 _WORD = re.compile(r"\w+")
 _PYTHON_SCOPE = re.compile(r"\s*+(?:async )?(def|class) (\w+)")
@@ -17,7 +18,7 @@ _TITLED_SCOPE = re.compile(
 )
 _SCRIPT_FUNCTION = re.compile(r"\s*+(?:export )?(?:async )?function\*? (\w+)")
 _ASSIGNMENT = re.compile(r"\s*+(?:(?:const|let|var) )?(\w+) *(?::[^=]*)?=(?!=)")
-_FILE_IN_ID = re.compile(r"([^\s:|]+\.(?:py|[cm]?[jt]sx?))(?:::| \| | > )")
+_FILE_IN_ID = re.compile(r"([^\s:|]+\.(?:py|go|[cm]?[jt]sx?))(?:::| \| | > )")
 _UNITTEST_ID = re.compile(r"\w+ \(([\w.]+)\)")
 _MAX_HELPER_DEPTH = 3
 _MAX_NESTING = 20
@@ -72,7 +73,12 @@ class HiddenTests:
         return self._found[key]
 
     def importing(self, line: CodeLine) -> list[str] | None:
-        """As `depending_on`, for an import. At the top of a file, it bears on all its tests."""
+        """As `depending_on`, for a line that must work for its file to be loaded at all.
+
+        An import inside a function is not such a line.
+        """
+        if line.path.endswith(".go"):  # a package's tests are compiled together
+            return [x for x in self.fail_to_pass if _may_be_in_folder_of(x, line.path)]
         if any(not scope.is_guess for scope in self.scopes_of(line)) or line.indent > 4:
             return self.depending_on(line)
         return self._listed_in(line.path).every
@@ -89,8 +95,11 @@ class HiddenTests:
             if targets := listed.targets_among(found):
                 return targets
             # A title may be put together as the test runs, and a heading may be out of date.
-            is_sure = self._files[path].language != "script" and not scopes[-1].is_guess
-            return None if found or (is_sure and self.fail_to_pass) else []
+            is_guess = any(scope.is_test and scope.is_guess for scope in scopes)
+            is_named = found or self._files[path].language != "script"
+            if is_named and self.fail_to_pass and not is_guess:
+                return None
+            return listed.targets_among(listed.every)
         helper = next((scope.name for scope in scopes if not scope.is_group), assigned)
         helpers = {helper, *(scope.name for scope in scopes[:1])} - {""}
         users = (id_ for each in self._users_of(path, helpers) for id_ in listed.of_test(each))
@@ -113,12 +122,17 @@ class _ListedTests:
     """The listed ids that may be of one file."""
 
     def __init__(self, path: str, fail_to_pass: list[str], pass_to_pass: list[str]) -> None:
-        self._is_script = not path.endswith((".py", ".go"))
+        self._is_script = is_script(path)
         self._targets = set(fail_to_pass)
         self._possible = [x for x in fail_to_pass + pass_to_pass if _is_of(x, path) is not False]
-        self.every = [id_ for id_ in self._possible if _is_of(id_, path)]
-        if not self.every and _may_hold_tests(path):  # bare names, of which any may be here
-            self.every = [id_ for id_ in self._possible if id_ in self._targets]
+        # An id that names no file, such as a bare name, may be of this one if it fails at first.
+        holds_tests = self._is_script or "test" in posixpath.basename(path)
+        self.every = [
+            id_
+            for id_ in self._possible
+            if _is_of(id_, path)
+            or (holds_tests and id_ in self._targets and not _UNITTEST_ID.match(id_))
+        ]
 
     @cached_property
     def _by_word(self) -> dict[str, list[str]]:
@@ -156,11 +170,9 @@ def _is_of(test_id: str, path: str) -> bool | None:
     return None
 
 
-def _may_hold_tests(path: str) -> bool:
-    name = posixpath.basename(path)
-    return ("test" in name and name.endswith((".py", ".go"))) or bool(
-        re.search(r"\.[cm]?[jt]sx?$", name)
-    )
+def _may_be_in_folder_of(test_id: str, path: str) -> bool:
+    named = _FILE_IN_ID.match(test_id)
+    return not named or posixpath.dirname(named[1]) == posixpath.dirname(path)
 
 
 def _find_scopes(
@@ -170,6 +182,8 @@ def _find_scopes(
     stack: tuple[Scope, ...] = ()
     if heading := _scope_at(passage.heading, file):
         heading.is_guess = True
+        if re.search(r"\((self|cls)\b", passage.heading):  # git takes off a method's indent
+            heading.indent = 4
         stack = (heading,)
     docstrings = {x.lines[0]: x.value for x in passage.literals if x.is_docstring}
     in_strings = {line for literal in passage.literals for line in literal.lines[1:]}
@@ -179,6 +193,8 @@ def _find_scopes(
         if code and code[0] not in ")]}" and line not in in_strings:
             stack = tuple(scope for scope in stack if scope.indent < line.indent)
             if len(stack) < _MAX_NESTING and (scope := _scope_at(line.text, file)):
+                if scope.is_test:  # a heading may name a function that has ended
+                    stack = tuple(each for each in stack if each.is_group or not each.is_guess)
                 stack += (scope,)
                 yield from ((decorator, stack) for decorator in decorators)
                 scope.words.update(_WORD.findall(" ".join(each.text for each in decorators)))

@@ -1,191 +1,118 @@
-"""Names that the hidden tests use, and that only the gold patch has."""
+"""Names and arguments that the hidden tests use, and that only the gold patch has."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from swe_eval.analysis.audit.parsed_task import Need, ParsedTask
-from swe_eval.analysis.audit.patched_code import CodeLine, Language, PatchedFile
+from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask
+from swe_eval.analysis.audit.patched_code import CodeLine, Language, PatchedFile, StringLiteral
 
-_WORD = re.compile(r"[A-Za-z_]\w*+")
+_WORD = re.compile(r"\w+")
 _USE = re.compile(r"(\.)?\b([A-Za-z_]\w*+)( ?=(?!=))?")
-_DEFINITIONS: dict[Language, re.Pattern[str]] = {
-    "python": re.compile(
-        r"\s*+(?:async )?(?:def|class) (\w++)|(\w++) *+(?::[^=]++)?=(?!=)"
-        r"|\s++(?:self|cls)\.(\w++) *+(?::[^=]++)?=(?!=)| {4}([A-Z_]{4,}+) *+="
-    ),
-    "go": re.compile(
-        r"func (?:\([^()]*+\) )?(\w++)|(?:type|var|const) (\w++)"
-        r"|\t(\w++) ++(?:= |[\w*\[][\w.*\[\]{}]*+(?: ++=| *+\"? *+$))|\t([A-Z]\w++)\(.*\) [\w(*\[]"
-    ),
-    "script": re.compile(
-        r"(?:export )?(?:default )?(?:abstract |async )?"
-        r"(?:function\*?|class|const|let|var|type|interface|enum) (\w++)"
-        r"|\s*+(?:module\.exports|exports|this|[A-Z]\w*+(?:\.prototype)?)\.(\w++) *+=(?!=)"
-        r"|\s++(?:(?:public|static|async|get) )*+(\w++)\([^()]*+\)(?::[^{]++| )\{$"
-    ),
+_DEFINITIONS: dict[Language, list[re.Pattern[str]]] = {
+    "python": [
+        re.compile(r"\s*+(?:async )?(?:def|class) (\w++)"),
+        re.compile(r"(\w++) *+(?::[^=]++)?=(?!=)"),  # a module's variable
+        re.compile(r" {4}([A-Z_]{4,}+) *+="),  # a class's constant
+        re.compile(r"\s++(?:self|cls)\.(\w++) *+(?::[^=]++)?=(?!=)"),
+    ],
+    "go": [
+        re.compile(r"func (?:\([^()]*+\) )?(\w++)"),
+        re.compile(r"(?:type|var|const) (\w++)"),
+        re.compile(r"\t([A-Z]\w++) ++(?:[\w.]++ ++)?= "),  # in a group of constants
+        re.compile(r"\t(\w++) ++[\w*\[][\w.*\[\]{}]*+[ \"]*+$"),  # a struct's field
+    ],
+    "script": [
+        re.compile(
+            r"(?:export )?(?:default )?(?:abstract |async )?"
+            r"(?:function\*?|class|const|let|var|type|interface|enum) (\w++)"
+        ),
+        re.compile(r"\s*+(?:module\.exports|exports|this|[A-Z][\w.]{0,60})\.(\w++) *+=(?!=)"),
+        re.compile(r"\s++(?:(?:public|static|async|get) )*+(\w++)\([^()]*+\)(?::[^{]++| )\{$"),
+    ],
+    "data": [],
 }
-_KEYWORDS = {"if", "for", "while", "switch", "catch", "function", "constructor", "return", "defer"}
-_LOCAL = re.compile(
-    r"\s*+(?:async )?(?:def|class|func|function|const|let|var|type|for) (\w++)"
-    r"|\s*+(?:self\.|cls\.)?(\w++)(?:, \w++)*+ *+(?::=|= )|.*\bas (\w++)"
+_KEYWORDS = {"if", "for", "while", "switch", "catch", "function", "constructor"}
+_KEYWORDS |= {"return", "defer", "go", "var", "break", "continue", "goto"}
+_LOCAL_NAME = re.compile(
+    r"\b(?:def|class|func|function|const|let|var|type|for|as) (\w++)"
+    r"|^\s*+(?:self\.|cls\.)?(\w++)(?:, \w++)*+ *+(?::=|= )"
 )
-_PYTHON_IMPORT = re.compile(r"\s*+(?:from ([\w.]++) import |import ([\w.]++))")
-_SCRIPT_IMPORT = re.compile(r"\bfrom \"|\brequire\(\"|^import \"")
-_FUNCTION = re.compile(r"\s*+(?:async )?def (\w++)\(")
+_IMPORTED_IN_SCRIPT = re.compile(r"= require\(")
+_FUNCTION = re.compile(r"(\s*+)(?:async )?def (\w++)\(")
+_GO_SIGNATURE = re.compile(r"func (?:\([^()]*+\) )?(\w++)\(([^()]*+)\)")
 _PARAMETER = re.compile(r"(?:^|[(,])\s*+(\w++)\s*+(?=[,:=)]|$)")
-_MOCK = re.compile(r"\b(?:patch(?:\.object)?|setattr|spyOn|stub|spy)\(")
-_MANIFEST = re.compile(
-    r"(^|/)(setup\.(py|cfg)|pyproject\.toml|[\w-]*requirements[\w-]*\.txt|package\.json|go\.mod)$"
-)
-_PACKAGE = re.compile(r"[@\w][\w./-]*+")
+_MOCK = re.compile(r"\b(?:patch(?:\.object)?|monkeypatch\.setattr|spyOn|stub|spy)\([\w. ,]*$")
 
 
-class _Definition(NamedTuple):
-    file: PatchedFile
-    line: CodeLine
-
-
-class _Import(NamedTuple):
-    module: str  # with slashes
-    name: str | None  # None: the module itself
-    line: CodeLine
+class _Function(NamedTuple):
+    name: str
+    is_new: bool
+    is_method: bool
 
 
 def find_needed_names(task: ParsedTask) -> Iterator[Need]:
-    """Find the modules, names, arguments and packages that the tests take from the gold patch."""
-    imports = [each for file in task.test_code for each in _imports_of(file)]
-    yield from _find_dependencies(task, imports)
-    yield from _find_imported(task, imports)
+    """Find what the tests call, read, pass or mock by a name that the gold patch chose."""
     yield from _find_mocked(task)
     yield from _find_used(task)
-    yield from _find_arguments(task)
+    yield from _find_keywords(task)
+    yield from _find_changed_signatures(task)
 
 
 def defined_name(line: CodeLine, language: Language) -> str | None:
     """Give the function, class, constant or attribute that a line defines for other code."""
-    found = _DEFINITIONS[language].match(line.code.rstrip())
-    name = found[found.lastindex or 0] if found else None
+    code = line.code.rstrip()
+    name = next((found[1] for each in _DEFINITIONS[language] if (found := each.match(code))), None)
     return None if name in _KEYWORDS else name
 
 
-def _name_need(
-    name: str, line: CodeLine, tests: list[str], is_sure: bool, search: str | None
+def mocked_name(literal: StringLiteral) -> str | None:
+    """Give the last part of a string that names what a test replaces with a mock."""
+    parts = literal.value.split(".")
+    return parts[-1] if _MOCK.search(literal.before) and all(map(str.isidentifier, parts)) else None
+
+
+def name_need(
+    name: str, line: CodeLine, tests: list[str], certainty: Certainty, search: str | None
 ) -> Need:
     if name.startswith("_"):
         what = f"the private name `{name}`"
-        return Need("needs_private_hook", name, what, line, tests, is_sure, search)
-    return Need("needs_name", name, f"the name `{name}`", line, tests, is_sure, search)
-
-
-def _imports_of(file: PatchedFile) -> Iterator[_Import]:
-    """List what a test file's added lines import."""
-    folder = posixpath.dirname(file.path)
-    if file.language == "python":
-        yield from (each for each in _python_imports(file, folder) if each.line.is_added)
-        return
-    for literal in file.added_literals:
-        line = literal.lines[0]
-        is_go_import = file.language == "go" and not literal.after and "/" in literal.value
-        if is_go_import or _SCRIPT_IMPORT.search(line.code):
-            module = literal.value
-            if module.startswith("."):
-                module = posixpath.normpath(posixpath.join(folder, module))
-            yield _Import(module, None, line)
-
-
-def _python_imports(file: PatchedFile, folder: str) -> Iterator[_Import]:
-    for passage in file.passages:
-        module = None  # of the `from` statement that is still open
-        for line in passage.lines:
-            names = line.code
-            if found := _PYTHON_IMPORT.match(line.code):
-                dotted = found[1] or found[2]
-                path = dotted.lstrip(".").replace(".", "/")
-                if dots := len(dotted) - len(dotted.lstrip(".")):
-                    path = posixpath.normpath(posixpath.join(folder, "../" * (dots - 1), path))
-                yield _Import(path, None, line)
-                module, names = path if found[1] else None, line.code[found.end() :]
-            if module is None:
-                continue
-            for item in names.split(","):
-                if name := _WORD.search(item):
-                    yield _Import(module, name[0], line)
-            is_open = "(" in names or names.rstrip().endswith("\\") or not found
-            if ")" in names or not is_open or not (line.indent or found or not names.strip()):
-                module = None
-
-
-def _is_module(file: PatchedFile, module: str) -> bool:
-    """Tell whether a module's name, with slashes, may stand for a file."""
-    stem = posixpath.splitext(file.path)[0]
-    names = {file.path, stem, re.sub(r"/(__init__|index)$", "", stem)}
-    # A name of one word is more often the standard library's than that of a nested file.
-    roots = ("", "src/", "lib/")
-    return any(
-        name.endswith(f"/{module}")
-        if "/" in module and name != module
-        else any(name == root + module for root in roots)
-        for name in names
-    )
-
-
-def _find_imported(task: ParsedTask, imports: list[_Import]) -> Iterator[Need]:
-    """Find imports of a module that the gold patch creates, or of a name that it adds to one."""
-    defined = {file.path: _top_level_names(file) for file in task.source_code}
-    modules = {each.module for each in imports}
-    modules |= {f"{each.module}/{each.name}" for each in imports if each.name}
-    files_of = {x: [file for file in task.source_code if _is_module(file, x)] for x in modules}
-    for module, name, line in imports:
-        whole = f"{module}/{name}" if name else module
-        for file in files_of[whole]:
-            last = posixpath.splitext(posixpath.basename(whole))[0]
-            is_missing = file.is_new and not task.mentions(last)
-            if is_missing and (tests := task.tests.importing(line)) is not None:
-                shown = whole.replace("/", ".") if file.language == "python" else file.path
-                yield Need("needs_name", shown, f"the new module `{shown}`", line, tests, True)
-        if not name or task.mentions(name):
-            continue
-        for file in files_of[module]:
-            is_missing = name in defined[file.path] and name not in file.old_words
-            if is_missing and (tests := task.tests.importing(line)) is not None:
-                was_imported = any(name in each.old_words for each in task.test_code)
-                if not was_imported or file.is_new:
-                    yield _name_need(name, line, tests, True, None)
-
-
-def _top_level_names(file: PatchedFile) -> set[str]:
-    """Give the names that a file's added lines define or import at its top level."""
-    names = {defined_name(line, file.language) for line in file.added if not line.indent}
-    if file.language == "python":
-        names |= {each.name for each in _python_imports(file, "") if each.line.is_added}
-    return {name for name in names if name}
+        return Need("needs_private_hook", name, what, line, tests, certainty, search)
+    return Need("needs_name", name, f"the name `{name}`", line, tests, certainty, search)
 
 
 def _find_used(task: ParsedTask) -> Iterator[Need]:
     """Find uses of what the gold patch defines, where the tests define no such name."""
     definitions = {
-        name: _Definition(file, line)
-        for file in reversed(task.source_code)
-        for line in file.added
+        (name, file.language): line
+        for file in task.source_code
+        for line in reversed(file.added)
         if (name := defined_name(line, file.language))
         and not (name in task.old_words or name.endswith("__") or task.mentions(name))
     }
     for file in task.test_code if definitions else ():
-        own = {x[x.lastindex or 0] for line in file.lines if (x := _LOCAL.match(line.code))}
+        own = _own_names(file)
         for line in file.added:
             for dot, name, equals in _USE.findall(line.code):
-                if name not in definitions or name in own or (equals and not dot):
+                definition = definitions.get((name, file.language))
+                if not definition or name in own or (equals and not dot):
                     continue
-                source, definition = definitions[name]
                 is_member = definition.indent > 0 and file.language != "go"
-                if source.language != file.language or (is_member and not dot):
+                if is_member and not dot:
                     continue
-                if (tests := task.tests.depending_on(line)) is not None:
-                    # A method may only override one that a base class has had all along.
-                    is_sure = _is_compound(name) and (not is_member or name.startswith("_"))
-                    yield _name_need(name, line, tests, is_sure, name)
+                # Go compiles a package's tests together, so one missing name fails them all.
+                find = task.tests.importing if file.language == "go" else task.tests.depending_on
+                if (tests := find(line)) is not None:
+                    # A class may have had a member all along, in its base or in another method.
+                    is_private_method = definition.code.lstrip().startswith("def _")
+                    is_sure = is_private_method or (_is_compound(name) and not is_member)
+                    yield name_need(name, line, tests, "sure" if is_sure else "if_new", name)
+
+
+def _own_names(file: PatchedFile) -> set[str]:
+    """Give the names that a file of tests defines for itself."""
+    lines = (line.code for line in file.lines if not _IMPORTED_IN_SCRIPT.search(line.code))
+    return {"".join(groups) for code in lines for groups in _LOCAL_NAME.findall(code)}
 
 
 def _is_compound(name: str) -> bool:
@@ -194,92 +121,100 @@ def _is_compound(name: str) -> bool:
 
 
 def _find_mocked(task: ParsedTask) -> Iterator[Need]:
-    """Find mocks of something that a module has only once the gold patch imports or adds it."""
-    new_words = {
-        file.path: {word for line in file.added for word in _WORD.findall(line.code)}
-        - file.old_words
-        for file in task.source_code
+    """Find mocks of something that the code uses only once the gold patch is applied."""
+    mocks = [
+        (file, literal, name)
+        for file in task.test_code
+        for literal in file.added_literals
+        if (name := mocked_name(literal)) and not task.mentions(name)
+    ]
+    first_uses = {
+        word: line
+        for file in (task.source_code if mocks else ())
+        for line in reversed(file.added)
+        for word in _WORD.findall(line.code)
+        if word not in file.old_words
     }
-    used_by_fix = {word for words in new_words.values() for word in words}
-    for file in task.test_code:
-        for literal in file.added_literals:
-            line, parts = literal.lines[0], literal.value.split(".")
-            if not (_MOCK.search(literal.before) and all(map(str.isidentifier, parts))):
-                continue
-            name = parts[-1]
-            if name not in used_by_fix or task.mentions(name) or name in file.old_words:
-                continue
-            if (tests := task.tests.depending_on(line)) is None:
-                continue
-            is_sure = any(
-                name in _top_level_names(source) or (source.is_whole and len(parts) > 1)
-                for source in task.source_code
-                if name in new_words[source.path]
-            )
+    for file, literal, name in mocks:
+        line, first_use = literal.lines[0], first_uses.get(name)
+        if not first_use or name in file.old_words:
+            continue
+        if (tests := task.tests.depending_on(line)) is not None:
+            is_brought_in = not first_use.indent or first_use.code.lstrip().startswith("def ")
             what = f"the code to use `{literal.value}` (they replace it with a mock)"
-            yield Need("needs_private_hook", name, what, line, tests, is_sure)
+            certainty: Certainty = "sure" if is_brought_in or file.is_whole else "maybe"
+            yield Need("needs_private_hook", name, what, line, tests, certainty)
 
 
-def _find_arguments(task: ParsedTask) -> Iterator[Need]:
-    """Find keyword arguments that the gold patch adds to a function, and the tests pass."""
+def _find_keywords(task: ParsedTask) -> Iterator[Need]:
+    """Find keyword arguments that the gold patch adds to a function, and that the tests pass."""
     functions = {
         name: function
         for file in task.source_code
         if file.language == "python"
         for name, function in _added_parameters(file)
-        if not (name in task.old_words or task.mentions(name))
+        if name not in file.old_words or (file.is_whole and not function.is_new)
     }
     for file in task.test_code if functions else ():
-        called = {word for line in file.lines for word in _WORD.findall(line.code)}
+        words = {word for line in file.lines for word in _WORD.findall(line.code)}
         for line in file.added:
             for dot, name, equals in _USE.findall(line.code):
-                if dot or equals != "=" or name not in functions:
+                function = functions.get(name)
+                if dot or equals != "=" or not function or task.gives_argument(name):
                     continue
-                if (tests := task.tests.depending_on(line)) is not None:
-                    function, is_new_function = functions[name]
-                    # A new method may take the arguments of the one that it overrides.
-                    is_sure = not is_new_function or (function in called and function[0] != "_")
-                    what = f"a keyword argument named `{name}`"
-                    yield Need("needs_argument", name, what, line, tests, is_sure)
+                is_called = function.name in words or function.name == "__init__"
+                # A word of everyday use may be the argument of quite another function.
+                if not _is_compound(name) and (not is_called or name in file.old_words):
+                    continue
+                if (tests := task.tests.depending_on(line)) is None:
+                    continue
+                what = f"a keyword argument named `{name}`"
+                # A new method may take the arguments of the one that it overrides.
+                if function.is_new and function.is_method and not task.mentions(function.name):
+                    yield Need("needs_argument", name, what, line, tests, "if_new", name)
+                else:
+                    certainty: Certainty = "maybe" if name in file.old_words else "sure"
+                    yield Need("needs_argument", name, what, line, tests, certainty)
 
 
-def _added_parameters(file: PatchedFile) -> Iterator[tuple[str, tuple[str, bool]]]:
-    """Yield each parameter on an added line, with its function and whether that is new."""
+def _added_parameters(file: PatchedFile) -> Iterator[tuple[str, _Function]]:
+    """Yield each parameter that is on an added line and on no removed one, with its function."""
     old_functions = set(re.findall(r"\bdef (\w+)", file.old_text))
+    removed = set(_WORD.findall("\n".join(file.removed)))
     for passage in file.passages:
-        function, depth = "", 0
+        function, depth = None, 0
         for line in passage.lines:
             if found := _FUNCTION.match(line.code):
-                function, depth = found[1], 0
+                function = _Function(found[2], found[2] not in old_functions, bool(found[1]))
+                depth = 0
             elif depth <= 0:
                 continue
             depth += line.code.count("(") - line.code.count(")")
-            if line.is_added:
-                for name in _PARAMETER.findall(line.code):
-                    yield name, (function, function not in old_functions)
+            if function and line.is_added:
+                names = _PARAMETER.findall(line.code)
+                yield from ((name, function) for name in names if name not in removed)
 
 
-def _find_dependencies(task: ParsedTask, imports: list[_Import]) -> Iterator[Need]:
-    """Find imports of a package that the gold patch adds to the project's requirements."""
-    packages: set[str] = set()
-    for file in task.gold_files:
-        if _MANIFEST.search(file.path):
-            added = _PACKAGE.findall("\n".join(line.text for line in file.added).lower())
-            packages |= set(added) - set(_PACKAGE.findall(file.old_text.lower()))
-    for module, name, line in imports if packages else ():
-        parts = module.lower().split("/")[:4]
-        prefixes = ("/".join(parts[: count + 1]) for count in range(len(parts)))
-        spellings = (x for prefix in prefixes for x in (prefix, prefix.replace("_", "-")))
-        package = next((each for each in spellings if each in packages), None)
-        if name or not package or _is_own_package(task, package):
+def _find_changed_signatures(task: ParsedTask) -> Iterator[Need]:
+    """Find calls of a Go function to which the gold patch gives another number of parameters."""
+    signatures: dict[str, str] = {}
+    for file in task.source_code:
+        if file.language != "go":
             continue
-        last = re.sub(r"/v\d+$", "", package).rpartition("/")[2]
-        if package in task.statement.lower() or task.mentions(last) or package in task.old_text:
-            continue
-        if (tests := task.tests.importing(line)) is not None:
-            what = f"the package `{package}`"
-            yield Need("needs_dependency", package, what, line, tests, True, package)
+        old = dict(_GO_SIGNATURE.findall("\n".join(file.removed)))
+        for found in filter(None, (_GO_SIGNATURE.match(line.code) for line in file.added)):
+            name, parameters = found.groups()
+            if name in old and _count(old[name]) != _count(parameters) and not task.mentions(name):
+                signatures[name] = f"{name}({parameters})"
+    for file in task.test_code if signatures else ():
+        for line in file.added if file.language == "go" else ():
+            for name in re.findall(r"\b(\w++)\(", line.code):
+                if name in signatures and (tests := task.tests.importing(line)) is not None:
+                    what = f"the new signature `{signatures[name]}`"
+                    certainty: Certainty = "sure" if _is_compound(name) else "maybe"
+                    yield Need("needs_argument", signatures[name], what, line, tests, certainty)
 
 
-def _is_own_package(task: ParsedTask, package: str) -> bool:
-    return any(package in file.path.split("/") for file in task.gold_files + task.test_files)
+def _count(parameters: str) -> int:
+    """Count the arguments that a call has to pass."""
+    return sum(1 for each in parameters.split(",") if each.strip() and "..." not in each)

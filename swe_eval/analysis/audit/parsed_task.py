@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from swe_eval.analysis.audit.hidden_tests import HiddenTests
 from swe_eval.analysis.audit.patched_code import (
@@ -19,6 +20,12 @@ from swe_eval.tasks.audit import Quote
 _NAME = re.compile(r"\w+")
 _DASHED_NAME = re.compile(r"\w++(?:-\w++)*+")
 
+_KIND_OF_ARGUMENT = r"(?:param(?:eter)?|arg(?:ument)?|kwarg|keyword|option|flag)s?\b"
+
+# "sure" makes a task unfair, and "maybe" is a note. "if_new" is sure once the old code has been
+# searched in vain, and until then a note.
+Certainty = Literal["sure", "if_new", "maybe"]
+
 
 @dataclass(frozen=True)
 class Need:
@@ -29,10 +36,8 @@ class Need:
     what: str  # the words for it in a sentence, such as "the name `total`"
     line: CodeLine  # of the test patch
     tests: list[str]
-    is_sure: bool  # by itself it makes the task unfair
-    # If the old code has this text anywhere, it gives what is needed. If it does not, the need
-    # is sure. None: a search would settle nothing.
-    search: str | None = None
+    certainty: Certainty
+    search: str | None = None  # if the old code has this anywhere, it gives what is needed
 
 
 class ParsedTask:
@@ -40,6 +45,7 @@ class ParsedTask:
 
     def __init__(self, task: TaskText) -> None:
         self.statement = task.problem_statement
+        self.has_old_code = task.old_code is not None
         self.gold_parts = parse_diff(task.gold_patch)
         self.test_parts = parse_diff(task.test_patch)
         changed = [part.renamed_from or part.path for part in self.gold_parts + self.test_parts]
@@ -48,6 +54,7 @@ class ParsedTask:
         self.sources = [file for file in self.gold_files if is_source(file.path)]
         self.test_files = read_patched_files(self.test_parts, old_files)
         self.tests = HiddenTests(self.test_files, task.fail_to_pass, task.pass_to_pass)
+        self._arguments: dict[str, bool] = {}
 
     @cached_property
     def old_text(self) -> str:
@@ -75,6 +82,18 @@ class ParsedTask:
         """Tell whether the statement has a name, in any case and with any dashes or underscores."""
         return _spelling(name) in self._statement_names
 
+    def gives_argument(self, name: str) -> bool:
+        """As `mentions`, but a plain word such as "text" has to be written as an argument."""
+        if not (name.isalpha() and name.islower() and self.mentions(name)):
+            return self.mentions(name)
+        if name not in self._arguments:
+            as_code = rf"[`'\"*(-]{name}\b|\b{name} ?[=`]|, {name}[,)]"
+            in_words = (
+                rf"\b{name}\W+(?:\w+ )?{_KIND_OF_ARGUMENT}|{_KIND_OF_ARGUMENT}\W+(?:\w+ )?{name}\b"
+            )
+            self._arguments[name] = bool(re.search(f"(?i){as_code}|{in_words}", self.statement))
+        return self._arguments[name]
+
     def quote_statement(self, text: str) -> Quote | None:
         """Quote the first line of the statement that has `text`."""
         for number, line in enumerate(self.statement.split("\n"), 1):
@@ -91,4 +110,5 @@ def quote_test(line: CodeLine) -> Quote:
 
 
 def _spelling(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "")
+    """Keep a leading underscore, since `_total` is another name than `total`."""
+    return name[:1].strip("-").lower() + name[1:].lower().replace("_", "").replace("-", "")

@@ -27,6 +27,7 @@ _PYTHON_TOKEN = re.compile(rf"#[^\n]*|{_TRIPLE_QUOTED}|{_QUOTED}", re.DOTALL)
 _OTHER_TOKEN = re.compile(rf"//[^\n]*|/\*(?:[^*]|\*(?!/))*+(?:\*/)?|`[^`]*+`?|{_QUOTED}", re.DOTALL)
 _TRIPLE_QUOTE = re.compile("\"\"\"|'''")
 _BETWEEN_PARTS = re.compile(r"[\s\\+]*+[rbfuRBFU]{0,2}")  # of one string that is written in parts
+_STRING_PREFIX = re.compile(r"\b[rbfuRBFU]{1,2}$")
 _NOT_A_LINE_END = re.compile(r"[^\n]")
 _WORD = re.compile(r"\w+")
 
@@ -55,6 +56,11 @@ class StringLiteral:
     before: str  # the code that leads up to it on its first line
     after: str  # the code that follows it on its last line
     is_docstring: bool = False
+    is_f_string: bool = False
+
+    @property
+    def stands_alone(self) -> bool:
+        return not (self.before or self.after)
 
     @property
     def is_added(self) -> bool:
@@ -93,6 +99,18 @@ class PatchedFile:
     @cached_property
     def lines(self) -> list[CodeLine]:
         return [line for passage in self.passages for line in passage.lines]
+
+    @cached_property
+    def _positions(self) -> dict[CodeLine, int]:
+        return {line: index for index, line in enumerate(self.lines)}
+
+    def lines_up_from(self, line: CodeLine) -> Iterator[CodeLine]:
+        """Yield a line and those above it, as far as they are known without a gap."""
+        start = self._positions[line]
+        for index in range(start, -1, -1):
+            if self.lines[index].number != line.number - (start - index):
+                return
+            yield self.lines[index]
 
     @cached_property
     def added(self) -> list[CodeLine]:
@@ -181,12 +199,14 @@ def _find_literals(passage: Passage, language: Language) -> None:
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
     for start, end, parts in strings:
         first, last = bisect_right(starts, start) - 1, bisect_right(starts, end - 1) - 1
-        before = code[starts[first] : start].rstrip("rbfuRBFU").strip()
+        lead = code[starts[first] : start]
+        before = _STRING_PREFIX.sub("", lead).strip()
         after = code[end : starts[last + 1]].strip()
         stands_alone = not (before or after or _continues(code, starts[first]))
         is_docstring = stands_alone and bool(_TRIPLE_QUOTE.match(source, start))
-        own_lines = lines[first : last + 1]
-        literal = StringLiteral("".join(parts), own_lines, before, after, is_docstring)
+        is_f_string = "f" in lead.strip()[len(before) :].lower()
+        value, own_lines = "".join(parts), lines[first : last + 1]
+        literal = StringLiteral(value, own_lines, before, after, is_docstring, is_f_string)
         passage.literals.append(literal)
 
 
@@ -216,13 +236,19 @@ def _blank_out(
         quote = text[:3] if _TRIPLE_QUOTE.match(text) else text[0]
         value = text[len(quote) :].removesuffix(quote)
         follows_string = strings and strings[-1][1] == token.start() - len(gap)
-        if follows_string and len(quote) == 1 and _BETWEEN_PARTS.fullmatch(gap):
+        is_part = len(quote) == 1 and not source.startswith(".join", position)
+        if follows_string and is_part and _is_seam(gap, language):
             start, _, parts = strings.pop()
             parts.append(value)
             strings.append((start, position, parts))
         else:
             strings.append((token.start(), position, [value]))
     return "".join([*pieces, source[position:]]), strings
+
+
+def _is_seam(gap: str, language: Language) -> bool:
+    """Tell whether the code between two strings only joins them."""
+    return bool(_BETWEEN_PARTS.fullmatch(gap)) and (language == "python" or "+" in gap)
 
 
 def _end_of_open_string(source: str) -> int:

@@ -10,12 +10,15 @@ from swe_eval.tasks.audit import Quote, TaskFinding, TaskVerdict
 
 MIN_WORDS = 10
 MIN_FRAGMENT_LENGTH = 4
+MAX_FRAGMENT_LENGTH = 200
 MIN_LINE_LENGTH = 12  # of a line of code that is distinctive, without its spaces
 MAX_NAMES_SEARCHED = 20
 MAX_TEXTS_COMPARED = 500
 
 _CODE_NAME = re.compile(r"\b(?:_?[A-Za-z]\w*_[A-Za-z]\w*|_[a-z]\w+|[a-z]+[A-Z]\w+)\b")
 _SEEN_BY_USERS = re.compile(r"test|spec|\.(md|rst)$")
+# A traceback shows the code that has the bug, even where the gold patch has a line like it.
+_TRACEBACK_FRAME = re.compile(r'(?m)", line \d+, in [\w<>]+\s*\n.*|^(?:-+>| ) *+\d++ .*')
 _DECLARATION = re.compile(r"\s*(?:import|from|def|async def|class|func|function|export|@)\b")
 
 
@@ -38,7 +41,7 @@ def find_too_short(task: ParsedTask) -> Iterator[TaskFinding]:
 def find_fix_in_statement(task: ParsedTask) -> Iterator[TaskFinding]:
     """Find most of the gold patch's new code in the statement, or else a fragment of it."""
     new_lines = _distinctive_lines(task)
-    statement = _squeeze(task.statement)
+    statement = _squeeze(_TRACEBACK_FRAME.sub("", task.statement))
     quoted = [line for line in new_lines[:MAX_TEXTS_COMPARED] if line in statement]
     if 2 * sum(map(len, quoted)) > sum(map(len, new_lines)):
         share = f"{len(quoted)} of the {len(new_lines)} lines"
@@ -85,11 +88,14 @@ def _distinctive_lines(task: ParsedTask) -> list[str]:
 
 def _find_fragment(task: ParsedTask) -> str | None:
     """Find code in backticks that only the fix writes. A name alone is no code."""
-    new = "\n".join(x.text for file in task.source_code for x in file.added if x.code.strip(' "'))
+    added = (line for file in task.source_code for line in file.added if line.code.strip(' "'))
+    new = "\n".join(line.text for line in added if not _DECLARATION.match(line.code))
     tests = "\n".join(line.text for file in task.test_files for line in file.added)
     for span in re.findall(r"`([^`\n]+)`", task.statement)[:MAX_TEXTS_COMPARED]:
         code: str = span.removesuffix("()")
-        is_code = len(code) >= MIN_FRAGMENT_LENGTH and re.search(r"[^\w./@-]", code)
+        is_code = MIN_FRAGMENT_LENGTH <= len(code) <= MAX_FRAGMENT_LENGTH and re.search(
+            r"\w.*[ (\[=]|[(\[].*\w", code
+        )
         if is_code and code in new and code not in task.old_text and code not in tests:
             return code
     return None

@@ -2,28 +2,35 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
+from typing import get_args
 
 from swe_eval.analysis.audit import statement
 from swe_eval.analysis.audit.listed_ids import find_impossible_ids
+from swe_eval.analysis.audit.needed_behaviour import find_needed_behaviour, find_open_choice
+from swe_eval.analysis.audit.needed_imports import find_needed_imports
 from swe_eval.analysis.audit.needed_names import find_needed_names
 from swe_eval.analysis.audit.needed_text import find_needed_text
-from swe_eval.analysis.audit.parsed_task import Need, ParsedTask, quote_test
+from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask, quote_test
 from swe_eval.analysis.audit.task_text import TaskText
 from swe_eval.tasks.audit import TaskFinding
 
 MAX_NEEDS = 40
+MAX_USES_FOR_A_RULE = 400
 
 
 def audit_text(task: TaskText) -> list[TaskFinding]:
     """List what the statement, the patches and the old code show to be wrong with a task."""
     parsed = ParsedTask(task)
-    needs = _merge([*find_needed_names(parsed), *find_needed_text(parsed)])[:MAX_NEEDS]
-    notes = [*statement.find_named_file(parsed)]
+    rules = (find_needed_imports, find_needed_names, find_needed_text, find_needed_behaviour)
+    uses = [need for rule in rules for need in islice(rule(parsed), MAX_USES_FOR_A_RULE)]
+    needs = _merge(uses)[:MAX_NEEDS]
+    notes = list(statement.find_named_file(parsed))
     if task.old_code:
         names = statement.names_near_fix(parsed)
         files = task.old_code.files_with([*names, *(x.search for x in needs if x.search)])
         needs = [
-            replace(need, is_sure=True) if need.search else need
+            replace(need, certainty="sure") if need.certainty == "if_new" else need
             for need in needs
             if not (need.search and files[need.search])
         ]
@@ -31,6 +38,7 @@ def audit_text(task: TaskText) -> list[TaskFinding]:
     return [
         *find_impossible_ids(parsed),
         *map(_as_finding, needs),
+        *find_open_choice(parsed),
         *statement.find_fix_in_statement(parsed),
         *notes,
         *statement.find_too_short(parsed),
@@ -41,19 +49,20 @@ def _merge(needs: Iterable[Need]) -> list[Need]:
     """Keep one need for each thing, with the tests of all its uses. The sure ones come first."""
     first: dict[str, Need] = {}
     tests: dict[str, dict[str, None]] = {}
-    for need in sorted(needs, key=lambda need: not need.is_sure):
+    for need in sorted(needs, key=lambda need: get_args(Certainty).index(need.certainty)):
         first.setdefault(need.needs, need)
         tests.setdefault(need.needs, {}).update(dict.fromkeys(need.tests))
     return [replace(need, tests=list(tests[key])) for key, need in first.items()]
 
 
 def _as_finding(need: Need) -> TaskFinding:
-    verb = "need" if need.is_sure else "may need"
+    is_sure = need.certainty == "sure"
+    verb = "need" if is_sure else "may need"
     return TaskFinding(
         kind=need.kind,
-        verdict="unfair" if need.is_sure else "ok",
+        verdict="unfair" if is_sure else "ok",
         method="text",
-        detail=f"The tests {verb} {need.what}, which the problem statement never mentions.",
+        detail=f"The tests {verb} {need.what}, which the problem statement does not give.",
         quote=quote_test(need.line),
         needs=need.needs,
         tests=need.tests,
