@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from swe_eval.analysis.audit.needed_names import defined_name, mocked_name
 from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask
@@ -12,6 +13,7 @@ from swe_eval.tasks.audit import TaskFinding
 MIN_WORD_LENGTH = 4
 STEM_LENGTH = 5  # "relation" and "relational" count as one word
 MAX_LINE_LENGTH = 200  # of a line that is compared with the others
+MAX_SIBLINGS = 300
 MAX_SENTENCE_LENGTH = 400
 
 _NAME = re.compile(r"[A-Za-z_]\w*+")
@@ -122,15 +124,20 @@ def _find_sibling_cases(task: ParsedTask) -> Iterator[Need]:
                     key = (text[: found.start()], others, text[found.end() :])
                     if others != "*":
                         by_pattern[key].setdefault(found[0], line)
-    for siblings in by_pattern.values():
-        named = next(filter(task.mentions, siblings), None) if len(siblings) > 1 else None
-        for name, line in siblings.items() if named else ():
-            own_word = set(name.split("_")) - set(str(named).split("_"))
-            if task.mentions(name) or any(map(task.mentions, own_word)):
-                continue
-            if tests := task.tests.depending_on(line):
-                what = f"the fix for `{named}` to cover `{name}` too"
-                yield Need("needs_behaviour", name, what, line, tests, "sure")
+    fix = "\n".join(line.text for file in task.source_code for line in file.added)
+    repeated = (each for each in by_pattern.values() if len(each) == 2)
+    for siblings in islice(repeated, MAX_SIBLINGS):
+        named, other = sorted(siblings, key=task.mentions, reverse=True)
+        [own_word] = [b for a, b in zip(named.split("_"), other.split("_"), strict=True) if a != b]
+        if not task.mentions(named) or task.mentions(other) or task.mentions(own_word):
+            continue
+        # Unless the fix is about it too, the line may only check that it still works.
+        words = [word for word in other.split("_") if len(word) > STEM_LENGTH]
+        if any(word in fix for word in words) and (
+            tests := task.tests.depending_on(siblings[other])
+        ):
+            what = f"the fix for `{named}` to cover `{other}` too"
+            yield Need("needs_behaviour", other, what, siblings[other], tests, "sure")
 
 
 def _find_other_subjects(task: ParsedTask) -> Iterator[Need]:
@@ -153,6 +160,8 @@ def _find_other_subjects(task: ParsedTask) -> Iterator[Need]:
             word = "".join(_parts(test)[-1:]) if test.lower().startswith("test") else ""
             if len(word) < MIN_WORD_LENGTH or word not in functions or test in file.old_words:
                 continue
-            if word[:STEM_LENGTH] not in stems and (tests := task.tests.depending_on(line)):
+            tests = task.tests.depending_on(line) if word[:STEM_LENGTH] not in stems else None
+            # A task's only test is about the statement's subject, in whichever words.
+            if tests and len(tests) < len(task.tests.fail_to_pass):
                 what = f"the behaviour that the gold patch adds in `{functions[word]}`"
                 yield Need("needs_behaviour", functions[word], what, line, tests, "sure")

@@ -2,10 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask
-from swe_eval.analysis.audit.patched_code import CodeLine, Language, PatchedFile, StringLiteral
+from swe_eval.analysis.audit.patched_code import (
+    CodeLine,
+    Language,
+    Passage,
+    PatchedFile,
+    StringLiteral,
+)
 
 _WORD = re.compile(r"\w+")
 _USE = re.compile(r"(\.)?\b([A-Za-z_]\w*+)( ?=(?!=))?")
@@ -40,7 +47,9 @@ _LOCAL_NAME = re.compile(
 )
 _IMPORTED_IN_SCRIPT = re.compile(r"= require\(")
 _FUNCTION = re.compile(r"(\s*+)(?:async )?def (\w++)\(")
-_GO_SIGNATURE = re.compile(r"func (?:\([^()]*+\) )?(\w++)\(([^()]*+)\)")
+_SIGNATURE = re.compile(r"(?:func (?:\([^()]*+\) )?|\s*+def )(\w++)\(([^()]*+)\)")
+# Between two commas of a signature: what a call need not pass, or the rest of a type.
+_OPTIONAL = re.compile(r"=|\.\.\.|^\s*+[*/]|^(?:self|cls)$|^[^\[]*+\]")
 _PARAMETER = re.compile(r"(?:^|[(,])\s*+(\w++)\s*+(?=[,:=)]|$)")
 _MOCK = re.compile(r"\b(?:patch(?:\.object)?|monkeypatch\.setattr|spyOn|stub|spy)\([\w. ,]*$")
 
@@ -84,7 +93,7 @@ def name_need(
 def _find_used(task: ParsedTask) -> Iterator[Need]:
     """Find uses of what the gold patch defines, where the tests define no such name."""
     definitions = {
-        (name, file.language): line
+        (name, file.language): (file, line)
         for file in task.source_code
         for line in reversed(file.added)
         if (name := defined_name(line, file.language))
@@ -94,19 +103,29 @@ def _find_used(task: ParsedTask) -> Iterator[Need]:
         own = _own_names(file)
         for line in file.added:
             for dot, name, equals in _USE.findall(line.code):
-                definition = definitions.get((name, file.language))
-                if not definition or name in own or (equals and not dot):
+                if (name, file.language) not in definitions or name in own or (equals and not dot):
                     continue
+                source, definition = definitions[name, file.language]
                 is_member = definition.indent > 0 and file.language != "go"
                 if is_member and not dot:
                     continue
                 # Go compiles a package's tests together, so one missing name fails them all.
                 find = task.tests.importing if file.language == "go" else task.tests.depending_on
                 if (tests := find(line)) is not None:
-                    # A class may have had a member all along, in its base or in another method.
-                    is_private_method = definition.code.lstrip().startswith("def _")
-                    is_sure = is_private_method or (_is_compound(name) and not is_member)
+                    is_sure = _is_compound(name) and (
+                        not is_member or _is_new_member(source, definition)
+                    )
                     yield name_need(name, line, tests, "sure" if is_sure else "if_new", name)
+
+
+def _is_new_member(file: PatchedFile, line: CodeLine) -> bool:
+    """Tell whether a line evidently gives a class a member, and does not override or set one."""
+    if file.is_new or line.code.lstrip().startswith("def _"):
+        return True
+    if _FUNCTION.match(line.code):  # an override seldom has a docstring of its own
+        return line.number + 1 in file.docstring_starts
+    above = (_FUNCTION.match(each.code) for each in islice(file.lines_up_from(line), 100))
+    return next((found[2] for found in above if found), None) == "__init__"
 
 
 def _own_names(file: PatchedFile) -> set[str]:
@@ -183,6 +202,8 @@ def _added_parameters(file: PatchedFile) -> Iterator[tuple[str, _Function]]:
     removed = set(_WORD.findall("\n".join(file.removed)))
     for passage in file.passages:
         function, depth = None, 0
+        if (found := _FUNCTION.match(passage.heading)) and _begins_in_signature(passage):
+            function, depth = _Function(found[2], is_new=False, is_method=False), 1
         for line in passage.lines:
             if found := _FUNCTION.match(line.code):
                 function = _Function(found[2], found[2] not in old_functions, bool(found[1]))
@@ -195,26 +216,32 @@ def _added_parameters(file: PatchedFile) -> Iterator[tuple[str, _Function]]:
                 yield from ((name, function) for name in names if name not in removed)
 
 
+def _begins_in_signature(passage: Passage) -> bool:
+    lines = (line.code.strip() for line in passage.lines)
+    end = next((code for code in lines if code and not code.endswith(",")), "")
+    return passage.heading.endswith("(") and end.startswith(")") and end.endswith(":")
+
+
 def _find_changed_signatures(task: ParsedTask) -> Iterator[Need]:
-    """Find calls of a Go function to which the gold patch gives another number of parameters."""
-    signatures: dict[str, str] = {}
+    """Find calls of a function to which the gold patch gives another number of arguments."""
+    signatures: dict[tuple[str, Language], str] = {}
     for file in task.source_code:
-        if file.language != "go":
-            continue
-        old = dict(_GO_SIGNATURE.findall("\n".join(file.removed)))
-        for found in filter(None, (_GO_SIGNATURE.match(line.code) for line in file.added)):
-            name, parameters = found.groups()
-            if name in old and _count(old[name]) != _count(parameters) and not task.mentions(name):
-                signatures[name] = f"{name}({parameters})"
+        old = {x[1]: _count(x[2]) for x in map(_SIGNATURE.match, file.removed) if x}
+        for found in filter(None, (_SIGNATURE.match(line.code) for line in file.added)):
+            name, count = found[1], _count(found[2])
+            if old.get(name, count) != count and not task.mentions(name) and _is_compound(name):
+                parameters = re.sub(r'" *', "...", found[2])  # its strings have been blanked
+                signatures[name, file.language] = f"{name}({parameters})"
     for file in task.test_code if signatures else ():
-        for line in file.added if file.language == "go" else ():
+        find = task.tests.importing if file.language == "go" else task.tests.depending_on
+        for line in file.added:
             for name in re.findall(r"\b(\w++)\(", line.code):
-                if name in signatures and (tests := task.tests.importing(line)) is not None:
-                    what = f"the new signature `{signatures[name]}`"
-                    certainty: Certainty = "sure" if _is_compound(name) else "maybe"
-                    yield Need("needs_argument", signatures[name], what, line, tests, certainty)
+                signature = signatures.get((name, file.language))
+                if signature and not name.endswith("__") and (tests := find(line)) is not None:
+                    what = f"the new signature `{signature}`"
+                    yield Need("needs_argument", signature, what, line, tests, "sure")
 
 
 def _count(parameters: str) -> int:
     """Count the arguments that a call has to pass."""
-    return sum(1 for each in parameters.split(",") if each.strip() and "..." not in each)
+    return sum(1 for x in parameters.split(",") if x.strip() and not _OPTIONAL.search(x))

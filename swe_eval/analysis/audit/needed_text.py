@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask
 from swe_eval.analysis.audit.patched_code import CodeLine, PatchedFile, StringLiteral
@@ -26,7 +26,10 @@ _READ_BEFORE = re.compile(r"(?:[=!]=|\bin|\bcase|\w\[)$|\bin [(\[{]|(?:get|pop|w
 _READ_AFTER = re.compile(r"[=!]=|(?:not )?in\b")
 _IMPORT = re.compile(r"\b(?:import|from|require\()$")
 _DECLARES_SETTING = re.compile(r"(?i)add_?(?:config|option|ini|argument|setting)")
-_CHECKS = re.compile(r"(?i)assert|expect|match|raises|warns|equal|want|should|==")
+_CHECKS = re.compile(r"(?i)assert|expect|match|raises|warns|equal|want|should|==|(?:msg|message) =")
+_MATCHES_TEXT = re.compile(r'(?i)match|regex|message|msg|contain|include|throw|assertIn\("|" +in ')
+_NUMBER = re.compile(r"(?<![\w.])(?:\d{3,}+(?:\.\d++)?|0x[0-9a-fA-F]{2,}+)(?![\w.])")
+_ROUND_NUMBER = re.compile(r"10+(\.0+)?")
 # The code before a string that only names a test, or says why it is skipped.
 _TITLE = re.compile(r"\b(?:[Ii]t|test|[Dd]escribe|Context|Run)\($|^name:$|skip|reason=$")
 
@@ -42,11 +45,13 @@ def find_needed_text(task: ParsedTask) -> Iterator[Need]:
         if not _TITLE.search(literal.before)
     ]
     messages = []
-    for need in _find_messages(task, expected):
+    for need in chain(_find_messages(task, expected), _find_parts_of_messages(task, expected)):
         messages.append(need.needs)
         yield need
-    in_code = [(file, literal) for file, literal in expected if file.language != "data"]
-    yield from _find_constants(task, in_code, "\n".join(messages))
+    yield from _find_constants(task, expected, "\n".join(messages))
+    if not messages:
+        yield from _find_reworded_messages(task, expected)
+    yield from _find_numbers(task)
 
 
 def _fixed_parts(literal: StringLiteral) -> list[str]:
@@ -104,6 +109,62 @@ def _find_messages(
         yield _text_need(needs, line, tests, "maybe" if are_data else "sure", new_text)
 
 
+def _find_parts_of_messages(
+    task: ParsedTask, expected: list[tuple[PatchedFile, StringLiteral]]
+) -> Iterator[Need]:
+    """Find assertions that look for a word or two of a message that the gold patch writes."""
+    messages = "\n".join(
+        literal.value
+        for file in task.source_code
+        for literal in file.added_literals
+        if len(_words(literal.value)) >= PHRASE_WORDS and _is_prose(literal.value)
+    )
+    short = ((file, x) for file, x in expected if 0 < len(_words(x.value)) < PHRASE_WORDS)
+    for file, literal in islice(short, MAX_CONSTANTS) if messages else ():
+        text = _wanted_text(literal, "")
+        if len(text) < MIN_CONSTANT_LENGTH or not _has_token(messages, text):
+            continue
+        is_given = text.lower() in task.statement.lower() or _has_token(task.old_text, text)
+        line = literal.line_with(text)
+        if is_given or not _MATCHES_TEXT.search(line.code) or not _is_checked(file, literal):
+            continue
+        if (tests := task.tests.depending_on(line)) is not None:
+            # Nearly any word or two are somewhere in the old code, so a search would hide it.
+            what = f'a message with the exact words "{text}"'
+            yield Need("needs_message", text, what, line, tests, "sure")
+
+
+def _find_reworded_messages(
+    task: ParsedTask, expected: list[tuple[PatchedFile, StringLiteral]]
+) -> Iterator[Need]:
+    """Find a new form of a message whose words are mostly old, such as one with other quotes."""
+    reworded = (
+        literal
+        for file in task.source_code
+        for literal in file.added_literals
+        if _is_prose(literal.value)
+    )
+    old = {phrase for file in task.source_code for x in file.removed for phrase in _phrases(x)}
+    edited = (x for x in islice(reworded, MAX_CONSTANTS) if not old.isdisjoint(_phrases(x.value)))
+    old_text = "".join(_SEAM.sub("", task.old_text).split()) if old else ""
+    phrases = {
+        phrase
+        for literal in edited
+        if "".join(literal.value.split()) not in old_text
+        for phrase in _phrases(literal.value)
+    }
+    statement = "".join(task.statement.split())
+    for file, literal in islice(expected, MAX_CONSTANTS) if phrases else ():
+        text = _wanted_text(literal, "")
+        squeezed = "".join(text.split())
+        if phrases.isdisjoint(_phrases(text)) or squeezed in statement or squeezed in old_text:
+            continue
+        line = literal.line_with(text)
+        if _is_checked(file, literal) and (tests := task.tests.depending_on(line)):
+            yield _text_need(text, line, tests, "maybe", text)
+            return
+
+
 def _wanted_text(literal: StringLiteral, part: str) -> str:
     """Give a test's string without its outer wildcards, or only `part` of a long one."""
     if len(literal.value) > MAX_SHOWN_LENGTH or "\n" in literal.value or "\\n" in literal.value:
@@ -132,9 +193,10 @@ def _find_constants(
     for value, source in islice(_short_strings(task).items(), MAX_CONSTANTS):
         if value not in all_expected or value in messages or _is_given(task, value):
             continue
-        pattern = re.compile(_as_token(value))
+        needs = None
         for file, literal in expected:
-            if not (value in literal.value and pattern.search(literal.value)):
+            is_plain_word = file.language == "data" and value.isalnum()
+            if is_plain_word or not _has_token(literal.value, value):
                 continue
             line = literal.line_with(value)
             if (tests := task.tests.depending_on(line)) is None:
@@ -146,10 +208,47 @@ def _find_constants(
                 what = f"a setting named `{value}`"
                 yield Need("needs_name", value, what, line, tests, "sure", value)
             else:
-                # Otherwise it may be an input, which any right fix would handle.
-                is_output = _is_checked(file, literal) and not _is_read(source)
-                text = value if value == source.value else _wanted_text(literal, value)
-                yield _text_need(text, line, tests, "sure" if is_output else "maybe", value)
+                needs = needs or _whole_value(value, source, literal)
+                yield _text_need(
+                    needs, line, tests, _rate_value(value, source, file, literal), value
+                )
+
+
+def _whole_value(value: str, source: StringLiteral, expected: StringLiteral) -> str:
+    """Give what a test expects, where `value` may be only a fixed part of a template."""
+    if value == source.value.strip():
+        return value
+    if " " in source.value.strip():
+        return _wanted_text(expected, value)
+    return next((x for x in re.split(r"""[\s'"]""", expected.value) if value in x), value)
+
+
+def _rate_value(
+    value: str, source: StringLiteral, file: PatchedFile, expected: StringLiteral
+) -> Certainty:
+    """A value that is not checked as an output may be an input, which any right fix handles."""
+    has_several_words = bool(re.search(r"[a-z][_-][a-z]", value, re.IGNORECASE))
+    if file.language == "data":
+        return "if_new" if has_several_words and not _is_read(source) else "maybe"
+    if _is_checked(file, expected) and not _is_read(source):
+        return "sure"
+    is_key = "_" in value.strip("_") and value.isidentifier()
+    return "if_new" if is_key else "maybe"
+
+
+def _find_numbers(task: ParsedTask) -> Iterator[Need]:
+    """Find long numbers, such as limits and status codes, that the tests check for."""
+    added = "\n".join(line.code for file in task.source_code for line in file.added)
+    numbers = {x for x in _NUMBER.findall(added) if not _ROUND_NUMBER.fullmatch(x)}
+    if numbers:
+        numbers -= set(re.findall(r"[\w.]*\w", task.statement.replace(",", ""))) | task.old_words
+    for file in task.test_code if numbers else ():
+        for line in file.added:
+            for number in _NUMBER.findall(line.code) if _CHECKS.search(line.code) else ():
+                if number in numbers and (tests := task.tests.depending_on(line)) is not None:
+                    # It may follow from the statement, as 404 does from "not found".
+                    what = f"the exact value {number}"
+                    yield Need("needs_constant", number, what, line, tests, "maybe")
 
 
 def _short_strings(task: ParsedTask) -> dict[str, StringLiteral]:
@@ -167,17 +266,17 @@ def _short_strings(task: ParsedTask) -> dict[str, StringLiteral]:
     return found
 
 
-def _as_token(value: str) -> str:
-    """Write a pattern for a text that is not part of a longer word."""
+def _has_token(text: str, value: str) -> bool:
+    """Tell whether a text has `value`, other than inside a longer word."""
     start = r"(?<!\w)" if value[0].isalnum() else ""
     end = r"(?!\w)" if value[-1].isalnum() else ""
-    return start + re.escape(value) + end
+    return value in text and bool(re.search(start + re.escape(value) + end, text))
 
 
 def _is_given(task: ParsedTask, value: str) -> bool:
     if value in task.statement or task.mentions(value) or all(map(task.mentions, _words(value))):
         return True
-    return value in task.old_text and bool(re.search(_as_token(value), task.old_text))
+    return _has_token(task.old_text, value)
 
 
 def _is_read(literal: StringLiteral) -> bool:

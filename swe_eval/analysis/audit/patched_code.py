@@ -122,6 +122,11 @@ class PatchedFile:
         return [literal for literal in every if literal.is_added and not literal.is_docstring]
 
     @cached_property
+    def docstring_starts(self) -> set[int]:
+        every = (literal for passage in self.passages for literal in passage.literals)
+        return {literal.lines[0].number for literal in every if literal.is_docstring}
+
+    @cached_property
     def old_words(self) -> set[str]:
         return set(_WORD.findall(self.old_text))
 

@@ -1,6 +1,5 @@
 """What a task's text shows to be wrong with it."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from typing import get_args
@@ -45,13 +44,16 @@ def audit_text(task: TaskText) -> list[TaskFinding]:
     ]
 
 
-def _merge(needs: Iterable[Need]) -> list[Need]:
+def _merge(needs: list[Need]) -> list[Need]:
     """Keep one need for each thing, with the tests of all its uses. The sure ones come first."""
     first: dict[str, Need] = {}
     tests: dict[str, dict[str, None]] = {}
+    names = {need.needs for need in needs if need.needs.isidentifier()}
     for need in sorted(needs, key=lambda need: get_args(Certainty).index(need.certainty)):
-        first.setdefault(need.needs, need)
-        tests.setdefault(need.needs, {}).update(dict.fromkeys(need.tests))
+        name = (need.search or "").strip("=: ")  # a value such as "limit=" only shows that name
+        key = name if name in names else need.needs
+        first.setdefault(key, need)
+        tests.setdefault(key, {}).update(dict.fromkeys(need.tests))
     return [replace(need, tests=list(tests[key])) for key, need in first.items()]
 
 
