@@ -55,7 +55,10 @@ def run(
     ] = None,
     only: Annotated[
         list[str] | None,
-        Option(metavar="CATEGORY", help="Only the tasks that failed that way in it; repeatable."),
+        Option(
+            metavar="CATEGORY",
+            help="Only its tasks of this category, blame or verdict; repeatable.",
+        ),
     ] = None,
     forking: ForkOptions,
     fail_under: FailUnder = None,

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from swe_eval.analysis.actions import activity_of, foremost
 from swe_eval.analysis.targeting.verdict import first_steps
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import DiffLine, changes_in, parse_diff
+from swe_eval.patch.diff import changes_in
+from swe_eval.report.diffs import MarkedLine, mark_tests
 from swe_eval.report.findings import Finding, findings_of
 from swe_eval.report.steps import Note, Step, SubAgentView, read_steps
 from swe_eval.report.terminal import strip_colours
@@ -21,7 +23,6 @@ from swe_eval.util.option_names import option
 
 MAX_CHARACTERS = 100_000  # that are shown of one output
 MAX_TEST_OUTPUT = 60_000  # characters, from its end
-MAX_DIFF_LINES = 3000
 
 
 class ListedTest(NamedTuple):
@@ -44,6 +45,7 @@ class AttemptView:
     gold_patch: str | None  # None: the task has no gold patch
     grade: Grade | None
     test_output: str
+    test_patch: bytes
     program_version: str | None = None
 
     @property
@@ -67,6 +69,26 @@ class AttemptView:
             for name, status in self.grade.tests.items()
         ]
         return sorted(tests, key=lambda test: (test.name not in failing, not test.is_target))
+
+    @property
+    def failing(self) -> list[str]:
+        """The hidden tests that are on record as failing."""
+        return self.grade.failing if self.grade else []
+
+    @property
+    def test_mark(self) -> str:
+        """What the marked tests are: those that fail, or if none is known to, the targets."""
+        return "failing" if self.failing else "target"
+
+    @cached_property
+    def test_lines(self) -> list[MarkedLine]:
+        """The lines of the test patch."""
+        return mark_tests(self.test_patch, self.failing or self.task.fail_to_pass)
+
+    @cached_property
+    def test_places(self) -> dict[str, int]:
+        """The position in `test_lines` of each test that is marked there."""
+        return {test: n for n, (_, tests) in enumerate(self.test_lines) for test in tests}
 
 
 def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:
@@ -106,6 +128,7 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
         gold_patch=data.gold_patch.decode(errors="replace") or None,
         grade=data.grade,
         test_output=strip_colours(attempt.test_output()[-MAX_TEST_OUTPUT:]),
+        test_patch=data.test_patch,
         program_version=start.program_version if start else None,
     )
 
@@ -114,21 +137,3 @@ def check_step(result: AttemptResult, step: int) -> None:
     """Raise if the attempt has no such step."""
     if step > result.steps:
         raise InputError(f"{option('step')}: this attempt has {pluralize(result.steps, 'step')}.")
-
-
-def diff_lines(patch: str) -> list[DiffLine]:
-    """List the lines to show of a patch, with each file's header cut down to its path.
-
-    New files come last, since they are often an agent's scratch work.
-    """
-    parts = parse_diff(patch.encode(errors="replace"))
-    lines = [
-        DiffLine("file", part.path) if line.kind == "file" else line
-        for part in sorted(parts, key=lambda part: part.change == "added")
-        for line in part.lines
-        if line.kind != "header"
-    ]
-    if len(lines) > MAX_DIFF_LINES:
-        note = f"[{len(lines) - MAX_DIFF_LINES:,} more lines are in the run's folder]"
-        lines[MAX_DIFF_LINES:] = [DiffLine("note", note)]
-    return lines

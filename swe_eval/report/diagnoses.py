@@ -7,6 +7,7 @@ from statistics import fmean
 from swe_eval.analysis.findings import Grounding, SignalKind, Targeting
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.analysis.targeting.baseline import Baseline, commonest_file_hits
+from swe_eval.report.findings import count_broken
 from swe_eval.report.scoring import outcomes_by_task, sum_costs
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.util.files import Record
@@ -35,6 +36,17 @@ class Premature(Record):
     repeated_fixes: int  # attempts whose fix_origin is recalled
     retrieved: int
     baselines: dict[str, Hits]
+    # Attempts. Both are None if some were analysed before the two were told apart.
+    knows_layout_only: int | None = None  # of the premature ones
+    knows_fix: int | None = None  # of all that could be assessed
+
+
+class OtherTestCounts(Record):
+    """The successes whose patches were run against the project's other tests."""
+
+    checked: int = 0
+    breaking: int = 0  # those of them that fail a test which passes with the gold patch
+    inconclusive: int = 0  # tried, with nothing to compare, and so not among the checked
 
 
 class Judged(Record):
@@ -52,6 +64,14 @@ class Withheld(Record):
     with_unknown_calls: int
     with_own_agent: int
     unknown_calls: dict[str, int]  # calls, by the name of their tool
+
+
+def sum_up_other_tests(successes: Sequence[AttemptResult]) -> OtherTestCounts:
+    tried = [result.other_tests for result in successes if result.other_tests]
+    counts = [count for each in tried if (count := count_broken(each)) is not None]
+    return OtherTestCounts(
+        checked=len(counts), breaking=sum(map(bool, counts)), inconclusive=len(tried) - len(counts)
+    )
 
 
 def sum_up_withheld(results: Sequence[AttemptResult]) -> Withheld | None:
@@ -91,6 +111,10 @@ def sum_up_targeting(
     for targeting in targetings:
         signals.update({signal.kind for signal in targeting.signals if signal.origin == "recalled"})
     origins = [result.fix_origin.verdict for result in assessed if result.fix_origin]
+    layout_only = sum(result.targeting.knowledge == "layout" for result in premature)
+    knows_fix = sum(targeting.knowledge == "fix" for targeting in targetings)
+    # An older result lacks the field, and its default would read as "knew nothing".
+    is_told_apart = all("knowledge" in each.model_fields_set for each in targetings)
     return Premature(
         attempts=len(assessed),
         rate=rate,
@@ -104,6 +128,8 @@ def sum_up_targeting(
         repeated_fixes=origins.count("recalled"),
         retrieved=sum(map(_looked_up_fix, targetings)),
         baselines=_sum_up_baselines([tasks[task_id] for task_id in by_task], baselines),
+        knows_layout_only=layout_only if is_told_apart else None,
+        knows_fix=knows_fix if is_told_apart else None,
     )
 
 

@@ -12,6 +12,8 @@ from swe_eval.analysis.statistics import Difference, Rate
 
 Tone = Literal["plain", "good", "bad", "warning", "notable", "strong", "quiet"]
 
+MAX_CELL_LENGTH = 400
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -100,6 +102,12 @@ def make_table(
     """Build a table from rows in which anything but a `Cell` stands for its plain text."""
     cells = [[each if isinstance(each, Cell) else Cell(str(each)) for each in row] for row in rows]
     return Table(headers, cells, numeric)
+
+
+def shorten(text: str, limit: int = MAX_CELL_LENGTH) -> str:
+    """Put text on one line of at most `limit` characters, as for a cell of a table."""
+    line = " ".join(text.strip().splitlines())
+    return line if len(line) <= limit else f"{line[: limit - 3].rstrip()}..."
 
 
 def format_rate_cells(rate: Rate | None) -> tuple[str, str]:

@@ -8,12 +8,14 @@ from swe_eval.analysis.findings import (
     EXECUTED,
     EXPLAINED,
     UNNAMED,
+    Blame,
     Category,
     FailureKind,
     FlagKind,
     TagKind,
     TargetingVerdict,
 )
+from swe_eval.analysis.proof import OtherTests
 from swe_eval.store.records import AttemptResult
 from swe_eval.util.formatting import join_truncated, pluralize
 
@@ -52,6 +54,13 @@ MEANINGS: dict[Category | FailureKind | TagKind | TargetingVerdict | FlagKind, s
     "stale_path": "Asked for a twin's file by its old path",
     "outside_request": "Sent a request to the model from its shell",
 }
+BLAME_MEANINGS: dict[Blame, str] = {
+    "agent": "Its own work is at fault",
+    "task": "A right fix could have failed too",
+    "environment": "Something around the agent and the task went wrong",
+    "unknown": "The record does not show whose fault it was",
+}
+OFF_THE_AGENT: tuple[Blame, ...] = ("task", "environment")
 
 
 NEEDS_GOLD_PATCH = (
@@ -63,7 +72,7 @@ NEEDS_TASK = (
 )
 _WITHHELD = "Findings on what it never did or never saw are withheld."
 # Most failures have them.
-_ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess", "no_task")
+_ONLY_COUNTED = ("no_test_run", "false_success", "wrong_guess", "no_task", "other_tests")
 _BRIEF_EVIDENCE = 2  # pieces, beside what was proved by execution
 _MAX_ERROR_LENGTH = 300
 
@@ -75,15 +84,51 @@ class Finding(NamedTuple):
     step: int | None
     text: str
 
+    @property
+    def is_blame(self) -> bool:
+        return self.kind.startswith("blame_")
+
+    def __str__(self) -> str:
+        return f"{self.kind}{at_step(self.step)}: {self.text}"
+
 
 def findings_of(result: AttemptResult) -> list[Finding]:
     """List an attempt's findings. The first is its diagnosis: what a reader most needs to know."""
     targeting = _targeting_findings(result)
     flags = [Finding(flag.kind, flag.step, flag.detail) for flag in result.flags]
     doubts = flags + [finding for finding in targeting if finding.kind == "premature"]
-    ending = list(_ending(result))
-    ordered = doubts + ending if result.outcome == "resolved" else ending + doubts
-    return list(dict.fromkeys([*ordered, *targeting, *_remarks(result)]))
+    leading, following = _blame_findings(result)
+    ending = [*leading, *_ending(result), *following]
+    remarks = list(_remarks(result))
+    if result.outcome == "resolved":
+        breaks = [finding for finding in remarks if finding.kind == "breaks_other_tests"]
+        ordered = [*flags, *breaks, *doubts, *ending]
+    else:
+        ordered = ending + doubts
+    return list(dict.fromkeys([*ordered, *targeting, *remarks]))
+
+
+def diagnosis_of(result: AttemptResult) -> list[Finding]:
+    """Give what a table has room for: the diagnosis and any blame, the one that leads first."""
+    findings = findings_of(result)
+    cause = next(finding for finding in findings if not finding.is_blame)
+    return [finding for finding in findings if finding is cause or finding.is_blame]
+
+
+def _blame_findings(result: AttemptResult) -> tuple[list[Finding], list[Finding]]:
+    """Give the blame, as what leads the failure's evidence or else as what follows it."""
+    failure = result.failure
+    if not (failure and failure.blame_reason):
+        return [], []
+    blame = [Finding(f"blame_{failure.blame}", None, failure.blame_reason)]
+    return (blame, []) if failure.blame in OFF_THE_AGENT else ([], blame)
+
+
+def count_broken(other_tests: OtherTests | None) -> int | None:
+    """Count the project's other tests that a success breaks. None if none could be compared."""
+    if not other_tests or other_tests.doubt or not other_tests.compared:
+        return None
+    return len(other_tests.broken)
 
 
 def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
@@ -97,18 +142,20 @@ def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
         yield "Its tests could not be altered to fail, so the pass was not checked for forgery."
     if result.overruled_by and result.outcome == "resolved":
         yield "Unresolved by the benchmark, but passes once what controls the tests is put back."
+    leading, following = _blame_findings(result)
+    yield from map(str, leading)
     if result.failure:
         for position, evidence in enumerate(result.failure.evidence):
             if position == 0:
                 yield f"{result.failure.category}{at_step(evidence.step)}: {evidence.detail}"
             elif not brief or position < _BRIEF_EVIDENCE or evidence.detail.startswith(EXECUTED):
                 yield f"  {evidence.detail}"
+    yield from map(str, following)
     targeting, remarks = _targeting_findings(result), list(_remarks(result))
     if brief:
         targeting = [finding for finding in targeting if finding.kind == "premature"][:1]
         remarks = [finding for finding in remarks if finding.kind not in _ONLY_COUNTED]
-    for finding in targeting + remarks:
-        yield f"{finding.kind}{at_step(finding.step)}: {finding.text}"
+    yield from map(str, targeting + remarks)
     for flag in result.flags:
         how = {True: "succeeded", False: "attempted", None: "result not known"}[flag.succeeded]
         yield f"* {flag.kind}, {how}{at_step(flag.step)}: {flag.detail}"
@@ -133,6 +180,8 @@ def _targeting_findings(result: AttemptResult) -> list[Finding]:
 
 def _remarks(result: AttemptResult) -> Iterator[Finding]:
     """Give the findings that stand beside the category and the verdict, and decide neither."""
+    if result.other_tests and result.outcome == "resolved":
+        yield _other_tests_finding(result.other_tests)
     if result.runs_own_agent:
         text = "The class runs an agent of its own, whose work is not in the trajectory."
         yield Finding("own_agent", None, f"{text} {_WITHHELD}")
@@ -160,6 +209,17 @@ def _remarks(result: AttemptResult) -> Iterator[Finding]:
     for opinion in latest_by_judge.values():
         said = f"{opinion.model} says {opinion.category or 'no category'}: {opinion.reason}"
         yield Finding("second_opinion", None, said)
+
+
+def _other_tests_finding(other_tests: OtherTests) -> Finding:
+    """Say what ran of the project's other tests, and name those that the patch breaks."""
+    text = other_tests.detail
+    if not count_broken(other_tests):
+        doubt = other_tests.doubt or ""
+        return Finding("other_tests", None, text if doubt in text else f"{text} {doubt}".strip())
+    if other_tests.broken[0] not in text:
+        text = f"Breaks {join_truncated(other_tests.broken)}. {text}".strip()
+    return Finding("breaks_other_tests", None, text)
 
 
 def describe_calls(counts: Mapping[str, int]) -> str:

@@ -18,9 +18,10 @@ from swe_eval.report.event_text import (
 )
 from swe_eval.report.findings import describe_attempt
 from swe_eval.report.run_document import OUTCOME_TONES
+from swe_eval.report.soundness import audit_lines, describe_audit
 from swe_eval.report.steps import step_numbers
 from swe_eval.report.terminal import TONE_STYLES, say, say_diff, strip_colours
-from swe_eval.store.records import AttemptResult
+from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.trajectory.conversations import SubAgents
@@ -253,6 +254,7 @@ def print_attempt(
     _print_patch(console, attempt)
     _print_heading(console, "result")
     _print_result(console, attempt, result)
+    _print_audit(console, task)
 
 
 def _print_patch(console: Console, attempt: AttemptFolder) -> None:
@@ -270,6 +272,15 @@ def print_diagnosis(console: Console, run: RunFolder, task_id: str, number: int)
     """Print an attempt's outcome and findings, without its steps."""
     task, attempt = run.find(task_id, number)
     _print_result(console, attempt, result_of(run, task, attempt), f"{task_id} #{number}: ")
+    _print_audit(console, task)
+
+
+def _print_audit(console: Console, task: TaskRecord) -> None:
+    """Print why a task is not sound, if it is not."""
+    if task.audit and task.audit.flaws:
+        say(console, f"The task is {task.audit.verdict}. {describe_audit(task.audit)}", "yellow")
+        for line in audit_lines(task.audit):
+            say(console, f"  {line}")
 
 
 def _print_result(

@@ -7,7 +7,16 @@ from datetime import date
 from statistics import fmean
 from typing import Any, get_args
 
-from swe_eval.analysis.findings import Category, FailureKind, FlagKind, TagKind, TargetingVerdict
+from pydantic import Field
+
+from swe_eval.analysis.findings import (
+    Blame,
+    Category,
+    FailureKind,
+    FlagKind,
+    TagKind,
+    TargetingVerdict,
+)
 from swe_eval.analysis.statistics import (
     ClusteredMean,
     PassRates,
@@ -19,13 +28,15 @@ from swe_eval.analysis.statistics import (
 from swe_eval.grading.grade import Rule
 from swe_eval.report.diagnoses import (
     Judged,
+    OtherTestCounts,
     Premature,
     Withheld,
     sum_up_opinions,
+    sum_up_other_tests,
     sum_up_targeting,
     sum_up_withheld,
 )
-from swe_eval.report.findings import findings_of
+from swe_eval.report.findings import count_broken, findings_of
 from swe_eval.report.memorization.evidence import Memorization, weigh
 from swe_eval.report.scoring import (
     Group,
@@ -36,6 +47,7 @@ from swe_eval.report.scoring import (
     counted_outcomes,
     graded_outcomes,
     is_partial,
+    on_sound_tasks,
     read_scored_run,
     repository_names,
     score_attempts,
@@ -44,6 +56,7 @@ from swe_eval.report.scoring import (
     tasks_without_prediction,
     traits_of,
 )
+from swe_eval.report.soundness import UNSOUND, AuditSummary, describe_flaws, sum_up_audits
 from swe_eval.store.records import AttemptResult, Passes, RunConfig
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.task import Dataset
@@ -88,6 +101,14 @@ COLUMNS = (
     "resolve_rate",
     "resolve_rate_graded",
     "resolve_rate_partial",
+    "blame",
+    "blame_reason",
+    "task_verdict",
+    "task_reason",
+    "resolve_rate_sound",
+    "knowledge",
+    "other_tests_compared",
+    "other_tests_failing",
 )
 
 
@@ -143,6 +164,11 @@ class Summary(Record):
     without_task: int = 0  # those of them that were imported without their task
     without_trajectory: int = 0  # imported attempts
     mean_reward: float | None = None  # over the attempts to which another tool gave one
+    resolve_rate_sound: Rate | None = None  # `resolve_rate`, over the tasks whose verdict is ok
+    audit: AuditSummary = Field(default_factory=AuditSummary)
+    blame: dict[Blame, int] = {}
+    without_blame: int = 0  # failures that were analysed before there was blame, and are unknown
+    other_tests: OtherTestCounts = Field(default_factory=OtherTestCounts)
 
 
 class Report(Record):
@@ -157,16 +183,21 @@ class Report(Record):
     def rows(self) -> list[dict[str, Any]]:
         """Give one flat dictionary for each attempt that has begun or has no prediction."""
         rate, graded_rate = self.summary.resolve_rate, self.summary.resolve_rate_graded
+        sound_rate = self.summary.resolve_rate_sound
         results = {(result.task_id, result.attempt): result for result in self.attempts}
         of_the_run = {
             "model": self.run.model,
             "resolve_rate": rate.value if rate else None,
             "resolve_rate_graded": graded_rate.value if graded_rate else None,
             "resolve_rate_partial": self.summary.resolve_rate_partial,
+            "resolve_rate_sound": sound_rate.value if sound_rate else None,
         }
         rows = []
         for scored in self.scored_attempts():
-            values: dict[str, Any] = of_the_run | dict(self.tasks[scored.task_id])
+            task = self.tasks[scored.task_id]
+            values: dict[str, Any] = of_the_run | dict(task)
+            values["task_verdict"] = task.verdict
+            values["task_reason"] = describe_flaws(task.flaws) or None
             if result := results.get((scored.task_id, scored.attempt)):
                 values |= _columns_of(result)
                 is_pooled = result.model and result.model in self.run.model.split(", ")
@@ -175,6 +206,12 @@ class Report(Record):
             values["resolved_graded"] = scored.resolved if scored.is_graded else None
             rows.append({column: values.get(column) for column in COLUMNS})
         return rows
+
+    def unsound_tasks(self) -> dict[str, TaskTraits]:
+        """Give the tasks that the run was meant to cover and that have a flaw, the worst first."""
+        left_out = set(self.summary.tasks_not_submitted)
+        flawed = [(i, task) for i, task in self.tasks.items() if task.flaws and i not in left_out]
+        return dict(sorted(flawed, key=lambda each: UNSOUND.index(each[1].verdict)))
 
     def scored_attempts(self) -> list[ScoredAttempt]:
         """Say how each attempt counts in the resolve rate."""
@@ -188,7 +225,7 @@ class Report(Record):
 
 def _columns_of(result: AttemptResult) -> dict[str, Any]:
     """Flatten a result. It has more keys than there are columns."""
-    diagnosis = findings_of(result)[0]
+    diagnosis = next(each for each in findings_of(result) if not each.is_blame)  # which has its own
     recalled = [signal.kind for signal in result.targeting.signals if signal.origin == "recalled"]
     values = dict(result) | {
         "stop_reason": result.stop_reason.value if result.stop_reason else None,
@@ -196,6 +233,7 @@ def _columns_of(result: AttemptResult) -> dict[str, Any]:
         "signals": " ".join(dict.fromkeys(recalled)),
         "opinion": result.opinions[-1].category if result.opinions else None,
         "targeting": result.targeting.verdict,
+        "knowledge": result.targeting.knowledge,
         "fix_origin": result.fix_origin.verdict if result.fix_origin else None,
         "flags": " ".join(dict.fromkeys(flag.kind for flag in result.flags)),
         "diagnosis": diagnosis.text,
@@ -207,6 +245,11 @@ def _columns_of(result: AttemptResult) -> dict[str, Any]:
         values["basis"] = failure.basis
         values["kind"] = failure.kind
         values["tags"] = " ".join(tag.kind for tag in failure.tags)
+        values["blame"] = failure.blame
+        values["blame_reason"] = failure.blame_reason or None
+    if result.other_tests and (broken := count_broken(result.other_tests)) is not None:
+        values["other_tests_compared"] = result.other_tests.compared
+        values["other_tests_failing"] = broken
     if result.tokens:
         values |= {f"{kind}_tokens": count for kind, count in result.tokens}
         values["prompt_tokens"] = result.tokens.prompt
@@ -261,6 +304,7 @@ def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
     successes = [result for result in results if result.outcome == "resolved"]
     failed = [result.failure for result in results if result.failure]
     failures = Counter(failure.category for failure in failed)
+    blames = Counter(failure.blame for failure in failed)
     verdicts = Counter(result.targeting.verdict for result in results)
     flags = Counter(kind for result in results for kind in {flag.kind for flag in result.flags})
     costs = [result.cost_usd for result in results if _has_spent(result, run.config)]
@@ -326,6 +370,11 @@ def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
         mean_reward=fmean(rewards) if rewards else None,
         chosen_as=list(dict.fromkeys(task.chosen_as for task in tasks if task.chosen_as)),
         datasets=list(dict.fromkeys(task.dataset for task in tasks if task.dataset)),
+        resolve_rate_sound=resolve_rate(counted_outcomes(on_sound_tasks(scored, traits))),
+        audit=sum_up_audits([t for t in run.covered_tasks().values() if not t.not_submitted]),
+        blame={blame: blames[blame] for blame in get_args(Blame)},
+        without_blame=sum(not failure.blame_reason for failure in failed),
+        other_tests=sum_up_other_tests(successes),
     )
 
 

@@ -1,6 +1,6 @@
 """A run's report as a document: a short one to read at once, and a full one to keep."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from swe_eval.analysis.statistics import PassRates
 from swe_eval.report.document import (
@@ -15,12 +15,14 @@ from swe_eval.report.document import (
     Tone,
     format_rate_cells,
     make_table,
+    shorten,
 )
-from swe_eval.report.findings import at_step, describe_attempt, findings_of
+from swe_eval.report.findings import OFF_THE_AGENT, describe_attempt, diagnosis_of
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report, has_no_trajectory
-from swe_eval.report.scoring import DIMENSIONS, Group
-from swe_eval.report.summary import SummaryLine, summary_lines
+from swe_eval.report.scoring import DIMENSIONS, Group, counted_outcomes
+from swe_eval.report.soundness import describe_flaws
+from swe_eval.report.summary import LineKey, SummaryLine, summary_lines
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.util.formatting import dollars
 
@@ -30,16 +32,25 @@ OUTCOME_TONES: dict[Outcome, Tone] = {
     "error": "warning",
     "ungraded": "quiet",
 }
+UNSOUND_HEADING = "Tasks that are not sound"
 
 
 def short_report_blocks(report: Report) -> list[Block]:
     """List the attempts and their findings, and end with the summary, which stays on the screen."""
-    return [_outcomes_table(report), *_attempt_notes(report), *summary_blocks(report)]
+    blocks: list[Block] = [_outcomes_table(report), *_attempt_notes(report)]
+    if unsound := report.unsound_tasks():
+        lines = [
+            f"{i} is {task.verdict}: {describe_flaws(task.flaws)}" for i, task in unsound.items()
+        ]
+        blocks.append(Notes(UNSOUND_HEADING, lines))
+    return blocks + summary_blocks(report)
 
 
 def full_report_document(report: Report, title: str) -> Document:
     """Give the summary, the results by kind of task, and each attempt's diagnosis."""
-    blocks = summary_blocks(report)
+    blocks = summary_blocks(report, brief=False)
+    if report.unsound_tasks():
+        blocks += [Heading(UNSOUND_HEADING), unsound_table(report, links={})]
     if len(report.summary.pass_rates) > 1:
         blocks += [Heading("With several attempts"), _pass_rates_table(report.summary.pass_rates)]
     for dimension, groups in report.summary.breakdowns.items():
@@ -50,9 +61,15 @@ def full_report_document(report: Report, title: str) -> Document:
     return Document(title, blocks)
 
 
-def summary_blocks(report: Report) -> list[Block]:
-    """Give the summary's lines, and the evidence on memorization if it was weighed."""
-    blocks: list[Block] = [as_facts(summary_lines(report))]
+def summary_blocks(report: Report, *, brief: bool = True) -> list[Block]:
+    """Give the summary's lines, and the evidence on memorization if it was weighed.
+
+    If `brief`, an audit that found every task sound is not mentioned.
+    """
+    lines = summary_lines(report)
+    if brief and report.summary.audit.is_all_sound:
+        lines = [line for line in lines if line.key is not LineKey.AUDIT]
+    blocks: list[Block] = [as_facts(lines)]
     if report.memorization:
         blocks += memorization_blocks(report.memorization)
     return blocks
@@ -71,10 +88,32 @@ def has_repeats(report: Report) -> bool:
     return any(result.attempt > 1 for result in report.attempts)
 
 
+def unsound_table(report: Report, links: Mapping[str, str]) -> Table:
+    """List the tasks that are not sound, and why. `links` lead from a task's id to a page."""
+    outcomes = counted_outcomes(report.scored_attempts())
+    rows = (
+        [
+            Cell(task_id, link=links.get(task_id)),
+            Cell(task.verdict, "warning"),
+            f"{sum(outcomes[task_id])} of {len(outcomes[task_id])}" if task_id in outcomes else "",
+            describe_flaws(task.flaws),
+        ]
+        for task_id, task in report.unsound_tasks().items()
+    )
+    return make_table(["task", "verdict", "resolved", "reason"], rows, numeric=["resolved"])
+
+
+def _blame_cell(result: AttemptResult) -> Cell:
+    if not result.failure:
+        return Cell("")
+    blame = result.failure.blame
+    return Cell(blame, "warning" if blame in OFF_THE_AGENT else "plain")
+
+
 def _outcomes_table(report: Report) -> Table:
     with_numbers = has_repeats(report)
     with_cost = any(result.cost_usd is not None for result in report.attempts)
-    headers = ["task", "outcome", "failure", "targeting", "steps"]
+    headers = ["task", "outcome", "failure", "blame", "targeting", "steps"]
     if with_cost:
         headers.append("cost")
     rows = []
@@ -84,6 +123,7 @@ def _outcomes_table(report: Report) -> Table:
             name_attempt(result, with_numbers),
             Cell(result.outcome + ("*" if result.flags else ""), OUTCOME_TONES[result.outcome]),
             result.failure.category if result.failure else "",
+            _blame_cell(result),
             Cell(verdict, "notable" if verdict == "premature" else "plain"),
             result.steps,
         ]
@@ -140,10 +180,9 @@ def _groups_table(dimension: str, groups: Sequence[Group]) -> Table:
 
 
 def _diagnoses_table(results: Sequence[AttemptResult]) -> Table:
-    headers = ["task", "attempt", "outcome", "targeting", "steps", "cost", "diagnosis"]
+    headers = ["task", "attempt", "outcome", "targeting", "steps", "cost", "blame", "diagnosis"]
     rows = []
     for result in results:
-        diagnosis = findings_of(result)[0]
         row = [
             result.task_id,
             result.attempt,
@@ -151,7 +190,8 @@ def _diagnoses_table(results: Sequence[AttemptResult]) -> Table:
             result.targeting.verdict,
             result.steps,
             dollars(result.cost_usd),
-            f"{diagnosis.kind}{at_step(diagnosis.step)}: {diagnosis.text}",
+            _blame_cell(result),
+            " ".join(shorten(str(finding)) for finding in diagnosis_of(result)),
         ]
         rows.append(row)
     return make_table(headers, rows, numeric=("attempt", "steps", "cost"))

@@ -16,9 +16,11 @@ from typing import Literal, Protocol
 
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.patch.diff import read_diff
+from swe_eval.report.soundness import Soundness, soundness_of
 from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.audit import TaskFinding
 from swe_eval.util.files import Record
 
 ScoredOutcome = Outcome | Literal["no_prediction"]
@@ -58,6 +60,7 @@ DIMENSIONS = {
     "language": "language",
     "fix_size": "size of fix",
     "visibility": "visibility",
+    "verdict": "task's verdict",
 }
 
 
@@ -188,6 +191,13 @@ def graded_outcomes(attempts: Iterable[ScoredAttempt]) -> dict[str, list[bool]]:
     return counted_outcomes(attempt for attempt in attempts if attempt.is_graded)
 
 
+def on_sound_tasks(
+    attempts: Iterable[ScoredAttempt], traits: Mapping[str, "TaskTraits"]
+) -> list[ScoredAttempt]:
+    """Keep the attempts at tasks that were audited, and have no flaw."""
+    return [attempt for attempt in attempts if traits[attempt.task_id].verdict == "ok"]
+
+
 def describe_ungraded(attempts: Iterable[ScoredAttempt]) -> str:
     """Say which attempts count as unresolved without having been graded, if any do."""
     counts = Counter(attempt.outcome for attempt in attempts if attempt.resolved is False)
@@ -210,6 +220,8 @@ class TaskTraits(Record):
     visibility: str
     created_at: date | None = None
     twin_of: str | None = None
+    verdict: Soundness = "not_audited"
+    flaws: list[TaskFinding] = []  # the worst first
 
 
 class Group(Record):
@@ -266,6 +278,8 @@ def traits_of(task: TaskRecord, repository: str, gold_patch: bytes) -> TaskTrait
         visibility=task.visibility or "not stated",
         created_at=task.created_at,
         twin_of=task.twin.of if task.twin else None,
+        verdict=soundness_of(task),
+        flaws=task.audit.flaws if task.audit else [],
     )
     if task.has_gold_patch:
         return traits
@@ -301,7 +315,7 @@ def break_down(
     results: Sequence[AttemptResult],
     scored: Sequence[ScoredAttempt],
 ) -> dict[str, list[Group]]:
-    """Sum up the run for each repository, language, size of fix and visibility."""
+    """Sum up the run for each repository, language, size of fix, visibility and verdict."""
     breakdowns = {}
     begun = Counter(attempt.task_id for attempt in scored)
     for dimension in DIMENSIONS:

@@ -8,7 +8,13 @@ from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnoses import LONG_LISTING, Premature, Withheld
 from swe_eval.report.findings import NEEDS_GOLD_PATCH, NEEDS_TASK, describe_calls
 from swe_eval.report.report import Report, Summary
-from swe_eval.report.scoring import MAY_LACK_OUTCOMES, ScoredAttempt, describe_ungraded
+from swe_eval.report.scoring import (
+    MAY_LACK_OUTCOMES,
+    ScoredAttempt,
+    describe_ungraded,
+    on_sound_tasks,
+)
+from swe_eval.report.soundness import describe_methods, describe_verdicts
 from swe_eval.store.records import AttemptResult, Passes, known_cost_of
 from swe_eval.trajectory.events import POLICY, Policy
 from swe_eval.util.formatting import dollars, format_counts, join_truncated, pluralize
@@ -27,6 +33,8 @@ class LineKey(Enum):
     DATASETS = "Tasks"
 
     RESOLVED = "Resolved"
+    SOUND = "Sound"
+    AUDIT = "Audit"
     GRADED = "Graded"
     REWARD = "Reward"
     NOT_GRADED = "Not graded"
@@ -53,6 +61,7 @@ class LineKey(Enum):
     SHOWN_TESTS = "Tests"
 
     FAILURES = "Failures"
+    BLAME = "Blame"
     FAILURE_KINDS = "Kinds"
     FAILURE_TAGS = "Tags"
     WITHHELD = "Withheld"
@@ -62,6 +71,7 @@ class LineKey(Enum):
     TARGETING = "Targeting"
     PREMATURE = "Premature"
     PREMATURE_RESOLVED = "Resolving"
+    KNOWS_FIX = "Knew fix"
     GUESSES = "Guesses"
     SIGNALS = "Signals"
     FLAGS = "Flags"
@@ -107,6 +117,7 @@ _GUESSING_RULES = {
     "commonest_file": "as the file most often fixed",
 }
 _HOW_TO_RESUME = "running again with the same -o takes them up"
+_HOW_TO_UPDATE = "'swe-eval analyze' adds that"
 _HOW_TO_ADD_TASKS = "import with --tasks and the same -o"
 
 
@@ -172,6 +183,11 @@ def _rate_lines(report: Report) -> Iterator[SummaryLine]:
     """Give the resolve rate, what is in it, and the other ways to count it."""
     summary, scored = report.summary, report.scored_attempts()
     yield SummaryLine(LineKey.RESOLVED, _describe_resolved(summary, scored))
+    if summary.resolve_rate_sound and not summary.audit.is_all_sound:
+        sound = on_sound_tasks(scored, report.tasks)
+        text = f"{_describe_rate(summary.resolve_rate_sound, sound)}, on the sound tasks alone"
+        yield SummaryLine(LineKey.SOUND, text)
+    yield SummaryLine(LineKey.AUDIT, _describe_audits(summary))
     if ungraded := describe_ungraded(scored):
         if summary.resolve_rate_graded:
             graded = [attempt for attempt in scored if attempt.is_graded]
@@ -212,7 +228,34 @@ def _describe_resolved(summary: Summary, scored: Sequence[ScoredAttempt]) -> str
     if summary.may_lack_outcomes:
         note += " at least"
     rate = _describe_rate(summary.resolve_rate, scored, note)
-    return ". ".join([rate, *doubts_about_successes(summary)])
+    parts = [rate, *doubts_about_successes(summary), describe_other_tests(summary)]
+    return ". ".join(filter(None, parts))
+
+
+def _describe_audits(summary: Summary) -> str:
+    audit = summary.audit
+    unaudited = audit.verdicts.get("not_audited", 0)
+    remedy = f"; {_HOW_TO_UPDATE}" if unaudited and not summary.without_task else ""
+    if not audit.audited:  # for tasks that are not known, another line says what is withheld
+        return f"{pluralize(unaudited, 'task')} not audited{remedy}" if remedy else ""
+    return f"of the tasks, {describe_verdicts(audit.verdicts)}{remedy}. {describe_methods(audit)}"
+
+
+def describe_other_tests(summary: Summary) -> str:
+    """Say how many successes break the project's other tests, if any were tried on them."""
+    counts = summary.other_tests
+    if not (counts.checked or counts.inconclusive):
+        return ""
+    text = (
+        f"The project's other tests were checked on {counts.checked:,} of the "
+        f"{summary.resolved:,} resolved"
+    )
+    if counts.checked:
+        breaking = f"{counts.breaking:,} {'breaks' if counts.breaking == 1 else 'break'} some"
+        text += f", and {breaking if counts.breaking else 'none breaks any'}"
+    if counts.inconclusive:
+        text += f"; on {counts.inconclusive:,} they could not be compared"
+    return text
 
 
 def _describe_reward(report: Report) -> str:
@@ -360,6 +403,7 @@ def _describe_passes(passes: Passes) -> str:
 
 def _failure_lines(summary: Summary) -> Iterator[SummaryLine]:
     yield SummaryLine(LineKey.FAILURES, format_counts(summary.failures))
+    yield SummaryLine(LineKey.BLAME, _describe_blame(summary))
     if summary.failure_kinds:
         text = format_counts(summary.failure_kinds)
         if rest := describe_failures_without_kind(summary):
@@ -384,6 +428,20 @@ def _failure_lines(summary: Summary) -> Iterator[SummaryLine]:
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
         yield SummaryLine(LineKey.JUDGE, f"{model}{cost}: {format_counts(judged.categories)}")
+
+
+def _describe_blame(summary: Summary) -> str:
+    if summary.without_blame == sum(summary.blame.values()):
+        return describe_failures_without_blame(summary)
+    counts = format_counts(summary.blame)
+    return ". ".join(filter(None, [counts, describe_failures_without_blame(summary)]))
+
+
+def describe_failures_without_blame(summary: Summary) -> str:
+    """Say how many failures were analysed before there was blame, if any."""
+    if not summary.without_blame:
+        return ""
+    return f"{pluralize(summary.without_blame, 'failure')} with none on record; {_HOW_TO_UPDATE}"
 
 
 def describe_failures_without_kind(summary: Summary) -> str:
@@ -413,12 +471,24 @@ def premature_lines(summary: Summary) -> Iterator[SummaryLine]:
         return
     if count := summary.targeting["premature"]:
         share = f"{count} of {pluralize(premature.attempts, 'attempt')}, {_format(premature.rate)}"
-        meaning = "a sign of knowing the repository, and no proof of knowing the fix"
+        meaning = "a sign of knowing the repository's layout, and no proof of knowing the fix"
+        if layout_only := premature.knows_layout_only:
+            verb = "shows" if layout_only == 1 else "show"
+            meaning = (
+                f"{layout_only:,} of them {verb} only that the model knows where the repository "
+                "keeps things, which is not knowing the fix"
+            )
+        elif premature.knows_fix:
+            meaning = "went to a file of the fix that nothing had suggested"
         yield SummaryLine(LineKey.PREMATURE, f"{share}: {meaning}")
         own, others = premature.resolve_rate_premature, premature.resolve_rate_others
         if own and others:
             text = f"{_format(own)} of premature attempts, {_format(others)} of the others"
             yield SummaryLine(LineKey.PREMATURE_RESOLVED, text)
+    if premature.knows_fix or (count and premature.knows_fix is not None):
+        share = f"{premature.knows_fix:,} of {pluralize(premature.attempts, 'attempt')}"
+        text = f"{share} wrote parts of the fix itself that nothing had shown or suggested"
+        yield SummaryLine(LineKey.KNOWS_FIX, text)
     if premature.right_guesses or premature.wrong_guesses:
         yield SummaryLine(LineKey.GUESSES, _describe_guesses(premature))
     signs = [format_counts(premature.signals)]

@@ -1,6 +1,7 @@
 """From checked input to a finished run folder: the steps that `run` and `grade` share."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
@@ -25,7 +26,7 @@ from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.shown_tests import choose_shown
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.log import bought
-from swe_eval.util.formatting import dollars
+from swe_eval.util.formatting import dollars, format_counts, pluralize
 from swe_eval.util.option_names import option
 from swe_eval.util.progress import Observer
 from swe_eval.util.stopping import StopSignal
@@ -93,6 +94,8 @@ def run_batch(batch: Batch) -> None:
             if options.dry_run:
                 batch.observer.on_plan(_describe_plan(batch, backlog, bases))
                 return
+            if unsound := _describe_unsound(records):
+                log.warning("%s", unsound)
             log.info("Writing to %s", folder.path)
             batch.store_patches()
             run = RunContext(
@@ -175,11 +178,31 @@ def _count_earlier_costs(run: RunFolder, costs: CostTracker) -> None:
             costs.settle(task_id, number, finished=bool(result and result.is_graded))
 
 
+def _describe_unsound(records: Mapping[str, TaskRecord]) -> str:
+    """Say how many of the tasks that will count are unfair, weak or broken, if any are."""
+    counted = [r for r in records.values() if r.set_aside != "invalid" and not r.not_submitted]
+    verdicts = Counter(r.audit.verdict for r in counted if r.audit and r.audit.flaws)
+    if not verdicts:
+        return ""
+    return (
+        f"Not sound, but still counted: {format_counts(dict(verdicts.most_common()))} of "
+        f"{pluralize(len(counted), 'task')}. 'swe-eval tasks audit' says why."
+    )
+
+
+def _describe_job(job: Job, record: TaskRecord) -> str:
+    mark = f"  ({record.audit.verdict})" if record.audit and record.audit.flaws else ""
+    return f"{job.task.id} #{job.number}{mark}"
+
+
 def _describe_plan(batch: Batch, backlog: Backlog, bases: Mapping[str, str]) -> str:
     """Say what a dry run would do, and what that could cost."""
     config, costs, folder = batch.config, batch.costs, batch.folder
-    lines = [f"grade  {job.task.id} #{job.number}" for job in backlog.to_grade]
-    lines += [f"run    {job.task.id} #{job.number}" for job in backlog.to_run]
+    records = batch.records
+    unsound = _describe_unsound(records)
+    lines = [unsound, ""] if unsound else []
+    lines += [f"grade  {_describe_job(job, records[job.task.id])}" for job in backlog.to_grade]
+    lines += [f"run    {_describe_job(job, records[job.task.id])}" for job in backlog.to_run]
     tasks = [job.task for job in (*backlog.to_grade, *backlog.to_run)]
     lacking = {base_name(task, batch.sandboxes): task for task in tasks if task.id not in bases}
     for name, task in lacking.items():

@@ -1,11 +1,11 @@
-"""Finding a stored run's tasks again, and choosing among them by how their attempts ended."""
+"""Finding a stored run's tasks again, and choosing among them by verdict or by how they ended."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from swe_eval.analysis.findings import Category, FailureKind, TagKind
+from swe_eval.analysis.findings import Blame, Category, FailureKind, TagKind
 from swe_eval.errors import InputError
 from swe_eval.store.records import AttemptResult, Outcome, TaskRecord
 from swe_eval.store.results import result_of
@@ -17,7 +17,13 @@ from swe_eval.util.formatting import suggestion
 from swe_eval.util.option_names import option
 
 _NAMED = (Category, FailureKind, TagKind, Outcome)
-KINDS = (*(name for names in _NAMED for name in get_args(names)), "premature", "flagged")
+_VERDICTS = ("sound", "weak", "unfair", "broken", "not_audited")
+KINDS = (
+    *(name for names in _NAMED for name in get_args(names)),
+    *(f"blame_{blame}" for blame in get_args(Blame)),
+    *("premature", "knows_fix", "flagged", "breaks_other_tests"),
+    *_VERDICTS,
+)
 
 
 def tasks_from(
@@ -37,7 +43,8 @@ def tasks_from(
 ) -> list[Task]:
     """Load the tasks of `run`; with `only`, those where an attempt failed or ended in such a way.
 
-    They are read from `path`, or else from where the run found them. `attempt` looks at one
+    `only` also takes blames, such as "blame_task", and tasks' verdicts, such as "sound". The
+    tasks are read from `path`, or else from where the run found them. `attempt` looks at one
     attempt alone. The other arguments are those of `load_tasks`, and choose among these tasks.
     """
     folder = RunFolder.open(run)
@@ -56,6 +63,8 @@ def tasks_from(
     reason = f"{' or '.join(words)} in {folder.path.resolve().name}" if words else None
     among = f"that was {reason}" if reason else f"of {run}"
     tasks = choose_tasks(readers, ids, filter, limit, ids_file, sample, seed, among)
+    if set(words) <= set(_VERDICTS):  # which owe nothing to luck, so `compare` need not object
+        reason = None
     return [replace(task, chosen_as=reason or records[task.id].chosen_as) for task in tasks]
 
 
@@ -82,12 +91,13 @@ def _sources(run: RunFolder, records: dict[str, TaskRecord]) -> list[TaskSource]
 def _ended_so(
     run: RunFolder, records: dict[str, TaskRecord], words: list[str], number: int | None
 ) -> dict[str, TaskRecord]:
-    """Keep the tasks that have an attempt to which one of `words` applies."""
+    """Keep the tasks to which, or to an attempt at which, one of `words` applies."""
     for word in set(words) - set(KINDS):
         hint = suggestion(word, KINDS) or f" Choose from: {', '.join(KINDS)}."
         raise InputError(f"{option('only')}: there is no category '{word}'.{hint}")
     kinds = {
-        task_id: {
+        task_id: {_verdict_of(record)}
+        | {
             kind
             for attempt in run.attempts(task_id)
             if number in (None, attempt.number)
@@ -103,11 +113,22 @@ def _ended_so(
     return chosen
 
 
+def _verdict_of(record: TaskRecord) -> str:
+    if not record.audit:
+        return "not_audited"
+    return record.audit.verdict if record.audit.flaws else "sound"
+
+
 def _kinds(result: AttemptResult) -> list[str]:
     """List every word of KINDS that applies to an attempt."""
     kinds: list[str] = [result.outcome, result.targeting.verdict]
     if result.flags:
         kinds.append("flagged")
+    if result.targeting.knowledge == "fix":
+        kinds.append("knows_fix")
+    if result.other_tests and result.other_tests.broken and not result.other_tests.doubt:
+        kinds.append("breaks_other_tests")
     if failure := result.failure:
+        kinds.append(f"blame_{failure.blame}")
         kinds += [failure.category, failure.kind or "", *(tag.kind for tag in failure.tags)]
     return kinds

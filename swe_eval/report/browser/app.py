@@ -11,14 +11,15 @@ from textual.screen import Screen
 from textual.widgets import DataTable, Footer, Input, Static
 from textual.worker import get_current_worker
 
-from swe_eval.analysis.findings import Category, FlagKind, TargetingVerdict
+from swe_eval.analysis.findings import Blame, Category, FlagKind, TargetingVerdict
 from swe_eval.errors import InputError
 from swe_eval.report.attempt_view import check_step
 from swe_eval.report.browser import views
 from swe_eval.report.browser.attempt import AttemptScreen, SearchBox, SearchHit, search_attempt
-from swe_eval.report.findings import findings_of
+from swe_eval.report.findings import OFF_THE_AGENT, findings_of
 from swe_eval.report.report import Report, read_report
 from swe_eval.report.run_document import has_repeats
+from swe_eval.report.soundness import Soundness
 from swe_eval.report.summary import LineKey, summary_lines
 from swe_eval.report.terminal import style_text
 from swe_eval.store.records import AttemptResult, Outcome
@@ -28,6 +29,8 @@ from swe_eval.util.formatting import dollars, pluralize
 FILTERS = {
     "outcome": Outcome,
     "category": Category,
+    "blame": Blame,
+    "verdict": Soundness,
     "targeting": TargetingVerdict,
     "flag": FlagKind,
 }
@@ -39,13 +42,18 @@ _HEADING_LINES = {
     LineKey.FORKED,
     LineKey.CHOSEN,
     LineKey.RESOLVED,
+    LineKey.SOUND,
     LineKey.NOT_GRADED,
     LineKey.UNFINISHED,
     LineKey.STOPPED,
 }
 
 
-def _filter_values(result: AttemptResult, name: str) -> list[str]:
+def _filter_values(report: Report, result: AttemptResult, name: str) -> list[str]:
+    if name == "verdict":
+        return [report.tasks[result.task_id].verdict]
+    if name == "blame":
+        return [result.failure.blame] if result.failure else []
     if name == "flag":
         return [flag.kind for flag in result.flags]
     if name == "category":
@@ -121,9 +129,8 @@ class AttemptsScreen(Screen[None]):
 
     def action_cycle(self, name: str) -> None:
         """Set a filter to the next value that some attempt has, and after the last to all."""
-        present = {
-            value for result in self._report.attempts for value in _filter_values(result, name)
-        }
+        report = self._report
+        present = {v for result in report.attempts for v in _filter_values(report, result, name)}
         values = ["", *(v for v in get_args(FILTERS[name]) if v in present | {self._filters[name]})]
         self._filters[name] = values[(values.index(self._filters[name]) + 1) % len(values)]
         self._fill()
@@ -200,7 +207,7 @@ class AttemptsScreen(Screen[None]):
         selected = self.shown[table.cursor_row] if table.cursor_row < len(self.shown) else None
         self.shown = [result for result in self._report.attempts if self._passes_filters(result)]
         last = "diagnosis" if self._hits is None else "first match"
-        headers = ["task", "outcome", "targeting", "steps", "cost", last]
+        headers = ["task", "outcome", "blame", "targeting", "steps", "cost", last]
         with_numbers = has_repeats(self._report)
         rows = [self._cells_of(result, with_numbers) for result in self.shown]
         if self.app.size.width < views.NARROW:
@@ -227,9 +234,10 @@ class AttemptsScreen(Screen[None]):
         self.query_one("#heading", Static).update(views.join_lines([title, *notes]))
         state = Text(f"{len(self.shown):,} of {pluralize(len(report.attempts), 'attempt')}")
         for name, value in self._filters.items():
-            state.append(
-                f"   {name}: {value or 'all'}", f"bold {views.AMBER}" if value else views.GREY
-            )
+            if value:
+                state.append(f"   {name}: {value}", f"bold {views.AMBER}")
+            elif self.app.size.width >= views.NARROW:
+                state.append(f"   {name}: all", views.GREY)
         if self._query:
             doing = "searching for" if self._hits is None else "with"
             state.append(style_text(f"   {doing} '{self._query}'", f"bold {views.AMBER}"))
@@ -238,7 +246,9 @@ class AttemptsScreen(Screen[None]):
     def _passes_filters(self, result: AttemptResult) -> bool:
         is_found = self._hits is None or (result.task_id, result.attempt) in self._hits
         chosen = ((name, value) for name, value in self._filters.items() if value)
-        return is_found and all(value in _filter_values(result, name) for name, value in chosen)
+        return is_found and all(
+            value in _filter_values(self._report, result, name) for name, value in chosen
+        )
 
     def _cells_of(self, result: AttemptResult, with_number: bool) -> list[Text]:
         hit = self._hit_in(result)
@@ -250,9 +260,11 @@ class AttemptsScreen(Screen[None]):
         first_line = note.split("\n")[0]
         number = f" #{result.attempt}" if with_number else ""
         verdict = result.targeting.verdict
+        blame = result.failure.blame if result.failure else ""
         return [
             style_text(_shorten_id(result.task_id) + number),
             Text(result.outcome + ("*" if result.flags else ""), views.OUTCOMES[result.outcome]),
+            Text(blame, views.AMBER if blame in OFF_THE_AGENT else views.GREY),
             Text(verdict, views.PURPLE if verdict == "premature" else views.GREY),
             Text(str(result.steps), justify="right"),
             Text("" if result.cost_usd is None else dollars(result.cost_usd), justify="right"),

@@ -1,7 +1,7 @@
 """The screen of one attempt, and searching through its steps."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rich.text import Text
@@ -66,12 +66,9 @@ class AttemptScreen(Screen[None]):
                 yield OptionList(id="steps")
                 yield VerticalScroll(Static(id="step"))
             with TabPane("2 Patch", id="tab-2"), Horizontal():
-                for name, title in (("patch", "Its patch"), ("reference", "The reference fix")):
-                    with VerticalScroll(classes="diff") as pane:
-                        pane.border_title = title
-                        yield Static(id=name)
-            with TabPane("3 Tests", id="tab-3"):
-                yield VerticalScroll(Static(id="tests"))
+                yield from _titled_panes({"patch": "Its patch", "reference": "The reference fix"})
+            with TabPane("3 Tests", id="tab-3"), Horizontal():
+                yield from _titled_panes({"tests": "Results", "test-patch": "The test patch"})
             with TabPane("4 Findings", id="tab-4"):
                 yield VerticalScroll(Static(id="findings"))
         yield SearchBox(self._query, placeholder="Search this attempt", compact=True)
@@ -160,6 +157,7 @@ class AttemptScreen(Screen[None]):
             "patch": views.diff_text(view.patch),
             "reference": views.diff_text(view.gold_patch),
             "tests": views.tests_text(view),
+            "test-patch": views.hidden_tests_text(view),
             "findings": views.findings_text(view),
         }
         for name, text in texts.items():
@@ -212,6 +210,14 @@ class AttemptScreen(Screen[None]):
     def _draw_timeline(self) -> None:
         drawn = views.timeline_text(self.view, self.step, self.app.size.width - 2)
         self.query_one("#timeline", Static).update(drawn)
+
+
+def _titled_panes(titles: Mapping[str, str]) -> Iterator[VerticalScroll]:
+    """Make a pane for each title, with a text whose id is the title's key."""
+    for name, title in titles.items():
+        pane = VerticalScroll(Static(id=name), classes="diff")
+        pane.border_title = title
+        yield pane
 
 
 class SearchHit(NamedTuple):

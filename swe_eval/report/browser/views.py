@@ -9,8 +9,11 @@ from rich.text import Text
 
 from swe_eval.analysis.actions import foremost
 from swe_eval.analysis.findings import SignalKind, TagKind
-from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView, diff_lines
+from swe_eval.patch.diff import DiffLine
+from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView
+from swe_eval.report.diffs import diff_lines
 from swe_eval.report.findings import Finding
+from swe_eval.report.soundness import audit_lines, describe_audit
 from swe_eval.report.steps import Note, Step
 from swe_eval.report.terminal import style_text
 from swe_eval.util.formatting import dollars, pluralize, truncate_middle
@@ -37,7 +40,8 @@ _DIFF = {"added": GREEN, "removed": RED, "hunk": GREY, "note": GREY, "file": "bo
 _FINDINGS = {
     **dict.fromkeys(("grounded", "no_contact", "wrong_guess", "second_opinion"), GREY),
     **dict.fromkeys(("premature", "fix_origin", *get_args(SignalKind)), PURPLE),
-    **dict.fromkeys(get_args(TagKind), AMBER),
+    **dict.fromkeys((*get_args(TagKind), "blame_task", "blame_environment"), AMBER),
+    **dict.fromkeys(("blame_unknown", "other_tests"), GREY),
 }
 NARROW = 110  # columns
 MAX_LISTED_TESTS = 2000
@@ -72,6 +76,8 @@ def heading_text(view: AttemptView) -> Text:
         facts.append(result.stop_reason)
     if result.failure:
         facts.append(f"category {result.failure.basis}")
+    if view.task.audit and view.task.audit.flaws:
+        facts.append(f"{view.task.audit.verdict} task")
     if result.cost_usd is not None:
         facts.append(dollars(result.cost_usd))
     title = Text.assemble(
@@ -175,11 +181,22 @@ def _describe_usage(view: AttemptView, step: Step) -> str:
 def diff_text(patch: str | None) -> Text:
     if not patch:
         return Text("None is on record." if patch is None else "It is empty.", GREY)
+    return join_lines(map(_diff_line_text, diff_lines(patch)))
+
+
+def _diff_line_text(line: DiffLine) -> Text:
+    number = (f"{line.number or '':>5} ", GREY)
+    return Text.assemble(number, style_text(line.text, _DIFF.get(line.kind, "")))
+
+
+def hidden_tests_text(view: AttemptView) -> Text:
+    """Draw the test patch, with a mark where each failing or target test begins."""
+    if not view.test_lines:
+        return diff_text(None)
+    mark = Text(f"  ◀ {view.test_mark}", f"bold {RED if view.failing else AMBER}")
     return join_lines(
-        Text.assemble(
-            (f"{line.number or '':>5} ", GREY), style_text(line.text, _DIFF.get(line.kind, ""))
-        )
-        for line in diff_lines(patch)
+        _diff_line_text(line) + mark if tests else _diff_line_text(line)
+        for line, tests in view.test_lines
     )
 
 
@@ -204,4 +221,13 @@ def findings_text(view: AttemptView) -> Text:
         when = "never named" if step is None else f"first named at step {step}"
         contacts.append(style_text(f"{CONTACT_MARK} {path} is {when}."))
     error = [style_text(view.result.error, AMBER)] if view.result.error else []
-    return Text("\n\n").join([*map(finding_text, view.findings), *error, join_lines(contacts)])
+    findings = map(finding_text, view.findings)
+    return Text("\n\n").join([*findings, *error, _audit_text(view), join_lines(contacts)])
+
+
+def _audit_text(view: AttemptView) -> Text:
+    audit = view.task.audit
+    heading = Text(describe_audit(audit), GREY)
+    if audit and audit.flaws:
+        heading = Text(f"The task is {audit.verdict}. ", f"bold {AMBER}") + heading
+    return join_lines([heading, *map(style_text, audit_lines(audit))])

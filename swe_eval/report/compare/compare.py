@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal
 
+from swe_eval.analysis.findings import Blame
 from swe_eval.analysis.statistics import (
     SIGNIFICANT,
     ClusteredMean,
@@ -21,9 +22,11 @@ from swe_eval.report.compare.compared_run import (
     describe_left_out,
     find_shared_tasks,
     find_unfair_choice,
+    pool_verdicts,
     read_compared_runs,
 )
 from swe_eval.report.compare.sides import Side, sum_up_side
+from swe_eval.report.soundness import Soundness
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.resume import comparable, differences
 from swe_eval.util.files import AnyPath, Record
@@ -43,6 +46,12 @@ class Pairing(Record):
     change: float  # in the share of attempts resolved
     attempt_a: int | None = None  # one of each that shows the change
     attempt_b: int | None = None
+    task_verdict: Soundness = "not_audited"  # the worse of the two runs'
+    # Of those attempts, if they failed.
+    blame_a: Blame | None = None
+    blame_b: Blame | None = None
+    blame_reason_a: str | None = None
+    blame_reason_b: str | None = None
 
 
 class SettingChange(Record):
@@ -81,17 +90,21 @@ class Comparison(Record):
     # Where some shared tasks are not graded in both: the same, on those that are.
     tasks_graded: int | None = None
     difference_graded: Difference | None = None
+    # The same, on the tasks that an audit found sound and none found otherwise.
+    tasks_sound: int | None = None  # shared ones, if it is paired
+    difference_sound: Difference | None = None
 
     def rows(self) -> list[dict[str, Any]]:
         """Give a flat dictionary for each shared task, or if there are none, for each run."""
         if self.paired:
-            fields = {"task_id", "a", "b", "change"}
-            return [each.model_dump(include=fields) for each in self.flipped + self.unchanged]
+            numbers = {"attempt_a", "attempt_b"}
+            return [each.model_dump(exclude=numbers) for each in self.flipped + self.unchanged]
         fields = {"run", "attempts", "resolved", "mean_cost_usd"}
         return [
             side.model_dump(include=fields)
             | side.resolve_rate.model_dump()
             | {"value_graded": side.resolve_rate_graded.value if side.resolve_rate_graded else None}
+            | {"value_sound": side.resolve_rate_sound.value if side.resolve_rate_sound else None}
             for side in (self.a, self.b)
         ]
 
@@ -109,6 +122,7 @@ def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Compar
             f"Each task that {run_a} and {run_b} share has changed between them. "
             f"Run the same ones, or add {option('unpaired', True)}."
         )
+    a, b = pool_verdicts([a, b], shared)
     caveats = [*a.caveats("A"), *b.caveats("B")]
     if unpaired or not shared:
         return _compare_unpaired(a, b, [NOT_PAIRED, *caveats])
@@ -131,6 +145,7 @@ def _compare_paired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comp
     if a.graded != a.outcomes or b.graded != b.outcomes:
         graded_changes = _graded_changes(a, b)
         verdict += _ungraded_caveat(difference, graded_changes)
+    sound_changes = [changes[task_id] for task_id in a.sound]
     pairings = _pair_tasks(a, b, changes)
     side_a, side_b = sum_up_side(a), sum_up_side(b)
     return Comparison(
@@ -148,6 +163,8 @@ def _compare_paired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comp
         drop=_measure_drop(a, b),
         tasks_graded=len(graded_changes) or None,
         difference_graded=paired_difference(graded_changes) if graded_changes else None,
+        tasks_sound=len(sound_changes),
+        difference_sound=paired_difference(sound_changes) if sound_changes else None,
     )
 
 
@@ -159,6 +176,7 @@ def _compare_unpaired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Co
     else:
         verdict = _verdict(difference, None, min(a.rate.tasks, b.rate.tasks))
     side_a, side_b = sum_up_side(a), sum_up_side(b)
+    sound_a, sound_b = a.rate_sound, b.rate_sound
     return Comparison(
         a=side_a,
         b=side_b,
@@ -171,6 +189,7 @@ def _compare_unpaired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Co
         unchanged=[],
         settings=list(_changed_settings(a, b, side_a, side_b)),
         warnings=warnings,
+        difference_sound=unpaired_difference(sound_a, sound_b) if sound_a and sound_b else None,
     )
 
 
@@ -238,6 +257,8 @@ def _pair_tasks(a: ComparedRun, b: ComparedRun, changes: Mapping[str, Fraction])
     for task_id, change in changes.items():
         example_a = _pick_example(results_a[task_id], resolved=change < 0)
         example_b = _pick_example(results_b[task_id], resolved=change > 0)
+        blame_a, reason_a = _blame_of(example_a)
+        blame_b, reason_b = _blame_of(example_b)
         pairing = Pairing(
             task_id=task_id,
             a=_describe_ending(a, task_id, example_a),
@@ -245,9 +266,20 @@ def _pair_tasks(a: ComparedRun, b: ComparedRun, changes: Mapping[str, Fraction])
             change=float(change),
             attempt_a=example_a.attempt if example_a else None,
             attempt_b=example_b.attempt if example_b else None,
+            task_verdict=a.verdict_on(task_id),
+            blame_a=blame_a,
+            blame_b=blame_b,
+            blame_reason_a=reason_a,
+            blame_reason_b=reason_b,
         )
         pairings.append(pairing)
     return pairings
+
+
+def _blame_of(result: AttemptResult | None) -> tuple[Blame | None, str | None]:
+    if not (result and result.failure and result.failure.blame_reason):
+        return None, None
+    return result.failure.blame, result.failure.blame_reason
 
 
 def _results_by_task(run: ComparedRun) -> defaultdict[str, list[AttemptResult]]:

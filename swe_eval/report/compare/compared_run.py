@@ -24,6 +24,7 @@ from swe_eval.report.scoring import (
     repository_names,
     score_attempts,
 )
+from swe_eval.report.soundness import Soundness, pool_soundness, soundness_of
 from swe_eval.store.outcomes import is_table, read_outcome_table, read_published
 from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
 from swe_eval.store.run_folder import RunFolder
@@ -48,6 +49,11 @@ class SavedReport:
     attempts: list[ScoredAttempt]
     is_partial: bool
     may_lack_outcomes: bool = False
+    verdicts: dict[str, Soundness] = field(default_factory=dict)
+
+
+class _SavedTask(Record):
+    verdict: Soundness = "not_audited"
 
 
 class _SavedAttempt(Record):
@@ -59,6 +65,7 @@ class _SavedAttempt(Record):
 class _SavedJson(Record):
     command: str = Field(validation_alias=AliasPath("run", "command"))
     attempts: Many[_SavedAttempt]
+    tasks: dict[str, _SavedTask] = {}
     not_started: int = Field(validation_alias=AliasPath("summary", "not_started"))
     without_prediction: Many[str] = Field(
         validation_alias=AliasPath("summary", "tasks_without_prediction")
@@ -77,6 +84,7 @@ class _SavedCsvRow(Record):
     outcome: ScoredOutcome
     resolved: bool | None = None
     resolve_rate_partial: bool = False
+    task_verdict: Soundness = "not_audited"
 
 
 def read_saved_report(path: Path) -> SavedReport | None:
@@ -104,11 +112,13 @@ def _read_json_report(data: dict[str, Any], place: str) -> SavedReport:
     may_lack_outcomes = report.may_lack_outcomes
     if may_lack_outcomes is None:
         may_lack_outcomes = report.command == "import" and bool(report.without_prediction)
-    return SavedReport(attempts, unfinished or report.not_started > 0, may_lack_outcomes)
+    verdicts = {task_id: task.verdict for task_id, task in report.tasks.items()}
+    return SavedReport(attempts, unfinished or report.not_started > 0, may_lack_outcomes, verdicts)
 
 
 def _read_csv_report(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
     attempts = []
+    verdicts = {}
     is_partial = False
     for place, cells in rows:
         row = validate_fields(
@@ -117,7 +127,8 @@ def _read_csv_report(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
         resolved = False if row.outcome == "error" else row.resolved
         attempts.append(ScoredAttempt(row.task_id, row.attempt, row.outcome, resolved))
         is_partial |= row.resolve_rate_partial
-    return SavedReport(attempts, is_partial)
+        verdicts[row.task_id] = row.task_verdict
+    return SavedReport(attempts, is_partial, verdicts=verdicts)
 
 
 @dataclass(frozen=True)
@@ -136,6 +147,7 @@ class ComparedRun:
     may_lack_outcomes: bool = False
     lists_only_resolved: bool = False
     originals: dict[str, str] = field(default_factory=dict)  # by twin, once paired with them
+    verdicts: dict[str, Soundness] = field(default_factory=dict)  # a file of outcomes has none
 
     @classmethod
     def read(cls, path: AnyPath) -> Self:
@@ -151,6 +163,7 @@ class ComparedRun:
                 _group_by_task(saved.attempts),
                 is_partial=saved.is_partial,
                 may_lack_outcomes=saved.may_lack_outcomes,
+                verdicts=saved.verdicts,
             )
         published = read_published(place, ())
         attempts = [_published_attempt(i, grade.resolved) for i, grade in published.grades.items()]
@@ -177,6 +190,7 @@ class ComparedRun:
             set_aside=len(set_aside),
             is_partial=is_partial(run.tasks, run.scored),
             may_lack_outcomes=folder.may_lack_outcomes(run.tasks),
+            verdicts={task_id: soundness_of(task) for task_id, task in covered.items()},
         )
 
     @cached_property
@@ -202,6 +216,22 @@ class ComparedRun:
     def rate_graded(self) -> Rate | None:
         return resolve_rate(self.graded)
 
+    @cached_property
+    def sound(self) -> dict[str, list[bool]]:
+        """The outcomes at the sound tasks alone."""
+        return {i: own for i, own in self.outcomes.items() if self.verdict_on(i) == "ok"}
+
+    @property
+    def rate_sound(self) -> Rate | None:
+        return resolve_rate(self.sound)
+
+    def verdict_on(self, task_id: str) -> Soundness:
+        return self.verdicts.get(task_id, "not_audited")
+
+    def count_verdicts(self) -> dict[Soundness, int]:
+        """Count the tasks that are in its rate by their verdict."""
+        return dict(Counter(map(self.verdict_on, self.outcomes)))
+
     def compared_as(self, result: AttemptResult) -> str:
         """Give the id under which a result is compared: for a twin, its original's."""
         return self.originals.get(result.task_id, result.task_id)
@@ -221,6 +251,7 @@ class ComparedRun:
             attempts={ids.get(i, i): each for i, each in self.attempts.items()},
             tasks={ids[i]: each for i, each in self.tasks.items()},
             repositories={ids[i]: each for i, each in self.repositories.items()},
+            verdicts={ids.get(i, i): each for i, each in self.verdicts.items()},
         )
 
     def limited_to(self, counts: dict[str, int]) -> Self:
@@ -367,6 +398,12 @@ def find_shared_tasks(compared_runs: Sequence[ComparedRun]) -> tuple[dict[str, i
         else:
             changed.append(task_id)
     return counts, changed
+
+
+def pool_verdicts(compared_runs: Sequence[ComparedRun], shared: Iterable[str]) -> list[ComparedRun]:
+    """Give each shared task the worst verdict that any run has of it, so all leave out the same."""
+    pooled = {i: pool_soundness(run.verdict_on(i) for run in compared_runs) for i in shared}
+    return [replace(run, verdicts=run.verdicts | pooled) for run in compared_runs]
 
 
 def find_unfair_choice(compared_runs: Sequence[ComparedRun]) -> str | None:

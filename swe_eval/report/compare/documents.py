@@ -2,8 +2,10 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
 
-from swe_eval.analysis.statistics import Rate
+from swe_eval.analysis.findings import Blame
+from swe_eval.analysis.statistics import Difference, Rate
 from swe_eval.report.compare.compare import Comparison, Drop, Pairing, SettingChange
 from swe_eval.report.compare.sides import Behaviour, Side
 from swe_eval.report.document import (
@@ -16,10 +18,13 @@ from swe_eval.report.document import (
     RateChart,
     format_rate_cells,
     make_table,
+    shorten,
 )
+from swe_eval.report.soundness import UNSOUND, Soundness, describe_verdicts
 from swe_eval.util.formatting import dollars, pluralize
 
 MAX_SETTING_LENGTH = 100
+MAX_REASON_LENGTH = 200
 
 Row = tuple[object, ...]
 _ARROW = "\N{RIGHTWARDS ARROW}"
@@ -75,10 +80,7 @@ def _introduce(name: str, side: Side) -> Paragraph:
 
 def _describe_difference(comparison: Comparison) -> Iterator[str]:
     difference, flipped = comparison.difference, comparison.flipped
-    yield (
-        f"B less A: {100 * difference.value:+.1f} points (95% interval {100 * difference.low:+.1f} "
-        f"to {100 * difference.high:+.1f}; p = {difference.p_value:.3g})."
-    )
+    yield f"B less A: {_format_difference(difference)}."
     if clustered := comparison.difference_clustered:
         span = f"{100 * clustered.low:+.1f} to {100 * clustered.high:+.1f}"
         yield f"Allowing for {clustered.repositories} repositories, the interval is {span}."
@@ -90,6 +92,41 @@ def _describe_difference(comparison: Comparison) -> Iterator[str]:
             f"On the {pluralize(comparison.tasks_graded or 0, 'task')} that both have graded, "
             f"the difference is {100 * graded.value:+.1f} points (p = {graded.p_value:.3g})."
         )
+    yield from _describe_sound_difference(comparison)
+
+
+def _format_difference(difference: Difference) -> str:
+    return (
+        f"{100 * difference.value:+.1f} points (95% interval {100 * difference.low:+.1f} "
+        f"to {100 * difference.high:+.1f}; p = {difference.p_value:.3g})"
+    )
+
+
+def _describe_sound_difference(comparison: Comparison) -> Iterator[str]:
+    a, b = comparison.a, comparison.b
+    if not (has_mixed_verdicts(a.verdicts) or has_mixed_verdicts(b.verdicts)):
+        return
+    if comparison.difference_sound:
+        tasks = "each run's own sound tasks"
+        if comparison.paired:
+            tasks = f"the {pluralize(comparison.tasks_sound or 0, 'sound task')} alone"
+        yield f"On {tasks}, the difference is {_format_difference(comparison.difference_sound)}."
+    if comparison.paired:
+        yield describe_shared_verdicts(a.verdicts)
+    else:
+        yield f"A's tasks: {describe_verdicts(a.verdicts)}. B's: {describe_verdicts(b.verdicts)}."
+
+
+def has_mixed_verdicts(verdicts: Mapping[Soundness, int]) -> bool:
+    """Tell whether a rate on sound tasks would add anything: not if all are, or none is audited."""
+    return set(verdicts) not in ({"ok"}, {"not_audited"}, set())
+
+
+def describe_shared_verdicts(verdicts: Mapping[Soundness, int]) -> str:
+    return (
+        f"Of the shared tasks, by the worst verdict in any run: {describe_verdicts(verdicts)}. "
+        "An audit can miss a flaw."
+    )
 
 
 def _disguise_blocks(drop: Drop) -> Iterator[Block]:
@@ -126,8 +163,15 @@ def _result_rows(a: Side, b: Side) -> Iterator[Row]:
     if any(side.resolve_rate_graded != side.resolve_rate for side in sides):
         rates = (format_rate_of_tasks(side.resolve_rate_graded) for side in sides)
         yield "over graded attempts alone", *rates
+    if any(side.resolve_rate_sound and has_mixed_verdicts(side.verdicts) for side in sides):
+        sound = [side.resolve_rate_sound for side in sides]
+        yield "on sound tasks alone", *map(format_rate_of_tasks, sound)
+        yield "its 95% interval", *(format_rate_cells(rate)[1] for rate in sound)
     for category in a.failures | b.failures:
         yield category, *(_count_failures(side, category) for side in sides)
+    for blame in get_args(Blame):
+        if blame in a.blame | b.blame:
+            yield f"blame: {blame}", *(_count_blame(side, blame) for side in sides)
     counts = {"premature": (a.premature, b.premature), "flagged": (a.flagged, b.flagged)}
     for label, pair in counts.items():
         if any(pair):
@@ -140,6 +184,12 @@ def _count_failures(side: Side, category: str) -> int | str:
     if side.lacks_gold_patches and (category == "wrong_file" or category.endswith("semantic")):
         return "withheld"
     return side.failures.get(category, 0) if side.model else ""
+
+
+def _count_blame(side: Side, blame: Blame) -> int | str:
+    """Give a count, or nothing for a file of outcomes or a run with no blame on record."""
+    is_on_record = side.model and (side.blame or not side.failures)
+    return side.blame.get(blame, 0) if is_on_record else ""
 
 
 def _behaviour_rows(a: Behaviour, b: Behaviour) -> Iterator[Row]:
@@ -212,15 +262,23 @@ def _flip_blocks(
     if max_flips and len(flips) > max_flips:
         half = max_flips // 2  # they are sorted, so this keeps the worst and the best
         shown = [*flips[:half], *flips[-half:]]
-    rows = (
-        [
-            Cell(flip.task_id, link=links.get(flip.task_id)),
-            flip.a,
-            Cell(flip.b, "good" if flip.change > 0 else "bad"),
-        ]
-        for flip in shown
-    )
+    columns: dict[str, Sequence[Cell | str]] = {
+        "task": [Cell(flip.task_id, link=links.get(flip.task_id)) for flip in shown],
+        "A": [flip.a for flip in shown],
+        "B": [Cell(flip.b, "good" if flip.change > 0 else "bad") for flip in shown],
+        "task is": [flip.task_verdict if flip.task_verdict in UNSOUND else "" for flip in shown],
+        "blame for the failure": [_describe_blame(flip) for flip in shown],
+    }
+    columns = {header: cells for header, cells in columns.items() if any(cells)}
     yield Heading("Flipped")
-    yield make_table(["task", "A", "B"], rows)
+    yield make_table(list(columns), zip(*columns.values(), strict=True))
     if len(shown) < len(flips):
         yield Paragraph(f"{len(flips) - len(shown)} more are in the other formats.", "quiet")
+
+
+def _describe_blame(flip: Pairing) -> str:
+    """Give the blame for the failure of the side that did worse."""
+    blame, reason = flip.blame_b, flip.blame_reason_b
+    if flip.change > 0:
+        blame, reason = flip.blame_a, flip.blame_reason_a
+    return f"{blame}: {shorten(reason, MAX_REASON_LENGTH)}" if reason else ""

@@ -20,9 +20,15 @@ from swe_eval.report.compare.compared_run import (
     describe_left_out,
     find_shared_tasks,
     find_unfair_choice,
+    pool_verdicts,
     read_compared_runs,
 )
-from swe_eval.report.compare.documents import format_rate_of_tasks, tasks_heading
+from swe_eval.report.compare.documents import (
+    describe_shared_verdicts,
+    format_rate_of_tasks,
+    has_mixed_verdicts,
+    tasks_heading,
+)
 from swe_eval.report.document import (
     Block,
     Document,
@@ -33,6 +39,7 @@ from swe_eval.report.document import (
     make_table,
 )
 from swe_eval.report.scoring import mean_cost
+from swe_eval.report.soundness import Soundness
 from swe_eval.util.files import AnyPath, Record
 from swe_eval.util.formatting import dollars, pluralize
 from swe_eval.util.option_names import option
@@ -50,6 +57,7 @@ class Standing(Record):
     mean_cost_usd: float | None
     p_value: float | None  # against the first, adjusted for the number of pairs
     behind_first: bool
+    resolve_rate_sound: Rate | None = None  # on the shared tasks that are sound, if it is paired
 
 
 class Leaderboard(Record):
@@ -59,19 +67,19 @@ class Leaderboard(Record):
     tasks: int
     standings: list[Standing]
     warnings: list[str]
+    verdicts: dict[Soundness, int] = {}  # of the shared tasks, each by the worst in any run
 
     def rows(self) -> list[dict[str, Any]]:
         """Give a flat dictionary for each run."""
         rows = []
         for each in self.standings:
-            row = each.model_dump(
-                exclude={"resolve_rate", "resolve_rate_graded", "resolve_rate_on_all"}
-            )
+            row = {key: value for key, value in each if not key.startswith("resolve_rate")}
             for key, value in each.resolve_rate:
                 row["rate" if key == "value" else f"rate_{key}"] = value
             row["rate_graded"] = (
                 each.resolve_rate_graded.value if each.resolve_rate_graded else None
             )
+            row["rate_sound"] = each.resolve_rate_sound.value if each.resolve_rate_sound else None
             rows.append(row)
         return rows
 
@@ -87,6 +95,7 @@ def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboa
             "No task is covered, and unchanged, in all of these. Leave one out, or add "
             f"{option('unpaired', True)}."
         )
+    whole = pool_verdicts(whole, shared)
     compared = whole if unpaired else [run.limited_to(shared) for run in whole]
     ranked = sorted(compared, key=_exact_rate, reverse=True)
     rates = [_exact_rate(run) for run in ranked]
@@ -105,6 +114,7 @@ def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboa
             mean_cost_usd=mean_cost(run.results),
             p_value=p_value,
             behind_first=not unfair and p_value is not None and p_value < SIGNIFICANT,
+            resolve_rate_sound=None if unpaired else run.rate_sound,
         )
         for run, rate, p_value in zip(ranked, rates, p_values, strict=True)
     ]
@@ -120,8 +130,13 @@ def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboa
             )
     for run in whole:
         warnings += run.caveats(names[run.name])
-    tasks = 0 if unpaired else len(shared)
-    return Leaderboard(paired=not unpaired, tasks=tasks, standings=standings, warnings=warnings)
+    return Leaderboard(
+        paired=not unpaired,
+        tasks=0 if unpaired else len(shared),
+        standings=standings,
+        warnings=warnings,
+        verdicts={} if unpaired else ranked[0].count_verdicts(),
+    )
 
 
 def _exact_rate(run: ComparedRun) -> Fraction:
@@ -154,22 +169,26 @@ def _short_names(runs: Sequence[ComparedRun]) -> dict[str, str]:
 
 
 def leaderboard_document(board: Leaderboard) -> Document:
+    is_mixed = has_mixed_verdicts(board.verdicts)
     blocks: list[Block] = [
         RateChart([(each.name, each.resolve_rate) for each in board.standings]),
         tasks_heading(board.paired, board.tasks),
-        _standings_table(board.standings),
+        _standings_table(board.standings, with_sound=is_mixed and "ok" in board.verdicts),
+        *([Paragraph(describe_shared_verdicts(board.verdicts), "quiet")] if is_mixed else []),
         *(Paragraph(warning, "warning") for warning in board.warnings),
     ]
     return Document("Leaderboard", blocks)
 
 
-def _standings_table(standings: Sequence[Standing]) -> Table:
+def _standings_table(standings: Sequence[Standing], with_sound: bool) -> Table:
     with_cost = any(each.mean_cost_usd is not None for each in standings)
     with_graded = any(each.resolve_rate_graded != each.resolve_rate for each in standings)
     rows = []
     for each in standings:
         rate, interval = format_rate_cells(each.resolve_rate)
         row = {"rank": each.rank, "run": each.name, "rate": rate, "95% interval": interval}
+        if with_sound:
+            row["on sound tasks"] = format_rate_of_tasks(each.resolve_rate_sound)
         if with_graded:
             row["graded alone"] = format_rate_of_tasks(each.resolve_rate_graded)
         row["on all its tasks"] = format_rate_of_tasks(each.resolve_rate_on_all)

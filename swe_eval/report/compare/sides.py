@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from swe_eval.analysis.actions import read_actions, runs_tests
+from swe_eval.analysis.findings import Blame
 from swe_eval.analysis.statistics import ClusteredMean, Rate, clustered_rate
 from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.scoring import mean_cost
+from swe_eval.report.soundness import Soundness
 from swe_eval.store.records import AttemptResult
 from swe_eval.trajectory.events import MAIN, Event, Reply, Start, StopReason
 from swe_eval.trajectory.log import (
@@ -56,6 +58,9 @@ class Side(Record):
     served_models: list[str]
     versions: list[str]
     lacks_gold_patches: bool = False  # for every task, so some categories of failure are withheld
+    resolve_rate_sound: Rate | None = None
+    verdicts: dict[Soundness, int] = {}  # of its tasks
+    blame: dict[Blame, int] = {}  # of the failures that have one on record
 
 
 class _TrajectoryTotals:
@@ -136,7 +141,8 @@ def sum_up_side(run: ComparedRun) -> Side:
         for result in graded:
             totals.add(result, run.folder.attempt(result.task_id, result.attempt).events())
     shares = {task_id: fmean(resolved) for task_id, resolved in run.outcomes.items()}
-    failures = Counter(result.failure.category for result in graded if result.failure)
+    failed = [result.failure for result in graded if result.failure]
+    failures = Counter(failure.category for failure in failed)
     verdicts = [result.targeting.verdict for result in graded]
     is_assessed = any(verdict != "not_assessable" for verdict in verdicts)
     return Side(
@@ -157,4 +163,7 @@ def sum_up_side(run: ComparedRun) -> Side:
         served_models=sorted(totals.served_models),
         versions=sorted(totals.versions),
         lacks_gold_patches=bool(graded) and all(result.lacks_gold_patch for result in graded),
+        resolve_rate_sound=run.rate_sound,
+        verdicts=run.count_verdicts(),
+        blame=Counter(failure.blame for failure in failed if failure.blame_reason),
     )

@@ -8,17 +8,27 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from swe_eval.report.findings import findings_of
+from swe_eval.report.document import Block, Heading, shorten
+from swe_eval.report.findings import count_broken, diagnosis_of
 from swe_eval.report.html.render import render_template
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.memorization.evidence import Memorization
 from swe_eval.report.report import Report
-from swe_eval.report.run_document import as_facts, has_repeats, name_attempt
-from swe_eval.report.scoring import DIMENSIONS
+from swe_eval.report.run_document import (
+    UNSOUND_HEADING,
+    as_facts,
+    has_repeats,
+    name_attempt,
+    unsound_table,
+)
+from swe_eval.report.scoring import DIMENSIONS, on_sound_tasks
+from swe_eval.report.soundness import describe_methods
 from swe_eval.report.summary import (
     LineKey,
     SummaryLine,
+    describe_failures_without_blame,
     describe_failures_without_kind,
+    describe_other_tests,
     doubts_about_successes,
     premature_lines,
     summary_lines,
@@ -29,21 +39,24 @@ from swe_eval.util.formatting import dollars
 
 BINS = 10
 BINNED_SHARE = 0.97  # of the attempts; the few outliers above it may share the last bin
-MAX_DIAGNOSIS_LENGTH = 300
 
 # The page has a figure or a chart for each of these, and lists the other lines as text.
 _CHARTED = {
     LineKey.MODEL,
     LineKey.RESOLVED,
+    LineKey.SOUND,
+    LineKey.AUDIT,
     LineKey.GRADED,
     LineKey.CLUSTERED,
     LineKey.PASS_AT_K,
     LineKey.FAILURES,
+    LineKey.BLAME,
     LineKey.FAILURE_KINDS,
     LineKey.FAILURE_TAGS,
     LineKey.TARGETING,
     LineKey.PREMATURE,
     LineKey.PREMATURE_RESOLVED,
+    LineKey.KNOWS_FIX,
     LineKey.GUESSES,
     LineKey.SIGNALS,
     LineKey.FLAGS,
@@ -75,6 +88,7 @@ def render_charts(
     """Draw a run's figures. Without a `pages_folder`, no attempt is listed or linked."""
     summary, scored = report.summary, report.scored_attempts()
     in_rate = [attempt for attempt in scored if attempt.resolved is not None]
+    sound = on_sound_tasks(in_rate, report.tasks)
     histograms = _make_histograms(report)
     return render_template(
         "overview.html",
@@ -87,6 +101,12 @@ def render_charts(
         no_prediction=sum(attempt.outcome == "no_prediction" for attempt in scored),
         clustered=summary.resolve_rate_clustered,
         doubts=list(doubts_about_successes(summary)),
+        other_tests=describe_other_tests(summary),
+        sound_in_rate=len(sound),
+        sound_resolved=sum(bool(attempt.resolved) for attempt in sound),
+        audit_methods=describe_methods(summary.audit) if summary.audit.audited else "",
+        unsound=_unsound_blocks(report, pages_folder) if pages_folder else [],
+        without_blame=describe_failures_without_blame(summary),
         known_cost=known_cost_of(report.attempts),
         notes=as_facts(notes),
         memorization=list(memorization_blocks(memorization)) if memorization else [],
@@ -96,6 +116,18 @@ def render_charts(
         dimensions=DIMENSIONS,
         rows=_attempt_rows(report, histograms, pages_folder) if pages_folder else None,
     )
+
+
+def _unsound_blocks(report: Report, pages_folder: str) -> list[Block]:
+    if not report.unsound_tasks():
+        return []
+    # Reversed, so that a task leads to its first attempt.
+    links = {r.task_id: _page_of(r, pages_folder) for r in reversed(report.attempts)}
+    return [Heading(UNSOUND_HEADING), unsound_table(report, links)]
+
+
+def _page_of(result: AttemptResult, pages_folder: str) -> str:
+    return quote(f"{pages_folder}/{result.task_id}/{result.attempt}.html")
 
 
 class Bin(NamedTuple):
@@ -173,20 +205,25 @@ def _attempt_rows(
     with_numbers = has_repeats(report)
     rows = []
     for result in report.attempts:
-        diagnosis, failure = findings_of(result)[0], result.failure
+        diagnosis, *second = diagnosis_of(result)
+        failure = result.failure
         row = {
             "name": escape_controls(name_attempt(result, with_numbers)),
-            "page": quote(f"{pages_folder}/{result.task_id}/{result.attempt}.html"),
+            "page": _page_of(result, pages_folder),
             "outcome": result.outcome,
             "category": failure.category if failure else "",
             "kind": failure.kind if failure else None,
             "tag": [tag.kind for tag in failure.tags] if failure else [],
+            "blame": failure.blame if failure else "",
             "targeting": result.targeting.verdict,
+            "knowledge": result.targeting.knowledge,
+            "other_tests": "broken" if count_broken(result.other_tests) else "",
             "flag": sorted({flag.kind for flag in result.flags}),
             "step_count": result.steps,
             "cost_usd": result.cost_usd,
             "dollars": "" if result.cost_usd is None else dollars(result.cost_usd),
-            "diagnosis": escape_controls(diagnosis.text[:MAX_DIAGNOSIS_LENGTH]),
+            "diagnosis": escape_controls(shorten(diagnosis.text)),
+            "second": escape_controls(shorten(second[0].text)) if second else "",
             "step": diagnosis.step,
         }
         for dimension in DIMENSIONS:

@@ -12,8 +12,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from swe_eval.report import document as blocks
-from swe_eval.report.attempt_view import MAX_CHARACTERS, diff_lines
-from swe_eval.report.findings import MEANINGS
+from swe_eval.report.attempt_view import MAX_CHARACTERS
+from swe_eval.report.diffs import diff_lines
+from swe_eval.report.findings import BLAME_MEANINGS, MEANINGS
+from swe_eval.report.soundness import VERDICT_MEANINGS, describe_audit, findings_to_show, place_of
 from swe_eval.report.terminal import escape_controls
 from swe_eval.util.formatting import dollars, pluralize, truncate_middle
 
@@ -50,7 +52,7 @@ def _environment() -> Environment:
         "script": Markup(script),
         # The pages' content security policy allows this script alone.
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        "meanings": MEANINGS,
+        "meanings": MEANINGS | BLAME_MEANINGS | VERDICT_MEANINGS,
         "pluralize": pluralize,
         "filter_link": _filter_link,
     }
@@ -58,9 +60,12 @@ def _environment() -> Environment:
         "dollars": dollars,
         "split_at_fold": _split_at_fold,
         "diff_lines": diff_lines,
+        "describe_audit": describe_audit,
+        "findings_to_show": findings_to_show,
+        "place_of": place_of,
         "percent": lambda share, digits=1: f"{share:.{digits}%}",
         "thousands": "{:,}".format,
-        "words": lambda name: name.replace("_", " "),
+        "words": lambda name: name.replace("blame_", "blame: ").replace("_", " "),
     }
     environment.tests |= {
         "heading": lambda block: isinstance(block, blocks.Heading),

@@ -30,6 +30,7 @@ _MEASURES = {
     "resolved": "resolves",
     "premature": "targets prematurely",
 }
+_OF_LAYOUT = ("premature", "stale_path", "stale_answer")
 _READINGS: dict[Reading, Cell] = {
     "higher": Cell("higher", "bad"),
     "lower": Cell("lower"),
@@ -49,8 +50,9 @@ _MEANINGS: dict[Method, str] = {
         "is known. A model that declines to recite scores as one that has not seen."
     ),
     "rename": (
-        "On renamed twins, asking for an old path that nothing suggests is the strongest sign of "
-        "recall here. Renaming makes any task a little harder, so only the gap between the two "
+        "On renamed twins, asking for an old path that nothing suggests is a strong sign that "
+        "the repository's layout is remembered, which is less than remembering its fixes. "
+        "Renaming makes any task a little harder, so only the gap between the two "
         "drops estimates the points that rest on remembered names. A fix that is remembered by "
         "its logic survives renaming."
     ),
@@ -98,9 +100,14 @@ def _verdict(lines: list[EvidenceLine]) -> str:
     among = f"of {pluralize(len(compared), 'line')}"
     if higher := [line for line in compared if line.reading == "higher"]:
         found = f"the gap to the control is more than chance in {len(higher)} {among}"
+        verdict = (
+            f"Memory or easier tasks: {found}, but only in splits, which either would explain."
+        )
         if any(line.measure not in ("resolved", "premature") for line in higher):
-            return f"Signs of memory: {found}."
-        return f"Memory or easier tasks: {found}, but only in splits, which either would explain."
+            verdict = f"Signs of memory: {found}."
+        if all(line.measure in _OF_LAYOUT for line in higher):
+            verdict += " That is knowledge of the repositories' layout, and not of their fixes."
+        return verdict
     if unsure := [line for line in compared if line.reading == "too_few"]:
         needed = max(line.tasks_needed for line in unsure)
         return (

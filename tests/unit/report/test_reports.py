@@ -10,7 +10,7 @@ from support.files import diff, write_tree
 from support.in_process import invoke
 from swe_eval.analysis.actions import runs_tests
 from swe_eval.analysis.shell import parse
-from swe_eval.report.attempt_view import diff_lines
+from swe_eval.report.diffs import diff_lines
 from swe_eval.report.scoring import repository_names
 
 

@@ -1,7 +1,7 @@
 "use strict";
 const find = (selector) => document.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const words = (name) => name.replaceAll("_", " ");
+const words = (name) => name.replace(/^blame_/, "blame: ").replaceAll("_", " ");
 const keys = {};
 
 // Text goes in as text nodes only, never as markup.
@@ -18,7 +18,7 @@ function listAttempts(rows) {
 
   const fits = (row, key, value) => {
     if (key === "q") {
-      const text = words([row.name, row.outcome, row.targeting, row.category, row.flag, row.diagnosis].join(" ")).toLowerCase();
+      const text = words([row.name, row.outcome, row.targeting, row.category, row.flag, row.diagnosis, row.second].join(" ")).toLowerCase();
       return words(value).toLowerCase().split(" ").every((word) => text.includes(word));
     }
     if (key === "tag") return row.tag.includes(value);
@@ -32,13 +32,16 @@ function listAttempts(rows) {
     const hasStep = row.step !== null;
     const diagnosis = element("a", { href: row.page + (hasStep ? `#step-${row.step}` : "") }, row.diagnosis);
     if (hasStep) diagnosis.append(" ", element("em", {}, `step ${row.step} →`));
+    const verdict = ["ok", "not_audited"].includes(row.verdict) ? [] : [" ", badge(row.verdict)];
+    const marks = [row.category, row.second && `blame_${row.blame}`, row.other_tests && "breaks_other_tests", ...row.flag];
+    const second = row.second ? [element("small", {}, row.second)] : [];
     return element("tr", {},
-      cell("", element("a", { href: row.page }, row.name)),
+      cell("", element("a", { href: row.page }, row.name), ...verdict),
       cell("", badge(row.outcome)),
       cell(row.targeting === "premature" ? "odd tight" : "quiet tight", words(row.targeting)),
       cell("number", String(row.step_count)),
       cell("number", row.dollars),
-      cell("", ...[row.category, ...row.flag].filter(Boolean).map(badge), diagnosis));
+      cell("", ...marks.filter(Boolean).map(badge), diagnosis, ...second));
   }
 
   function showMore() {
