@@ -17,6 +17,10 @@ _MANIFEST = re.compile(
     r"setup\.(py|cfg)|pyproject\.toml|.*requirements.*\.txt|package\.json|go\.mod"
 )
 _PACKAGE = re.compile(r"[@\w][\w./-]*+")
+# At the start of a line or of a string, and followed by no other word than a version.
+_REQUIREMENT = re.compile(
+    r"""(?m)(?:^[ \t]*+(?:require )?|["'])([@\w][\w./-]*+)(?! [a-uw-z])"""
+)
 _SOURCE_ROOTS = ("src", "lib")
 _MAX_MODULE_DEPTH = 12
 
@@ -120,10 +124,10 @@ def _find_dependencies(task: ParsedTask, imports: list[_Import]) -> Iterator[Nee
     packages: set[str] = set()
     for file in task.gold_files:
         if _MANIFEST.fullmatch(posixpath.basename(file.path)):
-            added = _PACKAGE.findall("\n".join(line.text for line in file.added).lower())
+            added = _REQUIREMENT.findall("\n".join(line.text for line in file.added).lower())
             packages |= set(added) - set(_PACKAGE.findall(file.old_text.lower()))
     # A manifest also lists the project's own packages.
-    packages -= {part for file in task.gold_files for part in file.path.split("/")}
+    packages -= {x for file in task.gold_files + task.test_files for x in file.path.split("/")}
     for module, name, line in imports if packages else ():
         parts = module.lower().split("/")[:_MAX_MODULE_DEPTH]
         prefixes = ("/".join(parts[: count + 1]) for count in range(len(parts)))
