@@ -13,6 +13,7 @@ from swe_eval.tasks.audit import TaskFinding
 MIN_WORD_LENGTH = 4
 STEM_LENGTH = 5  # "relation" and "relational" count as one word
 MAX_LINE_LENGTH = 200  # of a line that is compared with the others
+MAX_TITLE_WORDS = 3
 MAX_SIBLINGS = 300
 MAX_SENTENCE_LENGTH = 400
 
@@ -157,7 +158,9 @@ def _find_other_subjects(task: ParsedTask) -> Iterator[Need]:
     for file in task.test_code:
         for line in file.added:
             test = defined_name(line, file.language) or ""
-            word = "".join(_parts(test)[-1:]) if test.lower().startswith("test") else ""
+            # A longer name is a sentence, whose last word need not be the test's subject.
+            parts = _parts(test)
+            word = parts[-1] if parts[:1] == ["test"] and len(parts) <= MAX_TITLE_WORDS else ""
             if len(word) < MIN_WORD_LENGTH or word not in functions or test in file.old_words:
                 continue
             tests = task.tests.depending_on(line) if word[:STEM_LENGTH] not in stems else None

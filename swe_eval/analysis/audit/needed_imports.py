@@ -18,9 +18,7 @@ _MANIFEST = re.compile(
 )
 _PACKAGE = re.compile(r"[@\w][\w./-]*+")
 # At the start of a line or of a string, and followed by no other word than a version.
-_REQUIREMENT = re.compile(
-    r"""(?m)(?:^[ \t]*+(?:require )?|["'])([@\w][\w./-]*+)(?! [a-uw-z])"""
-)
+_REQUIREMENT = re.compile(r"""(?m)(?:^[ \t]*+(?:require )?|["'])([@\w][\w./-]*+)(?! [a-uw-z])""")
 _SOURCE_ROOTS = ("src", "lib")
 _MAX_MODULE_DEPTH = 12
 

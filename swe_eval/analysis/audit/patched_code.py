@@ -17,6 +17,7 @@ from swe_eval.patch.paths import is_script
 Language = Literal["python", "go", "script", "data"]
 
 MAX_LINE_LENGTH = 1000  # the rest of a longer line is not read
+MAX_CONTEXT_LENGTH = 100  # of the code on each side of a string
 
 # A string that is never closed ends with its line or its hunk, so that no text is read twice.
 _QUOTED = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?"""
@@ -28,7 +29,6 @@ _OTHER_TOKEN = re.compile(rf"//[^\n]*|/\*(?:[^*]|\*(?!/))*+(?:\*/)?|`[^`]*+`?|{_
 _TRIPLE_QUOTE = re.compile("\"\"\"|'''")
 _BETWEEN_PARTS = re.compile(r"[\s\\+]*+[rbfuRBFU]{0,2}")  # of one string that is written in parts
 _STRING_PREFIX = re.compile(r"\b[rbfuRBFU]{1,2}$")
-_NOT_A_LINE_END = re.compile(r"[^\n]")
 _WORD = re.compile(r"\w+")
 
 
@@ -194,7 +194,8 @@ def _find_literals(passage: Passage, language: Language) -> None:
     """Fill in a passage's literals, and the `code` of its lines."""
     lines = passage.lines
     if language == "data":  # such as a template, or the output that a test expects
-        passage.literals = [StringLiteral(x.text[:MAX_LINE_LENGTH], [x], "", "") for x in lines]
+        added = (line for line in lines if line.is_added)
+        passage.literals = [StringLiteral(x.text[:MAX_LINE_LENGTH], [x], "", "") for x in added]
         return
     texts = [line.text[:MAX_LINE_LENGTH] for line in lines]
     source = "\n".join(texts)
@@ -204,9 +205,9 @@ def _find_literals(passage: Passage, language: Language) -> None:
     starts = [0, *accumulate(len(text) + 1 for text in texts)]
     for start, end, parts in strings:
         first, last = bisect_right(starts, start) - 1, bisect_right(starts, end - 1) - 1
-        lead = code[starts[first] : start]
+        lead = code[max(starts[first], start - MAX_CONTEXT_LENGTH) : start]
         before = _STRING_PREFIX.sub("", lead).strip()
-        after = code[end : starts[last + 1]].strip()
+        after = code[end : min(starts[last + 1], end + MAX_CONTEXT_LENGTH)].strip()
         stands_alone = not (before or after or _continues(code, starts[first]))
         is_docstring = stands_alone and bool(_TRIPLE_QUOTE.match(source, start))
         is_f_string = "f" in lead.strip()[len(before) :].lower()
@@ -217,7 +218,7 @@ def _find_literals(passage: Passage, language: Language) -> None:
 
 def _continues(code: str, position: int) -> bool:
     """Tell whether the code before a line's start leaves an expression open."""
-    return code[max(position - 200, 0) : position].rstrip().endswith(tuple("([,=\\"))
+    return code[max(position - MAX_CONTEXT_LENGTH, 0) : position].rstrip().endswith(tuple("([,=\\"))
 
 
 def _blank_out(
@@ -226,13 +227,13 @@ def _blank_out(
     """Give the code without comments and strings, and each string's start, end and parts."""
     strings: list[tuple[int, int, list[str]]] = []
     position = 0 if is_at_top or language != "python" else _end_of_open_string(source)
-    pieces = [_NOT_A_LINE_END.sub(" ", source[:position])]
+    pieces = [_blank(source[:position])]
     if position:
         strings.append((0, position, [source[: position - 3]]))
     pattern = _PYTHON_TOKEN if language == "python" else _OTHER_TOKEN
     for token in pattern.finditer(source, position):
         gap, text = source[position : token.start()], token[0]
-        blank = _NOT_A_LINE_END.sub(" ", text)
+        blank = _blank(text)
         position = token.end()
         if text[0] in "#/":
             pieces += [gap, blank]
@@ -249,6 +250,10 @@ def _blank_out(
         else:
             strings.append((token.start(), position, [value]))
     return "".join([*pieces, source[position:]]), strings
+
+
+def _blank(text: str) -> str:
+    return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
 def _is_seam(gap: str, language: Language) -> bool:

@@ -1,33 +1,445 @@
 """What a task's text shows to be wrong with it."""
 
+import difflib
+import random
+import time
 from dataclasses import replace
+from textwrap import dedent
 
 import pytest
 
-from support import shop
+from swe_eval.analysis.audit.patched_code import read_patched_files
 from swe_eval.analysis.audit.task_text import OldCode, TaskText
 from swe_eval.analysis.audit.text import audit_text
-from swe_eval.patch.git_objects import open_trees
-from swe_eval.sandbox.source import find_source
+from swe_eval.patch.diff import parse_diff
+from swe_eval.patch.git_objects import EMPTY_TREE, PLAIN, open_trees
 
-ENOUGH = "A voucher for a quarter off takes only a few cents from the total. "
+STATEMENT = "A voucher for a quarter off takes only a few cents from the total. "
+SOURCE, TESTS = "shop/prices.py", "tests/test_prices.py"
+OLD_TEST, NEW_TEST = f"{TESTS}::test_old", f"{TESTS}::test_new"
+OLD = {
+    SOURCE: "def discounted(cents, percent):\n    return cents - percent\n",
+    TESTS: "from shop import prices\n\n\ndef test_old():\n    assert prices.discounted(1, 0)\n",
+    "README.md": "Call discounted.\n",
+}
+
+
+def patch_of(old, new):
+    lines = []
+    for path, text in new.items():
+        before = old.get(path, "").splitlines(keepends=True)
+        names = (f"a/{path}" if path in old else "/dev/null", f"b/{path}" if text else "/dev/null")
+        lines += difflib.unified_diff(before, text.splitlines(keepends=True), *names)
+    return "".join(lines).encode()
+
+
+def task_of(fix, tests, statement="", *, old=OLD, fail_to_pass=(NEW_TEST,), pass_to_pass=None):
+    """Make a task from whole files, or from code to add to the shop and the body of a new test."""
+    if isinstance(fix, str):
+        fix = {SOURCE: f"{old[SOURCE]}\n\n{dedent(fix)}\n"}
+    if isinstance(tests, str):
+        body = "".join(f"    {line}\n" for line in tests.split("\n"))
+        tests = {TESTS: f"{old[TESTS]}\n\ndef test_new():\n{body}"}
+    passing = [OLD_TEST] if pass_to_pass is None else pass_to_pass
+    patches = patch_of(old, fix), patch_of(old, tests)
+    return TaskText(STATEMENT + statement, *patches, list(fail_to_pass), passing)
+
+
+def audit_with(old, task):
+    with open_trees() as trees:
+        files = trees.store((path, PLAIN, text.encode()) for path, text in old.items())
+        return audit_text(replace(task, old_code=OldCode(trees, trees.edit(EMPTY_TREE, files))))
+
+
+def summary(findings):
+    return [(finding.verdict, finding.kind, finding.needs) for finding in findings]
+
+
+def in_function(code):
+    return f"def discounted(cents):\n    {code}"
+
+
+# The gold patch's code, the new test, the finding, and words with which a statement gives it.
+NEEDS = {
+    "function": (
+        "def round_down(cents):\n    return cents",
+        "assert prices.round_down(1)",
+        ("needs_name", "round_down"),
+        "Add round_down.",
+    ),
+    "documented method": (
+        'class Cart:\n    def net_total(self):\n        """Add up."""',
+        "assert cart.net_total()",
+        ("needs_name", "net_total"),
+        "Add net_total().",
+    ),
+    "setting": (
+        'app.add_config_value("round_prices", False)',
+        'build(overrides={"round_prices": True})',
+        ("needs_name", "round_prices"),
+        "Add round_prices.",
+    ),
+    "private function": (
+        "def _clamp(cents):\n    return cents",
+        "assert prices._clamp(1)",
+        ("needs_private_hook", "_clamp"),
+        "Add _clamp.",
+    ),
+    "mock of an import": (
+        "from math import floor",
+        'with mock.patch("shop.prices.floor"):\n    pass',
+        ("needs_private_hook", "floor"),
+        "Use floor.",
+    ),
+    "checked calls": (
+        "x = 1",
+        'with mock.patch("os.stat") as stat:\n    stat.assert_called_once()',
+        ("needs_private_hook", "stat"),
+        "Call os.stat once.",
+    ),
+    "keyword that is a word of the statement": (
+        {SOURCE: OLD[SOURCE].replace("percent):", "percent, total=False):")},
+        "assert prices.discounted(4, 1, total=True)",
+        ("needs_argument", "total"),
+        "Add a total parameter.",
+    ),
+    "option": (
+        'parser.add_argument("--round-up")',
+        'main(["--round-up"])',
+        ("needs_argument", "--round-up"),
+        "Add --round-up.",
+    ),
+    "formatted message in parts": (
+        in_function('fail(f"A voucher of {cents} is worth "\n        "more than the order")'),
+        'with raises(Exception, match="of .* is worth more than"):\n    pass',
+        ("needs_message", "of .* is worth more than"),
+        'Say "A voucher of 5 is worth more than the order".',
+    ),
+    "one word of a message": (
+        in_function('log("This code has expired now")'),
+        'assert "expired" in caplog.text',
+        ("needs_message", "expired"),
+        "Log that it has expired.",
+    ),
+    "code": (
+        in_function('return Problem(id="shop.E017")'),
+        'assert check().id == "shop.E017"',
+        ("needs_constant", "shop.E017"),
+        "Report shop.E017.",
+    ),
+    "template": (
+        in_function('return "%s_rebate" % cents'),
+        'assert label("summer") == "summer_rebate"',
+        ("needs_constant", "summer_rebate"),
+        "Call it summer_rebate.",
+    ),
+    "exception": (
+        in_function("raise OverflowError"),
+        "with pytest.raises(OverflowError):\n    pass",
+        ("needs_exception", "OverflowError"),
+        "Raise OverflowError.",
+    ),
+    "module": (
+        {"shop/rounding.py": "x = 1\n"},
+        "from shop import rounding",
+        ("needs_name", "shop.rounding"),
+        "Add a rounding module.",
+    ),
+    "dependency": (
+        {"requirements.txt": "# pytest is not here\npy-money>=1.0\n"},
+        "import py_money\nimport pytest",
+        ("needs_dependency", "py-money"),
+        "Use py-money.",
+    ),
+}
+
+
+@pytest.mark.parametrize(("fix", "test", "need", "giving"), NEEDS.values(), ids=NEEDS)
+def test_a_task_is_unfair_unless_its_statement_gives_what_the_tests_need(fix, test, need, giving):
+    task = task_of(fix, test)
+    [finding] = audit_text(task)
+    assert summary([finding]) == [("unfair", *need)]
+    assert finding.tests == [NEW_TEST]
+    assert audit_text(task_of(fix, test, giving)) == []
+    assert audit_with(OLD, task) == [finding]
+
+
+def test_a_finding_quotes_the_line_that_shows_it():
+    [finding] = audit_text(task_of("def round_down(x):\n    pass", "x = 1\nprices.round_down(x)"))
+    assert finding.detail == (
+        "The tests need the name `round_down`, which the problem statement does not give."
+    )
+    assert finding.quote.model_dump() == {
+        "source": "test patch",
+        "text": "prices.round_down(x)",
+        "path": TESTS,
+        "line": 10,
+    }
+
+
+@pytest.mark.parametrize("need", ["function", "formatted message in parts", "code", "option"])
+def test_what_the_old_code_has_elsewhere_is_not_needed(need):
+    fix, test, *_ = NEEDS[need]
+    elsewhere = "round_down, it is worth more than that, shop.E017, --round-up\n"
+    assert audit_with({**OLD, "shop/cart.py": elsewhere}, task_of(fix, test)) == []
+
+
+def test_a_method_that_may_be_an_override_is_a_note_until_the_old_code_lacks_it():
+    task = task_of("class Cart(Base):\n    def net_total(self):\n        pass", "cart.net_total()")
+    [note] = audit_text(task)
+    assert (note.verdict, note.needs, note.tests) == ("ok", "net_total", [NEW_TEST])
+    assert note.detail.startswith("The tests may need")
+    assert summary(audit_with(OLD, task)) == [("unfair", "needs_name", "net_total")]
 
 
 @pytest.mark.parametrize(
-    ("statement", "marks"),
+    ("fix", "test"),
     [
-        (ENOUGH, []),
-        ("Fix #12, see https://localhost/a/b/c/d/ee/ff/gg/hh/ii/jj/kk/ll", ["too_short"]),
-        (f"{ENOUGH} It is in shop.prices.", ["names_file"]),
-        (f"{ENOUGH} Unlike with_tax, it is wrong.", []),
-        (f"{ENOUGH} Look at ROUND_DOWN.", ["names_internals"]),
-        (f"{ENOUGH} Use `percent // 100`.", ["quotes_fix"]),
-        (f"{ENOUGH} Try `discounted(400, 10)`, with any `percent`.", []),
+        ("def round_down(x):\n    pass", "def round_down(x):\n    pass\nround_down(1)"),
+        ("def round_down(x):\n    pass", "# round_down is not called"),
+        ("# a voucher is never negative", 'assert x, "a voucher is never negative"'),
+        (in_function('"""Never goes below zero."""'), 'assert "Never goes below zero" in x'),
+        (in_function('return name == "PyPy"'), 'pytest.skip("PyPy")'),
+        (in_function('return cents == "-inf"'), 'assert x == "-infinity"'),
     ],
 )
-def test_a_statement_is_marked_if_it_says_too_much_or_too_little(bench, statement, marks):
-    fixed = {"shop/prices.py": f"ROUND_DOWN = True\n{shop.FIXED}"}
-    task = replace(bench.task(fix=fixed), problem_statement=statement)
-    with open_trees((source := find_source(task)).objects) as trees:
-        found = audit_text(TaskText.of(task, OldCode(trees, source.commit)))
-    assert [finding.kind for finding in found] == marks
+def test_comments_docstrings_and_the_tests_own_names_are_no_needs(fix, test):
+    assert audit_text(task_of(fix, test)) == []
+
+
+def test_a_value_that_may_be_an_input_is_only_a_note():
+    task = task_of(in_function('return cents == "free"'), 'prices.discounted("free")')
+    assert summary(audit_with(OLD, task)) == [("ok", "needs_constant", "free")]
+
+
+def test_a_message_that_is_only_put_differently_is_a_note():
+    old = {**OLD, SOURCE: "fail('the price is not valid: %s' % x)\n"}
+    fix = {SOURCE: "fail('the price is not valid: %r' % x)\n"}
+    task = task_of(fix, "assert error == \"the price is not valid: 'a'\"", old=old)
+    assert summary(audit_text(task)) == [("ok", "needs_message", "the price is not valid: 'a'")]
+
+
+def test_a_test_that_is_not_listed_or_passes_before_the_fix_needs_nothing():
+    fix, test, *_ = NEEDS["code"]
+    other = [f"{TESTS}::test_other"]
+    assert audit_text(task_of(fix, test, fail_to_pass=other)) == []
+    assert audit_text(task_of(fix, test, fail_to_pass=other, pass_to_pass=[NEW_TEST])) == []
+
+
+def test_an_import_at_the_top_of_a_file_bears_on_all_its_tests():
+    tests = {TESTS: f"from shop.prices import (\n    LIMIT,\n)\n{OLD[TESTS]}"}
+    listed = [OLD_TEST, f"{NEW_TEST}[a b]", "tests/test_cart.py::test_old"]
+    [finding] = audit_text(task_of("LIMIT = 5", tests, fail_to_pass=listed, pass_to_pass=[]))
+    assert (finding.verdict, finding.needs, finding.tests) == ("unfair", "LIMIT", listed[:2])
+
+
+CLASS_OF_TESTS = '''\
+class PriceTests(TestCase):
+    def check(self):
+        prices.round_down(1)
+
+    def test_by_helper(self):
+        self.check()
+
+    def test_apart(self):
+        pass
+
+    @override(prices.round_down)
+    def test_decorated(self):
+        """Prices are rounded."""
+'''
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        [f"{TESTS}::PriceTests::test_{name}" for name in ("by_helper", "decorated[1]", "apart")],
+        [
+            "test_by_helper (test_prices.PriceTests)",
+            "Prices are rounded.",
+            "test_apart (test_prices.PriceTests.test_apart)",
+        ],
+        ["test_by_helper", "test_decorated", "test_apart"],
+    ],
+)
+def test_a_need_is_traced_to_the_tests_that_have_it_in_a_helper_or_decorator(listed):
+    tests = {TESTS: OLD[TESTS] + CLASS_OF_TESTS}
+    [finding] = audit_text(task_of("def round_down(x):\n    pass", tests, fail_to_pass=listed))
+    assert finding.tests == listed[:2]
+
+
+def test_the_old_code_shows_which_test_a_line_far_down_is_in():
+    old = {**OLD, TESTS: "def test_new():\n" + "".join(f"    x = {n}\n" for n in range(9))}
+    tests = {TESTS: f"{old[TESTS]}    prices.round_down(x)\n"}
+    listed = [OLD_TEST, NEW_TEST]
+    fix = "def round_down(x):\n    pass"
+    task = task_of(fix, tests, old=old, fail_to_pass=listed[1:], pass_to_pass=[])
+    assert audit_with(old, replace(task, fail_to_pass=[*listed[1:], "x.py::y"]))[0].tests == [
+        NEW_TEST
+    ]
+    assert audit_text(replace(task, fail_to_pass=listed))[0].tests == listed
+
+
+def test_a_missing_name_in_go_fails_every_test_of_the_package():
+    old = {"cart/sum.go": "package cart\n\nfunc addUp(a int) int {\n}\n"}
+    fix = {"cart/sum.go": "package cart\n\nfunc addUp(a, b int) int {\n}\nfunc roundDown() {\n}\n"}
+    tests = {"cart/sum_test.go": "func TestSum(t *testing.T) {\n\troundDown(addUp(1, 2))\n}\n"}
+    listed = ["cart/sum_test.go::TestSum", "cart/b_test.go::TestB/x", "tax/a_test.go::TestA"]
+    findings = audit_text(task_of(fix, tests, old=old, fail_to_pass=listed))
+    assert summary(findings) == [
+        ("unfair", "needs_name", "roundDown"),
+        ("unfair", "needs_argument", "addUp(a, b int)"),
+    ]
+    assert findings[0].tests == listed[:2]
+
+
+def test_names_and_messages_are_found_in_typescript():
+    source = "export function roundDown(x) {\n  fail(`${x} is not a whole number`);\n}\n"
+    tests = """\
+        const { roundDown } = require("../src/round");
+        describe("prices", () => {
+          it("is not a whole number", () => {});
+          it("refuses halves", () => {
+            expect(() => roundDown(0.5)).toThrow('0.5 is not ' + 'a whole number');
+          });
+        });
+    """
+    listed = ["test/a.test.ts::prices > refuses halves", "test/a.test.ts::prices > other"]
+    files = {"src/round.ts": source}, {"test/a.test.ts": dedent(tests).rstrip() + "\n"}
+    findings = audit_text(task_of(*files, fail_to_pass=listed))
+    assert [(each.needs, each.tests) for each in findings] == [
+        ("src/round.ts", listed),
+        ("roundDown", listed),
+        ("0.5 is not a whole number", listed[:1]),
+    ]
+
+
+def test_a_sibling_of_what_the_statement_names_is_needed_only_if_the_fix_covers_it():
+    test, statement = "assert box.get_width()\nassert box.get_height()", "See get_width."
+    task = task_of(in_function("return width, height"), test, statement)
+    assert summary(audit_text(task)) == [("unfair", "needs_behaviour", "get_height")]
+    assert audit_text(task_of(in_function("return width"), test, statement)) == []
+
+
+def test_a_further_test_on_another_subject_is_found():
+    tests = {TESTS: f"{OLD[TESTS]}def test_shipping():\n    pass\ndef test_new():\n    pass\n"}
+    listed = [NEW_TEST, f"{TESTS}::test_shipping"]
+    task = task_of("def _add_shipping():\n    pass", tests, fail_to_pass=listed)
+    assert summary(audit_text(task)) == [("unfair", "needs_behaviour", "_add_shipping")]
+    assert audit_text(replace(task, fail_to_pass=listed[1:])) == []
+
+
+@pytest.mark.parametrize(
+    ("sentence", "is_open"),
+    [
+        ("It should either round up or refuse the voucher.", True),
+        ("I am not sure whether it should round up.", True),
+        ("It fails with either one voucher or two.", False),
+        ("I am not sure how to fix it.", False),
+    ],
+)
+def test_a_statement_that_leaves_the_behaviour_open_is_unfair(sentence, is_open):
+    findings = audit_text(task_of("x = 1", "pass", f"\n{sentence}"))
+    expected = [("unfair", "open_choice", sentence, 2)] if is_open else []
+    assert [(x.verdict, x.kind, x.quote.text, x.quote.line) for x in findings] == expected
+
+
+@pytest.mark.parametrize(
+    ("statement", "found"),
+    [
+        ("", []),
+        ("It is in shop.prices.", [("ok", "names_file")]),
+        ("Look at ROUND_DOWN.", [("ok", "names_internals")]),
+        ("Use `percent // 100`.", [("ok", "quotes_fix")]),
+        ("Try `discounted(400, 10)`, with any `percent`.", []),
+        ("The bug is here:\n    return cents - percent", []),
+        ('File "x.py", line 2, in f\n    return cents - cents * percent // 100', []),
+        ("This works:\n+    return cents - cents*percent // 100", [("weak", "gives_fix_away")]),
+    ],
+)
+def test_a_statement_that_says_too_much_is_found(statement, found):
+    old = {**OLD, SOURCE: f"ROUND_DOWN = True\n{OLD[SOURCE]}"}
+    fix = {SOURCE: old[SOURCE].replace("- percent", "- cents * percent // 100")}
+    findings = audit_with(old, task_of(fix, "pass", f"\n{statement}", old=old))
+    assert [(each.verdict, each.kind) for each in findings] == found
+    assert all(each.quote.text == statement.split("\n")[-1].strip() for each in findings)
+
+
+def test_a_task_with_no_gold_patch_gets_only_the_rules_that_need_none():
+    task = replace(task_of({}, "prices.round_down(1)"), problem_statement="Fix #12, see http://a/b")
+    assert summary(audit_with(OLD, task)) == [("ok", "too_short", None)]
+
+
+def cases(*names):
+    return [f"{TESTS}::test_old[{name}]" for name in names]
+
+
+@pytest.mark.parametrize(
+    ("listed", "impossible"),
+    [
+        (cases("", "None", "a"), []),
+        ([f"{TESTS}::test_old[cut", "[100%]", f"{TESTS}::flake8"], []),
+        (cases(*"zyxwvutsrqponmlkjihgfedcba", ""), []),
+        ([f"{TESTS}::test_z", *cases("", *"abcdefghijklmnopqrstuvwxyz")], cases("")),
+        (cases("<Cart at 0x7f3a12345678>"), cases("<Cart at 0x7f3a12345678>")),
+    ],
+)
+def test_an_id_that_no_run_reports_makes_a_task_broken(listed, impossible):
+    findings = audit_text(task_of("x = 1", "pass", pass_to_pass=listed))
+    assert [
+        test for each in findings if each.verdict == "broken" for test in each.tests
+    ] == impossible
+
+
+def test_a_test_is_called_undefined_only_if_its_whole_file_is_known_and_lacks_it():
+    task = task_of("x = 1", "pass", pass_to_pass=[OLD_TEST, f"{TESTS}::test_gone"])
+    assert audit_text(task) == []
+    [finding] = audit_with(OLD, task)
+    assert (finding.verdict, finding.quote.text) == ("broken", f"{TESTS}::test_gone")
+    assert finding.detail.endswith(f"{TESTS} defines no such test.")
+    starred = task_of("x = 1", "from more import *", pass_to_pass=task.pass_to_pass)
+    assert audit_with(OLD, starred) == []
+
+
+def test_a_test_whose_file_is_deleted_cannot_pass():
+    [finding] = audit_text(task_of("x = 1", {TESTS: ""}))
+    assert (finding.kind, finding.tests) == ("impossible_test_id", [NEW_TEST, OLD_TEST])
+
+
+PIECES = [
+    *('"', "'", '"""', "'''", "`", "\\", "#", "//", "/*", "*/", "(", ")", ",", "=", "\r", "@"),
+    *("\n", "\n", "\n    ", " ", "f", "%s", "{x}", "*", "_", "é", "def test_new(", "class A:"),
+    *("def new_name(", "new_name", "from . import ", "assert ", "some new words here", "it("),
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_text_is_audited_and_each_quotation_is_at_its_line(seed):
+    chance = random.Random(seed)
+
+    def text():
+        return "".join(chance.choices(PIECES, k=chance.randrange(60))).replace("\r", " ") + "\n"
+
+    for _ in range(100):
+        source, tests = chance.choice(
+            [(SOURCE, TESTS), ("a.go", "a_test.go"), ("a.js", "a.test.js")]
+        )
+        old = {source: text(), tests: text()}
+        new = {path: chance.choice(["", text()]) + old[path] + text() for path in old}
+        task = task_of({source: new[source]}, {tests: new[tests]}, text(), old=old)
+        for quote in (finding.quote for finding in audit_text(task)):
+            if quote.path:
+                assert new[quote.path].split("\n")[quote.line - 1].strip() == quote.text
+        for file in read_patched_files(parse_diff(task.gold_patch + task.test_patch), old):
+            assert "\n".join(line.text for line in file.lines) == new[file.path]
+            assert all(len(line.code) == len(line.text) for line in file.lines if line.code)
+
+
+@pytest.mark.parametrize(
+    "piece", ["a", " ", "'", '"a" ', "a_b.c_d(", "`a ", "should either ", "%("]
+)
+def test_very_long_lines_take_little_time(piece):
+    line = piece * (50_000 // len(piece))
+    started = time.process_time()
+    audit_text(task_of(line, line, line))
+    assert time.process_time() - started < 2
