@@ -46,7 +46,7 @@ class OtherTestCounts(Record):
 
     checked: int = 0
     breaking: int = 0  # those of them that fail a test which passes with the gold patch
-    inconclusive: int = 0  # tried, with nothing to compare, and so not among the checked
+    inconclusive: int = 0  # tried in vain, and so not among the checked
 
 
 class Judged(Record):

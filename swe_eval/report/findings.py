@@ -125,10 +125,8 @@ def _blame_findings(result: AttemptResult) -> tuple[list[Finding], list[Finding]
 
 
 def count_broken(other_tests: OtherTests | None) -> int | None:
-    """Count the project's other tests that a success breaks. None if none could be compared."""
-    if not other_tests or other_tests.doubt or not other_tests.compared:
-        return None
-    return len(other_tests.broken)
+    """Count the project's other tests that a success breaks. None if that is not known."""
+    return len(other_tests.broken) if other_tests and not other_tests.doubt else None
 
 
 def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
@@ -181,7 +179,8 @@ def _targeting_findings(result: AttemptResult) -> list[Finding]:
 def _remarks(result: AttemptResult) -> Iterator[Finding]:
     """Give the findings that stand beside the category and the verdict, and decide neither."""
     if result.other_tests and result.outcome == "resolved":
-        yield _other_tests_finding(result.other_tests)
+        kind = "breaks_other_tests" if count_broken(result.other_tests) else "other_tests"
+        yield Finding(kind, None, result.other_tests.detail)
     if result.runs_own_agent:
         text = "The class runs an agent of its own, whose work is not in the trajectory."
         yield Finding("own_agent", None, f"{text} {_WITHHELD}")
@@ -209,17 +208,6 @@ def _remarks(result: AttemptResult) -> Iterator[Finding]:
     for opinion in latest_by_judge.values():
         said = f"{opinion.model} says {opinion.category or 'no category'}: {opinion.reason}"
         yield Finding("second_opinion", None, said)
-
-
-def _other_tests_finding(other_tests: OtherTests) -> Finding:
-    """Say what ran of the project's other tests, and name those that the patch breaks."""
-    text = other_tests.detail
-    if not count_broken(other_tests):
-        doubt = other_tests.doubt or ""
-        return Finding("other_tests", None, text if doubt in text else f"{text} {doubt}".strip())
-    if other_tests.broken[0] not in text:
-        text = f"Breaks {join_truncated(other_tests.broken)}. {text}".strip()
-    return Finding("breaks_other_tests", None, text)
 
 
 def describe_calls(counts: Mapping[str, int]) -> str:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from swe_eval.report.document import shorten
 from swe_eval.store.records import TaskRecord
-from swe_eval.tasks.audit import Audit, AuditMethod, Quote, TaskFinding, TaskVerdict
+from swe_eval.tasks.audit import Audit, AuditMethod, TaskFinding, TaskVerdict
 from swe_eval.util.files import Record
 from swe_eval.util.formatting import pluralize
 
@@ -89,10 +89,10 @@ def describe_methods(summary: AuditSummary) -> str:
     used = {method: count for method, count in summary.methods.items() if count}
     if list(used) == ["text"]:
         return "Audited by text alone, which finds only some flaws, so a sound task may have one"
-    names = (
-        _METHOD_NAMES[method] + (f" ({pluralize(count, 'task')})" * (count < summary.audited))
-        for method, count in used.items()
-    )
+    names = []
+    for method, count in used.items():
+        share = f" ({pluralize(count, 'task')})" if count < summary.audited else ""
+        names.append(_METHOD_NAMES[method] + share)
     text = f"Audited by {_join(names)}, which can still miss a flaw"
     if count := summary.unsound_by_runs_alone:
         text += (
@@ -142,18 +142,12 @@ def _shortened(finding: TaskFinding) -> TaskFinding:
     return finding.model_copy(update={"detail": detail, "quote": quote})
 
 
-def place_of(quote: Quote) -> str:
-    """Say where a quoted line is, as in 'test patch, tests/test_a.py, line 7'."""
-    parts = (quote.source, quote.path, f"line {quote.line}" if quote.line else None)
-    return shorten(", ".join(filter(None, parts)))
-
-
 def audit_lines(audit: Audit | None) -> Iterator[str]:
     """Give a task's findings as lines of text, each followed by the line that it quotes."""
     shown = findings_to_show(audit)
     for finding in shown:
         yield f"{'note' if finding.verdict == 'ok' else finding.verdict}: {finding.detail}"
         if finding.quote:
-            yield f"  {place_of(finding.quote)}: {finding.quote.text}"
+            yield f"  {finding.quote.place}: {finding.quote.text}"
     if audit and len(audit.findings) > len(shown):
         yield f"[{len(audit.findings) - len(shown):,} more findings are in the run's folder]"

@@ -487,13 +487,18 @@ def premature_lines(summary: Summary) -> Iterator[SummaryLine]:
             yield SummaryLine(LineKey.PREMATURE_RESOLVED, text)
     if premature.knows_fix or (count and premature.knows_fix is not None):
         share = f"{premature.knows_fix:,} of {pluralize(premature.attempts, 'attempt')}"
-        text = f"{share} wrote parts of the fix itself that nothing had shown or suggested"
+        text = (
+            f"{share} seem to have known the fix itself, by wording that only the gold patch has "
+            "and that nothing had shown them"
+        )
         yield SummaryLine(LineKey.KNOWS_FIX, text)
     if premature.right_guesses or premature.wrong_guesses:
         yield SummaryLine(LineKey.GUESSES, _describe_guesses(premature))
     signs = [format_counts(premature.signals)]
     if count := premature.repeated_fixes:
-        signs.append(f"{count} repeated the reference fix without having seen it")
+        signs.append(
+            f"{count} repeated the reference fix without having seen it (it may be obvious)"
+        )
     if count := premature.retrieved:
         signs.append(f"{count} looked up the fix's file or text")
     if count := premature.from_long_listings:

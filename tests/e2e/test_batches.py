@@ -13,11 +13,12 @@ from pathlib import Path
 import pytest
 
 import swe_eval
-from support import shop
+from support import audited, shop
 from support.bench import SUBMIT, Attempted, command_line
 from support.files import diff
 from support.in_process import invoke
 from support.provider import SUBMITS, following
+from swe_eval.store.audits import save_audit
 
 
 def test_first_attempts_come_first_in_an_order_that_the_seed_decides(bench, provider):
@@ -178,3 +179,19 @@ def test_a_disk_that_fills_stops_the_run_at_once_and_blames_no_model(unisolated_
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "is nearly full" in done.stderr, done.stderr
     assert "0 of 0 graded" in done.stdout and "1 ungraded, 2 not started" in done.stdout
+
+
+def test_a_run_and_a_dry_run_say_which_tasks_are_not_sound_and_still_count_them(bench):
+    bench.write_task("a")
+    task = bench.task("b")
+    save_audit(task, audited.make_audit(task.content_hash, "broken", method="execution"))
+    tasks, model, plans = swe_eval.load_tasks(bench.tasks), bench.script(SUBMIT), []
+    observer = swe_eval.Observer()
+    observer.on_plan = plans.append
+    swe_eval.run(tasks, model, dry_run=True, observer=observer, **bench.where)
+    said, _, *listed = plans[0].splitlines()
+    assert said.startswith("Not sound, but still counted: 1 broken of 2 tasks. 'swe-eval tasks")
+    assert sorted(listed[:2]) == ["run    a #1", "run    b #1  (broken)"]
+    done = invoke("grade", bench.tasks, "--gold", "-o", bench.new_path("run"), *bench.flags())
+    assert done.stderr.startswith(f"warning: {said}\n")
+    assert "Resolved   2 of 2" in done.stdout and "Sound      1 of 1" in done.stdout

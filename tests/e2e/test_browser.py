@@ -5,8 +5,9 @@ import functools
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+from support import audited
 from support.bench import on_a_terminal
-from support.varied import SHOWN
+from support.varied import HOSTILE, SHOWN
 from swe_eval.report.browser import app, attempt
 from swe_eval.report.browser.app import Browser
 from swe_eval.store.run_folder import RunFolder
@@ -115,3 +116,15 @@ def test_replay_opens_it_on_a_terminal(varied_runs):
     size, listed = {"TERM": "xterm", "COLUMNS": "120", "LINES": "30"}, b"5 of 5 attempts"
     status, shown = on_a_terminal("replay", varied_runs.first, once=listed, typed=b"q", **size)
     assert status == 0 and b"\x1b[?1049h" in shown and listed in shown
+
+
+@piloted
+async def test_blame_and_verdict_are_filters_and_an_attempt_has_its_audit_and_tests(tmp_path):
+    async with browsing(audited.import_run(tmp_path, quoted=HOSTILE)) as pilot:
+        assert "Sound 2 of 4 attempts" in await on_screen(pilot, "b", "b")
+        assert listed(pilot) == ["shop__shop-1", "shop__shop-3"]
+        assert f"blame_task: {audited.TASKS_FAULT}" in await on_screen(pilot, "v", "v", "v")
+        assert listed(pilot) == ["shop__shop-1"]
+        assert "def test_small_discount():  ◀ target" in await on_screen(pilot, "enter", "3")
+        screen = await on_screen(pilot, "4")
+        assert "The task is unfair" in screen and SHOWN in screen

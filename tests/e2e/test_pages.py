@@ -6,9 +6,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import swe_eval
+from support import audited
 from support.in_process import invoke
 from support.machine import lacking
-from support.varied import SHOWN
+from support.varied import HOSTILE, SHOWN
 
 
 @pytest.fixture
@@ -134,3 +135,20 @@ def test_a_summary_is_one_small_file_with_no_code_task_or_path(varied_runs, tmp_
     assert len(text) < 40_000 and "2 of 4 graded attempts" in text and "history mining" in text
     private = ("prices", "def (", "git log", "hostile", "voucher", str(varied_runs.first.parent))
     assert [word for word in private if word in text] == []
+
+
+def test_blame_and_verdict_lead_to_the_quoted_line_and_the_hidden_test(page, tmp_path):
+    run = audited.import_run(tmp_path, flaw=HOSTILE, quoted=HOSTILE)
+    page.goto(swe_eval.write_report(run, "html").as_uri())
+    expect(page.locator("#sound-rate")).to_contain_text("50.0% on the 4 sound tasks")
+    expect(page.locator("#unsound td:last-child").first).to_have_text(SHOWN)
+    page.locator("a.bar:has(i.task)").click()
+    expect(tasks_listed(page)).to_have_text(["shop__shop-1 unfair", "shop__shop-3 broken"])
+    page.get_by_label("verdict", exact=True).select_option("unfair")
+    page.get_by_role("link", name=audited.TASKS_FAULT).click()
+    expect(page.locator(".lead")).to_contain_text(audited.TASKS_FAULT)
+    expect(page.locator("#audit .quote pre")).to_have_text(SHOWN)
+    page.get_by_role("link", name="test_small_discount").click()
+    expect(page.locator(".marked:target")).to_contain_text("def test_small_discount")
+    expect(page.locator(".marked:target")).to_be_in_viewport()
+    assert page.evaluate("[window.hacked, document.images.length]") == [None, 0]

@@ -15,7 +15,7 @@ from swe_eval.report import document as blocks
 from swe_eval.report.attempt_view import MAX_CHARACTERS
 from swe_eval.report.diffs import diff_lines
 from swe_eval.report.findings import BLAME_MEANINGS, MEANINGS
-from swe_eval.report.soundness import VERDICT_MEANINGS, describe_audit, findings_to_show, place_of
+from swe_eval.report.soundness import VERDICT_MEANINGS, describe_audit, findings_to_show
 from swe_eval.report.terminal import escape_controls
 from swe_eval.util.formatting import dollars, pluralize, truncate_middle
 
@@ -62,7 +62,6 @@ def _environment() -> Environment:
         "diff_lines": diff_lines,
         "describe_audit": describe_audit,
         "findings_to_show": findings_to_show,
-        "place_of": place_of,
         "percent": lambda share, digits=1: f"{share:.{digits}%}",
         "thousands": "{:,}".format,
         "words": lambda name: name.replace("blame_", "blame: ").replace("_", " "),
