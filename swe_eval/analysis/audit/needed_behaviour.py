@@ -17,7 +17,7 @@ MAX_TITLE_WORDS = 3
 MAX_SIBLINGS = 300
 MAX_SENTENCE_LENGTH = 400
 
-_NAME = re.compile(r"[A-Za-z_]\w*+")
+_MEMBER_OR_KEY = re.compile(r"""(?<=[."'])[A-Za-z][^\W_]*+(?:_[^\W_]++)++""")
 _PART = re.compile(r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
 _CHECKS_CALLS = re.compile(r"\.assert_(?:not_|any_|has_)?call|\.call_(?:count|args)\b")
 _EXCEPTION = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception|Warning)\b")
@@ -107,38 +107,31 @@ def _find_sibling_cases(task: ParsedTask) -> Iterator[Need]:
 
     The statement is about `get_width`, and the tests have the same line again with `get_height`.
     """
-    by_pattern: dict[tuple[str, ...], dict[str, CodeLine]] = defaultdict(dict)
-    for file in task.test_code:
-        for line in file.added:
-            text = line.text.strip()
-            if (
-                len(text) > MAX_LINE_LENGTH
-                or not line.code.strip()
-                or text.startswith(("def ", "from "))
-            ):
-                continue
-            for found in _NAME.finditer(text):
-                is_member_or_key = text[found.start() - 1 : found.start()] in (".", '"', "'")
-                parts = found[0].split("_")
-                for index in range(len(parts)) if is_member_or_key and all(parts) else ():
-                    others = "_".join([*parts[:index], "*", *parts[index + 1 :]])
-                    key = (text[: found.start()], others, text[found.end() :])
-                    if others != "*":
-                        by_pattern[key].setdefault(found[0], line)
     fix = "\n".join(line.text for file in task.source_code for line in file.added)
-    repeated = (each for each in by_pattern.values() if len(each) == 2)
-    for siblings in islice(repeated, MAX_SIBLINGS):
+    for siblings in islice(_pairs_of_siblings(task), MAX_SIBLINGS):
         named, other = sorted(siblings, key=task.mentions, reverse=True)
         [own_word] = [b for a, b in zip(named.split("_"), other.split("_"), strict=True) if a != b]
         if not task.mentions(named) or task.mentions(other) or task.mentions(own_word):
             continue
         # Unless the fix is about it too, the line may only check that it still works.
-        words = [word for word in other.split("_") if len(word) > STEM_LENGTH]
-        if any(word in fix for word in words) and (
-            tests := task.tests.depending_on(siblings[other])
-        ):
+        is_fixed = any(word in fix for word in other.split("_") if len(word) > STEM_LENGTH)
+        if is_fixed and (tests := task.tests.depending_on(siblings[other])):
             what = f"the fix for `{named}` to cover `{other}` too"
             yield Need("needs_behaviour", other, what, siblings[other], tests, "sure")
+
+
+def _pairs_of_siblings(task: ParsedTask) -> Iterator[dict[str, CodeLine]]:
+    """Find two added lines that differ only in one word of a member or key, by those names."""
+    by_pattern: dict[tuple[str, ...], dict[str, CodeLine]] = defaultdict(dict)
+    for line in (line for file in task.test_code for line in file.added if line.code.strip()):
+        text = line.text.strip()
+        for found in _MEMBER_OR_KEY.finditer(text) if len(text) <= MAX_LINE_LENGTH else ():
+            words = found[0].split("_")
+            for index in range(len(words)):
+                others = "_".join([*words[:index], "*", *words[index + 1 :]])
+                pattern = (text[: found.start()], others, text[found.end() :])
+                by_pattern[pattern].setdefault(found[0], line)
+    return (each for each in by_pattern.values() if len(each) == 2)
 
 
 def _find_other_subjects(task: ParsedTask) -> Iterator[Need]:

@@ -31,7 +31,7 @@ _MATCHES_TEXT = re.compile(r'(?i)match|regex|message|msg|contain|include|throw|a
 _NUMBER = re.compile(r"(?<![\w.])(?:\d{3,}+(?:\.\d++)?|0x[0-9a-fA-F]{2,}+)(?![\w.])")
 _ROUND_NUMBER = re.compile(r"10+(\.0+)?")
 # The code before a string that only names a test, or says why it is skipped.
-_TITLE = re.compile(r"\b(?:[Ii]t|test|[Dd]escribe|Context|Run)\($|^name:$|skip|reason=$")
+_TITLE = re.compile(r"\b(?:[Ii]t|test|[Dd]escribe|Context|Run)\($|^name:$|skip\w*\(|reason=$")
 
 Phrase = tuple[str, ...]
 
@@ -99,10 +99,9 @@ def _find_messages(
         line = literal.line_with(first[0])
         if (tests := task.tests.depending_on(line)) is None:
             continue
+        start, end = words[runs[0][0]].start(), words[runs[-1][-1] + PHRASE_WORDS - 1].end()
+        all_new = literal.value[start:end]
         # Tests that fill in other values need the same message.
-        all_new = literal.value[
-            words[runs[0][0]].start() : words[runs[-1][-1] + PHRASE_WORDS - 1].end()
-        ]
         needs = reported.setdefault(phrases[run[0]], _wanted_text(literal, all_new))
         # Two files of data may share a phrase because one is an example of the other.
         are_data = file.language == written[phrases[run[0]]].language == "data"

@@ -212,6 +212,18 @@ def test_a_value_that_may_be_an_input_is_only_a_note():
     assert summary(audit_with(OLD, task)) == [("ok", "needs_constant", "free")]
 
 
+def test_a_long_number_is_a_note_unless_the_statement_has_it():
+    fix, test = in_function("return min(cents, 2500)"), "assert prices.discounted(9000) == 2500"
+    assert summary(audit_text(task_of(fix, test))) == [("ok", "needs_constant", "2500")]
+    assert audit_text(task_of(fix, test, "The limit is 2,500.")) == []
+
+
+def test_a_message_is_found_in_a_file_of_expected_output():
+    tests = {"tests/expected.txt": "line 3: this voucher has expired\n"}
+    [finding] = audit_text(task_of(in_function('say("this voucher has expired")'), tests))
+    assert (finding.verdict, finding.kind, finding.tests) == ("unfair", "needs_message", [])
+
+
 def test_a_message_that_is_only_put_differently_is_a_note():
     old = {**OLD, SOURCE: "fail('the price is not valid: %s' % x)\n"}
     fix = {SOURCE: "fail('the price is not valid: %r' % x)\n"}
