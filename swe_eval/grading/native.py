@@ -1,8 +1,8 @@
 """swe-eval's own grader: apply a patch on the host, protect the tests, and run them afresh."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from swe_eval.errors import InputError
@@ -19,6 +19,7 @@ from swe_eval.grading.grade import (
 )
 from swe_eval.grading.runners import RUNNERS
 from swe_eval.grading.runners.base import Runner, TestRun, listed_statuses
+from swe_eval.grading.suite import find_test_files, options_among
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.patch.diff import Change
 from swe_eval.patch.git_objects import GitObjectStore, PatchError
@@ -60,6 +61,74 @@ class NativeGrader:
             if not (even_if_empty or changes_between(trees, snapshot, submitted)):
                 return Grade(ending="empty_patch"), ""
             return _Submission(environment, trees, reference, submitted).grade()
+
+    def test_once(
+        self, environment: Environment, patch: bytes, seconds: float, altered: Mapping[str, bytes]
+    ) -> Grade:
+        try:
+            plan, run = _run_once(environment, environment.task, patch, seconds, altered)
+        except PatchError as error:
+            return Grade(ending="does_not_apply", detail=storable(str(error)))
+        except SandboxBroken as error:
+            return Grade(ending=ending_of(error), detail=str(error))
+        return plan.judge(run)
+
+    def list_test_files(self, environment: Environment) -> list[str] | None:
+        task = environment.task
+        with environment.trees() as trees:
+            reference = GoldTree.of(task, trees, environment.snapshot)
+            graded = RUNNERS[task.spec.runner](task, trees, reference).files
+            return find_test_files(trees.entries(reference.tree), graded) or None
+
+    def run_unlisted(
+        self, environment: Environment, patch: bytes, files: Sequence[str], seconds: float
+    ) -> tuple[GradeEnding, dict[str, TestStatus]]:
+        task = _aim_at(environment, files) if files else environment.task
+        try:
+            plan, run = _run_once(environment, task, patch, seconds, {})
+        except PatchError:
+            return "does_not_apply", {}
+        except SandboxBroken as error:
+            return ending_of(error), {}
+        listed = set(environment.task.listed_tests)
+
+        def is_listed(test: str) -> bool:
+            names = {test, *run.aliases.get(test, ())}
+            if test.partition("::")[0] in plan.reference.hidden:
+                names.add(test.rpartition("::")[2])
+            return not listed.isdisjoint(names)
+
+        statuses = {
+            t: s for t, s in run.statuses.items() if not (plan.is_canary(t) or is_listed(t))
+        }
+        return "finished" if run.finished else _name_early_ending(run), statuses
+
+
+def _run_once(
+    environment: Environment, task: Task, patch: bytes, seconds: float, altered: Mapping[str, bytes]
+) -> tuple["TestPlan", TestRun]:
+    """Run the tests of `task` on a patch. Raises PatchError and SandboxBroken."""
+    snapshot = environment.snapshot
+    with environment.trees() as trees:
+        reference = GoldTree.of(task, trees, snapshot)
+        submitted = apply_submission(trees, snapshot, patch)
+        plan = TestPlan.of(task, trees, reference, snapshot, submitted, altered)
+        with environment.sandbox(network=task.spec.grading_network) as sandbox:
+            install(sandbox, trees, snapshot, plan.tree)
+            return plan, plan.run(sandbox, seconds)
+
+
+def _aim_at(environment: Environment, files: Sequence[str]) -> Task:
+    """Give the environment's task as if its tests were those in `files`."""
+    task = environment.task
+    with environment.trees() as trees:
+        paths = trees.entries(GoldTree.of(task, trees, environment.snapshot).tree)
+    arguments = options_among(task.spec.test_args, paths)
+    if task.spec.runner in ("pytest", "junit"):  # the others add the graded files themselves
+        arguments += files
+    tests = [f"{file}::test" for file in files]
+    aimed = {"test_args": arguments, "fail_to_pass": tests[:1], "pass_to_pass": tests[1:]}
+    return replace(task, spec=task.spec.model_copy(update=aimed))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from swe_eval.authoring.disguise.twin import (
     write_twin,
 )
 from swe_eval.authoring.ledger import Ledger, staging
-from swe_eval.authoring.validate import check_task
+from swe_eval.authoring.validate import check_tests
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.options import DisguiseOptions, SandboxConfig
 from swe_eval.patch.diff import changes_in
@@ -207,7 +207,7 @@ class _TwinMaker:
             environment = self.environments.of(replace(twin, validation=None))
         except SetupFailed as error:
             raise NoTwin(f"Its setup fails. {error.problem}") from None
-        problems = check_task(environment, self.options.repeats).problems
+        problems = check_tests(environment, self.options.repeats).validation.problems
         # A test may skip itself when it cannot import what it needs.
         if skipped := sorted(load_tasks(folder)[0].tolerated.keys() - tolerated):
             problems.append(f"With the reference fix, {skipped[0]} is skipped.")

@@ -2,25 +2,34 @@
 
 import logging
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from urllib.request import getproxies
 
 from swe_eval.errors import InputError
-from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, Grade, SyntaxProblem, ending_of
+from swe_eval.grading.grade import (
+    MAX_MESSAGE_LENGTH,
+    Grade,
+    GradeEnding,
+    SyntaxProblem,
+    TestStatus,
+    ending_of,
+)
 from swe_eval.grading.official.harness import Harness, OfficialRuns, Results
 from swe_eval.grading.official.pro import ProHarness
 from swe_eval.grading.official.swe_bench import SweBenchHarness
 from swe_eval.grading.official.tamper_check import TamperCheck
+from swe_eval.grading.suite import find_test_files
 from swe_eval.grading.syntax import new_syntax_errors
 from swe_eval.patch.diff import Change, changes_in
-from swe_eval.patch.git_objects import PatchError
-from swe_eval.patch.paths import storable
+from swe_eval.patch.git_objects import GitObjectStore, PatchError, removals_first
+from swe_eval.patch.paths import is_test, storable
 from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
-from swe_eval.sandbox.capture import capture
+from swe_eval.sandbox.capture import apply_submission, capture
 from swe_eval.sandbox.environment import Environment
 from swe_eval.tasks.formats.swe_bench import Pro, SweBench
-from swe_eval.tasks.gold import changes_between
+from swe_eval.tasks.gold import GoldTree, changes_between
 from swe_eval.tasks.task import Task
 from swe_eval.util.option_names import option
 
@@ -67,6 +76,52 @@ class OfficialGrader:
         if not (need.is_conclusive or grade.resolved):
             grade = grade.model_copy(update={"detail": f"{grade.detail} {_GOLD_FAILS}".strip()})
         return grade, output
+
+    def test_once(
+        self, environment: Environment, patch: bytes, seconds: float, altered: Mapping[str, bytes]
+    ) -> Grade:
+        with environment.trees() as trees:
+            try:
+                tree = apply_submission(trees, environment.snapshot, patch)
+            except PatchError as error:
+                return Grade(ending="does_not_apply", detail=storable(str(error)))
+            runs = _prepare_trial(environment, trees, seconds)
+            with runs.sandbox() as sandbox:
+                return runs.test_altered(sandbox, tree, altered).grade()
+
+    def list_test_files(self, environment: Environment) -> list[str] | None:
+        with environment.trees() as trees:
+            reference = GoldTree.of(environment.task, trees, environment.snapshot)
+            paths = trees.entries(reference.tree)
+        files = find_test_files(paths, reference.hidden)
+        return files if files and _create_harness(environment.task).aimed_at(files, paths) else None
+
+    def run_unlisted(
+        self, environment: Environment, patch: bytes, files: Sequence[str], seconds: float
+    ) -> tuple[GradeEnding, dict[str, TestStatus]]:
+        snapshot = environment.snapshot
+        with environment.trees() as trees:
+            try:
+                tree = apply_submission(trees, snapshot, patch)
+            except PatchError:
+                return "does_not_apply", {}
+            reference = GoldTree.of(environment.task, trees, snapshot)
+            # The harness installs only the hidden tests, and would run the patch's own others.
+            changed = trees.changes(tree, reference.fixed)
+            tree = trees.edit(tree, removals_first(each for each in changed if is_test(each.path)))
+            runs = _prepare_trial(environment, trees, seconds)
+            if files and (aimed := runs.harness.aimed_at(files, trees.entries(reference.tree))):
+                runs = replace(runs, harness=aimed)
+            results = runs.test_tree(tree)
+        listed = set(environment.task.listed_tests)
+        return results.ending, {t: s for t, s in results.reported.items() if t not in listed}
+
+
+def _prepare_trial(environment: Environment, trees: GitObjectStore, seconds: float) -> OfficialRuns:
+    """Set up runs with this time limit, and with the network if the gold patch needs it."""
+    runs = OfficialRuns(environment, _create_harness(environment.task), trees)
+    network = runs.find_network_need().is_needed
+    return replace(runs, environment=replace(environment, test_seconds=seconds), network=network)
 
 
 def _create_harness(task: Task) -> Harness:

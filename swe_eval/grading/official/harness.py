@@ -1,7 +1,7 @@
 """What a benchmark's harness provides, and running its tests in fresh containers."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -72,6 +72,9 @@ class Harness(Protocol):
 
     def failures_by_line(self, log: str) -> Iterable[str] | None:
         """List the tests that any line reports as failed. None if lines cannot be read alone."""
+
+    def aimed_at(self, files: Sequence[str], paths: Collection[str]) -> "Harness | None":
+        """Give a harness that runs `files`. None: this one names none of the tree's `paths`."""
 
 
 class NetworkNeed(GoldFinding):

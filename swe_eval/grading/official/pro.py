@@ -1,6 +1,7 @@
 """Applying a patch and running the tests as SWE-bench Pro's harness does."""
 
 import shlex
+from collections.abc import Collection, Sequence
 
 from pydantic import ValidationError
 
@@ -86,3 +87,8 @@ class ProHarness:
 
     def failures_by_line(self, log: str) -> None:
         """Give None: its parser runs in the container, and it reruns tests that fail."""
+
+    def aimed_at(self, files: Sequence[str], paths: Collection[str]) -> "ProHarness | None":
+        if not any(name in paths for name in self._grading.test_files):  # as Go's name tests
+            return None
+        return ProHarness(self._task, self._grading.model_copy(update={"test_files": list(files)}))

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib import metadata
@@ -15,6 +15,9 @@ from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.official.harness import MAX_LOG_CHARACTERS, Results, read_status
 from swe_eval.grading.runners.base import listed_statuses
+from swe_eval.grading.suite import find_test_files, retarget_command
+from swe_eval.patch.diff import changes_in
+from swe_eval.patch.paths import is_test
 from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox
 from swe_eval.sandbox.capture import MAX_FILE_BYTES
 from swe_eval.tasks.formats.swe_bench import END_MARKER, START_MARKER, SweBench
@@ -69,6 +72,16 @@ class SweBenchHarness:
 
     def failures_by_line(self, log: str) -> Iterable[str]:
         return _find_failures_by_line(self._spec, log.partition(START_MARKER)[2])
+
+    def aimed_at(self, files: Sequence[str], paths: Collection[str]) -> "SweBenchHarness | None":
+        before, start, rest = (self._grading.eval_script or "").partition(START_MARKER)
+        old, end, after = rest.partition(END_MARKER)
+        named = [path for path in changes_in(self._task.test_patch) if is_test(path)]
+        named += find_test_files(paths, named)
+        if (command := retarget_command(old, named, files)) is None:
+            return None
+        script = "".join([before, start, command, end, after])
+        return SweBenchHarness(self._task, self._grading.model_copy(update={"eval_script": script}))
 
     @cached_property
     def _assets(self) -> dict[str, bytes]:
