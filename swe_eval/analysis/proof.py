@@ -62,6 +62,11 @@ class Proof(Record):
     missing_hunks: list[MissingHunk] | None = None
     needs_each_hunk: bool = True  # False: the search ran out of test runs, and fewer may do
 
+    @property
+    def predates_hunks(self) -> bool:
+        """Whether it was stored by a release that did not look for missing hunks."""
+        return "missing_hunks" not in self.model_fields_set
+
 
 class OtherTests(Record):
     """How the project's other tests went with a patch that resolved its task."""

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -10,11 +11,14 @@ from swe_eval.analysis.proof import DoubtKind, Proof, TestedTree
 from swe_eval.errors import InfrastructureError
 from swe_eval.grading.grade import Grade
 from swe_eval.grading.grader import grade_patch
+from swe_eval.grading.trials import trial_seconds, try_patch
 from swe_eval.patch.diff import changes_in, mend_patch, read_diff
+from swe_eval.patch.git_objects import PatchError
 from swe_eval.patch.paths import PACKAGING, is_source, storable
+from swe_eval.runner.missing_hunks import find_missing_hunks
 from swe_eval.runner.reopen import Reopened
 from swe_eval.sandbox.base import SandboxBroken
-from swe_eval.sandbox.capture import TakenPatch
+from swe_eval.sandbox.capture import TakenPatch, apply_submission
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.run_folder import AttemptFolder
 from swe_eval.tasks.gold import GoldTree
@@ -30,6 +34,8 @@ class Ablation:
     def __init__(self, reopened: Reopened, record: TaskRecord) -> None:
         self._reopened, self._record, self._task = reopened, record, reopened.tasks[record.id]
         self._grades: dict[bytes, Grade] = {}
+        self._passes: dict[bytes, bool] = {}  # of mixes of an attempt's patch and the fix
+        self._gold_seconds = 0.0
         self._lock = threading.Lock()
         self._fix: dict[str, bytes] = {}  # each file's own patch
 
@@ -37,29 +43,32 @@ class Ablation:
         """Experiment on a failed attempt, store what that proves, and say that it is done."""
         with self._lock:
             self._reopened.environments.require_space()
-            proof = self._experiment(attempt)
-        attempt.save_proof(proof)
+            proof, test_output = self._experiment(attempt)
+        attempt.save_proof(proof, test_output)
         if proof.doubt:
             raise InfrastructureError(f"Executing it proved nothing: {proof.doubt}")
         return "is executed."
 
-    def _experiment(self, attempt: AttemptFolder) -> Proof:
+    def _experiment(self, attempt: AttemptFolder) -> tuple[Proof, str]:
+        """Give the proof, and what the tests printed with the attempt's patch."""
         environment = self._reopened.environment(self._record)
         events, patch = attempt.events(), attempt.patch()
         name = f"{attempt.task_id} #{attempt.number}"
         proof = Proof(base=environment.base, steps=len(replies(events)))
 
-        def doubt(kind: DoubtKind, why: str) -> Proof:
-            return proof.model_copy(update={"doubt": why, "doubt_kind": kind})
+        def doubt(kind: DoubtKind, why: str) -> tuple[Proof, str]:
+            return proof.model_copy(update={"doubt": why, "doubt_kind": kind}), ""
 
         assert patch is not None
         if self._task.gold_patch is None:
             return doubt("no_gold_patch", "the task has no gold patch, which the experiments need.")
-        if not self._resolves(self._files_of_fix()):
+        if not self._gold_passes():
             return doubt(
                 "gold_fails", "the reference fix does not pass here. Run 'swe-eval tasks validate'."
             )
-        grade, stored = self._grade(patch), attempt.grade()
+        grade, test_output = grade_patch(environment, patch)
+        self._grades[patch] = grade
+        stored = attempt.grade()
         if grade.resolved:
             return doubt(
                 "patch_passes",
@@ -73,6 +82,8 @@ class Ablation:
         if added and grade.changes.keys() & self._fix.keys():
             completed = mend_patch(patch) + self._patch_of(added)
             found |= {"added": added, "completed": self._trial(completed)}
+        if grade.ending not in ("empty_patch", "does_not_apply"):
+            found |= self._narrow(patch)
         if proof.steps:
             patches, last = self._patches_by_step(events)
             if origin_of(events) or has_foreign_tools(events):
@@ -84,7 +95,36 @@ class Ablation:
             )
             edits = {step: self._trial(each) for step, each in patches.items() if same}
             found |= {"ends_in_its_patch": same, "edits": edits}
-        return proof.model_copy(update=found)
+        return proof.model_copy(update=found), test_output
+
+    def _gold_passes(self) -> bool:
+        started = time.monotonic()
+        passes = self._resolves(self._files_of_fix())
+        self._gold_seconds = self._gold_seconds or time.monotonic() - started
+        return passes
+
+    def _narrow(self, patch: bytes) -> dict[str, object]:
+        """Find the hunks of the fix that a patch lacks, as fields of a proof."""
+        environment = self._reopened.environment(self._record)
+        start, seconds = environment.snapshot, trial_seconds(environment, self._gold_seconds)
+        with environment.trees() as trees:
+
+            def passes(tree: str) -> bool:
+                mixed = trees.diff(start, tree)
+                if mixed in self._grades:
+                    return self._grades[mixed].resolved
+                if mixed not in self._passes:
+                    self._reopened.environments.require_space()
+                    self._passes[mixed] = try_patch(environment, mixed, seconds).resolved
+                return self._passes[mixed]
+
+            reference = GoldTree.of(self._task, trees, start)
+            try:
+                submitted = apply_submission(trees, start, patch)
+            except PatchError:  # a benchmark's harness applies more than git does
+                return {}
+            narrowed = find_missing_hunks(trees, start, reference, submitted, passes)
+        return {"missing_hunks": narrowed.hunks, "needs_each_hunk": narrowed.needs_each}
 
     def _files_of_fix(self) -> list[str]:
         if not self._fix:

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
+from swe_eval.analysis.proof import OtherTests
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.options import (
     AnalyzeOptions,
@@ -24,9 +26,12 @@ from swe_eval.util.parallel import in_parallel
 from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.stopping import Halted, StopSignal
 
+if TYPE_CHECKING:  # git is slow to import, and only --execute needs it
+    from swe_eval.runner.reopen import Reopened
+
 log = logging.getLogger(__name__)
 
-_Failed = tuple[TaskRecord, AttemptFolder]
+_Attempt = tuple[TaskRecord, AttemptFolder]
 
 
 def analyze_run(
@@ -54,24 +59,35 @@ def analyze_run(
     with folder.writing():
         refresh_audits(folder, options.others or [])
         _diagnose_all(folder)
-        failed = _failures(folder, options.ids or []) if wants_evidence else []
+        failed, passed = _graded(folder, options.ids or []) if wants_evidence else ([], [])
+        if wants_evidence and not (failed or (options.execute and passed)):
+            log.info("No attempt is unresolved, so there is nothing to look into.")
         if options.judge:  # first, so that a wrong name or key shows before hours of execution
             from swe_eval.models.factory import create_one_shot_model
             from swe_eval.runner.judge import give_opinion
 
             model = create_one_shot_model(options.judge, access, stop_signal, given_as="judge")
             problems += gather(partial(give_opinion, model, folder), failed)
-        unproved = [each for each in failed if options.execute and _lacks_proof(each[1])]
-        if unproved:
+        if options.execute:
             from swe_eval.runner.ablation import Ablation
+            from swe_eval.runner.other_tests import OtherTestsCheck
             from swe_eval.runner.reopen import reopening
 
-            records = {task.id: task for task, _ in unproved}
-            cancel = stop_signal.cancel
-            with reopening(folder, records, location, sandboxes, cancel, options.workers) as opened:
-                ablations = {task_id: Ablation(opened, task) for task_id, task in records.items()}
-                log.info("Executing %d of the failed attempts again.", len(unproved))
-                problems += gather(lambda task, each: ablations[task.id].prove(each), unproved)
+            def reopen(attempts: list[_Attempt]) -> "AbstractContextManager[Reopened]":
+                records = {task.id: task for task, _ in attempts}
+                cancel = stop_signal.cancel
+                return reopening(folder, records, location, sandboxes, cancel, options.workers)
+
+            if unproved := [each for each in failed if _lacks_proof(each[1])]:
+                with reopen(unproved) as opened:
+                    ablations = {task.id: Ablation(opened, task) for task, _ in unproved}
+                    log.info("Executing %d of the failed attempts again.", len(unproved))
+                    problems += gather(lambda task, each: ablations[task.id].prove(each), unproved)
+            if unchecked := _needing_other_tests(folder, passed, location):
+                with reopen(unchecked) as opened:
+                    checks = {task.id: OtherTestsCheck(opened, task) for task, _ in unchecked}
+                    log.info("Running the other tests on %d of the successes.", len(unchecked))
+                    problems += gather(lambda task, each: checks[task.id].check(each), unchecked)
     return problems
 
 
@@ -94,15 +110,55 @@ def _stored_steps(attempt: AttemptFolder) -> int:
     return 0
 
 
-def _failures(run: RunFolder, ids: list[str]) -> list[_Failed]:
-    """List the graded attempts that are unresolved, at the tasks that `ids` choose."""
+def _graded(run: RunFolder, ids: list[str]) -> tuple[list[_Attempt], list[_Attempt]]:
+    """List the unresolved attempts and the resolved ones, at the tasks that `ids` choose."""
     tasks = run.tasks()
-    chosen = choose_ids(tasks, ids, f"of {run.path}")
-    attempts = [(tasks[i], each) for i in chosen for each in run.attempts(i)]
-    failed = [(task, a) for task, a in attempts if (grade := a.grade()) and not grade.resolved]
-    if not failed:
-        log.info("No attempt is unresolved, so there is nothing to look into.")
-    return failed
+    failed: list[_Attempt] = []
+    passed: list[_Attempt] = []
+    for task_id in choose_ids(tasks, ids, f"of {run.path}"):
+        for attempt in run.attempts(task_id):
+            if grade := attempt.grade():
+                (passed if grade.resolved else failed).append((tasks[task_id], attempt))
+    return failed, passed
+
+
+def _needing_other_tests(
+    run: RunFolder, passed: list[_Attempt], location: TaskLocation
+) -> list[_Attempt]:
+    """List the successes on which the other tests are still to run. Settle those that take none."""
+    from swe_eval.grading.grader import require_gradable
+    from swe_eval.runner.other_tests import not_compared, settle_without_running
+    from swe_eval.runner.stored_tasks import tasks_from
+
+    def settle(task: TaskRecord, attempt: AttemptFolder, found: OtherTests) -> None:
+        attempt.save_other_tests(found)
+        attempt.save_result(work_out_result(run, task, attempt))
+
+    waiting = []
+    for task, attempt in passed:
+        if (earlier := attempt.other_tests()) and not earlier.doubt:
+            continue
+        if found := settle_without_running(task, attempt, run.task_patches(task.id)[0]):
+            settle(task, attempt, found)
+        else:
+            waiting.append((task, attempt))
+    if not waiting:
+        return []
+    ids = list({task.id: None for task, _ in waiting})
+    refusals = {}
+    for each in tasks_from(
+        run.path, location.tasks, ids=ids, split=location.split, scripts=location.scripts
+    ):
+        try:
+            require_gradable(each)
+        except InputError as error:  # such as a benchmark's row that serves only for importing
+            refusals[each.id] = str(error)
+    for task, attempt in waiting:
+        if task.id in refusals:
+            settle(task, attempt, not_compared(task.base or "", refusals[task.id]))
+    if refusals:
+        log.warning("The other tests cannot be run on successes. %s", next(iter(refusals.values())))
+    return [(task, attempt) for task, attempt in waiting if task.id not in refusals]
 
 
 def _lacks_proof(attempt: AttemptFolder) -> bool:
@@ -110,7 +166,9 @@ def _lacks_proof(attempt: AttemptFolder) -> bool:
         log.warning("%s #%d has no patch to execute.", attempt.task_id, attempt.number)
         return False
     proof = attempt.proof()
-    return not proof or bool(proof.doubt) or proof.steps != _stored_steps(attempt)
+    if not proof or proof.doubt or proof.predates_hunks:
+        return True
+    return proof.steps != _stored_steps(attempt)
 
 
 def _gather(
@@ -119,14 +177,14 @@ def _gather(
     stop_signal: StopSignal,
     observer: Observer,
     work: Callable[[TaskRecord, AttemptFolder], str],
-    failed: list[_Failed],
+    attempts: list[_Attempt],
 ) -> list[str]:
-    """Do `work`, which says what it found, on each failed attempt. Gives what went wrong.
+    """Do `work`, which says what it found, on each attempt. Gives what went wrong.
 
     Each attempt is stored as it is done, so an interrupted command loses none.
     """
 
-    def work_on(each: _Failed) -> tuple[str, str | Exception]:
+    def work_on(each: _Attempt) -> tuple[str, str | Exception]:
         task, attempt = each
         name = f"{task.id} #{attempt.number}"
         try:
@@ -137,8 +195,8 @@ def _gather(
             attempt.save_result(work_out_result(run, task, attempt))
 
     problems, halted = [], 0
-    counter = ProgressCounter(observer, len(failed))
-    for name, outcome in in_parallel(work_on, failed, workers, stop_signal):
+    counter = ProgressCounter(observer, len(attempts))
+    for name, outcome in in_parallel(work_on, attempts, workers, stop_signal):
         if isinstance(outcome, str):
             counter.advance(f"{name}: {outcome}")
             continue

@@ -60,7 +60,7 @@ class _Variants:
             self._fix.values(),
             self._hidden.values(),
             environment.task.problem_statement,
-            lambda text: self._trees.has_word(environment.snapshot, text.replace("\0", "")),
+            lambda text: bool(self._trees.find_words(environment.snapshot, [text])[text]),
         )
         changes = [*rephraser.renamings(), *rephraser.rewordings()]
         untried = rephraser.unread
@@ -138,8 +138,9 @@ def _makes_needless(survivor: Damage, damage: Damage) -> bool:
     """Tell whether a survivor has shown the gap that `damage` would: in its line, or its hunk."""
     if (survivor.file.path, survivor.hunk) != (damage.file.path, damage.hunk):
         return False
-    is_same_place = survivor.replacement is None or survivor.line == damage.line
-    return is_same_place and (damage.doubtful or not survivor.doubtful)
+    if survivor.replacement is None:  # if it is a refactoring, its gaps are not the task's
+        return True
+    return survivor.line == damage.line and (damage.doubtful or not survivor.doubtful)
 
 
 def _describe_survivor(damage: Damage) -> TaskFinding:
