@@ -8,6 +8,7 @@ import pytest
 import swe_eval
 from support import shop
 from support.bench import SUBMIT, Attempted
+from support.files import diff
 from support.in_process import invoke
 from support.provider import SUBMITS, Refusal, bash, completion
 from swe_eval import InputError
@@ -42,6 +43,7 @@ def test_execution_tells_a_missed_file_from_wrong_logic(bench, ask):
     assert after == [("missed_file", "executed"), ("wrong_logic", "executed")]
     assert run.folder.proof().needed == ["shop/cart.py", "shop/prices.py"]
     assert "with the fix's shop/cart.py added to its patch: resolved." in run.evidence
+    assert "It lacks `VOUCHERS = True` at shop/cart.py:6." in run.evidence
 
 
 def test_execution_shows_one_needed_file_and_a_fix_that_was_broken_again(bubblewrap_bench):
@@ -78,10 +80,23 @@ def test_a_published_failure_that_passes_here_proves_nothing(bench):
     assert (done.returncode, "its patch passes here" in done.stderr) == (1, True)
     attempt = Attempted(run)
     assert (attempt.outcome, attempt.result.failure.basis) == ("unresolved", "inferred")
+    assert attempt.folder.proof().doubt_kind == "patch_passes"
 
     (task.folder / "problem_statement.md").write_text("Another problem.")
     with pytest.raises(InputError, match="has changed since"):
         swe_eval.analyze(run, execute=True, **bench.where)
+
+
+def test_an_imported_failure_gains_a_log_and_an_old_proof_its_hunks(bench):
+    task, outcomes = bench.task(), bench.file("outcomes.json", '{"discount": false}')
+    wrong = diff(shop.FILES, {"shop/prices.py": shop.BUGGY.replace("price - ", "price * ")})
+    predictions, output = bench.predictions(discount=wrong), bench.new_path("run")
+    run = swe_eval.import_run([], [task], outcomes=outcomes, predictions=predictions, output=output)
+    folder = Attempted(run).folder
+    (folder.path / "proof.json").write_text('{"format": 1, "base": "python", "steps": 0}')
+    attempt = proved(Attempted(run), **bench.where)
+    assert "assert 50000 == 1500" in folder.test_output()
+    assert "// 100` in place of its own change in discounted (shop/prices.py:2)" in attempt.evidence
 
 
 def says(text):

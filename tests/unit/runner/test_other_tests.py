@@ -1,0 +1,113 @@
+"""Comparing a success with the gold patch on a project's other tests, with a scripted grader."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from swe_eval.grading.suite import find_test_files, options_among, retarget_command
+from swe_eval.runner import other_tests
+from swe_eval.runner.other_tests import OtherTestsCheck, nearest_first
+
+GOLD, OWN = b"gold", b"own"
+PASSING = {"a.py::one": "passed", "a.py::two": "passed", "b.py::one": "passed"}
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """Check attempts, given what each run gives. `check.runs` lists the runs that were made."""
+
+    def check(results, files=("a.py", "b.py"), attempts=1):
+        def run_unlisted(_environment, patch, files, _seconds):
+            check.runs.append((patch, list(files)))
+            clock.now += len(files)
+            return results(patch, [each for each, _ in check.runs].count(patch))
+
+        grader = SimpleNamespace(list_test_files=lambda _: files, run_unlisted=run_unlisted)
+        monkeypatch.setattr(other_tests, "trial_grader", lambda _: grader)
+        task = SimpleNamespace(content_hash="hash", require_gold_patch=lambda: GOLD)
+        environment = SimpleNamespace(base="image", folder=tmp_path, task=task, test_seconds=50)
+        pool = SimpleNamespace(require_space=lambda: None)
+        reopened = SimpleNamespace(environments=pool, environment=lambda _: environment)
+        saved = []
+        checker = OtherTestsCheck(reopened, None)
+        for _ in range(attempts):
+            checker.check(SimpleNamespace(patch=lambda: OWN, save_other_tests=saved.append))
+        return saved[-1]
+
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(other_tests, "time", clock)
+    check.runs = []
+    return check
+
+
+def with_own(statuses, ending="finished"):
+    return lambda patch, _: ("finished", PASSING) if patch == GOLD else (ending, statuses)
+
+
+def test_attempts_share_one_run_of_the_gold_patch(check):
+    found = check(with_own(PASSING), attempts=2)
+    assert (found.compared, found.broken, found.doubt) == (3, [], None)
+    assert [patch for patch, _ in check.runs] == [GOLD, OWN, OWN]
+
+
+def test_a_test_that_fails_twice_or_cannot_be_loaded_is_broken(check):
+    found = check(with_own({"a.py::one": "failed", "a.py::two": "passed"}))
+    assert found.detail == (
+        "It breaks 2 of 3 other tests that the gold patch passes: a.py::one, b.py::one. "
+        "The whole suite ran (2 files)."
+    )
+
+
+@pytest.mark.parametrize("failing", [{(OWN, 1)}, {(OWN, 1), (OWN, 2), (GOLD, 2)}])
+def test_a_flaky_test_is_not_broken(check, failing):
+    found = check(
+        lambda *run: ("finished", PASSING | {"a.py::one": "failed"} if run in failing else PASSING)
+    )
+    assert (found.compared, found.broken, found.doubt) == (2, [], None)
+
+
+def test_tests_that_were_never_reached_are_a_doubt_and_no_verdict(check):
+    found = check(with_own({"a.py::one": "passed"}, "timed_out"))
+    assert found.broken == [] and "never ran with this one" in found.doubt
+
+
+def test_a_suite_that_outlasts_the_limit_is_run_in_part_and_that_is_said(check):
+    found = check(with_own(PASSING), files=[f"test_{n:03}.py" for n in range(200)])
+    assert [len(files) for patch, files in check.runs if patch == GOLD] == [20, 30]
+    assert "200 files of tests, nearest to the changes first, 50 ran; test_seconds" in found.detail
+
+
+def test_a_command_that_runs_only_listed_tests_shows_nothing(check):
+    found = check(lambda *_: ("finished", {}), files=None)
+    assert "cannot be given other files" in found.doubt
+
+
+def test_the_nearest_files_come_first():
+    files = ["a/tests/test_a.py", "shop/tests/test_cart.py", "shop/tests/test_prices.py"]
+    assert nearest_first(files, ["shop/prices.py"]) == files[::-1]
+
+
+def test_files_of_tests_are_those_in_the_graded_language():
+    paths = ["tests/test_a.py", "tests/conftest.py", "tests/a.test.js", "shop/testing.py"]
+    assert find_test_files(paths, ["tests/test_b.py"]) == ["tests/test_a.py"]
+
+
+def test_options_are_kept_and_choices_of_tests_are_not():
+    arguments = ["-c", "tox.ini", "tests/", "-k", "split", "tests/test_a.py::test_b", "-x", "."]
+    assert options_among(arguments, ["tox.ini", "tests/test_a.py"]) == ["-c", "tox.ini", "-x"]
+
+
+@pytest.mark.parametrize(
+    ("command", "aimed"),
+    [
+        ("pytest -rA tests/a/test_x.py", "pytest -rA tests/b/tests.py 'tests/$c d.py'"),
+        (
+            "./tests/runtests.py --parallel 1 a.test_x",
+            "./tests/runtests.py --parallel 1 b.tests '$c d'",
+        ),
+        ("go test ./...", None),
+    ],
+)
+def test_a_benchmarks_command_is_pointed_at_other_files(command, aimed):
+    files = ["tests/b/tests.py", "tests/$c d.py"]
+    assert retarget_command(command, ["tests/a/test_x.py"], files) == aimed
