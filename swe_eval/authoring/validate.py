@@ -211,6 +211,7 @@ def _find_problems(task: Task, before: list[Grade], after: list[Grade]) -> Itera
         advice = "" if task.grading.has_own_harness else " Check task.yaml's ids."
         # A file that cannot be loaded may well have the test.
         is_unloaded = any("::" not in each.test for each in after[0].exceptions)
+        is_unloaded |= task.grading.has_own_harness and len(missing) == len(now)
         kind: _Kind = "gold_fails" if is_unloaded else "impossible_test_id"
         yield _problem(kind, f"{detail}{advice} {why}".rstrip(), missing)
     if failing := [test for test, status in now.items() if status in ("failed", "error")]:

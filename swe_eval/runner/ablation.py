@@ -67,6 +67,7 @@ class Ablation:
                 "gold_fails", "the reference fix does not pass here. Run 'swe-eval tasks validate'."
             )
         grade, test_output = grade_patch(environment, patch)
+        self._reopened.environments.require_space()  # a full disk may be why it failed
         self._grades[patch] = grade
         stored = attempt.grade()
         if grade.resolved:

@@ -26,6 +26,7 @@ _FEW = 4  # hunks, which are left out one by one from the start
 _FUNCTIONS = {
     *("function_definition", "function_declaration", "generator_function_declaration"),
     *("method_definition", "method_declaration"),
+    "variable_declarator",  # only if its value is a function
 }
 _DEFINITIONS = {*_FUNCTIONS, "class_definition", "class_declaration", "type_spec"}
 
@@ -149,7 +150,8 @@ class _Merger:
         found = []
         node = self._parse(path, content) if has_grammar(path) else None
         while node:
-            if node.type in _DEFINITIONS:
+            value = node.child_by_field_name("value")
+            if node.type in _DEFINITIONS and (not value or "function" in value.type):
                 found.append(node)
             spanning = (n for n in node.named_children if n.start_point[0] <= row <= n.end_point[0])
             node = next(spanning, None)

@@ -193,7 +193,7 @@ def describe_comparison(base: str, found: Comparison, scope: str) -> OtherTests:
     others = f"{pluralize(found.compared, 'other test')} that the gold patch passes"
     detail = f"It passes the {others}."
     if found.broken:
-        detail = f"It breaks {len(found.broken):,} of {others}: {join_truncated(found.broken)}."
+        detail = f"It fails {len(found.broken):,} of {others}: {join_truncated(found.broken)}."
     if found.unsettled:
         detail += f" Another {len(found.unsettled):,} did not run with it."
     return OtherTests(

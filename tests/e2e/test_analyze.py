@@ -93,7 +93,8 @@ def test_an_imported_failure_gains_a_log_and_an_old_proof_its_hunks(bench):
     predictions, output = bench.predictions(discount=wrong), bench.new_path("run")
     run = swe_eval.import_run([], [task], outcomes=outcomes, predictions=predictions, output=output)
     folder = Attempted(run).folder
-    (folder.path / "proof.json").write_text('{"format": 1, "base": "python", "steps": 0}')
+    old_proof = {"format": 1, "base": "python", "steps": 0, "needed": ["shop/prices.py"]}
+    (folder.path / "proof.json").write_text(json.dumps(old_proof))
     attempt = proved(Attempted(run), **bench.where)
     assert "assert 50000 == 1500" in folder.test_output()
     assert "// 100` in place of its own change in discounted (shop/prices.py:2)" in attempt.evidence

@@ -55,6 +55,7 @@ def test_a_needed_name_a_needed_message_and_an_untested_hunk_are_found(bench, mo
     assert stored_audit(task.content_hash, task.audit_path).found_by("execution") == found
 
 
+@pytest.mark.slow
 def test_a_sound_task_has_no_finding(bench):
     assert executed(bench, bench.task()) == []
 

@@ -72,5 +72,5 @@ def test_a_name_that_only_the_tests_know_is_warned_of(bench):
         "hidden": {FILE: f"{shop.NEW_TESTS}    from shop.prices import share_of\n"},
     }
     [warning] = bench.validate(bench.task(**details)).warnings
-    assert "'share_of'" in warning
+    assert "`share_of`" in warning
     assert not bench.validate(bench.task(statement="Add share_of.", **details)).warnings

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tree_sitter import Node
 
+from swe_eval.patch.edits import FileEdits
 from swe_eval.patch.paths import is_source
 from swe_eval.util.grammars import has_grammar, parse_source
 
@@ -47,11 +48,18 @@ _SAYS = re.compile(rb"(?i)warn|error|exception|fatal|panic|deprecat|\blog")
 _HOLDS_MESSAGE = re.compile(rb"(?i)msg|message|error|warning|hint|reason|help")
 _USES_AS_DATA = {"subscript", "subscript_expression", "index_expression", "comparison_operator"}
 _MAX_DEPTH_IN_MESSAGE = 10
+_MAX_FILE_BYTES, _MAX_LINE_BYTES = 1_000_000, 1000
 
 
 def is_program_code(path: str) -> bool:
     """Tell whether a file is source that we can parse, and that tests can be expected to run."""
     return has_grammar(path) and is_source(path) and not _NOT_RUN.search(path)
+
+
+def is_hand_written(file: FileEdits) -> bool:
+    """Tell source from a generated or minified file, which would also take long to go through."""
+    added = (line for edit in file.edits for line in edit.added)
+    return len(file.new) <= _MAX_FILE_BYTES and all(len(line) <= _MAX_LINE_BYTES for line in added)
 
 
 def text_of(node: Node | None) -> bytes:

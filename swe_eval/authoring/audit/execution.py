@@ -76,8 +76,8 @@ class _Variants:
                     yield _describe_rephrasing(change, grade, is_harmless=control.resolved)
         if untried:
             yield _note_untried(
-                f"Of the gold patch's new names and messages that the tests repeat, {untried} "
-                "were not tried on their own."
+                f"{untried} of the gold patch's new names and messages were not changed on their "
+                "own, so the tests may need those too."
             )
 
     def _test_rephrased(

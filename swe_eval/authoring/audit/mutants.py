@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -18,6 +19,7 @@ from swe_eval.authoring.audit.behaviour import (
     RAISES,
     STRINGS,
     callee_of,
+    is_hand_written,
     is_inert,
     is_message,
     is_program_code,
@@ -30,7 +32,7 @@ from swe_eval.patch.edits import FileEdits, LineEdit, apply_edits, show_lines
 from swe_eval.util.grammars import parse_source
 
 MAX_HUNKS_READ = 40  # each takes a parse of its whole file
-MAX_MUTATED_LINES = 200  # of one hunk
+MAX_MUTATED_LINES, MAX_MUTANTS = 200, 500  # of one hunk
 _MAX_QUOTED = 80
 
 _BRANCHES = {
@@ -47,6 +49,7 @@ _BOUNDARIES = {b"<": b"<=", b"<=": b"<", b">": b">=", b">=": b">"}
 _OPERATIONS = {"comparison_operator", "boolean_operator", "binary_expression"}
 _INTEGERS = {"integer", "int_literal", "number"}
 _NAME = re.compile(rb"[A-Za-z_$][\w$]*")
+_DEFINITION = re.compile(rb"(?:\w+ ){0,2}(?:def|class|func|function|const) (\w+)|(\w+) = ")
 _LITERAL = re.compile(rb'".*|\d.*|[Tt]rue|[Ff]alse|None|null|nil|and|or|not|\W+', re.DOTALL)
 _ONLY_FOR_SPEED = re.compile(rb"(?i)cache|memo(?!ry)")
 
@@ -86,11 +89,11 @@ class GoldCode:
         self._removed_lines = {line.strip() for edit in edits for line in edit.removed}
         self._names = Counter(name for file in code for name in _NAME.findall(file.new))
         self.hunks: list[Damage] = []  # each as it is dropped
-        self.unread = 0  # hunks past the limit, or in a file that does not parse
+        self.unread = 0  # hunks past the limit, or in a file that is generated or does not parse
         self._mutable: list[tuple[FileEdits, Node, LineEdit]] = []
         left = MAX_HUNKS_READ
         for file in code:
-            fixed = read_behaviour(file.path, file.new) if left else None
+            fixed = read_behaviour(file.path, file.new) if left and is_hand_written(file) else None
             read = [] if fixed is None else file.edits[:left]
             left -= len(read)
             self.unread += len(file.edits) - len(read)
@@ -128,17 +131,19 @@ class GoldCode:
             return not all(
                 _LITERAL.fullmatch(was) or _LITERAL.fullmatch(now) for was, now in changed
             )
-        if not old and self._defines_unused_name(new):
+        if not old and self._defines_unused_name(hunk):
             return True
         rest = iter(new)
         return not all(token in rest for token in old)  # else, it only adds to the old code
 
-    def _defines_unused_name(self, tokens: list[bytes]) -> bool:
-        """Tell whether new code is a definition that the fix makes no use of."""
-        words = [token for token in tokens if token not in (b"{", b"}")]
-        is_definition = words[:1] in ([b"def"], [b"class"], [b"func"], [b"function"])
-        name = words[1:2] if is_definition else words[:1] if words[1:2] == [b"="] else []
-        return any(self._names[each] == 1 and not each.startswith(b"__") for each in name)
+    def _defines_unused_name(self, hunk: LineEdit) -> bool:
+        """Tell whether a hunk is a definition that the fix makes no use of."""
+        code = (
+            line for line in map(bytes.strip, hunk.added) if line[:1].isalpha() or line[:1] == b"_"
+        )
+        defined = _DEFINITION.match(next(code, b""))
+        name = (defined[1] or defined[2]) if defined else b""
+        return self._names[name] == 1 and not name.startswith(b"__")
 
     def mutants(self) -> list[Damage]:
         """List the mutants of the added lines, in the order in which to try them.
@@ -149,7 +154,7 @@ class GoldCode:
         for file, root, hunk in self._mutable:
             turns = Counter[tuple[bool, int]]()
             by_turn = []
-            for mutant in self._mutate(file, root, hunk):
+            for mutant in islice(self._mutate(file, root, hunk), MAX_MUTANTS):
                 turns[mutant.doubtful, mutant.line] += 1
                 # By hash, so that a long hunk is sampled all through.
                 digest = hashlib.sha256(f"{mutant.quote}{mutant.how}".encode()).digest()
@@ -321,10 +326,11 @@ def _remove_statement(statement: Node, is_python: bool) -> Iterator[_Change]:
     is_assignment = inner.type in ASSIGNMENTS or inner.type.startswith("augmented_assignment")
     if not (is_assignment or inner.type in CALLS or statement.type in _JUMPS):
         return
-    if statement.parent and statement.parent.type in (
-        "for_clause",
-        "for_statement",
-        "if_statement",
+    parent = statement.parent
+    if (
+        not parent
+        or parent.type == "for_clause"
+        or statement == parent.child_by_field_name("initializer")
     ):
         return
     target, value = (text_of(inner.child_by_field_name(side)) for side in ("left", "right"))

@@ -4,6 +4,7 @@ Only what the hidden tests spell out is changed, since they can need nothing els
 be made in those tests too. If they then pass, it is shown to have been harmless.
 """
 
+import builtins
 import collections.abc
 import io
 import keyword
@@ -20,6 +21,7 @@ from swe_eval.authoring.audit.behaviour import (
     ASSIGNMENTS,
     CALLS,
     callee_of,
+    is_hand_written,
     is_message,
     text_of,
     touches,
@@ -30,7 +32,7 @@ from swe_eval.patch.paths import is_source
 from swe_eval.util.grammars import has_grammar, parse_source
 
 MAX_CANDIDATES = 40  # of names, and of phrases. Each takes a search of the old code
-MAX_MESSAGE_WORDS = 100
+MAX_MESSAGES, MAX_MESSAGE_WORDS = 300, 100
 
 _WORD = re.compile(rb"\\.|%\(\w+\)\w|%[-+#.\d]{0,9}[a-zA-Z]|\{[^{}\n]{0,80}\}|(\w+)")
 _PROSE = re.compile(rb"[A-Z]?[a-z]+")
@@ -55,6 +57,11 @@ _PROTOCOLS = {
     *(f"{way}{form}" for way in ("Marshal", "Unmarshal") for form in ("JSON", "Text", "Binary")),
     *("MarshalYAML", "UnmarshalYAML", "MarshalXML", "UnmarshalXML"),
     *("toString", "toJSON", "valueOf", "then", "next", "constructor", "exports"),
+}
+_PLAIN_BASES = {  # which call no hook but those
+    *(name.encode() for name in dir(builtins)),
+    *(b"extends", b"Error", b"metaclass", b"ABC", b"ABCMeta", b"Generic", b"Protocol"),
+    *(b"Enum", b"IntEnum", b"NamedTuple", b"TypedDict"),
 }
 
 Span = tuple[int, int, bytes]  # a range of bytes, and what takes its place
@@ -96,7 +103,8 @@ class Rephraser:
         statement: str,
         old_code_has: Callable[[str], bool],
     ) -> None:
-        self._code = [f for f in fix if has_grammar(f.path) and is_source(f.path) and f.new]
+        code = (f for f in fix if has_grammar(f.path) and is_source(f.path) and f.new)
+        self._code = list(filter(is_hand_written, code))
         self._roots = {file.path: parse_source(file.path, file.new) for file in self._code}
         self._hidden = [file for file in hidden if file.edits and file.new]
         self._old_code_has = old_code_has
@@ -120,9 +128,11 @@ class Rephraser:
                 yield self._rename(name, renaming)
 
     def _added_nodes(self, file: FileEdits) -> Iterator[Node]:
-        for rows in (edit.new_rows for edit in file.edits):
-            nodes = walk(self._roots[file.path], lambda node, rows=rows: touches(node, rows))  # type: ignore[misc]
-            yield from (node for node in nodes if node.start_point[0] in rows)
+        """Give the nodes that start on an added line."""
+        added = {row for edit in file.edits for row in edit.new_rows}
+        span = range(min(added, default=0), max(added, default=-1) + 1)
+        nodes = walk(self._roots[file.path], lambda node: touches(node, span))
+        return (node for node in nodes if node.start_point[0] in added)
 
     def _find_definitions(self, file: FileEdits) -> Iterator[tuple[bytes, int, Node | None]]:
         """Yield each name that added lines define, with its row. A new module has no node."""
@@ -154,7 +164,7 @@ class Rephraser:
         kinds = ("argument_list", "class_heritage")
         bases = [n for n in (owner.children if owner else ()) if n.type in kinds]
         names = set(re.findall(rb"(\w+)(?![\w.])", b" ".join(map(text_of, bases))))
-        names -= {b"object", b"extends", b"Exception", b"Error"}
+        names -= _PLAIN_BASES
         return not all(self._old_code_has(f"class {n.decode(errors='replace')}") for n in names)
 
     def _rename(self, name: bytes, renaming: Rephrasing) -> Rephrasing:
@@ -182,7 +192,9 @@ class Rephraser:
         old_words = b" ".join(_as_words(file.old) for file in self._code)
         found: dict[bytes, Rephrasing] = {}
         searches = 0
-        for file, words in self._find_messages():
+        messages = list(self._find_messages())
+        self.unread += len(messages[MAX_MESSAGES:])
+        for file, words in messages[:MAX_MESSAGES]:
             for run in _shared_runs(words, pairs, in_tests):
                 phrase = file.new[run[0].start() : run[-1].end()]
                 if _as_words(phrase) in old_words:

@@ -154,3 +154,4 @@ def test_hunks_that_are_not_read_are_counted():
     old = "".join(f"a{n} = 1\nb{n} = 1\n" for n in range(MAX_HUNKS_READ + 5))
     assert code(old.replace("= 1\nb", "= 2\nb"), old).unread == 5
     assert code("def (:\n x = 1\n", "def (:\n").unread == 1
+    assert code(f"x = [{'1, ' * 100_000}]\n", "x = []\n").unread == 1

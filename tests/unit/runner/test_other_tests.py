@@ -53,7 +53,7 @@ def test_attempts_share_one_run_of_the_gold_patch(check):
 def test_a_test_that_fails_twice_or_cannot_be_loaded_is_broken(check):
     found = check(with_own({"a.py::one": "failed", "a.py::two": "passed"}))
     assert found.detail == (
-        "It breaks 2 of 3 other tests that the gold patch passes: a.py::one, b.py::one. "
+        "It fails 2 of 3 other tests that the gold patch passes: a.py::one, b.py::one. "
         "The whole suite ran (2 files)."
     )
 
