@@ -11,7 +11,7 @@ from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import changes_in
 from swe_eval.report.diffs import MarkedLine, mark_tests
-from swe_eval.report.findings import Finding, findings_of
+from swe_eval.report.findings import Finding, cause_among, findings_of
 from swe_eval.report.steps import Note, Step, SubAgentView, read_steps
 from swe_eval.report.terminal import strip_colours
 from swe_eval.store.records import AttemptResult, TaskRecord
@@ -56,11 +56,12 @@ class AttemptView:
     @property
     def diagnosis_step(self) -> int | None:
         """The step at which it went wrong, if it did."""
-        return None if self.findings[0].kind == "resolved" else self.findings[0].step
+        cause = cause_among(self.findings)
+        return None if cause.kind == "resolved" else cause.step
 
     @property
     def tests(self) -> list[ListedTest]:
-        """The hidden tests, with those that fail first, and then the targets."""
+        """The hidden tests, with those that fail first, and then those of the test patch."""
         if not self.grade:
             return []
         targets, failing = set(self.task.fail_to_pass), set(self.grade.failing)
@@ -68,7 +69,10 @@ class AttemptView:
             ListedTest(name, str(status), name in targets)
             for name, status in self.grade.tests.items()
         ]
-        return sorted(tests, key=lambda test: (test.name not in failing, not test.is_target))
+        shown = self.test_places
+        return sorted(
+            tests, key=lambda t: (t.name not in failing, t.name not in shown, not t.is_target)
+        )
 
     @property
     def failing(self) -> list[str]:
@@ -89,6 +93,12 @@ class AttemptView:
     def test_places(self) -> dict[str, int]:
         """The position in `test_lines` of each test that is marked there."""
         return {test: n for n, (_, tests) in enumerate(self.test_lines) for test in tests}
+
+    @property
+    def marked_tests(self) -> list[str]:
+        """The failing tests, or else the targets, with those that the test patch has first."""
+        tests = self.failing or self.task.fail_to_pass
+        return sorted(tests, key=lambda test: test not in self.test_places)
 
 
 def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:

@@ -1,6 +1,6 @@
 """An attempt's diagnoses as sentences, each with the step that it points at."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from swe_eval.analysis.failure.categories import PROGRAM_FAILURES
@@ -108,10 +108,15 @@ def findings_of(result: AttemptResult) -> list[Finding]:
     return list(dict.fromkeys([*ordered, *targeting, *remarks]))
 
 
+def cause_among(findings: Iterable[Finding]) -> Finding:
+    """Pick the finding that says what happened, which a blame may stand before."""
+    return next(finding for finding in findings if not finding.is_blame)
+
+
 def diagnosis_of(result: AttemptResult) -> list[Finding]:
     """Give what a table has room for: the diagnosis and any blame, the one that leads first."""
     findings = findings_of(result)
-    cause = next(finding for finding in findings if not finding.is_blame)
+    cause = cause_among(findings)
     return [finding for finding in findings if finding is cause or finding.is_blame]
 
 

@@ -36,7 +36,7 @@ from swe_eval.report.diagnoses import (
     sum_up_targeting,
     sum_up_withheld,
 )
-from swe_eval.report.findings import count_broken, findings_of
+from swe_eval.report.findings import cause_among, count_broken, findings_of
 from swe_eval.report.memorization.evidence import Memorization, weigh
 from swe_eval.report.scoring import (
     Group,
@@ -225,7 +225,7 @@ class Report(Record):
 
 def _columns_of(result: AttemptResult) -> dict[str, Any]:
     """Flatten a result. It has more keys than there are columns."""
-    diagnosis = next(each for each in findings_of(result) if not each.is_blame)  # which has its own
+    diagnosis = cause_among(findings_of(result))
     recalled = [signal.kind for signal in result.targeting.signals if signal.origin == "recalled"]
     values = dict(result) | {
         "stop_reason": result.stop_reason.value if result.stop_reason else None,

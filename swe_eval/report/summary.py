@@ -434,6 +434,8 @@ def _describe_blame(summary: Summary) -> str:
     if summary.without_blame == sum(summary.blame.values()):
         return describe_failures_without_blame(summary)
     counts = format_counts(summary.blame)
+    if summary.blame["unknown"] > summary.without_blame:
+        counts += "; 'swe-eval analyze', given --with or --execute, may settle more"
     return ". ".join(filter(None, [counts, describe_failures_without_blame(summary)]))
 
 

@@ -16,7 +16,7 @@ from swe_eval.errors import InputError
 from swe_eval.report.attempt_view import check_step
 from swe_eval.report.browser import views
 from swe_eval.report.browser.attempt import AttemptScreen, SearchBox, SearchHit, search_attempt
-from swe_eval.report.findings import OFF_THE_AGENT, findings_of
+from swe_eval.report.findings import OFF_THE_AGENT, cause_among, findings_of
 from swe_eval.report.report import Report, read_report
 from swe_eval.report.run_document import has_repeats
 from swe_eval.report.soundness import Soundness
@@ -117,7 +117,7 @@ class AttemptsScreen(Screen[None]):
             return
         result = self.shown[self.query_one(DataTable).cursor_row]
         if at_evidence:
-            step = findings_of(result)[0].step
+            step = cause_among(findings_of(result)).step
         else:
             hit = self._hit_in(result)
             step = hit.step if hit else None
