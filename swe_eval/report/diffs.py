@@ -101,11 +101,11 @@ class _Finder:
                 yield MarkedLine(line, [])
                 continue
             code = line.text[1:MAX_TEXT_LENGTH]
-            if line.kind == "hunk":  # whose heading is the definition that it lies in
+            if line.kind == "hunk":  # whose heading is the definition that it lies in, unindented
                 code, in_class = code.partition("@@ ")[2], None
             if opened := _CLASS.match(code):
                 in_class = opened[1]
-            elif code.startswith(("def ", "async def ")):
+            elif code.startswith(("def ", "async def ")) and line.kind != "hunk":
                 in_class = ""
             named = self._named_in(code.strip(), module, in_class)
             found = [test_id for test_id in named if test_id in self._unfound]
