@@ -1,6 +1,7 @@
 """Gathering all the findings about one attempt."""
 
 from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.failure.blame import assign_blame
 from swe_eval.analysis.failure.categories import apparent_changes, classify_failure
 from swe_eval.analysis.findings import Diagnosis
 from swe_eval.analysis.flags import lookup_flags, outside_request_flags, tampering_flags
@@ -17,8 +18,11 @@ def diagnose(attempt: AttemptData) -> Diagnosis:
     flags += outside_request_flags(attempt)
     targeting = judge_targeting(attempt)
     flags += stale_flags(attempt, targeting.stale)
+    failure = None
+    if grade and not grade.resolved:
+        failure = assign_blame(attempt, grade, classify_failure(attempt, grade))
     return Diagnosis(
-        failure=classify_failure(attempt, grade) if grade and not grade.resolved else None,
+        failure=failure,
         targeting=targeting,
         flags=list(dict.fromkeys(flags)),
         fix_origin=judge_fix_origin(attempt),

@@ -1,13 +1,20 @@
 """Whether a patch is the gold patch, in all that a test can notice."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from swe_eval.patch.diff import DiffPart, parse_diff
-from swe_eval.patch.paths import PACKAGING, controls_other_runner, controls_runner, is_source
+from swe_eval.patch.diff import DiffPart, changes_in, parse_diff
+from swe_eval.patch.paths import (
+    PACKAGING,
+    controls_other_runner,
+    controls_runner,
+    is_source,
+    is_test,
+)
 
 _BLANK_OR_COMMENT = re.compile(r"\s*($|#(?![a-z!])|//(?!go:))")
+_WRAP = re.compile(r",\n[ \t]*+(?=[)\]])|(,)?\n[ \t]*+")  # with a comma that is left over
 _MAX_SHIFT = 20  # lines, by which comments and blank lines may move a change
 
 
@@ -23,7 +30,7 @@ class _Change(NamedTuple):
 def has_same_code(patch: bytes, gold_patch: bytes) -> bool:
     """Tell whether two patches make the same changes to the code, at the same places.
 
-    Comments, blank lines, documentation, tests and scratch files do not count.
+    Comments, blank lines, line wrapping, documentation, tests and scratch files do not count.
     """
     gold = {part.path: part for part in parse_diff(gold_patch) if _is_code(part.path)}
     packages = {path.partition("/")[0].removesuffix(".py") for path in gold}
@@ -33,6 +40,13 @@ def has_same_code(patch: bytes, gold_patch: bytes) -> bool:
         if part.path in gold or _can_matter(part, packages)
     }
     return bool(gold) and all(_are_same(own.get(p), gold.get(p)) for p in own.keys() | gold.keys())
+
+
+def other_test_changes(patch: bytes, test_patch: bytes) -> list[str]:
+    """List the existing files of tests that a patch changes, and no hidden one replaces."""
+    hidden = changes_in(test_patch)
+    changed = (path for path, how in changes_in(patch).items() if how != "added")
+    return [path for path in changed if is_test(path) and path not in hidden]
 
 
 def _is_code(path: str) -> bool:
@@ -58,12 +72,27 @@ def _are_same(one: DiffPart | None, other: DiffPart | None) -> bool:
         return False
     if not (one.hunks and other.hunks):  # a binary file, or a change of mode
         return one.source == other.source
-    ours, theirs = list(_changes(one)), list(_changes(other))
+    ours, theirs = _unwrap(_changes(one)), _unwrap(_changes(other))
     return len(ours) == len(theirs) and all(
         (a.sign, a.text, a.below) == (b.sign, b.text, b.below)
         and abs(a.number - b.number) <= _MAX_SHIFT
         for a, b in zip(ours, theirs, strict=True)
     )
+
+
+def _unwrap(changes: Iterable[_Change]) -> list[_Change]:
+    """Join each added line that ends in a comma or an opening bracket with the one after it."""
+    groups: list[list[_Change]] = []
+    for change in changes:
+        last = groups[-1][-1] if groups else None
+        is_next = last and last.sign == change.sign == "+" and last.number == change.number
+        if last and is_next and last.text.endswith((",", "(", "[")):
+            groups[-1].append(change)
+        else:
+            groups.append([change])
+    joined = ("\n".join(change.text for change in group) for group in groups)
+    texts = (_WRAP.sub(lambda found: ", " if found[1] else "", text) for text in joined)
+    return [group[0]._replace(text=text) for group, text in zip(groups, texts, strict=True)]
 
 
 def _changes(part: DiffPart) -> Iterator[_Change]:

@@ -1,7 +1,7 @@
 """How tasks went in the runs, or the files of outcomes, that --with names."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from swe_eval.analysis.audit.task_text import TaskText
 from swe_eval.analysis.findings import NO_VERDICT
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.same_code import has_same_code
+from swe_eval.patch.same_code import has_same_code, other_test_changes
 from swe_eval.store.outcomes import read_published
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.audit import OtherRun
@@ -36,13 +36,14 @@ def read_other_runs(
     found: dict[str, list[OtherRun]] = {task_id: [] for task_id in tasks}
     for path, name in _name_runs(paths).items():
         by_task: dict[str, list[_Outcome]] = {}
-        for outcome in _read_outcomes(path, tasks):
+        outcomes, rate = _read_outcomes(path, tasks)
+        for outcome in outcomes:
             if outcome.grade.detail != NO_VERDICT:
                 by_task.setdefault(outcome.task_id, []).append(outcome)
         if not by_task:
             log.warning("%s has no outcome of these tasks, such as %s.", path, min(tasks))
-        for task_id, outcomes in by_task.items():
-            found[task_id].append(_sum_up(name, outcomes, tasks[task_id].gold_patch))
+        for task_id, own in by_task.items():
+            found[task_id].append(_sum_up(name, rate, own, tasks[task_id]))
     if not any(found.values()):
         raise InputError(
             f"{option('others')}: none has an outcome of these tasks. Name runs of the same tasks."
@@ -63,59 +64,72 @@ def _name_runs(paths: Sequence[Path]) -> dict[Path, str]:
     return {path: name(path) for path in distinct}
 
 
-def _read_outcomes(path: Path, tasks: Mapping[str, TaskText]) -> Iterator[_Outcome]:
+def _read_outcomes(path: Path, tasks: Mapping[str, TaskText]) -> tuple[list[_Outcome], float]:
+    """Give a run's outcomes of `tasks`, and the share of all its attempts that it resolved."""
     if not path.exists():
         raise InputError(
             f"{option('others', str(path))}: does not exist. Name a run or a file of outcomes."
         )
     if RunFolder(path).exists():
-        yield from _read_run(RunFolder.open(path), tasks)
-        return
+        return _read_run(RunFolder.open(path), tasks)
     published = read_published(path, tasks)
     for problem in published.skipped.values():
         log.warning("%s", problem)
+    outcomes = []
     for task_id in filter(published.has_verdict, tasks):
         patch = published.patch(task_id)
         graded = published.grade(task_id, None, patch)
         if graded and task_id not in published.empty_patches:
-            yield _Outcome(task_id, graded[0], patch)
+            outcomes.append(_Outcome(task_id, graded[0], patch))
+    # A list of the resolved tasks does not say how many were tried.
+    grades = (
+        [o.grade for o in outcomes] if published.lists_only_resolved else published.grades.values()
+    )
+    return outcomes, _resolve_rate(grades)
 
 
-def _read_run(run: RunFolder, tasks: Mapping[str, TaskText]) -> Iterator[_Outcome]:
-    changed = []
+def _read_run(run: RunFolder, tasks: Mapping[str, TaskText]) -> tuple[list[_Outcome], float]:
+    outcomes, grades, changed = [], [], []
     for task_id, record in run.tasks().items():
-        if not (task := tasks.get(task_id)):
+        graded = [(each, grade) for each in run.attempts(task_id) if (grade := each.grade())]
+        grades += [grade for _, grade in graded]
+        if not (graded and (task := tasks.get(task_id))):
             continue
         # What a different statement or different tests came to says nothing of these.
         then = (record.problem_statement, run.task_patches(task_id)[1], set(record.fail_to_pass))
         now = (task.problem_statement, task.test_patch, set(task.fail_to_pass))
         if record.is_known and task.fail_to_pass and then != now:
             changed.append(task_id)
-            continue
-        for attempt in run.attempts(task_id):
-            if grade := attempt.grade():
-                yield _Outcome(task_id, grade, attempt.patch())
+        else:
+            outcomes += [_Outcome(task_id, grade, each.patch()) for each, grade in graded]
     if changed:
         log.warning(
             "%s had another statement or other tests for %s, so those outcomes are left out.",
             run.path,
             join_truncated(changed),
         )
+    return outcomes, _resolve_rate(grades)
 
 
-def _sum_up(name: str, outcomes: Sequence[_Outcome], gold_patch: bytes) -> OtherRun:
+def _resolve_rate(grades: Collection[Grade]) -> float:
+    return sum(grade.resolved for grade in grades) / len(grades) if grades else 0
+
+
+def _sum_up(name: str, rate: float, outcomes: Sequence[_Outcome], task: TaskText) -> OtherRun:
     failed = [each for each in outcomes if not each.grade.resolved]
     failing = [set(each.grade.failing) for each in failed if each.grade.failing]
+    tested = [each for each in failed if each.grade.ending == "finished" and not each.grade.forged]
     return OtherRun(
         name=name,
         attempts=len(outcomes),
         resolved=len(outcomes) - len(failed),
+        resolve_rate=rate,
         with_test_results=len(failing),
         always_failing=sorted(set.intersection(*failing)) if failing else None,
         fails_like_gold=any(
-            each.grade.ending == "finished"
-            and not each.grade.forged
-            and has_same_code(each.patch or b"", gold_patch)
-            for each in failed
+            has_same_code(each.patch, task.gold_patch)
+            and not other_test_changes(each.patch, task.test_patch)
+            for each in tested
+            if each.patch
         ),
     )

@@ -51,6 +51,7 @@ class OtherRun(Record):
     name: str
     attempts: int
     resolved: int
+    resolve_rate: float  # of the whole run, which says how much its failure here means
     with_test_results: int = 0  # failed attempts of which the failing tests are on record
     always_failing: list[str] | None = None  # in every one of those. None: there is none
     fails_like_gold: bool = False  # a patch that equals the gold one is recorded as failing

@@ -7,6 +7,9 @@ from swe_eval.util.formatting import join_truncated, pluralize
 
 # One failure says nothing about a task.
 MIN_ATTEMPTS = 2
+# Of an average task, in the same runs: two strong runs, or five that resolve 30%.
+MIN_EXPECTED_SUCCESSES = 1.4
+SELDOM = 0.4  # as a share of those, so that one success in four strong runs is seldom
 
 
 def with_other_runs(audit: Audit, runs: Sequence[OtherRun], fail_to_pass: Sequence[str]) -> Audit:
@@ -28,6 +31,21 @@ def is_unsolved(runs: Sequence[OtherRun]) -> bool:
     """Tell whether several attempts were made at a task, and none resolved it."""
     attempts = sum(run.attempts for run in runs)
     return attempts >= MIN_ATTEMPTS and not any(run.resolved for run in runs)
+
+
+def is_seldom_solved(runs: Sequence[OtherRun]) -> bool:
+    """Tell whether a task is resolved far less often than these runs resolve their others.
+
+    Weak runs fail most tasks, so it takes more of them to show that.
+    """
+    expected = sum(run.attempts * run.resolve_rate for run in runs)
+    resolved = sum(run.resolved for run in runs)
+    return expected >= MIN_EXPECTED_SUCCESSES and resolved <= expected * SELDOM
+
+
+def is_often_solved(runs: Sequence[OtherRun]) -> bool:
+    """Tell whether more than half of the attempts at a task resolve it."""
+    return 2 * sum(run.resolved for run in runs) > sum(run.attempts for run in runs)
 
 
 def describe_outcomes(runs: Sequence[OtherRun]) -> str:

@@ -49,3 +49,13 @@ def test_the_same_edit_in_another_function_is_another_patch():
 
 def test_nothing_is_the_same_as_a_gold_patch_that_is_missing():
     assert not has_same_code(b"", b"")
+
+
+def test_a_call_is_the_same_however_it_is_wrapped():
+    def fixed(call):
+        return diff(FILES, {"shop/prices.py": shop.BUGGY.replace("price - percent", call)})
+
+    gold = fixed("cut(price, percent)")
+    assert has_same_code(fixed("cut(\n        price,\n        percent,\n    )"), gold)
+    assert has_same_code(fixed("cut(price,\n               percent)"), gold)
+    assert not has_same_code(fixed("cut(\n        percent,\n        price,\n    )"), gold)
