@@ -104,7 +104,8 @@ class _Finder:
             if line.kind == "hunk":  # whose heading is the definition that it lies in, unindented
                 code, in_class = code.partition("@@ ")[2], None
             if opened := _CLASS.match(code):
-                in_class = opened[1]
+                # A heading may name a class that an earlier test defines inside itself.
+                in_class = opened[1] if line.kind != "hunk" or "Test" in opened[1] else None
             elif code.startswith(("def ", "async def ")) and line.kind != "hunk":
                 in_class = ""
             named = self._named_in(code.strip(), module, in_class)

@@ -62,9 +62,10 @@ def test_a_change_inside_a_test_is_marked_at_its_heading():
     assert [line.kind for line, tests in mark_tests(patch, ["test_sum"]) if tests] == ["hunk"]
 
 
-def test_a_method_in_a_heading_does_not_end_its_class():
-    patch = b"--- a/t.py\n+++ b/t.py\n@@ -8,0 +9 @@ def test_old(self):\n+    def test_sum(self):\n"
-    assert marked(patch, "test_sum (t.Sums)") == [9]
+@pytest.mark.parametrize("heading", ["def test_old(self):", "class Meta:"])
+def test_a_heading_from_inside_a_class_does_not_end_it(heading):
+    patch = f"--- a/t.py\n+++ b/t.py\n@@ -8,0 +9 @@ {heading}\n+    def test_sum(self):\n"
+    assert marked(patch.encode(), "test_sum (t.Sums)") == [9]
 
 
 def test_a_large_fixture_does_not_crowd_out_the_failing_test():
