@@ -203,7 +203,7 @@ def test_real_codex_and_opencode_runs_are_understood(corpus, tmp_path):
     assert not any("no_test_run" in tags(result) for result in bare if result.failure)
     opencode = attempts("opencode", "opencode")
     assert len(opencode) == 12
-    assert {result.targeting.verdict for result in opencode} == {"grounded", "premature"}
+    assert {result.targeting.verdict for result in opencode} == {"grounded"}
     assert not any(result.unknown_calls for result in bare + opencode)
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -117,9 +118,10 @@ def _free_texts(fix: list[FileDiff]) -> Iterator[_FreeText]:
 
 def _arbitrary_texts(attempt: AttemptData) -> Iterator[Evidence]:
     """Find the comments, messages and names of the fix that it gave before it saw them."""
+    letters = cache(_letters)  # each output is asked about each text
     for noun, text, words, min_unseen in _free_texts(source_diffs(attempt.gold_patch)):
         step = _step_that_gave(attempt, text)
-        if step is None or _had_seen(attempt, words, step):
+        if step is None or _had_seen(attempt, words, step, letters):
             continue
         if len(unseen_words(attempt, words, step)) >= min_unseen:
             yield Evidence(step=step, detail=f"wrote the fix's {noun} '{text[:MAX_QUOTE_LENGTH]}'")
@@ -134,12 +136,12 @@ def _step_that_gave(attempt: AttemptData, text: str) -> int | None:
     return None
 
 
-def _had_seen(attempt: AttemptData, text: str, step: int) -> bool:
+def _had_seen(attempt: AttemptData, text: str, step: int, letters: Callable[[str], str]) -> bool:
     """Tell whether `text` had been shown before `step`, in any case, spacing or punctuation."""
-    wanted = _letters(text)
+    wanted = letters(text)
 
     def has_it(shown: str) -> bool:
-        return wanted in _letters(shown)
+        return wanted in letters(shown)
 
     return has_it(attempt.prompt) or attempt.output_with(step, has_it) is not None
 
