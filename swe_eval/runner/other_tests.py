@@ -11,6 +11,7 @@ from swe_eval.grading.gold_findings import GoldFinding, find_once
 from swe_eval.grading.grade import GradeEnding, TestStatus
 from swe_eval.grading.trials import TrialGrader, trial_grader, trial_seconds
 from swe_eval.patch.diff import changes_in
+from swe_eval.patch.same_code import has_same_code
 from swe_eval.runner.reopen import Reopened
 from swe_eval.sandbox.environment import Environment
 from swe_eval.store.records import TaskRecord
@@ -214,8 +215,8 @@ def settle_without_running(
         return not_compared(base, f"{record.why_no_fix.lower()}.")
     if patch is None:
         return not_compared(base, "the attempt has no patch.")
-    if patch == gold_patch or (grade and grade.pass_check == "same_as_gold"):
+    if (grade and grade.pass_check == "same_as_gold") or has_same_code(patch, gold_patch):
         return OtherTests(
-            base=base, detail="Its patch equals the gold one, so no other test was run."
+            base=base, detail="Its code equals the gold patch's, so no other test was run."
         )
     return None

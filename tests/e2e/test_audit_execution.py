@@ -105,7 +105,7 @@ def test_a_success_that_breaks_an_unlisted_test_is_reported_and_stays_resolved(b
     covered_up = BREAKS_CART | {"tests/test_cart.py": "def test_total():\n    pass\n"}
     found = other_tests(bench, task, diff(shop.FILES, covered_up))
     assert (found.compared, found.broken) == (1, [CART_TEST])
-    assert "equals the gold one" in other_tests(bench, task, task.gold_patch).detail
+    assert "equals the gold patch's" in other_tests(bench, task, task.gold_patch).detail
 
 
 def test_a_success_on_a_row_that_cannot_be_run_is_a_doubt_and_no_error(bench):
