@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.accuracy.corpus import Attempt
 from swe_eval.patch.diff import sections
-from swe_eval.report.attempt_view import Step, read_steps
+from swe_eval.report.steps import Step, read_steps
 
 LAST_STEPS = 5
 EARLIER_CHARACTERS = 9000
@@ -35,17 +35,20 @@ def write_packet(attempt: Attempt, folder: Path, *, for_targeting: bool = False)
 
 
 def _parts(step: Step) -> Iterator[tuple[str, str]]:
+    yield from (("prompt", f"{note.title}\n{note.text}".strip()) for note in step.briefing)
     yield "agent" if step.number else "prompt", f"{step.reply.reasoning}\n{step.thought}".strip()
     for call in step.calls:
         yield from (("call", call.text), ("output", call.output))
-    yield "output", "\n".join(note for note in step.notes if not note.startswith("Stopped: "))
+    notes = (f"{note.title}\n{note.text}".strip() for note in step.notes)
+    yield "output", "\n".join(note for note in notes if not note.startswith("Stopped"))
 
 
 def _transcript(steps: list[Step]) -> Iterator[str]:
     """Every line says whose it is, so that a search shows who named a thing first."""
     for step in steps:
+        whose = f" of {step.sub_agent.name}" if step.sub_agent else ""
         for who, text in _parts(step):
-            yield from (f"[{step.number} {who}] {line}" for line in text.splitlines())
+            yield from (f"[{step.number} {who}{whose}] {line}" for line in text.splitlines())
 
 
 def _digest(attempt: Attempt, steps: list[Step], patch: bytes, fix: bytes) -> Iterator[str]:
