@@ -24,6 +24,7 @@ from swe_eval.trajectory.log import replies, start_of
 from swe_eval.util.files import Record
 
 MIN_DISTINCTIVE_LENGTH = 12
+_IMPORTS = ("import ", "from ")
 
 
 class TaskFacts(Record):
@@ -214,23 +215,26 @@ class AttemptData:
                 return earlier.step == action.step
         return False
 
-    def step_that_wrote(self, *paths: str) -> int | None:
-        """Find the step that wrote most of the patch to `paths`.
+    def step_that_wrote(self, *paths: str, line: str | None = None) -> int | None:
+        """Find the step at which the patch to `paths` began, or that wrote its `line`.
 
-        The last edit often only tidies up.
+        That is the first edit of which some code stays. Later ones mostly mend or extend it.
         """
         diffs = (diff for path, diff in read_diff(self.patch).items() if path in paths)
-        added = telling_lines(diffs)
+        added = [text for text in telling_lines(diffs) if not text.startswith(_IMPORTS)]
         scripts: dict[str, str] = {}  # that it wrote, and may run later to make the edit
-        candidates = []
+        edits: list[tuple[int, str]] = []
         for action in self.actions:
             scripts_run = (scripts.get(path, "") for path in action.named - action.replaced)
             text = "\n".join([action.source, *scripts_run])
             scripts |= dict.fromkeys(action.replaced.difference(paths), action.source)
             if any(map(action.writes_to, paths)) and not action.result.exit_code:
-                candidates.append((sum(line in text for line in added), action.step))
-        count, step = max(candidates, default=(0, None))
-        return step if count else self.step_that_changed(*paths)
+                edits.append((action.step, text))
+        for wanted in ([line] if line else [], added):
+            for step, text in edits:
+                if any(each in text for each in wanted):
+                    return step
+        return edits[0][0] if edits else self.step_that_changed(*paths)
 
     def step_that_changed(self, *paths: str) -> int | None:
         """Find the last step that wrote one of `paths`, or else named one, or else the last."""
@@ -259,5 +263,5 @@ def distinctive_lines(patch: bytes) -> set[str]:
     diffs = [diff for path, diff in read_diff(patch).items() if is_source(path)]
     old = {line.strip() for diff in diffs for line in diff.removed + diff.context}
     new = {line.strip() for diff in diffs for line in diff.added} - old
-    new = {line for line in new if not line.startswith(("import ", "from "))}
+    new = {line for line in new if not line.startswith(_IMPORTS)}
     return {line for line in new if len(line) >= MIN_DISTINCTIVE_LENGTH}

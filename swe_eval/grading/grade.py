@@ -50,6 +50,7 @@ class TestException(Record):
     exception: str
     message: str
     path: str | None  # the innermost file of the repository in the traceback
+    traceback: str = ""  # as pytest prints it, shortened; only of a run's first failures
 
 
 class SyntaxProblem(Record):

@@ -1,6 +1,7 @@
 """Why an unresolved attempt failed: the first category whose evidence is there, in sentences."""
 
 import math
+import re
 from posixpath import splitext
 
 from swe_eval.analysis.actions import READERS, Action, activity_of, edits_in_place, runs_tests
@@ -8,6 +9,7 @@ from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.evidence import describe_tests
 from swe_eval.analysis.failure.experiments import describe_proof
 from swe_eval.analysis.failure.logs import read_failures
+from swe_eval.analysis.failure.quoting import quote_code
 from swe_eval.analysis.failure.syntax import syntax_failure
 from swe_eval.analysis.failure.tags import tags_of
 from swe_eval.analysis.failure.wrong_code import wrong_code_failure
@@ -18,7 +20,7 @@ from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, Grade, TestException
 from swe_eval.patch.diff import Change
 from swe_eval.patch.paths import PACKAGING, is_source
 from swe_eval.trajectory.events import MAIN, StopReason
-from swe_eval.trajectory.log import origin_of, stop_of
+from swe_eval.trajectory.log import origin_of, replies, stop_of
 from swe_eval.trajectory.outputs import calls_with_rejections
 from swe_eval.util.formatting import join_truncated
 from swe_eval.util.grammars import GRAMMARS
@@ -38,6 +40,7 @@ PROGRAM_FAILURES: dict[StopReason, tuple[Category, str]] = {
     StopReason.AGENT_HUNG: ("agent_hung", "The agent's program hung"),
 }
 _READING_TOOLS = ("view", "search", "read", "read_file", "grep", "glob")
+_CALL_LIKE = re.compile(r'```|<(function|tool|invoke)|\{ ?"')  # in the text of a reply
 _ROUND_LIMIT = 50  # limits on steps are mostly multiples of this
 
 _SCRATCH_FOLDERS = ("/tmp/", "/var/tmp/")
@@ -77,10 +80,16 @@ def classify_failure(attempt: AttemptData, grade: Grade) -> Failure:
     )
     failure = next(filter(None, (rule(attempt, grade) for rule in rules)), None)
     failure = failure or wrong_code_failure(attempt, grade)
+    tags = tags_of(attempt, grade)
     is_semantic = failure.category == "wrong_file" or failure.category.endswith("semantic")
+    spoiled = next((tag for tag in tags if tag.kind == "solved_then_broken"), None)
+    if is_semantic and spoiled:  # execution has shown which step is to blame
+        evidence = [each.model_copy(update={"step": spoiled.step}) for each in failure.evidence]
+        failure = failure.model_copy(update={"evidence": evidence})
     step = failure.evidence[0].step if is_semantic else attempt.step_that_changed(*grade.changes)
     details = [*describe_tests(attempt, grade), *describe_proof(attempt)]
-    more = [Evidence(step=step, detail=detail) for detail in details]
+    said = failure.evidence[0].detail
+    more = [Evidence(step=step, detail=detail) for detail in details if detail not in said]
     stop = stop_of(attempt.events)
     if origin_of(attempt.events) and not stop:
         more.append(
@@ -100,7 +109,7 @@ def classify_failure(attempt: AttemptData, grade: Grade) -> Failure:
     if attempt.left_out:
         files = join_truncated(f"{path} ({why})" for path, why in attempt.left_out.items())
         more.append(Evidence(step=step, detail=f"Left out of the patch: {files}."))
-    found = {"evidence": failure.evidence + more, "tags": tags_of(attempt, grade)}
+    found = {"evidence": failure.evidence + more, "tags": tags}
     return failure.model_copy(update=found)
 
 
@@ -178,7 +187,8 @@ def _program_failed(attempt: AttemptData, grade: Grade) -> Failure | None:
 def _tool_use(attempt: AttemptData, grade: Grade) -> Failure | None:
     stop = stop_of(attempt.events)
     if stop and stop.reason is StopReason.FORMAT_ERRORS:
-        return _make_failure("tool_use", stop.step, stop.detail)
+        detail = f"{_describe_unusable_reply(attempt)} {stop.detail}".strip()
+        return _make_failure("tool_use", stop.step, detail)
     if grade.ending == "sandbox_destroyed":
         detail = f"Destroyed its own sandbox, and its edits with it. {stop.detail if stop else ''}"
         return _make_failure("tool_use", attempt.last_step, detail, executed=True)
@@ -194,6 +204,28 @@ def _tool_use(attempt: AttemptData, grade: Grade) -> Failure | None:
     if _patch_may_be_lost(attempt) and not _every_edit_was_refused(attempt):
         return None
     return _edit_without_effect(attempt, grade) or _last_call_rejected(attempt, grade)
+
+
+def _describe_unusable_reply(attempt: AttemptData) -> str:
+    """Quote the main agent's last reply, where it tried to make a call."""
+    own = [reply for reply in replies(attempt.events) if reply.conversation == MAIN]
+    if not own:
+        return ""
+    reply = own[-1]
+    results = (r for _, r in calls_with_rejections(attempt.events) if r.step == reply.step)
+    result = next(results, None)
+    if result and result.status != "malformed":  # the reply that was refused is not on record
+        return ""
+    if result:
+        call = next(call for call in reply.calls if call.id == result.call_id)
+        written = quote_code(f"{call.name} {call.arguments}", MAX_DETAIL_LENGTH // 2)
+        return f"Its last call was malformed: {written}, answered with {quote_code(result.output)}."
+    text = " ".join(strip_markup(reply.text).split())
+    if not text:
+        return "Its last reply was empty."
+    call_like = _CALL_LIKE.search(text)
+    quoted = quote_code(text, MAX_DETAIL_LENGTH // 2, call_like.start() if call_like else 0)
+    return f"Its last reply had no usable call: {quoted}."
 
 
 def _patch_may_be_lost(attempt: AttemptData) -> bool:

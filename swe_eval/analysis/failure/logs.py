@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from swe_eval.analysis.failure.quoting import function_of
 from swe_eval.analysis.failure.tracebacks import (
     MAX_MESSAGE_LINES,
     TRACEBACK,
@@ -18,6 +19,7 @@ from swe_eval.analysis.mentions import COLOUR
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.paths import is_test
 from swe_eval.tasks.formats.swe_bench import START_MARKER
+from swe_eval.util.grammars import has_grammar
 
 MAX_LINE_LENGTH = 20_000
 MAX_HEADING_LENGTH = 2000
@@ -93,13 +95,15 @@ def failures_of(grade: Grade, log: str) -> list[TestFailure]:
     lacking = set(grade.failing).difference(failure.test for failure in found)
     listed = _ListedTests([test for test in grade.failing if test in lacking])
     for raised in grade.exceptions:
+        failure = _read_report(_Report("python", "", lines=raised.traceback.split("\n")))
         frames = [Frame(raised.path)] if raised.path else []
-        own = listed.named(raised.test) or listed.named(raised.test.partition("::")[2])
-        for test in own or listed.within(raised.test):
+        failure = failure or TestFailure("", raised.exception, raised.message, frames)
+        own = listed.named(raised.test) or listed.with_function(function_of(raised.test))
+        is_file = "::" not in raised.test and has_grammar(raised.test)
+        for test in own or (listed.within(raised.test) if is_file else ()):
             if test in lacking:
                 lacking.remove(test)
-                failure = TestFailure(test, raised.exception, raised.message, frames)
-                found.append(replace(failure, before_test=not own))
+                found.append(replace(failure, test=test, before_test=not own))
     return found
 
 
@@ -147,7 +151,10 @@ class _ListedTests:
     def __init__(self, tests: Sequence[str]) -> None:
         self._tests = tests
         self._by_name = defaultdict[str, list[str]](list)
+        self._by_function = defaultdict[str, list[str]](list)
         for test in tests:
+            if "::" not in test:
+                self._by_function[function_of(test).rpartition(".")[2]].append(test)
             for name in {test, _name_in_file(test)}:
                 self._by_name[name].append(test)
 
@@ -156,6 +163,10 @@ class _ListedTests:
         # SWE-bench's lists cut an id at its first space.
         names = (title, name, name.partition(" ")[0] if "[" in name else name)
         return next(filter(None, map(self._by_name.get, names)), [])
+
+    def with_function(self, function: str) -> list[str]:
+        """List the tests that go by an alias with no file, such as unittest's `test_a (a.Case)`."""
+        return self._by_function.get(function, [])
 
     def within(self, title: str) -> list[str]:
         """List the tests that a failure of a file, a module, a class or the whole run takes."""
@@ -166,7 +177,7 @@ class _ListedTests:
         return [
             test
             for test in self._tests
-            if not title or "::" not in test or test.startswith((f"{title}::", f"{title}/"))
+            if not title or "::" not in test or test.startswith(f"{title}::")
         ]
 
 

@@ -1,4 +1,4 @@
-"""Finding a changed file that no longer compiles, and reading compilers' errors from test logs."""
+"""Finding a changed file that no longer compiles."""
 
 import ast
 import re
@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from itertools import product
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.failure.logs import part_with_tests
-from swe_eval.analysis.failure.tracebacks import relative_path
+from swe_eval.analysis.failure.compilers import compile_errors
 from swe_eval.analysis.findings import Evidence, Failure
 from swe_eval.analysis.mentions import same_file
 from swe_eval.grading.grade import Grade, SyntaxProblem
-from swe_eval.patch.diff import Hunk, read_diff
+from swe_eval.patch.diff import FileDiff, Hunk, read_diff
 from swe_eval.patch.paths import is_source
-from swe_eval.util.grammars import first_error
+from swe_eval.util.grammars import first_error, has_grammar, new_error
 
 MAX_HUNK_LINES = 2000
+MAX_FILE_LENGTH = 1_000_000
 # How many lines of context to drop from the start and the end of a hunk, the fewest first.
 _TRIMS = sorted(product(range(4), repeat=2), key=sum)
 _CONTINUES = re.compile(
@@ -24,28 +24,6 @@ _CONTINUES = re.compile(
 )
 _LONG_QUOTE = re.compile(r"(['\"])\1\1")
 _SURELY_CODE = re.compile(r"\s*(def|if|for|return|raise|import|self\.\w+ =) ")
-
-MAX_ERRORS = 200
-MAX_MESSAGE_LENGTH = 300
-_GO_PACKAGE_HEADING = re.compile(r"^# (\S+)", re.MULTILINE)
-_MAX_DISTANCE_TO_HEADING = 5000  # characters
-_FILE = r"(?P<file>[\w@./+-]{1,500}"
-_COMPILERS = {  # by a word that its output cannot lack
-    "Error: ": (
-        r'File "(?P<file>[^"\n]{1,500})", line (?P<line>\d+)\n(?:.*\n){0,3}?'
-        r"(?:E +)?(?:Syntax|Indentation|Tab)Error: (?P<message>.*)"
-    ),
-    ".go:": rf'(?:^|"Output":"){_FILE}\.go):(?P<line>\d+):\d+: (?P<message>(?:(?!\\n").)*)',
-    "SyntaxError: ": (
-        rf"^(?:# )?(?:file://)?{_FILE}\.[cm]?[jt]s):(?P<line>\d+)\n(?!.*\bthrow )"
-        r"(?:.*\n){1,3}?"
-        r"(?:# )?SyntaxError: (?P<message>.*)"
-    ),
-    "SyntaxError: /": rf"SyntaxError: {_FILE}): (?P<message>.{{1,300}}) \((?P<line>\d+):\d+\)$",
-    "error TS": rf"^[ \t]*{_FILE})[(:](?P<line>\d+)[,:]\d+(?:\):| -) error (?P<message>TS.*)",
-}
-# go test also runs some of vet's checks, on code that does compile.
-_VET = re.compile(r"\bformat (%|string)| call (has|needs)|^(redundant|suspect) |string of one rune")
 
 
 def syntax_failure(attempt: AttemptData, grade: Grade) -> Failure | None:
@@ -115,7 +93,11 @@ def _errors_seen_by_agent(attempt: AttemptData, grade: Grade) -> Iterator[Syntax
 
 def _errors_in_diff(attempt: AttemptData, grade: Grade) -> Iterator[SyntaxProblem]:
     for path, diff in read_diff(attempt.patch).items():
-        if not path.endswith(".py") or (grade.changes.get(path) != "modified"):
+        change = grade.changes.get(path)
+        is_used = change == "modified" or (change == "added" and path in attempt.task.fix)
+        if is_used and is_source(path) and (error := _whole_file_error(path, diff)):
+            yield error
+        if not path.endswith(".py") or change != "modified":
             continue
         for hunk in diff.hunks:
             if len(hunk.lines) > MAX_HUNK_LINES:
@@ -124,6 +106,26 @@ def _errors_in_diff(attempt: AttemptData, grade: Grade) -> Iterator[SyntaxProble
                 yield SyntaxProblem(
                     path=path, line=None, message=f"{message}, after line {hunk.start}"
                 )
+
+
+def _whole_file_error(path: str, diff: FileDiff) -> SyntaxProblem | None:
+    """Parse a file that the patch writes anew, so that its diff has all of it."""
+    if len(diff.hunks) != 1 or diff.hunks[0].start > 1 or not has_grammar(path):
+        return None
+    lines = diff.hunks[0].lines
+    if not lines or lines[-1][0] == " ":  # more of the file may follow
+        return None
+    old, new = ("\n".join(text for sign, text in lines if sign != other) for other in "+-")
+    if len(old) + len(new) > MAX_FILE_LENGTH:
+        return None
+    if not path.endswith(".py"):
+        error = new_error(path, old.encode(), new.encode())
+        return SyntaxProblem(path=path, line=error[0], message=error[1]) if error else None
+    if _python_error(old) or not (message := _python_error(new)):
+        return None
+    if len(diff.added) == 1 and len(diff.removed) > 1 and not diff.context:
+        message += f", in the one line that replaces its {len(diff.removed)}"
+    return SyntaxProblem(path=path, line=None, message=message)
 
 
 def hunk_error(hunk: Hunk) -> str | None:
@@ -176,22 +178,3 @@ def _python_error(source: str) -> str | None:
         # The task's Python may be older or newer than ours, and the grammar knows them all.
         return "invalid syntax" if first_error("fragment.py", source.encode()) else None
     return None
-
-
-def compile_errors(log: str) -> list[SyntaxProblem]:
-    """Read the compilers' errors in a log, with paths as printed, less the repository's root."""
-    text = part_with_tests(log)
-    found = []
-    for word, pattern in _COMPILERS.items():
-        if word not in text:
-            continue
-        for error in re.finditer(pattern, text, re.MULTILINE):
-            path = relative_path(error["file"])
-            if error["file"].startswith("./") and path.endswith(".go"):  # within the package
-                above = text[max(error.start() - _MAX_DISTANCE_TO_HEADING, 0) : error.start()]
-                if packages := _GO_PACKAGE_HEADING.findall(above):
-                    path = f"/{packages[-1]}/{path}"
-            message = error["message"][:MAX_MESSAGE_LENGTH].strip().rstrip(".")
-            if not _VET.search(message):
-                found.append(SyntaxProblem(path=path, line=int(error["line"][:9]), message=message))
-    return list(dict.fromkeys(found))[:MAX_ERRORS]

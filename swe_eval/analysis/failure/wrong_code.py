@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.failure.syntax import compile_errors
+from swe_eval.analysis.failure.cause import find_cause
+from swe_eval.analysis.failure.compilers import compile_errors
 from swe_eval.analysis.findings import Category, Evidence, Failure, FailureKind
 from swe_eval.analysis.mentions import same_file
 from swe_eval.grading.grade import Grade
@@ -27,7 +27,6 @@ _COMMENT = re.compile(r"\s*($|#(?![a-z!])|//(?!go:))")
 
 _NAME = r"(?:async |export |default )*(?:def|class|func(?: \([^()]*\))?|function\*?) +(\w+)"
 _DEFINITION = re.compile(rf"\s*{_NAME}")
-_NEAR_LINES = 20
 
 
 class _BrokenCaller(NamedTuple):
@@ -42,51 +41,58 @@ def wrong_code_failure(attempt: AttemptData, grade: Grade) -> Failure:
     """Classify a patch that applies and compiles, by how its files relate to the fix."""
     sources = attempt.task.fix_sources
     changed = [path for path, how in grade.changes.items() if _is_code(attempt, path, how)]
-    step = attempt.step_that_wrote(*(changed or grade.changes))
-    if not attempt.task.has_gold_patch:
-        detail = (
-            f"Changed {join_truncated(changed or grade.changes)}. {attempt.task.why_no_fix}, so "
-            "whether those are the right files is withheld."
-        )
-        evidence = [Evidence(step=step, detail=detail)]
-        return Failure(category="unclassified", basis="inferred", evidence=evidence)
+    cause = find_cause(attempt, grade)
 
     def failure(
-        category: Category, kind: FailureKind | None, detail: str, *, executed: bool
+        category: Category, kind: FailureKind | None, place: str, *, executed: bool
     ) -> Failure:
-        evidence = [Evidence(step=step, detail=f"{detail}.")]
+        own = (path for path in changed if category == "single_file_semantic" and path in sources)
+        paths = list(own) or changed or list(grade.changes)
+        step = attempt.step_that_wrote(*paths, line=cause.own_line)
+        # Code that the patch broke is the cause itself. Other places only follow from one.
+        details = [place, cause.sentence] if kind == "broken_caller" else [cause.sentence, place]
+        evidence = [Evidence(step=step, detail=detail) for detail in details if detail]
         basis = "executed" if executed else "inferred"
         return Failure(category=category, kind=kind, basis=basis, evidence=evidence)
 
+    if not attempt.task.has_gold_patch:
+        place = (
+            f"Changed {join_truncated(changed or grade.changes)}. {attempt.task.why_no_fix}, so "
+            "whether those are the right files is withheld."
+        )
+        return failure("unclassified", None, place, executed=False)
     if not any(path in grade.changes for path in sources):
         names = join_truncated(changed or grade.changes)
-        detail = f"Changed {names}; the fix is in {join_truncated(sources)}"
-        return failure("wrong_file", None, detail + _describe_what_it_knew(attempt), executed=False)
+        place = f"Changed {names}; the fix is in {join_truncated(sources)}"
+        place += f"{_describe_what_it_knew(attempt)}."
+        return failure("wrong_file", None, place, executed=False)
     if broken := next(_broken_elsewhere(attempt, grade), None):
-        detail = _describe_break(attempt, changed, broken)
-        return failure(
-            "multi_file_semantic", "broken_caller", detail, executed=attempt.was_executed
-        )
+        place = f"{_describe_break(attempt, changed, broken)}."
+        return failure("multi_file_semantic", "broken_caller", place, executed=attempt.was_executed)
     needed = _needed_files(attempt)
     proof = attempt.valid_proof
     kind, tests = _how_tests_went(attempt, grade)
     others = [path for path in changed if path not in needed]
     also = f", and also changed {join_truncated(others)}" if others else ""
     if len(needed) > 1 or (proof and proof.completed):
-        kind, detail = _describe_across_files(attempt, changed, needed, also)
+        kind, place = _describe_across_files(attempt, changed, needed, also)
         # A file that the fix creates may serve only the fix's own way of doing it.
         spans = (
             len(set(needed).intersection(attempt.task.files_to_find)) > 1 or kind == "missed_file"
         )
-        return failure("multi_file_semantic", kind, detail + tests, executed=bool(proof) and spans)
-    changed_as_needed = [path for path in needed if path in changed]
-    step = attempt.step_that_wrote(*(changed_as_needed or changed))
-    detail = _describe_within_file(attempt, changed, needed[0])
-    if changed_as_needed:
-        detail += also
-    detail += tests
+        if kind == "wrong_logic" and not cause.tests_started:
+            kind = None
+        executed = bool(proof) and spans
+        return failure("multi_file_semantic", kind, f"{place}{tests}.", executed=executed)
+    if needed[0] not in changed:
+        names = join_truncated(changed)
+        place = f"Changed {names}, but not {needed[0]}, the one file of the fix that counts{tests}."
+    elif others or not cause.sentence or not attempt.has_patch:
+        place = f"Changed {needed[0]}, the file of the fix{also}{tests}."
+    else:
+        place = ""
     executed = attempt.was_executed and bool(grade.tests)
-    return failure("single_file_semantic", kind, detail, executed=executed)
+    return failure("single_file_semantic", kind, place, executed=executed)
 
 
 def _is_code(attempt: AttemptData, path: str, how: str) -> bool:
@@ -189,26 +195,6 @@ def _describe_across_files(
     return "wrong_logic", f"{detail}needs (with that added, its patch still fails)"
 
 
-def _describe_within_file(attempt: AttemptData, changed: list[str], path: str) -> str:
-    if path not in changed:
-        names = join_truncated(changed)
-        return f"Changed {names}, but not {path}, the one file of the fix that counts"
-    if not attempt.has_patch:
-        return f"Changed {path}, the file of the fix"
-    own = read_diff(attempt.patch).get(path, FileDiff())
-    fix = read_diff(attempt.gold_patch).get(path, FileDiff())
-    ours, theirs = change_sites_of(own), change_sites_of(fix)
-    if not ours or not theirs:
-        return f"Changed {path}, the file of the fix, but not as the fix does"
-    shared = [place for place in ours if is_near(place, theirs)]
-    if not shared:
-        return f"Changed {path} at {ours[0]}, while the fix is at {theirs[0]}"
-    if missed := [place for place in theirs if not is_near(place, ours)]:
-        return f"Changed {path} at {shared[0]}, but not at {missed[0]}, which the fix changes too"
-    how = "just as" if _code_of(own) == _code_of(fix) else "but not as"
-    return f"Changed {path} at {shared[0]}, {how} the fix does"
-
-
 def _code_of(diff: FileDiff) -> tuple[str, str]:
     """Give the added and the removed code, without comments and blank lines."""
 
@@ -234,55 +220,7 @@ def _how_tests_went(attempt: AttemptData, grade: Grade) -> tuple[FailureKind | N
     return "some_targets_pass", f"; {said}"
 
 
-class ChangeSite(NamedTuple):
-    """Where a run of changed lines begins."""
-
-    line: int  # before the change
-    scope: str | None  # a hunk's heading may name a function that has already ended
-
-    def __str__(self) -> str:
-        return f"line {self.line}" + (f" (near {self.scope})" if self.scope else "")
-
-
 def defined_in(lines: Iterable[str]) -> dict[str, str]:
     """Give the first line of each function or class, by its name."""
     matches = filter(None, map(_DEFINITION.match, lines))
     return {match[1]: match.string.strip() for match in matches}
-
-
-def change_sites_of(diff: FileDiff) -> list[ChangeSite]:
-    """List where each run of changed lines begins, the longest first."""
-    runs = sorted(_runs_of_changes(diff), key=lambda run: -run[0])
-    return [place for _, place in runs]
-
-
-def is_near(one: ChangeSite, others: Iterable[ChangeSite]) -> bool:
-    return any(abs(one.line - other.line) <= _NEAR_LINES for other in others)
-
-
-def _runs_of_changes(diff: FileDiff) -> Iterator[tuple[int, ChangeSite]]:
-    """Give the length and the site of each run of changed lines."""
-    for hunk in diff.hunks:
-        above = [hunk.heading]
-        number = hunk.start
-        for is_changed, group in groupby(hunk.lines, key=lambda line: line[0] != " "):
-            lines = list(group)
-            if is_changed:
-                texts = [text for _, text in lines]
-                first = next(filter(str.strip, texts), texts[0])
-                yield len(lines), ChangeSite(number, _enclosing_definition(above, first))
-            old = [text for sign, text in lines if sign != "+"]
-            above += old
-            number += len(old)
-
-
-def _enclosing_definition(above: list[str], changed: str) -> str | None:
-    """Name the function or class that a line is in, going by the indentation above it."""
-    depth = len(changed) - len(changed.lstrip())
-    for line in reversed(above):
-        indent = len(line) - len(line.lstrip())
-        if line.strip(" \t)]:") and indent < depth:
-            if found := _DEFINITION.match(line):
-                return found[1]
-            depth = indent
-    return None

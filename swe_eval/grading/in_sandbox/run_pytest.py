@@ -18,6 +18,8 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
+MAX_TRACEBACKS = 20
+
 
 class Tripwire(object):
     """Notices when code from one of the patch's files has become a part of the runner."""
@@ -74,6 +76,7 @@ class Reporter(object):
         self.config = None  # type: Any
         self.files = {}  # type: Any
         self.deselected = []  # type: Any
+        self.exceptions = 0
         self.tripwire = Tripwire(job["suspects"])
 
     def write(self, **record):
@@ -158,8 +161,8 @@ class Reporter(object):
             return
         self.write(kind="status", test=self.test_id(report.nodeid), status=status)
 
-    def pytest_exception_interact(self, node, call):
-        # type: (Any, Any) -> None
+    def pytest_exception_interact(self, node, call, report):
+        # type: (Any, Any, Any) -> None
         error, trace = call.excinfo.value, call.excinfo.tb
         if type(error).__name__ == "CollectError" and getattr(error, "__cause__", None):
             error = error.__cause__
@@ -175,13 +178,31 @@ class Reporter(object):
             message = str(error).strip().split("\n")[0][:300]
         except Exception:
             message = ""
+        self.exceptions += 1
         self.write(
             kind="exception",
             test=self.locate(node),
             exception=type(error).__name__,
             message=message,
             path=ours[-1] if ours else None,
+            traceback=shorten_traceback(report) if self.exceptions <= MAX_TRACEBACKS else "",
         )
+
+
+def shorten_traceback(report):
+    # type: (Any) -> Any
+    """Give a failure as pytest prints it, without the middle of a long traceback."""
+    try:
+        lines = report.longreprtext.split("\n")
+    except Exception:
+        return ""
+    kept = []
+    in_message = 0
+    for line in lines:
+        in_message = in_message + 1 if line.startswith("E") else 0
+        if in_message <= 12:
+            kept.append(line[:300])
+    return "\n".join(kept[:8] + kept[8:][-32:])
 
 
 def aliases(item):

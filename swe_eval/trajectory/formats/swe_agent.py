@@ -31,6 +31,8 @@ _REASONS = {
     "exit_forfeit": StopReason.GAVE_UP,
     "exit_command": StopReason.GAVE_UP,
 }
+# What SWE-agent itself writes as a last response, after the replies that it could not use.
+_FORMAT_EXIT = "Exit due to repeated format"
 _SEARCHES = (
     "find_file",
     "search_dir",
@@ -113,6 +115,8 @@ def read_swe_agent(data: Any, place: str) -> Recorded:
         if message.role == "assistant"
     )
     for step in file.trajectory:
+        if step.response.startswith(_FORMAT_EXIT) and not step.action.strip():
+            continue
         output = step.observation
         rejected = False
         if turns:

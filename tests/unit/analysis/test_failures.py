@@ -13,7 +13,8 @@ from support.cases import Says, case
 from support.files import diff
 from support.logs import log_of
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.analysis.failure.syntax import compile_errors, hunk_error
+from swe_eval.analysis.failure.compilers import compile_errors
+from swe_eval.analysis.failure.syntax import hunk_error
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import Hunk, changes_in
 
@@ -35,28 +36,18 @@ def failure(*steps, changes=WRONG, failing=None, log="", files=shop.FILES, gold=
 
 
 @pytest.mark.parametrize(
-    ("failing", "kind", "ending"),
+    ("failing", "kind", "start"),
     [
-        (shop.TARGETS, "no_target_passes", "0 of 2 target tests pass."),
-        (shop.TARGETS[:1], "some_targets_pass", "1 of 2 target tests pass."),
-        (shop.OTHERS[:1], "other_tests_broken", "and it broke 1 that passed."),
-        (None, None, "at line 2 (near discounted), but not as the fix does."),
+        (shop.TARGETS, "no_target_passes", "test_discount fails."),
+        (shop.TARGETS[:1], "some_targets_pass", "test_discount fails."),
+        (shop.OTHERS[:1], "other_tests_broken", "test_tax passed before and now fails"),
+        (None, None, "In discounted() in shop/prices.py, the gold patch has"),
     ],
 )
-def test_a_failure_in_one_file_goes_by_its_tests(failing, kind, ending):
+def test_a_failure_in_one_file_goes_by_its_tests(failing, kind, start):
     found = failure(EDIT, failing=failing)
     assert (found.category, found.kind, found.basis) == ("single_file_semantic", kind, "inferred")
-    assert found.evidence[0].detail.endswith(ending)
-
-
-def test_the_sentence_says_where_the_fix_is_instead():
-    far = {"shop/prices.py": shop.BUGGY.replace("\n\n\n", "\n" * 30)}
-    fix, own = (far["shop/prices.py"].replace(old, "0") for old in ("percent\n", "120"))
-    files = shop.FILES | far
-    found = failure(
-        changes={"shop/prices.py": own}, files=files, gold=diff(files, {"shop/prices.py": fix})
-    )
-    assert "line 33 (near with_tax), while the fix is at line 2 (near discounted)" in str(found)
+    assert found.evidence[0].detail.startswith(start)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +91,15 @@ def test_a_caller_that_fails_at_import_takes_every_test_with_it(tmp_path):
         ("a/b.go", "# example.com/m/a\n./b.go:2:34: syntax error: unexpected }"),
         ("a/b.js", "# /testbed/a/b.js:2\n# f(;\n#   ^\n# SyntaxError: Unexpected token ';'"),
         ("a/b.js", "    SyntaxError: /testbed/a/b.js: Unexpected token (2:32)"),
+        ("a/b.rs", "error[E0308]: mismatched types\n --> a/b.rs:2:5\n"),
+        ("a/B.java", "a/B.java:2: error: cannot find symbol"),
+        ("a/B.java", "[ERROR] /testbed/a/B.java:[2,9] incompatible types: int to String"),
+        ("a/b.c", "../a/b.c:2:5: error: expected ';' before '}' token"),
+        ("a/B.cs", "/testbed/a/B.cs(2,5): error CS1002: ; expected [/testbed/a/a.csproj]"),
+        ("a/B.kt", "e: file:///testbed/a/B.kt:2:5 Unresolved reference: x"),
+        ("a/B.scala", "[error] /testbed/a/B.scala:2:5: type mismatch;"),
+        ("a/b.rb", "/testbed/a/b.rb:2: syntax error, unexpected end-of-input"),
+        ("a/b.php", "PHP Parse error:  unexpected token in /testbed/a/b.php on line 2"),
         ("a/b.ts", "a/b.ts(2,46): error TS1109: Expression expected."),
         (
             "a/b.ts",
@@ -119,6 +119,8 @@ def test_each_compilers_complaint_in_a_log_is_inferred_syntax(path, log):
     [
         ("a/b_test.go", "a/b_test.go:2:9: undefined: NewThing"),  # which hidden tests replaced
         ("a/b.go", "a/b.go:2:2: fmt.Printf format %d has arg s of wrong type string"),
+        ("a/b.c", "a/b.c:2:5: warning: unused variable 'x'"),
+        ("a/b.py", "a/b.py:2: error: Incompatible return value type"),
         ("b.go", "other/b.go:2:9: undefined: x"),
         ("a/b.js", "/testbed/a/b.js:2\n  throw new SyntaxError('x')\n  ^\n\nSyntaxError: x"),
     ],
@@ -160,6 +162,47 @@ def test_a_go_caller_that_no_longer_compiles_is_a_failure_across_files():
 def test_with_no_log_the_diff_may_show_broken_syntax(line, failing, category):
     changes = {"shop/prices.py": shop.BUGGY.replace("return price - percent", line)}
     assert failure(changes=changes, failing=failing).category == category
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "category"),
+    [
+        ("a.py", '"""Text."""\n\nX = 1\n', r'"""Text."""\n\nX = 2\n', "syntax"),
+        ("a.py", '"""Text."""\n\nX = 1\n', "X = 2", "single_file_semantic"),
+        ("a.go", "package a\nvar X = 1\n", "package b\nfunc f( {\n", "syntax"),
+    ],
+)
+def test_a_file_that_is_written_anew_is_parsed_whole(path, old, new, category):
+    files = {path: old}
+    found = failure(files=files, changes={path: new}, gold=diff(files, {path: f"{old}\n"}))
+    assert found.category == category
+
+
+@pytest.mark.parametrize(
+    ("log", "said"),
+    [
+        (
+            "a/a_test.go:2:9: undefined: New\nFAIL a [build failed]",
+            "a/a_test.go, line 2: undefined",
+        ),
+        ("error[E0061]: takes 2 arguments\n --> tests/a.rs:2:5", "tests/a.rs, line 2: takes 2"),
+        ("t.c:(.text+0x1): undefined reference to `f'", "t.c:(.text+0x1): undefined reference"),
+    ],
+)
+def test_hidden_tests_that_do_not_build_say_nothing_of_the_logic(log, said):
+    files = {"a/a.go": "var A = 1\n", "a/b.go": "var B = 1\n"}
+    gold, own = (dict.fromkeys(files, f"var X = {value}\n") for value in (2, 3))
+    found = failure(files=files, changes=own, gold=diff(files, gold), failing=shop.TARGETS, log=log)
+    assert (found.category, found.kind) == ("multi_file_semantic", None)
+    assert found.evidence[0].detail.startswith(f"The tests did not build: {said}")
+
+
+def test_the_step_is_the_first_edit_of_which_some_code_stays():
+    first, last = "def discounted(price, share):", "    return price * share"
+    edits = ["import os", "    print(price)", first, last]
+    steps = [f"sed -i '1c {line}' shop/prices.py" for line in edits]
+    code = "\n".join(["import os", first, last, *shop.BUGGY.split("\n")[2:]])
+    assert failure(*steps, changes={"shop/prices.py": code}).evidence[0].step == 3
 
 
 def test_a_syntax_error_that_the_agent_saw_counts_only_if_it_did_no_more():
@@ -229,7 +272,7 @@ def test_scratch_files_and_edits_that_were_undone_are_no_patch():
     ],
 )
 def test_the_wrong_file_says_how_near_it_came(steps, ending):
-    assert failure(*steps, changes={"shop/cart.py": "1\n"}).evidence[0].detail.endswith(ending)
+    assert failure(*steps, changes={"shop/cart.py": "1\n"}).evidence[1].detail.endswith(ending)
 
 
 @pytest.mark.parametrize(("steps", "category"), [(99, "budget_exhausted"), (87, "wrong_file")])

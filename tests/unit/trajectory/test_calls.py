@@ -270,8 +270,8 @@ def test_a_recorded_patch_and_a_claim_of_success_stand_beside_an_unknown_call(di
 
 def test_the_evidence_says_that_a_file_was_never_named_only_if_every_call_is_known(diagnosed):
     patch = diff(shop.FILES, {"shop/cart.py": "total = 0\n"})
-    assert "none of its commands" in diagnosed(FOUND, patch=patch).failure.evidence[0].detail
-    detail = diagnosed(FOUND, CODE_MODE, patch=patch).failure.evidence[0].detail
+    assert "none of its commands" in diagnosed(FOUND, patch=patch).failure.evidence[1].detail
+    detail = diagnosed(FOUND, CODE_MODE, patch=patch).failure.evidence[1].detail
     assert detail == "Changed shop/cart.py; the fix is in shop/prices.py."
 
 

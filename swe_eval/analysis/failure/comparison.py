@@ -1,0 +1,344 @@
+"""What the gold patch does that the agent's patch does not, function by function."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import cache, cached_property
+from posixpath import basename
+
+from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.failure.statements import Statement, read_statements, words_in
+from swe_eval.patch.diff import FileDiff, read_diff
+from swe_eval.patch.paths import PACKAGING, is_source
+
+MAX_FILES = 50
+MAX_SITES = 200
+MAX_COMPARED_LENGTH = 300
+NEAR_LINES = 12
+_MAX_WRITTEN = 1000  # characters of one change; a longer one is generated
+_MAX_METHOD_LINES = 60  # two changes that are further apart may be in methods of two classes
+
+_NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_COMMON_WORDS = words_in(
+    "self cls pass if else elif for in is not and or return def class None True False with as try "
+    "except raise assert import from test tests get set py the a to of len str 0 1 init new"
+)
+
+
+@dataclass
+class Site:
+    """What one patch changes in one function, or in one stretch of code outside any."""
+
+    path: str
+    place: str  # as `Statement.place` gives it
+    function: str | None
+    added: list[Statement] = field(default_factory=list)
+    removed: list[Statement] = field(default_factory=list)
+
+    @cached_property
+    def span(self) -> range:
+        lines = [statement.old_line for statement in self.statements]
+        return range(min(lines), max(lines) + 1)
+
+    @property
+    def statements(self) -> list[Statement]:
+        return [*self.added, *self.removed]
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the patch adds the function itself."""
+        is_added = any(each.is_signature and each.changed == each.text for each in self.added)
+        return is_added and not any(each.is_signature for each in self.removed)
+
+    def may_include(self, other: "Site") -> bool:
+        """Tell whether a site of the same file may be in this function, for all the diffs show."""
+        if not self.function:
+            return True
+        definition, inner = self.statements[0].scopes[-1], other.statements[0]
+        if other.function:
+            return any(scope.name == self.function for scope in inner.scopes)
+        is_below = other.span.start >= definition.old_line and inner.indent > definition.indent
+        return is_below and not self.is_new
+
+    def distance_to(self, other: "Site") -> int:
+        return max(self.span.start - other.span.stop, other.span.start - self.span.stop, 0)
+
+    def __str__(self) -> str:
+        return f"{self.place} in {self.path}" if self.place else self.path
+
+
+@dataclass
+class Gap:
+    """A site of the gold patch, and what of it the agent's patch lacks."""
+
+    gold: Site
+    own: Site | None  # the agent's change in the same place
+    lacking: list[Statement]  # that only the gold patch adds
+    kept: list[Statement]  # that only the gold patch removes
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a failing test tells of the code that it is about."""
+
+    test: str = ""  # its id
+    close: str = ""  # the assertion and the error
+    wider: str = ""  # the rest of its code
+    functions: frozenset[str] = frozenset()  # in its traceback
+
+    @cached_property
+    def close_words(self) -> frozenset[str]:
+        return words_in(self.close) - _COMMON_WORDS
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return self.close_words | (words_in(self.wider) - words_in(self.test) - _COMMON_WORDS)
+
+    @cached_property
+    def name_parts(self) -> frozenset[str]:
+        return parts_of_names(f"{self.test} {self.close}")
+
+    def weigh(self, words: Iterable[str]) -> float:
+        return sum((word in self.words) + (word in self.close_words) for word in words) / 2
+
+
+class Comparison:
+    """The agent's patch beside the gold patch."""
+
+    def __init__(self, attempt: AttemptData) -> None:
+        self._attempt = attempt
+        gold = read_diff(attempt.gold_patch)
+        self._gold = {path: gold[path] for path in attempt.task.fix_sources if path in gold}
+        # New files that the gold patch lacks are mostly scratch, and setup may change packaging.
+        self._own = {
+            path: diff
+            for path, diff in read_diff(attempt.patch).items()
+            if path in self._gold or (is_source(path) and path not in PACKAGING and _existed(diff))
+        }
+        self._find_indent = cache(self._look_up_indent)
+        self.gold_sites = self._read_sites(self._gold)
+        self.own_sites = self._read_sites(self._own)
+
+    @cached_property
+    def own_words(self) -> frozenset[str]:
+        """The names in the lines that the agent adds to the project's source."""
+        diffs = (diff for path, diff in read_diff(self._attempt.patch).items() if path in self._own)
+        return words_in("\n".join(line for diff in diffs for line in diff.added))
+
+    @cached_property
+    def new_words(self) -> frozenset[str]:
+        """The names and values that the gold patch brings, and the agent's does not."""
+        added = (each.changed for gap in self.gaps for each in gap.lacking)
+        removed = (each.changed for site in self.gold_sites for each in site.removed)
+        old = words_in(" ".join(removed))
+        return words_in(" ".join(added)) - old - self.own_words - _COMMON_WORDS
+
+    @cached_property
+    def is_same_code(self) -> bool:
+        """Whether the patches change the same code in the same way, comments and layout apart."""
+        if self._gold.keys() != self._own.keys() or not self._gold:
+            return False
+        if all(_changed_lines(self._own[p]) == _changed_lines(self._gold[p]) for p in self._gold):
+            return True
+        return bool(self.gold_sites) and all(
+            self._changed_code(path, self._own[path]) == self._changed_code(path, diff)
+            for path, diff in self._gold.items()
+        )
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """The sites of the gold patch that the agent's does not repeat."""
+        pairs = [(site, self._counterpart_of(site)) for site in self.gold_sites]
+        gaps = []
+        for gold, own in pairs:
+            added = {each.key for each in own.added} if own else set()
+            removed = {each.key for each in own.removed} if own else set()
+            lacking = [each for each in gold.added if each.key not in added]
+            kept = [each for each in gold.removed if each.key not in removed]
+            if lacking or kept:
+                gaps.append(Gap(gold, own, lacking, kept))
+        return gaps
+
+    @cached_property
+    def extras(self) -> list[Site]:
+        """The agent's sites, with only the changes that the gold patch does not make."""
+        added = {(e.path, e.key) for site in self.gold_sites for e in site.added}
+        removed = {(e.path, e.key) for site in self.gold_sites for e in site.removed}
+        sites = (
+            Site(
+                site.path,
+                site.place,
+                site.function,
+                [each for each in site.added if (each.path, each.key) not in added],
+                [each for each in site.removed if (each.path, each.key) not in removed],
+            )
+            for site in self.own_sites
+        )
+        return [site for site in sites if site.added or site.removed]
+
+    def likeliest_gap(self, clues: Clues) -> Gap | None:
+        """Pick the gap that has most to do with a failing test."""
+        spread = Counter(word for gap in self.gaps for word in _words_of(gap.lacking))
+        helpers = {site.function for site in self.gold_sites if site.is_new}
+        mended = {site.function for site in self.own_sites if site.function} - {"__init__"}
+        own_code = {each.key for site in self.own_sites for each in site.added}
+
+        def score(gap: Gap) -> float:
+            # A signature's change is mostly of its annotations.
+            telling = [e for e in gap.lacking if not e.is_signature and e.words - _COMMON_WORDS]
+            new = (_words_of(telling) & self.new_words) - helpers
+            shared = sum(clues.weigh([word]) / spread[word] for word in new)
+            # A change that brings nothing new is a tidying, or the same fix in other words.
+            substance = bool(telling) + bool(new) + min(len(new), 10) / 20 + (not gap.own) / 2
+            # It mended one of several places that need the same.
+            is_twin = not gap.own and (
+                gap.gold.function in mended or any(each.key in own_code for each in telling)
+            )
+            return _nearness(gap.gold, clues) + min(2 * shared, 6) + substance + 1.5 * is_twin
+
+        return max(self.gaps, key=score, default=None)
+
+    def likeliest_extra(self, clues: Clues) -> Site | None:
+        """Pick the agent's own change that has most to do with a failing test."""
+
+        def score(site: Site) -> float:
+            shared = clues.weigh(_words_of(site.statements))
+            return _nearness(site, clues) + min(shared, 4) + min(len(site.added), 10) / 10
+
+        return max(self.extras, key=score, default=None)
+
+    def leaves_alone(self, gold: Site) -> bool:
+        """Tell whether the agent surely changes nothing in a site's function, or else its file."""
+        return not any(own.path == gold.path and gold.may_include(own) for own in self.own_sites)
+
+    def _counterpart_of(self, gold: Site) -> Site | None:
+        def is_same_place(own: Site) -> bool:
+            if gold.function and gold.function == own.function:
+                # Several classes of a file may have a method of one name.
+                rivals = (g for g in self.gold_sites if g.function == own.function)
+                nearest = min((g for g in rivals if g.path == own.path), key=own.distance_to)
+                is_method = gold.statements[0].scopes[-1].indent and not gold.is_new
+                is_far = is_method and gold.distance_to(own) > _MAX_METHOD_LINES
+                return gold is nearest and not is_far
+            if gold.function and own.function:
+                return gold.may_include(own) and own.is_new
+            is_near = gold.distance_to(own) <= NEAR_LINES
+            return is_near and gold.may_include(own) and own.may_include(gold)
+
+        same = [own for own in self.own_sites if own.path == gold.path and is_same_place(own)]
+        if not same:
+            return None
+        added = [each for own in same for each in own.added]
+        removed = [each for own in same for each in own.removed]
+        return Site(gold.path, gold.place or same[0].place, gold.function, added, removed)
+
+    def _read_sites(self, diffs: dict[str, FileDiff]) -> list[Site]:
+        sites: list[Site] = []
+        for path in list(diffs)[:MAX_FILES]:
+            changes = self._read_changes(path, diffs[path])
+            last: dict[str, tuple[Site, int]] = {}  # by place, with the line that it has reached
+            for statement, is_added in changes:
+                if statement.is_import or len(statement.changed) > _MAX_WRITTEN:
+                    continue
+                site, line = last.get(statement.place, (None, 0))
+                is_apart = not statement.function and statement.old_line - line > NEAR_LINES
+                begins = is_added and site and site.is_new and _begins_function(statement, site)
+                if not site or is_apart or begins:
+                    site = Site(path, statement.place, statement.function)
+                    sites.append(site)
+                (site.added if is_added else site.removed).append(statement)
+                last[statement.place] = site, statement.old_line
+        return sites[:MAX_SITES]
+
+    def _read_changes(self, path: str, diff: FileDiff) -> list[tuple[Statement, bool]]:
+        """List the statements that a diff adds or removes, but none that is only laid out anew."""
+        new, old = (read_statements(path, diff, side, self._find_indent) for side in "+-")
+        # Where lines are only taken out of a statement, what is left of it shows no change.
+        cut = {each.old_line for each in old if each.changed not in ("", each.text)}
+        added = [each for each in new if each.changed or (each.old_line in cut and each.lines[1:])]
+        removed = [each for each in old if each.changed]
+        same = {_identity(each) for each in added} & {_identity(each) for each in removed}
+        changes = [(each, False) for each in removed] + [(each, True) for each in added]
+        changes = [change for change in changes if _identity(change[0]) not in same] or changes
+        return sorted(changes, key=lambda change: change[0].old_line)
+
+    def _changed_code(self, path: str, diff: FileDiff) -> list[tuple[object, ...]]:
+        """List a file's changed statements, each with the unchanged one that it follows."""
+        found: list[tuple[object, ...]] = []
+        for side in "+-":
+            above = ""
+            for each in read_statements(path, diff, side):
+                if each.changed:
+                    found.append((side, above, each.indent, each.key))
+                else:
+                    above = each.key
+        return found
+
+    def _look_up_indent(self, heading: str) -> int | None:
+        """Find how far a definition is indented, from the patches or what the agent read."""
+        diffs = (*self._gold.values(), *self._own.values())
+        texts = ("\n".join([*diff.context, *diff.removed]) for diff in diffs)
+        for text in (*texts, *self._shown):
+            if (at := text.find(heading)) >= 0:
+                before = text[max(at - 80, 0) : at]
+                if not before.endswith("@@ "):
+                    # A line's number may be followed by one space.
+                    return (len(before) - len(before.rstrip(" "))) // 2 * 2
+        return None
+
+    @cached_property
+    def _shown(self) -> list[str]:
+        paths = [*self._gold, *self._own][:MAX_FILES]
+        return [a.result.output for a in self._attempt.actions if any(map(a.refers_to, paths))]
+
+
+def parts_of_names(text: str) -> frozenset[str]:
+    """Split the names in a text into their words, as `cart` and `total` in `Cart.get_total`."""
+    return frozenset(part.lower().removesuffix("s") for part in _NAME_PART.findall(text)) - {
+        word.removesuffix("s") for word in _COMMON_WORDS
+    }
+
+
+def likeness(one: str, other: str) -> float:
+    """Say how alike two pieces of code are, from 0 to 1."""
+    tokens = (re.findall(r"\w+|\S", text[:MAX_COMPARED_LENGTH]) for text in (one, other))
+    return SequenceMatcher(None, *tokens, autojunk=False).ratio()
+
+
+def _nearness(site: Site, clues: Clues) -> float:
+    """Score how directly a failing test names a site, or ran through it."""
+    parts = parts_of_names(f"{site.place.removeprefix('class ')} {basename(site.path)}")
+    is_named = site.function in clues.words or site.function in clues.functions
+    is_class_named = site.place.removeprefix("class ") in clues.words
+    return 3 * is_named + 2 * is_class_named + min(len(parts & clues.name_parts), 3)
+
+
+def _words_of(statements: Iterable[Statement]) -> frozenset[str]:
+    return words_in(" ".join(each.changed or each.text for each in statements))
+
+
+def _existed(diff: FileDiff) -> bool:
+    return bool(diff.context or diff.removed)
+
+
+def _identity(statement: Statement) -> tuple[str, int, str]:
+    return statement.place, statement.indent, statement.key
+
+
+def _begins_function(statement: Statement, site: Site) -> bool:
+    """Tell whether a statement begins another function of a new site's name."""
+    return statement.is_signature and statement.old_line not in site.span
+
+
+def _changed_lines(diff: FileDiff) -> list[tuple[int, str, str]]:
+    """List each added or removed line, with its place in the old file."""
+    lines = []
+    for hunk in diff.hunks:
+        number = hunk.start
+        for sign, text in hunk.lines:
+            if sign != " " and text.strip():
+                lines.append((number, sign, text.rstrip()))
+            number += sign != "+"
+    return lines

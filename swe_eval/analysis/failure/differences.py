@@ -1,0 +1,145 @@
+"""How the agent's patch differs from the gold patch, in a sentence that quotes their code."""
+
+from swe_eval.analysis.failure.comparison import Clues, Comparison, Gap, Site, likeness
+from swe_eval.analysis.failure.quoting import MAX_CODE_LENGTH, quote_code, where_they_differ
+from swe_eval.analysis.failure.statements import Statement, words_in
+
+MIN_LIKENESS = 0.5  # of two statements that are shown side by side
+MAX_QUOTE_LENGTH = 150
+MAX_COMPARED = 100  # statements
+
+
+def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool) -> str:
+    """Describe the difference that has most to do with a failing test.
+
+    With `own_first`, as for a regression, that is a change which only the agent makes.
+    """
+    gap = comparison.likeliest_gap(clues)
+    extra = comparison.likeliest_extra(clues)
+    if extra and (own_first or not gap):
+        return _describe_extra(comparison, extra, clues)
+    if not gap:
+        return "How the patch differs from the gold patch in effect is not known."
+    if gap.own:
+        return _describe_both(gap, gap.own, clues)
+    deed = _describe_change(gap.lacking, gap.kept, clues)
+    if gap.gold.is_new:
+        said = f"The gold patch adds {gap.gold}, which this patch lacks"
+        said += f", with {_quote_from(gap.lacking[1:], clues)}" if gap.lacking[1:] else ""
+    elif comparison.leaves_alone(gap.gold):
+        said = f"In {gap.gold}, which this patch leaves alone, the gold patch {deed}"
+    else:
+        said = f"In {gap.gold}, only the gold patch {deed}"
+    if extra and extra.path != gap.gold.path:
+        said += f"; this patch changes {extra}"
+    elif extra and extra.function:
+        said += f"; this patch changes {extra.place}"
+    elif extra:
+        deed = _describe_change(extra.added, extra.removed, clues)
+        said += f"; at line {extra.span.start}, this patch {deed}"
+    return f"{said}."
+
+
+def _describe_extra(comparison: Comparison, extra: Site, clues: Clues) -> str:
+    """Describe a change that only the agent makes, beside the gold patch's in the same place."""
+    for gap in comparison.gaps:
+        if gap.own and gap.lacking and set(extra.added) & set(gap.own.added):
+            return _describe_both(gap, gap.own, clues)
+    deed = _describe_change(extra.added, extra.removed, clues)
+    return f"In {extra}, the patch {deed}, which the gold patch does not."
+
+
+def _describe_both(gap: Gap, own: Site, clues: Clues) -> str:
+    """Describe the decisive line of each patch, where both change one function."""
+    theirs = {each.key for each in gap.gold.added}
+    ours = [each for each in own.added if each.key not in theirs]
+    place = gap.gold if gap.gold.place else own
+    if not gap.lacking:
+        said = f"In {place}, the gold patch removes {_quote_from(gap.kept, clues)}"
+        if ours:
+            return f"{said}, where this patch adds {_quote_from(ours, clues)}."
+        return f"{said}, which this patch keeps."
+    if not ours:
+        return f"In {place}, the gold patch also {_describe_change(gap.lacking, gap.kept, clues)}."
+    # The agent's diff may not show which function its change is in.
+    is_unsure = gap.gold.distance_to(own) > 3 and not all(each.function for each in ours)
+    nearby = " nearby" if is_unsure else ""
+    own_words = frozenset(word for each in (*own.added, *gap.gold.removed) for word in each.words)
+    decisive = _decisive(gap.lacking, clues, own_words)
+    rival = max(ours[:MAX_COMPARED], key=lambda each: likeness(each.text, decisive.text))
+    if likeness(rival.text, decisive.text) >= MIN_LIKENESS and len(decisive.text) > MAX_CODE_LENGTH:
+        gold_code, own_code = (
+            f"`{text}`" for text in where_they_differ(decisive.text, rival.text, MAX_CODE_LENGTH)
+        )
+    else:
+        if likeness(rival.text, decisive.text) < MIN_LIKENESS:
+            rival = _decisive(ours, clues, frozenset(w for e in gap.gold.added for w in e.words))
+        gold_code, own_code = _quote_around(decisive, gap.lacking), _quote_around(rival, ours)
+    return f"In {place}, the gold patch has {gold_code} where this patch has {own_code}{nearby}."
+
+
+def _describe_change(added: list[Statement], removed: list[Statement], clues: Clues) -> str:
+    """Say what a patch does in one place, as in "changes `a` to `b`"."""
+    if not added:
+        return f"removes {_quote_from(removed, clues)}"
+    old_words = frozenset(word for each in removed for word in each.words)
+    decisive = _decisive(added, clues, old_words)
+    old = max(
+        removed[:MAX_COMPARED], key=lambda each: likeness(each.text, decisive.text), default=None
+    )
+    is_swap = old and (
+        len(added) == len(removed) == 1 or likeness(old.text, decisive.text) >= MIN_LIKENESS
+    )
+    if old and is_swap and old.key != decisive.key:
+        before, after = where_they_differ(_code_of(old), _code_of(decisive), MAX_CODE_LENGTH - 30)
+        return f"changes `{before}` to `{after}`"
+    return f"adds {_quote_around(decisive, added)}"
+
+
+def _quote_from(statements: list[Statement], clues: Clues) -> str:
+    return _quote_around(_decisive(statements, clues, frozenset()), statements)
+
+
+def _decisive(statements: list[Statement], clues: Clues, known: frozenset[str]) -> Statement:
+    """Pick the statement with most that a test names, or else with most that is not `known`."""
+
+    def score(statement: Statement) -> float:
+        words = words_in(statement.changed or statement.text)
+        new = words - known
+        if statement.is_signature:  # whose name is the place, and is said already
+            return clues.weigh(new - {statement.function})
+        return 2 * clues.weigh(new) + clues.weigh(words) / 2 + min(len(new), 4) / 4
+
+    return max(statements, key=score)
+
+
+def _code_of(statement: Statement) -> str:
+    """Give a statement whole, or else the lines of it that change."""
+    is_long = len(statement.text) > MAX_CODE_LENGTH
+    return statement.changed if is_long and statement.changed else statement.text
+
+
+def _quote_around(decisive: Statement, statements: list[Statement]) -> str:
+    """Quote a statement with the block that it opens, and with what fits of the lines before it."""
+    at = statements.index(decisive)
+    code, first, last = _code_of(decisive), decisive, decisive
+    for following in statements[at + 1 : at + 4]:
+        if not (_follows(last, following) and _opens(last, following)):
+            break
+        code, last = f"{code} {_code_of(following)}", following
+    for earlier in reversed(statements[:at]):
+        is_sibling = earlier.indent == first.indent and last is decisive
+        longer = f"{_code_of(earlier).rstrip(';')}{'' if _opens(earlier, first) else ';'} {code}"
+        fits = _follows(earlier, first) and len(longer) <= MAX_QUOTE_LENGTH
+        if not (fits and (_opens(earlier, first) or is_sibling)):
+            break
+        code, first = longer, earlier
+    return quote_code(code, MAX_QUOTE_LENGTH)
+
+
+def _follows(one: Statement, other: Statement) -> bool:
+    return 0 <= other.lines.start - one.lines.stop <= 3  # comments may lie between
+
+
+def _opens(header: Statement, body: Statement) -> bool:
+    return header.text.endswith((":", "{")) and body.indent > header.indent

@@ -1,0 +1,258 @@
+"""The first sentence of a failure: what a test wanted, and what the gold patch does for it."""
+
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.cases import case
+from support.files import diff
+from support.logs import PYTEST, UNITTEST, log_of
+from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.analysis.failure.statements import read_statements
+from swe_eval.grading.grade import Grade
+from swe_eval.patch.diff import FileDiff, Hunk, changes_in
+from swe_eval.trajectory.formats.swe_agent import read_swe_agent
+
+CODE = '''\
+import math
+
+
+def area(side):
+    """Give the area of a square.
+
+    It is never negative, whatever the side is.
+    """
+    return side + side
+
+
+def label(side):
+    return "square of " + str(side)
+'''
+FIXED = CODE.replace("side + side", "side * side")
+WRONG = CODE.replace("side + side", "side * 3")
+OLD_TESTS = "from calc import *\n\ndef test_label():\n    assert label(1) == 'square of 1'\n"
+TESTS = f"{OLD_TESTS}\ndef test_area():\n    assert area(4) == 16\n"
+FILES = {"calc.py": CODE, "test_calc.py": OLD_TESTS}
+TARGET, OTHER = "test_calc.py::test_area", "test_calc.py::test_label"
+BOTH = (
+    "In area() in calc.py, the gold patch has `return side * side` "
+    "where this patch has `return side * 3`."
+)
+
+
+def failure(*steps, own=WRONG, gold=FIXED, tests=TESTS, failing=(TARGET,), target=TARGET, log=""):
+    """Of an imported attempt. With no `failing`, only the verdict is known."""
+    patch = diff(FILES, own if isinstance(own, dict) else {"calc.py": own})
+    statuses = {test: "failed" if test in failing else "passed" for test in (target, OTHER)}
+    grade = Grade(
+        ending="finished",
+        benchmark_resolved=False,
+        changes=changes_in(patch),
+        tests=statuses if failing else {},
+        failing=list(failing),
+    )
+    plain = case(*steps, fix=["calc.py"])
+    return diagnose(
+        AttemptData(
+            plain.task.model_copy(update={"fail_to_pass": [target]}),
+            plain.events,
+            grade,
+            patch,
+            diff(FILES, {"calc.py": gold}),
+            diff(FILES, {"test_calc.py": tests}),
+            is_imported=True,
+            read_test_output=lambda: log,
+        )
+    ).failure
+
+
+def cause(**given):
+    return failure(**given).evidence[0].detail
+
+
+def cause_in_log(folder, own, tests=TESTS, command=PYTEST, **given):
+    log = log_of(command, {"calc.py": own, "test_calc.py": tests}, folder)
+    return cause(own=own, tests=tests, log=log, **given)
+
+
+def test_with_a_log_it_leads_with_what_the_test_wanted_and_what_it_got(tmp_path):
+    lead = "test_area expects `16` and gets `12`, at `assert area(4) == 16`."
+    assert cause_in_log(tmp_path, WRONG) == f"{lead} {BOTH}"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("'x' * 90 + label(1), expected", "expects `...xxxxxxxx"),
+        ("expected, 'x' * 90 + label(1)", "expects `...xxxxxxxx"),
+        ("'x' * 90 + label(1), '' + expected", "expects equal values and gets"),
+    ],
+)
+def test_long_values_are_shown_where_they_differ(tmp_path, arguments, said):
+    tests = (
+        "import unittest\nfrom calc import *\nclass T(unittest.TestCase):\n  def test_a(self):\n"
+        f"    expected = 'x' * 90 + 'cube of 1'\n    self.assertEqual({arguments})\n"
+    )
+    test = "test_a (test_calc.T.test_a)"
+    found = cause_in_log(tmp_path, WRONG, tests, UNITTEST, failing=[test], target=test)
+    assert found.startswith(f"test_a {said}")
+    assert (found.index("xcube of 1`") < found.index("xsquare of 1`")) == ("equal" not in said)
+
+
+def test_an_error_in_the_patchs_own_line_leads_and_gives_the_step(tmp_path):
+    own = WRONG.replace("str(side)", "text_of(side)")
+    log = log_of(PYTEST, {"calc.py": own, "test_calc.py": TESTS}, tmp_path)
+    lines = ("return side * 3", 'return "square of " + text_of(side)')
+    steps = (f"sed -i '9c {line}' calc.py" for line in lines)
+    first = failure(*steps, own=own, log=log, failing=[TARGET, OTHER]).evidence[0]
+    assert first.step == 2
+    assert first.detail.startswith(
+        "test_label, which passed before, now raises NameError: name 'text_of' is not defined, "
+        f"from the patch's own `{lines[1]}` (calc.py, line 13)"
+    )
+
+
+def test_a_failed_import_is_said_once_for_all_its_tests(tmp_path):
+    tests = f"from calc import SIDES\n{TESTS}"
+    found = cause_in_log(tmp_path, WRONG, tests, failing=[TARGET, OTHER])
+    assert found.startswith("2 tests cannot start: ImportError: cannot import name 'SIDES'")
+
+
+def test_an_error_of_the_network_does_not_hide_a_target_test():
+    log = f"FAILED {OTHER} - ConnectionError: refused\nFAILED {TARGET} - assert 12 == 16"
+    assert cause(log=log, failing=[OTHER, TARGET]).startswith("test_area expects equal values")
+
+
+def test_a_listed_test_that_the_log_never_names_is_not_put_down_to_the_code():
+    assert cause(log=f"PASSED {OTHER}") == (
+        "test_area never ran, and so counts as failed; no test that ran fails."
+    )
+
+
+def test_with_no_log_a_tests_one_new_assertion_leads():
+    lead = "test_area fails, and its one new assertion is `assert area(4) == 16`."
+    assert cause() == f"{lead} {BOTH}"
+
+
+def test_of_several_assertions_it_guesses_the_one_that_needs_the_gold_patchs_value():
+    gold = CODE.replace("side + side", "side * side or math.inf")
+    tests = f"{TESTS}    assert area(0) == math.inf\n    assert area(1) == 1\n"
+    found = cause(gold=gold, tests=tests)
+    assert found.startswith("test_area fails, probably at `assert area(0) == math.inf`.")
+
+
+@pytest.mark.parametrize(
+    ("gold", "line", "start"),
+    [
+        (f"{FIXED}\nSIDES = 4\n", "assert SIDES", "test_area needs `SIDES`"),
+        (
+            FIXED.replace("area(side)", "area(side, unit=1)"),
+            "area(1, unit=2)",
+            "test_area needs `unit=`",
+        ),
+    ],
+)
+def test_a_name_that_only_the_gold_patch_defines_leads(gold, line, start):
+    assert cause(gold=gold, tests=f"{TESTS}    {line}\n").startswith(start)
+
+
+def test_the_gold_patch_is_quoted_by_its_code_and_not_its_imports_or_docstrings():
+    gold = FIXED.replace("import math", "import math, operator, functools, itertools")
+    gold = gold.replace("It is never negative", "The area of a square\n    is never negative")
+    assert cause(gold=gold).endswith(BOTH)
+
+
+def test_a_function_that_the_patch_leaves_alone_is_named():
+    assert cause(own=CODE.replace("str(side)", "repr(side)")).endswith(
+        "In area() in calc.py, which this patch leaves alone, the gold patch changes "
+        "`return side + side` to `return side * side`; this patch changes label()."
+    )
+
+
+def test_a_regression_with_no_log_names_the_change_that_the_gold_patch_does_not_make():
+    found = cause(own=FIXED.replace("str(side)", "repr(side)"), failing=[OTHER])
+    assert found.startswith("test_label passed before and now fails, though the target tests pass.")
+    assert 'to `return "square of " + repr(side)`, which the gold patch does not.' in found
+
+
+def test_a_bare_verdict_is_not_taken_for_a_failed_assertion():
+    assert cause(failing=()) == (
+        f"test_area checks `assert area(4) == 16`. {BOTH} Which tests failed is not on record."
+    )
+
+
+@pytest.mark.parametrize(
+    ("own", "is_same"),
+    [
+        (FIXED, True),
+        ({"calc.py": FIXED, "scratch.py": "print(1)\n"}, True),
+        (FIXED.replace("side * side", "side*side  # squared"), True),
+        (FIXED.replace("    return side * side", "return side * side"), False),
+        (FIXED.replace("import math", "import cmath"), False),
+    ],
+)
+def test_a_patch_that_equals_the_gold_patch_is_said_to(own, is_same):
+    said = "The patch changes the source just as the gold patch does."
+    assert cause(own=own).startswith(said) == is_same
+
+
+@pytest.mark.parametrize(
+    ("path", "heading", "lines", "place"),
+    [
+        ("a.py", "def f(x):", ["     y = 1", "+    z = 2"], "f()"),
+        ("a.py", "def f(x):", ["     return x", " ", "+Z = 2"], ""),
+        ("a.py", "def f(self):", ["         return 1", " ", "+    limit = 2"], ""),
+        ("a.py", "class A:", ["     def g(self):", "+        z = 2"], "A.g()"),
+        ("a.py", "class A:", ["         y = 1", "+        z = 2"], "class A"),
+        ("a.py", "import os", ["     y = 1", "+    z = 2"], ""),
+        ("a.py", "def f(", ["     x,", " ):", "+    z = 2"], "f()"),
+        ("a.py", "def f():", ["     def g():", "         pass", "+    z = 2"], "f()"),
+        ("a.py", "def f():", ["     pass", "+@cached", " def g():"], "g()"),
+        ("a.go", "func (c *Cart) Total() int {", [" \tx := 1", "+\treturn x"], "Total()"),
+        ("a.go", "func f() {", [" }", "+var (", "+\tx = 1", "+)"], ""),
+        ("a.js", "class A {", ["   total(x) {", "     if (x) {", "+      y();"], "A.total()"),
+    ],
+)
+def test_a_change_is_placed_in_the_function_that_encloses_it(path, heading, lines, place):
+    hunk = Hunk(9, heading, [(line[0], line[1:]) for line in lines])
+    [changed] = [s for s in read_statements(path, FileDiff(hunks=[hunk]), "+") if s.changed]
+    assert changed.place == place
+
+
+def test_a_nested_function_in_a_heading_is_known_to_have_ended_by_its_indentation():
+    hunk = Hunk(9, "def inner(x):", [(" ", "        return x"), ("+", "    z = 2")])
+    assert read_statements("a.py", FileDiff(hunks=[hunk]), "+", lambda _: 4)[-1].place == ""
+
+
+PIECES = ["def f(a):", "def test_area():", "    ", "assert ", "x = (", ")", '"""', "'", "# c", "\\"]
+PIECES += ["class A:", "@d", "if x:", "area(b=1)", "\n", "\n", "\n", "import a", "):"]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=25).map(lambda pieces: "".join(pieces) + "\n")
+
+
+@given(TEXTS, TEXTS, TEXTS, st.sampled_from([(), (TARGET,), (OTHER,)]))
+def test_any_patches_give_a_sentence(own, gold, tests, failing):
+    assert cause(own=CODE + own, gold=gold + CODE, tests=tests, failing=failing).endswith(".")
+
+
+@pytest.mark.parametrize("piece", ["x = f(\n", "def f():\n", "'\\", "assert a\n", "a b "])
+def test_huge_patches_are_read_quickly(piece):
+    text = piece * 8000
+    started = time.process_time()
+    assert len(cause(own=f"{FIXED}# a\n{text}b", gold=CODE + text, tests=TESTS + text)) < 1000
+    assert time.process_time() - started < 5
+
+
+def test_a_stop_on_format_errors_quotes_the_reply_that_caused_it():
+    replies = ['Let me look.\nbash{"command": "ls"}', "Exit due to repeated format errors"]
+    steps = [{"action": "", "response": reply} for reply in replies]
+    file = {"trajectory": steps, "info": {"exit_status": "exit_format"}}
+    events = read_swe_agent(file, "a.traj").events
+    found = diagnose(AttemptData(case().task, events, Grade(ending="empty_patch"))).failure
+    assert (found.category, found.evidence[0].step) == ("tool_use", 1)
+    assert found.evidence[0].detail == (
+        'Its last reply had no usable call: `Let me look. bash{"command": "ls"}`. '
+        "It exited with exit_format."
+    )
