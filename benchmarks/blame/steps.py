@@ -40,7 +40,7 @@ def score(attempts: list[Attempt], annotations: dict[str, dict]) -> Iterator[lis
     distances: dict[str, dict[str, float]] = {}
     for attempt in attempts:
         notes = annotations.get(attempt.folder.task_id)
-        if notes and attempt.folder.result().failure:
+        if notes and attempt.name.startswith(f"{RUN}/") and attempt.folder.result().failure:
             for rule, step in chosen_steps(attempt).items():
                 gaps = (abs(step - label) for label in labelled_steps(notes) if step)
                 distances.setdefault(rule, {})[attempt.name] = min(gaps, default=float("inf"))
@@ -59,7 +59,7 @@ def main() -> None:
     logging.disable(logging.WARNING)  # about the other part's ids
     annotations = orjson.loads((options.corpus / STUDY).read_bytes())
     with TemporaryDirectory(prefix="swe-eval-steps-") as scratch:
-        attempts = import_part(options.corpus, options.part, Path(scratch), only=RUN)
+        attempts = import_part(options.corpus, options.part, Path(scratch))
         head = ["Rule", f"Within {NEAR} steps of a labelled one", "A labelled one"]
         print(table(head, score(attempts, annotations)))
 

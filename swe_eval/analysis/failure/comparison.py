@@ -42,11 +42,11 @@ class Site:
         lines = [statement.old_line for statement in self.statements]
         return range(min(lines), max(lines) + 1)
 
-    @property
+    @cached_property
     def statements(self) -> list[Statement]:
         return [*self.added, *self.removed]
 
-    @property
+    @cached_property
     def is_new(self) -> bool:
         """Whether the patch adds the function itself."""
         is_added = any(each.is_signature and each.changed == each.text for each in self.added)
@@ -244,8 +244,10 @@ class Comparison:
                     continue
                 site, line = last.get(statement.place, (None, 0))
                 is_apart = not statement.function and statement.old_line - line > NEAR_LINES
-                begins = is_added and site and site.is_new and _begins_function(statement, site)
-                if not site or is_apart or begins:
+                is_whole = is_added and statement.changed == statement.text
+                # Several classes may each be given a method of one name.
+                is_another = is_whole and statement.is_signature and statement.old_line - line > 1
+                if not site or is_apart or is_another:
                     site = Site(path, statement.place, statement.function)
                     sites.append(site)
                 (site.added if is_added else site.removed).append(statement)
@@ -303,8 +305,8 @@ def parts_of_names(text: str) -> frozenset[str]:
 
 def likeness(one: str, other: str) -> float:
     """Say how alike two pieces of code are, from 0 to 1."""
-    tokens = (re.findall(r"\w+|\S", text[:MAX_COMPARED_LENGTH]) for text in (one, other))
-    return SequenceMatcher(None, *tokens, autojunk=False).ratio()
+    first, second = (re.findall(r"\w+|\S", text[:MAX_COMPARED_LENGTH]) for text in (one, other))
+    return SequenceMatcher(None, first, second, autojunk=False).ratio()
 
 
 def _nearness(site: Site, clues: Clues) -> float:
@@ -325,11 +327,6 @@ def _existed(diff: FileDiff) -> bool:
 
 def _identity(statement: Statement) -> tuple[str, int, str]:
     return statement.place, statement.indent, statement.key
-
-
-def _begins_function(statement: Statement, site: Site) -> bool:
-    """Tell whether a statement begins another function of a new site's name."""
-    return statement.is_signature and statement.old_line not in site.span
 
 
 def _changed_lines(diff: FileDiff) -> list[tuple[int, str, str]]:

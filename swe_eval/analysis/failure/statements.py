@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from swe_eval.patch.diff import FileDiff, Hunk
 
-MAX_LINES = 5000  # of one file's diff
+MAX_LINES = 3000  # of one file's diff
 MAX_LINE_LENGTH = 500  # a longer line is data, and is not searched for comments or brackets
 MAX_STATEMENT_LINES = 60
 METHOD_INDENT = 4
