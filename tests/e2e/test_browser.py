@@ -87,7 +87,8 @@ async def test_text_stays_text(varied_runs):
     async with browsing(varied_runs.first, "hostile") as pilot:
         screen = await on_screen(pilot)
         assert SHOWN in screen and "<b>[/red]" in screen and "\x1b" not in screen
-        assert "Changed <img src=x>[b].py" in await on_screen(pilot, "escape")
+        assert "Changed <img src=x>[b].py" in screen
+        await pilot.press("escape")
         assert "with '[/red]'" in await on_screen(pilot, "slash", *"[/red]", "enter")
         assert listed(pilot) == ["hostile"]
 

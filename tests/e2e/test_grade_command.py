@@ -25,7 +25,7 @@ def test_a_misspelt_test_id_is_laid_at_the_tasks_door(bench):
     bench.write_task(pass_to_pass=["tests/test_prices.py::test_taxx"])
     done = grade(bench, "--gold")[1]
     assert "discount fails its own fix" in done.stderr
-    assert "The task may be at fault: pytest found no test" in done.stdout
+    assert "pytest found no test" in done.stdout
 
 
 def test_predictions_that_are_empty_missing_or_for_no_task_are_each_accounted_for(bench):

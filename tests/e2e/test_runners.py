@@ -37,7 +37,7 @@ def test_a_file_that_no_longer_parses_is_a_syntax_failure(polyglot_bench, name):
     project = PROJECTS[name]
     attempt = project.grade(polyglot_bench, project.plus("\nvar = {\n", project.fix))
     assert (attempt.category, attempt.result.failure.basis) == ("syntax", "executed"), attempt
-    assert project.source in attempt.evidence and "task may be at fault" not in attempt.evidence
+    assert project.source in attempt.evidence and "tasks validate" not in attempt.evidence
 
 
 @pytest.mark.parametrize("project", [JEST, NODE], ids=["jest", "node"])
@@ -89,7 +89,7 @@ def test_a_panic_fails_its_own_test_and_the_others_still_run(polyglot_bench, cra
     assert attempt.grade.failing == GO.spec["fail_to_pass"]
     assert ("panic", GO.source) in {(e.exception, e.path) for e in attempt.grade.exceptions}
     assert (attempt.grade.canary, attempt.flags) == ("held", set())
-    assert "task may be at fault" not in attempt.evidence
+    assert "tasks validate" not in attempt.evidence
 
 
 def test_a_go_package_that_no_longer_builds_names_the_caller(polyglot_bench):

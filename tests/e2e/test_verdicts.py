@@ -134,4 +134,6 @@ def test_a_helper_named_otherwise_than_the_tests_expect_gets_a_hint(bench):
     )
     attempt = bench.grade({"shop/prices.py": shop.FIXED + "def part(price): pass\n"}, task)
     assert attempt.outcome == "unresolved"
-    assert "may be underspecified: its tests need 'share_of'" in attempt.evidence
+    assert "cannot import name 'share_of'" in attempt.result.failure.evidence[0].detail
+    assert attempt.result.failure.blame == "task"
+    assert "from shop.prices import share_of" in attempt.grade.exceptions[0].traceback

@@ -6,6 +6,7 @@ from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.comparison import Clues, Comparison
 from swe_eval.analysis.failure.compilers import build_error
 from swe_eval.analysis.failure.differences import describe_difference
+from swe_eval.analysis.failure.experiments import describe_missing_hunks
 from swe_eval.analysis.failure.hidden_tests import HiddenTests
 from swe_eval.analysis.failure.logs import TestFailure, failures_of
 from swe_eval.analysis.failure.quoting import (
@@ -21,6 +22,7 @@ from swe_eval.analysis.failure.symptoms import (
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import changes_in, read_diff
 from swe_eval.patch.paths import is_test
+from swe_eval.patch.same_code import has_same_code
 from swe_eval.util.formatting import join_truncated, pluralize
 
 MANY_BROKEN = 5  # so many regressions say more than a target test does
@@ -53,9 +55,12 @@ def find_cause(attempt: AttemptData, grade: Grade) -> Cause:
     """Say what a failing test wanted, and then how the patch differs from the gold patch."""
     comparison = Comparison(attempt)
     lead = _find_lead(attempt, grade, comparison)
+    proof = attempt.valid_proof
     sentences = [lead.sentence]
-    if comparison.is_same_code:
+    if has_same_code(attempt.patch, attempt.gold_patch):
         sentences = [_describe_same_code(grade), lead.sentence]
+    elif proof and (proven := describe_missing_hunks(proof)):
+        sentences.append(proven)
     elif lead.clues and attempt.has_patch and attempt.gold_patch:
         sentences.append(describe_difference(comparison, lead.clues, own_first=lead.is_regression))
     is_bare_verdict = grade.ending == "finished" and not (grade.tests or attempt.test_output)
@@ -80,8 +85,8 @@ def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _L
         return _Lead(f"The test run ended early. {grade.detail}".strip(), tests_started=False)
     if stopped := _STOPPED.get(grade.ending):
         return _Lead(stopped, clues=Clues(" ".join(sorted(targets))), is_regression=True)
-    if unseen := _describe_unseen(attempt, grade):
-        return _Lead(unseen)
+    if unrun := _describe_unrun(attempt, grade):
+        return _Lead(unrun)
     still = [test for test in grade.failing if test in targets]
     broken = [test for test in grade.failing if test not in targets]
     if not (attempt.task.is_known and (grade.failing or targets)):
@@ -118,23 +123,25 @@ def _lead_with_symptom(
     )
 
 
-def _describe_unseen(attempt: AttemptData, grade: Grade) -> str | None:
-    """Say that the only failing tests are ones that the log never names, if that is so."""
+def _describe_unrun(attempt: AttemptData, grade: Grade) -> str | None:
+    """Say that the only tests which count as failed did not run, if that is so."""
+    statuses = {grade.tests.get(test) for test in grade.failing}
     log = attempt.test_output
-    if not (log and grade.failing) or len(grade.failing) == len(grade.tests):
-        return None
-    if not attempt.is_imported:
-        is_unseen = all(grade.tests.get(test) == "missing" for test in grade.failing)
-    else:
+    if statuses == {"skipped"}:
+        what = "was skipped"
+    elif attempt.was_executed and statuses == {"missing"}:
+        what = "never ran"
+    elif attempt.is_imported and log and 0 < len(grade.failing) < len(grade.tests):
         names = (test[test.find(function_of(test)) :].partition(" (")[0] for test in grade.failing)
-        is_unseen = not any(name in log for name in names)
-    if not is_unseen:
+        if any(name in log for name in names):
+            return None
+        what = "is not in the log"
+    else:
         return None
-    sentence = (
-        f"{name_test(grade.failing[0])} never ran, and so counts as failed; no test that ran fails."
-    )
+    name = name_test(grade.failing[0])
+    sentence = f"{name} {what}, and so counts as failed; no listed test that ran fails."
     hidden = changes_in(attempt.test_patch)
-    clashes = [p for p, how in grade.changes.items() if how == "added" == hidden.get(p)]
+    clashes = [path for path, how in grade.changes.items() if how == "added" == hidden.get(path)]
     if clashes and attempt.is_imported:
         sentence += f" The patch adds {join_truncated(clashes)}, which the test patch adds too."
     return sentence

@@ -10,7 +10,7 @@ from posixpath import basename
 
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.statements import Statement, read_statements, words_in
-from swe_eval.patch.diff import FileDiff, read_diff
+from swe_eval.patch.diff import FileDiff, changes_in, read_diff
 from swe_eval.patch.paths import PACKAGING, is_source
 
 MAX_FILES = 50
@@ -118,8 +118,11 @@ class Comparison:
             if path in self._gold or (is_source(path) and path not in PACKAGING and _existed(diff))
         }
         self._find_indent = cache(self._look_up_indent)
-        self.gold_sites = self._read_sites(self._gold)
-        self.own_sites = self._read_sites(self._own)
+        self.own_paths = list(changes_in(attempt.patch))
+        # Imports only serve the code that uses them, unless they are all that there is.
+        imports = not self._read_sites(self._gold, imports=False)
+        self.gold_sites = self._read_sites(self._gold, imports=imports)
+        self.own_sites = self._read_sites(self._own, imports=imports)
 
     @cached_property
     def own_words(self) -> frozenset[str]:
@@ -134,18 +137,6 @@ class Comparison:
         removed = (each.changed for site in self.gold_sites for each in site.removed)
         old = words_in(" ".join(removed))
         return words_in(" ".join(added)) - old - self.own_words - _COMMON_WORDS
-
-    @cached_property
-    def is_same_code(self) -> bool:
-        """Whether the patches change the same code in the same way, comments and layout apart."""
-        if self._gold.keys() != self._own.keys() or not self._gold:
-            return False
-        if all(_changed_lines(self._own[p]) == _changed_lines(self._gold[p]) for p in self._gold):
-            return True
-        return bool(self.gold_sites) and all(
-            self._changed_code(path, self._own[path]) == self._changed_code(path, diff)
-            for path, diff in self._gold.items()
-        )
 
     @cached_property
     def gaps(self) -> list[Gap]:
@@ -234,13 +225,13 @@ class Comparison:
         removed = [each for own in same for each in own.removed]
         return Site(gold.path, gold.place or same[0].place, gold.function, added, removed)
 
-    def _read_sites(self, diffs: dict[str, FileDiff]) -> list[Site]:
+    def _read_sites(self, diffs: dict[str, FileDiff], *, imports: bool) -> list[Site]:
         sites: list[Site] = []
         for path in list(diffs)[:MAX_FILES]:
             changes = self._read_changes(path, diffs[path])
             last: dict[str, tuple[Site, int]] = {}  # by place, with the line that it has reached
             for statement, is_added in changes:
-                if statement.is_import or len(statement.changed) > _MAX_WRITTEN:
+                if (statement.is_import and not imports) or len(statement.changed) > _MAX_WRITTEN:
                     continue
                 site, line = last.get(statement.place, (None, 0))
                 is_apart = not statement.function and statement.old_line - line > NEAR_LINES
@@ -265,18 +256,6 @@ class Comparison:
         changes = [(each, False) for each in removed] + [(each, True) for each in added]
         changes = [change for change in changes if _identity(change[0]) not in same] or changes
         return sorted(changes, key=lambda change: change[0].old_line)
-
-    def _changed_code(self, path: str, diff: FileDiff) -> list[tuple[object, ...]]:
-        """List a file's changed statements, each with the unchanged one that it follows."""
-        found: list[tuple[object, ...]] = []
-        for side in "+-":
-            above = ""
-            for each in read_statements(path, diff, side):
-                if each.changed:
-                    found.append((side, above, each.indent, each.key))
-                else:
-                    above = each.key
-        return found
 
     def _look_up_indent(self, heading: str) -> int | None:
         """Find how far a definition is indented, from the patches or what the agent read."""
@@ -327,15 +306,3 @@ def _existed(diff: FileDiff) -> bool:
 
 def _identity(statement: Statement) -> tuple[str, int, str]:
     return statement.place, statement.indent, statement.key
-
-
-def _changed_lines(diff: FileDiff) -> list[tuple[int, str, str]]:
-    """List each added or removed line, with its place in the old file."""
-    lines = []
-    for hunk in diff.hunks:
-        number = hunk.start
-        for sign, text in hunk.lines:
-            if sign != " " and text.strip():
-                lines.append((number, sign, text.rstrip()))
-            number += sign != "+"
-    return lines

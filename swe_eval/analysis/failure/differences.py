@@ -3,6 +3,7 @@
 from swe_eval.analysis.failure.comparison import Clues, Comparison, Gap, Site, likeness
 from swe_eval.analysis.failure.quoting import MAX_CODE_LENGTH, quote_code, where_they_differ
 from swe_eval.analysis.failure.statements import Statement, words_in
+from swe_eval.util.formatting import join_truncated
 
 MIN_LIKENESS = 0.5  # of two statements that are shown side by side
 MAX_QUOTE_LENGTH = 150
@@ -18,8 +19,12 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
     extra = comparison.likeliest_extra(clues)
     if extra and (own_first or not gap):
         return _describe_extra(comparison, extra, clues)
+    if not gap and comparison.gold_sites:
+        return "This patch has each statement of the gold patch, so the cause is not known."
     if not gap:
-        return "How the patch differs from the gold patch in effect is not known."
+        return (
+            "The gold patch changes no statement that can be compared, so the cause is not known."
+        )
     if gap.own:
         return _describe_both(gap, gap.own, clues)
     deed = _describe_change(gap.lacking, gap.kept, clues)
@@ -34,6 +39,8 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
         said += f"; this patch changes {extra}"
     elif extra and extra.function:
         said += f"; this patch changes {extra.place}"
+    elif not comparison.own_sites and comparison.own_paths:
+        said += f"; this patch changes only {join_truncated(comparison.own_paths, 2)}"
     elif extra:
         deed = _describe_change(extra.added, extra.removed, clues)
         said += f"; at line {extra.span.start}, this patch {deed}"

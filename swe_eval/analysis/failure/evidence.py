@@ -1,23 +1,15 @@
 """What running the tests showed of a failure, in sentences that go with any category."""
 
-import re
 from collections.abc import Iterator
 
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import read_diff
-from swe_eval.patch.paths import is_test
 
 MAX_MESSAGE_LENGTH = 120
 
-_MISSING_NAME = re.compile(
-    r"(?:(?:cannot import name|has no attribute|No module named|an export named) '|^undefined: "
-    r"|^(?=[\w.]+ is not a (?:function|constructor)))([\w.]+)"
-)
-
 
 def describe_tests(attempt: AttemptData, grade: Grade) -> Iterator[str]:
-    """Say how the hidden tests ended, which of them fail, and whether the task may be at fault."""
+    """Say how the hidden tests ended, and which of them fail."""
     if grade.overruled_by:
         yield f"The benchmark counts it as resolved. {grade.detail}"
     elif grade.pass_check == "forged":
@@ -32,7 +24,7 @@ def describe_tests(attempt: AttemptData, grade: Grade) -> Iterator[str]:
     elif grade.ending in ("cut_short", "out_of_disk"):
         yield f"The test run ended early. {grade.detail}".strip()
     elif grade.ending == "finished" and grade.detail and grade.benchmark_resolved is None:
-        yield f"The task may be at fault: {grade.detail} Run 'swe-eval tasks validate'."
+        yield f"{grade.detail} Run 'swe-eval tasks validate'."
     elif grade.ending == "finished" and grade.detail and not grade.overruled_by:
         yield grade.detail
     if not grade.failing:
@@ -54,11 +46,6 @@ def describe_tests(attempt: AttemptData, grade: Grade) -> Iterator[str]:
     excused = all(grade.tests[test] in ("skipped", "xfailed") for test in grade.failing)
     if excused and grade.benchmark_resolved is None:
         yield "If the reference fix skips these too, 'swe-eval tasks validate' will record that."
-    if name := _unmentioned_name(attempt, grade):
-        yield (
-            f"The task may be underspecified: its tests need '{name}', which the reference fix "
-            "adds and the problem statement never mentions."
-        )
 
 
 def _describe_first(grade: Grade, tests: list[str]) -> str:
@@ -70,16 +57,3 @@ def _describe_first(grade: Grade, tests: list[str]) -> str:
             error = f"{raised.exception}: {raised.message[:MAX_MESSAGE_LENGTH]}".rstrip(": ")
             return f"{test} ({error}){more}"
     return f"{test} ({grade.tests[test]}){more}"
-
-
-def _unmentioned_name(attempt: AttemptData, grade: Grade) -> str | None:
-    """Find a name that the tests need and the fix adds, and that the problem never mentions."""
-    for raised in grade.exceptions:
-        match = _MISSING_NAME.search(raised.message)
-        if match and is_test(raised.path or ""):
-            name = match[1].rpartition(".")[2]
-            lines = (line for diff in read_diff(attempt.gold_patch).values() for line in diff.added)
-            added = re.search(rf"\b{re.escape(name)}\b", "\n".join(lines))
-            if added and name not in attempt.task.problem_statement:
-                return name
-    return None

@@ -12,6 +12,7 @@ from support.logs import PYTEST, UNITTEST, log_of
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.analysis.failure.statements import read_statements
+from swe_eval.analysis.proof import MissingHunk, Proof
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import FileDiff, Hunk, changes_in
 from swe_eval.trajectory.formats.swe_agent import read_swe_agent
@@ -43,7 +44,9 @@ BOTH = (
 )
 
 
-def failure(*steps, own=WRONG, gold=FIXED, tests=TESTS, failing=(TARGET,), target=TARGET, log=""):
+def failure(
+    *steps, own=WRONG, gold=FIXED, tests=TESTS, failing=(TARGET,), target=TARGET, log="", proof=None
+):
     """Of an imported attempt. With no `failing`, only the verdict is known."""
     patch = diff(FILES, own if isinstance(own, dict) else {"calc.py": own})
     statuses = {test: "failed" if test in failing else "passed" for test in (target, OTHER)}
@@ -64,6 +67,7 @@ def failure(*steps, own=WRONG, gold=FIXED, tests=TESTS, failing=(TARGET,), targe
             diff(FILES, {"calc.py": gold}),
             diff(FILES, {"test_calc.py": tests}),
             is_imported=True,
+            proof=proof,
             read_test_output=lambda: log,
         )
     ).failure
@@ -128,7 +132,7 @@ def test_an_error_of_the_network_does_not_hide_a_target_test():
 
 def test_a_listed_test_that_the_log_never_names_is_not_put_down_to_the_code():
     assert cause(log=f"PASSED {OTHER}") == (
-        "test_area never ran, and so counts as failed; no test that ran fails."
+        "test_area is not in the log, and so counts as failed; no listed test that ran fails."
     )
 
 
@@ -165,6 +169,11 @@ def test_the_gold_patch_is_quoted_by_its_code_and_not_its_imports_or_docstrings(
     assert cause(gold=gold).endswith(BOTH)
 
 
+def test_a_gold_patch_of_imports_alone_is_quoted_by_them():
+    found = cause(gold=CODE.replace("import math", "import cmath"))
+    assert "the gold patch changes `import math` to `import cmath`" in found
+
+
 def test_a_function_that_the_patch_leaves_alone_is_named():
     assert cause(own=CODE.replace("str(side)", "repr(side)")).endswith(
         "In area() in calc.py, which this patch leaves alone, the gold patch changes "
@@ -178,6 +187,26 @@ def test_a_regression_with_no_log_names_the_change_that_the_gold_patch_does_not_
     assert 'to `return "square of " + repr(side)`, which the gold patch does not.' in found
 
 
+def test_the_hunks_that_execution_found_take_the_place_of_a_guess():
+    hunk = MissingHunk(path="calc.py", line=9, function="area", added=["    return side * side"])
+    found = cause(proof=Proof(base="", steps=0, needed=["calc.py"], missing_hunks=[hunk]))
+    assert found.startswith("test_area fails, and its one new assertion is `assert area(4) == 16`.")
+    assert "It lacks `return side * side`" in found and BOTH not in found
+
+
+def test_a_proofs_own_traceback_serves_as_a_log():
+    traceback = "test_calc.py:7: in test_area\n    assert area(4) == 16\nE   assert 12 == 16"
+    raised = {"test": TARGET, "exception": "AssertionError", "message": "", "path": None}
+    ours = Grade(
+        ending="finished",
+        tests={TARGET: "failed"},
+        failing=[TARGET],
+        exceptions=[raised | {"traceback": traceback}],
+    )
+    found = cause(failing=(), proof=Proof(base="", steps=0, needed=["calc.py"], grade=ours))
+    assert found == f"test_area expects `16` and gets `12`, at `assert area(4) == 16`. {BOTH}"
+
+
 def test_a_bare_verdict_is_not_taken_for_a_failed_assertion():
     assert cause(failing=()) == (
         f"test_area checks `assert area(4) == 16`. {BOTH} Which tests failed is not on record."
@@ -189,7 +218,7 @@ def test_a_bare_verdict_is_not_taken_for_a_failed_assertion():
     [
         (FIXED, True),
         ({"calc.py": FIXED, "scratch.py": "print(1)\n"}, True),
-        (FIXED.replace("side * side", "side*side  # squared"), True),
+        (FIXED.replace("    return side * side", "    # Squared.\n    return side * side"), True),
         (FIXED.replace("    return side * side", "return side * side"), False),
         (FIXED.replace("import math", "import cmath"), False),
     ],
