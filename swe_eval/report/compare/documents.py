@@ -14,6 +14,7 @@ from swe_eval.report.document import (
     Diff,
     Document,
     Heading,
+    Notes,
     Paragraph,
     RateChart,
     format_rate_cells,
@@ -270,10 +271,15 @@ def _flip_blocks(
         "blame for the failure": [_describe_blame(flip) for flip in shown],
     }
     columns = {header: cells for header, cells in columns.items() if any(cells)}
+    # A terminal, which is where flips are limited, has no room for sentences in a table.
+    reasons = columns.pop("blame for the failure", ()) if max_flips else ()
     yield Heading("Flipped")
     yield make_table(list(columns), zip(*columns.values(), strict=True))
     if len(shown) < len(flips):
         yield Paragraph(f"{len(flips) - len(shown)} more are in the other formats.", "quiet")
+    if reasons:
+        pairs = zip(shown, reasons, strict=True)
+        yield Notes("Blame for each failure", [f"{f.task_id}, {why}" for f, why in pairs if why])
 
 
 def _describe_blame(flip: Pairing) -> str:

@@ -200,7 +200,9 @@ def test_a_comparison_leaves_out_of_the_sound_tasks_what_either_run_found(run, o
     table = " ".join(invoke("compare", run, other).stdout.split())
     assert "On the 3 sound tasks alone, the difference is +0.0 points" in table
     assert "on sound tasks alone 33.3% of 3 33.3% of 3" in table
-    assert f"resolved unfair task: {TASKS_FAULT}" in table
+    assert "resolved unfair" in table and f"{IDS[0]}, task: {TASKS_FAULT}" in table
+    markdown = invoke("compare", run, other, "--format", "markdown").stdout
+    assert f"| resolved | unfair | task: {TASKS_FAULT} |" in markdown
     rows = csv.DictReader(io.StringIO(invoke("compare", run, other, "--format", "csv").stdout))
     assert rows.fieldnames[:5] == ["task_id", "a", "b", "change", "task_verdict"]
 
