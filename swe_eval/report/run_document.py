@@ -22,7 +22,8 @@ from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.report import Report, has_no_trajectory
 from swe_eval.report.scoring import DIMENSIONS, Group, counted_outcomes
 from swe_eval.report.soundness import describe_flaws
-from swe_eval.report.summary import LineKey, SummaryLine, summary_lines
+from swe_eval.report.summary import summary_lines
+from swe_eval.report.summary_line import LineKey, SummaryLine
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.util.formatting import dollars
 

@@ -1,12 +1,9 @@
 """The summary of a run, as labelled lines. Each view picks the lines that it shows by their key."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from enum import Enum, unique
 
 from swe_eval.analysis.statistics import Rate
-from swe_eval.report.diagnoses import LONG_LISTING, Premature, Withheld
-from swe_eval.report.findings import NEEDS_GOLD_PATCH, NEEDS_TASK, describe_calls
+from swe_eval.report.diagnosis_lines import HOW_TO_UPDATE, failure_lines, premature_lines
 from swe_eval.report.report import Report, Summary
 from swe_eval.report.scoring import (
     MAY_LACK_OUTCOMES,
@@ -15,83 +12,10 @@ from swe_eval.report.scoring import (
     on_sound_tasks,
 )
 from swe_eval.report.soundness import describe_methods, describe_verdicts
+from swe_eval.report.summary_line import LineKey, SummaryLine
 from swe_eval.store.records import AttemptResult, Passes, known_cost_of
 from swe_eval.trajectory.events import POLICY, Policy
 from swe_eval.util.formatting import dollars, format_counts, join_truncated, pluralize
-
-
-@unique
-class LineKey(Enum):
-    """What a line is about. The value is its label, which can be reworded freely."""
-
-    MODEL = "Model"
-    SCAFFOLD = "Scaffold"
-    FORKED = "Forked"
-    CHOSEN = "Chosen"
-    SANDBOX = "Sandbox"
-    IMPORTED = "Imported"
-    DATASETS = "Tasks"
-
-    RESOLVED = "Resolved"
-    SOUND = "Sound"
-    AUDIT = "Audit"
-    GRADED = "Graded"
-    REWARD = "Reward"
-    NOT_GRADED = "Not graded"
-    OUTDATED = "Outdated"
-    UNFINISHED = "Unfinished"
-    NOT_SUBMITTED = "Left out"
-    CLUSTERED = "Clustered"
-    PASS_AT_K = "Attempts"
-    BENCHMARK = "Benchmark"
-    UNFLAGGED = "Unflagged"
-
-    NETWORK = "Network"
-    CUT_BACK = "Cut back"
-    RESTARTED = "Restarted"
-    ERRORS = "Errors"
-    REFUSED = "Refused"
-    CUT_OFF = "Cut off"
-    NO_TRAJECTORY = "No steps"
-    SKIPPED = "Skipped"
-    UNMATCHED = "Unmatched"
-    STOPPED = "Stopped"
-    MISSING = "Missing"
-    INVALID = "Set aside"
-    SHOWN_TESTS = "Tests"
-
-    FAILURES = "Failures"
-    BLAME = "Blame"
-    FAILURE_KINDS = "Kinds"
-    FAILURE_TAGS = "Tags"
-    WITHHELD = "Withheld"
-    NO_GOLD_PATCH = "No gold"
-    NO_TASK = "No tasks"
-    JUDGE = "Judge"
-    TARGETING = "Targeting"
-    PREMATURE = "Premature"
-    PREMATURE_RESOLVED = "Resolving"
-    KNOWS_FIX = "Knew fix"
-    GUESSES = "Guesses"
-    SIGNALS = "Signals"
-    FLAGS = "Flags"
-
-    COST = "Cost"
-    TIMEOUTS = "Timeouts"
-    DISCARDED = "Discarded"
-
-
-@dataclass(frozen=True)
-class SummaryLine:
-    """One fact about a run, and the key by which a view picks it."""
-
-    key: LineKey
-    text: str
-
-    @property
-    def label(self) -> str:
-        return self.key.value
-
 
 # These name no task, path, hint or provider's message.
 _SAFE_TO_SHARE = {
@@ -111,14 +35,7 @@ _SAFE_TO_SHARE = {
     LineKey.TIMEOUTS,
     LineKey.DISCARDED,
 }
-_GUESSING_RULES = {
-    "at_random": "at random",
-    "by_keywords": "by the problem's keywords",
-    "commonest_file": "as the file most often fixed",
-}
 _HOW_TO_RESUME = "running again with the same -o takes them up"
-_HOW_TO_UPDATE = "'swe-eval analyze' adds that"
-_HOW_TO_ADD_TASKS = "import with --tasks and the same -o"
 
 
 def summary_lines(report: Report) -> list[SummaryLine]:
@@ -130,7 +47,7 @@ def summary_lines(report: Report) -> list[SummaryLine]:
         *_irregularity_lines(report),
         *_coverage_lines(report),
         SummaryLine(LineKey.SHOWN_TESTS, _describe_shown_tests(report)),
-        *_failure_lines(summary),
+        *failure_lines(summary),
         SummaryLine(LineKey.TARGETING, format_counts(summary.targeting)),
         *premature_lines(summary),
         SummaryLine(LineKey.FLAGS, format_counts(summary.flags)),
@@ -235,7 +152,7 @@ def _describe_resolved(summary: Summary, scored: Sequence[ScoredAttempt]) -> str
 def _describe_audits(summary: Summary) -> str:
     audit = summary.audit
     unaudited = audit.verdicts.get("not_audited", 0)
-    remedy = f"; {_HOW_TO_UPDATE}" if unaudited and not summary.without_task else ""
+    remedy = f"; {HOW_TO_UPDATE}" if unaudited and not summary.without_task else ""
     if not audit.audited:  # for tasks that are not known, another line says what is withheld
         return f"{pluralize(unaudited, 'task')} not audited{remedy}" if remedy else ""
     return f"of the tasks, {describe_verdicts(audit.verdicts)}{remedy}. {describe_methods(audit)}"
@@ -399,127 +316,6 @@ def _describe_passes(passes: Passes) -> str:
     if not passes.total:
         return "none"
     return f"{passes.passed} of {passes.total} targets pass, {passes.passed / passes.total:.0%}"
-
-
-def _failure_lines(summary: Summary) -> Iterator[SummaryLine]:
-    yield SummaryLine(LineKey.FAILURES, format_counts(summary.failures))
-    yield SummaryLine(LineKey.BLAME, _describe_blame(summary))
-    if summary.failure_kinds:
-        text = format_counts(summary.failure_kinds)
-        if rest := describe_failures_without_kind(summary):
-            text += f"; {rest}"
-        yield SummaryLine(LineKey.FAILURE_KINDS, text)
-    if summary.failure_tags:
-        text = f"of the failures, {format_counts(summary.failure_tags)}"
-        if summary.withheld and summary.withheld.failures:
-            total = sum(summary.failures.values())
-            text += f"; no_test_run is withheld for {summary.withheld.failures} of {total}"
-        yield SummaryLine(LineKey.FAILURE_TAGS, text)
-    if summary.withheld:
-        yield SummaryLine(LineKey.WITHHELD, _describe_withheld(summary.withheld, summary.attempts))
-    if summary.without_task:
-        share = f"{summary.without_task} of {pluralize(summary.attempts, 'attempt')}"
-        text = f"{share} came without a task. {NEEDS_TASK}. To add the tasks, {_HOW_TO_ADD_TASKS}"
-        yield SummaryLine(LineKey.NO_TASK, text)
-    if without_gold_patch := summary.without_gold_patch - summary.without_task:
-        share = f"{without_gold_patch} of {pluralize(summary.attempts, 'attempt')}"
-        text = f"{share} had a task with no gold patch. {NEEDS_GOLD_PATCH}"
-        yield SummaryLine(LineKey.NO_GOLD_PATCH, text)
-    for model, judged in summary.opinions.items():
-        cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
-        yield SummaryLine(LineKey.JUDGE, f"{model}{cost}: {format_counts(judged.categories)}")
-
-
-def _describe_blame(summary: Summary) -> str:
-    if summary.without_blame == sum(summary.blame.values()):
-        return describe_failures_without_blame(summary)
-    counts = format_counts(summary.blame)
-    if summary.blame["unknown"] > summary.without_blame:
-        counts += "; 'swe-eval analyze', given --with or --execute, may settle more"
-    return ". ".join(filter(None, [counts, describe_failures_without_blame(summary)]))
-
-
-def describe_failures_without_blame(summary: Summary) -> str:
-    """Say how many failures were analysed before there was blame, if any."""
-    if not summary.without_blame:
-        return ""
-    return f"{pluralize(summary.without_blame, 'failure')} with none on record; {_HOW_TO_UPDATE}"
-
-
-def describe_failures_without_kind(summary: Summary) -> str:
-    """Say how many failures of wrong code have no kind, if any."""
-    wrong = summary.failures["single_file_semantic"] + summary.failures["multi_file_semantic"]
-    unknown = wrong - sum(summary.failure_kinds.values())
-    return f"{unknown} more with no kind on record" if unknown else ""
-
-
-def _describe_withheld(withheld: Withheld, attempts: int) -> str:
-    reasons = []
-    if count := withheld.with_unknown_calls:
-        calls = describe_calls(withheld.unknown_calls)
-        reasons.append(f"{count} made calls that are not understood ({calls})")
-    if count := withheld.with_own_agent:
-        reasons.append(f"{count} ran an agent whose work is not recorded")
-    return (
-        f"of {pluralize(attempts, 'attempt')}, {' and '.join(reasons)}. They get no targeting "
-        "verdict and no finding on what they never did or saw, and a flag may have been missed"
-    )
-
-
-def premature_lines(summary: Summary) -> Iterator[SummaryLine]:
-    """Say how often the agent went to the fix's files with nothing to lead it there."""
-    premature = summary.premature
-    if not premature:
-        return
-    if count := summary.targeting["premature"]:
-        share = f"{count} of {pluralize(premature.attempts, 'attempt')}, {_format(premature.rate)}"
-        meaning = "a sign of knowing the repository's layout, and no proof of knowing the fix"
-        if layout_only := premature.knows_layout_only:
-            verb = "shows" if layout_only == 1 else "show"
-            meaning = (
-                f"{layout_only:,} of them {verb} only that the model knows where the repository "
-                "keeps things, which is not knowing the fix"
-            )
-        elif premature.knows_fix:
-            meaning = "went to a file of the fix that nothing had suggested"
-        yield SummaryLine(LineKey.PREMATURE, f"{share}: {meaning}")
-        own, others = premature.resolve_rate_premature, premature.resolve_rate_others
-        if own and others:
-            text = f"{_format(own)} of premature attempts, {_format(others)} of the others"
-            yield SummaryLine(LineKey.PREMATURE_RESOLVED, text)
-    if premature.knows_fix or (count and premature.knows_fix is not None):
-        share = f"{premature.knows_fix:,} of {pluralize(premature.attempts, 'attempt')}"
-        text = (
-            f"{share} seem to have known the fix itself, by wording that only the gold patch has "
-            "and that nothing had shown them"
-        )
-        yield SummaryLine(LineKey.KNOWS_FIX, text)
-    if premature.right_guesses or premature.wrong_guesses:
-        yield SummaryLine(LineKey.GUESSES, _describe_guesses(premature))
-    signs = [format_counts(premature.signals)]
-    if count := premature.repeated_fixes:
-        signs.append(
-            f"{count} repeated the reference fix without having seen it (it may be obvious)"
-        )
-    if count := premature.retrieved:
-        signs.append(f"{count} looked up the fix's file or text")
-    if count := premature.from_long_listings:
-        signs.append(f"{count} first saw its file among {LONG_LISTING} or more")
-    if any(signs):
-        yield SummaryLine(LineKey.SIGNALS, "; ".join(filter(None, signs)))
-
-
-def _describe_guesses(premature: Premature) -> str:
-    paths = pluralize(premature.right_guesses + premature.wrong_guesses, "path")
-    text = f"the fix has {premature.right_guesses} of {paths} that nothing suggested"
-    if baselines := premature.baselines:
-        rules = (f"{hits.share:.0%} {_GUESSING_RULES[rule]}" for rule, hits in baselines.items())
-        text += f"; one guess would hit {', '.join(rules)}"
-    return text
-
-
-def _format(rate: Rate) -> str:
-    return f"{rate.value:.1%} (95% interval {rate.low:.0%} to {rate.high:.0%})"
 
 
 def _cost_lines(report: Report) -> Iterator[SummaryLine]:

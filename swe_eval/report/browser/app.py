@@ -20,7 +20,8 @@ from swe_eval.report.findings import OFF_THE_AGENT, cause_among, findings_of
 from swe_eval.report.report import Report, read_report
 from swe_eval.report.run_document import has_repeats
 from swe_eval.report.soundness import Soundness
-from swe_eval.report.summary import LineKey, summary_lines
+from swe_eval.report.summary import summary_lines
+from swe_eval.report.summary_line import LineKey
 from swe_eval.report.terminal import style_text
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.store.run_folder import RunFolder

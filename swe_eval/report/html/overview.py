@@ -8,6 +8,11 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from swe_eval.report.diagnosis_lines import (
+    describe_failures_without_blame,
+    describe_failures_without_kind,
+    premature_lines,
+)
 from swe_eval.report.document import Block, Heading, shorten
 from swe_eval.report.findings import count_broken, diagnosis_of
 from swe_eval.report.html.render import render_template
@@ -23,16 +28,8 @@ from swe_eval.report.run_document import (
 )
 from swe_eval.report.scoring import DIMENSIONS, on_sound_tasks
 from swe_eval.report.soundness import describe_methods
-from swe_eval.report.summary import (
-    LineKey,
-    SummaryLine,
-    describe_failures_without_blame,
-    describe_failures_without_kind,
-    describe_other_tests,
-    doubts_about_successes,
-    premature_lines,
-    summary_lines,
-)
+from swe_eval.report.summary import describe_other_tests, doubts_about_successes, summary_lines
+from swe_eval.report.summary_line import LineKey, SummaryLine
 from swe_eval.report.terminal import escape_controls
 from swe_eval.store.records import AttemptResult, known_cost_of
 from swe_eval.util.formatting import dollars

@@ -2,7 +2,7 @@
 
 import swe_eval
 from support.files import RELEASED
-from swe_eval.report.summary import LineKey, SummaryLine
+from swe_eval.report.summary_line import LineKey, SummaryLine
 
 
 def test_rewording_a_label_changes_no_views_choice_of_lines(monkeypatch, tmp_path):
