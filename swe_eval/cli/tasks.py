@@ -33,15 +33,18 @@ def list_tasks(tasks: Tasks, choice: TaskChoice) -> None:
     chosen = load_chosen(tasks, choice)
     from swe_eval.report.document import make_table
     from swe_eval.report.terminal import open_console, print_blocks
+    from swe_eval.runner.audits import current_audit, local_source
 
     rows = []
     for task in chosen:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
-        notes = ", ".join(["invalid", *task.spec.marks] if task.is_invalid else task.spec.marks)
+        verdict = "invalid" if task.is_invalid else current_audit(task, local_source(task)).verdict
+        notes = [verdict] if verdict != "ok" else []
+        notes += task.spec.marks
         if task.gold_patch is None:
-            notes = f"{notes}, no gold patch" if notes else "no gold patch"
-        rows.append([task.id, *tests, f"({notes}) {title}" if notes else title])
+            notes.append("no gold patch")
+        rows.append([task.id, *tests, f"({', '.join(notes)}) {title}" if notes else title])
     print_blocks(open_console(), [make_table(["task", *_LISTS, "problem"], rows, numeric=_LISTS)])
 
 

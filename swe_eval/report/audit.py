@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 from swe_eval.report.document import Block, Document, Facts, LabelledText, Notes, Paragraph
+from swe_eval.report.soundness import METHOD_NAMES, VERDICT_MEANINGS
 from swe_eval.store.audits import AuditedTask, AuditReport
 from swe_eval.tasks.audit import AuditMethod, TaskFinding, TaskVerdict
 from swe_eval.util.formatting import dollars, format_counts, pluralize, truncate_middle
@@ -22,13 +23,6 @@ AUDIT_COLUMNS = (
 )
 MAX_TASKS_WITH_NOTES = 20  # with more tasks than this, notes are only counted
 MAX_QUOTE_LENGTH = 200
-
-_MEANINGS: dict[TaskVerdict, str] = {
-    "ok": "nothing was found against them",
-    "weak": "they can be passed without working out a right fix",
-    "unfair": "a right fix can fail them",
-    "broken": "the gold patch fails them, or their tests cannot tell a fix from none",
-}
 
 
 def audit_rows(report: AuditReport) -> list[dict[str, object]]:
@@ -82,16 +76,17 @@ def _describe_task(task: AuditedTask, with_notes: bool) -> Iterator[str]:
 def _sum_up(report: AuditReport, with_notes: bool) -> Iterator[LabelledText]:
     tasks = report.tasks
     verdicts = Counter(task.verdict for task in tasks)
-    for verdict, meaning in _MEANINGS.items():
+    for verdict in get_args(TaskVerdict):
         if verdicts[verdict] or verdict == "ok":
-            yield LabelledText(verdict, f"{verdicts[verdict]} of {len(tasks)}: {meaning}")
+            share = f"{verdicts[verdict]} of {len(tasks)}"
+            yield LabelledText(verdict, f"{share}. {VERDICT_MEANINGS[verdict]}")
     kinds = ({f.kind for f in task.findings if f.verdict == "ok"} for task in tasks)
     notes = Counter(kind for own in kinds for kind in sorted(own))
     if notes and not with_notes:
         counts = format_counts(dict(notes.most_common()))
         how = f"{option('ids', 'ID')} or {option('format', 'json')}"
         yield LabelledText("Notes", f"{counts}. They change no verdict; {how} shows them")
-    yield LabelledText("Checked", _describe_methods(tasks))
+    yield LabelledText("Audited", _describe_methods(tasks))
     if incomplete := sum(bool(task.errors) for task in tasks):
         yield LabelledText("Incomplete", f"{pluralize(incomplete, 'task')}, for the reasons above")
     if report.judge_cost_usd is not None:
@@ -99,14 +94,8 @@ def _sum_up(report: AuditReport, with_notes: bool) -> Iterator[LabelledText]:
 
 
 def _describe_methods(tasks: list[AuditedTask]) -> str:
-    names: dict[AuditMethod, str] = {
-        "text": "reading the text",
-        "runs": "other runs",
-        "execution": "execution",
-        "judge": "a judge",
-    }
     counts = Counter(method for task in tasks for method in task.methods)
-    said = ", ".join(f"{counts[m]} by {name}" for m, name in names.items() if counts[m])
+    said = ", ".join(f"{counts[m]} by {name}" for m, name in METHOD_NAMES.items() if counts[m])
     if without := sum(not task.read_old_code for task in tasks):
         said += f". For {without}, the repository is not at hand, so only the patches were read"
     return said

@@ -24,7 +24,7 @@ VERDICT_MEANINGS: dict[Soundness, str] = {
 MAX_FINDINGS = 30  # that are shown of one task
 MAX_FINDING_LENGTH = 1000
 
-_METHOD_NAMES: dict[AuditMethod, str] = {
+METHOD_NAMES: dict[AuditMethod, str] = {
     "text": "text",
     "runs": "other runs",
     "execution": "execution",
@@ -92,7 +92,7 @@ def describe_methods(summary: AuditSummary) -> str:
     names = []
     for method, count in used.items():
         share = f" ({pluralize(count, 'task')})" if count < summary.audited else ""
-        names.append(_METHOD_NAMES[method] + share)
+        names.append(METHOD_NAMES[method] + share)
     text = f"Audited by {_join(names)}, which can still miss a flaw"
     if count := summary.unsound_by_runs_alone:
         text += (
@@ -106,7 +106,7 @@ def describe_audit(audit: Audit | None) -> str:
     """Say what one task's verdict means, and how it was reached."""
     if not audit:
         return "The task has not been audited."
-    methods = _join(_METHOD_NAMES[method] for method in audit.methods)
+    methods = _join(METHOD_NAMES[method] for method in audit.methods)
     old_code = "" if audit.read_old_code else " The repository's old code was not read."
     if audit.verdict == "ok":
         return f"An audit by {methods} found no flaw, which is no proof of none.{old_code}"

@@ -1,14 +1,15 @@
 """The audit that follows a task into a run: its text read afresh, and what is stored of it."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swe_eval.analysis.audit.runs import with_other_runs
 from swe_eval.analysis.audit.task_text import OldCode, TaskText
 from swe_eval.analysis.audit.text import audit_text
 from swe_eval.errors import InputError
-from swe_eval.sandbox.source import SourceCommit, find_source
 from swe_eval.store.audits import stored_audit
 from swe_eval.store.other_runs import read_other_runs
 from swe_eval.store.records import TaskRecord
@@ -18,6 +19,9 @@ from swe_eval.tasks.load import find_tasks
 from swe_eval.tasks.task import Mark, Task
 from swe_eval.util.files import expand_path
 from swe_eval.util.option_names import option
+
+if TYPE_CHECKING:
+    from swe_eval.sandbox.source import SourceCommit
 
 # The kind and the verdict that each of task.yaml's marks stands for, and what it says.
 _MARKS: dict[Mark, tuple[str, TaskVerdict, str]] = {
@@ -29,7 +33,7 @@ _MARKS: dict[Mark, tuple[str, TaskVerdict, str]] = {
 }
 
 
-def current_audit(task: Task, source: SourceCommit | None) -> Audit:
+def current_audit(task: Task, source: "SourceCommit | None") -> Audit:
     """Audit a task's text, with its old code if `source` is given, and add what is stored."""
     if source:
         with source.open() as (trees, tree):
@@ -57,9 +61,11 @@ def _findings_of_marks(task: Task, found: Sequence[TaskFinding]) -> Iterator[Tas
             )
 
 
-def local_source(task: Task) -> SourceCommit | None:
+def local_source(task: Task) -> "SourceCommit | None":
     """Find a task's bug commit, if its repository is on this machine."""
-    if task.repository_folder:
+    if task.repository_folder and shutil.which("git"):  # which analysis can do without
+        from swe_eval.sandbox.source import find_source
+
         with suppress(InputError):
             return find_source(task)
     return None
