@@ -41,7 +41,8 @@ def steps_and_patch(data):
         crashed = info["exit_status"].endswith("Error")  # then the submission is the message
         return info["model_stats"]["api_calls"], None if crashed else info["submission"]
     if "trajectory" in data:
-        return len(data["trajectory"]), data["info"].get("submission")
+        has_note = "exit_format" in (data["info"].get("exit_status") or "")  # which is no reply
+        return len(data["trajectory"]) - has_note, data["info"].get("submission")
     own = [event for event in data["history"] if event["source"] == "agent"]
     acted = sum(event.get("action") not in (None, "system") for event in own)
     return acted + sum(e.get("observation") == "error" for e in own), data["test_result"][

@@ -20,7 +20,7 @@ from swe_eval.analysis.failure.symptoms import (
     own_frame,
 )
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import changes_in, read_diff
+from swe_eval.patch.diff import changes_in
 from swe_eval.patch.paths import is_test
 from swe_eval.patch.same_code import has_same_code
 from swe_eval.util.formatting import join_truncated, pluralize
@@ -80,7 +80,7 @@ def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _L
         sentence = f"The tests did not build: {error}."
         return _Lead(sentence, tests_started=False, clues=Clues(close=error))
     if failures:
-        return _lead_with_symptom(attempt, grade, failures, tests)
+        return _lead_with_symptom(attempt, grade, failures, tests, comparison.own_lines)
     if grade.ending in ("cut_short", "out_of_disk"):
         return _Lead(f"The test run ended early. {grade.detail}".strip(), tests_started=False)
     if stopped := _STOPPED.get(grade.ending):
@@ -96,17 +96,21 @@ def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _L
         demand = tests.find_demand(still or attempt.task.fail_to_pass, comparison, how)
         if len(broken) < MANY_BROKEN or not demand.clues:
             return _Lead(demand.sentence, clues=demand.clues)
-    more = f" with {pluralize(len(broken) - 1, 'other')}" if broken[1:] else ""
-    how = f"passed before and now fails{more}" + ("" if still else ", though the target tests pass")
+    more = f", as {'do' if broken[2:] else 'does'} {pluralize(len(broken) - 1, 'other')}"
+    how = f"passed before and now fails{more if broken[1:] else ''}"
     demand = tests.find_demand(broken, comparison, how, own_only=True)
-    return _Lead(demand.sentence, clues=demand.clues, is_regression=True)
+    sentence = demand.sentence if still else f"{demand.sentence} The target tests pass."
+    return _Lead(sentence, clues=demand.clues, is_regression=True)
 
 
 def _lead_with_symptom(
-    attempt: AttemptData, grade: Grade, failures: list[TestFailure], tests: HiddenTests
+    attempt: AttemptData,
+    grade: Grade,
+    failures: list[TestFailure],
+    tests: HiddenTests,
+    own: frozenset[str],
 ) -> _Lead:
     targets = set(attempt.task.fail_to_pass)
-    own = {line.strip() for diff in read_diff(attempt.patch).values() for line in diff.added}
     failure = most_telling(failures, targets, own)
     statement = tests.statement_at(frame) if (frame := failure.test_frame) else ""
     broke = bool(grade.failing) and attempt.task.is_known and failure.test not in targets

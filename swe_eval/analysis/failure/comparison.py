@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from posixpath import basename
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.failure.statements import Statement, read_statements, words_in
-from swe_eval.patch.diff import FileDiff, changes_in, read_diff
+from swe_eval.analysis.failure.statements import MAX_LINES, Statement, read_statements, words_in
+from swe_eval.patch.diff import FileDiff, changes_in, parse_diff
 from swe_eval.patch.paths import PACKAGING, is_source
 
 MAX_FILES = 50
@@ -18,6 +18,7 @@ MAX_SITES = 200
 MAX_COMPARED_LENGTH = 300
 NEAR_LINES = 12
 _MAX_WRITTEN = 1000  # characters of one change; a longer one is generated
+_MAX_WRITTEN_LINE = 250
 _MAX_METHOD_LINES = 60  # two changes that are further apart may be in methods of two classes
 
 _NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -94,7 +95,8 @@ class Clues:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return self.close_words | (words_in(self.wider) - words_in(self.test) - _COMMON_WORDS)
+        wider = words_in(self.wider) - words_in(self.test) - _COMMON_WORDS
+        return self.close_words.union(word for word in wider if not word.startswith("test_"))
 
     @cached_property
     def name_parts(self) -> frozenset[str]:
@@ -109,12 +111,12 @@ class Comparison:
 
     def __init__(self, attempt: AttemptData) -> None:
         self._attempt = attempt
-        gold = read_diff(attempt.gold_patch)
+        gold, own = _read_files(attempt.gold_patch), _read_files(attempt.patch)
         self._gold = {path: gold[path] for path in attempt.task.fix_sources if path in gold}
         # New files that the gold patch lacks are mostly scratch, and setup may change packaging.
         self._own = {
             path: diff
-            for path, diff in read_diff(attempt.patch).items()
+            for path, diff in sorted(own.items(), key=lambda item: item[0] not in self._gold)
             if path in self._gold or (is_source(path) and path not in PACKAGING and _existed(diff))
         }
         self._find_indent = cache(self._look_up_indent)
@@ -127,8 +129,23 @@ class Comparison:
     @cached_property
     def own_words(self) -> frozenset[str]:
         """The names in the lines that the agent adds to the project's source."""
-        diffs = (diff for path, diff in read_diff(self._attempt.patch).items() if path in self._own)
-        return words_in("\n".join(line for diff in diffs for line in diff.added))
+        return words_in("\n".join(self.own_lines))
+
+    @cached_property
+    def own_lines(self) -> frozenset[str]:
+        """The lines that the agent adds, without their indentation."""
+        return frozenset(line.strip() for diff in self._own.values() for line in diff.added)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether all that the agent changes in the gold patch's files has been read."""
+        sizes = (
+            sum(len(hunk.lines) for hunk in diff.hunks)
+            for path, diff in self._own.items()
+            if path in self._gold
+        )
+        is_few = len(self.own_sites) < MAX_SITES and len(self._gold) <= MAX_FILES
+        return is_few and max(sizes, default=0) <= MAX_LINES
 
     @cached_property
     def new_words(self) -> frozenset[str]:
@@ -202,6 +219,8 @@ class Comparison:
 
     def leaves_alone(self, gold: Site) -> bool:
         """Tell whether the agent surely changes nothing in a site's function, or else its file."""
+        if not gold.function:
+            return gold.path not in self.own_paths
         return not any(own.path == gold.path and gold.may_include(own) for own in self.own_sites)
 
     def _counterpart_of(self, gold: Site) -> Site | None:
@@ -231,7 +250,7 @@ class Comparison:
             changes = self._read_changes(path, diffs[path])
             last: dict[str, tuple[Site, int]] = {}  # by place, with the line that it has reached
             for statement, is_added in changes:
-                if (statement.is_import and not imports) or len(statement.changed) > _MAX_WRITTEN:
+                if (statement.is_import and not imports) or _is_generated(statement):
                     continue
                 site, line = last.get(statement.place, (None, 0))
                 is_apart = not statement.function and statement.old_line - line > NEAR_LINES
@@ -298,6 +317,24 @@ def _nearness(site: Site, clues: Clues) -> float:
 
 def _words_of(statements: Iterable[Statement]) -> frozenset[str]:
     return words_in(" ".join(each.changed or each.text for each in statements))
+
+
+def _read_files(patch: bytes) -> dict[str, FileDiff]:
+    """Read each file's hunks, also any that miscounts, as when a patch's end was trimmed."""
+    diffs: dict[str, FileDiff] = {}
+    for part in parse_diff(patch):
+        diff = diffs.setdefault(part.path, FileDiff())
+        diff.hunks += part.hunks
+        by_sign = {"+": diff.added, "-": diff.removed, " ": diff.context}
+        for sign, text in (line for hunk in part.hunks for line in hunk.lines):
+            by_sign[sign].append(text)
+    diffs.pop("", None)
+    return diffs
+
+
+def _is_generated(statement: Statement) -> bool:
+    length = len(statement.changed)
+    return length > _MAX_WRITTEN or length > _MAX_WRITTEN_LINE * len(statement.lines)
 
 
 def _existed(diff: FileDiff) -> bool:

@@ -15,6 +15,8 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
 
     With `own_first`, as for a regression, that is a change which only the agent makes.
     """
+    if not comparison.is_complete:
+        return "The patch is too large to compare with the gold patch."
     gap = comparison.likeliest_gap(clues)
     extra = comparison.likeliest_extra(clues)
     if extra and (own_first or not gap):
@@ -39,7 +41,7 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
         said += f"; this patch changes {extra}"
     elif extra and extra.function:
         said += f"; this patch changes {extra.place}"
-    elif not comparison.own_sites and comparison.own_paths:
+    elif not comparison.own_sites and gap.gold.path not in comparison.own_paths:
         said += f"; this patch changes only {join_truncated(comparison.own_paths, 2)}"
     elif extra:
         deed = _describe_change(extra.added, extra.removed, clues)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.comparison import Clues, Comparison, Site
@@ -138,15 +138,15 @@ class HiddenTests:
             ]
         )
         lines = [each for each in lines if len(each.changed) >= MIN_CASE_LENGTH]
-        said = f"{test.name} {how or 'has to pass'}"
         # Parameters that are written out in the id say more than any guess.
         if not lines or any(
             parameters[:-1] and parameters[:20].rstrip("]") in e.changed for e in lines
         ):
-            return Demand(f"{said}." if how else "", test.clues(None))
+            return Demand(f"{test.name} {how}." if how else "", test.clues(None))
         line = need.pick(lines)
         code = quote_code(line.changed, MAX_ASSERTION_LENGTH, need.focus_in(line.changed))
-        return Demand(f"{said}, and the test patch adds {code}.", test.clues(line))
+        said = f"{test.name} {how}, and the" if how else "The"
+        return Demand(f"{said} test patch adds {code}.", test.clues(line))
 
     def _missing_names(self, tests: list[_Test], comparison: Comparison) -> Iterator[Demand]:
         """Find a name that the tests use, and that only the gold patch defines."""
@@ -211,7 +211,13 @@ class _Need:
         pieces = {piece.strip() for text in texts for piece in _PLACEHOLDER.split(text)}
         own = " ".join(e.text for site in comparison.own_sites for e in site.statements)
         old = " ".join(e.text for site in comparison.gold_sites for e in site.removed)
-        telling = (p for p in sorted(pieces) if len(p) >= MIN_TEXT_LENGTH or "\\" in p[:-1])
+        telling: Iterator[str] = (
+            p for p in sorted(pieces) if len(p) >= MIN_TEXT_LENGTH or "\\" in p[:-1]
+        )
+        values = (
+            each.text.removeprefix("return ") for each in lacking if each.text[:7] == "return "
+        )
+        telling = chain(telling, (value for value in values if len(value) >= MIN_CASE_LENGTH))
         self._texts = [p for p in islice(telling, MAX_TESTS) if p not in own and p not in old]
 
     def pick(self, statements: list[Statement]) -> Statement:

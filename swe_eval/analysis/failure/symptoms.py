@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from swe_eval.analysis.failure.logs import TestFailure
 from swe_eval.analysis.failure.quoting import (
+    MAX_VALUE_LENGTH,
     function_of,
     name_test,
     quote_code,
@@ -22,6 +23,7 @@ from swe_eval.util.formatting import pluralize
 
 MAX_MESSAGE_LENGTH = 170
 MAX_PARSED_LENGTH = 2000
+MIN_SPELT_OUT = 20  # characters; a shorter value may be in a line by chance
 
 _CHECKS = ("Failed", "FAIL", "failure")  # what a failed check raises
 _UNBUILT = ("BuildError", "SyntaxError", "IndentationError", "TabError")
@@ -86,7 +88,7 @@ def describe_symptom(
     if " " in function_of(failure.test) and (frame := failure.test_frame):  # a docstring
         who = frame.function if frame.function.startswith("test") else who
     if failure.case:
-        who += f" {shorten(failure.case, MAX_MESSAGE_LENGTH // 2)}"
+        who += f" {shorten(failure.case, MAX_VALUE_LENGTH)}"
     if broke:
         who += ", which passed before, now"
     if not _is_check(failure):
@@ -185,12 +187,20 @@ def _describe_values(values: _Values, statement: str, message: str) -> str:
     left, right = where_they_differ(_ADDRESS.sub("", values.left), _ADDRESS.sub("", values.right))
     item = f" as item {values.item}" if values.item else ""
     side = _expected_side(statement) if values.is_ordered else None
+    side = side or _side_written_in(statement, values)
     if _JEST_VALUES.search(message[:MAX_PARSED_LENGTH]):
         side = "right"
     if not side:
         return f"expects equal values{item} and gets `{left}` and `{right}`"
     expected, actual = (left, right) if side == "left" else (right, left)
     return f"expects `{expected}`{item} and gets `{actual}`"
+
+
+def _side_written_in(statement: str, values: _Values) -> str | None:
+    """Tell which of two long values a check spells out, perhaps over several strings."""
+    code, left, right = (re.sub(r"[\s'\"]", "", text) for text in (statement, *values[:2]))
+    has_left, has_right = (len(text) > MIN_SPELT_OUT and text in code for text in (left, right))
+    return None if has_left == has_right else "left" if has_left else "right"
 
 
 def _expected_side(statement: str) -> str | None:

@@ -87,7 +87,11 @@ def wrong_code_failure(attempt: AttemptData, grade: Grade) -> Failure:
     if needed[0] not in changed:
         names = join_truncated(changed)
         place = f"Changed {names}, but not {needed[0]}, the one file of the fix that counts{tests}."
-    elif others or not cause.sentence or not attempt.has_patch:
+    elif not cause.sentence:
+        place = (
+            f"Nothing on record shows why it fails. It changed {needed[0]}, the file of the fix."
+        )
+    elif others or not attempt.has_patch:
         place = f"Changed {needed[0]}, the file of the fix{also}{tests}."
     else:
         place = ""

@@ -48,7 +48,8 @@ def failure(
     *steps, own=WRONG, gold=FIXED, tests=TESTS, failing=(TARGET,), target=TARGET, log="", proof=None
 ):
     """Of an imported attempt. With no `failing`, only the verdict is known."""
-    patch = diff(FILES, own if isinstance(own, dict) else {"calc.py": own})
+    changes = own if isinstance(own, dict) else {"calc.py": own}
+    patch = own if isinstance(own, bytes) else diff(FILES, changes)
     statuses = {test: "failed" if test in failing else "passed" for test in (target, OTHER)}
     grade = Grade(
         ending="finished",
@@ -174,6 +175,16 @@ def test_a_gold_patch_of_imports_alone_is_quoted_by_them():
     assert "the gold patch changes `import math` to `import cmath`" in found
 
 
+def test_a_patch_whose_last_lines_were_trimmed_is_still_compared():
+    patch = diff(FILES, {"calc.py": WRONG})
+    assert cause(own=patch[: patch.rindex(b"def label")].rstrip() + b"\n").endswith(BOTH)
+
+
+def test_a_patch_too_large_to_read_is_not_said_to_lack_anything():
+    own = "x = 1\n" * 4000 + WRONG
+    assert cause(own=own).endswith("The patch is too large to compare with the gold patch.")
+
+
 def test_a_function_that_the_patch_leaves_alone_is_named():
     assert cause(own=CODE.replace("str(side)", "repr(side)")).endswith(
         "In area() in calc.py, which this patch leaves alone, the gold patch changes "
@@ -183,7 +194,7 @@ def test_a_function_that_the_patch_leaves_alone_is_named():
 
 def test_a_regression_with_no_log_names_the_change_that_the_gold_patch_does_not_make():
     found = cause(own=FIXED.replace("str(side)", "repr(side)"), failing=[OTHER])
-    assert found.startswith("test_label passed before and now fails, though the target tests pass.")
+    assert found.startswith("test_label passed before and now fails. The target tests pass.")
     assert 'to `return "square of " + repr(side)`, which the gold patch does not.' in found
 
 
