@@ -40,7 +40,7 @@ def list_tasks(tasks: Tasks, choice: TaskChoice) -> None:
         title = task.problem_statement.partition("\n")[0].strip("# *")[:100]
         tests = len(task.spec.fail_to_pass), len(task.spec.pass_to_pass)
         verdict = "invalid" if task.is_invalid else current_audit(task, local_source(task)).verdict
-        notes = [verdict] if verdict != "ok" else []
+        notes: list[str] = [verdict] if verdict != "ok" else []
         notes += task.spec.marks
         if task.gold_patch is None:
             notes.append("no gold patch")
