@@ -539,11 +539,13 @@ def mine(
     runner: Literal["pytest", "go", "jest", "node", "junit"] | None = None,
     test_command: str | None = None,
     test_results: str | None = None,
+    suite_seconds: float = MiningOptions.suite_seconds,
     all_tests: bool = False,
     test_seconds: float | None = None,
     repeats: int = MiningOptions.repeats,
     issues: AnyPath | None = None,
     model: str | None = None,
+    rewrite: bool = False,
     unmarked: bool = False,
     visibility: Literal["public", "private"] = MiningOptions.visibility,
     workers: int = MiningOptions.workers,
@@ -562,7 +564,8 @@ def mine(
 ) -> "Mined":
     """Write a validated task into `output` for each commit of `repo` that gives one, newest first.
 
-    Called again, it goes on where it stopped.
+    Called again, it goes on where it stopped. With `model` or `issues` added, it first writes the
+    statements of the tasks that are there again, except those that you edited.
     """
     from swe_eval.authoring.mine.mine import mine_tasks
 
@@ -583,11 +586,13 @@ def mine(
             runner=runner,
             test_command=test_command,
             test_results=test_results,
+            suite_seconds=suite_seconds,
             all_tests=all_tests,
             test_seconds=test_seconds,
             repeats=repeats,
             issues=_path(issues),
             model=model,
+            rewrite=rewrite,
             unmarked=unmarked,
             visibility=visibility,
             workers=workers,

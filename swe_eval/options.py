@@ -413,7 +413,13 @@ class MiningOptions(OptionGroup):
     test_results: Annotated[
         str | None, MinLen(1), CliFlag("Where else it writes its XML.", "GLOB")
     ] = None
-    all_tests: Annotated[bool, CliFlag("Run every test file, not only the changed ones.")] = False
+    suite_seconds: Annotated[
+        float,
+        Ge(0),
+        Le(_WEEK_SECONDS),
+        CliFlag("List the whole suite if it takes no longer. 0: only the commit's test files.", "N"),
+    ] = 120
+    all_tests: Annotated[bool, CliFlag("List the whole suite, however slow it is.")] = False
     test_seconds: Annotated[
         float | None, Gt(0), Le(_WEEK_SECONDS), CliFlag("For one run. By default 900.", "N")
     ] = None
@@ -425,8 +431,11 @@ class MiningOptions(OptionGroup):
         MinLen(1),
         CliFlag("Writes the statements from the symptoms.", "MODEL", ("-m", "--model")),
     ] = None
+    rewrite: Annotated[
+        bool, CliFlag("Only write the statements again, except those that you edited.")
+    ] = False
     unmarked: Annotated[
-        bool, CliFlag("Drop tasks whose statement says too much or too little.")
+        bool, CliFlag("Set aside tasks whose statement gets even a note from an audit.")
     ] = False
     visibility: Annotated[
         Literal["public", "private"], CliFlag("Whether anyone can read the repository.")
@@ -438,6 +447,15 @@ class MiningOptions(OptionGroup):
             if "\0" in (getattr(self, name) or ""):
                 raise InputError(f"{option(name)}: holds a NUL. Correct or remove it.")
         command = option("test_command")
+        if self.rewrite and self.dry_run:
+            raise InputError(
+                f"{option('rewrite')} changes files, and {option('dry_run')} does not. Give one."
+            )
+        if self.all_tests and not self.suite_seconds:
+            raise InputError(
+                f"{option('all_tests')} asks for the whole suite, and "
+                f"{option('suite_seconds', 0)} for the commit's test files. Give one."
+            )
         if self.min_lines > self.max_lines:
             most = option("max_lines")
             raise InputError(f"{option('min_lines')} is above {most}. Raise {most}.")

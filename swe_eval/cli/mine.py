@@ -49,6 +49,7 @@ def mine(
 
 def _show(mined: "Mined", output: Path | None) -> None:
     """Print the candidates, what was dropped and why, and what is in `output`."""
+    from swe_eval.authoring.mine.folders import SET_ASIDE
     from swe_eval.report.document import make_table
     from swe_eval.report.terminal import open_console, print_blocks, say, strip_colours
     from swe_eval.tasks.formats.native import task_folders
@@ -62,13 +63,15 @@ def _show(mined: "Mined", output: Path | None) -> None:
             [c.id, c.created_at, c.files, c.lines, c.runner, c.title[:80]] for c in mined.candidates
         )
         print_blocks(console, [make_table(headers, rows, numeric=("files", "lines"))])
-    tried = len(mined.candidates) + len(mined.tasks) + sum(each.count for each in mined.dropped)
-    say(
-        console,
-        f"\n{pluralize(tried, 'candidate')} in {pluralize(mined.commits, 'commit')}.",
-        "bold",
-    )
-    for title, counts in (("Passed over", mined.passed_over), ("Dropped", mined.dropped)):
+    lost = sum(each.count for each in (*mined.dropped, *mined.set_aside))
+    if mined.commits:
+        tried = pluralize(len(mined.candidates) + len(mined.tasks) + lost, "candidate")
+        say(console, f"\n{tried} in {pluralize(mined.commits, 'commit')}.", "bold")
+    for title, counts in (
+        ("Passed over", mined.passed_over),
+        ("Dropped", mined.dropped),
+        (f"Set aside as unfair, in {Path(output or '', SET_ASIDE)}", mined.set_aside),
+    ):
         if counts:
             say(console, f"{title}:")
         for each in counts:
@@ -80,13 +83,17 @@ def _show(mined: "Mined", output: Path | None) -> None:
         return
     held = len(task_folders(expand_path(output)))
     say(console, f"\n{pluralize(held, 'task')} in {output}.", "bold")
+    for title, counted in (("Their tests", mined.tests), ("Earlier statements", mined.rewritten)):
+        if counted:
+            say(console, f"{title}:")
+        for what, count in counted.items():
+            say(console, f"{count:>7,}  {what}")
+    if any(what.startswith("only") for what in mined.tests):
+        say(console, "A patch that breaks other tests can resolve those. See --suite-seconds.", "yellow")
     if mined.marks:
-        command = shlex.join(["swe-eval", "tasks", "list", str(output)])
-        say(
-            console,
-            f"Statements to look over: {format_counts(mined.marks)}. See: {command}",
-            "yellow",
-        )
+        say(console, f"Notes on statements: {format_counts(mined.marks)}.", "yellow")
+    if held:
+        say(console, f"To check them: {shlex.join(['swe-eval', 'tasks', 'audit', str(output)])}")
     if mined.cost_usd is not None:
         say(console, f"The model cost {dollars(mined.cost_usd)}.")
     if mined.stopped:

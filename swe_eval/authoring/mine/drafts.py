@@ -56,7 +56,7 @@ def draft_task(
         for commit in (candidate.parent, candidate.commit)
     )
     proposal = _apply_options(_propose(before, after, candidate, options), before, options)
-    files = _list_test_files(after, candidate, proposal.runner, options.all_tests)
+    files = list_test_files(after, candidate, proposal.runner, options.all_tests)
     if not files:
         raise Dropped(Reason.NO_RUNNER, f"{proposal.runner} has no file to run")
     fields = asdict(proposal) | {
@@ -92,7 +92,7 @@ def _propose(
     if language == ".go":
         return propose_go(before)
     if language == ".js":
-        scripts = _list_test_files(after, candidate, "node", everything=False)
+        scripts = list_test_files(after, candidate, "node", everything=False)
         tests = "".join(map(after.text, scripts[:MAX_SCRIPTS_READ]))
         if proposal := propose_script(before, tests, "junit" if options.test_command else runner):
             return proposal
@@ -127,7 +127,7 @@ def _apply_options(proposal: Proposal, project: ProjectFiles, options: MiningOpt
     )
 
 
-def _list_test_files(
+def list_test_files(
     project: ProjectFiles, candidate: Candidate, runner: str, everything: bool
 ) -> list[str]:
     """List the test files that a commit changes, or all if it changes only helpers or data."""

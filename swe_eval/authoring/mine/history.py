@@ -237,7 +237,7 @@ class History:
         if len(code) > options.max_files:
             raise Dropped(Reason.TOO_LARGE)
         parent = commit.parents[0]
-        parts = self._merged_by(commit)
+        parts = _merged_by(self._repository, commit)
         written = min([commit.written, *(when for when, _ in parts.values())])
         if options.since and written < options.since:
             raise _TooOld
@@ -266,14 +266,24 @@ class History:
         changed = [(path, diff.added, diff.removed) for path, diff in diffs if _is_code(path)]
         return hashlib.sha256(repr(changed).encode()).digest()
 
-    def _merged_by(self, commit: _Commit) -> dict[str, tuple[date, str]]:
-        """Give the date and the message of each commit that a merge brings in, by its hash."""
-        if len(commit.parents) < 2:
-            return {}
-        span = f"{commit.parents[0]}..{commit.hash}"
-        log = self._repository.git("log", _LOG_FORMAT, "-z", "--reverse", span)
-        parts = (part for part in _parse_log(log) if part.hash != commit.hash)
-        return {part.hash: (part.written, part.message) for part in parts}
+
+def _merged_by(repository: Repository, commit: _Commit) -> dict[str, tuple[date, str]]:
+    """Give the date and the message of each commit that a merge brings in, by its hash."""
+    if len(commit.parents) < 2:
+        return {}
+    span = f"{commit.parents[0]}..{commit.hash}"
+    log = repository.git("log", _LOG_FORMAT, "-z", "--reverse", span)
+    parts = (part for part in _parse_log(log) if part.hash != commit.hash)
+    return {part.hash: (part.written, part.message) for part in parts}
+
+
+def read_messages(repository: Repository, name: str) -> list[str]:
+    """Give a commit's messages, as its candidate has them. Raises InputError if it is not there."""
+    try:
+        [commit] = _parse_log(repository.git("log", _LOG_FORMAT, "-z", "-1", name, "--"))
+    except GitCommandError:
+        raise InputError(f"{repository.place}: has no commit {name}.") from None
+    return [commit.message, *(message for _, message in _merged_by(repository, commit).values())]
 
 
 class _TooOld(Exception):

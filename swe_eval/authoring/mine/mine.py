@@ -19,8 +19,17 @@ from swe_eval.authoring.mine.outcomes import (
     Reason,
     Timing,
 )
-from swe_eval.authoring.mine.statements import Issues, from_messages
-from swe_eval.authoring.mine.trial import DraftSources, LeakFinder, Miner, MiningOutcome
+from swe_eval.authoring.mine.describe.messages import from_messages
+from swe_eval.authoring.mine.folders import SOURCE_NAMES, MinedFolder, MiningRecord, aside_of, list_folders
+from swe_eval.authoring.mine.history import Repository
+from swe_eval.authoring.mine.issues import Issues
+from swe_eval.authoring.mine.leaks import LeakFinder
+from swe_eval.authoring.mine.miner import DraftSources, Miner, MiningOutcome
+from swe_eval.authoring.mine.rewrite import Rewriter
+from swe_eval.authoring.mine.statements import StatementWriter
+from contextlib import ExitStack
+from collections.abc import Callable
+from swe_eval.authoring.mine.summary import MiningSummary
 from swe_eval.errors import InputError
 from swe_eval.models.factory import create_one_shot_model
 from swe_eval.options import MiningOptions, ModelOptions, SandboxConfig, require_option
@@ -36,82 +45,6 @@ from swe_eval.util.redaction import redact_api_keys
 from swe_eval.util.stopping import StopSignal
 
 SETUP_TRIALS = 3  # failures, with no success, after which the setup is taken to be wrong
-
-
-class MiningSummary:
-    """Adds up what came of each candidate, in this command and in earlier ones."""
-
-    def __init__(self) -> None:
-        self.tasks: list[str] = []
-        self.dropped: Counter[Reason] = Counter()
-        self._marks: Counter[str] = Counter()
-        self._examples: dict[Reason, str] = {}
-        self._timings: list[Timing] = []
-
-    def add_existing(self, draft: Task) -> None:
-        self._keep(read_task(draft.folder))
-
-    def add_dropped(self, draft: Task, dropped: Dropped) -> None:
-        self.dropped[dropped.reason] += 1
-        if dropped.detail:
-            self._examples.setdefault(dropped.reason, f"{draft.id}: {dropped.detail}")
-
-    def add(self, outcome: MiningOutcome) -> None:
-        if outcome.dropped:
-            self.add_dropped(outcome.task, outcome.dropped)
-        else:
-            self._keep(outcome.task)
-        timing = Timing(
-            id=outcome.task.id,
-            kept=not outcome.dropped,
-            build=outcome.build_seconds,
-            trial=outcome.trial_seconds,
-            tests=outcome.test_seconds,
-        )
-        self._timings.append(timing)
-
-    def to_result(self, drafts: Drafts, cost: float | None, stopped: str | None) -> Mined:
-        return Mined(
-            tasks=sorted(self.tasks),
-            marks=dict(self._marks.most_common()),
-            commits=drafts.walked,
-            passed_over=self._list_drops(drafts.passed_over),
-            dropped=self._list_drops(self.dropped),
-            errors=self.dropped[Reason.ERROR],
-            stopped=stopped,
-            cost_usd=cost,
-            timings=self._timings,
-        )
-
-    def list_candidates(self, drafts: Drafts, limit: int | None) -> Mined:
-        """Give the result of a dry run, which tries nothing."""
-        listed: list[Listed] = []
-        for candidate, draft in islice(drafts, limit):
-            if not listed:
-                drafts.announce(draft)
-            statement = from_messages(candidate.messages) or candidate.messages[0]
-            listed.append(
-                Listed(
-                    id=draft.id,
-                    created_at=candidate.written,
-                    files=len(candidate.code),
-                    lines=candidate.lines,
-                    runner=draft.spec.runner,
-                    title=statement.partition("\n")[0],
-                )
-            )
-        return self.to_result(drafts, None, None).model_copy(update={"candidates": listed})
-
-    def _keep(self, task: Task) -> None:
-        self.tasks.append(task.id)
-        self._marks.update(task.spec.marks)
-
-    def _list_drops(self, counts: Counter[Reason]) -> list[Drops]:
-        examples = self._examples
-        return [
-            Drops(reason=r, count=n, example=examples.get(r, ""), remedy=REMEDIES.get(r, ""))
-            for r, n in counts.most_common()
-        ]
 
 
 def mine_tasks(
@@ -133,22 +66,21 @@ def mine_tasks(
     folder = expand_path(output or ".").absolute()
     issues = Issues(options.issues)
     with open_repository(os.fspath(repo), options.branch) as repository:
-        drafts = Drafts(repository, options, sandboxes, folder)
-        summary = MiningSummary()
-        if options.dry_run:
-            return summary.list_candidates(drafts, options.limit)
+        if options.rewrite and not any(list_folders(folder, repository.name)):
+            raise InputError(
+                f"{folder}: has no task that was mined from {repository.name}. "
+                f"Leave {option('rewrite')} out, to mine some."
+            )
+        drafts = None if options.rewrite else Drafts(repository, options, sandboxes, folder)
+        if drafts and options.dry_run:
+            return MiningSummary().list_candidates(drafts, options.limit)
         stop_signal = StopSignal()
         model = create_one_shot_model(options.model, access, stop_signal) if options.model else None
-        sources = DraftSources(repository.git_dir, [folder, Path(repository.place)])
-        environments = Environments(sources, sandboxes, stop_signal.cancel, 2 * options.workers)
-        with closing(environments):
-            environments.require_some_base([drafts.first()])
-            conditions = f"{sandboxes.provider} {float(sandboxes.slowdown)} {options.repeats}"
-            with lock_task_folder(folder):
-                miner = Miner(environments, options, LeakFinder(repository.name), issues, model)
-                ledger = MiningLedger(folder, conditions)
-                _MiningBatch(miner, drafts, ledger, summary, stop_signal, observer).run()
-        return summary.to_result(drafts, model.spent if model else None, stop_signal.reason)
+        writer = StatementWriter(repository.git_dir, issues, model, options.unmarked)
+        job = _MiningJob(repository, folder, options, sandboxes, writer, stop_signal, observer)
+        mined = job.run(drafts)
+    spent = model.spent if model else None
+    return mined.model_copy(update={"cost_usd": spent, "stopped": stop_signal.reason})
 
 
 def _require_storable(options: MiningOptions) -> None:
@@ -175,42 +107,78 @@ def _require_storable(options: MiningOptions) -> None:
                 )
 
 
-class _MiningBatch:
-    """Tries candidates, newest first, until there are enough tasks or no candidates."""
+class _MiningJob:
+    """Rewrites the statements that are there, then tries candidates until there are enough."""
 
     def __init__(
         self,
-        miner: Miner,
-        drafts: Drafts,
-        ledger: MiningLedger,
-        summary: MiningSummary,
+        repository: Repository,
+        folder: Path,
+        options: MiningOptions,
+        sandboxes: SandboxConfig,
+        writer: StatementWriter,
         stop_signal: StopSignal,
         observer: Observer,
     ) -> None:
-        self._miner = miner
-        self._drafts = drafts
-        self._ledger = ledger
-        self._summary = summary
+        self._repository = repository
+        self._folder = folder
+        self._options = options
+        self._sandboxes = sandboxes
+        self._writer = writer
         self._stop_signal = stop_signal
-        self._options = miner.options
+        self._summary = MiningSummary()
         self._tried = ProgressCounter(observer, total=None)
         self._users: Counter[str | None] = Counter()  # of each bug commit's environment
         self._has_built = False
+        self._held = ExitStack()
+        self._miner: Miner | None = None
 
-    def run(self) -> None:
+    def run(self, drafts: Drafts | None) -> Mined:
+        """Do the job. With no `drafts`, it ends once the statements are written again."""
+        rewriter = Rewriter(self._repository, self._writer, everything=self._options.rewrite)
+        with self._held:
+            if drafts and not self._folder.exists():  # so that a wrong image leaves no folder
+                self._start_miner(drafts.first())
+            with lock_task_folder(self._folder):
+                rewriter.run(self._folder, self._options.workers, self._stop_signal, self._tried)
+                if drafts:
+                    self._try_candidates(drafts)
+                else:
+                    for folder in list_folders(self._folder, self._repository.name):
+                        self._summary.add_existing(folder)
+        mined = self._summary.to_result(drafts)
+        update = {"rewritten": dict(rewriter.counts), "errors": mined.errors + rewriter.errors}
+        return mined.model_copy(update=update)
+
+    def _start_miner(self, first: Task) -> None:
+        """Reach the sandboxes, unless that is done. A command that tries nothing needs none."""
+        if self._miner:
+            return
+        repository, options, config = self._repository, self._options, self._sandboxes
+        sources = DraftSources(repository.git_dir, [self._folder, Path(repository.place)])
+        environments = Environments(sources, config, self._stop_signal.cancel, 2 * options.workers)
+        self._held.enter_context(closing(environments))
+        environments.require_some_base([first])
+        leaks = LeakFinder(repository.name)
+        self._miner = Miner(repository, environments, options, config.slowdown, leaks, self._writer)
+
+    def _try_candidates(self, drafts: Drafts) -> None:
         def mine(drafted: tuple[Candidate, Task]) -> MiningOutcome:
+            assert self._miner
             return self._miner.mine(*drafted)
 
-        workers = self._options.workers
+        config = self._sandboxes
+        conditions = f"{config.provider} {float(config.slowdown)} {self._options.repeats}"
+        ledger = MiningLedger(self._folder, conditions)
         for outcome in in_parallel(
             mine,
-            self._drafts,
-            workers,
+            drafts,
+            self._options.workers,
             self._stop_signal,
             has_room=self._has_room,
-            is_wanted=lambda drafted: self._is_untried(drafted[1]),
+            is_wanted=lambda drafted: self._is_untried(drafted[1], drafts, ledger),
         ):
-            self._note_outcome(outcome)
+            self._note_outcome(outcome, drafts, ledger)
 
     def _has_room(self, running: int) -> bool:
         """Say whether one more could be kept, so that the limit gives the newest tasks."""
@@ -218,33 +186,34 @@ class _MiningBatch:
         is_wanted = not limit or len(self._summary.tasks) + running < limit
         return is_wanted and not self._stop_signal.reason
 
-    def _is_untried(self, draft: Task) -> bool:
+    def _is_untried(self, draft: Task, drafts: Drafts, ledger: MiningLedger) -> bool:
         """Tell whether a draft is still to be tried. If not, count what came of it before."""
         self._users[draft.spec.base_commit] += 1
-        if draft.folder.exists():
-            self._summary.add_existing(draft)
-        elif dropped := self._ledger.find(draft):
+        if folder := next(filter(Path.exists, (draft.folder, aside_of(draft.folder))), None):
+            self._summary.add_existing(folder)
+        elif dropped := ledger.find(draft):
             self._summary.add_dropped(draft, dropped)
         else:
-            self._drafts.announce(draft)
+            self._start_miner(draft)
+            drafts.announce(draft)
             return True
         self._has_built = True
         return False
 
-    def _note_outcome(self, outcome: MiningOutcome) -> None:
+    def _note_outcome(self, outcome: MiningOutcome, drafts: Drafts, ledger: MiningLedger) -> None:
         """Report an outcome, and clean up after a candidate that was dropped."""
         task = outcome.task
         dropped = outcome.dropped
         self._summary.add(outcome)
         if outcome.environment:
             self._has_built = True
-        said = f"dropped: {_describe_drop(dropped)}" if dropped else _describe_kept(outcome)
         limit = f" of {self._options.limit}" if self._options.limit else ""
-        progress = f"{len(self._summary.tasks)}{limit} kept, {self._drafts.progress}"
-        self._tried.advance(f"{task.id} {said} | {progress}")
+        progress = f"{len(self._summary.tasks)}{limit} kept, {drafts.progress}"
+        self._tried.advance(f"{task.id} {_describe(outcome)} | {progress}")
         if not dropped:
             return
-        self._ledger.record(task, dropped)
+        if not outcome.record:
+            ledger.record(task, dropped)
         self._users[task.spec.base_commit] -= 1
         if outcome.environment and not self._users[task.spec.base_commit]:
             outcome.environment.remove()
@@ -256,15 +225,14 @@ class _MiningBatch:
             )
 
 
-def _describe_drop(dropped: Dropped) -> str:
-    return str(dropped.reason) if "\n" in dropped.detail else str(dropped)
-
-
-def _describe_kept(outcome: MiningOutcome) -> str:
-    spec = outcome.task.spec
+def _describe(outcome: MiningOutcome) -> str:
+    """Say what came of a candidate, for its line of progress."""
+    spec, record = outcome.task.spec, outcome.record
+    if dropped := outcome.dropped:
+        why = dropped.reason if "\n" in dropped.detail else dropped
+        return f"{'set aside' if record else 'dropped'}: {why}"
+    assert record
     said = f"kept: {len(spec.fail_to_pass)} fail_to_pass, {len(spec.pass_to_pass)} pass_to_pass"
     if outcome.flaky:
         said += f", {len(outcome.flaky)} flaky left out"
-    if spec.marks:
-        said += f"; marked {', '.join(spec.marks)}"
-    return said
+    return f"{said}; tests: {record.tests}; statement from {SOURCE_NAMES[record.source]}"

@@ -36,12 +36,18 @@ class Reason(StrEnum):
     FLAKY = "every target test is flaky"
     TRIPS = "the fix looks like a forgery"
     LEAKED = "the image holds a copy of the fix"
-    MARKED = "the statement is marked"
     ERROR = "could not be tried"
+    # By its statement. These are set aside, and not lost.
+    PRIVATE = "the tests depend on the inside of the fix"
+    NO_SYMPTOM = "the tests show no change that a user would see"
+    TOO_MUCH = "the tests are too much to show as examples"
+    LACKS = "the statement lacks what the tests need"
+    GIVES_AWAY = "the statement gives the fix away"
+    MARKED = "the statement is marked"
 
 
 # What may work the next time with no option changed, and so is not remembered.
-TRANSIENT = (Reason.SETUP, Reason.MARKED, Reason.ERROR)
+TRANSIENT = (Reason.SETUP, Reason.ERROR)
 REMEDIES = {
     Reason.NO_RUNNER: "Give --runner, or a --test-command that writes JUnit XML.",
     Reason.SETUP: "Give a --setup that works at these commits, or another --image.",
@@ -49,6 +55,8 @@ REMEDIES = {
     Reason.UNFINISHED: "They may need an older --image, more in --setup, or more --test-seconds.",
     Reason.LEAKED: "Remove that copy with --shared-setup, if nothing needs it.",
     Reason.ERROR: "Repeat the command to try them again.",
+    Reason.TOO_MUCH: "Repeat the command with -m or --issues, which may bring them back.",
+    Reason.GIVES_AWAY: "Repeat the command with -m or --issues, which may bring them back.",
 }
 
 
@@ -131,11 +139,14 @@ class Mined(Record):
     """What `mine` returns."""
 
     tasks: list[str] = []  # the ids of those in the folder, from earlier calls too
-    marks: dict[str, int] = {}
+    marks: dict[str, int] = {}  # what an audit noted of their statements, by kind
+    tests: dict[str, int] = {}  # how many list the whole suite, and how many less
+    rewritten: dict[str, int] = {}  # what was done with the statements of earlier calls
     candidates: list[Listed] = []
     commits: int = 0  # that were looked at
     passed_over: list[Drops] = []  # those that were no candidates
     dropped: list[Drops] = []
+    set_aside: list[Drops] = []  # valid tasks for which no fair statement could be written
     errors: int = 0
     stopped: str | None = None
     cost_usd: float | None = None

@@ -1,35 +1,29 @@
-"""A mined task's problem statement: from an issue, from a model, or from the commit."""
+"""A mined task's problem statement: from an issue, a model or its symptoms, and checked."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from swe_eval.authoring.mine.history import Candidate
+from swe_eval.analysis.audit.task_text import OldCode, TaskText
+from swe_eval.analysis.audit.text import audit_text
+from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, words_in
+from swe_eval.authoring.mine.describe.failures import describe_failure
+from swe_eval.authoring.mine.describe.interface import find_private_hook, list_new_interface
+from swe_eval.authoring.mine.describe.report import list_data_files, write_examples, write_report
+from swe_eval.authoring.mine.folders import MiningRecord, Source, Statement
+from swe_eval.authoring.mine.issues import Issues
+from swe_eval.authoring.mine.outcomes import Dropped, Reason
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.grading.runners.base import TestRun
 from swe_eval.models.factory import OneShotModel
+from swe_eval.patch.git_objects import PatchError, open_trees
+from swe_eval.tasks.audit import TaskFinding
 from swe_eval.tasks.task import Task
 from swe_eval.util.formatting import truncate_middle
-from swe_eval.util.tables import read_rows
-
-# As GitHub, GitLab and Jira name them. Their 'id' is an internal one, so it comes last.
-_KEYS = ("number", "iid", "issue_key", "key", "issue_id", "id")
-_TITLES, _BODIES = ("title", "summary"), ("body", "description")
-_REFERENCE = re.compile(
-    r"(?:(?<![\w/])#|\bGH-|\bissues?[ /_-]?#?)(\d{1,9})\b|\b([A-Z][A-Z\d_]{1,20}-\d{1,9})\b", re.I
-)
 
 MAX_CHARACTERS = 50_000
 # Of what a model is shown.
 MAX_TEST_CHARACTERS = 20_000
 MAX_FAILURE_CHARACTERS = 6000
-_NOISE = re.compile(
-    r"^(Merge (pull request|branch|remote-tracking|tag|commit) .*|See merge request .*"
-    r"|[\w-]+-by: .*|(Change-Id|Reviewed-on|git-svn-id): .*|\(cherry picked from .*|-{4,}"
-    r"|#? ?Conflicts:(\n#?\t.*)*)$| \(#\d+\)$",
-    re.MULTILINE | re.IGNORECASE,
-)
 _BRIEF = """Write the bug report or feature request that a user of this project would have filed.
 Below are the tests that were added for it, and how they fail today. You are not shown the fix.
 
@@ -38,77 +32,136 @@ Below are the tests that were added for it, and how they fail today. You are not
 - Do not mention the tests, name a source file, quote a traceback, or guess at the cause or the fix.
 - Answer with the report alone, in Markdown.
 """
+# The kinds of finding that are about a statement, beside those that begin with "needs_".
+_SAYS_TOO_MUCH = ("gives_fix_away", "names_file", "names_internals", "quotes_fix")
+_ABOUT_STATEMENT = (*_SAYS_TOO_MUCH, "too_short")
+_NEEDS = {
+    "needs_name": "The name",
+    "needs_argument": "The argument",
+    "needs_message": "A message with the words",
+    "needs_exception": "The exception",
+    "needs_dependency": "The package",
+}
 
 
-class Issues:
-    """The issues that a user has exported from a tracker, by their numbers or keys."""
+@dataclass(frozen=True)
+class StatementWriter:
+    """Writes statements from the repository's own objects, with no sandbox."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._texts: dict[str, str] = {}
-        if not path:
-            return
-        for place, row in read_rows(path, _KEYS):
-            fields = {key.lower(): v for key, v in row.items()} if isinstance(row, dict) else {}
-            key, title, body = (_first_filled(fields, names) for names in (_KEYS, _TITLES, _BODIES))
-            if not key or not {*_TITLES, *_BODIES} & fields.keys():
-                raise InputError(
-                    f"{place}: an issue needs a number (or key), and a title or body. Export them "
-                    "as 'gh issue list --state all --limit 9999 --json number,title,body' does."
-                )
-            # A data frame saves 12 as 12.0. What a spreadsheet makes of it, no commit would name.
-            plain = re.fullmatch(r"#?0*([0-9]{1,18}|\w+-[0-9]+)(\.0)?", key[:100])
-            if not plain:
-                raise InputError(
-                    f"{place}: {key[:80]!r} is no number or key. Write it as 1234 or ABC-12."
-                )
-            if not fields.get("pull_request"):  # which would describe the fix
-                text = f"{title}\n\n{body}".strip()
-                if self._texts.setdefault(plain[1].upper(), text) != text:
-                    raise InputError(
-                        f"{place}: is a second issue {key}. Export only one project's."
-                    )
-        if not self._texts:
-            raise InputError(f"{path}: holds no issue. Export the closed ones too.")
+    git_dir: Path
+    issues: Issues
+    model: OneShotModel | None
+    unmarked: bool  # a note makes a statement unfit too
 
-    def about(self, messages: Iterable[str]) -> str:
-        """Give the text of each issue that the messages name."""
-        found = (a or b for message in messages for a, b in _REFERENCE.findall(message))
-        texts = (self._texts.get(key.upper()) for key in found)
-        return "\n\n---\n\n".join(dict.fromkeys(filter(None, texts)))
+    def sources_for(self, record: MiningRecord) -> list[Source]:
+        """List what a task's statement can be written from, the best first."""
+        has: dict[Source, object] = {
+            "issue": self.issues.about(record.messages),
+            "model": self.model,
+            "symptoms": True,
+        }
+        return [source for source, is_there in has.items() if is_there]
+
+    def write(self, task: Task, record: MiningRecord, sources: Sequence[Source]) -> Statement:
+        """Give the first fit statement that `sources` yield, or else the last unfit one."""
+        with open_trees(self.git_dir / "objects") as trees:
+            try:
+                change = Change(task, trees, record.symptoms)
+            except PatchError as error:
+                raise InputError(f"{task.folder}: a patch does not apply ({error}).") from None
+            tried: list[Source] = []
+            for source in sources:
+                statement = self._write_from(source, change, record)
+                if statement.text or source != "model":  # else the model was never asked
+                    tried.append(source)
+                if not statement.unfit:
+                    break
+        return replace(statement, tried=tried)
+
+    def _write_from(self, source: Source, change: Change, record: MiningRecord) -> Statement:
+        issue = self.issues.about(record.messages) if source == "issue" else ""
+        too_much = None
+        try:
+            examples = write_examples(change)
+        except Undescribable as error:
+            examples, too_much = [], Dropped(Reason.TOO_MUCH, str(error))
+        if hook := _find_hook(change, examples, issue):
+            return Statement("", source, unfit=Dropped(Reason.PRIVATE, hook))
+        if source == "issue":
+            return self._check(change, issue, source)
+        if not (examples or too_much or list_data_files(change)):
+            return Statement("", source, unfit=Dropped(Reason.NO_SYMPTOM))
+        if source == "model":
+            return self._check(change, self._ask_model(change), source)
+        if too_much:
+            return Statement("", source, unfit=too_much)
+        return self._write_from_symptoms(change, examples, record.messages)
+
+    def _write_from_symptoms(
+        self, change: Change, examples: list[Example], messages: list[str]
+    ) -> Statement:
+        """Write the report, and leave the commit's words out if the audit faults them."""
+        try:
+            full, bare = (
+                self._check(change, write_report(change, examples, said), "symptoms")
+                for said in (messages, [])
+            )
+        except Undescribable as error:
+            return Statement("", "symptoms", unfit=Dropped(Reason.TOO_MUCH, str(error)))
+        return bare if (set(full.notes) - set(bare.notes)).intersection(_SAYS_TOO_MUCH) else full
+
+    def _check(self, change: Change, text: str, source: Source) -> Statement:
+        """Add the names and messages that a text lacks, and see what is still wrong with it."""
+        text = truncate_middle(text, MAX_CHARACTERS)
+        known = set() if source == "symptoms" else words_in(text)
+        items = [item for name, item in list_new_interface(change).items() if name not in known]
+        for finding in _audit(change, _with_needs(text, items)):
+            if finding.needs and finding.kind != "needs_private_hook":
+                words = _NEEDS.get(finding.kind, "The exact text")
+                items.append(f"{words} `{finding.needs}`")
+        text = _with_needs(text, items)
+        findings = _audit(change, text)
+        notes = list(dict.fromkeys(finding.kind for finding in findings))
+        unfit = None
+        if flaw := next((finding for finding in findings if finding.verdict != "ok"), None):
+            reason = Reason.GIVES_AWAY if flaw.kind == "gives_fix_away" else Reason.LACKS
+            unfit = Dropped(reason, flaw.detail)
+        elif notes and self.unmarked:
+            unfit = Dropped(Reason.MARKED, ", ".join(notes))
+        return Statement(text, source, notes, unfit)
+
+    def _ask_model(self, change: Change) -> str:
+        assert self.model
+        task = change.task
+        lines = (f"{test} {describe_failure(each)}" for test, each in change.symptoms.items())
+        failures = truncate_middle("\n".join(lines), MAX_FAILURE_CHARACTERS)
+        tests = truncate_middle(task.test_patch.decode(errors="replace"), MAX_TEST_CHARACTERS)
+        question = f"{_BRIEF}\n<tests>\n{tests}\n</tests>\n\n<failures>\n{failures}\n</failures>"
+        reply = self.model.ask([{"role": "user", "content": question}], task.id)
+        if not reply.text.strip() or reply.finish_reason == "length":
+            raise InfrastructureError(f"{self.model.name} wrote no whole statement.")
+        return reply.text.strip()
 
 
-def _first_filled(fields: dict[str, Any], names: Iterable[str]) -> str:
-    """Give the first of these fields that is not empty, as text."""
-    values = (fields[name] for name in names if fields.get(name) not in (None, ""))
-    return str(next(values, "")).replace("\r\n", "\n").strip()
+def _audit(change: Change, statement: str) -> list[TaskFinding]:
+    """List what an audit of the text finds of a statement."""
+    task = replace(change.task, problem_statement=statement)
+    findings = audit_text(TaskText.of(task, OldCode(change.trees, change.old)))
+    return [x for x in findings if x.kind in _ABOUT_STATEMENT or x.kind.startswith("needs_")]
 
 
-def from_messages(messages: Sequence[str]) -> str:
-    """Join commit messages, without trailers and what git and its hosts add to a merge."""
-    texts = (_NOISE.sub("", message) for message in messages)
-    paragraphs = (p.strip("\n") for text in texts for p in re.split(r"\n\s*\n", text))
-    distinct: dict[str, str] = {}  # a squash repeats its title as the first of a list
-    for paragraph in filter(str.strip, paragraphs):
-        distinct.setdefault(paragraph.removeprefix("* "), paragraph)
-    return "\n\n".join(distinct.values()).strip()
+def _find_hook(change: Change, examples: list[Example], issue: str) -> str | None:
+    """Name a private part of the fix that the tests depend on, and that the issue does not name.
+
+    To state it would dictate the fix, and not to would make the task impossible.
+    """
+    for finding in _audit(change, issue):
+        if finding.kind == "needs_private_hook" and finding.verdict != "ok":
+            return finding.needs
+    hook = find_private_hook(change, ("\n".join([x.code, *x.after]) for x in examples))
+    return None if hook and hook in issue else hook
 
 
-def write_statement(
-    candidate: Candidate, task: Task, symptoms: TestRun, issues: Issues, model: OneShotModel | None
-) -> tuple[str, str]:
-    """Give a task's statement, and say where it is from."""
-    if text := issues.about(candidate.messages):
-        return truncate_middle(text, MAX_CHARACTERS), "an issue"
-    if not model:
-        text = from_messages(candidate.messages) or candidate.messages[0] or candidate.commit
-        return truncate_middle(text, MAX_CHARACTERS), "the commit message"
-    targets = set(task.spec.fail_to_pass)
-    raised = (e for e in symptoms.exceptions if e.test in targets or "::" not in e.test)
-    failures = "\n".join(f"{e.test}: {e.exception}: {e.message}" for e in raised)
-    failures = truncate_middle(failures or symptoms.output, MAX_FAILURE_CHARACTERS)
-    tests = truncate_middle(task.test_patch.decode(errors="replace"), MAX_TEST_CHARACTERS)
-    question = f"{_BRIEF}\n<tests>\n{tests}\n</tests>\n\n<failures>\n{failures}\n</failures>"
-    reply = model.ask([{"role": "user", "content": question}], task.id)
-    if not reply.text.strip() or reply.finish_reason == "length":
-        raise InfrastructureError(f"{model.name} wrote no whole statement.")
-    return truncate_middle(reply.text.strip(), MAX_CHARACTERS), "a model"
+def _with_needs(text: str, items: list[str]) -> str:
+    listed = "\n".join(f"- {item}" for item in items)
+    return f"{text}\n\n## Names and messages to use\n\n{listed}" if items else text

@@ -27,13 +27,14 @@ from swe_eval.util.yaml_text import parse_yaml
 MAX_PATCH_BYTES = 128 * MIB
 TASK_FILES = ("task.yaml", "problem_statement.md", "gold.patch", "test.patch")
 AUDIT_FILE = "audit.json"  # which quotes both patches
+MINING_FILE = "mining.json"  # which has the message of the fix, and how the hidden tests fail
 _NEVER_WRAP = 10**6  # as a width of lines
 
 
 class NativeFormat(TaskFormat):
     """A folder for each task, with task.yaml, a problem statement and its patches."""
 
-    private_files = (*TASK_FILES, AUDIT_FILE)
+    private_files = (*TASK_FILES, AUDIT_FILE, MINING_FILE)
 
     def recognizes(self, path: Path) -> bool:
         folders = task_folders(path) if path.is_dir() else []

@@ -14,7 +14,7 @@ from support.official import GOLD, classic_row
 from swe_eval import InputError, load_tasks
 from swe_eval.agents.scaffold import resolve
 from swe_eval.analysis.shell import parse
-from swe_eval.authoring.mine.statements import Issues
+from swe_eval.authoring.mine.issues import Issues
 from swe_eval.grading.runners.go import read_events
 from swe_eval.patch.diff import mend_patch, read_diff
 from swe_eval.store.outcomes import read_published

@@ -21,7 +21,7 @@ from support.in_process import invoke
 from support.official import GOLD, classic_row, write_rows
 from swe_eval import InputError, load_tasks
 from swe_eval.agents.scaffold import local_scaffolds, resolve
-from swe_eval.authoring.mine.statements import Issues
+from swe_eval.authoring.mine.issues import Issues
 from swe_eval.models.profiles import find_profile
 from swe_eval.models.replay import Recordings
 from swe_eval.store.predictions import read_predictions

@@ -1,0 +1,211 @@
+"""The imports, helpers and fixtures that have to stand before an example for it to make sense."""
+
+import ast
+import builtins
+import re
+from collections.abc import Collection, Iterable
+from copy import deepcopy
+from typing import TypeVar
+
+from swe_eval.authoring.mine.describe.change import Change
+from swe_eval.authoring.mine.describe.python_checks import write_statement
+from swe_eval.authoring.mine.describe.python_scopes import (
+    Definition,
+    FoundTest,
+    Function,
+    Scopes,
+    is_autouse,
+    member_of,
+    without_docstring,
+)
+
+_Node = TypeVar("_Node", bound=ast.stmt)
+
+MAX_OLD_HELPER_LINES = 12  # a longer one is only named, since the repository has it
+_SET_UP = ("setUpClass", "setup_class", "setUp", "setup_method", "setup")
+
+
+class Context:
+    """Collects what some code of one test uses, each thing after those that it uses itself."""
+
+    def __init__(
+        self, change: Change, scopes: Scopes, test: FoundTest, parameters: Collection[str]
+    ) -> None:
+        self._change = change
+        self._scopes = scopes
+        self._test = test
+        self._parameters = parameters
+        self._seen: set[str] = set()
+        self._own = _bound_in([test.function])
+        self._imports: dict[str, list[str]] = {}  # the names, by the start of their line
+        self._notes: dict[str, list[str]] = {}  # the names, by what is said of them
+        self.blocks: list[str] = []
+        self.has_new = False  # something that it collected is not there at the bug commit
+        self.renamed: dict[str, str] = {}  # parameters that only a fixture reads
+
+    @property
+    def heading(self) -> list[str]:
+        """The lines of imports, and of remarks on names that are not shown."""
+        imports = [f"{start} {', '.join(names)}" for start, names in self._imports.items()]
+        notes = [f"# {', '.join(names)}: {note}" for note, names in self._notes.items()]
+        return [*sorted(imports, key=lambda line: (line.startswith("from"), line)), *notes]
+
+    def add_fixtures(self, body: list[ast.stmt]) -> None:
+        """Collect the fixtures that a test's body takes, and the new ones that it gets unasked."""
+        used = _loaded_in(body)
+        for argument in self._test.function.args.args:
+            found = self._scopes.find_fixture(self._test, argument.arg)
+            if argument.arg != "self" and (found or argument.arg in used):
+                self._add_fixture(argument.arg)
+        for found in self._scopes.all_fixtures(self._test):
+            if is_autouse(found.node) and self._scopes.is_new(found):
+                assert isinstance(found.node, Function)
+                self._add_fixture(found.node.name)
+
+    def add_uses(self, nodes: Iterable[ast.AST], path: str) -> None:
+        """Collect what is behind the names that some code of the file `path` does not define."""
+        nodes = list(nodes)
+        bound = _bound_in(nodes) | (self._own if path == self._test.path else set())
+        for name in _loaded_in(nodes):
+            if name not in bound and self._is_first(name):
+                found = self._scopes.resolve(path, name)
+                is_star = found and ast.unparse(found.node).endswith("*")
+                if found and not (is_star and hasattr(builtins, name)):
+                    self._add_definition(name, found)
+
+    def without_self(self, code: str) -> str:
+        """Write the attributes of the test's own class as plain names, and collect them."""
+        if not self._test.classes or re.search(r"def \w+\(self\b", code):
+            for name in re.findall(r"\bself\.(\w+)", code):
+                if member_of(self._test.classes, name):
+                    code = re.sub(rf"\bself\.{name}\b", self._add_member(name), code)
+            return code
+        return re.sub(r"\b(?:self|cls)\.(\w+)", lambda found: self._add_member(found[1]), code)
+
+    def _is_first(self, name: str) -> bool:
+        is_first = name not in self._seen
+        self._seen.add(name)
+        return is_first
+
+    def _note(self, name: str, note: str) -> None:
+        self._notes.setdefault(note, []).append(name)
+
+    def _add_definition(self, name: str, found: Definition) -> None:
+        node = found.node
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            return self._add_import(name, node)
+        is_new = self._scopes.is_new(found)
+        self.has_new |= is_new
+        code = write_statement(_undocumented(node))
+        if not is_new and code.count("\n") >= MAX_OLD_HELPER_LINES:
+            return self._note(name, "as the project's tests define")
+        self.add_uses([node], found.path)
+        if code not in self.blocks:
+            self.blocks.append(code)
+
+    def _add_import(self, name: str, node: ast.Import | ast.ImportFrom) -> None:
+        start, _, imported = ast.unparse(node).partition("import ")
+        module = (node.module or "") if isinstance(node, ast.ImportFrom) else ""
+        endings = (f"{module.replace('.', '/')}.py",) if "." in module else ()
+        is_of_fix = any(path.endswith(endings) for path in self._change.fix)
+        if is_of_fix and node.names[0].name in self._change.old_words and imported == name:
+            self._note(name, "from the project")  # its module would say where the fix goes
+        elif imported not in self._imports.setdefault(f"{start}import", []):
+            self._imports[f"{start}import"].append(imported)
+
+    def _add_fixture(self, name: str) -> None:
+        if not self._is_first(f"fixture {name}"):
+            return
+        found = self._scopes.find_fixture(self._test, name)
+        if not found:
+            if name not in self._parameters:
+                self._note(name, "from pytest")
+            return
+        assert isinstance(found.node, Function)
+        function = _undocumented(found.node)
+        is_new = self._scopes.is_new(found)
+        code = ast.unparse(function)
+        takes_parameter = name in self._parameters and "request.param" in code
+        if name in self._parameters and not takes_parameter:
+            return  # `parametrize` overrides it
+        self.has_new |= is_new
+        if takes_parameter and ast.unparse(function.body[-1]).endswith("n request.param"):
+            return
+        if not (is_new or takes_parameter) and code.count("\n") >= MAX_OLD_HELPER_LINES:
+            return self._note(name, "as the fixture in the project's tests")
+        arguments = [each.arg for each in function.args.args if each.arg not in ("self", "request")]
+        for argument in arguments:
+            self._add_fixture(argument)
+        match function.body:
+            case [ast.Return(ast.expr() as value) | ast.Expr(ast.Yield(ast.expr() as value))]:
+                self.add_uses([function.args, value], found.path)
+                code = f"{name} = {ast.unparse(value)}"
+            case _:
+                if takes_parameter:
+                    function.decorator_list = [ast.parse("pytest.fixture", mode="eval").body]
+                self.add_uses([function], found.path)
+                code = ast.unparse(function)
+        if takes_parameter:
+            self.renamed[name] = f"{name}_param"
+            code = code.replace("request.param", self.renamed[name])
+        self.blocks.append(code)
+
+    def _add_member(self, name: str) -> str:
+        """Collect an attribute of the test's class, and give the plain name that it gets."""
+        found = member_of(self._test.classes, name)
+        outer = self._scopes.resolve(self._test.path, name)
+        is_taken = name in self._own or (outer and not ast.unparse(outer.node).endswith("*"))
+        plain = f"the_{name}" if is_taken else name
+        if not self._is_first(f"self.{name}"):
+            return plain
+        if not found:
+            if not name.startswith(("assert", "fail", "subTest", "addCleanup")):
+                self._add_set_up()
+            return plain
+        self.has_new |= self._scopes.is_new(found)
+        node = _undocumented(found.node)
+        if isinstance(node, Function):
+            node.name, node.decorator_list = plain, []
+            node.args.args = [each for each in node.args.args if each.arg not in ("self", "cls")]
+        elif isinstance(node, ast.Assign):
+            node.targets = [ast.Name(plain, ast.Store())]
+        self.add_uses([node], found.path)
+        self.blocks.append(self.without_self(write_statement(node)))
+        return plain
+
+    def _add_set_up(self) -> None:
+        for name in _SET_UP:
+            found = member_of(self._test.classes, name)
+            if found and isinstance(found.node, Function) and self._is_first(f"self.{name}"):
+                self.has_new |= self._scopes.is_new(found)
+                body = without_docstring(found.node)
+                self.add_uses(body, found.path)
+                self.blocks.append(self.without_self("\n".join(map(write_statement, body))))
+
+
+def _undocumented(node: _Node) -> _Node:
+    """Copy a helper without its docstring, which may explain the fix. A command's is its help."""
+    node = deepcopy(node)
+    is_command = "command" in " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
+    if isinstance(node, Function | ast.ClassDef) and not is_command:
+        node.body = without_docstring(node) or [ast.Pass()]
+    return node
+
+
+def _loaded_in(nodes: Iterable[ast.AST]) -> dict[str, None]:
+    names = (each for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name))
+    return dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Load))
+
+
+def _bound_in(nodes: Iterable[ast.AST]) -> set[str]:
+    bound = set()
+    for each in (inner for node in nodes for inner in ast.walk(node)):
+        if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store):
+            bound.add(each.id)
+        elif isinstance(each, ast.arg):
+            bound.add(each.arg)
+        elif isinstance(each, Function | ast.ClassDef):
+            bound.add(each.name)
+        elif isinstance(each, ast.alias):
+            bound.add(each.asname or each.name.partition(".")[0])
+    return bound

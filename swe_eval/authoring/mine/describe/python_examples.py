@@ -1,0 +1,211 @@
+"""Examples of what is wrong, written from the Python tests that a commit adds or changes."""
+
+import ast
+import re
+from dataclasses import dataclass
+
+from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, fence
+from swe_eval.authoring.mine.describe.failures import (
+    describe_failure,
+    is_failed_check,
+    lacks_a_name,
+)
+from swe_eval.authoring.mine.describe.python_cases import (
+    Case,
+    features_of,
+    most_varied_first,
+    read_case,
+    read_tables,
+)
+from swe_eval.authoring.mine.describe.python_checks import (
+    ChecksAsComments,
+    has_line,
+    statement_at,
+    trim,
+    what_happens,
+    write_statement,
+)
+from swe_eval.authoring.mine.describe.python_context import Context
+from swe_eval.authoring.mine.describe.python_scopes import (
+    Definition,
+    FoundTest,
+    Function,
+    Scopes,
+    code_of,
+    without_docstring,
+)
+
+MAX_CASE_CHARACTERS = 2500  # for the further cases of one example
+MAX_REPEATING_CASES = 6  # past these, a case is shown only for a value that no other has
+
+
+@dataclass
+class _Written:
+    example: Example
+    context: list[str]
+    is_changed: bool  # by the commit, in its own code or in what it uses
+    is_renaming: bool
+
+
+def write_python_examples(change: Change) -> tuple[list[Example], list[str]]:
+    """Write an example for each test function, and list the targets whose code was not found.
+
+    A test that only fails because its file cannot be loaded, or a name has changed, gives none.
+    """
+    scopes = Scopes(change)
+    targets: dict[FoundTest, list[str]] = {}
+    unknown = []
+    for test in change.symptoms:
+        if found := scopes.find_test(test):
+            targets.setdefault(found, []).append(test)
+        else:
+            unknown.append(test)
+    written = {
+        found: _ExampleWriter(change, scopes, found, ids).write() for found, ids in targets.items()
+    }
+    has_changed = any(each.is_changed for each in written.values())
+    by_function: dict[Function, _Written] = {}
+    for found, each in written.items():
+        symptoms = [change.symptoms[test] for test in targets[found]]
+        fails_itself = any(x.exception and not x.is_of_file for x in symptoms)
+        is_unexplained = not (has_changed or any(x.exception for x in symptoms))
+        if each.is_renaming or not (each.is_changed or fails_itself or is_unexplained):
+            continue
+        first = by_function.setdefault(found.function, each)
+        # A test that several classes inherit differs only in what they set.
+        if differences := [block for block in each.context if block not in first.context]:
+            first.example.after += ["Likewise with:", fence("\n".join(differences), "python")]
+    return [each.example for each in by_function.values()], unknown
+
+
+class _ExampleWriter:
+    """Writes the example for the targets of one test function."""
+
+    def __init__(self, change: Change, scopes: Scopes, test: FoundTest, ids: list[str]) -> None:
+        self._test = test
+        self._scopes = scopes
+        self._old = scopes.old_version(test.function)
+        self._tables = read_tables(test, scopes)
+        cases = [read_case(each, change.symptoms[each], self._tables) for each in ids]
+        self._cases = most_varied_first([case for case in cases if not self._is_old(case)] or cases)
+        names = {name for table in self._tables for name in table.names}
+        self._context = Context(change, scopes, test, names.union(*(c.values for c in cases)))
+        lines = {line for case in self._cases if (line := self._failing_line(case))}
+        self._body = trim(test.function, self._old, lines)
+
+    def write(self) -> _Written:
+        test, context, first = self._test, self._context, self._cases[0]
+        context.add_fixtures(self._body)
+        context.add_uses([*self._body, *self._decorators()], test.path)
+        values = self._write_values(first)
+        after = self._write_other_cases()
+        failing = self._failing_statement(first)
+        module = ast.Module(self._body, [])
+        ChecksAsComments(failing, what_happens(failing, first.symptom)).visit(module)
+        body = context.without_self(ast.unparse(module).strip())
+        if not failing and (happens := describe_failure(first.symptom)):
+            after.insert(0, f"Now this {happens}")
+        applied = [f"# This runs under @{ast.unparse(each)}" for each in self._decorators()]
+        blocks = [*values, *context.blocks] if context.renamed else [*context.blocks, *values]
+        parts = ["\n".join(context.heading), _join_blocks([*blocks, *applied]), body]
+        example = Example(
+            code="\n\n".join(filter(None, parts)),
+            language="python",
+            caption=ast.get_docstring(test.function) or "",
+            after=after,
+            exception="" if is_failed_check(first.symptom) else first.symptom.exception,
+        )
+        is_new = self._scopes.is_new(Definition(test.path, test.function))
+        return _Written(example, context.blocks, is_new or context.has_new, self._is_renaming())
+
+    def _decorators(self) -> list[ast.expr]:
+        """List the decorators that change what the test does, such as a mock's."""
+        plain = re.compile(r"(pytest\.)?mark\.(?!filterwarnings|usefix)|(unittest\.)?skip")
+        return [x for x in self._test.function.decorator_list if not plain.match(ast.unparse(x))]
+
+    def _is_old(self, case: Case) -> bool:
+        """Tell whether a case was there before, and fails only since its file cannot be loaded."""
+        if not (self._old and case.symptom.is_of_file and case.values):
+            return False
+        has_same_body = _body_of(self._old) == _body_of(self._test.function)
+        old = code_of(self._old)
+        return has_same_body and all(ast.unparse(value) in old for value in case.values.values())
+
+    def _is_renaming(self) -> bool:
+        """Tell whether the test only calls the same things by other names, which do not exist."""
+        if not (self._old and all(lacks_a_name(case.symptom) for case in self._cases)):
+            return False
+        old, new = code_of(self._old), code_of(self._test.function)
+        return old != new and _without_names(self._old) == _without_names(self._test.function)
+
+    def _failing_line(self, case: Case) -> int | None:
+        function, path = self._test.function, self._test.path
+        lines = (line for file, line in case.symptom.lines if file == path)
+        return next((line for line in lines if has_line(function, line)), None)
+
+    def _failing_statement(self, case: Case) -> ast.stmt | None:
+        line = self._failing_line(case)
+        return statement_at(self._body, line) if line else None
+
+    def _write_values(self, case: Case) -> list[str]:
+        """Assign a case's values. If they were not recorded, show the tables that they are from."""
+        context = self._context
+        lines = []
+        for name, value in case.values.items():
+            context.add_uses([value], self._test.path)
+            target = ast.Name(context.renamed.get(name, name), ast.Store())
+            lines.append(write_statement(ast.Assign([target], value)))
+        for table in self._tables if not case.values else ():
+            context.add_uses([table.source], self._test.path)
+            lines.append(f"# For each {', '.join(table.names)} in {ast.unparse(table.source)}:")
+        return lines
+
+    def _write_other_cases(self) -> list[str]:
+        """List the further values with which the example fails. Raises Undescribable."""
+        first, *others = self._cases
+        same = frozenset.intersection(*(frozenset(features_of(case)) for case in self._cases))
+        seen = features_of(first)
+        lines: list[str] = []
+        room = MAX_CASE_CHARACTERS
+        unseen = 0
+        for case in others:
+            is_novel = bool(features_of(case) - seen)
+            varied = {n: v for n, v in case.values.items() if (n, ast.unparse(v)) not in same}
+            if not varied or not (is_novel or len(lines) < MAX_REPEATING_CASES):
+                continue
+            renamed = self._context.renamed
+            line = "; ".join(f"{renamed.get(n, n)} = {ast.unparse(v)}" for n, v in varied.items())
+            if len(line) > room:
+                unseen += is_novel
+                continue
+            room -= len(line)
+            seen |= features_of(case)
+            self._context.add_uses(varied.values(), self._test.path)
+            lines.append(line)
+        if unseen > len(lines):
+            raise Undescribable(f"one test fails for {len(self._cases)} different values")
+        if not lines:
+            return []
+        more = ", and with others like them" if len(lines) < len(others) else ""
+        return [
+            f"It should work in the same way with each of these{more}:",
+            fence("\n".join(dict.fromkeys(lines)), "python"),
+        ]
+
+
+def _join_blocks(blocks: list[str]) -> str:
+    """Join blocks of code, with a blank line around each function and class."""
+    spaced = (f"\n{x}\n" if x.startswith(("def ", "class ", "@", "async ")) else x for x in blocks)
+    return "\n".join(spaced).replace("\n\n\n", "\n\n").strip("\n")
+
+
+def _body_of(function: Function) -> list[str]:
+    return [ast.unparse(node) for node in without_docstring(function)]
+
+
+def _without_names(function: Function) -> list[object]:
+    """Give a function's shape and constants."""
+    parts = [*function.decorator_list, *without_docstring(function)]
+    nodes = (node for part in parts for node in ast.walk(part))
+    names = ast.Name | ast.Attribute | ast.expr_context | ast.alias
+    return [getattr(x, "value", 0) if isinstance(x, ast.Constant) else type(x) for x in nodes if not isinstance(x, names)]

@@ -1,0 +1,91 @@
+"""Putting a bug report together from examples, with no model."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, fence
+from swe_eval.authoring.mine.describe.messages import SentenceFilter
+from swe_eval.authoring.mine.describe.other_examples import write_other_examples
+from swe_eval.authoring.mine.describe.python_examples import write_python_examples
+from swe_eval.patch.paths import controls_runner, is_script
+
+MAX_EXAMPLES = 12
+MAX_CHARACTERS = 10_000  # of the examples and their files
+_CODE_ENDINGS = (".py", ".pyi", ".go", ".java", ".kt", ".rb", ".php", ".cs", ".rs")
+
+
+def write_examples(change: Change) -> list[Example]:
+    """Write an example of each behaviour that the targets check. Raises Undescribable."""
+    examples: list[Example] = []
+    rest = list(change.symptoms)
+    try:
+        if change.task.spec.runner == "pytest":
+            examples, rest = write_python_examples(change)
+    except RecursionError:
+        raise Undescribable("a test is nested too deeply to be read") from None
+    if rest:
+        examples += write_other_examples(change, rest)
+    return list({each.code: each for each in examples}.values())
+
+
+def write_report(change: Change, examples: Sequence[Example], messages: Sequence[str]) -> str:
+    """Write the report. With no `messages`, it has no words of the commit's either."""
+    if len(examples) > MAX_EXAMPLES:
+        raise Undescribable(f"the targets check {len(examples)} different things")
+    sentences = SentenceFilter(change)
+    title, paragraphs = sentences.summarize(messages) if messages else ("", [])
+    blocks: list[str] = []
+    for number, example in enumerate(examples, 1):
+        blocks.append("## Example" if len(examples) == 1 else f"## Example {number}")
+        if messages:
+            blocks.append(sentences.keep(example.caption.partition("\n\n")[0]))
+        blocks += [fence(example.code, example.language), *example.after]
+    blocks += _show_data(change, "\n".join(blocks))
+    if (size := sum(map(len, blocks))) > MAX_CHARACTERS:
+        raise Undescribable(f"the examples would take {size:,} characters")
+    opening = (
+        "The code below does not do what it should. "
+        if len(examples) == 1
+        else "None of the examples below does what it should. "
+    ) + "Make it work in general, and not only for these values."
+    if not examples:
+        opening = "The project does not handle the files below as they say it should."
+    return "\n\n".join(filter(None, [f"# {title or _make_title(examples)}", *paragraphs, opening, *blocks]))
+
+
+def list_data_files(change: Change) -> list[str]:
+    """List the files of data that the hidden tests bring."""
+    paths = (path for path, how in change.hidden.items() if how != "deleted")
+    return [
+        path
+        for path in paths
+        if not (path.endswith(_CODE_ENDINGS) or is_script(path) or controls_runner(path))
+    ]
+
+
+def _show_data(change: Change, examples: str) -> Iterator[str]:
+    """Show the new data that the targets read: what they name, or else all of it."""
+    paths = list_data_files(change)
+    mentions = "\n".join([examples, *change.symptoms])
+    named = [path for path in paths if posixpath.basename(path).partition(".")[0] in mentions]
+    has_new_code = any(path not in paths for path in change.tests)
+    for path in named or ([] if has_new_code else paths):
+        if path not in change.tests and change.content(change.new, path):
+            raise Undescribable(f"a target reads the binary file {path!r}")
+        if change.hidden[path] == "added":
+            yield f"Take `{path}` to be a new file that holds:"
+            yield fence(change.content(change.new, path).decode(errors="replace").removesuffix("\n"))
+        else:
+            hunks = change.tests[path].hunks if path in change.tests else []
+            yield f"Take `{path}` to be changed like this:"
+            lines = ("\n".join(sign + text for sign, text in hunk.lines) for hunk in hunks)
+            yield fence("\n...\n".join(lines), "diff")
+
+
+def _make_title(examples: Sequence[Example]) -> str:
+    exceptions = {example.exception for example in examples}
+    if exceptions & {"ImportError", "ModuleNotFoundError", "BuildError"}:
+        return "A feature is missing"
+    if len(exceptions) == 1 and (exception := exceptions.pop()):
+        return f"Unexpected {exception}"
+    return "Wrong behaviour in the example below" if len(examples) == 1 else "Wrong behaviour"

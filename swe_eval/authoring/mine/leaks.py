@@ -1,0 +1,121 @@
+"""Looking for a copy of a fix in its own environment."""
+
+import os
+import re
+import shlex
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from swe_eval.analysis.attempt_data import distinctive_lines
+from swe_eval.analysis.audit.task_text import OldCode, TaskText
+from swe_eval.analysis.audit.text import audit_text
+from swe_eval.authoring.ledger import staging
+from swe_eval.authoring.mine.calendar_ids import made_from_calendar
+from swe_eval.authoring.mine.history import Candidate
+from swe_eval.authoring.mine.outcomes import Dropped, Reason
+from swe_eval.authoring.mine.statements import Issues, write_statement
+from swe_eval.errors import InfrastructureError, InputError
+from swe_eval.grading.grade import Grade
+from swe_eval.grading.grader import check_toolchain
+from swe_eval.grading.native import TestPlan, last_words
+from swe_eval.grading.runners.base import TestRun
+from swe_eval.models.factory import OneShotModel
+from swe_eval.options import MiningOptions
+from swe_eval.patch.git_objects import GitObjectStore
+from swe_eval.patch.paths import storable
+from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
+from swe_eval.sandbox.capture import install
+from swe_eval.sandbox.environment import Environment
+from swe_eval.sandbox.mirrors import SubmoduleFinder
+from swe_eval.sandbox.pool import Environments
+from swe_eval.sandbox.setup import SetupFailed
+from swe_eval.sandbox.source import SourceCommit
+from swe_eval.tasks.formats.native import task_files
+from swe_eval.tasks.gold import GoldTree
+from swe_eval.tasks.task import Task
+from swe_eval.util.stopping import Halted
+
+MAX_COPIES = 50
+_MANIFEST = re.compile(
+    r"setup\.(py|cfg)|pyproject\.toml|requirements.*\.txt|package\.json|go\.mod|[^/]*[.-]lock\b.*"
+)
+
+
+class LeakFinder:
+    """Looks for a copy of a fix in its environment, as in an installed later release."""
+
+    def __init__(self, project: str) -> None:
+        self._project = project.partition(".")[0]
+        self._lock = threading.Lock()
+        # By the dependencies, and then by the last two parts of the paths.
+        self._listings: dict[str, dict[str, list[str]]] = {}
+
+    def list_once(self, environment: Environment, trees: GitObjectStore) -> None:
+        """List the source files outside an environment's tree.
+
+        Environments with the same dependencies have the same such files, so they share one listing.
+        """
+        with self._lock:
+            key = _dependencies_key(environment, trees)
+            if key in self._listings:
+                return
+            names = " -o ".join(f"-name '*.{kind}'" for kind in ("py", "go", "*js", "ts"))
+            with environment.sandbox(network=False) as sandbox:
+                where = f"{shlex.join(sandbox.saved_folders)} -xdev -type f"
+                found = os.fsdecode(sandbox.chore(f"find {where} '(' {names} ')' -print0; true"))
+            listing = self._listings[key] = defaultdict(list)
+            for path in found.split("\0"):
+                if "/node_modules/" in path or not path.startswith(f"{sandbox.root}/"):
+                    listing[_last_two_parts(path)].append(path)
+
+    def require_none(
+        self,
+        environment: Environment,
+        trees: GitObjectStore,
+        sandbox: BaseSandbox,
+        candidate: Candidate,
+    ) -> None:
+        """Raise Dropped if a file that is named like one of the fix has half of its new lines."""
+        listing = self._listings[_dependencies_key(environment, trees)]
+        endings = (_last_two_parts(f"{self._project}/{path}") for path in candidate.code)
+        paths = [path for ending in endings for path in listing.get(ending, ())]
+        if not paths:
+            return
+        known = trees.entries(environment.snapshot)
+        old = trees.contents([known[path] for path in candidate.code if path in known])
+        fix = distinctive_lines(candidate.gold_patch) - _stripped_lines(b"\n".join(old))
+        if not fix:
+            return
+        for path in paths[:MAX_COPIES]:
+            there = _stripped_lines(sandbox.chore(f"cat {shlex.quote(path)}; true"))
+            if 2 * len(fix & there) >= len(fix):
+                raise Dropped(Reason.LEAKED, storable(path))
+
+
+def _dependencies_key(environment: Environment, trees: GitObjectStore) -> str:
+    """Identify an environment's dependencies, by its base, its setup and its manifests.
+
+    A commit's own setup may install from these files as well.
+    """
+    setup = environment.task.spec.setup
+    entries = trees.entries(environment.snapshot)
+    manifests = [entry for path, entry in entries.items() if setup and _MANIFEST.fullmatch(path)]
+    return repr((environment.base, environment.layer, setup, manifests))
+
+
+def _last_two_parts(path: str) -> str:
+    return "/".join(path.split("/")[-2:])
+
+
+def _stripped_lines(content: bytes) -> set[str]:
+    return set(map(str.strip, content.decode(errors="replace").splitlines()))
+
+
