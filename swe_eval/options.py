@@ -417,7 +417,9 @@ class MiningOptions(OptionGroup):
         float,
         Ge(0),
         Le(_WEEK_SECONDS),
-        CliFlag("List the whole suite if it takes no longer. 0: only the commit's test files.", "N"),
+        CliFlag(
+            "List the whole suite if it takes no longer. 0: only the commit's test files.", "N"
+        ),
     ] = 120
     all_tests: Annotated[bool, CliFlag("List the whole suite, however slow it is.")] = False
     test_seconds: Annotated[

@@ -89,7 +89,11 @@ def _show(mined: "Mined", output: Path | None) -> None:
         for what, count in counted.items():
             say(console, f"{count:>7,}  {what}")
     if any(what.startswith("only") for what in mined.tests):
-        say(console, "A patch that breaks other tests can resolve those. See --suite-seconds.", "yellow")
+        say(
+            console,
+            "A patch that breaks other tests can resolve those. See --suite-seconds.",
+            "yellow",
+        )
     if mined.marks:
         say(console, f"Notes on statements: {format_counts(mined.marks)}.", "yellow")
     if held:

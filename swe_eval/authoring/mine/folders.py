@@ -133,7 +133,9 @@ class MinedFolder:
     def note_tried(self, statement: Statement) -> None:
         """Store that a statement's sources were tried, so that a model is not paid twice."""
         tried = list(dict.fromkeys(self.record.tried + statement.tried))
-        write_record(self.task.folder / MINING_FILE, self.record.model_copy(update={"tried": tried}))
+        write_record(
+            self.task.folder / MINING_FILE, self.record.model_copy(update={"tried": tried})
+        )
 
     def replace_statement(self, statement: Statement) -> None:
         """Write another statement, and set the task aside or bring it back as that calls for."""
@@ -147,7 +149,9 @@ class MinedFolder:
         if (heading := _HEADING.match(settings)) and heading[2]:
             # Release 0.1 wrote there what was true of its own statement.
             rest = _MARKS.sub("", settings[heading.end() :])
-            write_atomically(folder / "task.yaml", f"# Mined from commit {heading[1]}.{rest}".encode())
+            write_atomically(
+                folder / "task.yaml", f"# Mined from commit {heading[1]}.{rest}".encode()
+            )
         among_others = folder.parents[1] / folder.name if self.is_aside else folder
         place = _place_for(among_others, is_aside=bool(statement.unfit))
         if not place.exists():

@@ -60,5 +60,3 @@ def _first_filled(fields: dict[str, Any], names: Iterable[str]) -> str:
     """Give the first of these fields that is not empty, as text."""
     values = (fields[name] for name in names if fields.get(name) not in (None, ""))
     return str(next(values, "")).replace("\r\n", "\n").strip()
-
-

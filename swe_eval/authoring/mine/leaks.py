@@ -4,44 +4,15 @@ import os
 import re
 import shlex
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from functools import partial
-from pathlib import Path
-from typing import IO
 
 from swe_eval.analysis.attempt_data import distinctive_lines
-from swe_eval.analysis.audit.task_text import OldCode, TaskText
-from swe_eval.analysis.audit.text import audit_text
-from swe_eval.authoring.ledger import staging
-from swe_eval.authoring.mine.calendar_ids import made_from_calendar
 from swe_eval.authoring.mine.history import Candidate
 from swe_eval.authoring.mine.outcomes import Dropped, Reason
-from swe_eval.authoring.mine.statements import Issues, write_statement
-from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.grading.grade import Grade
-from swe_eval.grading.grader import check_toolchain
-from swe_eval.grading.native import TestPlan, last_words
-from swe_eval.grading.runners.base import TestRun
-from swe_eval.models.factory import OneShotModel
-from swe_eval.options import MiningOptions
 from swe_eval.patch.git_objects import GitObjectStore
 from swe_eval.patch.paths import storable
-from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
-from swe_eval.sandbox.capture import install
+from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.environment import Environment
-from swe_eval.sandbox.mirrors import SubmoduleFinder
-from swe_eval.sandbox.pool import Environments
-from swe_eval.sandbox.setup import SetupFailed
-from swe_eval.sandbox.source import SourceCommit
-from swe_eval.tasks.formats.native import task_files
-from swe_eval.tasks.gold import GoldTree
-from swe_eval.tasks.task import Task
-from swe_eval.util.stopping import Halted
 
 MAX_COPIES = 50
 _MANIFEST = re.compile(
@@ -117,5 +88,3 @@ def _last_two_parts(path: str) -> str:
 
 def _stripped_lines(content: bytes) -> set[str]:
     return set(map(str.strip, content.decode(errors="replace").splitlines()))
-
-

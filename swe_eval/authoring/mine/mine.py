@@ -3,39 +3,33 @@
 import os
 import re
 from collections import Counter
-from contextlib import closing
-from itertools import islice
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from swe_eval.authoring.mine.drafts import Drafts
-from swe_eval.authoring.mine.history import Candidate, open_repository
-from swe_eval.authoring.mine.outcomes import (
-    REMEDIES,
-    Dropped,
-    Drops,
-    Listed,
-    Mined,
-    MiningLedger,
-    Reason,
-    Timing,
+from swe_eval.authoring.mine.folders import (
+    SOURCE_NAMES,
+    aside_of,
+    list_folders,
 )
-from swe_eval.authoring.mine.describe.messages import from_messages
-from swe_eval.authoring.mine.folders import SOURCE_NAMES, MinedFolder, MiningRecord, aside_of, list_folders
-from swe_eval.authoring.mine.history import Repository
+from swe_eval.authoring.mine.history import Candidate, Repository, open_repository
 from swe_eval.authoring.mine.issues import Issues
 from swe_eval.authoring.mine.leaks import LeakFinder
 from swe_eval.authoring.mine.miner import DraftSources, Miner, MiningOutcome
+from swe_eval.authoring.mine.outcomes import (
+    Mined,
+    MiningLedger,
+    Reason,
+)
 from swe_eval.authoring.mine.rewrite import Rewriter
 from swe_eval.authoring.mine.statements import StatementWriter
-from contextlib import ExitStack
-from collections.abc import Callable
 from swe_eval.authoring.mine.summary import MiningSummary
 from swe_eval.errors import InputError
 from swe_eval.models.factory import create_one_shot_model
 from swe_eval.options import MiningOptions, ModelOptions, SandboxConfig, require_option
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.setup import SECRETS_VARIABLE, lent_secrets
-from swe_eval.tasks.formats.native import lock_task_folder, read_task
+from swe_eval.tasks.formats.native import lock_task_folder
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import AnyPath, expand_path
 from swe_eval.util.option_names import option

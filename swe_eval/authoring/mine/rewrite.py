@@ -44,9 +44,7 @@ class Rewriter:
 
     def run(self, output: Path, workers: int, stop: StopSignal, progress: ProgressCounter) -> None:
         folders = list(list_folders(output, self.repository.name))
-        results = in_parallel(
-            self._try, folders, workers, stop, has_room=lambda _: not stop.reason
-        )
+        results = in_parallel(self._try, folders, workers, stop, has_room=lambda _: not stop.reason)
         for name, done in results:
             if done:
                 self.counts[done] += 1

@@ -25,7 +25,6 @@ class Attempted(NamedTuple):
     timed_out: bool
 
 
-
 @dataclass
 class SuiteMemory:
     """What earlier candidates showed of the suite, so that later ones do not wait for it again."""

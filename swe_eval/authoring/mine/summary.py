@@ -1,48 +1,23 @@
 """Counting what came of the candidates."""
 
-import os
-import re
 from collections import Counter
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from swe_eval.authoring.mine.describe.messages import from_messages
 from swe_eval.authoring.mine.drafts import Drafts
-from swe_eval.authoring.mine.history import Candidate, open_repository
+from swe_eval.authoring.mine.folders import MinedFolder, MiningRecord
+from swe_eval.authoring.mine.miner import MiningOutcome
 from swe_eval.authoring.mine.outcomes import (
     REMEDIES,
     Dropped,
     Drops,
     Listed,
     Mined,
-    MiningLedger,
     Reason,
     Timing,
 )
-from swe_eval.authoring.mine.describe.messages import from_messages
-from swe_eval.authoring.mine.folders import SOURCE_NAMES, MinedFolder, MiningRecord, aside_of, list_folders
-from swe_eval.authoring.mine.history import Repository
-from swe_eval.authoring.mine.issues import Issues
-from swe_eval.authoring.mine.leaks import LeakFinder
-from swe_eval.authoring.mine.miner import DraftSources, Miner, MiningOutcome
-from swe_eval.authoring.mine.rewrite import Rewriter
-from swe_eval.authoring.mine.statements import StatementWriter
-from contextlib import ExitStack
-from collections.abc import Callable
-from functools import cache
-from swe_eval.errors import InputError
-from swe_eval.models.factory import create_one_shot_model
-from swe_eval.options import MiningOptions, ModelOptions, SandboxConfig, require_option
-from swe_eval.sandbox.pool import Environments
-from swe_eval.sandbox.setup import SECRETS_VARIABLE, lent_secrets
-from swe_eval.tasks.formats.native import lock_task_folder, read_task
 from swe_eval.tasks.task import Task
-from swe_eval.util.files import AnyPath, expand_path
-from swe_eval.util.option_names import option
-from swe_eval.util.parallel import in_parallel
-from swe_eval.util.progress import Observer, ProgressCounter
-from swe_eval.util.redaction import redact_api_keys
-from swe_eval.util.stopping import StopSignal
 
 
 class MiningSummary:
@@ -130,5 +105,3 @@ class MiningSummary:
             Drops(reason=r, count=n, example=examples.get(r, ""), remedy=REMEDIES.get(r, ""))
             for r, n in counts.most_common()
         ]
-
-

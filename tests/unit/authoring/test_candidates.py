@@ -12,8 +12,8 @@ from support import shop
 from support.files import commit, git
 from support.in_process import invoke
 from swe_eval import InputError
-from swe_eval.authoring.mine.history import History, open_repository
 from swe_eval.authoring.mine.describe.messages import from_messages
+from swe_eval.authoring.mine.history import History, open_repository
 from swe_eval.authoring.mine.issues import Issues
 from swe_eval.options import MiningOptions
 from swe_eval.patch.diff import changes_in

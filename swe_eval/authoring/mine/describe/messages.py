@@ -82,7 +82,7 @@ class SentenceFilter:
         return title.rstrip("."), [each for each in paragraphs if each not in {*repeats}]
 
     def keep(self, paragraph: str, *, is_body: bool = False) -> str:
-        """Give a paragraph up to its first sentence that says too much, since the rest leans on it."""
+        """Give a paragraph up to the first sentence that says too much. The rest leans on that."""
         text = " ".join(paragraph[:MAX_PARAGRAPH_CHARACTERS].split())
         text = _ROLE.sub(r"`\1`", _REFERENCE.sub("", text)).replace("``", "`")
         text = " ".join(_EMPTIED.sub("", text).split()).replace(" .", ".").strip(" ,:;-")

@@ -208,4 +208,8 @@ def _without_names(function: Function) -> list[object]:
     parts = [*function.decorator_list, *without_docstring(function)]
     nodes = (node for part in parts for node in ast.walk(part))
     names = ast.Name | ast.Attribute | ast.expr_context | ast.alias
-    return [getattr(x, "value", 0) if isinstance(x, ast.Constant) else type(x) for x in nodes if not isinstance(x, names)]
+    return [
+        getattr(x, "value", 0) if isinstance(x, ast.Constant) else type(x)
+        for x in nodes
+        if not isinstance(x, names)
+    ]

@@ -50,7 +50,9 @@ def write_report(change: Change, examples: Sequence[Example], messages: Sequence
     ) + "Make it work in general, and not only for these values."
     if not examples:
         opening = "The project does not handle the files below as they say it should."
-    return "\n\n".join(filter(None, [f"# {title or _make_title(examples)}", *paragraphs, opening, *blocks]))
+    return "\n\n".join(
+        filter(None, [f"# {title or _make_title(examples)}", *paragraphs, opening, *blocks])
+    )
 
 
 def list_data_files(change: Change) -> list[str]:
@@ -74,7 +76,9 @@ def _show_data(change: Change, examples: str) -> Iterator[str]:
             raise Undescribable(f"a target reads the binary file {path!r}")
         if change.hidden[path] == "added":
             yield f"Take `{path}` to be a new file that holds:"
-            yield fence(change.content(change.new, path).decode(errors="replace").removesuffix("\n"))
+            yield fence(
+                change.content(change.new, path).decode(errors="replace").removesuffix("\n")
+            )
         else:
             hunks = change.tests[path].hunks if path in change.tests else []
             yield f"Take `{path}` to be changed like this:"
