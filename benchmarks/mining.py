@@ -30,9 +30,9 @@ def main() -> int:
     mined = swe_eval.mine(**options)
     minutes, tried = (time.monotonic() - started) / 60, [t for t in mined.timings if t.tests]
     print(f"{len(mined.tasks)} tasks of {len(mined.timings)} candidates, in {minutes:.1f} min")
-    for drops in mined.dropped:
+    for drops in (*mined.dropped, *mined.set_aside):
         print(f"  {drops.count} {drops.reason}  {drops.example[:200]}")
-    print(f"marks: {mined.marks}")
+    print(f"tests: {mined.tests}\nnotes: {mined.marks}")
     for part in ("build", "trial", "tests"):
         print(f"median {part}: {median(getattr(t, part) for t in tried):.1f} s")
     ratio = sum(t.trial for t in tried) / sum(t.tests for t in tried)

@@ -30,6 +30,10 @@ def test_always_fails(): assert 0
 """
 ONLY_FLAKY = "import os, shop.rate\n\ndef test_once(): os.mkdir('ran')\n"
 SPINS = "def test_spin():\n    import shop.spin\n"
+RATE = {
+    "shop/rate.py": "RATE = 20\n",
+    "tests/test_rate.py": "from shop.rate import RATE\n\ndef test_rate(): assert RATE == 20\n",
+}
 GO_TEST_OF_DATA = """package prices
 import ("fmt"; "os"; "testing")
 func TestData(t *testing.T) {
@@ -74,10 +78,13 @@ def test_only_sound_tasks_are_written_and_a_second_call_goes_on(bench, repo, min
     assert everything_in(repo) == untouched
 
     [task] = swe_eval.load_tasks(bench.tasks)
-    assert (task.spec.fail_to_pass, task.spec.pass_to_pass) == (shop.TARGETS, shop.OTHERS[:1])
+    assert (task.spec.fail_to_pass, task.spec.pass_to_pass) == (shop.TARGETS, shop.OTHERS)
     assert (task.spec.created_at, task.spec.visibility) == (date(2024, 3, 4), "private")
-    assert task.spec.marks == ["names_file", "too_short"]
+    assert "discounted(price, 25)  # should equal 1500; now it is 1975" in task.problem_statement
+    assert "marks" not in (task.folder / "task.yaml").read_text()
     assert bench.validate(task).valid
+    broken = shop.FIX | {"shop/cart.py": "def total(items):\n    return 0\n"}
+    assert bench.grade(broken, task).grade.failing == ["tests/test_cart.py::test_total"]
 
     (task.folder / "problem_statement.md").write_text("In better words.")
     again = mine(test_seconds=8)
@@ -85,15 +92,46 @@ def test_only_sound_tasks_are_written_and_a_second_call_goes_on(bench, repo, min
     assert swe_eval.load_tasks(bench.tasks)[0].problem_statement == "In better words."
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("all_tests", [False, True])
+def test_files_that_hang_or_cannot_be_loaded_are_left_out_of_the_suite(
+    bench, repo, mine, all_tests
+):
+    bad = {"tests/test_spin.py": "import shop.spin\n", "tests/test_gone.py": "import gone\n"}
+    commit(repo, bad | {"tests/test_exit.py": "import os\ndef test_exit(): os._exit(0)\n"})
+    commit(repo, RATE)
+    mined = mine(limit=1, suite_seconds=12, all_tests=all_tests, test_seconds=24)
+    [task] = swe_eval.load_tasks(bench.tasks)
+    assert {*shop.TARGETS, *shop.OTHERS} == set(task.spec.pass_to_pass)
+    [said] = mined.tests
+    assert "the whole suite but for 3 files" in said and "test_spin.py" in said
+    assert f"# The tests are {said}." in (task.folder / "task.yaml").read_text()
+
+
+@pytest.mark.slow
+def test_a_suite_that_is_too_slow_is_waited_for_once(bench, repo, mine):
+    slow = "import time\ndef test_slow(): time.sleep(60)\n"
+    commit(repo, {f"tests/test_slow_{number}.py": slow for number in range(5)})
+    commit(repo, RATE)
+    commit(repo, {path.replace("rate", "fee"): x.replace("rate", "fee") for path, x in RATE.items()})
+    mined = mine(limit=2, workers=1, suite_seconds=6)
+    why = "only the commit's test files, since the whole suite takes over 6 seconds"
+    assert mined.tests == {why: 2}
+    assert mined.timings[0].tests > mined.timings[1].tests + 6
+
+
 def test_a_model_writes_from_the_symptoms_where_no_issue_does(bench, repo, mine, provider):
     tests = {"tests/test_rate.py": "from shop.rate import *\n\ndef test_rate(): assert RATE\n"}
     commit(repo, {"shop/rate.py": "RATE = 'in the fix alone'\n"} | tests, "Its cause; see #13")
     issues = bench.file("issues.json", json.dumps([{"number": 12, "title": shop.STATEMENT}]))
     provider.answers.append(completion(content="There is no RATE.", finish_reason="stop"))
-    mined = mine(issues=issues, model="openai/scripted", api_base=provider.url, price="1000,0")
+    model = {"model": "openai/scripted", "api_base": provider.url, "price": "1000,0"}
+    mined = mine(issues=issues, suite_seconds=0, **model)
     statements = {task.problem_statement for task in swe_eval.load_tasks(bench.tasks)}
-    assert (statements, mined.cost_usd) == ({"There is no RATE.", shop.STATEMENT}, 1)
-    assert mined.marks == {"too_short": 2, "lacks_name": 1}  # the module's name
+    [written] = statements - {shop.STATEMENT}
+    assert written.startswith("There is no RATE.") and "`shop.rate`" in written
+    assert mined.cost_usd == 1
+    assert mined.tests == {"only the commit's test files, since that was asked for": 2}
     asked = str(provider.requests)
     assert "No module named" in asked and "in the fix" not in asked and "cause;" not in asked
 

@@ -38,7 +38,8 @@ class Reason(StrEnum):
     LEAKED = "the image holds a copy of the fix"
     ERROR = "could not be tried"
     # By its statement. These are set aside, and not lost.
-    PRIVATE = "the tests depend on the inside of the fix"
+    PRIVATE = "the tests need a private name of the fix"
+    SHOWS_INSIDE = "examples would show the project's internals"
     NO_SYMPTOM = "the tests show no change that a user would see"
     TOO_MUCH = "the tests are too much to show as examples"
     LACKS = "the statement lacks what the tests need"
@@ -55,8 +56,10 @@ REMEDIES = {
     Reason.UNFINISHED: "They may need an older --image, more in --setup, or more --test-seconds.",
     Reason.LEAKED: "Remove that copy with --shared-setup, if nothing needs it.",
     Reason.ERROR: "Repeat the command to try them again.",
-    Reason.TOO_MUCH: "Repeat the command with -m or --issues, which may bring them back.",
-    Reason.GIVES_AWAY: "Repeat the command with -m or --issues, which may bring them back.",
+    **dict.fromkeys(
+        (Reason.SHOWS_INSIDE, Reason.TOO_MUCH, Reason.LACKS, Reason.GIVES_AWAY),
+        "Repeat the command with -m or --issues, which may bring them back.",
+    ),
 }
 
 

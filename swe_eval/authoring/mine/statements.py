@@ -8,8 +8,9 @@ from swe_eval.analysis.audit.task_text import OldCode, TaskText
 from swe_eval.analysis.audit.text import audit_text
 from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, words_in
 from swe_eval.authoring.mine.describe.failures import describe_failure
-from swe_eval.authoring.mine.describe.interface import find_private_hook, list_new_interface
+from swe_eval.authoring.mine.describe.interface import find_new_hook, find_old_hook, list_new_interface
 from swe_eval.authoring.mine.describe.report import list_data_files, write_examples, write_report
+from swe_eval.authoring.mine.describe.messages import is_about_speed
 from swe_eval.authoring.mine.folders import MiningRecord, Source, Statement
 from swe_eval.authoring.mine.issues import Issues
 from swe_eval.authoring.mine.outcomes import Dropped, Reason
@@ -34,11 +35,12 @@ Below are the tests that were added for it, and how they fail today. You are not
 """
 # The kinds of finding that are about a statement, beside those that begin with "needs_".
 _SAYS_TOO_MUCH = ("gives_fix_away", "names_file", "names_internals", "quotes_fix")
-_ABOUT_STATEMENT = (*_SAYS_TOO_MUCH, "too_short")
+_ABOUT_STATEMENT = (*_SAYS_TOO_MUCH, "too_short", "open_choice")
 _NEEDS = {
     "needs_name": "The name",
     "needs_argument": "The argument",
     "needs_message": "A message with the words",
+    "needs_constant": "The exact text",
     "needs_exception": "The exception",
     "needs_dependency": "The package",
 }
@@ -93,6 +95,10 @@ class StatementWriter:
             return Statement("", source, unfit=Dropped(Reason.NO_SYMPTOM))
         if source == "model":
             return self._check(change, self._ask_model(change), source)
+        if hook := find_old_hook(change, examples):
+            return Statement("", source, unfit=Dropped(Reason.SHOWS_INSIDE, hook))
+        if is_about_speed(change, record.messages):
+            return Statement("", source, unfit=Dropped(Reason.NO_SYMPTOM, "it is about speed"))
         if too_much:
             return Statement("", source, unfit=too_much)
         return self._write_from_symptoms(change, examples, record.messages)
@@ -116,9 +122,8 @@ class StatementWriter:
         known = set() if source == "symptoms" else words_in(text)
         items = [item for name, item in list_new_interface(change).items() if name not in known]
         for finding in _audit(change, _with_needs(text, items)):
-            if finding.needs and finding.kind != "needs_private_hook":
-                words = _NEEDS.get(finding.kind, "The exact text")
-                items.append(f"{words} `{finding.needs}`")
+            if finding.needs and finding.kind in _NEEDS:
+                items.append(f"{_NEEDS[finding.kind]} `{finding.needs}`")
         text = _with_needs(text, items)
         findings = _audit(change, text)
         notes = list(dict.fromkeys(finding.kind for finding in findings))
@@ -158,7 +163,7 @@ def _find_hook(change: Change, examples: list[Example], issue: str) -> str | Non
     for finding in _audit(change, issue):
         if finding.kind == "needs_private_hook" and finding.verdict != "ok":
             return finding.needs
-    hook = find_private_hook(change, ("\n".join([x.code, *x.after]) for x in examples))
+    hook = find_new_hook(change, examples)
     return None if hook and hook in issue else hook
 
 

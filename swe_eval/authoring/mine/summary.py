@@ -35,7 +35,10 @@ class MiningSummary:
     def add_existing(self, folder: Path) -> None:
         """Count a task that an earlier command wrote. The user may have moved it back."""
         mined = MinedFolder.open(folder)
-        self._add_written(folder.name, mined and mined.record, bool(mined and mined.is_aside))
+        if mined:
+            self._add_written(folder.name, mined.record, mined.is_aside)
+        else:
+            self.tasks.append(folder.name)
 
     def add_dropped(self, draft: Task, dropped: Dropped) -> None:
         self.dropped[dropped.reason] += 1
@@ -88,16 +91,15 @@ class MiningSummary:
             )
         return self.to_result(drafts).model_copy(update={"candidates": listed})
 
-    def _add_written(self, task_id: str, record: MiningRecord | None, is_aside: bool) -> None:
-        if record and is_aside:
+    def _add_written(self, task_id: str, record: MiningRecord, is_aside: bool) -> None:
+        if is_aside:
             why = record.why_set_aside or Dropped(Reason.MARKED)
             self._set_aside[why.reason] += 1
             self._examples.setdefault(why.reason, f"{task_id}: {why.detail}".removesuffix(": "))
             return
         self.tasks.append(task_id)
-        if record:
-            self._marks.update(record.notes)
-            self._tests.update([record.tests] if record.tests else [])
+        self._marks.update(record.notes)
+        self._tests.update([record.tests] if record.tests else [])
 
     def _list_drops(self, counts: Counter[Reason]) -> list[Drops]:
         examples = self._examples

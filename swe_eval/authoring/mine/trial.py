@@ -101,6 +101,8 @@ class CandidateTester:
             raise Dropped(Reason.NONE_PASS, problem or last_words(first.output))
         self._before.seconds = min(self._before.seconds, _patience(first))
         unfixed, _ = self._run_or_drop(self._before, draft)
+        broken = {raised.test for raised in first.exceptions} - self._reference.hidden.keys()
+        self.coverage.left_out += sorted(path for path in broken if "::" not in path and self._suite.is_drafted)
         self._first = {self._after: first, self._before: unfixed}
         targets = [test for test in passing if unfixed.statuses.get(test) != "passed"]
         if not targets:

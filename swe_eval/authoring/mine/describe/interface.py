@@ -2,10 +2,10 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 
-from swe_eval.authoring.mine.describe.change import PRIVATE_NAME, Change, words_in
+from swe_eval.authoring.mine.describe.change import PRIVATE_NAME, Change, Example, words_in
 from swe_eval.authoring.mine.describe.python_scopes import Function
 
 _Defined = Function | ast.ClassDef
@@ -43,17 +43,32 @@ def list_new_interface(change: Change) -> dict[str, str]:
     return described
 
 
-def find_private_hook(change: Change, examples: Iterable[str]) -> str | None:
-    """Name something inside the fix that the examples call or replace, if there is any."""
-    code = "\n".join(examples)
-    changed = {name.rpartition(".")[2] for name, _, _ in _changed_definitions(change)}
+def find_new_hook(change: Change, examples: Sequence[Example]) -> str | None:
+    """Name a private part that the fix brings in, and that the tests use or replace with a mock."""
+    for module, name in _new_imports(change):
+        if PRIVATE_NAME.search(f"{module}.{name}"):
+            return name
+    new = words_in(change.added_code) - change.old_words
+    return _find_inside(examples, new, new)
+
+
+def find_old_hook(change: Change, examples: Sequence[Example]) -> str | None:
+    """Name a private part of the fix's files that the examples show, and so point at."""
+    modules = words_in(" ".join(change.fix))
     removed = "\n".join(line for diff in change.fix.values() for line in diff.removed)
-    inside = changed | words_in(change.added_code) | words_in(removed)
+    changed = words_in(change.added_code) | words_in(removed)
+    return _find_inside(examples, change.old_words | modules, changed)
+
+
+def _find_inside(
+    examples: Sequence[Example], names: set[str], mocks: set[str]
+) -> str | None:
+    """Find one of `names` used as a private name, or one of `mocks` mocked."""
+    code = "\n".join(text for each in examples for text in (each.code, *each.after))
     own = set(re.findall(r"(?:\bdef |\bclass |^ *)(_\w+)(?:[(:]| =)", code, re.MULTILINE))
-    private = (name for name in PRIVATE_NAME.findall(code) if name in inside - own)
+    private = (name for name in PRIVATE_NAME.findall(code) if name in names and name not in own)
     # A fix that reaches its result by other means would not call the mock.
-    newly_used = words_in(change.added_code) - change.old_words
-    mocked = (name for name in _MOCKED.findall(code) if name.rpartition(".")[2] in newly_used)
+    mocked = (x for x in _MOCKED.findall(code) if x.rpartition(".")[2] in mocks)
     return next(private, None) or next(mocked, None)
 
 

@@ -10,7 +10,9 @@ from swe_eval.authoring.mine.describe.change import PRIVATE_NAME, Change, words_
 MAX_ENTRIES = 4  # a commit that adds more to the changelog prepares a release
 MAX_SENTENCES = 3  # of one paragraph
 MAX_PARAGRAPH_CHARACTERS = 2000
+MAX_TITLE_CHARACTERS = 160
 MIN_WORDS = 3
+MAX_MESSAGES = 3
 
 _NOISE = re.compile(
     r"^(Merge (pull request|branch|remote-tracking|tag|commit) .*|See merge request .*"
@@ -22,21 +24,33 @@ _CHANGELOG = re.compile(r"(?i)(^|/)(change(s|log)|news|history|release[-_]?notes
 _BULLET = re.compile(r"\s*[-*+] +")
 _ROLE = re.compile(r"(?::(?:\w+:)+|\{[\w:]+\})`[~!.]*([^`<]+)(?:<[^`]*)?`")
 _REFERENCE = re.compile(
-    r"(?i)(?::(?:issue|pr|user|gh\w*|cve):|\{(?:issue|pr|user)\})`[^`]*`|\[#?\d+\]\([^()]*\)"
-    r"|`#\d+[^`]*`_+|https?://\S+|\bthanks\b.*|(?<![\w`])(?:by )?@[\w-]+(?![\w.(`])"
+    r"(?i)(?::(?:issue|pr|user|gh\w*|cve):|\{(?:issue|pr|user)\})`[^`]*`|\[[^\[\]]*\]\([^()]*\)"
+    r"|`#\d+[^`]*`_+|https?://\S+|\bthanks\b.*|(?<![\w`])@[\w-]+(?![\w.(`])"
     r"|(?:\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see)\b:? )?(?:issue ?#?|#|gh-|pr ?#?)\d+"
 )
-_EMPTIED = re.compile(r" ?\((?:[ ,;]|and\b|by [^()]*)*\)")
+_GONE = "\0"  # stands where a reference was. A sentence that needs it is dropped
+_EMPTIED = re.compile(r" ?\([^()\0]{0,40}\0[^()]{0,80}\)")
+_LEFT_OVER = re.compile(r"(?<=[.!?])[ ,\0]*\0\.?|(?<!\bby)(?<!\bin)(?<!\bof) \0[ ,\0]*(?=\.?$)|^\0:? ")
 _PREFIX = re.compile(r"(?i)(?:(?:fix|feat|bug|bugfix|bug fix|enh)(?:\([^()]*\))?!?:|\[\w+\]) *")
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?]) (?=[A-Z`])")
-_HOW_CLAUSE = re.compile(r",? (?:by \w+ing|because|since|via|due to|caused by) .*")
+_HOW_CLAUSE = re.compile(
+    r"(?:,? (?:by \w+ing|because|since|via|due to|caused by|mirroring|\u2014)|;|:(?=.* now )) .*"
+)
+_SAYS_WHAT = re.compile(
+    r"(?i)`|(fix|add|support|allow|accept|preserve|keep|reject|raise|avoid|prevent|stop|do not"
+    r"|don't|handle|deprecate|warn|validate|restore)(e?[sd])?\b"
+)
+# Past an entry's first sentence, these go on to say how the code now works.
+_AFTERTHOUGHT = re.compile(r"(?!.*\b(raise|warn)).*\b(now|instead|still)\b")
 _CHORE = re.compile(
     r"(?i)\b(tests?|testing|change ?log|docs?|docstrings?|documentation|readme|lint\w*|typos?|ci"
     r"|pre-commit|review|coverage|mypy|type (hints?|annotations?)|wip|bump|refactor\w*|clean ?up)\b"
+    r"|^merge .* into "
 )
 _MECHANISM = re.compile(
     r"(?i)^(use|move|rename|replace|switch|extend|wrap|pass|call|check|convert|simplify|sort|copy"
-    r"|cast|track|store|reset|initiali[sz]e|compute|change|set|rewrite|reorder|update)[sd]?\b"
+    r"|cast|track|store|reset|initiali[sz]e|compute|change|set|rewrite|reorder|update|merge|open|close"
+    r"|place|defer|cache|escape|flush|iterate|compare|look|pop|push|insert)[sd]?\b"
     r"|\b(now (uses|calls|checks)|regex\w*|regular expression|guard\w*|helper|internal\w*|branch"
     r"|root cause|the (fix|cause|solution)|implementation|variable|off.by.one|under the hood)\b"
 )
@@ -45,9 +59,10 @@ _DEED = re.compile(
     r"(?i)(this|we|i|now|instead|so|also|fix|add|make|remove|drop|skip|only|do not|don't|avoid"
     r"|ensure|handle|return|raise|treat|keep|allow|emit|strip|escape)\b|.*\b(now|instead)\b"
 )
+_SPEED = re.compile(r"(?i)\b(speed(s? )?up|perf|performance|faster|optimi[sz]e|O\(n)\b")
 _FILE = re.compile(r"\w\.(py|pyi|go|[cm]?[jt]sx?)\b")
 _CODE_NAME = re.compile(r"[A-Za-z0-9]_[A-Za-z]|[a-z][A-Z]")
-_SEEN_BY_USERS = ("*test*", "*spec*", "*.md", "*.rst")
+_SEEN_BY_USERS = re.compile(r"test|spec|\.(md|rst)$")
 
 
 def from_messages(messages: Sequence[str]) -> str:
@@ -60,6 +75,13 @@ def from_messages(messages: Sequence[str]) -> str:
     return "\n\n".join(distinct.values()).strip()
 
 
+def is_about_speed(change: Change, messages: Sequence[str]) -> bool:
+    """Tell whether a commit only makes the code faster, which its tests see from the inside."""
+    title = from_messages(messages).partition("\n")[0]
+    entries = _read_changelog(change)
+    return bool(_SPEED.search(title) or (entries and all(map(_SPEED.search, entries))))
+
+
 class SentenceFilter:
     """Keeps the sentences that a user could have written, who knows nothing of the fix."""
 
@@ -69,32 +91,43 @@ class SentenceFilter:
 
     def summarize(self, messages: Sequence[str]) -> tuple[str, list[str]]:
         """Give a title and some paragraphs on what is wrong. Either may be empty."""
-        texts = [from_messages([message]).partition("\n") for message in messages]
-        titles = (self.keep(_PREFIX.sub("", title, count=1)) for title, _, _ in texts)
-        title = next(filter(None, titles), "")
-        paragraphs = [kept for entry in self._read_changelog() if (kept := self.keep(entry))]
-        if not paragraphs:
+        # A merge of many commits has titles that are about other things than the targets.
+        told = messages if len(messages) <= MAX_MESSAGES else messages[:1]
+        texts = [from_messages([message]).partition("\n") for message in told]
+        entries = (self.keep(entry, _AFTERTHOUGHT) for entry in _read_changelog(self._change))
+        paragraphs = list(filter(None, entries))
+        titles = [self.keep(_PREFIX.sub("", title, count=1)) for title, _, _ in texts]
+        if paragraphs:  # which are written for users, so a title that may say how is not needed
+            titles = list(filter(_SAYS_WHAT.match, titles))
+        else:
             bodies = (body.strip("\n").partition("\n\n")[0] for _, _, body in texts)
-            body = next((each for each in bodies if each), "")
-            is_prose = not re.search(r"^\s*([-*>]|```)|^ {4}", body, re.MULTILINE)
-            paragraphs = [self.keep(body, is_body=True)] if is_prose else []
-        repeats = (each for each in paragraphs if words_in(each.lower()) <= words_in(title.lower()))
-        return title.rstrip("."), [each for each in paragraphs if each not in {*repeats}]
+            body = next(filter(None, bodies), "")
+            if not (re.search(r"^\s*([-*>]|```)|^ {4}", body, re.MULTILINE) or _DEED.match(body)):
+                paragraphs = [self.keep(body, _DEED)]
+        short = (each for each in paragraphs[:1] if len(each) <= MAX_TITLE_CHARACTERS)
+        title = next(filter(None, [*titles, *short]), "").rstrip(".")
+        return title, [x for x in paragraphs if not words_in(x.lower()) <= words_in(title.lower())]
 
-    def keep(self, paragraph: str, *, is_body: bool = False) -> str:
-        """Give a paragraph up to the first sentence that says too much. The rest leans on that."""
-        text = " ".join(paragraph[:MAX_PARAGRAPH_CHARACTERS].split())
-        text = _ROLE.sub(r"`\1`", _REFERENCE.sub("", text)).replace("``", "`")
-        text = " ".join(_EMPTIED.sub("", text).split()).replace(" .", ".").strip(" ,:;-")
-        sentences = (_HOW_CLAUSE.sub(".", each) for each in _SENTENCE_END.split(text))
-        safe = takewhile(lambda x: self._is_safe(x) and not (is_body and _DEED.match(x)), sentences)
-        kept = re.sub(r"\.\.$", ".", " ".join(list(safe)[:MAX_SENTENCES]))
-        starts_with_word = kept.partition(" ")[0].isalpha()
-        return kept[:1].upper() + kept[1:] if starts_with_word else kept
+    def keep(self, paragraph: str, ending: re.Pattern[str] | None = None) -> str:
+        """Give a paragraph up to the first sentence that says too much. The rest leans on that.
+
+        After the first sentence, one that matches `ending` ends it too.
+        """
+        text = " ".join(paragraph[:MAX_PARAGRAPH_CHARACTERS].split()).replace(_GONE, "")
+        text = _ROLE.sub(r"`\1`", _REFERENCE.sub(_GONE, text)).replace("``", "`")
+        text = _LEFT_OVER.sub("", _EMPTIED.sub("", text)).strip(" ,:;-")
+        kept: list[str] = []
+        for whole in _SENTENCE_END.split(text)[:MAX_SENTENCES]:
+            sentence = _HOW_CLAUSE.sub(".", whole)
+            if not self._is_safe(sentence) or (kept and ending and ending.match(sentence)):
+                break
+            kept.append(sentence)
+        text = " ".join(kept)
+        return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
     def _is_safe(self, sentence: str) -> bool:
         prose = re.sub(r"`[^`]*`", "code", sentence)
-        if len(prose.split()) < MIN_WORDS or sentence.count("`") % 2:
+        if len(prose.split()) < MIN_WORDS or sentence.count("`") % 2 or _GONE in sentence:
             return False
         if _CHORE.search(prose) or _MECHANISM.search(prose) or PRIVATE_NAME.search(sentence):
             return False
@@ -108,23 +141,23 @@ class SentenceFilter:
             return False
         names = {word for word in words_in(sentence) if _CODE_NAME.search(word)}
         names |= words_in(" ".join([*spans, *re.findall(r"\b\w+\(", sentence)]))
-        return not any(map(self._is_internal, (names & change.words_near_fix) - self._tested))
+        return not self._has_internal((names & change.words_near_fix) - self._tested)
 
-    def _is_internal(self, name: str) -> bool:
-        """Tell whether only someone who has read the fix would bring a name up."""
+    def _has_internal(self, names: set[str]) -> bool:
+        """Tell whether only someone who has read the fix would bring one of these names up."""
         change = self._change
-        is_brought_in = name not in change.old_words
-        return is_brought_in or not change.trees.has_word(change.old, name, *_SEEN_BY_USERS)
+        if not names <= change.old_words:
+            return True
+        files = change.trees.find_words(change.old, names).values() if names else ()
+        return not all(any(map(_SEEN_BY_USERS.search, paths)) for paths in files)
 
-    def _read_changelog(self) -> list[str]:
-        diffs = (diff for path, diff in self._change.gold.items() if _CHANGELOG.search(path))
-        entries = [
-            entry
-            for diff in diffs
-            for entry in _split_entries(diff.added)
-            if entry not in set(_split_entries(diff.removed))
-        ]
-        return entries if len(entries) <= MAX_ENTRIES else []
+
+def _read_changelog(change: Change) -> list[str]:
+    """List the entries that a commit adds to the changelog."""
+    diffs = [diff for path, diff in change.gold.items() if _CHANGELOG.search(path)]
+    moved = {entry for diff in diffs for entry in _split_entries(diff.removed)}
+    entries = [x for diff in diffs for x in _split_entries(diff.added) if x not in moved]
+    return entries if len(entries) <= MAX_ENTRIES else []
 
 
 def _split_entries(lines: list[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from copy import deepcopy
 from typing import TypeVar
 
-from swe_eval.authoring.mine.describe.change import Change
+from swe_eval.authoring.mine.describe.change import Change, words_in
 from swe_eval.authoring.mine.describe.python_checks import write_statement
 from swe_eval.authoring.mine.describe.python_scopes import (
     Definition,
@@ -22,6 +22,7 @@ from swe_eval.authoring.mine.describe.python_scopes import (
 _Node = TypeVar("_Node", bound=ast.stmt)
 
 MAX_OLD_HELPER_LINES = 12  # a longer one is only named, since the repository has it
+_OF_PYTEST = re.compile(r"tmp_?(path|dir)\w*|monkeypatch|cap(sys|fd|log)\w*|recwarn|request")
 _SET_UP = ("setUpClass", "setup_class", "setUp", "setup_method", "setup")
 
 
@@ -43,12 +44,15 @@ class Context:
         self.has_new = False  # something that it collected is not there at the bug commit
         self.renamed: dict[str, str] = {}  # parameters that only a fixture reads
 
-    @property
-    def heading(self) -> list[str]:
-        """The lines of imports, and of remarks on names that are not shown."""
-        imports = [f"{start} {', '.join(names)}" for start, names in self._imports.items()]
-        notes = [f"# {', '.join(names)}: {note}" for note, names in self._notes.items()]
-        return [*sorted(imports, key=lambda line: (line.startswith("from"), line)), *notes]
+    def write_heading(self, code: str) -> str:
+        """Write the imports that some code needs, and remarks on the names that are not shown."""
+        used = words_in(code) | {"*"}
+        lines = []
+        for start, names in sorted(self._imports.items(), reverse=True):
+            if needed := [x for x in names if x.rpartition(" ")[2].partition(".")[0] in used]:
+                lines.append(f"{start} {', '.join(needed)}")
+        lines += (f"# {', '.join(names)}: {note}" for note, names in self._notes.items())
+        return "\n".join(lines)
 
     def add_fixtures(self, body: list[ast.stmt]) -> None:
         """Collect the fixtures that a test's body takes, and the new ones that it gets unasked."""
@@ -119,10 +123,11 @@ class Context:
         found = self._scopes.find_fixture(self._test, name)
         if not found:
             if name not in self._parameters:
-                self._note(name, "from pytest")
+                self._note(name, "from pytest" if _OF_PYTEST.fullmatch(name) else "from a plugin")
             return
         assert isinstance(found.node, Function)
         function = _undocumented(found.node)
+        function.name = name
         is_new = self._scopes.is_new(found)
         code = ast.unparse(function)
         takes_parameter = name in self._parameters and "request.param" in code
@@ -137,7 +142,9 @@ class Context:
         for argument in arguments:
             self._add_fixture(argument)
         match function.body:
-            case [ast.Return(ast.expr() as value) | ast.Expr(ast.Yield(ast.expr() as value))]:
+            case [ast.Return(ast.expr() as value) | ast.Expr(ast.Yield(ast.expr() as value))] if (
+                takes_parameter or "request.param" not in code
+            ):
                 self.add_uses([function.args, value], found.path)
                 code = f"{name} = {ast.unparse(value)}"
             case _:

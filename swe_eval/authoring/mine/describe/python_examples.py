@@ -102,12 +102,13 @@ class _ExampleWriter:
         failing = self._failing_statement(first)
         module = ast.Module(self._body, [])
         ChecksAsComments(failing, what_happens(failing, first.symptom)).visit(module)
-        body = context.without_self(ast.unparse(module).strip())
+        body = _join_blocks([context.without_self(ast.unparse(x).strip()) for x in module.body])
         if not failing and (happens := describe_failure(first.symptom)):
             after.insert(0, f"Now this {happens}")
         applied = [f"# This runs under @{ast.unparse(each)}" for each in self._decorators()]
         blocks = [*values, *context.blocks] if context.renamed else [*context.blocks, *values]
-        parts = ["\n".join(context.heading), _join_blocks([*blocks, *applied]), body]
+        parts = [_join_blocks([*blocks, *applied]), body]
+        parts.insert(0, context.write_heading("\n".join([*parts, *after])))
         example = Example(
             code="\n\n".join(filter(None, parts)),
             language="python",

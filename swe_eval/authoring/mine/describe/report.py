@@ -1,6 +1,7 @@
 """Putting a bug report together from examples, with no model."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 
 from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, fence
@@ -11,6 +12,7 @@ from swe_eval.patch.paths import controls_runner, is_script
 
 MAX_EXAMPLES = 12
 MAX_CHARACTERS = 10_000  # of the examples and their files
+_ANY = re.compile("")  # of a test's docstring, only the first sentence says what and not why
 _CODE_ENDINGS = (".py", ".pyi", ".go", ".java", ".kt", ".rb", ".php", ".cs", ".rs")
 
 
@@ -38,7 +40,7 @@ def write_report(change: Change, examples: Sequence[Example], messages: Sequence
     for number, example in enumerate(examples, 1):
         blocks.append("## Example" if len(examples) == 1 else f"## Example {number}")
         if messages:
-            blocks.append(sentences.keep(example.caption.partition("\n\n")[0]))
+            blocks.append(sentences.keep(example.caption.partition("\n\n")[0], _ANY))
         blocks += [fence(example.code, example.language), *example.after]
     blocks += _show_data(change, "\n".join(blocks))
     if (size := sum(map(len, blocks))) > MAX_CHARACTERS:

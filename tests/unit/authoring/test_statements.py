@@ -1,0 +1,214 @@
+"""The statement that mining writes with no model, and the tasks that it sets aside."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import shop
+from support.files import write_tree
+from support.mined import mine_untried
+from support.polyglot import GO
+from swe_eval.authoring.mine import symptoms
+from swe_eval.authoring.mine.describe.change import Change, fence
+from swe_eval.authoring.mine.describe.failures import describe_failure, tidy
+from swe_eval.authoring.mine.describe.messages import SentenceFilter
+from swe_eval.authoring.mine.history import open_repository
+from swe_eval.authoring.mine.outcomes import Reason
+from swe_eval.authoring.mine.symptoms import Symptom
+
+FILE = "tests/test_prices.py"
+WRONG = Symptom(exception="AssertionError", message="assert 1 == 2")
+UNLOADED = Symptom(exception="ImportError", message="cannot import name", is_of_file=True)
+NEW_TESTS = '''
+import unittest
+import pytest
+
+def in_cents(euros):
+    """The fix divides by 100."""
+    return euros * 100
+
+@pytest.mark.parametrize("percent, left", [(0, 400), (25, in_cents(3)), pytest.param(50, 200)])
+def test_shares(percent, left):
+    # A comment that explains the fix.
+    assert discounted(400, percent) == left
+
+def test_too_much(price):
+    with pytest.raises(ValueError, match="over the whole price"):
+        discounted(price, 101)
+
+class Checks:
+    def test_half(self):
+        self.assertEqual(100, discounted(self.price, 50))
+
+class TestEuros(unittest.TestCase, Checks):
+    def setUp(self):
+        self.price = 200
+'''
+RAISING = shop.FIXED.replace(
+    "percent):", "percent):\n    if percent > 100:\n        raise ValueError('over the whole price')"
+)
+
+
+def record_failures(folder, files, tests):
+    """Run the recorder that mining runs in a sandbox."""
+    job = {"tests": tests, "arguments": [FILE], "results": "results"}
+    write_tree(folder, files | {"job": json.dumps(job)})
+    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([sys.executable, symptoms._SCRIPT, "job"], cwd=folder, env=variables, check=True)
+    return {test: Symptom(**x) for test, x in json.loads((folder / "results").read_text()).items()}
+
+
+@pytest.fixture(scope="module")
+def mined(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mined")
+    hidden = {FILE: shop.OLD_TESTS + NEW_TESTS}
+    names = ["test_shares[25-300]", "test_shares[50-200]", "test_too_much", "TestEuros::test_half"]
+    found = record_failures(folder / "bug", shop.FILES | hidden, [f"{FILE}::{x}" for x in names])
+    changes = hidden | {"shop/prices.py": RAISING, "CHANGES.md": "- Vouchers take a share. (#3)\n"}
+    message = "Fix vouchers by dividing by 100\n\nThe sum in prices.py was wrong."
+    return mine_untried(folder, shop.FILES, changes, found, message)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "Vouchers take a share",
+        "def in_cents(euros):\n    return euros * 100\n\npercent = 25\nleft = in_cents(3)\n",
+        "discounted(400, percent)  # should equal left; now it is 375\n",
+        "percent = 50; left = 200",
+        "price = 2000\n",
+        "should raise ValueError, with a message that matches 'over the whole price'",
+        "now it raises nothing",
+        "price = 200\n\ndiscounted(price, 50)  # should equal 100; now it fails (100 != 150)",
+    ],
+)
+def test_a_statement_shows_each_behaviour_with_what_it_does_now(mined, part):
+    assert part in mined.task.problem_statement
+
+
+@pytest.mark.parametrize("part", ["test_", "prices", "divid", "the fix", "assert", "with_tax"])
+def test_a_statement_shows_neither_the_tests_nor_the_fix(mined, part):
+    assert part not in mined.task.problem_statement
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("fix: vouchers take too little off (#12)", "Vouchers take too little off"),
+        ("Fix wrong vouchers by dividing by 100", "Fix wrong vouchers"),
+        ("Fix :func:`~shop.discounted` for shares. :issue:`12`", "Fix `shop.discounted` for shares"),
+        ("Divide by 100 in prices.py", ""),
+        ("A bug in shop.prices is gone", ""),
+        ("Vouchers are `price * percent // 100` less", ""),
+        ("Use integer division for vouchers", ""),
+        ("Vouchers are wrong in `_apply`", ""),
+        ("Vouchers were broken by #12 last year", ""),
+        ("Add a test for vouchers", ""),
+    ],
+)
+def test_a_title_is_kept_only_as_far_as_it_gives_nothing_away(mined, said, kept):
+    with open_repository(str(mined.task.repository_folder), "HEAD") as repository:
+        change = Change(mined.task, repository.trees(), {})
+        del change.gold["CHANGES.md"]
+        assert SentenceFilter(change).summarize([said]) == (kept, [])
+
+
+def test_only_the_new_part_of_an_old_test_is_shown(tmp_path):
+    old = "from shop.prices import *\ndef test_all():\n    a = with_tax(5)\n    assert a == 6\n"
+    new = f"{old}    b = discounted(400, 10)\n    assert b == 360\n"
+    targets = {f"{FILE}::test_all": WRONG.model_copy(update={"lines": [(FILE, 6)]})}
+    mined = mine_untried(tmp_path, shop.FILES | {FILE: old}, shop.FIX | {FILE: new}, targets)
+    statement = mined.task.problem_statement
+    assert "b = discounted(400, 10)\nb  # should equal 360" in statement
+    assert "with_tax" not in statement
+
+
+def test_a_new_function_is_stated_and_old_tests_that_only_fail_to_load_are_not(tmp_path):
+    fix = {"shop/prices.py": f"{shop.BUGGY}\n\ndef rounded(price, step=5):\n    return step * 2\n"}
+    tests = f"from shop.prices import rounded\n{shop.OLD_TESTS}\ndef test_r(): assert rounded(9) == 10\n"
+    targets = dict.fromkeys([f"{FILE}::test_tax", f"{FILE}::test_r"], UNLOADED)
+    text = mine_untried(tmp_path, shop.FILES, fix | {FILE: tests}, targets).task.problem_statement
+    assert "A new function `rounded(price, step=5)`, to be imported from `shop.prices`" in text
+    assert "rounded(9)  # should equal 10" in text and "with_tax" not in text
+
+
+def test_new_data_that_an_old_test_reads_is_shown(tmp_path):
+    changes = shop.FIX | {"tests/data/voucher.json": '{"percent": 25}\n'}
+    mined = mine_untried(tmp_path, shop.FILES, changes, {f"{FILE}::test_tax[voucher]": WRONG})
+    assert '`tests/data/voucher.json` to be a new file that holds:\n\n```\n{"percent": 25}\n```' in (
+        mined.task.problem_statement
+    )
+
+
+HOOK = {"shop/prices.py": f"{shop.FIXED}\n\ndef _share_of(price):\n    return price // 100\n"}
+MANY = "".join(f"def test_{n}(): assert discounted({n}00, 1) == {n * 99}\n" for n in range(1, 20))
+
+
+@pytest.mark.parametrize(
+    ("changes", "targets", "reason"),
+    [
+        (
+            HOOK | {FILE: "from shop import prices\ndef test_a(): assert prices._share_of(100)\n"},
+            {"test_a": WRONG},
+            Reason.PRIVATE,
+        ),
+        (
+            {
+                "shop/prices.py": shop.BUGGY.replace("with_tax", "taxed"),
+                FILE: shop.OLD_TESTS.replace("with_tax", "taxed"),
+            },
+            {"test_tax": UNLOADED},
+            Reason.NO_SYMPTOM,
+        ),
+        (
+            shop.FIX | {FILE: shop.OLD_TESTS + MANY},
+            {f"test_{n}": WRONG for n in range(1, 20)},
+            Reason.TOO_MUCH,
+        ),
+    ],
+    ids=["private hook", "renaming", "too many"],
+)
+def test_a_task_with_no_fair_statement_is_set_aside(tmp_path, changes, targets, reason):
+    targets = {f"{FILE}::{name}": symptom for name, symptom in targets.items()}
+    mined = mine_untried(tmp_path, shop.FILES, changes, targets)
+    assert mined.record.why_set_aside.reason == reason
+    assert [path.name for path in (tmp_path / "tasks").iterdir()] == [".set-aside"]
+
+
+def test_a_go_test_is_shown_without_its_name(tmp_path):
+    failed = Symptom(exception="FAIL", message="prices_test.go:11: got 375")
+    targets = {"prices/prices_test.go::TestDiscount/small": failed}
+    text = mine_untried(tmp_path, GO.files, GO.fix | GO.hidden, targets).task.problem_statement
+    assert "Discounted(price, 25)" in text and "Now it fails (got 375)" in text
+    assert not any(part in text for part in ("TestDiscount", "WithTax", "_test.go"))
+
+
+def test_a_javascript_test_is_shown_without_its_title(tmp_path):
+    start = 'const test = require("node:test");\nconst { half } = require("../lib/a");\n'
+    old = f'{start}test("old one", () => {{\n  assert.ok(half);\n}});\n'
+    new = f'{old}test("halves it", () => {{\n  // why\n  assert.equal(half(4), 2);\n}});\n'
+    files = {"lib/a.js": "exports.half = (x) => x;\n", "test/a.test.js": old}
+    changes = {"lib/a.js": "exports.half = (x) => x / 2;\n", "test/a.test.js": new}
+    targets = {"test/a.test.js::halves it": Symptom(exception="AssertionError", message="4 == 2")}
+    text = mine_untried(tmp_path, files, changes, targets).task.problem_statement
+    assert 'require("../lib/a");\n\nassert.equal(half(4), 2);\n```' in text and "4 == 2" in text
+    assert not any(part in text for part in ("halves it", "assert.ok", "why"))
+
+
+def test_a_failure_is_told_without_paths_addresses_or_private_names():
+    missing = "cannot import name 'a' from 'shop' (/testbed/shop/__init__.py)"
+    assert describe_failure(Symptom(exception="ImportError", message=missing)).endswith("'shop'")
+    private = Symptom(exception="AttributeError", message="no attribute '_rate'")
+    assert describe_failure(private) == "raises AttributeError"
+    assert tidy("<shop.Cart object at 0x7f00>") == "<shop.Cart object>"
+
+
+@given(st.text("`a\n\r\x1b", max_size=30))
+def test_no_text_breaks_out_of_its_block_or_its_comment(text):
+    marks = fence(text).partition("\n")[0]
+    assert marks not in text and tidy(text).isprintable()
