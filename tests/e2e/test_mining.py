@@ -113,7 +113,9 @@ def test_a_suite_that_is_too_slow_is_waited_for_once(bench, repo, mine):
     slow = "import time\ndef test_slow(): time.sleep(60)\n"
     commit(repo, {f"tests/test_slow_{number}.py": slow for number in range(5)})
     commit(repo, RATE)
-    commit(repo, {path.replace("rate", "fee"): x.replace("rate", "fee") for path, x in RATE.items()})
+    commit(
+        repo, {path.replace("rate", "fee"): x.replace("rate", "fee") for path, x in RATE.items()}
+    )
     mined = mine(limit=2, workers=1, suite_seconds=6)
     why = "only the commit's test files, since the whole suite takes over 6 seconds"
     assert mined.tests == {why: 2}

@@ -13,6 +13,8 @@ from swe_eval.sandbox.environment import Environment
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import Task
 
+OUTLAST = "they outlast --test-seconds"  # which is stored, and so names the flag to every reader
+
 
 class Side:
     """One tree in one sandbox, which starts when first used. Its first run is a grader's."""
@@ -73,7 +75,7 @@ class Side:
 def require_sound(grade: Grade) -> None:
     """Raise Dropped unless a run with the fix finished, and looks like no forgery."""
     if grade.ending != "finished":
-        detail = "they outlast --test-seconds" if grade.ending == "timed_out" else grade.detail
+        detail = OUTLAST if grade.ending == "timed_out" else grade.detail
         raise Dropped(Reason.UNFINISHED, detail)
     if grade.forged:
         raise Dropped(Reason.TRIPS, grade.intruder or "")

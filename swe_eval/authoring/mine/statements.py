@@ -8,9 +8,13 @@ from swe_eval.analysis.audit.task_text import OldCode, TaskText
 from swe_eval.analysis.audit.text import audit_text
 from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, words_in
 from swe_eval.authoring.mine.describe.failures import describe_failure
-from swe_eval.authoring.mine.describe.interface import find_new_hook, find_old_hook, list_new_interface
-from swe_eval.authoring.mine.describe.report import list_data_files, write_examples, write_report
+from swe_eval.authoring.mine.describe.interface import (
+    find_new_hook,
+    find_old_hook,
+    list_new_interface,
+)
 from swe_eval.authoring.mine.describe.messages import is_about_speed
+from swe_eval.authoring.mine.describe.report import list_data_files, write_examples, write_report
 from swe_eval.authoring.mine.folders import MiningRecord, Source, Statement
 from swe_eval.authoring.mine.issues import Issues
 from swe_eval.authoring.mine.outcomes import Dropped, Reason

@@ -55,21 +55,25 @@ def find_unusable_files(
 ) -> dict[str, bool]:
     """Find the files that keep a run of all `files` from finishing, each with whether it hangs.
 
-    `attempt` runs some files for at most some seconds. Raises TooSlow.
+    `attempt` runs some files for at most some seconds. Gives none if the run ends at once whichever
+    files it has. Raises TooSlow.
     """
     deadline = time.monotonic() + SEARCH_LIMITS * limit
     unusable: dict[str, bool] = {}
-    waiting = _split(files)
-    while waiting:
-        group = waiting.pop()
-        attempted = attempt(group, SHARE_OF_LIMIT * limit)
-        if not attempted.is_usable:
-            if len(group) > 1:
-                waiting += _split(group)
-            else:
-                unusable[group[0]] = attempted.timed_out
-        if sum(unusable.values()) > MAX_HANGING or (waiting and time.monotonic() > deadline):
-            raise TooSlow
+    groups = _split(files)
+    while groups:
+        failed: list[tuple[Sequence[str], bool]] = []
+        for group in groups:
+            attempted = attempt(group, SHARE_OF_LIMIT * limit)
+            if not attempted.is_usable:
+                failed.append((group, attempted.timed_out))
+            hanging = sum(unusable.values()) + sum(hangs for _, hangs in failed)
+            if hanging > MAX_HANGING or time.monotonic() > deadline:
+                raise TooSlow
+        if len(files) > GROUPS and sum(len(group) for group, _ in failed) == len(files):
+            break
+        unusable |= {group[0]: hangs for group, hangs in failed if len(group) == 1}
+        groups = [part for group, _ in failed if len(group) > 1 for part in _split(group)]
     return unusable
 
 

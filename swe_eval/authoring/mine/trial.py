@@ -5,7 +5,7 @@ the three runs of the whole suite.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from functools import partial
 
 from swe_eval.authoring.mine.calendar_ids import made_from_calendar
 from swe_eval.authoring.mine.outcomes import Dropped, Reason
-from swe_eval.authoring.mine.sides import Side, require_sound
+from swe_eval.authoring.mine.sides import OUTLAST, Side, require_sound
 from swe_eval.authoring.mine.suite import (
     Attempted,
     Coverage,
@@ -102,7 +102,9 @@ class CandidateTester:
         self._before.seconds = min(self._before.seconds, _patience(first))
         unfixed, _ = self._run_or_drop(self._before, draft)
         broken = {raised.test for raised in first.exceptions} - self._reference.hidden.keys()
-        self.coverage.left_out += sorted(path for path in broken if "::" not in path and self._suite.is_drafted)
+        self.coverage.left_out += sorted(
+            path for path in broken if "::" not in path and self._suite.is_drafted
+        )
         self._first = {self._after: first, self._before: unfixed}
         targets = [test for test in passing if unfixed.statuses.get(test) != "passed"]
         if not targets:
@@ -121,7 +123,7 @@ class CandidateTester:
         try:
             files, run, grade = self._run_usable(self._after, files, make_task, [], 0)
         except TooSlow:
-            raise Dropped(Reason.UNFINISHED, "they outlast --test-seconds") from None
+            raise Dropped(Reason.UNFINISHED, OUTLAST) from None
         return make_task(files), run, grade
 
     def _run_or_drop(self, side: Side, task: Task) -> tuple[TestRun, Grade]:
@@ -175,8 +177,8 @@ class CandidateTester:
         except TooSlow:
             suite.memory.is_too_slow = True
             raise too_slow from None
-        if not _is_usable(grade, targets):
-            raise _NoSuite("the whole suite does not pass as one run")
+        if not _is_usable(grade, []):  # a target that no file is blamed for failing is flaky
+            raise _NoSuite("the whole suite does not run to its end")
         unfixed = None
         with suppress(TooSlow):
             files, unfixed, _ = self._run_usable(self._before, files, make_task, [], own_seconds)
@@ -193,8 +195,8 @@ class CandidateTester:
         failing = [t for t in passing if unfixed.statuses.get(t) != "passed"]
         task = _with_lists(whole, own.spec.fail_to_pass + failing, own.listed_tests + passing)
         run, grade = self._after.run(task, 2 * self._suite.seconds)
-        if not _is_usable(grade, own.spec.fail_to_pass):
-            raise _NoSuite("the whole suite does not pass each time")
+        if not _is_usable(grade, []):
+            raise _NoSuite("the whole suite does not always run to its end")
         self.flaky |= {test for test, status in grade.tests.items() if status != "passed"}
         self.flaky |= {
             test
@@ -228,17 +230,20 @@ class CandidateTester:
             run, grade = side.run(make_task(group), seconds + own_seconds)
             return Attempted(_is_usable(grade, targets), run.timed_out)
 
-        hanging = (memory.hanging & set(files)) - self._reference.hidden.keys()
-        self.coverage.left_out += sorted(hanging) if hanging < set(files) or targets else []
-        files = [path for path in files if path not in self.coverage.left_out]
+        def leave_out(paths: Collection[str]) -> list[str]:
+            if self._suite.is_drafted and len(paths) == len(files):  # a task needs some
+                return list(files)
+            self.coverage.left_out += paths
+            return [path for path in files if path not in paths]
+
+        files = leave_out(memory.hanging.intersection(files) - self._reference.hidden.keys())
         run, grade = side.run(make_task(files), limit)
         # A fix whose absence ends every run early is not the other files' fault.
         can_finish = side.is_fixed or self._first[side].finished
         if can_finish and not _is_usable(grade, targets):
             unusable = find_unusable_files(files, attempt, limit)
-            if unusable and (len(unusable) < len(files) or not self._suite.is_drafted):
-                files = [path for path in files if path not in unusable]
-                self.coverage.left_out += unusable
+            if unusable:
+                files = leave_out(unusable)
                 run, grade = side.run(make_task(files), limit)
             if side.is_fixed:
                 memory.hanging.update(path for path, hangs in unusable.items() if hangs)

@@ -50,7 +50,8 @@ class TestEuros(unittest.TestCase, Checks):
         self.price = 200
 '''
 RAISING = shop.FIXED.replace(
-    "percent):", "percent):\n    if percent > 100:\n        raise ValueError('over the whole price')"
+    "percent):",
+    "percent):\n    if percent > 100:\n        raise ValueError('over the whole price')",
 )
 
 
@@ -101,7 +102,10 @@ def test_a_statement_shows_neither_the_tests_nor_the_fix(mined, part):
     [
         ("fix: vouchers take too little off (#12)", "Vouchers take too little off"),
         ("Fix wrong vouchers by dividing by 100", "Fix wrong vouchers"),
-        ("Fix :func:`~shop.discounted` for shares. :issue:`12`", "Fix `shop.discounted` for shares"),
+        (
+            "Fix :func:`~shop.discounted` for shares. :issue:`12`",
+            "Fix `shop.discounted` for shares",
+        ),
         ("Divide by 100 in prices.py", ""),
         ("A bug in shop.prices is gone", ""),
         ("Vouchers are `price * percent // 100` less", ""),
@@ -130,7 +134,8 @@ def test_only_the_new_part_of_an_old_test_is_shown(tmp_path):
 
 def test_a_new_function_is_stated_and_old_tests_that_only_fail_to_load_are_not(tmp_path):
     fix = {"shop/prices.py": f"{shop.BUGGY}\n\ndef rounded(price, step=5):\n    return step * 2\n"}
-    tests = f"from shop.prices import rounded\n{shop.OLD_TESTS}\ndef test_r(): assert rounded(9) == 10\n"
+    tests = f"from shop.prices import rounded\n{shop.OLD_TESTS}\n"
+    tests += "def test_r(): assert rounded(9) == 10\n"
     targets = dict.fromkeys([f"{FILE}::test_tax", f"{FILE}::test_r"], UNLOADED)
     text = mine_untried(tmp_path, shop.FILES, fix | {FILE: tests}, targets).task.problem_statement
     assert "A new function `rounded(price, step=5)`, to be imported from `shop.prices`" in text
@@ -140,8 +145,9 @@ def test_a_new_function_is_stated_and_old_tests_that_only_fail_to_load_are_not(t
 def test_new_data_that_an_old_test_reads_is_shown(tmp_path):
     changes = shop.FIX | {"tests/data/voucher.json": '{"percent": 25}\n'}
     mined = mine_untried(tmp_path, shop.FILES, changes, {f"{FILE}::test_tax[voucher]": WRONG})
-    assert '`tests/data/voucher.json` to be a new file that holds:\n\n```\n{"percent": 25}\n```' in (
-        mined.task.problem_statement
+    assert (
+        '`tests/data/voucher.json` to be a new file that holds:\n\n```\n{"percent": 25}\n```'
+        in (mined.task.problem_statement)
     )
 
 

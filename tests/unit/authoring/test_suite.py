@@ -24,7 +24,11 @@ def test_a_suite_in_which_everything_is_slow_is_given_up_early():
     tried = []
     with pytest.raises(TooSlow):
         find_unusable_files(FILES, lambda x, _: tried.append(x) or Attempted(False, True), 120)
-    assert len(tried) < 12
+    assert len(tried) == 4
+
+
+def test_no_file_is_blamed_if_every_run_ends_at_once():
+    assert find_unusable_files(FILES, lambda *_: Attempted(False, False), 120) == {}
 
 
 def test_a_file_name_cannot_end_the_comment_that_lists_it():

@@ -60,9 +60,7 @@ def find_old_hook(change: Change, examples: Sequence[Example]) -> str | None:
     return _find_inside(examples, change.old_words | modules, changed)
 
 
-def _find_inside(
-    examples: Sequence[Example], names: set[str], mocks: set[str]
-) -> str | None:
+def _find_inside(examples: Sequence[Example], names: set[str], mocks: set[str]) -> str | None:
     """Find one of `names` used as a private name, or one of `mocks` mocked."""
     code = "\n".join(text for each in examples for text in (each.code, *each.after))
     own = set(re.findall(r"(?:\bdef |\bclass |^ *)(_\w+)(?:[(:]| =)", code, re.MULTILINE))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 
 from swe_eval.analysis.targeting.shown import Shown
 from swe_eval.authoring.mine.describe.change import PRIVATE_NAME, Change, words_in
@@ -30,7 +29,9 @@ _REFERENCE = re.compile(
 )
 _GONE = "\0"  # stands where a reference was. A sentence that needs it is dropped
 _EMPTIED = re.compile(r" ?\([^()\0]{0,40}\0[^()]{0,80}\)")
-_LEFT_OVER = re.compile(r"(?<=[.!?])[ ,\0]*\0\.?|(?<!\bby)(?<!\bin)(?<!\bof) \0[ ,\0]*(?=\.?$)|^\0:? ")
+_LEFT_OVER = re.compile(
+    r"(?<=[.!?])[ ,\0]*\0\.?|(?<!\bby)(?<!\bin)(?<!\bof) \0[ ,\0]*(?=\.?$)|^\0:? "
+)
 _PREFIX = re.compile(r"(?i)(?:(?:fix|feat|bug|bugfix|bug fix|enh)(?:\([^()]*\))?!?:|\[\w+\]) *")
 _SENTENCE_END = re.compile(r"(?<!\be\.g\.)(?<!\bi\.e\.)(?<=[.!?]) (?=[A-Z`])")
 _HOW_CLAUSE = re.compile(

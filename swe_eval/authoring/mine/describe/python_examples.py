@@ -102,7 +102,7 @@ class _ExampleWriter:
         failing = self._failing_statement(first)
         module = ast.Module(self._body, [])
         ChecksAsComments(failing, what_happens(failing, first.symptom)).visit(module)
-        body = _join_blocks([context.without_self(ast.unparse(x).strip()) for x in module.body])
+        body = _join_blocks([context.without_self(ast.unparse(x).strip("\n")) for x in module.body])
         if not failing and (happens := describe_failure(first.symptom)):
             after.insert(0, f"Now this {happens}")
         applied = [f"# This runs under @{ast.unparse(each)}" for each in self._decorators()]
