@@ -12,6 +12,7 @@ _Defined = Function | ast.ClassDef
 _DECLARED = re.compile(
     r"(func (?:\([^()]*\) )?|export (?:async )?function |function )([A-Za-z]\w*)[(\[<].*"
 )
+_STRING = re.compile(r"(['\"])(?:(?!\1)[^\\\n]|\\.){0,2000}+\1")
 _MOCKED = re.compile(r"\b(?:patch(?:\.object)?|setattr)\([^'\"()\n]{0,200}['\"]([\w.]+)['\"]")
 
 
@@ -64,7 +65,8 @@ def _find_inside(examples: Sequence[Example], names: set[str], mocks: set[str]) 
     """Find one of `names` used as a private name, or one of `mocks` mocked."""
     code = "\n".join(text for each in examples for text in (each.code, *each.after))
     own = set(re.findall(r"(?:\bdef |\bclass |^ *)(_\w+)(?:[(:]| =)", code, re.MULTILINE))
-    private = (name for name in PRIVATE_NAME.findall(code) if name in names and name not in own)
+    used = " ".join([_STRING.sub("", code), *_MOCKED.findall(code)])
+    private = (name for name in PRIVATE_NAME.findall(used) if name in names and name not in own)
     # A fix that reaches its result by other means would not call the mock.
     mocked = (x for x in _MOCKED.findall(code) if x.rpartition(".")[2] in mocks)
     return next(private, None) or next(mocked, None)

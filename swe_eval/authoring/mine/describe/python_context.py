@@ -50,7 +50,8 @@ class Context:
         lines = []
         for start, names in sorted(self._imports.items(), reverse=True):
             if needed := [x for x in names if x.rpartition(" ")[2].partition(".")[0] in used]:
-                lines.append(f"{start} {', '.join(needed)}")
+                parts = needed if start == "import" else [", ".join(needed)]
+                lines += (f"{start} {part}" for part in parts)
         lines += (f"# {', '.join(names)}: {note}" for note, names in self._notes.items())
         return "\n".join(lines)
 
@@ -109,6 +110,9 @@ class Context:
 
     def _add_import(self, name: str, node: ast.Import | ast.ImportFrom) -> None:
         start, _, imported = ast.unparse(node).partition("import ")
+        is_project = any(f"/{name}/" in f"/{path}" for path in self._change.fix)
+        if is_project and imported.startswith(f"{name}.") and " " not in imported:
+            imported = name
         module = (node.module or "") if isinstance(node, ast.ImportFrom) else ""
         endings = (f"{module.replace('.', '/')}.py",) if "." in module else ()
         is_of_fix = any(path.endswith(endings) for path in self._change.fix)

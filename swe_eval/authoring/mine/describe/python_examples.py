@@ -35,7 +35,8 @@ from swe_eval.authoring.mine.describe.python_scopes import (
     without_docstring,
 )
 
-MAX_CASE_CHARACTERS = 2500  # for the further cases of one example
+MAX_CASE_CHARACTERS = 4000  # for the further cases of one example
+MAX_UNSEEN_SHARE = 0.25  # of the cases that are shown, for those that do not fit
 MAX_REPEATING_CASES = 6  # past these, a case is shown only for a value that no other has
 
 
@@ -50,7 +51,7 @@ class _Written:
 def write_python_examples(change: Change) -> tuple[list[Example], list[str]]:
     """Write an example for each test function, and list the targets whose code was not found.
 
-    A test that only fails because its file cannot be loaded, or a name has changed, gives none.
+    A test that only fails because its file cannot be loaded gives none, and nor does a renaming.
     """
     scopes = Scopes(change)
     targets: dict[FoundTest, list[str]] = {}
@@ -69,12 +70,14 @@ def write_python_examples(change: Change) -> tuple[list[Example], list[str]]:
         symptoms = [change.symptoms[test] for test in targets[found]]
         fails_itself = any(x.exception and not x.is_of_file for x in symptoms)
         is_unexplained = not (has_changed or any(x.exception for x in symptoms))
-        if each.is_renaming or not (each.is_changed or fails_itself or is_unexplained):
+        if not (each.is_changed or fails_itself or is_unexplained):
             continue
         first = by_function.setdefault(found.function, each)
         # A test that several classes inherit differs only in what they set.
         if differences := [block for block in each.context if block not in first.context]:
             first.example.after += ["Likewise with:", fence("\n".join(differences), "python")]
+    if all(each.is_renaming for each in by_function.values()):
+        return [], unknown
     return [each.example for each in by_function.values()], unknown
 
 
@@ -183,7 +186,7 @@ class _ExampleWriter:
             seen |= features_of(case)
             self._context.add_uses(varied.values(), self._test.path)
             lines.append(line)
-        if unseen > len(lines):
+        if unseen > MAX_UNSEEN_SHARE * len(lines):
             raise Undescribable(f"one test fails for {len(self._cases)} different values")
         if not lines:
             return []
