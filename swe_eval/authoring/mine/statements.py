@@ -123,8 +123,10 @@ class StatementWriter:
     def _check(self, change: Change, text: str, source: Source) -> Statement:
         """Add the names and messages that a text lacks, and see what is still wrong with it."""
         text = truncate_middle(text, MAX_CHARACTERS)
+        # Examples use these names without saying that they are new.
         known = set() if source == "symptoms" else words_in(text)
-        items = [item for name, item in list_new_interface(change).items() if name not in known]
+        interface = list_new_interface(change).items()
+        items = [item for name, item in interface if not words_in(name) <= known]
         for finding in _audit(change, _with_needs(text, items)):
             if finding.needs and finding.kind in _NEEDS:
                 items.append(f"{_NEEDS[finding.kind]} `{finding.needs}`")

@@ -142,6 +142,13 @@ def test_a_new_function_is_stated_and_old_tests_that_only_fail_to_load_are_not(t
     assert "rounded(9)  # should equal 10" in text and "with_tax" not in text
 
 
+def test_a_new_module_is_stated(tmp_path):
+    tests = "from shop.rate import *\n\ndef test_rate(): assert RATE\n"
+    changes = {"shop/rate.py": "RATE = 20\n", FILE: tests}
+    mined = mine_untried(tmp_path, shop.FILES, changes, {f"{FILE}::test_rate": UNLOADED})
+    assert "A new module `shop.rate`" in mined.task.problem_statement
+
+
 def test_new_data_that_an_old_test_reads_is_shown(tmp_path):
     changes = shop.FIX | {"tests/data/voucher.json": '{"percent": 25}\n'}
     mined = mine_untried(tmp_path, shop.FILES, changes, {f"{FILE}::test_tax[voucher]": WRONG})
@@ -152,6 +159,7 @@ def test_new_data_that_an_old_test_reads_is_shown(tmp_path):
 
 
 HOOK = {"shop/prices.py": f"{shop.FIXED}\n\ndef _share_of(price):\n    return price // 100\n"}
+OLD_HOOK = "\n\ndef _rate(price):\n    return 20\n"
 MANY = "".join(f"def test_{n}(): assert discounted({n}00, 1) == {n * 99}\n" for n in range(1, 20))
 
 
@@ -172,16 +180,25 @@ MANY = "".join(f"def test_{n}(): assert discounted({n}00, 1) == {n * 99}\n" for 
             Reason.NO_SYMPTOM,
         ),
         (
+            {
+                "shop/prices.py": shop.FIXED + OLD_HOOK,
+                FILE: "from shop.prices import *\ndef test_a():\n    assert _rate(100)\n",
+            },
+            {"test_a": WRONG},
+            Reason.SHOWS_INSIDE,
+        ),
+        (
             shop.FIX | {FILE: shop.OLD_TESTS + MANY},
             {f"test_{n}": WRONG for n in range(1, 20)},
             Reason.TOO_MUCH,
         ),
     ],
-    ids=["private hook", "renaming", "too many"],
+    ids=["private hook", "renaming", "old internals", "too many"],
 )
 def test_a_task_with_no_fair_statement_is_set_aside(tmp_path, changes, targets, reason):
     targets = {f"{FILE}::{name}": symptom for name, symptom in targets.items()}
-    mined = mine_untried(tmp_path, shop.FILES, changes, targets)
+    files = shop.FILES | {"shop/prices.py": shop.BUGGY + OLD_HOOK}
+    mined = mine_untried(tmp_path, files, changes, targets)
     assert mined.record.why_set_aside.reason == reason
     assert [path.name for path in (tmp_path / "tasks").iterdir()] == [".set-aside"]
 

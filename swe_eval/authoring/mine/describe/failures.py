@@ -42,7 +42,7 @@ def describe_failure(symptom: Symptom) -> str:
     if _NOT_WARNED.search(first):
         return "gives no such warning"
     if actual := _ACTUAL_MESSAGE.search(symptom.message):
-        return f"has the message {tidy(actual[1])}"
+        return f"gives the message {tidy(actual[1])}"
     if is_failed_check(symptom):
         return f"fails ({first.removeprefix('assert ')})" if first else ""
     verb = {"panic": "panics", "BuildError": "does not build"}.get(symptom.exception)

@@ -13,6 +13,7 @@ _DECLARED = re.compile(
     r"(func (?:\([^()]*\) )?|export (?:async )?function |function )([A-Za-z]\w*)[(\[<].*"
 )
 _STRING = re.compile(r"(['\"])(?:(?!\1)[^\\\n]|\\.){0,2000}+\1")
+_OWN_NAME = re.compile(r"\b(?:def|class) (_\w+)|^ *(_\w+) =", re.MULTILINE)
 _MOCKED = re.compile(r"\b(?:patch(?:\.object)?|setattr)\([^'\"()\n]{0,200}['\"]([\w.]+)['\"]")
 
 
@@ -40,7 +41,11 @@ def list_new_interface(change: Change) -> dict[str, str]:
             if found and found[2] in used - change.old_words:
                 described[found[2]] = f"A new function `{found[0].rstrip('{ ')}`"
     for module, name in _new_imports(change):
-        described[name] = f"{described.get(name, f'`{name}`')}, to be imported from `{module}`"
+        if name == "*":
+            described[module] = f"A new module `{module}`"
+        else:
+            what = described.get(name, f"`{name}`")
+            described[name] = f"{what}, to be imported from `{module}`"
     return described
 
 
@@ -48,23 +53,24 @@ def find_new_hook(change: Change, examples: Sequence[Example]) -> str | None:
     """Name a private part that the fix brings in, and that the tests use or replace with a mock."""
     for module, name in _new_imports(change):
         if PRIVATE_NAME.search(f"{module}.{name}"):
-            return name
+            return module if name == "*" else name
     new = words_in(change.added_code) - change.old_words
     return _find_inside(examples, new, new)
 
 
 def find_old_hook(change: Change, examples: Sequence[Example]) -> str | None:
     """Name a private part of the fix's files that the examples show, and so point at."""
-    modules = words_in(" ".join(change.fix))
+    other_modules = words_in(" ".join(change.trees.entries(change.old)))
+    names = (change.old_words - other_modules) | words_in(" ".join(change.fix))
     removed = "\n".join(line for diff in change.fix.values() for line in diff.removed)
     changed = words_in(change.added_code) | words_in(removed)
-    return _find_inside(examples, change.old_words | modules, changed)
+    return _find_inside(examples, names, changed)
 
 
 def _find_inside(examples: Sequence[Example], names: set[str], mocks: set[str]) -> str | None:
     """Find one of `names` used as a private name, or one of `mocks` mocked."""
     code = "\n".join(text for each in examples for text in (each.code, *each.after))
-    own = set(re.findall(r"(?:\bdef |\bclass |^ *)(_\w+)(?:[(:]| =)", code, re.MULTILINE))
+    own = {"".join(found) for found in _OWN_NAME.findall(code)}
     used = " ".join([_STRING.sub("", code), *_MOCKED.findall(code)])
     private = (name for name in PRIVATE_NAME.findall(used) if name in names and name not in own)
     # A fix that reaches its result by other means would not call the mock.
@@ -123,4 +129,5 @@ def _new_imports(change: Change) -> Iterator[tuple[str, str]]:
             for source in (each for each in change.fix if f"/{each}".endswith(endings)):
                 before = words_in(change.content(change.old, source).decode(errors="replace"))
                 names = (alias.name for alias in node.names)
-                yield from ((node.module, name) for name in names if name in added - before)
+                new = (added - before) | (set() if before else {"*"})
+                yield from ((node.module, name) for name in names if name in new)

@@ -72,8 +72,17 @@ def read_case(test: str, symptom: Symptom, tables: list[Table]) -> Case:
 
 def _cells(row: ast.expr, width: int) -> list[ast.expr] | None:
     if isinstance(row, ast.Call) and ast.unparse(row.func) in ("pytest.param", "param"):
+        match row.args:
+            case [ast.Starred(whole)]:
+                return _items_of(whole, width)
         return row.args
-    return [row] if width == 1 else _elements(row)
+    return [row] if width == 1 else _elements(row) or _items_of(row, width)
+
+
+def _items_of(row: ast.expr, width: int) -> list[ast.expr] | None:
+    if not isinstance(row, ast.Name):
+        return None
+    return [ast.Subscript(row, ast.Constant(index), ast.Load()) for index in range(width)]
 
 
 def _parse_repr(shown: str) -> ast.expr:

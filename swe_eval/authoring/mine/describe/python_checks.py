@@ -58,7 +58,8 @@ def trim(function: Function, old: Function | None, failing_lines: set[int]) -> l
 
 
 def has_line(node: ast.stmt, line: int) -> bool:
-    return node.lineno <= line <= (node.end_lineno or node.lineno)
+    first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+    return bool(first <= line <= (node.end_lineno or node.lineno))
 
 
 def _decoration(function: Function) -> list[str]:
@@ -177,7 +178,7 @@ class ChecksAsComments(ast.NodeTransformer):
         if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.Delete):
             return _with_comments(write_statement(node), [now])
         self.generic_visit(node)
-        return [_raw(f"# Here, {now}"), node] if now else node
+        return [_raw(f"# Now the next statement {self._happens}"), node] if now else node
 
 
 def _describe_error(call: ast.Call) -> str:

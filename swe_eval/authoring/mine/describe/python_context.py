@@ -62,6 +62,9 @@ class Context:
             found = self._scopes.find_fixture(self._test, argument.arg)
             if argument.arg != "self" and (found or argument.arg in used):
                 self._add_fixture(argument.arg)
+        for decorator in map(ast.unparse, self._test.function.decorator_list):
+            for name in re.findall(r"'(\w+)'", decorator) if "usefixtures" in decorator else ():
+                self._add_fixture(name)
         for found in self._scopes.all_fixtures(self._test):
             if is_autouse(found.node) and self._scopes.is_new(found):
                 assert isinstance(found.node, Function)

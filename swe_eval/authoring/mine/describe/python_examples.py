@@ -38,6 +38,7 @@ from swe_eval.authoring.mine.describe.python_scopes import (
 MAX_CASE_CHARACTERS = 4000  # for the further cases of one example
 MAX_UNSEEN_SHARE = 0.25  # of the cases that are shown, for those that do not fit
 MAX_REPEATING_CASES = 6  # past these, a case is shown only for a value that no other has
+_MARK = re.compile(r"(pytest\.)?mark\.(?!filterwarnings)|(unittest\.)?skip")
 
 
 @dataclass
@@ -106,7 +107,10 @@ class _ExampleWriter:
         module = ast.Module(self._body, [])
         ChecksAsComments(failing, what_happens(failing, first.symptom)).visit(module)
         body = _join_blocks([context.without_self(ast.unparse(x).strip("\n")) for x in module.body])
-        if not failing and (happens := describe_failure(first.symptom)):
+        # What keeps a file from loading may have nothing to do with this test of it.
+        missing = re.findall(r"'(\w+)'", first.symptom.message)[:1]
+        is_its_own = not first.symptom.is_of_file or all(name in body for name in missing)
+        if not failing and is_its_own and (happens := describe_failure(first.symptom)):
             after.insert(0, f"Now this {happens}")
         applied = [f"# This runs under @{ast.unparse(each)}" for each in self._decorators()]
         blocks = [*values, *context.blocks] if context.renamed else [*context.blocks, *values]
@@ -124,8 +128,15 @@ class _ExampleWriter:
 
     def _decorators(self) -> list[ast.expr]:
         """List the decorators that change what the test does, such as a mock's."""
-        plain = re.compile(r"(pytest\.)?mark\.(?!filterwarnings|usefix)|(unittest\.)?skip")
-        return [x for x in self._test.function.decorator_list if not plain.match(ast.unparse(x))]
+
+        def is_mark(decorator: ast.expr) -> bool:
+            written = ast.unparse(decorator)
+            found = self._scopes.resolve(self._test.path, written)
+            if found and isinstance(found.node, ast.Assign):
+                written = ast.unparse(found.node.value)
+            return bool(_MARK.match(written))
+
+        return [each for each in self._test.function.decorator_list if not is_mark(each)]
 
     def _is_old(self, case: Case) -> bool:
         """Tell whether a case was there before, and fails only since its file cannot be loaded."""

@@ -12,6 +12,7 @@ from swe_eval.patch.paths import controls_runner, is_script
 
 MAX_EXAMPLES = 12
 MAX_CHARACTERS = 10_000  # of the examples and their files
+MAX_CAPTION_CHARACTERS = 100  # a longer one tends to explain the cause
 _ANY = re.compile("")  # of a test's docstring, only the first sentence says what and not why
 _CODE_ENDINGS = (".py", ".pyi", ".go", ".java", ".kt", ".rb", ".php", ".cs", ".rs")
 
@@ -39,17 +40,13 @@ def write_report(change: Change, examples: Sequence[Example], messages: Sequence
     blocks: list[str] = []
     for number, example in enumerate(examples, 1):
         blocks.append("## Example" if len(examples) == 1 else f"## Example {number}")
-        if messages:
-            blocks.append(sentences.keep(example.caption.partition("\n\n")[0], _ANY))
+        caption = sentences.keep(example.caption.partition("\n\n")[0], _ANY) if messages else ""
+        blocks += [caption] if len(caption) <= MAX_CAPTION_CHARACTERS else []
         blocks += [fence(example.code, example.language), *example.after]
     blocks += _show_data(change, "\n".join(blocks))
     if (size := sum(map(len, blocks))) > MAX_CHARACTERS:
         raise Undescribable(f"the examples would take {size:,} characters")
-    opening = (
-        "The code below does not do what it should. "
-        if len(examples) == 1
-        else "None of the examples below does what it should. "
-    ) + "Make it work in general, and not only for these values."
+    opening = "The code below shows what should happen. Make it so in general, for other values too."
     if not examples:
         opening = "The project does not handle the files below as they say it should."
     return "\n\n".join(
@@ -94,4 +91,4 @@ def _make_title(examples: Sequence[Example]) -> str:
         return "A feature is missing"
     if len(exceptions) == 1 and (exception := exceptions.pop()):
         return f"Unexpected {exception}"
-    return "Wrong behaviour in the example below" if len(examples) == 1 else "Wrong behaviour"
+    return "Wrong behaviour"
