@@ -47,7 +47,7 @@ class Context:
     def write_heading(self, code: str) -> str:
         """Write the imports that some code needs, and remarks on the names that are not shown."""
         used = words_in(code) | {"*"}
-        lines = []
+        lines: list[str] = []
         for start, names in sorted(self._imports.items(), reverse=True):
             if needed := [x for x in names if x.rpartition(" ")[2].partition(".")[0] in used]:
                 parts = needed if start == "import" else [", ".join(needed)]

@@ -46,7 +46,9 @@ def write_report(change: Change, examples: Sequence[Example], messages: Sequence
     blocks += _show_data(change, "\n".join(blocks))
     if (size := sum(map(len, blocks))) > MAX_CHARACTERS:
         raise Undescribable(f"the examples would take {size:,} characters")
-    opening = "The code below shows what should happen. Make it so in general, for other values too."
+    opening = (
+        "The code below shows what should happen. Make it so in general, for other values too."
+    )
     if not examples:
         opening = "The project does not handle the files below as they say it should."
     return "\n\n".join(
