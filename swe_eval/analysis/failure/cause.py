@@ -9,10 +9,7 @@ from swe_eval.analysis.failure.differences import describe_difference
 from swe_eval.analysis.failure.experiments import describe_missing_hunks
 from swe_eval.analysis.failure.hidden_tests import HiddenTests
 from swe_eval.analysis.failure.logs import TestFailure, failures_of
-from swe_eval.analysis.failure.quoting import (
-    function_of,
-    name_test,
-)
+from swe_eval.analysis.failure.quoting import function_of, name_test
 from swe_eval.analysis.failure.symptoms import (
     count_alike,
     describe_symptom,
@@ -75,16 +72,15 @@ def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _L
     tests = HiddenTests(attempt)
     targets = set(attempt.task.fail_to_pass)
     failures = failures_of(grade, attempt.test_output)
-    ran = {failure.test for failure in failures if not failure.before_test}
-    if not (ran and ran.issuperset(grade.failing)) and (error := build_error(attempt.test_output)):
+    if stopped := _STOPPED.get(grade.ending):
+        return _Lead(stopped, clues=Clues(" ".join(sorted(targets))), is_regression=True)
+    if all(each.before_test for each in failures) and (error := build_error(attempt.test_output)):
         sentence = f"The tests did not build: {error}."
         return _Lead(sentence, tests_started=False, clues=Clues(close=error))
     if failures:
         return _lead_with_symptom(attempt, grade, failures, tests, comparison.own_lines)
     if grade.ending in ("cut_short", "out_of_disk"):
         return _Lead(f"The test run ended early. {grade.detail}".strip(), tests_started=False)
-    if stopped := _STOPPED.get(grade.ending):
-        return _Lead(stopped, clues=Clues(" ".join(sorted(targets))), is_regression=True)
     if unrun := _describe_unrun(attempt, grade):
         return _Lead(unrun)
     still = [test for test in grade.failing if test in targets]

@@ -129,7 +129,8 @@ class Comparison:
     @cached_property
     def own_words(self) -> frozenset[str]:
         """The names in the lines that the agent adds to the project's source."""
-        return words_in("\n".join(self.own_lines))
+        diffs = _read_files(self._attempt.patch).items()
+        return words_in("\n".join(line for p, diff in diffs if is_source(p) for line in diff.added))
 
     @cached_property
     def own_lines(self) -> frozenset[str]:
@@ -138,14 +139,14 @@ class Comparison:
 
     @property
     def is_complete(self) -> bool:
-        """Whether all that the agent changes in the gold patch's files has been read."""
+        """Whether all that the agent changes in the gold patch's files is known, and has been read."""
         sizes = (
             sum(len(hunk.lines) for hunk in diff.hunks)
             for path, diff in self._own.items()
             if path in self._gold
         )
         is_few = len(self.own_sites) < MAX_SITES and len(self._gold) <= MAX_FILES
-        return is_few and max(sizes, default=0) <= MAX_LINES
+        return self._attempt.has_patch and is_few and max(sizes, default=0) <= MAX_LINES
 
     @cached_property
     def new_words(self) -> frozenset[str]:

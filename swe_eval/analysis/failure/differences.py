@@ -24,9 +24,7 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
     if not gap and comparison.gold_sites:
         return "This patch has each statement of the gold patch, so the cause is not known."
     if not gap:
-        return (
-            "The gold patch changes no statement that can be compared, so the cause is not known."
-        )
+        return "The gold patch has no statement to compare, so the cause is not known."
     if gap.own:
         return _describe_both(gap, gap.own, clues)
     deed = _describe_change(gap.lacking, gap.kept, clues)
@@ -55,7 +53,7 @@ def _describe_extra(comparison: Comparison, extra: Site, clues: Clues) -> str:
         if gap.own and gap.lacking and set(extra.added) & set(gap.own.added):
             return _describe_both(gap, gap.own, clues)
     deed = _describe_change(extra.added, extra.removed, clues)
-    return f"In {extra}, the patch {deed}, which the gold patch does not."
+    return f"In {extra}, this patch {deed}, which the gold patch does not."
 
 
 def _describe_both(gap: Gap, own: Site, clues: Clues) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.comparison import Clues, Comparison, Site
@@ -71,7 +71,7 @@ class HiddenTests:
         self._statements = [
             statement
             for path, diff in self._diffs.items()
-            if has_grammar(path) or any(map(_ASSERTION.search, diff.added))
+            if has_grammar(path) or any(_ASSERTION.search(line[:200]) for line in diff.added)
             for statement in read_statements(path, diff, "+")
         ]
 
@@ -96,7 +96,7 @@ class HiddenTests:
         With `own_only`, the line is never one from outside those tests.
         """
         read = [self._read_test(test) for test in tests[:MAX_TESTS]]
-        if demand := next(self._missing_names(read, comparison), None):
+        if comparison.is_complete and (demand := next(self._missing_names(read, comparison), None)):
             return demand
         need = _Need(comparison, self._problem, self._removed)
         chosen = [(test, need.pick(test.assertions)) for test in read if test.assertions]
@@ -124,24 +124,17 @@ class HiddenTests:
         """Describe a test that gets no new assertion, but perhaps new cases or fixtures."""
         file, parameters = test.id.partition("::")[0], test.id.partition("[")[2]
         others = {function_of(each) for each in self._listed} - {function_of(test.id)}
+        lines = test.added
         # The cases of a test's decorator may seem to be the end of the test above.
-        lines = (
-            test.added
-            if test.added and not parameters
-            else [
-                each
-                for each in self._statements
-                if each.changed
-                and not each.is_import
-                and (each.path == file or file not in self._diffs)
-                if parameters or not others.intersection(scope.name for scope in each.scopes)
-            ]
-        )
+        if parameters or not lines:
+            in_file = (e for e in self._statements if e.path == file or file not in self._diffs)
+            lines = [each for each in in_file if each.changed and not each.is_import]
+        if not parameters:
+            lines = [e for e in lines if others.isdisjoint(scope.name for scope in e.scopes)]
         lines = [each for each in lines if len(each.changed) >= MIN_CASE_LENGTH]
         # Parameters that are written out in the id say more than any guess.
-        if not lines or any(
-            parameters[:-1] and parameters[:20].rstrip("]") in e.changed for e in lines
-        ):
+        start = parameters.removesuffix("]")[:20]
+        if not lines or (start and any(start in each.changed for each in lines)):
             return Demand(f"{test.name} {how}." if how else "", test.clues(None))
         line = need.pick(lines)
         code = quote_code(line.changed, MAX_ASSERTION_LENGTH, need.focus_in(line.changed))
@@ -207,18 +200,10 @@ class _Need:
         lacking = [each for gap in comparison.gaps for each in gap.lacking]
         self._functions = {gap.gold.function for gap in comparison.gaps if not gap.own}
         self._used = {word for each in lacking for word in each.words if len(word) > 3} - {"self"}
-        texts = ("".join(found) for each in lacking for found in _TEXT.findall(each.changed[:2000]))
-        pieces = {piece.strip() for text in texts for piece in _PLACEHOLDER.split(text)}
-        own = " ".join(e.text for site in comparison.own_sites for e in site.statements)
-        old = " ".join(e.text for site in comparison.gold_sites for e in site.removed)
-        telling: Iterator[str] = (
-            p for p in sorted(pieces) if len(p) >= MIN_TEXT_LENGTH or "\\" in p[:-1]
-        )
-        values = (
-            each.text.removeprefix("return ") for each in lacking if each.text[:7] == "return "
-        )
-        telling = chain(telling, (value for value in values if len(value) >= MIN_CASE_LENGTH))
-        self._texts = [p for p in islice(telling, MAX_TESTS) if p not in own and p not in old]
+        sites = comparison.own_sites
+        known = " ".join(each.text for site in sites for each in site.statements)
+        known += " ".join(each.text for site in comparison.gold_sites for each in site.removed)
+        self._texts = [text for text in islice(_values_in(lacking), MAX_TESTS) if text not in known]
 
     def pick(self, statements: list[Statement]) -> Statement:
         """Of equals it takes the last, since a test mostly checks its setup first."""
@@ -242,6 +227,17 @@ class _Need:
     def focus_in(self, code: str) -> int:
         """Give the place in some code that most needs to be seen."""
         return next((code.index(text) for text in self._texts if text in code), 0)
+
+
+def _values_in(statements: list[Statement]) -> Iterator[str]:
+    """Find the parts of messages, and the returned values, that a test might spell out."""
+    for statement in statements:
+        value = statement.text.removeprefix("return ")
+        if value != statement.text and len(value) >= MIN_CASE_LENGTH:
+            yield value
+        for found in _TEXT.findall(statement.changed):
+            pieces = map(str.strip, _PLACEHOLDER.split("".join(found)))
+            yield from (p for p in pieces if len(p) >= MIN_TEXT_LENGTH or "\\" in p[:-1])
 
 
 def _is_assertion(statement: Statement) -> bool:
@@ -278,13 +274,10 @@ def _defined_by_gold(comparison: Comparison) -> tuple[dict[str, Site], dict[str,
             if each.changed == each.text and (each.is_signature or not each.indent):
                 names |= dict.fromkeys(_defined_in(each), gap.gold)
             # A hunk may begin within a signature, and show only its end.
-            ends_signature = each.text.endswith("):") and each.text.count("(") < each.text.count(
-                ")"
-            )
+            text = each.text
+            ends_signature = text.endswith("):") and text.count("(") < text.count(")")
             if (each.is_signature and not gap.gold.is_new) or ends_signature:
-                parameters |= dict.fromkeys(
-                    _PARAMETER.findall(f",{each.changed[:2000]},"), gap.gold
-                )
+                parameters |= dict.fromkeys(_PARAMETER.findall(f",{each.changed},"), gap.gold)
     new = comparison.new_words
     return (
         {name: site for name, site in names.items() if name in new},

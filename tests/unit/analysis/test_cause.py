@@ -164,6 +164,12 @@ def test_a_name_that_only_the_gold_patch_defines_leads(gold, line, start):
     assert cause(gold=gold, tests=f"{TESTS}    {line}\n").startswith(start)
 
 
+def test_a_name_that_the_patch_defines_in_a_new_file_is_not_said_to_be_lacking():
+    own = {"calc.py": WRONG, "sides.py": "SIDES = 4\n"}
+    found = cause(own=own, gold=f"{FIXED}\nSIDES = 4\n", tests=f"{TESTS}    assert SIDES\n")
+    assert found.startswith("test_area fails, perhaps at")
+
+
 def test_the_gold_patch_is_quoted_by_its_code_and_not_its_imports_or_docstrings():
     gold = FIXED.replace("import math", "import math, operator, functools, itertools")
     gold = gold.replace("It is never negative", "The area of a square\n    is never negative")
