@@ -51,6 +51,7 @@ _SIGNATURE = re.compile(r"(?:func (?:\([^()]*+\) )?|\s*+def )(\w++)\(([^()]*+)\)
 # Between two commas of a signature: what a call need not pass, or the rest of a type.
 _OPTIONAL = re.compile(r"=|\.\.\.|^\s*+[*/]|^(?:self|cls)$|^[^\[]*+\]")
 _PARAMETER = re.compile(r"(?:^|[(,])\s*+(\w++)\s*+(?=[,:=)]|$)")
+_LOOKS_UP = re.compile(r"\b(?:has|get)attr\([^,]++, *+$")
 _MOCK = re.compile(r"\b(?:patch(?:\.object)?|monkeypatch\.setattr|spyOn|stub|spy)\([\w. ,]*$")
 
 
@@ -64,6 +65,7 @@ def find_needed_names(task: ParsedTask) -> Iterator[Need]:
     """Find what the tests call, read, pass or mock by a name that the gold patch chose."""
     yield from _find_mocked(task)
     yield from _find_used(task)
+    yield from _find_hooks(task)
     yield from _find_keywords(task)
     yield from _find_changed_signatures(task)
 
@@ -163,6 +165,24 @@ def _find_mocked(task: ParsedTask) -> Iterator[Need]:
             what = f"the code to use `{literal.value}` (they replace it with a mock)"
             certainty: Certainty = "sure" if is_brought_in or file.is_whole else "maybe"
             yield Need("needs_private_hook", name, what, line, tests, certainty)
+
+
+def _find_hooks(task: ParsedTask) -> Iterator[Need]:
+    """Find a method that the tests define, and that the gold patch is the first to look for."""
+    looked_for = {
+        literal.value
+        for file in task.source_code
+        for literal in file.added_literals
+        if _LOOKS_UP.search(literal.before)
+    }
+    for file in task.test_code if looked_for else ():
+        for line in file.added:
+            name = defined_name(line, file.language) or ""
+            is_known = name in task.old_words or name.endswith("__") or task.mentions(name)
+            if name not in looked_for or is_known:
+                continue
+            if (tests := task.tests.depending_on(line)) is not None:
+                yield name_need(name, line, tests, "sure" if name[0] == "_" else "if_new", name)
 
 
 def _find_keywords(task: ParsedTask) -> Iterator[Need]:

@@ -9,6 +9,7 @@ from swe_eval.analysis.audit.patched_code import CodeLine, PatchedFile, StringLi
 
 PHRASE_WORDS = 3  # fewer words in a row are shared by chance
 MIN_CONSTANT_LENGTH = 4
+MIN_LAYOUT_ROWS = 2
 MAX_CONSTANTS = 300  # each is looked for in all of the tests' strings
 MAX_SHOWN_LENGTH = 200
 MAX_STATEMENT_LINES = 30  # of one statement of code
@@ -29,6 +30,9 @@ _DECLARES_SETTING = re.compile(r"(?i)add_?(?:config|option|ini|argument|setting)
 _CHECKS = re.compile(r"(?i)assert|expect|match|raises|warns|equal|want|should|==|(?:msg|message) =")
 _MATCHES_TEXT = re.compile(r'(?i)match|regex|message|msg|contain|include|throw|assertIn\("|" +in ')
 _NUMBER = re.compile(r"(?<![\w.])(?:\d{3,}+(?:\.\d++)?|0x[0-9a-fA-F]{2,}+)(?![\w.])")
+_LINE_BREAK = re.compile(r"\\n(?:\\\n)?|\\?\n")
+_ALIGNED = re.compile(r"\S {3,}+\S|\S {2,}+$")
+_EXPECTED_NAME = re.compile(r"(?i)expect|want|str\w*+ *+=|==")
 _ROUND_NUMBER = re.compile(r"10+(\.0+)?")
 # The code before a string that only names a test, or says why it is skipped.
 _TITLE = re.compile(r"\b(?:[Ii]t|test|[Dd]escribe|Context|Run)\($|^name:$|skip\w*\(|reason=$")
@@ -52,6 +56,7 @@ def find_needed_text(task: ParsedTask) -> Iterator[Need]:
     if not messages:
         yield from _find_reworded_messages(task, expected)
     yield from _find_numbers(task)
+    yield from _find_layouts(task, expected)
 
 
 def _fixed_parts(literal: StringLiteral) -> list[str]:
@@ -248,6 +253,38 @@ def _find_numbers(task: ParsedTask) -> Iterator[Need]:
                     # It may follow from the statement, as 404 does from "not found".
                     what = f"the exact value {number}"
                     yield Need("needs_constant", number, what, line, tests, "maybe")
+
+
+def _find_layouts(
+    task: ParsedTask, expected: list[tuple[PatchedFile, StringLiteral]]
+) -> Iterator[Need]:
+    """Find a table or a drawing in text, which the tests expect to the last space."""
+    if not any(file.added_literals for file in task.source_code):  # so the layout is the old one
+        return
+    given = " ".join(task.statement.split())
+    for file, literal in islice(expected, MAX_CONSTANTS):
+        rows = [row for row in _LINE_BREAK.split(literal.value) if row.strip()]
+        is_drawn = len(rows) >= MIN_LAYOUT_ROWS and any(map(_ALIGNED.search, rows))
+        if (
+            not is_drawn
+            or file.language == "data"
+            or not _EXPECTED_NAME.search(_lead_in(file, literal))
+        ):
+            continue
+        if all(" ".join(row.split()) in given for row in rows):
+            continue
+        line = literal.line_with(rows[0].strip())
+        if tests := task.tests.depending_on(line):
+            what = "an exact layout of the output, down to its spaces"
+            yield Need("needs_message", "\n".join(rows), what, line, tests, "sure")
+            return
+
+
+def _lead_in(file: PatchedFile, literal: StringLiteral) -> str:
+    """Give the code before a string, which may begin on the line above."""
+    above = next(islice(file.lines_up_from(literal.lines[0]), 1, None), None)
+    is_continued = above and above.code.rstrip().endswith(("\\", "(", "="))
+    return f"{above.code} {literal.before}" if above and is_continued else literal.before
 
 
 def _short_strings(task: ParsedTask) -> dict[str, StringLiteral]:

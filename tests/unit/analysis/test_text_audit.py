@@ -67,6 +67,18 @@ NEEDS = {
         ("needs_name", "round_down"),
         "Add round_down.",
     ),
+    "hook that the tests define": (
+        in_function('return cents._rounded_() if hasattr(cents, "_rounded_") else cents'),
+        "class C:\n    def _rounded_(self):\n        return 1\nassert prices.discounted(C())",
+        ("needs_private_hook", "_rounded_"),
+        "Use its _rounded_ method.",
+    ),
+    "layout": (
+        in_function('return "|".join(cents)'),
+        'expected = "a    b\\nc    d"\nassert prices.discounted(1) == expected',
+        ("needs_message", "a    b\nc    d"),
+        "Print:\n  a    b\n  c    d",
+    ),
     "documented method": (
         'class Cart:\n    def net_total(self):\n        """Add up."""',
         "assert cart.net_total()",
