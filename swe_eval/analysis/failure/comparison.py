@@ -139,7 +139,7 @@ class Comparison:
 
     @property
     def is_complete(self) -> bool:
-        """Whether all that the agent changes in the gold patch's files is known, and has been read."""
+        """Whether the agent's changes to the gold patch's files are known, and all read."""
         sizes = (
             sum(len(hunk.lines) for hunk in diff.hunks)
             for path, diff in self._own.items()

@@ -22,9 +22,9 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
     if extra and (own_first or not gap):
         return _describe_extra(comparison, extra, clues)
     if not gap and comparison.gold_sites:
-        return "This patch has each statement of the gold patch, so the cause is not known."
+        return "This patch has each statement of the gold patch. How else they differ is not known."
     if not gap:
-        return "The gold patch has no statement to compare, so the cause is not known."
+        return "The gold patch changes only comments, docstrings or generated lines."
     if gap.own:
         return _describe_both(gap, gap.own, clues)
     deed = _describe_change(gap.lacking, gap.kept, clues)
@@ -136,6 +136,7 @@ def _quote_around(decisive: Statement, statements: list[Statement]) -> str:
         code, last = f"{code} {_code_of(following)}", following
     for earlier in reversed(statements[:at]):
         is_sibling = earlier.indent == first.indent and last is decisive
+        is_sibling &= not earlier.text.endswith((":", "{"))  # whose block is not quoted
         longer = f"{_code_of(earlier).rstrip(';')}{'' if _opens(earlier, first) else ';'} {code}"
         fits = _follows(earlier, first) and len(longer) <= MAX_QUOTE_LENGTH
         if not (fits and (_opens(earlier, first) or is_sibling)):

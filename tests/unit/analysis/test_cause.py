@@ -191,6 +191,15 @@ def test_a_patch_too_large_to_read_is_not_said_to_lack_anything():
     assert cause(own=own).endswith("The patch is too large to compare with the gold patch.")
 
 
+def test_the_quoted_condition_is_the_one_that_the_test_needs():
+    cases = (
+        "    if side == 1:\n        return 1\n    elif side == 4:\n        return int(16.0) + 0\n"
+    )
+    gold = CODE.replace("    return side + side\n", cases)
+    own = CODE.replace("    return side + side\n", "    if side in [1]:\n        return 1\n")
+    assert "the gold patch has `elif side == 4: return int(16.0) + 0`" in cause(gold=gold, own=own)
+
+
 def test_a_function_that_the_patch_leaves_alone_is_named():
     assert cause(own=CODE.replace("str(side)", "repr(side)")).endswith(
         "In area() in calc.py, which this patch leaves alone, the gold patch changes "
