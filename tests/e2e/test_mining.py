@@ -9,7 +9,7 @@ import swe_eval
 from support import shop
 from support.files import commit
 from support.in_process import invoke
-from support.polyglot import GO
+from support.polyglot import GO, PROJECTS
 from support.provider import completion
 from swe_eval import InputError
 from swe_eval.authoring.mine import trial
@@ -200,3 +200,22 @@ def test_a_go_commit_that_changes_only_test_data_runs_every_package(polyglot_ben
     [task] = swe_eval.load_tasks(polyglot_bench.tasks)
     assert task.spec.fail_to_pass == ["prices/a_test.go::TestData"]
     assert task.spec.pass_to_pass == ["cart_test.go::ExampleTotal"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["go", "node", "junit"])
+def test_other_runners_get_the_whole_suite_and_a_statement(polyglot_bench, tmp_path, runner):
+    project = PROJECTS[runner]
+    start = 'const { it } = require("node:test");\n' if runner == "node" else ""
+    other = {} if runner == "go" else {"test/other.test.js": f'{start}it("Total", () => {{}});\n'}
+    commit(tmp_path / "shop", project.files | other)
+    commit(tmp_path / "shop", project.fix | project.hidden)
+    how = {"runner": runner, "test_command": project.spec.get("test_command"), "repeats": 2}
+    options = {"image": polyglot_bench.image, "setup": []} | how
+    mined = swe_eval.mine(tmp_path / "shop", polyglot_bench.tasks, **options)
+    [task] = swe_eval.load_tasks(polyglot_bench.tasks)
+    assert mined.tests == {"the whole suite": 1}
+    assert any(test.endswith("Total") for test in task.spec.pass_to_pass)
+    assert "iscounted(price, 25)" in task.problem_statement
+    assert "Now it fails" in task.problem_statement and "takes 25%" not in task.problem_statement
+    assert polyglot_bench.grade(task.gold_patch, task).outcome == "resolved"

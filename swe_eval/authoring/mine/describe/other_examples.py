@@ -21,6 +21,7 @@ MAX_FAILURES = 3
 _DECLARES_TEST = re.compile(r"(\w+\.)?(it|test|specify)(\.(only|concurrent|serial))*")
 _COMMENT = re.compile(r"\s*(//|# |/\*|\* |\*/)")
 _TEST_NAME = re.compile(r"\b(def test|func Test|void test|fun test)\w+")
+_TEST_TITLE = re.compile(r"(?<![.\w])(it|test)\((['\"`]).{0,300}?\2, ")
 _IMPORT = re.compile(r"import \{?[\w*]|.*\brequire\(")
 
 
@@ -114,7 +115,7 @@ def _show(lines: list[str], rows: list[int], gap: str = "...") -> str:
         if gap and before is not None and row > before + 1:
             shown.append(line[: len(line) - len(line.lstrip())] + gap)
         if "Output:" in line or not _COMMENT.match(line):
-            shown.append(_TEST_NAME.sub(r"\1", line))
+            shown.append(_TEST_TITLE.sub(r"\1(", _TEST_NAME.sub(r"\1", line)))
     return textwrap.dedent("\n".join(shown)).strip("\n")
 
 
