@@ -5,6 +5,7 @@ import configparser
 import json
 import re
 import shlex
+import threading
 import tomllib
 import warnings
 from collections.abc import Iterator, Mapping
@@ -36,6 +37,9 @@ _PLUGINS = {
     "--numprocesses": "pytest-xdist",
     "asyncio_mode": "pytest-asyncio",
 }
+
+# In some releases of Python 3.11, ast.parse raises SystemError if two threads are in it at once.
+_PARSING = threading.Lock()
 
 OLDEST_GO = 22  # Go 1.N
 USUAL_NODE = 22
@@ -182,16 +186,24 @@ def _requirement_files(project: ProjectFiles, *, has_others: bool) -> list[str]:
 
 def _setup_arguments(source: str) -> Iterator[tuple[str, Any]]:
     """Yield the keyword arguments in setup.py that are literals, or the names of literals."""
-    with (
-        suppress(SyntaxError, ValueError, RecursionError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        nodes = list(ast.walk(ast.parse(source)))
+    with suppress(RecursionError):
+        nodes = list(ast.walk(parse_python(source) or ast.Pass()))
         named = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
         for node in nodes:
             if isinstance(node, ast.keyword) and node.arg:
                 with suppress(ValueError, TypeError):
                     yield node.arg, ast.literal_eval(named.get(ast.unparse(node.value), node.value))
+
+
+def parse_python(source: str | bytes) -> ast.Module | None:
+    """Parse some code. None if it is not Python, as this Python reads it."""
+    with (
+        _PARSING,
+        suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return ast.parse(source)
+    return None
 
 
 def _parse_toml(text: str) -> dict[str, Any]:

@@ -2,12 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from swe_eval.authoring.mine.project import parse_python
 from swe_eval.authoring.mine.symptoms import Symptom
 from swe_eval.patch.diff import FileDiff, changes_in, read_diff
 from swe_eval.patch.git_objects import GitObjectStore
@@ -56,14 +55,9 @@ class Change:
     def python(self, tree: str, path: str) -> ast.Module | None:
         """Parse a file. None if it is not Python, as this Python reads it."""
         if (tree, path) not in self._modules:
-            self._modules[tree, path] = None
-            content = self.content(tree, path) if path.endswith(".py") else None
-            with (
-                suppress(SyntaxError, ValueError, RecursionError, MemoryError),
-                warnings.catch_warnings(action="ignore"),
-            ):
-                if content is not None and len(content) <= MAX_PARSED_BYTES:
-                    self._modules[tree, path] = ast.parse(content)
+            content = self.content(tree, path)
+            can_parse = path.endswith(".py") and len(content) <= MAX_PARSED_BYTES
+            self._modules[tree, path] = parse_python(content) if can_parse else None
         return self._modules[tree, path]
 
     @cached_property

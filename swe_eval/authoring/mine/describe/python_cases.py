@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from swe_eval.authoring.mine.describe.failures import tidy
 from swe_eval.authoring.mine.describe.python_scopes import FoundTest, Function, Scopes, member_of
+from swe_eval.authoring.mine.project import parse_python
 from swe_eval.authoring.mine.symptoms import Symptom
 
 _NAMED = re.compile(r"<(?:class|enum|function|built-in function) '?(?:[\w<>]+\.)*(\w+)'?[ >].*")
@@ -88,10 +89,10 @@ def _items_of(row: ast.expr, width: int) -> list[ast.expr] | None:
 def _parse_repr(shown: str) -> ast.expr:
     if named := _NAMED.fullmatch(f"{shown} "):
         return ast.Name(named[1], ast.Load())
-    try:
-        return ast.parse(shown, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Name(tidy(shown), ast.Load())
+    match parse_python(shown):
+        case ast.Module([ast.Expr(value)]):
+            return value
+    return ast.Name(tidy(shown), ast.Load())
 
 
 def most_varied_first(cases: list[Case]) -> list[Case]:

@@ -156,7 +156,9 @@ class Context:
                 code = f"{name} = {ast.unparse(value)}"
             case _:
                 if takes_parameter:
-                    function.decorator_list = [ast.parse("pytest.fixture", mode="eval").body]
+                    function.decorator_list = [
+                        ast.Attribute(ast.Name("pytest", ast.Load()), "fixture", ast.Load())
+                    ]
                 self.add_uses([function], found.path)
                 code = ast.unparse(function)
         if takes_parameter:
