@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from swe_eval.report.document import Block, Document, Facts, LabelledText, Notes, Paragraph
+from swe_eval.report.document import Block, Document, Facts, LabelledText, Notes, Paragraph, shorten
 from swe_eval.report.soundness import METHOD_NAMES, VERDICT_MEANINGS
 from swe_eval.store.audits import AuditedTask, AuditReport
 from swe_eval.tasks.audit import AuditMethod, TaskFinding, TaskVerdict
-from swe_eval.util.formatting import dollars, format_counts, pluralize, truncate_middle
+from swe_eval.util.formatting import dollars, format_counts, pluralize
 from swe_eval.util.option_names import option
 
 AUDIT_COLUMNS = (
@@ -22,7 +22,7 @@ AUDIT_COLUMNS = (
     "place",
 )
 MAX_TASKS_WITH_NOTES = 20  # with more tasks than this, notes are only counted
-MAX_QUOTE_LENGTH = 200
+MAX_QUOTE_LENGTH = 500
 
 
 def audit_rows(report: AuditReport) -> list[dict[str, object]]:
@@ -68,8 +68,7 @@ def _describe_task(task: AuditedTask, with_notes: bool) -> Iterator[str]:
             continue
         yield f"{'note, ' if is_note else ''}{finding.kind}: {finding.detail}"
         if quote := finding.quote:
-            text = " ".join(truncate_middle(quote.text, MAX_QUOTE_LENGTH).split())
-            yield f"    {quote.place}: {text}"
+            yield f"    {quote.place}: {shorten(quote.text, MAX_QUOTE_LENGTH)}"
     yield from task.errors
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from keyword import iskeyword
 
 from swe_eval.analysis.audit.parsed_task import ParsedTask
 from swe_eval.analysis.targeting.shown import Shown
@@ -44,11 +45,9 @@ def find_fix_in_statement(task: ParsedTask) -> Iterator[TaskFinding]:
     statement = _squeeze(_TRACEBACK_FRAME.sub("", task.statement))
     quoted = [line for line in new_lines[:MAX_TEXTS_COMPARED] if line in statement]
     if 2 * sum(map(len, quoted)) > sum(map(len, new_lines)):
-        share = f"{len(quoted)} of the {len(new_lines)} lines"
-        if len(quoted) == len(new_lines):
-            share = "the one line" if len(quoted) == 1 else f"all {len(quoted)} lines"
+        share = "all" if len(quoted) == len(new_lines) else "most"
         detail = (
-            f"The problem statement gives the fix away: it has {share} of new code "
+            f"The problem statement gives the fix away: it has {share} of the new code "
             "in the gold patch."
         )
         longest = max(quoted, key=len)
@@ -79,11 +78,19 @@ def _distinctive_lines(task: ParsedTask) -> list[str]:
         for line in file.added[:MAX_TEXTS_COMPARED]:
             if not re.search(r"\w", line.code) or _DECLARATION.match(line.code):
                 continue
+            if _is_prose(line.code):  # a hunk can lie inside a docstring, with no quotes in sight
+                continue
             has_comment = '"' not in line.code
             text = _squeeze(line.code if has_comment else line.text)
             if len(text) >= MIN_LINE_LENGTH and text not in old and text not in removed:
                 lines.append(text)
     return list(dict.fromkeys(lines))
+
+
+def _is_prose(code: str) -> bool:
+    """Tell whether a line has three words in a row that are no keywords, as code never has."""
+    is_word = [word.isalpha() and not iskeyword(word) for word in code.split()]
+    return any(all(is_word[start : start + 3]) for start in range(len(is_word) - 2))
 
 
 def _find_fragment(task: ParsedTask) -> str | None:
