@@ -44,6 +44,8 @@ def test_too_much(price):
 class Checks:
     def test_half(self):
         self.assertEqual(100, discounted(self.price, 50))
+        with self.subTest():
+            self.assertRaises(TypeError, discounted, None, 1)
 
 class TestEuros(unittest.TestCase, Checks):
     def setUp(self):
@@ -85,6 +87,7 @@ def mined(tmp_path_factory):
         "price = 2000\n",
         "should raise ValueError, with a message that matches 'over the whole price'",
         "now it raises nothing",
+        "\ndiscounted(None, 1)  # should raise TypeError",
         "price = 200\n\ndiscounted(price, 50)  # should equal 100; now it fails (100 != 150)",
     ],
 )
@@ -106,6 +109,7 @@ def test_a_statement_shows_neither_the_tests_nor_the_fix(mined, part):
             "Fix :func:`~shop.discounted` for shares. :issue:`12`",
             "Fix `shop.discounted` for shares",
         ),
+        ("If a voucher is wrong because of its sum, say so", ""),
         ("Divide by 100 in prices.py", ""),
         ("A bug in shop.prices is gone", ""),
         ("Vouchers are `price * percent // 100` less", ""),
@@ -120,6 +124,22 @@ def test_a_title_is_kept_only_as_far_as_it_gives_nothing_away(mined, said, kept)
         change = Change(mined.task, repository.trees(), {})
         del change.gold["CHANGES.md"]
         assert SentenceFilter(change).summarize([said]) == (kept, [])
+
+
+@pytest.mark.parametrize(
+    ("body", "is_kept"),
+    [
+        ("A quarter off 400 came to 375.", True),
+        ("It took money.round of the sum first.", False),
+        ("The share is now divided first.", False),
+    ],
+)
+def test_a_body_is_kept_only_if_it_tells_of_the_symptom(mined, body, is_kept):
+    with open_repository(str(mined.task.repository_folder), "HEAD") as repository:
+        change = Change(mined.task, repository.trees(), {})
+        del change.gold["CHANGES.md"]
+        paragraphs = SentenceFilter(change).summarize([f"Fix the vouchers\n\n{body}"])[1]
+    assert paragraphs == [body] * is_kept
 
 
 def test_only_the_new_part_of_an_old_test_is_shown(tmp_path):

@@ -46,7 +46,7 @@ _AFTERTHOUGHT = re.compile(r"(?!.*\b(raise|warn)).*\b(now|instead|still)\b")
 _CHORE = re.compile(
     r"(?i)\b(tests?|testing|change ?log|docs?|docstrings?|documentation|readme|lint\w*|typos?|ci"
     r"|pre-commit|review|coverage|mypy|type (hints?|annotations?)|wip|bump|refactor\w*|clean ?up)\b"
-    r"|^merge .* into "
+    r"|^merge .* into |^revert "
 )
 _MECHANISM = re.compile(
     r"(?i)^(use|move|rename|replace|switch|extend|wrap|pass|call|check|convert|simplify|sort|copy"
@@ -58,7 +58,7 @@ _MECHANISM = re.compile(
 # In a message's body, these begin the account of what was done.
 _DEED = re.compile(
     r"(?i)(this|we|i|now|instead|so|also|fix|add|make|remove|drop|skip|only|do not|don't|avoid"
-    r"|ensure|handle|return|raise|treat|keep|allow|emit|strip|escape)\b|.*\b(now|instead)\b"
+    r"|ensure|handle|return|raise|treat|keep|allow|emit|strip|escape)\b|.*\b(now|instead|so|never)\b"
 )
 _SPEED = re.compile(r"(?i)\b(speed(s? )?up|perf|performance|faster|optimi[sz]e|O\(n)\b")
 _FILE = re.compile(r"\w\.(py|pyi|go|[cm]?[jt]sx?)\b")
@@ -93,8 +93,8 @@ class SentenceFilter:
     def summarize(self, messages: Sequence[str]) -> tuple[str, list[str]]:
         """Give a title and some paragraphs on what is wrong. Either may be empty."""
         # A merge of many commits has titles that are about other things than the targets.
-        told = messages if len(messages) <= MAX_MESSAGES else messages[:1]
-        texts = [from_messages([message]).partition("\n") for message in told]
+        told = list(filter(None, (from_messages([message]) for message in messages)))
+        texts = [text.partition("\n") for text in (told[:1] if len(told) > MAX_MESSAGES else told)]
         entries = (self.keep(entry, _AFTERTHOUGHT) for entry in _read_changelog(self._change))
         paragraphs = list(filter(None, entries))
         titles = [self.keep(_PREFIX.sub("", title, count=1)) for title, _, _ in texts]
@@ -103,8 +103,11 @@ class SentenceFilter:
         else:
             bodies = (body.strip("\n").partition("\n\n")[0] for _, _, body in texts)
             body = next(filter(None, bodies), "")
-            if not (re.search(r"^\s*([-*>]|```)|^ {4}", body, re.MULTILINE) or _DEED.match(body)):
-                paragraphs = [self.keep(body, _DEED)]
+            is_prose = not re.search(r"^ *([-*>]|```)|^ {4}", body, re.MULTILINE)
+            kept = self.keep(body, _DEED) if is_prose else ""
+            # Its author has just read the code, so any name that the tests lack may be a pointer.
+            if not _DEED.match(kept) and _find_code_names(kept) <= self._tested:
+                paragraphs = [kept]
         short = (each for each in paragraphs[:1] if len(each) <= MAX_TITLE_CHARACTERS)
         title = next(filter(None, [*titles, *short]), "").rstrip(".")
         return title, [x for x in paragraphs if not words_in(x.lower()) <= words_in(title.lower())]
@@ -119,7 +122,7 @@ class SentenceFilter:
         text = _LEFT_OVER.sub("", _EMPTIED.sub("", text)).strip(" ,:;-")
         kept: list[str] = []
         for whole in _SENTENCE_END.split(text)[:MAX_SENTENCES]:
-            sentence = _HOW_CLAUSE.sub(".", whole)
+            sentence = _without_how(whole)
             if not self._is_safe(sentence) or (kept and ending and ending.match(sentence)):
                 break
             kept.append(sentence)
@@ -128,7 +131,8 @@ class SentenceFilter:
 
     def _is_safe(self, sentence: str) -> bool:
         prose = re.sub(r"`[^`]*`", "code", sentence)
-        if len(prose.split()) < MIN_WORDS or sentence.count("`") % 2 or _GONE in sentence:
+        length = len(prose.split()) + bool(_find_code_names(sentence))
+        if length < MIN_WORDS or sentence.count("`") % 2 or _GONE in sentence:
             return False
         if _CHORE.search(prose) or _MECHANISM.search(prose) or PRIVATE_NAME.search(sentence):
             return False
@@ -140,8 +144,7 @@ class SentenceFilter:
         code = (span for span in spans if re.search(r"[^\w.-]", span.removesuffix("()")))
         if any(span in change.added_code and span not in change.added_tests for span in code):
             return False
-        names = {word for word in words_in(sentence) if _CODE_NAME.search(word)}
-        names |= words_in(" ".join([*spans, *re.findall(r"\b\w+\(", sentence)]))
+        names = _find_code_names(sentence)
         return not self._has_internal((names & change.words_near_fix) - self._tested)
 
     def _has_internal(self, names: set[str]) -> bool:
@@ -151,6 +154,21 @@ class SentenceFilter:
             return True
         files = change.trees.find_words(change.old, names).values() if names else ()
         return not all(any(map(_SEEN_BY_USERS.search, paths)) for paths in files)
+
+
+def _without_how(sentence: str) -> str:
+    """Cut off the end of a sentence that says how or why. Empty if the rest may be no sentence."""
+    how = _HOW_CLAUSE.search(sentence)
+    if not how:
+        return sentence
+    stands_alone = how[0].startswith((";", ":")) or _SAYS_WHAT.match(sentence.lstrip("`"))
+    return f"{sentence[: how.start()]}." if stands_alone else ""
+
+
+def _find_code_names(text: str) -> set[str]:
+    """Give the words that are written as code: in backticks, called, dotted or compound."""
+    written = re.findall(r"`[^`]+`|\b\w++\(|\b[A-Za-z]\w++(?:\.[A-Za-z]\w++)+", text)
+    return words_in(" ".join(written)) | set(filter(_CODE_NAME.search, words_in(text)))
 
 
 def _read_changelog(change: Change) -> list[str]:

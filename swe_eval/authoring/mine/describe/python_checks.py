@@ -99,6 +99,15 @@ def _expected_error(node: ast.stmt) -> tuple[ast.stmt, ast.Call] | None:
             is_simple = isinstance(only, ast.Expr | ast.Assign | ast.AugAssign | ast.Delete)
             if is_simple and call.args and _EXPECTS_ERROR.fullmatch(ast.unparse(call.func)):
                 return only, call
+        case ast.Expr(ast.Call(func, arguments, keywords)):  # as in assertRaises(E, function, 1)
+            name = ast.unparse(func)
+            count = 2 if "Regex" in name else 1
+            if _EXPECTS_ERROR.fullmatch(name) and "." in name and len(arguments) > count:
+                called, *given = arguments[count:]
+                code: ast.expr = ast.Call(called, given, keywords)
+                if isinstance(called, ast.Lambda) and not (given or keywords):
+                    code = called.body
+                return ast.Expr(code), ast.Call(func, arguments[:count], [])
     return None
 
 
@@ -178,6 +187,8 @@ class ChecksAsComments(ast.NodeTransformer):
         if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.Delete):
             return _with_comments(write_statement(node), [now])
         self.generic_visit(node)
+        if isinstance(node, ast.With) and ast.unparse(node.items[0]).startswith("self.subTest("):
+            return node.body
         return [_raw(f"# Now the next statement {self._happens}"), node] if now else node
 
 

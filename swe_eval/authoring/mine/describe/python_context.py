@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+import unittest
 from collections.abc import Collection, Iterable
 from copy import deepcopy
 from typing import TypeVar
@@ -169,14 +170,15 @@ class Context:
     def _add_member(self, name: str) -> str:
         """Collect an attribute of the test's class, and give the plain name that it gets."""
         found = member_of(self._test.classes, name)
+        if not found and hasattr(unittest.TestCase, name):
+            return f"self.{name}"
         outer = self._scopes.resolve(self._test.path, name)
         is_taken = name in self._own or (outer and not ast.unparse(outer.node).endswith("*"))
         plain = f"the_{name}" if is_taken else name
         if not self._is_first(f"self.{name}"):
             return plain
         if not found:
-            if not name.startswith(("assert", "fail", "subTest", "addCleanup")):
-                self._add_set_up()
+            self._add_set_up()
             return plain
         self.has_new |= self._scopes.is_new(found)
         node = _undocumented(found.node)
