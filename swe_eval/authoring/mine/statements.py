@@ -77,7 +77,11 @@ class StatementWriter:
                 raise InputError(f"{task.folder}: a patch does not apply ({error}).") from None
             tried: list[Source] = []
             for source in sources:
-                statement = self._write_from(source, change, record)
+                try:
+                    statement = self._write_from(source, change, record)
+                except RecursionError:
+                    unfit = Dropped(Reason.TOO_MUCH, "the code is nested too deeply to be read")
+                    statement = Statement("", source, unfit=unfit)
                 if statement.text or source != "model":  # else the model was never asked
                     tried.append(source)
                 if not statement.unfit:

@@ -212,8 +212,13 @@ MANY = "".join(f"def test_{n}(): assert discounted({n}00, 1) == {n * 99}\n" for 
             {f"test_{n}": WRONG for n in range(1, 20)},
             Reason.TOO_MUCH,
         ),
+        (
+            shop.FIX | {FILE: f"def test_a(): assert {'1 + ' * 900}1\n"},
+            {"test_a": WRONG},
+            Reason.TOO_MUCH,
+        ),
     ],
-    ids=["private hook", "renaming", "old internals", "too many"],
+    ids=["private hook", "renaming", "old internals", "too many", "too deep"],
 )
 def test_a_task_with_no_fair_statement_is_set_aside(tmp_path, changes, targets, reason):
     targets = {f"{FILE}::{name}": symptom for name, symptom in targets.items()}

@@ -21,11 +21,8 @@ def write_examples(change: Change) -> list[Example]:
     """Write an example of each behaviour that the targets check. Raises Undescribable."""
     examples: list[Example] = []
     rest = list(change.symptoms)
-    try:
-        if change.task.spec.runner == "pytest":
-            examples, rest = write_python_examples(change)
-    except RecursionError:
-        raise Undescribable("a test is nested too deeply to be read") from None
+    if change.task.spec.runner == "pytest":
+        examples, rest = write_python_examples(change)
     if rest:
         examples += write_other_examples(change, rest)
     return list({each.code: each for each in examples}.values())
