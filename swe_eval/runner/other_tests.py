@@ -20,6 +20,7 @@ from swe_eval.util.formatting import join_truncated, pluralize
 
 # Files are run in batches that grow, so that one crash or timeout does not lose all results.
 FIRST_BATCH, GROWTH = 20, 4
+MAX_SPLITS = 12  # of batches that do not start
 
 
 class GoldBatch(GoldFinding):
@@ -73,13 +74,24 @@ class OtherTestsCheck:
     ) -> list[GoldBatch]:
         """Run as many of `files` with the gold patch as fit into the task's test_seconds."""
         batches: list[GoldBatch] = []
-        done, size, left = 0, FIRST_BATCH, environment.test_seconds
-        while not batches or (size and done < len(files) and batches[-1].ending != "timed_out"):
-            batches.append(self._run_gold(grader, environment, files[done : done + size], left))
-            done += size
-            left -= batches[-1].seconds
-            seconds_per_file = (environment.test_seconds - left) / done
-            size = max(0, min(size * GROWTH, int(left / max(seconds_per_file, 0.001))))
+        pending = [files[:FIRST_BATCH]]
+        taken, left, splits = FIRST_BATCH, environment.test_seconds, 0
+        while pending and left > 0:
+            batch = self._run_gold(grader, environment, pending.pop(0), left)
+            left -= batch.seconds
+            half = len(batch.files) // 2
+            # One file can keep all from starting, as with a conftest.py that cannot be imported.
+            if batch.ending == "cut_short" and not batch.passed and half and splits < MAX_SPLITS:
+                splits += 1
+                pending[:0] = [batch.files[:half], batch.files[half:]]
+                continue
+            batches.append(batch)
+            if not pending and batch.ending != "timed_out":
+                seconds_per_file = max((environment.test_seconds - left) / taken, 0.001)
+                size = max(0, min(taken * GROWTH, int(left / seconds_per_file)))
+                if more := files[taken : taken + size]:
+                    pending.append(more)
+                    taken += len(more)
         return batches
 
     def _run_gold(

@@ -92,10 +92,11 @@ def test_a_mutant_survives_and_one_that_hangs_is_soon_stopped(bench):
     assert time.monotonic() - started < 300
 
 
-def other_tests(bench, task, patch):
+def other_tests(bench, task, patch, **options):
+    options |= bench.where
     predictions = bench.predictions(**{task.id: patch})
-    run = swe_eval.grade([task], predictions, output=bench.new_path("run"), **bench.where)
-    assert swe_eval.analyze(run, execute=True, **bench.where) == []
+    run = swe_eval.grade([task], predictions, output=bench.new_path("run"), **options)
+    assert swe_eval.analyze(run, execute=True, **options) == []
     assert Attempted(run).outcome == "resolved"
     return Attempted(run).result.other_tests
 
@@ -140,7 +141,9 @@ def test_a_benchmarks_row_is_audited_and_its_other_tests_are_run(docker_bench, o
 @pytest.mark.slow
 def test_pros_script_is_given_other_files(docker_bench, official):
     patch = GOLD.encode() + diff(shop.FILES, {"shop/__init__.py": "NAME = 'shop'\n"})
-    found = other_tests(docker_bench, official.pro_task(docker_bench), patch)
+    found = other_tests(
+        docker_bench, official.pro_task(docker_bench), patch, image=official.pro_image
+    )
     assert (found.compared, found.broken) == (1, [])
 
 

@@ -77,6 +77,15 @@ def test_a_suite_that_outlasts_the_limit_is_run_in_part_and_that_is_said(check):
     assert "200 files of tests, nearest to the changes first, 50 ran; test_seconds" in found.detail
 
 
+def test_a_file_that_keeps_its_batch_from_starting_is_left_out(check):
+    def results(*_):
+        return ("cut_short", {}) if "c.py" in check.runs[-1][1] else ("finished", PASSING)
+
+    found = check(results, files=["a.py", "b.py", "c.py", "d.py"])
+    assert [files for patch, files in check.runs if patch == OWN] == [["a.py", "b.py"], ["d.py"]]
+    assert "3 ran; the run of 1 more did not reach its end" in found.detail
+
+
 def test_a_command_that_runs_only_listed_tests_shows_nothing(check):
     found = check(lambda *_: ("finished", {}), files=None)
     assert "cannot be given other files" in found.doubt
