@@ -36,7 +36,8 @@ class MiningSummary:
         """Count a task that an earlier command wrote. The user may have moved it back."""
         mined = MinedFolder.open(folder)
         if mined:
-            self._add_written(folder.name, mined.record, mined.is_aside)
+            outdated = {"notes": []} if mined.is_edited else {}
+            self._add_written(folder.name, mined.record.model_copy(update=outdated), mined.is_aside)
         else:
             self.tasks.append(folder.name)
 

@@ -106,6 +106,8 @@ def test_a_note_sets_a_task_aside_only_while_that_is_asked_for(tmp_path, again):
     assert [each.reason for each in again(unmarked=True).set_aside] == ["the statement is marked"]
     mined = again()
     assert (len(mined.tasks), mined.marks) == (1, {"names_file": 1})
+    (tmp_path / "tasks" / mined.tasks[0] / "problem_statement.md").write_text(REPORT)
+    assert again().marks == {}
 
 
 def as_release_01(folder, source, text):
