@@ -312,3 +312,23 @@ def test_a_stop_on_format_errors_quotes_the_reply_that_caused_it():
         'Its last reply had no usable call: `Let me look. bash{"command": "ls"}`. '
         "It exited with exit_format."
     )
+
+
+@pytest.mark.parametrize(
+    ("exception", "message", "said"),
+    [
+        ("FAIL", "got 12, want 16", "fails with `got 12, want 16`."),
+        (
+            "Error",
+            "expect(received).toBe(expected) // Object.is equality Expected: 16 Received: 12",
+            "expects `16` and gets `12`.",
+        ),
+        ("org.opentest4j.AssertionFailedError", "expected: <16>", "fails with `expected: <16>`."),
+        ("panic", "index out of range", "raises panic: index out of range, in calc.py."),
+    ],
+)
+def test_what_other_runners_recorded_leads_too(exception, message, said):
+    raised = {"test": TARGET, "exception": exception, "message": message, "path": "calc.py"}
+    ours = Grade(ending="finished", tests={TARGET: "failed"}, failing=[TARGET], exceptions=[raised])
+    found = cause(failing=(), proof=Proof(base="", steps=0, needed=["calc.py"], grade=ours))
+    assert found == f"test_area {said} {BOTH}"
