@@ -4,6 +4,7 @@ The commit's own test files come first, since most candidates fail there. Only a
 the three runs of the whole suite.
 """
 
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
@@ -271,7 +272,9 @@ class CandidateTester:
         for side in (self._before, self._after):
             if targets:
                 side.prepare(task)
+                started = time.monotonic()
                 found = record_pytest_failures(side.sandbox, targets, side.seconds)
+                side.test_seconds += time.monotonic() - started
                 for test in found.keys() & self.symptoms.keys():
                     details = {name: value for name, value in found[test] if value}
                     self.symptoms[test] = self.symptoms[test].model_copy(update=details)
