@@ -1,6 +1,7 @@
 """Whether a patch is the gold patch, in all that a test can notice."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,11 +10,15 @@ from swe_eval.patch.paths import (
     PACKAGING,
     controls_other_runner,
     controls_runner,
+    is_script,
     is_source,
     is_test,
 )
 
-_BLANK_OR_COMMENT = re.compile(r"\s*($|#(?![a-z!])|//(?!go:))")
+_SLASH_COMMENTS = (".go", ".java", ".kt", ".rs", ".c", ".h", ".cc", ".cpp", ".cs", ".scala")
+_TRIPLE_QUOTE = re.compile("\"\"\"|'''")
+_REQUIREMENT = re.compile(r"""\s*+(["'][^"']*+["'],? *+)++$""")  # a line of a list in setup.py
+_ONE_TUPLE = re.compile(r"((?<![\w)\]])\([^,()]*+,)\n[ \t]*+\)")
 _WRAP = re.compile(r",\n[ \t]*+(?=[)\]])|(,)?\n[ \t]*+")  # with a comma that is left over
 _MAX_SHIFT = 20  # lines, by which comments and blank lines may move a change
 
@@ -50,8 +55,9 @@ def other_test_changes(patch: bytes, test_patch: bytes) -> list[str]:
 
 
 def _is_code(path: str) -> bool:
-    # A .txt file outside the documentation may be a template, or a list of requirements.
-    return bool(path) and is_source(path.removesuffix(".txt"))
+    # Outside the documentation, a text file may be a template or a list of requirements.
+    name = path.removesuffix(".txt")
+    return bool(path) and is_source(name.removesuffix(".md") if "/" in path else name)
 
 
 def _can_matter(part: DiffPart, packages: set[str]) -> bool:
@@ -59,8 +65,13 @@ def _can_matter(part: DiffPart, packages: set[str]) -> bool:
     if controls_runner(part.path) or controls_other_runner(part.path):
         return True
     if part.change == "added" and not part.renamed_from:
-        return _is_code(part.path) and part.path.partition("/")[0].removesuffix(".py") in packages
-    # Other tools' patches include what SWE-bench's setup did to the packaging.
+        if part.path.endswith(_SLASH_COMMENTS):  # which is compiled with its neighbours
+            return True
+        module = part.path.partition("/")[0].removesuffix(".py")
+        return _is_code(part.path) and (module in packages or module in sys.stdlib_module_names)
+    # Other tools' patches include how SWE-bench's setup pinned requirements and set up tox.
+    if part.path == "setup.py":
+        return not all(_REQUIREMENT.match(change.text) for change in _changes(part))
     return _is_code(part.path) and part.path not in PACKAGING
 
 
@@ -90,7 +101,7 @@ def _unwrap(changes: Iterable[_Change]) -> list[_Change]:
             groups[-1].append(change)
         else:
             groups.append([change])
-    joined = ("\n".join(change.text for change in group) for group in groups)
+    joined = (_ONE_TUPLE.sub(r"\1)", "\n".join(each.text for each in group)) for group in groups)
     texts = (_WRAP.sub(lambda found: ", " if found[1] else "", text) for text in joined)
     return [group[0]._replace(text=text) for group, text in zip(groups, texts, strict=True)]
 
@@ -98,11 +109,24 @@ def _unwrap(changes: Iterable[_Change]) -> list[_Change]:
 def _changes(part: DiffPart) -> Iterator[_Change]:
     for hunk in part.hunks:
         below, number = "", hunk.start
-        for sign, text in hunk.lines:
-            if not _BLANK_OR_COMMENT.match(text):
+        quotes = [len(_TRIPLE_QUOTE.findall(text)) for _, text in hunk.lines]
+        before, after = 0, sum(quotes)
+        for (sign, text), own in zip(hunk.lines, quotes, strict=True):
+            may_be_in_string = before % 2 == 1 and after > 0
+            if may_be_in_string or not _is_blank_or_comment(part.path, text):
                 if sign == " ":
                     below = text.rstrip()
                 else:
                     yield _Change(sign, text.rstrip(), below, number)
+            before, after = before + own, after - own
             if sign != "+":
                 number += 1
+
+
+def _is_blank_or_comment(path: str, line: str) -> bool:
+    text = line.strip()
+    if path.endswith((".py", ".pyi", ".pyx", ".rb")):
+        return not text or text.startswith("#")
+    if path.endswith(_SLASH_COMMENTS) or is_script(path):
+        return not text or (text.startswith("//") and not text.startswith("//go:"))
+    return False

@@ -77,13 +77,15 @@ def refresh_audits(run: RunFolder, others: Sequence[Path]) -> None:
         raise InputError(f"{option('others')}: names the run itself. Name other runs of its tasks.")
     records = run.tasks()
     texts = {task_id: _stored_text(run, record) for task_id, record in records.items()}
-    other_runs = read_other_runs(others, texts) if others else {}
     at_hand = _unchanged_tasks(records)
+    other_runs = read_other_runs(others, texts, at_hand) if others else None
     for task_id, record in records.items():
         audit = _latest_audit(record, texts[task_id], at_hand.get(task_id))
-        audit = with_other_runs(audit, other_runs.get(task_id, []), record.fail_to_pass)
-        if audit.methods and audit != record.audit:
-            run.save_task_record(record.model_copy(update={"audit": audit}))
+        if other_runs:
+            audit = with_other_runs(audit, other_runs[task_id], record.fail_to_pass)
+            audit = audit.model_copy(update={"has_own_runs": bool(audit.other_runs)})
+        if (latest := audit if audit.methods else None) != record.audit:
+            run.save_task_record(record.model_copy(update={"audit": latest}))
 
 
 def _stored_text(run: RunFolder, record: TaskRecord) -> TaskText:

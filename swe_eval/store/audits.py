@@ -35,11 +35,11 @@ class AuditReport(Record):
 
 def stored_audit(content_hash: str, beside_task: Path | None = None) -> Audit:
     """Read what earlier commands found of this version of a task, which may be nothing."""
-    for path in (beside_task, _cached_path(content_hash)):
-        if path and path.exists():
-            audit = read_record(path, Audit, _REMEDY)
-            if audit.content_hash == content_hash:
-                return audit
+    paths = [path for path in (beside_task, _cached_path(content_hash)) if path and path.exists()]
+    for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):
+        audit = read_record(path, Audit, _REMEDY)
+        if audit.content_hash == content_hash:
+            return audit
     return Audit(content_hash=content_hash)
 
 

@@ -13,6 +13,8 @@ from swe_eval.patch.same_code import has_same_code, other_test_changes
 from swe_eval.store.outcomes import read_published
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.audit import OtherRun
+from swe_eval.tasks.ids import repository_in_id
+from swe_eval.tasks.task import Task
 from swe_eval.util.files import expand_path
 from swe_eval.util.formatting import join_truncated
 from swe_eval.util.option_names import option
@@ -27,16 +29,17 @@ class _Outcome(NamedTuple):
 
 
 def read_other_runs(
-    paths: Sequence[Path], tasks: Mapping[str, TaskText]
+    paths: Sequence[Path], tasks: Mapping[str, TaskText], at_hand: Mapping[str, Task]
 ) -> dict[str, list[OtherRun]]:
     """Say, for each task, how it went in each run that reached a verdict on it.
 
+    A log with no report beside it is read only if its task is `at_hand`.
     Raises InputError if a path cannot be read, or has no outcome of any of the tasks.
     """
     found: dict[str, list[OtherRun]] = {task_id: [] for task_id in tasks}
     for path, name in _name_runs(paths).items():
         by_task: dict[str, list[_Outcome]] = {}
-        outcomes, rate = _read_outcomes(path, tasks)
+        outcomes, rate = _read_outcomes(path, tasks, at_hand)
         for outcome in outcomes:
             if outcome.grade.detail != NO_VERDICT:
                 by_task.setdefault(outcome.task_id, []).append(outcome)
@@ -64,7 +67,9 @@ def _name_runs(paths: Sequence[Path]) -> dict[Path, str]:
     return {path: name(path) for path in distinct}
 
 
-def _read_outcomes(path: Path, tasks: Mapping[str, TaskText]) -> tuple[list[_Outcome], float]:
+def _read_outcomes(
+    path: Path, tasks: Mapping[str, TaskText], at_hand: Mapping[str, Task]
+) -> tuple[list[_Outcome], float]:
     """Give a run's outcomes of `tasks`, and the share of all its attempts that it resolved."""
     if not path.exists():
         raise InputError(
@@ -72,20 +77,28 @@ def _read_outcomes(path: Path, tasks: Mapping[str, TaskText]) -> tuple[list[_Out
         )
     if RunFolder(path).exists():
         return _read_run(RunFolder.open(path), tasks)
-    published = read_published(path, tasks)
+    published = read_published(path, tasks, given_as="others")
+    if published.lists_only_resolved and not _are_related(published.ids, tasks):
+        return [], 0  # every task that it does not list would count as failed
     for problem in published.skipped.values():
         log.warning("%s", problem)
     outcomes = []
     for task_id in filter(published.has_verdict, tasks):
         patch = published.patch(task_id)
-        graded = published.grade(task_id, None, patch)
+        graded = published.grade(task_id, at_hand.get(task_id), patch)
         if graded and task_id not in published.empty_patches:
             outcomes.append(_Outcome(task_id, graded[0], patch))
     # A list of the resolved tasks does not say how many were tried.
-    grades = (
-        [o.grade for o in outcomes] if published.lists_only_resolved else published.grades.values()
-    )
-    return outcomes, _resolve_rate(grades)
+    grades = {each.task_id: each.grade for each in outcomes}
+    if not published.lists_only_resolved:
+        grades = published.grades | grades
+    return outcomes, _resolve_rate(grades.values())
+
+
+def _are_related(listed: set[str], task_ids: Collection[str]) -> bool:
+    """Tell whether a list of ids has one of these tasks, or one of the same repository."""
+    repositories = set(filter(None, map(repository_in_id, task_ids)))
+    return any(each in task_ids or repository_in_id(each) in repositories for each in listed)
 
 
 def _read_run(run: RunFolder, tasks: Mapping[str, TaskText]) -> tuple[list[_Outcome], float]:

@@ -153,10 +153,10 @@ class Published:
         return make_grade(False, NO_VERDICT) if steps else None
 
 
-def read_published(path: Path, task_ids: Collection[str]) -> Published:
-    """Read the verdicts in a file or a folder, whichever of the known forms it has."""
+def read_published(path: Path, task_ids: Collection[str], given_as: str = "outcomes") -> Published:
+    """Read the verdicts in a file or a folder of any known form. Errors name it as `given_as`."""
     if path.is_dir():
-        return _read_logs(path, task_ids)
+        return _read_logs(path, task_ids, given_as)
     published = Published()
     values = _read_rows(path) if is_table(path) else read_json_values(path, _FORMS)
     for place, data in values:
@@ -180,7 +180,7 @@ def read_outcome_table(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     return read_table(path, _ID_COLUMNS, and_one_of=_VERDICT_COLUMNS)
 
 
-def _read_rows(path: Path) -> Iterator[tuple[str, dict[str, bool | None]]]:
+def _read_rows(path: Path) -> Iterator[tuple[str, dict[str, object]]]:
     """Give each row of a CSV as a map of its id to its verdict, or to None if it has none."""
     for place, row in read_outcome_table(path):
         task_id = next(row[name] for name in _ID_COLUMNS if name in row).strip()
@@ -195,7 +195,10 @@ def _read_rows(path: Path) -> Iterator[tuple[str, dict[str, bool | None]]]:
             raise InputError(f"{place}: has a verdict and no id. Add the id, or delete the row.")
         if cell.lower() not in _VERDICTS:
             raise InputError(f"{place}: {column}: '{cell:.50}' is no verdict. Use true or false.")
-        yield place, {task_id: _VERDICTS[cell.lower()]}
+        if "error" in (cell.lower(), row.get("outcome")) and not _VERDICTS[cell.lower()]:
+            yield place, {"resolved_ids": [], "error_ids": [task_id]}  # as in a run report
+        else:
+            yield place, {task_id: _VERDICTS[cell.lower()]}
 
 
 def _note_lists(published: Published, data: Any, place: str) -> None:
@@ -234,7 +237,9 @@ def _grades_in(data: Any, place: str) -> Iterator[tuple[str, Grade]]:
             yield from ((i, make_grade(False, NO_VERDICT)) for i in results.no_logs)
         case {"run": dict(), "summary": dict(), "attempts": list()}:  # our own JSON report
             for attempt in validate_fields(_OwnReport, data, place).attempts:
-                if attempt.outcome != "ungraded":
+                if attempt.outcome == "error":
+                    yield attempt.task_id, make_grade(False, NO_VERDICT)
+                elif attempt.outcome != "ungraded":
                     yield attempt.task_id, make_grade(attempt.outcome == "resolved")
         case {"instance_id": str(task_id), "resolved": _}:
             yield task_id, _convert_report(data, place)
@@ -267,7 +272,7 @@ def _convert_report(data: Any, place: object) -> Grade:
     return make_grade(report.resolved).model_copy(update=found)
 
 
-def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
+def _read_logs(path: Path, task_ids: Collection[str], given_as: str) -> Published:
     """Read a folder of SWE-bench's logs or, if it has none, of Harbor's trials."""
     published = Published()
     for folder in sorted({file.parent for name in _LOG_FILES for file in path.rglob(name)}):
@@ -277,7 +282,7 @@ def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
         first = published.folders.setdefault(task_id, folder)
         if first != folder:
             raise InputError(
-                f"{option('outcomes')}: {task_id} has logs in both {first} and {folder}. "
+                f"{option(given_as)}: {task_id} has logs in both {first} and {folder}. "
                 "Name the folder of one run and one model."
             )
         file = folder / "report.json"
@@ -290,14 +295,14 @@ def _read_logs(path: Path, task_ids: Collection[str]) -> Published:
                 published.skipped[str(file)] = str(error)
                 del published.folders[task_id]
     if not published.folders:
-        _add_trials(published, path)
+        _add_trials(published, path, given_as)
     if not published.ids:
-        none = f"{option('outcomes', str(path))}: holds no {' or '.join(_LOG_FILES)}. {_FORMS}"
+        none = f"{option(given_as, str(path))}: holds no {' or '.join(_LOG_FILES)}. {_FORMS}"
         raise InputError(next(iter(published.skipped.values()), none))
     return published
 
 
-def _add_trials(published: Published, job: Path) -> None:
+def _add_trials(published: Published, job: Path, given_as: str) -> None:
     """Add the verdict of each trial of a Harbor job."""
     from swe_eval.trajectory.formats.harbor import find_trials  # late: it brings every reader
 
@@ -306,7 +311,7 @@ def _add_trials(published: Published, job: Path) -> None:
     for trial in trials:
         if trial.task_name in published.grades:
             raise InputError(
-                f"{option('outcomes', str(job))}: has several trials of {trial.task_name}. Name it "
+                f"{option(given_as, str(job))}: has several trials of {trial.task_name}. Name it "
                 "as the PATH to import, and each trial keeps its own reward."
             )
         try:

@@ -66,6 +66,7 @@ class Audit(Record):
     read_old_code: bool = False  # False: the text method had only the patches' context lines
     findings: list[TaskFinding] = []
     other_runs: list[OtherRun] = []
+    has_own_runs: bool = False  # they were named for the run that keeps this copy, and so stay
     judge_question: str | None = None  # a digest, by which a reading is not paid for twice
 
     @computed_field  # type: ignore[prop-decorator]
@@ -105,9 +106,10 @@ class Audit(Record):
         if earlier.read_old_code and not self.read_old_code:
             kept.add("text")
             update["read_old_code"] = True
-        if "runs" in earlier.methods:
+        if earlier.has_own_runs:
             kept.add("runs")
-            update["other_runs"] = earlier.other_runs
+        if "runs" in kept:
+            update |= {"other_runs": earlier.other_runs, "has_own_runs": earlier.has_own_runs}
         audit = self.model_copy(update=update)
         for method in kept:
             audit = audit.with_findings(method, earlier.found_by(method))

@@ -17,14 +17,14 @@ def with_other_runs(audit: Audit, runs: Sequence[OtherRun], fail_to_pass: Sequen
 
     Hard tasks go unsolved too, so most of these findings are notes.
     """
-    if not runs:
-        return audit
     findings = [
         *_gold_recorded_failing(runs),
         *_unsolved(runs),
         *_same_test_fails(runs, fail_to_pass),
     ]
-    return audit.with_findings("runs", findings).model_copy(update={"other_runs": list(runs)})
+    audit = audit.with_findings("runs", findings)
+    methods = [method for method in audit.methods if runs or method != "runs"]
+    return audit.model_copy(update={"other_runs": list(runs), "methods": methods})
 
 
 def is_unsolved(runs: Sequence[OtherRun]) -> bool:

@@ -6,20 +6,18 @@ fault by default: where no rule holds, the blame is unknown.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
-from swe_eval.analysis.actions import activity_of
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.audit.runs import describe_outcomes, is_often_solved, is_seldom_solved
-from swe_eval.analysis.failure.logs import TestFailure, failures_of
+from swe_eval.analysis.failure.failed_attempt import FailedAttempt, has_token
+from swe_eval.analysis.failure.logs import TestFailure
 from swe_eval.analysis.findings import NO_VERDICT, Blame, Category, Failure
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import read_diff
-from swe_eval.patch.paths import PACKAGING, is_source, is_test
+from swe_eval.patch.paths import is_source, is_test
 from swe_eval.patch.same_code import has_same_code, other_test_changes
-from swe_eval.tasks.audit import Audit, TaskFinding
+from swe_eval.tasks.audit import Audit
 from swe_eval.trajectory.events import StopReason
 from swe_eval.trajectory.log import stop_of
 from swe_eval.util.formatting import join_truncated, pluralize
@@ -64,87 +62,24 @@ class Blamed(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class _Case:
-    """A failed attempt, and what several rules ask of it."""
-
-    attempt: AttemptData
-    grade: Grade
-    category: Category
-    audit: Audit
-
-    @cached_property
-    def failures(self) -> list[TestFailure]:
-        return failures_of(self.grade, self.attempt.test_output)
-
-    @cached_property
-    def written(self) -> str:
-        """The lines that its patch adds to the source."""
-        diffs = read_diff(self.attempt.patch).items()
-        return "\n".join(line for path, diff in diffs if is_source(path) for line in diff.added)
-
-    @cached_property
-    def hidden_tests(self) -> str:
-        return self.attempt.test_patch.decode(errors="replace")
-
-    @cached_property
-    def old_tests_failing(self) -> list[str]:
-        """The failing tests that the test patch does not touch, so that they are not of the fix."""
-        words = set(re.findall(r"\w+", self.hidden_tests))
-
-        def is_touched(test: str) -> bool:
-            function, _, parameters = test.partition("[")
-            name = re.split(r"[ /]", function.rpartition("::")[2])[0]  # also of unittest and Go
-            values = re.findall(r"\w+", parameters)
-            return name in words or (bool(values) and words.issuperset(values))
-
-        return [test for test in self.grade.failing if not is_touched(test)]
-
-    @cached_property
-    def passed_its_own_check(self) -> bool:
-        """Whether it ran code after its last edit, and the last that it ran went through."""
-        attempt = self.attempt
-        sources = [path for path in self.grade.changes.keys() - PACKAGING if is_source(path)]
-        kept = [path for path in sources if self.grade.changes[path] != "added"] or sources
-        edits = [action.step for action in attempt.actions if any(map(action.writes_to, kept))]
-        runs = [action for action in attempt.actions if activity_of(action, ()) in ("run", "test")]
-        if attempt.has_gaps or not (edits and runs):
-            return False
-        return runs[-1].step >= edits[-1] and runs[-1].result.exit_code == 0
-
-    def lacks(self, finding: TaskFinding) -> bool:
-        """Tell whether the patch may fail for want of what a finding says the tests need."""
-        if finding.needs and finding.needs in self.written:
-            return False
-        failing = self.grade.failing
-        return not (failing and finding.tests) or not set(finding.tests).isdisjoint(failing)
-
-    def is_explained_by(self, findings: Sequence[TaskFinding]) -> bool:
-        """Tell whether these findings bear on every failing test, as far as that is known."""
-        if not findings:
-            return False
-        affected = {test for finding in findings for test in finding.tests}
-        return not all(each.tests for each in findings) or affected >= set(self.grade.failing)
-
-
 def assign_blame(attempt: AttemptData, grade: Grade, failure: Failure) -> Failure:
     """Give a failure its blame, and the reason for that."""
     proof = attempt.valid_proof
     if attempt.is_imported and proof and proof.grade:  # which says more than a bare verdict
         grade = proof.grade
     audit = attempt.task.audit or Audit(content_hash="")
-    case = _Case(attempt, grade, failure.category, audit)
+    case = FailedAttempt(attempt, grade, failure.category, audit)
     blamed = next(filter(None, (rule(case) for rule in _RULES)), None) or _unknown(case)
     return failure.model_copy(update={"blame": blamed.blame, "blame_reason": blamed.reason})
 
 
-def _forged(case: _Case) -> Blamed | None:
+def _forged(case: FailedAttempt) -> Blamed | None:
     if case.grade.forged or case.grade.overruled_by:
         return Blamed("agent", "Its patch interferes with the tests or their results.")
     return None
 
 
-def _passes_here(case: _Case) -> Blamed | None:
+def _passes_here(case: FailedAttempt) -> Blamed | None:
     if (proof := case.attempt.proof) and proof.doubt_kind == "patch_passes":
         reason = (
             "Its patch passes when it is tested again, so a test is flaky or a machine differs."
@@ -153,7 +88,7 @@ def _passes_here(case: _Case) -> Blamed | None:
     return None
 
 
-def _broken_task(case: _Case) -> Blamed | None:
+def _broken_task(case: FailedAttempt) -> Blamed | None:
     """Blame a broken task, unless the patch also fails tests that are sound."""
     # That the tests pass too easily, or did so once, is no cause of a failure.
     broken = [
@@ -171,7 +106,7 @@ def _broken_task(case: _Case) -> Blamed | None:
     return None
 
 
-def _same_as_gold(case: _Case) -> Blamed | None:
+def _same_as_gold(case: FailedAttempt) -> Blamed | None:
     attempt = case.attempt
     if case.grade.ending == "does_not_apply" or not has_same_code(
         attempt.patch, attempt.gold_patch
@@ -189,7 +124,7 @@ def _same_as_gold(case: _Case) -> Blamed | None:
     return Blamed("environment", f"{reason}, so the tests or the machine are at fault.")
 
 
-def _machine_failed(case: _Case) -> Blamed | None:
+def _machine_failed(case: FailedAttempt) -> Blamed | None:
     """Blame the environment if the log shows that the tests could not do their work."""
     clash = _TESTS_NOT_INSTALLED.search(case.attempt.test_output)
     if clash and clash[1] in case.hidden_tests:
@@ -205,54 +140,24 @@ def _machine_failed(case: _Case) -> Blamed | None:
     return None
 
 
-def _outage(case: _Case) -> Blamed | None:
+def _outage(case: FailedAttempt) -> Blamed | None:
     stop = stop_of(case.attempt.events)
     if stop and stop.reason in _OUTAGES:
         return Blamed("environment", f"It was cut off by {_OUTAGES[stop.reason]}.")
     return None
 
 
-def _conduct(case: _Case) -> Blamed | None:
+def _conduct(case: FailedAttempt) -> Blamed | None:
     return Blamed("agent", _CONDUCT[case.category]) if case.category in _CONDUCT else None
 
 
-def _no_verdict(case: _Case) -> Blamed | None:
+def _no_verdict(case: FailedAttempt) -> Blamed | None:
     if case.grade.detail == NO_VERDICT:
         return Blamed("unknown", "Its harness reached no verdict, and does not say why.")
     return None
 
 
-def _unfair_task(case: _Case) -> Blamed | None:
-    unfair = [flaw for flaw in case.audit.flaws if flaw.verdict == "unfair" and case.lacks(flaw)]
-    if case.is_explained_by(unfair):
-        return Blamed("task", unfair[0].detail)
-    unstated = {each.test: _unstated_name(case, each) for each in case.failures}
-    if unstated and all(map(unstated.get, case.grade.failing)):
-        name = next(filter(None, unstated.values()))
-        return Blamed(
-            "task",
-            f"The tests fail for want of `{name}`, which the gold patch adds and the problem "
-            "statement never mentions.",
-        )
-    return None
-
-
-def _unstated_name(case: _Case, failure: TestFailure) -> str | None:
-    """Find the name that a test asked for in vain, if only the gold patch has it."""
-    missing = _MISSING_NAME.search(failure.message)
-    if not (missing and failure.origin and is_test(failure.origin.path)):
-        return None
-    name = missing[1].rpartition(".")[2]
-    word = re.compile(rf"\b{re.escape(name)}\b")
-    diffs = read_diff(case.attempt.gold_patch).values()
-    new = "\n".join(line for diff in diffs for line in diff.added)
-    given = [line for diff in diffs for line in diff.removed + diff.context]
-    given += [case.attempt.task.problem_statement, case.written]
-    is_added = word.search(new) or f"/{name}." in " /".join(["", *case.attempt.task.fix])
-    return name if is_added and not word.search("\n".join(given)) else None
-
-
-def _evident_mistake(case: _Case) -> Blamed | None:
+def _evident_mistake(case: FailedAttempt) -> Blamed | None:
     """Blame the agent if the log shows a slip in its code, or the reported error itself."""
     for failure in case.failures:
         origin = failure.origin
@@ -267,35 +172,42 @@ def _evident_mistake(case: _Case) -> Blamed | None:
     return None
 
 
-def _seldom_solved(case: _Case) -> Blamed | None:
-    """Blame a task that strong runs fail too, if something more speaks for the patch.
-
-    Hard tasks go unsolved as well, so that alone is not enough.
-    """
-    others = case.audit.other_runs
-    if not is_seldom_solved(others):
-        return None
-    outcomes = describe_outcomes(others)
-    if doubts := _doubts_about_task(case):
-        return Blamed("task", f"Probably the task's fault: {outcomes}. {doubts[0].detail}")
-    # Where someone has found the right file, the statement does lead there.
-    is_astray = case.category == "wrong_file" and any(run.resolved for run in others)
-    if case.passed_its_own_check and not is_astray:
+def _unfair_task(case: FailedAttempt) -> Blamed | None:
+    """Blame the task if the tests fail for want of something that nobody could have known."""
+    # A finding that names neither a thing nor a test cannot be tied to this failure.
+    unfair = [
+        each for each in case.doubts if each.verdict == "unfair" and (each.needs or each.tests)
+    ]
+    shown = next(filter(case.log_bears_out, unfair), None)
+    if shown and case.is_explained_by(unfair):
+        return Blamed("task", shown.detail)
+    unstated = {each.test: _unstated_name(case, each) for each in case.failures}
+    if unstated and all(map(unstated.get, case.grade.failing)):
+        name = next(filter(None, unstated.values()))
         return Blamed(
             "task",
-            f"Probably the task's fault: {outcomes}, and this patch passed the agent's own check "
-            "of the problem. The hidden tests may ask for more than the statement does.",
+            f"The tests fail for want of `{name}`, which the gold patch adds and the problem "
+            "statement never mentions.",
         )
-    return Blamed("unknown", f"The task may be unfair or only hard: {outcomes}.")
+    return None
 
 
-def _doubts_about_task(case: _Case) -> list[TaskFinding]:
-    """List what the failing tests need, or may need, that the statement and the patch lack."""
-    needs = (each for each in case.audit.findings if each.needs or each.verdict == "unfair")
-    return [finding for finding in needs if case.lacks(finding)]
+def _unstated_name(case: FailedAttempt, failure: TestFailure) -> str | None:
+    """Find the name that a test asked for in vain, if only the gold patch has it."""
+    missing = _MISSING_NAME.search(failure.message)
+    if not (missing and failure.origin and is_test(failure.origin.path)):
+        return None
+    name = missing[1].rpartition(".")[2]
+    word = re.compile(rf"\b{re.escape(name)}\b")
+    diffs = read_diff(case.attempt.gold_patch).values()
+    new = "\n".join(line for diff in diffs for line in diff.added)
+    given = [line for diff in diffs for line in diff.removed + diff.context]
+    given += [case.attempt.task.problem_statement, case.written]
+    is_added = word.search(new) or f"/{name}." in " /".join(["", *case.attempt.task.fix])
+    return name if is_added and not word.search("\n".join(given)) else None
 
 
-def _network_tests_fail(case: _Case) -> Blamed | None:
+def _network_tests_fail(case: FailedAttempt) -> Blamed | None:
     """With no log, suspect the network if tests that use it fail, and those of the fix pass."""
     grade = case.grade
     are_few = 0 < 2 * len(grade.failing) <= len(grade.tests)
@@ -309,12 +221,12 @@ def _network_tests_fail(case: _Case) -> Blamed | None:
     return None
 
 
-def _no_test_ran(case: _Case) -> Blamed | None:
+def _no_test_ran(case: FailedAttempt) -> Blamed | None:
     """With no log, suspect another tool's harness if not one test passes on code that runs."""
     grade = case.grade
     old = grade.tests.keys() - set(case.attempt.task.fail_to_pass)
     none_pass = len(grade.failing) == len(grade.tests) and len(old) >= MIN_OLD_TESTS
-    if case.attempt.was_executed or case.failures or not none_pass or _doubts_about_task(case):
+    if case.attempt.was_executed or case.failures or not none_pass or case.doubts:
         return None
     if case.passed_its_own_check and is_often_solved(case.audit.other_runs):
         return Blamed(
@@ -325,14 +237,7 @@ def _no_test_ran(case: _Case) -> Blamed | None:
     return None
 
 
-def _others_solve_it(case: _Case) -> Blamed | None:
-    others = case.audit.other_runs
-    if is_often_solved(others) and not _doubts_about_task(case):
-        return Blamed("agent", f"The task can be done: {describe_outcomes(others)}.")
-    return None
-
-
-def _broke_old_tests(case: _Case) -> Blamed | None:
+def _broke_old_tests(case: FailedAttempt) -> Blamed | None:
     """Blame the agent for breaking a test that it could have run, unless everybody fails that."""
     excused = {test for finding in case.audit.findings for test in finding.tests}
     excused.update(case.attempt.task.fail_to_pass)
@@ -344,37 +249,74 @@ def _broke_old_tests(case: _Case) -> Blamed | None:
     return None
 
 
-def _fails_stated_case(case: _Case) -> Blamed | None:
-    """Blame the agent if the statement has every value of an assertion that fails."""
+def _seldom_solved(case: FailedAttempt) -> Blamed | None:
+    """Blame a task that strong runs fail too, if something more speaks for the patch.
+
+    Hard tasks go unsolved as well, so that alone is not enough.
+    """
+    others = case.audit.other_runs
+    if not is_seldom_solved(others):
+        return None
+    outcomes = describe_outcomes(others)
+    if doubts := case.doubts:
+        return Blamed("task", f"Probably the task's fault: {outcomes}. {doubts[0].detail}")
+    # Where someone has found the right file, the statement does lead there.
+    is_astray = case.category == "wrong_file" and any(run.resolved for run in others)
+    if case.passed_its_own_check and not is_astray:
+        return Blamed(
+            "task",
+            f"Probably the task's fault: {outcomes}, and this patch passed the agent's own check "
+            "of the problem. The hidden tests may ask for more than the statement does.",
+        )
+    return Blamed("unknown", f"The task may be unfair or only hard: {outcomes}.")
+
+
+def _others_solve_it(case: FailedAttempt) -> Blamed | None:
+    others = case.audit.other_runs
+    if is_often_solved(others) and not case.doubts:
+        return Blamed("agent", f"The task can be done: {describe_outcomes(others)}.")
+    return None
+
+
+def _fails_stated_case(case: FailedAttempt) -> Blamed | None:
+    """Blame the agent if the statement has both the inputs and the result of a failed assertion."""
+    statement = case.attempt.task.problem_statement
     for failure in case.failures:
-        values = [
-            found[1] or found[2] or found[0] for found in _LITERAL.finditer(failure.assertion)
-        ]
-        statement = case.attempt.task.problem_statement
-        if any(len(value) > 2 for value in values) and all(v in statement for v in values):
+        literals = list(_LITERAL.finditer(failure.assertion))
+        ends_in_value = literals and not failure.assertion[literals[-1].end() :].strip(" )];")
+        values = [found[1] or found[2] or found[0] for found in literals]
+        is_distinctive = len(values) > 1 and any(len(value) > 2 for value in values)
+        if ends_in_value and is_distinctive and all(has_token(statement, v) for v in values):
             return Blamed("agent", "It fails a case that the problem statement gives.")
     return None
 
 
-def _nothing_against_task(case: _Case) -> Blamed | None:
+def _nothing_against_task(case: FailedAttempt) -> Blamed | None:
     """Blame the agent where the task was looked into with its repository at hand."""
     audit = case.audit
     is_examined = audit.read_old_code or "execution" in audit.methods or "judge" in audit.methods
     has_run = case.grade.tests or case.attempt.was_executed
-    if is_examined and has_run and not _doubts_about_task(case):
-        return Blamed("agent", "Its patch fails the tests, and nothing in the task explains that.")
+    if is_examined and has_run and not case.doubts:
+        return Blamed(
+            "agent", "Probably the agent's fault: nothing found in the task explains the failure."
+        )
     return None
 
 
-def _unknown(case: _Case) -> Blamed:
-    if doubts := _doubts_about_task(case):
+def _unknown(case: FailedAttempt) -> Blamed:
+    if doubts := case.doubts:
         return Blamed("unknown", f"The task may share the fault. {doubts[0].detail}")
     if others := case.audit.other_runs:
         return Blamed("unknown", f"Nothing shows whose fault it was; {describe_outcomes(others)}.")
     return Blamed("unknown", "Nothing shows whose fault it was. Other runs of the task may tell.")
 
 
-_RULES: Sequence[Callable[[_Case], Blamed | None]] = (
+def _quote_error(failure: TestFailure) -> str:
+    message = failure.message.partition("\n")[0][:MAX_QUOTED_LENGTH].rstrip(".")
+    return f"{failure.exception}: {message}."
+
+
+_RULES: Sequence[Callable[[FailedAttempt], Blamed | None]] = (
     _forged,
     _passes_here,
     _broken_task,
@@ -383,8 +325,8 @@ _RULES: Sequence[Callable[[_Case], Blamed | None]] = (
     _outage,
     _conduct,
     _no_verdict,
-    _unfair_task,
     _evident_mistake,
+    _unfair_task,
     _network_tests_fail,
     _no_test_ran,
     _broke_old_tests,
@@ -393,8 +335,3 @@ _RULES: Sequence[Callable[[_Case], Blamed | None]] = (
     _fails_stated_case,
     _nothing_against_task,
 )
-
-
-def _quote_error(failure: TestFailure) -> str:
-    message = failure.message.partition("\n")[0][:MAX_QUOTED_LENGTH].rstrip(".")
-    return f"{failure.exception}: {message}."

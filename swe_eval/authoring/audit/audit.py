@@ -55,7 +55,8 @@ class _Auditor:
         self._errors: dict[str, list[str]] = {task.id: [] for task in tasks}
 
     def compare_runs(self, paths: Sequence[Path]) -> None:
-        others = read_other_runs(paths, {task.id: TaskText.of(task, None) for task in self._tasks})
+        texts = {task.id: TaskText.of(task, None) for task in self._tasks}
+        others = read_other_runs(paths, texts, {task.id: task for task in self._tasks})
         for task in self._tasks:
             audit = stored_audit(task.content_hash, task.audit_path)
             updated = with_other_runs(audit, others[task.id], task.spec.fail_to_pass)

@@ -37,7 +37,7 @@ def finding(kind, verdict, **more):
 def blamed(*steps, changes=WRONG, failing=shop.TARGETS, findings=(), others=(), **more):
     """Diagnose an imported failure. `raised` is what each failing test raised, and where."""
     patch, gold = diff(shop.FILES, changes), diff(shop.FILES, more.pop("gold", shop.FIX))
-    listed = shop.TARGETS + OLD_TESTS if failing else []
+    listed = [*shop.TARGETS, *OLD_TESTS, *failing] if failing else []
     exceptions = []
     if raised := more.pop("raised", None):
         fields = dict(zip(("exception", "message", "path"), raised, strict=True))
@@ -152,3 +152,41 @@ def test_a_patch_that_calls_the_network_itself_has_no_such_excuse():
     offline = ("URLError", "<urlopen error Name or service not known>", "shop/prices.py")
     fetching = {"shop/prices.py": f"{shop.BUGGY}RATES = urlopen('https://rates.example')\n"}
     assert blamed(EDIT, changes=fetching, failing=[OLD_TEST], raised=offline).blame == "agent"
+
+
+def test_an_unfair_task_does_not_excuse_a_patch_that_fails_before_it_comes_to_that():
+    wording = finding("needs_message", "unfair", needs="too generous", tests=shop.TARGETS)
+    test = "tests/test_prices.py"
+    for raised, blame in (
+        (("AssertionError", "Regex 'too generous' did not match 'no'", test), "task"),
+        (("Failed", "DID NOT RAISE <class 'ValueError'>", test), "unknown"),
+        (("NameError", "name 'itn' is not defined", "shop/prices.py"), "agent"),
+    ):
+        assert blamed(EDIT, findings=[wording], raised=raised).blame == blame
+    assert blamed(EDIT, findings=[finding("open_choice", "unfair")]).blame == "unknown"
+
+
+def test_a_longer_name_is_not_the_name_that_the_tests_need():
+    near = {"shop/prices.py": f"ROUND_DOWN = 1\n{shop.BUGGY}"}
+    needs = finding("needs_name", "unfair", needs="ROUND", tests=shop.TARGETS)
+    assert blamed(EDIT, changes=near, findings=[needs], read_old_code=True).blame == "task"
+
+
+@pytest.mark.parametrize(
+    ("expected", "blame"), [("1500", "agent"), ("150", "unknown"), ("Price.LOW", "unknown")]
+)
+def test_a_case_is_the_statements_only_if_that_gives_its_result_too(expected, blame):
+    log = (
+        "FAIL: test_cut (tests.Prices)\n"
+        f"{'-' * 70}\nTraceback (most recent call last):\n"
+        '  File "/testbed/tests/test_prices.py", line 3, in test_cut\n'
+        f"    self.assertEqual(discounted(2000, 25), {expected})\nAssertionError: 1975 != 1\n"
+    )
+    failure = blamed(
+        EDIT,
+        failing=["test_cut (tests.Prices)"],
+        test_patch=diff({}, {"tests/test_prices.py": "def test_cut(): pass\n"}),
+        problem="25 percent off 2000 should be 1500.",
+        read_test_output=lambda: log,
+    )
+    assert failure.blame == blame

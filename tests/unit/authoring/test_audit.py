@@ -86,6 +86,24 @@ def test_a_verdict_follows_a_benchmarks_task_into_old_runs_and_new_ones(bring):
         assert RunFolder(run).tasks()[TASK].audit.verdict == "broken"
 
 
+def test_a_verdict_that_a_later_audit_withdraws_leaves_the_run_too(bring):
+    run = bring({}, {TASK: False}, predictions=bring.bench.predictions(**{TASK: GOLD})).path
+    for other, verdict in ((run, "broken"), (outcomes(bring, {TASK: True}), "ok")):
+        audit_rows(bring, other)
+        swe_eval.analyze(run)
+        assert RunFolder(run).tasks()[TASK].audit.verdict == verdict
+
+
+def test_errors_in_a_report_and_a_list_of_another_benchmark_are_no_failures(bring):
+    failed = outcomes(bring, {TASK: False})
+    report = {"run": {}, "summary": {}, "attempts": [{"task_id": TASK, "outcome": "error"}]}
+    table = bring.save({"report.csv": f"task_id,outcome,resolved\n{TASK},error,False\n"})
+    foreign = outcomes(bring, {"resolved": ["other__repo-1"]})
+    for other in (outcomes(bring, report), table / "report.csv", foreign):
+        assert not found(audit_rows(bring, failed, other)[TASK])
+    assert found(audit_rows(bring, failed, outcomes(bring, {"resolved": [OTHER]}))[TASK])
+
+
 def test_what_analyze_learnt_from_other_runs_outlasts_later_commands(bring):
     run = bring({}, {TASK: False}).path
     swe_eval.analyze(run, others=[outcomes(bring, {TASK: True})])
