@@ -171,7 +171,7 @@ def _values_in_pytests_diff(lines: list[str], left: str) -> _Values | None:
     if minus is None or plus is None or plus.startswith(" "):  # as in "+  where"
         return None
     # Which sign stands for the left side has changed over pytest's versions.
-    start, _, end = left.strip("'\"").partition("...")
+    start, _, end = (left[1:-1] if left[:1] in "'\"" else left).partition("...")
     is_minus, is_plus = (text.startswith(start) and text.endswith(end) for text in (minus, plus))
     if is_minus == is_plus:
         return _Values(minus, plus, is_ordered=False)

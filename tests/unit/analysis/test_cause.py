@@ -107,6 +107,14 @@ def test_long_values_are_shown_where_they_differ(tmp_path, arguments, said):
     assert (found.index("xcube of 1`") < found.index("xsquare of 1`")) == ("equal" not in said)
 
 
+def test_a_value_that_ends_in_a_quote_is_not_taken_for_the_other(tmp_path):
+    wanted = "the columns that it has found are ['a']"
+    own = f"def area(side):\n    return {wanted!r} + chr(39)\n"
+    tests = f"from calc import *\ndef test_area():\n    assert area(4) == {wanted!r}\n"
+    expected, actual = cause_in_log(tmp_path, own, tests).split("`")[1:4:2]
+    assert expected.endswith("['a']") and actual.endswith("['a']'")
+
+
 def test_an_error_in_the_patchs_own_line_leads_and_gives_the_step(tmp_path):
     own = WRONG.replace("str(side)", "text_of(side)")
     log = log_of(PYTEST, {"calc.py": own, "test_calc.py": TESTS}, tmp_path)
