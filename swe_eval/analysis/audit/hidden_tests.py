@@ -46,10 +46,12 @@ class HiddenTests:
         self.files = files
         self.fail_to_pass = fail_to_pass
         self.pass_to_pass = pass_to_pass
+        self._targets = set(fail_to_pass)
         self._files = {file.path: file for file in files}
         self._scopes: dict[str, dict[CodeLine, tuple[Scope, ...]]] = {}
         self._found: dict[tuple[str, tuple[Scope, ...], str], list[str] | None] = {}
         self._listed: dict[str, _ListedTests] = {}
+        self._packages: dict[str, list[str]] = {}
 
     def scopes_of(self, line: CodeLine) -> tuple[Scope, ...]:
         """Give the definitions that a line is in, the outermost first."""
@@ -78,14 +80,50 @@ class HiddenTests:
         An import inside a function is not such a line.
         """
         if line.path.endswith(".go"):  # a package's tests are compiled together
-            return [x for x in self.fail_to_pass if _may_be_in_folder_of(x, line.path)]
+            folder = posixpath.dirname(line.path)
+            if folder not in self._packages:
+                self._packages[folder] = self._listed_in_package(folder)
+            return self._packages[folder]
         if any(not scope.is_guess for scope in self.scopes_of(line)) or line.indent > 4:
             return self.depending_on(line)
         return self._listed_in(line.path).every
 
+    def _listed_in_package(self, folder: str) -> list[str]:
+        """List the tests of the Go package in a folder, by the file or import path in each id."""
+        listed = self.fail_to_pass + self.pass_to_pass
+        packages = {id_.partition("::")[0] for id_ in listed if "::" in id_}
+        packages = {each for each in packages if not each.endswith(".go")}
+        if folder:
+            own = min((x for x in packages if f"/{x}".endswith(f"/{folder}")), key=len, default="")
+        else:  # the module's own path begins that of every other package
+            root = min(packages, key=len, default="")
+            own = root if all(f"{x}/".startswith(f"{root}/") for x in packages) else ""
+        files = (file for file in self.files if posixpath.dirname(file.path) == folder)
+        words = {word for file in files for word in file.old_words}
+
+        def is_in_package(test_id: str) -> bool:
+            if named := _FILE_IN_ID.match(test_id):
+                return posixpath.dirname(named[1]) == folder
+            if own and "::" in test_id:
+                return test_id.startswith(f"{own}::")
+            # Bare names do not say. Those that fail at first are likely to be of this package.
+            return test_id in self._targets or test_id.partition("/")[0] in words
+
+        return list(filter(is_in_package, listed))
+
+    @cached_property
+    def _by_file_name(self) -> dict[str | None, list[str]]:
+        """The listed ids by the name of their file, or under None if they have none."""
+        index = defaultdict(list)
+        for id_ in self.fail_to_pass + self.pass_to_pass:
+            named = _FILE_IN_ID.match(id_)
+            index[_stem(named[1]) if named else None].append(id_)
+        return index
+
     def _listed_in(self, path: str) -> "_ListedTests":
         if path not in self._listed:
-            self._listed[path] = _ListedTests(path, self.fail_to_pass, self.pass_to_pass)
+            ids = [*self._by_file_name.get(_stem(path), []), *self._by_file_name.get(None, [])]
+            self._listed[path] = _ListedTests(path, ids, self._targets)
         return self._listed[path]
 
     def _find_tests(self, path: str, scopes: tuple[Scope, ...], assigned: str) -> list[str] | None:
@@ -99,7 +137,7 @@ class HiddenTests:
             is_named = found or self._files[path].language != "script"
             if is_named and self.fail_to_pass and not is_guess:
                 return None
-            return listed.targets_among(listed.every)
+            return listed.every_target
         helper = next((scope.name for scope in scopes if not scope.is_group), assigned)
         helpers = {helper, *(scope.name for scope in scopes[:1])} - {""}
         users = (id_ for each in self._users_of(path, helpers) for id_ in listed.of_test(each))
@@ -107,7 +145,7 @@ class HiddenTests:
             return targets
         groups = [scope.name for scope in scopes if scope.is_group]
         in_group = (id_ for id_ in listed.every if groups and groups[0] in id_)
-        return listed.targets_among(in_group) or listed.targets_among(listed.every)
+        return listed.targets_among(in_group) or listed.every_target
 
     def _users_of(self, path: str, helpers: set[str]) -> Iterator[tuple[Scope, ...]]:
         """Find the tests of a file that name one of `helpers`, or a helper that does."""
@@ -121,10 +159,10 @@ class HiddenTests:
 class _ListedTests:
     """The listed ids that may be of one file."""
 
-    def __init__(self, path: str, fail_to_pass: list[str], pass_to_pass: list[str]) -> None:
+    def __init__(self, path: str, ids: list[str], targets: set[str]) -> None:
         self._is_script = is_script(path)
-        self._targets = set(fail_to_pass)
-        self._possible = [x for x in fail_to_pass + pass_to_pass if _is_of(x, path) is not False]
+        self._targets = targets
+        self._possible = [x for x in ids if _is_of(x, path) is not False]
         # An id that names no file, such as a bare name, may be of this one if it fails at first.
         holds_tests = self._is_script or "test" in posixpath.basename(path)
         self.every = [
@@ -138,9 +176,13 @@ class _ListedTests:
     def _by_word(self) -> dict[str, list[str]]:
         index = defaultdict(list)
         for id_ in self._possible:
-            for word in {id_, *_WORD.findall(id_.partition("[")[0])}:
+            for word in {id_, *_WORD.findall(id_ if self._is_script else id_.partition("[")[0])}:
                 index[word].append(id_)
         return index
+
+    @cached_property
+    def every_target(self) -> list[str]:
+        return self.targets_among(self.every)
 
     def targets_among(self, ids: Iterable[str]) -> list[str]:
         return [id_ for id_ in dict.fromkeys(ids) if id_ in self._targets]
@@ -148,12 +190,18 @@ class _ListedTests:
     def of_test(self, scopes: tuple[Scope, ...]) -> list[str]:
         test = next(scope for scope in scopes if scope.is_test)
         if self._is_script:
-            found = [id_ for id_ in self._possible if test.name in id_]
+            with_word = (self._by_word.get(word, []) for word in _WORD.findall(test.name))
+            fewest = min(with_word, key=len, default=self._possible)
+            found = [id_ for id_ in fewest if test.name in id_]
         else:
             found = self._by_word.get(test.name, []) + self._by_word.get(test.docstring, [])
         # A test of a mixin is listed under other classes than its own.
         in_group = [id_ for id_ in found if scopes[0].is_group and scopes[0].name in id_]
         return in_group if self.targets_among(in_group) else found
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def _is_of(test_id: str, path: str) -> bool | None:
@@ -168,11 +216,6 @@ def _is_of(test_id: str, path: str) -> bool | None:
         # Otherwise it may still inherit from a class in this file.
         return any(module.endswith("/" + "/".join(parts[:end])) for end in (-1, -2)) or None
     return None
-
-
-def _may_be_in_folder_of(test_id: str, path: str) -> bool:
-    named = _FILE_IN_ID.match(test_id)
-    return not named or posixpath.dirname(named[1]) == posixpath.dirname(path)
 
 
 def _find_scopes(

@@ -1,65 +1,43 @@
 """Behaviour that the hidden tests check, and that the statement does not ask for."""
 
+import builtins
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from swe_eval.analysis.audit.needed_names import defined_name, mocked_name
-from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask
+from swe_eval.analysis.audit.needed_names import defined_name
+from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask, split_words
 from swe_eval.analysis.audit.patched_code import CodeLine
-from swe_eval.tasks.audit import TaskFinding
 
 MIN_WORD_LENGTH = 4
 STEM_LENGTH = 5  # "relation" and "relational" count as one word
 MAX_LINE_LENGTH = 200  # of a line that is compared with the others
 MAX_TITLE_WORDS = 3
 MAX_SIBLINGS = 300
-MAX_SENTENCE_LENGTH = 400
 
 _MEMBER_OR_KEY = re.compile(r"""(?<=[."'])[A-Za-z][^\W_]*+(?:_[^\W_]++)++""")
-_PART = re.compile(r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
-_CHECKS_CALLS = re.compile(r"\.assert_(?:not_|any_|has_)?call|\.call_(?:count|args)\b")
 _EXCEPTION = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception|Warning)\b")
 _EXPECTS_EXCEPTION = re.compile(r"(?i)raises|warns|toThrow|\.throws|rejects")
 _RAISES = re.compile(r"\b(?:raise|throw|warn)\b|^\s*+(?:category=)?\w*Warning\b|, \w*Warning\b")
-_SENTENCE_END = re.compile(r"(?<=[.?!])\s++|\n")
-# Each asks what should happen, or offers two answers. Advice on how to do it is not among them.
-_OPEN_CHOICES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"\b(?:should|expect)\b.{0,100}\beither\b.{0,150}\b(?:should|will|raise)\b.{0,100}\bor\b",
-        r"\b(?:should|expect \w+ to) either\b.{0,150}\bor\b",
-        r"\bshould\b.{0,150}\bor\b.{0,40}\bshould\b.{0,100}\?",
-        r"\b(?:not sure|unsure|don't know) (?:how|what|whether|which|if)\b.{0,80}\bshould\b",
-    )
-]
+_AND_THE_LIKE = re.compile(
+    r"(?i)\b(?:(?:and|all|for) (?:the |its )?others?|all of them|etc|and so on|and the like"
+    r"|and (?:friends|similar|related)|for example|for instance|such as)\b"
+)
+_ASKS_FOR_EXCEPTION = re.compile(
+    r"(?i:\b(?:should|must|expect\w* (?:\w+ )?to) (?:raise|throw|emit) (?:an? )?)`?"
+    r"([A-Z]\w{0,60}(?:Error|Warning))\b"
+)
+# The language has one of these for each kind of mistake, so the case usually implies the type.
+_CONVENTIONAL = {name for name in dir(builtins) if name.endswith("Error")} - {"RuntimeError"}
+_CONVENTIONAL |= {"RangeError", "DeprecationWarning", "UserWarning"}
 
 
 def find_needed_behaviour(task: ParsedTask) -> Iterator[Need]:
-    """Find exceptions, calls and cases that the tests check beyond what the statement says."""
+    """Find exceptions and cases that the tests check beyond what the statement says."""
     yield from _find_exceptions(task)
-    yield from _find_checked_calls(task)
     yield from _find_sibling_cases(task)
     yield from _find_other_subjects(task)
-
-
-def find_open_choice(task: ParsedTask) -> Iterator[TaskFinding]:
-    """Find a sentence that leaves open what the fixed code should do."""
-    if not (task.gold_parts and task.test_parts):
-        return
-    for whole in _SENTENCE_END.split(task.statement):
-        sentence = whole[:MAX_SENTENCE_LENGTH]
-        if any(pattern.search(sentence) for pattern in _OPEN_CHOICES):
-            yield TaskFinding(
-                kind="open_choice",
-                verdict="unfair",
-                method="text",
-                detail="The problem statement leaves open what the code should do, "
-                "but the tests were written for the gold patch's choice.",
-                quote=task.quote_statement(sentence),
-            )
-            return
 
 
 def _find_exceptions(task: ParsedTask) -> Iterator[Need]:
@@ -69,37 +47,24 @@ def _find_exceptions(task: ParsedTask) -> Iterator[Need]:
         new = (line.code for line in file.added if _RAISES.search(line.code))
         code = "\n".join(line for line in new if not line.lstrip().startswith(("from ", "except")))
         raised |= set(_EXCEPTION.findall(code)) - set(_EXCEPTION.findall("\n".join(file.removed)))
-    for file in task.test_code if raised else ():
-        for line in file.added:
-            if not _EXPECTS_EXCEPTION.search(line.code):
+    raised = {name for name in raised if not (task.mentions(name) or task.spells_out(name))}
+    if not raised:
+        return
+    expecting = [
+        x for file in task.test_code for x in file.added if _EXPECTS_EXCEPTION.search(x.code)
+    ]
+    expected = {name for line in expecting for name in _EXCEPTION.findall(line.code)}
+    asked_for = set(_ASKS_FOR_EXCEPTION.findall(task.statement))
+    asks_for_another = bool(asked_for) and asked_for.isdisjoint(expected)
+    for line in expecting:
+        for name in sorted(raised.intersection(_EXCEPTION.findall(line.code))):
+            if (tests := task.tests.depending_on(line)) is None:
                 continue
-            for name in sorted(raised.intersection(_EXCEPTION.findall(line.code))):
-                if task.mentions(name) or (tests := task.tests.depending_on(line)) is None:
-                    continue
-                # The old file may show by example which type the project raises in such a case.
-                is_usual = task.has_old_code and name in task.old_words
-                certainty: Certainty = "maybe" if is_usual else "sure"
-                what = f"the code to raise `{name}`"
-                yield Need("needs_exception", name, what, line, tests, certainty)
-
-
-def _find_checked_calls(task: ParsedTask) -> Iterator[Need]:
-    """Find tests that mock a function and check its calls, which ties them to one way to fix."""
-    for file in task.test_code:
-        if any(map(_CHECKS_CALLS.search, file.old_text.split("\n"))):
-            continue  # the old tests show that these calls matter
-        checking = {task.tests.scopes_of(x) for x in file.added if _CHECKS_CALLS.search(x.code)}
-        for literal in file.added_literals if checking else ():
-            line, name = literal.lines[0], mocked_name(literal)
-            if not name or task.tests.scopes_of(line) not in checking:
-                continue
-            if literal.value not in task.statement and (tests := task.tests.depending_on(line)):
-                what = f"particular calls of `{literal.value}` (they mock it, and check the calls)"
-                yield Need("needs_private_hook", name, what, line, tests, "sure")
-
-
-def _parts(name: str) -> list[str]:
-    return [part.lower() for part in _PART.findall(name)]
+            # The old file may show by example which type the project raises in such a case.
+            is_usual = name in _CONVENTIONAL or name in task.old_words
+            certainty: Certainty = "maybe" if is_usual and not asks_for_another else "sure"
+            what = f"the code to raise `{name}`"
+            yield Need("needs_exception", name, what, line, tests, certainty)
 
 
 def _find_sibling_cases(task: ParsedTask) -> Iterator[Need]:
@@ -108,6 +73,7 @@ def _find_sibling_cases(task: ParsedTask) -> Iterator[Need]:
     The statement is about `get_width`, and the tests have the same line again with `get_height`.
     """
     fix = "\n".join(line.text for file in task.source_code for line in file.added)
+    general_lines = list(filter(_AND_THE_LIKE.search, task.statement.split("\n")))
     for siblings in islice(_pairs_of_siblings(task), MAX_SIBLINGS):
         named, other = sorted(siblings, key=task.mentions, reverse=True)
         [own_word] = [b for a, b in zip(named.split("_"), other.split("_"), strict=True) if a != b]
@@ -117,7 +83,9 @@ def _find_sibling_cases(task: ParsedTask) -> Iterator[Need]:
         is_fixed = any(word in fix for word in other.split("_") if len(word) > STEM_LENGTH)
         if is_fixed and (tests := task.tests.depending_on(siblings[other])):
             what = f"the fix for `{named}` to cover `{other}` too"
-            yield Need("needs_behaviour", other, what, siblings[other], tests, "sure")
+            is_general = any(named in each for each in general_lines)
+            certainty: Certainty = "maybe" if is_general else "sure"
+            yield Need("needs_behaviour", other, what, siblings[other], tests, certainty)
 
 
 def _pairs_of_siblings(task: ParsedTask) -> Iterator[dict[str, CodeLine]]:
@@ -143,16 +111,16 @@ def _find_other_subjects(task: ParsedTask) -> Iterator[Need]:
         if line.code.lstrip().startswith(("def ", "func ", "function "))
         and (name := defined_name(line, file.language))
         and name not in task.old_words
-        for part in _parts(name)[-1:]
+        for part in split_words(name)[-1:]
     }
     if not functions:
         return
-    stems = {part[:STEM_LENGTH] for part in _parts(task.statement)}
+    stems = {part[:STEM_LENGTH] for part in split_words(task.statement)}
     for file in task.test_code:
         for line in file.added:
             test = defined_name(line, file.language) or ""
             # A longer name is a sentence, whose last word need not be the test's subject.
-            parts = _parts(test)
+            parts = split_words(test)
             word = parts[-1] if parts[:1] == ["test"] and len(parts) <= MAX_TITLE_WORDS else ""
             if len(word) < MIN_WORD_LENGTH or word not in functions or test in file.old_words:
                 continue

@@ -11,7 +11,6 @@ from swe_eval.analysis.audit.patched_code import (
     Language,
     Passage,
     PatchedFile,
-    StringLiteral,
 )
 
 _WORD = re.compile(r"\w+")
@@ -41,6 +40,11 @@ _DEFINITIONS: dict[Language, list[re.Pattern[str]]] = {
 }
 _KEYWORDS = {"if", "for", "while", "switch", "catch", "function", "constructor"}
 _KEYWORDS |= {"return", "defer", "go", "var", "break", "continue", "goto"}
+# Methods that a standard interface names, and so are not the gold patch's choice.
+_STANDARD_METHOD = re.compile(
+    r"(?:Unm|M)arshal[A-Z]\w+|(?:Go)?String|Error|Unwrap|Is|As|Len|Less|Swap|ServeHTTP|Close|Scan"
+    r"|Read(?:From|At)?|Write(?:To|At)?|toJSON|toString|valueOf|keys|values|items|entries"
+)
 _LOCAL_NAME = re.compile(
     r"\b(?:def|class|func|function|const|let|var|type|for|as) (\w++)"
     r"|^\s*+(?:self\.|cls\.)?(\w++)(?:, \w++)*+ *+(?::=|= )"
@@ -52,7 +56,12 @@ _SIGNATURE = re.compile(r"(?:func (?:\([^()]*+\) )?|\s*+def )(\w++)\(([^()]*+)\)
 _OPTIONAL = re.compile(r"=|\.\.\.|^\s*+[*/]|^(?:self|cls)$|^[^\[]*+\]")
 _PARAMETER = re.compile(r"(?:^|[(,])\s*+(\w++)\s*+(?=[,:=)]|$)")
 _LOOKS_UP = re.compile(r"\b(?:has|get)attr\([^,]++, *+$")
-_MOCK = re.compile(r"\b(?:patch(?:\.object)?|monkeypatch\.setattr|spyOn|stub|spy)\([\w. ,]*$")
+# How a script reads an option: by taking an object apart, from `options`, or in a type.
+_OPTION_KEYS = re.compile(
+    r"[(,] *+\{([^{}]*+)\} *+(?:=|:|\) *+(?:\{|=>|:))|\{([^{}]*+)\} = (?:this\.)?(?:opt|conf|sett)"
+    r"|\b(?:opts|options|config|settings)\??\.(\w++)(?!\()|^\s++(\w++)\?:"
+)
+_KEY = re.compile(r"(?:^|[{,])\s*+(\w++)\s*+(?=[,:}]|=(?![=>])|$)")
 
 
 class _Function(NamedTuple):
@@ -62,11 +71,11 @@ class _Function(NamedTuple):
 
 
 def find_needed_names(task: ParsedTask) -> Iterator[Need]:
-    """Find what the tests call, read, pass or mock by a name that the gold patch chose."""
-    yield from _find_mocked(task)
+    """Find what the tests call, read or pass by a name that the gold patch chose."""
     yield from _find_used(task)
     yield from _find_hooks(task)
     yield from _find_keywords(task)
+    yield from _find_option_keys(task)
     yield from _find_changed_signatures(task)
 
 
@@ -75,12 +84,6 @@ def defined_name(line: CodeLine, language: Language) -> str | None:
     code = line.code.rstrip()
     name = next((found[1] for each in _DEFINITIONS[language] if (found := each.match(code))), None)
     return None if name in _KEYWORDS else name
-
-
-def mocked_name(literal: StringLiteral) -> str | None:
-    """Give the last part of a string that names what a test replaces with a mock."""
-    parts = literal.value.split(".")
-    return parts[-1] if _MOCK.search(literal.before) and all(map(str.isidentifier, parts)) else None
 
 
 def name_need(
@@ -117,7 +120,10 @@ def _find_used(task: ParsedTask) -> Iterator[Need]:
                     is_sure = _is_compound(name) and (
                         not is_member or _is_new_member(source, definition)
                     )
-                    yield name_need(name, line, tests, "sure" if is_sure else "if_new", name)
+                    certainty: Certainty = "sure" if is_sure else "if_new"
+                    if dot and _STANDARD_METHOD.fullmatch(name):
+                        certainty = "maybe"
+                    yield name_need(name, line, tests, certainty, name)
 
 
 def _is_new_member(file: PatchedFile, line: CodeLine) -> bool:
@@ -141,32 +147,6 @@ def _is_compound(name: str) -> bool:
     return bool(re.search(r"[a-zA-Z]_[a-zA-Z]|[a-z][A-Z]|^_", name))
 
 
-def _find_mocked(task: ParsedTask) -> Iterator[Need]:
-    """Find mocks of something that the code uses only once the gold patch is applied."""
-    mocks = [
-        (file, literal, name)
-        for file in task.test_code
-        for literal in file.added_literals
-        if (name := mocked_name(literal)) and not task.mentions(name)
-    ]
-    first_uses = {
-        word: line
-        for file in (task.source_code if mocks else ())
-        for line in reversed(file.added)
-        for word in _WORD.findall(line.code)
-        if word not in file.old_words
-    }
-    for file, literal, name in mocks:
-        line, first_use = literal.lines[0], first_uses.get(name)
-        if not first_use or name in file.old_words:
-            continue
-        if (tests := task.tests.depending_on(line)) is not None:
-            is_brought_in = not first_use.indent or first_use.code.lstrip().startswith("def ")
-            what = f"the code to use `{literal.value}` (they replace it with a mock)"
-            certainty: Certainty = "sure" if is_brought_in or file.is_whole else "maybe"
-            yield Need("needs_private_hook", name, what, line, tests, certainty)
-
-
 def _find_hooks(task: ParsedTask) -> Iterator[Need]:
     """Find a method that the tests define, and that the gold patch is the first to look for."""
     looked_for = {
@@ -187,13 +167,15 @@ def _find_hooks(task: ParsedTask) -> Iterator[Need]:
 
 def _find_keywords(task: ParsedTask) -> Iterator[Need]:
     """Find keyword arguments that the gold patch adds to a function, and that the tests pass."""
-    functions = {
-        name: function
+    parameters = [
+        (name, function)
         for file in task.source_code
         if file.language == "python"
         for name, function in _added_parameters(file)
         if name not in file.old_words or (file.is_whole and not function.is_new)
-    }
+    ]
+    functions = dict(parameters)
+    takers = {(name, function.name) for name, function in parameters}
     for file in task.test_code if functions else ():
         words = {word for line in file.lines for word in _WORD.findall(line.code)}
         for line in file.added:
@@ -208,12 +190,50 @@ def _find_keywords(task: ParsedTask) -> Iterator[Need]:
                 if (tests := task.tests.depending_on(line)) is None:
                     continue
                 what = f"a keyword argument named `{name}`"
+                called = _called_with(name, line.code)
+                if called and not _is_compound(name) and (name, called) not in takers:
+                    yield Need("needs_argument", name, what, line, tests, "maybe")
                 # A new method may take the arguments of the one that it overrides.
-                if function.is_new and function.is_method and not task.mentions(function.name):
+                elif function.is_new and function.is_method and not task.mentions(function.name):
                     yield Need("needs_argument", name, what, line, tests, "if_new", name)
                 else:
                     certainty: Certainty = "maybe" if name in file.old_words else "sure"
                     yield Need("needs_argument", name, what, line, tests, certainty)
+
+
+def _called_with(keyword: str, code: str) -> str | None:
+    """Give the function that a line passes a keyword to, or `__init__` for a class."""
+    calls: list[str] = []
+    for name, sign in re.findall(r"(\b\w++|)([()=])", code):
+        if sign == "(":
+            calls.append("__init__" if name[:1].isupper() else name)
+        elif calls and sign == ")":
+            calls.pop()
+        elif calls and name == keyword:
+            return calls[-1]
+    return None
+
+
+def _find_option_keys(task: ParsedTask) -> Iterator[Need]:
+    """Find keys that the gold patch is the first to read from a script's object of options."""
+    read = {
+        key
+        for file in task.source_code
+        if file.language == "script"
+        for line in file.added
+        for groups in _OPTION_KEYS.findall(line.code)
+        for key in _KEY.findall("".join(groups))
+        if key not in task.old_words and not task.gives_argument(key)
+    }
+    scripts = (file for file in task.test_code if read and file.language == "script")
+    for line in (line for file in scripts for line in file.added):
+        for key in _KEY.findall(line.code):
+            if key in read and (tests := task.tests.depending_on(line)) is not None:
+                # An everyday word, or the statement's own words, may be a field of the input.
+                is_sure = _is_compound(key) and not task.spells_out(key)
+                what = f"an option named `{key}`"
+                certainty: Certainty = "sure" if is_sure else "maybe"
+                yield Need("needs_argument", key, what, line, tests, certainty, key)
 
 
 def _added_parameters(file: PatchedFile) -> Iterator[tuple[str, _Function]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, groupby, islice
 
+from swe_eval.analysis.audit.failure_messages import without_failure_messages
 from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask
 from swe_eval.analysis.audit.patched_code import CodeLine, PatchedFile, StringLiteral
 
@@ -35,7 +36,16 @@ _ALIGNED = re.compile(r"\S {3,}+\S|\S {2,}+$")
 _EXPECTED_NAME = re.compile(r"(?i)expect|want|str\w*+ *+=|==")
 _ROUND_NUMBER = re.compile(r"10+(\.0+)?")
 # The code before a string that only names a test, or says why it is skipped.
-_TITLE = re.compile(r"\b(?:[Ii]t|test|[Dd]escribe|Context|Run)\($|^name:$|skip\w*\(|reason=$")
+_TITLE = re.compile(
+    r"\b(?:[Ii]t|test|[Dd]escribe|[Cc]ontext|suite|Run)(?:\.\w+)?\($|^\{?(?:name|desc):$"
+    r"|skip\w*\(|reason=$"
+)
+# A plain word, a proper name, a media type, an HTTP header or an encoding.
+_COMMON_VALUE = re.compile(
+    r"\W*+(?:[^\W\d_][a-z]++|[A-Z]++|[A-Z][a-z]++(?:[ -][A-Z][a-z]++)++"
+    r"|(?:application|text|image|audio|video|font|multipart)/[\w.+-]++"
+    r"|(?i:utf|latin|iso|sha)-?\d[\w-]*+)\W*+"
+)
 
 Phrase = tuple[str, ...]
 
@@ -45,8 +55,8 @@ def find_needed_text(task: ParsedTask) -> Iterator[Need]:
     expected = [
         (file, literal)
         for file in task.test_files
-        for literal in file.added_literals
-        if not _TITLE.search(literal.before)
+        for literal in without_failure_messages(file)
+        if not _is_title(file, literal)
     ]
     messages = []
     for need in chain(_find_messages(task, expected), _find_parts_of_messages(task, expected)):
@@ -57,6 +67,13 @@ def find_needed_text(task: ParsedTask) -> Iterator[Need]:
         yield from _find_reworded_messages(task, expected)
     yield from _find_numbers(task)
     yield from _find_layouts(task, expected)
+
+
+def _is_title(file: PatchedFile, literal: StringLiteral) -> bool:
+    """Tell whether a string only names a test, or a case in a Go table of tests."""
+    is_key = not literal.before and literal.after.startswith(":")
+    begins_case = file.language == "go" and (is_key or literal.before == "{")
+    return bool(_TITLE.search(literal.before)) or (begins_case and _is_prose(literal.value))
 
 
 def _fixed_parts(literal: StringLiteral) -> list[str]:
@@ -71,6 +88,11 @@ def _words(text: str) -> list[str]:
 def _phrases(text: str) -> list[Phrase]:
     words = [word.lower() for word in _words(text)]
     return list(zip(*(words[start:] for start in range(PHRASE_WORDS)), strict=False))
+
+
+def _without_spelling(phrase: Phrase) -> Phrase:
+    """Reduce each word to what a typo or a plural leaves the same: its set of consonants."""
+    return tuple("".join(sorted(set(word.removesuffix("s")) - set("aeiou"))) for word in phrase)
 
 
 def _is_prose(text: str) -> bool:
@@ -90,6 +112,7 @@ def _find_messages(
     if not any(phrase in written for _, each in expected for phrase in _phrases(each.value)):
         return
     known = {*_phrases(task.statement), *_phrases(_SEAM.sub("", task.old_text))}
+    nearly_known = set(map(_without_spelling, known))
     reported: dict[Phrase, str] = {}
     for file, literal in expected:
         phrases = _phrases(literal.value)
@@ -110,7 +133,9 @@ def _find_messages(
         needs = reported.setdefault(phrases[run[0]], _wanted_text(literal, all_new))
         # Two files of data may share a phrase because one is an example of the other.
         are_data = file.language == written[phrases[run[0]]].language == "data"
-        yield _text_need(needs, line, tests, "maybe" if are_data else "sure", new_text)
+        is_respelled = all(_without_spelling(phrases[i]) in nearly_known for i in chain(*runs))
+        certainty: Certainty = "maybe" if are_data or is_respelled else "sure"
+        yield _text_need(needs, line, tests, certainty, new_text)
 
 
 def _find_parts_of_messages(
@@ -235,7 +260,9 @@ def _rate_value(
     if file.language == "data":
         return "if_new" if has_several_words and not _is_read(source) else "maybe"
     if _is_checked(file, expected) and not _is_read(source):
-        return "sure"
+        # Anyone may arrive at "December" or "false", but not at the word that a message quotes.
+        is_quoted = f"'{value}'" in expected.value and _is_prose(expected.value)
+        return "maybe" if _COMMON_VALUE.fullmatch(value) and not is_quoted else "sure"
     is_key = "_" in value.strip("_") and value.isidentifier()
     return "if_new" if is_key else "maybe"
 
@@ -276,7 +303,11 @@ def _find_layouts(
         line = literal.line_with(rows[0].strip())
         if tests := task.tests.depending_on(line):
             what = "an exact layout of the output, down to its spaces"
-            yield Need("needs_message", "\n".join(rows), what, line, tests, "sure")
+            # The layout may only be that of the test's input, which the code has to keep.
+            inputs = (x.value for _, x in expected if x.value != literal.value)
+            is_kept = any(all(row.strip() in text for row in rows) for text in inputs)
+            certainty: Certainty = "maybe" if is_kept else "sure"
+            yield Need("needs_message", "\n".join(rows), what, line, tests, certainty)
             return
 
 

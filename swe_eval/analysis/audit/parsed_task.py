@@ -1,9 +1,10 @@
 """A task's text, read once for all the rules that look at it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 from swe_eval.analysis.audit.hidden_tests import HiddenTests
 from swe_eval.analysis.audit.patched_code import (
@@ -19,6 +20,7 @@ from swe_eval.tasks.audit import Quote
 
 _NAME = re.compile(r"\w+")
 _DASHED_NAME = re.compile(r"\w++(?:-\w++)*+")
+_PART = re.compile(r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
 
 _KIND_OF_ARGUMENT = r"(?:param(?:eter)?|arg(?:ument)?|kwarg|keyword|option|flag)s?\b"
 
@@ -82,6 +84,15 @@ class ParsedTask:
         """Tell whether the statement has a name, in any case and with any dashes or underscores."""
         return _spelling(name) in self._statement_names
 
+    @cached_property
+    def _statement_words(self) -> str:
+        return f" {' '.join(split_words(self.statement))} "
+
+    def spells_out(self, name: str) -> bool:
+        """Tell whether the statement has the words of a name in a row, as in "key error"."""
+        words = " ".join(split_words(name))
+        return any(f" {words}{ending} " in self._statement_words for ending in ("", "s"))
+
     def gives_argument(self, name: str) -> bool:
         """As `mentions`, but a plain word such as "text" has to be written as an argument."""
         if not (name.isalpha() and name.islower() and self.mentions(name)):
@@ -102,6 +113,15 @@ class ParsedTask:
                 shown = line[start : start + MAX_LINE_LENGTH].strip()
                 return Quote(source="problem statement", text=shown, line=number)
         return None
+
+
+def split_words(text: str) -> list[str]:
+    """Split text into words in lower case, also inside names such as `getWidth`."""
+    return [part.lower() for part in _PART.findall(text)]
+
+
+def surest_first(needs: Iterable[Need]) -> list[Need]:
+    return sorted(needs, key=lambda need: get_args(Certainty).index(need.certainty))
 
 
 def quote_test(line: CodeLine) -> Quote:

@@ -53,6 +53,7 @@ class StringLiteral:
 
     value: str  # without its quotes, and with its escapes as they are written
     lines: list[CodeLine]
+    column: int  # of its opening quote
     before: str  # the code that leads up to it on its first line
     after: str  # the code that follows it on its last line
     is_docstring: bool = False
@@ -195,7 +196,7 @@ def _find_literals(passage: Passage, language: Language) -> None:
     lines = passage.lines
     if language == "data":  # such as a template, or the output that a test expects
         added = (line for line in lines if line.is_added)
-        passage.literals = [StringLiteral(x.text[:MAX_LINE_LENGTH], [x], "", "") for x in added]
+        passage.literals = [StringLiteral(x.text[:MAX_LINE_LENGTH], [x], 0, "", "") for x in added]
         return
     texts = [line.text[:MAX_LINE_LENGTH] for line in lines]
     source = "\n".join(texts)
@@ -212,7 +213,8 @@ def _find_literals(passage: Passage, language: Language) -> None:
         is_docstring = stands_alone and bool(_TRIPLE_QUOTE.match(source, start))
         is_f_string = "f" in lead.strip()[len(before) :].lower()
         value, own_lines = "".join(parts), lines[first : last + 1]
-        literal = StringLiteral(value, own_lines, before, after, is_docstring, is_f_string)
+        column = start - starts[first]
+        literal = StringLiteral(value, own_lines, column, before, after, is_docstring, is_f_string)
         passage.literals.append(literal)
 
 

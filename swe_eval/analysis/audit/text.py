@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 from itertools import islice
-from typing import get_args
 
 from swe_eval.analysis.audit import statement
 from swe_eval.analysis.audit.listed_ids import find_impossible_ids
-from swe_eval.analysis.audit.needed_behaviour import find_needed_behaviour, find_open_choice
+from swe_eval.analysis.audit.needed_behaviour import find_needed_behaviour
 from swe_eval.analysis.audit.needed_imports import find_needed_imports
+from swe_eval.analysis.audit.needed_mocks import find_needed_mocks
 from swe_eval.analysis.audit.needed_names import find_needed_names
 from swe_eval.analysis.audit.needed_text import find_needed_text
-from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask, quote_test
+from swe_eval.analysis.audit.open_choice import find_open_choice
+from swe_eval.analysis.audit.parsed_task import Need, ParsedTask, quote_test, surest_first
 from swe_eval.analysis.audit.task_text import TaskText
 from swe_eval.tasks.audit import TaskFinding
 
@@ -21,7 +22,13 @@ MAX_USES_FOR_A_RULE = 400
 def audit_text(task: TaskText) -> list[TaskFinding]:
     """List what the statement, the patches and the old code show to be wrong with a task."""
     parsed = ParsedTask(task)
-    rules = (find_needed_imports, find_needed_names, find_needed_text, find_needed_behaviour)
+    rules = (
+        find_needed_imports,
+        find_needed_mocks,
+        find_needed_names,
+        find_needed_text,
+        find_needed_behaviour,
+    )
     uses = [need for rule in rules for need in islice(rule(parsed), MAX_USES_FOR_A_RULE)]
     needs = _merge(uses)[:MAX_NEEDS]
     notes = list(statement.find_named_file(parsed))
@@ -49,7 +56,7 @@ def _merge(needs: list[Need]) -> list[Need]:
     first: dict[str, Need] = {}
     tests: dict[str, dict[str, None]] = {}
     names = {need.needs for need in needs if need.needs.isidentifier()}
-    for need in sorted(needs, key=lambda need: get_args(Certainty).index(need.certainty)):
+    for need in surest_first(needs):
         name = (need.search or "").strip("=: ")  # a value such as "limit=" only shows that name
         key = name if name in names else need.needs
         first.setdefault(key, need)

@@ -2,6 +2,7 @@
 
 import difflib
 import random
+import re
 import time
 from dataclasses import replace
 from textwrap import dedent
@@ -103,12 +104,6 @@ NEEDS = {
         ("needs_private_hook", "floor"),
         "Use floor.",
     ),
-    "checked calls": (
-        "x = 1",
-        'with mock.patch("os.stat") as stat:\n    stat.assert_called_once()',
-        ("needs_private_hook", "stat"),
-        "Call os.stat once.",
-    ),
     "keyword that is a word of the statement": (
         {SOURCE: OLD[SOURCE].replace("percent):", "percent, total=False):")},
         "assert prices.discounted(4, 1, total=True)",
@@ -146,10 +141,10 @@ NEEDS = {
         "Call it summer_rebate.",
     ),
     "exception": (
-        in_function("raise OverflowError"),
-        "with pytest.raises(OverflowError):\n    pass",
-        ("needs_exception", "OverflowError"),
-        "Raise OverflowError.",
+        in_function("raise RuntimeError"),
+        "with pytest.raises(RuntimeError):\n    pass",
+        ("needs_exception", "RuntimeError"),
+        "Raise RuntimeError.",
     ),
     "module": (
         {"shop/rounding.py": "x = 1\n"},
@@ -360,6 +355,12 @@ def test_a_further_test_on_another_subject_is_found():
         ("I am not sure whether it should round up.", True),
         ("It fails with either one voucher or two.", False),
         ("I am not sure how to fix it.", False),
+        ("I am not sure whether I should open this here or on the forum.", False),
+        ("Not sure if this should be reported here.", False),
+        ("I don't know how this should be fixed.", False),
+        ("Not sure which file the test should go in.", False),
+        ("<!-- You should either give code or a link. -->", False),
+        ("```\nTypeError: it should either round or fail\n```", False),
     ],
 )
 def test_a_statement_that_leaves_the_behaviour_open_is_unfair(sentence, is_open):
@@ -430,10 +431,167 @@ def test_a_test_whose_file_is_deleted_cannot_pass():
     assert (finding.kind, finding.tests) == ("impossible_test_id", [NEW_TEST, OLD_TEST])
 
 
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "It should either give the total or give None when the cart is empty.",
+        "The voucher should either be a number or a string.",
+        "Not sure if it should round, but the total has to be 75.",
+    ],
+)
+def test_a_sentence_that_may_be_a_rule_is_only_a_note(sentence):
+    assert summary(audit_text(task_of("x = 1", "pass", sentence))) == [("ok", "open_choice", None)]
+
+
+FILES = {"py": (SOURCE, TESTS), "go": ("a.go", "a_test.go"), "js": ("a.js", "a.test.js")}
+
+
+def flaws_of(language, fix, test, statement="", old_source="\n"):
+    """Give what makes a task unfair, without the old code and with it."""
+    source, tests = FILES[language]
+    old = {source: old_source, tests: "\n"}
+    changes = {source: f"{fix}\n"}, {tests: f"\n{test}\n"}
+    task = task_of(*changes, statement, old=old, fail_to_pass=[], pass_to_pass=[])
+    audits = audit_text(task), audit_with(old, task)
+    return [[each.needs for each in audit if each.verdict == "unfair"] for audit in audits]
+
+
+@pytest.mark.parametrize(
+    ("language", "explains", "expects"),
+    [
+        ("py", "assert f(1, 2) is None, M", "assert f(1, 2) == M"),
+        ("py", "assert x, (\n    M.format(x)\n)", "assert x, 'no'\ncheck(x, M)"),
+        ("py", "assert x, \\\n    M", "assert x in (1, M)"),
+        ("py", "self.assertEqual(f(1, 2), 3, M)", "self.assertEqual(f(1, 2), M)"),
+        ("py", "self.assertRaises(E, msg=M)", "self.assertRaisesMessage(E, msg=M)"),
+        ("py", "why = M\nself.assertTrue(x, why)", "why = M\nself.assertIn(why, x, why)"),
+        ("py", "pytest.fail(M)", "pytest.raises(E, match=M)"),
+        ("py", "pytest.param(1, id=M)", "pytest.param(1, M)"),
+        ("go", "t.Errorf(M, err)", "want := fmt.Errorf(M)"),
+        ("go", "if x { t.Fatal(M) }", "if x != M { t.Fatal(x) }"),
+        ("go", "require.Error(t, err, M)", "require.EqualError(t, err, M)"),
+        ("go", "s.Require().Equal(1, x, M)", "assert.Equal(\n\tt, x, M)"),
+        ("go", "{M, 1},", "{1, M},"),
+        ("js", "assert.throws(() => f(1, 2), Error, M)", "assert.throws(f, { message: M })"),
+        ("js", "assert.throws(f, M)", "require('chai').x; assert.throws(f, Error, M)"),
+        ("js", "assert.strictEqual(x, 1, M)", "assert.strictEqual(x, M)"),
+        ("js", "expect(x, M).toBe(1)", "expect(x).toBe(M)"),
+        ("js", "throw new Error(M)", "expect(f).toThrow(new Error(M))"),
+    ],
+)
+def test_a_tests_own_failure_message_is_not_needed(language, explains, expects):
+    message = "this code has expired"
+    explains, expects = (re.sub(r"\bM\b", f'"{message}"', each) for each in (explains, expects))
+    assert flaws_of(language, f'log("{message}")', explains) == [[], []]
+    assert flaws_of(language, f'log("{message}")', expects) == [[message], [message]]
+
+
+# The language, the fix, the test, the statement, and the old code if it matters.
+FAIR = {
+    "exception in words": (
+        "py",
+        "warn(x, FutureWarning)",
+        "warns(FutureWarning)",
+        "future warning",
+    ),
+    "usual exception": ("py", "raise KeyError(key)", "raises(KeyError)", "Do as a dict does."),
+    "plain word": ("py", 'x = "December"', 'assert month(12) == "December"'),
+    "proper name": ("py", 'x = "New Zealand"', 'assert country("NZ") == "New Zealand"'),
+    "media type": ("py", 'x = "image/svg+xml"', 'assert kind(svg) == "image/svg+xml"'),
+    "entity": ("py", 'return "&quot;"', 'assert escape(x) == "a&quot;b"'),
+    "typo": (
+        "py",
+        'f("did not receive it")',
+        'assert x == "did not receive it"',
+        "did not recieve it",
+    ),
+    "plural": ("py", 'f("1 item is left")', 'assert x == "1 item is left"', "1 items is left"),
+    "standard method": ("go", "func (k K) MarshalJSON() {\n}", "k.MarshalJSON()"),
+    "field of the input": (
+        "js",
+        "function f({ zipCode }) {",
+        "label({ zipCode: 1 })",
+        "Use the zip code.",
+    ),
+    "keyword of another function": (
+        "py",
+        "def load(path, encoding=None):\n    pass",
+        "write(path, encoding=UTF8)\nload(path)",
+        "",
+        "def load(path):\n    pass\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", FAIR.values(), ids=FAIR)
+def test_what_any_right_fix_would_have_does_not_make_a_task_unfair(case):
+    assert flaws_of(*case) == [[], []]
+
+
+def test_a_usual_exception_is_needed_if_the_statement_asks_for_another():
+    flaws = flaws_of("py", "raise KeyError", "raises(KeyError)", "It should raise a `ValueError`.")
+    assert flaws == [["KeyError"], ["KeyError"]]
+
+
+def test_a_layout_from_the_input_and_a_sibling_that_the_statement_covers_are_notes():
+    test = 'text = "a    b\\nc    d"\nexpected = " a    b\\n c    d"'
+    assert [each.verdict for each in audit_text(task_of('x = " "', test))] == ["ok"]
+    test, statement = "box.get_width()\nbox.get_height()", "See get_width and the other getters."
+    task = task_of(in_function("return width, height"), test, statement)
+    assert summary(audit_text(task)) == [("ok", "needs_behaviour", "get_height")]
+
+
+def test_checked_calls_of_a_mock_are_a_note_unless_the_function_is_known():
+    test = 'with patch("os.stat") as stat, patch("os.link"):\n    stat.assert_called_once()'
+    assert summary(audit_text(task_of("x = 1", test))) == [("ok", "needs_private_hook", "stat")]
+    assert audit_text(task_of("x = 1", test, "Call `stat` and `link`.")) == []
+    old = {**OLD, SOURCE: "os.link(os.stat(x))\n"}
+    assert audit_text(task_of("os.stat(y)", test, old=old)) == []
+    assert audit_with(old, task_of("os.stat(y)", test, old=old)) == []
+
+
+def test_several_mocks_of_what_only_the_gold_patch_calls_give_one_finding():
+    task = task_of(in_function("os.link(os.stat(x))"), 'patch("os.stat")\npatch("os.link")')
+    assert summary(audit_with(OLD, task)) == [("unfair", "needs_private_hook", "stat")]
+
+
+@pytest.mark.parametrize(
+    "fix",
+    [
+        "function parse(s, { blankAsNull } = {}) {",
+        "const { radix, blankAsNull = false } = options;",
+        "if (opts?.blankAsNull) return null;",
+        "  blankAsNull?: boolean;",
+    ],
+)
+def test_a_new_option_of_a_script_is_needed(fix):
+    test, old = 'parse("", { blankAsNull: true });', "function parse(s) {\n"
+    assert flaws_of("js", fix, test, "", old) == [["blankAsNull"], ["blankAsNull"]]
+    assert flaws_of("js", fix, test, "Add blankAsNull.", old) == [[], []]
+
+
+@pytest.mark.parametrize(("folder", "package"), [("", "x.org/shop"), ("cart/", "x.org/shop/cart")])
+def test_a_missing_name_in_go_fails_the_passing_tests_of_its_package_alone(folder, package):
+    fix = {f"{folder}a.go": "func roundDown() {\n}\n"}
+    tests = {f"{folder}a_test.go": "func TestNew(t *testing.T) {\n\troundDown()\n}\n"}
+    own = [f"{package}::TestNew", f"{package}::TestOld"]
+    passing = [own[1], "x.org/shop/tax::TestOld", "x.org/shop/old/cart::TestOld"]
+    [finding] = audit_text(task_of(fix, tests, fail_to_pass=own[:1], pass_to_pass=passing))
+    assert finding.tests == own
+
+
+def test_a_title_is_not_taken_for_a_longer_one_that_begins_like_it():
+    listed = ["a.test.js::case 1", "a.test.js::case 10"]
+    tests = {"a.test.js": 'test("case 1", () => {\n  roundDown();\n});\n'}
+    task = task_of({"a.js": "function roundDown() {\n}\n"}, tests, fail_to_pass=listed)
+    assert audit_text(task)[0].tests == listed[:1]
+
+
 PIECES = [
     *('"', "'", '"""', "'''", "`", "\\", "#", "//", "/*", "*/", "(", ")", ",", "=", "\r", "@"),
     *("\n", "\n", "\n    ", " ", "f", "%s", "{x}", "*", "_", "é", "def test_new(", "class A:"),
     *("def new_name(", "new_name", "from . import ", "assert ", "some new words here", "it("),
+    *("{", "}", "[", "]", "msg=", "t.Fatal(", "assert.throws(", "why = "),
 ]
 
 
