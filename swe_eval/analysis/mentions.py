@@ -266,3 +266,10 @@ def go_package_in(target: str, text: str, *, is_prose: bool) -> str | None:
     said = rf"\b{name}\.[A-Z(]\w*|\bpackage {name}\b|\b{name}`? package\b|/{name}\b(?![/.]\w)"
     found = re.search(f"{imported}|{said}" if is_prose else imported, text)
     return found[0] if found else None
+
+
+def has_token(text: str, value: str) -> bool:
+    """Tell whether a text has `value`, other than inside a longer word."""
+    start = r"(?<!\w)" if value[:1].isalnum() else ""
+    end = r"(?!\w)" if value[-1:].isalnum() else ""
+    return value in text and bool(re.search(start + re.escape(value) + end, text))

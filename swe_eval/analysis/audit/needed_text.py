@@ -7,6 +7,7 @@ from itertools import chain, groupby, islice
 from swe_eval.analysis.audit.failure_messages import without_failure_messages
 from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask
 from swe_eval.analysis.audit.patched_code import CodeLine, PatchedFile, StringLiteral
+from swe_eval.analysis.mentions import has_token
 
 PHRASE_WORDS = 3  # fewer words in a row are shared by chance
 MIN_CONSTANT_LENGTH = 4
@@ -151,9 +152,9 @@ def _find_parts_of_messages(
     short = ((file, x) for file, x in expected if 0 < len(_words(x.value)) < PHRASE_WORDS)
     for file, literal in islice(short, MAX_CONSTANTS) if messages else ():
         text = _wanted_text(literal, "")
-        if len(text) < MIN_CONSTANT_LENGTH or not _has_token(messages, text):
+        if len(text) < MIN_CONSTANT_LENGTH or not has_token(messages, text):
             continue
-        is_given = text.lower() in task.statement.lower() or _has_token(task.old_text, text)
+        is_given = text.lower() in task.statement.lower() or has_token(task.old_text, text)
         line = literal.line_with(text)
         if is_given or not _MATCHES_TEXT.search(line.code) or not _is_checked(file, literal):
             continue
@@ -225,7 +226,7 @@ def _find_constants(
         needs = None
         for file, literal in expected:
             is_plain_word = file.language == "data" and value.isalnum()
-            if is_plain_word or not _has_token(literal.value, value):
+            if is_plain_word or not has_token(literal.value, value):
                 continue
             line = literal.line_with(value)
             if (tests := task.tests.depending_on(line)) is None:
@@ -333,17 +334,10 @@ def _short_strings(task: ParsedTask) -> dict[str, StringLiteral]:
     return found
 
 
-def _has_token(text: str, value: str) -> bool:
-    """Tell whether a text has `value`, other than inside a longer word."""
-    start = r"(?<!\w)" if value[0].isalnum() else ""
-    end = r"(?!\w)" if value[-1].isalnum() else ""
-    return value in text and bool(re.search(start + re.escape(value) + end, text))
-
-
 def _is_given(task: ParsedTask, value: str) -> bool:
     if value in task.statement or task.mentions(value) or all(map(task.mentions, _words(value))):
         return True
-    return _has_token(task.old_text, value)
+    return has_token(task.old_text, value)
 
 
 def _is_read(literal: StringLiteral) -> bool:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.audit.runs import describe_outcomes, is_often_solved, is_seldom_solved
-from swe_eval.analysis.failure.failed_attempt import FailedAttempt, has_token
+from swe_eval.analysis.failure.failed_attempt import FailedAttempt
 from swe_eval.analysis.failure.logs import TestFailure
 from swe_eval.analysis.findings import NO_VERDICT, Blame, Category, Failure
+from swe_eval.analysis.mentions import has_token
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import read_diff
 from swe_eval.patch.paths import is_source, is_test

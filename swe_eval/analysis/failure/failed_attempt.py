@@ -9,6 +9,7 @@ from swe_eval.analysis.actions import activity_of
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.logs import TestFailure, failures_of
 from swe_eval.analysis.findings import Category
+from swe_eval.analysis.mentions import has_token
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import read_diff
 from swe_eval.patch.paths import PACKAGING, is_source
@@ -96,10 +97,3 @@ class FailedAttempt:
         """What the failing tests need, or may need, that the statement and the patch lack."""
         needs = (each for each in self.audit.findings if each.needs or each.verdict == "unfair")
         return [finding for finding in needs if self.lacks(finding)]
-
-
-def has_token(text: str, value: str) -> bool:
-    """Tell whether a text has `value`, other than inside a longer word."""
-    start = r"(?<!\w)" if re.match(r"\w", value) else ""
-    end = r"(?!\w)" if re.match(r"\w", value[-1:]) else ""
-    return value in text and bool(re.search(start + re.escape(value) + end, text))
