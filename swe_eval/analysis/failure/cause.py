@@ -83,8 +83,10 @@ def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _L
         return _Lead(f"The test run ended early. {grade.detail}".strip(), tests_started=False)
     if unrun := _describe_unrun(attempt, grade):
         return _Lead(unrun)
-    still = [test for test in grade.failing if test in targets]
-    broken = [test for test in grade.failing if test not in targets]
+    # A test that did not run counts as failed, but none of its lines did fail.
+    ran = [test for test in grade.failing if grade.tests.get(test) not in ("missing", "skipped")]
+    still = [test for test in ran or grade.failing if test in targets]
+    broken = [test for test in ran or grade.failing if test not in targets]
     if not (attempt.task.is_known and (grade.failing or targets)):
         return _Lead("")
     if still or not broken:
@@ -95,8 +97,8 @@ def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _L
     more = f", as {'do' if broken[2:] else 'does'} {pluralize(len(broken) - 1, 'other')}"
     how = f"passed before and now fails{more if broken[1:] else ''}"
     demand = tests.find_demand(broken, comparison, how, own_only=True)
-    sentence = demand.sentence if still else f"{demand.sentence} The target tests pass."
-    return _Lead(sentence, clues=demand.clues, is_regression=True)
+    rest = " The target tests pass." if targets and targets.isdisjoint(grade.failing) else ""
+    return _Lead(demand.sentence + rest, clues=demand.clues, is_regression=True)
 
 
 def _lead_with_symptom(

@@ -26,6 +26,9 @@ _COMMON_WORDS = words_in(
     "self cls pass if else elif for in is not and or return def class None True False with as try "
     "except raise assert import from test tests get set py the a to of len str 0 1 init new"
 )
+_OPERATORS = {"*": "mul", "**": "pow", "+": "add", "-": "sub", "/": "truediv", "%": "mod"}
+# Code for these needs a server or a system that tests seldom have, unless they name it.
+_SELDOM_RUN = "oracle mysql mariadb postgres postgresql mssql windows darwin macosx"
 
 
 @dataclass
@@ -63,6 +66,11 @@ class Site:
         is_below = other.span.start >= definition.old_line and inner.indent > definition.indent
         return is_below and not self.is_new
 
+    @property
+    def begins_at(self) -> int:
+        """The line of its function's definition, or 0 if the diff does not show that."""
+        return self.statements[0].scopes[-1].old_line if self.function else 0
+
     def distance_to(self, other: "Site") -> int:
         return max(self.span.start - other.span.stop, other.span.start - self.span.stop, 0)
 
@@ -91,7 +99,8 @@ class Clues:
 
     @cached_property
     def close_words(self) -> frozenset[str]:
-        return words_in(self.close) - _COMMON_WORDS
+        methods = {f"__{name}__" for sign, name in _OPERATORS.items() if f" {sign} " in self.close}
+        return (words_in(self.close) - _COMMON_WORDS) | methods
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -121,10 +130,13 @@ class Comparison:
         }
         self._find_indent = cache(self._look_up_indent)
         self.own_paths = list(changes_in(attempt.patch))
-        # Imports only serve the code that uses them, unless they are all that there is.
-        imports = not self._read_sites(self._gold, imports=False)
-        self.gold_sites = self._read_sites(self._gold, imports=imports)
-        self.own_sites = self._read_sites(self._own, imports=imports)
+        # Imports only serve the code that uses them, unless they are all that the patch lacks.
+        for imports in (False, True):
+            self.gold_sites = self._read_sites(self._gold, imports=imports)
+            self.own_sites = self._read_sites(self._own, imports=imports)
+            self.gaps = self._find_gaps()
+            if self.gaps:
+                break
 
     @cached_property
     def own_words(self) -> frozenset[str]:
@@ -156,9 +168,8 @@ class Comparison:
         old = words_in(" ".join(removed))
         return words_in(" ".join(added)) - old - self.own_words - _COMMON_WORDS
 
-    @cached_property
-    def gaps(self) -> list[Gap]:
-        """The sites of the gold patch that the agent's does not repeat."""
+    def _find_gaps(self) -> list[Gap]:
+        """List the sites of the gold patch that the agent's does not repeat."""
         pairs = [(site, self._counterpart_of(site)) for site in self.gold_sites]
         gaps = []
         for gold, own in pairs:
@@ -198,6 +209,7 @@ class Comparison:
             # A signature's change is mostly of its annotations.
             telling = [e for e in gap.lacking if not e.is_signature and e.words - _COMMON_WORDS]
             new = (_words_of(telling) & self.new_words) - helpers
+            new = not_renamed(new, _words_of(gap.gold.removed))
             shared = sum(clues.weigh([word]) / spread[word] for word in new)
             # A change that brings nothing new is a tidying, or the same fix in other words.
             substance = bool(telling) + bool(new) + min(len(new), 10) / 20 + (not gap.own) / 2
@@ -205,7 +217,11 @@ class Comparison:
             is_twin = not gap.own and (
                 gap.gold.function in mended or any(each.key in own_code for each in telling)
             )
-            return _nearness(gap.gold, clues) + min(2 * shared, 6) + substance + 1.5 * is_twin
+            # The agent's diff may show the class that the gold patch's does not.
+            nearness = max(_nearness(site, clues) for site in (gap.gold, gap.own or gap.gold))
+            systems = parts_of_names(gap.gold.path) & parts_of_names(_SELDOM_RUN)
+            is_unused = bool(systems) and systems.isdisjoint(clues.name_parts)
+            return nearness + min(2 * shared, 6) + substance + 1.5 * is_twin - 10 * is_unused
 
         return max(self.gaps, key=score, default=None)
 
@@ -220,14 +236,26 @@ class Comparison:
 
     def leaves_alone(self, gold: Site) -> bool:
         """Tell whether the agent surely changes nothing in a site's function, or else its file."""
-        if not gold.function:
+        if not (gold.function and gold.path in self._own):
             return gold.path not in self.own_paths
-        return not any(own.path == gold.path and gold.may_include(own) for own in self.own_sites)
+        # Sites leave out imports, and lines that only move.
+        diff, function = self._own[gold.path], gold.statements[0].scopes[-1]
+        sides = (read_statements(gold.path, diff, side, self._find_indent) for side in "+-")
+        changed = [each for side in sides for each in side if each.changed]
+        return bool(changed) and not any(each.may_be_in(function) for each in changed)
+
+    def may_share(self, gap: Gap) -> bool:
+        """Tell whether the agent makes some of a gap's changes in what may be the same place."""
+        keys = {each.key for each in (*gap.lacking, *gap.kept)}
+        sites = (s for s in self.own_sites if s.path == gap.gold.path and gap.gold.may_include(s))
+        return any(each.key in keys for site in sites for each in site.statements)
 
     def _counterpart_of(self, gold: Site) -> Site | None:
         def is_same_place(own: Site) -> bool:
             if gold.function and gold.function == own.function:
                 # Several classes of a file may have a method of one name.
+                if "." in gold.place and "." in own.place:
+                    return gold.place == own.place
                 rivals = (g for g in self.gold_sites if g.function == own.function)
                 nearest = min((g for g in rivals if g.path == own.path), key=own.distance_to)
                 is_method = gold.statements[0].scopes[-1].indent and not gold.is_new
@@ -243,7 +271,9 @@ class Comparison:
             return None
         added = [each for own in same for each in own.added]
         removed = [each for own in same for each in own.removed]
-        return Site(gold.path, gold.place or same[0].place, gold.function, added, removed)
+        is_fuller = not gold.place or same[0].place.endswith(f".{gold.place}")
+        place = same[0].place if is_fuller else gold.place
+        return Site(gold.path, place, gold.function, added, removed)
 
     def _read_sites(self, diffs: dict[str, FileDiff], *, imports: bool) -> list[Site]:
         sites: list[Site] = []
@@ -254,7 +284,9 @@ class Comparison:
                 if (statement.is_import and not imports) or _is_generated(statement):
                     continue
                 site, line = last.get(statement.place, (None, 0))
-                is_apart = not statement.function and statement.old_line - line > NEAR_LINES
+                is_apart = statement.old_line - line > NEAR_LINES
+                if site and statement.function:
+                    is_apart &= statement.scopes[-1].old_line != site.begins_at
                 is_whole = is_added and statement.changed == statement.text
                 # Several classes may each be given a method of one name.
                 is_another = is_whole and statement.is_signature and statement.old_line - line > 1
@@ -300,6 +332,12 @@ def parts_of_names(text: str) -> frozenset[str]:
     return frozenset(part.lower().removesuffix("s") for part in _NAME_PART.findall(text)) - {
         word.removesuffix("s") for word in _COMMON_WORDS
     }
+
+
+def not_renamed(words: frozenset[str], known: frozenset[str]) -> frozenset[str]:
+    """Give the words that are not `known`, nor a known one respelt, as `_get_size` is `size`."""
+    spellings = set(map(parts_of_names, known)) - {frozenset()}
+    return frozenset(word for word in words - known if parts_of_names(word) not in spellings)
 
 
 def likeness(one: str, other: str) -> float:

@@ -1,13 +1,14 @@
 """How the agent's patch differs from the gold patch, in a sentence that quotes their code."""
 
-from swe_eval.analysis.failure.comparison import Clues, Comparison, Gap, Site, likeness
-from swe_eval.analysis.failure.quoting import MAX_CODE_LENGTH, quote_code, where_they_differ
+from swe_eval.analysis.failure.comparison import Clues, Comparison, Gap, Site, likeness, not_renamed
+from swe_eval.analysis.failure.quoting import MAX_CODE_LENGTH, MAX_VALUE_LENGTH, quote_code, where_they_differ
 from swe_eval.analysis.failure.statements import Statement, words_in
 from swe_eval.util.formatting import join_truncated
 
 MIN_LIKENESS = 0.5  # of two statements that are shown side by side
 MAX_QUOTE_LENGTH = 150
 MAX_COMPARED = 100  # statements
+_SAY_NOTHING = frozenset({"self", "pass", "else", "try", "return"})
 
 
 def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool) -> str:
@@ -22,23 +23,28 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
     if extra and (own_first or not gap):
         return _describe_extra(comparison, extra, clues)
     if not gap and comparison.gold_sites:
-        return "This patch has each statement of the gold patch. How else they differ is not known."
+        return "The two patches have the same statements, as far as those could be compared."
     if not gap:
-        return "The gold patch changes only comments, docstrings or generated lines."
+        return "The gold patch has no change of code that could be compared."
     if gap.own:
         return _describe_both(gap, gap.own, clues)
     deed = _describe_change(gap.lacking, gap.kept, clues)
     if gap.gold.is_new:
-        said = f"The gold patch adds {gap.gold}, which this patch lacks"
+        has_namesake = any(site.function == gap.gold.function for site in comparison.own_sites)
+        where = f" at line {gap.gold.span.start}" if has_namesake else ""
+        said = f"The gold patch adds {gap.gold}{where}, which this patch lacks"
         said += f", with {_quote_from(gap.lacking[1:], clues)}" if gap.lacking[1:] else ""
     elif comparison.leaves_alone(gap.gold):
         said = f"In {gap.gold}, which this patch leaves alone, the gold patch {deed}"
+    elif comparison.may_share(gap):
+        said = f"In {gap.gold}, at line {gap.gold.span.start}, the gold patch {deed}"
     else:
         said = f"In {gap.gold}, only the gold patch {deed}"
+    verb = "adds" if extra and extra.is_new else "changes"
     if extra and extra.path != gap.gold.path:
-        said += f"; this patch changes {extra}"
+        said += f"; this patch {verb} {extra}"
     elif extra and extra.function:
-        said += f"; this patch changes {extra.place}"
+        said += f"; this patch {verb} {extra.place}"
     elif not comparison.own_sites and gap.gold.path not in comparison.own_paths:
         said += f"; this patch changes only {join_truncated(comparison.own_paths, 2)}"
     elif extra:
@@ -60,21 +66,21 @@ def _describe_both(gap: Gap, own: Site, clues: Clues) -> str:
     """Describe the decisive line of each patch, where both change one function."""
     theirs = {each.key for each in gap.gold.added}
     ours = [each for each in own.added if each.key not in theirs]
-    place = gap.gold if gap.gold.place else own
     if not gap.lacking:
-        said = f"In {place}, the gold patch removes {_quote_from(gap.kept, clues)}"
+        said = f"In {own}, the gold patch removes {_quote_from(gap.kept, clues)}"
         if ours:
             return f"{said}, where this patch adds {_quote_from(ours, clues)}."
         return f"{said}, which this patch keeps."
     if not ours:
-        return f"In {place}, the gold patch also {_describe_change(gap.lacking, gap.kept, clues)}."
+        return f"In {own}, the gold patch also {_describe_change(gap.lacking, gap.kept, clues)}."
     # The agent's diff may not show which function its change is in.
     is_unsure = gap.gold.distance_to(own) > 3 and not all(each.function for each in ours)
     nearby = " nearby" if is_unsure else ""
     own_words = frozenset(word for each in (*own.added, *gap.gold.removed) for word in each.words)
     decisive = _decisive(gap.lacking, clues, own_words)
     rival = max(ours[:MAX_COMPARED], key=lambda each: likeness(each.text, decisive.text))
-    if likeness(rival.text, decisive.text) >= MIN_LIKENESS and len(decisive.text) > MAX_CODE_LENGTH:
+    is_long = max(len(decisive.text), len(rival.text)) > MAX_CODE_LENGTH
+    if is_long and likeness(rival.text, decisive.text) >= MIN_LIKENESS:
         gold_code, own_code = (
             f"`{text}`" for text in where_they_differ(decisive.text, rival.text, MAX_CODE_LENGTH)
         )
@@ -82,7 +88,7 @@ def _describe_both(gap: Gap, own: Site, clues: Clues) -> str:
         if likeness(rival.text, decisive.text) < MIN_LIKENESS:
             rival = _decisive(ours, clues, frozenset(w for e in gap.gold.added for w in e.words))
         gold_code, own_code = _quote_around(decisive, gap.lacking), _quote_around(rival, ours)
-    return f"In {place}, the gold patch has {gold_code} where this patch has {own_code}{nearby}."
+    return f"In {own}, the gold patch has {gold_code} where this patch has {own_code}{nearby}."
 
 
 def _describe_change(added: list[Statement], removed: list[Statement], clues: Clues) -> str:
@@ -91,16 +97,29 @@ def _describe_change(added: list[Statement], removed: list[Statement], clues: Cl
         return f"removes {_quote_from(removed, clues)}"
     old_words = frozenset(word for each in removed for word in each.words)
     decisive = _decisive(added, clues, old_words)
-    old = max(
-        removed[:MAX_COMPARED], key=lambda each: likeness(each.text, decisive.text), default=None
-    )
-    is_swap = old and (
-        len(added) == len(removed) == 1 or likeness(old.text, decisive.text) >= MIN_LIKENESS
-    )
-    if old and is_swap and old.key != decisive.key:
-        before, after = where_they_differ(_code_of(old), _code_of(decisive), MAX_CODE_LENGTH - 30)
+    if old := _replaced_by(decisive, added, removed):
+        before, after = where_they_differ(old.text, decisive.text, MAX_CODE_LENGTH - 30)
         return f"changes `{before}` to `{after}`"
+    if any(each.key == decisive.key for each in removed):
+        return f"moves {quote_code(decisive.text)}"
+    if decisive.is_partial and decisive.changed:
+        return f"adds {quote_code(decisive.changed)} to {quote_code(decisive.text, MAX_VALUE_LENGTH)}"
     return f"adds {_quote_around(decisive, added)}"
+
+
+def _replaced_by(
+    new: Statement, added: list[Statement], removed: list[Statement]
+) -> Statement | None:
+    """Find the statement that `new` takes the place of, and no other added one does."""
+    if len(added) == len(removed) == 1:
+        return removed[0] if removed[0].key != new.key else None
+    keys = {each.key for each in added}
+    gone = [each for each in removed[:MAX_COMPARED] if each.key not in keys]
+    old = max(gone, key=lambda each: likeness(each.text, new.text), default=None)
+    if not old:
+        return None
+    best = max(likeness(old.text, each.text) for each in added[:MAX_COMPARED])
+    return old if likeness(old.text, new.text) >= max(best, MIN_LIKENESS) else None
 
 
 def _quote_from(statements: list[Statement], clues: Clues) -> str:
@@ -110,12 +129,16 @@ def _quote_from(statements: list[Statement], clues: Clues) -> str:
 def _decisive(statements: list[Statement], clues: Clues, known: frozenset[str]) -> Statement:
     """Pick the statement with most that a test names, or else with most that is not `known`."""
 
+    fresh = not_renamed(frozenset(word for each in statements for word in each.words), known)
+
     def score(statement: Statement) -> float:
         words = words_in(statement.changed or statement.text)
-        new = words - known
+        # A variable's name says nothing of what is done.
+        new = (words & fresh) - {statement.text.partition(" = ")[0]}
         if statement.is_signature:  # whose name is the place, and is said already
             return clues.weigh(new - {statement.function})
-        return 2 * clues.weigh(new) + clues.weigh(words) / 2 + min(len(new), 4) / 4
+        novelty = bool(new - _SAY_NOTHING) + min(len(new), 4) / 4
+        return 2 * clues.weigh(new) + clues.weigh(words) / 2 + novelty
 
     return max(statements, key=score)
 
@@ -146,7 +169,7 @@ def _quote_around(decisive: Statement, statements: list[Statement]) -> str:
 
 
 def _follows(one: Statement, other: Statement) -> bool:
-    return 0 <= other.lines.start - one.lines.stop <= 3  # comments may lie between
+    return other.previous_line == one.lines.start
 
 
 def _opens(header: Statement, body: Statement) -> bool:

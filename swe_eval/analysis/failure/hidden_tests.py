@@ -9,7 +9,7 @@ from itertools import islice
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.comparison import Clues, Comparison, Site
 from swe_eval.analysis.failure.quoting import function_of, name_test, quote_code
-from swe_eval.analysis.failure.statements import Statement, read_statements, words_in
+from swe_eval.analysis.failure.statements import Statement, read_statements, without_strings, words_in
 from swe_eval.analysis.failure.tracebacks import Frame
 from swe_eval.patch.diff import read_diff
 from swe_eval.util.grammars import has_grammar
@@ -109,11 +109,26 @@ class HiddenTests:
         code = _quote_in_context(test, statement)
         if not how:
             said = "checks"
-        elif len(test.assertions) == 1:
+        elif len(test.assertions) == 1 and self._is_surely_all(test):
             said = f"{how}, and its one new assertion is"
         else:
             said = f"{how}, {'probably' if need.weigh(statement) >= 1 else 'perhaps'} at"
         return Demand(f"{test.name} {said} {code}.", test.clues(statement))
+
+    def _is_surely_all(self, test: _Test) -> bool:
+        """Tell whether the assertions found for a test are its own, and all of its new ones."""
+        first = test.assertions[0]
+        if any(
+            each.changed and each.indent and not each.function and _is_assertion(each)
+            for each in self._statements
+            if each.path == first.path
+        ):
+            return False
+        if first.scopes[0].is_class:
+            return first.scopes[0].name in words_in(test.id)
+        name = function_of(test.id)
+        namesakes = {each.partition("[")[0] for each in self._listed if function_of(each) == name}
+        return len(namesakes) <= 1 or not first.scopes[0].indent
 
     @cached_property
     def _removed(self) -> str:
@@ -129,8 +144,13 @@ class HiddenTests:
         if parameters or not lines:
             in_file = (e for e in self._statements if e.path == file or file not in self._diffs)
             lines = [each for each in in_file if each.changed and not each.is_import]
-        if not parameters:
-            lines = [e for e in lines if others.isdisjoint(scope.name for scope in e.scopes)]
+        lines = [
+            each
+            for each in lines
+            if others.isdisjoint(scope.name for scope in each.scopes)
+            or (parameters and each.text.endswith((",", "]", "])")) and not _is_assertion(each))
+            or (parameters and each.text.startswith(("(", "[", "@")))
+        ]
         lines = [each for each in lines if len(each.changed) >= MIN_CASE_LENGTH]
         # Parameters that are written out in the id say more than any guess.
         start = parameters.removesuffix("]")[:20]
@@ -146,12 +166,14 @@ class HiddenTests:
         names, parameters = _defined_by_gold(comparison)
         own = {found for each in self._statements if each.changed for found in _defined_in(each)}
         files = {each.path for test in tests for each in test.statements}
-        imports = [e for e in self._statements if e.changed and e.is_import and e.path in files]
+        outermost = (each for each in self._statements if each.changed and not each.indent)
+        imports = [each for each in outermost if each.is_import and each.path in files]
         uses = [("The hidden tests need", each) for each in imports]
         uses += [(f"{test.name} needs", each) for test in tests for each in test.added]
         for who, statement in uses:
-            keywords = [] if "subTest(" in statement.text else _KEYWORD.findall(statement.changed)
-            used = [(name, names[name]) for name in sorted(statement.words & names.keys() - own)]
+            bare = without_strings(statement.changed)
+            keywords = [] if "subTest(" in statement.text else _KEYWORD.findall(bare)
+            used = [(name, names[name]) for name in sorted(words_in(bare) & names.keys() - own)]
             used += [(f"{name}=", parameters[name]) for name in keywords if name in parameters]
             for name, site in used:
                 code = quote_code(statement.text, focus=statement.text.find(name))
@@ -169,7 +191,7 @@ class HiddenTests:
             each
             for each in self._statements
             if any(scope.name == name for scope in each.scopes)
-            and (each.path == file or file not in self._diffs)
+            and (each.path.endswith(file) or "::" not in test or not has_grammar(file))
         ]
         # Several classes may have a test of one name.
         named = words_in(test)

@@ -116,6 +116,7 @@ def read_failures(log: str, failing: Sequence[str]) -> list[TestFailure]:
     lines = [line[:MAX_LINE_LENGTH] for line in part_with_tests(log).split("\n")]
     listed = _ListedTests(failing)
     found: list[TestFailure] = []
+    inherited: list[TestFailure] = []  # or else those of a namesake in another file
     unmatched: list[_Unmatched] = []
     for report in _reports_in(lines):
         if not (failure := _read_report(report)):
@@ -123,11 +124,15 @@ def read_failures(log: str, failing: Sequence[str]) -> list[TestFailure]:
         # Django's tests with a docstring are listed by its first line.
         tests = listed.named(report.title) or listed.named(report.lines[0])
         paths = {frame.path for frame in failure.frames}
-        tests = [test for test in tests if test.partition("::")[0] in paths] or tests
-        if tests or not failing:
+        in_file = [test for test in tests if test.partition("::")[0] in paths]
+        if tests and not in_file and "::" in tests[0]:
+            inherited.append(replace(failure, test=tests[0]))
+        elif (tests := in_file or tests) or not failing:
             found.append(replace(failure, test=tests[0] if tests else report.title))
         else:
             unmatched.append(_Unmatched(report.title, failure))
+    placed = {failure.test for failure in found}
+    found += (failure for failure in inherited if failure.test not in placed)
     if not (found or unmatched) and (crash := _read_crash(lines)):
         unmatched.append(_Unmatched("", crash))
         found += [] if failing else [crash]
@@ -307,6 +312,8 @@ def _read_summary(lines: list[str], tests: set[str]) -> Iterator[TestFailure]:
         found = _PYTEST_SUMMARY.match(line[:MAX_HEADING_LENGTH])
         if found and found[1] in tests:
             exception, _, message = found[2].partition(": ")
+            if exception.endswith("...") and not found[2].startswith("assert "):
+                continue  # cut short within the exception's name
             if not exception.replace(".", "").isidentifier():
                 exception, message = "AssertionError", found[2]
             yield TestFailure(found[1], exception.rpartition(".")[2], message)

@@ -56,6 +56,7 @@ class Statement:
     lines: range  # on its own side of the diff
     old_line: int  # where it is, or would be, before the change
     scopes: tuple[Definition, ...]  # the outermost first, as far as the diff shows them
+    previous_line: int = 0  # where the statement before it begins; 0 if the diff does not show one
 
     @property
     def function(self) -> str | None:
@@ -79,6 +80,22 @@ class Statement:
     @property
     def is_import(self) -> bool:
         return bool(_IMPORT.match(self.text))
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the diff changes only some of its lines."""
+        return self.changed != self.text
+
+    def may_be_in(self, function: Definition) -> bool:
+        """Tell whether it may be in a function of its file, for all that the diff shows."""
+        if any(scope.name == function.name for scope in self.scopes):
+            return True
+        could_nest = (
+            scope.indent > function.indent or (scope.is_class and scope.indent < function.indent)
+            for scope in self.scopes
+        )
+        is_below = self.old_line >= function.old_line and self.indent > function.indent
+        return is_below and all(could_nest)
 
     @cached_property
     def key(self) -> str:
@@ -104,6 +121,10 @@ def words_in(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(text))
 
 
+def without_strings(code: str) -> str:
+    return re.sub(_STRING, "''", code[: MAX_LINE_LENGTH * 4])
+
+
 def read_statements(
     path: str, diff: FileDiff, side: str, find_indent: IndentFinder = lambda _: None
 ) -> list[Statement]:
@@ -116,7 +137,12 @@ def read_statements(
         room -= len(lines)
         shift += sum((sign == "+") - (sign == "-") for sign, _ in hunk.lines)
         if lines:
-            statements += _read_hunk(path, lines, _heading_scope(hunk.heading, find_indent))
+            still_open = statements[-1].scopes if statements else ()
+            scopes = [
+                next((each for each in still_open if each[:2] == scope[:2]), scope)
+                for scope in _heading_scope(hunk.heading, find_indent)
+            ]
+            statements += _read_hunk(path, lines, scopes)
     return statements
 
 
@@ -166,8 +192,9 @@ def _read_hunk(path: str, lines: list[_Line], scopes: list[Definition]) -> list[
                 statements[at] = replace(statements[at], scopes=tuple(scopes))
         changed = _join([line for line in group if line.is_changed])
         numbers = range(first.number, group[-1].number + 1)
+        above = statements[-1].lines.start if statements else 0
         statements.append(
-            Statement(path, text, changed, indent, numbers, first.old_number, tuple(scopes))
+            Statement(path, text, changed, indent, numbers, first.old_number, tuple(scopes), above)
         )
     return statements
 
