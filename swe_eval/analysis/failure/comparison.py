@@ -69,7 +69,7 @@ class Site:
     @property
     def begins_at(self) -> int:
         """The line of its function's definition, or 0 if the diff does not show that."""
-        return self.statements[0].scopes[-1].old_line if self.function else 0
+        return (self.added or self.removed)[0].scopes[-1].old_line if self.function else 0
 
     def distance_to(self, other: "Site") -> int:
         return max(self.span.start - other.span.stop, other.span.start - self.span.stop, 0)
@@ -160,6 +160,14 @@ class Comparison:
         is_few = len(self.own_sites) < MAX_SITES and len(self._gold) <= MAX_FILES
         return self._attempt.has_patch and is_few and max(sizes, default=0) <= MAX_LINES
 
+    def describe_unread(self, path: str) -> str | None:
+        """Say what the agent does to a file, if that is no change of lines to compare."""
+        how = changes_in(self._attempt.patch).get(path)
+        if how == "deleted":
+            return "deletes or renames"
+        is_read = path in self._own and self._own[path].hunks
+        return "has a change with no lines of text to" if how and not is_read else None
+
     @cached_property
     def new_words(self) -> frozenset[str]:
         """The names and values that the gold patch brings, and the agent's does not."""
@@ -208,11 +216,11 @@ class Comparison:
         def score(gap: Gap) -> float:
             # A signature's change is mostly of its annotations.
             telling = [e for e in gap.lacking if not e.is_signature and e.words - _COMMON_WORDS]
-            new = (_words_of(telling) & self.new_words) - helpers
-            new = not_renamed(new, _words_of(gap.gold.removed))
+            fresh = not_renamed(_words_of(telling), _words_of(gap.gold.removed)) - helpers
+            new = fresh & self.new_words
             shared = sum(clues.weigh([word]) / spread[word] for word in new)
             # A change that brings nothing new is a tidying, or the same fix in other words.
-            substance = bool(telling) + bool(new) + min(len(new), 10) / 20 + (not gap.own) / 2
+            substance = bool(fresh) + bool(new) + min(len(new), 10) / 20 + (not gap.own) / 2
             # It mended one of several places that need the same.
             is_twin = not gap.own and (
                 gap.gold.function in mended or any(each.key in own_code for each in telling)

@@ -1,7 +1,12 @@
 """How the agent's patch differs from the gold patch, in a sentence that quotes their code."""
 
 from swe_eval.analysis.failure.comparison import Clues, Comparison, Gap, Site, likeness, not_renamed
-from swe_eval.analysis.failure.quoting import MAX_CODE_LENGTH, MAX_VALUE_LENGTH, quote_code, where_they_differ
+from swe_eval.analysis.failure.quoting import (
+    MAX_CODE_LENGTH,
+    MAX_VALUE_LENGTH,
+    quote_code,
+    where_they_differ,
+)
 from swe_eval.analysis.failure.statements import Statement, words_in
 from swe_eval.util.formatting import join_truncated
 
@@ -26,9 +31,11 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
         return "The two patches have the same statements, as far as those could be compared."
     if not gap:
         return "The gold patch has no change of code that could be compared."
+    deed = _describe_change(gap.gold.added, gap.gold.removed, clues)
+    if unread := comparison.describe_unread(gap.gold.path):
+        return f"In {gap.gold}, the gold patch {deed}; this patch {unread} that file."
     if gap.own:
         return _describe_both(gap, gap.own, clues)
-    deed = _describe_change(gap.lacking, gap.kept, clues)
     if gap.gold.is_new:
         has_namesake = any(site.function == gap.gold.function for site in comparison.own_sites)
         where = f" at line {gap.gold.span.start}" if has_namesake else ""
@@ -40,7 +47,9 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
         said = f"In {gap.gold}, at line {gap.gold.span.start}, the gold patch {deed}"
     else:
         said = f"In {gap.gold}, only the gold patch {deed}"
-    verb = "adds" if extra and extra.is_new else "changes"
+    # An extra lacks what both patches remove, which may be its old signature.
+    sites = (s for s in comparison.own_sites if extra and str(s) == str(extra))
+    verb = "adds" if all(site.is_new for site in sites) else "changes"
     if extra and extra.path != gap.gold.path:
         said += f"; this patch {verb} {extra}"
     elif extra and extra.function:
@@ -103,7 +112,9 @@ def _describe_change(added: list[Statement], removed: list[Statement], clues: Cl
     if any(each.key == decisive.key for each in removed):
         return f"moves {quote_code(decisive.text)}"
     if decisive.is_partial and decisive.changed:
-        return f"adds {quote_code(decisive.changed)} to {quote_code(decisive.text, MAX_VALUE_LENGTH)}"
+        return (
+            f"adds {quote_code(decisive.changed)} to {quote_code(decisive.text, MAX_VALUE_LENGTH)}"
+        )
     return f"adds {_quote_around(decisive, added)}"
 
 
@@ -136,7 +147,8 @@ def _decisive(statements: list[Statement], clues: Clues, known: frozenset[str]) 
         # A variable's name says nothing of what is done.
         new = (words & fresh) - {statement.text.partition(" = ")[0]}
         if statement.is_signature:  # whose name is the place, and is said already
-            return clues.weigh(new - {statement.function})
+            returned = words_in(statement.text.partition("->")[2])
+            return clues.weigh(new - returned - {statement.function})
         novelty = bool(new - _SAY_NOTHING) + min(len(new), 4) / 4
         return 2 * clues.weigh(new) + clues.weigh(words) / 2 + novelty
 

@@ -9,7 +9,12 @@ from itertools import islice
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.failure.comparison import Clues, Comparison, Site
 from swe_eval.analysis.failure.quoting import function_of, name_test, quote_code
-from swe_eval.analysis.failure.statements import Statement, read_statements, without_strings, words_in
+from swe_eval.analysis.failure.statements import (
+    Statement,
+    read_statements,
+    without_strings,
+    words_in,
+)
 from swe_eval.analysis.failure.tracebacks import Frame
 from swe_eval.patch.diff import read_diff
 from swe_eval.util.grammars import has_grammar
@@ -124,11 +129,11 @@ class HiddenTests:
             if each.path == first.path
         ):
             return False
-        if first.scopes[0].is_class:
-            return first.scopes[0].name in words_in(test.id)
+        if first.scopes[0].is_class and first.scopes[0].name in words_in(test.id):
+            return True
         name = function_of(test.id)
         namesakes = {each.partition("[")[0] for each in self._listed if function_of(each) == name}
-        return len(namesakes) <= 1 or not first.scopes[0].indent
+        return len(namesakes) <= 1 or not first.scopes[-1].indent
 
     @cached_property
     def _removed(self) -> str:

@@ -95,7 +95,7 @@ class Statement:
             for scope in self.scopes
         )
         is_below = self.old_line >= function.old_line and self.indent > function.indent
-        return is_below and all(could_nest)
+        return is_below and (not self.function or all(could_nest))
 
     @cached_property
     def key(self) -> str:

@@ -33,7 +33,8 @@ _UNITTEST_ITEM = re.compile(r"^First differing element (\d+):\n(.*)\n(.*)", re.M
 _KIND_OF_VALUE = re.compile(r"^\w+ differ: ")
 _JEST_VALUES = re.compile(r"Expected(?: \w+)?: ([^\n]{1,2000}?)\s+Received(?: \w+)?: ([^\n]*)")
 _EQUALS = re.compile(r"assert\w*Equals?|assertIs|assert_\w*(equal|identical|allclose)")
-_EXPECTED = re.compile("expect|want|target|correct", re.IGNORECASE)
+_EXPECTED = re.compile(r"(?:^|_)(?:expect|want)", re.IGNORECASE)
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 _NOISE = re.compile(r"\s*(Use -v+ to|Full diff|Skipping \d+ identical|Omitting \d+ identical|\? )")
 _EXPLAINING = re.compile(r"^ \+ +(where|and) ")
 _SAYS_NOTHING = re.compile(r"^(False is not true|True is not false|assert False)($| : )")
@@ -91,7 +92,7 @@ def describe_symptom(
         who += f" {shorten(failure.case, MAX_VALUE_LENGTH)}"
     if broke:
         who += ", which passed before, now"
-    if not _is_check(failure):
+    if not _is_check(failure) or _is_raised_by_source(failure):
         what = f"raises {_describe_exception(failure, own_lines)}{at}"
     elif values := _compared_values(failure.message, statement):
         what = _describe_values(values, statement, failure.message) + at
@@ -106,6 +107,14 @@ def describe_symptom(
 def _is_check(failure: TestFailure) -> bool:
     is_jests = failure.message.startswith("expect(")
     return failure.exception in _CHECKS or "Assertion" in failure.exception or is_jests
+
+
+def _is_raised_by_source(failure: TestFailure) -> bool:
+    """Tell a failed `assert` in the code under test from a check of the test or of its helpers."""
+    origin = failure.origin
+    if not (origin and failure.test_frame and origin.code.startswith(("assert ", "raise "))):
+        return False
+    return not (is_test(origin.path) or "testing" in origin.path or "assert" in origin.function)
 
 
 def _manner(failure: TestFailure) -> tuple[str, ...]:
@@ -152,7 +161,7 @@ def _compared_values(message: str, statement: str) -> _Values | None:
     if first.startswith("assert "):
         pair = _split_once(first.removeprefix("assert "), " == ")
         if not (pair and "..." in first):
-            return _Values(*pair) if pair else None
+            return _Values(*pair) if pair and _is_value(pair[0]) else None
         return _values_in_pytests_diff(rest, pair[0])
     separator = " is not " if "assertIs(" in statement else " != "
     if not (pair := _split_once(_KIND_OF_VALUE.sub("", first), separator)):
@@ -161,7 +170,18 @@ def _compared_values(message: str, statement: str) -> _Values | None:
         sides = ([line[2:].strip() for line in rest if line[:2] == sign] for sign in ("- ", "+ "))
         left, right = map(" ".join, sides)
         pair = (left or pair[0], right or pair[1])
-    return None if " : " in pair[1] else _Values(*pair)
+    elif not _is_value(pair[0]):
+        return None
+    return None if " : " in pair[1] or " within " in pair[1] else _Values(*pair)
+
+
+def _is_value(text: str) -> bool:
+    """Tell a whole value from the start of a string or of a longer condition, as in `not 1`."""
+    bare = _QUOTED.sub("", text[:MAX_PARSED_LENGTH])
+    is_open = (
+        "'" in bare or '"' in bare or sum(map(bare.count, "([{")) != sum(map(bare.count, ")]}"))
+    )
+    return len(text) > MAX_PARSED_LENGTH or not (is_open or bare.startswith("not "))
 
 
 def _values_in_pytests_diff(lines: list[str], left: str) -> _Values | None:
@@ -220,6 +240,9 @@ def _expected_side(statement: str) -> str | None:
         case _:
             return None
     left_is, right_is = map(_looks_expected, sides)
+    # On the left, as in `(p.x, p.y) == corner`, a list of computed values is what the test got.
+    if not isinstance(left, ast.Name) and any(isinstance(n, ast.Name) for n in ast.walk(left)):
+        left_is = False
     return None if left_is == right_is else "left" if left_is else "right"
 
 

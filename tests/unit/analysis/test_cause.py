@@ -11,6 +11,8 @@ from support.files import diff
 from support.logs import PYTEST, UNITTEST, log_of
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.diagnosis import diagnose
+from swe_eval.analysis.failure.comparison import Clues, Comparison
+from swe_eval.analysis.failure.differences import describe_difference
 from swe_eval.analysis.failure.statements import read_statements
 from swe_eval.analysis.proof import MissingHunk, Proof
 from swe_eval.grading.grade import Grade
@@ -340,3 +342,120 @@ def test_what_other_runners_recorded_leads_too(exception, message, said):
     ours = Grade(ending="finished", tests={TARGET: "failed"}, failing=[TARGET], exceptions=[raised])
     found = cause(failing=(), proof=Proof(base="", steps=0, needed=["calc.py"], grade=ours))
     assert found == f"test_area {said} {BOTH}"
+
+
+CHECKS = {
+    "assert not area(1) == 3": "fails with `assert not 3 == 3",
+    "assert 'a == b' in label(1)": "fails with `assert 'a == b' in 'square of 1'",
+    "assert area(1) == 1 and area(2) == 4": "fails with `assert (3 == 1",
+    "assert [area(2)] == SIDES": "expects equal values as item 0",
+    "assert [area(2)] == [4]": "expects `4` as item 0 and gets `6`",
+    "assert unexpected == area(2)": "expects equal values",
+    "assert checked(2) == 4": "raises AssertionError: 2 != 1, ",
+    "T.assertAlmostEqual(area(2), 4)": "fails with `6 != 4 within 7 places",
+    "T.assertIn('a != b', label(1))": "fails with `'a != b' not found in 'square of 1'`",
+}
+
+
+def test_only_the_two_sides_of_the_tests_own_check_are_called_expected_and_actual(tmp_path):
+    own = f"{WRONG}\ndef checked(n):\n    assert n == 1, f'{{n}} != 1'\n"
+    tests = "import unittest\nfrom calc import *\nT = unittest.TestCase()\nSIDES = [4]\n"
+    tests += "unexpected = 1\n"
+    tests += "".join(f"def test_{n}():\n    {line}\n" for n, line in enumerate(CHECKS))
+    log = log_of(PYTEST, {"calc.py": own, "test_calc.py": tests}, tmp_path)
+    for n, said in enumerate(CHECKS.values()):
+        test = f"test_calc.py::test_{n}"
+        found = cause(own=own, tests=tests, log=log, failing=[test], target=test)
+        assert found.startswith(f"test_{n} {said}")
+
+
+def test_a_failure_of_a_namesake_in_another_file_is_not_taken_for_the_tests(tmp_path):
+    other = "def test_area():\n    raise KeyError\n"
+    log = log_of(PYTEST, {"calc.py": WRONG, "test_calc.py": TESTS, "test_a.py": other}, tmp_path)
+    assert cause(log=log).startswith("test_area expects `16` and gets `12`")
+
+
+def test_an_exception_whose_name_pytest_cut_short_is_not_named():
+    assert cause(log=f"FAILED {TARGET} - Asserti...").startswith("test_area fails, and its one")
+
+
+def test_an_assertion_in_another_file_is_not_given_to_a_test_of_the_same_name():
+    test = "test_other.py::test_area"
+    assert "new assertion" not in cause(failing=[test], target=test)
+
+
+def test_a_name_in_a_string_is_not_needed():
+    assert "needs" not in cause(gold=f"{FIXED}\nSIDES = 4\n", tests=f"{TESTS}    label('SIDES')\n")
+
+
+def test_a_missing_import_is_quoted_if_it_is_all_that_the_patch_lacks():
+    found = cause(own=FIXED, gold=FIXED.replace("import math", "import math\nimport operator"))
+    assert "the gold patch adds `import operator`" in found
+
+
+def test_a_function_that_only_gets_an_import_is_not_said_to_be_left_alone():
+    own = CODE.replace("    return side +", "    import os\n    return side +")
+    assert "leaves alone" not in cause(own=own.replace("str(side)", "repr(side)"))
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("if side + side:\n        return side + side", "adds `if side + side:"),
+        ("total = side + side\n    total.unit = side.unit\n    return total", "total.unit = side"),
+    ],
+)
+def test_a_line_that_is_only_wrapped_or_named_is_not_the_change(body, said):
+    gold = CODE.replace("return side + side", body)
+    assert said in cause(own=CODE.replace("str(side)", "repr(side)"), gold=gold)
+
+
+def test_a_quote_does_not_join_lines_that_other_code_parts():
+    body = "if side:\n        {}\n    else:\n        {}"
+    gold = CODE.replace("return side + side", body.format("a = 1", "b = area(4) or 16"))
+    own = CODE.replace("return side + side", body.format("c = 1", "d = 2"))
+    assert "the gold patch has `b = area(4) or 16` where" in cause(own=own, gold=gold)
+
+
+def compared(files, own, gold, clues):
+    plain = case(fix=list(gold))
+    attempt = AttemptData(plain.task, plain.events, None, diff(files, own), diff(files, gold))
+    return describe_difference(Comparison(attempt), clues, own_first=False)
+
+
+def test_methods_of_one_name_in_two_classes_are_not_compared():
+    code = "class A:\n    x = 1\n{}class B:\n    x = 1\n{}"
+    own, gold = (f"    def size(self):\n        return {n}\n" for n in (1, 2))
+    files = {"a.py": code.format("", "")}
+    found = compared(
+        files, {"a.py": code.format(own, "")}, {"a.py": code.format("", gold)}, Clues()
+    )
+    assert found.startswith("The gold patch adds B.size()") and found.endswith("adds A.size().")
+
+
+def test_an_operator_in_the_assertion_points_to_its_method():
+    code = "class A:\n    def __pow__(self):\n        {}\n    def __mul__(self):\n        {}\n"
+    files = {"a.py": code.format("a", "b"), "b.py": "x = 1\n"}
+    gold = {"a.py": code.format("first(second)", "third")}
+    assert "__mul__" in compared(files, {"b.py": "x = 2\n"}, gold, Clues(close="assert p * q"))
+
+
+@pytest.mark.parametrize(("test", "backend"), [("test_a", "sqlite"), ("test_oracle", "oracle")])
+def test_code_for_a_database_server_is_quoted_only_if_the_test_names_it(test, backend):
+    files = {"oracle/a.py": "x = 1\n", "sqlite/a.py": "x = 1\n", "b.py": "x = 1\n"}
+    gold = {"oracle/a.py": "x = one(two)\n", "sqlite/a.py": "x = three\n"}
+    assert f"In {backend}/" in compared(files, {"b.py": "x = 2\n"}, gold, Clues(test))
+
+
+@pytest.mark.parametrize(
+    ("own", "said"),
+    [
+        ({"calc.py": None}, "deletes or renames that file."),
+        (
+            b"diff --git a/calc.py b/calc.py\nGIT binary patch\nliteral 3\nKcmZQzWB>pF5C8!H\n\n",
+            "has a change with no lines of text to that file.",
+        ),
+    ],
+)
+def test_a_deleted_or_binary_file_is_not_compared_by_its_lines(own, said):
+    assert cause(own=own).endswith(said)
