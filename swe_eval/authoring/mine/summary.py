@@ -36,7 +36,7 @@ class MiningSummary:
         """Count a task that an earlier command wrote. The user may have moved it back."""
         mined = MinedFolder.open(folder)
         if mined:
-            outdated = {"notes": []} if mined.is_edited else {}
+            outdated: dict[str, list[str]] = {"notes": []} if mined.is_edited else {}
             self._add_written(folder.name, mined.record.model_copy(update=outdated), mined.is_aside)
         else:
             self.tasks.append(folder.name)
