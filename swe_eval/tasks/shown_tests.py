@@ -11,6 +11,7 @@ from swe_eval.patch.git_objects import Entry, GitObjectStore
 from swe_eval.patch.paths import is_test
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import ShowTests, Task
+from swe_eval.util.grammars import parse_with_ast
 from swe_eval.util.option_names import option
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -130,7 +131,7 @@ def _find_tests(source: bytes) -> list[_TestFunction]:
                 summary = (ast.get_docstring(node) or "").partition("\n")[0].strip()
                 yield _TestFunction(prefix + node.name, span, b"".join(lines[span]), summary)
 
-    return list(walk(ast.parse(source).body, ""))
+    return list(walk(parse_with_ast(source).body, ""))
 
 
 def _revert_tests(names: set[str], new: bytes, old: bytes) -> bytes:

@@ -1,6 +1,9 @@
 """Parsing source by its language's grammar."""
 
+import ast
 import re
+import threading
+import warnings
 from functools import cache
 from importlib import import_module
 from posixpath import splitext
@@ -14,6 +17,14 @@ GRAMMARS = {
     **dict.fromkeys((".ts", ".mts", ".cts"), ("typescript", "language_typescript")),
     ".tsx": ("typescript", "language_tsx"),
 }
+# In some releases of Python 3.11, ast.parse raises SystemError if two threads are in it at once.
+_AST_LOCK = threading.Lock()
+
+
+def parse_with_ast(source: str | bytes) -> ast.Module:
+    """Do as `ast.parse` does, from any thread, and with no warning about the code."""
+    with _AST_LOCK, warnings.catch_warnings(action="ignore"):
+        return ast.parse(source)
 
 
 def has_grammar(path: str) -> bool:

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -20,6 +19,7 @@ from swe_eval.analysis.failure.quoting import (
 from swe_eval.analysis.failure.tracebacks import Frame
 from swe_eval.patch.paths import is_test
 from swe_eval.util.formatting import pluralize
+from swe_eval.util.grammars import parse_with_ast
 
 MAX_MESSAGE_LENGTH = 170
 MAX_PARSED_LENGTH = 2000
@@ -226,8 +226,7 @@ def _side_written_in(statement: str, values: _Values) -> str | None:
 def _expected_side(statement: str) -> str | None:
     """Tell which side of a check is the expected one: that which is written out, or named so."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            [node] = ast.parse(statement[:MAX_PARSED_LENGTH]).body
+        [node] = parse_with_ast(statement[:MAX_PARSED_LENGTH]).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     match node:

@@ -1,8 +1,6 @@
 """Finding a changed file that no longer compiles."""
 
-import ast
 import re
-import warnings
 from collections.abc import Iterator
 from itertools import product
 
@@ -13,7 +11,7 @@ from swe_eval.analysis.mentions import same_file
 from swe_eval.grading.grade import Grade, SyntaxProblem
 from swe_eval.patch.diff import FileDiff, Hunk, read_diff
 from swe_eval.patch.paths import is_source
-from swe_eval.util.grammars import first_error, has_grammar, new_error
+from swe_eval.util.grammars import first_error, has_grammar, new_error, parse_with_ast
 
 MAX_HUNK_LINES = 2000
 MAX_FILE_LENGTH = 1_000_000
@@ -170,8 +168,7 @@ def _as_plain_if(clause: re.Match[str]) -> str:
 
 def _python_error(source: str) -> str | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(source)
+        parse_with_ast(source)
     except IndentationError as error:
         return re.sub(r" (after .*)?on line \d+", "", error.msg)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

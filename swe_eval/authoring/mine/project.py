@@ -5,9 +5,7 @@ import configparser
 import json
 import re
 import shlex
-import threading
 import tomllib
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +13,7 @@ from datetime import date
 from typing import Any
 
 from swe_eval.patch.git_objects import Entry, GitObjectStore
+from swe_eval.util.grammars import parse_with_ast
 
 # The N of Python 3.N.
 OLDEST_PYTHON = 8
@@ -38,8 +37,6 @@ _PLUGINS = {
     "asyncio_mode": "pytest-asyncio",
 }
 
-# In some releases of Python 3.11, ast.parse raises SystemError if two threads are in it at once.
-_PARSING = threading.Lock()
 
 OLDEST_GO = 22  # Go 1.N
 USUAL_NODE = 22
@@ -197,12 +194,8 @@ def _setup_arguments(source: str) -> Iterator[tuple[str, Any]]:
 
 def parse_python(source: str | bytes) -> ast.Module | None:
     """Parse some code. None if it is not Python, as this Python reads it."""
-    with (
-        _PARSING,
-        suppress(SyntaxError, ValueError, RecursionError, MemoryError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        return ast.parse(source)
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        return parse_with_ast(source)
     return None
 
 
