@@ -66,5 +66,5 @@ def _find_checked_calls(task: ParsedTask) -> Iterator[Need]:
             if name in task.old_words or task.tests.scopes_of(line) not in checking:
                 continue
             if tests := task.tests.depending_on(line):
-                what = f"particular calls of `{literal.value}` (they mock it, and check the calls)"
+                what = f"particular calls of `{literal.value}` (they replace it with a mock)"
                 yield Need("needs_private_hook", name, what, line, tests, "maybe")

@@ -150,6 +150,7 @@ def _describe_unrun(attempt: AttemptData, grade: Grade) -> str | None:
 
 
 def _describe_same_code(grade: Grade) -> str:
-    tests = [path for path in grade.changes if is_test(path) and path not in grade.put_back]
+    edited = (path for path, how in grade.changes.items() if how != "added")
+    tests = [path for path in edited if is_test(path) and path not in grade.put_back]
     also = f", and also changes {join_truncated(tests)}" if tests else ""
     return f"The patch changes the source just as the gold patch does{also}."

@@ -250,6 +250,11 @@ class Comparison:
         diff, function = self._own[gold.path], gold.statements[0].scopes[-1]
         sides = (read_statements(gold.path, diff, side, self._find_indent) for side in "+-")
         changed = [each for side in sides for each in side if each.changed]
+        # Two tools may head the same lines with different definitions, if one is inside the other.
+        near = range(gold.span.start - NEAR_LINES, gold.span.stop + NEAR_LINES)
+        is_headed_only = (each for each in changed if not any(s.old_line for s in each.scopes))
+        if not function.old_line and any(each.old_line in near for each in is_headed_only):
+            return False
         return bool(changed) and not any(each.may_be_in(function) for each in changed)
 
     def may_share(self, gap: Gap) -> bool:

@@ -175,14 +175,20 @@ def _definition_in(code: str, indent: int) -> Definition | None:
     return None
 
 
-def _read_hunk(path: str, lines: list[_Line], scopes: list[Definition]) -> list[Statement]:
+def _read_hunk(path: str, lines: list[_Line], heading: list[Definition]) -> list[Statement]:
+    scopes = heading
     is_python = path.endswith((".py", ".pyi", ".pyx"))
     statements: list[Statement] = []
     for group in _group_lines(_without_docstrings(lines) if is_python else lines, is_python):
         first = group[0]
         indent = len(first.text) - len(first.text.lstrip())
         text = _join(group)
-        if not text.startswith((")", "]")):  # which may end a signature that began above
+        is_outside_heading = scopes == heading and heading and heading[-1].indent >= indent
+        if is_python and text in (")", "]", "}") and is_outside_heading:
+            # The lines before it are in its brackets, so the heading's definition had ended.
+            scopes = []
+            statements = [replace(each, scopes=()) for each in statements]
+        elif not text.startswith((")", "]")):  # which may end a signature that began above
             scopes = [scope for scope in scopes if scope.indent < indent]
         if definition := _definition_in(text, indent):
             scopes = [*scopes, definition._replace(old_line=first.old_number)]

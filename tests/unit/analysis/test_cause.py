@@ -459,3 +459,23 @@ def test_code_for_a_database_server_is_quoted_only_if_the_test_names_it(test, ba
 )
 def test_a_deleted_or_binary_file_is_not_compared_by_its_lines(own, said):
     assert cause(own=own).endswith(said)
+
+
+def test_a_table_below_a_function_is_not_in_that_function():
+    hunk = Hunk(20, "def enable(run):", [(" ", '    "-a": 1,'), ("+", '    "-v": 2,'), (" ", "}")])
+    statements = read_statements("options.py", FileDiff(hunks=[hunk]), "+")
+    assert [each.place for each in statements if each.changed] == [""]
+
+
+def test_a_function_is_not_said_to_be_left_alone_because_two_tools_head_its_lines_differently():
+    def patch(heading, new):
+        hunk = f"@@ -40,2 +40,2 @@ {heading}\n         x = 1\n-        return x\n+        {new}\n"
+        return f"--- a/calc.py\n+++ b/calc.py\n{hunk}".encode()
+
+    attempt = case(
+        fix=["calc.py"],
+        patch=patch("def outer(text):", "return x or 0"),
+        gold_patch=patch("def inner(node):", "return [x]"),
+    )
+    said = describe_difference(Comparison(attempt), Clues(), own_first=False)
+    assert "return [x]" in said and "leaves alone" not in said
