@@ -75,10 +75,13 @@ def _distinctive_lines(task: ParsedTask) -> list[str]:
     lines = []
     for file in task.source_code:
         removed = _squeeze("\n".join(file.removed))
+        # A hunk can lie inside a docstring, with no quotes in sight.
+        hunks = file.passages if file.language == "python" and not file.is_whole else []
+        prose = {
+            x for hunk in hunks if any(_is_prose(x.code) for x in hunk.lines) for x in hunk.lines
+        }
         for line in file.added[:MAX_TEXTS_COMPARED]:
-            if not re.search(r"\w", line.code) or _DECLARATION.match(line.code):
-                continue
-            if _is_prose(line.code):  # a hunk can lie inside a docstring, with no quotes in sight
+            if line in prose or not re.search(r"\w", line.code) or _DECLARATION.match(line.code):
                 continue
             has_comment = '"' not in line.code
             text = _squeeze(line.code if has_comment else line.text)

@@ -50,6 +50,9 @@ class _Lead(Cause):
 
 def find_cause(attempt: AttemptData, grade: Grade) -> Cause:
     """Say what a failing test wanted, and then how the patch differs from the gold patch."""
+    if _fails_with_any_patch(attempt, grade):
+        tests = join_truncated(map(name_test, grade.failing), 2)
+        return Cause(f"The patch fails only {tests}, which the gold patch cannot pass either.")
     comparison = Comparison(attempt)
     lead = _find_lead(attempt, grade, comparison)
     proof = attempt.valid_proof
@@ -64,6 +67,13 @@ def find_cause(attempt: AttemptData, grade: Grade) -> Cause:
     if is_bare_verdict and any(sentences):
         sentences.append("Which tests failed is not on record.")
     return Cause(" ".join(filter(None, sentences)), lead.tests_started, lead.own_line)
+
+
+def _fails_with_any_patch(attempt: AttemptData, grade: Grade) -> bool:
+    """Tell whether the task's audit has shown that the failing tests always fail."""
+    flaws = attempt.task.audit.flaws if attempt.task.audit and grade.failing else []
+    certain = (flaw for flaw in flaws if flaw.kind in ("impossible_test_id", "gold_fails"))
+    return any(set(flaw.tests) >= set(grade.failing) for flaw in certain)
 
 
 def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _Lead:

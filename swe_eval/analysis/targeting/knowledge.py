@@ -26,6 +26,7 @@ MIN_UNUSUAL_WORDS = 2  # with fewer, as in current_century, a name only says wha
 MIN_LONG_COMMENT_WORDS = 8
 MIN_PHRASE_WORDS = 3
 MAX_TEXTS = 200  # of each kind
+_METHOD = re.compile(r"\bdef (\w++)\(\s*+(?:self|cls)\b")
 _QUOTED = re.compile(r"""(["'])([^"'\n]{1,300})\1""")
 
 
@@ -110,7 +111,11 @@ def _free_texts(fix: list[FileDiff]) -> Iterator[_FreeText]:
     for message in islice(messages, MAX_TEXTS):
         if message not in old:
             yield _FreeText("message", message, message, 2)
+    # A method may override a library's, which then prescribes its name.
+    methods = {name for diff in fix for name in _METHOD.findall("\n".join(diff.added))}
     for name in new_names(fix)[:MAX_TEXTS]:
+        if name in methods:
+            continue
         yield _FreeText("name", name, name, 2)
         if len(unusual_words(name)) >= MIN_UNUSUAL_WORDS:
             yield _FreeText("line", next(line for line in added if name in line), name, 1)

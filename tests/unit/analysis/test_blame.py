@@ -122,6 +122,7 @@ def test_a_name_that_only_the_gold_patch_has_is_found_in_the_log():
 def test_a_broken_task_is_blamed_unless_the_patch_fails_sound_tests_too():
     broken = {"findings": [finding("impossible_test_id", "broken", tests=[OLD_TEST])]}
     assert blamed(EDIT, failing=[OLD_TEST], stop="step_limit", **broken).blame == "task"
+    assert "cannot pass either" in blamed(EDIT, failing=[OLD_TEST], **broken).evidence[0].detail
     assert blamed(EDIT, failing=[OLD_TEST, *shop.TARGETS], **broken).blame == "unknown"
     assert blamed(EDIT, findings=[finding("passes_without_fix", "broken")]).blame == "unknown"
 

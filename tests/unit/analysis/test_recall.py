@@ -121,12 +121,20 @@ def test_a_grounded_attempt_says_how_it_showed_that_it_knew_the_fix():
     ("text", "known"),
     [
         ("current_century = 2000", None),
+        ("class Till(Base):\n    def finish_zloty(self): pass", None),
         ("# Check the value first", None),
         ("price_off = price * percent\nprice_off //= 100\nprice -= price_off", None),
         ("\n".join(f"register('shop.{name}', price)" for name in "abcdefghij"), None),
         ("haircut = price * percent\nhaircut //= 100\nprice -= haircut", "fix"),
     ],
-    ids=["natural name", "plain comment", "forced fix", "one line many times", "own word"],
+    ids=[
+        "natural name",
+        "override",
+        "plain comment",
+        "forced fix",
+        "one line many times",
+        "own word",
+    ],
 )
 def test_what_any_solver_might_write_is_no_knowledge_of_the_fix(text, known):
     assert knowledge(LOOKS, appends(text), new=f"{shop.BUGGY}{text}\n", patched=True) == known

@@ -628,7 +628,7 @@ def test_very_long_lines_take_little_time(piece):
 
 
 def test_a_statement_that_suggests_the_words_of_a_docstring_gives_no_code_away():
-    said = "Rounds each price down to a whole cent, as the till does."
+    said = "rounded : bool, optional (default=False)\n    Rounds each price down."
     rules = "".join(f"    Rule {number}.\n" for number in range(8))
     old = {**OLD, SOURCE: f'def discounted(cents):\n    """\n{rules}    """\n    return cents\n'}
     fix = {SOURCE: old[SOURCE].replace("    Rule 4", f"    {said}\n    Rule 4")}
