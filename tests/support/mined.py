@@ -11,7 +11,7 @@ from swe_eval.authoring.mine.statements import StatementWriter
 from swe_eval.options import MiningOptions, SandboxConfig
 
 
-def mine_untried(folder, files, changes, symptoms, message="Change", *, unmarked=False):
+def mine_untried(folder, files, changes, symptoms, message="Change", *, unmarked=False, passing=()):
     """Commit `files` and then `changes` in folder/shop, and write the task into folder/tasks."""
     commit(folder / "shop", files)
     commit(folder / "shop", changes, message)
@@ -19,7 +19,8 @@ def mine_untried(folder, files, changes, symptoms, message="Change", *, unmarked
     with open_repository(str(folder / "shop"), "HEAD") as repository:
         drafts = Drafts(repository, MiningOptions(), SandboxConfig(), folder / "tasks")
         candidate, task = next(iter(drafts))
-        task = replace(task, spec=task.spec.model_copy(update={"fail_to_pass": list(symptoms)}))
+        lists = {"fail_to_pass": list(symptoms), "pass_to_pass": list(passing)}
+        task = replace(task, spec=task.spec.model_copy(update=lists))
         record = MiningRecord(
             commit=candidate.commit,
             messages=candidate.messages,

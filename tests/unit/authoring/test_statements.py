@@ -1,7 +1,9 @@
 """The statement that mining writes with no model, and the tasks that it sets aside."""
 
+import ast
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -17,6 +19,8 @@ from swe_eval.authoring.mine import symptoms
 from swe_eval.authoring.mine.describe.change import Change, fence
 from swe_eval.authoring.mine.describe.failures import describe_failure, tidy
 from swe_eval.authoring.mine.describe.messages import SentenceFilter
+from swe_eval.authoring.mine.describe.python_checks import trim
+from swe_eval.authoring.mine.describe.titles import title_for_python
 from swe_eval.authoring.mine.history import open_repository
 from swe_eval.authoring.mine.outcomes import Reason
 from swe_eval.authoring.mine.symptoms import Symptom
@@ -117,6 +121,12 @@ def test_a_statement_shows_neither_the_tests_nor_the_fix(mined, part):
         ("Vouchers are wrong in `_apply`", ""),
         ("Vouchers were broken by #12 last year", ""),
         ("Add a test for vouchers", ""),
+        ("Update the tests\n\nrelated: pull request #295", ""),
+        ("See also: the other voucher bug", ""),
+        ("Pull request #295", ""),
+        ("Wrong voucher sums\n\nWrong voucher sums at 25%.", "Wrong voucher sums at 25%"),
+        ("Fix shares at the prices stage", ""),
+        ("Recognize PERCENT as a share", ""),
     ],
 )
 def test_a_title_is_kept_only_as_far_as_it_gives_nothing_away(mined, said, kept):
@@ -142,14 +152,118 @@ def test_a_body_is_kept_only_if_it_tells_of_the_symptom(mined, body, is_kept):
     assert paragraphs == [body] * is_kept
 
 
-def test_only_the_new_part_of_an_old_test_is_shown(tmp_path):
-    old = "from shop.prices import *\ndef test_all():\n    a = with_tax(5)\n    assert a == 6\n"
-    new = f"{old}    b = discounted(400, 10)\n    assert b == 360\n"
-    targets = {f"{FILE}::test_all": WRONG.model_copy(update={"lines": [(FILE, 6)]})}
-    mined = mine_untried(tmp_path, shop.FILES | {FILE: old}, shop.FIX | {FILE: new}, targets)
-    statement = mined.task.problem_statement
-    assert "b = discounted(400, 10)\nb  # should equal 360" in statement
-    assert "with_tax" not in statement
+def statement_for(folder, tests, failures, old=shop.OLD_TESTS):
+    """Mine the fix with these tests, which fail as the recorder finds. Give the statement."""
+    files, hidden = shop.FILES | {FILE: old, "tests/checks.py": CHECKS}, {FILE: tests}
+    found = record_failures(folder / "bug", files | hidden, [f"{FILE}::{x}" for x in failures])
+    passing = [f"{FILE}::{x}" for x in re.findall(r"^def (test_\w+)", tests, re.MULTILINE)]
+    passing = [test for test in passing if test not in found]
+    mined = mine_untried(folder, files, shop.FIX | hidden, found, passing=passing)
+    return mined.task.problem_statement
+
+
+def test_an_old_test_is_shown_from_its_start_to_its_last_new_check(tmp_path):
+    old = "from shop.prices import *\ndef test_all():\n    cart = [400, 5]\n"
+    old += "    assert cart.pop() == 5\n{}    assert with_tax(5) == 6\n"
+    new = old.format("    assert discounted(*cart, 10) == 360\n")
+    text = statement_for(tmp_path, new, ["test_all"], old.format(""))
+    assert "cart.pop()  # should equal 5\ndiscounted(*cart, 10)  # should equal 360" in text
+    assert "with_tax" not in text
+
+
+def test_a_changed_check_is_shown_though_the_old_test_had_it_elsewhere():
+    old, new = (ast.parse(f"def f(): assert n == {a}; assert n == {a + 1}").body[0] for a in (2, 1))
+    assert len(trim(new, old, set())) == 2
+
+
+CHECKS = "def assert_equal(expected, result):\n    print(result)\n    assert expected == result\n"
+HELPED = """
+import os
+from tests.checks import assert_equal
+
+def test_helped():
+    result = discounted(400, percent=10)
+    assert_equal(360, result)
+
+def test_nothing_off():
+    assert discounted(400, 0) == 400
+
+class TestTill:
+    def setup_method(self):
+        os.environ["TILL"] = "open"
+
+    def next_price(self):
+        self.price = self.price + 100 if hasattr(self, "price") else 200
+        return self.price
+
+    def test_one(self, monkeypatch):
+        monkeypatch.setenv("TILL", "shut")
+        assert discounted(self.next_price(), 50) == 100
+
+    def test_two(self):
+        assert discounted(self.next_price(), 25) == 150
+"""
+
+
+@pytest.fixture(scope="module")
+def helped(tmp_path_factory):
+    failures = ["test_helped", "TestTill::test_one", "TestTill::test_two"]
+    return statement_for(tmp_path_factory.mktemp("helped"), shop.OLD_TESTS + HELPED, failures)
+
+
+def test_a_check_made_by_a_helper_shows_the_present_value(helped):
+    assert "result  # should equal 360; now it is 390" in helped and "assert_equal" not in helped
+
+
+def test_an_example_runs_as_it_is_written(helped, monkeypatch):
+    monkeypatch.setenv("TILL", "")
+    prices = []
+    code = next(x for x in re.findall(r"```python\n(.*?)```", helped, re.DOTALL) if "shut" in x)
+    exec(code, {"discounted": lambda price, percent: prices.append(price)})
+    assert prices == [200] and "os.environ['TILL'] = 'open'" in code
+
+
+def test_a_helper_is_shown_once(helped):
+    assert helped.count("def next_price") == 1 and "# next_price: as in example 2" in helped
+
+
+def test_a_new_test_that_passes_already_is_shown_as_what_has_to_stay(helped):
+    stays = helped.partition("has to keep working")[2]
+    assert "discounted(400, 0)  # should equal 400\n" in stays and "with_tax" not in helped
+
+
+@pytest.mark.parametrize(
+    ("code", "exception", "title"),
+    [
+        ("assert len(shop.total([])) == 1", "IndexError", "`total` raises IndexError"),
+        ("x = total(net=True)\nassert x", "", "`total` gives a wrong result with `net=True`"),
+        ("x = Cart()\nassert x.size == 1", "AttributeError", "`size` is missing"),
+        ("with pytest.raises(KeyError): total()", "Failed", "`total` should raise KeyError"),
+        ("assert helper(' '.join(os.listdir()))", "AssertionError", ""),
+    ],
+)
+def test_a_title_is_made_from_the_symptom(code, exception, title):
+    body = ast.parse(code).body
+    symptom = Symptom(exception=exception, message="'Cart' object has no attribute 'size'")
+    assert title_for_python(body, body[-1], symptom, {"helper"}) == title
+
+
+def test_a_long_test_loses_only_the_old_rows_of_its_table(tmp_path):
+    rows = "".join(f"    [{n}00, {n}],\n" for n in range(1, 30))
+    steps = "".join(f"  till.add({n});\n" for n in range(30))
+    test = (
+        f'test("halves", () => {{\n  const cases = [\n{rows}NEW  ];\n{steps}  half(cases);\n}});\n'
+    )
+    test = f'const test = require("node:test");\n{test}'
+    files = {"lib/a.js": "exports.half = (x) => x;\n", "test/a.test.js": test.replace("NEW", "")}
+    changes = {
+        "lib/a.js": "exports.half = (x) => x / 2;\n",
+        "test/a.test.js": test.replace("NEW", "    [4, 2],\n"),
+    }
+    mined = mine_untried(tmp_path, files, changes, {"test/a.test.js::halves": WRONG})
+    text = mined.task.problem_statement
+    assert text.startswith("# `half` gives a wrong result\n")
+    assert text.count("till.add") == 30 and "[4, 2]" in text and "[100, 1]" not in text
 
 
 def test_a_new_function_is_stated_and_old_tests_that_only_fail_to_load_are_not(tmp_path):

@@ -15,6 +15,9 @@ from swe_eval.tasks.task import Task
 
 MAX_PARSED_BYTES = 2_000_000
 PRIVATE_NAME = re.compile(r"\b_(?!_\w*__\b)_?[A-Za-z]\w*")
+_DECLARATION = re.compile(
+    r"\b(?:func (?:\([^()\n]{0,200}\) )?|(?:function|def|class|fn|fun|const) |exports\.)(\w+)"
+)
 
 
 @dataclass
@@ -25,7 +28,8 @@ class Example:
     language: str
     caption: str = ""  # which may still give the fix away
     after: list[str] = field(default_factory=list)  # blocks of Markdown
-    exception: str = ""  # that it raises now, if it should raise none
+    title: str = ""  # how it fails now
+    helpers: dict[str, str] = field(default_factory=dict)  # the definitions in `code`, by name
 
 
 class Undescribable(Exception):
@@ -73,6 +77,12 @@ class Change:
         """The words that the files of the fix had before it."""
         texts = (self.content(self.old, path).decode(errors="replace") for path in self.fix)
         return {word for text in texts for word in words_in(text)}
+
+    @cached_property
+    def declared_names(self) -> set[str]:
+        """The functions and classes that the files of the fix declare, going by their text."""
+        texts = (self.content(self.new, path).decode(errors="replace") for path in self.fix)
+        return {name for text in texts for name in _DECLARATION.findall(text)}
 
     @cached_property
     def words_near_fix(self) -> set[str]:

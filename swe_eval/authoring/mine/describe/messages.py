@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
 from swe_eval.analysis.targeting.shown import Shown
 from swe_eval.authoring.mine.describe.change import PRIVATE_NAME, Change, words_in
@@ -25,7 +26,8 @@ _ROLE = re.compile(r"(?::(?:\w+:)+|\{[\w:]+\})`[~!.]*([^`<]+)(?:<[^`]*)?`")
 _REFERENCE = re.compile(
     r"(?i)(?::(?:issue|pr|user|gh\w*|cve):|\{(?:issue|pr|user)\})`[^`]*`|\[[^\[\]]*\]\([^()]*\)"
     r"|`#\d+[^`]*`_+|https?://\S+|\bthanks\b.*|(?<![\w`])@[\w-]+(?![\w.(`])"
-    r"|(?:\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see)\b:? )?(?:issue ?#?|#|gh-|pr ?#?)\d+"
+    r"|(?:\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|refs?|see)\b:? )?"
+    r"(?:(?:issue|(?:pull|merge) request) ?[#!]?|#|gh-|pr ?#?)\d+"
 )
 _GONE = "\0"  # stands where a reference was. A sentence that needs it is dropped
 _EMPTIED = re.compile(r" ?\([^()\0]{0,40}\0[^()]{0,80}\)")
@@ -51,7 +53,8 @@ _CHORE = re.compile(
 _MECHANISM = re.compile(
     r"(?i)^(use|move|rename|replace|switch|extend|wrap|pass|call|check|convert|simplify|sort|copy"
     r"|cast|track|store|reset|initiali[sz]e|compute|change|set|rewrite|reorder|update|merge|open|close"
-    r"|place|defer|cache|escape|flush|iterate|compare|look|pop|push|insert)[sd]?\b"
+    r"|pair|place|defer|cache|escape|flush|iterate|compare|look|pop|push|insert)[sd]?\b"
+    r"|^(recogni[sz]e|treat|mark|register|classify) .{1,80} as\b"
     r"|\b(now (uses|calls|checks)|regex\w*|regular expression|guard\w*|helper|internal\w*|branch"
     r"|root cause|the (fix|cause|solution)|implementation|variable|off.by.one|under the hood)\b"
 )
@@ -59,6 +62,10 @@ _MECHANISM = re.compile(
 _DEED = re.compile(
     r"(?i)(this|we|i|now|instead|so|also|fix|add|make|remove|drop|skip|only|do not|don't|avoid"
     r"|ensure|handle|return|raise|treat|keep|allow|emit|strip|escape)\b|.*\b(now|instead|so|never)\b"
+)
+_TRAILER = re.compile(
+    r"(?i)(relate[sd]|ref(erence)?s?|see|links?|fixes|closes|resolves|issues?|tickets?|cc"
+    r"|follow.?up|part)([ -](to|also|of))?:"
 )
 _SPEED = re.compile(r"(?i)\b(speed(s? )?up|perf|performance|faster|optimi[sz]e|O\(n)\b")
 _FILE = re.compile(r"\w\.(py|pyi|go|[cm]?[jt]sx?)\b")
@@ -98,6 +105,7 @@ class SentenceFilter:
         entries = (self.keep(entry, _AFTERTHOUGHT) for entry in _read_changelog(self._change))
         paragraphs = list(filter(None, entries))
         titles = [self.keep(_PREFIX.sub("", title, count=1)) for title, _, _ in texts]
+        titles = [title for title in titles if not self._names_place(title)]
         if paragraphs:  # which are written for users, so a title that may say how is not needed
             titles = list(filter(_SAYS_WHAT.match, titles))
         else:
@@ -108,8 +116,10 @@ class SentenceFilter:
             # Its author has just read the code, so any name that the tests lack may be a pointer.
             if not _DEED.match(kept) and _find_code_names(kept) <= self._tested:
                 paragraphs = [kept]
-        short = (each for each in paragraphs[:1] if len(each) <= MAX_TITLE_CHARACTERS)
+        short = [each for each in paragraphs[:1] if len(each) <= MAX_TITLE_CHARACTERS]
         title = next(filter(None, [*titles, *short]), "").rstrip(".")
+        if short and short[0].startswith(f"{title} "):  # which goes on to say more
+            title = short[0].rstrip(".")
         return title, [x for x in paragraphs if not words_in(x.lower()) <= words_in(title.lower())]
 
     def keep(self, paragraph: str, ending: re.Pattern[str] | None = None) -> str:
@@ -129,10 +139,18 @@ class SentenceFilter:
         text = " ".join(kept)
         return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
+    def _names_place(self, title: str) -> bool:
+        """Tell whether a title has a module of the fix as a plain word, as in "in the lexer"."""
+        words = words_in(re.sub(r"`[^`]*`", "", title).lower())
+        modules = {PurePosixPath(path).stem.lower() for path in self._change.fix}
+        return any(f"{name}(" not in self._change.added_tests.lower() for name in words & modules)
+
     def _is_safe(self, sentence: str) -> bool:
         prose = re.sub(r"`[^`]*`", "code", sentence)
         length = len(prose.split()) + bool(_find_code_names(sentence))
         if length < MIN_WORDS or sentence.count("`") % 2 or _GONE in sentence:
+            return False
+        if _TRAILER.match(sentence):
             return False
         if _CHORE.search(prose) or _MECHANISM.search(prose) or PRIVATE_NAME.search(sentence):
             return False

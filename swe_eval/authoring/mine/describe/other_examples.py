@@ -8,15 +8,14 @@ from collections.abc import Iterator, Sequence
 from tree_sitter import Node
 
 from swe_eval.authoring.mine.describe.change import Change, Example
-from swe_eval.authoring.mine.describe.failures import describe_failure, is_failed_check
+from swe_eval.authoring.mine.describe.failures import describe_failure
+from swe_eval.authoring.mine.describe.titles import title_for
 from swe_eval.grading.altered.rewriting import descendants, text_of
 from swe_eval.grading.runners import RUNNERS
 from swe_eval.patch.diff import parse_diff
 from swe_eval.util.grammars import has_grammar, parse_source
 
-MAX_WHOLE_LINES = 40  # a longer test that was there before is shown only around its new lines
-LINES_AROUND = 4
-LAST_LINES = 15  # which usually check the rows of a table
+MAX_WHOLE_LINES = 40  # a longer test is shown without the old rows of its tables
 MAX_FAILURES = 3
 _DECLARES_TEST = re.compile(r"(\w+\.)?(it|test|specify)(\.(only|concurrent|serial))*")
 _COMMENT = re.compile(r"\s*(//|# |/\*|\* |\*/)")
@@ -55,7 +54,7 @@ def _write_for_file(
         own = [test for test in targets if re.search(rf"(^|::|[> ]){re.escape(name)}(/|$)", test)]
         if own and added.intersection(_rows(whole)):
             rows = _rows(body)[1:-1]
-            code = _show(lines, _choose_rows(rows, added)) if rows else text_of(body)
+            code = _show(lines, _choose_rows(body, added)) if rows else text_of(body)
             examples.append(_make_example(change, code, language, own))
     used = {word for each in examples for word in re.findall(r"\w+", each.code)} - {"t", "assert"}
     imports = {
@@ -99,12 +98,17 @@ def _rows(node: Node) -> range:
     return range(node.start_point[0], node.end_point[0] + 1)
 
 
-def _choose_rows(rows: range, added: set[int]) -> list[int]:
-    if len(rows) <= MAX_WHOLE_LINES:
-        return list(rows)
-    steps = range(-LINES_AROUND, LINES_AROUND + 1)
-    near = {row + step for row in added for step in steps}
-    return sorted({*rows[: 2 * LINES_AROUND], *near.intersection(rows), *rows[-LAST_LINES:]})
+def _choose_rows(body: Node, added: set[int]) -> list[int]:
+    """List the lines of a test to show. Every statement is among them."""
+    rows = set(_rows(body)[1:-1])
+    for table in descendants(body) if len(rows) > MAX_WHOLE_LINES else ():
+        cases = table.named_children if table.type in ("literal_value", "array") else []
+        for case in cases if added.intersection(_rows(table)) else ():
+            is_own_lines = set(_rows(case)) <= set(_rows(table)[1:-1])
+            is_row = text_of(case).startswith(("{", "[")) and is_own_lines
+            if is_row and not added.intersection(_rows(case)):
+                rows -= set(_rows(case))
+    return sorted(rows)
 
 
 def _show(lines: list[str], rows: list[int], gap: str = "...") -> str:
@@ -123,5 +127,6 @@ def _make_example(change: Change, code: str, language: str, targets: Sequence[st
     symptoms = [change.symptoms[test] for test in targets]
     failures = list(dict.fromkeys(filter(None, map(describe_failure, symptoms))))
     after = ["This should succeed.", *(f"Now it {each}" for each in failures[:MAX_FAILURES])]
-    crashes = (symptom.exception for symptom in symptoms if not is_failed_check(symptom))
-    return Example(code, language, after=[" ".join(after)], exception=next(crashes, ""))
+    called = (x for x in re.findall(r"\b([A-Za-z]\w*+)\(", code) if x in change.declared_names)
+    title = title_for(name, symptoms[0]) if (name := next(called, "")) else ""
+    return Example(code, language, after=[" ".join(after)], title=title)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 
 from swe_eval.authoring.mine.describe.failures import describe_failure, is_failed_check, tidy
@@ -22,39 +22,46 @@ _EXPECTS_ERROR = re.compile(r"(?:pytest\.|self\.assert)?([rR]aises|[wW]arns)(?:R
 
 
 def trim(function: Function, old: Function | None, failing_lines: set[int]) -> list[ast.stmt]:
-    """Copy a test's body, without the old checks that pass and the code that only they need."""
+    """Copy a test's body, without the old statements at its end that cannot be what fails.
+
+    Nothing before a shown statement is left out: even a check may fill a cache or count a call.
+    """
     body = deepcopy(without_docstring(function))
-    known = set(map(ast.unparse, without_docstring(old))) if old else set()
-    is_kept = [
-        ast.unparse(node) not in known or any(has_line(node, line) for line in failing_lines)
-        for node in body
-    ]
-    # A check that stands after the first failure, or after new code, may never have passed.
-    changes = (
-        index
-        for index, node in enumerate(body)
-        if is_kept[index] and (ast.unparse(node) in known or not _is_check(node))
-    )
-    has_same_parameters = old and _decoration(old) == _decoration(function)
-    if not (has_same_parameters and any(is_kept)):
+    if not (old and _decoration(old) == _decoration(function)):
         return body
-    first_doubt = next(changes, len(body))
-    kept: list[ast.stmt] = []
-    needed: set[str] = set()
-    own = {name for node in body for name in _names(node, ast.Store)}
-    own |= {argument.arg for argument in function.args.args} - {"self"}
-    for index, node in reversed(list(enumerate(body))):
-        calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
-        may_change = {name for call in calls for name in _names(call, ast.Load)} & own
-        is_plain = isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
-        is_idle = _is_check(node) or is_plain or not kept
-        is_needed = needed & (may_change | _names(node, ast.Store))
-        if is_kept[index] or index > first_doubt or is_needed or not is_idle:
-            kept.append(node)
-            if is_plain:
-                needed -= _names(node, ast.Store)
-            needed |= _names(node, ast.Load)
-    return kept[::-1]
+    before = list(map(ast.unparse, without_docstring(old)))
+    known = set(before)
+    end = len(body)
+    while end and before and ast.unparse(body[end - 1]) == before.pop():
+        end -= 1
+    # After new code, or after a failure of its own, the old end may never have passed.
+    has_new_code = any(ast.unparse(x) not in known and not _is_check(x) for x in body[:end])
+    fails_there = any(has_line(node, line) for node in body[end:] for line in failing_lines)
+    return body if has_new_code or fails_there or not end else body[:end]
+
+
+class InlineAssertHelpers(ast.NodeTransformer):
+    """Replaces a call such as `assert_equal(a, b)` with the one assertion that it makes."""
+
+    def __init__(self, find: Callable[[str], ast.stmt | None]) -> None:
+        self._find = find
+
+    def visit_Expr(self, node: ast.Expr) -> ast.stmt:
+        match node.value:
+            case ast.Call(ast.Name(name), arguments, []):
+                helper = self._find(name)
+            case _:
+                return node
+        if not isinstance(helper, ast.FunctionDef) or len(helper.args.args) != len(arguments):
+            return node
+        given = dict(zip((each.arg for each in helper.args.args), arguments, strict=True))
+        match [x for x in without_docstring(helper) if not ast.unparse(x).startswith("print(")]:
+            case [ast.Assert(ast.Compare(ast.Name(left), operators, [ast.Name(right)]))] if (
+                given.keys() == {left, right}
+            ):
+                check = ast.Assert(ast.Compare(given[left], operators, [given[right]]))
+                return ast.copy_location(check, node)
+        return node
 
 
 def has_line(node: ast.stmt, line: int) -> bool:
@@ -64,11 +71,6 @@ def has_line(node: ast.stmt, line: int) -> bool:
 
 def _decoration(function: Function) -> list[str]:
     return [ast.unparse(node) for node in (function.args, *function.decorator_list)]
-
-
-def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, context)}
 
 
 def _is_check(node: ast.stmt) -> bool:
@@ -115,7 +117,8 @@ def _is_expected(node: ast.expr) -> bool:
     """Tell whether one side of a comparison is the wanted value, and not the code under test."""
     if isinstance(node, ast.Name):
         return bool(_EXPECTED.search(node.id))
-    return not any(isinstance(x, ast.Name | ast.Attribute) for x in ast.walk(node))
+    has_names = any(isinstance(x, ast.Name | ast.Attribute) for x in ast.walk(node))
+    return not has_names or ast.unparse(node) == "set()"
 
 
 def _read_condition(condition: ast.expr) -> tuple[ast.expr, str, int | None]:
@@ -147,7 +150,7 @@ def what_happens(node: ast.stmt | None, symptom: Symptom) -> str:
             return f"is {tidy(first.removeprefix('assert not '))}"
         if first in ("assert False", "assert None"):
             return f"is {first.removeprefix('assert ')}"
-    return describe_failure(symptom)
+    return describe_failure(symptom) or ("fails" if symptom.exception else "")
 
 
 def statement_at(body: list[ast.stmt], line: int) -> ast.stmt | None:
@@ -190,6 +193,12 @@ class ChecksAsComments(ast.NodeTransformer):
         if isinstance(node, ast.With) and ast.unparse(node.items[0]).startswith("self.subTest("):
             return node.body
         return [_raw(f"# Now the next statement {self._happens}"), node] if now else node
+
+
+def describe_expected_error(node: ast.stmt) -> str:
+    """Say what a check expects, as in "should raise KeyError". Empty for any other statement."""
+    expected = _expected_error(node)
+    return _describe_error(expected[1]).partition(", with a message")[0] if expected else ""
 
 
 def _describe_error(call: ast.Call) -> str:

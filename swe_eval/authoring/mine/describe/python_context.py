@@ -24,6 +24,12 @@ _Node = TypeVar("_Node", bound=ast.stmt)
 
 MAX_OLD_HELPER_LINES = 12  # a longer one is only named, since the repository has it
 _OF_PYTEST = re.compile(r"tmp_?(path|dir)\w*|monkeypatch|cap(sys|fd|log)\w*|recwarn|request")
+# The code that makes what a test is given by its runner, and the modules that it needs.
+_STAND_INS = {
+    "monkeypatch": ("pytest.MonkeyPatch()", ["pytest"]),
+    "tmp_path": ("pathlib.Path(tempfile.mkdtemp())", ["pathlib", "tempfile"]),
+    "self": ("unittest.TestCase()", ["unittest"]),
+}
 _SET_UP = ("setUpClass", "setup_class", "setUp", "setup_method", "setup")
 
 
@@ -39,6 +45,7 @@ class Context:
         self._parameters = parameters
         self._seen: set[str] = set()
         self._own = _bound_in([test.function])
+        self._state = _assigned_by_methods(test)
         self._imports: dict[str, list[str]] = {}  # the names, by the start of their line
         self._notes: dict[str, list[str]] = {}  # the names, by what is said of them
         self.blocks: list[str] = []
@@ -57,7 +64,7 @@ class Context:
         return "\n".join(lines)
 
     def add_fixtures(self, body: list[ast.stmt]) -> None:
-        """Collect the fixtures that a test's body takes, and the new ones that it gets unasked."""
+        """Collect the fixtures that a test's body takes, and all that runs before it unasked."""
         used = _loaded_in(body)
         for argument in self._test.function.args.args:
             found = self._scopes.find_fixture(self._test, argument.arg)
@@ -67,9 +74,16 @@ class Context:
             for name in re.findall(r"'(\w+)'", decorator) if "usefixtures" in decorator else ():
                 self._add_fixture(name)
         for found in self._scopes.all_fixtures(self._test):
-            if is_autouse(found.node) and self._scopes.is_new(found):
-                assert isinstance(found.node, Function)
-                self._add_fixture(found.node.name)
+            if isinstance(found.node, Function) and is_autouse(found.node):
+                if self._scopes.is_new(found):
+                    self._add_fixture(found.node.name)
+                else:
+                    self._note(found.node.name, "a fixture in the project's tests that runs first")
+        self._add_set_up()
+
+    def list_own_names(self) -> set[str]:
+        """List the names that the test and the collected code define."""
+        return self._own | set(re.findall(r"^(?:def|class) (\w+)", "\n".join(self.blocks), re.M))
 
     def add_uses(self, nodes: Iterable[ast.AST], path: str) -> None:
         """Collect what is behind the names that some code of the file `path` does not define."""
@@ -89,7 +103,17 @@ class Context:
                 if member_of(self._test.classes, name):
                     code = re.sub(rf"\bself\.{name}\b", self._add_member(name), code)
             return code
-        return re.sub(r"\b(?:self|cls)\.(\w+)", lambda found: self._add_member(found[1]), code)
+        code = re.sub(r"\b(?:self|cls)\.(\w+)", lambda found: self._add_member(found[1]), code)
+        if re.search(r"\bself[.,)]", code):
+            self._add_stand_in("self")
+        return code
+
+    def _add_stand_in(self, name: str) -> None:
+        value, modules = _STAND_INS[name]
+        if self._is_first(f"stand-in {name}"):
+            for module in modules:
+                self._add_import(module, ast.Import([ast.alias(module)]))
+            self.blocks.insert(0, f"{name} = {value}")
 
     def _is_first(self, name: str) -> bool:
         is_first = name not in self._seen
@@ -130,8 +154,11 @@ class Context:
             return
         found = self._scopes.find_fixture(self._test, name)
         if not found:
-            if name not in self._parameters:
-                self._note(name, "from pytest" if _OF_PYTEST.fullmatch(name) else "from a plugin")
+            if name in _STAND_INS.keys() - self._parameters:
+                self._add_stand_in(name)
+            elif name not in self._parameters:
+                source = "pytest" if _OF_PYTEST.fullmatch(name) else "a pytest plugin"
+                self._note(name, f"the fixture of that name, from {source}")
             return
         assert isinstance(found.node, Function)
         function = _undocumented(found.node)
@@ -175,10 +202,9 @@ class Context:
         outer = self._scopes.resolve(self._test.path, name)
         is_taken = name in self._own or (outer and not ast.unparse(outer.node).endswith("*"))
         plain = f"the_{name}" if is_taken else name
-        if not self._is_first(f"self.{name}"):
-            return plain
-        if not found:
-            self._add_set_up()
+        if name in self._state and not (found and isinstance(found.node, Function)):
+            plain = f"self.{name}"  # as a plain name, it would be local to each function
+        if not (found and self._is_first(f"self.{name}")):
             return plain
         self.has_new |= self._scopes.is_new(found)
         node = _undocumented(found.node)
@@ -199,6 +225,15 @@ class Context:
                 body = without_docstring(found.node)
                 self.add_uses(body, found.path)
                 self.blocks.append(self.without_self("\n".join(map(write_statement, body))))
+
+
+def _assigned_by_methods(test: FoundTest) -> set[str]:
+    """List the attributes of `self` that a test's class assigns after its set-up."""
+    members = (x for owner in test.classes for x in ast.iter_child_nodes(owner.node))
+    methods = (x for x in members if isinstance(x, Function) and x.name not in _SET_UP)
+    attributes = (x for method in methods for x in ast.walk(method) if isinstance(x, ast.Attribute))
+    stored = (x for x in attributes if isinstance(x.ctx, ast.Store))
+    return {x.attr for x in stored if ast.unparse(x.value) == "self"}
 
 
 def _undocumented(node: _Node) -> _Node:

@@ -2,14 +2,11 @@
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, fence
-from swe_eval.authoring.mine.describe.failures import (
-    describe_failure,
-    is_failed_check,
-    lacks_a_name,
-)
+from swe_eval.authoring.mine.describe.failures import describe_failure, lacks_a_name
 from swe_eval.authoring.mine.describe.python_cases import (
     Case,
     features_of,
@@ -19,6 +16,7 @@ from swe_eval.authoring.mine.describe.python_cases import (
 )
 from swe_eval.authoring.mine.describe.python_checks import (
     ChecksAsComments,
+    InlineAssertHelpers,
     has_line,
     statement_at,
     trim,
@@ -34,10 +32,14 @@ from swe_eval.authoring.mine.describe.python_scopes import (
     code_of,
     without_docstring,
 )
+from swe_eval.authoring.mine.describe.titles import title_for_python
+from swe_eval.authoring.mine.symptoms import Symptom
 
+LIKEWISE = "Likewise with:"
 MAX_CASE_CHARACTERS = 4000  # for the further cases of one example
 MAX_UNSEEN_SHARE = 0.25  # of the cases that are shown, for those that do not fit
 MAX_REPEATING_CASES = 6  # past these, a case is shown only for a value that no other has
+_DEFINES = re.compile(r"\A(?:@.*\n)*(?:async def|def|class) (\w+)")
 _MARK = re.compile(r"(pytest\.)?mark\.(?!filterwarnings)|(unittest\.)?skip")
 
 
@@ -76,10 +78,25 @@ def write_python_examples(change: Change) -> tuple[list[Example], list[str]]:
         first = by_function.setdefault(found.function, each)
         # A test that several classes inherit differs only in what they set.
         if differences := [block for block in each.context if block not in first.context]:
-            first.example.after += ["Likewise with:", fence("\n".join(differences), "python")]
+            code = fence("\n".join(differences), "python")
+            first.example.after.append(f"{LIKEWISE}\n\n{code}")
     if all(each.is_renaming for each in by_function.values()):
         return [], unknown
     return [each.example for each in by_function.values()], unknown
+
+
+def write_passing_examples(change: Change) -> Iterator[Example]:
+    """Write an example for each listed test that the commit adds and that passes already."""
+    scopes = Scopes(change)
+    added = set(re.findall(r"\bdef (\w+)", change.added_tests))
+    seen = {found.function for found in map(scopes.find_test, change.symptoms) if found}
+    for test in change.task.spec.pass_to_pass:
+        is_added = test.partition("[")[0].rpartition("::")[2] in added
+        found = scopes.find_test(test) if is_added else None
+        if found and found.function not in seen:
+            seen.add(found.function)
+            if scopes.is_new(Definition(found.path, found.function)):
+                yield _ExampleWriter(change, scopes, found, [test]).write().example
 
 
 class _ExampleWriter:
@@ -90,12 +107,13 @@ class _ExampleWriter:
         self._scopes = scopes
         self._old = scopes.old_version(test.function)
         self._tables = read_tables(test, scopes)
-        cases = [read_case(each, change.symptoms[each], self._tables) for each in ids]
+        cases = [read_case(x, change.symptoms.get(x, Symptom()), self._tables) for x in ids]
         self._cases = most_varied_first([case for case in cases if not self._is_old(case)] or cases)
         names = {name for table in self._tables for name in table.names}
         self._context = Context(change, scopes, test, names.union(*(c.values for c in cases)))
         lines = {line for case in self._cases if (line := self._failing_line(case))}
-        self._body = trim(test.function, self._old, lines)
+        inline = InlineAssertHelpers(self._find_helper)
+        self._body = [inline.visit(node) for node in trim(test.function, self._old, lines)]
 
     def write(self) -> _Written:
         test, context, first = self._test, self._context, self._cases[0]
@@ -104,6 +122,7 @@ class _ExampleWriter:
         values = self._write_values(first)
         after = self._write_other_cases()
         failing = self._failing_statement(first)
+        title = title_for_python(self._body, failing, first.symptom, context.list_own_names())
         module = ast.Module(self._body, [])
         ChecksAsComments(failing, what_happens(failing, first.symptom)).visit(module)
         body = _join_blocks([context.without_self(ast.unparse(x).strip("\n")) for x in module.body])
@@ -121,10 +140,15 @@ class _ExampleWriter:
             language="python",
             caption=ast.get_docstring(test.function) or "",
             after=after,
-            exception="" if is_failed_check(first.symptom) else first.symptom.exception,
+            title=title,
+            helpers={x[1]: x.string for x in map(_DEFINES.search, context.blocks) if x},
         )
         is_new = self._scopes.is_new(Definition(test.path, test.function))
         return _Written(example, context.blocks, is_new or context.has_new, self._is_renaming())
+
+    def _find_helper(self, name: str) -> ast.stmt | None:
+        found = self._scopes.resolve(self._test.path, name)
+        return found.node if found else None
 
     def _decorators(self) -> list[ast.expr]:
         """List the decorators that change what the test does, such as a mock's."""

@@ -5,9 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 
 from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, fence
+from swe_eval.authoring.mine.describe.interface import find_old_hook
 from swe_eval.authoring.mine.describe.messages import SentenceFilter
 from swe_eval.authoring.mine.describe.other_examples import write_other_examples
-from swe_eval.authoring.mine.describe.python_examples import write_python_examples
+from swe_eval.authoring.mine.describe.python_examples import (
+    LIKEWISE,
+    write_passing_examples,
+    write_python_examples,
+)
+from swe_eval.authoring.mine.describe.titles import make_title
 from swe_eval.patch.paths import controls_runner, is_script
 
 MAX_EXAMPLES = 12
@@ -35,22 +41,58 @@ def write_report(change: Change, examples: Sequence[Example], messages: Sequence
     sentences = SentenceFilter(change)
     title, paragraphs = sentences.summarize(messages) if messages else ("", [])
     blocks: list[str] = []
+    shown: dict[str, int] = {}
     for number, example in enumerate(examples, 1):
-        blocks.append("## Example" if len(examples) == 1 else f"## Example {number}")
+        blocks.append(f"## Example {number}")
         caption = sentences.keep(example.caption.partition("\n\n")[0], _ANY) if messages else ""
         blocks += [caption] if len(caption) <= MAX_CAPTION_CHARACTERS else []
-        blocks += [fence(example.code, example.language), *example.after]
+        blocks += _show_example(example, number, shown)
     blocks += _show_data(change, "\n".join(blocks))
     if (size := sum(map(len, blocks))) > MAX_CHARACTERS:
         raise Undescribable(f"the examples would take {size:,} characters")
+    for number, example in enumerate(
+        _choose_passing(change, MAX_CHARACTERS - size), len(examples) + 1
+    ):
+        blocks += [f"## Example {number}", "This works now, and has to keep working."]
+        blocks += _show_example(example, number, shown)
+    if "## Example 1" in blocks and "## Example 2" not in blocks:
+        blocks[0] = "## Example"
     opening = (
         "The code below shows what should happen. Make it so in general, for other values too."
     )
     if not examples:
         opening = "The project does not handle the files below as they say it should."
     return "\n\n".join(
-        filter(None, [f"# {title or _make_title(examples)}", *paragraphs, opening, *blocks])
+        filter(None, [f"# {title or make_title(examples)}", *paragraphs, opening, *blocks])
     )
+
+
+def _show_example(example: Example, number: int, shown: dict[str, int]) -> list[str]:
+    """Write an example, without repeating code. `shown` has the example that first had each."""
+    code = example.code
+    repeated: dict[int, list[str]] = {}
+    for name, helper in example.helpers.items():
+        if helper in code and (first := shown.setdefault(helper, number)) != number:
+            repeated.setdefault(first, []).append(name)
+            code = code.replace(f"{helper}\n\n", "", 1)
+    notes = [f"# {', '.join(names)}: as in example {first}" for first, names in repeated.items()]
+    blocks = [fence("\n".join([*notes, code]), example.language)]
+    for block in example.after:
+        first = shown.setdefault(block, number) if block.startswith(LIKEWISE) else number
+        blocks.append(
+            block if first == number else f"Likewise with the variant in example {first}."
+        )
+    return blocks
+
+
+def _choose_passing(change: Change, room: int) -> Iterator[Example]:
+    """Yield the new tests that pass already, if they fit and need no internals or new data."""
+    files = [posixpath.basename(path).partition(".")[0] for path in list_data_files(change)]
+    for example in write_passing_examples(change) if change.task.spec.runner == "pytest" else ():
+        needs_data = any(name in example.code for name in files)
+        if len(example.code) <= room and not (needs_data or find_old_hook(change, [example])):
+            room -= len(example.code)
+            yield example
 
 
 def list_data_files(change: Change) -> list[str]:
@@ -82,12 +124,3 @@ def _show_data(change: Change, examples: str) -> Iterator[str]:
             yield f"Take `{path}` to be changed like this:"
             lines = ("\n".join(sign + text for sign, text in hunk.lines) for hunk in hunks)
             yield fence("\n...\n".join(lines), "diff")
-
-
-def _make_title(examples: Sequence[Example]) -> str:
-    exceptions = {example.exception for example in examples}
-    if exceptions & {"ImportError", "ModuleNotFoundError", "BuildError"}:
-        return "A feature is missing"
-    if len(exceptions) == 1 and (exception := exceptions.pop()):
-        return f"Unexpected {exception}"
-    return "Wrong behaviour"

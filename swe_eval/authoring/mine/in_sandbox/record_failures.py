@@ -4,7 +4,9 @@ This runs under the task's Python, from 2.7 on. It grades nothing, so its result
 """
 
 import json
+import linecache
 import os
+import re
 import sys
 
 import pytest
@@ -70,13 +72,25 @@ class Recorder(object):
         error, trace = call.excinfo.value, call.excinfo.tb
         lines = []
         while trace:
+            last = trace
             path = os.path.abspath(trace.tb_frame.f_code.co_filename)
             if path.startswith(self.root + "/"):
                 lines.append([path[len(self.root) + 1 :], trace.tb_lineno])
             trace = trace.tb_next
         record.update(exception=type(error).__name__, message=show(error, str), lines=lines[:20])
         if isinstance(error, AssertionError):
-            record["compared"] = self.compared
+            record["compared"] = self.compared or read_compared(last)
+
+
+def read_compared(trace):
+    # type: (Any) -> Any
+    """Give the two sides of `assert a == b` in a helper's module, which pytest does not explain."""
+    frame = trace.tb_frame
+    line = linecache.getline(frame.f_code.co_filename, trace.tb_lineno).strip()
+    found = re.match(r"assert (\w+) (?:[=!]=|is|is not|in|not in) (\w+)(?:,|$)", line)
+    if not (found and all(name in frame.f_locals for name in found.groups())):
+        return []
+    return [show(frame.f_locals[name]) for name in found.groups()]
 
 
 def describe_parameters(item):
