@@ -50,6 +50,7 @@ class MiningRecord(Record):
     messages: list[str] = []
     tests: str = ""  # which of them the task lists, in words
     symptoms: dict[str, Symptom] = {}
+    flaky: list[str] = []  # the test functions that flaked in its trial
     source: Source = "symptoms"
     tried: list[Source] = []
     # Of the last statements that mining wrote. Any other is the user's. Empty: that is not known.

@@ -1,14 +1,18 @@
 """Mining a repository: which candidates are tried, in what order, and what came of them."""
 
+import logging
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from swe_eval.authoring.mine.drafts import Drafts
+from swe_eval.authoring.mine.flaky import strip_case
 from swe_eval.authoring.mine.folders import (
     SOURCE_NAMES,
+    MinedFolder,
     aside_of,
     list_folders,
 )
@@ -23,6 +27,7 @@ from swe_eval.authoring.mine.outcomes import (
 )
 from swe_eval.authoring.mine.rewrite import Rewriter
 from swe_eval.authoring.mine.statements import StatementWriter
+from swe_eval.authoring.mine.suite import SuiteMemory
 from swe_eval.authoring.mine.summary import MiningSummary
 from swe_eval.errors import InputError
 from swe_eval.models.factory import create_one_shot_model
@@ -32,11 +37,14 @@ from swe_eval.sandbox.setup import SECRETS_VARIABLE, lent_secrets
 from swe_eval.tasks.formats.native import lock_task_folder
 from swe_eval.tasks.task import Task
 from swe_eval.util.files import AnyPath, expand_path
+from swe_eval.util.formatting import join_truncated
 from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
 from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.redaction import redact_api_keys
 from swe_eval.util.stopping import StopSignal
+
+log = logging.getLogger(__name__)
 
 SETUP_TRIALS = 3  # failures, with no success, after which the setup is taken to be wrong
 
@@ -124,6 +132,7 @@ class _MiningJob:
         self._tried = ProgressCounter(observer, total=None)
         self._users: Counter[str | None] = Counter()  # of each bug commit's environment
         self._has_built = False
+        self._memory = SuiteMemory()
         self._held = ExitStack()
         self._miner: Miner | None = None
 
@@ -154,7 +163,9 @@ class _MiningJob:
         self._held.enter_context(closing(environments))
         environments.require_some_base([first])
         leaks = LeakFinder(repository.name)
-        self._miner = Miner(repository, environments, options, config.slowdown, leaks, self._writer)
+        self._miner = Miner(
+            repository, environments, options, config.slowdown, leaks, self._writer, self._memory
+        )
 
     def _try_candidates(self, drafts: Drafts) -> None:
         def mine(drafted: tuple[Candidate, Task]) -> MiningOutcome:
@@ -164,6 +175,8 @@ class _MiningJob:
         config = self._sandboxes
         conditions = f"{config.provider} {float(config.slowdown)} {self._options.repeats}"
         ledger = MiningLedger(self._folder, conditions)
+        for mined in self._open_written():
+            self._memory.flaky.update(mined.record.flaky)
         for outcome in in_parallel(
             mine,
             drafts,
@@ -173,6 +186,23 @@ class _MiningJob:
             is_wanted=lambda drafted: self._is_untried(drafted[1], drafts, ledger),
         ):
             self._note_outcome(outcome, drafts, ledger)
+        if self._memory.flaky:
+            self._warn_of_flaky_tests()
+
+    def _open_written(self) -> Iterator[MinedFolder]:
+        folders = list_folders(self._folder, self._repository.name)
+        return filter(None, map(MinedFolder.open, folders))
+
+    def _warn_of_flaky_tests(self) -> None:
+        """Name the tasks that were written before a test of theirs was seen to flake."""
+        for task in (mined.task for mined in self._open_written() if not mined.is_aside):
+            functions = {strip_case(test, task.spec.runner) for test in task.listed_tests}
+            if flaky := sorted(functions & self._memory.flaky):
+                log.warning(
+                    "%s lists %s, which flaked at another commit. Take that out of its task.yaml.",
+                    task.id,
+                    join_truncated(map(repr, flaky)),
+                )
 
     def _has_room(self, running: int) -> bool:
         """Say whether one more could be kept, so that the limit gives the newest tasks."""

@@ -107,13 +107,14 @@ class Miner:
             finally:
                 outcome.trial_seconds = time.monotonic() - built
                 outcome.test_seconds = trial.test_seconds
-                outcome.flaky = sorted(trial.flaky)
+                outcome.flaky = sorted(trial.left_out_as_flaky)
                 self.environments.require_space()  # tests that could not write have not failed
         record = MiningRecord(
             commit=candidate.commit,
             messages=candidate.messages,
             tests=str(trial.coverage),
             symptoms=trial.symptoms,
+            flaky=sorted(trial.flaky.seen),
         )
         statement = self.writer.write(task, record, self.writer.sources_for(record))
         folder = MinedFolder.create(task, record, statement)

@@ -45,6 +45,7 @@ class Reason(StrEnum):
     LACKS = "the statement lacks what the tests need"
     GIVES_AWAY = "the statement gives the fix away"
     MARKED = "the statement is marked"
+    EDITED = "you have edited the statement since"
 
 
 # What may work the next time with no option changed, and so is not remembered.
@@ -56,6 +57,7 @@ REMEDIES = {
     Reason.UNFINISHED: "They may need an older --image, more in --setup, or more --test-seconds.",
     Reason.LEAKED: "Remove that copy with --shared-setup, if nothing needs it.",
     Reason.ERROR: "Repeat the command to try them again.",
+    Reason.EDITED: "To use such a task, move its folder up beside the others.",
     **dict.fromkeys(
         (Reason.SHOWS_INSIDE, Reason.TOO_MUCH, Reason.LACKS, Reason.GIVES_AWAY),
         "Repeat the command with -m or --issues, which may bring them back.",

@@ -16,7 +16,7 @@ from swe_eval.authoring.mine.folders import (
     list_folders,
 )
 from swe_eval.authoring.mine.history import Repository, read_messages
-from swe_eval.authoring.mine.outcomes import Reason
+from swe_eval.authoring.mine.outcomes import Dropped, Reason
 from swe_eval.authoring.mine.statements import MAX_CHARACTERS, StatementWriter
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.util.formatting import truncate_middle
@@ -80,7 +80,7 @@ class Rewriter:
         statement = self.writer.write(mined.task, mined.record, sources)
         if statement.unfit and not self.everything:
             mined.note_tried(statement)
-            return "" if mined.is_aside else f"left alone, since {statement.unfit.reason}"
+            return "" if mined.is_aside else _explain_refusal(statement.source, statement.unfit)
         mined.replace_statement(statement)
         if statement.unfit:
             return "" if mined.is_aside else "set aside"
@@ -106,3 +106,11 @@ class Rewriter:
             written = from_messages(messages) or messages[0] or record.commit
             update["hashes"] = [hash_statement(truncate_middle(written, MAX_CHARACTERS))]
         return replace(mined, record=record.model_copy(update=update))
+
+
+def _explain_refusal(source: Source, unfit: Dropped) -> str:
+    """Say why a new statement was not taken, so that it does not read as the old one's fault."""
+    new = f"a new one from {SOURCE_NAMES[source]}"
+    if unfit.reason.startswith("the statement "):
+        return f"left alone, since {unfit.reason.replace('the statement', new)}"
+    return f"left alone, since {new} cannot be written: {unfit.reason}"

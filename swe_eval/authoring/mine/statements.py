@@ -1,12 +1,13 @@
 """A mined task's problem statement: from an issue, a model or its symptoms, and checked."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from swe_eval.analysis.audit.task_text import OldCode, TaskText
 from swe_eval.analysis.audit.text import audit_text
-from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, words_in
+from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable
 from swe_eval.authoring.mine.describe.failures import describe_failure
 from swe_eval.authoring.mine.describe.interface import (
     find_new_hook,
@@ -127,10 +128,8 @@ class StatementWriter:
     def _check(self, change: Change, text: str, source: Source) -> Statement:
         """Add the names and messages that a text lacks, and see what is still wrong with it."""
         text = truncate_middle(text, MAX_CHARACTERS)
-        # Examples use these names without saying that they are new.
-        known = set() if source == "symptoms" else words_in(text)
-        interface = list_new_interface(change).items()
-        items = [item for name, item in interface if not words_in(name) <= known]
+        # A text may have such a name as an ordinary word, or without saying how it is called.
+        items = list(list_new_interface(change).values())
         for finding in _audit(change, _with_needs(text, items)):
             if finding.needs and finding.kind in _NEEDS:
                 items.append(f"{_NEEDS[finding.kind]} `{finding.needs}`")
@@ -174,7 +173,13 @@ def _find_hook(change: Change, examples: list[Example], issue: str) -> str | Non
         if finding.kind == "needs_private_hook" and finding.verdict != "ok":
             return finding.needs
     hook = find_new_hook(change, examples)
-    return None if hook and hook in issue else hook
+    return None if hook and _has_as_code(issue, hook) else hook
+
+
+def _has_as_code(text: str, name: str) -> bool:
+    """Tell whether a text has a name, and not just an English word that is spelled like it."""
+    word = rf"(?<!\w){re.escape(name)}(?!\w)"
+    return bool(re.search(rf"[`.]{word}|{word}[`(]" if name.isalpha() else word, text))
 
 
 def _with_needs(text: str, items: list[str]) -> str:

@@ -31,6 +31,7 @@ class SuiteMemory:
 
     is_too_slow: bool = False
     hanging: set[str] = field(default_factory=set)
+    flaky: set[str] = field(default_factory=set)  # test functions
 
 
 @dataclass

@@ -18,6 +18,7 @@ from swe_eval.authoring.mine.outcomes import (
     Timing,
 )
 from swe_eval.tasks.task import Task
+from swe_eval.util.formatting import join_truncated
 
 
 class MiningSummary:
@@ -30,12 +31,17 @@ class MiningSummary:
         self._marks: Counter[str] = Counter()
         self._tests: Counter[str] = Counter()
         self._examples: dict[Reason, str] = {}
+        self._edited: list[str] = []  # of those set aside
         self._timings: list[Timing] = []
 
     def add_existing(self, folder: Path) -> None:
         """Count a task that an earlier command wrote. The user may have moved it back."""
         mined = MinedFolder.open(folder)
-        if mined:
+        if mined and mined.is_aside and mined.is_edited:
+            self._set_aside[Reason.EDITED] += 1
+            self._edited.append(folder.name)
+            self._examples[Reason.EDITED] = join_truncated(self._edited)
+        elif mined:
             outdated: dict[str, list[str]] = {"notes": []} if mined.is_edited else {}
             self._add_written(folder.name, mined.record.model_copy(update=outdated), mined.is_aside)
         else:

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from swe_eval.authoring.mine.calendar_ids import made_from_calendar
+from swe_eval.authoring.mine.flaky import FlakyTests
 from swe_eval.authoring.mine.outcomes import Dropped, Reason
 from swe_eval.authoring.mine.sides import OUTLAST, Side, require_sound
 from swe_eval.authoring.mine.suite import (
@@ -66,7 +67,8 @@ class CandidateTester:
         self._before = Side(environment, trees, self._reference, fixed=False)
         self._runs: Counter[Side] = Counter()  # whose results were compared
         self._first: dict[Side, TestRun] = {}
-        self.flaky: set[str] = set()
+        self.flaky = FlakyTests(environment.task.spec.runner, suite.memory.flaky)
+        self.left_out_as_flaky: set[str] = set()
         self.coverage = Coverage()
         self.symptoms: dict[str, Symptom] = {}
 
@@ -145,14 +147,16 @@ class CandidateTester:
         """
         for side, first in self._first.items():
             while self._runs[side] < runs:
-                self._note_flaky(first, self._run_or_drop(side, task)[1])
+                self._note_flaky(first, *self._run_or_drop(side, task))
         return self._without_flaky(task)
 
-    def _note_flaky(self, first: TestRun, again: Grade) -> None:
-        statuses = again.tests.items()
-        self.flaky |= {t for t, status in statuses if status != first.statuses.get(t, "missing")}
+    def _note_flaky(self, first: TestRun, again: TestRun, grade: Grade) -> None:
+        self.flaky.compare(first.statuses, again.statuses)
+        statuses = grade.tests.items()
+        self.flaky.add(t for t, status in statuses if status != first.statuses.get(t, "missing"))
 
     def _without_flaky(self, task: Task) -> Task:
+        self.left_out_as_flaky.update(test for test in task.listed_tests if test in self.flaky)
         targets = [test for test in task.spec.fail_to_pass if test not in self.flaky]
         if not targets:
             raise Dropped(Reason.FLAKY, task.spec.fail_to_pass[0])
@@ -198,20 +202,38 @@ class CandidateTester:
         run, grade = self._after.run(task, 2 * self._suite.seconds)
         if not _is_usable(grade, []):
             raise _NoSuite("the whole suite does not always run to its end")
-        self.flaky |= {test for test, status in grade.tests.items() if status != "passed"}
-        self.flaky |= {
+        self._note_flaky(fixed, run, grade)
+        self.flaky.add(
             test
             for test in own.listed_tests
             if fixed.statuses.get(test) != "passed"
             or (unfixed.statuses.get(test) == "passed") != (test in own.spec.pass_to_pass)
-        }
-        if failing:  # one failure does not show that the bug is its cause
-            self._note_flaky(unfixed, self._before.run(task, _patience(run))[1])
+        )
+        self._runs.update([self._after, self._after, self._before])
+        self._repeat_other_targets(task, failing, fixed, unfixed)
         self.symptoms = read_symptoms(unfixed, failing)
         broken = {raised.test for raised in fixed.exceptions}.intersection(self._suite.files)
         self.coverage.left_out += sorted(broken - left_out)
-        self._runs.update([self._after, self._after, self._before])
         return task
+
+    def _repeat_other_targets(
+        self, task: Task, targets: Sequence[str], fixed: TestRun, unfixed: TestRun
+    ) -> None:
+        """Give the targets in other files their full runs each way, or leave them out.
+
+        So far they passed twice with the fix and failed once without, as a flaky test often does.
+        """
+        for side, first, done in ((self._before, unfixed, 1), (self._after, fixed, 2)):
+            for _ in range(done, self._repeats):
+                if all(test in self.flaky for test in targets):
+                    return
+                run, grade = side.run(task, _patience(fixed))
+                has_ended = side.is_running and not run.timed_out
+                if not (_is_usable(grade, []) if side.is_fixed else has_ended):
+                    self.flaky.add(targets)
+                    return
+                self._note_flaky(first, run, grade)
+                self._runs[side] += 1
 
     def _run_usable(
         self,

@@ -68,7 +68,7 @@ def test_an_edited_statement_is_never_replaced(tmp_path, folder, again, rewrite)
 def test_an_issue_that_gives_the_fix_away_replaces_nothing(tmp_path, folder, again):
     before = statement(folder)
     mined = again(issues=export(tmp_path, "Write return price - price * percent // 100"))
-    assert mined.rewritten == {"left alone, since the statement gives the fix away": 1}
+    assert mined.rewritten == {"left alone, since a new one from an issue gives the fix away": 1}
     assert statement(folder) == before
 
 
@@ -80,6 +80,34 @@ def test_an_issue_gets_the_names_that_it_lacks(tmp_path, again):
     again(issues=export(tmp_path))
     assert statement(folder).startswith(ISSUE)
     assert "`tax_rate()`, to be imported from `shop.rates`" in statement(folder)
+
+
+def test_an_english_word_in_an_issue_hides_no_new_name(tmp_path, again):
+    files = shop.FILES | {"shop/bag.py": "class Bag:\n    size = 0\n"}
+    changes = {
+        "shop/bag.py": files["shop/bag.py"] + "    def remove(self, name): pass\n",
+        "tests/test_bag.py": "from shop.bag import Bag\ndef test_it(): Bag().remove('hat')\n",
+    }
+    targets = {"tests/test_bag.py::test_it": Symptom()}
+    folder = mine_untried(tmp_path, files, changes, targets, "Closes #12").task.folder
+    again(issues=export(tmp_path, "Customers want to remove things, and have to start over."))
+    assert statement(folder).startswith("Customers") and "`Bag.remove(name)`" in statement(folder)
+
+
+def test_an_edited_task_that_is_still_set_aside_is_told_how_to_come_back(tmp_path, folder, again):
+    (folder / "problem_statement.md").write_text(REPORT)
+    (folder.parent / ".set-aside").mkdir()
+    folder.rename(folder.parent / ".set-aside" / folder.name)
+    [aside] = again().set_aside
+    assert aside.example == folder.name and "move its folder up" in aside.remedy
+
+
+def test_a_function_that_flaked_is_remembered_and_warned_of(folder, again, caplog):
+    record = json.loads((folder / "mining.json").read_text())
+    function = shop.TARGETS[0].partition("[")[0]
+    (folder / "mining.json").write_text(json.dumps(record | {"flaky": [function]}))
+    again()
+    assert f"{folder.name} lists {function!r}, which flaked" in caplog.text
 
 
 def test_a_task_that_was_set_aside_is_counted_and_can_come_back(tmp_path, again):
