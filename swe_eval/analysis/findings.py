@@ -9,6 +9,7 @@ ANALYSER_VERSION = 10
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"
+PROBABLY = "Probably"  # begins the reason of a blame that rests on circumstances
 # The detail of an imported grade that stands for an error.
 NO_VERDICT = "Its harness reached no verdict, which a leaderboard counts as unresolved."
 

@@ -49,11 +49,18 @@ def failure_lines(summary: Summary) -> Iterator[SummaryLine]:
 
 def _describe_blame(summary: Summary) -> str:
     if summary.without_blame == sum(summary.blame.values()):
-        return describe_failures_without_blame(summary)
+        return _describe_failures_without_blame(summary)
     counts = format_counts(summary.blame)
     if summary.blame["unknown"] > summary.without_blame:
         counts += "; 'swe-eval analyze', given --with or --execute, may settle more"
-    return ". ".join(filter(None, [counts, describe_failures_without_blame(summary)]))
+    return ". ".join(filter(None, [counts, qualify_blame(summary)]))
+
+
+def qualify_blame(summary: Summary) -> str:
+    """Say how much of the blame is only probable, and how much is not on record."""
+    probable = summary.probable_blame
+    caution = f"Only probable, and so an estimate: {format_counts(probable)}" if probable else ""
+    return ". ".join(filter(None, [caution, _describe_failures_without_blame(summary)]))
 
 
 def describe_failures_without_blame(summary: Summary) -> str:

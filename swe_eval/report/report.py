@@ -10,6 +10,7 @@ from typing import Any, get_args
 from pydantic import Field
 
 from swe_eval.analysis.findings import (
+    PROBABLY,
     Blame,
     Category,
     FailureKind,
@@ -167,6 +168,7 @@ class Summary(Record):
     resolve_rate_sound: Rate | None = None  # `resolve_rate`, over the tasks whose verdict is ok
     audit: AuditSummary = Field(default_factory=AuditSummary)
     blame: dict[Blame, int] = {}
+    probable_blame: dict[Blame, int] = {}  # those of them that rest on circumstances
     without_blame: int = 0  # failures that were analysed before there was blame, and are unknown
     other_tests: OtherTestCounts = Field(default_factory=OtherTestCounts)
 
@@ -373,6 +375,7 @@ def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
         resolve_rate_sound=resolve_rate(counted_outcomes(on_sound_tasks(scored, traits))),
         audit=sum_up_audits([t for t in run.covered_tasks().values() if not t.not_submitted]),
         blame={blame: blames[blame] for blame in get_args(Blame)},
+        probable_blame=Counter(f.blame for f in failed if f.blame_reason.startswith(PROBABLY)),
         without_blame=sum(not failure.blame_reason for failure in failed),
         other_tests=sum_up_other_tests(successes),
     )

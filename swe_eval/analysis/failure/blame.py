@@ -12,7 +12,7 @@ from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.audit.runs import describe_outcomes, is_often_solved, is_seldom_solved
 from swe_eval.analysis.failure.failed_attempt import FailedAttempt
 from swe_eval.analysis.failure.logs import TestFailure
-from swe_eval.analysis.findings import NO_VERDICT, Blame, Category, Failure
+from swe_eval.analysis.findings import NO_VERDICT, PROBABLY, Blame, Category, Failure
 from swe_eval.analysis.mentions import has_token
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import read_diff
@@ -216,7 +216,7 @@ def _network_tests_fail(case: FailedAttempt) -> Blamed | None:
     if are_unrelated and not case.failures and _USES_NETWORK.search(case.hidden_tests):
         return Blamed(
             "environment",
-            "Probably the network's fault: these tests call a public server, and those that were "
+            f"{PROBABLY} the network's fault: these tests call a public server, and those that were "
             "written for the fix pass.",
         )
     return None
@@ -232,7 +232,7 @@ def _no_test_ran(case: FailedAttempt) -> Blamed | None:
     if case.passed_its_own_check and is_often_solved(case.audit.other_runs):
         return Blamed(
             "environment",
-            f"Probably the harness's fault: none of {len(grade.tests)} tests is recorded as "
+            f"{PROBABLY} the harness's fault: none of {len(grade.tests)} tests is recorded as "
             "passing, though the patched code ran for the agent.",
         )
     return None
@@ -260,13 +260,13 @@ def _seldom_solved(case: FailedAttempt) -> Blamed | None:
         return None
     outcomes = describe_outcomes(others)
     if doubts := case.doubts:
-        return Blamed("task", f"Probably the task's fault: {outcomes}. {doubts[0].detail}")
+        return Blamed("task", f"{PROBABLY} the task's fault: {outcomes}. {doubts[0].detail}")
     # Where someone has found the right file, the statement does lead there.
     is_astray = case.category == "wrong_file" and any(run.resolved for run in others)
     if case.passed_its_own_check and not is_astray:
         return Blamed(
             "task",
-            f"Probably the task's fault: {outcomes}, and this patch passed the agent's own check "
+            f"{PROBABLY} the task's fault: {outcomes}, and this patch passed the agent's own check "
             "of the problem. The hidden tests may ask for more than the statement does.",
         )
     return Blamed("unknown", f"The task may be unfair or only hard: {outcomes}.")
@@ -299,7 +299,8 @@ def _nothing_against_task(case: FailedAttempt) -> Blamed | None:
     has_run = case.grade.tests or case.attempt.was_executed
     if is_examined and has_run and not case.doubts:
         return Blamed(
-            "agent", "Probably the agent's fault: nothing found in the task explains the failure."
+            "agent",
+            f"{PROBABLY} the agent's fault: nothing found in the task explains the failure.",
         )
     return None
 
