@@ -63,7 +63,7 @@ def qualify_blame(summary: Summary) -> str:
     return ". ".join(filter(None, [caution, _describe_failures_without_blame(summary)]))
 
 
-def describe_failures_without_blame(summary: Summary) -> str:
+def _describe_failures_without_blame(summary: Summary) -> str:
     """Say how many failures were analysed before there was blame, if any."""
     if not summary.without_blame:
         return ""

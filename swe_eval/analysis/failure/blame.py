@@ -216,8 +216,8 @@ def _network_tests_fail(case: FailedAttempt) -> Blamed | None:
     if are_unrelated and not case.failures and _USES_NETWORK.search(case.hidden_tests):
         return Blamed(
             "environment",
-            f"{PROBABLY} the network's fault: these tests call a public server, and those that were "
-            "written for the fix pass.",
+            f"{PROBABLY} the network's fault: these tests call a public server, and those that "
+            "were written for the fix pass.",
         )
     return None
 

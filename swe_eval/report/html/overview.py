@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from swe_eval.report.diagnosis_lines import (
-    describe_failures_without_blame,
     describe_failures_without_kind,
     premature_lines,
+    qualify_blame,
 )
 from swe_eval.report.document import Block, Heading, shorten
 from swe_eval.report.findings import count_broken, diagnosis_of
@@ -103,7 +103,7 @@ def render_charts(
         sound_resolved=sum(bool(attempt.resolved) for attempt in sound),
         audit_methods=describe_methods(summary.audit) if summary.audit.audited else "",
         unsound=_unsound_blocks(report, pages_folder) if pages_folder else [],
-        without_blame=describe_failures_without_blame(summary),
+        blame_caveats=qualify_blame(summary),
         known_cost=known_cost_of(report.attempts),
         notes=as_facts(notes),
         memorization=list(memorization_blocks(memorization)) if memorization else [],

@@ -113,6 +113,14 @@ def test_what_analyze_learnt_from_other_runs_outlasts_later_commands(bring):
     assert [other.resolved for other in RunFolder(run).tasks()[TASK].audit.other_runs] == [1]
 
 
+def test_the_report_says_how_much_blame_is_only_probable(bring, bench):
+    task = bench.task(statement=STATEMENT)
+    verdicts = {task.id: report_on(shop.TARGETS)}
+    run = bring({}, verdicts, tasks=[task], predictions=bench.predictions(**{task.id: WRONG}))
+    assert run.report.summary.probable_blame == {"agent": 1}
+    assert "Only probable, and so an estimate: 1 agent" in invoke("report", run.path).stdout
+
+
 def test_outcomes_under_another_statement_are_left_out(bring):
     run = bring({}, {TASK: False, OTHER: False}).path
     rows = [json.loads(line) for line in bring.rows.read_text().splitlines()]
