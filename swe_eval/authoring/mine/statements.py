@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swe_eval.analysis.audit.task_text import OldCode, TaskText
 from swe_eval.analysis.audit.text import audit_text
-from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable
+from swe_eval.authoring.mine.describe.change import Change, Example, ShowsFix, Undescribable
 from swe_eval.authoring.mine.describe.failures import describe_failure
 from swe_eval.authoring.mine.describe.interface import (
     find_new_hook,
@@ -91,16 +91,17 @@ class StatementWriter:
 
     def _write_from(self, source: Source, change: Change, record: MiningRecord) -> Statement:
         issue = self.issues.about(record.messages) if source == "issue" else ""
-        too_much = None
+        unshowable = None
         try:
             examples = write_examples(change)
         except Undescribable as error:
-            examples, too_much = [], Dropped(Reason.TOO_MUCH, str(error))
+            reason = Reason.GIVES_AWAY if isinstance(error, ShowsFix) else Reason.TOO_MUCH
+            examples, unshowable = [], Dropped(reason, str(error))
         if hook := _find_hook(change, examples, issue):
             return Statement("", source, unfit=Dropped(Reason.PRIVATE, hook))
         if source == "issue":
             return self._check(change, issue, source)
-        if not (examples or too_much or list_data_files(change)):
+        if not (examples or unshowable or list_data_files(change)):
             return Statement("", source, unfit=Dropped(Reason.NO_SYMPTOM))
         if source == "model":
             return self._check(change, self._ask_model(change), source)
@@ -108,8 +109,8 @@ class StatementWriter:
             return Statement("", source, unfit=Dropped(Reason.SHOWS_INSIDE, hook))
         if is_about_speed(change, record.messages):
             return Statement("", source, unfit=Dropped(Reason.NO_SYMPTOM, "it is about speed"))
-        if too_much:
-            return Statement("", source, unfit=too_much)
+        if unshowable:
+            return Statement("", source, unfit=unshowable)
         return self._write_from_symptoms(change, examples, record.messages)
 
     def _write_from_symptoms(

@@ -36,6 +36,13 @@ class Undescribable(Exception):
     """A target's behaviour cannot be shown. The message says why."""
 
 
+class ShowsFix(Undescribable):
+    """An example would show the fix's own code."""
+
+    def __init__(self) -> None:
+        super().__init__("a test works out what it expects as the fix does")
+
+
 class Change:
     """A task's trees before and after its patches. Raises PatchError if those do not apply."""
 

@@ -58,6 +58,15 @@ _MECHANISM = re.compile(
     r"|\b(now (uses|calls|checks)|regex\w*|regular expression|guard\w*|helper|internal\w*|branch"
     r"|root cause|the (fix|cause|solution)|implementation|variable|off.by.one|under the hood)\b"
 )
+_CONTRAST = re.compile(r"(?i)\b(rather than|instead of|in place of|as opposed to)\b|(,| and) not\b")
+# With one of these, a contrast is between two things that a user can see.
+_BEHAVIOUR = re.compile(
+    r"(?i)\b((return|throw|crash|fail|hang|print|show|display|output|warn|report|yield|emit|accept"
+    r"|reject|render|exit|panic)(s|es|ed|n|ing)?|(rais|giv|produc|ignor)(e[sd]?|ing)|gave|gets?|got"
+    r"|errors?|exceptions?)\b"
+)
+# A piece of code that is no name, such as `02d`, `%s` or `>=`.
+_CODE_TOKEN = re.compile(r"\d[A-Za-z]|[%\\][A-Za-z]|[<>=!]=|//|\*\*|&&|\|\||\?[?.]|\w\(\)")
 # In a message's body, these begin the account of what was done.
 _DEED = re.compile(
     r"(?i)(this|we|i|now|instead|so|also|fix|add|make|remove|drop|skip|only|do not|don't|avoid"
@@ -154,6 +163,10 @@ class SentenceFilter:
             return False
         if _CHORE.search(prose) or _MECHANISM.search(prose) or PRIVATE_NAME.search(sentence):
             return False
+        if _CONTRAST.search(prose) and not _BEHAVIOUR.search(prose):
+            return False
+        if any(map(self._is_token_of_fix, sentence.split())):
+            return False
         change = self._change
         sources = (path for path in change.fix if not path.endswith("__init__.py"))
         if _FILE.search(sentence) or any(map(Shown(sentence).naming, sources)):
@@ -164,6 +177,16 @@ class SentenceFilter:
             return False
         names = _find_code_names(sentence)
         return not self._has_internal((names & change.words_near_fix) - self._tested)
+
+    def _is_token_of_fix(self, word: str) -> bool:
+        """Tell whether a word is a piece of code that the fix adds, and that the tests lack."""
+        change = self._change
+        token = word.strip("`'\",;:.").removesuffix("()")
+        if not _CODE_TOKEN.search(word) or token in change.added_tests:
+            return False
+        removed = (line for diff in change.fix.values() for line in diff.removed)
+        is_added = token in change.added_code and not any(token in line for line in removed)
+        return is_added and token not in change.declared_names
 
     def _has_internal(self, names: set[str]) -> bool:
         """Tell whether only someone who has read the fix would bring one of these names up."""

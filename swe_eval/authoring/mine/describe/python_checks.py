@@ -138,6 +138,14 @@ def _read_condition(condition: ast.expr) -> tuple[ast.expr, str, int | None]:
     return condition, "should be true", None
 
 
+def expected_side(node: ast.stmt) -> ast.expr | None:
+    """Give what a check compares the code under test with."""
+    match _condition_of(node):
+        case ast.Compare(left, [_], [right]) as condition:
+            return left if _read_condition(condition)[2] == 1 else right
+    return None
+
+
 def what_happens(node: ast.stmt | None, symptom: Symptom) -> str:
     """Say what a statement does without the fix, as in "is 3" or "raises KeyError"."""
     condition = _condition_of(node) if node else None

@@ -3,10 +3,12 @@
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
-from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, fence
+from swe_eval.authoring.mine.describe.change import Change, Example, ShowsFix, Undescribable, fence
 from swe_eval.authoring.mine.describe.failures import describe_failure, lacks_a_name
+from swe_eval.authoring.mine.describe.formulas import FixFormulas, require_no_formula
 from swe_eval.authoring.mine.describe.python_cases import (
     Case,
     features_of,
@@ -64,8 +66,10 @@ def write_python_examples(change: Change) -> tuple[list[Example], list[str]]:
             targets.setdefault(found, []).append(test)
         else:
             unknown.append(test)
+    formulas = FixFormulas(change)
     written = {
-        found: _ExampleWriter(change, scopes, found, ids).write() for found, ids in targets.items()
+        found: _ExampleWriter(change, scopes, found, ids).write(formulas)
+        for found, ids in targets.items()
     }
     has_changed = any(each.is_changed for each in written.values())
     by_function: dict[Function, _Written] = {}
@@ -88,6 +92,7 @@ def write_python_examples(change: Change) -> tuple[list[Example], list[str]]:
 def write_passing_examples(change: Change) -> Iterator[Example]:
     """Write an example for each listed test that the commit adds and that passes already."""
     scopes = Scopes(change)
+    formulas = FixFormulas(change)
     added = set(re.findall(r"\bdef (\w+)", change.added_tests))
     seen = {found.function for found in map(scopes.find_test, change.symptoms) if found}
     for test in change.task.spec.pass_to_pass:
@@ -96,7 +101,10 @@ def write_passing_examples(change: Change) -> Iterator[Example]:
         if found and found.function not in seen:
             seen.add(found.function)
             if scopes.is_new(Definition(found.path, found.function)):
-                yield _ExampleWriter(change, scopes, found, [test]).write().example
+                with suppress(ShowsFix):
+                    example = _ExampleWriter(change, scopes, found, [test]).write(formulas).example
+                    require_no_formula(change, [example])
+                    yield example
 
 
 class _ExampleWriter:
@@ -115,8 +123,9 @@ class _ExampleWriter:
         inline = InlineAssertHelpers(self._find_helper)
         self._body = [inline.visit(node) for node in trim(test.function, self._old, lines)]
 
-    def write(self) -> _Written:
+    def write(self, formulas: FixFormulas) -> _Written:
         test, context, first = self._test, self._context, self._cases[0]
+        formulas.hide(self._body, self._cases, test.path)
         context.add_fixtures(self._body)
         context.add_uses([*self._body, *self._decorators()], test.path)
         values = self._write_values(first)

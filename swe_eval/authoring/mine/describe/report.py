@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from swe_eval.authoring.mine.describe.change import Change, Example, Undescribable, fence
+from swe_eval.authoring.mine.describe.formulas import require_no_formula
 from swe_eval.authoring.mine.describe.interface import find_old_hook
 from swe_eval.authoring.mine.describe.messages import SentenceFilter
 from swe_eval.authoring.mine.describe.other_examples import write_other_examples
@@ -31,6 +32,7 @@ def write_examples(change: Change) -> list[Example]:
         examples, rest = write_python_examples(change)
     if rest:
         examples += write_other_examples(change, rest)
+    require_no_formula(change, examples)
     return list({each.code: each for each in examples}.values())
 
 
