@@ -76,4 +76,5 @@ class OtherTests(Record):
     doubt: str | None = None  # why nothing can be concluded
     compared: int = 0  # tests that the task does not list, and that pass with the gold patch
     broken: list[str] = []  # those of them that fail with this patch
+    all_listed: bool = False  # the whole suite ran, and the task lists every test of it
     detail: str = ""  # a sentence that says what ran, and what came of it

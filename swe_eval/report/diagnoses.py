@@ -47,6 +47,7 @@ class OtherTestCounts(Record):
     checked: int = 0
     breaking: int = 0  # those of them that fail a test which passes with the gold patch
     inconclusive: int = 0  # tried in vain, and so not among the checked
+    all_listed: int = 0  # those of the checked whose task already lists every test
 
 
 class Judged(Record):
@@ -70,7 +71,10 @@ def sum_up_other_tests(successes: Sequence[AttemptResult]) -> OtherTestCounts:
     tried = [result.other_tests for result in successes if result.other_tests]
     counts = [count for each in tried if (count := count_broken(each)) is not None]
     return OtherTestCounts(
-        checked=len(counts), breaking=sum(map(bool, counts)), inconclusive=len(tried) - len(counts)
+        checked=len(counts),
+        breaking=sum(map(bool, counts)),
+        inconclusive=len(tried) - len(counts),
+        all_listed=sum(each.all_listed for each in tried),
     )
 
 

@@ -170,6 +170,8 @@ def describe_other_tests(summary: Summary) -> str:
     if counts.checked:
         breaking = f"{counts.breaking:,} {'breaks' if counts.breaking == 1 else 'break'} some"
         text += f", and {breaking if counts.breaking else 'none breaks any'}"
+    if counts.all_listed:
+        text += f"; for {counts.all_listed:,} of those checked, the task already lists every test"
     if counts.inconclusive:
         text += f"; on {counts.inconclusive:,} they could not be compared"
     return text

@@ -21,6 +21,7 @@ from swe_eval.util.formatting import join_truncated, pluralize
 # Files are run in batches that grow, so that one crash or timeout does not lose all results.
 FIRST_BATCH, GROWTH = 20, 4
 MAX_SPLITS = 12  # of batches that do not start
+RERUNS = 5  # with each patch; a test that passes half the time then misleads once in 4,096
 
 
 class GoldBatch(GoldFinding):
@@ -30,6 +31,7 @@ class GoldBatch(GoldFinding):
     ending: GradeEnding
     seconds: float
     passed: list[str]
+    failed: int = 0
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Comparison:
     compared: int = 0
     broken: list[str] = field(default_factory=list)
     unsettled: list[str] = field(default_factory=list)  # skipped, or never reached
+    flaky: int = 0  # cases of test functions whose results vary with one and the same patch
 
 
 class OtherTestsCheck:
@@ -63,11 +66,14 @@ class OtherTestsCheck:
         changed = changes_in(environment.task.require_gold_patch() + patch)
         files = nearest_first(grader.list_test_files(environment) or [], changed)
         batches = self._run_gold_within_limit(grader, environment, files)
+        scope = _describe_scope(batches, len(files))
+        if not any(batch.passed for batch in batches):
+            return _describe_no_passes(environment.base, batches, len(files), scope)
         found = Comparison()
         for batch in batches:
             if batch.passed:
                 self._compare(grader, environment, patch, batch, found)
-        return describe_comparison(environment.base, found, _describe_scope(batches, len(files)))
+        return describe_comparison(environment.base, found, scope)
 
     def _run_gold_within_limit(
         self, grader: TrialGrader, environment: Environment, files: list[str]
@@ -113,6 +119,7 @@ class OtherTestsCheck:
                 ending=ending,
                 seconds=time.monotonic() - started,
                 passed=passed,
+                failed=sum(status in ("failed", "error") for status in statuses.values()),
             )
 
         key = (tuple(files), repetition)
@@ -128,20 +135,63 @@ class OtherTestsCheck:
         batch: GoldBatch,
         found: Comparison,
     ) -> None:
-        """Run a batch with the patch. If some test does not pass, run both sides once more."""
+        """Run a batch with the patch. Rerun the files of tests that do not pass, on both sides."""
         seconds = trial_seconds(environment, batch.seconds)
-        first = grader.run_unlisted(environment, patch, batch.files, seconds)
-        suspects = [test for test in batch.passed if first[1].get(test) != "passed"]
-        found.compared += len(batch.passed) - len(suspects)
-        if not suspects:
-            return
-        steady = set(self._run_gold(grader, environment, batch.files, seconds, 1).passed)
-        second = grader.run_unlisted(environment, patch, batch.files, seconds)
-        suspects = [t for t in suspects if t in steady and second[1].get(t) != "passed"]
-        broken = find_failures(suspects, *first) & find_failures(suspects, *second)
-        found.compared += len(broken)
-        found.broken += [test for test in suspects if test in broken]
-        found.unsettled += [test for test in suspects if test not in broken]
+        ending, statuses = grader.run_unlisted(environment, patch, batch.files, seconds)
+        own_passed = _passed_in(statuses)
+        suspects = set(batch.passed) - own_passed
+        failing = find_failures(suspects, ending, statuses)
+        files = _files_holding(suspects, batch.files)
+        rerun = set(files) if files != batch.files else None
+        flaky: set[str] = set()
+        for repetition in range(1, RERUNS + 1 if suspects else 0):
+            gold = self._run_gold(grader, environment, files, seconds, repetition)
+            ending, statuses = grader.run_unlisted(environment, patch, files, seconds)
+            flaky |= _find_varying(batch.passed, gold.passed, gold.ending, rerun)
+            flaky |= _find_varying(own_passed, _passed_in(statuses), ending, rerun)
+            failing = find_failures(failing.intersection(gold.passed), ending, statuses)
+            if flaky.issuperset(map(_function_of, failing)):
+                break
+        steady = [test for test in batch.passed if _function_of(test) not in flaky]
+        found.flaky += len(batch.passed) - len(steady)
+        found.compared += sum(test in failing or test not in suspects for test in steady)
+        found.broken += [test for test in steady if test in failing]
+        found.unsettled += [test for test in steady if test in suspects and test not in failing]
+
+
+def _find_varying(
+    first: Iterable[str], again: Iterable[str], ending: GradeEnding, files: set[str] | None
+) -> set[str]:
+    """Give the test functions with a case that passed in only one of a run and its rerun.
+
+    The rerun was of `files`, or with None of all. If it ended early, only its passes count.
+    """
+    differing = set(again) ^ set(first) if ending == "finished" else set(again) - set(first)
+    return {_function_of(test) for test in differing if files is None or _file_of(test) in files}
+
+
+def _passed_in(statuses: dict[str, TestStatus]) -> set[str]:
+    return {test for test, status in statuses.items() if status == "passed"}
+
+
+def _file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+def _function_of(test: str) -> str:
+    """Give a test's id without its parameters, or without its subtest in Go."""
+    file, separator, name = test.partition("::") if "::" in test else ("", "", test)
+    if name.endswith("]"):
+        name = name.partition("[")[0] or name
+    elif name.startswith("Test"):
+        name = name.partition("/")[0]
+    return f"{file}{separator}{name}"
+
+
+def _files_holding(tests: Iterable[str], files: list[str]) -> list[str]:
+    """Pick the files that hold these tests, or all if some test's id names none of them."""
+    named = set(map(_file_of, tests))
+    return [file for file in files if file in named] if named.issubset(files) else files
 
 
 def find_failures(
@@ -151,7 +201,7 @@ def find_failures(
 
     One that is missing from a file that did run may only have another id with this patch.
     """
-    loaded = {test.partition("::")[0] for test in statuses}
+    loaded = set(map(_file_of, statuses))
 
     def has_failed(test: str) -> bool:
         file, separator, _ = test.partition("::")
@@ -177,11 +227,15 @@ def nearest_first(test_files: Iterable[str], changed: Collection[str]) -> list[s
     return sorted(test_files, key=lambda path: (-nearness(path), path))
 
 
+def _count_finished(batches: Sequence[GoldBatch]) -> int:
+    return sum(len(batch.files) for batch in batches if batch.ending == "finished")
+
+
 def _describe_scope(batches: Sequence[GoldBatch], total: int) -> str:
     """Say which files ran with the gold patch."""
     if not total:
         return "Only the task's own test command ran, since it cannot be given other files."
-    ran = sum(len(batch.files) for batch in batches if batch.ending == "finished")
+    ran = _count_finished(batches)
     if ran == total:
         return f"The whole suite ran ({pluralize(total, 'file')})."
     stopped = sum(len(batch.files) for batch in batches) - ran
@@ -193,22 +247,38 @@ def _describe_scope(batches: Sequence[GoldBatch], total: int) -> str:
     return f"{scope}."
 
 
+def _describe_no_passes(
+    base: str, batches: Sequence[GoldBatch], total: int, scope: str
+) -> OtherTests:
+    """Make the record for a task on which the gold patch passed no test but those listed."""
+    if failed := sum(batch.failed for batch in batches):
+        why = f"the gold patch passes none of them, and fails {failed:,}."
+        return not_compared(base, f"{why} {scope}")
+    if not total or _count_finished(batches) < total:
+        return not_compared(base, f"only tests that the task lists were run. {scope}")
+    detail = f"The task already lists every test that runs, so there is no other to break. {scope}"
+    return OtherTests(base=base, all_listed=True, detail=detail)
+
+
 def describe_comparison(base: str, found: Comparison, scope: str) -> OtherTests:
     """Make the record of a comparison. `scope` is a sentence that says what ran."""
     if found.unsettled and not found.broken:
         return not_compared(
             base,
             f"{join_truncated(found.unsettled, 2)} passed with the gold patch, and was skipped or "
-            f"never ran with this one. Another {found.compared:,} passed with both. {scope}",
+            f"never ran with this one, or in a rerun. Another {found.compared:,} passed with "
+            f"both. {scope}",
         )
     if not found.compared:
-        return not_compared(base, f"none passes with the gold patch, beside those listed. {scope}")
+        return not_compared(base, f"all that passed with the gold patch are flaky. {scope}")
     others = f"{pluralize(found.compared, 'other test')} that the gold patch passes"
     detail = f"It passes the {others}."
     if found.broken:
         detail = f"It fails {len(found.broken):,} of {others}: {join_truncated(found.broken)}."
     if found.unsettled:
         detail += f" Another {len(found.unsettled):,} did not run with it."
+    if found.flaky:
+        detail += f" That leaves out {pluralize(found.flaky, 'flaky test')}."
     return OtherTests(
         base=base, compared=found.compared, broken=found.broken, detail=f"{detail} {scope}"
     )

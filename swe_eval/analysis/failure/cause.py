@@ -59,10 +59,15 @@ def find_cause(attempt: AttemptData, grade: Grade) -> Cause:
     sentences = [lead.sentence]
     if has_same_code(attempt.patch, attempt.gold_patch):
         sentences = [_describe_same_code(grade), lead.sentence]
-    elif proof and (proven := describe_missing_hunks(proof)):
-        sentences.append(proven)
-    elif lead.clues and attempt.has_patch and attempt.gold_patch:
-        sentences.append(describe_difference(comparison, lead.clues, own_first=lead.is_regression))
+    else:
+        hunks = proof.missing_hunks if proof else None
+        # The missing hunks say nothing of the patch's own code, where that is what is wrong.
+        is_explained = bool(hunks and not any(hunk.replaces_own for hunk in hunks))
+        if not is_explained and lead.clues and attempt.has_patch and attempt.gold_patch:
+            own_first = lead.is_regression
+            sentences.append(describe_difference(comparison, lead.clues, own_first=own_first))
+        if proof and (proven := describe_missing_hunks(proof)):
+            sentences.append(proven)
     is_bare_verdict = grade.ending == "finished" and not (grade.tests or attempt.test_output)
     if is_bare_verdict and any(sentences):
         sentences.append("Which tests failed is not on record.")

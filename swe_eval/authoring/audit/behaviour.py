@@ -47,6 +47,12 @@ _METADATA = re.compile(rb"__(all|version|author|slots)__\b")
 _SAYS = re.compile(rb"(?i)warn|error|exception|fatal|panic|deprecat|\blog")
 _HOLDS_MESSAGE = re.compile(rb"(?i)msg|message|error|warning|hint|reason|help")
 _USES_AS_DATA = {"subscript", "subscript_expression", "index_expression", "comparison_operator"}
+_CONVERSION = re.compile(
+    rb"list|tuple|set|frozenset|dict|iter|str|bytes|bytearray|bool|u?int\d*|float\d*|string|rune"
+    rb"|(\w+\.)?(Path|fspath|copy|deepcopy|array|asarray|asanyarray|Decimal|Clone)"
+    rb"|String|Number|Boolean|Set|Map|Array\.from|Buffer\.from|structuredClone"
+)
+_CONVERTING_METHODS = {b"copy", b"tolist", b"toString", b"slice"}  # with no argument
 _MAX_DEPTH_IN_MESSAGE = 10
 _MAX_FILE_BYTES, _MAX_LINE_BYTES = 1_000_000, 1000
 
@@ -127,10 +133,34 @@ def is_message(string: Node) -> bool:
     return False
 
 
-def read_behaviour(path: str, content: bytes) -> list[bytes] | None:
+def _converted_by(node: Node) -> Node | None:
+    """Give the value that a node only converts or copies, as `list(names)` does `names`."""
+    if node.type == "type_conversion_expression":
+        return node.child_by_field_name("operand")
+    arguments = node.child_by_field_name("arguments") if node.type in CALLS else None
+    if not arguments:
+        return None
+    if arguments.named_child_count == 1 and _CONVERSION.fullmatch(callee_of(node)):
+        return arguments.named_children[0]
+    method = node.child_by_field_name("function")
+    if arguments.named_child_count or not method or method.named_child_count != 2:
+        return None
+    value, name = method.named_children
+    return value if text_of(name) in _CONVERTING_METHODS else None
+
+
+def _converts_in_place(node: Node) -> bool:
+    """Tell whether a node is an assignment such as `names = list(names)`."""
+    value = node.child_by_field_name("right") if node.type in ASSIGNMENTS else None
+    converted = value and _converted_by(value)
+    return bool(converted) and text_of(converted) == text_of(node.child_by_field_name("left"))
+
+
+def read_behaviour(path: str, content: bytes, *, conversions: bool = True) -> list[bytes] | None:
     """Reduce a file to the tokens that decide what it does. None if it does not parse.
 
     Two files that differ only in layout, in what `is_inert` or in messages give the same.
+    Without `conversions`, so do two that differ as `names` does from `list(names)`.
     """
     root = parse_source(path, content)
     if root.has_error:
@@ -142,6 +172,10 @@ def read_behaviour(path: str, content: bytes) -> list[bytes] | None:
         if node is None:
             tokens.append(b"}")
         elif is_inert(node) or node.type in _PUNCTUATION:
+            continue
+        elif not conversions and (value := _converted_by(node)):
+            pending.append(value)
+        elif not conversions and _converts_in_place(node):
             continue
         elif node.type in STRINGS:
             tokens.append(b'"message' if is_message(node) else b'"' + _unquote(node))

@@ -40,6 +40,7 @@ _BRANCHES = {
     *("conditional_expression", "ternary_expression"),
 }
 _JUMPS = {"return_statement", "continue_statement", "break_statement", *RAISES}
+_BLOCKS = {"block", "statement_block", "statement_list"}
 _OPPOSITES = {
     **{b"==": b"!=", b"===": b"!==", b"<": b">=", b">": b"<=", b"is": b"is not", b"in": b"not in"},
     **{b"and": b"or", b"&&": b"||", b"True": b"False", b"true": b"false"},
@@ -51,6 +52,8 @@ _INTEGERS = {"integer", "int_literal", "number"}
 _NAME = re.compile(rb"[A-Za-z_$][\w$]*")
 _DEFINITION = re.compile(rb"(?:\w+ ){0,2}(?:def|class|func|function|const) (\w+)|(\w+) = ")
 _LITERAL = re.compile(rb'".*|\d.*|[Tt]rue|[Ff]alse|None|null|nil|and|or|not|\W+', re.DOTALL)
+# What the code after a guard would most likely give as well.
+_PLAIN_RESULT = re.compile(rb"""continue;?|return ?(\[\]|\{\}|\(\)|""|''|(set|list|dict)\(\));?""")
 _ONLY_FOR_SPEED = re.compile(rb"(?i)cache|memo(?!ry)")
 
 
@@ -112,7 +115,11 @@ class GoldCode:
                 continue
             self._mutable.append((file, root, hunk))
             line, quote = _find_quote(root, hunk)
-            doubtful = self._may_change_nothing(hunk, old, new)
+            doubtful = (
+                self._may_change_nothing(hunk, old, new)
+                or _adds_only_short_cut(root, hunk)
+                or _only_converts(file, hunk)
+            )
             self.hunks.append(Damage(file, hunk, line, quote, "without this hunk", doubtful))
 
     @property
@@ -208,6 +215,27 @@ def _is_renaming(old: list[bytes], new: list[bytes], file: FileEdits) -> bool:
     )
 
 
+def _only_converts(file: FileEdits, hunk: LineEdit) -> bool:
+    """Tell whether a hunk only converts values, which may have been of that type already."""
+    dropped = read_behaviour(file.path, _without(file, hunk), conversions=False)
+    return dropped == read_behaviour(file.path, file.new, conversions=False)
+
+
+def _adds_only_short_cut(root: Node, hunk: LineEdit) -> bool:
+    """Tell whether a hunk adds nothing but a guard such as `if not items: return []`."""
+    rows = hunk.new_rows
+    if any(line.strip() for line in hunk.removed):
+        return False
+    nodes = walk(root, lambda node: touches(node, rows) and not is_inert(node))
+    added = [node for node in nodes if node.start_point[0] in rows and node.type not in _BLOCKS]
+    statements = [node for node in added if node.type.endswith("_statement")]
+    if len(statements) != 2 or statements[0].type != "if_statement":
+        return False
+    guard, closing = statements
+    is_all = all(guard.start_byte <= node.start_byte <= guard.end_byte for node in added)
+    return is_all and bool(_PLAIN_RESULT.fullmatch(text_of(closing)))
+
+
 def _find_quote(root: Node, hunk: LineEdit) -> tuple[int, str]:
     """Pick the first line of a hunk that is code, with its number."""
     rows = hunk.new_rows
@@ -258,9 +286,31 @@ def _condition_of(branch: Node) -> Node | None:
 def _last_statement(branch: Node) -> str:
     """Give the type of the statement with which a branch's body ends."""
     body = branch.child_by_field_name("consequence")
-    while body and body.type in ("block", "statement_block", "statement_list"):
+    while body and body.type in _BLOCKS:
         body = next((n for n in reversed(body.named_children) if n.type != "comment"), None)
     return body.type if body else ""
+
+
+def _is_mere_guard(branch: Node) -> bool:
+    """Tell whether a condition may only spare work that would do no harm."""
+    has_else = bool(branch.child_by_field_name("alternative"))
+    return _last_statement(branch) not in _JUMPS and not has_else and branch.type != "if_clause"
+
+
+def _may_be_short_cut(branch: Node) -> bool:
+    """Tell whether a branch leaves early, perhaps with what the code after it would give too."""
+    return _last_statement(branch) in _JUMPS - RAISES
+
+
+def _closes_short_cut(jump: Node) -> bool:
+    """Tell whether removing a `return` or the like is much the same as never taking its branch."""
+    body = jump
+    while body.parent and body.parent.type in _BLOCKS:
+        body = body.parent
+    branch = body.parent
+    if not branch or branch.type not in _BRANCHES:
+        return False
+    return body == branch.child_by_field_name("consequence") and _may_be_short_cut(branch)
 
 
 def _change_condition(branch: Node, is_python: bool) -> Iterator[_Change]:
@@ -270,15 +320,10 @@ def _change_condition(branch: Node, is_python: bool) -> Iterator[_Change]:
     always, never, negated = (b"(%b) || true", b"(%b) && false", b"!(%b)")
     if is_python:
         always, never, negated = (b"(%b) or True", b"(%b) and False", b"not (%b)")
-    last = _last_statement(branch)
-    has_else = bool(branch.child_by_field_name("alternative"))
-    # A guard may only spare work that would do no harm, and a special case may be a short cut.
-    is_mere_guard = last not in _JUMPS and not has_else and branch.type != "if_clause"
-    may_be_short_cut = last in _JUMPS - RAISES
     code, shown = text_of(condition), _shorten(condition)
     for form, how, doubtful in (
-        (always, "always true", is_mere_guard),
-        (never, "always false", may_be_short_cut),
+        (always, "always true", _is_mere_guard(branch)),
+        (never, "always false", _may_be_short_cut(branch)),
         (negated, "negated", False),
     ):
         yield _Change(condition, form % code, f"with `{shown}` {how}", doubtful, condition)
@@ -294,8 +339,12 @@ def _change_operator(operation: Node) -> Iterator[_Change]:
         branch = branch.parent
     is_condition = bool(branch and branch.type in _BRANCHES and _condition_of(branch) == operation)
     changes = []
-    if old in _OPPOSITES and (not is_condition or old in (b"and", b"or", b"&&", b"||")):
+    if old in _OPPOSITES and not is_condition:
         changes.append((_OPPOSITES[old], False))
+    elif branch and old in (b"or", b"||"):  # the branch is then taken less often
+        changes.append((_OPPOSITES[old], _may_be_short_cut(branch)))
+    elif branch and old in (b"and", b"&&"):
+        changes.append((_OPPOSITES[old], _is_mere_guard(branch)))
     if old in _BOUNDARIES:  # at which both branches often give the same
         raises = branch is not None and is_condition and _last_statement(branch) in RAISES
         changes.append((_BOUNDARIES[old], not raises))
@@ -337,6 +386,7 @@ def _remove_statement(statement: Node, is_python: bool) -> Iterator[_Change]:
     returned = b"".join(map(text_of, statement.named_children))
     if statement.type == "return_statement":
         doubtful = returned in (b"", b"None", b"False", b"false", b"null", b"undefined")
+        doubtful = doubtful or _closes_short_cut(statement)
     elif inner.type in CALLS:  # its effect may be on resources alone
         doubtful = bool(re.search(rb"(?i)close|clean|flush|release|super|print", callee_of(inner)))
     elif inner.type in ASSIGNMENTS:  # a default, or a conversion of what may be converted already

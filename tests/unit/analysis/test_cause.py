@@ -230,6 +230,18 @@ def test_the_hunks_that_execution_found_take_the_place_of_a_guess():
     assert "It lacks `return side * side`" in found and BOTH not in found
 
 
+@pytest.mark.parametrize(
+    ("hunks", "proven"),
+    [
+        ([], "one of its other changes is in the way"),
+        ([MissingHunk(path="calc.py", line=9, added=["x"], replaces_own=True)], "its own change"),
+    ],
+)
+def test_the_patchs_own_code_is_still_quoted_if_execution_blames_it(hunks, proven):
+    found = cause(proof=Proof(base="", steps=0, needed=["calc.py"], missing_hunks=hunks))
+    assert BOTH in found and proven in found
+
+
 def test_a_proofs_own_traceback_serves_as_a_log():
     traceback = "test_calc.py:7: in test_area\n    assert area(4) == 16\nE   assert 12 == 16"
     raised = {"test": TARGET, "exception": "AssertionError", "message": "", "path": None}

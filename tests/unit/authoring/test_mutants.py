@@ -66,6 +66,13 @@ def test_files_that_are_not_the_program_are_left_alone(path):
         (RETURN, f"    if not items:\n        return None\n{RETURN}", False),
         ("sum(items)", "reduce(add, list(items), 0)", True),
         ("    amount = sum(items)\n", "", True),
+        ("sum(items)", "sum(list(items))", True),
+        ("sum(items)", "float(sum(tuple(items.copy())))", True),
+        ("    amount =", "    items = list(items)\n    amount =", True),
+        ("sum(items)", "sum(list(items)) + 1", False),
+        ("sum(items)", "abs(sum(items))", False),
+        (RETURN, f"    if not items:\n        return []\n{RETURN}", True),
+        (RETURN, f"    if not items:\n        return []\n    rate += 1\n{RETURN}", False),
         ("import os", "import os\n\n\ndef spare():\n    return 1", True),
         ("def total", "@lru_cache\ndef total", True),
     ],
@@ -107,10 +114,33 @@ def test_a_new_check_is_forced_negated_moved_and_removed():
         ("    items = list(items)\n", "without `items = list(items)`"),
         ("    read(size=4096)\n", "with `4097` for `4096` in `size=4096`"),
         ("    if rate:\n        return\n", "without `return`"),
+        ("    if not items:\n        return []\n", "without `return []`"),
+        ("    if a:\n        f()\n    elif b:\n        return 0\n", "without `return 0`"),
+        ("    if a or b:\n        return []\n", "with `and` for `or` in `a or b`"),
+        ("    if a and b:\n        f()\n", "with `or` for `and` in `a and b`"),
     ],
 )
 def test_a_mutant_that_may_be_equivalent_is_doubtful(lines, how):
     assert [m.doubtful for m in with_lines(lines).mutants() if m.how == how] == [True]
+
+
+def test_a_return_that_closes_no_guard_is_needed():
+    mutants = code(f"{OLD}\n\ndef one():\n    return 1\n").mutants()
+    assert [m.doubtful for m in mutants if m.how == "without `return 1`"] == [False]
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "converted"),
+    [
+        ("a.go", "package a\n\nfunc F(n T) T {\n\treturn g(n)\n}\n", "[]byte(n)"),
+        ("a.js", "function f(n) {\n\treturn g(n);\n}\n", "Array.from(n)"),
+    ],
+)
+def test_conversions_and_short_cuts_are_doubtful_in_other_languages(path, old, converted):
+    [hunk] = code(old.replace("g(n)", f"g({converted})"), old, path).hunks
+    guarded = code(old.replace("\treturn", "\tif (n) {\n\t\treturn n\n\t}\n\treturn"), old, path)
+    [removal] = [each for each in guarded.mutants() if each.how == "without `return n`"]
+    assert hunk.doubtful and removal.doubtful
 
 
 def test_what_an_edited_line_had_before_is_not_mutated():

@@ -143,6 +143,13 @@ def test_long_text_is_cut_in_tables_and_pages(run):
     assert max(page.stat().st_size for page in index.parent.rglob("*.html")) < 100_000
 
 
+def test_a_success_whose_task_lists_every_test_is_checked(run):
+    change_result(run, IDS[4], other_tests=OtherTests(base="", all_listed=True))
+    line = lines_of(run)["Resolved"]
+    assert "none breaks any; for 1 of those checked, the task already lists every test" in line
+    assert "could not be compared" not in line
+
+
 def test_successes_that_break_other_tests_are_counted_beside_those_checked(run):
     assert "other tests" not in lines_of(run)["Resolved"]
     broken = OtherTests(base="", compared=9, broken=["test_save"], detail="It breaks test_save.")
@@ -150,7 +157,8 @@ def test_successes_that_break_other_tests_are_counted_beside_those_checked(run):
     change_result(run, IDS[5], other_tests=OtherTests(base="", compared=9, detail="It passes."))
     change_result(run, IDS[1], other_tests=OtherTests(base="", doubt="None ran.", detail="None."))
     report = swe_eval.read_report(run)
-    assert dict(report.summary.other_tests) == {"checked": 2, "breaking": 1, "inconclusive": 1}
+    counts = {"checked": 2, "breaking": 1, "inconclusive": 1, "all_listed": 0}
+    assert dict(report.summary.other_tests) == counts
     assert "checked on 2 of the 4 resolved, and 1 breaks some" in lines_of(run)["Resolved"]
     rows = {row["task_id"]: row for row in report.rows()}
     assert [rows[IDS[n]]["other_tests_failing"] for n in (4, 5, 1, 3)] == [1, 0, None, None]

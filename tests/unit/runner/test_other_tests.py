@@ -50,7 +50,7 @@ def test_attempts_share_one_run_of_the_gold_patch(check):
     assert [patch for patch, _ in check.runs] == [GOLD, OWN, OWN]
 
 
-def test_a_test_that_fails_twice_or_cannot_be_loaded_is_broken(check):
+def test_a_test_that_always_fails_or_cannot_be_loaded_is_broken(check):
     found = check(with_own({"a.py::one": "failed", "a.py::two": "passed"}))
     assert found.detail == (
         "It fails 2 of 3 other tests that the gold patch passes: a.py::one, b.py::one. "
@@ -58,7 +58,52 @@ def test_a_test_that_fails_twice_or_cannot_be_loaded_is_broken(check):
     )
 
 
-@pytest.mark.parametrize("failing", [{(OWN, 1)}, {(OWN, 1), (OWN, 2), (GOLD, 2)}])
+def test_only_the_files_of_suspects_are_run_again(check):
+    def results(patch, _):
+        statuses = PASSING | ({"b.py::one": "failed"} if patch == OWN else {})
+        return "finished", {t: s for t, s in statuses.items() if t[:4] in check.runs[-1][1]}
+
+    found = check(results)
+    assert (found.compared, found.broken) == (3, ["b.py::one"])
+    assert check.runs[2:] == [(GOLD, ["b.py"]), (OWN, ["b.py"])] * 5
+
+
+@pytest.mark.parametrize("unsteady", [(GOLD, 1), (GOLD, 6), (OWN, 1), (OWN, 6)])
+@pytest.mark.parametrize("case", ["a.py::coin[{}]", "shop::TestCoin/{}"])
+def test_one_unsteady_case_discards_all_cases_of_its_function(check, case, unsteady):
+    def results(*run):
+        return "finished", PASSING | {
+            case.format("x"): "failed" if run[0] == OWN else "passed",
+            case.format("y"): "failed" if run == unsteady else "passed",
+        }
+
+    found = check(results)
+    assert (found.compared, found.broken, found.doubt) == (3, [], None)
+    assert "flaky test" in found.detail
+
+
+def test_a_rerun_of_the_gold_patch_that_ends_early_settles_nothing(check):
+    results = with_own(PASSING | {"a.py::one": "failed"})
+    found = check(lambda *run: ("timed_out", {}) if run == (GOLD, 3) else results(*run))
+    assert found.broken == [] and "a.py::one" in found.doubt
+
+
+@pytest.mark.parametrize("statuses", [{}, {"a.py::one": "skipped"}])
+def test_a_task_that_lists_every_test_is_checked(check, statuses):
+    found = check(lambda *_: ("finished", statuses))
+    assert found.all_listed and not found.doubt and "already lists every test" in found.detail
+
+
+@pytest.mark.parametrize("result", [("timed_out", {}), ("finished", {"a.py::one": "error"})])
+def test_a_suite_that_does_not_work_is_not_said_to_be_listed(check, result):
+    found = check(lambda *_: result)
+    assert found.doubt and not found.all_listed
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [{(OWN, 1)}, {(OWN, n) for n in range(1, 6)}, {(OWN, n) for n in range(1, 7)} | {(GOLD, 6)}],
+)
 def test_a_flaky_test_is_not_broken(check, failing):
     found = check(
         lambda *run: ("finished", PASSING | {"a.py::one": "failed"} if run in failing else PASSING)
