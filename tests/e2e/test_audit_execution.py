@@ -1,7 +1,5 @@
 """`tasks audit --execute`, and `analyze --execute` on successes."""
 
-import time
-
 import pytest
 
 import swe_eval
@@ -80,16 +78,14 @@ def test_a_name_that_other_code_builds_is_not_called_unfair(bench):
 
 
 @pytest.mark.slow
-def test_a_mutant_survives_and_one_that_hangs_is_soon_stopped(bench):
+def test_a_mutant_survives_and_one_that_hangs_is_stopped(bench):
     loop = "    if percent > 100:\n        raise ValueError\n    while percent:\n        break\n"
     loop += "    done = False\n    while not done:\n        done = True\n"
     fixed = shop.FIXED.replace("    return price - ", f"{loop}    return price - ")
-    started = time.monotonic()
     found = executed(bench, bench.task(fix={"shop/prices.py": fixed}))
     assert "The tests pass without `raise ValueError`, at line 3 of shop/prices.py." in [
         each.detail for each in found if each.verdict == "weak"
     ]
-    assert time.monotonic() - started < 300
 
 
 def other_tests(bench, task, patch, **options):

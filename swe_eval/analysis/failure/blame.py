@@ -183,7 +183,7 @@ def _unfair_task(case: FailedAttempt) -> Blamed | None:
     if shown and case.is_explained_by(unfair):
         return Blamed("task", shown.detail)
     unstated = {each.test: _unstated_name(case, each) for each in case.failures}
-    if unstated and all(map(unstated.get, case.grade.failing)):
+    if case.grade.failing and all(map(unstated.get, case.grade.failing)):
         name = next(filter(None, unstated.values()))
         return Blamed(
             "task",

@@ -41,7 +41,7 @@ def function_of(test: str) -> str:
 def name_test(test: str) -> str:
     """Name a test without its file and class, and with its parameters."""
     name = function_of(test)
-    if " " in name:
+    if " " in name or not name:
         return f'The test "{shorten(name, MAX_TEST_NAME_LENGTH)}"'
     rest = test.rpartition(name)[2]
     parameters = test[test.index("[") :] if "[" in test else rest if rest[:1] == "/" else ""

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from support import shop
 from support.cases import case
@@ -191,3 +193,19 @@ def test_a_case_is_the_statements_only_if_that_gives_its_result_too(expected, bl
         read_test_output=lambda: log,
     )
     assert failure.blame == blame
+
+
+ID_PIECES = ["test_cut", "Test", "::", "[", "]", "/", " ", " > ", "(tests.Prices)", "a.py", "é"]
+IDS = st.lists(st.sampled_from(ID_PIECES), max_size=4).map("".join)
+
+
+@settings(max_examples=60)
+@given(st.lists(IDS, max_size=2, unique=True), IDS, st.booleans())
+def test_any_ids_give_a_blame_also_if_the_log_names_other_tests(failing, logged, has_raised):
+    log = (
+        f"____ {logged} ____\n\n>   from shop import x\nE   ImportError: cannot import name 'x'\n\n"
+        f"tests/test_prices.py:1: ImportError\nFAILED {logged} - ImportError: x\n"
+    )
+    raised = ("AssertionError", "1 != 2", "tests/test_prices.py") if has_raised else None
+    failure = blamed(EDIT, failing=failing, raised=raised, read_test_output=lambda: log)
+    assert failure.blame_reason and failure.evidence[0].detail
