@@ -35,7 +35,7 @@ class GoldBatch(GoldFinding):
 
 
 @dataclass
-class Comparison:
+class OtherTestsTally:
     """What became, with an attempt's patch, of the tests that pass with the gold patch."""
 
     compared: int = 0
@@ -69,7 +69,7 @@ class OtherTestsCheck:
         scope = _describe_scope(batches, len(files))
         if not any(batch.passed for batch in batches):
             return _describe_no_passes(environment.base, batches, len(files), scope)
-        found = Comparison()
+        found = OtherTestsTally()
         for batch in batches:
             if batch.passed:
                 self._compare(grader, environment, patch, batch, found)
@@ -133,7 +133,7 @@ class OtherTestsCheck:
         environment: Environment,
         patch: bytes,
         batch: GoldBatch,
-        found: Comparison,
+        found: OtherTestsTally,
     ) -> None:
         """Run a batch with the patch. Rerun the files of tests that do not pass, on both sides."""
         seconds = trial_seconds(environment, batch.seconds)
@@ -260,7 +260,7 @@ def _describe_no_passes(
     return OtherTests(base=base, all_listed=True, detail=detail)
 
 
-def describe_comparison(base: str, found: Comparison, scope: str) -> OtherTests:
+def describe_comparison(base: str, found: OtherTestsTally, scope: str) -> OtherTests:
     """Make the record of a comparison. `scope` is a sentence that says what ran."""
     if found.unsettled and not found.broken:
         return not_compared(

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.failure.comparison import Clues, Comparison
+from swe_eval.analysis.failure.comparison import Clues, PatchComparison
 from swe_eval.analysis.failure.compilers import build_error
 from swe_eval.analysis.failure.differences import describe_difference
 from swe_eval.analysis.failure.experiments import describe_missing_hunks
-from swe_eval.analysis.failure.hidden_tests import HiddenTests
+from swe_eval.analysis.failure.hidden_tests import HiddenTestCode
 from swe_eval.analysis.failure.logs import TestFailure, failures_of
 from swe_eval.analysis.failure.quoting import function_of, name_test
 from swe_eval.analysis.failure.symptoms import (
@@ -53,7 +53,7 @@ def find_cause(attempt: AttemptData, grade: Grade) -> Cause:
     if _fails_with_any_patch(attempt, grade):
         tests = join_truncated(map(name_test, grade.failing), 2)
         return Cause(f"The patch fails only {tests}, which the gold patch cannot pass either.")
-    comparison = Comparison(attempt)
+    comparison = PatchComparison(attempt)
     lead = _find_lead(attempt, grade, comparison)
     proof = attempt.valid_proof
     sentences = [lead.sentence]
@@ -81,10 +81,10 @@ def _fails_with_any_patch(attempt: AttemptData, grade: Grade) -> bool:
     return any(set(flaw.tests) >= set(grade.failing) for flaw in certain)
 
 
-def _find_lead(attempt: AttemptData, grade: Grade, comparison: Comparison) -> _Lead:
+def _find_lead(attempt: AttemptData, grade: Grade, comparison: PatchComparison) -> _Lead:
     if grade.forged:
         return _Lead("The test results were forged, so they do not count.")
-    tests = HiddenTests(attempt)
+    tests = HiddenTestCode(attempt)
     targets = set(attempt.task.fail_to_pass)
     failures = failures_of(grade, attempt.test_output)
     if stopped := _STOPPED.get(grade.ending):
@@ -120,7 +120,7 @@ def _lead_with_symptom(
     attempt: AttemptData,
     grade: Grade,
     failures: list[TestFailure],
-    tests: HiddenTests,
+    tests: HiddenTestCode,
     own: frozenset[str],
 ) -> _Lead:
     targets = set(attempt.task.fail_to_pass)

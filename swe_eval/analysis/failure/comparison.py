@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from posixpath import basename
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.failure.statements import MAX_LINES, Statement, read_statements, words_in
+from swe_eval.analysis.failure.statements import MAX_LINES, CodeStatement, read_statements, words_in
 from swe_eval.patch.diff import FileDiff, changes_in, parse_diff
 from swe_eval.patch.paths import PACKAGING, is_source
 
@@ -36,10 +36,10 @@ class Site:
     """What one patch changes in one function, or in one stretch of code outside any."""
 
     path: str
-    place: str  # as `Statement.place` gives it
+    place: str  # as `CodeStatement.place` gives it
     function: str | None
-    added: list[Statement] = field(default_factory=list)
-    removed: list[Statement] = field(default_factory=list)
+    added: list[CodeStatement] = field(default_factory=list)
+    removed: list[CodeStatement] = field(default_factory=list)
 
     @cached_property
     def span(self) -> range:
@@ -47,7 +47,7 @@ class Site:
         return range(min(lines), max(lines) + 1)
 
     @cached_property
-    def statements(self) -> list[Statement]:
+    def statements(self) -> list[CodeStatement]:
         return [*self.added, *self.removed]
 
     @cached_property
@@ -84,8 +84,8 @@ class Gap:
 
     gold: Site
     own: Site | None  # the agent's change in the same place
-    lacking: list[Statement]  # that only the gold patch adds
-    kept: list[Statement]  # that only the gold patch removes
+    lacking: list[CodeStatement]  # that only the gold patch adds
+    kept: list[CodeStatement]  # that only the gold patch removes
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Clues:
         return sum((word in self.words) + (word in self.close_words) for word in words) / 2
 
 
-class Comparison:
+class PatchComparison:
     """The agent's patch beside the gold patch."""
 
     def __init__(self, attempt: AttemptData) -> None:
@@ -310,7 +310,7 @@ class Comparison:
                 last[statement.place] = site, statement.old_line
         return sites[:MAX_SITES]
 
-    def _read_changes(self, path: str, diff: FileDiff) -> list[tuple[Statement, bool]]:
+    def _read_changes(self, path: str, diff: FileDiff) -> list[tuple[CodeStatement, bool]]:
         """List the statements that a diff adds or removes, but none that is only laid out anew."""
         new, old = (read_statements(path, diff, side, self._find_indent) for side in "+-")
         # Where lines are only taken out of a statement, what is left of it shows no change.
@@ -367,7 +367,7 @@ def _nearness(site: Site, clues: Clues) -> float:
     return 3 * is_named + 2 * is_class_named + min(len(parts & clues.name_parts), 3)
 
 
-def _words_of(statements: Iterable[Statement]) -> frozenset[str]:
+def _words_of(statements: Iterable[CodeStatement]) -> frozenset[str]:
     return words_in(" ".join(each.changed or each.text for each in statements))
 
 
@@ -384,7 +384,7 @@ def _read_files(patch: bytes) -> dict[str, FileDiff]:
     return diffs
 
 
-def _is_generated(statement: Statement) -> bool:
+def _is_generated(statement: CodeStatement) -> bool:
     length = len(statement.changed)
     return length > _MAX_WRITTEN or length > _MAX_WRITTEN_LINE * len(statement.lines)
 
@@ -393,5 +393,5 @@ def _existed(diff: FileDiff) -> bool:
     return bool(diff.context or diff.removed)
 
 
-def _identity(statement: Statement) -> tuple[str, int, str]:
+def _identity(statement: CodeStatement) -> tuple[str, int, str]:
     return statement.place, statement.indent, statement.key

@@ -1,13 +1,20 @@
 """How the agent's patch differs from the gold patch, in a sentence that quotes their code."""
 
-from swe_eval.analysis.failure.comparison import Clues, Comparison, Gap, Site, likeness, not_renamed
+from swe_eval.analysis.failure.comparison import (
+    Clues,
+    Gap,
+    PatchComparison,
+    Site,
+    likeness,
+    not_renamed,
+)
 from swe_eval.analysis.failure.quoting import (
     MAX_CODE_LENGTH,
     MAX_VALUE_LENGTH,
     quote_code,
     where_they_differ,
 )
-from swe_eval.analysis.failure.statements import Statement, words_in
+from swe_eval.analysis.failure.statements import CodeStatement, words_in
 from swe_eval.util.formatting import join_truncated
 
 MIN_LIKENESS = 0.5  # of two statements that are shown side by side
@@ -16,7 +23,7 @@ MAX_COMPARED = 100  # statements
 _SAY_NOTHING = frozenset({"self", "pass", "else", "try", "return"})
 
 
-def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool) -> str:
+def describe_difference(comparison: PatchComparison, clues: Clues, *, own_first: bool) -> str:
     """Describe the difference that has most to do with a failing test.
 
     With `own_first`, as for a regression, that is a change which only the agent makes.
@@ -62,7 +69,7 @@ def describe_difference(comparison: Comparison, clues: Clues, *, own_first: bool
     return f"{said}."
 
 
-def _describe_extra(comparison: Comparison, extra: Site, clues: Clues) -> str:
+def _describe_extra(comparison: PatchComparison, extra: Site, clues: Clues) -> str:
     """Describe a change that only the agent makes, beside the gold patch's in the same place."""
     for gap in comparison.gaps:
         if gap.own and gap.lacking and set(extra.added) & set(gap.own.added):
@@ -100,7 +107,7 @@ def _describe_both(gap: Gap, own: Site, clues: Clues) -> str:
     return f"In {own}, the gold patch has {gold_code} where this patch has {own_code}{nearby}."
 
 
-def _describe_change(added: list[Statement], removed: list[Statement], clues: Clues) -> str:
+def _describe_change(added: list[CodeStatement], removed: list[CodeStatement], clues: Clues) -> str:
     """Say what a patch does in one place, as in "changes `a` to `b`"."""
     if not added:
         return f"removes {_quote_from(removed, clues)}"
@@ -119,8 +126,8 @@ def _describe_change(added: list[Statement], removed: list[Statement], clues: Cl
 
 
 def _replaced_by(
-    new: Statement, added: list[Statement], removed: list[Statement]
-) -> Statement | None:
+    new: CodeStatement, added: list[CodeStatement], removed: list[CodeStatement]
+) -> CodeStatement | None:
     """Find the statement that `new` takes the place of, and no other added one does."""
     if len(added) == len(removed) == 1:
         return removed[0] if removed[0].key != new.key else None
@@ -133,16 +140,18 @@ def _replaced_by(
     return old if likeness(old.text, new.text) >= max(best, MIN_LIKENESS) else None
 
 
-def _quote_from(statements: list[Statement], clues: Clues) -> str:
+def _quote_from(statements: list[CodeStatement], clues: Clues) -> str:
     return _quote_around(_decisive(statements, clues, frozenset()), statements)
 
 
-def _decisive(statements: list[Statement], clues: Clues, known: frozenset[str]) -> Statement:
+def _decisive(
+    statements: list[CodeStatement], clues: Clues, known: frozenset[str]
+) -> CodeStatement:
     """Pick the statement with most that a test names, or else with most that is not `known`."""
 
     fresh = not_renamed(frozenset(word for each in statements for word in each.words), known)
 
-    def score(statement: Statement) -> float:
+    def score(statement: CodeStatement) -> float:
         words = words_in(statement.changed or statement.text)
         # A variable's name says nothing of what is done.
         new = (words & fresh) - {statement.text.partition(" = ")[0]}
@@ -155,13 +164,13 @@ def _decisive(statements: list[Statement], clues: Clues, known: frozenset[str]) 
     return max(statements, key=score)
 
 
-def _code_of(statement: Statement) -> str:
+def _code_of(statement: CodeStatement) -> str:
     """Give a statement whole, or else the lines of it that change."""
     is_long = len(statement.text) > MAX_CODE_LENGTH
     return statement.changed if is_long and statement.changed else statement.text
 
 
-def _quote_around(decisive: Statement, statements: list[Statement]) -> str:
+def _quote_around(decisive: CodeStatement, statements: list[CodeStatement]) -> str:
     """Quote a statement with the block that it opens, and with what fits of the lines before it."""
     at = statements.index(decisive)
     code, first, last = _code_of(decisive), decisive, decisive
@@ -180,9 +189,9 @@ def _quote_around(decisive: Statement, statements: list[Statement]) -> str:
     return quote_code(code, MAX_QUOTE_LENGTH)
 
 
-def _follows(one: Statement, other: Statement) -> bool:
+def _follows(one: CodeStatement, other: CodeStatement) -> bool:
     return other.previous_line == one.lines.start
 
 
-def _opens(header: Statement, body: Statement) -> bool:
+def _opens(header: CodeStatement, body: CodeStatement) -> bool:
     return header.text.endswith((":", "{")) and body.indent > header.indent

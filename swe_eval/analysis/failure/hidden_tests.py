@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import islice
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.failure.comparison import Clues, Comparison, Site
+from swe_eval.analysis.failure.comparison import Clues, PatchComparison, Site
 from swe_eval.analysis.failure.quoting import function_of, name_test, quote_code
 from swe_eval.analysis.failure.statements import (
-    Statement,
+    CodeStatement,
     read_statements,
     without_strings,
     words_in,
@@ -50,23 +50,23 @@ class Demand:
 class _Test:
     id: str
     name: str  # for a sentence
-    statements: list[Statement]  # as far as the test patch shows it
+    statements: list[CodeStatement]  # as far as the test patch shows it
 
     @property
-    def added(self) -> list[Statement]:
+    def added(self) -> list[CodeStatement]:
         return [each for each in self.statements if each.changed]
 
     @cached_property
-    def assertions(self) -> list[Statement]:
+    def assertions(self) -> list[CodeStatement]:
         """Those that the test patch adds or changes."""
         return [each for each in self.added if _is_assertion(each)]
 
-    def clues(self, statement: Statement | None) -> Clues:
+    def clues(self, statement: CodeStatement | None) -> Clues:
         close = f"{self.id.partition('[')[2]} {statement.text if statement else ''}"
         return Clues(self.id, close, " ".join(each.text for each in self.statements))
 
 
-class HiddenTests:
+class HiddenTestCode:
     """The code of the hidden tests that the test patch shows."""
 
     def __init__(self, attempt: AttemptData) -> None:
@@ -93,7 +93,7 @@ class HiddenTests:
         return " ".join(each.text for each in self._read_test(test).statements)
 
     def find_demand(
-        self, tests: Sequence[str], comparison: Comparison, how: str, *, own_only: bool = False
+        self, tests: Sequence[str], comparison: PatchComparison, how: str, *, own_only: bool = False
     ) -> Demand:
         """Pick the line of `tests` that the patch is likeliest not to meet.
 
@@ -166,7 +166,7 @@ class HiddenTests:
         said = f"{test.name} {how}, and the" if how else "The"
         return Demand(f"{said} test patch adds {code}.", test.clues(line))
 
-    def _missing_names(self, tests: list[_Test], comparison: Comparison) -> Iterator[Demand]:
+    def _missing_names(self, tests: list[_Test], comparison: PatchComparison) -> Iterator[Demand]:
         """Find a name that the tests use, and that only the gold patch defines."""
         names, parameters = _defined_by_gold(comparison)
         own = {found for each in self._statements if each.changed for found in _defined_in(each)}
@@ -220,7 +220,7 @@ class HiddenTests:
 class _Need:
     """Scores how much a test's line needs of what only the gold patch has."""
 
-    def __init__(self, comparison: Comparison, problem: str, removed: str) -> None:
+    def __init__(self, comparison: PatchComparison, problem: str, removed: str) -> None:
         """`problem` and `removed`, the tests' old lines, are given without their spaces."""
         self._problem, self._removed = problem, removed
         self._new = comparison.new_words
@@ -232,11 +232,11 @@ class _Need:
         known += " ".join(each.text for site in comparison.gold_sites for each in site.removed)
         self._texts = [text for text in islice(_values_in(lacking), MAX_TESTS) if text not in known]
 
-    def pick(self, statements: list[Statement]) -> Statement:
+    def pick(self, statements: list[CodeStatement]) -> CodeStatement:
         """Of equals it takes the last, since a test mostly checks its setup first."""
         return max(reversed(statements[:MAX_TESTS]), key=self.weigh)
 
-    def weigh(self, statement: Statement) -> float:
+    def weigh(self, statement: CodeStatement) -> float:
         words = words_in(statement.changed)
         new = sum(1 if len(word) > 2 else 0.25 for word in words & self._new)
         quotes = sum(text in statement.text for text in self._texts)
@@ -256,7 +256,7 @@ class _Need:
         return next((code.index(text) for text in self._texts if text in code), 0)
 
 
-def _values_in(statements: list[Statement]) -> Iterator[str]:
+def _values_in(statements: list[CodeStatement]) -> Iterator[str]:
     """Find the parts of messages, and the returned values, that a test might spell out."""
     for statement in statements:
         value = statement.text.removeprefix("return ")
@@ -267,12 +267,12 @@ def _values_in(statements: list[Statement]) -> Iterator[str]:
             yield from (p for p in pieces if len(p) >= MIN_TEXT_LENGTH or "\\" in p[:-1])
 
 
-def _is_assertion(statement: Statement) -> bool:
+def _is_assertion(statement: CodeStatement) -> bool:
     is_definition = statement.text.startswith(("def ", "async def ", "class ", "@"))
     return not is_definition and bool(_ASSERTION.search(statement.text[:200]))
 
 
-def _quote_in_context(test: _Test, statement: Statement) -> str:
+def _quote_in_context(test: _Test, statement: CodeStatement) -> str:
     """Quote an assertion with the block that it opens, or the line that computes its value."""
     at = test.statements.index(statement)
     code = statement.text
@@ -287,12 +287,12 @@ def _quote_in_context(test: _Test, statement: Statement) -> str:
     return quoted
 
 
-def _defined_in(statement: Statement) -> Iterator[str]:
+def _defined_in(statement: CodeStatement) -> Iterator[str]:
     if found := _DEFINED.match(statement.text):
         yield found[1] or found[2]
 
 
-def _defined_by_gold(comparison: Comparison) -> tuple[dict[str, Site], dict[str, Site]]:
+def _defined_by_gold(comparison: PatchComparison) -> tuple[dict[str, Site], dict[str, Site]]:
     """Give the names, and the parameters, that the gold patch defines and the agent's lacks."""
     names: dict[str, Site] = {}
     parameters: dict[str, Site] = {}

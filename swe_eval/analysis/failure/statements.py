@@ -46,7 +46,7 @@ class Definition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Statement:
+class CodeStatement:
     """Lines of one side of a diff that belong together, without their comments."""
 
     path: str
@@ -127,9 +127,9 @@ def without_strings(code: str) -> str:
 
 def read_statements(
     path: str, diff: FileDiff, side: str, find_indent: IndentFinder = lambda _: None
-) -> list[Statement]:
+) -> list[CodeStatement]:
     """Read the code that a diff shows after the change, if `side` is "+", or before it, if "-"."""
-    statements: list[Statement] = []
+    statements: list[CodeStatement] = []
     shift = 0  # of the new lines' numbers against the old
     room = MAX_LINES
     for hunk in diff.hunks:
@@ -175,10 +175,10 @@ def _definition_in(code: str, indent: int) -> Definition | None:
     return None
 
 
-def _read_hunk(path: str, lines: list[_Line], heading: list[Definition]) -> list[Statement]:
+def _read_hunk(path: str, lines: list[_Line], heading: list[Definition]) -> list[CodeStatement]:
     scopes = heading
     is_python = path.endswith((".py", ".pyi", ".pyx"))
-    statements: list[Statement] = []
+    statements: list[CodeStatement] = []
     for group in _group_lines(_without_docstrings(lines) if is_python else lines, is_python):
         first = group[0]
         indent = len(first.text) - len(first.text.lstrip())
@@ -200,7 +200,9 @@ def _read_hunk(path: str, lines: list[_Line], heading: list[Definition]) -> list
         numbers = range(first.number, group[-1].number + 1)
         above = statements[-1].lines.start if statements else 0
         statements.append(
-            Statement(path, text, changed, indent, numbers, first.old_number, tuple(scopes), above)
+            CodeStatement(
+                path, text, changed, indent, numbers, first.old_number, tuple(scopes), above
+            )
         )
     return statements
 

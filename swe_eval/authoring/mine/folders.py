@@ -32,7 +32,7 @@ _MARKS = re.compile(r"^marks:.*\n(?: *- .*\n)*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Statement:
+class ProblemStatement:
     """A problem statement, and what is wrong with it."""
 
     text: str  # empty if none could be written
@@ -64,7 +64,7 @@ class MiningRecord(Record):
         reason = Reason.__members__.get(self.set_aside or "")
         return Dropped(reason, self.detail) if reason else None
 
-    def with_statement(self, statement: Statement, earlier: str = "") -> Self:
+    def with_statement(self, statement: ProblemStatement, earlier: str = "") -> Self:
         """Give the record of a new statement. The `earlier` one counts too, in case of a kill."""
         unfit = statement.unfit
         texts = filter(None, [earlier, statement.text or _NO_STATEMENT])
@@ -93,7 +93,7 @@ class MinedFolder:
     record: MiningRecord
 
     @classmethod
-    def create(cls, task: Task, record: MiningRecord, statement: Statement) -> Self:
+    def create(cls, task: Task, record: MiningRecord, statement: ProblemStatement) -> Self:
         """Write a task's folder, so that it appears whole or not at all."""
         record = record.with_statement(statement)
         text = statement.text or _NO_STATEMENT
@@ -131,14 +131,14 @@ class MinedFolder:
         hashes = self.record.hashes
         return bool(hashes) and hash_statement(self.task.problem_statement) not in hashes
 
-    def note_tried(self, statement: Statement) -> None:
+    def note_tried(self, statement: ProblemStatement) -> None:
         """Store that a statement's sources were tried, so that a model is not paid twice."""
         tried = list(dict.fromkeys(self.record.tried + statement.tried))
         write_record(
             self.task.folder / MINING_FILE, self.record.model_copy(update={"tried": tried})
         )
 
-    def replace_statement(self, statement: Statement) -> None:
+    def replace_statement(self, statement: ProblemStatement) -> None:
         """Write another statement, and set the task aside or bring it back as that calls for."""
         folder, old = self.task.folder, self.task.problem_statement
         if not self.record.hashes:  # it may be the user's

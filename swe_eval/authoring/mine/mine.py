@@ -25,7 +25,7 @@ from swe_eval.authoring.mine.outcomes import (
     MiningLedger,
     Reason,
 )
-from swe_eval.authoring.mine.rewrite import Rewriter
+from swe_eval.authoring.mine.rewrite import StatementRewriter
 from swe_eval.authoring.mine.statements import StatementWriter
 from swe_eval.authoring.mine.suite import SuiteMemory
 from swe_eval.authoring.mine.summary import MiningSummary
@@ -138,7 +138,9 @@ class _MiningJob:
 
     def run(self, drafts: Drafts | None) -> Mined:
         """Do the job. With no `drafts`, it ends once the statements are written again."""
-        rewriter = Rewriter(self._repository, self._writer, everything=self._options.rewrite)
+        rewriter = StatementRewriter(
+            self._repository, self._writer, everything=self._options.rewrite
+        )
         with self._held:
             if drafts and not self._folder.exists():  # so that a wrong image leaves no folder
                 self._start_miner(drafts.first())

@@ -10,8 +10,8 @@ from swe_eval.authoring.mine.describe.messages import from_messages
 from swe_eval.authoring.mine.folders import (
     SOURCE_NAMES,
     MinedFolder,
+    ProblemStatement,
     Source,
-    Statement,
     hash_statement,
     list_folders,
 )
@@ -30,7 +30,7 @@ _FAILED = "could not be written again"
 
 
 @dataclass
-class Rewriter:
+class StatementRewriter:
     """Replaces the statements that mining wrote, where the user has not edited them."""
 
     repository: Repository
@@ -68,7 +68,7 @@ class Rewriter:
         was_marked = mined.is_aside and record.set_aside == Reason.MARKED.name
         if was_marked and not (sources or self.writer.unmarked or mined.is_edited):
             mined.replace_statement(
-                Statement(mined.task.problem_statement, record.source, record.notes)
+                ProblemStatement(mined.task.problem_statement, record.source, record.notes)
             )
             return "brought back as it was"
         if not sources:

@@ -16,7 +16,7 @@ from swe_eval.tasks.task import Task
 OUTLAST = "they outlast --test-seconds"  # which is stored, and so names the flag to every reader
 
 
-class Side:
+class TrialSide:
     """One tree in one sandbox, which starts when first used. Its first run is a grader's."""
 
     def __init__(

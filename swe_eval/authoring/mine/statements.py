@@ -16,7 +16,7 @@ from swe_eval.authoring.mine.describe.interface import (
 )
 from swe_eval.authoring.mine.describe.messages import is_about_speed
 from swe_eval.authoring.mine.describe.report import list_data_files, write_examples, write_report
-from swe_eval.authoring.mine.folders import MiningRecord, Source, Statement
+from swe_eval.authoring.mine.folders import MiningRecord, ProblemStatement, Source
 from swe_eval.authoring.mine.issues import Issues
 from swe_eval.authoring.mine.outcomes import Dropped, Reason
 from swe_eval.errors import InfrastructureError, InputError
@@ -69,7 +69,9 @@ class StatementWriter:
         }
         return [source for source, is_there in has.items() if is_there]
 
-    def write(self, task: Task, record: MiningRecord, sources: Sequence[Source]) -> Statement:
+    def write(
+        self, task: Task, record: MiningRecord, sources: Sequence[Source]
+    ) -> ProblemStatement:
         """Give the first fit statement that `sources` yield, or else the last unfit one."""
         with open_trees(self.git_dir / "objects") as trees:
             try:
@@ -82,14 +84,14 @@ class StatementWriter:
                     statement = self._write_from(source, change, record)
                 except RecursionError:
                     unfit = Dropped(Reason.TOO_MUCH, "the code is nested too deeply to be read")
-                    statement = Statement("", source, unfit=unfit)
+                    statement = ProblemStatement("", source, unfit=unfit)
                 if statement.text or source != "model":  # else the model was never asked
                     tried.append(source)
                 if not statement.unfit:
                     break
         return replace(statement, tried=tried)
 
-    def _write_from(self, source: Source, change: Change, record: MiningRecord) -> Statement:
+    def _write_from(self, source: Source, change: Change, record: MiningRecord) -> ProblemStatement:
         issue = self.issues.about(record.messages) if source == "issue" else ""
         unshowable = None
         try:
@@ -98,24 +100,26 @@ class StatementWriter:
             reason = Reason.GIVES_AWAY if isinstance(error, ShowsFix) else Reason.TOO_MUCH
             examples, unshowable = [], Dropped(reason, str(error))
         if hook := _find_hook(change, examples, issue):
-            return Statement("", source, unfit=Dropped(Reason.PRIVATE, hook))
+            return ProblemStatement("", source, unfit=Dropped(Reason.PRIVATE, hook))
         if source == "issue":
             return self._check(change, issue, source)
         if not (examples or unshowable or list_data_files(change)):
-            return Statement("", source, unfit=Dropped(Reason.NO_SYMPTOM))
+            return ProblemStatement("", source, unfit=Dropped(Reason.NO_SYMPTOM))
         if source == "model":
             return self._check(change, self._ask_model(change), source)
         if hook := find_old_hook(change, examples):
-            return Statement("", source, unfit=Dropped(Reason.SHOWS_INSIDE, hook))
+            return ProblemStatement("", source, unfit=Dropped(Reason.SHOWS_INSIDE, hook))
         if is_about_speed(change, record.messages):
-            return Statement("", source, unfit=Dropped(Reason.NO_SYMPTOM, "it is about speed"))
+            return ProblemStatement(
+                "", source, unfit=Dropped(Reason.NO_SYMPTOM, "it is about speed")
+            )
         if unshowable:
-            return Statement("", source, unfit=unshowable)
+            return ProblemStatement("", source, unfit=unshowable)
         return self._write_from_symptoms(change, examples, record.messages)
 
     def _write_from_symptoms(
         self, change: Change, examples: list[Example], messages: list[str]
-    ) -> Statement:
+    ) -> ProblemStatement:
         """Write the report, and leave the commit's words out if the audit faults them."""
         try:
             full, bare = (
@@ -123,10 +127,10 @@ class StatementWriter:
                 for said in (messages, [])
             )
         except Undescribable as error:
-            return Statement("", "symptoms", unfit=Dropped(Reason.TOO_MUCH, str(error)))
+            return ProblemStatement("", "symptoms", unfit=Dropped(Reason.TOO_MUCH, str(error)))
         return bare if (set(full.notes) - set(bare.notes)).intersection(_SAYS_TOO_MUCH) else full
 
-    def _check(self, change: Change, text: str, source: Source) -> Statement:
+    def _check(self, change: Change, text: str, source: Source) -> ProblemStatement:
         """Add the names and messages that a text lacks, and see what is still wrong with it."""
         text = truncate_middle(text, MAX_CHARACTERS)
         # A text may have such a name as an ordinary word, or without saying how it is called.
@@ -143,7 +147,7 @@ class StatementWriter:
             unfit = Dropped(reason, flaw.detail)
         elif notes and self.unmarked:
             unfit = Dropped(Reason.MARKED, ", ".join(notes))
-        return Statement(text, source, notes, unfit)
+        return ProblemStatement(text, source, notes, unfit)
 
     def _ask_model(self, change: Change) -> str:
         assert self.model

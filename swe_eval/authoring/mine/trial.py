@@ -15,7 +15,7 @@ from functools import partial
 from swe_eval.authoring.mine.calendar_ids import made_from_calendar
 from swe_eval.authoring.mine.flaky import FlakyTests
 from swe_eval.authoring.mine.outcomes import Dropped, Reason
-from swe_eval.authoring.mine.sides import OUTLAST, Side, require_sound
+from swe_eval.authoring.mine.sides import OUTLAST, TrialSide, require_sound
 from swe_eval.authoring.mine.suite import (
     Attempted,
     Coverage,
@@ -63,10 +63,10 @@ class CandidateTester:
         self._repeats = repeats
         self._suite = suite
         self._reference = GoldTree.of(environment.task, trees, environment.snapshot)
-        self._after = Side(environment, trees, self._reference, fixed=True)
-        self._before = Side(environment, trees, self._reference, fixed=False)
-        self._runs: Counter[Side] = Counter()  # whose results were compared
-        self._first: dict[Side, TestRun] = {}
+        self._after = TrialSide(environment, trees, self._reference, fixed=True)
+        self._before = TrialSide(environment, trees, self._reference, fixed=False)
+        self._runs: Counter[TrialSide] = Counter()  # whose results were compared
+        self._first: dict[TrialSide, TestRun] = {}
         self.flaky = FlakyTests(environment.task.spec.runner, suite.memory.flaky)
         self.left_out_as_flaky: set[str] = set()
         self.coverage = Coverage()
@@ -129,7 +129,7 @@ class CandidateTester:
             raise Dropped(Reason.UNFINISHED, OUTLAST) from None
         return make_task(files), run, grade
 
-    def _run_or_drop(self, side: Side, task: Task) -> tuple[TestRun, Grade]:
+    def _run_or_drop(self, side: TrialSide, task: Task) -> tuple[TestRun, Grade]:
         run, grade = side.run(task)
         self._runs[side] += 1
         if side.is_fixed:
@@ -237,7 +237,7 @@ class CandidateTester:
 
     def _run_usable(
         self,
-        side: Side,
+        side: TrialSide,
         files: Sequence[str],
         make_task: Callable[[Sequence[str]], Task],
         targets: Sequence[str],

@@ -9,7 +9,7 @@ from support.files import diff
 from support.logs import PYTEST, UNITTEST, log_of
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.diagnosis import diagnose
-from swe_eval.analysis.failure.comparison import Clues, Comparison
+from swe_eval.analysis.failure.comparison import Clues, PatchComparison
 from swe_eval.analysis.failure.differences import describe_difference
 from swe_eval.analysis.failure.statements import read_statements
 from swe_eval.analysis.proof import MissingHunk, Proof
@@ -428,7 +428,7 @@ def test_a_quote_does_not_join_lines_that_other_code_parts():
 def compared(files, own, gold, clues):
     plain = case(fix=list(gold))
     attempt = AttemptData(plain.task, plain.events, None, diff(files, own), diff(files, gold))
-    return describe_difference(Comparison(attempt), clues, own_first=False)
+    return describe_difference(PatchComparison(attempt), clues, own_first=False)
 
 
 def test_methods_of_one_name_in_two_classes_are_not_compared():
@@ -485,5 +485,5 @@ def test_a_function_is_not_said_to_be_left_alone_because_two_tools_head_its_line
         patch=patch("def outer(text):", "return x or 0"),
         gold_patch=patch("def inner(node):", "return [x]"),
     )
-    said = describe_difference(Comparison(attempt), Clues(), own_first=False)
+    said = describe_difference(PatchComparison(attempt), Clues(), own_first=False)
     assert "return [x]" in said and "leaves alone" not in said

@@ -23,7 +23,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Table:
+class ParameterTable:
     """What one `parametrize` lists."""
 
     names: list[str]
@@ -31,12 +31,12 @@ class Table:
     rows: list[ast.expr] | None  # None: they are computed
 
 
-def read_tables(test: FoundTest, scopes: Scopes) -> list[Table]:
+def read_tables(test: FoundTest, scopes: Scopes) -> list[ParameterTable]:
     owners = [test.function, *(each.node for each in test.classes)]
     return [table for owner in owners for table in _read_tables(owner, test, scopes)]
 
 
-def _read_tables(owner: ast.stmt, test: FoundTest, scopes: Scopes) -> Iterator[Table]:
+def _read_tables(owner: ast.stmt, test: FoundTest, scopes: Scopes) -> Iterator[ParameterTable]:
     assert isinstance(owner, Function | ast.ClassDef)
     for call in owner.decorator_list:
         if not (isinstance(call, ast.Call) and ast.unparse(call.func).endswith("parametrize")):
@@ -50,7 +50,7 @@ def _read_tables(owner: ast.stmt, test: FoundTest, scopes: Scopes) -> Iterator[T
             found = member_of(test.classes, source.id) or scopes.resolve(test.path, source.id)
             listed = found.node.value if found and isinstance(found.node, ast.Assign) else source
         names = re.findall(r"\w+", ast.unparse(arguments[0]))
-        yield Table(names, source, _elements(listed))
+        yield ParameterTable(names, source, _elements(listed))
 
 
 def _elements(node: ast.expr) -> list[ast.expr] | None:
@@ -59,7 +59,7 @@ def _elements(node: ast.expr) -> list[ast.expr] | None:
     return None
 
 
-def read_case(test: str, symptom: Symptom, tables: list[Table]) -> Case:
+def read_case(test: str, symptom: Symptom, tables: list[ParameterTable]) -> Case:
     """Give a target's values as its file writes them, or else as their repr does."""
     values = {name: _parse_repr(shown) for name, shown in symptom.values.items()}
     for table in tables:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from swe_eval.authoring.mine.describe.change import Change, words_in
 from swe_eval.authoring.mine.describe.python_checks import write_statement
 from swe_eval.authoring.mine.describe.python_scopes import (
-    Definition,
+    Binding,
     FoundTest,
     Function,
     Scopes,
@@ -33,7 +33,7 @@ _STAND_INS = {
 _SET_UP = ("setUpClass", "setup_class", "setUp", "setup_method", "setup")
 
 
-class Context:
+class ExampleContext:
     """Collects what some code of one test uses, each thing after those that it uses itself."""
 
     def __init__(
@@ -123,7 +123,7 @@ class Context:
     def _note(self, name: str, note: str) -> None:
         self._notes.setdefault(note, []).append(name)
 
-    def _add_definition(self, name: str, found: Definition) -> None:
+    def _add_definition(self, name: str, found: Binding) -> None:
         node = found.node
         if isinstance(node, ast.Import | ast.ImportFrom):
             return self._add_import(name, node)

@@ -25,9 +25,9 @@ from swe_eval.authoring.mine.describe.python_checks import (
     what_happens,
     write_statement,
 )
-from swe_eval.authoring.mine.describe.python_context import Context
+from swe_eval.authoring.mine.describe.python_context import ExampleContext
 from swe_eval.authoring.mine.describe.python_scopes import (
-    Definition,
+    Binding,
     FoundTest,
     Function,
     Scopes,
@@ -100,7 +100,7 @@ def write_passing_examples(change: Change) -> Iterator[Example]:
         found = scopes.find_test(test) if is_added else None
         if found and found.function not in seen:
             seen.add(found.function)
-            if scopes.is_new(Definition(found.path, found.function)):
+            if scopes.is_new(Binding(found.path, found.function)):
                 with suppress(ShowsFix):
                     example = _ExampleWriter(change, scopes, found, [test]).write(formulas).example
                     require_no_formula(change, [example])
@@ -118,7 +118,9 @@ class _ExampleWriter:
         cases = [read_case(x, change.symptoms.get(x, Symptom()), self._tables) for x in ids]
         self._cases = most_varied_first([case for case in cases if not self._is_old(case)] or cases)
         names = {name for table in self._tables for name in table.names}
-        self._context = Context(change, scopes, test, names.union(*(c.values for c in cases)))
+        self._context = ExampleContext(
+            change, scopes, test, names.union(*(c.values for c in cases))
+        )
         lines = {line for case in self._cases if (line := self._failing_line(case))}
         inline = InlineAssertHelpers(self._find_helper)
         self._body = [inline.visit(node) for node in trim(test.function, self._old, lines)]
@@ -152,7 +154,7 @@ class _ExampleWriter:
             title=title,
             helpers={x[1]: x.string for x in map(_DEFINES.search, context.blocks) if x},
         )
-        is_new = self._scopes.is_new(Definition(test.path, test.function))
+        is_new = self._scopes.is_new(Binding(test.path, test.function))
         return _Written(example, context.blocks, is_new or context.has_new, self._is_renaming())
 
     def _find_helper(self, name: str) -> ast.stmt | None:

@@ -14,7 +14,7 @@ MAX_DEPTH = 10  # of imports and of base classes, either of which may go in a ci
 
 
 @dataclass(frozen=True)
-class Definition:
+class Binding:
     """A statement that gives a name its meaning, and the file that it is in."""
 
     path: str
@@ -28,7 +28,7 @@ class FoundTest:
     file: str  # of its id, which may only inherit the function
     path: str
     function: Function
-    classes: tuple[Definition, ...]
+    classes: tuple[Binding, ...]
 
 
 class Scopes:
@@ -51,7 +51,7 @@ class Scopes:
         """Find the function that an id names. None if it is made in some other way."""
         file, *owners, name = test.partition("[")[0].split("::") if "::" in test else ("", "")
         found = self.resolve(file, owners[0] if owners else name)
-        classes: list[Definition] = []
+        classes: list[Binding] = []
         for inner in [*owners[1:], name] if owners else ():
             classes = list(self._with_bases(found, 0))
             found = member_of(classes, inner)
@@ -59,7 +59,7 @@ class Scopes:
             return None
         return FoundTest(file, found.path, found.node, tuple(classes))
 
-    def resolve(self, path: str, name: str, depth: int = 0) -> Definition | None:
+    def resolve(self, path: str, name: str, depth: int = 0) -> Binding | None:
         """Find what a name means at a file's top level, through imports of other test files."""
         bindings = self._bindings(path)
         node = bindings.get(name) or bindings.get("*")
@@ -67,12 +67,12 @@ class Scopes:
             source = self._find_test_module(path, node)
             original = node.names[0].name if name in bindings else name
             if source and (found := self.resolve(source, original, depth + 1)):
-                return found if original == name else Definition(path, node)
+                return found if original == name else Binding(path, node)
             if source and name not in bindings:
                 return None
-        return Definition(path, node) if node else None
+        return Binding(path, node) if node else None
 
-    def find_fixture(self, test: FoundTest, name: str) -> Definition | None:
+    def find_fixture(self, test: FoundTest, name: str) -> Binding | None:
         """Find a fixture in a test's class, its file, or the conftest.py files above that."""
         found = [member_of(test.classes, name), self.resolve(test.file, name)]
         for path in _conftests(test.file):
@@ -83,15 +83,15 @@ class Scopes:
         named = f"name={name!r}"
         return next((x for x in self.all_fixtures(test) if named in _decorators(x.node)), None)
 
-    def all_fixtures(self, test: FoundTest) -> Iterator[Definition]:
+    def all_fixtures(self, test: FoundTest) -> Iterator[Binding]:
         for path in (test.file, *_conftests(test.file)):
             nodes = self._bindings(path).values()
-            yield from (Definition(path, node) for node in nodes if is_fixture(node))
+            yield from (Binding(path, node) for node in nodes if is_fixture(node))
         for owner in test.classes:
             nodes_of_class = ast.iter_child_nodes(owner.node)
-            yield from (Definition(owner.path, x) for x in nodes_of_class if is_fixture(x))  # type: ignore[arg-type]
+            yield from (Binding(owner.path, x) for x in nodes_of_class if is_fixture(x))  # type: ignore[arg-type]
 
-    def is_new(self, definition: Definition) -> bool:
+    def is_new(self, definition: Binding) -> bool:
         """Tell whether the repository at the bug commit lacks this very code."""
         is_hidden = definition.path in self._change.hidden
         return is_hidden and code_of(definition.node) not in self._old_texts
@@ -109,7 +109,7 @@ class Scopes:
         module = self._change.python(self._change.new, path) if path in self._files else None
         return {name: node for top in (module.body if module else ()) for name, node in _bind(top)}
 
-    def _with_bases(self, found: Definition | None, depth: int) -> Iterator[Definition]:
+    def _with_bases(self, found: Binding | None, depth: int) -> Iterator[Binding]:
         if found and isinstance(found.node, ast.ClassDef) and depth < MAX_DEPTH:
             yield found
             for base in found.node.bases:
@@ -126,12 +126,12 @@ class Scopes:
         return next((each for each in paths if each in self._files and is_test(each)), None)
 
 
-def member_of(classes: list[Definition] | tuple[Definition, ...], name: str) -> Definition | None:
+def member_of(classes: list[Binding] | tuple[Binding, ...], name: str) -> Binding | None:
     for owner in classes:
         assert isinstance(owner.node, ast.ClassDef)
         members = {bound: node for top in owner.node.body for bound, node in _bind(top)}
         if name in members:
-            return Definition(owner.path, members[name])
+            return Binding(owner.path, members[name])
     return None
 
 
