@@ -49,10 +49,10 @@ _HOLDS_MESSAGE = re.compile(rb"(?i)msg|message|error|warning|hint|reason|help")
 _USES_AS_DATA = {"subscript", "subscript_expression", "index_expression", "comparison_operator"}
 _CONVERSION = re.compile(
     rb"list|tuple|set|frozenset|dict|iter|str|bytes|bytearray|bool|u?int\d*|float\d*|string|rune"
-    rb"|(\w+\.)?(Path|fspath|copy|deepcopy|array|asarray|asanyarray|Decimal|Clone)"
+    rb"|(\w+\.)?(Path|fspath|array|asarray|asanyarray|Decimal)"
     rb"|String|Number|Boolean|Set|Map|Array\.from|Buffer\.from|structuredClone"
 )
-_CONVERTING_METHODS = {b"copy", b"tolist", b"toString", b"slice"}  # with no argument
+_CONVERTING_METHODS = {b"tolist", b"toString"}  # with no argument
 _MAX_DEPTH_IN_MESSAGE = 10
 _MAX_FILE_BYTES, _MAX_LINE_BYTES = 1_000_000, 1000
 
@@ -134,7 +134,10 @@ def is_message(string: Node) -> bool:
 
 
 def _converted_by(node: Node) -> Node | None:
-    """Give the value that a node only converts or copies, as `list(names)` does `names`."""
+    """Give the value that a node only converts, as `list(names)` does `names`.
+
+    An explicit copy is no mere conversion: it is made so that a later change does not spread.
+    """
     if node.type == "type_conversion_expression":
         return node.child_by_field_name("operand")
     arguments = node.child_by_field_name("arguments") if node.type in CALLS else None
