@@ -61,7 +61,7 @@ def list_tests(tmp_path, monkeypatch):
             def close(self):
                 pass
 
-        monkeypatch.setattr(trial, "Side", Side)
+        monkeypatch.setattr(trial, "TrialSide", Side)
         environment = SimpleNamespace(task=task, snapshot="")
         tester = trial.CandidateTester(environment, None, 3, trial.SuiteChoice([OTHER], 9, memory))
         spec = tester.with_test_lists(lambda _: None).spec
