@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.diagnosis import diagnose
 from swe_eval.grading.grade import Grade
 from swe_eval.store.records import AttemptResult, Forked, Outcome, Passes, Reported, TaskRecord
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
@@ -44,6 +43,8 @@ def read_attempt_data(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) 
 
 def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
     """Analyze an attempt's stored files, ignoring any result that is stored with them."""
+    from swe_eval.analysis.diagnosis import diagnose  # late: a report seldom needs its rules
+
     data = read_attempt_data(run, task, attempt)
     events = data.events
     grade = data.grade
