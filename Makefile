@@ -7,25 +7,22 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 
 install: .venv/installed-dev
 
-.venv/made: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 	  { echo "swe-eval needs Python 3.11 or later. Name one: make PYTHON=python3.12 ..." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	@echo "Installing into .venv; this takes a few minutes, once." >&2
-	@touch $@
-
-.venv/installed: .venv/made
 	$(PIP_INSTALL) -e .
 	@touch $@
 
-.venv/installed-dev: .venv/made
+.venv/installed-dev: .venv/installed
 # Little of these packages is ever imported, so compiling them all would be time lost.
 	$(PIP_INSTALL) --no-compile -e '.[dev]'
 # Tests use only Harbor's models of ATIF, which need neither its dependencies nor its Python 3.12.
 	$(PIP_INSTALL) --no-deps --ignore-requires-python harbor
 # Of the agents' packages, only the programs in them are used.
 	$(PIP_INSTALL) --no-deps claude-agent-sdk openai-codex-cli-bin
-	@touch .venv/installed $@
+	@touch $@
 
 demo: .venv/installed
 	@$(BIN)/swe-eval demo $(if $(MODEL),--model '$(MODEL)') $(if $(API_BASE),--api-base '$(API_BASE)')

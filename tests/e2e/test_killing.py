@@ -102,6 +102,10 @@ def test_a_batch_killed_at_random_moments_ends_as_an_undisturbed_one(docker_benc
     def files():
         return {(top, name) for top, _, names in os.walk(run) for name in names}
 
+    # One kill is sure to fall in the middle of an attempt, so that one has to be restored.
+    with started(*arguments, stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: attempts_that_said(run, "sleep 0.2"))
+    killed.append(process.pid)
     while True:
         # Moments are counted in new files, so that they fall alike on a slow machine and a fast.
         before, new_files = files(), chance.randint(2, 14)
