@@ -155,7 +155,8 @@ def _compared_values(message: str, statement: str) -> _Values | None:
         return _Values(found[2], found[1])
     if found := _UNITTEST_ITEM.search(message):
         return _Values(found[2], found[3], found[1])
-    if (found := _PYTEST_ITEM.search(message)) and (pair := _split_once(found[2], " != ")):
+    found = _PYTEST_ITEM.search(message)
+    if found and (pair := _split_once(found[2], " != ")):
         return _Values(*pair, found[1])
     first, *rest = message.split("\n")
     if first.startswith("assert "):
