@@ -36,6 +36,19 @@ FailureKind = Literal[
 ]
 Blame = Literal["agent", "task", "environment", "unknown"]
 TagKind = Literal["solved_then_broken", "loop", "endless_reading", "no_test_run", "false_success"]
+BehaviourKind = Literal[
+    "rejected_reply",
+    "timeout",
+    "cut_output",
+    "broken_test_command",
+    "undone_edit",
+    "edit_did_nothing",
+    "no_change",
+    "loop",
+    "endless_reading",
+    "no_test_run",
+    "claimed_success",
+]
 TargetingVerdict = Literal["premature", "grounded", "no_contact", "not_assessable"]
 Knowledge = Literal["layout", "fix"]
 GroundingSource = Literal["given", "observed", "retrieved", "derivable"]
@@ -64,6 +77,15 @@ class Tag(Record):
 
     kind: TagKind
     step: int
+    detail: str
+
+
+class Behaviour(Record):
+    """Something that an attempt did, whether it then failed or succeeded."""
+
+    kind: BehaviourKind
+    count: int  # how many times
+    steps: list[int]  # that show it, in order
     detail: str
 
 
@@ -173,6 +195,9 @@ class Diagnosis(Record):
     lacks_gold_patch: bool = False  # so all that compares with the task's fix is withheld
     lacks_task: bool = False  # so all that needs its tests or its project's name is withheld too
     other_tests: OtherTests | None = None  # of a success, after `analyze --execute`
+    # None: it has no steps, or was analysed by a release that did not look for them.
+    behaviours: list[Behaviour] | None = None
+    untold_behaviours: list[BehaviourKind] = []  # which its trajectory cannot rule out
 
     @property
     def has_gaps(self) -> bool:
