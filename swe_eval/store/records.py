@@ -5,11 +5,12 @@ from datetime import date
 from typing import Any, Literal
 
 from swe_eval.analysis.attempt_data import TaskFacts
-from swe_eval.analysis.findings import Diagnosis
+from swe_eval.analysis.findings import Blame, Category, Diagnosis
 from swe_eval.analysis.opinion import Opinion
 from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.profiles import Price
 from swe_eval.sandbox.base import LeftOutReason
+from swe_eval.store.notes import AnalystNote
 from swe_eval.tasks.task import Dataset, ShowTests, TaskSource
 from swe_eval.trajectory.events import CommandLimits, StopReason, Usage, scale_time_limits
 from swe_eval.util.files import FORMAT_VERSION, Record
@@ -161,13 +162,26 @@ class _Facts(Record):
 
 
 class AttemptResult(Diagnosis, _Facts):
-    """All that is reported of one attempt, as result.json stores it."""
+    """All that is reported of one attempt. result.json stores all of it but the notes."""
 
     opinions: list[Opinion] = []
+    notes: list[AnalystNote] = []  # the oldest first
 
     @property
     def is_graded(self) -> bool:
         return self.outcome in ("resolved", "unresolved")
+
+    @property
+    def corrected_category(self) -> Category | None:
+        """The category that an analyst last gave it, as long as it is a failure."""
+        given = [note.category for note in self.notes if note.category]
+        return given[-1] if given and self.failure else None
+
+    @property
+    def corrected_blame(self) -> Blame | None:
+        """The blame that an analyst last gave it, as long as it is a failure."""
+        given = [note.blame for note in self.notes if note.blame]
+        return given[-1] if given and self.failure else None
 
 
 def known_cost_of(results: Iterable[AttemptResult]) -> float:

@@ -120,5 +120,10 @@ def _count_passes(grade: Grade, tests: Collection[str]) -> Passes:
 
 
 def result_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptResult:
-    """Give an attempt's stored result, or work one out if it is still going or was killed."""
-    return attempt.result() or work_out_result(run, task, attempt)
+    """Give an attempt's stored result, or work one out if it is still going or was killed.
+
+    Notes are added here, since one may be written at any time after the result.
+    """
+    result = attempt.result() or work_out_result(run, task, attempt)
+    notes = attempt.notes()
+    return result.model_copy(update={"notes": notes}) if notes else result

@@ -18,6 +18,7 @@ from swe_eval.grading.grade import Grade
 from swe_eval.models.profiles import Price
 from swe_eval.patch.diff import changes_in
 from swe_eval.sandbox.base import LeftOutReason
+from swe_eval.store.notes import AnalystNote, read_notes_file
 from swe_eval.store.records import (
     AttemptResult,
     LeftOut,
@@ -122,6 +123,9 @@ class AttemptFolder:
     def opinions(self) -> list[Opinion]:
         path = self.path / "opinions.json"
         return read_record(path, Opinions, _REPEATABLE).opinions if path.exists() else []
+
+    def notes(self) -> list[AnalystNote]:
+        return read_notes_file(self.path / "notes.json").notes
 
     def reported(self) -> Reported | None:
         path = self.path / "reported.json"
