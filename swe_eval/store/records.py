@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
+from swe_eval.analysis.answers import Answer
 from swe_eval.analysis.attempt_data import TaskFacts
 from swe_eval.analysis.findings import Blame, Category, Diagnosis
 from swe_eval.analysis.opinion import Opinion
@@ -165,6 +166,7 @@ class AttemptResult(Diagnosis, _Facts):
     """All that is reported of one attempt. result.json stores all of it but the notes."""
 
     opinions: list[Opinion] = []
+    answers: list[Answer] = []  # the current one to each question of `analyze --ask`
     notes: list[AnalystNote] = []  # the oldest first
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Literal
 
+from swe_eval.analysis.answers import current_answers
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.grading.grade import Grade
 from swe_eval.store.records import AttemptResult, Forked, Outcome, Passes, Reported, TaskRecord
@@ -79,6 +80,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         timed_out_requests=timed_out_requests(events),
         model=origin.model if (origin := origin_of(events)) else None,
         opinions=attempt.opinions(),
+        answers=current_answers(attempt.answers(), events),
         **dict(diagnose(data)),
     )
     return _add_reported(result, attempt.reported() or Reported(), data)

@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
+from swe_eval.analysis.answers import Answers, StoredAnswer
 from swe_eval.analysis.opinion import Opinion, Opinions
 from swe_eval.analysis.proof import OtherTests, Proof
 from swe_eval.analysis.targeting.baseline import Baseline
@@ -127,6 +128,10 @@ class AttemptFolder:
     def notes(self) -> list[AnalystNote]:
         return read_notes_file(self.path / "notes.json").notes
 
+    def answers(self) -> list[StoredAnswer]:
+        path = self.path / "answers.json"
+        return read_record(path, Answers, _REPEATABLE).answers if path.exists() else []
+
     def reported(self) -> Reported | None:
         path = self.path / "reported.json"
         return read_record(path, Reported, _DAMAGED) if path.exists() else None
@@ -186,6 +191,9 @@ class AttemptFolder:
 
     def save_opinions(self, opinions: list[Opinion]) -> None:
         write_record(self.path / "opinions.json", Opinions(opinions=opinions))
+
+    def save_answers(self, answers: list[StoredAnswer]) -> None:
+        write_record(self.path / "answers.json", Answers(answers=answers))
 
     def save_reported(self, reported: Reported) -> None:
         write_record(self.path / "reported.json", reported)

@@ -85,7 +85,7 @@ class HttpConnection:
                 return None
 
 
-class Answer:
+class GatewayAnswer:
     """The answer to one request for a model, which may be streamed as the provider sends it."""
 
     def __init__(self, http: HttpConnection, api: ModelApi, request: AgentRequest) -> None:

@@ -14,7 +14,7 @@ from functools import cache
 from typing import Literal
 
 from swe_eval.agents.program.clock import AttemptClock
-from swe_eval.agents.program.exchange import Answer, HttpConnection, HttpRequest
+from swe_eval.agents.program.exchange import GatewayAnswer, HttpConnection, HttpRequest
 from swe_eval.agents.program.recorder import Conversation, Recorder, count_characters
 from swe_eval.agents.supervisor import Supervisor
 from swe_eval.errors import Cancelled
@@ -55,7 +55,7 @@ class _Exchange:
     """One request for the model, from its arrival until it has been answered."""
 
     request: AgentRequest
-    answer: Answer
+    answer: GatewayAnswer
     kind: Literal["step", "summary", "side", "outside"]
     conversation: Conversation | None  # of a step or a summary
 
@@ -147,7 +147,7 @@ class Gateway:
                 problem = f"POST {path:.200} cannot be read: {error!r:.200}."
                 self._turn_away(http, 400, problem, is_outside, matters=True)
             else:
-                if exchange := self._admit(request, Answer(http, api, request), is_outside):
+                if exchange := self._admit(request, GatewayAnswer(http, api, request), is_outside):
                     self._answer(exchange)
 
     def _turn_away(
@@ -161,7 +161,9 @@ class Gateway:
                 self.failure = Stopped(StopReason.AGENT_ERROR, f"The agent's {problem}")
         http.send_json(status, self._api.write_error(problem))
 
-    def _admit(self, request: AgentRequest, answer: Answer, is_outside: bool) -> _Exchange | None:
+    def _admit(
+        self, request: AgentRequest, answer: GatewayAnswer, is_outside: bool
+    ) -> _Exchange | None:
         """Record what is new in a request, and let it through unless a limit has been reached."""
         with self._lock:
             if self.ending or self._is_closed:
