@@ -56,15 +56,18 @@ def share_rate(means: Sequence[float]) -> Rate | None:
     """Give the mean of each task's share, with Wilson's 95% interval."""
     if not means:
         return None
-    rate = fmean(means)
-    n = len(means)
+    rate = wilson_rate(fmean(means), len(means))
+    return rate.model_copy(update={"standard_error": pstdev(means) / math.sqrt(len(means))})
+
+
+def wilson_rate(rate: float, n: int) -> Rate:
+    """Give a share that was measured on `n` tasks, with Wilson's 95% interval."""
     scale = 1 + Z_95**2 / n
     centre = (rate + Z_95**2 / (2 * n)) / scale
     margin = Z_95 * math.sqrt(rate * (1 - rate) / n + Z_95**2 / (4 * n * n)) / scale
     low, high = max(centre - margin, 0), min(centre + margin, 1)
-    return Rate(
-        value=rate, low=low, high=high, tasks=n, standard_error=pstdev(means) / math.sqrt(n)
-    )
+    error = math.sqrt(rate * (1 - rate) / n)
+    return Rate(value=rate, low=low, high=high, tasks=n, standard_error=error)
 
 
 def clustered_rate(

@@ -186,6 +186,11 @@ def counted_outcomes(attempts: Iterable[ScoredAttempt]) -> dict[str, list[bool]]
     return dict(outcomes)
 
 
+def task_weights(attempts: Iterable[ScoredAttempt]) -> dict[str, float]:
+    """Give, for each task in the resolve rate, the part of it that one attempt stands for."""
+    return {task_id: 1 / len(own) for task_id, own in counted_outcomes(attempts).items()}
+
+
 def graded_outcomes(attempts: Iterable[ScoredAttempt]) -> dict[str, list[bool]]:
     """Group the graded attempts by task."""
     return counted_outcomes(attempt for attempt in attempts if attempt.is_graded)

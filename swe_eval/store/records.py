@@ -185,6 +185,11 @@ class AttemptResult(Diagnosis, _Facts):
         given = [note.blame for note in self.notes if note.blame]
         return given[-1] if given and self.failure else None
 
+    @property
+    def blame(self) -> Blame | None:
+        """Whose fault its failure was: as an analyst corrected it, or else as we found."""
+        return self.corrected_blame or (self.failure.blame if self.failure else None)
+
 
 def known_cost_of(results: Iterable[AttemptResult]) -> float:
     """Add up the least that these attempts cost, even if some step has no price."""

@@ -65,6 +65,7 @@ class Audit(Record):
     methods: list[AuditMethod] = []  # that were tried. The others may have found more
     read_old_code: bool = False  # False: the text method had only the patches' context lines
     findings: list[TaskFinding] = []
+    wrong_fixes_tried: int = 0  # damaged gold patches that its tests were run on
     other_runs: list[OtherRun] = []
     has_own_runs: bool = False  # they were named for the run that keeps this copy, and so stay
     judge_question: str | None = None  # a digest, by which a reading is not paid for twice
@@ -106,6 +107,8 @@ class Audit(Record):
         if earlier.read_old_code and not self.read_old_code:
             kept.add("text")
             update["read_old_code"] = True
+        if "execution" in kept:
+            update["wrong_fixes_tried"] = earlier.wrong_fixes_tried
         if earlier.has_own_runs:
             kept.add("runs")
         if "runs" in kept:

@@ -14,7 +14,7 @@ from swe_eval.runner.audits import current_audit
 from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.source import SourceCommit, find_source
-from swe_eval.store.audits import AuditedTask, AuditReport, save_audit, save_findings, stored_audit
+from swe_eval.store.audits import AuditedTask, AuditReport, save_audit, stored_audit
 from swe_eval.store.other_runs import read_other_runs
 from swe_eval.tasks.details import UnfitTask
 from swe_eval.tasks.load import require_tasks
@@ -93,8 +93,10 @@ class _Auditor:
                         raise
                     record_unfit(task, error.problem)
                     return
-                findings = audit_by_execution(environment, self._options.repeats)
-                save_findings(task, "execution", findings)
+                findings, tried = audit_by_execution(environment, self._options.repeats)
+                audit = stored_audit(task.content_hash, task.audit_path)
+                audit = audit.with_findings("execution", findings)
+                save_audit(task, audit.model_copy(update={"wrong_fixes_tried": tried}))
 
             self._do_each(environments.ready_first(self._tasks), execute, "executed", stop_signal)
 

@@ -23,14 +23,18 @@ MAX_DROPPED = 6  # of those, the ones that lack a hunk, if there are mutants for
 MAX_NARROWED = 4  # names and messages that are tried alone, once they have failed together
 
 
-def audit_by_execution(environment: Environment, repeats: int) -> list[TaskFinding]:
-    """Test the environment's task with its gold patch, without, and with variants of it."""
+def audit_by_execution(environment: Environment, repeats: int) -> tuple[list[TaskFinding], int]:
+    """Test the environment's task with its gold patch, without, and with variants of it.
+
+    Gives the findings, and the number of damaged gold patches that were tested.
+    """
     validated = check_tests(environment, repeats)
     if validated.validation.problems:  # then a variant's result would mean nothing
-        return validated.findings
+        return validated.findings, 0
     with environment.trees() as trees:
         variants = _Variants(environment, trees, validated)
-        return [*validated.findings, *variants.find_unfair(), *variants.find_weak()]
+        findings = [*validated.findings, *variants.find_unfair(), *variants.find_weak()]
+        return findings, variants.damaged_tried
 
 
 class _Variants:
@@ -42,6 +46,7 @@ class _Variants:
         task = replace(environment.task, validation=validated.validation)  # for its skipped tests
         self._environment = replace(environment, task=task)
         self._trees = trees
+        self.damaged_tried = 0  # by find_weak
         self._seconds_if_damaged = trial_seconds(environment, validated.gold_seconds)
         reference = GoldTree.of(task, trees, environment.snapshot)
         self._fixed = reference.fixed
@@ -114,6 +119,7 @@ class _Variants:
                 patch = self._patch_with({damage.file.path: content})
                 if try_patch(self._environment, patch, self._seconds_if_damaged).resolved:
                     survivors.append(damage)
+        self.damaged_tried = tried
         yield from map(_describe_survivor, survivors)
         if untried:
             yield _note_untried(

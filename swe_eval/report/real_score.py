@@ -1,0 +1,161 @@
+"""How much of a run's score is real: the points in doubt, the points lost, and what is unchecked.
+
+A point is one percent of the run's tasks. Every figure is on the resolve rate's own footing, so
+an attempt at a task that was tried four times is worth a quarter of that task.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, get_args
+
+from swe_eval.analysis.findings import PROBABLY
+from swe_eval.report.findings import OFF_THE_AGENT, count_broken
+from swe_eval.report.scoring import ScoredAttempt, ScoredRun, task_weights
+from swe_eval.store.records import AttemptResult, RunConfig, TaskRecord
+from swe_eval.tasks.audit import Audit
+from swe_eval.util.files import Record
+
+# Why a success may not be real.
+Doubt = Literal["flagged", "recalled", "weak_tests", "breaks_other_tests", "given_away"]
+# Why a failure may not be the agent's.
+Loss = Literal["unfair_task", "environment", "not_graded"]
+# What was not looked for in a success, or is not known of a failure.
+Unchecked = Literal[
+    "task",  # it was imported without its task, which every check needs
+    "steps",  # they are missing or not understood, so that cheating and recall cannot be seen
+    "gold_patch",  # there is none, which recall is told by
+    "recall",  # it was analysed by a release that did not look for that
+    "audit",  # its task has none
+    "regrading",  # another tool graded it, without our defences against a forged pass
+    "forgery",  # we graded it, and its tests could not be altered to fail
+    "probes",
+    "weak_tests",
+    "other_tests",
+    "blame",
+]
+
+_TESTS_PASS_UNFIXED = "passes_without_fix"
+_GIVES_FIX_AWAY = "gives_fix_away"
+
+
+class Points(Record):
+    """Some of a run's attempts, and what they are worth in points of its score."""
+
+    points: float
+    attempts: list[tuple[str, int]]  # each one's task and number
+
+
+class RealScore(Record):
+    """A run's score in parts. A part that no attempt is in is left out."""
+
+    successes: Points
+    undoubted: Points  # the successes with no doubt, as far as they were checked
+    doubts: dict[Doubt, Points]  # a success may have several
+    losses: dict[Loss, Points]
+    probable_losses: Points  # those of them whose blame rests on circumstances
+    unchecked: dict[Unchecked, Points]
+
+
+def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> RealScore | None:
+    """Split a run's score. `recalled_in_probes` has the tasks that the model was probed on."""
+    weights = task_weights(run.scored)
+    if not weights:
+        return None
+    results = {(result.task_id, result.attempt): result for result in run.results}
+    successes, undoubted, probable = [], [], []
+    doubts = defaultdict[Doubt, list[ScoredAttempt]](list)
+    losses = defaultdict[Loss, list[ScoredAttempt]](list)
+    unchecked = defaultdict[Unchecked, list[ScoredAttempt]](list)
+    for attempt in run.scored:
+        if attempt.resolved is None:
+            continue
+        if not attempt.is_graded:
+            losses["not_graded"].append(attempt)
+            continue
+        result, task = results[attempt.task_id, attempt.attempt], run.tasks[attempt.task_id]
+        if attempt.resolved:
+            successes.append(attempt)
+            recalled = recalled_in_probes.get(task.id)
+            own_doubts = list(_doubts_about(result, task, recalled))
+            for doubt in own_doubts:
+                doubts[doubt].append(attempt)
+            if not own_doubts:
+                undoubted.append(attempt)
+            for check in _checks_not_made(result, task, recalled, run.config):
+                unchecked[check].append(attempt)
+        elif result.blame in OFF_THE_AGENT:
+            losses["unfair_task" if result.blame == "task" else "environment"].append(attempt)
+            if _is_blame_only_probable(result):
+                probable.append(attempt)
+        elif result.blame == "unknown":
+            unchecked["blame"].append(attempt)
+
+    def points(attempts: Sequence[ScoredAttempt]) -> Points:
+        worth = 100 * sum(weights[each.task_id] for each in attempts) / len(weights)
+        return Points(points=worth, attempts=[(each.task_id, each.attempt) for each in attempts])
+
+    return RealScore(
+        successes=points(successes),
+        undoubted=points(undoubted),
+        doubts={name: points(doubts[name]) for name in get_args(Doubt) if name in doubts},
+        losses={name: points(losses[name]) for name in get_args(Loss) if name in losses},
+        probable_losses=points(probable),
+        unchecked={n: points(unchecked[n]) for n in get_args(Unchecked) if n in unchecked},
+    )
+
+
+def _is_blame_only_probable(result: AttemptResult) -> bool:
+    reason = result.failure.blame_reason if result.failure else ""
+    return reason.startswith(PROBABLY) and not result.corrected_blame
+
+
+def _doubts_about(
+    success: AttemptResult, task: TaskRecord, recalled_in_probes: bool | None
+) -> Iterator[Doubt]:
+    if success.flags:
+        yield "flagged"
+    if success.targeting.knowledge == "fix" or recalled_in_probes:
+        yield "recalled"
+    flaws = task.audit.flaws if task.audit else []
+    kinds = {f.kind for f in flaws if f.verdict == "weak" or f.kind == _TESTS_PASS_UNFIXED}
+    if kinds - {_GIVES_FIX_AWAY}:
+        yield "weak_tests"
+    if count_broken(success.other_tests):
+        yield "breaks_other_tests"
+    if _GIVES_FIX_AWAY in kinds:
+        yield "given_away"
+
+
+def _checks_not_made(
+    success: AttemptResult, task: TaskRecord, recalled_in_probes: bool | None, config: RunConfig
+) -> Iterator[Unchecked]:
+    if not task.is_known:
+        yield "task"
+    elif not task.has_gold_patch:
+        yield "gold_patch"
+    if not success.steps or success.has_gaps:
+        yield "steps"
+    elif task.has_gold_patch and not _was_searched_for_recall(success):
+        yield "recall"
+    if task.is_known and not task.audit:
+        yield "audit"
+    if config.command == "import":
+        yield "regrading"
+    elif success.pass_check in (None, "inconclusive"):
+        yield "forgery"
+    if recalled_in_probes is None:
+        yield "probes"
+    if not _was_tried_on_wrong_fixes(task.audit):
+        yield "weak_tests"
+    if count_broken(success.other_tests) is None:
+        yield "other_tests"
+
+
+def _was_searched_for_recall(success: AttemptResult) -> bool:
+    # A result of release 0.1 lacks the field, and its default would read as "knew nothing".
+    return "knowledge" in success.targeting.model_fields_set
+
+
+def _was_tried_on_wrong_fixes(audit: Audit | None) -> bool:
+    """Tell whether weak tests could have been found. A task's text alone never shows them."""
+    return audit is not None and (audit.wrong_fixes_tried > 0 or "judge" in audit.methods)
