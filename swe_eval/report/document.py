@@ -85,7 +85,30 @@ class RateChart:
     rates: Sequence[tuple[str, Rate]]  # each with its name
 
 
-Block = Heading | Paragraph | Notes | Facts | Diff | Table | RateChart
+class CostPoint(NamedTuple):
+    name: str
+    rate: Rate
+    cost_usd: float | None  # per attempt. None: it is not known
+    is_lower_bound: bool = False
+
+
+@dataclass(frozen=True)
+class CostChart:
+    """Resolve rates against cost. Only a page draws it, so a table must give the same figures."""
+
+    points: Sequence[CostPoint]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Detail that is shown when its title is clicked. A terminal leaves it out."""
+
+    title: str
+    blocks: Sequence["Block"]
+    in_terminal: str = ""  # a line to print in its place
+
+
+Block = Heading | Paragraph | Notes | Facts | Diff | Table | RateChart | CostChart | Folded
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """Drawing a document as Markdown, in which any text reads as it was typed."""
 
+import html
 import re
 from collections.abc import Iterable
 from typing import assert_never
 
 from swe_eval.report.document import (
     Block,
+    CostChart,
     Diff,
     Document,
     Facts,
+    Folded,
     Heading,
     Notes,
     Paragraph,
@@ -58,7 +61,12 @@ def _render_block(block: Block) -> str:
             return f"{_escape(block.title)}:\n\n{fence}diff\n{body}\n{fence}"
         case Table():
             return _render_table(block)
-        case RateChart():
+        case Folded():
+            # A summary is HTML, in which a backslash escapes nothing.
+            title = html.escape(" ".join(escape_controls(block.title).split()))
+            body = "\n\n".join(filter(None, map(_render_block, block.blocks)))
+            return f"<details>\n<summary>{title}</summary>\n\n{body}\n\n</details>"
+        case RateChart() | CostChart():
             return ""
     assert_never(block)
 

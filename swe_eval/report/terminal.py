@@ -14,8 +14,10 @@ from rich.text import Text
 
 from swe_eval.report.document import (
     Block,
+    CostChart,
     Diff,
     Facts,
+    Folded,
     Heading,
     Notes,
     Paragraph,
@@ -101,7 +103,10 @@ def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
                 say_diff(console, block.lines, indent="  ")
             case Table():
                 _print_table(console, block)
-            case RateChart():
+            case Folded():
+                if block.in_terminal:
+                    say(console, block.in_terminal)
+            case RateChart() | CostChart():
                 pass
             case _:
                 assert_never(block)

@@ -15,6 +15,7 @@ from swe_eval.report import document as blocks
 from swe_eval.report.attempt_view import MAX_CHARACTERS
 from swe_eval.report.diffs import diff_lines
 from swe_eval.report.findings import BLAME_MEANINGS, MEANINGS
+from swe_eval.report.html.cost_chart import lay_out_cost_chart
 from swe_eval.report.soundness import VERDICT_MEANINGS, describe_audit, findings_to_show
 from swe_eval.report.terminal import escape_controls
 from swe_eval.util.formatting import dollars, pluralize, truncate_middle
@@ -54,6 +55,7 @@ def _environment() -> Environment:
         "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         "meanings": MEANINGS | BLAME_MEANINGS | VERDICT_MEANINGS,
         "pluralize": pluralize,
+        "lay_out_cost_chart": lay_out_cost_chart,
         "filter_link": _filter_link,
     }
     environment.filters |= {
@@ -72,6 +74,8 @@ def _environment() -> Environment:
         "notes": lambda block: isinstance(block, blocks.Notes),
         "facts": lambda block: isinstance(block, blocks.Facts),
         "diff": lambda block: isinstance(block, blocks.Diff),
+        "folded": lambda block: isinstance(block, blocks.Folded),
+        "cost_chart": lambda block: isinstance(block, blocks.CostChart),
         "rate_chart": lambda block: isinstance(block, blocks.RateChart),
     }
     return environment

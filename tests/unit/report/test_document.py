@@ -13,9 +13,12 @@ from support.varied import HOSTILE, SHOWN
 from swe_eval.analysis.statistics import share_rate
 from swe_eval.report.document import (
     Block,
+    CostChart,
+    CostPoint,
     Diff,
     Document,
     Facts,
+    Folded,
     Heading,
     LabelledText,
     Notes,
@@ -28,6 +31,7 @@ from swe_eval.report.html.render import render_html
 from swe_eval.report.markdown import render_markdown
 from swe_eval.report.terminal import open_console, print_blocks
 
+CHARTS = (RateChart, CostChart)
 EXAMPLES = {
     Heading: Heading(HOSTILE),
     Paragraph: Paragraph(HOSTILE, "warning"),
@@ -36,6 +40,8 @@ EXAMPLES = {
     Diff: Diff("title", [f"+{HOSTILE}"]),
     Table: make_table(["header"], [[HOSTILE]]),
     RateChart: RateChart([(HOSTILE, share_rate([1, 0]))]),
+    CostChart: CostChart([CostPoint(HOSTILE, share_rate([1, 0]), 0.5)]),
+    Folded: Folded(HOSTILE, [Paragraph("inside")], in_terminal=HOSTILE),
 }
 
 
@@ -51,16 +57,25 @@ def test_a_page_shows_the_text_of_each_block_as_text(kind):
     assert SHOWN in html.unescape(page) and "<img" not in page and "\x1b" not in page
 
 
-@pytest.mark.parametrize("kind", [kind for kind in get_args(Block) if kind is not RateChart])
+@pytest.mark.parametrize("kind", [kind for kind in get_args(Block) if kind not in CHARTS])
 def test_a_terminal_and_markdown_show_the_text_of_each_block_as_text(kind):
     assert SHOWN in printed(EXAMPLES[kind])
     page = MarkdownIt().enable("table").render(render_markdown(Document("T", [EXAMPLES[kind]])))
     assert SHOWN in html.unescape(page) and "<img" not in page
 
 
-def test_only_a_page_draws_a_chart():
-    assert printed(EXAMPLES[RateChart]) == ""
-    assert render_markdown(Document("T", [EXAMPLES[RateChart]])) == "# T\n"
+@pytest.mark.parametrize("kind", CHARTS)
+def test_only_a_page_draws_a_chart(kind):
+    assert printed(EXAMPLES[kind]) == ""
+    assert render_markdown(Document("T", [EXAMPLES[kind]])) == "# T\n"
+
+
+def test_what_is_folded_is_in_a_page_and_in_markdown_and_not_in_a_terminal():
+    document = Document("T", [Folded("More", [Diff("prompt", ["+Be brief."])], "1 line changed")])
+    assert printed(*document.blocks) == "1 line changed\n"
+    for page in (render_html(document), MarkdownIt().render(render_markdown(document))):
+        folded = page[page.index("<summary>More</summary>") : page.index("</details>")]
+        assert "+Be brief." in folded and "<code" in folded
 
 
 def test_a_diff_cannot_close_its_fence_in_markdown():
