@@ -78,7 +78,7 @@ def _read_outcomes(
     if RunFolder(path).exists():
         return _read_run(RunFolder.open(path), tasks)
     published = read_published(path, tasks, given_as="others")
-    if published.lists_only_resolved and not _are_related(published.ids, tasks):
+    if published.lists_only_resolved and not are_related(published.ids, tasks):
         return [], 0  # every task that it does not list would count as failed
     for problem in published.skipped.values():
         log.warning("%s", problem)
@@ -95,7 +95,7 @@ def _read_outcomes(
     return outcomes, _resolve_rate(grades.values())
 
 
-def _are_related(listed: set[str], task_ids: Collection[str]) -> bool:
+def are_related(listed: set[str], task_ids: Collection[str]) -> bool:
     """Tell whether a list of ids has one of these tasks, or one of the same repository."""
     repositories = set(filter(None, map(repository_in_id, task_ids)))
     return any(each in task_ids or repository_in_id(each) in repositories for each in listed)

@@ -5,130 +5,36 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from itertools import chain, islice
-from pathlib import Path
-from typing import Any, Self
+from itertools import chain
+from typing import Self
 
-from pydantic import AliasPath, Field
-
+from swe_eval.analysis.findings import NO_VERDICT
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.errors import InputError
 from swe_eval.models.profiles import REPLAY
+from swe_eval.report.compare.saved_report import AttemptIds, find_harness_errors, read_saved_report
 from swe_eval.report.scoring import (
     MAY_LACK_OUTCOMES,
     ScoredAttempt,
     ScoredOutcome,
+    ScoredRun,
     describe_ungraded,
     is_partial,
     read_scored_run,
     repository_names,
-    score_attempts,
 )
 from swe_eval.report.soundness import Soundness, pool_soundness, soundness_of
-from swe_eval.store.outcomes import is_table, read_outcome_table, read_published
-from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
+from swe_eval.store.outcomes import Published, read_published
+from swe_eval.store.records import AttemptResult, RunConfig, TaskRecord
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.ids import repository_in_id
 from swe_eval.util.files import (
     AnyPath,
-    Many,
-    Record,
     expand_path,
-    read_json_values,
-    validate_fields,
 )
 from swe_eval.util.formatting import format_counts, pluralize
 
 NOT_PAIRED = "The tasks are not paired: one run's may simply be the harder ones."
-
-
-@dataclass(frozen=True)
-class SavedReport:
-    """What a comparison needs of a report that was saved as JSON or CSV."""
-
-    attempts: list[ScoredAttempt]
-    is_partial: bool
-    may_lack_outcomes: bool = False
-    verdicts: dict[str, Soundness] = field(default_factory=dict)
-
-
-class _SavedTask(Record):
-    verdict: Soundness = "not_audited"
-
-
-class _SavedAttempt(Record):
-    task_id: str
-    attempt: int
-    outcome: Outcome
-
-
-class _SavedJson(Record):
-    command: str = Field(validation_alias=AliasPath("run", "command"))
-    attempts: Many[_SavedAttempt]
-    tasks: dict[str, _SavedTask] = {}
-    not_started: int = Field(validation_alias=AliasPath("summary", "not_started"))
-    without_prediction: Many[str] = Field(
-        validation_alias=AliasPath("summary", "tasks_without_prediction")
-    )
-    not_submitted: Many[str] = Field(
-        [], validation_alias=AliasPath("summary", "tasks_not_submitted")
-    )
-    may_lack_outcomes: bool | None = Field(  # None: release 0.1 wrote the report
-        None, validation_alias=AliasPath("summary", "may_lack_outcomes")
-    )
-
-
-class _SavedCsvRow(Record):
-    task_id: str
-    attempt: int
-    outcome: ScoredOutcome
-    resolved: bool | None = None
-    resolve_rate_partial: bool = False
-    task_verdict: Soundness = "not_audited"
-
-
-def read_saved_report(path: Path) -> SavedReport | None:
-    """Read one of our reports, or give None if the file is something else."""
-    if is_table(path):
-        rows = list(read_outcome_table(path))
-        is_ours = rows and {"task_id", "attempt", "outcome", "resolved"} <= rows[0][1].keys()
-        return _read_csv_report(rows) if is_ours else None
-    for place, data in islice(read_json_values(path, "Use a whole copy."), 1):
-        if isinstance(data, dict) and {"run", "summary", "attempts"} <= data.keys():
-            return _read_json_report(data, place)
-    return None
-
-
-def _read_json_report(data: dict[str, Any], place: str) -> SavedReport:
-    report = validate_fields(_SavedJson, data, place)
-    not_submitted = set(report.not_submitted)
-    attempts = score_attempts(
-        report.attempts,
-        without_prediction=report.without_prediction,
-        not_submitted=not_submitted,
-        imported=report.command == "import",
-    )
-    unfinished = any(a.resolved is None and a.task_id not in not_submitted for a in attempts)
-    may_lack_outcomes = report.may_lack_outcomes
-    if may_lack_outcomes is None:
-        may_lack_outcomes = report.command == "import" and bool(report.without_prediction)
-    verdicts = {task_id: task.verdict for task_id, task in report.tasks.items()}
-    return SavedReport(attempts, unfinished or report.not_started > 0, may_lack_outcomes, verdicts)
-
-
-def _read_csv_report(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
-    attempts = []
-    verdicts = {}
-    is_partial = False
-    for place, cells in rows:
-        row = validate_fields(
-            _SavedCsvRow, {name: cell for name, cell in cells.items() if cell}, place
-        )
-        resolved = False if row.outcome == "error" else row.resolved
-        attempts.append(ScoredAttempt(row.task_id, row.attempt, row.outcome, resolved))
-        is_partial |= row.resolve_rate_partial
-        verdicts[row.task_id] = row.task_verdict
-    return SavedReport(attempts, is_partial, verdicts=verdicts)
 
 
 @dataclass(frozen=True)
@@ -146,6 +52,9 @@ class ComparedRun:
     is_partial: bool = False
     may_lack_outcomes: bool = False
     lists_only_resolved: bool = False
+    without_prediction: frozenset[str] = frozenset()  # as such a list may say
+    # The attempts that count as unresolved because their publisher's harness reached no verdict.
+    harness_errors: AttemptIds = frozenset()
     originals: dict[str, str] = field(default_factory=dict)  # by twin, once paired with them
     verdicts: dict[str, Soundness] = field(default_factory=dict)  # a file of outcomes has none
 
@@ -164,19 +73,36 @@ class ComparedRun:
                 is_partial=saved.is_partial,
                 may_lack_outcomes=saved.may_lack_outcomes,
                 verdicts=saved.verdicts,
+                harness_errors=saved.harness_errors,
             )
-        published = read_published(place, ())
-        attempts = [_published_attempt(i, grade.resolved) for i, grade in published.grades.items()]
-        listed = published.without_verdict | (published.submitted or set())
-        for task_id in sorted(listed - published.ids):
+        return cls.of_published(str(path), read_published(place, ()))
+
+    @classmethod
+    def of_published(cls, name: str, published: Published) -> Self:
+        """Take outcomes that someone else published. Each task that they name is in the rate."""
+        grades = dict(published.grades)
+        for task_id in published.folders.keys() - grades.keys():
+            # Logs with no report beside them may still show a timeout, or a patch that was refused.
+            if graded := published.grade(task_id, None, None):
+                grades[task_id] = graded[0]
+        attempts = [_published_attempt(i, grade.resolved) for i, grade in grades.items()]
+        for task_id in sorted(published.named_ids - grades.keys()):
             attempts.append(ScoredAttempt(task_id, 1, "ungraded", False))
         return cls(
-            str(path), _group_by_task(attempts), lists_only_resolved=published.lists_only_resolved
+            name,
+            _group_by_task(attempts),
+            lists_only_resolved=published.lists_only_resolved,
+            without_prediction=frozenset(published.without_prediction),
+            harness_errors=frozenset((i, 1) for i in grades if grades[i].detail == NO_VERDICT),
         )
 
     @classmethod
     def _read_run(cls, name: str, folder: RunFolder) -> Self:
-        run = read_scored_run(folder)
+        return cls.of_scored_run(name, read_scored_run(folder))
+
+    @classmethod
+    def of_scored_run(cls, name: str, run: ScoredRun) -> Self:
+        folder = run.folder
         covered = run.covered_tasks()
         set_aside = [i for i, task in run.tasks.items() if i not in covered or task.not_submitted]
         return cls(
@@ -191,6 +117,7 @@ class ComparedRun:
             is_partial=is_partial(run.tasks, run.scored),
             may_lack_outcomes=folder.may_lack_outcomes(run.tasks),
             verdicts={task_id: soundness_of(task) for task_id, task in covered.items()},
+            harness_errors=find_harness_errors(run.results),
         )
 
     @cached_property
@@ -253,6 +180,15 @@ class ComparedRun:
             repositories={ids[i]: each for i, each in self.repositories.items()},
             verdicts={ids.get(i, i): each for i, each in self.verdicts.items()},
         )
+
+    def failing_the_rest_of(self, task_ids: Iterable[str]) -> Self:
+        """Copy a list of resolved tasks, with each other one of `task_ids` as unresolved."""
+        attempts = {}
+        for task_id in task_ids:
+            is_missing = task_id in self.without_prediction
+            outcome: ScoredOutcome = "no_prediction" if is_missing else "unresolved"
+            attempts[task_id] = [ScoredAttempt(task_id, 1, outcome, False)]
+        return replace(self, attempts=attempts | self.attempts)
 
     def limited_to(self, counts: dict[str, int]) -> Self:
         """Copy the run with only these tasks, and only their first so many attempts."""
@@ -333,10 +269,7 @@ def read_compared_runs(paths: Sequence[AnyPath], unpaired: bool) -> list[Compare
                     f"{each.name}: lists only resolved tasks, and may have run on others than the "
                     "rest did, so its rate is unknown. Give a file with both outcomes."
                 )
-            attempts = {
-                task_id: [_published_attempt(task_id, False)] for task_id in known
-            } | each.attempts
-            compared_runs[number] = replace(each, attempts=attempts)
+            compared_runs[number] = each.failing_the_rest_of(known)
         elif not each.graded and each.config and each.config.command == "import":
             raise InputError(
                 f"{each.name}: was imported with no outcomes, so it has no rate to compare. "
@@ -371,7 +304,7 @@ def _common_ids(compared_runs: Sequence[ComparedRun]) -> set[str]:
     return set.intersection(*(set(run.outcomes) for run in compared_runs))
 
 
-def _is_same_task(task_id: str, records: Sequence[TaskRecord]) -> bool:
+def is_same_task(task_id: str, records: Sequence[TaskRecord]) -> bool:
     """Tell whether records are of one task. A twin stands for its original."""
     records = [record for record in records if record.is_known]
     commits = [record.commit for record in records if record.id == task_id]
@@ -393,7 +326,7 @@ def find_shared_tasks(compared_runs: Sequence[ComparedRun]) -> tuple[dict[str, i
     changed = []
     for task_id in sorted(_common_ids(compared_runs)):
         records = [each.tasks[task_id] for each in compared_runs if task_id in each.tasks]
-        if _is_same_task(task_id, records):
+        if is_same_task(task_id, records):
             # The test needs shares that are alike in kind: 1 attempt against 10 would often differ.
             counts[task_id] = min(len(each.outcomes[task_id]) for each in compared_runs)
         else:
