@@ -29,6 +29,10 @@ from .report.writing import write_report as write_report
 from .runner.cache import clean as clean
 from .runner.import_run import import_run as import_run
 from .runner.stored_tasks import tasks_from as tasks_from
+from .store.note_taking import add_note as add_note
+from .store.note_taking import read_notes as read_notes
+from .store.note_taking import remove_note as remove_note
+from .store.note_taking import withdraw_correction as withdraw_correction
 from .tasks.load import load_tasks as load_tasks
 from .tasks.task import Task as Task
 from .util.progress import Observer as Observer

@@ -23,7 +23,7 @@ from swe_eval.sandbox.executors import open_pool
 from swe_eval.sandbox.provider import base_name, builds_base, builds_base_early, uses_images
 from swe_eval.store.records import RunConfig, TaskRecord
 from swe_eval.store.resume import Conflict, outdated_tasks, register, task_record
-from swe_eval.store.run_folder import RunFolder
+from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.shown_tests import choose_shown
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.log import bought
@@ -62,6 +62,8 @@ class Batch:
     grades_gold: bool = False
     find_conflicts: Callable[[], Sequence[Conflict]] = field(default=lambda: ())
     store_patches: Callable[[], None] = field(default=lambda: None)
+    # Whether a stored attempt is among those that it is to grade, with the same steps and patch.
+    comes_back: Callable[[AttemptFolder], bool] = field(default=lambda _: False)
 
 
 def run_batch(batch: Batch) -> None:
@@ -90,7 +92,7 @@ def run_batch(batch: Batch) -> None:
             outdated = outdated_tasks(folder, config, records, conflicts, redo=options.redo)
             backlog = Backlog.read(folder, jobs, outdated, has_agent=batch.agent is not None)
             if not options.dry_run:
-                register(folder, config, batch.tasks, records, outdated)
+                register(folder, config, batch.tasks, records, outdated, batch.comes_back)
             if batch.agent and folder.exists():
                 _count_earlier_costs(folder, batch.costs)
             if options.dry_run:

@@ -16,7 +16,7 @@ from swe_eval.store.predictions import Prediction, read_predictions
 from swe_eval.store.records import RunConfig, TaskRecord
 from swe_eval.store.results import work_out_result
 from swe_eval.store.resume import Conflict, set_aside_if_invalid
-from swe_eval.store.run_folder import RunFolder, default_run_path
+from swe_eval.store.run_folder import AttemptFolder, RunFolder, default_run_path
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 from swe_eval.util.atomic_write import write_atomically
@@ -98,6 +98,7 @@ def grade_patches(
             grades_gold=gold,
             find_conflicts=lambda: _other_patches(folder, patches),
             store_patches=store,
+            comes_back=lambda stored: any(_is_same_attempt(stored, each) for each in patches),
         )
     )
     if gold:
@@ -168,6 +169,15 @@ def _other_patches(folder: RunFolder, predictions: Sequence[Prediction]) -> list
     ]
 
 
+def _is_same_attempt(stored: AttemptFolder, given: Prediction) -> bool:
+    """Tell whether a stored attempt is the one that is to be graded, in its patch and its steps."""
+    if (stored.task_id, stored.number) != (given.task_id, given.attempt):
+        return False
+    patch = stored.patch()
+    has_same_patch = given.patch is None if patch is None else given.is_stored_as(patch)
+    return has_same_patch and stored.events() == (given.origin.events() if given.origin else [])
+
+
 def _store(folder: RunFolder, predictions: Sequence[Prediction]) -> None:
     for given in predictions:
         attempt, origin = folder.attempt(given.task_id, given.attempt), given.origin
@@ -176,6 +186,8 @@ def _store(folder: RunFolder, predictions: Sequence[Prediction]) -> None:
             write_atomically(attempt.trajectory_path, origin.trajectory_path.read_bytes())
         if given.patch is not None and attempt.patch() is None:
             attempt.save_patch(given.patch, given.left_out(), given.left_out_patch())
+        if origin:
+            attempt.copy_notes_from(origin)
 
 
 def _copy_errors(
@@ -193,4 +205,5 @@ def _copy_errors(
                 copy.save_error(f"It left no patch to grade in {origin.path}. {error}")
                 if failed.trajectory_path.exists():
                     write_atomically(copy.trajectory_path, failed.trajectory_path.read_bytes())
+                copy.copy_notes_from(failed)
                 copy.save_result(work_out_result(folder, record, copy))

@@ -169,12 +169,25 @@ def _store(
         count = {"attempts": records[task_id].attempts, "agent_network": True}
         unknown = describe_unknown_task(task_id, arrived.get(task_id, ()))
         records = {**records, task_id: unknown.model_copy(update=count)}
-    register(run, config, tasks, records, outdated)
+    register(run, config, tasks, records, outdated, lambda stored: _comes_back(stored, arrived))
     for task_id, attempts in arrived.items():
         for new in attempts:
             attempt = run.attempt(task_id, new.number)
             _merge(new, attempt)
             attempt.save_result(work_out_result(run, records[task_id], attempt))
+
+
+def _comes_back(stored: AttemptFolder, arrived: Mapping[str, Sequence[AttemptFolder]]) -> bool:
+    """Tell whether an import brings a stored attempt again, with the steps and patch it has."""
+    events, patch = stored.events(), stored.patch()
+    if not (events or patch):  # a bare outcome may as well be another agent's
+        return False
+    return any(
+        new.number == stored.number
+        and events in ([], new.events())
+        and patch in (None, new.patch())
+        for new in arrived.get(stored.task_id, ())
+    )
 
 
 def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:

@@ -1,5 +1,6 @@
 """Finding a stored run's tasks again, and choosing among them by verdict or by how they ended."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +14,10 @@ from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.load import choose_tasks, find_tasks, sources_named_by
 from swe_eval.tasks.task import Task, TaskSource
 from swe_eval.util.files import AnyPath
-from swe_eval.util.formatting import suggestion
+from swe_eval.util.formatting import join_truncated, suggestion
 from swe_eval.util.option_names import option
+
+log = logging.getLogger(__name__)
 
 _NAMED = (Category, FailureKind, TagKind, Outcome)
 _VERDICTS = ("sound", "weak", "unfair", "broken", "not_audited")
@@ -43,8 +46,10 @@ def tasks_from(
 ) -> list[Task]:
     """Load the tasks of `run`; with `only`, those where an attempt failed or ended in such a way.
 
-    `only` also takes blames, such as "blame_task", and tasks' verdicts, such as "sound". The
-    tasks are read from `path`, or else from where the run found them. `attempt` looks at one
+    `only` also takes blames, such as "blame_task", and tasks' verdicts, such as "sound". Where an
+    analyst has corrected a diagnosis, it goes by the correction.
+
+    The tasks are read from `path`, or else from where the run found them. `attempt` looks at one
     attempt alone. The other arguments are those of `load_tasks`, and choose among these tasks.
     """
     folder = RunFolder.open(run)
@@ -103,16 +108,21 @@ def _ended_so(
     for word in set(words) - set(KINDS):
         hint = suggestion(word, KINDS) or f" Choose from: {', '.join(KINDS)}."
         raise InputError(f"{option('only')}: there is no category '{word}'.{hint}")
-    kinds = {
-        task_id: {_verdict_of(record)}
-        | {
-            kind
-            for attempt in run.attempts(task_id)
-            if number in (None, attempt.number)
-            for kind in _kinds(result_of(run, record, attempt))
-        }
-        for task_id, record in records.items()
-    }
+    kinds = {}
+    added: list[str] = []
+    left_out: list[str] = []
+    for task_id, record in records.items():
+        attempts = (each for each in run.attempts(task_id) if number in (None, each.number))
+        results = [result_of(run, record, attempt) for attempt in attempts]
+        kinds[task_id] = {_verdict_of(record)}.union(*map(_kinds, results))
+        uncorrected = (result.model_copy(update={"notes": []}) for result in results)
+        was_chosen = bool({_verdict_of(record)}.union(*map(_kinds, uncorrected)) & set(words))
+        is_chosen = bool(kinds[task_id] & set(words))
+        if is_chosen != was_chosen:
+            (added if is_chosen else left_out).append(task_id)
+    for verb, ids in (("add", added), ("leave out", left_out)):
+        if ids:
+            log.info("%s: analysts' corrections %s %s.", option("only"), verb, join_truncated(ids))
     if not (chosen := {i: records[i] for i, found in kinds.items() if found & set(words)}):
         counts = {kind: sum(kind in found for found in kinds.values()) for kind in KINDS}
         has = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count) or "none"
@@ -128,15 +138,18 @@ def _verdict_of(record: TaskRecord) -> str:
 
 
 def _kinds(result: AttemptResult) -> list[str]:
-    """List every word of KINDS that applies to an attempt."""
-    kinds: list[str] = [result.outcome, result.targeting.verdict]
-    if result.flags:
+    """List every word of KINDS that applies to an attempt, as analysts have corrected it."""
+    kinds: list[str] = [result.outcome, result.corrected_targeting or result.targeting.verdict]
+    if result.standing_flags:
         kinds.append("flagged")
     if result.targeting.knowledge == "fix":
         kinds.append("knows_fix")
     if result.other_tests and result.other_tests.broken and not result.other_tests.doubt:
         kinds.append("breaks_other_tests")
     if failure := result.failure:
-        kinds.append(f"blame_{failure.blame}")
-        kinds += [failure.category, failure.kind or "", *(tag.kind for tag in failure.tags)]
+        category = result.corrected_category or failure.category
+        kinds += [category, f"blame_{result.corrected_blame or failure.blame}"]
+        kinds += [tag.kind for tag in failure.tags]
+        if failure.kind and category == failure.category:  # a kind belongs to its category
+            kinds.append(failure.kind)
     return kinds

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
+from pydantic import computed_field
+
 from swe_eval.analysis.answers import Answer
 from swe_eval.analysis.attempt_data import TaskFacts
-from swe_eval.analysis.findings import Blame, Category, Diagnosis
+from swe_eval.analysis.findings import Blame, Category, Diagnosis, Flag, FlagKind, TargetingVerdict
 from swe_eval.analysis.opinion import Opinion
 from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.profiles import Price
@@ -173,17 +175,39 @@ class AttemptResult(Diagnosis, _Facts):
     def is_graded(self) -> bool:
         return self.outcome in ("resolved", "unresolved")
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def corrected_category(self) -> Category | None:
         """The category that an analyst last gave it, as long as it is a failure."""
         given = [note.category for note in self.notes if note.category]
         return given[-1] if given and self.failure else None
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def corrected_blame(self) -> Blame | None:
         """The blame that an analyst last gave it, as long as it is a failure."""
         given = [note.blame for note in self.notes if note.blame]
         return given[-1] if given and self.failure else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def corrected_targeting(self) -> TargetingVerdict | None:
+        """The verdict on targeting that an analyst last gave it."""
+        given = [note.targeting for note in self.notes if note.targeting]
+        return given[-1] if given else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def dismissed_flags(self) -> list[FlagKind]:
+        """The kinds of its flags that an analyst says are wrong."""
+        dismissed = {note.dismissed_flag for note in self.notes}
+        return list(dict.fromkeys(flag.kind for flag in self.flags if flag.kind in dismissed))
+
+    @property
+    def standing_flags(self) -> list[Flag]:
+        """Its flags, but for those that an analyst has dismissed."""
+        dismissed = self.dismissed_flags
+        return [flag for flag in self.flags if flag.kind not in dismissed]
 
     @property
     def blame(self) -> Blame | None:

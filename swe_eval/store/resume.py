@@ -14,7 +14,7 @@ from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
 from swe_eval.store.probe_folder import ProbeConfig, ProbedTask, ProbeFolder
 from swe_eval.store.records import RunConfig, TaskRecord
-from swe_eval.store.run_folder import RunFolder
+from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.log import replies
 from swe_eval.util.option_names import option
@@ -133,13 +133,15 @@ def register(
     tasks: Sequence[Task],
     records: Mapping[str, TaskRecord],
     outdated: set[str],
+    comes_back: Callable[[AttemptFolder], bool],
 ) -> None:
     """Discard the outdated tasks' attempts, and store the run's settings and its tasks.
 
-    An import may have `records` of tasks that are not among `tasks`.
+    An import may have `records` of tasks that are not among `tasks`. A discarded attempt that
+    `comes_back` is about to be stored again with the same steps and patch, and keeps its notes.
     """
     for task_id in outdated:  # first, so that no kill leaves old results under new settings
-        run.discard_task(task_id)
+        run.discard_task(task_id, comes_back)
     stored = run.tasks()
     run.save_config(config)
     by_id = {task.id: task for task in tasks}
@@ -178,7 +180,8 @@ def _has_better_details(stored: TaskRecord, task: Task) -> bool:
 
 
 def _has_work(run: RunFolder, task_id: str) -> bool:
-    return any(a.grade() or replies(a.events()) for a in run.attempts(task_id))
+    attempts = run.attempts(task_id)
+    return any(a.grade() or replies(a.events()) or a.has_notes() for a in attempts)
 
 
 def _config_differences(run: RunFolder, new: RunConfig) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """The layout of a run folder. No other module knows a stored file's name."""
 
+import logging
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +20,7 @@ from swe_eval.grading.grade import Grade
 from swe_eval.models.profiles import Price
 from swe_eval.patch.diff import changes_in
 from swe_eval.sandbox.base import LeftOutReason
-from swe_eval.store.notes import AnalystNote, read_notes_file
+from swe_eval.store.notes import AnalystNote, StoredNotes, read_notes_file
 from swe_eval.store.records import (
     AttemptResult,
     LeftOut,
@@ -48,8 +49,10 @@ from swe_eval.trajectory.log import (
 )
 from swe_eval.util.atomic_write import remove_abandoned, sole_writer, write_atomically, write_record
 from swe_eval.util.files import AnyPath, expand_path, read_record
-from swe_eval.util.formatting import suggestion
+from swe_eval.util.formatting import pluralize, suggestion
 from swe_eval.util.option_names import option
+
+log = logging.getLogger(__name__)
 
 _DAMAGED = "Restore it from a copy."
 _REPEATABLE = "Restore it from a copy, or delete it."
@@ -85,6 +88,10 @@ class AttemptFolder:
     @property
     def trajectory_path(self) -> Path:
         return self.path / "trajectory.jsonl"
+
+    @property
+    def notes_path(self) -> Path:
+        return self.path / "notes.json"
 
     @property
     def is_discarded(self) -> bool:
@@ -126,7 +133,7 @@ class AttemptFolder:
         return read_record(path, Opinions, _REPEATABLE).opinions if path.exists() else []
 
     def notes(self) -> list[AnalystNote]:
-        return read_notes_file(self.path / "notes.json").notes
+        return read_notes_file(self.notes_path).notes
 
     def answers(self) -> list[StoredAnswer]:
         path = self.path / "answers.json"
@@ -202,7 +209,33 @@ class AttemptFolder:
         write_atomically(self.path / "error.txt", message.encode(errors="replace"))
 
     def save_result(self, result: AttemptResult) -> None:
-        write_record(self.path / "result.json", result)
+        """Store a result without what follows from notes, which would go out of date here."""
+        text = result.model_dump_json(indent=2, exclude={"notes"}, exclude_computed_fields=True)
+        write_atomically(self.path / "result.json", text.encode() + b"\n")
+
+    def has_notes(self) -> bool:
+        """Tell whether it has notes to look after, as a damaged file of them may."""
+        try:
+            return bool(self.notes())
+        except InputError:
+            return True
+
+    def locking_notes(self) -> AbstractContextManager[object]:
+        """Wait until nobody else is changing its notes or discarding it, and keep them out."""
+        from filelock import FileLock  # slow to import, and reading needs no lock
+
+        return FileLock(self.path.parent / ".notes.lock")  # outside the folder, which may move
+
+    def save_notes(self, notes: Sequence[AnalystNote]) -> None:
+        """Replace its notes, within `locking_notes`. A new note is given its number."""
+        write_record(self.notes_path, read_notes_file(self.notes_path).with_notes(notes))
+
+    def copy_notes_from(self, origin: "AttemptFolder") -> None:
+        """Take over the notes of the same attempt in another run, unless it has had its own."""
+        if origin.has_notes():
+            with self.locking_notes():
+                if not self.notes_path.exists():
+                    write_atomically(self.notes_path, origin.notes_path.read_bytes())
 
     def clear_error(self) -> None:
         for name in ("result.json", "error.txt"):
@@ -235,11 +268,30 @@ class AttemptFolder:
         events, dropped = trajectory.events[:kept], trajectory.events[kept:]
         steps = len(replies(dropped)) + dropped_steps(dropped)
         mark = Restored(step=len(replies(events)), dropped_steps=steps, detail=reason)
+        aside = AttemptFolder(self._next_discarded_path(), self.task_id, self.number)
         if bought(dropped):
-            TrajectoryLog(self._next_discarded_path() / "trajectory.jsonl").replace(
-                [events[0], mark, *dropped]
+            TrajectoryLog(aside.trajectory_path).replace([events[0], mark, *dropped])
+        with self.locking_notes():
+            self._move_notes_after(mark.step, aside)
+            trajectory.replace([*events, mark])
+
+    def _move_notes_after(self, step: int, aside: "AttemptFolder") -> None:
+        """Move the notes on later steps aside, since other steps will get those numbers."""
+        try:
+            notes = self.notes()
+        except InputError as error:  # which is no reason to lose a night's attempt
+            log.warning("%s Its notes after step %d are on steps that were dropped.", error, step)
+            return
+        if moved := [note for note in notes if (note.step or 0) > step]:
+            write_record(aside.notes_path, StoredNotes(notes=moved))
+            self.save_notes([note for note in notes if note not in moved])
+            log.warning(
+                "%s #%d: %s went with the dropped steps, to %s",
+                self.task_id,
+                self.number,
+                pluralize(len(moved), "note"),
+                aside.notes_path,
             )
-        trajectory.replace([*events, mark])
 
     def is_cut_off_end(self) -> bool:
         """Tell whether it holds what `cut_back` moved aside, and not a whole try."""
@@ -251,12 +303,30 @@ class AttemptFolder:
         self.discard()
         self.path.mkdir(parents=True)
 
-    def discard(self) -> None:
-        """Move an earlier try aside. It was paid for, so it is not deleted."""
-        if self.trajectory_path.exists() or self.patch() is not None:
+    def discard(self, *, keep_notes: bool = False) -> None:
+        """Move an earlier try aside. It was paid for, so it is not deleted.
+
+        Its notes go with it, unless the very same attempt is about to be stored again.
+        """
+        if not self.path.exists():
+            return
+        with self.locking_notes():
+            has_notes = self.has_notes()
+            if not (has_notes or self.trajectory_path.exists() or self.patch() is not None):
+                shutil.rmtree(self.path, ignore_errors=True)
+                return
             self.take_checkpoint()
-            self.path.rename(self._next_discarded_path())
-        shutil.rmtree(self.path, ignore_errors=True)
+            moved = self.path.rename(self._next_discarded_path()) / self.notes_path.name
+            if has_notes and keep_notes:
+                self.path.mkdir()
+                moved.rename(self.notes_path)
+            elif has_notes:
+                log.warning(
+                    "%s #%d is replaced, so its notes went with the discarded try, to %s",
+                    self.task_id,
+                    self.number,
+                    moved,
+                )
 
     def _next_discarded_path(self) -> Path:
         names = (self.path.with_name(f"{self.number}.discarded-{n}") for n in count(1))
@@ -369,12 +439,15 @@ class RunFolder:
     def save_baseline(self, task_id: str, baseline: Baseline) -> None:
         write_record(self.path / "tasks" / task_id / "baseline.json", baseline)
 
-    def discard_task(self, task_id: str) -> None:
-        """Discard its attempts, each with a copy of the settings that it was made under."""
+    def discard_task(self, task_id: str, comes_back: Callable[[AttemptFolder], bool]) -> None:
+        """Discard its attempts, each with a copy of the settings that it was made under.
+
+        One that `comes_back` is to be stored again with the same steps and patch.
+        """
         for attempt in self.attempts(task_id):
             for path in (self.path / "run.json", self.path / "tasks" / task_id / "task.json"):
                 shutil.copy(path, attempt.path)
-            attempt.discard()
+            attempt.discard(keep_notes=attempt.has_notes() and comes_back(attempt))
         (self.path / "tasks" / task_id / "task.json").unlink()
         shutil.rmtree(self.path / "tasks" / task_id)
 
