@@ -48,7 +48,7 @@ def replay(
 
     Example: swe-eval replay trajectories/first ledger-split --shell --step 4
     """
-    from swe_eval.report.replay import print_attempt, print_diagnosis
+    from swe_eval.report.replay import print_attempt, print_diagnosis, print_notes
     from swe_eval.report.terminal import open_console
     from swe_eval.store.run_folder import RunFolder
 
@@ -77,6 +77,7 @@ def replay(
         ):
             if execute or execution.differences:
                 _print_execution(open_console(sys.stderr), ids[0], execution)
+            print_notes(open_console(sys.stderr), folder, ids[0], attempt)
             log.info("This is the tree after step %d. 'exit' discards it.", execution.steps)
             raise Exit(workspace.open_shell(f"[{ids[0]}, step {execution.steps}] \\w\\$ "))
     faithful = True
@@ -86,6 +87,7 @@ def replay(
 
             execution = execute_attempt(run, task_id, attempt, step, location, sandboxes)
             _print_execution(console, task_id, execution)
+            print_notes(console, folder, task_id, attempt)
             if execution.differences or execution.same_patch is False:
                 faithful = False
         elif why:

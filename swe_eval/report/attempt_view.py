@@ -12,6 +12,7 @@ from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import changes_in
 from swe_eval.report.diffs import MarkedLine, mark_tests
 from swe_eval.report.findings import Finding, cause_among, findings_of
+from swe_eval.report.notes import NoteView, view_notes
 from swe_eval.report.steps import Note, Step, SubAgentView, read_steps
 from swe_eval.report.terminal import strip_colours
 from swe_eval.store.records import AttemptResult, TaskRecord
@@ -47,6 +48,14 @@ class AttemptView:
     test_output: str
     test_patch: bytes
     program_version: str | None = None
+
+    @cached_property
+    def notes(self) -> list[NoteView]:
+        """What analysts have said of it."""
+        return view_notes(self.result)
+
+    def notes_at(self, step: int) -> list[NoteView]:
+        return [note for note in self.notes if note.step == step]
 
     @property
     def sub_agents(self) -> list[SubAgentView]:

@@ -16,6 +16,8 @@ from swe_eval.analysis.findings import (
     TargetingVerdict,
 )
 from swe_eval.analysis.proof import OtherTests
+from swe_eval.report.document import shorten
+from swe_eval.report.notes import view_notes
 from swe_eval.store.records import AttemptResult
 from swe_eval.util.formatting import join_truncated, pluralize
 
@@ -136,6 +138,8 @@ def count_broken(other_tests: OtherTests | None) -> int | None:
 
 def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
     """Give an attempt's findings as lines of text. If `brief`, only those that set it apart."""
+    for note in view_notes(result):
+        yield from [shorten(str(note))] if brief else note.lines()
     if result.error:
         yield f"error: {result.error.strip()}"
     if result.forked and result.forked.exit_code_differs_at is not None:

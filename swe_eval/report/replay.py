@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -17,6 +18,7 @@ from swe_eval.report.event_text import (
     setting_of,
 )
 from swe_eval.report.findings import describe_attempt
+from swe_eval.report.notes import NoteView, view_notes
 from swe_eval.report.run_document import OUTCOME_TONES
 from swe_eval.report.soundness import audit_lines, describe_audit
 from swe_eval.report.steps import step_numbers
@@ -241,20 +243,36 @@ def print_attempt(
     """Print an attempt's steps, patch and result, or only one `step`, the prompt being step 0."""
     task, attempt = run.find(task_id, number)
     result = result_of(run, task, attempt)
-    printer = StepPrinter()
+    printer, events, notes = StepPrinter(), attempt.events(), view_notes(result)
     if step is not None:
         check_step(result, step)
-        events = attempt.events()
         for event, shown_at in zip(events, step_numbers(events), strict=True):
             printer.show(console if shown_at == step else None, event)
+        _print_notes(console, (note for note in notes if note.step == step))
         return
     say(console, f"{task_id}, attempt {number}, by {run.config().model}", "bold")
-    for event in attempt.events():
+    last_places = {shown_at: place for place, shown_at in enumerate(step_numbers(events))}
+    step_ending_at = {place: shown_at for shown_at, place in last_places.items()}
+    for place, event in enumerate(events):
         printer.show(console, event)
+        if place in step_ending_at:
+            _print_notes(console, (note for note in notes if note.step == step_ending_at[place]))
     _print_patch(console, attempt)
     _print_heading(console, "result")
     _print_result(console, attempt, result)
     _print_audit(console, task)
+
+
+def print_notes(console: Console, run: RunFolder, task_id: str, number: int) -> None:
+    """Print what analysts have said of an attempt, if anything."""
+    task, attempt = run.find(task_id, number)
+    if attempt.has_notes():
+        _print_notes(console, view_notes(result_of(run, task, attempt)))
+
+
+def _print_notes(console: Console, notes: Iterable[NoteView]) -> None:
+    for note in notes:
+        say(console, "\n".join(note.lines()), "bold yellow")
 
 
 def _print_patch(console: Console, attempt: AttemptFolder) -> None:

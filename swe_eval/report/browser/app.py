@@ -51,15 +51,24 @@ _HEADING_LINES = {
 
 
 def _filter_values(report: Report, result: AttemptResult, name: str) -> list[str]:
+    """Give the values under which a filter lists an attempt, with analysts' corrections."""
     if name == "verdict":
         return [report.tasks[result.task_id].verdict]
     if name == "blame":
-        return [result.failure.blame] if result.failure else []
+        return [result.corrected_blame or result.failure.blame] if result.failure else []
     if name == "flag":
-        return [flag.kind for flag in result.flags]
+        return [flag.kind for flag in result.standing_flags]
     if name == "category":
-        return [result.failure.category] if result.failure else []
-    return [result.outcome if name == "outcome" else result.targeting.verdict]
+        return [result.corrected_category or result.failure.category] if result.failure else []
+    if name == "targeting":
+        return [result.corrected_targeting or result.targeting.verdict]
+    return [result.outcome]
+
+
+def _with_correction(ours: Text, theirs: str | None) -> Text:
+    if theirs in (None, ours.plain):
+        return ours
+    return Text.assemble(ours, (f" {views.NOTE_MARK} {theirs}", views.PINK))
 
 
 def _shorten_id(task_id: str) -> str:
@@ -124,7 +133,9 @@ class AttemptsScreen(Screen[None]):
             step = hit.step if hit else None
         try:
             task, _ = self._run.find(result.task_id, result.attempt)
-            self.app.push_screen(AttemptScreen(self._run, task, result.attempt, step, self._query))
+            self.app.push_screen(
+                AttemptScreen(self._run, task, result.attempt, step, self.read_again, self._query)
+            )
         except (InputError, OSError) as error:
             self.notify(style_text(error).plain, severity="error", markup=False)
 
@@ -178,10 +189,10 @@ class AttemptsScreen(Screen[None]):
         unfinished = summary.ungraded or summary.not_started or summary.errors
         if unfinished and self.is_current and not self._is_reading:
             self._is_reading = True
-            self._read_again()
+            self.read_again()
 
     @work(thread=True)
-    def _read_again(self) -> None:
+    def read_again(self) -> None:
         with suppress(InputError, OSError):
             self.app.call_from_thread(self._show_report, read_report(self._run.path))
         self._is_reading = False
@@ -259,14 +270,28 @@ class AttemptsScreen(Screen[None]):
         else:
             note = views.finding_text(findings_of(result)[0])
         first_line = note.split("\n")[0]
+        if result.notes:
+            corrected = filter(
+                None,
+                [result.corrected_category, *(f"not {kind}" for kind in result.dismissed_flags)],
+            )
+            first_line = Text.assemble(
+                (" ".join([views.NOTE_MARK, *corrected, ""]), views.PINK), first_line
+            )
         number = f" #{result.attempt}" if with_number else ""
         verdict = result.targeting.verdict
         blame = result.failure.blame if result.failure else ""
         return [
             style_text(_shorten_id(result.task_id) + number),
             Text(result.outcome + ("*" if result.flags else ""), views.OUTCOMES[result.outcome]),
-            Text(blame, views.AMBER if blame in OFF_THE_AGENT else views.GREY),
-            Text(verdict, views.PURPLE if verdict == "premature" else views.GREY),
+            _with_correction(
+                Text(blame, views.AMBER if blame in OFF_THE_AGENT else views.GREY),
+                result.corrected_blame,
+            ),
+            _with_correction(
+                Text(verdict, views.PURPLE if verdict == "premature" else views.GREY),
+                result.corrected_targeting,
+            ),
             Text(str(result.steps), justify="right"),
             Text("" if result.cost_usd is None else dollars(result.cost_usd), justify="right"),
             first_line[:MAX_CELL_LENGTH],
@@ -301,7 +326,7 @@ class Browser(App[None]):
         self._opened = None
         if task_id:
             task, _ = run.find(task_id, attempt)
-            self._opened = AttemptScreen(run, task, attempt, step)
+            self._opened = AttemptScreen(run, task, attempt, step, self._list.read_again)
             check_step(self._opened.view.result, step or 0)
 
     def on_mount(self) -> None:

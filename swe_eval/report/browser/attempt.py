@@ -1,7 +1,7 @@
 """The screen of one attempt, and searching through its steps."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from rich.text import Text
@@ -16,7 +16,9 @@ from textual.widgets import Footer, Input, OptionList, Static, TabbedContent, Ta
 from swe_eval.errors import InputError
 from swe_eval.report.attempt_view import read_attempt_view
 from swe_eval.report.browser import views
+from swe_eval.report.browser.note_box import NoteBox
 from swe_eval.report.steps import Step, read_steps
+from swe_eval.store.note_taking import add_note
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.run_folder import RunFolder
 
@@ -38,6 +40,7 @@ class AttemptScreen(Screen[None]):
         Binding("k", "scroll(-3)", show=False),
         Binding("space", "scroll(20)", show=False),
         Binding("e", "evidence", "evidence"),
+        Binding("a", "note", "note"),
         Binding("slash", "search", "search", priority=True),
         Binding("n", "match(1)", "next", key_display="n/N"),
         Binding("N", "match(-1)", show=False),
@@ -49,9 +52,16 @@ class AttemptScreen(Screen[None]):
     ]
 
     def __init__(
-        self, run: RunFolder, task: TaskRecord, number: int, step: int | None, query: str = ""
+        self,
+        run: RunFolder,
+        task: TaskRecord,
+        number: int,
+        step: int | None,
+        after_note: Callable[[], object],
+        query: str = "",
     ) -> None:
         super().__init__()
+        self._after_note = after_note
         self._run = run
         self._query = query
         self.view = read_attempt_view(run, task, number)
@@ -100,6 +110,21 @@ class AttemptScreen(Screen[None]):
         else:
             self._go_to(steps[0])
         self._at_evidence = True
+
+    def action_note(self) -> None:
+        """Ask for a note: on the step that is in view, or in another tab on the whole attempt."""
+        result = self.view.result
+        is_at_step = result.steps and self.query_one(TabbedContent).active == "tab-1"
+        step = self.step if is_at_step else None
+
+        def save(text: str) -> None:
+            add_note(self._run.path, result.task_id, text, attempt=result.attempt, step=step)
+            self.view = read_attempt_view(self._run, self.view.task, result.attempt)
+            self._fill()
+            self._after_note()
+
+        title = "A note on this attempt" if step is None else f"A note on step {step}"
+        self.app.push_screen(NoteBox(title, save))
 
     def action_tab(self, number: str) -> None:
         self.set_focus(None)  # or the tab that holds the focus would come back

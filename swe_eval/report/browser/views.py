@@ -12,7 +12,9 @@ from swe_eval.analysis.findings import SignalKind, TagKind
 from swe_eval.patch.diff import DiffLine
 from swe_eval.report.attempt_view import MAX_CHARACTERS, AttemptView
 from swe_eval.report.diffs import diff_lines
+from swe_eval.report.document import shorten
 from swe_eval.report.findings import Finding
+from swe_eval.report.notes import NoteView
 from swe_eval.report.soundness import audit_lines, describe_audit
 from swe_eval.report.steps import Note, Step
 from swe_eval.report.terminal import style_text
@@ -27,6 +29,7 @@ DARK_GREY = "#6b7280"
 PURPLE = "#c583f2"
 BLUE = "#6f9bf5"
 TEAL = "#4cc9c0"  # of sub-agents
+PINK = "#f08fc0"  # of analysts' notes
 OUTCOMES = {"resolved": GREEN, "unresolved": RED, "error": AMBER, "ungraded": GREY}
 ACTIVITIES = {
     "search": "#45b8d6",
@@ -51,6 +54,8 @@ DIAGNOSIS_MARK = "▲"
 CONTACT_MARK = "◆"
 COMPACTION_MARK = "≡"
 SUB_AGENT_MARK = "─"
+NOTE_MARK = "✎"
+MAX_HEADING_NOTE = 160  # characters
 _NOTES = {"notice": AMBER, "handoff": TEAL, "compaction": PURPLE}
 
 
@@ -63,6 +68,11 @@ def finding_text(finding: Finding, *, with_step: bool = True) -> Text:
     colour = _FINDINGS.get(finding.kind) or OUTCOMES.get(finding.kind, RED)
     lead = f"{finding.kind}{at}: " if finding.kind else ""
     return Text.assemble(style_text(lead, f"bold {colour}"), style_text(finding.text))
+
+
+def note_text(note: NoteView) -> Text:
+    heading, *body = note.lines()
+    return join_lines([style_text(heading, f"bold {PINK}"), *map(style_text, body)])
 
 
 def heading_text(view: AttemptView) -> Text:
@@ -85,7 +95,11 @@ def heading_text(view: AttemptView) -> Text:
         (f"  {result.outcome}  ", f"bold {OUTCOMES[result.outcome]}"),
         style_text(" · ".join(facts), GREY),
     )
-    return join_lines([title, finding_text(view.findings[0])])
+    lines = [title, finding_text(view.findings[0])]
+    if view.notes:  # the latest, since the tab of findings has them all
+        more = f" (and {len(view.notes) - 1} more in Findings)" if view.notes[1:] else ""
+        lines.insert(1, style_text(shorten(str(view.notes[-1]), MAX_HEADING_NOTE) + more, PINK))
+    return join_lines(lines)
 
 
 def timeline_text(view: AttemptView, current: int, width: int) -> Text:
@@ -118,7 +132,9 @@ def timeline_text(view: AttemptView, current: int, width: int) -> Text:
 
 def step_label(view: AttemptView, step: Step) -> Text:
     """Draw a step's line in the list of steps."""
-    if step.number == view.diagnosis_step:
+    if view.notes_at(step.number):
+        mark = Text(NOTE_MARK, PINK)
+    elif step.number == view.diagnosis_step:
         mark = Text(DIAGNOSIS_MARK, RED)
     elif step.contacts:
         mark = Text(CONTACT_MARK)
@@ -141,6 +157,7 @@ def step_text(view: AttemptView, step: Step, query: str) -> Text:
             (f"Step {step.number}", "bold"), (whose, f"bold {TEAL}"), (usage, GREY)
         )
     parts = [join_lines([title, *(finding_text(each, with_step=False) for each in step.findings)])]
+    parts += map(note_text, view.notes_at(step.number))
     said = [*_styled_notes(step.briefing), (step.reply.reasoning, f"italic {GREY}")]
     if step.sub_agent and step.is_report:
         said.append((f"{step.sub_agent.name.capitalize()} reported", f"bold {TEAL}"))
@@ -221,7 +238,7 @@ def findings_text(view: AttemptView) -> Text:
         when = "never named" if step is None else f"first named at step {step}"
         contacts.append(style_text(f"{CONTACT_MARK} {path} is {when}."))
     error = [style_text(view.result.error, AMBER)] if view.result.error else []
-    findings = map(finding_text, view.findings)
+    findings = [*map(note_text, view.notes), *map(finding_text, view.findings)]
     return Text("\n\n").join([*findings, *error, _audit_text(view), join_lines(contacts)])
 
 
