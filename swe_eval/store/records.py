@@ -148,6 +148,7 @@ class _Facts(Record):
     cost_usd: float | None
     known_cost_usd: float = 0  # also where some step has no price
     tokens: Usage | None
+    seconds: float | None = None  # that the agent worked. None: no time is on record
     left_out: dict[str, LeftOutReason]
     shown_tests: Passes | None  # of the target tests, when the run shows any
     unshown_tests: Passes | None

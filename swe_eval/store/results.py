@@ -20,6 +20,7 @@ from swe_eval.trajectory.log import (
     total_cost,
     total_usage,
 )
+from swe_eval.trajectory.timing import working_seconds
 
 
 def read_attempt_data(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptData:
@@ -66,6 +67,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         cost_usd=total_cost(events),
         known_cost_usd=known_cost(events),
         tokens=total_usage(events),
+        seconds=working_seconds(events),
         left_out=attempt.left_out(),
         shown_tests=_count_passes(compared, task.shown_targets) if compared else None,
         unshown_tests=_count_passes(compared, unshown) if compared else None,

@@ -126,6 +126,7 @@ class ImportedFrom(Record):
     model: str | None = None
     cost_usd: float | None = None
     usage: Usage | None = None
+    seconds: float | None = None
 
 
 class CommandLimits(Record):

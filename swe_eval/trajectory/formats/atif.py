@@ -37,6 +37,7 @@ from swe_eval.trajectory.formats.transcript import (
     call_in_text,
     ending_of_exception,
 )
+from swe_eval.trajectory.timing import seconds_spanned
 from swe_eval.util.files import Record, read_json, validate_fields
 
 __all__ = ["OURS", "read_atif"]
@@ -66,6 +67,9 @@ def read_atif(data: Any, place: str, path: Path) -> Recorded:
         model=first.model,
         cost_usd=(stated and stated.cost_usd) or last.cost or None,
         usage=stated.usage if stated else None,
+        seconds=(first.ours and first.ours.seconds)
+        or (stated and stated.seconds)
+        or seconds_spanned(step.timestamp for part in parts for step in part.steps),
     )
     if ours := first.ours:
         ended = (ours.stop_reason, ours.stop_detail) if ours.stop_reason else None

@@ -76,6 +76,7 @@ class _OurExtra(Record):
     inherits_history: bool = False  # of a sub-agent
     stop_reason: StopReason | None = None
     stop_detail: str = ""
+    seconds: float | None = None
     patch: str | None = None
 
 

@@ -33,6 +33,7 @@ from swe_eval.trajectory.log import (
     total_cost,
     total_usage,
 )
+from swe_eval.trajectory.timing import working_seconds
 
 VERSION = "ATIF-v1.8"
 MAX_NESTING = 20  # a deeper sub-agent is embedded in the main trajectory
@@ -62,6 +63,8 @@ def as_atif(
     ours = {"task_id": start.task_id, "attempt": start.attempt, "root": start.root, "patch": patch}
     if stop := stop_of(events):
         ours |= {"stop_reason": stop.reason, "stop_detail": stop.detail}
+    if seconds := working_seconds(events):
+        ours |= {"seconds": seconds}
     tools = [{"type": "function", "function": tool} for tool in start.tools]
     main = _trajectory(agent | _without_empty({"tool_definitions": tools}), writer.steps, events)
     main |= {"session_id": f"{start.task_id}/{start.attempt}", "extra": {OURS: ours | extra}}

@@ -27,6 +27,7 @@ from swe_eval.trajectory.formats.transcript import (
     StopWithDetail,
     add_up,
 )
+from swe_eval.trajectory.timing import seconds_spanned
 from swe_eval.util.files import validate_logged
 
 _READ_TYPES = ("user", "assistant", "system", "attachment", "result", "cost-state")
@@ -42,6 +43,7 @@ class Result(NamedTuple):
     ending: StopWithDetail | None
     cost_usd: float | None
     usage: Usage | None
+    seconds: float | None
 
 
 def is_output(event: dict[str, Any]) -> bool:
@@ -64,7 +66,7 @@ def read_output(path: Path) -> Recorded:
     result = _result_of(rows, log.is_cut_off)
     if own_log:
         rows = _with_sub_agents(own_log, _rows_of(read_log(own_log)))
-    return _as_recorded(_read_messages(rows), result)
+    return _as_recorded(_read_messages(rows), result, rows)
 
 
 def read_result(path: Path) -> Result:
@@ -83,7 +85,7 @@ def read_session_log(path: Path) -> Recorded:
         raise InputError(f"{path}: is a session of Claude Code in which nothing was said.")
     reader = _read_messages(_with_sub_agents(path, rows))
     ending = None if log.is_cut_off else reader.ending
-    return _as_recorded(reader, _result_of(rows, log.is_cut_off)._replace(ending=ending))
+    return _as_recorded(reader, _result_of(rows, log.is_cut_off)._replace(ending=ending), rows)
 
 
 def sessions_that_include(path: Path) -> list[Path]:
@@ -137,7 +139,7 @@ def _result_of(rows: list[Row], is_cut_off: bool) -> Result:
     """Read the last totals. If messages follow them, they are not those of the whole run."""
     last = next((r for r in reversed(rows) if r.type not in ("system", "attachment")), None)
     if is_cut_off or not last or last.type in ("user", "assistant"):
-        return Result(None, None, None)
+        return Result(None, None, None, None)
     # Its `usage` leaves out sub-agents and summaries, which its cost includes.
     tokens = [*last.tokens_by_model.values()] or [last.usage or Tokens()]
     usage = add_up(each.by_kind() for each in tokens)
@@ -151,7 +153,10 @@ def _result_of(rows: list[Row], is_cut_off: bool) -> Result:
         ending = (StopReason.AGENT_CRASHED if has_worked else StopReason.AGENT_ERROR, detail)
     # It prices a model that it does not know as if that were one of Anthropic's.
     knows_prices = all("claude" in model.lower() for model in last.tokens_by_model)
-    return Result(ending, last.cost if last.cost and knows_prices else None, usage)
+    cost = last.cost if last.cost and knows_prices else None
+    # Unlike its cost, a duration is that of one turn, so it is the whole only if it is alone.
+    durations = [row.duration_ms for row in rows if row.type == "result" and row.duration_ms]
+    return Result(ending, cost, usage, durations[0] / 1000 if len(durations) == 1 else None)
 
 
 def _read_messages(rows: list[Row]) -> MessageReader:
@@ -161,12 +166,14 @@ def _read_messages(rows: list[Row]) -> MessageReader:
     return reader
 
 
-def _as_recorded(reader: MessageReader, result: Result) -> Recorded:
+def _as_recorded(reader: MessageReader, result: Result, rows: list[Row]) -> Recorded:
+    messages = (row for row in rows if row.type in ("user", "assistant"))
     origin = ImportedFrom(
         tool=TOOL,
         version=reader.version,
         model=reader.model,
         cost_usd=result.cost_usd,
         usage=result.usage,
+        seconds=result.seconds or seconds_spanned(row.timestamp for row in messages),
     )
     return reader.transcript.finish(origin, result.ending, None, None)

@@ -131,6 +131,7 @@ class Row(Record):
     )
     # The totals, and the ending.
     cost: float | None = _either("total_cost_usd", "totalCostUSD")
+    duration_ms: float | None = Field(None, allow_inf_nan=False)
     tokens_by_model: dict[str, Tokens] = Field({}, validation_alias="modelUsage")
     usage: Tokens | None = None
     is_error: bool = False

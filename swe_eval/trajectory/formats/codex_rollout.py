@@ -34,6 +34,7 @@ from swe_eval.trajectory.formats.transcript import (
     add_up,
     as_root,
 )
+from swe_eval.trajectory.timing import seconds_spanned
 from swe_eval.util.files import Record, load_json, validate_logged
 
 TOOL = "codex"
@@ -146,6 +147,7 @@ def read_rollout(path: Path) -> Recorded:
         version=main.header.cli_version,
         model=main.first_model,
         usage=add_up(usage for thread in threads for usage in thread.usages),
+        seconds=seconds_spanned(row.timestamp for row in main.rows),
     )
     return main.transcript.finish(origin, main.ending(), None, None)
 

@@ -30,6 +30,7 @@ from swe_eval.trajectory.formats.transcript import (
     ending_of_exception,
 )
 from swe_eval.trajectory.log import replies, stop_of, total_usage
+from swe_eval.trajectory.timing import seconds_spanned
 from swe_eval.util.files import MAX_JSON_BYTES, Many, Record, read_json, validate_logged
 from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
@@ -73,6 +74,8 @@ class _Stage(Record):
 
     step_name: str = ""
     agent_result: _Totals | None = None
+    agent_started_at: Any = Field(None, validation_alias=AliasPath("agent_execution", "started_at"))
+    agent_ended_at: Any = Field(None, validation_alias=AliasPath("agent_execution", "finished_at"))
     exception_info: _Exception | None = None
 
 
@@ -171,11 +174,13 @@ class Trial:
             cache_read=cached,
             output=sum(each.n_output_tokens or 0 for each in totals),
         )
+        times = [seconds_spanned([each.agent_started_at, each.agent_ended_at]) for each in stages]
         return ImportedFrom(
             tool=result.agent,
             model=result.model,
             cost_usd=sum(each.cost_usd or 0 for each in totals) or None,
             usage=usage if usage != Usage() else None,
+            seconds=sum(filter(None, times)) if times and all(times) else None,
         )
 
     def patch(self) -> bytes | None:
@@ -222,7 +227,11 @@ class Trial:
             usage and (usage.prompt, usage.output) == (stated.prompt, stated.output)
         ):
             usage = stated
-        totals = {"cost_usd": ours.cost_usd or logs.cost_usd, "usage": usage}
+        totals = {
+            "cost_usd": ours.cost_usd or logs.cost_usd,
+            "usage": usage,
+            "seconds": ours.seconds or logs.seconds,
+        }
         origin = logs.model_copy(update=totals | {"model": ours.model or logs.model})
         return replace(recorded, start=recorded.start.model_copy(update={"origin": origin}))
 
@@ -292,7 +301,7 @@ def _join(parts: list[Recorded]) -> Recorded:
         events += [_shift(event, done) for event in part.later]
     # The first part's totals are not the whole's.
     origin = first.start.origin and first.start.origin.model_copy(
-        update={"cost_usd": None, "usage": None}
+        update={"cost_usd": None, "usage": None, "seconds": None}
     )
     return Recorded(first.start.model_copy(update={"origin": origin}), events, parts[-1].patch)
 

@@ -19,6 +19,7 @@ from swe_eval.trajectory.formats.transcript import (
     Transcript,
     ending_of_exception,
 )
+from swe_eval.trajectory.timing import seconds_spanned
 from swe_eval.util.files import Many, Record, validate_fields
 
 _TEXT_FORMAT = "mini-swe-agent-1"
@@ -58,6 +59,10 @@ class _MiniMessage(Record):
     returncode: Integer | None = Field(None, validation_alias=AliasPath("extra", "returncode"))
     interrupt: str | None = Field(None, validation_alias=AliasPath("extra", "interrupt_type"))
     cost: float | None = Field(None, validation_alias=AliasPath("extra", "cost"))
+    timestamp: Any = Field(
+        None, validation_alias=AliasChoices("timestamp", AliasPath("extra", "timestamp"))
+    )
+    created: Any = Field(None, validation_alias=AliasPath("extra", "response", "created"))
     usage: ApiUsage | None = Field(
         None, validation_alias=AliasChoices(AliasPath("extra", "response", "usage"), "usage")
     )
@@ -138,6 +143,9 @@ def read_mini_swe_agent(data: Any, place: str) -> Recorded:
         version=info.mini_version,
         model=info.model,
         cost_usd=info.cost or None,
+        # Older releases keep no times of their own, but do keep the provider's of each reply.
+        seconds=seconds_spanned(message.timestamp for message in file.messages)
+        or seconds_spanned(message.created for message in file.messages),
     )
     patch = info.submission or ""
     if info.exit_status != "Submitted" and not changes_in(patch.encode()):

@@ -18,6 +18,7 @@ from swe_eval.trajectory.formats.transcript import (
     Transcript,
     as_root,
 )
+from swe_eval.trajectory.timing import seconds_spanned
 from swe_eval.util.files import Record, validate_logged
 
 TOOL = "opencode"
@@ -64,6 +65,7 @@ class _Part(Record):
 class _Event(Record):
     type: str
     session: str | None = Field(None, validation_alias="sessionID")
+    timestamp: Any = None  # in milliseconds
     part: _Part = _Part()
     error_name: Content = Field("", validation_alias=AliasPath("error", "name"))
     error: Content = Field("", validation_alias=AliasPath("error", "data", "message"))
@@ -113,7 +115,9 @@ def read_output(path: Path) -> Recorded:
                 if event.type == "tool_use":
                     _add_call(transcript, event.part)
     ending = None if log.is_cut_off or not events else _ending_of(events[-1])
-    return transcript.finish(ImportedFrom(tool=TOOL), ending, None, None)
+    milliseconds = seconds_spanned(e.timestamp for e in events if isinstance(e.timestamp, int))
+    origin = ImportedFrom(tool=TOOL, seconds=milliseconds and milliseconds / 1000)
+    return transcript.finish(origin, ending, None, None)
 
 
 def _group_into_messages(events: list[_Event]) -> list[_Message]:

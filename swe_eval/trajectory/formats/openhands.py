@@ -18,6 +18,7 @@ from swe_eval.trajectory.formats.transcript import (
     as_root,
     ending_of_exception,
 )
+from swe_eval.trajectory.timing import seconds_spanned
 from swe_eval.util.files import Many, Record, validate_fields
 
 _RESPONSE = ("tool_call_metadata", "model_response")
@@ -172,7 +173,10 @@ def read_history(line: SavedHistory, place: str, *, is_cut_off: bool = False) ->
             error = error or states[-1].reason or "Its agent's state is 'error'."
     ending = None if is_cut_off else _ending(transcript, error, rejected)
     usage = line.usage.by_kind() if line.usage else None
-    origin = ImportedFrom(tool="OpenHands", model=model, cost_usd=cost or None, usage=usage)
+    seconds = seconds_spanned(event.get("timestamp") for event in line.history)
+    origin = ImportedFrom(
+        tool="OpenHands", model=model, cost_usd=cost or None, usage=usage, seconds=seconds
+    )
     task_id = None if line.instance_id is None else str(line.instance_id)
     return transcript.finish(origin, ending, task_id, line.patch)
 
