@@ -47,10 +47,17 @@ def report(
     ] = None,
     others: Annotated[
         list[Path] | None,
-        Option("--with", metavar="RUN", help="The model's probes, twins or controls; repeatable."),
+        Option(
+            "--with",
+            metavar="RUN",
+            help="Other runs or outcomes of these tasks, or the model's probes, twins or controls; "
+            "repeatable.",
+        ),
     ] = None,
 ) -> None:
-    """Show a run's results, even if it is unfinished. --cutoff and --with weigh memorization.
+    """Show a run's results, even if it is unfinished.
+
+    --with shows which tasks other runs solve. It also weighs memorization, as --cutoff does.
 
     Example: swe-eval report trajectories/first --format html
     """

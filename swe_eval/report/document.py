@@ -108,7 +108,26 @@ class Folded:
     in_terminal: str = ""  # a line to print in its place
 
 
-Block = Heading | Paragraph | Notes | Facts | Diff | Table | RateChart | CostChart | Folded
+@dataclass(frozen=True)
+class GridGroup:
+    """Rows of a `Grid` that fold away together."""
+
+    title: str
+    note: str
+    table: Table  # a task, a cell for each run, and a remark, which has a header if it is long
+    is_open: bool
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Tasks by runs, in groups. A terminal leaves it out, so sentences must give its counts."""
+
+    groups: Sequence[GridGroup]
+    runs: int
+    legend: Sequence[tuple[Cell, str]]  # each sign with its meaning
+
+
+Block = Heading | Paragraph | Notes | Facts | Diff | Table | RateChart | CostChart | Folded | Grid
 
 
 @dataclass(frozen=True)

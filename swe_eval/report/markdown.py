@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import assert_never
 
 from swe_eval.report.document import (
@@ -12,6 +12,7 @@ from swe_eval.report.document import (
     Document,
     Facts,
     Folded,
+    Grid,
     Heading,
     Notes,
     Paragraph,
@@ -66,9 +67,23 @@ def _render_block(block: Block) -> str:
             title = html.escape(" ".join(escape_controls(block.title).split()))
             body = "\n\n".join(filter(None, map(_render_block, block.blocks)))
             return f"<details>\n<summary>{title}</summary>\n\n{body}\n\n</details>"
+        case Grid():
+            return "\n\n".join(map(_render_block, _unpack_grid(block)))
         case RateChart() | CostChart():
             return ""
     assert_never(block)
+
+
+def _unpack_grid(grid: Grid) -> Iterator[Block]:
+    yield Paragraph("; ".join(f"{sign.text}: {meaning}" for sign, meaning in grid.legend))
+    for group in grid.groups:
+        title = f"{group.title} ({len(group.table.rows):,})"
+        if group.note:
+            title += f": {group.note}"
+        if group.is_open:
+            yield from (Paragraph(title, "strong"), group.table)
+        else:
+            yield Folded(title, [group.table])
 
 
 def _render_table(table: Table) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
+from pathlib import Path
 from statistics import fmean
 from typing import Any, get_args
 
@@ -27,6 +28,7 @@ from swe_eval.analysis.statistics import (
     resolve_rate,
 )
 from swe_eval.grading.grade import Rule
+from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.diagnoses import (
     Judged,
     OtherTestCounts,
@@ -38,6 +40,8 @@ from swe_eval.report.diagnoses import (
     sum_up_withheld,
 )
 from swe_eval.report.findings import cause_among, count_broken, findings_of
+from swe_eval.report.grid.grid import TaskGrid, other_run_columns
+from swe_eval.report.grid.reading import grid_of_run, has_changed_tasks, read_peers
 from swe_eval.report.memorization.evidence import Memorization, weigh
 from swe_eval.report.scoring import (
     Group,
@@ -62,7 +66,7 @@ from swe_eval.store.records import AttemptResult, Passes, RunConfig
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.task import Dataset
 from swe_eval.trajectory.log import bought, replies
-from swe_eval.util.files import AnyPath, Record
+from swe_eval.util.files import AnyPath, Record, expand_path
 
 # Of the CSV report. New ones go at the end, since spreadsheets go by position.
 COLUMNS = (
@@ -110,6 +114,8 @@ COLUMNS = (
     "knowledge",
     "other_tests_compared",
     "other_tests_failing",
+    "other_runs_graded",
+    "other_runs_solving",
 )
 
 
@@ -181,6 +187,7 @@ class Report(Record):
     attempts: list[AttemptResult]
     tasks: dict[str, TaskTraits] = {}
     memorization: Memorization | None = None
+    grid: TaskGrid | None = None  # None: no other run of its tasks is known
 
     def rows(self) -> list[dict[str, Any]]:
         """Give one flat dictionary for each attempt that has begun or has no prediction."""
@@ -194,10 +201,11 @@ class Report(Record):
             "resolve_rate_partial": self.summary.resolve_rate_partial,
             "resolve_rate_sound": sound_rate.value if sound_rate else None,
         }
+        in_other_runs = other_run_columns(self.grid) if self.grid else {}
         rows = []
         for scored in self.scored_attempts():
             task = self.tasks[scored.task_id]
-            values: dict[str, Any] = of_the_run | dict(task)
+            values: dict[str, Any] = of_the_run | dict(task) | in_other_runs.get(scored.task_id, {})
             values["task_verdict"] = task.verdict
             values["task_reason"] = describe_flaws(task.flaws) or None
             if result := results.get((scored.task_id, scored.attempt)):
@@ -266,7 +274,8 @@ def read_report(
 ) -> Report:
     """Read a run, finished or not, as the report that `swe-eval report --format json` prints.
 
-    With a `cutoff`, or `others` (--with), it also weighs the evidence on memorization.
+    Other runs of its tasks, or their outcomes, in `others` (--with) show which tasks can be won.
+    With a `cutoff`, or probes, twins or controls in `others`, it weighs memorization.
     """
     scored_run = read_scored_run(RunFolder.open(run))
     tasks = scored_run.covered_tasks()
@@ -275,13 +284,33 @@ def read_report(
     for task_id, task in tasks.items():
         gold_patch, _ = scored_run.folder.task_patches(task_id)
         traits[task_id] = traits_of(task, names[task_id], gold_patch)
+    own = ComparedRun.of_scored_run(str(run), scored_run)
+    peers = read_peers(own, others)
     return Report(
         run=scored_run.config,
         summary=_summarise(scored_run, traits),
         attempts=scored_run.results,
         tasks=traits,
-        memorization=weigh([run, *others], cutoff) if cutoff or others else None,
+        memorization=_weigh_memorization(own, others, peers, cutoff),
+        grid=grid_of_run(own, peers),
     )
+
+
+def _weigh_memorization(
+    run: ComparedRun,
+    others: Sequence[AnyPath],
+    peers: Mapping[Path, ComparedRun],
+    cutoff: date | str | None,
+) -> Memorization | None:
+    """Weigh the runs and probes in `others`. Those that are `peers` may be for the grid alone."""
+    rest = [each for each in others if expand_path(each).resolve() not in peers]
+    runs = {peer.folder.path: peer for peer in peers.values() if peer.folder}
+    has_twins = any(task.twin for peer in runs.values() for task in peer.tasks.values())
+    if cutoff or rest or has_twins:
+        return weigh([run.name, *runs, *rest], cutoff)
+    if alike := [path for path, peer in runs.items() if not has_changed_tasks(run, peer)]:
+        return weigh([run.name, *alike], None).model_copy(update={"asked_for": False})
+    return None
 
 
 def _started_over(

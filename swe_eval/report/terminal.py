@@ -18,6 +18,7 @@ from swe_eval.report.document import (
     Diff,
     Facts,
     Folded,
+    Grid,
     Heading,
     Notes,
     Paragraph,
@@ -106,7 +107,7 @@ def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
             case Folded():
                 if block.in_terminal:
                     say(console, block.in_terminal)
-            case RateChart() | CostChart():
+            case RateChart() | CostChart() | Grid():
                 pass
             case _:
                 assert_never(block)

@@ -75,6 +75,7 @@ def _environment() -> Environment:
         "facts": lambda block: isinstance(block, blocks.Facts),
         "diff": lambda block: isinstance(block, blocks.Diff),
         "folded": lambda block: isinstance(block, blocks.Folded),
+        "grid": lambda block: isinstance(block, blocks.Grid),
         "cost_chart": lambda block: isinstance(block, blocks.CostChart),
         "rate_chart": lambda block: isinstance(block, blocks.RateChart),
     }

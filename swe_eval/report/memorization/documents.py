@@ -71,6 +71,8 @@ _MISSING: dict[Method, str] = {
 
 def memorization_blocks(memorization: Memorization) -> Iterator[Block]:
     """Give the verdict, the lines of evidence behind it, and what each can show."""
+    if not memorization.is_worth_showing:
+        return
     lines = memorization.lines
     methods = dict.fromkeys(line.method for line in lines)
     yield Heading("Memorization")

@@ -41,6 +41,13 @@ class Memorization(Record):
     cutoff: date | None
     lines: list[EvidenceLine]
     warnings: list[str]
+    # False: there is no cutoff, and --with named only other runs of the same tasks.
+    asked_for: bool = True
+
+    @property
+    def is_worth_showing(self) -> bool:
+        """Tell whether it was asked for, or has found a gap to measure all the same."""
+        return self.asked_for or (len(self.models) == 1 and any(line.gap for line in self.lines))
 
 
 class ProbeReport(Probes):

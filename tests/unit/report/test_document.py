@@ -13,12 +13,15 @@ from support.varied import HOSTILE, SHOWN
 from swe_eval.analysis.statistics import share_rate
 from swe_eval.report.document import (
     Block,
+    Cell,
     CostChart,
     CostPoint,
     Diff,
     Document,
     Facts,
     Folded,
+    Grid,
+    GridGroup,
     Heading,
     LabelledText,
     Notes,
@@ -42,6 +45,11 @@ EXAMPLES = {
     RateChart: RateChart([(HOSTILE, share_rate([1, 0]))]),
     CostChart: CostChart([CostPoint(HOSTILE, share_rate([1, 0]), 0.5)]),
     Folded: Folded(HOSTILE, [Paragraph("inside")], in_terminal=HOSTILE),
+    Grid: Grid(
+        [GridGroup(HOSTILE, HOSTILE, make_table([HOSTILE] * 3, [[HOSTILE] * 3]), is_open=False)],
+        runs=1,
+        legend=[(Cell(HOSTILE), HOSTILE)],
+    ),
 }
 
 
@@ -59,7 +67,7 @@ def test_a_page_shows_the_text_of_each_block_as_text(kind):
 
 @pytest.mark.parametrize("kind", [kind for kind in get_args(Block) if kind not in CHARTS])
 def test_a_terminal_and_markdown_show_the_text_of_each_block_as_text(kind):
-    assert SHOWN in printed(EXAMPLES[kind])
+    assert printed(EXAMPLES[kind]) == "" if kind is Grid else SHOWN in printed(EXAMPLES[kind])
     page = MarkdownIt().enable("table").render(render_markdown(Document("T", [EXAMPLES[kind]])))
     assert SHOWN in html.unescape(page) and "<img" not in page
 

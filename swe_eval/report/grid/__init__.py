@@ -1,0 +1,1 @@
+"""Which tasks can be won: a grid of tasks by runs."""
