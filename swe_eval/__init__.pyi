@@ -24,6 +24,7 @@ from .report.export import export as export
 from .report.memorization.evidence import read_probes as read_probes
 from .report.report import Report as Report
 from .report.report import read_report as read_report
+from .report.search.search import search as search
 from .report.writing import write_comparison as write_comparison
 from .report.writing import write_report as write_report
 from .runner.cache import clean as clean

@@ -26,6 +26,7 @@ from swe_eval.cli import (
     report,
     run,
     scaffolds,
+    search,
     tasks,
 )
 from swe_eval.cli.flags import OneModelCommand
@@ -66,6 +67,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "import": import_run.import_run,
     "report": report.report,
     "replay": replay.replay,
+    "search": search.search,
     "compare": compare.compare,
     "analyze": analyze.analyze,
     "note": note.note,
@@ -75,7 +77,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "clean": clean.clean,
 }
 for name, command in _COMMANDS.items():
-    app.command(name, cls=OneModelCommand)(command)
+    app.command(name, cls=search.SearchCommand if name == "search" else OneModelCommand)(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(scaffolds.app, name="scaffolds")
 

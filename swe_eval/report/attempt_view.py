@@ -1,6 +1,7 @@
 """One attempt, step by step, as the pages, the terminal browser and `replay` show it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from swe_eval.report.terminal import strip_colours
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.results import read_attempt_data, result_of
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.trajectory.events import Event
 from swe_eval.trajectory.log import start_of
 from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
@@ -38,6 +40,7 @@ class AttemptView:
 
     task: TaskRecord
     result: AttemptResult
+    events: Sequence[Event]
     steps: list[Step]
     findings: list[Finding]
     contacts: dict[str, int | None]  # the step that first named each file of the fix
@@ -139,6 +142,7 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
     return AttemptView(
         task=task,
         result=result,
+        events=data.events,
         steps=steps,
         findings=findings,
         contacts=contacts,

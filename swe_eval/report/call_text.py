@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from swe_eval.trajectory.code_mode import CODE_TOOL
 from swe_eval.trajectory.events import Edit, ToolCall
@@ -22,6 +22,15 @@ _PATHS = ("file_path", "filePath")
 _REMOVED = ("old_string", "oldString")
 _ADDED = ("new_string", "newString", "content")
 _BODIES = ("prompt", "message", "input", "patch", "patchText")
+_EDITED = ("old", "new", "text", "old_str", "new_str", "file_text")  # in our own file tools
+_OWN_LINES = {*_REMOVED, *_ADDED, *_BODIES, *_EDITED}
+
+
+class PlainCall(NamedTuple):
+    """A call in the model's own characters, with no escapes and no marks of ours."""
+
+    action: str
+    remark: str = ""  # how the model described a command to its user
 
 
 def format_call(call: ToolCall) -> str:
@@ -63,19 +72,26 @@ def _format_script(source: str) -> str:
 
     Its source follows, without the ends of long lines, which those calls spell out.
     """
-    calls, is_complete = find_calls(source)
-    are_known = (call.is_certain and _is_plain(call.argument) for call in calls)
-    if not (is_complete and 0 < len(calls) <= _MAX_SCRIPT_CALLS and all(are_known)):
+    if not (calls := _known_calls(source)):
         return f"{CODE_TOOL}\n{source.strip()}"
-    lines = []
-    for name, argument, _ in calls:
-        written = argument if isinstance(argument, str) else json.dumps(argument)
-        lines.append(format_call(ToolCall(id="", name=name, arguments=written)))
+    lines = [format_call(call) for call in calls]
     lines.append(f"// by this script for {CODE_TOOL}:")
     for line in source.strip().splitlines():
         is_long = len(line) > _MAX_INLINE_LENGTH
         lines.append(f"// {line[:_MAX_INLINE_LENGTH]}{' ...' if is_long else ''}")
     return "\n".join(lines)
+
+
+def _known_calls(source: str) -> list[ToolCall]:
+    """Give the calls that a script makes, or none unless all of them can be worked out."""
+    calls, is_complete = find_calls(source)
+    are_known = (call.is_certain and _is_plain(call.argument) for call in calls)
+    if not (is_complete and len(calls) <= _MAX_SCRIPT_CALLS and all(are_known)):
+        return []
+    return [
+        ToolCall(id="", name=name, arguments=given if isinstance(given, str) else json.dumps(given))
+        for name, given, _ in calls
+    ]
 
 
 def _is_plain(argument: Any) -> bool:
@@ -152,3 +168,47 @@ def _format_item(item: Any) -> str:
     if isinstance(item, dict):
         return ", ".join(f"{key}: {value}" for key, value in item.items())
     return str(item)
+
+
+def split_call(call: ToolCall) -> PlainCall:
+    """Write a call for searching: a command as it is, or else the tool's name and its arguments.
+
+    Short arguments follow the name as key=value. Code and other texts begin their own lines.
+    """
+    arguments = call.parsed_arguments()
+    script = call.arguments if arguments is None else arguments.get("input")
+    if call.name == CODE_TOOL and isinstance(script, str) and (calls := _known_calls(script)):
+        return PlainCall("\n".join(split_call(each).action for each in calls))
+    if arguments is None:
+        return PlainCall(_format_text(call))
+    command = _take_command(arguments) if call.name.lower() in _SHELLS else None
+    remark = _take_text(arguments, ("description",)) if command else ""
+    heading, below = [call.name], [command] if command else []
+    for key, value in _flatten(arguments):
+        text = value if isinstance(value, str) else json.dumps(value)
+        if key in _OWN_LINES or "\n" in text:
+            below.append(text)
+        else:
+            heading.append(f"{key}={text}")
+    lines = below if command and len(heading) == 1 else [" ".join(heading), *below]
+    return PlainCall("\n".join(filter(None, lines)), remark)
+
+
+def _take_command(arguments: dict[str, Any]) -> str:
+    """Remove and give a shell's command, which may be a list of words."""
+    for key in _COMMANDS:
+        if isinstance(arguments.get(key), list):
+            arguments[key] = shlex.join(map(str, arguments[key]))
+    return _without_wrapper(_take_text(arguments, _COMMANDS))
+
+
+def _flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Give each plain value in nested arguments, with the key that is nearest to it."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _flatten(inner, name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _flatten(inner, key)
+    elif value is not None:
+        yield key, value

@@ -112,14 +112,6 @@ class Step:
     def has_compaction(self) -> bool:
         return any(note.kind == "compaction" for note in self.notes)
 
-    def texts(self) -> Iterator[str]:
-        """Give each text of the step, for searching."""
-        yield from (self.reply.reasoning, self.thought)
-        for note in (*self.briefing, *self.notes):
-            yield from (note.title, note.text)
-        for call in self.calls:
-            yield from (call.text, call.output)
-
 
 def step_numbers(events: Sequence[Event]) -> list[int]:
     """Give the step under which each event is shown.

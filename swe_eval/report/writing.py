@@ -3,7 +3,7 @@
 import csv
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -21,6 +21,8 @@ from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import ProbeReport, read_probes
 from swe_eval.report.report import COLUMNS, Report, read_report
 from swe_eval.report.run_document import full_report_document, short_report_blocks
+from swe_eval.report.search import documents as search_text
+from swe_eval.report.search.search import RunSearch
 from swe_eval.report.terminal import escape_controls, open_console, print_blocks
 from swe_eval.store.audits import AuditReport
 from swe_eval.store.probe_folder import ProbeFolder
@@ -188,6 +190,35 @@ def write_audit(report: AuditReport, format: Format | None, output: Path | None)
     return path
 
 
+def write_search(searching: RunSearch, format: Format | None, output: Path | None) -> None:
+    """Carry out a search, and write what it finds. A table and CSV are written as it goes."""
+    path = expand_path(output) if output else None
+    format = _choose_format(format, path, default="table")
+    _refuse_to_overwrite(path, [searching.run.path])
+    if format == "html":
+        raise InputError(
+            f"{option('output', str(path))}: a search is written as a table, JSON, CSV or "
+            "Markdown. 'swe-eval report RUN --format html' writes pages that can be searched."
+        )
+    with _open_output(path) as file:
+        if format == "table":
+            search_text.print_search(file, searching)
+        elif format == "csv":
+            if searching.only_counts:
+                counted = searching.result(list(searching.hits()))
+                _write_csv(file, search_text.COUNT_COLUMNS, search_text.count_rows(counted))
+            else:
+                rows = map(search_text.hit_row, searching.hits())
+                _write_csv(file, search_text.HIT_COLUMNS, rows)
+            file.flush()
+            search_text.log_counts(searching.result([]))  # CSV has no place for sentences
+        elif format == "json":
+            _write_json(file, searching.result(list(searching.hits())))
+        else:
+            found = searching.result(list(searching.hits()))
+            _write_document(file, format, search_text.search_document(found))
+
+
 def _choose_format(format: Format | None, path: Path | None, default: Format) -> Format:
     if format is None:
         return _FORMAT_BY_SUFFIX.get(path.suffix.lower(), default) if path else default
@@ -246,7 +277,7 @@ def _write_json(file: IO[str], record: Record) -> None:
     file.write(record.model_dump_json(indent=2, ensure_ascii=True) + "\n")
 
 
-def _write_csv(file: IO[str], columns: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
+def _write_csv(file: IO[str], columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
     writer = csv.DictWriter(file, columns, lineterminator="\n")
     writer.writeheader()
     writer.writerows({name: _escape_cell(value) for name, value in row.items()} for row in rows)

@@ -410,8 +410,13 @@ class RunFolder:
         write_record(self.path / "not_imported.json", record)
 
     def tasks(self) -> dict[str, TaskRecord]:
-        paths = sorted(self.path.glob("tasks/*/task.json"))
-        return {path.parent.name: read_record(path, TaskRecord, _DAMAGED) for path in paths}
+        return {task_id: self.task(task_id) for task_id in self.task_ids()}
+
+    def task_ids(self) -> list[str]:
+        return sorted(path.parent.name for path in self.path.glob("tasks/*/task.json"))
+
+    def task(self, task_id: str) -> TaskRecord:
+        return read_record(self.path / "tasks" / task_id / "task.json", TaskRecord, _DAMAGED)
 
     def task_patches(self, task_id: str) -> tuple[bytes, bytes]:
         """Read a task's gold patch, which is empty if it has none, and its hidden tests."""

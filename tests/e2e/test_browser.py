@@ -69,7 +69,7 @@ async def test_filters_narrow_the_list_and_one_key_opens_the_evidence(varied_run
 @piloted
 async def test_search_goes_across_the_run_and_within_an_attempt(varied_runs):
     async with browsing(varied_runs.first) as pilot:
-        assert "step 2: $ echo needle" in await on_screen(pilot, "slash", *"NEEDLE", "enter")
+        assert "step 2: echo needle" in await on_screen(pilot, "slash", *"NEEDLE", "enter")
         assert listed(pilot) == ["broken", "killed"]
         assert "Step 2" in await on_screen(pilot, "enter")
         screen = await on_screen(pilot, "slash", *"288", "enter")

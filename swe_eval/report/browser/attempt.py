@@ -1,7 +1,7 @@
 """The screen of one attempt, and searching through its steps."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
@@ -17,10 +17,11 @@ from swe_eval.errors import InputError
 from swe_eval.report.attempt_view import read_attempt_view
 from swe_eval.report.browser import views
 from swe_eval.report.browser.note_box import NoteBox
-from swe_eval.report.steps import Step, read_steps
+from swe_eval.report.search.passages import read_passages
 from swe_eval.store.note_taking import add_note
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.trajectory.events import Event
 
 REFRESH_SECONDS = 2
 LINES_ABOVE_MATCH = 5
@@ -140,7 +141,7 @@ class AttemptScreen(Screen[None]):
         if not self._query:
             self.notify("Search with / first.")
             return
-        matches = [number for number, _ in matching_steps(self.view.steps, self._query)]
+        matches = [number for number, _ in matching_steps(self.view.events, self._query)]
         if not matches:
             self.notify("No step has that text.")
             return
@@ -253,16 +254,14 @@ class SearchHit(NamedTuple):
     steps: int  # that match
 
 
-def matching_steps(steps: Iterable[Step], query: str) -> Iterator[tuple[int, str]]:
+def matching_steps(events: Sequence[Event], query: str) -> Iterator[tuple[int, str]]:
     """Find each step that has `query` in any case, and give its number and the text around it."""
-    wanted = query.lower()
-    for step in steps:
-        for text in step.texts():
-            place = text.lower().find(wanted)
-            if place >= 0:
-                start = max(text.rfind("\n", 0, place) + 1, place - QUOTED_BEFORE)
-                yield step.number, text[start : place + QUOTED_AFTER].partition("\n")[0].strip()
-                break
+    regex, last = re.compile(re.escape(query), re.IGNORECASE), None
+    for step, _, _, text in read_passages(events):
+        if step != last and (match := regex.search(text)):
+            place, last = match.start(), step
+            start = max(text.rfind("\n", 0, place) + 1, place - QUOTED_BEFORE)
+            yield step, text[start : place + QUOTED_AFTER].partition("\n")[0].strip()
 
 
 def search_attempt(run: RunFolder, result: AttemptResult, query: str) -> SearchHit | None:
@@ -271,11 +270,11 @@ def search_attempt(run: RunFolder, result: AttemptResult, query: str) -> SearchH
     # Most files can be ruled out unparsed, by a word that JSON would have stored as it is.
     word = max(re.findall(r"\w*", query.lower(), re.ASCII), key=len).encode()
     path = attempt.trajectory_path
-    if path.exists() and word in path.read_bytes().lower():
-        matches = list(matching_steps(read_steps(attempt.events()), query))
-        if matches:
-            step, line = matches[0]
-            return SearchHit(step, line, len(matches))
+    stored = path.read_bytes().lower() if path.exists() else b""
+    may_match = word in stored or rb"\u001b[" in stored  # a colour code may split the word
+    if may_match and (matches := list(matching_steps(attempt.events(), query))):
+        step, line = matches[0]
+        return SearchHit(step, line, len(matches))
     return SearchHit(None, "", 0) if query.lower() in result.task_id.lower() else None
 
 

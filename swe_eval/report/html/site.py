@@ -12,6 +12,7 @@ from swe_eval.report.compare.documents import comparison_document
 from swe_eval.report.document import Document
 from swe_eval.report.html.overview import render_charts, render_overview
 from swe_eval.report.html.render import render_html, render_template
+from swe_eval.report.html.search_page import write_search_page, write_search_piece
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report
@@ -42,12 +43,14 @@ def write_run_pages(
         view = read_attempt_view(run, tasks[result.task_id], result.attempt)
         page = render_template("attempt.html", view=view, index=index.name, name=name)
         _write(pages / result.task_id / f"{result.attempt}.html", page)
+        write_search_piece(view, pages)
 
     steps = sum(result.steps for result in report.attempts)
     workers = min(workers, steps // STEPS_WORTH_A_PROCESS)
     counter = ProgressCounter(observer, len(report.attempts))
     # With no news, so that a log gets a line now and then, and not one for each page.
     in_processes(write_attempt, report.attempts, workers, lambda: counter.advance(""))
+    write_search_page(report, name, index, pages)
     return _write(index, render_overview(report, name, pages.name))
 
 

@@ -1,0 +1,61 @@
+"""The page that searches a run's steps, and the pieces of text that it loads.
+
+Each attempt has one piece, beside its page. A piece depends on the trajectory alone: outcomes are
+in the search page. It is a script, since that is all that a page on disk may load.
+"""
+
+import base64
+import hashlib
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import orjson
+from markupsafe import Markup
+
+from swe_eval.report.attempt_view import AttemptView
+from swe_eval.report.html.render import render_template
+from swe_eval.report.report import Report, has_no_trajectory
+from swe_eval.report.search.passages import SPEAKER_MEANINGS, read_passages
+from swe_eval.report.search.search import OFTEN_UNRECORDED, OUTCOMES
+from swe_eval.util.atomic_write import write_atomically
+
+_COMPRESSION_LEVEL = 4  # higher ones take twice the time to save a few percent
+_TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPTS = ("search_pattern.js", "search_worker.js", "search.js")
+
+
+def search_page_name(task_ids: Iterable[str]) -> str:
+    """Name the search page, which is among the tasks' folders. No task's id has a `+`."""
+    is_taken = any(task_id.lower() == "search.html" for task_id in task_ids)
+    return "search+.html" if is_taken else "search.html"
+
+
+def write_search_piece(view: AttemptView, pages: Path) -> None:
+    """Write what was said in an attempt, compressed, for the search page to load."""
+    passages = orjson.dumps([tuple(passage) for passage in read_passages(view.events)])
+    packed = base64.b64encode(zlib.compress(passages, _COMPRESSION_LEVEL))
+    path = pages / view.result.task_id / f"{view.result.attempt}.search.js"
+    write_atomically(path, b'addPiece("%s");\n' % packed)
+
+
+def write_search_page(report: Report, name: str, index: Path, pages: Path) -> None:
+    """Write the search page of the run called `name`, whose overview is `index`."""
+    attempts = [
+        (result.task_id, result.attempt, result.outcome, not has_no_trajectory(result))
+        for result in report.attempts
+    ]
+    script = "\n".join((_TEMPLATES / each).read_text("utf-8") for each in _SCRIPTS)
+    present = {result.outcome for result in report.attempts}
+    page = render_template(
+        "search.html",
+        name=name,
+        index=index.name,
+        speakers=SPEAKER_MEANINGS,
+        outcomes=[outcome for outcome in OUTCOMES if outcome in present],
+        data={"attempts": attempts, "outcomes": OUTCOMES, "oftenUnrecorded": OFTEN_UNRECORDED},
+        script=Markup(script),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    path = pages / search_page_name(result.task_id for result in report.attempts)
+    write_atomically(path, page.encode())

@@ -1,0 +1,1 @@
+"""Searching the steps of a run: what is searched, the hits and their counts."""
