@@ -20,8 +20,8 @@ from swe_eval.trajectory.log import replies, start_of
 _BEFORE_A_VALUE = re.compile(
     r"-(i?name|i?path|i?wholename|i?regex|[egtmABC]|-include|-exclude|-glob|-type|-context)"
 )
-_INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|node")
-_WRITES_A_FILE = re.compile(
+INTERPRETERS = re.compile(r"python[\d.]*|perl|ruby|node")
+WRITES_A_FILE = re.compile(
     r"\.(?<!stdout\.)(?<!stderr\.)write(lines|_text|_bytes)?\(|writeFileSync|inplace\s*=\s*True"
 )
 _IN_PLACE = re.compile(r"-[0-9Ealnprsuwz]*i|--in-place")
@@ -66,7 +66,7 @@ class Action:
     replaced: frozenset[str] = frozenset()  # written whole, moved or removed
     edited: frozenset[str] = frozenset()  # changed in place
     is_the_models: bool = True  # else, a plug-in wrote the commands
-    old_text: str = ""  # that an editor was told to replace
+    edits: Sequence[Edit] = ()  # that an editor was told to make
     is_file_tool: bool = False  # an editor or a patch tool, which changes nothing if it fails
     is_waiting: bool = False  # for a command that an earlier call started
     is_message: bool = False  # to another agent, so that its source is prose
@@ -79,6 +79,11 @@ class Action:
     @property
     def conversation(self) -> str:
         return self.result.conversation
+
+    @property
+    def old_text(self) -> str:
+        """What an editor was told to replace."""
+        return "\n".join(edit.old_str for edit in self.edits if edit.old_str)
 
     @property
     def undoes_edits(self) -> bool:
@@ -120,7 +125,6 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             is_the_models = bool(call.command and call.command in said)
             named = {path for path in named if posixpath.basename(path) in said}
         kind = effect.kind if effect else None
-        edits = effect.edits if effect else ()
         action = Action(
             source,
             result,
@@ -129,7 +133,7 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             replaced=frozenset(replaced),
             edited=frozenset(edited),
             is_the_models=is_the_models,
-            old_text="\n".join(edit.old_str for edit in edits if edit.old_str),
+            edits=effect.edits if effect else (),
             is_file_tool=kind in ("edit", "patch"),
             is_message=kind == "delegate",
             is_waiting=kind == "wait",
@@ -234,7 +238,7 @@ def _paths_edited(command: Command, scripts: dict[str, str]) -> list[str]:
         return [word for word in command.operands[1:] if paths_in(word) == [word]]
     patches = command.program in PATCH_PROGRAMS or command.git_subcommand == "apply"
     only_looks = {"--check", "--dry-run", "--stat"} & set(command.words)
-    if only_looks or not (patches or _INTERPRETERS.fullmatch(command.program)):
+    if only_looks or not (patches or INTERPRETERS.fullmatch(command.program)):
         return []
     earlier = [
         scripts.get(command.resolve(word), "") for word in command.operands if len(word) < _MAX_PATH
@@ -245,7 +249,7 @@ def _paths_edited(command: Command, scripts: dict[str, str]) -> list[str]:
         if not headers and command.program == "patch":
             return command.operands[:1]
         return headers
-    if _WRITES_A_FILE.search(text):
+    if WRITES_A_FILE.search(text):
         return [path for path in paths_in(text) if f'"{path}"' in text or f"'{path}'" in text]
     return []
 
@@ -272,7 +276,8 @@ def foremost(activities: Collection[Activity]) -> Activity:
 def runs_tests(command: Command) -> bool:
     """Tell whether a command starts a test runner, directly or through a launcher."""
     words = command.words
-    if not words or _ONLY_ASKS.intersection(words):
+    # A wrapper's script is no file's name, though it may end like one. Its commands follow it.
+    if not words or command.is_wrapper or _ONLY_ASKS.intersection(words):
         return False
     if _LAUNCHER.fullmatch(command.program) and not _starts_tests(words):
         if "-m" in words and "-c" not in words[: words.index("-m")]:

@@ -5,7 +5,7 @@ from typing import Literal
 from swe_eval.analysis.proof import OtherTests
 from swe_eval.util.files import Record
 
-ANALYSER_VERSION = 10
+ANALYSER_VERSION = 11
 EXPLAINED = "First named"  # begins the evidence on a file that the agent had been shown
 EXECUTED = "Executed"  # begins the evidence from a proof
 UNNAMED = "Never named"

@@ -2,10 +2,17 @@
 
 import math
 import re
+from collections.abc import Sequence
 from posixpath import splitext
 
-from swe_eval.analysis.actions import READERS, Action, activity_of, edits_in_place, runs_tests
 from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.changes import (
+    apparent_changes,
+    changes_are_known,
+    is_only_scratch,
+    patch_may_be_lost,
+    without_setup,
+)
 from swe_eval.analysis.failure.evidence import describe_tests
 from swe_eval.analysis.failure.experiments import describe_proof
 from swe_eval.analysis.failure.logs import read_failures
@@ -13,12 +20,10 @@ from swe_eval.analysis.failure.quoting import quote_code
 from swe_eval.analysis.failure.syntax import syntax_failure
 from swe_eval.analysis.failure.tags import tags_of
 from swe_eval.analysis.failure.wrong_code import wrong_code_failure
-from swe_eval.analysis.findings import Category, Evidence, Failure
+from swe_eval.analysis.findings import Behaviour, Category, Evidence, Failure
 from swe_eval.analysis.mentions import strip_markup
-from swe_eval.analysis.shell import SHELLS, Command
 from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, Grade, TestException
-from swe_eval.patch.diff import Change
-from swe_eval.patch.paths import PACKAGING, is_source
+from swe_eval.patch.paths import is_source
 from swe_eval.trajectory.events import MAIN, StopReason
 from swe_eval.trajectory.log import origin_of, replies, stop_of
 from swe_eval.trajectory.outputs import calls_with_rejections
@@ -43,32 +48,16 @@ _READING_TOOLS = ("view", "search", "read", "read_file", "grep", "glob")
 _CALL_LIKE = re.compile(r'```|<(function|tool|invoke)|\{ ?"')  # in the text of a reply
 _ROUND_LIMIT = 50  # limits on steps are mostly multiples of this
 
-_SCRATCH_FOLDERS = ("/tmp/", "/var/tmp/")
-_READ_ONLY_PROGRAMS = (
-    *READERS,
-    "ls",
-    "tree",
-    "cd",
-    "pwd",
-    "echo",
-    "printf",
-    "which",
-    "true",
-    "sort",
-    "uniq",
-    "cut",
-    "tr",
-)
-_READ_ONLY_GIT = ("status", "diff", "log", "show", "blame", "ls-files")
-_FIND_ACTIONS = {"-exec", "-execdir", "-delete"}
-
 MAX_DETAIL_LENGTH = 300
 MAX_LAST_OUTPUT_LENGTH = 600
 
 
-def classify_failure(attempt: AttemptData, grade: Grade) -> Failure:
+def classify_failure(
+    attempt: AttemptData, grade: Grade, behaviours: Sequence[Behaviour]
+) -> Failure:
     """Give an unresolved attempt its category, with the evidence and the tags."""
-    grade = _with_exceptions(attempt, _without_setup(attempt, grade))
+    changes = without_setup(attempt, grade.changes, [error.path for error in grade.syntax_errors])
+    grade = _with_exceptions(attempt, grade.model_copy(update={"changes": changes}))
     rules = (
         _overflow,
         _program_failed,
@@ -80,7 +69,7 @@ def classify_failure(attempt: AttemptData, grade: Grade) -> Failure:
     )
     failure = next(filter(None, (rule(attempt, grade) for rule in rules)), None)
     failure = failure or wrong_code_failure(attempt, grade)
-    tags = tags_of(attempt, grade)
+    tags = tags_of(attempt, behaviours)
     is_semantic = failure.category == "wrong_file" or failure.category.endswith("semantic")
     spoiled = next((tag for tag in tags if tag.kind == "solved_then_broken"), None)
     if is_semantic and spoiled:  # execution has shown which step is to blame
@@ -140,19 +129,6 @@ def _with_exceptions(attempt: AttemptData, grade: Grade) -> Grade:
     return grade.model_copy(update={"exceptions": exceptions})
 
 
-def _without_setup(attempt: AttemptData, grade: Grade) -> Grade:
-    """Drop the changes to packaging files that the agent did not make.
-
-    Other tools' patches include what SWE-bench's setup did to the packaging, as in Sphinx.
-    """
-    if not origin_of(attempt.events):
-        return grade
-    own = {*attempt.task.fix, *(error.path for error in grade.syntax_errors)}
-    own |= {p for p in PACKAGING & grade.changes.keys() for a in attempt.actions if a.writes_to(p)}
-    changes = {path: how for path, how in grade.changes.items() if path not in PACKAGING - own}
-    return grade.model_copy(update={"changes": changes})
-
-
 def _make_failure(
     category: Category, step: int | None, detail: str, *, executed: bool = False
 ) -> Failure:
@@ -201,7 +177,7 @@ def _tool_use(attempt: AttemptData, grade: Grade) -> Failure | None:
         return None
     if attempt.has_gaps or not changes_are_known(attempt):
         return None  # an edit may have been undone, or made again, where we cannot see
-    if _patch_may_be_lost(attempt) and not _every_edit_was_refused(attempt):
+    if patch_may_be_lost(attempt) and not _every_edit_was_refused(attempt):
         return None
     return _edit_without_effect(attempt, grade) or _last_call_rejected(attempt, grade)
 
@@ -226,18 +202,6 @@ def _describe_unusable_reply(attempt: AttemptData) -> str:
     call_like = _CALL_LIKE.search(text)
     quoted = quote_code(text, MAX_DETAIL_LENGTH // 2, call_like.start() if call_like else 0)
     return f"Its last reply had no usable call: {quoted}."
-
-
-def _patch_may_be_lost(attempt: AttemptData) -> bool:
-    """Tell whether an empty patch may hide real edits.
-
-    Other tools save an empty patch for an agent that does not submit, whatever it changed.
-    """
-    stop = stop_of(attempt.events)
-    submitted = stop and stop.reason is StopReason.SUBMITTED
-    return (
-        bool(origin_of(attempt.events)) and attempt.has_patch and not (submitted or attempt.patch)
-    )
 
 
 def _every_edit_was_refused(attempt: AttemptData) -> bool:
@@ -322,10 +286,10 @@ def _unclassified(attempt: AttemptData, grade: Grade) -> Failure | None:
 
 
 def _no_patch(attempt: AttemptData, grade: Grade) -> Failure | None:
-    if grade.changes and not _is_only_scratch(attempt, grade):
+    if grade.changes and not is_only_scratch(attempt, grade.changes):
         return None
     detail = "Stopped with no change"
-    if _patch_may_be_lost(attempt) and (attempt.has_gaps or apparent_changes(attempt)):
+    if patch_may_be_lost(attempt) and (attempt.has_gaps or apparent_changes(attempt)):
         detail = "Did not submit, and its tool saved no change"
     detail += f" but scratch files: {join_truncated(grade.changes)}." if grade.changes else "."
     edits = [a for a in attempt.actions if a.edited or any(map(a.writes_to, attempt.task.fix))]
@@ -335,85 +299,3 @@ def _no_patch(attempt: AttemptData, grade: Grade) -> Failure | None:
     if undone:
         detail += f" It undid its own edits at step {undone[-1]}."
     return _make_failure("no_patch", attempt.last_step, detail)
-
-
-def _is_only_scratch(attempt: AttemptData, grade: Grade) -> bool:
-    """Tell whether the patch only adds scripts that the agent ran.
-
-    A script that it wrote to see the bug is no attempt at a fix.
-    """
-    if not attempt.task.has_gold_patch:  # which tells the project's packages from the rest
-        return False
-    packages = tuple(f"{path.partition('/')[0]}/" for path in attempt.task.fix_sources)
-    outside = (p not in attempt.task.fix and not p.startswith(packages) for p in grade.changes)
-    ran = (a for a in attempt.actions if activity_of(a, ()) in ("run", "test"))
-    return (
-        set(grade.changes.values()) == {"added"}
-        and all(outside)
-        and any(action.refers_to(path) for action in ran for path in grade.changes)
-    )
-
-
-def apparent_changes(attempt: AttemptData) -> dict[str, Change]:
-    """Work out which files of the repository the trajectory seems to have written."""
-    changes: dict[str, Change] = {}
-    for action in attempt.actions:
-        if _failed_outright(action):
-            continue
-        for written in sorted(action.replaced | action.edited):
-            if path := _in_repository(attempt, written):
-                existed = written in action.edited or path in attempt.task.fix
-                changes.setdefault(path, "modified" if existed else "added")
-    return changes
-
-
-def changes_are_known(attempt: AttemptData) -> bool:
-    """Tell whether the patch, or failing that the calls, say enough to classify the failure.
-
-    Calls can show an edit. They show that there was none only if nothing ran that could make one.
-    """
-    if attempt.has_patch:
-        return True
-    if attempt.has_gaps or not attempt.events:
-        return False
-    if "modified" in apparent_changes(attempt).values():
-        return True
-    return bool(stop_of(attempt.events)) and not any(map(_could_edit, attempt.actions))
-
-
-def _in_repository(attempt: AttemptData, path: str) -> str | None:
-    """Give a written file's path in the repository, or None if it lies outside."""
-    if not path.startswith("/"):
-        return path
-    if path.startswith(_SCRATCH_FOLDERS) or "-packages/" in path:
-        return None
-    # Not every trajectory says where the repository is.
-    return next((known for known in attempt.task.fix if path.endswith(f"/{known}")), None)
-
-
-def _failed_outright(action: Action) -> bool:
-    """Tell whether an action's only program failed.
-
-    In `sed -i ... && pytest`, the exit code may be that of the tests, and the edit stands.
-    """
-    programs = {command.program for command in action.commands} - {"cd", *SHELLS}
-    return bool(action.result.exit_code) and len(programs) <= 1
-
-
-def _could_edit(action: Action) -> bool:
-    if action.is_file_tool and action.result.exit_code:
-        return False
-    return not all(map(_only_reads, action.commands))
-
-
-def _only_reads(command: Command) -> bool:
-    if command.outputs or edits_in_place(command) or _FIND_ACTIONS.intersection(command.words):
-        return False
-    if command.program in SHELLS:  # whose own commands follow, unless it runs a file
-        return command.inline_script is not None
-    return (
-        command.searches
-        or runs_tests(command)
-        or command.program in _READ_ONLY_PROGRAMS
-        or command.git_subcommand in _READ_ONLY_GIT
-    )

@@ -1,0 +1,1 @@
+"""What an attempt did along the way, by rules that never look at its outcome."""
