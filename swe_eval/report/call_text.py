@@ -189,7 +189,7 @@ def split_call(call: ToolCall) -> PlainCall:
         if key in _OWN_LINES or "\n" in text:
             below.append(text)
         else:
-            heading.append(f"{key}={text}")
+            heading.append(text if key == "arguments" else f"{key}={text}")
     lines = below if command and len(heading) == 1 else [" ".join(heading), *below]
     return PlainCall("\n".join(filter(None, lines)), remark)
 

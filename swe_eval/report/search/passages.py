@@ -6,7 +6,7 @@ adds, such as titles and the `$` before a command, and nothing in it is cut.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from swe_eval.report.call_text import split_call
@@ -131,10 +131,23 @@ def _without_calls(text: str, calls: Sequence[ToolCall]) -> str:
         if "</" in text and (command := (call.command or "").strip()):
             text = _without_element(text, command)
         if _FENCE in text:
-            values = (call.parsed_arguments() or {}).values()
-            bodies = [call.arguments, *(value for value in values if isinstance(value, str))]
-            text = _without_block(text, bodies)
+            text = _without_block(text, _written_forms(call, text))
     return text
+
+
+def _written_forms(call: ToolCall, text: str) -> Iterator[str]:
+    """Give each way in which a fenced block of `text` could have spelt `call`."""
+    arguments = call.parsed_arguments() or {}
+    yield call.arguments
+    yield from (value for value in arguments.values() if isinstance(value, str))
+    # SWE-agent's own commands, such as `edit 3:4`, are stored as calls to the tool that they mean.
+    *_, last_block, _ = ["", *text.split(_FENCE)]
+    if action := last_block.partition("\n")[2].strip():
+        from swe_eval.trajectory.formats.swe_agent import action_as_call  # late: seldom needed
+
+        name, meant = action_as_call(action, str(arguments.get("path", "")))
+        if (name, meant) == (call.name, arguments):
+            yield action
 
 
 def _without_element(text: str, command: str) -> str:
@@ -146,7 +159,7 @@ def _without_element(text: str, command: str) -> str:
     return start + rest.removeprefix(closing) if is_enclosed else text
 
 
-def _without_block(text: str, bodies: Sequence[str]) -> str:
+def _without_block(text: str, bodies: Iterable[str]) -> str:
     """Remove the last fenced block that holds one of `bodies`, however it is indented."""
     lines = text.split("\n")
     filled = [number for number, line in enumerate(lines) if line.strip()]
