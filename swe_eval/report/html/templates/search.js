@@ -2,12 +2,15 @@
 const ATTEMPTS_AT_A_TIME = 50; // that are drawn
 const FIRST_HITS = 3; // that are drawn of each attempt, until more are asked for
 const MOST_HITS = 500;
-const LOADS_AT_ONCE = 16;
+const LOADS_AT_ONCE = 32;
+const MOST_KEPT = 100e6; // characters of pieces that are kept for the next search
+const REDRAW_MILLISECONDS = 250;
 
 const find = (selector) => document.querySelector(selector);
 const form = find("#query");
 const run = JSON.parse(find("#run").textContent);
-const attempts = run.attempts.map(([task, number, outcome, hasTrajectory]) => ({ task, number, outcome, hasTrajectory }));
+const attempts = run.attempts.map(([task, number, outcome, hasTrajectory], position) =>
+  ({ task, number, outcome, hasTrajectory, position }));
 const SPEAKERS = [...form.elements.by].map((box) => box.value);
 const WORKER = URL.createObjectURL(new Blob([`(${searchPieces})()`], { type: "text/javascript" }));
 
@@ -29,15 +32,18 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+let loaded = 0; // characters
+
 // Each piece is a script that calls this.
 window.addPiece = (packed) => { document.currentScript.packed = packed; };
 
 // Gives an attempt's compressed text, or undefined if its file is missing or cut short.
 function loadPiece(attempt) {
-  return new Promise((resolve) => {
+  return attempt.packed ?? new Promise((resolve) => {
     const script = element("script", { src: pathOf(attempt, ".search.js") });
     script.onload = script.onerror = () => {
       script.remove();
+      if (script.packed && (loaded += script.packed.length) < MOST_KEPT) attempt.packed = script.packed;
       resolve(script.packed);
     };
     document.head.append(script);
@@ -84,7 +90,7 @@ function commandFor(query) {
 class Search {
   constructor(query, regex) {
     this.query = query;
-    this.job = { regex, speakers: query.by.length ? query.by : SPEAKERS };
+    this.job = { regex, isPlain: !query.regex.length, speakers: query.by.length ? query.by : SPEAKERS };
     this.results = chooseAttempts(query).map((attempt) => ({ attempt }));
     this.workers = Array.from({ length: Math.min(navigator.hardwareConcurrency || 2, 4) }, () => new Worker(WORKER));
     this.started = this.finished = this.passed = 0; // `passed` results are drawn, or have no hit
@@ -94,7 +100,7 @@ class Search {
 
   async searchAttempt(attempt, most) {
     if (!attempt.hasTrajectory) return { lacks: "trajectory" };
-    const worker = this.workers[this.started % this.workers.length];
+    const worker = this.workers[attempt.position % this.workers.length];
     const packed = await loadPiece(attempt);
     if (packed === undefined) return { lacks: "piece" };
     const { port1, port2 } = new MessageChannel();
@@ -111,13 +117,16 @@ class Search {
         Object.assign(result, await this.searchAttempt(result.attempt, FIRST_HITS));
         if (this.isStopped) return;
         this.finished++;
-        this.drawProgress();
-        this.drawHits();
       }
     };
     this.drawProgress();
+    this.timer = setInterval(() => {
+      this.drawProgress();
+      this.drawHits();
+    }, REDRAW_MILLISECONDS);
     await Promise.all(Array.from({ length: LOADS_AT_ONCE }, work));
     if (this.isStopped) return;
+    clearInterval(this.timer);
     // Not before, since the counts of a part of the run would pass for those of the whole.
     find("#working").hidden = true;
     drawCounts(this.results, this.query);
@@ -126,6 +135,7 @@ class Search {
 
   stop() {
     this.isStopped = true;
+    clearInterval(this.timer);
     for (const worker of this.workers) worker.terminate();
   }
 

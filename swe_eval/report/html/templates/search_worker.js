@@ -22,14 +22,17 @@ function searchPieces() {
     ];
   }
 
-  function search(passages, { regex, speakers, most }) {
+  function search(passages, { regex, isPlain, speakers, most }) {
     const counts = {}; // of hits, for each speaker that is on record
     const hits = [];
     for (const [step, speaker, subAgent, text] of passages) {
       if (!speakers.includes(speaker)) continue;
       counts[speaker] ??= 0;
+      // A regular expression may depend on where a line ends, so it cannot be tried on the whole.
+      if (isPlain && !regex.any.test(text)) continue;
+      const chosen = /[^\0-\x7f]/.test(text) ? regex.any : regex.ascii;
       for (const line of text.split("\n")) {
-        const match = (/[^\0-\x7f]/.test(line) ? regex.any : regex.ascii).exec(line);
+        const match = chosen.exec(line);
         if (!match) continue;
         counts[speaker]++;
         if (hits.length < most) hits.push({ step, speaker, subAgent, parts: quote(line, match) });
