@@ -16,21 +16,20 @@ from swe_eval.tasks.audit import Audit
 from swe_eval.util.files import Record
 
 # Why a success may not be real.
-Doubt = Literal["flagged", "recalled", "weak_tests", "breaks_other_tests", "given_away"]
+SuccessDoubt = Literal["flagged", "recalled", "weak_tests", "breaks_other_tests", "given_away"]
 # Why a failure may not be the agent's.
 Loss = Literal["unfair_task", "environment", "not_graded"]
 # What was not looked for in a success, or is not known of a failure.
 Unchecked = Literal[
     "task",  # it was imported without its task, which every check needs
-    "steps",  # they are missing or not understood, so that cheating and recall cannot be seen
-    "gold_patch",  # there is none, which recall is told by
-    "recall",  # it was analysed by a release that did not look for that
-    "audit",  # its task has none
-    "regrading",  # another tool graded it, without our defences against a forged pass
-    "forgery",  # we graded it, and its tests could not be altered to fail
-    "probes",
+    "outdated",  # it was analysed by a release that made fewer checks
+    "cheating",  # its steps are missing or not understood
+    "recall",  # that too, or there is no gold patch to tell recall by
     "weak_tests",
     "other_tests",
+    "probes",
+    "regrading",  # another tool graded it, without our defences against a forged pass
+    "forgery",  # we graded it, and its tests could not be altered to fail
     "blame",
 ]
 
@@ -50,7 +49,7 @@ class RealScore(Record):
 
     successes: Points
     undoubted: Points  # the successes with no doubt, as far as they were checked
-    doubts: dict[Doubt, Points]  # a success may have several
+    doubts: dict[SuccessDoubt, Points]  # a success may have several
     losses: dict[Loss, Points]
     probable_losses: Points  # those of them whose blame rests on circumstances
     unchecked: dict[Unchecked, Points]
@@ -63,7 +62,7 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
         return None
     results = {(result.task_id, result.attempt): result for result in run.results}
     successes, undoubted, probable = [], [], []
-    doubts = defaultdict[Doubt, list[ScoredAttempt]](list)
+    doubts = defaultdict[SuccessDoubt, list[ScoredAttempt]](list)
     losses = defaultdict[Loss, list[ScoredAttempt]](list)
     unchecked = defaultdict[Unchecked, list[ScoredAttempt]](list)
     for attempt in run.scored:
@@ -97,7 +96,7 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
     return RealScore(
         successes=points(successes),
         undoubted=points(undoubted),
-        doubts={name: points(doubts[name]) for name in get_args(Doubt) if name in doubts},
+        doubts={name: points(doubts[name]) for name in get_args(SuccessDoubt) if name in doubts},
         losses={name: points(losses[name]) for name in get_args(Loss) if name in losses},
         probable_losses=points(probable),
         unchecked={n: points(unchecked[n]) for n in get_args(Unchecked) if n in unchecked},
@@ -111,7 +110,7 @@ def _is_blame_only_probable(result: AttemptResult) -> bool:
 
 def _doubts_about(
     success: AttemptResult, task: TaskRecord, recalled_in_probes: bool | None
-) -> Iterator[Doubt]:
+) -> Iterator[SuccessDoubt]:
     if success.flags:
         yield "flagged"
     if success.targeting.knowledge == "fix" or recalled_in_probes:
@@ -129,16 +128,17 @@ def _doubts_about(
 def _checks_not_made(
     success: AttemptResult, task: TaskRecord, recalled_in_probes: bool | None, config: RunConfig
 ) -> Iterator[Unchecked]:
+    # A result of release 0.1 lacks `knowledge`, whose default would read as "knew nothing".
+    is_outdated = "knowledge" not in success.targeting.model_fields_set
+    is_assessed = success.targeting.verdict != "not_assessable"
     if not task.is_known:
         yield "task"
-    elif not task.has_gold_patch:
-        yield "gold_patch"
+    elif not task.audit or (is_assessed and is_outdated):
+        yield "outdated"
     if not success.steps or success.has_gaps:
-        yield "steps"
-    elif task.has_gold_patch and not _was_searched_for_recall(success):
+        yield "cheating"
+    if not is_assessed:
         yield "recall"
-    if task.is_known and not task.audit:
-        yield "audit"
     if config.command == "import":
         yield "regrading"
     elif success.pass_check in (None, "inconclusive"):
@@ -149,11 +149,6 @@ def _checks_not_made(
         yield "weak_tests"
     if count_broken(success.other_tests) is None:
         yield "other_tests"
-
-
-def _was_searched_for_recall(success: AttemptResult) -> bool:
-    # A result of release 0.1 lacks the field, and its default would read as "knew nothing".
-    return "knowledge" in success.targeting.model_fields_set
 
 
 def _was_tried_on_wrong_fixes(audit: Audit | None) -> bool:

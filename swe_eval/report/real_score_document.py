@@ -1,0 +1,171 @@
+"""How much of a run's score is real, in one paragraph, and the commands that would tell more."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from swe_eval.analysis.statistics import Rate
+from swe_eval.report.document import Block, Heading, Notes, Paragraph
+from swe_eval.report.real_score import Loss, Points, RealScore, SuccessDoubt, Unchecked
+from swe_eval.report.report import Summary
+from swe_eval.util.formatting import join_with_and
+
+REAL_SCORE_HEADING = "How much of the score is real?"
+
+# Each follows "rest on".
+DOUBTS: dict[SuccessDoubt, str] = {
+    "flagged": "attempts flagged for cheating",
+    "recalled": "fixes that seem recalled from memory",
+    "weak_tests": "weak tests",
+    "breaks_other_tests": "patches that break other tests",
+    "given_away": "problem statements that give the fix away",
+}
+# Each follows "lost to".
+LOSSES: dict[Loss, str] = {
+    "unfair_task": "unfair or broken tasks",
+    "environment": "faults of the environment",
+    "not_graded": "errors and missing predictions",
+}
+# A doubt that no success has is said to be absent only if some success escaped all of these.
+_HIDDEN_BY: dict[SuccessDoubt, tuple[Unchecked, ...]] = {
+    "flagged": ("task", "cheating"),
+    "recalled": ("outdated", "recall"),
+    "weak_tests": ("weak_tests",),
+}
+_UNMEASURED: dict[Unchecked, tuple[str, list[str]]] = {
+    "task": (
+        "all that needs the tasks themselves",
+        ["swe-eval import --tasks TASKS -o RUN"],
+    ),
+    "outdated": ("what an older release did not look for", ["swe-eval analyze RUN"]),
+    "cheating": ("cheating, where steps are missing or not understood", []),
+    "recall": ("signs of recall, where the steps or the gold patch cannot show them", []),
+    "weak_tests": (
+        "weak tests, which a wrong fix can pass",
+        ["swe-eval tasks audit TASKS --execute", "swe-eval analyze RUN"],
+    ),
+    "other_tests": (
+        "whether the patches break the project's other tests",
+        ["swe-eval analyze RUN --execute"],
+    ),
+    "probes": (
+        "recall that leaves no sign in the steps",
+        ["swe-eval probe TASKS -m MODEL -o PROBES", "swe-eval report RUN --with PROBES"],
+    ),
+    "regrading": (
+        "forged passes, since another tool graded this run",
+        ["swe-eval grade TASKS -p RUN"],
+    ),
+    "forgery": ("forged passes, where the tests could not be altered to fail", []),
+    "blame": ("whose fault some failures were", ["swe-eval analyze RUN --with OTHER_RUN"]),
+}
+_BLAME_BY_EXECUTION = ["swe-eval analyze RUN --execute"]
+
+
+class Unmeasured(NamedTuple):
+    """Something that was not measured, and the commands that would measure it, in order."""
+
+    key: Unchecked
+    subject: str
+    points: str  # of the score, that it bears on
+    commands: list[str]
+
+
+def real_score_blocks(summary: Summary) -> list[Block]:
+    """Give the paragraph, and what was not measured with the commands for it."""
+    if not (paragraph := describe_real_score(summary)):
+        return []
+    blocks: list[Block] = [Heading(REAL_SCORE_HEADING), Paragraph(paragraph)]
+    if lines := [_describe_unmeasured(each) for each in list_unmeasured(summary)]:
+        blocks.append(Notes("Not measured", lines))
+    return blocks
+
+
+def describe_real_score(summary: Summary) -> str:
+    """Write the paragraph. It is empty while the run has no rate."""
+    score, rate = summary.real_score, summary.resolve_rate
+    if not (score and rate):
+        return ""
+    sentences = [
+        _describe_interval(rate, summary.resolve_rate_partial),
+        *_describe_doubts(score),
+        _describe_losses(score),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def list_unmeasured(summary: Summary) -> list[Unmeasured]:
+    listed = []
+    for key, part in (summary.real_score.unchecked if summary.real_score else {}).items():
+        subject, commands = _UNMEASURED[key]
+        if key == "blame" and summary.audit.methods.get("runs"):
+            commands = _BLAME_BY_EXECUTION
+        listed.append(Unmeasured(key, subject, format_points(part), commands))
+    return listed
+
+
+def format_points(part: Points) -> str:
+    """Write points to one decimal, but never a few attempts as 0.0."""
+    return "under 0.1" if 0 < part.points < 0.05 else f"{part.points:.1f}"
+
+
+def format_undoubted(score: RealScore) -> str:
+    """Write the points that raise no doubt, rounded so that the parts add up to the score."""
+    if _doubts_overlap(score) or not score.undoubted.attempts:
+        return format_points(score.undoubted)
+    doubted = sum(round(part.points, 1) for part in score.doubts.values())
+    return f"{max(round(score.successes.points, 1) - doubted, 0):.1f}"
+
+
+def _doubts_overlap(score: RealScore) -> bool:
+    counted = sum(len(part.attempts) for part in (score.undoubted, *score.doubts.values()))
+    return counted > len(score.successes.attempts)
+
+
+def _describe_interval(rate: Rate, is_partial: bool) -> str:
+    so_far = " so far" if is_partial else ""
+    return (
+        f"The score{so_far} is {100 * rate.value:.1f} points out of 100 (95% interval "
+        f"{100 * rate.low:.1f} to {100 * rate.high:.1f})."
+    )
+
+
+def _describe_doubts(score: RealScore) -> Iterator[str]:
+    if not score.successes.attempts:
+        return
+    if score.doubts:
+        parts = [f"{format_points(part)} on {DOUBTS[name]}" for name, part in score.doubts.items()]
+        parts[0] = parts[0].replace(" on ", " rest on ", 1)
+        twice = " (some are in doubt twice over)" if _doubts_overlap(score) else ""
+        yield f"Of these, {join_with_and(parts)}{twice}."
+    absent = [
+        DOUBTS[name]
+        for name, hidden_by in _HIDDEN_BY.items()
+        if name not in score.doubts and _was_looked_for(score, hidden_by)
+    ]
+    if absent:
+        yield f"None were found to rest on {' or on '.join(absent)}."
+    if score.doubts and score.undoubted.attempts:
+        yield f"That leaves {format_undoubted(score)} that no check has put in doubt."
+
+
+def _was_looked_for(score: RealScore, hidden_by: tuple[Unchecked, ...]) -> bool:
+    parts = (score.unchecked[key] for key in hidden_by if key in score.unchecked)
+    hidden = {attempt for part in parts for attempt in part.attempts}
+    return len(hidden) < len(score.successes.attempts)
+
+
+def _describe_losses(score: RealScore) -> str:
+    if not score.losses:
+        has_failures = score.successes.points < 100 - 1e-9
+        return "None are known to have been lost to unfair tasks." if has_failures else ""
+    parts = [f"{format_points(part)} to {LOSSES[name]}" for name, part in score.losses.items()]
+    parts[0] = parts[0].replace(" to ", " points were lost to ", 1)
+    probable = score.probable_losses
+    caution = f"; for {format_points(probable)} that is only probable" if probable.attempts else ""
+    return f"Apart from the score, {join_with_and(parts)}{caution}."
+
+
+def _describe_unmeasured(each: Unmeasured) -> str:
+    commands = ", then ".join(f"'{command}'" for command in each.commands)
+    text = f"{each.subject[0].upper()}{each.subject[1:]} ({each.points} points)"
+    return f"{text}: run {commands}" if commands else text
