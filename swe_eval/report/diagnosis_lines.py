@@ -26,12 +26,9 @@ def failure_lines(summary: Summary) -> Iterator[SummaryLine]:
         if rest := describe_failures_without_kind(summary):
             text += f"; {rest}"
         yield SummaryLine(LineKey.FAILURE_KINDS, text)
-    if summary.failure_tags:
-        text = f"of the failures, {format_counts(summary.failure_tags)}"
-        if summary.withheld and summary.withheld.failures:
-            total = sum(summary.failures.values())
-            text += f"; no_test_run is withheld for {summary.withheld.failures} of {total}"
-        yield SummaryLine(LineKey.FAILURE_TAGS, text)
+    if count := summary.failure_tags.get("solved_then_broken"):
+        text = f"{count:,} of the failures had passed the hidden tests at an earlier step"
+        yield SummaryLine(LineKey.HAD_SOLVED, text)
     if summary.withheld:
         yield SummaryLine(LineKey.WITHHELD, _describe_withheld(summary.withheld, summary.attempts))
     if summary.without_task:

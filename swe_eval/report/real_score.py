@@ -52,6 +52,7 @@ class RealScore(Record):
     doubts: dict[SuccessDoubt, Points]  # a success may have several
     losses: dict[Loss, Points]
     probable_losses: Points  # those of them whose blame rests on circumstances
+    other_failures: Points
     unchecked: dict[Unchecked, Points]
 
 
@@ -61,7 +62,7 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
     if not weights:
         return None
     results = {(result.task_id, result.attempt): result for result in run.results}
-    successes, undoubted, probable = [], [], []
+    successes, undoubted, probable, other_failures = [], [], [], []
     doubts = defaultdict[SuccessDoubt, list[ScoredAttempt]](list)
     losses = defaultdict[Loss, list[ScoredAttempt]](list)
     unchecked = defaultdict[Unchecked, list[ScoredAttempt]](list)
@@ -86,8 +87,10 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
             losses["unfair_task" if result.blame == "task" else "environment"].append(attempt)
             if _is_blame_only_probable(result):
                 probable.append(attempt)
-        elif result.blame == "unknown":
-            unchecked["blame"].append(attempt)
+        else:
+            other_failures.append(attempt)
+            if result.blame == "unknown":
+                unchecked["blame"].append(attempt)
 
     def points(attempts: Sequence[ScoredAttempt]) -> Points:
         worth = 100 * sum(weights[each.task_id] for each in attempts) / len(weights)
@@ -99,6 +102,7 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
         doubts={name: points(doubts[name]) for name in get_args(SuccessDoubt) if name in doubts},
         losses={name: points(losses[name]) for name in get_args(Loss) if name in losses},
         probable_losses=points(probable),
+        other_failures=points(other_failures),
         unchecked={n: points(unchecked[n]) for n in get_args(Unchecked) if n in unchecked},
     )
 
@@ -111,7 +115,7 @@ def _is_blame_only_probable(result: AttemptResult) -> bool:
 def _doubts_about(
     success: AttemptResult, task: TaskRecord, recalled_in_probes: bool | None
 ) -> Iterator[SuccessDoubt]:
-    if success.flags:
+    if success.standing_flags:
         yield "flagged"
     if success.targeting.knowledge == "fix" or recalled_in_probes:
         yield "recalled"

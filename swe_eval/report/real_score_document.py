@@ -7,7 +7,7 @@ from swe_eval.analysis.statistics import Rate
 from swe_eval.report.document import Block, Heading, Notes, Paragraph
 from swe_eval.report.real_score import Loss, Points, RealScore, SuccessDoubt, Unchecked
 from swe_eval.report.report import Summary
-from swe_eval.util.formatting import join_with_and
+from swe_eval.util.formatting import capitalize, join_with_and
 
 REAL_SCORE_HEADING = "How much of the score is real?"
 
@@ -156,7 +156,7 @@ def _was_looked_for(score: RealScore, hidden_by: tuple[Unchecked, ...]) -> bool:
 
 def _describe_losses(score: RealScore) -> str:
     if not score.losses:
-        has_failures = score.successes.points < 100 - 1e-9
+        has_failures = score.other_failures.attempts
         return "None are known to have been lost to unfair tasks." if has_failures else ""
     parts = [f"{format_points(part)} to {LOSSES[name]}" for name, part in score.losses.items()]
     parts[0] = parts[0].replace(" to ", " points were lost to ", 1)
@@ -167,5 +167,5 @@ def _describe_losses(score: RealScore) -> str:
 
 def _describe_unmeasured(each: Unmeasured) -> str:
     commands = ", then ".join(f"'{command}'" for command in each.commands)
-    text = f"{each.subject[0].upper()}{each.subject[1:]} ({each.points} points)"
+    text = f"{capitalize(each.subject)} ({each.points} points)"
     return f"{text}: run {commands}" if commands else text

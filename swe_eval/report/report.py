@@ -12,6 +12,7 @@ from pydantic import Field
 
 from swe_eval.analysis.findings import (
     PROBABLY,
+    BehaviourKind,
     Blame,
     Category,
     FailureKind,
@@ -28,6 +29,7 @@ from swe_eval.analysis.statistics import (
     resolve_rate,
 )
 from swe_eval.grading.grade import Rule
+from swe_eval.report.behaviours import BehaviourComparison, compare_behaviours
 from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.diagnoses import (
     Judged,
@@ -43,6 +45,7 @@ from swe_eval.report.findings import cause_among, count_broken, findings_of
 from swe_eval.report.grid.grid import TaskGrid, other_run_columns
 from swe_eval.report.grid.reading import grid_of_run, has_changed_tasks, read_peers
 from swe_eval.report.memorization.evidence import Memorization, weigh
+from swe_eval.report.real_score import RealScore, break_down_score
 from swe_eval.report.scoring import (
     Group,
     ScoredAttempt,
@@ -116,6 +119,8 @@ COLUMNS = (
     "other_tests_failing",
     "other_runs_graded",
     "other_runs_solving",
+    "behaviours",
+    "untold_behaviours",
 )
 
 
@@ -177,6 +182,8 @@ class Summary(Record):
     probable_blame: dict[Blame, int] = {}  # those of them that rest on circumstances
     without_blame: int = 0  # failures that were analysed before there was blame, and are unknown
     other_tests: OtherTestCounts = Field(default_factory=OtherTestCounts)
+    behaviours: BehaviourComparison = Field(default_factory=BehaviourComparison)
+    real_score: RealScore | None = None
 
 
 class Report(Record):
@@ -250,6 +257,9 @@ def _columns_of(result: AttemptResult) -> dict[str, Any]:
         "diagnosis_step": diagnosis.step,
         "cost_usd": None if result.cost_usd is None else round(result.cost_usd, 8),
     }
+    values["behaviours"] = " ".join(each.kind for each in result.behaviours or ())
+    untold = get_args(BehaviourKind) if result.behaviours is None else result.untold_behaviours
+    values["untold_behaviours"] = " ".join(untold)
     if failure := result.failure:
         values["category"] = failure.category
         values["basis"] = failure.basis
@@ -286,12 +296,13 @@ def read_report(
         traits[task_id] = traits_of(task, names[task_id], gold_patch)
     own = ComparedRun.of_scored_run(str(run), scored_run)
     peers = read_peers(own, others)
+    memorization = _weigh_memorization(own, others, peers, cutoff)
     return Report(
         run=scored_run.config,
-        summary=_summarise(scored_run, traits),
+        summary=_summarise(scored_run, traits, memorization),
         attempts=scored_run.results,
         tasks=traits,
-        memorization=_weigh_memorization(own, others, peers, cutoff),
+        memorization=memorization,
         grid=grid_of_run(own, peers),
     )
 
@@ -322,7 +333,9 @@ def _started_over(
     return [result for result in results if (result.task_id, result.attempt) in tried]
 
 
-def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
+def _summarise(
+    run: ScoredRun, traits: Mapping[str, TaskTraits], memorization: Memorization | None
+) -> Summary:
     folder, results, scored = run.folder, run.results, run.scored
     tasks = list(run.tasks.values())
     attempted = {task_id: task for task_id, task in run.tasks.items() if not task.set_aside}
@@ -407,6 +420,8 @@ def _summarise(run: ScoredRun, traits: Mapping[str, TaskTraits]) -> Summary:
         probable_blame=Counter(f.blame for f in failed if f.blame_reason.startswith(PROBABLY)),
         without_blame=sum(not failure.blame_reason for failure in failed),
         other_tests=sum_up_other_tests(successes),
+        behaviours=compare_behaviours(results, scored),
+        real_score=break_down_score(run, memorization.recalled if memorization else {}),
     )
 
 

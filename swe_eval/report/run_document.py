@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from swe_eval.analysis.statistics import PassRates
+from swe_eval.report.behaviours_document import behaviour_blocks
 from swe_eval.report.document import (
     Block,
     Cell,
@@ -18,7 +19,9 @@ from swe_eval.report.document import (
     shorten,
 )
 from swe_eval.report.findings import OFF_THE_AGENT, describe_attempt, diagnosis_of
+from swe_eval.report.grid.documents import run_grid_blocks
 from swe_eval.report.memorization.documents import memorization_blocks
+from swe_eval.report.real_score_document import real_score_blocks
 from swe_eval.report.report import Report, has_no_trajectory
 from swe_eval.report.scoring import DIMENSIONS, Group, counted_outcomes
 from swe_eval.report.soundness import describe_flaws
@@ -37,19 +40,36 @@ UNSOUND_HEADING = "Tasks that are not sound"
 
 
 def short_report_blocks(report: Report) -> list[Block]:
-    """List the attempts and their findings, and end with the summary, which stays on the screen."""
+    """List the attempts and their findings, and end with what should stay on the screen."""
+    return attempt_blocks(report) + summary_blocks(report) + answer_blocks(report)
+
+
+def answer_blocks(report: Report) -> list[Block]:
+    """Say how much of the score is real, which tasks can be won, and what should be fixed."""
+    summary = report.summary
+    if not summary.resolve_rate:
+        return []
+    return [
+        *real_score_blocks(summary),
+        *run_grid_blocks(report),
+        *behaviour_blocks(summary.behaviours),
+    ]
+
+
+def attempt_blocks(report: Report) -> list[Block]:
+    """List the attempts, their findings, and the tasks that are not sound."""
     blocks: list[Block] = [_outcomes_table(report), *_attempt_notes(report)]
     if unsound := report.unsound_tasks():
         lines = [
             f"{i} is {task.verdict}: {describe_flaws(task.flaws)}" for i, task in unsound.items()
         ]
         blocks.append(Notes(UNSOUND_HEADING, lines))
-    return blocks + summary_blocks(report)
+    return blocks
 
 
 def full_report_document(report: Report, title: str) -> Document:
     """Give the summary, the results by kind of task, and each attempt's diagnosis."""
-    blocks = summary_blocks(report, brief=False)
+    blocks = summary_blocks(report, brief=False) + answer_blocks(report)
     if report.unsound_tasks():
         blocks += [Heading(UNSOUND_HEADING), unsound_table(report, links={})]
     if len(report.summary.pass_rates) > 1:

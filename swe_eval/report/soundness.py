@@ -8,7 +8,7 @@ from swe_eval.report.document import shorten
 from swe_eval.store.records import TaskRecord
 from swe_eval.tasks.audit import Audit, AuditMethod, TaskFinding, TaskVerdict
 from swe_eval.util.files import Record
-from swe_eval.util.formatting import pluralize
+from swe_eval.util.formatting import join_with_and, pluralize
 
 Soundness = Literal[TaskVerdict, "not_audited"]
 
@@ -93,7 +93,7 @@ def describe_methods(summary: AuditSummary) -> str:
     for method, count in used.items():
         share = f" ({pluralize(count, 'task')})" if count < summary.audited else ""
         names.append(METHOD_NAMES[method] + share)
-    text = f"Audited by {_join(names)}, which can still miss a flaw"
+    text = f"Audited by {join_with_and(names) or 'no method'}, which can still miss a flaw"
     if count := summary.unsound_by_runs_alone:
         text += (
             f". {count:,} of the verdicts came only from how agents did, and leaving out tasks "
@@ -106,16 +106,11 @@ def describe_audit(audit: Audit | None) -> str:
     """Say what one task's verdict means, and how it was reached."""
     if not audit:
         return "The task has not been audited."
-    methods = _join(METHOD_NAMES[method] for method in audit.methods)
+    methods = join_with_and(METHOD_NAMES[method] for method in audit.methods) or "no method"
     old_code = "" if audit.read_old_code else " The repository's old code was not read."
     if audit.verdict == "ok":
         return f"An audit by {methods} found no flaw, which is no proof of none.{old_code}"
     return f"{VERDICT_MEANINGS[audit.verdict]}. It was audited by {methods}.{old_code}"
-
-
-def _join(names: Iterable[str]) -> str:
-    *others, last = list(names) or ["no method"]
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def describe_flaws(flaws: Sequence[TaskFinding]) -> str:

@@ -47,7 +47,7 @@ class LineKey(Enum):
     FAILURES = "Failures"
     BLAME = "Blame"
     FAILURE_KINDS = "Kinds"
-    FAILURE_TAGS = "Tags"
+    HAD_SOLVED = "Had solved"
     WITHHELD = "Withheld"
     NO_GOLD_PATCH = "No gold"
     NO_TASK = "No tasks"

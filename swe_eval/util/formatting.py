@@ -24,6 +24,17 @@ def join_truncated(names: Iterable[str], most: int = 4) -> str:
     return f"{joined} and {len(every) - most} more" if len(every) > most else joined
 
 
+def join_with_and(names: Iterable[str]) -> str:
+    """Join names as 'a, b and c'."""
+    *others, last = list(names) or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def capitalize(text: str) -> str:
+    """Give text a capital letter and, unlike `str.capitalize`, leave the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def dollars(cost: float | None) -> str:
     """Write a cost, with more decimals if it is under ten cents."""
     if cost is None:

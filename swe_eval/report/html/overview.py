@@ -8,6 +8,8 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from swe_eval.report.behaviours import questions_asked
+from swe_eval.report.behaviours_document import BEHAVIOUR_NAMES
 from swe_eval.report.diagnosis_lines import (
     describe_failures_without_kind,
     premature_lines,
@@ -15,9 +17,18 @@ from swe_eval.report.diagnosis_lines import (
 )
 from swe_eval.report.document import Block, Heading, shorten
 from swe_eval.report.findings import count_broken, diagnosis_of
+from swe_eval.report.grid.documents import run_grid_blocks
+from swe_eval.report.html.answer_cards import (
+    behaviours_card,
+    filter_fields,
+    question_key,
+    score_card,
+)
 from swe_eval.report.html.render import render_template
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.memorization.evidence import Memorization
+from swe_eval.report.notes import view_notes
+from swe_eval.report.real_score_document import DOUBTS, LOSSES, list_unmeasured
 from swe_eval.report.report import Report
 from swe_eval.report.run_document import (
     UNSOUND_HEADING,
@@ -49,7 +60,6 @@ _CHARTED = {
     LineKey.FAILURES,
     LineKey.BLAME,
     LineKey.FAILURE_KINDS,
-    LineKey.FAILURE_TAGS,
     LineKey.TARGETING,
     LineKey.PREMATURE,
     LineKey.PREMATURE_RESOLVED,
@@ -111,8 +121,35 @@ def render_charts(
         targeting_notes=as_facts(premature_lines(summary)),
         histograms=histograms,
         dimensions=DIMENSIONS,
+        score_card=score_card(summary),
+        behaviours_card=behaviours_card(summary.behaviours),
+        grid=_grid_blocks(report, pages_folder) if summary.resolve_rate else [],
+        questions={
+            question_key(n): text for n, text in enumerate(questions_asked(report.attempts))
+        },
+        filter_names=_name_filters(report),
         rows=_attempt_rows(report, histograms, pages_folder) if pages_folder else None,
     )
+
+
+def _grid_blocks(report: Report, pages_folder: str | None) -> list[Block]:
+    if not pages_folder:
+        return run_grid_blocks(report)
+    links = {(r.task_id, r.attempt): _page_of(r, pages_folder) for r in report.attempts}
+    return run_grid_blocks(report, links)
+
+
+def _name_filters(report: Report) -> dict[str, str]:
+    """Word the filters that the cards' links set, each by its `key=value`."""
+    names = {"score=undoubted": "not in doubt", "score=failed": "other failures"}
+    names |= {f"score={key}": f"resting on {text}" for key, text in DOUBTS.items()}
+    names |= {f"score={key}": f"lost to {text}" for key, text in LOSSES.items()}
+    for each in list_unmeasured(report.summary):
+        names[f"unchecked={each.key}"] = f"not measured: {each.subject}"
+    names |= {f"behaviour={kind}": text for kind, text in BEHAVIOUR_NAMES.items()}
+    for position, question in enumerate(questions_asked(report.attempts)):
+        names[f"behaviour={question_key(position)}"] = f"yes: {escape_controls(shorten(question))}"
+    return names
 
 
 def _unsound_blocks(report: Report, pages_folder: str) -> list[Block]:
@@ -200,6 +237,7 @@ def _attempt_rows(
 ) -> list[dict[str, Any]]:
     """Give page.js what it needs to list, filter and sort the attempts."""
     with_numbers = has_repeats(report)
+    fields = filter_fields(report)
     rows = []
     for result in report.attempts:
         diagnosis, *second = diagnosis_of(result)
@@ -222,6 +260,9 @@ def _attempt_rows(
             "diagnosis": escape_controls(shorten(diagnosis.text)),
             "second": escape_controls(shorten(second[0].text)) if second else "",
             "step": diagnosis.step,
+            "notes": [escape_controls(shorten(str(note))) for note in view_notes(result)],
+            "noted": "yes" if result.notes else "",
+            **fields[result.task_id, result.attempt],
         }
         for dimension in DIMENSIONS:
             row[dimension] = getattr(report.tasks[result.task_id], dimension)

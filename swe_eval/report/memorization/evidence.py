@@ -41,6 +41,8 @@ class Memorization(Record):
     cutoff: date | None
     lines: list[EvidenceLine]
     warnings: list[str]
+    # Of each task that the first run's model was probed on: whether it gave back a passage of it.
+    recalled: dict[str, bool] = {}
     # False: there is no cutoff, and --with named only other runs of the same tasks.
     asked_for: bool = True
 
@@ -74,6 +76,7 @@ def weigh(folders: Sequence[AnyPath], cutoff: date | str | None) -> Memorization
             [*_closed_book_lines(results), *_twin_lines(results), *_split_lines(results)]
         ),
         warnings=[*results.warnings(), *_warn_of_left_out(results)],
+        recalled=results.recalled_by_first_model(),
     )
 
 
@@ -149,8 +152,18 @@ class _ModelResults:
     @property
     def models(self) -> list[str]:
         configs = [*(run.config for run in self._runs), *(p.run for p in self._probes.values())]
-        # An imported run has the name without its provider.
-        return list({c.model.rpartition("/")[2]: c.model for c in configs if c}.values())
+        return list({_bare_name(c.model): c.model for c in configs if c}.values())
+
+    def recalled_by_first_model(self) -> dict[str, bool]:
+        """Say which tasks the first run's model recalled, of those that it was probed on."""
+        config = self._runs[0].config if self._runs else None
+        return {
+            task.task_id: task.recalled
+            for probes in self._probes.values()
+            if config and _bare_name(probes.run.model) == _bare_name(config.model)
+            for task in probes.tasks
+            if task.recalled is not None
+        }
 
     def repository(self, task_id: str) -> str:
         return self._repositories[task_id]
@@ -205,6 +218,11 @@ class _ModelResults:
         for path, each in self._probes.items():
             if missing := each.summary.errors + each.summary.not_asked:
                 yield f"{path.name} is incomplete, by {pluralize(missing, 'question')}."
+
+
+def _bare_name(model: str) -> str:
+    """Give a model's name without its provider, as an imported run has it."""
+    return model.rpartition("/")[2]
 
 
 def _share_of(facts: Sequence[bool]) -> Fraction | None:

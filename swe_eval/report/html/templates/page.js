@@ -11,22 +11,41 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function listAttempts(rows) {
+function listAttempts(rows, filterNames) {
   const PAGE = 200;
   const form = find("#filters");
+  const questions = all("#rows .asked button").map((button) => button.dataset.sort);
   let filters, chosen, order;
+  for (const row of rows) {
+    for (const key of questions) row[key] = row.answers[key]?.answer ?? "no answer";
+  }
+  // A behaviour that the attempt has, or a question to which its answer is yes.
+  const shownBy = (row, key) => (row[key] === "yes" ? row.answers[key] : row.behaviours[key]);
 
   const fits = (row, key, value) => {
     if (key === "q") {
-      const text = words([row.name, row.outcome, row.targeting, row.category, row.flag, row.diagnosis, row.second].join(" ")).toLowerCase();
+      const text = words([row.name, row.outcome, row.targeting, row.category, row.flag, row.diagnosis, row.second, ...row.notes].join(" ")).toLowerCase();
       return words(value).toLowerCase().split(" ").every((word) => text.includes(word));
     }
-    if (key === "tag") return row.tag.includes(value);
+    if (key === "behaviour") return shownBy(row, value)?.steps !== undefined;
+    if (["tag", "score", "unchecked"].includes(key)) return row[key].includes(value);
     if (key === "flag") return value === "any" ? row.flag.length > 0 : row.flag.includes(value);
     return row[key] === value;
   };
   const badge = (name) => element("span", { className: `badge ${name}` }, words(name));
   const cell = (className, ...children) => element("td", { className }, ...children);
+
+  function behaviourLine(row, { text, steps, more }) {
+    const links = steps.flatMap((step, position) =>
+      [position ? ", " : " ", element("a", { href: `${row.page}#step-${step}` }, position ? String(step) : `step ${step}`)]);
+    return element("p", { className: "behaviour" }, text, ...links, more ? ` and ${more} more` : "");
+  }
+
+  function answerCell(row, key) {
+    const { text = "", steps = [] } = row.answers[key] ?? {};
+    const answer = steps.length ? element("a", { href: `${row.page}#step-${steps[0]}` }, `${row[key]}, step ${steps[0]}`) : row[key];
+    return element("td", { className: row[key] === "no answer" ? "quiet asked" : "asked", title: text }, answer);
+  }
 
   function tableRow(row) {
     const hasStep = row.step !== null;
@@ -34,14 +53,17 @@ function listAttempts(rows) {
     if (hasStep) diagnosis.append(" ", element("em", {}, `step ${row.step} →`));
     const verdict = ["ok", "not_audited"].includes(row.verdict) ? [] : [" ", badge(row.verdict)];
     const marks = [row.category, row.second && `blame_${row.blame}`, row.other_tests && "breaks_other_tests", ...row.flag];
-    const second = row.second ? [element("small", {}, row.second)] : [];
+    const remarks = [row.second, ...row.notes].filter(Boolean).map((text) => element("small", {}, text));
+    const behaviour = filters.has("behaviour") && shownBy(row, filters.get("behaviour"));
+    const findings = behaviour ? [behaviourLine(row, behaviour)] : [...marks.filter(Boolean).map(badge), diagnosis, ...remarks];
     return element("tr", {},
       cell("", element("a", { href: row.page }, row.name), ...verdict),
       cell("", badge(row.outcome)),
       cell(row.targeting === "premature" ? "odd tight" : "quiet tight", words(row.targeting)),
       cell("number", String(row.step_count)),
       cell("number", row.dollars),
-      cell("", ...marks.filter(Boolean).map(badge), diagnosis, ...second));
+      cell("findings", ...findings),
+      ...questions.map((key) => answerCell(row, key)));
   }
 
   function showMore() {
@@ -60,7 +82,7 @@ function listAttempts(rows) {
     find("#count").textContent = `${chosen.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
     find("#chips").replaceChildren(...wanted.filter(([key]) => !form.elements[key]).map(([key, value]) =>
       element("button", { type: "button", title: "Remove this filter", onclick: () => change(key, "") },
-        `${words(key)}: ${value} ×`)));
+        `${filterNames[`${key}=${value}`] ?? `${words(key)}: ${value}`} ×`)));
     find("#rows tbody").replaceChildren();
     showMore();
   }
@@ -75,7 +97,7 @@ function listAttempts(rows) {
     filters = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
     for (const field of all("input, select", form)) field.value = filters.get(field.name) ?? "";
     show();
-    if (location.hash) {
+    if (location.hash.includes("=") || location.hash === "#attempts") {
       find("#attempts").scrollIntoView();
       find("#attempts h2").focus({ preventScroll: true });
     }
@@ -118,7 +140,7 @@ function walkSteps() {
   };
 }
 
-if (find("#data")) listAttempts(JSON.parse(find("#data").textContent));
+if (find("#data")) listAttempts(JSON.parse(find("#data").textContent), JSON.parse(find("#filter-names").textContent));
 if (find(".step")) walkSteps();
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
