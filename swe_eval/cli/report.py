@@ -32,6 +32,7 @@ FileOutputOption = Annotated[
 ]
 
 MAX_LISTED_ATTEMPTS = 100
+MIN_TASKS_FOR_ANSWERS = 20  # after a smaller run, they would push its attempts off the screen
 
 
 def report(
@@ -92,14 +93,17 @@ def parse_rate(text: str | None) -> float | None:
 
 def show_results(folder: Path, least_rate: float | None = None) -> int:
     """Print a run's report, and give the exit status."""
-    from swe_eval.report.run_document import short_report_blocks, summary_blocks
+    from swe_eval.report.document import Paragraph
+    from swe_eval.report.run_document import answer_blocks, attempt_blocks, summary_blocks
     from swe_eval.report.terminal import LABEL_WIDTH, open_console, print_blocks, say
 
     report, console = swe_eval.read_report(folder), open_console()
-    if len(report.attempts) <= MAX_LISTED_ATTEMPTS:
-        print_blocks(console, short_report_blocks(report))
-    else:
-        print_blocks(console, summary_blocks(report))
+    is_listed = len(report.attempts) <= MAX_LISTED_ATTEMPTS
+    blocks = [*(attempt_blocks(report) if is_listed else ()), *summary_blocks(report)]
+    if report.summary.tasks >= MIN_TASKS_FOR_ANSWERS:
+        blocks += [*answer_blocks(report), Paragraph("")]
+    print_blocks(console, blocks)
+    if not is_listed:
         log.info("To list each attempt: %s", shlex.join(["swe-eval", "report", str(folder)]))
     say(console, f"{'Saved in':<{LABEL_WIDTH}}{folder}")
     passed = passes_gate(report.summary, least_rate)

@@ -12,7 +12,7 @@ from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
 from swe_eval.patch.diff import changes_in
 from swe_eval.report.diffs import MarkedLine, mark_tests
-from swe_eval.report.findings import Finding, cause_among, findings_of
+from swe_eval.report.findings import Finding, behaviour_marks, cause_among, findings_of
 from swe_eval.report.notes import NoteView, view_notes
 from swe_eval.report.steps import Note, Step, SubAgentView, read_steps
 from swe_eval.report.terminal import strip_colours
@@ -131,12 +131,15 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
         if action.unknown_tool:
             unknown[action.step].append(action.unknown_tool)
     contacts = {} if data.has_gaps else first_steps(data)
+    marks = defaultdict(list)
+    for finding in [*findings, *behaviour_marks(result)]:
+        marks[finding.step].append(finding)
     for step in steps:
         step.activity = foremost(activities[step.number])
         step.notes += [
             Note(f"The call to {name} is not understood.") for name in unknown[step.number]
         ]
-        step.findings = [finding for finding in findings if finding.step == step.number]
+        step.findings = marks[step.number]
         step.contacts = [path for path, first in contacts.items() if first == step.number]
     start = start_of(data.events)
     return AttemptView(

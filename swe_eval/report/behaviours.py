@@ -17,7 +17,7 @@ from swe_eval.report.scoring import ScoredAttempt, task_weights
 from swe_eval.store.records import AttemptResult
 from swe_eval.util.files import Record
 
-MIN_ATTEMPTS = 5  # on each side of a comparison; with fewer, "no difference" would say nothing
+MIN_TASKS = 5  # on each side of a comparison; with fewer, "no difference" would say nothing
 
 Among = Literal["failures", "successes"]
 Contrast = Literal[
@@ -25,6 +25,7 @@ Contrast = Literal[
     "maybe_more_in_failures",  # the gap would count, were it the only behaviour looked at
     "no_difference",
     "too_few",
+    "untold",  # no attempt has a record that can rule it out
     "maybe_more_in_successes",
     "more_in_successes",
 ]
@@ -52,7 +53,7 @@ class ComparedBehaviour(Record):
     contrast: Contrast
     # If the attempts that have it were resolved as often as the others. For a question to which
     # successes say yes more often, it is the attempts that lack it which are to be mended.
-    tasks_to_win: float | None
+    tasks_to_win: float | None  # None: too few of the others to say how those do
     most_tasks_to_win: float
     is_lack_at_fault: bool = False
 
@@ -79,6 +80,7 @@ class _Seen(NamedTuple):
 
     result: AttemptResult
     times: int
+    is_whole: bool = True  # False: its record may hide some, so it is not compared
 
 
 def compared_among(result: AttemptResult, scored: ScoredAttempt) -> Among | None:
@@ -120,13 +122,16 @@ def questions_asked(results: Iterable[AttemptResult]) -> list[str]:
 
 
 def _with_behaviour(results: Iterable[AttemptResult], kind: BehaviourKind) -> list[_Seen]:
-    """Count a behaviour in each attempt of which it can be told."""
-    seen = []
-    for result in results:
-        times = sum(each.count for each in result.behaviours or () if each.kind == kind)
-        if times or (result.behaviours is not None and kind not in result.untold_behaviours):
-            seen.append(_Seen(result, times))
-    return seen
+    """Count a behaviour in each attempt that was analysed for it."""
+    return [
+        _Seen(
+            result,
+            sum(each.count for each in result.behaviours if each.kind == kind),
+            is_whole=kind not in result.untold_behaviours,
+        )
+        for result in results
+        if result.behaviours is not None
+    ]
 
 
 def _with_answer(results: Iterable[AttemptResult], question: str) -> list[_Seen]:
@@ -146,7 +151,8 @@ class _Comparer(NamedTuple):
     def compare(
         self, seen: Sequence[_Seen], kind: BehaviourKind | None = None, question: str | None = None
     ) -> ComparedBehaviour:
-        failed, passed = self._among(seen, "failures"), self._among(seen, "successes")
+        whole = [each for each in seen if each.is_whole]
+        failed, passed = self._among(whole, "failures"), self._among(whole, "successes")
         failures, successes = _share(failed), _share(passed)
         difference = None
         if failures.rate and successes.rate:
@@ -156,17 +162,18 @@ class _Comparer(NamedTuple):
         is_lack_at_fault = bool(question and difference and difference.value < 0)
         to_mend, sound = (lacking, having) if is_lack_at_fault else (having, lacking)
         likely, most = self._tasks_to_win(to_mend, sound)
-        fewest = min(len(failed), len(passed), len(having), len(lacking))
+        groups = ([s.result for s in failed], [s.result for s in passed], having, lacking)
+        fewest = min(len({result.task_id for result in group}) for group in groups)
         return ComparedBehaviour(
             kind=kind,
             question=question,
             times=sum(each.times for each in seen),
             attempts=sum(bool(each.times) for each in seen),
-            untold=self.attempts - len(seen),
+            untold=self.attempts - len(whole),
             failures=failures,
             successes=successes,
             difference=difference,
-            contrast=_contrast_alone(difference, fewest),
+            contrast=_contrast_alone(difference, fewest) if whole else "untold",
             tasks_to_win=likely,
             most_tasks_to_win=most,
             is_lack_at_fault=is_lack_at_fault,
@@ -185,7 +192,7 @@ class _Comparer(NamedTuple):
         tasks = sum(self.weights[result.task_id] for result in to_mend)
         failed = sum(self.weights[r.task_id] for r in to_mend if r.outcome != "resolved")
         before, after = _resolve_share(to_mend), _resolve_share(sound)
-        if not (before and after):
+        if not (before and after) or after.tasks < MIN_TASKS:
             return None, failed
         gain = unpaired_difference(before, after)
         return min(max(tasks * gain.value, 0), failed), min(max(tasks * gain.high, 0), failed)
@@ -211,7 +218,7 @@ def _contrast_alone(difference: Difference | None, fewest: int) -> Contrast:
     """Read a difference as if it were the only one that was looked at."""
     if difference and difference.p_value < SIGNIFICANT:
         return "maybe_more_in_failures" if difference.value > 0 else "maybe_more_in_successes"
-    return "no_difference" if fewest >= MIN_ATTEMPTS else "too_few"
+    return "no_difference" if fewest >= MIN_TASKS else "too_few"
 
 
 def _allow_for_chance(compared: Sequence[ComparedBehaviour]) -> list[ComparedBehaviour]:
@@ -226,7 +233,14 @@ def _allow_for_chance(compared: Sequence[ComparedBehaviour]) -> list[ComparedBeh
     return confirmed
 
 
-def _rank(each: ComparedBehaviour) -> tuple[bool, float, float, int]:
-    likely = each.tasks_to_win or 0
-    most = each.most_tasks_to_win if each.tasks_to_win is not None else 0
-    return not each.is_clear_fault, -likely, -most, -each.attempts
+def _rank(each: ComparedBehaviour) -> tuple[bool, bool, int, float, int]:
+    """Put clear faults first, and last what cannot be estimated. Between, go by tasks to win."""
+    has_no_estimate = each.tasks_to_win is None
+    likely = round(each.tasks_to_win or 0)
+    return (
+        not each.is_clear_fault,
+        has_no_estimate,
+        -likely,
+        -each.most_tasks_to_win,
+        -each.attempts,
+    )

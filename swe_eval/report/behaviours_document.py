@@ -34,6 +34,7 @@ CONTRASTS: dict[Contrast, str] = {
     "maybe_more_in_failures": "perhaps more in failures",
     "no_difference": "no clear difference",
     "too_few": "too few to tell",
+    "untold": "cannot be told",
     "maybe_more_in_successes": "perhaps more in successes",
     "more_in_successes": "more in successes",
 }
@@ -80,12 +81,12 @@ def describe_what_to_fix(comparison: BehaviourComparison) -> str:
         more = sum(each.is_clear_fault for each in ranked) - 1
         others = f" The table has {more} more that clearly go with failure." if more else ""
         return f"Start with {_describe_gap(first)}. {_describe_win(first, 'Mending that')}{others}"
-    if all(each.contrast == "too_few" for each in ranked):
+    if all(each.contrast in ("too_few", "untold") for each in ranked):
         return "There are too few attempts to tell which behaviours go with failure."
     verdict = "No behaviour is clearly more common in failures than in successes."
     if round(first.tasks_to_win or 0) < 1:
         return verdict
-    win = _describe_win(first, "If that gap is real, mending it")
+    win = _describe_win(first, "That gap may be chance. If it is not, mending it")
     return f"{verdict} The best lead is {_describe_gap(first)}. {win}"
 
 
@@ -102,6 +103,8 @@ def _describe_gap(each: ComparedBehaviour) -> str:
 
 def _describe_win(each: ComparedBehaviour, subject: str) -> str:
     likely, most = format_wins(each)
+    if not likely:
+        return f"{subject} could win at most {pluralize(int(most), 'task')}."
     return f"{subject} could win about {pluralize(int(likely), 'task')}, and at most {most}."
 
 
@@ -113,6 +116,8 @@ def qualify_behaviours(comparison: BehaviourComparison) -> Iterator[str]:
     """Say how to read the table, what it leaves out, and which behaviours were never seen."""
     if any(each.tasks_to_win is not None for each in shown_behaviours(comparison)):
         yield HOW_TO_READ
+    if any(each.is_lack_at_fault for each in comparison.ranked):
+        yield "Where successes answer yes more often, those are for turning each no into a yes."
     if count := comparison.tasks_fault:
         yield f"Left out, as the task's fault: {pluralize(count, 'failure')}."
     if comparison.outdated and any(each.failures.of for each in comparison.ranked):
@@ -134,7 +139,10 @@ def qualify_behaviours(comparison: BehaviourComparison) -> Iterator[str]:
 def format_occurrences(each: ComparedBehaviour) -> str:
     """Count a behaviour in the whole run, as in '479 times in 201 attempts'."""
     attempts = pluralize(each.attempts, "attempt")
-    return f"{each.times:,} times in {attempts}" if each.times > each.attempts else attempts
+    text = f"{each.times:,} times in {attempts}" if each.times > each.attempts else attempts
+    if each.question:
+        return f"{text}; no answer for {each.untold:,}" if each.untold else text
+    return f"at least {text}" if each.contrast == "untold" else text
 
 
 def format_gap(each: ComparedBehaviour) -> str:
@@ -148,6 +156,8 @@ def format_gap(each: ComparedBehaviour) -> str:
 
 def format_wins(each: ComparedBehaviour) -> tuple[str, str]:
     """Write the tasks that mending it could win, and the most."""
+    if not each.failures.of:
+        return "", ""
     likely = "" if each.tasks_to_win is None else str(round(each.tasks_to_win))
     return likely, str(math.ceil(round(each.most_tasks_to_win, 6)))
 

@@ -8,6 +8,7 @@ from swe_eval.analysis.findings import (
     EXECUTED,
     EXPLAINED,
     UNNAMED,
+    Behaviour,
     Blame,
     Category,
     FailureKind,
@@ -165,9 +166,28 @@ def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
         targeting = [finding for finding in targeting if finding.kind == "premature"][:1]
         remarks = [finding for finding in remarks if finding.kind not in _ONLY_COUNTED]
     yield from map(str, targeting + remarks)
+    for each in () if brief else further_behaviours(result):
+        steps = join_truncated(map(str, each.steps[1:]))
+        again = f" Again at {'steps' if each.steps[2:] else 'step'} {steps}." if steps else ""
+        yield f"{each.kind}{at_step(each.steps[0])}: {each.detail}{again if each.count > 1 else ''}"
     for flag in result.flags:
         how = {True: "succeeded", False: "attempted", None: "result not known"}[flag.succeeded]
         yield f"* {flag.kind}, {how}{at_step(flag.step)}: {flag.detail}"
+
+
+def further_behaviours(result: AttemptResult) -> list[Behaviour]:
+    """List an attempt's behaviours, but for those that are among its findings as tags."""
+    tagged = {tag.detail for tag in result.failure.tags} if result.failure else set()
+    return [each for each in result.behaviours or () if each.steps and each.detail not in tagged]
+
+
+def behaviour_marks(result: AttemptResult) -> Iterator[Finding]:
+    """Give a finding for each step at which a behaviour begins or happens again."""
+    for each in further_behaviours(result):
+        first, *later = each.steps
+        yield Finding(each.kind, first, each.detail)
+        if each.count > 1:  # else the later steps are one stretch with the first
+            yield from (Finding(each.kind, step, f"Again, as at step {first}.") for step in later)
 
 
 def at_step(step: int | None) -> str:

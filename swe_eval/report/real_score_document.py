@@ -144,8 +144,10 @@ def _describe_doubts(score: RealScore) -> Iterator[str]:
     ]
     if absent:
         yield f"None were found to rest on {' or on '.join(absent)}."
+    if "weak_tests" not in score.doubts and not _was_looked_for(score, _HIDDEN_BY["weak_tests"]):
+        yield "Weak tests were not looked for."
     if score.doubts and score.undoubted.attempts:
-        yield f"That leaves {format_undoubted(score)} that no check has put in doubt."
+        yield f"That leaves {format_undoubted(score)} points that no check has put in doubt."
 
 
 def _was_looked_for(score: RealScore, hidden_by: tuple[Unchecked, ...]) -> bool:
@@ -155,14 +157,17 @@ def _was_looked_for(score: RealScore, hidden_by: tuple[Unchecked, ...]) -> bool:
 
 
 def _describe_losses(score: RealScore) -> str:
-    if not score.losses:
-        has_failures = score.other_failures.attempts
-        return "None are known to have been lost to unfair tasks." if has_failures else ""
+    if not (score.losses or score.other_failures.attempts):
+        return ""
     parts = [f"{format_points(part)} to {LOSSES[name]}" for name, part in score.losses.items()]
-    parts[0] = parts[0].replace(" to ", " points were lost to ", 1)
-    probable = score.probable_losses
-    caution = f"; for {format_points(probable)} that is only probable" if probable.attempts else ""
-    return f"Apart from the score, {join_with_and(parts)}{caution}."
+    if parts:
+        parts[0] = parts[0].replace(" to ", " were lost to ", 1)
+    lost = join_with_and(parts) or "none are known to have been lost to unfair tasks"
+    if score.probable_losses.attempts:
+        lost += f" ({format_points(score.probable_losses)} of them only probably)"
+    if unknown := score.unchecked.get("blame"):
+        lost += f"; for {format_points(unknown)} it is not known whose fault it was"
+    return f"Of the missing {100 - round(score.successes.points, 1):.1f}, {lost}."
 
 
 def _describe_unmeasured(each: Unmeasured) -> str:

@@ -25,6 +25,7 @@ from swe_eval.report.html.answer_cards import (
     score_card,
 )
 from swe_eval.report.html.render import render_template
+from swe_eval.report.html.search_page import search_page_name
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.memorization.evidence import Memorization
 from swe_eval.report.notes import view_notes
@@ -127,6 +128,7 @@ def render_charts(
         questions={
             question_key(n): text for n, text in enumerate(questions_asked(report.attempts))
         },
+        search_page=quote(f"{pages_folder}/{search_page_name(r.task_id for r in report.attempts)}"),
         filter_names=_name_filters(report),
         rows=_attempt_rows(report, histograms, pages_folder) if pages_folder else None,
     )

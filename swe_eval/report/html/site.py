@@ -59,7 +59,7 @@ def write_summary_page(report: Report, output: Path) -> Path:
     index, _ = _choose_paths(output, "summary.html")
     model = report.run.model
     page = render_charts(
-        report,
+        _withhold_questions(report),
         name="Summary",
         model="a recording" if REPLAY in model else _CHECKPOINT_FOLDERS.sub("", model),
         notes=shareable_lines(report),
@@ -67,6 +67,15 @@ def write_summary_page(report: Report, output: Path) -> Path:
         pages_folder=None,
     )
     return _write(index, page)
+
+
+def _withhold_questions(report: Report) -> Report:
+    """Take the user's own questions out of the behaviours, since they may quote code or paths."""
+    compared = report.summary.behaviours
+    ranked = [each for each in compared.ranked if not each.question]
+    behaviours = compared.model_copy(update={"ranked": ranked})
+    summary = report.summary.model_copy(update={"behaviours": behaviours})
+    return report.model_copy(update={"summary": summary})
 
 
 def write_probe_page(report: ProbeReport, output: Path, summary_only: bool) -> Path:

@@ -141,6 +141,10 @@ function walkSteps() {
 }
 
 if (find("#data")) listAttempts(JSON.parse(find("#data").textContent), JSON.parse(find("#filter-names").textContent));
+find("#search-steps")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  location.href = `${event.target.dataset.page}#${new URLSearchParams({ q: event.target.elements.q.value })}`;
+});
 if (find(".step")) walkSteps();
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
