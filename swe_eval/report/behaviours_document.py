@@ -91,7 +91,7 @@ def describe_what_to_fix(comparison: BehaviourComparison) -> str:
 
 
 def _describe_gap(each: ComparedBehaviour) -> str:
-    failures, successes = _percent(each.failures), _percent(each.successes)
+    failures, successes = format_percent(each.failures), format_percent(each.successes)
     if each.is_lack_at_fault:
         question = shorten(each.question or "", MAX_QUESTION_LENGTH)
         return (
@@ -108,8 +108,13 @@ def _describe_win(each: ComparedBehaviour, subject: str) -> str:
     return f"{subject} could win about {pluralize(int(likely), 'task')}, and at most {most}."
 
 
-def _percent(share: Share) -> str:
-    return f"{share.rate.value:.0%}" if share.rate else ""
+def format_percent(share: Share) -> str:
+    """Write a share in whole percent, but 0% only for none and 100% only for all."""
+    if not share.rate:
+        return ""
+    text = f"{share.rate.value:.0%}"
+    is_some = 0 < share.attempts < share.of
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if is_some else text
 
 
 def qualify_behaviours(comparison: BehaviourComparison) -> Iterator[str]:
@@ -181,4 +186,4 @@ def _behaviours_table(rows: list[ComparedBehaviour]) -> Table:
 
 
 def _format_share(share: Share) -> str:
-    return f"{share.attempts:,} of {share.of:,} ({_percent(share)})" if share.of else ""
+    return f"{share.attempts:,} of {share.of:,} ({format_percent(share)})" if share.of else ""

@@ -116,6 +116,17 @@ def format_undoubted(score: RealScore) -> str:
     return f"{max(round(score.successes.points, 1) - doubted, 0):.1f}"
 
 
+def format_other_failures(score: RealScore) -> str:
+    """Write the points of the remaining failures, rounded so that all the parts add up to 100."""
+    lost = sum(round(part.points, 1) for part in score.losses.values())
+    rest = _missed_points(score) - lost
+    return f"{rest:.1f}" if rest >= 0.05 else format_points(score.other_failures)
+
+
+def _missed_points(score: RealScore) -> float:
+    return 100 - round(score.successes.points, 1)
+
+
 def _doubts_overlap(score: RealScore) -> bool:
     counted = sum(len(part.attempts) for part in (score.undoubted, *score.doubts.values()))
     return counted > len(score.successes.attempts)
@@ -167,7 +178,7 @@ def _describe_losses(score: RealScore) -> str:
         lost += f" ({format_points(score.probable_losses)} of them only probably)"
     if unknown := score.unchecked.get("blame"):
         lost += f"; for {format_points(unknown)} it is not known whose fault it was"
-    return f"Of the missing {100 - round(score.successes.points, 1):.1f}, {lost}."
+    return f"Of the {_missed_points(score):.1f} points that it missed, {lost}."
 
 
 def _describe_unmeasured(each: Unmeasured) -> str:

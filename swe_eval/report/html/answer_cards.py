@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from swe_eval.report import behaviours_document as wording
 from swe_eval.report.behaviours import (
+    Among,
     BehaviourComparison,
     ComparedBehaviour,
     compared_among,
@@ -18,6 +19,7 @@ from swe_eval.report.real_score_document import (
     REAL_SCORE_HEADING,
     Unmeasured,
     describe_real_score,
+    format_other_failures,
     format_points,
     format_undoubted,
     list_unmeasured,
@@ -52,6 +54,7 @@ class BehaviourRow(NamedTuple):
     key: str
     name: str
     occurrences: str
+    percents: dict[Among, str]
     contrast: str
     gap: str
     likely: str
@@ -92,7 +95,9 @@ def _score_parts(score: RealScore) -> list[ScorePart]:
         parts.append(ScorePart(loss, "lost", name, format_points(part), part.points))
     if (failed := score.other_failures).attempts:
         name = "other failures" if score.losses else "failures"
-        parts.append(ScorePart("failed", "failed", name, format_points(failed), failed.points))
+        parts.append(
+            ScorePart("failed", "failed", name, format_other_failures(score), failed.points)
+        )
     return parts
 
 
@@ -105,6 +110,10 @@ def behaviours_card(comparison: BehaviourComparison) -> BehavioursCard | None:
             each.kind or question_key(questions.index(each.question or "")),
             capitalize(wording.name_behaviour(each)),
             wording.format_occurrences(each),
+            {
+                "failures": wording.format_percent(each.failures),
+                "successes": wording.format_percent(each.successes),
+            },
             wording.CONTRASTS[each.contrast],
             wording.format_gap(each),
             *wording.format_wins(each),
@@ -139,6 +148,7 @@ def filter_fields(report: Report) -> dict[_AttemptKey, dict[str, Any]]:
             "unchecked": unchecked[key],
             "among": compared_among(result, scored),
             "behaviours": _behaviours_of(result),
+            "untold": result.untold_behaviours,
             "answers": _answers_of(result, questions),
         }
     return fields
@@ -161,7 +171,10 @@ def _evidence(text: str, steps: list[int]) -> dict[str, Any]:
 
 
 def _behaviours_of(result: AttemptResult) -> dict[str, dict[str, Any]]:
-    return {each.kind: _evidence(each.detail, each.steps) for each in result.behaviours or ()}
+    return {
+        each.kind: _evidence(each.detail, each.steps[: each.count])
+        for each in result.behaviours or ()
+    }
 
 
 def _answers_of(result: AttemptResult, questions: list[str]) -> dict[str, dict[str, Any]]:

@@ -28,6 +28,7 @@ function listAttempts(rows, filterNames) {
       return words(value).toLowerCase().split(" ").every((word) => text.includes(word));
     }
     if (key === "behaviour") return shownBy(row, value)?.steps !== undefined;
+    if (key === "among") return row.among === value && !row.untold.includes(filters.get("behaviour"));
     if (["tag", "score", "unchecked"].includes(key)) return row[key].includes(value);
     if (key === "flag") return value === "any" ? row.flag.length > 0 : row.flag.includes(value);
     return row[key] === value;
