@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import socket
 import tempfile
 from collections import Counter
@@ -117,6 +118,18 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        lacking("needs Chromium")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=program)
+        yield launched
+        launched.close()
 
 
 @pytest.fixture

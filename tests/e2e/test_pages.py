@@ -1,25 +1,12 @@
 """The HTML pages, opened from disk in real Chromium."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import swe_eval
 from support import audited
 from support.in_process import invoke
-from support.machine import lacking
 from support.varied import HOSTILE, SHOWN
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        lacking("needs Chromium")
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program)
-        yield launched
-        launched.close()
 
 
 @pytest.fixture

@@ -139,7 +139,10 @@ def _written_forms(call: ToolCall, text: str) -> Iterator[str]:
     """Give each way in which a fenced block of `text` could have spelt `call`."""
     arguments = call.parsed_arguments() or {}
     yield call.arguments
-    yield from (value for value in arguments.values() if isinstance(value, str))
+    if call.command is not None:
+        yield call.command
+    elif len(arguments) == 1:
+        yield from (value for value in arguments.values() if isinstance(value, str))
     # SWE-agent's own commands, such as `edit 3:4`, are stored as calls to the tool that they mean.
     *_, last_block, _ = ["", *text.split(_FENCE)]
     if action := last_block.partition("\n")[2].strip():
