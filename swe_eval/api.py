@@ -79,6 +79,11 @@ def _paths(given: AnyPath | Sequence[AnyPath]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(each) for each in given]
 
 
+def _texts(given: str | Sequence[str] | None) -> list[str]:
+    """Make a list of texts, also of one text that is given by itself."""
+    return [given] if isinstance(given, str) else list(given or ())
+
+
 @_refusing_unknown_keywords
 def run(
     tasks: Sequence[Task],
@@ -237,6 +242,8 @@ def analyze(
     others: Sequence[AnyPath] = (),
     execute: bool = False,
     judge: str | None = None,
+    ask: str | Sequence[str] | None = None,
+    drop_questions: str | Sequence[str] | None = None,
     ids: list[str] | None = None,
     workers: int = AnalyzeOptions.workers,
     tasks: AnyPath | Sequence[AnyPath] | None = None,
@@ -261,14 +268,22 @@ def analyze(
 
     `others` are runs of the same tasks, or files of their outcomes, which help to say whose fault
     a failure was. `execute` first tests each attempt in sandboxes, and `judge` asks that model
-    about each failure. Gives a message for each attempt of which that could not be done.
+    about each failure. With `ask`, the judge answers those yes/no questions about every attempt
+    instead, and `drop_questions` takes questions out of the reports. Gives a message for all that
+    could not be done.
     """
     from swe_eval.runner.analyze import analyze_run
 
     return analyze_run(
         run,
         AnalyzeOptions(
-            others=_paths(others), execute=execute, judge=judge or None, ids=ids, workers=workers
+            others=_paths(others),
+            execute=execute,
+            judge=judge or None,
+            ask=_texts(ask),
+            drop_questions=_texts(drop_questions),
+            ids=ids,
+            workers=workers,
         ),
         TaskLocation(tasks=_paths(tasks) if tasks else None, split=split, scripts=_path(scripts)),
         ModelOptions(profiles=_path(profiles), api_base=api_base, price=price, budget=budget),

@@ -164,7 +164,9 @@ class ModelOptions(OptionGroup):
     budget: Annotated[
         float | None,
         Gt(0),
-        CliFlag("What the model may cost. 'run' and 'probe' count all their resumes.", "USD"),
+        CliFlag(
+            "What the model may cost. 'run', 'probe' and --ask count all their resumes.", "USD"
+        ),
     ] = None
 
 
@@ -356,10 +358,46 @@ class AnalyzeOptions(OptionGroup):
         bool, CliFlag("Test each failure's diagnosis in sandboxes, and each success further.")
     ] = False
     judge: Annotated[
-        str | None, CliFlag("Ask this model for a second opinion on each.", "MODEL")
+        str | None,
+        CliFlag("Answers --ask, or else gives a second opinion on each failure.", "MODEL"),
+    ] = None
+    ask: Annotated[
+        list[str] | None, CliFlag("A yes/no question about every attempt; repeatable.", "QUESTION")
+    ] = None
+    drop_questions: Annotated[
+        list[str] | None,
+        CliFlag(
+            "Take it out of the reports, until it is asked again.", "QUESTION", ("--drop-question",)
+        ),
     ] = None
     ids: Ids = None
     workers: Workers = 1
+
+    def check(self) -> None:
+        for name in ("ask", "drop_questions"):
+            cleaned = (_clean_question(text, name) for text in getattr(self, name) or ())
+            object.__setattr__(self, name, list(dict.fromkeys(cleaned)) or None)
+
+
+MAX_QUESTION_LENGTH = 1000
+
+
+def _clean_question(text: str, name: str) -> str:
+    """Put a question on one line, by which it is known from then on."""
+    question = " ".join(text.replace("\ufeff", "").split())
+    if not any(map(str.isalnum, question)):
+        raise InputError(
+            f'{option(name)}: is empty. Write a question, as in "Did it run the tests?"'
+        )
+    if len(question) > MAX_QUESTION_LENGTH:
+        raise InputError(
+            f"{option(name)}: has {len(question):,} characters. "
+            f"Shorten it to {MAX_QUESTION_LENGTH:,}, or divide it into several questions."
+        )
+    # It becomes the name of a column, which is written as it is.
+    if found := re.search("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", question):
+        raise InputError(f"{option(name)}: has the character {found[0]!a}. Remove it.")
+    return question
 
 
 @dataclass(frozen=True, kw_only=True)

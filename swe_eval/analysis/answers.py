@@ -15,7 +15,8 @@ Doubt = Literal[
     "not_yes_or_no",  # the judge said that of the question
     "failed_check",  # the step or the quotation that it gave is not in the trajectory
     "unreadable",  # it did not answer in the form that was asked for
-    "not_all_seen",  # it found nothing, but was not shown every step
+    "not_all_seen",  # the steps could not all be put before it
+    "not_recorded",  # it said no, but some of the attempt's steps are not in the trajectory
     "unfinished",  # something was paid for, and then the command stopped or the provider failed
 ]
 
@@ -32,6 +33,17 @@ class Answer(Record):
     cost_usd: float | None = None
     doubt: Doubt | None = None
 
+    @property
+    def is_unusable(self) -> bool:
+        """Whether the judge failed, as opposed to answering or saying why it cannot."""
+        return self.doubt in ("failed_check", "unreadable", "not_all_seen")
+
+    def describe(self) -> str:
+        """Say what the answer is, with its evidence."""
+        if not self.answer:
+            return f"no answer ({(self.doubt or 'unknown').replace('_', ' ')})"
+        return f'{self.answer} at step {self.step}, "{self.quote}"' if self.step else self.answer
+
 
 class StoredAnswer(Answer):
     """An answer, with what tells whether it is still current and need not be paid for again."""
@@ -39,6 +51,13 @@ class StoredAnswer(Answer):
     trajectory: str  # a digest of the steps that it is about
     request: str  # a digest of what the judge was sent
     dropped: bool = False  # the user took its question out of the reports
+    window: int | None = None  # the judge's, in tokens, as its profile or litellm gave it
+
+    def is_final(self, window: int | None) -> bool:
+        """Tell whether it stands if the same is asked again, of that judge with this `window`."""
+        if self.doubt == "not_all_seen":
+            return window == self.window
+        return self.doubt != "unfinished"
 
 
 class Answers(Record):
@@ -64,14 +83,19 @@ def digest_steps(events: Iterable[Event]) -> str:
 
 
 def current_answers(stored: Sequence[StoredAnswer], events: Sequence[Event]) -> list[Answer]:
-    """Pick the latest answer to each question that is about the trajectory as it is now."""
+    """Pick the latest answer to each question that is about the trajectory as it is now.
+
+    A judge's failure does not replace a yes or a no that was paid for earlier.
+    """
     if not stored:
         return []
     trajectory = digest_steps(events)
-    latest = {
-        each.question: each
-        for each in stored
-        if each.trajectory == trajectory and not each.dropped and each.doubt != "unfinished"
-    }
+    latest: dict[str, StoredAnswer] = {}
+    for each in stored:
+        if each.trajectory != trajectory or each.dropped or each.doubt == "unfinished":
+            continue
+        earlier = latest.get(each.question)
+        if not (each.is_unusable and earlier and earlier.answer):
+            latest[each.question] = each
     shown = set(Answer.model_fields)
-    return [Answer(**each.model_dump(include=shown)) for each in latest.values()]
+    return [Answer(**latest[question].model_dump(include=shown)) for question in sorted(latest)]

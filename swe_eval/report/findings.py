@@ -19,6 +19,7 @@ from swe_eval.analysis.findings import (
 from swe_eval.analysis.proof import OtherTests
 from swe_eval.report.document import shorten
 from swe_eval.report.notes import view_notes
+from swe_eval.report.questions import describe_answer
 from swe_eval.store.records import AttemptResult
 from swe_eval.util.formatting import join_truncated, pluralize
 
@@ -164,7 +165,9 @@ def describe_attempt(result: AttemptResult, *, brief: bool) -> Iterator[str]:
     targeting, remarks = _targeting_findings(result), list(_remarks(result))
     if brief:
         targeting = [finding for finding in targeting if finding.kind == "premature"][:1]
-        remarks = [finding for finding in remarks if finding.kind not in _ONLY_COUNTED]
+        remarks = [
+            finding for finding in remarks if finding.kind not in (*_ONLY_COUNTED, "question")
+        ]
     yield from map(str, targeting + remarks)
     for each in () if brief else further_behaviours(result):
         steps = join_truncated(map(str, each.steps[1:]))
@@ -239,6 +242,8 @@ def _remarks(result: AttemptResult) -> Iterator[Finding]:
     for opinion in latest_by_judge.values():
         said = f"{opinion.model} says {opinion.category or 'no category'}: {opinion.reason}"
         yield Finding("second_opinion", None, said)
+    for answer in result.answers:
+        yield Finding("question", answer.step, describe_answer(answer))
 
 
 def describe_calls(counts: Mapping[str, int]) -> str:

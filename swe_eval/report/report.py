@@ -45,6 +45,7 @@ from swe_eval.report.findings import cause_among, count_broken, findings_of
 from swe_eval.report.grid.grid import TaskGrid, other_run_columns
 from swe_eval.report.grid.reading import grid_of_run, has_changed_tasks, read_peers
 from swe_eval.report.memorization.evidence import Memorization, weigh
+from swe_eval.report.questions import QuestionSummary, answer_columns, sum_up_questions
 from swe_eval.report.real_score import RealScore, break_down_score
 from swe_eval.report.scoring import (
     Group,
@@ -184,6 +185,8 @@ class Summary(Record):
     other_tests: OtherTestCounts = Field(default_factory=OtherTestCounts)
     behaviours: BehaviourComparison = Field(default_factory=BehaviourComparison)
     real_score: RealScore | None = None
+    questions: list[QuestionSummary] = []
+    questions_cost_usd: float | None = None  # also of dropped questions, and outdated answers
 
 
 class Report(Record):
@@ -221,8 +224,13 @@ class Report(Record):
                 values["model"] = result.model if is_pooled else of_the_run["model"]
             values |= asdict(scored)
             values["resolved_graded"] = scored.resolved if scored.is_graded else None
-            rows.append({column: values.get(column) for column in COLUMNS})
+            row = {column: values.get(column) for column in COLUMNS}
+            rows.append(row | answer_columns(self.summary.questions, result))
         return rows
+
+    def columns(self) -> list[str]:
+        """Name the columns of `rows`: ours, and then those of each question of `analyze --ask`."""
+        return [*COLUMNS, *answer_columns(self.summary.questions)]
 
     def unsound_tasks(self) -> dict[str, TaskTraits]:
         """Give the tasks that the run was meant to cover and that have a flaw, the worst first."""
@@ -360,6 +368,7 @@ def _summarise(
     official = [result.benchmark_outcome for result in results if result.benchmark_outcome]
     rewards = [result.reward for result in results if result.reward is not None]
     is_imported = run.config.command == "import"
+    paid_answers = folder.paid_answers()
 
     def repository_of(task_id: str) -> str:
         return traits[task_id].repository if run.tasks[task_id].repo else ""
@@ -420,6 +429,8 @@ def _summarise(
         probable_blame=Counter(f.blame for f in failed if f.blame_reason.startswith(PROBABLY)),
         without_blame=sum(not failure.blame_reason for failure in failed),
         other_tests=sum_up_other_tests(successes),
+        questions=sum_up_questions(results, paid_answers),
+        questions_cost_usd=sum_costs([answer.cost_usd for answer in paid_answers]),
         behaviours=compare_behaviours(results, scored),
         real_score=break_down_score(run, memorization.recalled if memorization else {}),
     )

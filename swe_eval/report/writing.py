@@ -19,7 +19,7 @@ from swe_eval.report.markdown import render_markdown
 from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import ProbeReport, read_probes
-from swe_eval.report.report import COLUMNS, Report, read_report
+from swe_eval.report.report import Report, read_report
 from swe_eval.report.run_document import full_report_document, short_report_blocks
 from swe_eval.report.search import documents as search_text
 from swe_eval.report.search.search import RunSearch
@@ -109,7 +109,7 @@ def write_read_report(
         if format == "json":
             _write_json(file, report)
         elif format == "csv":
-            columns = COLUMNS if isinstance(report, Report) else PROBE_COLUMNS
+            columns = report.columns() if isinstance(report, Report) else PROBE_COLUMNS
             _write_csv(file, columns, report.rows())
         else:
             title = folder.path.resolve().name

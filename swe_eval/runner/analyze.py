@@ -44,19 +44,26 @@ def analyze_run(
 ) -> list[str]:
     """Recompute every diagnosis of a run, and gather the evidence that `options` ask for.
 
-    Gives a message for each attempt that could not be executed or judged.
+    Gives a message for each attempt that could not be executed or judged, and for questions that
+    were left unanswered.
     """
     execute, judge = option("execute", True), option("judge", "MODEL")
-    wants_evidence = options.execute or options.judge
+    wants_opinions = options.judge and not options.ask
+    wants_evidence = options.execute or wants_opinions
     require_option(options.execute, execute, [*sandboxes.given(), *location.given()])
-    require_option(options.judge, judge, access.given())
-    require_option(wants_evidence, f"{execute} or {judge}", ["ids"] if options.ids else [])
+    require_option(options.judge, judge, ["ask"] if options.ask else access.given())
+    chosen = ["ids"] if options.ids else []
+    require_option(options.execute or options.judge, f"{execute} or {judge}", chosen)
 
     folder = RunFolder.open(run)
     stop_signal = StopSignal()
     gather = partial(_gather, folder, options.workers, stop_signal, observer)
     problems = []
     with folder.writing():
+        if options.drop_questions:
+            from swe_eval.runner.ask import drop_questions
+
+            drop_questions(folder, options.drop_questions)
         refresh_audits(folder, options.others or [])
         _diagnose_all(folder)
         failed, passed = _graded(folder, options.ids or []) if wants_evidence else ([], [])
@@ -64,10 +71,16 @@ def analyze_run(
             log.info("No attempt is unresolved, so there is nothing to look into.")
         if options.judge:  # first, so that a wrong name or key shows before hours of execution
             from swe_eval.models.factory import create_one_shot_model
+            from swe_eval.runner.ask import ask_questions
             from swe_eval.runner.judge import give_opinion
 
             model = create_one_shot_model(options.judge, access, stop_signal, given_as="judge")
-            problems += gather(partial(give_opinion, model, folder), failed)
+            if options.ask:
+                problems += ask_questions(
+                    folder, model, options, access.budget, stop_signal, observer
+                )
+            else:
+                problems += gather(partial(give_opinion, model, folder), failed)
         if options.execute:
             from swe_eval.runner.ablation import Ablation
             from swe_eval.runner.other_tests import OtherTestsCheck

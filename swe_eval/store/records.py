@@ -15,7 +15,14 @@ from swe_eval.models.profiles import Price
 from swe_eval.sandbox.base import LeftOutReason
 from swe_eval.store.notes import AnalystNote
 from swe_eval.tasks.task import Dataset, ShowTests, TaskSource
-from swe_eval.trajectory.events import CommandLimits, StopReason, Usage, scale_time_limits
+from swe_eval.trajectory.events import (
+    POLICY,
+    CommandLimits,
+    Policy,
+    StopReason,
+    Usage,
+    scale_time_limits,
+)
 from swe_eval.util.files import FORMAT_VERSION, Record
 
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
@@ -175,6 +182,14 @@ class AttemptResult(Diagnosis, _Facts):
     @property
     def is_graded(self) -> bool:
         return self.outcome in ("resolved", "unresolved")
+
+    @property
+    def why_not_asked(self) -> Literal["no_trajectory", "unfinished"] | None:
+        """Why `analyze --ask` passes it over, if it does."""
+        is_over = self.stop_reason and POLICY[self.stop_reason] is not Policy.POSTPONE
+        if self.outcome == "ungraded" and not (is_over or self.lacks_trajectory):
+            return "unfinished"
+        return None if self.steps else "no_trajectory"
 
     @computed_field  # type: ignore[prop-decorator]
     @property

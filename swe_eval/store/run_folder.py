@@ -460,6 +460,11 @@ class RunFolder:
         for path in self.path.glob("attempts/*/*.discarded-*"):
             yield AttemptFolder(path, path.parent.name, int(path.stem))
 
+    def paid_answers(self) -> list[StoredAnswer]:
+        """Read every answer that `analyze --ask` has bought, also about discarded tries."""
+        paths = sorted(self.path.glob("attempts/*/*/answers.json"))
+        return [each for path in paths for each in read_record(path, Answers, _REPEATABLE).answers]
+
     def attempt(self, task_id: str, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / "attempts" / task_id / str(number), task_id, number)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 # The flags that are not "--" and the argument's own name.
 _FLAGS = {
     "attempts": "-k",
+    "drop_questions": "--drop-question",
     "grading_capabilities": "--grading-capability",
     "ids": "-i",
     "model": "-m",

@@ -44,7 +44,7 @@ _FINDINGS = {
     **dict.fromkeys(("grounded", "no_contact", "wrong_guess", "second_opinion"), GREY),
     **dict.fromkeys(("premature", "fix_origin", *get_args(SignalKind)), PURPLE),
     **dict.fromkeys((*get_args(TagKind), "blame_task", "blame_environment"), AMBER),
-    **dict.fromkeys(("blame_unknown", "other_tests"), GREY),
+    **dict.fromkeys(("blame_unknown", "other_tests", "question"), GREY),
 }
 NARROW = 110  # columns
 MAX_LISTED_TESTS = 2000
