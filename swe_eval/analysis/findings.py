@@ -12,6 +12,7 @@ UNNAMED = "Never named"
 PROBABLY = "Probably"  # begins the reason of a blame that rests on circumstances
 # The detail of an imported grade that stands for an error.
 NO_VERDICT = "Its harness reached no verdict, which a leaderboard counts as unresolved."
+NO_VERDICT_REASON = "Its harness reached no verdict, and does not say why."  # for its blame
 
 Category = Literal[
     "context_overflow",

@@ -12,7 +12,14 @@ from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.audit.runs import describe_outcomes, is_often_solved, is_seldom_solved
 from swe_eval.analysis.failure.failed_attempt import FailedAttempt
 from swe_eval.analysis.failure.logs import TestFailure
-from swe_eval.analysis.findings import NO_VERDICT, PROBABLY, Blame, Category, Failure
+from swe_eval.analysis.findings import (
+    NO_VERDICT,
+    NO_VERDICT_REASON,
+    PROBABLY,
+    Blame,
+    Category,
+    Failure,
+)
 from swe_eval.analysis.mentions import has_token
 from swe_eval.grading.grade import GOLD_FAILS, Grade
 from swe_eval.patch.diff import read_diff
@@ -155,7 +162,7 @@ def _conduct(case: FailedAttempt) -> Blamed | None:
 
 def _no_verdict(case: FailedAttempt) -> Blamed | None:
     if case.grade.detail == NO_VERDICT:
-        return Blamed("unknown", "Its harness reached no verdict, and does not say why.")
+        return Blamed("unknown", NO_VERDICT_REASON)
     return None
 
 

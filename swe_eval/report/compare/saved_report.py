@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import AliasPath, Field
 
-from swe_eval.analysis.findings import NO_VERDICT
+from swe_eval.analysis.findings import NO_VERDICT, NO_VERDICT_REASON
 from swe_eval.report.scoring import (
     ScoredAttempt,
     ScoredOutcome,
@@ -80,7 +80,7 @@ class _SavedCsvRow(Record):
     resolved: bool | None = None
     resolve_rate_partial: bool = False
     task_verdict: Soundness = "not_audited"
-    diagnosis: str = ""
+    blame_reason: str = ""
 
 
 def read_saved_report(path: Path) -> SavedReport | None:
@@ -136,6 +136,6 @@ def _read_csv_report(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
         attempts.append(ScoredAttempt(row.task_id, row.attempt, row.outcome, resolved))
         is_partial |= row.resolve_rate_partial
         verdicts[row.task_id] = row.task_verdict
-        if NO_VERDICT in row.diagnosis:
+        if row.blame_reason == NO_VERDICT_REASON:
             errors.add((row.task_id, row.attempt))
     return SavedReport(attempts, is_partial, verdicts=verdicts, harness_errors=frozenset(errors))

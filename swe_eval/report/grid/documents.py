@@ -73,7 +73,7 @@ def run_grid_blocks(
     blocks: list[Block] = [
         Heading(GRID_HEADING),
         Paragraph(describe_failures(grid, 0, "this run"), "strong"),
-        *_paragraph(explain_failures(grid.runs[0])),
+        *_paragraph(explain_failures(grid)),
         Paragraph(describe_groups(grid)),
         *_paragraph(describe_rules(grid), "quiet"),
     ]

@@ -101,7 +101,17 @@ def read_peers(run: ComparedRun, others: Sequence[AnyPath]) -> dict[Path, Compar
                 f"{option('others', str(given))}: has no outcome of this run's tasks, such as "
                 f"{min(run.tasks, default='')}. Name outcomes of the same tasks."
             )
+        elif not _may_show_memorization(run, peer):
+            log.warning(
+                "%s has none of this run's tasks, so it cannot show which can be won.", given
+            )
     return peers
+
+
+def _may_show_memorization(run: ComparedRun, other: ComparedRun) -> bool:
+    """Tell whether a run of other tasks looks like this one's twins, originals or controls."""
+    models = {each.config.model.rpartition("/")[2] for each in (run, other) if each.config}
+    return len(models) == 1 or any(t.twin for each in (run, other) for t in each.tasks.values())
 
 
 def has_changed_tasks(run: ComparedRun, peer: ComparedRun) -> bool:
@@ -203,5 +213,7 @@ def _warn_of_peers(
     for name, peer, column in zip(names, peers, columns, strict=True):
         if peer.lists_only_resolved:
             yield f"{name} lists only what it resolved, so it is taken to have failed the rest."
+        if (fork := peer.config and peer.config.fork) and (fork.hint or fork.follows_a_hint):
+            yield f"{name} was given a hint, so it may solve what this run could not."
         if changed := sum(cell.state == "changed" for cell in column.values()):
             yield f"Not counted, as {name} had another version: {pluralize(changed, 'task')}."

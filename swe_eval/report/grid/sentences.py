@@ -17,23 +17,24 @@ def describe_failures(grid: TaskGrid, column: int, name: str) -> str:
         return f"There is no task that {name} is known to have failed."
     if unknown == failed:
         return f"No other run has a verdict on the {pluralize(failed, 'task')} that {name} failed."
-    none, most = _is_solved(run.failures["none"]), f"{run.failures['most']:,}"
+    none, most = run.failures["none"], run.failures["most"]
     opening = f"Of the {pluralize(failed, 'task')} that {name} failed"
+    ending = f" No other run has a verdict on {unknown:,} of them." if unknown else ""
     if others == 1:
-        text = f"{opening}, the other run solves {most} and fails {run.failures['none']:,}."
-    elif _all_others_have_verdicts(grid, column):
-        majority = "both" if others == 2 else f"{_spell(others // 2 + 1)} or more"
-        nobody = "neither" if others == 2 else "none"
-        text = (
-            f"{opening}, {none} by {nobody} of the {_spell(others)} other runs, "
-            f"and {most} by {majority}."
-        )
+        return f"{opening}, the other run solves {most:,} and fails {none:,}.{ending}"
+    if _all_others_have_verdicts(grid, column):
+        runs = f"the {_spell(others)} other runs"
+        nobody, majority = "none", f"{_spell(others // 2 + 1)} or more"
+        if others == 2:
+            nobody, majority = "neither", "both"
     else:
-        text = (
-            f"{opening}, {none} by none of the other runs that have a verdict on them, "
-            f"and {most} by most of those runs."
-        )
-    return f"{text} {unknown:,} more could not be compared." if unknown else text
+        runs = "the other runs that have a verdict on them"
+        nobody, majority = "none", "most of those runs"
+    if none:
+        solved = f"{_is_solved(none)} by {nobody}"
+    else:  # "0 are solved by none" would have to be read twice
+        solved = f"{_is_solved(failed - unknown)} by at least one"
+    return f"{opening}, {solved} of {runs}, and {most:,} by {majority}.{ending}"
 
 
 def _all_others_have_verdicts(grid: TaskGrid, column: int) -> bool:
@@ -45,17 +46,19 @@ def _all_others_have_verdicts(grid: TaskGrid, column: int) -> bool:
     )
 
 
-def explain_failures(run: GridRun) -> str:
-    """Say what follows from the opening sentence."""
+def explain_failures(grid: TaskGrid) -> str:
+    """Say what follows from the opening sentence, for the first run."""
+    run = grid.runs[0]
+    others = "the other run solves" if len(grid.runs) == 2 else "most others solve"
     most, few, none = run.failures["most"], run.failures["few"], run.failures["none"]
     sentences = []
     if most:
         sentences.append(
-            f"Start with the {most:,} that most others solve{_note_suspects(run, 'most')}: "
+            f"Start with the {most:,} that {others}{_note_suspects(run, 'most')}: "
             f"{'it' if most == 1 else 'they'} can be won."
         )
     if few:
-        sentences.append(f"Another {_is_solved(few)} by some of the others, but not by most.")
+        sentences.append(f"{_is_solved(few)} by some of the others, but not by most.")
     if none:
         sentences.append(
             f"The {none:,} that no run solves{_note_suspects(run, 'none')} may only be hard: "
