@@ -12,6 +12,7 @@ from .api import mine as mine
 from .api import prepare as prepare
 from .api import probe as probe
 from .api import run as run
+from .api import run_matrix as run_matrix
 from .api import validate as validate
 from .errors import ContextOverflow as ContextOverflow
 from .errors import InfrastructureError as InfrastructureError

@@ -74,9 +74,13 @@ def _path(given: AnyPath | None) -> Path | None:
     return Path(given) if given else None
 
 
+def _listed(given: AnyPath | Sequence[AnyPath]) -> Sequence[AnyPath]:
+    """Make a list of one path or name that is given by itself."""
+    return [given] if isinstance(given, str | os.PathLike) else given
+
+
 def _paths(given: AnyPath | Sequence[AnyPath]) -> list[Path]:
-    """Make a list of paths, also of one path that is given by itself."""
-    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(each) for each in given]
+    return [Path(each) for each in _listed(given)]
 
 
 def _texts(given: str | Sequence[str] | None) -> list[str]:
@@ -133,11 +137,11 @@ def run(
     """
     from swe_eval.runner.run import run_agents
 
-    return run_agents(
+    [folder] = run_agents(
         tasks,
         RunOptions(
-            model=model,
-            scaffold=os.fspath(scaffold) if scaffold else None,
+            model=[model] if model else None,
+            scaffold=[os.fspath(scaffold)] if scaffold else None,
             attempts=attempts,
             graders=graders,
             max_context=max_context,
@@ -172,6 +176,99 @@ def run(
             dry_run=dry_run,
         ),
         GuardedObserver(observer),
+    )
+    return folder
+
+
+@_refusing_unknown_keywords
+def run_matrix(
+    tasks: Sequence[Task],
+    models: Sequence[str] = (),
+    scaffolds: Sequence[AnyPath] = (),
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    attempts: int = RunOptions.attempts,
+    graders: int | None = None,
+    max_context: int | None = None,
+    outage_minutes: float = RunOptions.outage_minutes,
+    show_tests: Literal["none", "half", "all"] = RunOptions.show_tests,
+    forbid_test_use: bool = False,
+    stream: bool | None = None,
+    keep: bool = False,
+    output: AnyPath | None = None,
+    workers: int = BatchOptions.workers,
+    seed: int = BatchOptions.seed,
+    disk_cap: float | None = None,
+    executor: Literal["local", "ray"] = BatchOptions.executor,
+    ray_address: str | None = None,
+    redo: bool = False,
+    dry_run: bool = False,
+    fork: AnyPath | None = None,
+    at: int | None = None,
+    attempt: int | None = None,
+    hint: str | None = None,
+    profiles: AnyPath | None = None,
+    api_base: str | None = None,
+    price: str | None = None,
+    budget: float | None = None,
+    sandbox: str | None = None,
+    image: str | None = None,
+    unsafe: bool = False,
+    platform: str | None = None,
+    mirror: str | None = None,
+    time_multiplier: float | None = None,
+    min_free_disk: float | None = None,
+    pull_wait_minutes: float = SandboxConfig.pull_wait_minutes,
+    grading_capabilities: list[str] | None = None,
+    observer: Observer | None = None,
+) -> list[Path]:
+    """Run each of `models` with each of `scaffolds`, under one budget, and give the runs' folders.
+
+    They are in `output`, and are listed model by model. `write_comparison` compares them. The other
+    arguments are those of `run`, and hold for every pair.
+    """
+    from swe_eval.runner.run import run_agents
+
+    return run_agents(
+        tasks,
+        RunOptions(
+            model=_texts(models),
+            scaffold=[os.fspath(each) for each in _listed(scaffolds)],
+            attempts=attempts,
+            graders=graders,
+            max_context=max_context,
+            outage_minutes=outage_minutes,
+            show_tests=show_tests,
+            forbid_test_use=forbid_test_use,
+            stream=stream,
+            keep=keep,
+        ),
+        overrides or {},
+        ForkOptions(fork=_path(fork), at=at, attempt=attempt, hint=hint),
+        ModelOptions(profiles=_path(profiles), api_base=api_base, price=price, budget=budget),
+        SandboxConfig(
+            sandbox=sandbox,
+            image=image,
+            unsafe=unsafe,
+            platform=platform,
+            mirror=mirror,
+            time_multiplier=time_multiplier,
+            min_free_disk=min_free_disk,
+            pull_wait_minutes=pull_wait_minutes,
+            grading_capabilities=grading_capabilities,
+        ),
+        BatchOptions(
+            output=_path(output),
+            workers=workers,
+            seed=seed,
+            disk_cap=disk_cap,
+            executor=executor,
+            ray_address=ray_address,
+            redo=redo,
+            dry_run=dry_run,
+        ),
+        GuardedObserver(observer),
+        as_matrix=True,
     )
 
 

@@ -280,13 +280,20 @@ class BatchOptions(OptionGroup):
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(OptionGroup):
-    """Which agent attempts the tasks, and under what conditions."""
+    """Which agents attempt the tasks, and under what conditions. Each pair gets a run."""
 
     model: Annotated[
-        str | None,
-        CliFlag("A litellm name, a profile, or replay:PATH.", "MODEL", ("-m", "--model")),
+        list[str] | None,
+        CliFlag(
+            "A litellm name, a profile, or replay:PATH; repeatable.", "MODEL", ("-m", "--model")
+        ),
     ] = None
-    scaffold: Annotated[str | None, CliFlag(SCAFFOLD_HELP, "SCAFFOLD", ("-s", "--scaffold"))] = None
+    scaffold: Annotated[
+        list[str] | None,
+        CliFlag(
+            f"{SCAFFOLD_HELP.removesuffix('.')}; repeatable.", "SCAFFOLD", ("-s", "--scaffold")
+        ),
+    ] = None
     attempts: Annotated[
         int, Ge(1), CliFlag("Attempts at each task.", "N", ("-k", "--attempts"))
     ] = 1
@@ -300,7 +307,7 @@ class RunOptions(OptionGroup):
     show_tests: Annotated[Literal["none", "half", "all"], CliFlag("Hidden tests to show.")] = "none"
     forbid_test_use: Annotated[bool, CliFlag("Tell the agent not to use them.")] = False
     stream: Annotated[
-        bool | None, CliFlag("Show steps as they happen. By default, with one task.")
+        bool | None, CliFlag("Show steps as they happen. By default, with one task and run.")
     ] = None
     keep: Annotated[bool, CliFlag("Leave each agent's sandbox to look into.")] = False
 

@@ -340,7 +340,7 @@ def _read(path: Path) -> _Layer:
         raise InputError(f"{path}: expected keys with values. Start each line with 'key: '.")
     require_written_format(values, path)
     places = dict(_find_places(yaml.compose(text, yaml.CSafeLoader), str(path)))
-    return _Layer(_anchor_plugins(values, path.parent, path), places)
+    return _Layer(anchor_plugins(values, path.parent, path), places)
 
 
 def _find_places(
@@ -381,7 +381,7 @@ def _override(layer: _Layer, key: str, value: Any) -> _Layer:
         if not isinstance(section, dict):
             raise InputError(f"{place}: {key}: '{name}' is one value, and has no keys.")
     section[names[-1]] = value
-    values = _anchor_plugins(_merge(_read_default().values, values), Path(), place)
+    values = anchor_plugins(_merge(_read_default().values, values), Path(), place)
     others = {k: where for k, where in layer.places.items() if not k.startswith(f"{key}.")}
     return _Layer(values, others | dict.fromkeys((key, names[0]), FilePosition(place)))
 
@@ -393,7 +393,7 @@ def _anchor(reference: str, folder: Path, place: object) -> str:
         raise InputError(f"{place}: {reference[:200]!r} names no file. Correct it.") from None
 
 
-def _anchor_plugins(values: dict[str, Any], folder: Path, place: object) -> dict[str, Any]:
+def anchor_plugins(values: dict[str, Any], folder: Path, place: object) -> dict[str, Any]:
     """Make the files of a layer's tools, agent and program absolute, taking them from `folder`."""
 
     def anchor(value: object) -> object:

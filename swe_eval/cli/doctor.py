@@ -223,15 +223,20 @@ def _shipped_programs() -> Iterator[MachineCheck]:
 
 
 def _keys(model: str | None) -> MachineCheck:
-    if model and not model.startswith("replay:"):
-        from swe_eval.models.endpoint import missing_keys
-        from swe_eval.models.profiles import find_profile
+    from swe_eval.util.env_file import WHERE_KEYS_GO, read_env_file
 
-        profile = find_profile(model, None)
-        if (missing := missing_keys(profile.model)) and not profile.key():
-            return MachineCheck("FAILED", "keys", f"{model} has none. Set {' or '.join(missing)}.")
-        return MachineCheck("ok", "keys", f"{model} lacks none; it was not called")
-    if names := sorted(n for n, value in os.environ.items() if n.endswith("_API_KEY") and value):
-        return MachineCheck("ok", "keys", f"{', '.join(names)} set")
-    remedy = "For a live model, set its provider's, such as ANTHROPIC_API_KEY or OPENAI_API_KEY."
+    try:
+        if model and not model.startswith("replay:"):
+            from swe_eval.models.endpoint import find_login
+            from swe_eval.models.profiles import find_profile
+
+            find_login(find_profile(model, None))
+            return MachineCheck("ok", "keys", f"{model} lacks none; it was not called")
+        names = {name: f"{name} (in .env)" for name in read_env_file()}
+    except InputError as error:
+        return MachineCheck("FAILED", "keys", str(error))
+    names |= {name: name for name, value in os.environ.items() if value}
+    if keys := sorted(shown for name, shown in names.items() if name.endswith("_API_KEY")):
+        return MachineCheck("ok", "keys", f"{', '.join(keys)} set")
+    remedy = f"For a live model, set its provider's, such as ANTHROPIC_API_KEY, {WHERE_KEYS_GO}."
     return MachineCheck("note", "keys", f"none is set. {remedy}")

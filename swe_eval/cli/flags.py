@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import MISSING, fields
 from datetime import date
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
@@ -31,6 +31,16 @@ Overrides = Annotated[
 FailUnder = Annotated[
     str | None, Option(metavar="RATE", help="Exit with 1 under this resolve rate, as 0.8 or 80%.")
 ]
+
+_ONE_COMMAND_EACH = "Repeat the command for each, with its own -o."
+_ONE_PROFILE_EACH = (
+    "To give each model its own, put them in profiles, and name those with --profiles."
+)
+_GIVEN_ONCE = {
+    **dict.fromkeys(("model", "scaffold", "judge", "job"), _ONE_COMMAND_EACH),
+    **dict.fromkeys(("price", "api_base"), _ONE_PROFILE_EACH),
+}
+_LOCATE = "swe_eval.locate"  # the key of what says that a wrong option came from a job file
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -121,17 +131,38 @@ def load_chosen(paths: list[Path], choice: TaskChoice) -> list["Task"]:
 
 
 class OneModelCommand(TyperCommand):
-    """A command that refuses a second model or scaffold, where the parser would keep the last."""
+    """A command that refuses a second model, price or address, where the parser keeps the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, given = self.make_parser(ctx).parse_args(args=list(args))
         for option, count in Counter(given).items():
-            if count > 1 and option.name in ("model", "scaffold", "judge"):
+            if count > 1 and not option.multiple and (remedy := _GIVEN_ONCE.get(str(option.name))):
                 raise InputError(
-                    f"{'/'.join(option.opts)} is given {count} times, and takes one value. "
-                    "Repeat the command for each, with its own -o."
+                    f"{'/'.join(option.opts)} is given {count} times, and takes one value. {remedy}"
                 )
         return super().parse_args(ctx, args)
+
+
+class JobCommand(OneModelCommand):
+    """A command that takes the options which it is not given from the file that --job names."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, _ = self.make_parser(ctx).parse_args(args=list(args))
+        given = {name: value for name, value in values.items() if value not in (None, (), [])}
+        if "job" in given and "help" not in given:
+            from swe_eval.cli.job_file import JobFile
+            from swe_eval.util.files import expand_path
+
+            job = JobFile(expand_path(given["job"]), self.params, ctx)
+            args = job.add_to(args, given)
+            ctx.meta[_LOCATE] = partial(job.locate, given=given)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise InputError(ctx.meta.get(_LOCATE, str)(str(error))) from None
 
 
 def parse_overrides(settings: list[str] | None) -> dict[str, Any]:

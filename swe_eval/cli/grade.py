@@ -26,4 +26,4 @@ def grade(
 
     least_rate = parse_rate(fail_under)
     work = partial(grade_patches, load_chosen(tasks, choice), options, sandboxes, batch)
-    finish_batch(work, batch, least_rate)
+    finish_batch(lambda observer: [work(observer)], batch, least_rate)

@@ -29,7 +29,7 @@ from swe_eval.cli import (
     search,
     tasks,
 )
-from swe_eval.cli.flags import OneModelCommand
+from swe_eval.cli.flags import JobCommand, OneModelCommand
 from swe_eval.cli.progress import MESSAGES
 from swe_eval.errors import DiskFull, InfrastructureError, InputError, PullLimited
 from swe_eval.util.option_names import naming_flags
@@ -76,8 +76,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "doctor": doctor.doctor,
     "clean": clean.clean,
 }
+_OWN_PARSERS = {"run": JobCommand, "search": search.SearchCommand}
 for name, command in _COMMANDS.items():
-    app.command(name, cls=search.SearchCommand if name == "search" else OneModelCommand)(command)
+    app.command(name, cls=_OWN_PARSERS.get(name, OneModelCommand))(command)
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(scaffolds.app, name="scaffolds")
 

@@ -2,13 +2,15 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from swe_eval.util.progress import Observer, Progress
+from swe_eval.util.formatting import dollars, pluralize
+from swe_eval.util.progress import Observer, Progress, RunProgress
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
     from rich.live import Live
 
     from swe_eval.report.replay import StepPrinter
@@ -88,8 +90,40 @@ class TerminalObserver(Observer):
         count = style_text(f"{progress.count} done", "bold")
         bar.add_row(ProgressBar(progress.total, progress.done, width=30), count)
         status = style_text(progress.status, "yellow" if progress.paused else "")
-        live.update(Group(bar, status), refresh=True)
+        # A display that is taller than the terminal cannot be redrawn in place.
+        runs = [_draw_runs(progress.runs, live.console.height // 2)] if progress.runs else []
+        live.update(Group(*runs, bar, status), refresh=True)
         return True
+
+
+def _draw_runs(runs: Sequence[RunProgress], most: int) -> "RenderableType":
+    """Draw a line for each run of a matrix, or for the `most` that are furthest behind."""
+    from rich.console import Group
+    from rich.table import Table
+
+    from swe_eval.report.terminal import style_text
+
+    shown = runs if len(runs) <= most else sorted(runs, key=lambda run: run.done)[:most]
+    table = Table.grid(padding=(0, 2))
+    table.add_column(overflow="ellipsis")  # the one that gives way in a narrow terminal
+    for justify in ("right", "right", "right", "left"):
+        table.add_column(justify=justify, no_wrap=True)
+    for run in shown:
+        counts = run.attempts
+        notes = [pluralize(counts.errors, "error")] if counts.errors else []
+        if run.stopped or run.paused:
+            notes.append("stopped" if run.stopped else "paused")
+        elif counts.running:
+            notes.append(f"{counts.running} running")
+        table.add_row(
+            style_text(run.name),
+            f"{run.done}/{run.total}",
+            f"{counts.resolved} resolved",
+            "" if run.spent is None else dollars(run.spent),
+            style_text(", ".join(notes), "yellow" if run.stopped or run.paused else ""),
+        )
+    hidden = len(runs) - len(shown)
+    return Group(table, f"and {hidden} more") if hidden else table
 
 
 @contextmanager

@@ -110,14 +110,16 @@ def show_results(folder: Path, least_rate: float | None = None) -> int:
     return 0 if passed and not report.summary.errors and not report.summary.stopped else 1
 
 
-def passes_gate(summary: "Summary", least_rate: float | None) -> bool:
-    """Check --fail-under, and say why if the run does not pass."""
+def passes_gate(summary: "Summary", least_rate: float | None, prefix: str = "") -> bool:
+    """Check --fail-under, and say why if the run does not pass. `prefix` names one of several."""
     if least_rate is None:
         return True
     # The rate of what happened to finish proves nothing.
     if summary.resolve_rate_partial or not summary.resolve_rate:
         unfinished = pluralize(summary.ungraded + summary.not_started, "attempt")
-        log.error("--fail-under: the run is incomplete, with %s not finished.", unfinished)
+        log.error(
+            "--fail-under: %sthe run is incomplete, with %s not finished.", prefix, unfinished
+        )
         return False
     rate, graded = summary.resolve_rate, summary.resolve_rate_graded
     if rate.value >= least_rate - 1e-9:
@@ -125,5 +127,5 @@ def passes_gate(summary: "Summary", least_rate: float | None) -> bool:
     problem = f"the resolve rate of {100 * rate.value:.4g}% is under {100 * least_rate:g}%."
     if graded and graded != rate:
         problem += f" Over graded attempts alone it is {100 * graded.value:.4g}%."
-    log.error("--fail-under: %s", problem)
+    log.error("--fail-under: %s%s", prefix, problem)
     return False

@@ -1,7 +1,7 @@
 """The `run` command."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -43,6 +43,10 @@ def run(
         Argument(metavar="TASKS...", help=f"{TASKS_HELP} Optional with --from or --fork."),
     ] = None,
     options: RunOptions,
+    job: Annotated[  # which JobCommand has already turned into the other options
+        Path | None,
+        Option(metavar="FILE", help="Options from YAML. Those that are given here replace them."),
+    ] = None,
     batch: BatchOptions,
     config: Overrides = None,
     max_steps: Annotated[
@@ -68,6 +72,8 @@ def run(
     sandboxes: SandboxConfig,
 ) -> None:
     """Let an agent attempt tasks, then grade and diagnose them.
+
+    With several -m or -s, it makes a run for each pair under one budget, and compares them.
 
     Example: swe-eval run shipped -m MODEL -j 4 --cost-limit 2 -o trajectories/first
     """
@@ -95,14 +101,20 @@ def run(
 
 
 def finish_batch(
-    work: Callable[[Observer], Path], batch: BatchOptions, least_rate: float | None
+    work: Callable[[Observer], Sequence[Path]], batch: BatchOptions, least_rate: float | None
 ) -> NoReturn:
-    """Do a batch while showing its progress, print its report, and exit."""
+    """Do a batch while showing its progress, print its report or its comparison, and exit."""
     # Libraries print news of their own, and stdout is for results.
     only_results = nullcontext() if batch.dry_run else redirect_stdout(sys.stderr)
     with only_results, showing_progress() as observer:
-        folder = work(observer)
-    raise Exit(0 if batch.dry_run else show_results(folder, least_rate))
+        folders = work(observer)
+    if batch.dry_run:
+        raise Exit(0)
+    if len(folders) == 1:
+        raise Exit(show_results(folders[0], least_rate))
+    from swe_eval.cli.matrix_results import show_matrix
+
+    raise Exit(show_matrix(folders, least_rate))
 
 
 def _tasks_of_run(

@@ -16,6 +16,7 @@ from http import HTTPStatus
 from typing import Any
 
 from swe_eval.errors import Cancelled, InputError
+from swe_eval.models.keys import read_login, require_no_address_in_file
 from swe_eval.models.messages import in_original_order, mend_calls, note_order, to_reply
 from swe_eval.models.profiles import Profile
 from swe_eval.models.responses import (
@@ -32,6 +33,7 @@ from swe_eval.models.responses import (
     usage_in,
 )
 from swe_eval.trajectory.events import Message, Reply, Usage
+from swe_eval.util.env_file import WHERE_KEYS_GO
 from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact, redact_api_keys
 
@@ -63,7 +65,8 @@ def keep_litellm_offline() -> None:
     """
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    # In its other mode it loads all of a .env, with any address or proxy in it.
+    os.environ["LITELLM_MODE"] = "PRODUCTION"
 
 
 @cache
@@ -86,16 +89,48 @@ def _litellm() -> Any:
     return litellm
 
 
-def missing_keys(name: str) -> list[str]:
-    """List the variables of which one would give this model a key. Empty if it has one."""
+def provider_of(name: str) -> str:
+    """Find who serves a model, by litellm's name for them."""
     try:
-        provider = _litellm().get_llm_provider(name)[1]
+        return str(_litellm().get_llm_provider(name)[1])
     except Exception:
         raise InputError(
             f"{option('model')}: '{name}' is no profile, and litellm does not know who serves it. "
             f"Put the provider first, as in 'anthropic/{name}', or 'openai/{name}' with "
             f"{option('api_base')}."
         ) from None
+
+
+def find_login(profile: Profile) -> dict[str, str]:
+    """Give litellm's arguments for a model's key. None are needed if the environment has it.
+
+    Raises InputError if there is no key for a provider that wants one.
+    """
+    name = profile.model
+    provider, missing = provider_of(name), _missing_keys(name)
+    if key := profile.key():
+        login = {"api_key": key}
+        is_from_file = key != os.environ.get(str(profile.api_key_env), "").strip()
+    else:
+        usual = f"{provider.upper()}_API_KEY"
+        is_exported = not missing and (
+            _litellm().validate_environment(name)["keys_in_environment"]
+            or any(map(os.environ.get, _OTHER_CREDENTIALS.get(provider, ())))
+        )
+        login = {} if is_exported else read_login(provider, [*missing, usual])
+        is_from_file = bool(login)
+    if is_from_file and not profile.api_base:
+        require_no_address_in_file(provider)
+    if missing and not login:
+        if not profile.api_base:
+            raise InputError(f"'{name}' needs a key. Set {' or '.join(missing)} {WHERE_KEYS_GO}.")
+        return {"api_key": "none"}  # a server of one's own seldom wants one
+    return login
+
+
+def _missing_keys(name: str) -> list[str]:
+    """List the variables of which one would give this model a key. Empty if one is exported."""
+    provider = provider_of(name)
     # Only keys: some providers find credentials in files, and have default addresses.
     missing = _litellm().validate_environment(name)["missing_keys"]
     keys = [variable for variable in missing if variable.endswith("_API_KEY")]
@@ -135,15 +170,9 @@ def _connection_arguments(profile: Profile) -> dict[str, Any]:
         raise InputError(
             f"{option('api_base')} '{redact(profile.api_base)}': start it with http:// or https://."
         )
-    key = profile.key()
-    headers = profile.filled_headers()
-    missing = missing_keys(name)
-    if missing and not key:
-        if not profile.api_base:
-            raise InputError(f"'{name}' needs a key. Set {' or '.join(missing)}.")
-        key = "none"  # a server of one's own seldom wants one
-    arguments = {"api_base": profile.api_base, "api_key": key, "extra_headers": headers}
-    if name.startswith("azure/") and not (key or any(map(os.environ.get, _AZURE_KEYS))):
+    login = find_login(profile)
+    arguments = {"api_base": profile.api_base, "extra_headers": profile.filled_headers(), **login}
+    if name.startswith("azure/") and not (login or any(map(os.environ.get, _AZURE_KEYS))):
         arguments["azure_ad_token"] = os.environ.get("AZURE_AD_TOKEN")  # which litellm overlooks
     return {argument: value for argument, value in arguments.items() if value}
 

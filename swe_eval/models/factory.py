@@ -1,6 +1,6 @@
 """Making a live model from its name: for an agent, or to ask single questions of."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Any
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.models.base import ModelRequest, Stopped
-from swe_eval.models.cost import CostTracker, MeteredModel
+from swe_eval.models.cost import Budget, CostTracker, MeteredModel
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.live import LiveModel, RateLimiter
 from swe_eval.models.profiles import REPLAY, Price, Profile, find_profile
@@ -35,13 +35,30 @@ def resolve_profile(name: str, options: ModelOptions) -> Profile:
     return profile
 
 
+def create_limiters(
+    profiles: Sequence[Profile], stop_signal: StopSignal, outage_minutes: float
+) -> list[RateLimiter]:
+    """Give each profile its limiter. Those that ask one model with one login share it.
+
+    Each has a branch of `stop_signal`, so that one provider's trouble stops no other's runs.
+    """
+    logins = [(p.model, p.api_base, p.api_key_env, *sorted(p.headers.items())) for p in profiles]
+    limiters = {}
+    for login in set(logins):
+        sharing = [p for p, own in zip(profiles, logins, strict=True) if own == login]
+        per_minute = min(filter(None, (p.requests_per_minute for p in sharing)), default=None)
+        prefix = f"{sharing[0].model}: " if len(sharing) < len(profiles) else ""
+        limiters[login] = RateLimiter(stop_signal.branch(), per_minute, 60 * outage_minutes, prefix)
+    return [limiters[login] for login in logins]
+
+
 def create_model(
     profile: Profile,
     parameters: Mapping[str, Any],
     costs: CostTracker,
+    limiter: RateLimiter,
     stop_signal: StopSignal,
     *,
-    outage_minutes: float,
     request_seconds: float = REQUEST_SECONDS,
     retries: int = RETRIES,
     prompt_caching: bool = False,
@@ -52,7 +69,6 @@ def create_model(
     key.
     """
     endpoint = Endpoint(profile, parameters, request_seconds, stop_signal.cancel, prompt_caching)
-    limiter = RateLimiter(stop_signal, profile.requests_per_minute, 60 * outage_minutes)
     return MeteredModel(LiveModel(endpoint, limiter, stop_signal, retries), costs), endpoint
 
 
@@ -104,6 +120,7 @@ def create_one_shot_model(
     profile = resolve_profile(name, options)
     effort = {"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}
     sent = {**effort, **(parameters or {})}
-    costs = CostTracker(stop_signal, options.budget)
-    model, _ = create_model(profile, sent, costs, stop_signal, outage_minutes=outage_minutes)
+    costs = CostTracker(stop_signal, Budget(stop_signal, options.budget))
+    limiter = RateLimiter(stop_signal, profile.requests_per_minute, 60 * outage_minutes)
+    model, _ = create_model(profile, sent, costs, limiter, stop_signal)
     return OneShotModel(name, model, profile, sent)

@@ -39,13 +39,19 @@ _CHECK: Message = {"role": "user", "content": "Say OK."}
 
 
 class RateLimiter:
-    """Spaces out the requests of all workers, and holds them while the provider is down."""
+    """Spaces out all the requests to one model, and holds them while its provider is down."""
 
     def __init__(
-        self, stop_signal: StopSignal, per_minute: float | None, outage_seconds: float
+        self,
+        stop_signal: StopSignal,
+        per_minute: float | None,
+        outage_seconds: float,
+        prefix: str = "",
     ) -> None:
+        """`prefix` begins the messages about the model, where there are several."""
         self.outages = 0  # that are over
-        self._stop_signal = stop_signal
+        self.stop_signal = stop_signal  # of every run that asks the model
+        self.prefix = prefix
         self._outage_seconds = outage_seconds
         self._least_spacing = 60 / per_minute if per_minute else 0
         self._learned_spacing = 0.0  # grows with each rate limit, and shrinks with each answer
@@ -57,9 +63,9 @@ class RateLimiter:
     def wait_for_turn(self) -> None:
         """Block until this thread may send a request."""
         with self._queue:
-            self._stop_signal.sleep(0)
+            self.stop_signal.sleep(0)
             while (left := self._seconds_to_wait()) > 0:
-                self._stop_signal.sleep(min(left, _POLL_SECONDS))
+                self.stop_signal.sleep(min(left, _POLL_SECONDS))
             self._next_turn = time.monotonic() + max(self._least_spacing, self._learned_spacing)
 
     def answered(self) -> None:
@@ -89,7 +95,7 @@ class RateLimiter:
         about a trivial request, or None if it has none.
         """
         with self._probing:
-            self._stop_signal.sleep(0)
+            self.stop_signal.sleep(0)
             if self.outages > outages_before:
                 return True
             if not (complaint := probe()):
@@ -102,22 +108,26 @@ class RateLimiter:
         """Hold all requests until `probe` has no complaint. Halt the run if that takes too long."""
         began = time.monotonic()
         gap = 1.0
-        log.warning("Paused until the provider is back; sandboxes are kept. %.200s", complaint)
-        self._stop_signal.paused = True
+        log.warning(
+            "%sPaused until the provider is back; sandboxes are kept. %.200s",
+            self.prefix,
+            complaint,
+        )
+        self.stop_signal.set_paused(True)
         try:
             while complaint:
                 if (left := began + self._outage_seconds - time.monotonic()) <= 0:
                     minutes = f"{self._outage_seconds / 60:g} minutes (--outage-minutes)"
-                    self._stop_signal.halt(f"The provider was down for {minutes}. {complaint:.300}")
-                self._stop_signal.sleep(min(gap, max(left, 0)))
+                    self.stop_signal.halt(f"The provider was down for {minutes}. {complaint:.300}")
+                self.stop_signal.sleep(min(gap, max(left, 0)))
                 complaint = probe()
                 gap = min(2 * gap, MAX_PROBE_GAP_SECONDS)
         finally:
-            self._stop_signal.paused = False
-        log.info("The provider is back, after %.0f s.", time.monotonic() - began)
+            self.stop_signal.set_paused(False)
+        log.info("%sThe provider is back, after %.0f s.", self.prefix, time.monotonic() - began)
 
     def _seconds_to_wait(self) -> float:
-        if self._stop_signal.paused:
+        if self.stop_signal.paused:
             return _POLL_SECONDS
         return max(self._next_turn, self._held_until) - time.monotonic()
 
@@ -173,6 +183,7 @@ class LiveModel:
     def _send(self, request: ModelRequest) -> Reply:
         """Send a request once, and charge it if it fails."""
         self._limiter.wait_for_turn()
+        self._stop_signal.sleep(0)  # this run may have stopped, while others ask the model on
         forwarded = request.forwarded
 
         def ask_through_litellm() -> Reply:
@@ -267,7 +278,7 @@ class LiveModel:
         return Stopped(StopReason.CONVERSATION_REFUSED, detail)
 
     def _halt_as_rejected(self, detail: str) -> None:
-        self._stop_signal.halt(
+        self._limiter.stop_signal.halt(
             f"The provider rejected the key, the credit or the model's name. {detail:.300}"
         )
 
@@ -346,7 +357,10 @@ class LiveModel:
             seconds = state.upcoming_sleep
             if failed.meaning is Meaning.RATE_LIMITED:
                 self._limiter.hold(seconds)
-            log.warning("Asking the model again in %.0f s: %.200s", seconds, failed.detail)
+            prefix = self._limiter.prefix
+            log.warning(
+                "%sAsking the model again in %.0f s: %.200s", prefix, seconds, failed.detail
+            )
 
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda e: getattr(e, "meaning", None) in _RETRIED),

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from swe_eval.errors import InputError
 from swe_eval.tasks.task import Text, matching
 from swe_eval.trajectory.events import Usage
+from swe_eval.util.env_file import WHERE_KEYS_GO, read_key
 from swe_eval.util.files import (
     FORMAT_VERSION,
     AnyPath,
@@ -136,7 +137,9 @@ def find_profile(name: str, file: AnyPath | None) -> Profile:
 
 def _read_secret(variable: str, field: str) -> str:
     """Read a variable that must be set, and keep its value out of all that is written."""
-    if not (value := os.environ.get(variable, "").strip()):
-        raise InputError(f"The profile's {field} needs {variable}, which is not set. Export it.")
+    if not (value := os.environ.get(variable, "").strip() or read_key(variable)):
+        raise InputError(
+            f"The profile's {field} needs {variable}, which is not set. Set it {WHERE_KEYS_GO}."
+        )
     keep_secret(value, variable)
     return value

@@ -101,9 +101,9 @@ def make_patch(run: RunContext, task: Task, attempt: AttemptFolder) -> bool:
                 reason = run_agent(run, run.with_details(task), attempt, workspace)
             return POLICY[reason] is Policy.GRADE
         except NoCheckpoint as error:
-            log.warning("%s #%d cannot use its saved files: %s", task.id, attempt.number, error)
+            log.warning("%s cannot use its saved files: %s", run.name_of(attempt), error)
         except Diverged as error:  # its commands no longer do what they did
-            log.warning("%s #%d is cut back. %s", task.id, attempt.number, error)
+            log.warning("%s is cut back. %s", run.name_of(attempt), error)
             attempt.cut_back(error.kept, str(error))
 
 
@@ -136,9 +136,9 @@ def run_agent(
     if isinstance(failure, MachineLost):
         raise failure
     if way_in := workspace.leave():
-        log.info("%s #%d is kept until 'swe-eval clean': %s", task.id, attempt.number, way_in)
+        log.info("%s is kept until 'swe-eval clean': %s", run.name_of(attempt), way_in)
     elif run.keep_sandboxes and not failure:
-        log.warning("%s #%d: its provider does not keep sandboxes.", task.id, attempt.number)
+        log.warning("%s: its provider does not keep sandboxes.", run.name_of(attempt))
     if POLICY[stop.reason] is Policy.RETRY:
         raise InfrastructureError(str(stop))
     return stop.reason
@@ -211,7 +211,7 @@ def _begin_trajectory(
     if not trajectory.events:
         start = run.agent.start(task, attempt.number, shown_tests, run.config.forbid_test_use)
         trajectory.replace(run.forks.beginning(start, workspace.base()) if run.forks else [start])
-    name = f"{task.id} #{attempt.number}"
+    name = run.name_of(attempt)
     if steps := len(replies(trajectory.events)):
         log.info("%s: restoring the %s that it has paid for.", name, pluralize(steps, "step"))
     elif trajectory.listener:
@@ -277,5 +277,5 @@ def _on_any_machine(
         try:
             return step(run, task, attempt)
         except MachineLost as error:
-            log.warning("%s #%d moves to another node. %s", task.id, attempt.number, error)
+            log.warning("%s moves to another node. %s", run.name_of(attempt), error)
     return step(run, task, attempt)

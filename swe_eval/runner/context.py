@@ -1,4 +1,4 @@
-"""What all the attempts of a batch share."""
+"""What all the attempts of a run share."""
 
 import threading
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from swe_eval.runner.fork import Forks
 from swe_eval.sandbox.pool import WorkspacePool
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.store.records import RunConfig, TaskRecord
-from swe_eval.store.run_folder import RunFolder
+from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.details import with_details
 from swe_eval.tasks.task import Task
 from swe_eval.util.option_names import option
@@ -34,6 +34,7 @@ class RunContext:
     keep_sandboxes: bool
     streamed_attempts: int  # the observer gets the events of those numbered up to this
     grades_gold: bool = False
+    prefix: str = ""  # begins the messages about it, where a batch has several runs
     _detailed: dict[str, Task] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -45,6 +46,10 @@ class RunContext:
             if task.has_details_to_find and task.id not in self._detailed:
                 self._store_details(with_details(task, workspace.details()))
             yield workspace
+
+    def name_of(self, attempt: AttemptFolder) -> str:
+        """Name one of its attempts in a message."""
+        return f"{self.prefix}{attempt.task_id} #{attempt.number}"
 
     def with_details(self, task: Task) -> Task:
         """Give a task with what opening a workspace has found out about it."""

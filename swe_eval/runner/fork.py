@@ -55,32 +55,34 @@ def inherit_options(
     earlier: RunConfig,
     overrides: Mapping[str, Any],
     options: RunOptions,
-    access: ModelOptions,
     sandboxes: SandboxConfig,
     batch: BatchOptions,
-) -> tuple[RunOptions, ModelOptions, SandboxConfig, BatchOptions]:
+) -> tuple[RunOptions, SandboxConfig, BatchOptions]:
     """Fill in the options that were left out, as the forked run had them."""
     # A run may be someone else's, so it chooses neither code to import nor an address for a key.
     _require_plugins_named_again(earlier, options, overrides)
-    model = earlier.profile or earlier.model
-    if options.model in (None, model):
-        if earlier.api_base and not (earlier.profile or access.api_base):
-            address = option("api_base", earlier.api_base)
-            raise InputError(f"{option('fork')}: name the address again, as in {address}")
-        if earlier.price and not access.price:
-            access = replace(access, price=",".join(str(rate) for _, rate in earlier.price))
-        window = options.max_context or earlier.context_window
-        options = replace(options, model=model, max_context=window)
+    options = replace(options, model=options.model or [earlier.profile or earlier.model])
     if options.show_tests not in ("none", earlier.show_tests):
         raise InputError(
             f"{option('show_tests')}: a fork has the tests that its first steps had. Remove it."
         )
     return (
         replace(options, show_tests=earlier.show_tests, forbid_test_use=earlier.forbid_test_use),
-        access,
         inherit_sandboxes(earlier, sandboxes),
         replace(batch, seed=earlier.seed),
     )
+
+
+def inherit_for_same_model(
+    earlier: RunConfig, access: ModelOptions, max_context: int | None
+) -> tuple[ModelOptions, int | None]:
+    """Fill in the price and the window, which hold only for the forked run's own model."""
+    if earlier.api_base and not (earlier.profile or access.api_base):
+        address = option("api_base", earlier.api_base)
+        raise InputError(f"{option('fork')}: name the address again, as in {address}")
+    if earlier.price and not access.price:
+        access = replace(access, price=",".join(str(rate) for _, rate in earlier.price))
+    return access, max_context or earlier.context_window
 
 
 def _require_plugins_named_again(

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from swe_eval.errors import InputError
-from swe_eval.models.cost import CostTracker
+from swe_eval.models.cost import Budget, CostTracker
 from swe_eval.options import BatchOptions, GradeOptions, SandboxConfig
 from swe_eval.patch.diff import mend_patch
 from swe_eval.runner.backlog import Job
-from swe_eval.runner.batch import Batch, describe_task, run_batch, stored_sandbox_fields
+from swe_eval.runner.batch import describe_task, run_batch, stored_sandbox_fields
+from swe_eval.runner.planned import Batch, PlannedRun
 from swe_eval.runner.sources import Sources
 from swe_eval.store.predictions import Prediction, read_predictions
 from swe_eval.store.records import RunConfig, TaskRecord
@@ -81,24 +82,30 @@ def grade_patches(
 
     by_id = {task.id: task for task in tasks}
     stop_signal = StopSignal()
+    budget = Budget(stop_signal)
+    run = PlannedRun(
+        folder=folder,
+        config=config,
+        records=records,
+        stop_signal=stop_signal,
+        costs=CostTracker(stop_signal, budget, is_free=True),
+        grades_gold=gold,
+        find_conflicts=lambda: _other_patches(folder, patches),
+        store_patches=store,
+        comes_back=lambda stored: any(_is_same_attempt(stored, each) for each in patches),
+    )
     run_batch(
         Batch(
-            folder=folder,
-            config=config,
+            runs=[run],
             tasks=tasks,
-            records=records,
             jobs=[Job(by_id[patch.task_id], patch.attempt) for patch in patches],
             sources=sources,
             options=batch,
             sandboxes=sandboxes,
             graders=batch.workers,
             stop_signal=stop_signal,
-            costs=CostTracker(stop_signal),
+            budget=budget,
             observer=observer,
-            grades_gold=gold,
-            find_conflicts=lambda: _other_patches(folder, patches),
-            store_patches=store,
-            comes_back=lambda stored: any(_is_same_attempt(stored, each) for each in patches),
         )
     )
     if gold:

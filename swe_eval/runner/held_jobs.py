@@ -30,10 +30,10 @@ class HeldJobs:
         return [job for held in self._held.values() for job, _ in held]
 
     @property
-    def agents(self) -> int:
-        """How many of the jobs have yet to be run, and not only graded."""
+    def agents(self) -> list[Job]:
+        """The jobs that have yet to be run, and not only graded."""
         to_run = self._backlog.to_run
-        return sum(queue is to_run for held in self._held.values() for _, queue in held)
+        return [job for held in self._held.values() for job, queue in held if queue is to_run]
 
     def hold(self, job: Job, refusal: PullLimited, *, is_grading: bool) -> None:
         """Hold a job whose pull was refused, and all that would meet the same refusal."""

@@ -1,26 +1,32 @@
-"""The scheduler: agents and graders side by side, each with its limit, until all is done."""
+"""The scheduler: agents and graders side by side, each with its limit, until all is done.
+
+It works for all the runs of a batch at once, from one queue in which they take turns at each task.
+A run whose provider is down or whose scaffold fails is passed over, and the others go on.
+"""
 
 import logging
 import signal
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from swe_eval.errors import Cancelled, DiskFull, InfrastructureError, PullLimited
-from swe_eval.models.cost import CostTracker
-from swe_eval.options import BatchOptions, SandboxConfig
 from swe_eval.runner.attempt import agent_stage, grading_stage
-from swe_eval.runner.backlog import Backlog, Job
+from swe_eval.runner.backlog import Backlog, Job, Round
+from swe_eval.runner.batch_progress import BatchProgress
+from swe_eval.runner.budgeting import BudgetPlanner
 from swe_eval.runner.context import RunContext
 from swe_eval.runner.held_jobs import HeldJobs
+from swe_eval.runner.planned import Batch
 from swe_eval.sandbox.disk import require_space
+from swe_eval.sandbox.pool import WorkspacePool
 from swe_eval.sandbox.provider import base_name
 from swe_eval.store.records import AttemptResult
+from swe_eval.util.formatting import dollars
 from swe_eval.util.option_names import option
 from swe_eval.util.parallel import Finished, WorkerThreads
-from swe_eval.util.progress import AttemptCounts, Progress
-from swe_eval.util.stopping import StopSignal, forwarding_signals
+from swe_eval.util.stopping import forwarding_signals
 
 log = logging.getLogger(__name__)
 
@@ -28,26 +34,6 @@ TICK_SECONDS = 0.5
 MAX_SCAFFOLD_ERRORS = 10
 # To save the sandboxes' files. A thread that takes longer is left in its call to the engine.
 CLEAN_UP_SECONDS = 8
-
-
-class Pace:
-    """The mean time that a stage has taken."""
-
-    def __init__(self) -> None:
-        self._seconds = 0.0
-        self._count = 0
-
-    def add(self, seconds: float) -> None:
-        self._seconds += seconds
-        self._count += 1
-
-    def seconds_for(self, waiting: int, running: int, at_once: int) -> float:
-        """Estimate how long these will take, if those that are running are half done."""
-        if not self._count or not waiting + running:
-            return 0
-        least_rounds = 1 if waiting else 0.5
-        rounds = max((waiting + running / 2) / at_once, least_rounds)
-        return rounds * self._seconds / self._count
 
 
 class _Stage(NamedTuple):
@@ -59,31 +45,29 @@ class Scheduler:
     """Works a backlog off. Its state belongs to the thread that calls `complete`."""
 
     def __init__(
-        self,
-        run: RunContext,
-        backlog: Backlog,
-        batch: BatchOptions,
-        sandboxes: SandboxConfig,
-        graders: int,
-        stop_signal: StopSignal,
-        costs: CostTracker,
+        self, batch: Batch, contexts: Sequence[RunContext], backlog: Backlog, pool: WorkspacePool
     ) -> None:
-        self._run, self._backlog = run, backlog
-        self._batch, self._sandboxes, self._graders = batch, sandboxes, graders
-        self._stop_signal, self._costs = stop_signal, costs
+        """`contexts` has one for each of the batch's runs."""
+        self._batch, self._contexts, self._backlog, self._pool = batch, contexts, backlog, pool
+        self._runs, self._stop_signal = batch.runs, batch.stop_signal
+        self._workers = batch.options.workers
+        self._graders = batch.graders or min(self._workers, pool.cpus)
+        self._planner = BudgetPlanner(batch.budget, [run.costs for run in batch.runs], backlog)
+        self._progress = BatchProgress(batch, backlog, self._graders)
         self._threads = WorkerThreads(self._do_stage)
         self._handed_over: deque[Job] = deque()  # by their agents, and waiting for a grader
-        self._held = HeldJobs(backlog, run.pool, sandboxes)
+        self._held = HeldJobs(backlog, pool, batch.sandboxes)
+        self._latest_round: Round | None = None  # of the agent that was started last
+        self._scaffold_errors = Counter[int]()  # in a row, by run
+        self._stopped_alone: set[int] = set()  # the runs of which that has been said
         self._signals: deque[signal.Signals] = deque()
-        self._agent_pace, self._grading_pace = Pace(), Pace()
-        self._errors = 0
-        self._scaffold_errors = 0  # in a row
         self._interruption: BaseException | None = None  # raised once the workers have stopped
 
     def complete(self) -> None:
         """Do the backlog, or stop and record why. Raises for Ctrl-C and SIGTERM."""
         backlog = self._backlog
-        self._run.folder.save_stopped(None)
+        for run in self._runs:
+            run.folder.save_stopped(None)
         if backlog.done:
             log.info("Resuming: %d of %d attempts are done.", backlog.done, backlog.total)
         try:
@@ -92,8 +76,7 @@ class Scheduler:
         except BaseException:
             self._stop_signal.halt("swe-eval itself failed.", at_once=True)
             raise
-        if self._stop_signal.reason and backlog.done - self._errors < backlog.total:
-            self._record_stop(self._stop_signal.reason)
+        self._record_stops()
         if self._interruption:
             raise self._interruption
 
@@ -105,16 +88,24 @@ class Scheduler:
             if not (self._threads.running or self._waits_for_images()):
                 break
             self._wait_one_tick()
+            self._warn_of_stopped_runs()
             self._report_progress()
         deadline = time.monotonic() + CLEAN_UP_SECONDS
         while self._threads.running and time.monotonic() < deadline:
             self._wait_one_tick()
         if self._interruption:
             self._stop_signal.halt("It was interrupted.")
+        elif (budget := self._batch.budget).limit and any(self._ready_jobs()):
+            # The reason is stored and shown in reports, so it names the flag to every reader.
+            self._stop_signal.halt(
+                f"The budget of ${budget.limit:g} has {dollars(budget.left)} left, which is too "
+                "little to take every run through another task. Raise --budget."
+            )
 
     def _waits_for_images(self) -> bool:
-        """Say whether a run with nothing else to do goes on waiting. Halts one that gives up."""
-        if self._interruption or self._stop_signal.reason or not self._held.jobs:
+        """Say whether a batch with nothing else to do goes on waiting. Halts one that gives up."""
+        has_stopped = (self._runs[job.run].stop_signal.reason for job in self._held.jobs)
+        if self._interruption or all(has_stopped):
             return False
         if reason := self._held.reason_to_give_up():
             self._stop_signal.halt(reason)
@@ -122,17 +113,18 @@ class Scheduler:
 
     def _do_stage(self, stage: _Stage) -> AttemptResult | None:
         """Run one stage of one attempt, in a worker's thread."""
-        task, number = stage.job
+        task, number, place = stage.job
+        run = self._contexts[place]
         do = grading_stage if stage.is_grading else agent_stage
-        return do(self._run, task, self._run.folder.attempt(task.id, number))
+        return do(run, task, run.folder.attempt(task.id, number))
 
     @property
-    def _gradings(self) -> int:
-        return sum(stage.is_grading for stage in self._threads.running)
+    def _gradings(self) -> list[Job]:
+        return [stage.job for stage in self._threads.running if stage.is_grading]
 
     @property
-    def _agents(self) -> int:
-        return len(self._threads.running) - self._gradings
+    def _agents(self) -> list[Job]:
+        return [stage.job for stage in self._threads.running if not stage.is_grading]
 
     def _start_what_fits(self) -> None:
         if self._stop_signal.cancel.is_set():
@@ -140,21 +132,36 @@ class Scheduler:
         self._start_gradings(self._handed_over)
         if not self._interruption:
             self._start_gradings(self._backlog.to_grade)
-        while self._backlog.to_run and self._has_room_for_agent():
-            self._threads.start(_Stage(self._backlog.to_run.popleft(), is_grading=False))
+        while (job := next(self._ready_jobs(), None)) and self._has_room_for(job):
+            self._backlog.to_run.remove(job)
+            self._backlog.begun.add(job.round)
+            self._latest_round = job.round
+            self._threads.start(_Stage(job, is_grading=False))
 
     def _start_gradings(self, jobs: deque[Job]) -> None:
-        while jobs and self._gradings < self._graders:
+        while jobs and len(self._gradings) < self._graders:
             self._threads.start(_Stage(jobs.popleft(), is_grading=True))
 
-    def _has_room_for_agent(self) -> bool:
-        workers = self._batch.workers
+    def _ready_jobs(self) -> Iterator[Job]:
+        """Yield the waiting jobs of the runs that can go on, in their order.
+
+        After Ctrl-C, those are only the rest of the latest round, so that the runs end in step.
+        """
+        for job in self._backlog.to_run:
+            stop_signal = self._runs[job.run].stop_signal
+            is_wanted = not self._interruption or job.round == self._latest_round
+            if is_wanted and not (stop_signal.reason or stop_signal.paused):
+                yield job
+
+    def _has_room_for(self, job: Job) -> bool:
+        agents = self._agents
+        # Those that wait for one provider would soon hold every worker, and starve the other runs.
+        working = sum(not self._runs[agent.run].stop_signal.paused for agent in agents)
         return (
-            not (self._interruption or self._stop_signal.reason or self._stop_signal.paused)
-            and self._agents < workers
+            working < self._workers
             # Agents far ahead of the graders would save no time, and would pin images on disk.
-            and len(self._handed_over) < 2 * workers
-            and self._costs.allows_another(self._agents)
+            and len(self._handed_over) < 2 * self._workers
+            and self._planner.allows(job, agents, is_idle=not working)
         )
 
     def _queue_signal(self, number: signal.Signals) -> None:
@@ -175,26 +182,28 @@ class Scheduler:
             self._stop_signal.halt("It was interrupted.", at_once=True)
         else:
             self._interruption = KeyboardInterrupt()
-            log.warning("Letting the running attempts finish. Ctrl-C again stops at once.")
+            rest = list(self._ready_jobs())
+            more = f", and {len(rest)} more so that every run has {rest[0].task.id}" if rest else ""
+            log.warning("Letting the running attempts finish%s. Ctrl-C again stops at once.", more)
 
     def _on_finished(self, finished: Finished[_Stage, AttemptResult | None]) -> None:
         job, is_grading = finished.item
         outcome = finished.outcome
         if not is_grading:
-            self._costs.settle(job.task.id, job.number, finished=outcome is None)
+            self._runs[job.run].costs.settle(job.task.id, job.number, finished=outcome is None)
         if isinstance(outcome, PullLimited):
             self._held.hold(job, outcome, is_grading=is_grading)
             return
         self._held.note_finished(job)
         if outcome is None:
-            self._agent_pace.add(finished.seconds)
+            self._progress.agent_pace.add(finished.seconds)
             self._handed_over.append(job)
         elif isinstance(outcome, BaseException):
             self._on_raised(outcome)
         elif outcome.outcome != "ungraded":
             if is_grading:
-                self._grading_pace.add(finished.seconds)
-            self._on_result(outcome)
+                self._progress.grading_pace.add(finished.seconds)
+            self._on_result(job, outcome)
 
     def _on_raised(self, error: BaseException) -> None:
         if isinstance(error, DiskFull):
@@ -204,85 +213,93 @@ class Scheduler:
             if not self._stop_signal.cancel.is_set():
                 raise error
 
-    def _on_result(self, result: AttemptResult) -> None:
-        self._backlog.done += 1
+    def _on_result(self, job: Job, result: AttemptResult) -> None:
+        counts = self._backlog.counts[job.run]
+        counts.done += 1
         if result.outcome == "resolved":
-            self._backlog.resolved += 1
+            counts.resolved += 1
         elif result.outcome == "error":
-            self._errors += 1
-        self._watch_scaffold(result)
-        self._report_progress(_describe_outcome(result))
+            counts.errors += 1
+        self._watch_scaffold(job.run, result)
+        self._report_progress(self._runs[job.run].prefix + _describe_outcome(result))
         self._trim_images()
 
-    def _watch_scaffold(self, result: AttemptResult) -> None:
-        """Stop the run if the scaffold keeps failing, since mending it outdates what was bought."""
+    def _watch_scaffold(self, place: int, result: AttemptResult) -> None:
+        """Stop a run whose scaffold keeps failing, since mending it outdates what was bought."""
         failed = result.stop_reason == "agent_error" and result.outcome == "error"
-        self._scaffold_errors = self._scaffold_errors + 1 if failed else 0
-        if self._scaffold_errors >= MAX_SCAFFOLD_ERRORS:
-            self._stop_signal.halt(
+        self._scaffold_errors[place] = self._scaffold_errors[place] + 1 if failed else 0
+        if self._scaffold_errors[place] >= MAX_SCAFFOLD_ERRORS:
+            self._runs[place].stop_signal.halt(
                 f"The scaffold failed in {MAX_SCAFFOLD_ERRORS} attempts in a row."
             )
 
     def _watch_disk(self) -> None:
         try:
-            require_space([self._run.folder.path], self._sandboxes.min_free_disk)
-            self._run.pool.require_space()
+            require_space([self._batch.output], self._batch.sandboxes.min_free_disk)
+            self._pool.require_space()
         except DiskFull as error:
             self._stop_signal.halt(str(error), at_once=True)
 
     def _trim_images(self) -> None:
-        if self._batch.disk_cap is None or self._stop_signal.cancel.is_set():
+        cap = self._batch.options.disk_cap
+        if cap is None or self._stop_signal.cancel.is_set():
             return
         waiting = [*self._backlog.to_grade, *self._backlog.to_run, *self._held.jobs]
-        running = [stage.job for stage in self._threads.running]
         # What starts next counts as busy, since it would only pull its image again.
-        busy = [*running, *self._handed_over, *waiting[:1]]
+        upcoming = [*self._backlog.to_grade, *self._ready_jobs(), *waiting][:1]
+        busy = [*self._agents, *self._gradings, *self._handed_over, *upcoming]
         try:
-            self._run.pool.trim(self._batch.disk_cap, self._bases(busy), self._bases(waiting))
+            self._pool.trim(cap, self._bases(busy), self._bases(waiting))
         except InfrastructureError as error:
             log.warning("No image could be removed. %s", error)
 
     def _bases(self, jobs: Sequence[Job]) -> set[str]:
-        return {base_name(job.task, self._sandboxes) for job in jobs}
+        return {base_name(job.task, self._batch.sandboxes) for job in jobs}
 
     def _report_progress(self, news: str = "") -> None:
-        backlog, agents, gradings = self._backlog, self._agents, self._gradings
-        held = len(self._held.jobs)
-        to_run = len(backlog.to_run) + self._held.agents
-        to_grade = to_run + agents + len(self._handed_over) + len(backlog.to_grade)
-        seconds_left = max(
-            self._agent_pace.seconds_for(to_run, agents, self._batch.workers),
-            self._grading_pace.seconds_for(to_grade, gradings, self._graders),
+        progress = self._progress.measure(
+            news,
+            agents=self._agents,
+            handed_over=self._handed_over,
+            gradings=self._gradings,
+            held=self._held,
+            is_interrupted=bool(self._interruption),
         )
-        is_stopping = self._interruption or self._stop_signal.reason
-        counts = AttemptCounts(
-            running=agents,
-            grading=len(self._handed_over) + gradings,
-            resolved=backlog.resolved,
-            errors=self._errors,
-            awaiting_image=held,
-        )
-        self._run.observer.on_progress(
-            Progress(
-                done=backlog.done,
-                total=backlog.total,
-                news=news,
-                attempts=counts,
-                spent=self._costs.total,
-                projected=self._costs.projected(agents, to_run),
-                seconds_left=None if is_stopping or held else seconds_left,
-                paused=self._stop_signal.paused,
-            )
-        )
+        self._batch.observer.on_progress(progress)
 
-    def _record_stop(self, reason: str) -> None:
-        folder = self._run.folder
-        same_output = option("output", str(folder.path))
-        log.warning("Stopped. %s To resume, repeat the command with %s.", reason, same_output)
-        try:
-            folder.save_stopped(reason)
-        except OSError as error:  # the run would otherwise pass for one that had finished
-            raise DiskFull(f"{folder.path} cannot be written ({error.strerror}).") from None
+    def _warn_of_stopped_runs(self) -> None:
+        """Say at once that a run has stopped while others go on, which may take hours."""
+        if self._stop_signal.reason or all(run.stop_signal.reason for run in self._runs):
+            return
+        for place, run in enumerate(self._runs):
+            if run.stop_signal.reason and place not in self._stopped_alone:
+                self._stopped_alone.add(place)
+                log.warning(
+                    "%sStopped, and the others go on. %s", run.prefix, run.stop_signal.reason
+                )
+
+    def _record_stops(self) -> None:
+        """Say and store why each run that has work left has stopped."""
+        stopped = [
+            (run, reason)
+            for run, counts in zip(self._runs, self._backlog.counts, strict=True)
+            if (reason := run.stop_signal.reason) and counts.done - counts.errors < counts.total
+        ]
+        if not stopped:
+            return
+        reasons = dict.fromkeys(
+            reason if reason == self._stop_signal.reason else run.prefix + reason
+            for run, reason in stopped
+        )
+        same_output = option("output", str(self._batch.output))
+        log.warning(
+            "Stopped. %s To resume, repeat the command with %s.", "\n".join(reasons), same_output
+        )
+        for run, reason in stopped:
+            try:
+                run.folder.save_stopped(reason)
+            except OSError as error:  # the run would otherwise pass for one that had finished
+                raise DiskFull(f"{run.folder.path} cannot be written ({error.strerror}).") from None
 
 
 def _describe_outcome(result: AttemptResult) -> str:

@@ -50,6 +50,7 @@ from swe_eval.sandbox.places import (
     list_urls,
 )
 from swe_eval.tasks.task import Task
+from swe_eval.util.env_file import holds_keys
 from swe_eval.util.ownership import temporary_folder
 from swe_eval.util.redaction import redact
 
@@ -340,7 +341,7 @@ def _files_in(trees: GitObjectStore, folder: Path) -> Iterator[str]:
     for path in trees.list_untracked(folder):
         if path.endswith("/"):
             yield from (path + inner for inner in _files_in(trees, folder / path))
-        else:
+        elif not holds_keys(folder / path):
             yield path
 
 

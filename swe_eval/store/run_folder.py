@@ -54,6 +54,8 @@ from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
 
+MAX_RUNS_NAMED = 20
+
 _DAMAGED = "Restore it from a copy."
 _REPEATABLE = "Restore it from a copy, or delete it."
 
@@ -356,6 +358,13 @@ class RunFolder:
         """Open a run that a user has named, or raise InputError."""
         run = cls(expand_path(path))
         if not run.exists():
+            if inside := [str(each.path) for each in list_runs_in(run.path)]:
+                listed = "".join(f"\n  {each}" for each in inside[:MAX_RUNS_NAMED])
+                more = "\n  ..." if len(inside) > MAX_RUNS_NAMED else ""
+                raise InputError(
+                    f"{path}: is not a run, and holds {pluralize(len(inside), 'run')}. "
+                    f"'swe-eval compare' takes them together. Otherwise, name one:{listed}{more}"
+                )
             remedy = "Unzip it, and name" if run.path.suffix == ".zip" else "Name"
             raise InputError(f"{path}: is not a run. {remedy} a folder that holds a run.json.")
         run.config()  # refuses a newer format
@@ -486,3 +495,8 @@ class RunFolder:
         """List the attempts at a task that were begun, in order."""
         names = (path.name for path in (self.path / "attempts" / task_id).glob("*"))
         return [self.attempt(task_id, n) for n in sorted(int(n) for n in names if n.isdecimal())]
+
+
+def list_runs_in(folder: Path) -> list[RunFolder]:
+    """List the runs that lie directly in a folder, by name."""
+    return [RunFolder(path.parent) for path in sorted(folder.glob("[!.]*/run.json"))]

@@ -27,6 +27,19 @@ class AttemptCounts:
 
 
 @dataclass(frozen=True)
+class RunProgress:
+    """Where one run of a matrix stands."""
+
+    name: str  # of its folder
+    done: int
+    total: int
+    attempts: AttemptCounts
+    spent: float | None
+    paused: bool  # while its provider is down
+    stopped: str | None  # why it takes no more tasks
+
+
+@dataclass(frozen=True)
 class Progress:
     """The state of a job. Its items are attempts, tasks, questions or pages."""
 
@@ -37,7 +50,8 @@ class Progress:
     spent: float | None = None  # in dollars
     projected: float | None = None  # what will have been spent in the end
     seconds_left: float | None = None
-    paused: bool = False  # while the provider is down
+    paused: bool = False  # while the provider is down; in a matrix, every provider
+    runs: tuple[RunProgress, ...] = ()  # of a matrix. The other fields are of them all together
 
     @property
     def count(self) -> str:
@@ -60,6 +74,8 @@ class Progress:
             parts.append("paused: the provider is down")
         elif self.seconds_left:
             parts.append(f"about {duration(self.seconds_left)} left")
+        if not self.paused and (paused := sum(run.paused for run in self.runs)):
+            parts.append(f"{pluralize(paused, 'run')} paused")
         return ", ".join(parts)
 
     def __str__(self) -> str:

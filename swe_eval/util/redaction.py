@@ -11,6 +11,10 @@ _PASSWORD = re.compile(r"\A(\w+://[^/:]*):[^/]*@")
 _declared: dict[str, str] = {}
 
 
+def is_secret_name(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable))
+
+
 def keep_secret(value: str, name: str) -> None:
     """Have `value` treated as a key, whatever it is called."""
     _declared[value] = name
@@ -18,7 +22,7 @@ def keep_secret(value: str, name: str) -> None:
 
 def redact(message: str) -> str:
     """Take URL credentials and this process's secrets out of an error message or an address."""
-    named = {os.environ[name]: name for name in os.environ if _SECRET_NAME.search(name)}
+    named = {os.environ[name]: name for name in os.environ if is_secret_name(name)}
     return _URL_CREDENTIALS.sub("", _replace_secrets(message, named | _declared, shortest=6))
 
 

@@ -25,6 +25,14 @@ class StopSignal:
         self.paused = False  # while the provider is down
         self.cancel = threading.Event()  # set when even commands and tests have to end
         self._halted = threading.Event()
+        self._branches: list[StopSignal] = []
+
+    def branch(self) -> "StopSignal":
+        """Make the signal for a part of the job, which stops and pauses with it, or by itself."""
+        branch = StopSignal()
+        branch.cancel = self.cancel
+        self._branches.append(branch)
+        return branch
 
     def halt(self, reason: str, *, at_once: bool = False) -> None:
         """Allow no more model calls. Patches that exist are still graded, unless `at_once`."""
@@ -32,6 +40,13 @@ class StopSignal:
         if at_once:
             self.cancel.set()
         self._halted.set()
+        for branch in self._branches:
+            branch.halt(reason)
+
+    def set_paused(self, paused: bool) -> None:
+        self.paused = paused
+        for branch in self._branches:
+            branch.set_paused(paused)
 
     def sleep(self, seconds: float) -> None:
         """Wait before a model call. Raises Halted or Cancelled if the job stops meanwhile."""

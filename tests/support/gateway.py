@@ -12,8 +12,9 @@ from swe_eval.agents.program.agent import APIS
 from swe_eval.agents.program.gateway import Gateway
 from swe_eval.agents.scaffold import resolve
 from swe_eval.agents.supervisor import Supervisor
-from swe_eval.models.cost import CostTracker
+from swe_eval.models.cost import Budget, CostTracker
 from swe_eval.models.factory import create_model
+from swe_eval.models.live import RateLimiter
 from swe_eval.models.profiles import Profile
 from swe_eval.sandbox.channel import SocketConnection
 from swe_eval.sandbox.tunnel import RELAYS, Tunnel, relay_files
@@ -79,13 +80,13 @@ class GatewayRig(ExitStack):
         overrides = {name.replace("__", "."): value for name, value in settings.items()}
         scaffold = resolve("default", overrides).scaffold
         self.stop_signal = StopSignal()
-        self.costs = CostTracker(self.stop_signal, budget)
+        self.costs = CostTracker(self.stop_signal, Budget(self.stop_signal, budget))
         live, _ = create_model(
             Profile(model=model, api_base=url),
             scaffold.model_parameters,
             self.costs,
+            RateLimiter(self.stop_signal, None, outage_seconds=60),
             self.stop_signal,
-            outage_minutes=1,
             retries=scaffold.limits.retries,
             request_seconds=scaffold.limits.request_seconds,
         )

@@ -41,6 +41,9 @@ class Untouched:
     def __init__(self, name):
         self.name = name
 
+    def __iter__(self):
+        yield self
+
     def __fspath__(self):
         return self.name
 
@@ -51,7 +54,12 @@ def test_each_flag_of_a_group_is_a_keyword_that_reaches_the_same_field(
 ):
     groups = set(groups_of(inspect.unwrap(command)).values()) - {TaskChoice}
     received = []
-    monkeypatch.setattr(f"swe_eval.{worker}", lambda *arguments: received.extend(arguments))
+
+    def receive(*arguments, **_):
+        received.extend(arguments)
+        return [None]
+
+    monkeypatch.setattr(f"swe_eval.{worker}", receive)
     monkeypatch.setattr(options.OptionGroup, "__post_init__", lambda self: None)
     names = inspect.signature(function).parameters.keys() - {"observer"}
     function(**{name: Untouched(name) for name in names})
@@ -62,6 +70,21 @@ def test_each_flag_of_a_group_is_a_keyword_that_reaches_the_same_field(
             value = getattr(group, field.name)
             value = value[0] if isinstance(value, list) else value
             assert getattr(value, "name", value) == field.name
+
+
+def test_run_matrix_takes_what_run_does_and_passes_it_on_alike(monkeypatch):
+    calls = []
+    monkeypatch.setattr(
+        "swe_eval.runner.run.run_agents", lambda *given, **_: calls.append(given[:-1]) or [None]
+    )
+    monkeypatch.setattr(options.OptionGroup, "__post_init__", lambda self: None)
+    one, many = (dict(inspect.signature(f).parameters) for f in (api.run, api.run_matrix))
+    del one["model"], one["scaffold"], many["models"], many["scaffolds"]
+    assert one == many
+    shared = {name: Untouched(name) for name in one.keys() - {"observer"}}
+    api.run(model="m", scaffold="s", **shared)
+    api.run_matrix(models=["m"], scaffolds=["s"], **shared)
+    assert calls[0] == calls[1]
 
 
 def test_no_public_function_hides_its_arguments():

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from swe_eval.util.env_file import ENV_FILE
+
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf"),
@@ -31,6 +33,13 @@ def command(*, network: bool, hidden: Iterable[Path] = ()) -> list[str]:
     for path in sorted(secret):
         if shown.intersection(path.parents) and not secret.intersection(path.parents):
             words += ["--tmpfs", str(path)]
+    keys = ENV_FILE.resolve()  # as in /usr/src/app
+    if (
+        keys.is_file()
+        and shown.intersection(keys.parents)
+        and not secret.intersection(keys.parents)
+    ):
+        words += ["--ro-bind", "/dev/null", str(keys)]
     return words
 
 

@@ -32,6 +32,7 @@ from swe_eval.tasks.formats.native import TASK_FILES
 from swe_eval.tasks.task import Task
 from swe_eval.util.atomic_write import write_record
 from swe_eval.util.cache import cache_folder
+from swe_eval.util.env_file import ENV_FILE, holds_keys
 from swe_eval.util.files import FORMAT_VERSION, Record, read_record, read_text
 from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact
@@ -84,6 +85,8 @@ def write_build_context(task: Task, context: IO[bytes]) -> None:
     # `COPY . .` must not carry the reference fix or the hidden tests into the image.
     if not task.files_hash:  # Harbor keeps those in other folders, and has no such names
         excluded += [f"**/{name}" for name in (*TASK_FILES, *task.private_files)]
+    with_keys = filter(holds_keys, dockerfile.parent.rglob(ENV_FILE.name))
+    excluded += [str(path.relative_to(dockerfile.parent)) for path in with_keys]
     tar(dockerfile.parent, excluded, (dockerfile.name, None), context)
 
 

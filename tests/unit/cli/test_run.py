@@ -48,7 +48,8 @@ def test_wrong_repositories_commits_and_patches_are_reported_together(bench, clo
         (["--mirror", "https://127.0.0.1:1"], "with no https://"),
         (["--ray-address", "127.0.0.1:1"], "Add --executor ray"),
         (["--price", "3"], "INPUT,OUTPUT"),
-        (["-m", "replay:another"], "is given 2 times"),
+        (["-m", "replay:another"], "another: no such file"),
+        (["--price", "1,2", "--price", "3,4"], "is given 2 times"),
     ],
 )
 def test_a_wrong_option_is_refused(bench, options, message):

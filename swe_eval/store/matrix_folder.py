@@ -1,0 +1,47 @@
+"""A matrix's folder, which holds an ordinary run for each pair of a model and a scaffold."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from swe_eval.store.run_folder import RunFolder, list_runs_in
+from swe_eval.util.atomic_write import sole_writer, write_record
+from swe_eval.util.files import FORMAT_VERSION, Record, read_record
+
+
+class MatrixMarker(Record):
+    """What matrix.json stores. Which pair a run is of is told by that run's own run.json."""
+
+    format: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class MatrixFolder:
+    """The runs that share a budget, and the page that compares them."""
+
+    path: Path
+
+    @property
+    def comparison_path(self) -> Path:
+        return self.path / "comparison.html"
+
+    def exists(self) -> bool:
+        return (self.path / "matrix.json").is_file()
+
+    def runs(self) -> list[RunFolder]:
+        if self.exists():  # refuses a newer format
+            read_record(self.path / "matrix.json", MatrixMarker, "Write {} into it.")
+        return list_runs_in(self.path)
+
+    def names_in_use(self) -> set[str]:
+        """List what it holds, without the empty folders that a refused or killed command left."""
+        entries = self.path.glob("[!.]*")
+        return {entry.name for entry in entries if not entry.is_dir() or any(entry.glob("[!.]*"))}
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Make the folder, and lock it."""
+        with sole_writer(self.path):
+            write_record(self.path / "matrix.json", MatrixMarker())
+            yield
