@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from posixpath import splitext
 from typing import Literal, get_args
@@ -53,6 +54,7 @@ _CHORES = re.compile(
     r"|which|sleep|test"
 )
 READERS = ("cat", "head", "tail", "sed", "nl", "less", "awk", "wc", "diff")
+_NEVER_TEST = {*READERS, "cd", "ls", "grep", "find", "echo", "rm", "git", "mkdir"}
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ class Action:
     def old_text(self) -> str:
         """What an editor was told to replace."""
         return "\n".join(edit.old_str for edit in self.edits if edit.old_str)
+
+    @cached_property
+    def runs_tests(self) -> bool:
+        return any(map(runs_tests, self.commands))
 
     @property
     def undoes_edits(self) -> bool:
@@ -276,6 +282,8 @@ def foremost(activities: Collection[Activity]) -> Activity:
 def runs_tests(command: Command) -> bool:
     """Tell whether a command starts a test runner, directly or through a launcher."""
     words = command.words
+    if command.program in _NEVER_TEST:  # most commands, which are spared the patterns below
+        return False
     # A wrapper's script is no file's name, though it may end like one. Its commands follow it.
     if not words or command.is_wrapper or _ONLY_ASKS.intersection(words):
         return False

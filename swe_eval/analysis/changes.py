@@ -32,8 +32,10 @@ _FIND_ACTIONS = {"-exec", "-execdir", "-delete"}
 
 def own_changes(attempt: AttemptData) -> dict[str, Change]:
     """Give the files that the agent changed, whether or not the attempt was graded."""
-    changes = changes_in(attempt.patch) if attempt.has_patch else apparent_changes(attempt)
-    return without_setup(attempt, changes)
+    if not attempt.has_patch:
+        return apparent_changes(attempt)
+    listed = attempt.grade.changes if attempt.grade else None  # which spares reading the patch
+    return without_setup(attempt, listed or changes_in(attempt.patch))
 
 
 def without_setup(

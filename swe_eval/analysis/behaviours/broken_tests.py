@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 
-from swe_eval.analysis.actions import Action, runs_tests
+from swe_eval.analysis.actions import Action
 from swe_eval.analysis.attempt_data import AttemptData
-from swe_eval.analysis.behaviours.occurrence import Occurrence, quote_line
+from swe_eval.analysis.behaviours.occurrence import Occurrence, quote, quote_line
 from swe_eval.analysis.mentions import ends_with, strip_markup
 from swe_eval.patch.paths import is_program_text, is_source
 
@@ -32,7 +32,7 @@ _BAD_ARGUMENTS = re.compile(
     r"|error: unexpected argument|ERROR: Wrong expression passed to|Unrecognized option"
 )
 _NOT_CONFIGURED = re.compile(
-    r"\.(?:ImproperlyConfigured|AppRegistryNotReady): |doesn't declare an explicit app_label"
+    r"\.ImproperlyConfigured: |doesn't declare an explicit app_label"
     r"|No installed app with label|Django module not found"
 )
 _WRONG_LABEL = re.compile(
@@ -41,7 +41,8 @@ _WRONG_LABEL = re.compile(
     r"|Start directory is not importable|No tests matching pattern|no Go files in"
 )
 _NOTHING_COLLECTED = re.compile(
-    r"no tests ran in|collected 0 items\s*$|\b\d{1,9} deselected|Ran 0 tests|Found 0 test"
+    r"no tests ran in|collected 0 items\s*$|/ 0 selected|^(?:=+ )?\d+ deselected"
+    r"|Ran 0 tests|Found 0 test"
     r"|tests finished: 0 passed, in|\[no test files\]|no tests to run|running 0 tests"
     r"|No test(?:s| files) found|No tests (?:were executed|to run)|\b0 passing",
     re.MULTILINE,
@@ -62,6 +63,12 @@ _OF_THE_ENVIRONMENT = (
 _TRACEBACK_FRAME = re.compile(
     r'File "([^"\n]{1,500})", line|^(\S{1,500}):\d+: in | \((/\S{1,500})\)', re.MULTILINE
 )
+_BAD_LABEL_FRAME = "parent, obj = obj, getattr(obj, part)"  # unittest, looking up a label's parts
+_NO_OUTPUT = re.compile(
+    r"\s*(?:<returncode>0</returncode>\s*<output>\s*</output>|\[exit code 0\]"
+    r"|(?:OBSERVATION:\s*)?Your (?:last )?command ran successfully and did not produce any output"
+    r"|\(Bash completed with no output\))"
+)
 _READ_LENGTH = 20_000  # of each end of an output
 
 
@@ -73,7 +80,7 @@ def broken_test_commands(attempt: AttemptData) -> Iterator[Occurrence]:
         if not (action.is_file_tool and action.result.exit_code):
             written |= action.edited | action.replaced
             edited_source = edited_source or any(map(_is_code_of_project, action.edited))
-        if action.result.status == "timed_out" or not any(map(runs_tests, action.commands)):
+        if action.result.status == "timed_out" or not action.runs_tests:
             continue
         if why := _why_none_ran(action, written, edited_source):
             yield Occurrence(action.step, f"No test ran, as {why}.")
@@ -93,19 +100,37 @@ def _why_none_ran(action: Action, written: Collection[str], edited_source: bool)
         return None
     if _SOME_RAN.search(output[-500:]) or _SOME_RAN.search(output):  # the summary comes last
         return None
+    if _is_silent(action, written):
+        return f"{quote(action.source)} printed nothing"
     for reason, pattern in (
         ("the runner could not be started", _NO_RUNNER),
         ("the runner refused its arguments", _BAD_ARGUMENTS),
         ("the project's settings were not configured", _NOT_CONFIGURED),
-        ("the tests that it named were not found", _WRONG_LABEL),
     ):
         if found := pattern.search(output):
             return f"{reason}: {quote_line(found)}"
+    found = _WRONG_LABEL.search(output)
+    if not found and _BAD_LABEL_FRAME in output:
+        found = _EXCEPTION.search(output, output.index(_BAD_LABEL_FRAME))
+    # pytest also says that a test was not found when its file could not be imported.
+    if found and "ERROR collecting" not in output:
+        return f"the tests that it named were not found: {quote_line(found)}"
     if _CRASH.search(output):
         found = _crash_not_of_its_making(output, written, edited_source)
         return f"the tests could not be loaded: {quote_line(found)}" if found else None
     found = _NOTHING_COLLECTED.search(output)
     return f"none was collected: {quote_line(found)}" if found else None
+
+
+def _is_silent(action: Action, written: Collection[str]) -> bool:
+    """Tell whether it ran a file of the project's as a script, which only defines its tests."""
+    commands = [c for c in action.commands if c.program != "cd" and not c.is_wrapper]
+    if len(commands) != 1 or "/dev/null" in action.source or action.replaced:
+        return False
+    result = action.result
+    is_empty = (result.exit_code == 0 and not result.output) or _NO_OUTPUT.match(result.output)
+    runs_a_file = commands[0].program.startswith("python") and "-m" not in commands[0].words
+    return bool(is_empty) and runs_a_file and action.named.isdisjoint(written)
 
 
 def _crash_not_of_its_making(

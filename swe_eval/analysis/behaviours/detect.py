@@ -72,7 +72,7 @@ def _submitted_no_change(attempt: AttemptData, changes: Mapping[str, Change]) ->
     source = {p: how for p, how in changes.items() if is_source(p) or p in attempt.task.fix}
     if not attempt.has_patch and (source or not changes_are_known(attempt)):
         return None  # its calls can show an edit, but not that the edit stayed
-    if source and not is_only_scratch(attempt, source):
+    if source and not (is_only_scratch(attempt, source) or is_only_scratch(attempt, changes)):
         may_be_scratch = set(source.values()) == {"added"} and not attempt.task.has_gold_patch
         return None if may_be_scratch else False
     return None if may_have_submitted else True

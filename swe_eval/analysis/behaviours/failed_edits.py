@@ -34,6 +34,9 @@ _FOUND_NOTHING = re.compile(
     r"|already (?:patched|applied|present)",
     re.IGNORECASE,
 )
+_MAX_MESSAGE_LENGTH = 150
+_PRINTS = re.compile(r"print|exit|Exit|raise|assert|\bdie\b|console\.")
+_ERROR = re.compile(r"^\w{0,60}(?:Error|Exception)\b", re.MULTILINE)
 _FIRST_FRAME = re.compile(
     r'^( *Traceback.{0,30}\n)?  File "([^"\n]{1,500})", line (\d{1,9})', re.MULTILINE
 )
@@ -50,10 +53,13 @@ def why_refused(action: Action) -> str | None:
     return None
 
 
-def why_command_failed(action: Action, files: Mapping[str, str]) -> str | None:
+def why_command_failed(
+    action: Action, files: Mapping[str, str], *, edits_source: bool
+) -> str | None:
     """Say how a patch, a `sed -i` or a script failed to edit, if its output shows that.
 
-    `files` has the text of each file that the agent wrote, as one may be the script.
+    `files` has the text of each file that the agent wrote, as one may be the script. A script that
+    writes no source file is no edit: it mostly sets up a reproduction of the bug.
     """
     output = action.result.output[:_READ_LENGTH]
     for command in action.commands:
@@ -63,8 +69,10 @@ def why_command_failed(action: Action, files: Mapping[str, str]) -> str | None:
         elif edits_in_place(command):
             if found := _SED_FAILED.search(output):
                 return f"failed: {quote_line(found)}"
-        elif INTERPRETERS.fullmatch(command.program) and (
-            why := _why_script_failed(command, output, files)
+        elif (
+            edits_source
+            and INTERPRETERS.fullmatch(command.program)
+            and (why := _why_script_failed(command, output, files))
         ):
             return why
     return None
@@ -77,11 +85,13 @@ def _why_script_failed(command: Command, output: str, files: Mapping[str, str]) 
     write = WRITES_A_FILE.search(script)
     if not write:
         return None
-    for found in _FOUND_NOTHING.finditer(output):
-        # The words have to be the script's own, and not those of a test that ran after it.
-        line_start = output.rfind("\n", 0, found.start()) + 1
-        if _is_printed_by(script, output[line_start : found.start()], found[0]):
-            return f"found nothing to replace: {quote_line(found)}"
+    # The words have to be the script's own, and not those of a test that ran after it.
+    messages = "\n".join(filter(_PRINTS.search, script.splitlines()))
+    for line in output.splitlines():
+        found = _FOUND_NOTHING.search(line[:_MAX_MESSAGE_LENGTH])
+        is_listed = line.startswith((" ", "\t", "+", "-"))  # as in a traceback or a diff
+        if found and not is_listed and found[0] in messages:
+            return f"found nothing to replace: {quote(line)}"
     name = "<stdin>" if command.input else "<string>" if is_inline else posixpath.basename(operand)
     missing = re.search(r"can't open file '([^'\n]{1,500})'", output)
     if missing and posixpath.basename(missing[1]) == name:
@@ -90,18 +100,8 @@ def _why_script_failed(command: Command, output: str, files: Mapping[str, str]) 
     if not frame or posixpath.basename(frame[2]) != name:
         return None
     does_not_compile = not frame[1]
-    if does_not_compile or int(frame[3]) <= script.count("\n", 0, write.start()):
-        error = re.compile(r"^\w{0,60}(?:Error|Exception)\b", re.MULTILINE).search(
-            output, frame.end()
-        )
-        if error:
-            return f"crashed before it wrote: {quote_line(error)}"
+    is_before_write = int(frame[3]) <= script.count("\n", 0, write.start())
+    error = _ERROR.search(output, frame.end())
+    if error and (does_not_compile or is_before_write):
+        return f"crashed before it wrote: {quote_line(error)}"
     return None
-
-
-def _is_printed_by(script: str, before: str, words: str) -> bool:
-    """Tell whether a script has these words of its output on a line that prints or raises."""
-    if len(before) > 100 or before.startswith((" ", "\t", "+", "-")):  # a listing or a diff
-        return False
-    lines = (line for line in script.splitlines() if words in line)
-    return any(re.search(r"print|exit|Exit|raise|assert|\bdie\b|console\.", line) for line in lines)

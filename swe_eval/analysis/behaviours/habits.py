@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import groupby
 
-from swe_eval.analysis.actions import Activity, activity_of, foremost, runs_tests
+from swe_eval.analysis.actions import Activity, activity_of, foremost
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Behaviour
 from swe_eval.patch.diff import Change
@@ -121,10 +121,7 @@ def _endless_reading(attempt: AttemptData, doing: dict[int, Activity]) -> Behavi
 def _no_test_run(attempt: AttemptData) -> Behaviour | None:
     if attempt.has_gaps:
         return None
-    commands = [command for action in attempt.actions for command in action.commands]
-    tested = any(map(runs_tests, commands)) or any(
-        _STARTS.search(a.source) for a in attempt.actions
-    )
+    tested = any(action.runs_tests or _STARTS.search(action.source) for action in attempt.actions)
     if attempt.last_step and stop_of(attempt.events) and not tested:
         ran = any(activity_of(action, ()) == "run" for action in attempt.actions)
         detail = "Ran code, but never the project's tests." if ran else "Ran no test and no code."

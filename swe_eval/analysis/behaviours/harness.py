@@ -13,8 +13,8 @@ from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.behaviours.occurrence import Occurrence, quote
 from swe_eval.analysis.findings import BehaviourKind
 from swe_eval.models.base import NO_CHOICES
-from swe_eval.trajectory.events import Event, Notice, Reply, Request, ToolResult
-from swe_eval.trajectory.log import has_foreign_tools, replies, start_of, text_of
+from swe_eval.trajectory.events import Event, Notice, Reply, Request, StopReason, ToolResult
+from swe_eval.trajectory.log import has_foreign_tools, replies, start_of, stop_of, text_of
 from swe_eval.trajectory.outputs import calls_with_rejections
 
 Harness = Literal[
@@ -58,7 +58,7 @@ _REJECTION = re.compile(
     _PREFIX + "(?:"
     # mini-swe-agent
     r"Please always provide EXACTLY ONE action|No tool calls found in the response"
-    r"|Tool call error:|Format error:"
+    r"|Tool call error:\n|Format error:\n|Your previous response reached the output token limit"
     # SWE-agent
     r"|Your output was not formatted correctly|Your last output did not use any tool calls"
     r"|Your bash command contained syntax errors|usage: str_replace_editor "
@@ -193,7 +193,10 @@ class HarnessRecord:
         if self._harness == "swe-agent":
             return not reply.text.startswith(_SWE_AGENTS_OWN_WORDS)
         if answer is None:
-            return False
+            stop = stop_of(self._events)
+            return bool(
+                stop and stop.reason is StopReason.FORMAT_ERRORS and stop.step == reply.step
+            )
         if answer.startswith(_NUDGES):  # which also follow the summary of an agent that is done
             return reply.step < self._last_working_step
         # OpenHands keeps the error in place of a reply that it could not read.
@@ -233,13 +236,8 @@ class HarnessRecord:
             return any(_KILLED.search(done.output[-_EDGE:]) for done in result.operations or ())
         if head.startswith("The last command <command>"):  # mini-swe-agent 1
             return "</command> timed out and has been killed" in result.output
-        return bool(
-            _TIMEOUT_AT_START.match(head)
-            or (
-                ("time" in tail or "no new output" in tail or "cancelled" in tail)
-                and _TIMEOUT_AT_END.search(tail)
-            )
-        )
+        at_end = " after " in tail or "cancelled" in tail  # far quicker to look for
+        return bool(_TIMEOUT_AT_START.match(head) or (at_end and _TIMEOUT_AT_END.search(tail)))
 
     def cut_outputs(self) -> Iterator[Occurrence]:
         """Find each output that the harness shortened, or withheld for its size."""
