@@ -13,6 +13,7 @@ from swe_eval.analysis.statistics import (
     unpaired_difference,
     wilson_rate,
 )
+from swe_eval.report.findings import is_blame_only_probable
 from swe_eval.report.scoring import ScoredAttempt, task_weights
 from swe_eval.store.records import AttemptResult
 from swe_eval.util.files import Record
@@ -71,6 +72,7 @@ class BehaviourComparison(Record):
     failures: int = 0  # that are compared
     successes: int = 0
     tasks_fault: int = 0  # failures that are left out
+    probably_tasks_fault: int = 0  # those of them whose blame rests on circumstances
     outdated: int = 0  # attempts that were analysed by a release which looked for no behaviours
     ranked: list[ComparedBehaviour] = []
 
@@ -108,10 +110,12 @@ def compare_behaviours(
         for question in questions_asked(results)
     ]
     counts = Counter(sides.values())
+    left_out = [result for result, _ in in_rate if result.blame == "task"]
     return BehaviourComparison(
         failures=counts["failures"],
         successes=counts["successes"],
-        tasks_fault=sum(result.blame == "task" for result, _ in in_rate),
+        tasks_fault=len(left_out),
+        probably_tasks_fault=sum(map(is_blame_only_probable, left_out)),
         outdated=sum(bool(result.steps) and result.behaviours is None for result in results),
         ranked=sorted(_allow_for_chance(compared), key=_rank),
     )

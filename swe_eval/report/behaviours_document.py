@@ -124,7 +124,9 @@ def qualify_behaviours(comparison: BehaviourComparison) -> Iterator[str]:
     if any(each.is_lack_at_fault for each in comparison.ranked):
         yield "Where successes answer yes more often, those are for turning each no into a yes."
     if count := comparison.tasks_fault:
-        yield f"Left out, as the task's fault: {pluralize(count, 'failure')}."
+        probable = comparison.probably_tasks_fault
+        caution = f" ({probable:,} of them only probably)" if probable else ""
+        yield f"Left out, as the task's fault: {pluralize(count, 'failure')}{caution}."
     if comparison.outdated and any(each.failures.of for each in comparison.ranked):
         attempts = pluralize(comparison.outdated, "attempt")
         yield f"Left out until 'swe-eval analyze RUN': {attempts} that an older release analysed."

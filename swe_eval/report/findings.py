@@ -7,6 +7,7 @@ from swe_eval.analysis.failure.categories import PROGRAM_FAILURES
 from swe_eval.analysis.findings import (
     EXECUTED,
     EXPLAINED,
+    PROBABLY,
     UNNAMED,
     Behaviour,
     Blame,
@@ -131,6 +132,12 @@ def _blame_findings(result: AttemptResult) -> tuple[list[Finding], list[Finding]
         return [], []
     blame = [Finding(f"blame_{failure.blame}", None, failure.blame_reason)]
     return (blame, []) if failure.blame in OFF_THE_AGENT else ([], blame)
+
+
+def is_blame_only_probable(result: AttemptResult) -> bool:
+    """Tell whether its blame rests on circumstances, and no analyst has settled it."""
+    reason = result.failure.blame_reason if result.failure else ""
+    return reason.startswith(PROBABLY) and not result.corrected_blame
 
 
 def count_broken(other_tests: OtherTests | None) -> int | None:

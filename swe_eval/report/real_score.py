@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, get_args
 
-from swe_eval.analysis.findings import PROBABLY
-from swe_eval.report.findings import OFF_THE_AGENT, count_broken
+from swe_eval.report.findings import count_broken, is_blame_only_probable
 from swe_eval.report.scoring import ScoredAttempt, ScoredRun, task_weights
 from swe_eval.store.records import AttemptResult, RunConfig, TaskRecord
 from swe_eval.tasks.audit import Audit
@@ -18,7 +17,13 @@ from swe_eval.util.files import Record
 # Why a success may not be real.
 SuccessDoubt = Literal["flagged", "recalled", "weak_tests", "breaks_other_tests", "given_away"]
 # Why a failure may not be the agent's.
-Loss = Literal["unfair_task", "environment", "not_graded"]
+Loss = Literal[
+    "unfair_task",
+    "probably_unfair_task",  # the blame rests on circumstances, such as that nobody solves it
+    "environment",
+    "probably_environment",
+    "not_graded",
+]
 # What was not looked for in a success, or is not known of a failure.
 Unchecked = Literal[
     "task",  # it was imported without its task, which every check needs
@@ -51,7 +56,6 @@ class RealScore(Record):
     undoubted: Points  # the successes with no doubt, as far as they were checked
     doubts: dict[SuccessDoubt, Points]  # a success may have several
     losses: dict[Loss, Points]
-    probable_losses: Points  # those of them whose blame rests on circumstances
     other_failures: Points
     unchecked: dict[Unchecked, Points]
 
@@ -62,7 +66,7 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
     if not weights:
         return None
     results = {(result.task_id, result.attempt): result for result in run.results}
-    successes, undoubted, probable, other_failures = [], [], [], []
+    successes, undoubted, other_failures = [], [], []
     doubts = defaultdict[SuccessDoubt, list[ScoredAttempt]](list)
     losses = defaultdict[Loss, list[ScoredAttempt]](list)
     unchecked = defaultdict[Unchecked, list[ScoredAttempt]](list)
@@ -83,10 +87,8 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
                 undoubted.append(attempt)
             for check in _checks_not_made(result, task, recalled, run.config):
                 unchecked[check].append(attempt)
-        elif result.blame in OFF_THE_AGENT:
-            losses["unfair_task" if result.blame == "task" else "environment"].append(attempt)
-            if _is_blame_only_probable(result):
-                probable.append(attempt)
+        elif loss := _loss_of(result):
+            losses[loss].append(attempt)
         else:
             other_failures.append(attempt)
             if result.blame == "unknown":
@@ -101,15 +103,18 @@ def break_down_score(run: ScoredRun, recalled_in_probes: Mapping[str, bool]) -> 
         undoubted=points(undoubted),
         doubts={name: points(doubts[name]) for name in get_args(SuccessDoubt) if name in doubts},
         losses={name: points(losses[name]) for name in get_args(Loss) if name in losses},
-        probable_losses=points(probable),
         other_failures=points(other_failures),
         unchecked={n: points(unchecked[n]) for n in get_args(Unchecked) if n in unchecked},
     )
 
 
-def _is_blame_only_probable(result: AttemptResult) -> bool:
-    reason = result.failure.blame_reason if result.failure else ""
-    return reason.startswith(PROBABLY) and not result.corrected_blame
+def _loss_of(failure: AttemptResult) -> Loss | None:
+    is_probable = is_blame_only_probable(failure)
+    if failure.blame == "task":
+        return "probably_unfair_task" if is_probable else "unfair_task"
+    if failure.blame == "environment":
+        return "probably_environment" if is_probable else "environment"
+    return None
 
 
 def _doubts_about(

@@ -22,10 +22,12 @@ DOUBTS: dict[SuccessDoubt, str] = {
 # Each follows "lost to".
 LOSSES: dict[Loss, str] = {
     "unfair_task": "unfair or broken tasks",
+    "probably_unfair_task": "tasks that are probably unfair",
     "environment": "faults of the environment",
+    "probably_environment": "probable faults of the environment",
     "not_graded": "errors and missing predictions",
 }
-# A doubt that no success has is said to be absent only if some success escaped all of these.
+# The checks without which each doubt cannot be seen, and so is not said to be absent.
 _HIDDEN_BY: dict[SuccessDoubt, tuple[Unchecked, ...]] = {
     "flagged": ("task", "cheating"),
     "recalled": ("outdated", "recall"),
@@ -148,23 +150,21 @@ def _describe_doubts(score: RealScore) -> Iterator[str]:
         parts[0] = parts[0].replace(" on ", " rest on ", 1)
         twice = " (some are in doubt twice over)" if _doubts_overlap(score) else ""
         yield f"Of these, {join_with_and(parts)}{twice}."
-    absent = [
-        DOUBTS[name]
-        for name, hidden_by in _HIDDEN_BY.items()
-        if name not in score.doubts and _was_looked_for(score, hidden_by)
-    ]
-    if absent:
-        yield f"None were found to rest on {' or on '.join(absent)}."
-    if "weak_tests" not in score.doubts and not _was_looked_for(score, _HIDDEN_BY["weak_tests"]):
-        yield "Weak tests were not looked for."
+    successes = len(score.successes.attempts)
+    unseen = {name: _count_unchecked(score, keys) for name, keys in _HIDDEN_BY.items()}
+    unseen = {name: count for name, count in unseen.items() if name not in score.doubts}
+    if absent := [name for name, count in unseen.items() if count < successes]:
+        limit = ", as far as that was checked" if any(unseen[name] for name in absent) else ""
+        yield f"None were found to rest on {' or on '.join(DOUBTS[name] for name in absent)}{limit}."
+    if ignored := [DOUBTS[name] for name in unseen if name not in absent]:
+        yield f"{capitalize(join_with_and(ignored))} were not looked for."
     if score.doubts and score.undoubted.attempts:
         yield f"That leaves {format_undoubted(score)} points that no check has put in doubt."
 
 
-def _was_looked_for(score: RealScore, hidden_by: tuple[Unchecked, ...]) -> bool:
-    parts = (score.unchecked[key] for key in hidden_by if key in score.unchecked)
-    hidden = {attempt for part in parts for attempt in part.attempts}
-    return len(hidden) < len(score.successes.attempts)
+def _count_unchecked(score: RealScore, keys: tuple[Unchecked, ...]) -> int:
+    parts = (score.unchecked[key] for key in keys if key in score.unchecked)
+    return len({attempt for part in parts for attempt in part.attempts})
 
 
 def _describe_losses(score: RealScore) -> str:
@@ -174,8 +174,6 @@ def _describe_losses(score: RealScore) -> str:
     if parts:
         parts[0] = parts[0].replace(" to ", " were lost to ", 1)
     lost = join_with_and(parts) or "none are known to have been lost to unfair tasks"
-    if score.probable_losses.attempts:
-        lost += f" ({format_points(score.probable_losses)} of them only probably)"
     if unknown := score.unchecked.get("blame"):
         lost += f"; for {format_points(unknown)} it is not known whose fault it was"
     return f"Of the {_missed_points(score):.1f} points that it missed, {lost}."
