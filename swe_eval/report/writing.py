@@ -11,9 +11,10 @@ from typing import IO, Any, Literal, get_args
 
 from swe_eval.errors import InputError
 from swe_eval.report.audit import AUDIT_COLUMNS, audit_document, audit_rows
-from swe_eval.report.compare.compare import Comparison, compare
+from swe_eval.report.compare.compare import Comparison, compare_lineup
 from swe_eval.report.compare.documents import comparison_document
-from swe_eval.report.compare.leaderboard import Leaderboard, leaderboard, leaderboard_document
+from swe_eval.report.compare.inputs import find_runs, read_lineup
+from swe_eval.report.compare.leaderboard import Leaderboard, leaderboard_document, rank_lineup
 from swe_eval.report.document import Document
 from swe_eval.report.markdown import render_markdown
 from swe_eval.report.memorization.answers import COLUMNS as PROBE_COLUMNS
@@ -90,11 +91,7 @@ def write_read_report(
     path = expand_path(output) if output else None
     format = _choose_format(format, path, default="html" if summary_only else "table")
     _refuse_to_overwrite(path, sources)
-    if summary_only and format != "html":
-        raise InputError(
-            f"{option('summary_only', True)} makes a page. Use {option('format', 'html')}, or "
-            f"{option('output', 'FILE.html')}."
-        )
+    _require_page(format, summary_only)
     if format == "html":
         from swe_eval.report.html import site  # the other formats need not wait for jinja2
 
@@ -132,29 +129,36 @@ def write_comparison(
     output: AnyPath | None = None,
     *,
     unpaired: bool = False,
+    summary_only: bool = False,
     observer: Observer | None = None,
 ) -> Path | None:
     """Write a comparison of two runs, or a leaderboard of more, as `swe-eval compare` does.
 
-    Returns the file that was written, or None if it went to stdout. The `observer` is told of
-    each HTML page that shows two attempts side by side.
+    A folder of runs stands for each run in it. With `summary_only` it is one page that has no
+    task, prompt or path. Returns the file that was written, or None if it went to stdout. The
+    `observer` is told of each HTML page that shows two attempts side by side.
     """
     path = expand_path(output) if output else None
-    format = _choose_format(format, path, default="table")
+    format = _choose_format(format, path, default="html" if summary_only else "table")
+    _require_page(format, summary_only)
+    runs = find_runs(runs)
     _refuse_to_overwrite(path, runs)
+    lineup, brief = read_lineup(runs, unpaired, shareable=summary_only), format == "table"
     result: Comparison | Leaderboard
     if len(runs) == 2:
-        result = compare(runs[0], runs[1], unpaired=unpaired)
-        max_flips = ROWS_IN_A_TERMINAL if format == "table" else None
-        document = comparison_document(result, max_flips=max_flips)
+        result, kind = compare_lineup(lineup, unpaired), "comparison"
+        document = comparison_document(result, brief=brief, summary_only=summary_only)
     else:
-        result = leaderboard(runs, unpaired=unpaired)
-        document = leaderboard_document(result)
+        result, kind = rank_lineup(lineup, unpaired), "leaderboard"
+        document = leaderboard_document(result, brief=brief, summary_only=summary_only)
     if format == "html":
         from swe_eval.report.html import site
 
-        target = path or Path(f"{document.title.lower()}.html")
         with _explaining_write_errors(path):
+            if summary_only:
+                target = path or Path(f"{kind}-summary.html")
+                return site.write_document_page(document, target, "summary.html")
+            target = path or Path(f"{kind}.html")
             if isinstance(result, Comparison):
                 return site.write_comparison_pages(result, target, GuardedObserver(observer))
             return site.write_document_page(document, target)
@@ -226,6 +230,14 @@ def _choose_format(format: Format | None, path: Path | None, default: Format) ->
         choices = ", ".join(get_args(Format))
         raise InputError(f"{option('format', format)}: choose one of {choices}.")
     return format
+
+
+def _require_page(format: Format, summary_only: bool) -> None:
+    if summary_only and format != "html":
+        raise InputError(
+            f"{option('summary_only', True)} makes a page. Use {option('format', 'html')}, or "
+            f"{option('output', 'FILE.html')}."
+        )
 
 
 def _refuse_to_overwrite(path: Path | None, sources: Sequence[AnyPath]) -> None:

@@ -36,7 +36,7 @@ def test_a_slice_is_run_and_compared_but_not_credited_with_its_own_selection(ben
     ]
     assert found["b"]["behaviour"]["calls"] == {"bash": 3, "view": 1}
     assert found["verdict"].startswith("Too few tasks to tell")
-    assert found["warnings"] == ["Left out, as only in A: 1 task."]
+    assert found["warnings"] == [f"Left out, as only in {first.name}: 1 task."]
     assert "scaffold.tools: [bash, submit] \u2192 [view," in invoke("compare", first, second).stdout
 
     chosen = ["--from", first, "--only", "no_patch", "--limit", 1, *bench.flags()]
@@ -77,10 +77,12 @@ def test_a_regression_is_explained_by_settings_and_behaviour(ask, provider):
     ]
     for expected in (
         "served_models: [coder-0101] \u2192 [coder-0202]",
-        "+Be brief.",
         "cut off replies 0.00 1.00",
         "malformed calls 0.00 1.00",
         "test runs 1.00 0.00",
-        "B was cut short. The budget is spent.",
+        f"{after.path.name} was cut short. The budget is spent.",
     ):
         assert expected in lines
+    assert any(line.startswith("scaffold.system_prompt: 1 line added") for line in lines)
+    assert "+Be brief." not in lines
+    assert "+Be brief." in invoke("compare", before.path, after.path, "--format", "markdown").stdout

@@ -109,7 +109,9 @@ def test_text_stays_text_and_is_legible_in_light_and_dark(page, overview):
 
 def test_a_flipped_task_shows_both_attempts_side_by_side(page, varied_runs, tmp_path):
     page.goto(swe_eval.write_comparison(varied_runs, output=tmp_path / "both.html").as_uri())
-    expect(page.locator(".warning", has_text="A is incomplete")).to_contain_text("1 ungraded")
+    expect(
+        page.locator(".warning", has_text=f"{varied_runs.first.name} is incomplete")
+    ).to_contain_text("1 ungraded")
     page.get_by_role("link", name="broken").click()
     left, right = (page.locator(f"#{side}-step-2") for side in "AB")
     expect(left).to_contain_text("seq 300")

@@ -1,12 +1,12 @@
 """`compare` of two runs: whether one did better, and what might explain it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal
 
 from swe_eval.analysis.findings import Blame
+from swe_eval.analysis.power import TasksToSettle, count_tasks_to_settle
 from swe_eval.analysis.statistics import (
     SIGNIFICANT,
     ClusteredMean,
@@ -16,6 +16,14 @@ from swe_eval.analysis.statistics import (
     unpaired_difference,
 )
 from swe_eval.errors import InputError
+from swe_eval.report.compare.answer import (
+    NamedRuns,
+    describe_costs,
+    describe_rates,
+    describe_unfinished,
+    find_negligible_bound,
+    join_sentences,
+)
 from swe_eval.report.compare.compared_run import (
     NOT_PAIRED,
     ComparedRun,
@@ -23,17 +31,17 @@ from swe_eval.report.compare.compared_run import (
     find_shared_tasks,
     find_unfair_choice,
     pool_verdicts,
-    read_compared_runs,
 )
+from swe_eval.report.compare.expenses import expense_columns
+from swe_eval.report.compare.inputs import Lineup, read_lineup
+from swe_eval.report.compare.settings import SettingChange, find_changed_settings
 from swe_eval.report.compare.sides import Side, sum_up_side
 from swe_eval.report.soundness import Soundness
 from swe_eval.store.records import AttemptResult
-from swe_eval.store.resume import comparable, differences
 from swe_eval.util.files import AnyPath, Record
 from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
 
-NEGLIGIBLE = 0.03  # a difference in resolve rates
 MANY_TASKS = 100
 
 
@@ -52,14 +60,11 @@ class Pairing(Record):
     blame_b: Blame | None = None
     blame_reason_a: str | None = None
     blame_reason_b: str | None = None
-
-
-class SettingChange(Record):
-    """A setting that differs between the runs, with its value in each."""
-
-    key: str
-    a: Any
-    b: Any
+    # The mean of its attempts, unless that of one is unknown.
+    cost_usd_a: float | None = None
+    cost_usd_b: float | None = None
+    seconds_a: float | None = None
+    seconds_b: float | None = None
 
 
 class Drop(Record):
@@ -73,13 +78,13 @@ class Drop(Record):
 
 
 class Comparison(Record):
-    """Whether B did better than A, on which tasks, and what differs between them."""
+    """Whether the second run, `b`, did better than the first, on which tasks, and what differs."""
 
     a: Side
     b: Side
     paired: bool
     tasks: int  # shared ones, if it is paired
-    difference: Difference  # B less A
+    difference: Difference  # b less a
     difference_clustered: ClusteredMean | None
     verdict: str
     flipped: list[Pairing]
@@ -93,45 +98,62 @@ class Comparison(Record):
     # The same, on the tasks that an audit found sound and none found otherwise.
     tasks_sound: int | None = None  # shared ones, if it is paired
     difference_sound: Difference | None = None
+    answer: str = ""  # the verdict with its figures, and the costs
+    to_settle: TasksToSettle | None = None  # if it is paired, and cannot tell
 
     def rows(self) -> list[dict[str, Any]]:
         """Give a flat dictionary for each shared task, or if there are none, for each run."""
         if self.paired:
             numbers = {"attempt_a", "attempt_b"}
-            return [each.model_dump(exclude=numbers) for each in self.flipped + self.unchanged]
-        fields = {"run", "attempts", "resolved", "mean_cost_usd"}
+            names = {"name_a": self.a.name, "name_b": self.b.name}
+            pairings = self.flipped + self.unchanged
+            return [each.model_dump(exclude=numbers) | names for each in pairings]
+        columns = ("run", "attempts", "resolved", "mean_cost_usd")
         return [
-            side.model_dump(include=fields)
+            {column: getattr(side, column) for column in columns}
             | side.resolve_rate.model_dump()
             | {"value_graded": side.resolve_rate_graded.value if side.resolve_rate_graded else None}
             | {"value_sound": side.resolve_rate_sound.value if side.resolve_rate_sound else None}
+            | {"name": side.name}
+            | expense_columns(side.cost_usd, side.seconds)
             for side in (self.a, self.b)
         ]
 
 
 def compare(run_a: AnyPath, run_b: AnyPath, *, unpaired: bool = False) -> Comparison:
-    """Compare B with A, giving what `swe-eval compare --format json` prints.
+    """Compare a second run with a first, giving what `swe-eval compare --format json` prints.
 
     Each is a run, a saved report or a file of outcomes. They are compared on the tasks that they
     share, or on all of their own if they share none or `unpaired` is set.
     """
-    a, b = read_compared_runs([run_a, run_b], unpaired)
-    shared, changed = find_shared_tasks([a, b])
+    return compare_lineup(read_lineup([run_a, run_b], unpaired), unpaired)
+
+
+def compare_lineup(lineup: Lineup, unpaired: bool) -> Comparison:
+    """Compare two runs that have been read."""
+    a, b = whole = list(lineup.runs.values())
+    shared, changed = find_shared_tasks(whole)
     if changed and not (shared or unpaired):
         raise InputError(
-            f"Each task that {run_a} and {run_b} share has changed between them. "
+            f"Each task that {a.name} and {b.name} share has changed between them. "
             f"Run the same ones, or add {option('unpaired', True)}."
         )
-    a, b = pool_verdicts([a, b], shared)
-    caveats = [*a.caveats("A"), *b.caveats("B")]
+    runs = dict(zip(lineup.runs, pool_verdicts(whole, shared), strict=True))
     if unpaired or not shared:
-        return _compare_unpaired(a, b, [NOT_PAIRED, *caveats])
-    warnings = [*describe_left_out([a, b], shared, changed), *_covered_by_one(a, b), *caveats]
-    return _compare_paired(a.limited_to(shared), b.limited_to(shared), warnings)
+        comparison = _compare_unpaired(runs, [NOT_PAIRED, *lineup.caveats()])
+    else:
+        left_out = [*describe_left_out(whole, shared, changed), *_covered_by_one(runs)]
+        runs = {name: run.limited_to(shared) for name, run in runs.items()}
+        comparison = _compare_paired(runs, [*left_out, *lineup.caveats()])
+    if unfair := find_unfair_choice(runs, lineup.shareable):
+        withheld = {"verdict": unfair, "answer": unfair, "to_settle": None}
+        return comparison.model_copy(update=withheld)
+    return comparison
 
 
-def _compare_paired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comparison:
+def _compare_paired(runs: NamedRuns, warnings: list[str]) -> Comparison:
     """Compare two runs that have the same tasks, and as many attempts at each."""
+    a, b = runs.values()
     changes = {task_id: b.share(task_id) - a.share(task_id) for task_id in a.outcomes}
     difference = paired_difference(list(changes.values()))
     clustered = clustered_mean(
@@ -140,14 +162,17 @@ def _compare_paired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comp
         at_least=(difference.low, difference.high),
         within=(-1, 1),
     )
-    verdict = _verdict(difference, clustered, len(changes))
-    graded_changes = []
-    if a.graded != a.outcomes or b.graded != b.outcomes:
-        graded_changes = _graded_changes(a, b)
-        verdict += _ungraded_caveat(difference, graded_changes)
+    is_clear = difference.p_value < SIGNIFICANT
+    doubts = []
+    if is_clear and clustered and clustered.low <= 0 <= clustered.high:
+        doubts.append("That may not hold in other repositories than these.")
+    if is_clear:
+        doubts.append(doubt_of_ungraded(a, b, difference.value))
+    is_settled = is_clear or find_negligible_bound(difference)
+    graded_changes = _graded_changes(a, b) if _has_ungraded(a, b) else []
     sound_changes = [changes[task_id] for task_id in a.sound]
     pairings = _pair_tasks(a, b, changes)
-    side_a, side_b = sum_up_side(a), sum_up_side(b)
+    side_a, side_b = (sum_up_side(name, run) for name, run in runs.items())
     return Comparison(
         a=side_a,
         b=side_b,
@@ -155,27 +180,30 @@ def _compare_paired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comp
         tasks=len(changes),
         difference=difference,
         difference_clustered=clustered,
-        verdict=find_unfair_choice([a, b]) or verdict,
+        verdict=join_sentences([_verdict(runs, difference, len(changes)), *doubts]),
         flipped=sorted((each for each in pairings if each.change), key=lambda each: each.change),
         unchanged=[each for each in pairings if not each.change],
-        settings=list(_changed_settings(a, b, side_a, side_b)),
+        settings=list(find_changed_settings(a, b, (side_a, side_b))),
         warnings=warnings,
         drop=_measure_drop(a, b),
         tasks_graded=len(graded_changes) or None,
         difference_graded=paired_difference(graded_changes) if graded_changes else None,
         tasks_sound=len(sound_changes),
         difference_sound=paired_difference(sound_changes) if sound_changes else None,
+        answer=_answer(runs, difference, doubts, paired=True),
+        to_settle=None if is_settled else count_tasks_to_settle(list(changes.values())),
     )
 
 
-def _compare_unpaired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Comparison:
+def _compare_unpaired(runs: NamedRuns, warnings: list[str]) -> Comparison:
+    (name_a, a), (name_b, b) = runs.items()
     difference = unpaired_difference(a.rate, b.rate)
     if difference.p_value < SIGNIFICANT:
         way = "higher" if difference.value > 0 else "lower"
-        verdict = f"On its own tasks, B's rate is {way} than A's, by more than chance."
+        verdict = f"On its own tasks, {name_b} has a {way} rate than {name_a}, by more than chance."
     else:
-        verdict = _verdict(difference, None, min(a.rate.tasks, b.rate.tasks))
-    side_a, side_b = sum_up_side(a), sum_up_side(b)
+        verdict = _verdict(runs, difference, min(a.rate.tasks, b.rate.tasks))
+    side_a, side_b = sum_up_side(name_a, a), sum_up_side(name_b, b)
     sound_a, sound_b = a.rate_sound, b.rate_sound
     return Comparison(
         a=side_a,
@@ -184,17 +212,28 @@ def _compare_unpaired(a: ComparedRun, b: ComparedRun, warnings: list[str]) -> Co
         tasks=0,
         difference=difference,
         difference_clustered=None,
-        verdict=find_unfair_choice([a, b]) or verdict,
+        verdict=verdict,
         flipped=[],
         unchanged=[],
-        settings=list(_changed_settings(a, b, side_a, side_b)),
+        settings=list(find_changed_settings(a, b, (side_a, side_b))),
         warnings=warnings,
         difference_sound=unpaired_difference(sound_a, sound_b) if sound_a and sound_b else None,
+        answer=_answer(runs, difference, [], paired=False),
     )
 
 
+def _answer(runs: NamedRuns, difference: Difference, doubts: Sequence[str], paired: bool) -> str:
+    ranked = dict(reversed(list(runs.items()))) if difference.value > 0 else runs
+    rates, costs = describe_rates(ranked, difference, paired), describe_costs(ranked, paired)
+    return join_sentences([rates, *doubts, costs, describe_unfinished(ranked)])
+
+
+def _has_ungraded(a: ComparedRun, b: ComparedRun) -> bool:
+    return a.graded != a.outcomes or b.graded != b.outcomes
+
+
 def _graded_changes(a: ComparedRun, b: ComparedRun) -> list[Fraction]:
-    """Give B's share less A's for each task that both have graded, on as many attempts each."""
+    """Give the share of `b` less that of `a` for each task that both have graded."""
     changes = []
     for task_id in sorted(a.graded.keys() & b.graded.keys()):
         pairs = list(zip(a.graded[task_id], b.graded[task_id], strict=False))
@@ -202,15 +241,15 @@ def _graded_changes(a: ComparedRun, b: ComparedRun) -> list[Fraction]:
     return changes
 
 
-def _ungraded_caveat(difference: Difference, graded_changes: list[Fraction]) -> str:
-    """Qualify a verdict that rests on errors or missing predictions."""
-    if difference.p_value >= SIGNIFICANT:
+def doubt_of_ungraded(a: ComparedRun, b: ComparedRun, gap: float) -> str:
+    """Qualify a clear `gap`, `b` less `a`, if it rests on errors or missing predictions."""
+    if not _has_ungraded(a, b):
         return ""
-    if graded_changes:
+    if graded_changes := _graded_changes(a, b):
         graded = paired_difference(graded_changes)
-        if graded.p_value < SIGNIFICANT and graded.value * difference.value > 0:
+        if graded.p_value < SIGNIFICANT and graded.value * gap > 0:
             return ""
-    return " That rests on attempts that were not graded: the graded ones alone do not show it."
+    return "That rests on attempts that were not graded: the graded ones alone do not show it."
 
 
 def _measure_drop(a: ComparedRun, b: ComparedRun) -> Drop | None:
@@ -232,16 +271,14 @@ def _measure_drop(a: ComparedRun, b: ComparedRun) -> Drop | None:
     )
 
 
-def _verdict(difference: Difference, clustered: ClusteredMean | None, tasks: int) -> str:
-    """Say in a sentence what the difference shows."""
+def _verdict(runs: NamedRuns, difference: Difference, tasks: int) -> str:
+    """Say in a sentence, with no figures, what the difference shows."""
+    name_a, name_b = runs
     if difference.p_value < SIGNIFICANT:
-        verdict = f"B resolves {'more' if difference.value > 0 else 'fewer'}, by more than chance."
-        if clustered and clustered.low <= 0 <= clustered.high:
-            verdict += " That may not hold in other repositories than these."
-        return verdict
-    most = max(-difference.low, difference.high)
-    if most < NEGLIGIBLE:
-        return f"No sign of a difference. Any is likely under {math.ceil(100 * most)} points."
+        way = "more" if difference.value > 0 else "fewer"
+        return f"{name_b} resolves {way} than {name_a}, by more than chance."
+    if bound := find_negligible_bound(difference):
+        return f"No sign of a difference. Any is likely under {pluralize(bound, 'point')}."
     if not difference.low <= 0 <= difference.high:
         return "Too few tasks to tell: it is borderline, and the exact test does not confirm it."
     if tasks >= MANY_TASKS:
@@ -259,6 +296,7 @@ def _pair_tasks(a: ComparedRun, b: ComparedRun, changes: Mapping[str, Fraction])
         example_b = _pick_example(results_b[task_id], resolved=change > 0)
         blame_a, reason_a = _blame_of(example_a)
         blame_b, reason_b = _blame_of(example_b)
+        spent_a, spent_b = a.expenses_at(task_id), b.expenses_at(task_id)
         pairing = Pairing(
             task_id=task_id,
             a=_describe_ending(a, task_id, example_a),
@@ -271,9 +309,17 @@ def _pair_tasks(a: ComparedRun, b: ComparedRun, changes: Mapping[str, Fraction])
             blame_b=blame_b,
             blame_reason_a=reason_a,
             blame_reason_b=reason_b,
+            cost_usd_a=_mean_if_known([each.cost_usd for each in spent_a]),
+            cost_usd_b=_mean_if_known([each.cost_usd for each in spent_b]),
+            seconds_a=_mean_if_known([each.seconds for each in spent_a]),
+            seconds_b=_mean_if_known([each.seconds for each in spent_b]),
         )
         pairings.append(pairing)
     return pairings
+
+
+def _mean_if_known(amounts: Sequence[float | None]) -> float | None:
+    return None if None in amounts else round(sum(filter(None, amounts)) / len(amounts), 8)
 
 
 def _blame_of(result: AttemptResult | None) -> tuple[Blame | None, str | None]:
@@ -306,41 +352,8 @@ def _describe_ending(run: ComparedRun, task_id: str, example: AttemptResult | No
     return run.attempts[task_id][0].outcome
 
 
-def _changed_settings(
-    a: ComparedRun, b: ComparedRun, side_a: Side, side_b: Side
-) -> Iterator[SettingChange]:
-    """List what differs between two runs, as it might explain a difference in their results."""
-    if not (a.config and b.config):
-        return
-    ignored = {"scaffold_name", "profile", "format", "command", "fork"}
-    if not (a.config.scaffold and b.config.scaffold):  # one is imported, and all of it would differ
-        ignored |= {"scaffold", "scaffold_code"}
-    settings_a, settings_b = comparable(a.config, ignored), comparable(b.config, ignored)
-    programs = [(each.get("scaffold") or {}).get("program") for each in (settings_a, settings_b)]
-    if len({program and program["protocol"] for program in programs}) > 1:
-        # They are different agents, so each line of their commands and variables would differ.
-        for settings, program in zip((settings_a, settings_b), programs, strict=True):
-            if program:
-                settings["scaffold"] = settings["scaffold"] | {"program": program["files"]}
-    for key, old, new in differences(settings_a, settings_b):
-        yield SettingChange(key=key, a=old, b=new)
-    if a.config.fork != b.config.fork:
-        fork_a, fork_b = (str(fork) if fork else None for fork in (a.config.fork, b.config.fork))
-        yield SettingChange(key="fork", a=fork_a, b=fork_b)
-    observed = {
-        "served_models": (side_a.served_models, side_b.served_models),
-        "versions": (side_a.versions, side_b.versions),
-    }
-    for key, (old, new) in observed.items():
-        if old and new and old != new:
-            yield SettingChange(key=key, a=old, b=new)
-    images = ((a.tasks[i].base, b.tasks[i].base) for i in a.outcomes.keys() & b.outcomes.keys())
-    if changed := sorted((old, new) for old, new in images if old and new and old != new):
-        old, new = changed[0]
-        yield SettingChange(key=f"image digest ({pluralize(len(changed), 'task')})", a=old, b=new)
-
-
-def _covered_by_one(a: ComparedRun, b: ComparedRun) -> Iterator[str]:
-    for name, run, other in (("A", a, b), ("B", b, a)):
+def _covered_by_one(runs: NamedRuns) -> Iterator[str]:
+    a, b = runs.values()
+    for (name, run), other in zip(runs.items(), (b, a), strict=True):
         if alone := len(run.outcomes.keys() - other.outcomes.keys()):
             yield f"Left out, as only in {name}: {pluralize(alone, 'task')}."

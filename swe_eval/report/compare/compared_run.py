@@ -1,7 +1,7 @@
 """Reading one of the things that are compared: a run, a saved report, or a file of outcomes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -12,7 +12,14 @@ from swe_eval.analysis.findings import NO_VERDICT
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.errors import InputError
 from swe_eval.models.profiles import REPLAY
-from swe_eval.report.compare.saved_report import AttemptIds, find_harness_errors, read_saved_report
+from swe_eval.report.compare.saved_report import (
+    AttemptExpense,
+    AttemptIds,
+    Expenses,
+    find_harness_errors,
+    list_expenses,
+    read_saved_report,
+)
 from swe_eval.report.scoring import (
     MAY_LACK_OUTCOMES,
     ScoredAttempt,
@@ -34,6 +41,7 @@ from swe_eval.util.files import (
 )
 from swe_eval.util.formatting import format_counts, pluralize
 
+NO_VERDICT_OPENING = "No verdict:"
 NOT_PAIRED = "The tasks are not paired: one run's may simply be the harder ones."
 
 
@@ -57,6 +65,8 @@ class ComparedRun:
     harness_errors: AttemptIds = frozenset()
     originals: dict[str, str] = field(default_factory=dict)  # by twin, once paired with them
     verdicts: dict[str, Soundness] = field(default_factory=dict)  # a file of outcomes has none
+    expenses: Expenses = field(default_factory=dict)
+    is_fork: bool = False
 
     @classmethod
     def read(cls, path: AnyPath) -> Self:
@@ -74,6 +84,8 @@ class ComparedRun:
                 may_lack_outcomes=saved.may_lack_outcomes,
                 verdicts=saved.verdicts,
                 harness_errors=saved.harness_errors,
+                expenses=saved.expenses,
+                is_fork=saved.is_fork,
             )
         return cls.of_published(str(path), read_published(place, ()))
 
@@ -118,6 +130,8 @@ class ComparedRun:
             may_lack_outcomes=folder.may_lack_outcomes(run.tasks),
             verdicts={task_id: soundness_of(task) for task_id, task in covered.items()},
             harness_errors=find_harness_errors(run.results),
+            expenses=list_expenses(run.results, run.config.command),
+            is_fork=run.config.fork is not None,
         )
 
     @cached_property
@@ -201,14 +215,19 @@ class ComparedRun:
         """Give the share of a task's attempts that resolved it."""
         return Fraction(sum(self.outcomes[task_id]), len(self.outcomes[task_id]))
 
+    def expenses_at(self, task_id: str) -> list[AttemptExpense]:
+        """Give what each attempt at a task spent."""
+        keys = ((each.task_id, each.attempt) for each in self.attempts[task_id])
+        return [self.expenses.get(key, AttemptExpense(None, 0, None)) for key in keys]
+
     def repository(self, task_id: str) -> str:
         """Name a task's repository, if need be from its id. Empty if it is not known."""
         if task_id in self.tasks and self.tasks[task_id].repo:
             return self.repositories[task_id]
         return repository_in_id(task_id)
 
-    def caveats(self, name: str) -> Iterator[str]:
-        """Give the warnings on its rate, calling it `name`."""
+    def caveats(self, name: str, shareable: bool = False) -> Iterator[str]:
+        """Give the warnings on its rate, calling it `name`. Shareable ones have no path or hint."""
         if self.lists_only_resolved:
             yield f"{name} lists only what it resolved, so any other task counts as unresolved."
         if ungraded := describe_ungraded(chain.from_iterable(self.attempts.values())):
@@ -235,11 +254,12 @@ class ComparedRun:
             tasks = pluralize(self.set_aside, "task")
             yield f"{name} leaves out {tasks}, as invalid or not submitted."
         if stopped := self.folder.stopped():
-            yield f"{name} was cut short. {stopped}"
+            yield f"{name} was cut short." + ("" if shareable else f" {stopped}")
         if self.config.model.startswith(REPLAY) and any(t.twin for t in self.tasks.values()):
             yield f"{name} replays a recording, which cannot see that its tasks are disguised."
         if self.config.fork:
-            yield f"{name} did not pay for its first steps. It is a fork {self.config.fork}"
+            origin = "of another run." if shareable else self.config.fork
+            yield f"{name} did not pay for its first steps. It is a fork {origin}"
 
 
 def _published_attempt(task_id: str, resolved: bool) -> ScoredAttempt:
@@ -255,9 +275,9 @@ def _group_by_task(attempts: Iterable[ScoredAttempt]) -> dict[str, list[ScoredAt
     return dict(by_task)
 
 
-def read_compared_runs(paths: Sequence[AnyPath], unpaired: bool) -> list[ComparedRun]:
-    """Read each side. If they share no task, twins are paired with their originals."""
-    compared_runs = [ComparedRun.read(path) for path in paths]
+def make_comparable(runs: Sequence[ComparedRun], unpaired: bool) -> list[ComparedRun]:
+    """Check that each run has a rate. If they share no task, pair twins with their originals."""
+    compared_runs = list(runs)
     if not _common_ids(compared_runs):
         compared_runs = [each.as_originals() for each in compared_runs]
     known = {i for each in compared_runs if not each.lists_only_resolved for i in each.outcomes}
@@ -340,19 +360,20 @@ def pool_verdicts(compared_runs: Sequence[ComparedRun], shared: Iterable[str]) -
     return [replace(run, verdicts=run.verdicts | pooled) for run in compared_runs]
 
 
-def find_unfair_choice(compared_runs: Sequence[ComparedRun]) -> str | None:
+def find_unfair_choice(runs: Mapping[str, ComparedRun], shareable: bool) -> str | None:
     """Say why there can be no verdict, if the runs' tasks were chosen by different outcomes.
 
     A task that was chosen for failing can only get better, whatever was changed.
     """
     reasons = [
         {run.tasks[i].chosen_as if i in run.tasks else None for i in run.outcomes}
-        for run in compared_runs
+        for run in runs.values()
     ]
-    for run, own in zip(compared_runs, reasons, strict=True):
+    for name, own in zip(runs, reasons, strict=True):
         if any(own) and any(own != other for other in reasons):
+            how = "for how another run ended" if shareable else f"as {min(filter(None, own))}"
             return (
-                f"No verdict: the tasks of {run.name} were chosen as {min(filter(None, own))}, "
+                f"{NO_VERDICT_OPENING} the tasks of {name} were chosen {how}, "
                 "and a retry would change some by luck. Give each run the same --from and --only."
             )
     return None

@@ -1,140 +1,176 @@
 """A comparison of two runs as a document."""
 
-import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from swe_eval.analysis.findings import Blame
-from swe_eval.analysis.statistics import Difference, Rate
-from swe_eval.report.compare.compare import Comparison, Drop, Pairing, SettingChange
-from swe_eval.report.compare.sides import Behaviour, Side
+from swe_eval.analysis.statistics import Difference
+from swe_eval.report.compare.answer import describe_tasks_to_settle, format_points
+from swe_eval.report.compare.blocks import (
+    chart_rates,
+    describe_shared_verdicts,
+    format_p_value,
+    format_rate_of_tasks,
+    has_mixed_verdicts,
+    name_set_up,
+    note_on_expenses,
+    point_to_page,
+    tasks_heading,
+)
+from swe_eval.report.compare.compare import Comparison, Drop, Pairing
+from swe_eval.report.compare.compared_run import NO_VERDICT_OPENING
+from swe_eval.report.compare.expenses import format_cost, format_time
+from swe_eval.report.compare.settings import setting_blocks
+from swe_eval.report.compare.sides import ActivityTotals, Side
 from swe_eval.report.document import (
     Block,
     Cell,
-    Diff,
     Document,
+    Folded,
     Heading,
     Notes,
     Paragraph,
-    RateChart,
+    Table,
     format_rate_cells,
     make_table,
     shorten,
 )
-from swe_eval.report.soundness import UNSOUND, Soundness, describe_verdicts
-from swe_eval.util.formatting import dollars, pluralize
+from swe_eval.report.soundness import UNSOUND, describe_verdicts
+from swe_eval.util.formatting import pluralize
 
-MAX_SETTING_LENGTH = 100
 MAX_REASON_LENGTH = 200
+MAX_OPEN_FLIPS = 30  # a longer list is folded
+FLIPS_IN_A_TERMINAL = 10
+TOOLS_IN_A_TERMINAL = 3
 
 Row = tuple[object, ...]
-_ARROW = "\N{RIGHTWARDS ARROW}"
 
 
 def comparison_document(
-    comparison: Comparison, *, max_flips: int | None = None, links: Mapping[str, str] | None = None
+    comparison: Comparison,
+    *,
+    brief: bool = False,
+    summary_only: bool = False,
+    links: Mapping[str, str] | None = None,
 ) -> Document:
-    """Lay out a comparison. `links` lead from a flipped task's id to its page."""
+    """Lay out a comparison, with its answer first. `links` lead from a task's id to its page.
+
+    A `brief` one is for a terminal. With `summary_only` it has no task, setting or path, given a
+    comparison that was made to be shared.
+    """
     a, b = comparison.a, comparison.b
-    blocks: list[Block] = [
-        RateChart([("A", a.resolve_rate), ("B", b.resolve_rate)]),
-        _introduce("A", a),
-        _introduce("B", b),
-        Heading("Verdict"),
-        Paragraph(comparison.verdict, "strong"),
-        *map(Paragraph, _describe_difference(comparison)),
-        *(Paragraph(warning, "warning") for warning in comparison.warnings),
-    ]
+    blocks: list[Block] = [Paragraph(comparison.answer, "strong"), *_qualify_answer(comparison)]
     if comparison.drop:
-        blocks += _disguise_blocks(comparison.drop)
-    blocks.append(tasks_heading(comparison.paired, comparison.tasks))
-    blocks.append(make_table(["", "A", "B"], _result_rows(a, b), numeric=("A", "B")))
+        blocks += _disguise_blocks(comparison.drop, a if comparison.drop.twins == "A" else b)
+    blocks += [
+        tasks_heading(comparison.paired, comparison.tasks),
+        chart_rates([a, b]),
+        _side_by_side("", comparison, _result_rows(a, b)),
+        *([] if brief else note_on_expenses([a, b])),
+        *(Paragraph(warning, "warning") for warning in comparison.warnings),
+        *_method_blocks(comparison),
+    ]
+    if not brief and (rows := list(_failure_rows(a, b))):
+        blocks += [Heading("Failures and flags"), _side_by_side("attempts", comparison, rows)]
     if a.behaviour and b.behaviour:
-        rows = _behaviour_rows(a.behaviour, b.behaviour)
-        blocks.append(Heading("Behaviour"))
-        blocks.append(make_table(["for each attempt", "A", "B"], rows, numeric=("A", "B")))
-    if a.model and b.model:
-        changes = [block for change in comparison.settings for block in _setting_blocks(change)]
-        blocks.append(Heading("What differs"))
-        blocks += changes or [Paragraph("Nothing that the runs record.", "quiet")]
-    if comparison.flipped:
-        blocks += _flip_blocks(comparison.flipped, max_flips, links or {})
-    return Document("Comparison", blocks)
+        most_tools = 0 if summary_only else TOOLS_IN_A_TERMINAL if brief else None
+        rows = list(_behaviour_rows(a.behaviour, b.behaviour, most_tools))
+        if rows := [row for row in rows if not brief or row[1] != row[2]]:
+            blocks += [Heading("Behaviour"), _side_by_side("for each attempt", comparison, rows)]
+    if not brief:
+        blocks.append(Heading("The set-ups"))
+        blocks += (Paragraph(name_set_up(side, summary_only)) for side in (a, b))
+    if a.model and b.model and not summary_only:
+        blocks.append(Heading(f"What differs, from {a.name} to {b.name}"))
+        unchanged = Paragraph("Nothing that the runs record.", "quiet")
+        blocks += setting_blocks(comparison.settings) or [unchanged]
+    if comparison.flipped and not summary_only:
+        blocks += _flip_blocks(comparison, brief, links or {})
+    if brief:
+        blocks.append(point_to_page("comparison.html"))
+    return Document(f"{a.name} against {b.name}", blocks)
 
 
-def tasks_heading(paired: bool, shared_tasks: int) -> Heading:
-    """Say which tasks the figures under this heading are on."""
-    if not paired:
-        return Heading("On their own tasks")
-    return Heading(f"On {pluralize(shared_tasks, 'shared task')}")
+def _side_by_side(subject: str, comparison: Comparison, rows: Iterable[Row]) -> Table:
+    names = (comparison.a.name, comparison.b.name)
+    return make_table([subject, *names], rows, numeric=names)
 
 
-def format_rate_of_tasks(rate: Rate | None) -> str:
-    return f"{rate.value:.1%} of {rate.tasks:,}" if rate else ""
-
-
-def _introduce(name: str, side: Side) -> Paragraph:
-    model = f": {side.model}" if side.model else ""
-    scaffold = f", scaffold {side.scaffold}" if side.scaffold else ""
-    return Paragraph(f"{name} is {side.run}{model}{scaffold}")
-
-
-def _describe_difference(comparison: Comparison) -> Iterator[str]:
-    difference, flipped = comparison.difference, comparison.flipped
-    yield f"B less A: {_format_difference(difference)}."
-    if clustered := comparison.difference_clustered:
-        span = f"{100 * clustered.low:+.1f} to {100 * clustered.high:+.1f}"
-        yield f"Allowing for {clustered.repositories} repositories, the interval is {span}."
+def _qualify_answer(comparison: Comparison) -> Iterator[Paragraph]:
+    """Give the interval behind the answer, and what would settle one that is open."""
+    a, b, flipped = comparison.a.name, comparison.b.name, comparison.flipped
+    span = _describe_span(comparison, comparison.difference.low, comparison.difference.high)
+    text = f"With 95% confidence, {span} ({format_p_value(comparison.difference.p_value)})."
     if comparison.paired:
-        better = sum(flip.change > 0 for flip in flipped)
-        yield f"B is better on {pluralize(better, 'task')} and worse on {len(flipped) - better}."
-    if graded := comparison.difference_graded:
-        yield (
-            f"On the {pluralize(comparison.tasks_graded or 0, 'task')} that both have graded, "
-            f"the difference is {100 * graded.value:+.1f} points (p = {graded.p_value:.3g})."
+        better = sum(flip.change < 0 for flip in flipped)
+        text += (
+            f" {a} did better on {pluralize(better, 'task')}, and {b} on {len(flipped) - better:,}."
         )
-    yield from _describe_sound_difference(comparison)
+    if not comparison.verdict.startswith(NO_VERDICT_OPENING):
+        yield Paragraph(text)
+    if comparison.to_settle:
+        yield Paragraph(describe_tasks_to_settle(comparison.to_settle, a, b))
+    if sound := _describe_sound_difference(comparison):
+        yield Paragraph(sound)
 
 
-def _format_difference(difference: Difference) -> str:
-    return (
-        f"{100 * difference.value:+.1f} points (95% interval {100 * difference.low:+.1f} "
-        f"to {100 * difference.high:+.1f}; p = {difference.p_value:.3g})"
-    )
+def _describe_span(comparison: Comparison, low: float, high: float) -> str:
+    """Put an interval of the second run's rate less the first's in words, for the one ahead."""
+    leader = comparison.b.name
+    if comparison.difference.value <= 0:
+        leader, low, high = comparison.a.name, -high, -low
+    if low >= 0:
+        return f"{leader} is {100 * low:.1f} to {format_points(high)} ahead"
+    return f"{leader} is between {format_points(low)} behind and {format_points(high)} ahead"
 
 
-def _describe_sound_difference(comparison: Comparison) -> Iterator[str]:
-    a, b = comparison.a, comparison.b
-    if not (has_mixed_verdicts(a.verdicts) or has_mixed_verdicts(b.verdicts)):
-        return
-    if comparison.difference_sound:
-        tasks = "each run's own sound tasks"
-        if comparison.paired:
-            tasks = f"the {pluralize(comparison.tasks_sound or 0, 'sound task')} alone"
-        yield f"On {tasks}, the difference is {_format_difference(comparison.difference_sound)}."
+def _describe_gap(comparison: Comparison, difference: Difference) -> str:
+    if not difference.value:
+        return "they are level"
+    leader = comparison.b if difference.value > 0 else comparison.a
+    gap = format_points(difference.value)
+    return f"{leader.name} is {gap} ahead ({format_p_value(difference.p_value)})"
+
+
+def _describe_sound_difference(comparison: Comparison) -> str | None:
+    is_mixed = any(has_mixed_verdicts(side.verdicts) for side in (comparison.a, comparison.b))
+    if not (is_mixed and comparison.difference_sound):
+        return None
+    tasks = "each run's own sound tasks"
     if comparison.paired:
-        yield describe_shared_verdicts(a.verdicts)
-    else:
-        yield f"A's tasks: {describe_verdicts(a.verdicts)}. B's: {describe_verdicts(b.verdicts)}."
+        tasks = f"the {pluralize(comparison.tasks_sound or 0, 'sound task')} alone"
+    gap = _describe_gap(comparison, comparison.difference_sound)
+    return f"On {tasks}, in which an audit found no flaw, {gap}."
 
 
-def has_mixed_verdicts(verdicts: Mapping[Soundness, int]) -> bool:
-    """Tell whether a rate on sound tasks would add anything: not if all are, or none is audited."""
-    return set(verdicts) not in ({"ok"}, {"not_audited"}, set())
+def _method_blocks(comparison: Comparison) -> Iterator[Block]:
+    """Fold away the other ways to count, which matter to few readers."""
+    a, b = comparison.a, comparison.b
+    lines = []
+    if clustered := comparison.difference_clustered:
+        span = _describe_span(comparison, clustered.low, clustered.high)
+        lines.append(
+            f"Allowing for the tasks being from {clustered.repositories} repositories, {span}."
+        )
+    if graded := comparison.difference_graded:
+        tasks = pluralize(comparison.tasks_graded or 0, "task")
+        lines.append(f"On the {tasks} that both have graded, {_describe_gap(comparison, graded)}.")
+    if has_mixed_verdicts(a.verdicts) or has_mixed_verdicts(b.verdicts):
+        if comparison.paired:
+            lines.append(describe_shared_verdicts(a.verdicts))
+        else:
+            lines += (f"The tasks of {s.name}: {describe_verdicts(s.verdicts)}." for s in (a, b))
+    rows = list(_further_rows(a, b))
+    inside: list[Block] = [_side_by_side("", comparison, rows)] if rows else []
+    if inside := [*inside, *map(Paragraph, lines)]:
+        yield Folded("Other ways to count", inside)
 
 
-def describe_shared_verdicts(verdicts: Mapping[Soundness, int]) -> str:
-    return (
-        f"Of the shared tasks, by the worst verdict in any run: {describe_verdicts(verdicts)}. "
-        "An audit can miss a flaw."
-    )
-
-
-def _disguise_blocks(drop: Drop) -> Iterator[Block]:
+def _disguise_blocks(drop: Drop, twins: Side) -> Iterator[Block]:
     difference = drop.difference
     yield Heading("Disguise")
     yield Paragraph(
-        f"{drop.twins} ran twins ({', '.join(drop.how)}), each paired here with its original. The "
+        f"{twins.name} ran twins ({', '.join(drop.how)}), each paired here with its original. The "
         f"drop is {100 * difference.value:.1f} points (95% interval {100 * difference.low:.1f} to "
         f"{100 * difference.high:.1f}).",
         "strong",
@@ -157,17 +193,37 @@ def _result_rows(a: Side, b: Side) -> Iterator[Row]:
     yield "attempts resolved", *(f"{side.resolved} of {side.attempts}" for side in sides)
     yield "resolve rate", rate_a, rate_b
     yield "95% interval", interval_a, interval_b
-    clustered = [side.resolve_rate_clustered for side in sides]
-    if any(clustered):
-        intervals = (f"{each.low:.1%} to {each.high:.1%}" if each else "" for each in clustered)
-        yield "the same, allowing for repositories", *intervals
     if any(side.resolve_rate_graded != side.resolve_rate for side in sides):
         rates = (format_rate_of_tasks(side.resolve_rate_graded) for side in sides)
         yield "over graded attempts alone", *rates
-    if any(side.resolve_rate_sound and has_mixed_verdicts(side.verdicts) for side in sides):
-        sound = [side.resolve_rate_sound for side in sides]
-        yield "on sound tasks alone", *map(format_rate_of_tasks, sound)
-        yield "its 95% interval", *(format_rate_cells(rate)[1] for rate in sound)
+    if _has_sound_rate(a, b):
+        yield "on sound tasks alone", *(format_rate_of_tasks(s.resolve_rate_sound) for s in sides)
+    if a.cost_usd or b.cost_usd:
+        yield "cost per attempt", *(format_cost(s.cost_usd, per_attempt=True) for s in sides)
+        yield "cost per resolved task", *(format_cost(side.cost_usd) for side in sides)
+    if a.seconds or b.seconds:
+        yield "time per resolved task", *(format_time(side.seconds) for side in sides)
+
+
+def _further_rows(a: Side, b: Side) -> Iterator[Row]:
+    sides = (a, b)
+    clustered = [side.resolve_rate_clustered for side in sides]
+    if any(clustered):
+        intervals = (f"{each.low:.1%} to {each.high:.1%}" if each else "" for each in clustered)
+        yield "95% interval, allowing for repositories", *intervals
+    if _has_sound_rate(a, b):
+        intervals = (format_rate_cells(side.resolve_rate_sound)[1] for side in sides)
+        yield "95% interval on sound tasks", *intervals
+    if a.seconds or b.seconds:
+        yield "time per attempt", *(format_time(side.seconds, per_attempt=True) for side in sides)
+
+
+def _has_sound_rate(a: Side, b: Side) -> bool:
+    return any(side.resolve_rate_sound and has_mixed_verdicts(side.verdicts) for side in (a, b))
+
+
+def _failure_rows(a: Side, b: Side) -> Iterator[Row]:
+    sides = (a, b)
     for category in a.failures | b.failures:
         yield category, *(_count_failures(side, category) for side in sides)
     for blame in get_args(Blame):
@@ -177,8 +233,6 @@ def _result_rows(a: Side, b: Side) -> Iterator[Row]:
     for label, pair in counts.items():
         if any(pair):
             yield label, *("" if count is None else count for count in pair)
-    if a.mean_cost_usd is not None or b.mean_cost_usd is not None:
-        yield "cost an attempt", *(dollars(side.mean_cost_usd) for side in sides)
 
 
 def _count_failures(side: Side, category: str) -> int | str:
@@ -193,14 +247,14 @@ def _count_blame(side: Side, blame: Blame) -> int | str:
     return side.blame.get(blame, 0) if is_on_record else ""
 
 
-def _behaviour_rows(a: Behaviour, b: Behaviour) -> Iterator[Row]:
+def _behaviour_rows(a: ActivityTotals, b: ActivityTotals, most_tools: int | None) -> Iterator[Row]:
     digits = 2 if max(a.attempts, b.attempts) <= 100 else 3  # so that a single one shows
 
     def per_attempt(label: str, total_a: int, total_b: int) -> Row:
         return label, f"{total_a / a.attempts:.{digits}f}", f"{total_b / b.attempts:.{digits}f}"
 
     yield per_attempt("steps", a.steps, b.steps)
-    for tool in a.calls | b.calls:
+    for tool in _choose_tools(a, b, most_tools):
         yield per_attempt(f"calls to {tool}", a.calls.get(tool, 0), b.calls.get(tool, 0))
     mishaps = {
         "malformed calls": (a.malformed_calls, b.malformed_calls),
@@ -218,10 +272,24 @@ def _behaviour_rows(a: Behaviour, b: Behaviour) -> Iterator[Row]:
     yield "never started a test runner", never_a, never_b
     if a.attempts_not_understood or b.attempts_not_understood:
         shares = (f"{side.attempts_not_understood} of {side.attempts}" for side in (a, b))
-        yield "not understood, and left out of those two", *shares
+        yield "not understood, so testing is unknown", *shares
 
 
-def _format_testing(side: Behaviour, digits: int) -> tuple[str, str]:
+def _choose_tools(a: ActivityTotals, b: ActivityTotals, most: int | None) -> list[str]:
+    """List the tools that were called: all, or the `most` whose use differs most."""
+    tools = list(a.calls | b.calls)
+    if most is None:
+        return tools
+    if a.calls and b.calls and not a.calls.keys() & b.calls.keys():
+        return []  # they are different agents, so every tool would differ
+
+    def gap(tool: str) -> float:
+        return abs(a.calls.get(tool, 0) / a.attempts - b.calls.get(tool, 0) / b.attempts)
+
+    return sorted(tools, key=gap, reverse=True)[:most]
+
+
+def _format_testing(side: ActivityTotals, digits: int) -> tuple[str, str]:
     """Write the test runs per attempt, and the share of attempts with none."""
     understood = side.attempts - side.attempts_not_understood
     if not understood:
@@ -232,59 +300,36 @@ def _format_testing(side: Behaviour, digits: int) -> tuple[str, str]:
     )
 
 
-def _setting_blocks(change: SettingChange) -> Iterator[Block]:
-    if change.key.startswith("scaffold_code."):
-        if change.a and change.b:  # else the list of tools says it
-            yield Paragraph(f"the code of {change.key.removeprefix('scaffold_code.')}")
-    elif change.key.endswith("_prompt") and isinstance(change.a, str) and isinstance(change.b, str):
-        lines = difflib.unified_diff(change.a.splitlines(), change.b.splitlines(), n=0, lineterm="")
-        hunks = list(lines)[2:]  # without the two files' names
-        yield Diff(change.key, [line for line in hunks if not line.startswith("@")])
-    elif change.key == "fork":  # whole, since its hint comes last
-        yield Paragraph(f"fork: {change.a or 'none'} {_ARROW} {change.b or 'none'}")
-    else:
-        old, new = _format_setting(change.a), _format_setting(change.b)
-        yield Paragraph(f"{change.key}: {old} {_ARROW} {new}")
-
-
-def _format_setting(value: object) -> str:
-    if value is None:
-        return "none"
-    if isinstance(value, dict):
-        value = [f"{key} {each}" for key, each in value.items()]
-    text = f"[{', '.join(map(str, value))}]" if isinstance(value, list) else str(value)
-    return f"{text[:MAX_SETTING_LENGTH]}..." if len(text) > MAX_SETTING_LENGTH else text
-
-
-def _flip_blocks(
-    flips: Sequence[Pairing], max_flips: int | None, links: Mapping[str, str]
-) -> Iterator[Block]:
-    shown = flips
-    if max_flips and len(flips) > max_flips:
-        half = max_flips // 2  # they are sorted, so this keeps the worst and the best
+def _flip_blocks(comparison: Comparison, brief: bool, links: Mapping[str, str]) -> Iterator[Block]:
+    shown = flips = comparison.flipped
+    if brief and len(flips) > FLIPS_IN_A_TERMINAL:
+        half = FLIPS_IN_A_TERMINAL // 2  # they are sorted, so this keeps the worst and the best
         shown = [*flips[:half], *flips[-half:]]
-    columns: dict[str, Sequence[Cell | str]] = {
-        "task": [Cell(flip.task_id, link=links.get(flip.task_id)) for flip in shown],
-        "A": [flip.a for flip in shown],
-        "B": [Cell(flip.b, "good" if flip.change > 0 else "bad") for flip in shown],
-        "task is": [flip.task_verdict if flip.task_verdict in UNSOUND else "" for flip in shown],
-        "blame for the failure": [_describe_blame(flip) for flip in shown],
-    }
-    columns = {header: cells for header, cells in columns.items() if any(cells)}
-    # A terminal, which is where flips are limited, has no room for sentences in a table.
-    reasons = columns.pop("blame for the failure", ()) if max_flips else ()
-    yield Heading("Flipped")
-    yield make_table(list(columns), zip(*columns.values(), strict=True))
+    reasons = [_describe_blame(flip) for flip in shown]
+    columns: list[tuple[str, Sequence[Cell | str]]] = [
+        ("task", [Cell(flip.task_id, link=links.get(flip.task_id)) for flip in shown]),
+        (comparison.a.name, [Cell(f.a, "good" if f.change < 0 else "plain") for f in shown]),
+        (comparison.b.name, [Cell(f.b, "good" if f.change > 0 else "plain") for f in shown]),
+        ("task is", [flip.task_verdict if flip.task_verdict in UNSOUND else "" for flip in shown]),
+        # A terminal has no room for sentences in a table.
+        ("blame for the failure", [] if brief else reasons),
+    ]
+    headers, cells = zip(*(column for column in columns if any(column[1])), strict=True)
+    table = make_table(headers, zip(*cells, strict=True))
+    yield Heading(f"{pluralize(len(flips), 'task')} on which they differ")
+    if links:
+        yield Paragraph("Each leads to both attempts, side by side.", "quiet")
+    yield Folded("Show them", [table]) if len(shown) > MAX_OPEN_FLIPS else table
     if len(shown) < len(flips):
         yield Paragraph(f"{len(flips) - len(shown)} more are in the other formats.", "quiet")
-    if reasons:
+    if brief and any(reasons):
         pairs = zip(shown, reasons, strict=True)
-        yield Notes("Blame for each failure", [f"{f.task_id}, {why}" for f, why in pairs if why])
+        yield Notes("Blame for the failures", [f"{f.task_id}, {why}" for f, why in pairs if why])
 
 
 def _describe_blame(flip: Pairing) -> str:
-    """Give the blame for the failure of the side that did worse."""
+    """Give the blame for the failure of the side that did worse, if it is known."""
     blame, reason = flip.blame_b, flip.blame_reason_b
     if flip.change > 0:
         blame, reason = flip.blame_a, flip.blame_reason_a
-    return f"{blame}: {shorten(reason, MAX_REASON_LENGTH)}" if reason else ""
+    return f"{blame}: {shorten(reason, MAX_REASON_LENGTH)}" if reason and blame != "unknown" else ""

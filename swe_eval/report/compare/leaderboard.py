@@ -1,11 +1,12 @@
 """`compare` of more than two: a ranking, and which places the tasks can tell apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations
-from pathlib import Path
+from math import comb
 from typing import Any
 
+from swe_eval.analysis.power import TasksToSettle, count_tasks_to_settle
 from swe_eval.analysis.statistics import (
     SIGNIFICANT,
     Rate,
@@ -14,6 +15,27 @@ from swe_eval.analysis.statistics import (
     unpaired_difference,
 )
 from swe_eval.errors import InputError
+from swe_eval.report.compare.answer import (
+    NamedRuns,
+    describe_costs,
+    describe_lead,
+    describe_tasks_to_settle,
+    describe_unfinished,
+    find_negligible_bound,
+    join_sentences,
+)
+from swe_eval.report.compare.blocks import (
+    chart_rates,
+    describe_shared_verdicts,
+    format_p_value,
+    format_rate_of_tasks,
+    has_mixed_verdicts,
+    name_set_up,
+    note_on_expenses,
+    point_to_page,
+    tasks_heading,
+)
+from swe_eval.report.compare.compare import doubt_of_ungraded
 from swe_eval.report.compare.compared_run import (
     NOT_PAIRED,
     ComparedRun,
@@ -21,43 +43,42 @@ from swe_eval.report.compare.compared_run import (
     find_shared_tasks,
     find_unfair_choice,
     pool_verdicts,
-    read_compared_runs,
 )
-from swe_eval.report.compare.documents import (
-    describe_shared_verdicts,
-    format_rate_of_tasks,
-    has_mixed_verdicts,
-    tasks_heading,
+from swe_eval.report.compare.expenses import (
+    expense_columns,
+    format_cost,
+    format_time,
 )
+from swe_eval.report.compare.inputs import Lineup, find_runs, read_lineup
+from swe_eval.report.compare.settings import SettingChange, find_changed_settings, setting_blocks
+from swe_eval.report.compare.sides import RunFigures, sum_up_figures
 from swe_eval.report.document import (
     Block,
     Document,
+    Folded,
+    Heading,
     Paragraph,
-    RateChart,
     Table,
     format_rate_cells,
     make_table,
 )
-from swe_eval.report.scoring import mean_cost
 from swe_eval.report.soundness import Soundness
 from swe_eval.util.files import AnyPath, Record
-from swe_eval.util.formatting import dollars, pluralize
+from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
 
+_PLAIN_COLUMNS = ("rank", "name", "run", "mean_cost_usd", "p_value", "behind_first")
 
-class Standing(Record):
-    """One run's place on a leaderboard."""
+
+class Standing(RunFigures):
+    """One run's place on a leaderboard. Its figures are on the shared tasks."""
 
     rank: int
-    name: str
-    run: str
-    resolve_rate: Rate  # on the shared tasks
-    resolve_rate_graded: Rate | None  # on those of them that it has graded
     resolve_rate_on_all: Rate  # that it was meant to cover
-    mean_cost_usd: float | None
     p_value: float | None  # against the first, adjusted for the number of pairs
     behind_first: bool
     resolve_rate_sound: Rate | None = None  # on the shared tasks that are sound, if it is paired
+    settings: list[SettingChange] = []  # that differ from the first run's, which is `a` in each
 
 
 class Leaderboard(Record):
@@ -68,75 +89,102 @@ class Leaderboard(Record):
     standings: list[Standing]
     warnings: list[str]
     verdicts: dict[Soundness, int] = {}  # of the shared tasks, each by the worst in any run
+    answer: str = ""
+    to_settle: TasksToSettle | None = None  # between the first two, if it cannot tell them apart
 
     def rows(self) -> list[dict[str, Any]]:
         """Give a flat dictionary for each run."""
         rows = []
         for each in self.standings:
-            row = {key: value for key, value in each if not key.startswith("resolve_rate")}
+            row = {column: getattr(each, column) for column in _PLAIN_COLUMNS}
             for key, value in each.resolve_rate:
                 row["rate" if key == "value" else f"rate_{key}"] = value
             row["rate_graded"] = (
                 each.resolve_rate_graded.value if each.resolve_rate_graded else None
             )
             row["rate_sound"] = each.resolve_rate_sound.value if each.resolve_rate_sound else None
-            rows.append(row)
+            row |= each.model_dump(include={"model", "scaffold", "tool"})
+            rows.append(row | expense_columns(each.cost_usd, each.seconds))
         return rows
 
 
 def leaderboard(runs: Sequence[AnyPath], *, unpaired: bool = False) -> Leaderboard:
-    """Rank runs, or files of outcomes, on the tasks that all of them cover."""
-    if len(runs) < 2:
-        raise InputError("Name at least two runs, as in: swe-eval compare RUN_A RUN_B")
-    whole = read_compared_runs(runs, unpaired)
-    shared, changed = find_shared_tasks(whole)
+    """Rank runs, or files of outcomes, on the tasks that all of them cover.
+
+    A folder of runs stands for each run in it.
+    """
+    return rank_lineup(read_lineup(find_runs(runs), unpaired), unpaired)
+
+
+def rank_lineup(lineup: Lineup, unpaired: bool) -> Leaderboard:
+    """Rank runs that have been read."""
+    runs = list(lineup.runs.values())
+    shared, changed = find_shared_tasks(runs)
     if not (shared or unpaired):
         raise InputError(
             "No task is covered, and unchanged, in all of these. Leave one out, or add "
             f"{option('unpaired', True)}."
         )
-    whole = pool_verdicts(whole, shared)
-    compared = whole if unpaired else [run.limited_to(shared) for run in whole]
-    ranked = sorted(compared, key=_exact_rate, reverse=True)
-    rates = [_exact_rate(run) for run in ranked]
-    rates_on_all = {run.name: run.rate for run in whole}
-    p_values = _test_against_first(ranked, unpaired)
-    unfair = find_unfair_choice(ranked)
-    names = _short_names(whole)
+    whole = dict(zip(lineup.runs, pool_verdicts(runs, shared), strict=True))
+    compared = {name: run if unpaired else run.limited_to(shared) for name, run in whole.items()}
+    ranked = dict(sorted(compared.items(), key=lambda each: _exact_rate(each[1]), reverse=True))
+    first, *_ = in_order = list(ranked.values())
+    rates = [_exact_rate(run) for run in in_order]
+    p_values = _test_against_first(in_order, unpaired)
+    unfair = find_unfair_choice(ranked, lineup.shareable)
     standings = [
         Standing(
             rank=rates.index(rate) + 1,
-            name=names[run.name],
-            run=run.name,
-            resolve_rate=run.rate,
-            resolve_rate_graded=run.rate_graded,
-            resolve_rate_on_all=rates_on_all[run.name],
-            mean_cost_usd=mean_cost(run.results),
+            **dict(sum_up_figures(name, run)),
+            resolve_rate_on_all=whole[name].rate,
             p_value=p_value,
             behind_first=not unfair and p_value is not None and p_value < SIGNIFICANT,
             resolve_rate_sound=None if unpaired else run.rate_sound,
+            settings=list(find_changed_settings(first, run)),
         )
-        for run, rate, p_value in zip(ranked, rates, p_values, strict=True)
+        for (name, run), rate, p_value in zip(ranked.items(), rates, p_values, strict=True)
     ]
-
-    warnings = [unfair] if unfair else []
-    if unpaired:
-        warnings.append(NOT_PAIRED)
-    else:
-        warnings += describe_left_out(whole, shared, changed)
-        if others := {task_id for run in whole for task_id in run.outcomes} - {*shared, *changed}:
-            warnings.append(
-                f"Left out, as missing from some run: {pluralize(len(others), 'task')}."
-            )
-    for run in whole:
-        warnings += run.caveats(names[run.name])
+    warnings = [*([unfair] if unfair else []), *lineup.warnings]
+    warnings += [NOT_PAIRED] if unpaired else _describe_unshared(runs, shared, changed)
+    is_open = not (unfair or unpaired or standings[1].behind_first)
     return Leaderboard(
         paired=not unpaired,
         tasks=0 if unpaired else len(shared),
         standings=standings,
-        warnings=warnings,
-        verdicts={} if unpaired else ranked[0].count_verdicts(),
+        warnings=[*warnings, *lineup.caveats()],
+        verdicts={} if unpaired else first.count_verdicts(),
+        answer=unfair or _answer(ranked, standings, paired=not unpaired),
+        to_settle=_plan_to_settle(in_order) if is_open else None,
     )
+
+
+def _describe_unshared(
+    runs: Sequence[ComparedRun], shared: dict[str, int], changed: list[str]
+) -> Iterator[str]:
+    yield from describe_left_out(runs, shared, changed)
+    if others := {task_id for run in runs for task_id in run.outcomes} - {*shared, *changed}:
+        yield f"Left out, as missing from some run: {pluralize(len(others), 'task')}."
+
+
+def _answer(ranked: NamedRuns, standings: Sequence[Standing], paired: bool) -> str:
+    """Say which run leads, and the costs of those that could be the best, or of the first two."""
+    first, second, *_ = ranked
+    contenders = [each.name for each in standings[1:] if not each.behind_first]
+    in_question = {name: ranked[name] for name in (first, *(contenders or [second]))}
+    doubt = ""
+    if paired and standings[1].behind_first:
+        doubt = doubt_of_ungraded(ranked[second], ranked[first], gap=1)
+    lead, costs = describe_lead(ranked, contenders, paired), describe_costs(in_question, paired)
+    return join_sentences([lead, doubt, costs, describe_unfinished(ranked)])
+
+
+def _plan_to_settle(ranked: Sequence[ComparedRun]) -> TasksToSettle | None:
+    """Count the tasks that would tell the first two apart, unless any gap is negligible."""
+    first, second, *_ = ranked
+    changes = [first.share(task_id) - second.share(task_id) for task_id in first.outcomes]
+    if find_negligible_bound(paired_difference(changes)):
+        return None
+    return count_tasks_to_settle(changes, pairs=comb(len(ranked), 2))
 
 
 def _exact_rate(run: ComparedRun) -> Fraction:
@@ -160,42 +208,73 @@ def _test_against_first(ranked: Sequence[ComparedRun], unpaired: bool) -> list[f
     return [None, *holm(p_values)[: len(ranked) - 1]]
 
 
-def _short_names(runs: Sequence[ComparedRun]) -> dict[str, str]:
-    """Name each run by the last part of its path, unless two would then be alike."""
-    names = {run.name: Path(run.name).resolve().name.removesuffix(".json") for run in runs}
-    if len(set(names.values())) < len(names):
-        return {path: path for path in names}
-    return names
-
-
-def leaderboard_document(board: Leaderboard) -> Document:
-    is_mixed = has_mixed_verdicts(board.verdicts)
-    blocks: list[Block] = [
-        RateChart([(each.name, each.resolve_rate) for each in board.standings]),
+def leaderboard_document(
+    board: Leaderboard, *, brief: bool = False, summary_only: bool = False
+) -> Document:
+    """Lay out a leaderboard, with its answer first. The options are as for a comparison of two."""
+    standings = board.standings
+    first, second, *_ = standings
+    blocks: list[Block] = [Paragraph(board.answer, "strong")]
+    if board.to_settle:
+        blocks.append(Paragraph(describe_tasks_to_settle(board.to_settle, first.name, second.name)))
+    blocks += [
         tasks_heading(board.paired, board.tasks),
-        _standings_table(board.standings, with_sound=is_mixed and "ok" in board.verdicts),
-        *([Paragraph(describe_shared_verdicts(board.verdicts), "quiet")] if is_mixed else []),
-        *(Paragraph(warning, "warning") for warning in board.warnings),
+        chart_rates(standings),
+        _standings_table(standings),
+        *([] if brief else note_on_expenses(standings)),
+        *(Paragraph(warning, "warning") for warning in board.warnings if warning != board.answer),
+        Folded("Other ways to count", list(_method_blocks(board))),
     ]
+    if brief:
+        return Document("Leaderboard", [*blocks, point_to_page("leaderboard.html")])
+    blocks.append(Heading("The set-ups"))
+    for each in standings:
+        blocks.append(Paragraph(name_set_up(each, summary_only)))
+        if not summary_only and (changes := setting_blocks(each.settings)):
+            blocks.append(Folded(f"What differs, from {first.name} to {each.name}", changes))
     return Document("Leaderboard", blocks)
 
 
-def _standings_table(standings: Sequence[Standing], with_sound: bool) -> Table:
-    with_cost = any(each.mean_cost_usd is not None for each in standings)
-    with_graded = any(each.resolve_rate_graded != each.resolve_rate for each in standings)
+def _standings_table(standings: Sequence[Standing]) -> Table:
     rows = []
     for each in standings:
         rate, interval = format_rate_cells(each.resolve_rate)
-        row = {"rank": each.rank, "run": each.name, "rate": rate, "95% interval": interval}
-        if with_sound:
-            row["on sound tasks"] = format_rate_of_tasks(each.resolve_rate_sound)
-        if with_graded:
-            row["graded alone"] = format_rate_of_tasks(each.resolve_rate_graded)
-        row["on all its tasks"] = format_rate_of_tasks(each.resolve_rate_on_all)
-        if with_cost:
-            row["cost an attempt"] = dollars(each.mean_cost_usd)
+        row: dict[str, object] = {
+            "rank": each.rank,
+            "run": each.name,
+            "rate": rate,
+            "95% interval": interval,
+        }
+        if any(other.cost_usd for other in standings):
+            row["cost per resolved task"] = format_cost(each.cost_usd)
+        if any(other.seconds for other in standings):
+            row["time per resolved task"] = format_time(each.seconds)
         row["against the first"] = _describe_against_first(each)
         rows.append(row)
+    return _table_of(rows)
+
+
+def _method_blocks(board: Leaderboard) -> Iterator[Block]:
+    standings, is_mixed = board.standings, has_mixed_verdicts(board.verdicts)
+    rows = []
+    for each in standings:
+        row: dict[str, object] = {"run": each.name}
+        if is_mixed and "ok" in board.verdicts:
+            row["on sound tasks"] = format_rate_of_tasks(each.resolve_rate_sound)
+        if any(other.resolve_rate_graded != other.resolve_rate for other in standings):
+            row["graded alone"] = format_rate_of_tasks(each.resolve_rate_graded)
+        row["on all its tasks"] = format_rate_of_tasks(each.resolve_rate_on_all)
+        if any(other.cost_usd for other in standings):
+            row["cost per attempt"] = format_cost(each.cost_usd, per_attempt=True)
+        if any(other.seconds for other in standings):
+            row["time per attempt"] = format_time(each.seconds, per_attempt=True)
+        rows.append(row)
+    yield _table_of(rows)
+    if is_mixed:
+        yield Paragraph(describe_shared_verdicts(board.verdicts), "quiet")
+
+
+def _table_of(rows: Sequence[dict[str, object]]) -> Table:
     headers = list(rows[0])
     numeric = set(headers) - {"run", "against the first"}
     return make_table(headers, (row.values() for row in rows), numeric)
@@ -204,4 +283,5 @@ def _standings_table(standings: Sequence[Standing], with_sound: bool) -> Table:
 def _describe_against_first(standing: Standing) -> str:
     if standing.p_value is None:
         return ""
-    return f"{'behind' if standing.behind_first else 'cannot tell'} (p = {standing.p_value:.2g})"
+    verdict = "behind" if standing.behind_first else "cannot tell"
+    return f"{verdict} ({format_p_value(standing.p_value)})"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AliasPath, Field
 
@@ -27,6 +27,16 @@ from swe_eval.util.files import (
 AttemptIds = frozenset[tuple[str, int]]  # each is a task's id and an attempt's number
 
 
+class AttemptExpense(NamedTuple):
+    cost_usd: float | None
+    known_cost_usd: float  # the least that it cost
+    seconds: float | None
+
+
+Expenses = dict[tuple[str, int], AttemptExpense]  # by a task's id and an attempt's number
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
 @dataclass(frozen=True)
 class SavedReport:
     """What a comparison needs of a report that was saved as JSON or CSV."""
@@ -36,6 +46,8 @@ class SavedReport:
     may_lack_outcomes: bool = False
     verdicts: dict[str, Soundness] = field(default_factory=dict)
     harness_errors: AttemptIds = frozenset()
+    expenses: Expenses = field(default_factory=dict)
+    is_fork: bool = False
 
 
 class _SavedTask(Record):
@@ -55,10 +67,15 @@ class _SavedAttempt(Record):
     attempt: int
     outcome: Outcome
     failure: _SavedFailure | None = None
+    steps: int | None = None
+    cost_usd: _Amount | None = None
+    known_cost_usd: _Amount = 0
+    seconds: _Amount | None = None
 
 
 class _SavedJson(Record):
     command: str = Field(validation_alias=AliasPath("run", "command"))
+    fork: Any = Field(None, validation_alias=AliasPath("run", "fork"))
     attempts: Many[_SavedAttempt]
     tasks: dict[str, _SavedTask] = {}
     not_started: int = Field(validation_alias=AliasPath("summary", "not_started"))
@@ -81,6 +98,8 @@ class _SavedCsvRow(Record):
     resolve_rate_partial: bool = False
     task_verdict: Soundness = "not_audited"
     blame_reason: str = ""
+    cost_usd: _Amount | None = None
+    seconds: _Amount | None = None
 
 
 def read_saved_report(path: Path) -> SavedReport | None:
@@ -111,7 +130,22 @@ def _read_json_report(data: dict[str, Any], place: str) -> SavedReport:
     verdicts = {task_id: task.verdict for task_id, task in report.tasks.items()}
     is_partial = unfinished or report.not_started > 0
     errors = find_harness_errors(report.attempts)
-    return SavedReport(attempts, is_partial, may_lack_outcomes, verdicts, errors)
+    expenses = list_expenses(report.attempts, report.command)
+    return SavedReport(
+        attempts, is_partial, may_lack_outcomes, verdicts, errors, expenses, bool(report.fork)
+    )
+
+
+def list_expenses(results: Iterable[AttemptResult | _SavedAttempt], command: str) -> Expenses:
+    """Give what each attempt spent, in a run that `command` made."""
+    expenses = {}
+    for each in results:
+        expense = AttemptExpense(each.cost_usd, each.known_cost_usd, each.seconds)
+        # Ours ended before it spent more. In another tool's, the steps may be missing.
+        if command == "run" and each.steps == 0:
+            expense = expense._replace(cost_usd=each.known_cost_usd, seconds=0)
+        expenses[each.task_id, each.attempt] = expense
+    return expenses
 
 
 def find_harness_errors(results: Iterable[AttemptResult | _SavedAttempt]) -> AttemptIds:
@@ -127,6 +161,7 @@ def _read_csv_report(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
     attempts = []
     verdicts = {}
     errors = set()
+    expenses = {}
     is_partial = False
     for place, cells in rows:
         row = validate_fields(
@@ -136,6 +171,9 @@ def _read_csv_report(rows: list[tuple[str, dict[str, str]]]) -> SavedReport:
         attempts.append(ScoredAttempt(row.task_id, row.attempt, row.outcome, resolved))
         is_partial |= row.resolve_rate_partial
         verdicts[row.task_id] = row.task_verdict
+        expenses[row.task_id, row.attempt] = AttemptExpense(row.cost_usd, 0, row.seconds)
         if row.blame_reason == NO_VERDICT_REASON:
             errors.add((row.task_id, row.attempt))
-    return SavedReport(attempts, is_partial, verdicts=verdicts, harness_errors=frozenset(errors))
+    return SavedReport(
+        attempts, is_partial, verdicts=verdicts, harness_errors=frozenset(errors), expenses=expenses
+    )

@@ -8,6 +8,7 @@ from swe_eval.analysis.actions import read_actions, runs_tests
 from swe_eval.analysis.findings import Blame
 from swe_eval.analysis.statistics import ClusteredMean, Rate, clustered_rate
 from swe_eval.report.compare.compared_run import ComparedRun
+from swe_eval.report.compare.expenses import Expense, sum_up_cost, sum_up_time
 from swe_eval.report.scoring import mean_cost
 from swe_eval.report.soundness import Soundness
 from swe_eval.store.records import AttemptResult
@@ -22,7 +23,7 @@ from swe_eval.trajectory.outputs import calls_with_rejections
 from swe_eval.util.files import Record
 
 
-class Behaviour(Record):
+class ActivityTotals(Record):
     """Totals over the attempts that have a trajectory."""
 
     attempts: int = 0
@@ -38,23 +39,32 @@ class Behaviour(Record):
     attempts_with_no_test_run: int = 0
 
 
-class Side(Record):
-    """A run's figures, over those of its attempts that are compared."""
+class RunFigures(Record):
+    """What every comparison says of a run, over those of its attempts that are compared."""
 
+    name: str  # short, and unlike the other runs'
     run: str
     model: str | None
     scaffold: str | None
-    attempts: int
-    resolved: int
+    tool: str | None  # that made an imported run
     resolve_rate: Rate
     resolve_rate_graded: Rate | None
+    mean_cost_usd: float | None  # of the attempts that have steps, if each is known
+    cost_usd: Expense | None
+    seconds: Expense | None
+
+
+class Side(RunFigures):
+    """One of two runs that are compared, with how it failed and how its agent behaved."""
+
+    attempts: int
+    resolved: int
     resolve_rate_partial: bool
     resolve_rate_clustered: ClusteredMean | None
     failures: dict[str, int]
     premature: int | None  # None if no attempt could be assessed
     flagged: int | None
-    mean_cost_usd: float | None
-    behaviour: Behaviour | None
+    behaviour: ActivityTotals | None
     served_models: list[str]
     versions: list[str]
     lacks_gold_patches: bool = False  # for every task, so some categories of failure are withheld
@@ -69,7 +79,7 @@ class _TrajectoryTotals:
     def __init__(self) -> None:
         self.served_models: set[str] = set()
         self.versions: set[str] = set()
-        self._counts = Counter[str]()  # by the field of Behaviour
+        self._counts = Counter[str]()  # by the field of ActivityTotals
         self._calls = Counter[str]()
 
     def add(self, result: AttemptResult, events: Sequence[Event]) -> None:
@@ -89,10 +99,10 @@ class _TrajectoryTotals:
         if not test_runs:
             self._counts["attempts_with_no_test_run"] += 1
 
-    def behaviour(self) -> Behaviour | None:
+    def behaviour(self) -> ActivityTotals | None:
         if not self._counts:
             return None
-        return Behaviour(calls=dict(self._calls.most_common()), **self._counts)
+        return ActivityTotals(calls=dict(self._calls.most_common()), **self._counts)
 
     def _add_replies(self, start: Start, events: Sequence[Event]) -> None:
         for reply in replies(events):
@@ -133,7 +143,24 @@ def _version_of(start: Start) -> str:
     return f"{version} with {start.program_version}" if start.program_version else version
 
 
-def sum_up_side(run: ComparedRun) -> Side:
+def sum_up_figures(name: str, run: ComparedRun) -> RunFigures:
+    """Work out the figures that need no trajectory."""
+    config = run.config
+    return RunFigures(
+        name=name,
+        run=run.name,
+        model=config.model if config else None,
+        scaffold=config.scaffold_name if config else None,
+        tool=config.tool if config else None,
+        resolve_rate=run.rate,
+        resolve_rate_graded=run.rate_graded,
+        mean_cost_usd=mean_cost(run.results),
+        cost_usd=sum_up_cost(run),
+        seconds=sum_up_time(run),
+    )
+
+
+def sum_up_side(name: str, run: ComparedRun) -> Side:
     """Work out a run's figures, reading the trajectory of each graded attempt."""
     graded = [result for result in run.results if result.is_graded]
     totals = _TrajectoryTotals()
@@ -146,19 +173,14 @@ def sum_up_side(run: ComparedRun) -> Side:
     verdicts = [result.targeting.verdict for result in graded]
     is_assessed = any(verdict != "not_assessable" for verdict in verdicts)
     return Side(
-        run=run.name,
-        model=run.config.model if run.config else None,
-        scaffold=run.config.scaffold_name if run.config else None,
+        **dict(sum_up_figures(name, run)),
         attempts=sum(len(outcomes) for outcomes in run.outcomes.values()),
         resolved=sum(outcomes.count(True) for outcomes in run.outcomes.values()),
-        resolve_rate=run.rate,
-        resolve_rate_graded=run.rate_graded,
         resolve_rate_partial=run.is_partial,
         resolve_rate_clustered=clustered_rate(run.rate, shares, run.repository),
         failures=dict(failures.most_common()),
         premature=verdicts.count("premature") if is_assessed else None,
         flagged=sum(bool(result.flags) for result in graded) if run.config else None,
-        mean_cost_usd=mean_cost(run.results),
         behaviour=totals.behaviour(),
         served_models=sorted(totals.served_models),
         versions=sorted(totals.versions),

@@ -136,7 +136,7 @@ def _write_pair_pages(
         b = read_attempt_view(run_b, tasks_b[task_id], number_b)
         page = render_template(
             "pair.html",
-            columns=[("A", comparison.a.run, a), ("B", comparison.b.run, b)],
+            columns=[("A", comparison.a.name, a), ("B", comparison.b.name, b)],
             first_difference=_first_differing_step(a, b),
             index=index.name,
         )

@@ -52,13 +52,14 @@ def test_more_than_two_make_a_leaderboard_on_the_tasks_that_all_share(tmp_path):
     ]
     assert board.standings[2].p_value == pytest.approx(3 * 2 / 2**25)  # the least of three pairs
     assert board.warnings == ["Left out, as missing from some run: 40 tasks."]
-    assert (
-        "| 12.5% | 5.5% to 26.1% | 56.2% of 80 |"
-        in invoke("compare", *runs, "--format", "markdown").stdout
-    )
+    markdown = invoke("compare", *runs, "--format", "markdown").stdout
+    assert "| weak | 12.5% | 5.5% to 26.1% |" in markdown and "| weak | 56.2% of 80 |" in markdown
 
 
 def test_a_comparison_can_be_written_as_a_page(tmp_path):
-    runs = [outcome_file(tmp_path, "a", [], range(30)), outcome_file(tmp_path, "b", [1], range(30))]
+    runs = [
+        outcome_file(tmp_path, "old", [], range(30)),
+        outcome_file(tmp_path, "new", [1], range(30)),
+    ]
     page = swe_eval.write_comparison(runs, output=tmp_path / "both.html").read_text()
-    assert "B is better on 1 task and worse on 0." in page
+    assert "old did better on 0 tasks, and new on 1." in page

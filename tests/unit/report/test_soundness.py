@@ -206,7 +206,7 @@ def test_a_comparison_leaves_out_of_the_sound_tasks_what_either_run_found(run, o
     assert found.a.resolve_rate_sound.value == found.b.resolve_rate_sound.value == 1 / 3
     assert (found.difference_sound.value, found.a.blame) == (0, {"task": 2, "agent": 1})
     table = " ".join(invoke("compare", run, other).stdout.split())
-    assert "On the 3 sound tasks alone, the difference is +0.0 points" in table
+    assert "On the 3 sound tasks alone, in which an audit found no flaw, they are level" in table
     assert "on sound tasks alone 33.3% of 3 33.3% of 3" in table
     assert "resolved unfair" in table and f"{IDS[0]}, task: {TASKS_FAULT}" in table
     markdown = invoke("compare", run, other, "--format", "markdown").stdout
@@ -236,7 +236,7 @@ def test_a_leaderboard_has_one_set_of_sound_tasks_also_for_a_file_of_outcomes(ru
         (each.resolve_rate_sound.value, each.resolve_rate_sound.tasks) for each in board.standings
     ]
     assert rates == [(1, 3), (1 / 3, 3), (1 / 3, 3)]
-    assert list(board.rows()[0].items())[-1] == ("rate_sound", 1)
-    assert "100.0% of 3" in invoke("compare", run, other, published).stdout
-    unaudited = invoke("compare", published, published, published).stdout
+    assert board.rows()[0]["rate_sound"] == 1
+    assert "100.0% of 3" in invoke("compare", run, other, published, "--format", "markdown").stdout
+    unaudited = invoke("compare", *[published] * 3, "--format", "markdown").stdout
     assert "sound" not in unaudited

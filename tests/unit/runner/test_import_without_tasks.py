@@ -85,8 +85,8 @@ def test_tasks_can_come_later_and_are_then_kept(bring):
 def test_it_is_paired_by_id_with_a_run_that_has_its_tasks(bring):
     bare, whole = bring(MINI, {TASK: False}, tasks=None), bring(MINI, {TASK: False})
     assert swe_eval.compare(bare.path, whole.path).tasks == 1
-    rows = [line.split() for line in invoke("compare", bare.path, whole.path).stdout.splitlines()]
-    assert ["single_file_semantic", "withheld", "1"] in rows
+    markdown = invoke("compare", bare.path, whole.path, "--format", "markdown").stdout
+    assert "| single_file_semantic | withheld | 1 |" in markdown
 
 
 @pytest.mark.parametrize("command", [("analyze", "--execute"), ("replay", TASK, "--execute")])

@@ -1,0 +1,85 @@
+"""The parts that a comparison of two runs and a leaderboard of more have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from swe_eval.analysis.statistics import Rate
+from swe_eval.report.compare.names import shorten_model, shorten_scaffold
+from swe_eval.report.compare.sides import RunFigures
+from swe_eval.report.document import CostChart, CostPoint, Heading, Paragraph, RateChart
+from swe_eval.report.soundness import Soundness, describe_verdicts
+from swe_eval.util.formatting import pluralize
+from swe_eval.util.option_names import option
+
+
+def tasks_heading(paired: bool, shared_tasks: int) -> Heading:
+    """Say which tasks the figures under this heading are on."""
+    if not paired:
+        return Heading("On their own tasks")
+    return Heading(f"On {pluralize(shared_tasks, 'shared task')}")
+
+
+def chart_rates(runs: Sequence[RunFigures]) -> CostChart | RateChart:
+    """Chart the rates against cost, or alone if no cost is known."""
+    if not any(run.cost_usd for run in runs):
+        return RateChart([(run.name, run.resolve_rate) for run in runs])
+    points = [
+        CostPoint(run.name, run.resolve_rate, cost.per_attempt, cost.is_lower_bound)
+        if (cost := run.cost_usd)
+        else CostPoint(run.name, run.resolve_rate, None)
+        for run in runs
+    ]
+    return CostChart(points)
+
+
+def note_on_expenses(runs: Sequence[RunFigures]) -> Iterator[Paragraph]:
+    """Explain the figures for cost and time, if there are any."""
+    expenses = [each for run in runs for each in (run.cost_usd, run.seconds) if each]
+    if not expenses:
+        return
+    text = "Figures per resolved task include what the failed attempts took."
+    if any(run.seconds for run in runs):
+        text += " Time is the agent's own, without grading, and depends on the machine."
+    if any(each.is_lower_bound for each in expenses):
+        text += " 'At least' marks a figure of which a part is not on record."
+    yield Paragraph(text, "quiet")
+
+
+def name_set_up(run: RunFigures, shareable: bool) -> str:
+    """Say what a short name stands for. A `shareable` text has no path."""
+    model, scaffold = run.model, run.scaffold or run.tool
+    if shareable:
+        model, scaffold = model and shorten_model(model), scaffold and shorten_scaffold(scaffold)
+    if not model:
+        text = "a file of results"
+    else:
+        text = "a model that is not on record" if model == "unknown" else model
+        text += f" with {'the scaffold ' if run.scaffold else ''}{scaffold}" if scaffold else ""
+    return f"{run.name} is {text}{'' if shareable else f', in {run.run}'}"
+
+
+def point_to_page(file_name: str) -> Paragraph:
+    """End a terminal's short comparison by saying where the rest is."""
+    return Paragraph(f"\nFor the chart and the details: {option('output', file_name)}", "quiet")
+
+
+def format_rate_of_tasks(rate: Rate | None) -> str:
+    return f"{rate.value:.1%} of {rate.tasks:,}" if rate else ""
+
+
+def format_p_value(p_value: float) -> str:
+    """Write a p-value, with a third figure where two could hide its side of 0.05."""
+    if p_value < 0.001:
+        return "p < 0.001"
+    return f"p = {p_value:.{3 if 0.049 < p_value < 0.051 else 2}g}"
+
+
+def has_mixed_verdicts(verdicts: Mapping[Soundness, int]) -> bool:
+    """Tell whether a rate on sound tasks would add anything: not if all are, or none is audited."""
+    return set(verdicts) not in ({"ok"}, {"not_audited"}, set())
+
+
+def describe_shared_verdicts(verdicts: Mapping[Soundness, int]) -> str:
+    return (
+        f"Of the shared tasks, by the worst verdict in any run: {describe_verdicts(verdicts)}. "
+        "An audit can miss a flaw."
+    )
