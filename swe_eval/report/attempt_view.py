@@ -1,5 +1,6 @@
 """One attempt, step by step, as the pages, the terminal browser and `replay` show it."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,6 +57,14 @@ class AttemptView:
     def notes(self) -> list[NoteView]:
         """What analysts have said of it."""
         return view_notes(self.result)
+
+    def note_command(self, run_name: str) -> str:
+        """Write the command that adds a note to it, for the directory that holds its run."""
+        # With ./ in front, no name is taken for an option or a home directory.
+        words = ["swe-eval", "note", f"./{run_name}", self.task.id]
+        if self.result.attempt > 1:
+            words += ["--attempt", str(self.result.attempt)]
+        return shlex.join([*words, "Your note"])
 
     def notes_at(self, step: int) -> list[NoteView]:
         return [note for note in self.notes if note.step == step]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.diagnoses import LONG_LISTING, Premature, Withheld
 from swe_eval.report.findings import NEEDS_GOLD_PATCH, NEEDS_TASK, describe_calls
+from swe_eval.report.notes import NoteCounts, describe_note_counts
 from swe_eval.report.report import Summary
 from swe_eval.report.summary_line import LineKey, SummaryLine
 from swe_eval.util.formatting import dollars, format_counts, pluralize
@@ -21,6 +22,7 @@ _GUESSING_RULES = {
 def failure_lines(summary: Summary) -> Iterator[SummaryLine]:
     yield SummaryLine(LineKey.FAILURES, format_counts(summary.failures))
     yield SummaryLine(LineKey.BLAME, _describe_blame(summary))
+    yield from note_lines(summary)
     if summary.failure_kinds:
         text = format_counts(summary.failure_kinds)
         if rest := describe_failures_without_kind(summary):
@@ -42,6 +44,34 @@ def failure_lines(summary: Summary) -> Iterator[SummaryLine]:
     for model, judged in summary.opinions.items():
         cost = "" if judged.cost_usd is None else f", for {dollars(judged.cost_usd)}"
         yield SummaryLine(LineKey.JUDGE, f"{model}{cost}: {format_counts(judged.categories)}")
+
+
+def note_lines(summary: Summary) -> Iterator[SummaryLine]:
+    """Count analysts' notes, and give each count that their corrections change, beside ours.
+
+    The line has none of their text, so it can be shared.
+    """
+    counts = summary.notes
+    if not counts.notes:
+        return
+    ours = _name_counts(summary)
+    changes = [
+        f"{count} {name} ({ours[name]} by swe-eval)"
+        for name, count in _name_counts(counts).items()
+        if count != ours[name]
+    ]
+    text = describe_note_counts(counts)
+    if changes:
+        text += f". As corrected: {', '.join(changes)}"
+    yield SummaryLine(LineKey.NOTES, text)
+
+
+def _name_counts(counts: Summary | NoteCounts) -> dict[str, int]:
+    blame = {f"blamed on the {whose}": count for whose, count in counts.blame.items()}
+    blame["of unknown blame"] = blame.pop("blamed on the unknown")
+    return dict(
+        [*counts.failures.items(), *blame.items(), *counts.targeting.items(), *counts.flags.items()]
+    )
 
 
 def _describe_blame(summary: Summary) -> str:

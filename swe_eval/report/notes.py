@@ -1,6 +1,5 @@
 """Analysts' notes in words, and the counts of a run's diagnoses with their corrections applied."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
@@ -137,12 +136,3 @@ def describe_note_counts(counts: NoteCounts) -> str:
     if counts.corrections:
         text += f", with {pluralize(counts.corrections, 'correction')}"
     return text
-
-
-def note_command(run_name: str, result: AttemptResult) -> str:
-    """Write the command that adds a note to an attempt, for the directory that holds its run."""
-    # With ./ in front, no name is taken for an option or a home directory.
-    words = ["swe-eval", "note", f"./{run_name}", result.task_id]
-    if result.attempt > 1:
-        words += ["--attempt", str(result.attempt)]
-    return shlex.join([*words, "Your note"])

@@ -45,6 +45,7 @@ from swe_eval.report.findings import cause_among, count_broken, findings_of
 from swe_eval.report.grid.grid import TaskGrid, other_run_columns
 from swe_eval.report.grid.reading import grid_of_run, has_changed_tasks, read_peers
 from swe_eval.report.memorization.evidence import Memorization, weigh
+from swe_eval.report.notes import NoteCounts, note_columns, sum_up_notes
 from swe_eval.report.questions import QuestionSummary, answer_columns, sum_up_questions
 from swe_eval.report.real_score import RealScore, break_down_score
 from swe_eval.report.scoring import (
@@ -122,6 +123,11 @@ COLUMNS = (
     "other_runs_solving",
     "behaviours",
     "untold_behaviours",
+    "notes",
+    "corrected_category",
+    "corrected_blame",
+    "corrected_targeting",
+    "dismissed_flags",
 )
 
 
@@ -187,6 +193,7 @@ class Summary(Record):
     real_score: RealScore | None = None
     questions: list[QuestionSummary] = []
     questions_cost_usd: float | None = None  # also of dropped questions, and outdated answers
+    notes: NoteCounts = Field(default_factory=NoteCounts)
 
 
 class Report(Record):
@@ -268,6 +275,7 @@ def _columns_of(result: AttemptResult) -> dict[str, Any]:
     values["behaviours"] = " ".join(each.kind for each in result.behaviours or ())
     untold = get_args(BehaviourKind) if result.behaviours is None else result.untold_behaviours
     values["untold_behaviours"] = " ".join(untold)
+    values |= note_columns(result)
     if failure := result.failure:
         values["category"] = failure.category
         values["basis"] = failure.basis
@@ -429,6 +437,7 @@ def _summarise(
         probable_blame=Counter(f.blame for f in failed if f.blame_reason.startswith(PROBABLY)),
         without_blame=sum(not failure.blame_reason for failure in failed),
         other_tests=sum_up_other_tests(successes),
+        notes=sum_up_notes(results),
         questions=sum_up_questions(results, paid_answers),
         questions_cost_usd=sum_costs([answer.cost_usd for answer in paid_answers]),
         behaviours=compare_behaviours(results, scored),

@@ -52,6 +52,7 @@ class LineKey(Enum):
     NO_GOLD_PATCH = "No gold"
     NO_TASK = "No tasks"
     JUDGE = "Judge"
+    NOTES = "Analysts"
     TARGETING = "Targeting"
     PREMATURE = "Premature"
     PREMATURE_RESOLVED = "Resolving"
