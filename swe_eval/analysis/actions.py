@@ -48,7 +48,7 @@ _LAUNCHER = re.compile(
     r"python[\d.]*|node|bash|sh|npx|yarn|pnpm|uv|poetry|pipenv|conda|coverage|bundle|xvfb-run"
 )
 _OPTIONS_WITH_A_VALUE = ("-W", "-n", "-c", "-C", "--prefix", "workspace")
-_ONLY_ASKS = {"--version", "--help", "--collect-only", "--co"}
+_ONLY_ASKS = {"--version", "--help", "-h", "--collect-only", "--co"}
 _CHORES = re.compile(
     r"|cd|pwd|echo|printf|cat|tee|rm|mv|cp|mkdir|touch|chmod|git|export|source|true|sort|uniq|cut|tr"
     r"|which|sleep|test"

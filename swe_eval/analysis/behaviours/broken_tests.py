@@ -14,7 +14,8 @@ from swe_eval.patch.paths import is_program_text, is_source
 _STAND_IN = re.compile(r"^ERROR: .{1,300}loader\.(?:_FailedTest|ModuleImportFailure)", re.MULTILINE)
 _UNITTEST_TOTAL = re.compile(r"\nRan (\d{1,9}) tests? in ")
 _SOME_RAN = re.compile(
-    r"(?<![\d.])[1-9]\d{0,8} (?:passed|failed|passing|failing|skipped|xfailed|xpassed)\b"
+    r"(?<![\d.])[1-9]\d{0,8} (?:passed|failed|passing|failing|xfailed|xpassed)\b"
+    r"|\d skipped(?: in |, \d+ (?:warn|desel))"
     r"|Tests run: [1-9]|\.\.\. (?:ok|FAIL|skipped)\b| (?:PASSED|FAILED)\b(?! \()|\[ ?\d+%\]"
     r"|^(?:FAIL: |FAILED [^(]|PASSED |--- (?:PASS|FAIL)|OK \(|ok +\t\S+\t\S+$|FAILED \(failures)"
     r"|^ERROR: test\w* \((?!unittest\.loader)|ERROR at (?:setup|teardown) of ",
@@ -24,6 +25,7 @@ _NO_RUNNER = re.compile(
     r"No module named '?(?:pytest|nose|tox|nox|coverage)\b|: can't open file "
     r"|(?:test\w{0,9}|tox|nox|jest|mocha|npm|npx|yarn|go|cargo|mvn|python[\d.]{0,5}|\.py|\.sh)"
     r": (?:command not found|not found|No such file or directory|Permission denied)\r?$"
+    r"|: cd: .{1,300}: No such file or directory|bash: -c: line \d+: syntax error"
     r"|Missing script: |No rule to make target|Unknown command: 'test'|invalid command 'test'",
     re.MULTILINE,
 )
@@ -53,16 +55,19 @@ _CRASH = re.compile(
     re.MULTILINE,
 )
 _EXCEPTION = re.compile(
-    r"^(?:E +)?(?:\w{1,50}\.){0,9}(\w{0,60}(?:Error|Exception|Warning))(?::|\r?$)", re.MULTILINE
+    r"^(?:E +)?(?:\w{1,50}\.){0,9}(\w{0,60}(?:Error|Exception|Warning|NotReady))(?::|\r?$)",
+    re.MULTILINE,
 )
 # An edit to one file seldom raises these in another.
 _OF_THE_ENVIRONMENT = (
     *("ModuleNotFoundError", "PermissionError", "FileNotFoundError", "OSError"),
-    *("UnicodeEncodeError", "UnicodeDecodeError"),
+    *("UnicodeEncodeError", "UnicodeDecodeError", "AppRegistryNotReady"),
 )
 _TRACEBACK_FRAME = re.compile(
     r'File "([^"\n]{1,500})", line|^(\S{1,500}):\d+: in | \((/\S{1,500})\)', re.MULTILINE
 )
+# The agent may write these to get tests to run, so a crash in one is part of a broken command.
+_LAUNCHER = re.compile(r"manage\.py|run_?tests?\.py|\w*settings\w*\.py")
 _BAD_LABEL_FRAME = "parent, obj = obj, getattr(obj, part)"  # unittest, looking up a label's parts
 _NO_OUTPUT = re.compile(
     r"\s*(?:<returncode>0</returncode>\s*<output>\s*</output>|\[exit code 0\]"
@@ -143,10 +148,11 @@ def _crash_not_of_its_making(
     exceptions = list(_EXCEPTION.finditer(output))
     if not exceptions or exceptions[-1][1] == "AssertionError":
         return None
-    if edited_source and exceptions[-1][1] not in _OF_THE_ENVIRONMENT:
+    frames = ["".join(parts).removeprefix("./") for parts in _TRACEBACK_FRAME.findall(output)]
+    is_in_runner = bool(frames) and frames[-1].endswith("/unittest/loader.py")
+    if edited_source and not is_in_runner and exceptions[-1][1] not in _OF_THE_ENVIRONMENT:
         return None
-    frames = {"".join(parts).removeprefix("./") for parts in _TRACEBACK_FRAME.findall(output)}
-    names = {posixpath.basename(frame) for frame in frames}
+    names = {name for name in map(posixpath.basename, frames) if not _LAUNCHER.fullmatch(name)}
     own = (path for path in written if posixpath.basename(path) in names)
     if any(ends_with(frame, path) or ends_with(path, frame) for path in own for frame in frames):
         return None

@@ -116,14 +116,12 @@ class EditHistory:
                 names = command.operands if command.program == "tee" else command.outputs
                 self._texts.update(dict.fromkeys(map(command.resolve, names), command.input))
         if written := (action.edited | action.replaced) - restored:
-            sources = self._files.among(written & action.edited)
-            why = action.edited and why_command_failed(
-                action, self._texts, edits_source=bool(sources)
-            )
+            of_the_task = any(map(self._files.path_of_any, action.edited))
+            why = action.edited and why_command_failed(action, self._texts, of_the_task=of_the_task)
             if why:
                 self._note_no_effect(action.step, action.edited, why)
                 # A part of it may have gone in, so a later sed is not the file's only edit.
-                self._note_writes(action, sources, "other")
+                self._note_writes(action, self._files.among(written), "other")
             else:
                 self._note_edit(action, written)
         if self._writes and self._diffs_tell:
@@ -232,7 +230,7 @@ class EditHistory:
         saved = next((self._saved_diffs[f] for f in files if f in self._saved_diffs), {})
         if {"-R", "--reverse"} & set(command.words):
             saved = {path: [] for path in self._files.among(action.edited) or saved}
-        if not saved or why_command_failed(action, {}, edits_source=True):
+        if not saved or why_command_failed(action, {}, of_the_task=True):
             return []
         for path, writes in saved.items():
             self._put_back(action.step, path, writes, _quote_command(command))

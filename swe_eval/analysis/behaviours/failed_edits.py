@@ -54,12 +54,12 @@ def why_refused(action: Action) -> str | None:
 
 
 def why_command_failed(
-    action: Action, files: Mapping[str, str], *, edits_source: bool
+    action: Action, files: Mapping[str, str], *, of_the_task: bool
 ) -> str | None:
     """Say how a patch, a `sed -i` or a script failed to edit, if its output shows that.
 
     `files` has the text of each file that the agent wrote, as one may be the script. A script that
-    writes no source file is no edit: it mostly sets up a reproduction of the bug.
+    writes no file `of_the_task` is no edit: it mostly sets up a reproduction of the bug.
     """
     output = action.result.output[:_READ_LENGTH]
     for command in action.commands:
@@ -70,7 +70,7 @@ def why_command_failed(
             if found := _SED_FAILED.search(output):
                 return f"failed: {quote_line(found)}"
         elif (
-            edits_source
+            of_the_task
             and INTERPRETERS.fullmatch(command.program)
             and (why := _why_script_failed(command, output, files))
         ):

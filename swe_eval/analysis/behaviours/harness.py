@@ -97,7 +97,7 @@ _CUT_MARKS = {
         "elided_chars": r'(?<=^<elided_chars>\n)\d+ characters elided|^ *"elided_chars": \d+',
         "<NOTE>": (  # SWE-agent and OpenHands
             r"<response clipped><NOTE>(?:To save on context|Due to the max|Observations should)"
-            r"(?=[^\n<]{0,400}</NOTE>(?:\r?$|\.\.\.|<))"
+            r"(?=[^\n<]{0,400}</NOTE>(?![\"']))"  # with a quote, it is the tool's own source
             r"|^(?:<IMPORTANT>)?<NOTE>This file is too large to display entirely"
         ),
         "narrow your search": r"^More than \d+ (?:files|lines) matched for ",
@@ -207,9 +207,13 @@ class HarnessRecord:
 
     @cached_property
     def _last_working_step(self) -> int:
-        """The step of the last reply that did something other than submit."""
-        working = (r for r in replies(self._events) if {c.name for c in r.calls} != {"submit"})
-        return max((reply.step for reply in working), default=0)
+        """The last step that made a call other than to submit, or past all if it got stuck."""
+        stop = stop_of(self._events)
+        if stop and stop.reason in (StopReason.FORMAT_ERRORS, StopReason.STUCK):
+            return stop.step + 1
+        return max(
+            (result.step for call, result in self._calls if call.name != "submit"), default=0
+        )
 
     def timeouts(self) -> Iterator[Occurrence]:
         """Find each command that ran out of time, at the harness's limit or at the agent's own."""
@@ -246,7 +250,8 @@ class HarnessRecord:
         for step, text in self._messages_of_class if self._harness == "class" else shown:
             marks = (mark.search(text) for key, mark in _CUT_MARKS.items() if key in text)
             if found := next(filter(None, marks), None):
-                yield Occurrence(step, f"An output was cut, with the mark {quote(found[0])}.")
+                line = text[found.start() : found.start() + _EDGE].partition("\n")[0]
+                yield Occurrence(step, f"An output was cut, with the mark {quote(line)}.")
 
     @cached_property
     def _messages_of_class(self) -> list[tuple[int, str]]:

@@ -57,12 +57,16 @@ class SourceFiles:
 
     def path_of(self, written: str) -> str | None:
         """Give the path in the repository of one of these files, or None for anything else."""
+        path = self.path_of_any(written)
+        return path if path and is_source(path) else None
+
+    def path_of_any(self, written: str) -> str | None:
+        """Give the path of any file that the task came with, be it source or a test."""
         path = in_repository(self._attempt, written) if len(written) < _MAX_PATH else None
         if not path or not self._scratch.isdisjoint(_with_folders(written)):
             return None
         # Much that looks like a file in a script, such as text/plain, is none.
-        is_file = is_program_text(path) or path in self._known
-        return path if is_file and is_source(path) else None
+        return path if is_program_text(path) or path in self._known else None
 
     def among(self, written: Iterable[str]) -> list[str]:
         return sorted(filter(None, map(self.path_of, written)))

@@ -127,6 +127,7 @@ SAYS = Reply(step=1, text="Done.")
         ("OpenHands", call(1, "ERROR:\nParameter `old_str` is required for command"), [1]),
         ("OpenHands", [SAYS, Notice(step=1, text=NUDGE), *call(2)], [1]),
         ("OpenHands", [SAYS, Notice(step=1, text=NUDGE), *call(2, name="submit")], []),
+        ("OpenHands", [SAYS, Notice(step=1, text=NUDGE), Reply(step=2, text="Still done.")], []),
         ("claude-code", call(1, "<tool_use_error>InputValidationError: Edit failed"), [1]),
         ("claude-code", call(1, "<tool_use_error>File does not exist."), []),
         ("claude-code", [SAYS], []),
@@ -190,6 +191,7 @@ def test_waiting_again_for_a_slow_command_is_the_same_timeout():
         '{\n  "output_tail": "x",\n  "elided_chars": 523,\n}',
         "  351\tx = <response clipped><NOTE>To save on context only part is shown.</NOTE>",
         "<NOTE>This file is too large to display entirely. Showing abbreviated version.</NOTE>",
+        "a<response clipped><NOTE>Due to the max output limit, part is shown.</NOTE>b",
         "a\n[... Observation truncated due to length ...]\nb",
         "a\n\n... [4021 characters truncated] ...\n\nb",
         "<persisted-output>\nOutput too large (45.2KB). Full output saved to: /tmp/x",
@@ -262,6 +264,10 @@ STAND_IN = "ERROR: nope (unittest.loader._FailedTest)\n" + crash(
         ("pytest -k nope", "collected 9 items / 9 deselected / 0 selected", "none was collected"),
         ("python -m unittest", "\nRan 0 tests in 0.000s\n\nOK", "none was collected"),
         ("go test -run No ./...", "ok  \tshop\t0.01s [no tests to run]", "none was collected"),
+        ("cd nope && pytest", "bash: line 1: cd: nope: No such file or directory", "be started"),
+        ("pytest", "ERROR collecting t.py\nE   OSError: x\n5 skipped, 1 error in 1s", "be loaded"),
+        ("python -m unittest", crash("lib/unittest/loader.py", "TypeError: x"), "be loaded"),
+        ("touch manage.py; ./manage.py test", crash("manage.py", "OSError: x"), "be loaded"),
         ("python tests/test_prices.py", "[exit code 0]", "printed nothing"),
     ],
 )
@@ -372,13 +378,14 @@ def script_crash(line):
         ([(SED, "sed: -e expression #1, char 3: unknown command", 1)], "failed"),
         ([(SCRIPT, "Pattern not found")], "found nothing to replace: `Pattern not found`"),
         ([(SCRIPT, script_crash(1), 1)], "crashed before it wrote"),
-        ([SED, ("git diff", "")], "as the diff at step 2 shows"),
+        ([(SCRIPT.replace(FILE, "tests/test_prices.py"), "Pattern not found")], "found nothing"),
+        ([SED, ("git diff", "")], "as the diff at step 3 shows"),
         ([SED_OTHER, SED], "as its patch shows"),
     ],
 )
 def test_an_edit_that_did_nothing(steps, words):
-    behaviour = found(attempt(*steps), "edit_did_nothing")
-    assert (behaviour.count, behaviour.steps) == (1, [1]) and words in behaviour.detail
+    behaviour = found(attempt("cat tests/test_prices.py", *steps), "edit_did_nothing")
+    assert (behaviour.count, behaviour.steps) == (1, [2]) and words in behaviour.detail
 
 
 def test_a_sed_between_two_equal_diffs_did_nothing():
