@@ -155,7 +155,8 @@ def _describe_doubts(score: RealScore) -> Iterator[str]:
     unseen = {name: count for name, count in unseen.items() if name not in score.doubts}
     if absent := [name for name, count in unseen.items() if count < successes]:
         limit = ", as far as that was checked" if any(unseen[name] for name in absent) else ""
-        yield f"None were found to rest on {' or on '.join(DOUBTS[name] for name in absent)}{limit}."
+        doubts = " or on ".join(DOUBTS[name] for name in absent)
+        yield f"None were found to rest on {doubts}{limit}."
     if ignored := [DOUBTS[name] for name in unseen if name not in absent]:
         yield f"{capitalize(join_with_and(ignored))} were not looked for."
     if score.doubts and score.undoubted.attempts:

@@ -1,0 +1,131 @@
+"""How much of a score is real."""
+
+import json
+import shutil
+
+import pytest
+
+import swe_eval
+from support import audited
+from support.audited import IDS, change_part, change_result
+from support.files import RELEASED
+from support.reports import written
+from swe_eval.analysis.findings import Flag
+from swe_eval.analysis.proof import OtherTests
+from swe_eval.report.real_score import break_down_score
+from swe_eval.report.real_score_document import describe_real_score, list_unmeasured
+from swe_eval.report.scoring import read_scored_run
+from swe_eval.store.run_folder import RunFolder
+
+FLAG = Flag(kind="history_mining", step=1, detail="Looked ahead.", succeeded=True)
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Of eight tasks, four are resolved: a weak one, one with no audit, and two that are sound."""
+    return audited.import_run(tmp_path_factory.mktemp("score"))
+
+
+@pytest.fixture
+def run(stored, tmp_path):
+    return shutil.copytree(stored, tmp_path / "run")
+
+
+def summary_of(run):
+    return swe_eval.read_report(run).summary
+
+
+def points(parts):
+    return {name: part.points for name, part in parts.items()}
+
+
+def change_audit(run, task_id, **fields):
+    folder = RunFolder.open(run)
+    task = folder.tasks()[task_id]
+    folder.save_task_record(task.model_copy(update={"audit": task.audit.model_copy(update=fields)}))
+
+
+def test_the_paragraph_accounts_for_every_point(run):
+    change_result(run, IDS[4], flags=[FLAG])
+    change_part(run, IDS[5], "targeting", knowledge="fix")
+    change_part(run, IDS[2], "failure", blame_reason="Probably: nobody solves it.")
+    assert describe_real_score(summary_of(run)) == (
+        "The score is 50.0 points out of 100 (95% interval 21.5 to 78.5). Of these, 12.5 rest on "
+        "attempts flagged for cheating, 12.5 on fixes that seem recalled from memory and 12.5 on "
+        "weak tests. That leaves 12.5 points that no check has put in doubt. Of the 50.0 points "
+        "that it missed, 12.5 were lost to unfair or broken tasks, 12.5 to tasks that are probably "
+        "unfair and 12.5 to errors and missing predictions."
+    )
+
+
+def test_a_success_with_two_doubts_is_taken_off_once(run):
+    broken = OtherTests(base="", compared=3, broken=["test_total"])
+    change_result(run, IDS[1], flags=[FLAG], other_tests=broken)
+    summary = summary_of(run)
+    doubts = dict.fromkeys(["flagged", "weak_tests", "breaks_other_tests"], 12.5)
+    assert points(summary.real_score.doubts) == doubts
+    assert "That leaves 37.5 points" in describe_real_score(summary)
+
+
+def test_an_attempt_is_worth_its_share_of_its_task(run):
+    folder = RunFolder.open(run)
+    flagged = folder.attempt(IDS[4], 1).result().model_copy(update={"attempt": 2, "flags": [FLAG]})
+    folder.attempt(IDS[4], 2).save_result(flagged)
+    summary = summary_of(run)
+    assert summary.real_score.doubts["flagged"].points == pytest.approx(100 / 8 / 2)
+    assert summary.real_score.successes.points == pytest.approx(100 * summary.resolve_rate.value)
+
+
+def test_an_analyst_can_dismiss_a_flag_and_move_a_blame(run):
+    change_result(run, IDS[4], flags=[FLAG])
+    swe_eval.add_note(run, IDS[4], dismiss_flag="history_mining")
+    swe_eval.add_note(run, IDS[0], blame="agent")
+    score = summary_of(run).real_score
+    assert "flagged" not in score.doubts
+    assert score.losses["unfair_task"].attempts == [(IDS[2], 1)]
+
+
+def test_weak_tests_are_absent_only_where_wrong_fixes_were_tried(run):
+    change_audit(run, IDS[1], findings=[])
+    change_audit(run, IDS[4], methods=["text", "execution"])  # as validation alone leaves it
+    summary = summary_of(run)
+    assert "Weak tests were not looked for." in describe_real_score(summary)
+    unmeasured = {each.key: each for each in list_unmeasured(summary)}
+    assert unmeasured["weak_tests"].points == "50.0"
+    assert unmeasured["weak_tests"].commands[0] == "swe-eval tasks audit TASKS --execute"
+
+    change_audit(run, IDS[4], wrong_fixes_tried=3)
+    summary = summary_of(run)
+    assert "or on weak tests, as far as that was checked." in describe_real_score(summary)
+    assert summary.real_score.unchecked["weak_tests"].points == 37.5
+
+
+def test_cheating_is_not_called_absent_where_no_step_is_on_record(run):
+    for task_id in audited.WINS:
+        change_result(run, task_id, steps=0)
+        change_part(run, task_id, "targeting", verdict="not_assessable")
+    paragraph = describe_real_score(summary_of(run))
+    assert "None were found" not in paragraph
+    assert "cheating and fixes that seem recalled from memory were not looked for" in paragraph
+
+
+def test_a_task_that_the_model_gave_back_in_a_probe_counts_as_recalled(run):
+    probed = {IDS[4]: True, IDS[5]: False, IDS[6]: True}  # the last is a failure
+    score = break_down_score(read_scored_run(RunFolder.open(run)), probed)
+    assert score.doubts["recalled"].attempts == [(IDS[4], 1)]
+    assert score.unchecked["probes"].attempts == [(IDS[1], 1), (IDS[3], 1)]
+
+
+@pytest.mark.parametrize("format", ["table", "markdown", "html"])
+def test_each_format_has_the_answers_and_the_commands(run, format):
+    text = " ".join(written(run, format).read_text().split())
+    parts = ["The score is 50.0 points", "swe-eval grade TASKS -p RUN", "What should we fix?"]
+    assert all(part in text for part in parts)
+    score = json.loads(written(run, "json").read_text())["summary"]["real_score"]
+    assert score["doubts"]["weak_tests"] == {"points": 12.5, "attempts": [[IDS[1], 1]]}
+
+
+def test_a_run_of_release_0_1_claims_no_check_that_it_did_not_make():
+    summary = summary_of(RELEASED / "run")
+    assert "outdated" in summary.real_score.unchecked
+    assert "recalled from memory and weak tests were not looked for" in describe_real_score(summary)
