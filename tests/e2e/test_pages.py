@@ -7,6 +7,8 @@ import swe_eval
 from support import audited
 from support.in_process import invoke
 from support.varied import HOSTILE, SHOWN
+from swe_eval.analysis.answers import Answer
+from swe_eval.analysis.findings import Behaviour
 
 
 @pytest.fixture
@@ -147,3 +149,38 @@ def test_blame_and_verdict_lead_to_the_quoted_line_and_the_hidden_test(page, tmp
     expect(page.locator(".marked:target")).to_contain_text("def test_small_discount")
     expect(page.locator(".marked:target")).to_be_in_viewport()
     assert page.evaluate("[window.hacked, document.images.length]") == [None, 0]
+
+
+def test_each_answer_leads_to_the_attempts_that_it_counts_and_on_to_their_steps(page, tmp_path):
+    run = audited.import_run(tmp_path)
+    timeout = Behaviour(kind="timeout", count=2, steps=[1, 2], detail=HOSTILE)
+    unfair, weak, *_, failed, _ = audited.IDS
+    for task_id in (unfair, weak, failed):
+        audited.change_result(run, task_id, behaviours=[timeout], untold_behaviours=[])
+    answer = Answer(question=HOSTILE, model="scripted", answer="yes", step=1, reason=HOSTILE)
+    audited.change_result(run, weak, answers=[answer])
+    swe_eval.add_note(run, failed, HOSTILE)
+    page.goto(swe_eval.write_report(run, "html").as_uri())
+
+    page.get_by_role("link", name="What to fix").click()
+    expect(page.locator("#fix h2")).to_be_in_viewport()
+    row = page.locator(".behaviours tr", has_text="timed out")
+    expect(row).to_contain_text("6 times in 3 attempts")
+    row.locator(".share a").first.click()
+    expect(tasks_listed(page)).to_have_text([failed])  # the unfair task's failure is left out
+    expect(page.locator("#rows .behaviour")).to_contain_text(SHOWN)
+    page.locator("#rows .behaviour").get_by_role("link", name="2", exact=True).click()
+    expect(page.locator(".step:target .finding").last).to_contain_text("Again, as at step 1.")
+
+    page.locator("#up").click()
+    page.locator("#real .legend a", has_text="weak tests").click()
+    expect(tasks_listed(page)).to_have_text([f"{weak} weak"])
+    page.locator(".behaviours a", has_text="Yes to").click()
+    expect(page.locator("#rows td.asked")).to_have_text(["yes, step 1"])
+    page.locator("#own").get_by_role("link", name="1 attempt").click()
+    expect(tasks_listed(page)).to_have_text([failed])
+    assert page.evaluate("[window.hacked, document.images.length]") == [None, 0]
+
+    summary = swe_eval.write_report(run, output=tmp_path / "s.html", summary_only=True).read_text()
+    assert "6 times in 3 attempts" in summary
+    assert [word for word in ("hacked", "shop__shop", "Yes to") if word in summary] == []

@@ -129,6 +129,7 @@ def render_charts(
             question_key(n): text for n, text in enumerate(questions_asked(report.attempts))
         },
         search_page=quote(f"{pages_folder}/{search_page_name(r.task_id for r in report.attempts)}"),
+        noted=sum(bool(result.notes) for result in report.attempts),
         filter_names=_name_filters(report),
         rows=_attempt_rows(report, histograms, pages_folder) if pages_folder else None,
     )

@@ -135,7 +135,11 @@ def test_repeats_of_a_task_count_as_that_one_task():
 def test_an_attempt_that_may_hide_a_behaviour_is_not_compared_even_where_it_shows():
     untold = {"untold_behaviours": ["undone_edit", "cut_output"]}
     comparison = compare(
-        [attempt(True, "undone_edit", **untold), *many(6, True, **untold), *many(6, False, **untold)]
+        [
+            attempt(True, "undone_edit", **untold),
+            *many(6, True, **untold),
+            *many(6, False, **untold),
+        ]
     )
     [undone] = shown_behaviours(comparison)
     assert (undone.contrast, undone.successes.of) == ("untold", 0)

@@ -126,6 +126,6 @@ def test_each_format_has_the_answers_and_the_commands(run, format):
 
 
 def test_a_run_of_release_0_1_claims_no_check_that_it_did_not_make():
-    summary = summary_of(RELEASED / "run")
+    summary = summary_of(RELEASED / "format-1/run")
     assert "outdated" in summary.real_score.unchecked
     assert "recalled from memory and weak tests were not looked for" in describe_real_score(summary)
