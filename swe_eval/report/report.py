@@ -128,6 +128,7 @@ COLUMNS = (
     "corrected_blame",
     "corrected_targeting",
     "dismissed_flags",
+    "seconds",
 )
 
 
@@ -271,6 +272,7 @@ def _columns_of(result: AttemptResult) -> dict[str, Any]:
         "diagnosis": diagnosis.text,
         "diagnosis_step": diagnosis.step,
         "cost_usd": None if result.cost_usd is None else round(result.cost_usd, 8),
+        "seconds": result.seconds and round(result.seconds, 3),
     }
     values["behaviours"] = " ".join(each.kind for each in result.behaviours or ())
     untold = get_args(BehaviourKind) if result.behaviours is None else result.untold_behaviours

@@ -155,7 +155,9 @@ def describe_tasks_to_settle(plan: TasksToSettle, first: str, second: str) -> st
             f"{gap} better, {tasks} like these have an 80% chance of showing it."
         )
     if plan.pairs > 1:
-        text += f" This allows for the {plan.pairs} pairs of runs that are compared."
+        text += (
+            f" The two alone would need fewer, as a ranking allows for luck in {plan.pairs} pairs."
+        )
     return text
 
 

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from swe_eval.analysis.statistics import Rate
 from swe_eval.report.compare.names import shorten_model, shorten_scaffold
 from swe_eval.report.compare.sides import RunFigures
-from swe_eval.report.document import CostChart, CostPoint, Heading, Paragraph, RateChart
+from swe_eval.report.document import (
+    CostChart,
+    CostPoint,
+    Heading,
+    Paragraph,
+    RateChart,
+    Table,
+    make_table,
+)
 from swe_eval.report.soundness import Soundness, describe_verdicts
 from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
@@ -44,17 +52,16 @@ def note_on_expenses(runs: Sequence[RunFigures]) -> Iterator[Paragraph]:
     yield Paragraph(text, "quiet")
 
 
-def name_set_up(run: RunFigures, shareable: bool) -> str:
-    """Say what a short name stands for. A `shareable` text has no path."""
-    model, scaffold = run.model, run.scaffold or run.tool
-    if shareable:
-        model, scaffold = model and shorten_model(model), scaffold and shorten_scaffold(scaffold)
-    if not model:
-        text = "a file of results"
-    else:
-        text = "a model that is not on record" if model == "unknown" else model
-        text += f" with {'the scaffold ' if run.scaffold else ''}{scaffold}" if scaffold else ""
-    return f"{run.name} is {text}{'' if shareable else f', in {run.run}'}"
+def set_ups_table(runs: Sequence[RunFigures], shareable: bool) -> Table:
+    """Say what each short name stands for. A `shareable` table has no path."""
+    rows = []
+    for run in runs:
+        model, scaffold = run.model or "unknown", run.scaffold or run.tool or "unknown"
+        if shareable:
+            rows.append([run.name, shorten_model(model), shorten_scaffold(scaffold)])
+        else:
+            rows.append([run.name, model, scaffold, run.run])
+    return make_table(["run", "model", "scaffold", *([] if shareable else ["read from"])], rows)
 
 
 def point_to_page(file_name: str) -> Paragraph:

@@ -1,9 +1,7 @@
 """A comparison of two runs as a document."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import get_args
+from collections.abc import Iterator, Mapping, Sequence
 
-from swe_eval.analysis.findings import Blame
 from swe_eval.analysis.statistics import Difference
 from swe_eval.report.compare.answer import describe_tasks_to_settle, format_points
 from swe_eval.report.compare.blocks import (
@@ -12,16 +10,17 @@ from swe_eval.report.compare.blocks import (
     format_p_value,
     format_rate_of_tasks,
     has_mixed_verdicts,
-    name_set_up,
     note_on_expenses,
     point_to_page,
+    set_ups_table,
     tasks_heading,
 )
 from swe_eval.report.compare.compare import Comparison, Drop, Pairing
 from swe_eval.report.compare.compared_run import NO_VERDICT_OPENING
 from swe_eval.report.compare.expenses import format_cost, format_time
 from swe_eval.report.compare.settings import setting_blocks
-from swe_eval.report.compare.sides import ActivityTotals, Side
+from swe_eval.report.compare.side_tables import Row, behaviour_blocks, failure_blocks, side_by_side
+from swe_eval.report.compare.sides import Side
 from swe_eval.report.document import (
     Block,
     Cell,
@@ -30,7 +29,6 @@ from swe_eval.report.document import (
     Heading,
     Notes,
     Paragraph,
-    Table,
     format_rate_cells,
     make_table,
     shorten,
@@ -41,9 +39,6 @@ from swe_eval.util.formatting import pluralize
 MAX_REASON_LENGTH = 200
 MAX_OPEN_FLIPS = 30  # a longer list is folded
 FLIPS_IN_A_TERMINAL = 10
-TOOLS_IN_A_TERMINAL = 3
-
-Row = tuple[object, ...]
 
 
 def comparison_document(
@@ -65,51 +60,50 @@ def comparison_document(
     blocks += [
         tasks_heading(comparison.paired, comparison.tasks),
         chart_rates([a, b]),
-        _side_by_side("", comparison, _result_rows(a, b)),
+        side_by_side("", comparison, _result_rows(a, b)),
         *([] if brief else note_on_expenses([a, b])),
         *(Paragraph(warning, "warning") for warning in comparison.warnings),
         *_method_blocks(comparison),
     ]
-    if not brief and (rows := list(_failure_rows(a, b))):
-        blocks += [Heading("Failures and flags"), _side_by_side("attempts", comparison, rows)]
-    if a.behaviour and b.behaviour:
-        most_tools = 0 if summary_only else TOOLS_IN_A_TERMINAL if brief else None
-        rows = list(_behaviour_rows(a.behaviour, b.behaviour, most_tools))
-        if rows := [row for row in rows if not brief or row[1] != row[2]]:
-            blocks += [Heading("Behaviour"), _side_by_side("for each attempt", comparison, rows)]
-    if not brief:
-        blocks.append(Heading("The set-ups"))
-        blocks += (Paragraph(name_set_up(side, summary_only)) for side in (a, b))
-    if a.model and b.model and not summary_only:
-        blocks.append(Heading(f"What differs, from {a.name} to {b.name}"))
-        unchanged = Paragraph("Nothing that the runs record.", "quiet")
-        blocks += setting_blocks(comparison.settings) or [unchanged]
+    blocks += _set_up_blocks(comparison, brief, summary_only)
     if comparison.flipped and not summary_only:
         blocks += _flip_blocks(comparison, brief, links or {})
+    if not brief:
+        blocks += failure_blocks(comparison)
+    blocks += behaviour_blocks(comparison, brief, summary_only)
     if brief:
         blocks.append(point_to_page("comparison.html"))
     return Document(f"{a.name} against {b.name}", blocks)
 
 
-def _side_by_side(subject: str, comparison: Comparison, rows: Iterable[Row]) -> Table:
-    names = (comparison.a.name, comparison.b.name)
-    return make_table([subject, *names], rows, numeric=names)
+def _set_up_blocks(comparison: Comparison, brief: bool, summary_only: bool) -> Iterator[Block]:
+    a, b = comparison.a, comparison.b
+    if not brief and (a.model or b.model or not summary_only):
+        yield Heading("The set-ups")
+        yield set_ups_table([a, b], summary_only)
+    if a.model and b.model and not summary_only:
+        yield Heading(f"What differs, from {a.name} to {b.name}")
+        unchanged = Paragraph("Nothing that the runs record.", "quiet")
+        yield from setting_blocks(comparison.settings) or [unchanged]
 
 
 def _qualify_answer(comparison: Comparison) -> Iterator[Paragraph]:
     """Give the interval behind the answer, and what would settle one that is open."""
-    a, b, flipped = comparison.a.name, comparison.b.name, comparison.flipped
-    span = _describe_span(comparison, comparison.difference.low, comparison.difference.high)
-    text = f"With 95% confidence, {span} ({format_p_value(comparison.difference.p_value)})."
+    if comparison.verdict.startswith(NO_VERDICT_OPENING):
+        return
+    difference = comparison.difference
+    first, second = comparison.a.name, comparison.b.name
+    changes = [flip.change < 0 for flip in comparison.flipped]
+    wins, losses = changes.count(True), changes.count(False)
+    if difference.value > 0:
+        first, second, wins, losses = second, first, losses, wins
+    span = _describe_span(comparison, difference.low, difference.high)
+    text = f"With 95% confidence, {span} ({format_p_value(difference.p_value)})."
     if comparison.paired:
-        better = sum(flip.change < 0 for flip in flipped)
-        text += (
-            f" {a} did better on {pluralize(better, 'task')}, and {b} on {len(flipped) - better:,}."
-        )
-    if not comparison.verdict.startswith(NO_VERDICT_OPENING):
-        yield Paragraph(text)
+        text += f" It did better on {pluralize(wins, 'task')}, and {second} on {losses:,}."
+    yield Paragraph(text)
     if comparison.to_settle:
-        yield Paragraph(describe_tasks_to_settle(comparison.to_settle, a, b))
+        yield Paragraph(describe_tasks_to_settle(comparison.to_settle, first, second))
     if sound := _describe_sound_difference(comparison):
         yield Paragraph(sound)
 
@@ -126,7 +120,7 @@ def _describe_span(comparison: Comparison, low: float, high: float) -> str:
 
 def _describe_gap(comparison: Comparison, difference: Difference) -> str:
     if not difference.value:
-        return "they are level"
+        return "they resolved the same share"
     leader = comparison.b if difference.value > 0 else comparison.a
     gap = format_points(difference.value)
     return f"{leader.name} is {gap} ahead ({format_p_value(difference.p_value)})"
@@ -161,7 +155,7 @@ def _method_blocks(comparison: Comparison) -> Iterator[Block]:
         else:
             lines += (f"The tasks of {s.name}: {describe_verdicts(s.verdicts)}." for s in (a, b))
     rows = list(_further_rows(a, b))
-    inside: list[Block] = [_side_by_side("", comparison, rows)] if rows else []
+    inside: list[Block] = [side_by_side("", comparison, rows)] if rows else []
     if inside := [*inside, *map(Paragraph, lines)]:
         yield Folded("Other ways to count", inside)
 
@@ -220,84 +214,6 @@ def _further_rows(a: Side, b: Side) -> Iterator[Row]:
 
 def _has_sound_rate(a: Side, b: Side) -> bool:
     return any(side.resolve_rate_sound and has_mixed_verdicts(side.verdicts) for side in (a, b))
-
-
-def _failure_rows(a: Side, b: Side) -> Iterator[Row]:
-    sides = (a, b)
-    for category in a.failures | b.failures:
-        yield category, *(_count_failures(side, category) for side in sides)
-    for blame in get_args(Blame):
-        if blame in a.blame | b.blame:
-            yield f"blame: {blame}", *(_count_blame(side, blame) for side in sides)
-    counts = {"premature": (a.premature, b.premature), "flagged": (a.flagged, b.flagged)}
-    for label, pair in counts.items():
-        if any(pair):
-            yield label, *("" if count is None else count for count in pair)
-
-
-def _count_failures(side: Side, category: str) -> int | str:
-    if side.lacks_gold_patches and (category == "wrong_file" or category.endswith("semantic")):
-        return "withheld"
-    return side.failures.get(category, 0) if side.model else ""
-
-
-def _count_blame(side: Side, blame: Blame) -> int | str:
-    """Give a count, or nothing for a file of outcomes or a run with no blame on record."""
-    is_on_record = side.model and (side.blame or not side.failures)
-    return side.blame.get(blame, 0) if is_on_record else ""
-
-
-def _behaviour_rows(a: ActivityTotals, b: ActivityTotals, most_tools: int | None) -> Iterator[Row]:
-    digits = 2 if max(a.attempts, b.attempts) <= 100 else 3  # so that a single one shows
-
-    def per_attempt(label: str, total_a: int, total_b: int) -> Row:
-        return label, f"{total_a / a.attempts:.{digits}f}", f"{total_b / b.attempts:.{digits}f}"
-
-    yield per_attempt("steps", a.steps, b.steps)
-    for tool in _choose_tools(a, b, most_tools):
-        yield per_attempt(f"calls to {tool}", a.calls.get(tool, 0), b.calls.get(tool, 0))
-    mishaps = {
-        "malformed calls": (a.malformed_calls, b.malformed_calls),
-        "refused calls": (a.refused_calls, b.refused_calls),
-        "timed out calls": (a.timed_out_calls, b.timed_out_calls),
-        "replies with no call": (a.replies_with_no_call, b.replies_with_no_call),
-        "cut off replies": (a.cut_off_replies, b.cut_off_replies),
-    }
-    for label, totals in mishaps.items():
-        if any(totals):
-            yield per_attempt(label, *totals)
-    runs_a, never_a = _format_testing(a, digits)
-    runs_b, never_b = _format_testing(b, digits)
-    yield "test runs", runs_a, runs_b
-    yield "never started a test runner", never_a, never_b
-    if a.attempts_not_understood or b.attempts_not_understood:
-        shares = (f"{side.attempts_not_understood} of {side.attempts}" for side in (a, b))
-        yield "not understood, so testing is unknown", *shares
-
-
-def _choose_tools(a: ActivityTotals, b: ActivityTotals, most: int | None) -> list[str]:
-    """List the tools that were called: all, or the `most` whose use differs most."""
-    tools = list(a.calls | b.calls)
-    if most is None:
-        return tools
-    if a.calls and b.calls and not a.calls.keys() & b.calls.keys():
-        return []  # they are different agents, so every tool would differ
-
-    def gap(tool: str) -> float:
-        return abs(a.calls.get(tool, 0) / a.attempts - b.calls.get(tool, 0) / b.attempts)
-
-    return sorted(tools, key=gap, reverse=True)[:most]
-
-
-def _format_testing(side: ActivityTotals, digits: int) -> tuple[str, str]:
-    """Write the test runs per attempt, and the share of attempts with none."""
-    understood = side.attempts - side.attempts_not_understood
-    if not understood:
-        return "not known", "not known"
-    return (
-        f"{side.test_runs / understood:.{digits}f}",
-        f"{side.attempts_with_no_test_run / understood:.0%}",
-    )
 
 
 def _flip_blocks(comparison: Comparison, brief: bool, links: Mapping[str, str]) -> Iterator[Block]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from swe_eval.errors import InputError
 from swe_eval.report.compare.compared_run import ComparedRun, make_comparable
 from swe_eval.report.compare.names import name_runs
-from swe_eval.store.run_folder import RunFolder
+from swe_eval.store.run_folder import RunFolder, list_runs_in
 from swe_eval.util.files import AnyPath, expand_path
 
 _PAGE_SUFFIXES = (".html", ".htm", ".md")
@@ -59,12 +59,12 @@ def find_runs(paths: Sequence[AnyPath]) -> list[AnyPath]:
         place = expand_path(path)
         if RunFolder(place).exists():
             runs.append(path)
-        elif place.is_dir() and (inside := sorted(place.glob("[!.]*/run.json"))):
-            runs += [Path(path, file.parent.name) for file in inside]
+        elif place.is_dir() and (inside := list_runs_in(place)):
+            runs += [Path(path, run.path.name) for run in inside]
         elif not _is_by_product(place, is_beside_a_run=place.parent in beside):
             runs.append(path)
     if len(runs) < 2:
-        found = f"Found only {runs[0]} to compare." if runs else "Found nothing to compare."
+        found = f"Nothing to compare {runs[0]} with." if runs else "Nothing to compare."
         raise InputError(
             f"{found} Name at least two runs or files of outcomes, or a folder that holds two runs."
         )

@@ -30,9 +30,9 @@ from swe_eval.report.compare.blocks import (
     format_p_value,
     format_rate_of_tasks,
     has_mixed_verdicts,
-    name_set_up,
     note_on_expenses,
     point_to_page,
+    set_ups_table,
     tasks_heading,
 )
 from swe_eval.report.compare.compare import doubt_of_ungraded
@@ -227,10 +227,10 @@ def leaderboard_document(
     ]
     if brief:
         return Document("Leaderboard", [*blocks, point_to_page("leaderboard.html")])
-    blocks.append(Heading("The set-ups"))
-    for each in standings:
-        blocks.append(Paragraph(name_set_up(each, summary_only)))
-        if not summary_only and (changes := setting_blocks(each.settings)):
+    if not summary_only or any(each.model for each in standings):
+        blocks += [Heading("The set-ups"), set_ups_table(standings, summary_only)]
+    for each in [] if summary_only else standings:
+        if changes := setting_blocks(each.settings):
             blocks.append(Folded(f"What differs, from {first.name} to {each.name}", changes))
     return Document("Leaderboard", blocks)
 

@@ -12,6 +12,7 @@ from swe_eval.store.records import RunConfig
 from swe_eval.util.files import expand_path
 
 LONG_NAME = 24  # characters
+NAMING_FOLDERS = 2  # above a file, of which one may give it a name
 
 _DATA_SUFFIX = re.compile(r"(\.(jsonl?|csv|tsv|txt|ya?ml|gz))+$", re.IGNORECASE)
 _TIME_STAMP = re.compile(r"\d{4}-?\d\d-?\d\d[-_T ]\d\d[-:]?\d\d[-:]?\d\d(-\d+)?$")
@@ -32,7 +33,7 @@ def name_runs(runs: Sequence[ComparedRun], *, shareable: bool = False) -> list[s
     paths = [_path_of(run) for run in runs]
     places = _trim_long_names([_name_place(path) for path in paths])
     set_ups = _name_set_ups([run.config for run in runs])
-    task_ids = {task_id for run in runs for task_id in (*run.attempts, *run.tasks)}
+    private = _list_private_words(runs) if shareable else set()
     choices = []
     for path, place, set_up in zip(paths, places, set_ups, strict=True):
         stamp = _TIME_STAMP.search(path.name)
@@ -41,7 +42,7 @@ def name_runs(runs: Sequence[ComparedRun], *, shareable: bool = False) -> list[s
         if shareable:
             # A run's parent folder is part of a path, but is the only name that some files have.
             own = place if is_telling or not set_up else ""
-            names = [set_up, dated, "" if _names_a_task(own, task_ids) else own]
+            names = [set_up, dated, "" if _has_any(own, private) else own]
         else:
             longer = (Path(*path.parts[-n:]).as_posix() for n in range(2, len(path.parts) + 1))
             names = [place, *longer] if is_telling else [set_up, dated, place, *longer]
@@ -53,7 +54,7 @@ def shorten_model(model: str) -> str:
     """Leave out a model's provider, and the folders of a checkpoint or a recording."""
     if REPLAY in model:
         return "a recording"
-    return ", ".join(PureWindowsPath(each).name for each in model.split(","))
+    return ", ".join(PureWindowsPath(each.strip()).name for each in model.split(","))
 
 
 def shorten_scaffold(scaffold: str) -> str:
@@ -75,8 +76,10 @@ def _name_place(path: Path) -> str:
     """Give a file's or a folder's name, or for one such as results.json, that of a folder above."""
     if _TIME_STAMP.search(path.name):
         return path.name
-    stems = (_stem(each) for each in (path, *path.parents))
-    return next((stem for stem in stems if not _SAYS_NOTHING.fullmatch(stem)), path.name)
+    home = Path.home()  # whose name is a person's
+    folders = (each for each in path.parents[:NAMING_FOLDERS] if not home.is_relative_to(each))
+    stems = (_stem(each) for each in (path, *folders))
+    return next((stem for stem in stems if not _SAYS_NOTHING.fullmatch(stem)), _stem(path))
 
 
 def _trim_long_names(names: Sequence[str]) -> list[str]:
@@ -112,9 +115,26 @@ def _scaffold_of(config: RunConfig) -> str:
     return shorten_scaffold(config.scaffold_name or config.tool or "")
 
 
-def _names_a_task(name: str, task_ids: set[str]) -> bool:
-    found = (task_id for task_id in task_ids if task_id in name)
-    return any(re.search(rf"(?<![^\W_]){re.escape(i)}(?![^\W_])", name) for i in found)
+def _list_private_words(runs: Sequence[ComparedRun]) -> set[str]:
+    """List what a folder may be named after, and a summary must not give away.
+
+    That is each task's id, and the folders in the path of a checkpoint, recording or scaffold.
+    """
+    words = {task_id for run in runs for task_id in (*run.attempts, *run.tasks)}
+    for config in filter(None, (run.config for run in runs)):
+        words.update(re.split(r"[/\\]", config.model)[1:-1])  # the first is its provider
+        words.update(re.split(r"[/\\]", config.scaffold_name or "")[:-1])
+    return words
+
+
+def _has_any(name: str, words: set[str]) -> bool:
+    """Tell whether a name has one of `words` in it, whatever the case and the punctuation."""
+
+    def spaced(text: str) -> str:
+        return " " + " ".join(re.findall(r"[^\W_]+", text.lower())) + " "
+
+    whole = spaced(name)
+    return any(spaced(word) in whole for word in words)
 
 
 def _choose_distinct(choices: Sequence[Sequence[str]]) -> list[str]:

@@ -4,20 +4,21 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, repeat
 from typing import NamedTuple
 
 from swe_eval.report.document import CostPoint
 from swe_eval.util.formatting import dollars
 
 MAX_LABEL_LENGTH = 32
+MAX_UNNUMBERED = 4  # more points than this are too many to tell apart by colour
 LOGARITHMIC_RATIO = 20  # of the highest cost to the lowest, past which the cheap ones would pile up
 # In pixels.
 LABEL_HEIGHT = 16
-POINT_RADIUS = 7
-ARROW_LENGTH = 20
+POINT_RADIUS = 9
+ARROW_LENGTH = 22
 SEARCH_STEP = 8
-NEEDS_A_LEADER = 14  # a label this far from its point is tied to it by a line
+NEEDS_A_LEADER = 16  # a label this far from its point is tied to it by a line
 CROSSING_PENALTY = 30  # how much further a label may go, to keep clear of an interval's bar
 
 Scale = Callable[[float], float]
@@ -52,6 +53,7 @@ class ChartMark:
     bottom: float
     is_exact: bool
     is_lower_bound: bool
+    number: str  # in its point and before its label, or empty
     label: str
     description: str
     label_box: PixelBox = PixelBox(0, 0, 0, 0)  # noqa: RUF009 (a tuple, which cannot change)
@@ -108,9 +110,10 @@ def lay_out_cost_chart(points: Sequence[CostPoint], width: int) -> ChartLayout:
     is_logarithmic = bool(costs) and 0 < LOGARITHMIC_RATIO * min(costs) < max(costs)
     cost_axis = _logarithmic_axis if is_logarithmic else _linear_axis
     right = (band.left if band else area.right) - 24
-    x_of, cost_ticks = cost_axis(costs, area.left, right, 3 if is_small else 7)
+    x_of, cost_ticks = cost_axis(costs, area.left, right, 4 if is_small else 8)
     y_of, rate_ticks = _rate_axis(points, area)
     places_in_band = (area.right - band_width * (1 - n / (unknown + 1)) for n in count(1))
+    numbers = map(str, count(1)) if len(points) > MAX_UNNUMBERED else repeat("")
     marks = [
         ChartMark(
             x=round(next(places_in_band) if point.cost_usd is None else x_of(point.cost_usd), 1),
@@ -119,10 +122,11 @@ def lay_out_cost_chart(points: Sequence[CostPoint], width: int) -> ChartLayout:
             bottom=y_of(point.rate.low),
             is_exact=point.cost_usd is not None and not point.is_lower_bound,
             is_lower_bound=point.is_lower_bound,
-            label=_shorten_label(point.name),
+            number=number,
+            label=f"{number} {_shorten_label(point.name)}".lstrip(),
             description=_describe(point),
         )
-        for point in points
+        for point, number in zip(points, numbers, strict=False)
     ]
     _place_labels(marks, area)
     return ChartLayout(width, height, area, band, rate_ticks, cost_ticks, is_logarithmic, marks)
@@ -139,10 +143,10 @@ def _rate_axis(points: Sequence[CostPoint], area: PixelBox) -> tuple[Scale, list
 def _linear_axis(
     costs: Sequence[float], left: float, right: float, most_ticks: int
 ) -> tuple[Scale, list[Tick]]:
-    highest = 1.05 * max(costs, default=0) or 1
+    highest = 1.15 * max(costs, default=0) or 1
     step = _round_step(highest / most_ticks)
-    last = math.ceil(highest / step)
-    x_of = _scale(0, last * step, left, right)
+    last = math.floor(highest / step)
+    x_of = _scale(0, highest, left, right)
     return x_of, [(x_of(n * step), _format_tick(n * step, step)) for n in range(last + 1)]
 
 

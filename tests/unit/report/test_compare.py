@@ -62,4 +62,4 @@ def test_a_comparison_can_be_written_as_a_page(tmp_path):
         outcome_file(tmp_path, "new", [1], range(30)),
     ]
     page = swe_eval.write_comparison(runs, output=tmp_path / "both.html").read_text()
-    assert "old did better on 0 tasks, and new on 1." in page
+    assert "It did better on 1 task, and old on 0." in page

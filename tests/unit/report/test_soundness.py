@@ -206,7 +206,10 @@ def test_a_comparison_leaves_out_of_the_sound_tasks_what_either_run_found(run, o
     assert found.a.resolve_rate_sound.value == found.b.resolve_rate_sound.value == 1 / 3
     assert (found.difference_sound.value, found.a.blame) == (0, {"task": 2, "agent": 1})
     table = " ".join(invoke("compare", run, other).stdout.split())
-    assert "On the 3 sound tasks alone, in which an audit found no flaw, they are level" in table
+    assert (
+        "On the 3 sound tasks alone, in which an audit found no flaw, they resolved the same share"
+        in table
+    )
     assert "on sound tasks alone 33.3% of 3 33.3% of 3" in table
     assert "resolved unfair" in table and f"{IDS[0]}, task: {TASKS_FAULT}" in table
     markdown = invoke("compare", run, other, "--format", "markdown").stdout
