@@ -36,6 +36,8 @@ from swe_eval.report.compare.expenses import expense_columns
 from swe_eval.report.compare.inputs import Lineup, read_lineup
 from swe_eval.report.compare.settings import SettingChange, find_changed_settings
 from swe_eval.report.compare.sides import Side, sum_up_side
+from swe_eval.report.grid.grid import TaskGrid
+from swe_eval.report.grid.reading import grid_of_comparison
 from swe_eval.report.soundness import Soundness
 from swe_eval.store.records import AttemptResult
 from swe_eval.util.files import AnyPath, Record
@@ -100,6 +102,7 @@ class Comparison(Record):
     difference_sound: Difference | None = None
     answer: str = ""  # the verdict with its figures, and the costs
     to_settle: TasksToSettle | None = None  # if it is paired, and cannot tell
+    grid: TaskGrid | None = None  # of every task that either run covers
 
     def rows(self) -> list[dict[str, Any]]:
         """Give a flat dictionary for each shared task, or if there are none, for each run."""
@@ -145,6 +148,7 @@ def compare_lineup(lineup: Lineup, unpaired: bool) -> Comparison:
         left_out = [*describe_left_out(whole, shared, changed), *_covered_by_one(runs)]
         runs = {name: run.limited_to(shared) for name, run in runs.items()}
         comparison = _compare_paired(runs, [*left_out, *lineup.caveats()])
+    comparison = comparison.model_copy(update={"grid": grid_of_comparison(lineup.runs)})
     if unfair := find_unfair_choice(runs, lineup.shareable):
         withheld = {"verdict": unfair, "answer": unfair, "to_settle": None}
         return comparison.model_copy(update=withheld)

@@ -33,6 +33,7 @@ from swe_eval.report.document import (
     make_table,
     shorten,
 )
+from swe_eval.report.grid.documents import comparison_grid_blocks
 from swe_eval.report.soundness import UNSOUND, describe_verdicts
 from swe_eval.util.formatting import pluralize
 
@@ -68,6 +69,9 @@ def comparison_document(
     blocks += _set_up_blocks(comparison, brief, summary_only)
     if comparison.flipped and not summary_only:
         blocks += _flip_blocks(comparison, brief, links or {})
+    blocks += comparison_grid_blocks(
+        comparison.grid, None if brief or summary_only else links or {}
+    )
     if not brief:
         blocks += failure_blocks(comparison)
     blocks += behaviour_blocks(comparison, brief, summary_only)

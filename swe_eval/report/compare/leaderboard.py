@@ -62,6 +62,9 @@ from swe_eval.report.document import (
     format_rate_cells,
     make_table,
 )
+from swe_eval.report.grid.documents import comparison_grid_blocks
+from swe_eval.report.grid.grid import TaskGrid
+from swe_eval.report.grid.reading import grid_of_comparison
 from swe_eval.report.soundness import Soundness
 from swe_eval.util.files import AnyPath, Record
 from swe_eval.util.formatting import pluralize
@@ -91,6 +94,7 @@ class Leaderboard(Record):
     verdicts: dict[Soundness, int] = {}  # of the shared tasks, each by the worst in any run
     answer: str = ""
     to_settle: TasksToSettle | None = None  # between the first two, if it cannot tell them apart
+    grid: TaskGrid | None = None  # of every task that any run covers, with the runs as given
 
     def rows(self) -> list[dict[str, Any]]:
         """Give a flat dictionary for each run."""
@@ -155,6 +159,7 @@ def rank_lineup(lineup: Lineup, unpaired: bool) -> Leaderboard:
         verdicts={} if unpaired else first.count_verdicts(),
         answer=unfair or _answer(ranked, standings, paired=not unpaired),
         to_settle=_plan_to_settle(in_order) if is_open else None,
+        grid=grid_of_comparison(lineup.runs),
     )
 
 
@@ -224,6 +229,7 @@ def leaderboard_document(
         *([] if brief else note_on_expenses(standings)),
         *(Paragraph(warning, "warning") for warning in board.warnings if warning != board.answer),
         Folded("Other ways to count", list(_method_blocks(board))),
+        *comparison_grid_blocks(board.grid, None if brief or summary_only else {}),
     ]
     if brief:
         return Document("Leaderboard", [*blocks, point_to_page("leaderboard.html")])

@@ -227,8 +227,11 @@ def _draw(
         for state, sign in _SIGNS.items()
         if state in states
     ]
-    if any(_has_repeats(cell) for task in grid.tasks for cell in task.cells):
+    repeated = [cell for task in grid.tasks for cell in task.cells if _has_repeats(cell)]
+    if repeated:
         legend.append((Cell("✓ 2 of 3", "good"), "attempts resolved, of those with a verdict"))
+    if any(cell.ungraded for cell in repeated):
+        legend.append((Cell("*"), "further attempts ended in error, or have no verdict"))
     drawn = [_draw_group(group, names, find_link) for group in groups if group.tasks]
     return Grid(drawn, len(names), legend)
 
@@ -256,7 +259,7 @@ def _draw_cell(cell: GridCell, link: str | None) -> Cell:
     if _has_repeats(cell):
         text += f" {cell.resolved} of {cell.graded}"
         if cell.ungraded:
-            text += f", {cell.ungraded} ungraded"
+            text += "*"
     return Cell(text, tone, link)
 
 

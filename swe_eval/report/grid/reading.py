@@ -33,8 +33,9 @@ _NO_VERDICT = GridCell(state="no_verdict")
 _CHANGED = GridCell(state="changed")
 
 
-def grid_of_comparison(runs: Sequence[ComparedRun], names: Sequence[str]) -> TaskGrid:
+def grid_of_comparison(named_runs: Mapping[str, ComparedRun]) -> TaskGrid:
     """Make the grid of every task that any of the runs covers."""
+    names, runs = list(named_runs), list(named_runs.values())
     columns = [_cells_of(run) for run in runs]
     tasks = []
     for task_id in sorted({task_id for column in columns for task_id in column}):

@@ -57,7 +57,7 @@ def grid_of(*rows):
             if signs != "."
         }
         runs.append(ComparedRun(f"r{number}", attempts))
-    return grid_of_comparison(runs, [run.name for run in runs])
+    return grid_of_comparison({run.name: run for run in runs})
 
 
 def states(grid, task_id):
@@ -125,7 +125,7 @@ def test_only_a_verdict_solves_or_fails_a_task():
 def test_several_attempts_are_counted_among_those_with_a_verdict():
     blocks = comparison_grid_blocks(grid_of("-++ --! !!"), {})
     [row] = groups_in(blocks)["Solved by some: can be won"].table.rows
-    assert [cell.text for cell in row[1:4]] == ["✓ 2 of 3", "✗ 0 of 2, 1 ungraded", "error"]
+    assert [cell.text for cell in row[1:4]] == ["✓ 2 of 3", "✗ 0 of 2*", "error"]
     assert "if any of its attempts does" in as_text(blocks)
 
 
@@ -211,7 +211,7 @@ def test_a_task_that_changed_is_not_mixed(run, stored):
     grid = swe_eval.read_report(stored, others=[change_task(run, SOUND)]).grid
     assert states(grid, SOUND) == ["failed", "changed"] and "another version" in grid.warnings[0]
     assert grid.runs[0].failures == {"most": 0, "few": 0, "none": 2, "not_compared": 1}
-    compared = grid_of_comparison([ComparedRun.read(stored), ComparedRun.read(run)], "ab")
+    compared = grid_of_comparison({"a": ComparedRun.read(stored), "b": ComparedRun.read(run)})
     assert [task.task_id for task in compared.tasks if task.changed] == [SOUND]
     assert [each.failures for each in compared.runs] == [grid.runs[0].failures] * 2
 
@@ -231,3 +231,23 @@ def test_outcomes_of_other_tasks_and_a_missing_path_are_refused(run, save):
     }.items():
         with pytest.raises(swe_eval.InputError, match=problem):
             swe_eval.read_report(run, others=[path])
+
+
+def test_a_comparison_has_the_grid_of_all_tasks_and_counts_alone_where_it_is_short(run, save):
+    others = [save(f"{name}.json", {SOUND: True, UNFAIR: False, "extra-1": True}) for name in "ab"]
+    for runs in ([run, others[0]], [run, *others]):
+        grid = json.loads(invoke("compare", *runs, "--format", "json").stdout)["grid"]
+        assert grid["runs"][0]["failures"] == {"most": 1, "few": 0, "none": 1, "not_compared": 1}
+        assert "extra-1" in invoke("compare", *runs, "--format", "markdown").stdout
+        shown = invoke("compare", *runs).stdout
+        assert "Of the 3 tasks that" in shown and "extra-1" not in shown
+        page = swe_eval.write_comparison(runs, output=run.parent / "s.html", summary_only=True)
+        shared = page.read_text()
+        assert "Of the 3 tasks that" in shared and "shop__" not in shared and FLAW not in shared
+
+
+def test_a_cell_of_a_comparison_leads_to_the_attempts_side_by_side(stored, tmp_path):
+    other = audited.import_run(tmp_path / "other", wins=[*audited.WINS, SOUND])
+    page = swe_eval.write_comparison([stored, other], output=tmp_path / "c.html").read_text()
+    link = f"c_files/{SOUND}/pair.html"
+    assert f'<a href="{link}">✗</a>' in page and (tmp_path / link).exists()
