@@ -153,7 +153,7 @@ class JobCommand(OneModelCommand):
             from swe_eval.cli.job_file import JobFile
             from swe_eval.util.files import expand_path
 
-            job = JobFile(expand_path(given["job"]), self.params, ctx)
+            job = JobFile(expand_path(given["job"]), self)
             args = job.add_to(args, given)
             ctx.meta[_LOCATE] = partial(job.locate, given=given)
         return super().parse_args(ctx, args)

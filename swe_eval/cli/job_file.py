@@ -4,13 +4,16 @@ The keys are made from the command's own parameters, and the file becomes more w
 line. So an option means the same in both places, and a new one needs nothing here.
 """
 
+import inspect
 import json
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
-from typer import BadParameter
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from typer.core import TyperCommand
 
 from swe_eval.agents.plugins import AGENT_GROUP, anchor_reference
 from swe_eval.agents.scaffold import anchor_plugins, shipped_scaffolds
@@ -25,17 +28,18 @@ _NOT_IN_A_FILE = ("job", "help")
 # These are overrides too. As such, the command line's own overrides can replace them.
 _SHORTHANDS = {"max_steps": "limits.steps", "cost_limit": "limits.cost_usd"}
 _WANTED = {
-    "int": "a whole number, such as 4",
-    "float": "a number with no unit, such as 2.5",
-    "bool": "true or false",
+    int: "a whole number, such as 4",
+    float: "a number with no unit, such as 2.5",
+    bool: "true or false",
 }
 
 
 class JobFile:
     """The options in a job file, each checked against the command's parameter of that name."""
 
-    def __init__(self, path: Path, parameters: Sequence[Any], ctx: Any) -> None:
-        self.path, self._ctx = path, ctx
+    def __init__(self, path: Path, command: TyperCommand) -> None:
+        assert command.callback
+        self.path, self._signature = path, inspect.signature(command.callback)
         text = read_text(path)
         # As text, so that the id 0123 or 1.10 stays as it is. Only overrides need YAML's types.
         written = parse_yaml(text, path, scalars_as_text=True)
@@ -45,7 +49,7 @@ class JobFile:
         written.pop("format", None)
         typed = parse_yaml(text, path)
 
-        by_key = {key: each for each in parameters for key in _keys_of(each)}
+        by_key = {key: each for each in command.params for key in _keys_of(each)}
         self._keys: dict[Any, str] = {}  # as each is written, by parameter
         self._values: dict[Any, list[str]] = {}
         for key, value in written.items():
@@ -74,10 +78,9 @@ class JobFile:
             if parameter.param_type_name == "argument":
                 arguments += [f"./{value}" if value.startswith("-") else value for value in values]
             elif name in _SHORTHANDS:
-                shorthands.append(f"--config={_SHORTHANDS[name]}={float(values[0]):.15g}")
-            elif parameter.is_flag:
-                is_on = parameter.type.convert(values[0], parameter, self._ctx)
-                options += parameter.opts[-1:] if is_on else parameter.secondary_opts
+                shorthands.append(f"--config={_SHORTHANDS[name]}={values[0]}")
+            elif self._type_of(parameter) is bool:
+                options += parameter.opts[-1:] if values == ["True"] else parameter.secondary_opts
             else:
                 options += [f"{parameter.opts[-1]}={value}" for value in values]
         return [*arguments, *options, *shorthands, *words]
@@ -85,8 +88,12 @@ class JobFile:
     def locate(self, message: str, given: Collection[str]) -> str:
         """Make an error that begins with an option's flag name the file, if that gave it."""
         flag = message.partition(" ")[0].removesuffix(":")
-        for parameter in self._values:
-            if flag in parameter.opts and parameter.name not in given:
+        own = {each.name: each for each in self._values if each.name not in given}
+        for name, setting in _SHORTHANDS.items():
+            if name in own and message.startswith(start := f"-c: {setting}"):
+                return f"{self.path}: {self._keys[own[name]]}{message.removeprefix(start)}"
+        for parameter in own.values():
+            if flag in parameter.opts:
                 return f"{self.path}: {self._keys[parameter]}{message.removeprefix(flag)}"
         return message
 
@@ -116,13 +123,32 @@ class JobFile:
                 raise InputError(
                     f"{place}: must be one value{many}. Put it in quotes if it holds ': '."
                 )
-            word = self._anchor(parameter, each if parameter.name == "hint" else each.strip())
             try:
-                parameter.type.convert(word, parameter, self._ctx)
-            except BadParameter as error:
-                raise InputError(f"{place}: {_explain(parameter, each, error)}") from None
-            words.append(word)
+                words.append(self._convert(parameter, each.strip()))
+            except ValueError as error:
+                raise InputError(f"{place}: is {each!r:.80}. Write {error}.") from None
         return words
+
+    def _convert(self, parameter: Any, text: str) -> str:
+        """Give a value as the command line takes it. Raises ValueError with what is wanted."""
+        kind = self._type_of(parameter)
+        if kind in (str, Path):
+            return self._anchor(parameter, text)
+        try:
+            value = TypeAdapter(kind, config=ConfigDict(allow_inf_nan=False)).validate_python(text)
+        except ValidationError:
+            raise ValueError(_WANTED.get(kind) or f"one of {', '.join(get_args(kind))}") from None
+        _, option = get_args(self._signature.parameters[parameter.name].annotation)
+        if option.min is not None and value < option.min:
+            raise ValueError(f"at least {option.min}")
+        return str(value)
+
+    def _type_of(self, parameter: Any) -> Any:
+        """Find the type of one of a parameter's values, such as Path in `list[Path] | None`."""
+        kind = get_args(self._signature.parameters[parameter.name].annotation)[0]
+        while get_origin(kind) in (Union, UnionType, list):
+            kind = next(inner for inner in get_args(kind) if inner is not NoneType)
+        return kind
 
     def _read_overrides(self, key: str, value: object) -> Iterator[str]:
         """Yield each KEY=VALUE of a mapping, or of a list of them as -c takes them."""
@@ -153,7 +179,7 @@ class JobFile:
             if ":" in value:
                 return anchor_reference(value, self.path.parent)
             return self._from_file(value, may_be_name=True, endings=("", ".yaml", ".yml"))
-        if parameter.type.name == "path":
+        if self._type_of(parameter) is Path:
             return self._from_file(value, may_be_name=parameter.name == "tasks")
         return value
 
@@ -188,12 +214,3 @@ def _flatten(overrides: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
             yield from ((f"{name}.{key}", inner) for key, inner in value.items())
         else:
             yield str(name), value
-
-
-def _explain(parameter: Any, value: str, error: BadParameter) -> str:
-    kind = next((kind for kind in _WANTED if parameter.type.name.startswith(kind)), None)
-    if not kind:
-        return error.message
-    least = getattr(parameter.type, "min", None)
-    bound = "" if least is None else f", and at least {least}"
-    return f"is {value!r:.80}. Write {_WANTED[kind]}{bound}."

@@ -29,9 +29,11 @@ def show_matrix(folders: Sequence[Path], least_rate: float | None) -> int:
     else:
         matrix.comparison_path.unlink(missing_ok=True)  # which would be of other attempts
         say(console, "There is nothing to compare yet: no task is graded in all the runs.")
-    for folder, report in reports.items():
-        if lacking := _describe_lacking(report):
-            lines.append(("Unfinished", f"{folder.name}: {lacking}"))
+    lacking = {folder.name: _describe_lacking(report) for folder, report in reports.items()}
+    if len(set(lacking.values())) == 1:
+        lacking = {"each run": lacking[folders[0].name]}
+    unfinished = [f"{name}: {text}" for name, text in lacking.items() if text]
+    lines += [("" if number else "Unfinished", text) for number, text in enumerate(unfinished)]
     lines.append(("Saved in", f"{matrix.path}, as {', '.join(folder.name for folder in folders)}"))
     if compared:
         lines.append(("Page", str(page)))

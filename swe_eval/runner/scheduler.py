@@ -95,12 +95,16 @@ class Scheduler:
             self._wait_one_tick()
         if self._interruption:
             self._stop_signal.halt("It was interrupted.")
-        elif (budget := self._batch.budget).limit and any(self._ready_jobs()):
-            # The reason is stored and shown in reports, so it names the flag to every reader.
-            self._stop_signal.halt(
-                f"The budget of ${budget.limit:g} has {dollars(budget.left)} left, which is too "
-                "little to take every run through another task. Raise --budget."
-            )
+        elif self._batch.budget.limit and any(self._ready_jobs()):
+            self._stop_signal.halt(self._describe_shortfall())
+
+    def _describe_shortfall(self) -> str:
+        """Say why the budget allows no more. It is stored, so it names the flag to every reader."""
+        budget = self._batch.budget
+        reason = f"The budget of ${budget.limit:g} has {dollars(budget.left)} left, which is"
+        if any(run.stop_signal.reason for run in self._runs):
+            return f"{reason} kept for the runs that stopped earlier to catch up. Resume them."
+        return f"{reason} too little to take every run through another task. Raise --budget."
 
     def _waits_for_images(self) -> bool:
         """Say whether a batch with nothing else to do goes on waiting. Halts one that gives up."""
