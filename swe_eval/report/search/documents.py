@@ -157,7 +157,7 @@ def list_cautions(result: SearchResult) -> Iterator[str]:
         is_chosen = len(result.speakers) < len(SPEAKERS)
         if is_chosen and speaker in OFTEN_UNRECORDED and count.on_record < searched:
             lacking = f"{searched - count.on_record:,} of {pluralize(searched, 'attempt')}"
-            yield f"No {speaker} is on record in {lacking}."
+            yield f"The {speaker} is not on record in {lacking}."
     is_regex = not result.fixed_strings and _SPECIAL_SIGNS.search(result.pattern)
     if is_regex and searched and not result.total.hits:
         yield (

@@ -89,7 +89,7 @@ def test_a_long_line_is_cut_around_its_match():
 def test_no_hit_is_status_1_and_says_what_may_be_the_cause(run):
     done = invoke("search", run, "f(x)", "--by", "reasoning")
     assert done.returncode == 1
-    assert "No reasoning is on record in 2 of 3 attempts." in done.stdout
+    assert "The reasoning is not on record in 2 of 3 attempts." in done.stdout
     assert "For plain text, add --fixed-strings." in done.stdout
 
 

@@ -170,7 +170,7 @@ class Search {
         const [before, match, after] = parts.map(visible);
         return element("a", { className: "hit", href: `${page}#step-${step}` },
           element("span", {}, `step ${step}`),
-          element("span", { className: "quiet" }, subAgent ? `${speaker} (${subAgent})` : speaker),
+          element("span", { className: "quiet" }, `${speaker} `, subAgent ? element("small", {}, subAgent) : ""),
           element("code", {}, before, element("mark", {}, match), after));
       }));
     const onclick = async ({ target }) => {
@@ -245,7 +245,7 @@ function listCautions(results, query) {
   const searched = results.filter((result) => result.counts);
   for (const speaker of query.by.filter((name) => run.oftenUnrecorded.includes(name))) {
     const lacking = searched.filter(({ counts }) => !(speaker in counts)).length;
-    if (lacking) cautions.push(`No ${speaker} is on record in ${thousands(lacking)} of ${pluralize(searched.length, "attempt")}.`);
+    if (lacking) cautions.push(`The ${speaker} is not on record in ${thousands(lacking)} of ${pluralize(searched.length, "attempt")}.`);
   }
   if (!query.regex.length && /[|\\]|\.\*/.test(query.q) && !searched.some((result) => result.total)) {
     cautions.push("This was read as plain text. If it is a regular expression, tick that box.");
