@@ -129,3 +129,16 @@ async def test_blame_and_verdict_are_filters_and_an_attempt_has_its_audit_and_te
         assert "def test_small_discount():  ◀ target" in await on_screen(pilot, "enter", "3")
         screen = await on_screen(pilot, "4")
         assert "The task is unfair" in screen and SHOWN in screen
+
+
+@piloted
+async def test_a_key_adds_a_note_at_the_step_in_view(varied_runs, tmp_path):
+    run = shutil.copytree(varied_runs.second, tmp_path / "run")
+    async with browsing(run, "honest", 1, 2) as pilot:
+        assert "A note on step 2" in await on_screen(pilot, "a")
+        screen = await on_screen(pilot, *"q[/]", "enter")
+        assert "Analyst's note 1 at step 2" in screen and screen.count("q[/]") == 2
+        await on_screen(pilot, "a", "x", "escape")
+        assert "✎ · no_patch" in await on_screen(pilot, "escape")
+    notes = RunFolder(run).attempt("honest", 1).notes()
+    assert [(note.step, note.text) for note in notes] == [(2, "q[/]")]

@@ -276,7 +276,7 @@ class AttemptsScreen(Screen[None]):
                 [result.corrected_category, *(f"not {kind}" for kind in result.dismissed_flags)],
             )
             first_line = Text.assemble(
-                (" ".join([views.NOTE_MARK, *corrected, ""]), views.PINK), first_line
+                (" ".join([views.NOTE_MARK, *corrected, "· "]), views.PINK), first_line
             )
         number = f" #{result.attempt}" if with_number else ""
         verdict = result.targeting.verdict

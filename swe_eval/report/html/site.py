@@ -9,6 +9,7 @@ from swe_eval.models.profiles import REPLAY
 from swe_eval.report.attempt_view import AttemptView, read_attempt_view
 from swe_eval.report.compare.compare import Comparison
 from swe_eval.report.compare.documents import comparison_document
+from swe_eval.report.diagnosis_lines import note_lines
 from swe_eval.report.document import Document
 from swe_eval.report.html.overview import render_charts, render_overview
 from swe_eval.report.html.render import render_html, render_template
@@ -62,7 +63,7 @@ def write_summary_page(report: Report, output: Path) -> Path:
         _withhold_questions(report),
         name="Summary",
         model="a recording" if REPLAY in model else _CHECKPOINT_FOLDERS.sub("", model),
-        notes=shareable_lines(report),
+        notes=[*shareable_lines(report), *note_lines(report.summary)],
         memorization=_withhold_warnings(report.memorization) if report.memorization else None,
         pages_folder=None,
     )
