@@ -92,16 +92,21 @@ def describe_unfinished(runs: NamedRuns) -> str:
     )
 
 
-def describe_costs(runs: NamedRuns, paired: bool) -> str:
-    """Say what each run costs per resolved task, and which is the cheapest if that is known."""
+def describe_costs(runs: NamedRuns, paired: bool, among: str = "") -> str:
+    """Say what each run costs per resolved task, and which is the cheapest if that is known.
+
+    If they are only some of those compared, `among` says which, as in "the first two".
+    """
     known = {name: cost for name, run in runs.items() if (cost := sum_up_cost(run))}
     unknown = [name for name in runs if name not in known]
     if not known:
         return "Their costs are not on record."
     costs = dict(sorted(known.items(), key=lambda each: _sort_key(each[1])))
     sentence = _name_cheapest(costs, runs) if paired else None
-    if sentence and unknown:
-        sentence = f"Of those with a known cost, {sentence}"
+    if unknown:
+        among = f"{among} and have a known cost" if among else "those with a known cost"
+    if sentence and among:
+        sentence = f"Of {among}, {sentence}"
     if not sentence:
         clauses = [_describe_cost(name, cost) for name, cost in costs.items()]
         sentence = f"{'; '.join(clauses[:MAX_LISTED])}."
@@ -130,7 +135,8 @@ def _name_cheapest(costs: Mapping[str, Expense], runs: NamedRuns) -> str | None:
         return None
     against = join_names([f"{format_cost(cost)} for {name}" for name, cost in others])
     if len(others) > MAX_LISTED:
-        against = f"{figures[0]} for {others[0][0]} and more for the rest"
+        highest = next(name for name in runs if name in costs and name != cheapest)
+        against = f"{format_cost(costs[highest])} for {highest}"
     rank = "cheaper" if len(others) == 1 else "the cheapest"
     comparison = f"{format_cost(least)} per resolved task, against {against}"
     if all(is_clearly_cheaper(runs[cheapest], runs[name]) for name, _ in others):
@@ -155,9 +161,7 @@ def describe_tasks_to_settle(plan: TasksToSettle, first: str, second: str) -> st
             f"{gap} better, {tasks} like these have an 80% chance of showing it."
         )
     if plan.pairs > 1:
-        text += (
-            f" The two alone would need fewer, as a ranking allows for luck in {plan.pairs} pairs."
-        )
+        text += " Comparing only those two would take fewer, as a ranking needs stronger evidence."
     return text
 
 

@@ -6,12 +6,13 @@ from swe_eval.analysis.statistics import Rate
 from swe_eval.report.compare.names import shorten_model, shorten_scaffold
 from swe_eval.report.compare.sides import RunFigures
 from swe_eval.report.document import (
+    Block,
     CostChart,
     CostPoint,
+    Folded,
     Heading,
     Paragraph,
     RateChart,
-    Table,
     make_table,
 )
 from swe_eval.report.soundness import Soundness, describe_verdicts
@@ -52,8 +53,11 @@ def note_on_expenses(runs: Sequence[RunFigures]) -> Iterator[Paragraph]:
     yield Paragraph(text, "quiet")
 
 
-def set_ups_table(runs: Sequence[RunFigures], shareable: bool) -> Table:
-    """Say what each short name stands for. A `shareable` table has no path."""
+def set_up_blocks(runs: Sequence[RunFigures], shareable: bool) -> list[Block]:
+    """Say what each short name stands for. `shareable` blocks have no path."""
+    if not any(run.model for run in runs):
+        files = make_table(["run", "read from"], [[run.name, run.run] for run in runs])
+        return [] if shareable else [Folded("The files that were compared", [files])]
     rows = []
     for run in runs:
         model, scaffold = run.model or "unknown", run.scaffold or run.tool or "unknown"
@@ -61,7 +65,8 @@ def set_ups_table(runs: Sequence[RunFigures], shareable: bool) -> Table:
             rows.append([run.name, shorten_model(model), shorten_scaffold(scaffold)])
         else:
             rows.append([run.name, model, scaffold, run.run])
-    return make_table(["run", "model", "scaffold", *([] if shareable else ["read from"])], rows)
+    headers = ["run", "model", "scaffold", *([] if shareable else ["read from"])]
+    return [Heading("The set-ups"), make_table(headers, rows)]
 
 
 def point_to_page(file_name: str) -> Paragraph:

@@ -12,7 +12,7 @@ from swe_eval.report.compare.blocks import (
     has_mixed_verdicts,
     note_on_expenses,
     point_to_page,
-    set_ups_table,
+    set_up_blocks,
     tasks_heading,
 )
 from swe_eval.report.compare.compare import Comparison, Drop, Pairing
@@ -66,7 +66,7 @@ def comparison_document(
         *(Paragraph(warning, "warning") for warning in comparison.warnings),
         *_method_blocks(comparison),
     ]
-    blocks += _set_up_blocks(comparison, brief, summary_only)
+    blocks += _settings_section(comparison, brief, summary_only)
     if comparison.flipped and not summary_only:
         blocks += _flip_blocks(comparison, brief, links or {})
     blocks += comparison_grid_blocks(
@@ -80,11 +80,10 @@ def comparison_document(
     return Document(f"{a.name} against {b.name}", blocks)
 
 
-def _set_up_blocks(comparison: Comparison, brief: bool, summary_only: bool) -> Iterator[Block]:
+def _settings_section(comparison: Comparison, brief: bool, summary_only: bool) -> Iterator[Block]:
     a, b = comparison.a, comparison.b
-    if not brief and (a.model or b.model or not summary_only):
-        yield Heading("The set-ups")
-        yield set_ups_table([a, b], summary_only)
+    if not brief:
+        yield from set_up_blocks([a, b], summary_only)
     if a.model and b.model and not summary_only:
         yield Heading(f"What differs, from {a.name} to {b.name}")
         unchanged = Paragraph("Nothing that the runs record.", "quiet")

@@ -32,7 +32,7 @@ from swe_eval.report.compare.blocks import (
     has_mixed_verdicts,
     note_on_expenses,
     point_to_page,
-    set_ups_table,
+    set_up_blocks,
     tasks_heading,
 )
 from swe_eval.report.compare.compare import doubt_of_ungraded
@@ -56,7 +56,6 @@ from swe_eval.report.document import (
     Block,
     Document,
     Folded,
-    Heading,
     Paragraph,
     Table,
     format_rate_cells,
@@ -179,7 +178,9 @@ def _answer(ranked: NamedRuns, standings: Sequence[Standing], paired: bool) -> s
     doubt = ""
     if paired and standings[1].behind_first:
         doubt = doubt_of_ungraded(ranked[second], ranked[first], gap=1)
-    lead, costs = describe_lead(ranked, contenders, paired), describe_costs(in_question, paired)
+    among = "those that may be the best" if contenders else "the first two"
+    lead = describe_lead(ranked, contenders, paired)
+    costs = describe_costs(in_question, paired, among if len(in_question) < len(ranked) else "")
     return join_sentences([lead, doubt, costs, describe_unfinished(ranked)])
 
 
@@ -233,8 +234,7 @@ def leaderboard_document(
     ]
     if brief:
         return Document("Leaderboard", [*blocks, point_to_page("leaderboard.html")])
-    if not summary_only or any(each.model for each in standings):
-        blocks += [Heading("The set-ups"), set_ups_table(standings, summary_only)]
+    blocks += set_up_blocks(standings, summary_only)
     for each in [] if summary_only else standings:
         if changes := setting_blocks(each.settings):
             blocks.append(Folded(f"What differs, from {first.name} to {each.name}", changes))

@@ -94,16 +94,14 @@ def _trim_long_names(names: Sequence[str]) -> list[str]:
 
 
 def _name_set_ups(configs: Sequence[RunConfig | None]) -> list[str]:
-    """Name each run by its model and its scaffold, leaving out one that all the runs have."""
+    """Name each run by its model, or else by its scaffold, or by both if it takes both."""
     pairs = [(_model_of(each), _scaffold_of(each)) if each else ("", "") for each in configs]
-    models, scaffolds = ({pair[part] for pair in pairs if any(pair)} for part in (0, 1))
-    names = []
-    for model, scaffold in pairs:
-        if len(scaffolds) == 1 or not (model and scaffold):
-            names.append(model or scaffold)
-        else:
-            names.append(scaffold if len(models) == 1 else f"{model} with {scaffold}")
-    return names
+    by_model = [model or scaffold for model, scaffold in pairs]
+    by_scaffold = [scaffold or model for model, scaffold in pairs]
+    for names in (by_model, by_scaffold):
+        if len(set(names)) == len(set(pairs)):
+            return names
+    return [" with ".join(filter(None, pair)) for pair in pairs]
 
 
 def _model_of(config: RunConfig) -> str:

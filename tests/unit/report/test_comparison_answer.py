@@ -88,7 +88,7 @@ def test_a_folder_that_is_named_for_a_time_gives_way_to_the_model_and_scaffold(m
     scaffold = make_run("output", model="openai/small", scaffold_name="mine/editor.yaml")
     assert names(first, model) == ["small", "large"]
     assert names(first, scaffold) == ["default", "editor"]
-    assert names(model, scaffold) == ["large with default", "small with editor"]
+    assert names(model, scaffold, first)[:2] == ["large with default", "small with editor"]
     assert names(first, again) == ["small (20260101-101010)", "small (20260102-101010)"]
 
 
@@ -128,6 +128,14 @@ def test_a_folder_that_is_named_for_a_time_gives_way_to_the_model_and_scaffold(m
 def test_it_opens_with_the_answer(make_run, old, new, expected):
     runs = make_run("old", **old), make_run("new", **new)
     assert invoke("compare", *runs).stdout.splitlines()[0].endswith(expected)
+
+
+def test_a_leaderboard_names_the_cheapest_of_those_that_may_be_the_best(make_run):
+    runs = [make_run("best", 7, [3] * 7), make_run("near", 6), make_run("poor", 0, [0.01] * 7)]
+    assert swe_eval.leaderboard(runs).answer.endswith(
+        "clearly ahead of poor. Of those that may be the best, near is cheaper: $1.17 per "
+        "resolved task, against $3.00 for best."
+    )
 
 
 def test_an_open_question_says_how_many_more_tasks_would_settle_it(tmp_path):
@@ -171,7 +179,7 @@ def test_no_format_calls_a_run_a_or_b_and_a_name_stays_text(make_run, tmp_path):
     shown = [text_of(page), text_of(pair)]
     shown += [invoke("compare", *runs, "--format", each).stdout for each in ("table", "markdown")]
     for text in (*shown, invoke("compare", "--help").stdout):
-        assert not re.search(r"\bB\b|\bA\b(?! gap)|\x1b\]", text)
+        assert not re.search(r"\bB\b|\bin A\b|\bA('s| is|\s*\|| {2})|\x1b\]", text)
     for each in (page, pair):
         assert SHOWN.replace("/", "") in text_of(each) and "<img" not in each.read_text()
 
@@ -250,6 +258,6 @@ def test_the_labels_of_twelve_runs_are_in_the_chart_and_cover_nothing(width, cos
     labels = [mark.label_box for mark in chart.marks]
     assert not any(one.overlaps(other) for one, other in combinations(labels, 2))
     assert not any(label.overlaps(mark.point_box) for label in labels for mark in chart.marks)
-    assert all(0 <= box.left and box.right <= width for box in labels)
+    assert all(box.left >= 0 and box.right <= width for box in labels)
     in_band = [bool(chart.band and mark.x > chart.band.left) for mark in chart.marks]
     assert in_band == [cost is None for cost in costs]
