@@ -94,7 +94,9 @@ def test_a_hit_is_marked_stays_text_and_leads_to_its_step(page, address):
     page.go_back()
     expect(page.get_by_label("call", exact=True)).to_be_checked()
     page.locator("#up").click()
-    expect(page.locator("#attempts")).to_be_visible()
+    page.locator("#search-steps input").fill("A needle!")
+    page.keyboard.press("Enter")
+    expect(page.locator("#total")).to_have_text("1 hit in 1 of 3 attempts.")
 
 
 def test_a_bad_pattern_is_explained_and_an_endless_one_can_be_stopped(page, address):
