@@ -385,6 +385,10 @@ class AnalyzeOptions(OptionGroup):
             cleaned = (_clean_question(text, name) for text in getattr(self, name) or ())
             object.__setattr__(self, name, list(dict.fromkeys(cleaned)) or None)
 
+    @property
+    def has_only_questions(self) -> bool:
+        return bool(self.ask or self.drop_questions) and not (self.execute or self.others)
+
 
 MAX_QUESTION_LENGTH = 1000
 

@@ -119,19 +119,20 @@ def _read_passages(events: Sequence[Event], sub_agents: SubAgents) -> Iterator[P
     for event in events:
         if isinstance(event, Reply):
             latest.setdefault(event.conversation, event.step)
-    unanswered = defaultdict[int, deque[ToolCall]](deque)  # by step
+    unanswered = defaultdict[int, deque[tuple[str, ToolCall]]](deque)  # by step
     for event in events:
         match event:
             case Reply():
                 latest[event.conversation] = event.step
-                unanswered[event.step] += event.calls
+                unanswered[event.step] += _number_calls(event)
                 yield from _passages_of_reply(event)
             case ToolResult():
-                asked = unanswered[event.step].popleft() if unanswered[event.step] else None
+                waiting = unanswered[event.step]
+                number, asked = waiting.popleft() if waiting else ("", None)
                 if event.call and event.call != asked:  # an agent's class made it
-                    yield _passage_of_call(event.step, event.call)
+                    yield _passage_of_call(event.step, number, event.call)
                 output = COLOUR.sub("", event.output).strip()
-                yield Passage(event.step, _label_result(event), output, is_by_agent=False)
+                yield Passage(event.step, number + _label_result(event), output, is_by_agent=False)
             case SubAgent():
                 request = sub_agents.by_conversation[event.conversation].request.strip()
                 step = latest.get(event.conversation, event.step)
@@ -156,7 +157,7 @@ def _passages_of_reply(reply: Reply) -> Iterator[Passage]:
     if reasoning := reply.reasoning.strip():
         yield Passage(reply.step, "thinks", reasoning, is_by_agent=True)
     text = reply.text.strip()
-    calls = [_passage_of_call(reply.step, call) for call in reply.calls]
+    calls = [_passage_of_call(reply.step, number, call) for number, call in _number_calls(reply)]
     if len(calls) == 1:  # a fenced block that became the call would be paid for twice
         text = text.removesuffix(f"```bash\n{calls[0].text}\n```").strip()
     if text or not (reasoning or calls):
@@ -164,7 +165,13 @@ def _passages_of_reply(reply: Reply) -> Iterator[Passage]:
     yield from calls
 
 
-def _passage_of_call(step: int, call: ToolCall) -> Passage:
+def _number_calls(reply: Reply) -> list[tuple[str, ToolCall]]:
+    """Give each call with what matches it to its output, if the reply has several."""
+    has_several = len(reply.calls) > 1
+    return [(f"({n}) " if has_several else "", call) for n, call in enumerate(reply.calls, 1)]
+
+
+def _passage_of_call(step: int, number: str, call: ToolCall) -> Passage:
     """Write a call's arguments without JSON's escapes, which a judge would not quote exactly."""
     arguments = call.parsed_arguments()
     if arguments is None:
@@ -176,7 +183,7 @@ def _passage_of_call(step: int, call: ToolCall) -> Passage:
     # The model chose the name, which stands on a line of ours.
     name = call.name if call.name.replace(".", "_").replace("-", "_").isidentifier() else "a tool"
     text = text.encode(errors="replace").decode().strip()  # JSON can spell a lone surrogate
-    return Passage(step, f"calls {name[:60]}", text or call.name, is_by_agent=True)
+    return Passage(step, f"{number}calls {name[:60]}", text or call.name, is_by_agent=True)
 
 
 def _label_result(result: ToolResult) -> str:

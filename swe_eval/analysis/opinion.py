@@ -81,7 +81,8 @@ def json_objects_in(text: str) -> Iterator[dict[str, object]]:
     starts = [found.start() for found in re.finditer(r'\{\s*"', text)]
     for start in reversed(starts[-MAX_JSON_STARTS:]):
         with suppress(ValueError, RecursionError):
-            yield json.JSONDecoder().raw_decode(text, start)[0]
+            # Not strict, since models write line breaks and tabs into strings as they are.
+            yield json.JSONDecoder(strict=False).raw_decode(text, start)[0]
 
 
 def _sections(attempt: AttemptData) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,8 @@ from swe_eval.analysis.numbered_steps import NumberedSteps, Passage
 from swe_eval.analysis.opinion import MAX_REASON_LENGTH, json_objects_in
 from swe_eval.trajectory.events import Message
 
-MIN_QUOTE_LENGTH = 10  # letters and digits
+MIN_QUOTE_LENGTH = 12  # characters other than spaces
+MIN_QUOTE_LETTERS = 6  # or digits, among them
 MAX_QUOTE_LENGTH = 300  # characters that are stored
 
 _INSTRUCTIONS = """\
@@ -25,7 +26,8 @@ its calls and their output show what it did."""
 
 _HOW_TO_ANSWER = """\
 Reply with one JSON object alone:
-{"reason": "one or two sentences", "step": 12, "quote": "words of that step", "answer": "yes"}
+{"reason": "...", "step": ..., "quote": "...", "answer": "..."}
+- reason: one or two sentences.
 - answer: "yes" or "no"; "cannot_tell" if the record does not settle it; or "not_yes_or_no" if the \
 question is not of a kind that yes or no could answer.
 - step: the number of the one step that shows it best. A yes needs one, even if it is about what \
@@ -104,7 +106,10 @@ def read_reply(text: str, steps: NumberedSteps) -> Reading:
             if word == doubt:
                 return Reading(None, reason, doubt)
         return _check("yes" if word == "yes" else "no", reason, given, steps)
-    complaint = "Your reply had no JSON object of your own with one of the four answers."
+    complaint = (
+        "Your reply had no valid JSON object of your own with one of the four answers. In JSON, "
+        "a backslash or a double quote in a text needs a backslash before it."
+    )
     reason = f"The judge's reply was not in the form asked for: {_one_line(text, 200) or 'empty'}"
     return Reading(None, reason, "unreadable", complaint=complaint)
 
@@ -146,7 +151,8 @@ def _fault_of_quote(quote: str, step: int, steps: NumberedSteps) -> str:
     if wanted not in _squeeze("".join(passage.text for passage in passages)):
         return f'Step {step} does not have the words "{shown}".'
     is_whole = any(each.is_by_agent and _squeeze(each.text) == wanted for each in passages)
-    if sum(map(str.isalnum, wanted)) < MIN_QUOTE_LENGTH and not is_whole:
+    is_short = len(wanted) < MIN_QUOTE_LENGTH or sum(map(str.isalnum, wanted)) < MIN_QUOTE_LETTERS
+    if is_short and not is_whole:
         return f'The quotation "{shown}" is too short to show anything.'
     return ""
 

@@ -36,7 +36,7 @@ def analyze(
         problems = analyze_run(run, options, location, access, sandboxes, observer)
     if options.ask or options.drop_questions:
         _show_answers(run, options.ask)
-    if options.execute or not (options.ask or options.drop_questions):
+    if not options.has_only_questions:
         report(run)
     raise Exit(1 if problems else 0)
 

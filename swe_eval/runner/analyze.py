@@ -64,8 +64,9 @@ def analyze_run(
             from swe_eval.runner.ask import drop_questions
 
             drop_questions(folder, options.drop_questions)
-        refresh_audits(folder, options.others or [])
-        _diagnose_all(folder)
+        if not options.has_only_questions:  # which need no diagnosis, and are asked many times
+            refresh_audits(folder, options.others or [])
+            _diagnose_all(folder)
         failed, passed = _graded(folder, options.ids or []) if wants_evidence else ([], [])
         if wants_evidence and not (failed or (options.execute and passed)):
             log.info("No attempt is unresolved, so there is nothing to look into.")

@@ -21,7 +21,7 @@ from swe_eval.store.results import read_attempt_data, result_of
 from swe_eval.store.run_folder import AttemptFolder, RunFolder
 from swe_eval.tasks.load import choose_ids
 from swe_eval.trajectory.effects import STARTS_A_SUB_AGENT
-from swe_eval.trajectory.events import Reply, Start
+from swe_eval.trajectory.events import Event, Reply, Start
 from swe_eval.trajectory.log import calls_with_results
 from swe_eval.util.formatting import dollars, pluralize, suggestion
 from swe_eval.util.option_names import option
@@ -95,6 +95,14 @@ def drop_questions(run: RunFolder, questions: Sequence[str]) -> None:
     for attempt, answers in stored.items():
         if any(answer.question in questions for answer in answers):
             attempt.save_answers(_mark_dropped(answers, questions, dropped=True))
+            _refresh_result(attempt, attempt.events())
+
+
+def _refresh_result(attempt: AttemptFolder, events: Sequence[Event]) -> None:
+    """Put the current answers in the stored result. An attempt that has none is read afresh."""
+    answers = current_answers(attempt.answers(), events)
+    if (result := attempt.result()) and result.answers != answers:
+        attempt.save_result(result.model_copy(update={"answers": answers}))
 
 
 def _mark_dropped(
@@ -172,7 +180,7 @@ class _Asking:
                 lacking[question] = round(count_characters(messages) / CHARACTERS_PER_TOKEN)
         if answers != stored:
             attempt.save_answers(answers)
-            self._refresh_result(task, attempt)
+        _refresh_result(attempt, events)  # also after a kill between the two files
         return lacking
 
     def _tell_plan(self) -> None:
@@ -232,9 +240,11 @@ class _Asking:
         endings = list(self._given_up.values())
         left = sum(len(pending.tokens.keys() - self._given_up.keys()) for pending in self._pending)
         if left and self._stop_signal.reason:
-            endings.append(f"{self._stop_signal.reason} {self._describe_rest(left)}")
+            endings.append(f"{self._stop_signal.reason.rstrip('.')}. {self._describe_rest(left)}")
         for ending in endings:
             log.error("%s", ending)
+        if self._given_up:
+            log.info("%s takes a question out of the reports.", option("drop_questions"))
         return sorted(problems) + endings
 
     def _describe_rest(self, left: int) -> str:
@@ -279,7 +289,7 @@ class _Asking:
                 if question in self._given_up:
                     continue
                 answers.append(self._ask(question, steps, data, pending.attempt))
-                self._refresh_result(pending.task, pending.attempt)
+                _refresh_result(pending.attempt, data.events)
                 del pending.tokens[question]
                 with self._lock:
                     self._count(answers[-1])
@@ -330,11 +340,6 @@ class _Asking:
             reason = "The judge said no, but an agent worked here whose steps are not on record."
             reading = Reading(None, f"{reason} Its reason was: {reading.reason}", "not_recorded")
         return store(reading)
-
-    def _refresh_result(self, task: TaskRecord, attempt: AttemptFolder) -> None:
-        answers = current_answers(attempt.answers(), attempt.events())
-        result = result_of(self._run, task, attempt)
-        attempt.save_result(result.model_copy(update={"answers": answers}))
 
     def _count(self, answer: StoredAnswer) -> None:
         kind = "unusable" if answer.is_unusable else answer.doubt or "counted"
