@@ -1,5 +1,7 @@
 """The HTML pages, opened from disk in real Chromium."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
@@ -184,3 +186,16 @@ def test_each_answer_leads_to_the_attempts_that_it_counts_and_on_to_their_steps(
     summary = swe_eval.write_report(run, output=tmp_path / "s.html", summary_only=True).read_text()
     assert "6 times in 3 attempts" in summary
     assert [word for word in ("hacked", "shop__shop", "Yes to") if word in summary] == []
+
+
+def test_the_names_of_runs_and_tasks_stay_in_view_as_the_grid_scrolls(page, tmp_path):
+    files = [tmp_path / f"a-run-with-a-long-name-{number}.json" for number in range(6)]
+    for number, file in enumerate(files):
+        file.write_text(json.dumps({f"task-{task}": task % 6 != number for task in range(60)}))
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.goto(swe_eval.write_comparison(files, output=tmp_path / "grid.html").as_uri())
+    box = page.get_by_role("region", name="can be won")
+    box.evaluate("box => { box.scrollIntoView(); box.scrollTo(200, box.scrollHeight) }")
+    expect(box.get_by_role("columnheader", name="name-4")).to_be_in_viewport()
+    expect(box.get_by_role("rowheader").last).to_be_in_viewport(ratio=0.9)
+    assert page.evaluate("document.documentElement.scrollWidth") == 400

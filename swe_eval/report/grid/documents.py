@@ -209,11 +209,11 @@ def _remaining_groups(grid: TaskGrid) -> Iterator[_TaskGroup]:
 
 
 def _tasks_solved_by(grid: TaskGrid, group: SolvedBy) -> list[GridTask]:
-    """List a group's tasks, the least often failed first, with rows of one pattern together."""
+    """List a group's tasks, the most often solved first, with rows of one pattern together."""
 
-    def order(task: GridTask) -> tuple[int, list[bool], int]:
+    def order(task: GridTask) -> tuple[int, int, list[bool]]:
         pattern = [cell.state != "failed" for cell in task.cells]
-        return pattern.count(False), pattern, -task.solving_runs
+        return -task.solving_runs, pattern.count(False), pattern
 
     return sorted((task for task in grid.tasks if task.solved_by == group), key=order)
 

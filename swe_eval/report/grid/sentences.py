@@ -19,7 +19,7 @@ def describe_failures(grid: TaskGrid, column: int, name: str) -> str:
         return f"No other run has a verdict on the {pluralize(failed, 'task')} that {name} failed."
     none, most = run.failures["none"], run.failures["most"]
     opening = f"Of the {pluralize(failed, 'task')} that {name} failed"
-    ending = f" No other run has a verdict on {unknown:,} of them." if unknown else ""
+    ending = f" On {unknown:,} of the {failed:,}, no other run has a verdict." if unknown else ""
     if others == 1:
         return f"{opening}, the other run solves {most:,} and fails {none:,}.{ending}"
     if _all_others_have_verdicts(grid, column):
@@ -75,11 +75,14 @@ def _note_suspects(run: GridRun, others_solving: OthersSolving) -> str:
 def describe_groups(grid: TaskGrid) -> str:
     """Count the tasks that all, some and none of the runs solve, and the suspect ones."""
     counts = grid.solved_by
+    every, some, none = "all the runs", "some", "none"
+    if len(grid.runs) == 2:
+        every, some, none = "both runs", "one", "neither"
+    elif any(task.solved_by == "all" and task.graded_runs < len(grid.runs) for task in grid.tasks):
+        every = "all the runs that have a verdict on them"
     text = (
-        f"Of all {pluralize(len(grid.tasks), 'task')}, {_is_solved(counts['all'])} by "
-        f"{'both runs' if len(grid.runs) == 2 else 'all the runs'}, {counts['some']:,} by "
-        f"{'one' if len(grid.runs) == 2 else 'some'} and {counts['none']:,} by "
-        f"{'neither' if len(grid.runs) == 2 else 'none'}."
+        f"Of all {pluralize(len(grid.tasks), 'task')}, {_is_solved(counts['all'])} by {every}, "
+        f"{counts['some']:,} by {some} and {counts['none']:,} by {none}."
     )
     changed = sum(task.changed for task in grid.tasks)
     if too_few := counts["not_compared"] - changed:
@@ -97,9 +100,9 @@ def _describe_suspects(grid: TaskGrid) -> str:
         return "Which are suspect was not measured, as no run here has an audit of its tasks."
     if grid.suspect:
         kinds = ", ".join(f"{verdicts[each]:,} {each}" for each in UNSOUND if verdicts[each])
-        text = f"Among them, the audit finds {grid.suspect:,} suspect ({kinds})"
+        text = f"The audit finds {grid.suspect:,} of the {len(grid.tasks):,} suspect ({kinds})"
     else:
-        text = "The audit finds none of them suspect"
+        text = "The audit finds no task suspect"
     return f"{text}; it has not seen {unaudited:,}." if unaudited else f"{text}."
 
 

@@ -96,7 +96,7 @@ def change_task(run, task_id):
         (
             ["- + + -", "- + - -", "- . ! ?"],
             "2 are solved by at least one of the three other runs, and 1 by two or more. "
-            "No other run has a verdict on 1 of them.",
+            "On 1 of the 3, no other run has a verdict.",
         ),
         (  # one of one is most: the two that did not try it are not held against the task
             ["- + . !", "- + - .", "- - . ."],
