@@ -20,7 +20,8 @@ class TasksToSettle(Record):
     gap: float  # that is taken to be the true one
     gap_was_observed: bool
     disagreement: float  # the mean square of a task's change: with one attempt, the share flipped
-    pairs: int = 1  # of runs, for which the test is adjusted
+    step: float  # of which each task's change is a multiple: 1 with one attempt
+    pairs: int  # of runs, for which the test is adjusted
 
 
 def paired_tasks_to_find(gap: float, disagreement: float, step: float = 1, pairs: int = 1) -> int:
@@ -59,6 +60,7 @@ def count_tasks_to_settle(changes: Sequence[Fraction], pairs: int = 1) -> TasksT
         gap=gap,
         gap_was_observed=bool(observed),
         disagreement=disagreement,
+        step=step,
         pairs=pairs,
     )
 

@@ -17,6 +17,7 @@ from swe_eval.trajectory.calls import interpret_calls
 from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.formats.detect import candidate_files, read_file
 from swe_eval.trajectory.log import replies, total_cost, total_usage
+from swe_eval.trajectory.timing import working_seconds
 
 
 def records(path):
@@ -226,6 +227,19 @@ def test_published_runs_give_the_published_figures(corpus):
         gained = sum(flip.change > 0 for flip in found.flipped)
         assert (found.tasks, gained, len(found.flipped) - gained) == counts
         assert found.difference.p_value == pytest.approx(p_value, rel=0.015)
+
+
+@pytest.mark.parametrize(
+    ("file", "seconds"),
+    [
+        ("claude-code/verified/astropy__astropy-13033/trace.jsonl", 683.983),
+        ("opencode/verified/astropy__astropy-13033/trace.jsonl", 1478.747),
+        ("codex/verified/astropy__astropy-13033/trace.jsonl", None),
+    ],
+)
+def test_real_logs_give_the_time_that_they_record(corpus, file, seconds):
+    [found] = read_file(corpus / "trajectories" / file)
+    assert working_seconds(found.recorded.events) == seconds
 
 
 def test_real_predictions_files_are_read(corpus):

@@ -116,7 +116,7 @@ def test_a_flipped_task_shows_both_attempts_side_by_side(page, varied_runs, tmp_
     expect(
         page.locator(".warning", has_text=f"{varied_runs.first.name} is incomplete")
     ).to_contain_text("1 ungraded")
-    page.get_by_role("link", name="broken").click()
+    page.get_by_role("link", name="broken").first.click()
     left, right = (page.locator(f"#{side}-step-2") for side in "AB")
     expect(left).to_contain_text("seq 300")
     expect(right).to_contain_text("sed -i")

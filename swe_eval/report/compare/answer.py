@@ -149,16 +149,20 @@ def describe_tasks_to_settle(plan: TasksToSettle, first: str, second: str) -> st
     tasks = f"about {plan.more_tasks:,} more {'task' if plan.more_tasks == 1 else 'tasks'}"
     tasks += f" ({plan.tasks:,} in all)"
     gap = format_points(plan.gap)
+    if plan.step == 1:
+        spread = f"they disagree on {max(plan.disagreement, 0.01):.0%} of tasks"
+    else:
+        spread = "the new tasks are like these"
     if plan.gap_was_observed:
         text = (
             f"To settle {first} against {second}, run both on {tasks}. That has an 80% chance of "
-            f"a clear answer, if the true gap is the {gap} seen here and the new tasks are like "
-            "these. A gap half as wide would take about four times as many."
+            f"a clear answer, if the true gap is the {gap} seen here and {spread}. "
+            "A gap half as wide would take about four times as many."
         )
     else:
         text = (
             f"No number of tasks can show that {first} and {second} are equal. If one is truly "
-            f"{gap} better, {tasks} like these have an 80% chance of showing it."
+            f"{gap} better and {spread}, {tasks} have an 80% chance of showing it."
         )
     if plan.pairs > 1:
         text += " Comparing only those two would take fewer, as a ranking needs stronger evidence."

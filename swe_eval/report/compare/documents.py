@@ -39,7 +39,7 @@ from swe_eval.util.formatting import pluralize
 
 MAX_REASON_LENGTH = 200
 MAX_OPEN_FLIPS = 30  # a longer list is folded
-FLIPS_IN_A_TERMINAL = 10
+FLIPS_IN_A_TERMINAL = 6
 
 
 def comparison_document(
@@ -102,7 +102,9 @@ def _qualify_answer(comparison: Comparison) -> Iterator[Paragraph]:
         first, second, wins, losses = second, first, losses, wins
     span = _describe_span(comparison, difference.low, difference.high)
     text = f"With 95% confidence, {span} ({format_p_value(difference.p_value)})."
-    if comparison.paired:
+    if comparison.paired and not changes:
+        text += " They had the same result on every task."
+    elif comparison.paired:
         text += f" It did better on {pluralize(wins, 'task')}, and {second} on {losses:,}."
     yield Paragraph(text)
     if comparison.to_settle:

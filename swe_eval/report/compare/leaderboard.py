@@ -1,5 +1,6 @@
 """`compare` of more than two: a ranking, and which places the tasks can tell apart."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations
@@ -226,7 +227,7 @@ def leaderboard_document(
     blocks += [
         tasks_heading(board.paired, board.tasks),
         chart_rates(standings),
-        _standings_table(standings),
+        _standings_table(standings, brief),
         *([] if brief else note_on_expenses(standings)),
         *(Paragraph(warning, "warning") for warning in board.warnings if warning != board.answer),
         Folded("Other ways to count", list(_method_blocks(board))),
@@ -241,7 +242,7 @@ def leaderboard_document(
     return Document("Leaderboard", blocks)
 
 
-def _standings_table(standings: Sequence[Standing]) -> Table:
+def _standings_table(standings: Sequence[Standing], brief: bool) -> Table:
     rows = []
     for each in standings:
         rate, interval = format_rate_cells(each.resolve_rate)
@@ -255,8 +256,10 @@ def _standings_table(standings: Sequence[Standing]) -> Table:
             row["cost per resolved task"] = format_cost(each.cost_usd)
         if any(other.seconds for other in standings):
             row["time per resolved task"] = format_time(each.seconds)
-        row["against the first"] = _describe_against_first(each)
+        row["against the first"] = _describe_against_first(each, brief)
         rows.append(row)
+    if brief:  # else a narrow terminal would wrap the figures, to keep the headers whole
+        rows = [{textwrap.fill(key, 12): cell for key, cell in row.items()} for row in rows]
     return _table_of(rows)
 
 
@@ -282,12 +285,12 @@ def _method_blocks(board: Leaderboard) -> Iterator[Block]:
 
 def _table_of(rows: Sequence[dict[str, object]]) -> Table:
     headers = list(rows[0])
-    numeric = set(headers) - {"run", "against the first"}
+    numeric = {each for each in headers if not each.startswith(("run", "against"))}
     return make_table(headers, (row.values() for row in rows), numeric)
 
 
-def _describe_against_first(standing: Standing) -> str:
+def _describe_against_first(standing: Standing, brief: bool) -> str:
     if standing.p_value is None:
         return ""
     verdict = "behind" if standing.behind_first else "cannot tell"
-    return f"{verdict} ({format_p_value(standing.p_value)})"
+    return verdict if brief else f"{verdict} ({format_p_value(standing.p_value)})"
