@@ -77,7 +77,10 @@ def ask_questions(
     try:
         return job.ask_all(options.workers, observer)
     except KeyboardInterrupt:
-        log.warning("Stopped. The answers so far are kept. To go on, repeat the command.")
+        log.warning(
+            "Stopped. The answers so far are kept; repeat the command to go on. Requests that "
+            "were under way may be billed, and are in no total."
+        )
         raise
     finally:
         job.tell_cost()
