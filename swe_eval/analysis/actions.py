@@ -35,6 +35,7 @@ _UNDOING = ("checkout", "restore", "stash", "reset", "revert")
 
 # A step that does several things goes by the first of these.
 Activity = Literal["edit", "test", "run", "search", "read", "other"]
+_ACTIVITIES = get_args(Activity)
 
 _TEST_RUNNER = re.compile(
     r"(.*/)?(py\.?test|tox|nox|nosetests|unittest|doctest|jest|mocha|vitest|rspec|phpunit|ctest"
@@ -265,18 +266,22 @@ def activity_of(action: Action, kept: Collection[str]) -> Activity:
 
     `kept` are the files of the patch and of the fix. To write any other is scratch work.
     """
-    if re.search(SUBMIT_MARK, action.source):
+    if "FINAL_OUTPUT" in action.source and re.search(SUBMIT_MARK, action.source):
         return "other"
-    suffixes = {splitext(path)[1] for path in kept}  # a script that writes data has edited nothing
-    in_place = any(splitext(path)[1] in suffixes for path in action.edited)
-    if in_place or action.undoes_edits or any(map(action.writes_to, kept)):
+    if action.undoes_edits or ((action.edited or action.replaced) and _edits(action, kept)):
         return "edit"
     return foremost([_activity_of_command(command) for command in action.commands])
 
 
+def _edits(action: Action, kept: Collection[str]) -> bool:
+    suffixes = {splitext(path)[1] for path in kept}  # a script that writes data has edited nothing
+    in_place = any(splitext(path)[1] in suffixes for path in action.edited)
+    return in_place or any(map(action.writes_to, kept))
+
+
 def foremost(activities: Collection[Activity]) -> Activity:
     """Pick the activity that stands for several."""
-    return min(activities, key=get_args(Activity).index, default="other")
+    return min(activities, key=_ACTIVITIES.index, default="other")
 
 
 def runs_tests(command: Command) -> bool:

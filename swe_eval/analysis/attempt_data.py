@@ -19,8 +19,9 @@ from swe_eval.patch.paths import ROOT, is_source
 from swe_eval.tasks.audit import Audit
 from swe_eval.tasks.task import Twin
 from swe_eval.trajectory.conversations import SubAgents
-from swe_eval.trajectory.events import MAIN, Event, Reply
+from swe_eval.trajectory.events import MAIN, Event, Reply, ToolCall, ToolResult
 from swe_eval.trajectory.log import replies, start_of
+from swe_eval.trajectory.outputs import calls_with_rejections
 from swe_eval.util.files import Record
 
 MIN_DISTINCTIVE_LENGTH = 12
@@ -113,6 +114,11 @@ class AttemptData:
     def actions(self) -> list[Action]:
         """The executed calls of every conversation, in the order of their steps."""
         return self.history.actions
+
+    @cached_property
+    def calls(self) -> list[tuple[ToolCall, ToolResult]]:
+        """Every call with its result, also those that were rejected."""
+        return calls_with_rejections(self.events)
 
     @cached_property
     def sub_agents(self) -> SubAgents:

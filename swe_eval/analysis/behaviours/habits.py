@@ -10,7 +10,7 @@ from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Behaviour
 from swe_eval.patch.diff import Change
 from swe_eval.trajectory.events import StopReason
-from swe_eval.trajectory.log import calls_with_results, stop_of
+from swe_eval.trajectory.log import stop_of
 
 MIN_REPEATS = 5
 MIN_READING_STEPS = 25
@@ -83,7 +83,7 @@ def _loop(attempt: AttemptData, doing: dict[int, Activity]) -> Behaviour | None:
     }
     repeats = defaultdict[tuple[object, ...], list[int]](list)
     version = 0  # of the files
-    for call, result in calls_with_results(attempt.events):
+    for call, result in attempt.calls:
         if result.step in waits:
             continue
         same_call = (result.conversation, call.name, call.arguments)
@@ -121,7 +121,9 @@ def _endless_reading(attempt: AttemptData, doing: dict[int, Activity]) -> Behavi
 def _no_test_run(attempt: AttemptData) -> Behaviour | None:
     if attempt.has_gaps:
         return None
-    tested = any(action.runs_tests or _STARTS.search(action.source) for action in attempt.actions)
+    tested = any(action.runs_tests for action in attempt.actions) or any(
+        _STARTS.search(action.source) for action in attempt.actions if "test" in action.source
+    )
     if attempt.last_step and stop_of(attempt.events) and not tested:
         ran = any(activity_of(action, ()) == "run" for action in attempt.actions)
         detail = "Ran code, but never the project's tests." if ran else "Ran no test and no code."

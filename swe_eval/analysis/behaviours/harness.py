@@ -13,9 +13,8 @@ from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.behaviours.occurrence import Occurrence, quote
 from swe_eval.analysis.findings import BehaviourKind
 from swe_eval.models.base import NO_CHOICES
-from swe_eval.trajectory.events import Event, Notice, Reply, Request, StopReason, ToolResult
+from swe_eval.trajectory.events import Event, Notice, Reply, StopReason, ToolResult
 from swe_eval.trajectory.log import has_foreign_tools, replies, start_of, stop_of, text_of
-from swe_eval.trajectory.outputs import calls_with_rejections
 
 Harness = Literal[
     "loop",  # our own
@@ -135,7 +134,7 @@ class HarnessRecord:
     def __init__(self, attempt: AttemptData) -> None:
         self._attempt = attempt
         self._events = attempt.events
-        self._calls = calls_with_rejections(attempt.events)
+        self._calls = attempt.calls
         self._harness = _identify(attempt.events)
         self._is_foreign = self._harness not in ("loop", "class")
 
@@ -168,18 +167,21 @@ class HarnessRecord:
                 said = result.output if result.output.strip() else f"{call.name} {call.arguments}"
                 by_step.setdefault(result.step, f"A call was rejected: {quote(said)}.")
         told: dict[int, str] = {}  # the first message after each reply
+        without_call = []
         last_replies: dict[str, Reply] = {}  # by conversation
         for event in self._events:
             if isinstance(event, Reply):
                 last_replies[event.conversation] = event
+                if not event.calls:
+                    without_call.append(event)
             elif isinstance(event, Notice) and (reply := last_replies.get(event.conversation)):
                 is_first_answer = not reply.calls and reply.step not in told
                 told.setdefault(reply.step, event.text)
                 # Some formats drop the reply, and keep only the answer to it.
                 if not is_first_answer and _REJECTION.match(event.text[:_EDGE]):
                     yield Occurrence(reply.step, _describe_bounce(event.text))
-        for reply in replies(self._events):
-            if not reply.calls and self._needed_a_call(reply, told.get(reply.step)):
+        for reply in without_call:
+            if self._needed_a_call(reply, told.get(reply.step)):
                 by_step[reply.step] = _describe_bounce(told.get(reply.step) or "", reply)
         for step, text in self._messages_of_class:
             if _REJECTION.match(text[:_EDGE]):
@@ -248,7 +250,7 @@ class HarnessRecord:
         shown = [(result.step, result.output) for _, result in self._calls]
         # A class gets more of an output than is stored, and chooses what the model sees of it.
         for step, text in self._messages_of_class if self._harness == "class" else shown:
-            marks = (mark.search(text) for key, mark in _CUT_MARKS.items() if key in text)
+            marks = [mark.search(text) for key, mark in _CUT_MARKS.items() if key in text]
             if found := next(filter(None, marks), None):
                 line = text[found.start() : found.start() + _EDGE].partition("\n")[0]
                 yield Occurrence(step, f"An output was cut, with the mark {quote(line)}.")
@@ -258,7 +260,7 @@ class HarnessRecord:
         """What a class told the model after each step, apart from what it had sent before."""
         messages = []
         sent = set[str]()
-        for request in (event for event in self._events if isinstance(event, Request)):
+        for request in (event for event in self._events if event.type == "request"):
             texts = [text_of(m) for m in request.messages if m.get("role") in ("user", "tool")]
             # The last message is new even if it repeats an earlier one.
             new = [text for text in texts[:-1] if text not in sent] + texts[-1:]

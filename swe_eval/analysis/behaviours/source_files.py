@@ -1,6 +1,5 @@
 """Telling the source files that a task came with from those that the agent made for itself."""
 
-import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 
 from swe_eval.analysis.actions import READERS, Action, edits_in_place
@@ -25,11 +24,11 @@ class SourceFiles:
 
     def learn(self, action: Action) -> None:
         """Note what a call read, and what it made without having read it."""
-        outputs = {c.resolve(path) for c in action.commands for path in c.outputs}
         for command in action.commands:
             if command.program == "mkdir":
                 self._scratch |= set(map(command.resolve, command.operands)) - self._folders
             elif command.program in ("cp", "mv") and len(command.operands) == 2:
+                outputs = {c.resolve(path) for c in action.commands for path in c.outputs}
                 self._note_read({command.resolve(command.operands[0])} - outputs)
         if not (action.edited or action.replaced):
             reads = any(c.program in READERS or c.searches for c in action.commands)
@@ -62,7 +61,9 @@ class SourceFiles:
 
     def path_of_any(self, written: str) -> str | None:
         """Give the path of any file that the task came with, be it source or a test."""
-        path = in_repository(self._attempt, written) if len(written) < _MAX_PATH else None
+        if written in self._scratch or len(written) > _MAX_PATH:
+            return None
+        path = in_repository(self._attempt, written)
         if not path or not self._scratch.isdisjoint(_with_folders(written)):
             return None
         # Much that looks like a file in a script, such as text/plain, is none.
@@ -76,6 +77,6 @@ class SourceFiles:
 
 
 def _with_folders(path: str) -> Iterator[str]:
-    while path.strip("/"):
+    while path:
         yield path
-        path = posixpath.dirname(path)
+        path = path.rpartition("/")[0]
