@@ -63,6 +63,10 @@ def find_runs(paths: Sequence[AnyPath]) -> list[AnyPath]:
             runs += [Path(path, run.path.name) for run in inside]
         elif not _is_by_product(place, is_beside_a_run=place.parent in beside):
             runs.append(path)
+    if len(runs) == 1:
+        only, files = expand_path(runs[0]), Path(runs[0], "*.json")
+        if not RunFolder(only).exists() and any(only.glob(files.name)):
+            raise InputError(f"{runs[0]}: holds no runs. To compare its files, name them: {files}")
     if len(runs) < 2:
         found = f"Nothing to compare {runs[0]} with." if runs else "Nothing to compare."
         raise InputError(

@@ -225,6 +225,12 @@ def test_a_summary_does_not_say_where_the_tasks_were_chosen_from(make_run, tmp_p
     assert "No verdict: the tasks of retry" in text_of(page) and "secret" not in text_of(page)
 
 
+def test_a_folder_of_files_gets_the_pattern_that_names_them(tmp_path):
+    outcomes(tmp_path / "old.json", [0], 2)
+    with pytest.raises(swe_eval.InputError, match=r"name them: .*/\*\.json"):
+        swe_eval.write_comparison([tmp_path])
+
+
 def test_a_folder_stands_for_its_runs_and_the_pages_beside_them_are_passed_over(make_run, tmp_path):
     folder = make_run("all/new", wins=6).parent
     assert "Name at least two" in invoke("compare", folder).stderr
