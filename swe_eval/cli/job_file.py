@@ -64,7 +64,7 @@ class JobFile:
             self._keys[parameter] = key
             if parameter.name == "config":
                 self._values[parameter] = list(self._read_overrides(key, typed[key]))
-            elif value is not None:
+            else:
                 self._values[parameter] = self._read_values(parameter, key, value)
 
     def add_to(self, words: Sequence[str], given: Mapping[str, Any]) -> list[str]:
@@ -108,12 +108,12 @@ class JobFile:
 
     def _read_values(self, parameter: Any, key: str, value: object) -> list[str]:
         """Check the value of a key, or its list of values, and give them as words."""
+        place = f"{self.path}: {key}"
+        if value is None or value == []:  # a budget that was left blank must not mean no budget
+            raise InputError(f"{place}: has no value. Add one, or remove the key.")
         values: list[Any] = value if isinstance(value, list) else [value]
         if parameter.name == "price" and all(isinstance(each, str) for each in values):
             values = [",".join(values)]  # as [3, 15] too
-        place = f"{self.path}: {key}"
-        if not values:
-            raise InputError(f"{place}: is an empty list. Add a value, or remove the key.")
         if len(values) > 1 and not _is_repeatable(parameter):
             raise InputError(f"{place}: takes one value, and has {len(values)}. Keep one.")
         words = []
