@@ -5,6 +5,7 @@ import re
 import shutil
 import stat
 import tarfile
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,10 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
+from cachetools import LRUCache
 from git import Git, GitCommandError
 
 from swe_eval.errors import InfrastructureError, InputError
-from swe_eval.util.files import Record
+from swe_eval.util.files import MIB, Record
 from swe_eval.util.ownership import temporary_folder
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
@@ -32,6 +34,7 @@ CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypoth
 _OLDEST_GIT = (2, 32)  # an older one cannot be told to ignore the user's config
 _MAX_ERROR_LINES = 4
 _OF_GIT = re.compile("GIT_(?!PYTHON_|SSL_)")  # these two kinds change nothing that we ask of it
+_HASH = re.compile("[0-9a-f]{40}")
 _NO_CONFIG = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -77,6 +80,32 @@ class BugCommit(Record):
     later_pins: dict[str, str] = {}  # the tree of each commit that the task moves a submodule to
     changed_by_setup: bool = False
     replaced_blobs: dict[str, str] = {}  # of the commit's files that setup changed, by path
+
+
+class _ReadCache:
+    """What git has read by hash from some folders of objects, which can never change.
+
+    Each stage of each attempt at a task reads the same trees and files, in a store of its own.
+    """
+
+    _MAX_ITEM_BYTES = 4 * MIB
+    _KEY_BYTES = 500
+    _items: LRUCache[tuple[object, ...], bytes] = LRUCache(
+        32 * MIB, getsizeof=lambda content: len(content) + _ReadCache._KEY_BYTES
+    )
+    _lock = threading.Lock()
+
+    def __init__(self, objects: tuple[Path, ...]) -> None:
+        self._objects = objects
+
+    def get(self, *names: str) -> bytes | None:
+        with self._lock:
+            return self._items.get((self._objects, *names))
+
+    def put(self, content: bytes, *names: str) -> None:
+        if len(content) <= self._MAX_ITEM_BYTES and all(map(_HASH.fullmatch, names)):
+            with self._lock:
+                self._items[self._objects, *names] = content
 
 
 def removals_first(entries: Iterable[Entry]) -> list[Entry]:
@@ -153,7 +182,7 @@ def open_trees(*objects: Path, origin: BugCommit | None = None) -> Iterator["Git
         create_repository(git_dir)
         (git_dir / "objects/info/alternates").write_bytes(b"\n".join(map(bytes, objects)) + b"\n")
         try:
-            yield GitObjectStore(git_dir, origin)
+            yield GitObjectStore(git_dir, origin, borrowed=objects)
         except GitCommandError as error:
             raise InfrastructureError(
                 f"git failed on this machine: {describe_git_error(error)}"
@@ -164,8 +193,14 @@ class GitObjectStore:
     """Reads, compares and edits trees, each named by its hash, with no working tree."""
 
     def __init__(
-        self, git_dir: Path, origin: BugCommit | None = None, *, index: Path | None = None
+        self,
+        git_dir: Path,
+        origin: BugCommit | None = None,
+        *,
+        index: Path | None = None,
+        borrowed: tuple[Path, ...] = (),
     ) -> None:
+        """`borrowed` are the folders of objects that `git_dir` reads beside its own."""
         self.git_dir = git_dir
         self.origin = origin  # None: files are taken as they are, as from a benchmark's image
         # For some paths, the tree whose .gitattributes say how they are written in any other.
@@ -173,6 +208,8 @@ class GitObjectStore:
         self._index = index or git_dir / "index"
         self._entries: dict[str, dict[str, Entry]] = {}
         self._differences: dict[tuple[str, str], list[_Difference]] = {}
+        self._edited: dict[tuple[str, str], str] = {}
+        self._read = _ReadCache(borrowed or (git_dir,))
         self._indexed: str | None = None  # the tree that the index is known to hold
 
     def _git(self, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
@@ -209,7 +246,10 @@ class GitObjectStore:
         if old == new:
             return []
         if (old, new) not in self._differences:
-            fields = os.fsdecode(self._git("diff-tree", "-r", "-z", old, new)).split("\0")
+            if (listing := self._read.get(old, new)) is None:
+                listing = self._git("diff-tree", "-r", "-z", old, new)
+                self._read.put(listing, old, new)
+            fields = os.fsdecode(listing).split("\0")
             differences = []
             for details, path in zip(fields[::2], fields[1::2], strict=False):
                 _old_mode, mode, _old_blob, blob, status = details.split()
@@ -229,10 +269,12 @@ class GitObjectStore:
 
     def edit(self, tree: str, entries: Iterable[Entry]) -> str:
         """Give `tree` with `entries` put in. One that is in the way of a later one is dropped."""
-        self._begin_editing(tree)
         lines = "".join(f"{entry.mode} {entry.blob}\t{entry.path}\0" for entry in entries)
-        self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
-        return self._write_tree()
+        if (tree, lines) not in self._edited:
+            self._begin_editing(tree)
+            self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
+            self._edited[tree, lines] = self._write_tree()
+        return self._edited[tree, lines]
 
     def with_folder(self, tree: str, folder: str, content: str) -> str:
         """Give `tree` with the tree `content` in place of whatever is at `folder`."""
@@ -289,17 +331,17 @@ class GitObjectStore:
         return found
 
     def contents(self, entries: Sequence[Entry]) -> list[bytes]:
-        """Read the content of each entry, in one call of git."""
-        if not entries:
-            return []
-        blobs = "".join(f"{entry.blob}\n" for entry in entries).encode()
-        stream = BytesIO(self._git("cat-file", "--batch=%(objectsize)", stdin=blobs))
-        contents = []
-        for _ in entries:
-            size = int(stream.readline())
-            contents.append(stream.read(size))
-            stream.read(1)  # the line break after each blob
-        return contents
+        """Read the content of each entry, in one call of git at most."""
+        cached = {entry.blob: self._read.get(entry.blob) for entry in entries}
+        contents = {blob: content for blob, content in cached.items() if content is not None}
+        if lacking := [blob for blob in cached if blob not in contents]:
+            asked = "".join(f"{blob}\n" for blob in lacking).encode()
+            stream = BytesIO(self._git("cat-file", "--batch=%(objectsize)", stdin=asked))
+            for blob in lacking:
+                contents[blob] = stream.read(int(stream.readline()))
+                stream.read(1)  # the line break after each blob
+                self._read.put(contents[blob], blob)
+        return [contents[entry.blob] for entry in entries]
 
     def store(self, files: Iterable[tuple[str, str, bytes]]) -> list[Entry]:
         """Store (path, mode, content) triples as blobs, and give their entries."""
