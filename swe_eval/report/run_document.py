@@ -21,6 +21,7 @@ from swe_eval.report.document import (
 from swe_eval.report.findings import OFF_THE_AGENT, describe_attempt, diagnosis_of
 from swe_eval.report.grid.documents import run_grid_blocks
 from swe_eval.report.memorization.documents import memorization_blocks
+from swe_eval.report.notes import view_notes
 from swe_eval.report.real_score_document import real_score_blocks
 from swe_eval.report.report import Report, has_no_trajectory
 from swe_eval.report.scoring import DIMENSIONS, Group, counted_outcomes
@@ -78,6 +79,12 @@ def full_report_document(report: Report, title: str) -> Document:
         if len(groups) > 1:
             name = DIMENSIONS[dimension]
             blocks += [Heading(f"By {name}"), _groups_table(name, groups)]
+    if noted := [result for result in report.attempts if result.notes]:
+        with_numbers = has_repeats(report)
+        blocks.append(Heading("Analysts' notes"))
+        blocks += [
+            Notes(name_attempt(r, with_numbers), list(map(str, view_notes(r)))) for r in noted
+        ]
     blocks += [Heading("Attempts"), _diagnoses_table(report.attempts)]
     return Document(title, blocks)
 

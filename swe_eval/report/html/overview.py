@@ -238,7 +238,7 @@ def _round_up(value: float) -> float:
 def _attempt_rows(
     report: Report, histograms: Mapping[str, Histogram], pages_folder: str
 ) -> list[dict[str, Any]]:
-    """Give page.js what it needs to list, filter and sort the attempts."""
+    """Give attempt_list.js what it needs to list, filter and sort the attempts."""
     with_numbers = has_repeats(report)
     fields = filter_fields(report)
     rows = []

@@ -47,12 +47,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    script = (_TEMPLATES / "page.js").read_text("utf-8")
     environment.globals |= {
-        "style": Markup((_TEMPLATES / "page.css").read_text("utf-8")),
-        "script": Markup(script),
-        # The pages' content security policy allows this script alone.
-        "script_digest": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "inline": _inline,
+        "script_digest": _script_digest,
         "meanings": MEANINGS | BLAME_MEANINGS | VERDICT_MEANINGS,
         "pluralize": pluralize,
         "lay_out_cost_chart": lay_out_cost_chart,
@@ -82,13 +79,25 @@ def _environment() -> Environment:
     return environment
 
 
+@cache
+def _inline(*names: str) -> Markup:
+    """Join style sheets or scripts of ours, to be put into a page."""
+    return Markup("\n".join((_TEMPLATES / name).read_text("utf-8") for name in names))
+
+
+@cache
+def _script_digest(*names: str) -> str:
+    """Give the digest by which a page's content security policy allows these scripts alone."""
+    return base64.b64encode(hashlib.sha256(_inline(*names).encode()).digest()).decode()
+
+
 def _escape_plain_text(value: object) -> object:
     """Escape the controls in a string. `Markup`, a kind of string, has been through this."""
     return escape_controls(value) if type(value) is str else value
 
 
 def _filter_link(filters: Mapping[str, str]) -> str:
-    """Give the address at which page.js lists only the attempts that fit `filters`."""
+    """Give the address at which attempt_list.js lists only the attempts that fit `filters`."""
     return f"#{urlencode(filters)}"
 
 

@@ -5,13 +5,11 @@ in the search page. It is a script, since that is all that a page on disk may lo
 """
 
 import base64
-import hashlib
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
 import orjson
-from markupsafe import Markup
 
 from swe_eval.report.attempt_view import AttemptView
 from swe_eval.report.html.render import render_template
@@ -21,8 +19,6 @@ from swe_eval.report.search.search import OFTEN_UNRECORDED, OUTCOMES
 from swe_eval.util.atomic_write import write_atomically
 
 _COMPRESSION_LEVEL = 4  # higher ones take twice the time to save a few percent
-_TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPTS = ("search_pattern.js", "search_worker.js", "search.js")
 
 
 def search_page_name(task_ids: Iterable[str]) -> str:
@@ -45,7 +41,6 @@ def write_search_page(report: Report, name: str, index: Path, pages: Path) -> No
         (result.task_id, result.attempt, result.outcome, not has_no_trajectory(result))
         for result in report.attempts
     ]
-    script = "\n".join((_TEMPLATES / each).read_text("utf-8") for each in _SCRIPTS)
     present = {result.outcome for result in report.attempts}
     page = render_template(
         "search.html",
@@ -54,8 +49,6 @@ def write_search_page(report: Report, name: str, index: Path, pages: Path) -> No
         speakers=SPEAKER_MEANINGS,
         outcomes=[outcome for outcome in OUTCOMES if outcome in present],
         data={"attempts": attempts, "outcomes": OUTCOMES, "oftenUnrecorded": OFTEN_UNRECORDED},
-        script=Markup(script),
-        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     path = pages / search_page_name(result.task_id for result in report.attempts)
     write_atomically(path, page.encode())
