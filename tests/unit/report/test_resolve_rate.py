@@ -291,11 +291,11 @@ def test_trajectories_in_an_unknown_format_are_named_even_with_predictions(bring
 @pytest.mark.parametrize(
     "words",
     [
-        ["run", "shipped", "-m", "a", "--model=b"],
-        ["run", "shipped", "-m", "a", "-s", "text", "-s", "compact"],
+        ["doctor", "-m", "a", "--model=b"],
+        ["analyze", "run", "--judge", "a", "--judge", "b"],
         ["probe", "shipped", "-m", "a", "-m", "b"],
     ],
 )
-def test_a_second_model_or_scaffold_is_refused(words):
+def test_a_second_model_is_refused_by_all_but_run(words):
     with pytest.raises(InputError, match="is given 2 times"):
         CliRunner().invoke(app, words, catch_exceptions=False)
