@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from support import shop, varied
 from support.bench import Bench
+from support.files import PROJECT
 from support.machine import lacking, remove_cache
 from support.official import build_images
 from support.polyglot import POLYGLOT_IMAGE
@@ -61,9 +62,8 @@ def engine():
 def ready_image(engine, tmp_path_factory):
     """The base image with pytest in it, so that further environments download nothing."""
     bench = Bench(tmp_path_factory.mktemp("image"), image=BASE_IMAGE)
-    # Saving each environment that is built on it takes longer for each file, used or not.
-    unused = "/usr/share/{perl,zoneinfo} /usr/lib/*/perl"
-    environment = bench.environment(bench.task(setup=[*shop.SPEC["setup"], f"rm -rf {unused}"]))
+    slim = (PROJECT / "tests/support/slim_image.sh").read_text()
+    environment = bench.environment(bench.task(setup=[*shop.SPEC["setup"], slim]))
     return f"{ENVIRONMENT_IMAGE}:{environment.folder.name}"
 
 
