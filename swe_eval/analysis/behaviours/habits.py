@@ -1,9 +1,10 @@
 """Habits of a whole attempt: loops, endless reading, running no test, and claiming success."""
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
-from itertools import groupby
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import takewhile
 
 from swe_eval.analysis.actions import Activity, activity_of, foremost
 from swe_eval.analysis.attempt_data import AttemptData
@@ -53,27 +54,32 @@ _HEDGE = re.compile(
 def find_habits(attempt: AttemptData, changes: Mapping[str, Change]) -> list[Behaviour]:
     """Find the habits of an attempt that made `changes`. Each counts once at most."""
     kept = {*attempt.task.fix, *(path for path, how in changes.items() if how != "added")}
-    doing = defaultdict[int, list[Activity]](list)
-    for action in attempt.actions:
+    actions = {turn.step: turn.actions for turn in attempt.turns if turn.actions}
+
+    @cache  # and asked only where it matters, since it is slow for all the steps of a run
+    def activity_at(step: int) -> Activity:
         # A call that is not understood may have done more than read.
-        doing[action.step].append("run" if action.unknown_tool else activity_of(action, kept))
-    steps = {step: foremost(activities) for step, activities in doing.items()}
+        return foremost(["run" if a.unknown_tool else activity_of(a, kept) for a in actions[step]])
+
     found = (
-        _loop(attempt, steps),
-        _endless_reading(attempt, steps),
+        _loop(attempt, activity_at),
+        _endless_reading(attempt, activity_at),
         _no_test_run(attempt),
         _claimed_success(attempt),
     )
     return [habit for habit in found if habit]
 
 
-def _loop(attempt: AttemptData, doing: dict[int, Activity]) -> Behaviour | None:
+def _loop(attempt: AttemptData, activity_at: Callable[[int], Activity]) -> Behaviour | None:
     """Find an attempt that made the same call again and again.
 
     To run a test again after an edit is no loop. To make the same edit again is. Sub-agents
     that each make a call once know nothing of each other.
     """
-    edits = {step for step, activity in doing.items() if activity == "edit"}
+    made_times = Counter((call.name, call.arguments) for call, _ in attempt.calls)
+    if max(made_times.values(), default=0) < MIN_REPEATS:
+        return None
+    edits = {action.step for action in attempt.actions if activity_at(action.step) == "edit"}
     writes = edits | {a.step for a in attempt.actions if a.replaced or a.unknown_tool}
     busy = {action.step for action in attempt.actions if not action.is_waiting}
     waits = {action.step for action in attempt.actions} - busy
@@ -105,14 +111,23 @@ def _loop(attempt: AttemptData, doing: dict[int, Activity]) -> Behaviour | None:
     return Behaviour(kind="loop", count=1, steps=sorted(set(steps)), detail=detail)
 
 
-def _endless_reading(attempt: AttemptData, doing: dict[int, Activity]) -> Behaviour | None:
+def _endless_reading(
+    attempt: AttemptData, activity_at: Callable[[int], Activity]
+) -> Behaviour | None:
     """Find a main agent that only read for long. A sub-agent is often asked to do just that."""
     if attempt.runs_own_agent:
         return None
-    own = ((step, activity) for step, activity in doing.items() if not attempt.sub_agent_at(step))
-    for reads, group in groupby(own, key=lambda pair: pair[1] in ("read", "search")):
-        steps = [step for step, _ in group]
-        if reads and len(steps) >= MIN_READING_STEPS:
+    own = [turn.step for turn in attempt.main_turns if turn.actions]
+
+    def reads(step: int) -> bool:
+        return activity_at(step) in ("read", "search")
+
+    # Any stretch that is long enough has one of these steps in it.
+    for at in range(MIN_READING_STEPS - 1, len(own), MIN_READING_STEPS):
+        if not reads(own[at]):
+            continue
+        steps = sorted([*takewhile(reads, reversed(own[:at])), *takewhile(reads, own[at:])])
+        if len(steps) >= MIN_READING_STEPS:
             detail = f"Only read and searched from step {steps[0]} to {steps[-1]}."
             return Behaviour(kind="endless_reading", count=1, steps=steps, detail=detail)
     return None

@@ -1,7 +1,8 @@
-"""The behaviours of a real run, beside counts that are taken from its own files."""
+"""Behaviours as our own loop words them, and those of a real run beside its own messages."""
 
 import json
 
+from support.bench import use
 from swe_eval.analysis.attempt_data import AttemptData, TaskFacts
 from swe_eval.analysis.behaviours.detect import find_behaviours
 from swe_eval.trajectory.formats.detect import read_file
@@ -12,6 +13,32 @@ MESSAGES = {
     "rejected_reply": "Please always provide EXACTLY ONE action",
     "timeout": "The last command <command>",
 }
+
+
+def test_a_scripted_agent_that_stumbles_in_each_way_in_our_loop(bench):
+    prices = "shop/prices.py"
+    attempt = bench.run(
+        use("no_such_tool"),
+        "sleep 60",
+        "seq 100000",
+        "./runtests.py",
+        use("replace", path=prices, old="absent", new="x"),
+        use("replace", path=prices, old="price - percent", new="price"),
+        f"git checkout {prices}",
+        f"sed -i s/absent/x/ {prices}",
+        scaffold="editor",
+        overrides={"limits.command_seconds": 2},
+    )
+    assert {each.kind: each.steps for each in attempt.result.behaviours} == {
+        "rejected_reply": [1],
+        "timeout": [2],
+        "cut_output": [3],
+        "broken_test_command": [4],
+        "edit_did_nothing": [5, 8],
+        "undone_edit": [7],
+        "no_change": [9],
+    }
+    assert attempt.result.untold_behaviours == []
 
 
 def test_gemini_has_479_rejected_replies_and_claims_success_more_often_when_it_succeeds(corpus):
