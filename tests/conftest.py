@@ -140,7 +140,9 @@ def corpus():
 
 
 @pytest.fixture
-def provider(monkeypatch):
+def provider(monkeypatch, tmp_path):
+    if Path(".env").is_file():  # a developer's own, whose keys no test may find
+        monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.endswith("_API_KEY")]:
         monkeypatch.delenv(name)
     server = Provider()

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from itertools import chain, combinations, count
 from pathlib import Path
 
+from swe_eval.agents.scaffold import shipped_scaffolds
 from swe_eval.errors import InputError
 from swe_eval.models.profiles import REPLAY
 from swe_eval.store.matrix_folder import MatrixFolder
@@ -83,7 +84,13 @@ def _model_of(config: RunConfig) -> str:
 
 
 def _is_named_alike(one: RunConfig, other: RunConfig) -> bool:
-    return _resolve(one.scaffold_name or "default") == _resolve(other.scaffold_name or "default")
+    return _locate_scaffold(one) == _locate_scaffold(other)
+
+
+def _locate_scaffold(config: RunConfig) -> str:
+    """Give a shipped scaffold's name, or else a path that is the same however it was written."""
+    name = config.scaffold_name or "default"
+    return name if name in shipped_scaffolds() else re.sub(r"\.ya?ml$", "", _resolve(name))
 
 
 def _is_same_elsewhere(one: RunConfig, other: RunConfig) -> bool:
@@ -94,7 +101,7 @@ def _is_same_elsewhere(one: RunConfig, other: RunConfig) -> bool:
 
 
 def _resolve(path: str) -> str:
-    return re.sub(r"\.ya?ml$", "", os.path.realpath(expand_path(path)))
+    return os.path.realpath(expand_path(path))
 
 
 def _name(pair: RunConfig, *, in_full: bool) -> str:

@@ -124,10 +124,9 @@ def test_a_batch_killed_at_random_moments_ends_as_an_undisturbed_one(docker_benc
 
     assert process.returncode == 0 and len(killed) >= 4 and attempts_that_said(run, '"restored"')
     disturbed, undisturbed = swe_eval.read_report(run), swe_eval.read_report(calm)
-    assert disturbed == undisturbed and (len(disturbed.attempts), disturbed.summary.resolved) == (
-        6,
-        2,
-    )
+    timings = {"attempts": {"__all__": {"seconds"}}}
+    assert disturbed.model_dump(exclude=timings) == undisturbed.model_dump(exclude=timings)
+    assert (len(disturbed.attempts), disturbed.summary.resolved) == (6, 2)
     for patch in calm.glob("attempts/*/*/patch.diff"):
         assert (run / patch.relative_to(calm)).read_bytes() == patch.read_bytes()
     assert graded == {path: path.stat().st_ino for path in graded}  # none was graded twice

@@ -71,7 +71,9 @@ def set_up_blocks(runs: Sequence[RunFigures], shareable: bool) -> list[Block]:
 
 def point_to_page(file_name: str) -> Paragraph:
     """End a terminal's short comparison by saying where the rest is."""
-    return Paragraph(f"\nFor the chart and the details: {option('output', file_name)}", "quiet")
+    # It names the command, since `run` prints this too, and has an -o of its own.
+    how = f"compare with {option('output', file_name)}"
+    return Paragraph(f"\nFor the chart and the details, {how}", "quiet")
 
 
 def format_rate_of_tasks(rate: Rate | None) -> str:

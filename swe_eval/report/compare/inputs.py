@@ -24,9 +24,17 @@ class Lineup:
     shareable: bool  # nothing that is said of them may have a path, a hint or a task's id
 
     def caveats(self) -> list[str]:
-        """Give the warnings on each run's rate."""
-        runs = self.runs.items()
-        return [text for name, run in runs for text in run.caveats(name, self.shareable)]
+        """Give the warnings on each run's rate. One that many runs all have is given once."""
+        unnamed = [list(run.caveats("Each run", self.shareable)) for run in self.runs.values()]
+        common = [text for text in unnamed[0] if all(text in texts for texts in unnamed)]
+        if len(self.runs) <= 2:
+            common = []
+        return common + [
+            named
+            for (name, run), texts in zip(self.runs.items(), unnamed, strict=True)
+            for named, text in zip(run.caveats(name, self.shareable), texts, strict=True)
+            if text not in common
+        ]
 
 
 def read_lineup(paths: Sequence[AnyPath], unpaired: bool, shareable: bool = False) -> Lineup:

@@ -70,6 +70,11 @@ def test_a_scaffold_is_known_again_if_it_was_edited_or_moved_but_not_both(names)
     assert names(pair("x/m", "c/s.yaml", steps=3)) == ["x-m--c-s"]
 
 
+def test_a_changed_copy_of_a_shipped_scaffold_is_another_scaffold(names):
+    assert names(pair("m", "editor")) == ["m--editor"]
+    assert names(pair("m", "editor.yaml", steps=9)) == ["m--editor-2"]
+
+
 def test_a_pair_that_is_given_twice_is_refused(names):
     with pytest.raises(InputError, match="is given twice"):
         names(pair("x/m", "s.yaml"), pair("x/m", "./s.yaml"))
