@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from swe_eval.analysis.findings import BehaviourKind
 from swe_eval.report.behaviours import BehaviourComparison, ComparedBehaviour, Contrast, Share
 from swe_eval.report.document import Block, Cell, Heading, Paragraph, Table, make_table, shorten
-from swe_eval.util.formatting import join_with_and, pluralize
+from swe_eval.util.formatting import capitalize, format_share, join_with_and, pluralize
 
 BEHAVIOURS_HEADING = "What should we fix?"
 HOW_TO_READ = (
@@ -109,12 +110,7 @@ def _describe_win(each: ComparedBehaviour, subject: str) -> str:
 
 
 def format_percent(share: Share) -> str:
-    """Write a share in whole percent, but 0% only for none and 100% only for all."""
-    if not share.rate:
-        return ""
-    text = f"{share.rate.value:.0%}"
-    is_some = 0 < share.attempts < share.of
-    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if is_some else text
+    return format_share(share.attempts, share.of) if share.of else ""
 
 
 def qualify_behaviours(comparison: BehaviourComparison) -> Iterator[str]:
@@ -184,7 +180,20 @@ def _behaviours_table(rows: list[ComparedBehaviour]) -> Table:
         ]
         for each in rows
     )
-    return make_table(headers, cells, numeric)
+    lines = [line for each in rows for line in _describe_row(each)]
+    return replace(make_table(headers, cells, numeric), as_lines=lines)
+
+
+def _describe_row(each: ComparedBehaviour) -> Iterator[str]:
+    yield f"- {capitalize(name_behaviour(each))} ({format_occurrences(each)})"
+    if not each.difference:
+        yield f"    {capitalize(CONTRASTS[each.contrast])}"
+        return
+    failures, successes = format_percent(each.failures), format_percent(each.successes)
+    likely, most = format_wins(each)
+    could_win = f"could win {likely}, at most {most}" if likely else f"could win at most {most}"
+    yield f"    In {failures} of failures and {successes} of successes, a gap of {format_gap(each)}"
+    yield f"    {capitalize(CONTRASTS[each.contrast])}; {could_win}"
 
 
 def _format_share(share: Share) -> str:

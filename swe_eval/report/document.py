@@ -76,6 +76,7 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     numeric: Collection[str] = ()  # the headers of the columns that are aligned to the right
+    as_lines: Sequence[str] = ()  # to print in its place, in a terminal that is too narrow for it
 
 
 @dataclass(frozen=True)

@@ -130,4 +130,9 @@ def _print_table(console: Console, table: Table) -> None:
         )
     for row in table.rows:
         drawn.add_row(*(style_text(cell.text, TONE_STYLES[cell.tone]) for cell in row))
-    console.print(drawn)
+    unlimited = console.options.update_width(PIPED_WIDTH)
+    if table.as_lines and console.measure(drawn, options=unlimited).maximum > console.width:
+        for line in table.as_lines:
+            say(console, line)
+    else:
+        console.print(drawn)

@@ -17,6 +17,12 @@ def format_counts(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count} {name}" for name, count in counts.items() if count)
 
 
+def format_share(count: int, total: int) -> str:
+    """Write a share in whole percent, but 0% only for none and 100% only for all."""
+    text = f"{count / total:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text) if 0 < count < total else text
+
+
 def join_truncated(names: Iterable[str], most: int = 4) -> str:
     """Join the first few names, and count the rest."""
     every = list(names)

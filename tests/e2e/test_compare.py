@@ -78,7 +78,7 @@ def test_a_regression_is_explained_by_settings_and_behaviour(ask, provider):
     for expected in (
         "served_models: [coder-0101] \u2192 [coder-0202]",
         "cut off replies 0.00 1.00",
-        "malformed calls 0.00 1.00",
+        "replies rejected for their format 0 of 1 (0%) 1 of 1 (100%)",
         "test runs 1.00 0.00",
         f"{after.path.name} was cut short. The budget is spent.",
     ):

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from swe_eval.analysis.findings import Blame
+from swe_eval.analysis.findings import BehaviourKind, Blame
+from swe_eval.report.behaviours_document import BEHAVIOUR_NAMES
 from swe_eval.report.compare.compare import Comparison
-from swe_eval.report.compare.sides import ActivityTotals, Side
+from swe_eval.report.compare.sides import ActivityTotals, BehaviourCount, Side
 from swe_eval.report.document import Block, Folded, Heading, Table, make_table
+from swe_eval.util.formatting import format_share
 
 TOOLS_IN_A_TERMINAL = 3
 
@@ -30,16 +32,20 @@ def behaviour_blocks(comparison: Comparison, brief: bool, summary_only: bool) ->
     a, b = comparison.a.behaviour, comparison.b.behaviour
     if not (a and b):
         return
-    rows = list(_behaviour_rows(a, b))
+    rows, shares = list(_behaviour_rows(a, b)), list(_share_rows(a, b))
     # A model can make up the name of a tool, so a summary has none.
     tools = [] if summary_only else _tool_rows(a, b)
     if brief:
         is_same_agent = a.calls.keys() & b.calls.keys() or not (a.calls and b.calls)
         rows += tools[:TOOLS_IN_A_TERMINAL] if is_same_agent else []
         rows = [row for row in rows if row[1] != row[2]]
-    if rows:
+        shares = [row for row in shares if row[1] != row[2]]
+    if rows or shares:
         yield Heading("Behaviour")
+    if rows:
         yield side_by_side("for each attempt", comparison, rows)
+    if shares:
+        yield side_by_side("attempts with", comparison, shares)
     if tools:
         yield Folded("Calls to each tool", [side_by_side("for each attempt", comparison, tools)])
 
@@ -71,23 +77,34 @@ def _count_blame(side: Side, blame: Blame) -> int | str:
 
 def _behaviour_rows(a: ActivityTotals, b: ActivityTotals) -> Iterator[Row]:
     yield "steps", *_per_attempt(a, b, a.steps, b.steps)
-    mishaps = {
-        "malformed calls": (a.malformed_calls, b.malformed_calls),
-        "refused calls": (a.refused_calls, b.refused_calls),
-        "timed out calls": (a.timed_out_calls, b.timed_out_calls),
-        "replies with no call": (a.replies_with_no_call, b.replies_with_no_call),
-        "cut off replies": (a.cut_off_replies, b.cut_off_replies),
-    }
-    for label, totals in mishaps.items():
-        if any(totals):
-            yield label, *_per_attempt(a, b, *totals)
-    runs_a, never_a = _format_testing(a, _digits(a, b))
-    runs_b, never_b = _format_testing(b, _digits(a, b))
-    yield "test runs", runs_a, runs_b
-    yield "never started a test runner", never_a, never_b
-    if a.attempts_not_understood or b.attempts_not_understood:
-        shares = (f"{side.attempts_not_understood} of {side.attempts}" for side in (a, b))
-        yield "not understood, so testing is unknown", *shares
+    # Each with a behaviour that a record hides whenever it hides the mishap.
+    mishaps: list[tuple[str, int, int, BehaviourKind]] = [
+        ("refused calls", a.refused_calls, b.refused_calls, "edit_did_nothing"),
+        ("cut off replies", a.cut_off_replies, b.cut_off_replies, "rejected_reply"),
+    ]
+    for label, total_a, total_b, kind in mishaps:
+        if total_a or total_b:
+            mean_a, mean_b = _per_attempt(a, b, total_a, total_b)
+            yield (
+                label,
+                mean_a if total_a or a.behaviours[kind].of else "not known",
+                mean_b if total_b or b.behaviours[kind].of else "not known",
+            )
+    yield "test runs", *(_format_test_runs(side, _digits(a, b)) for side in (a, b))
+
+
+def _share_rows(a: ActivityTotals, b: ActivityTotals) -> Iterator[Row]:
+    """Give a row for each behaviour that either run has."""
+    for kind, name in BEHAVIOUR_NAMES.items():
+        counts = (a.behaviours[kind], b.behaviours[kind])
+        if any(count.attempts for count in counts):
+            yield name, *map(_format_share, counts)
+
+
+def _format_share(count: BehaviourCount) -> str:
+    if not count.of:
+        return "not known"
+    return f"{count.attempts:,} of {count.of:,} ({format_share(count.attempts, count.of)})"
 
 
 def _tool_rows(a: ActivityTotals, b: ActivityTotals) -> list[Row]:
@@ -106,12 +123,7 @@ def _digits(a: ActivityTotals, b: ActivityTotals) -> int:
     return 2 if max(a.attempts, b.attempts) <= 100 else 3
 
 
-def _format_testing(side: ActivityTotals, digits: int) -> tuple[str, str]:
-    """Write the test runs per attempt, and the share of attempts with none."""
+def _format_test_runs(side: ActivityTotals, digits: int) -> str:
+    """Write the test runs per attempt, over those whose calls are all understood."""
     understood = side.attempts - side.attempts_not_understood
-    if not understood:
-        return "not known", "not known"
-    return (
-        f"{side.test_runs / understood:.{digits}f}",
-        f"{side.attempts_with_no_test_run / understood:.0%}",
-    )
+    return f"{side.test_runs / understood:.{digits}f}" if understood else "not known"

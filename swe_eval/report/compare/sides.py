@@ -1,26 +1,33 @@
 """One side of a comparison summed up: its results, and how its agent behaved."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import fmean
+from typing import get_args
 
 from swe_eval.analysis.actions import read_actions, runs_tests
-from swe_eval.analysis.findings import Blame
+from swe_eval.analysis.findings import BehaviourKind, Blame
 from swe_eval.analysis.statistics import ClusteredMean, Rate, clustered_rate
 from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.compare.expenses import Expense, sum_up_cost, sum_up_time
 from swe_eval.report.scoring import mean_cost
 from swe_eval.report.soundness import Soundness
 from swe_eval.store.records import AttemptResult
-from swe_eval.trajectory.events import MAIN, Event, Reply, Start, StopReason
+from swe_eval.store.results import work_out_result
+from swe_eval.trajectory.events import Event, Start
 from swe_eval.trajectory.log import (
-    has_foreign_tools,
     replies,
     start_of,
-    stop_of,
 )
 from swe_eval.trajectory.outputs import calls_with_rejections
 from swe_eval.util.files import Record
+
+
+class BehaviourCount(Record):
+    """How many attempts have a behaviour, of those whose record can rule it out."""
+
+    attempts: int
+    of: int
 
 
 class ActivityTotals(Record):
@@ -37,6 +44,7 @@ class ActivityTotals(Record):
     attempts_not_understood: int = 0  # and left out of the next two
     test_runs: int = 0
     attempts_with_no_test_run: int = 0
+    behaviours: dict[BehaviourKind, BehaviourCount] = {}
 
 
 class RunFigures(Record):
@@ -81,6 +89,8 @@ class _TrajectoryTotals:
         self.versions: set[str] = set()
         self._counts = Counter[str]()  # by the field of ActivityTotals
         self._calls = Counter[str]()
+        self._told = Counter[BehaviourKind]()
+        self._having = Counter[BehaviourKind]()
 
     def add(self, result: AttemptResult, events: Sequence[Event]) -> None:
         start = start_of(events)
@@ -89,8 +99,14 @@ class _TrajectoryTotals:
         if version := _version_of(start):
             self.versions.add(version)
         self._counts["attempts"] += 1
-        self._add_replies(start, events)
-        self._add_calls(events)
+        found = {each.kind: each for each in result.behaviours or ()}
+        if result.behaviours is not None:
+            told = set(get_args(BehaviourKind)).difference(result.untold_behaviours)
+            self._told.update(told)
+            self._having.update(told & found.keys())
+        if "timeout" in found:
+            self._counts["timed_out_calls"] += found["timeout"].count
+        self._add_steps(events, found["rejected_reply"].steps if "rejected_reply" in found else [])
         if result.has_gaps:
             self._counts["attempts_not_understood"] += 1
             return
@@ -102,37 +118,32 @@ class _TrajectoryTotals:
     def behaviour(self) -> ActivityTotals | None:
         if not self._counts:
             return None
-        return ActivityTotals(calls=dict(self._calls.most_common()), **self._counts)
+        behaviours = {
+            kind: BehaviourCount(attempts=self._having[kind], of=self._told[kind])
+            for kind in get_args(BehaviourKind)
+        }
+        calls = dict(self._calls.most_common())
+        return ActivityTotals(calls=calls, behaviours=behaviours, **self._counts)
 
-    def _add_replies(self, start: Start, events: Sequence[Event]) -> None:
+    def _add_steps(self, events: Sequence[Event], rejected_steps: Collection[int]) -> None:
+        malformed = Counter[int]()  # by step
+        for call, result in calls_with_rejections(events):
+            if result.status == "malformed":
+                malformed[result.step] += 1
+            elif call.name != "submit":
+                self._calls[call.name] += 1
+            if result.refused:
+                self._counts["refused_calls"] += 1
         for reply in replies(events):
             self._counts["steps"] += 1
             if reply.model:
                 self.served_models.add(reply.model)
             if reply.finish_reason == "length":
                 self._counts["cut_off_replies"] += 1
-            if not reply.calls and not _may_have_no_call(start, reply, events):
+            if reply.step in rejected_steps and reply.calls:
+                self._counts["malformed_calls"] += max(malformed[reply.step], 1)
+            elif reply.step in rejected_steps:
                 self._counts["replies_with_no_call"] += 1
-
-    def _add_calls(self, events: Sequence[Event]) -> None:
-        for call, result in calls_with_rejections(events):
-            if result.status == "malformed":
-                self._counts["malformed_calls"] += 1
-            elif call.name != "submit":
-                self._calls[call.name] += 1
-            if result.status == "timed_out":
-                self._counts["timed_out_calls"] += 1
-            if result.refused:
-                self._counts["refused_calls"] += 1
-
-
-def _may_have_no_call(start: Start, reply: Reply, events: Sequence[Event]) -> bool:
-    """Tell whether a reply needs no call, as that by which a program or a sub-agent ends."""
-    if start.action_format in ("agent", "program") or reply.conversation != MAIN:
-        return True
-    stop = stop_of(events)
-    ends_there = stop and stop.reason is StopReason.SUBMITTED and stop.step == reply.step
-    return bool(ends_there) and has_foreign_tools(events)
 
 
 def _version_of(start: Start) -> str:
@@ -166,7 +177,12 @@ def sum_up_side(name: str, run: ComparedRun) -> Side:
     totals = _TrajectoryTotals()
     if run.folder:
         for result in graded:
-            totals.add(result, run.folder.attempt(result.task_id, result.attempt).events())
+            attempt = run.folder.attempt(result.task_id, result.attempt)
+            if result.steps and result.behaviours is None:  # an older release analysed it
+                task = run.tasks[run.compared_as(result)]
+                totals.add(work_out_result(run.folder, task, attempt), attempt.events())
+            else:
+                totals.add(result, attempt.events())
     shares = {task_id: fmean(resolved) for task_id, resolved in run.outcomes.items()}
     failed = [result.failure for result in graded if result.failure]
     failures = Counter(failure.category for failure in failed)

@@ -1,5 +1,6 @@
 """What should be fixed: behaviours among failures beside successes."""
 
+import io
 import random
 from itertools import count
 from typing import get_args
@@ -10,6 +11,7 @@ from swe_eval.analysis.answers import Answer
 from swe_eval.analysis.findings import Behaviour, BehaviourKind, Failure, Targeting
 from swe_eval.report.behaviours import compare_behaviours
 from swe_eval.report.behaviours_document import (
+    behaviour_blocks,
     describe_what_to_fix,
     format_occurrences,
     format_percent,
@@ -17,6 +19,7 @@ from swe_eval.report.behaviours_document import (
     shown_behaviours,
 )
 from swe_eval.report.scoring import score_attempts
+from swe_eval.report.terminal import open_console, print_blocks
 from swe_eval.store.notes import AnalystNote
 from swe_eval.store.records import AttemptResult
 
@@ -181,3 +184,17 @@ def test_a_share_reads_as_none_or_all_only_if_it_is():
     assert format_percent(row(comparison, "loop").successes) == "<1%"
     assert format_percent(row(comparison, "timeout").successes) == ">99%"
     assert format_percent(row(comparison, "loop").failures) == "0%"
+
+
+def test_a_terminal_that_is_too_narrow_for_the_table_gets_the_same_figures_as_lines():
+    results = many(20, False, "timeout") + many(5, True, "timeout") + many(15, False)
+    blocks = behaviour_blocks(compare(results + many(60, True)))
+    printed = {}
+    for width in (80, 200):
+        console = open_console(file := io.StringIO())
+        console.width = width
+        print_blocks(console, blocks)
+        printed[width] = file.getvalue()
+    assert "20 of 35 (57%)" in printed[200]
+    assert "In 57% of failures and 8% of successes, a gap of +49 (+30 to +65)" in printed[80]
+    assert "More in failures; could win 15, at most 19" in printed[80]

@@ -419,7 +419,8 @@ def test_the_report_says_what_was_withheld_and_leaves_it_out_of_the_rates(tmp_pa
     assert (summary.premature.attempts, summary.premature.rate.value) == (1, 1)
     printed = invoke("report", run).stdout
     assert "of 2 attempts, 1 made calls that are not understood (1 call to <b>look" in printed
-    assert "no_test_run is withheld for 1 of 2" in printed
+    [untested] = (each for each in summary.behaviours.ranked if each.kind == "no_test_run")
+    assert (untested.failures.of, untested.untold) == (1, 1)
     assert "unknown_calls: Not understood: 1 call to" in printed and "\x1b[2J" not in printed
     index = swe_eval.write_report(run, "html", output=tmp_path / "site")
     [page] = index.parent.glob(f"pages/{other}/*.html")
@@ -436,4 +437,4 @@ def test_a_comparison_does_not_say_that_an_agent_it_cannot_read_ran_no_test(tmp_
         swe_eval.import_run(theirs, tasks, outcomes=outcomes, output=tmp_path / name)
 
     printed = " ".join(invoke("compare", tmp_path / "plain", tmp_path / "code").stdout.split())
-    assert "never started a test runner 100% not known" in printed
+    assert "never running the project's tests 1 of 1 (100%) not known" in printed
