@@ -16,6 +16,7 @@ from swe_eval.util.formatting import pluralize
 
 NEGLIGIBLE = 0.03  # a difference in resolve rates
 MAX_LISTED = 3  # names or costs in one sentence
+MOST_TASKS_TO_ADVISE = 10_000  # few benchmarks have more
 
 NamedRuns = Mapping[str, ComparedRun]  # by their short names, the highest rate first
 
@@ -149,6 +150,11 @@ def describe_tasks_to_settle(plan: TasksToSettle, first: str, second: str) -> st
     tasks = f"about {plan.more_tasks:,} more {'task' if plan.more_tasks == 1 else 'tasks'}"
     tasks += f" ({plan.tasks:,} in all)"
     gap = format_points(plan.gap)
+    if plan.gap_was_observed and plan.more_tasks > MOST_TASKS_TO_ADVISE:
+        return (
+            f"{first} and {second} are too close to settle in practice: a gap of {gap} would take "
+            f"{tasks}. Choose between them on cost or speed."
+        )
     if plan.step == 1:
         spread = f"they disagree on {max(plan.disagreement, 0.01):.0%} of tasks"
     else:

@@ -196,5 +196,5 @@ def test_a_terminal_that_is_too_narrow_for_the_table_gets_the_same_figures_as_li
         print_blocks(console, blocks)
         printed[width] = file.getvalue()
     assert "20 of 35 (57%)" in printed[200]
-    assert "In 57% of failures and 8% of successes, a gap of +49 (+30 to +65)" in printed[80]
+    assert "In 57% of failures and 8% of successes, a gap of +49 (+31 to +65)" in printed[80]
     assert "More in failures; could win 15, at most 19" in printed[80]

@@ -267,3 +267,11 @@ def test_the_labels_of_twelve_runs_are_in_the_chart_and_cover_nothing(width, cos
     assert all(box.left >= 0 and box.right <= width for box in labels)
     in_band = [bool(chart.band and mark.x > chart.band.left) for mark in chart.marks]
     assert in_band == [cost is None for cost in costs]
+
+
+def test_a_gap_that_no_benchmark_could_settle_is_not_planned_for(tmp_path):
+    old = outcomes(tmp_path / "old.json", range(60), 100)
+    new = outcomes(tmp_path / "new.json", range(10, 71), 100)
+    printed = invoke("compare", old, new).stdout
+    assert "new and old are too close to settle in practice" in printed
+    assert "run both" not in printed
