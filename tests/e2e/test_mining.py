@@ -60,7 +60,7 @@ def repo(tmp_path):
 
 @pytest.fixture
 def mine(bench, repo):
-    ready = {"setup": [], "shared_setup": shop.SPEC["setup"], "repeats": 2}
+    ready = {"setup": [], "shared_setup": shop.SHARED_SETUP, "repeats": 2}
     return lambda **options: swe_eval.mine(repo, bench.tasks, **bench.where | ready | options)
 
 

@@ -39,7 +39,7 @@ def drops(bench, tmp_path):
         commit(tmp_path / "shop", shop.FILES | {"tests/test_it.py": PASSES})
         for number, tests in enumerate(versions):
             commit(tmp_path / "shop", {"shop/it.py": f"x = {number}\n", "tests/test_it.py": tests})
-        ready = {"setup": [], "shared_setup": shop.SPEC["setup"], "repeats": 2}
+        ready = {"setup": [], "shared_setup": shop.SHARED_SETUP, "repeats": 2}
         mined = swe_eval.mine(tmp_path / "shop", bench.tasks, **bench.where | ready | options)
         return {each.reason: each.example for each in mined.dropped}
 

@@ -134,7 +134,7 @@ def test_xdist_in_addopts_loses_no_id_exception_or_canary(bench):
     case += "    def test_half(self):\n        self.assertEqual(discounted(200, 50), 100)\n"
     details = {
         "files": {"pytest.ini": "[pytest]\naddopts = -n 2 --dist loadfile -k 'Case and half'\n"},
-        "setup": ["pip install pytest-xdist"],
+        "shared_setup": ["pip install pytest-xdist"],
         "hidden": {FILE: case},
         "fail_to_pass": ["test_half (test_prices.Case)"],
         "pass_to_pass": [],

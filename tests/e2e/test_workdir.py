@@ -76,7 +76,7 @@ def test_a_named_commit_is_mined_though_it_was_dropped_and_its_task_can_move(ben
     commit(repo, FILES | moved({"tests/test_prices.py": TESTS}) | {CASE: "[2000, 0, 2000]\n"})
     commit(repo, moved(shop.FIX) | {CASE: FILES[CASE], "java/Prices.java": "class Prices {}\n"})
     monkeypatch.setattr(MiningLedger, "find", lambda *_: Dropped(Reason.FLAKY))
-    setup = ["--setup", "", "--shared-setup", *shop.SPEC["setup"], "--repeats", "2"]
+    setup = ["--setup", "", "--shared-setup", *shop.SHARED_SETUP, "--repeats", "2"]
     command = ["tasks", "mine", repo / WORKDIR, "-o", bench.tasks, *setup, *bench.flags()]
     assert "every target test is flaky" in invoke(*command).stdout
     assert "The commit's task is" in invoke(*command, "--commit", "HEAD").stdout

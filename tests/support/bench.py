@@ -78,7 +78,7 @@ class Bench:
             write_tree(self.folder / "repos" / name / "shop", files)
         spec = {"repo": f"../../repos/{name}/shop", "image": self.image} | shop.SPEC | spec
         if self.sandbox == "local":  # so that pytest is installed once, and not for each project
-            spec.setdefault("shared_setup", shop.SPEC["setup"])
+            spec.setdefault("shared_setup", shop.SHARED_SETUP)
         return write_tree(
             self.tasks / name,
             {

@@ -60,3 +60,14 @@ SPEC = {
     "fail_to_pass": TARGETS,
     "pass_to_pass": OTHERS,
 }
+# For local sandboxes. Each environment is a copy of this one, so it keeps only what pytest uses.
+SHARED_SETUP = [
+    """set -e
+python -c 'import _pytest' && exit
+pip install --no-compile pytest
+cd "${VIRTUAL_ENV:?}"/lib/*/site-packages
+rm -rf pip* setuptools* pkg_resources *distutils*
+find pygments/lexers -name '[!_]*.py' ! -name diff.py ! -name python.py -delete
+python -m compileall -q .
+echo 'import gc; gc.set_threshold(50_000)' >fewer_collections.pth"""
+]

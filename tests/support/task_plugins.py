@@ -75,7 +75,7 @@ def task_plugins(tmp_path, monkeypatch):
 def write_bug(bench, name="discount", fix=shop.FIX, **settings):
     """Write the shop and a file for its bug. Gives the folder of bugs."""
     write_tree(bench.folder / "shop", shop.FILES)
-    usual = {"repo": "../shop", "image": bench.image, "shared_setup": shop.SPEC["setup"]}
+    usual = {"repo": "../shop", "image": bench.image, "shared_setup": shop.SHARED_SETUP}
     bug = {
         "problem": shop.STATEMENT,
         "fix": diff(shop.FILES, fix).decode(),
