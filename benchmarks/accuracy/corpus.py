@@ -10,8 +10,9 @@ from pathlib import Path
 import orjson
 
 import swe_eval
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 
 # Each run's trajectories, what else says how they ended, and their patches if those are apart.
 RUNS = {

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import swe_eval
 from benchmarks.accuracy.corpus import part_of
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 
 # Each run's trajectories, patches and outcomes, as far as they are apart and at hand.
 RUNS = {

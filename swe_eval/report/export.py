@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from swe_eval.errors import InputError
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.predictions import read_predictions
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import result_of
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.formats.atif_export import as_atif
 from swe_eval.trajectory.log import start_of
 from swe_eval.util.atomic_write import write_atomically

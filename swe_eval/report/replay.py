@@ -23,9 +23,10 @@ from swe_eval.report.run_document import OUTCOME_TONES
 from swe_eval.report.soundness import audit_lines, describe_audit
 from swe_eval.report.steps import step_numbers
 from swe_eval.report.terminal import TONE_STYLES, say, say_diff, strip_colours
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import AttemptResult, TaskRecord
 from swe_eval.store.results import result_of
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.conversations import SubAgents
 from swe_eval.trajectory.events import (
     MAIN,

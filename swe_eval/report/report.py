@@ -67,8 +67,9 @@ from swe_eval.report.scoring import (
     traits_of,
 )
 from swe_eval.report.soundness import UNSOUND, AuditSummary, describe_flaws, sum_up_audits
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import AttemptResult, Passes, RunConfig
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.task import Dataset
 from swe_eval.trajectory.log import bought, replies
 from swe_eval.util.files import AnyPath, Record, expand_path

@@ -19,8 +19,8 @@ from swe_eval.runner.missing_hunks import find_missing_hunks
 from swe_eval.runner.reopen import Reopened
 from swe_eval.sandbox.base import SandboxBroken
 from swe_eval.sandbox.capture import TakenPatch, apply_submission
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
-from swe_eval.store.run_folder import AttemptFolder
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.trajectory.events import Event
 from swe_eval.trajectory.log import has_foreign_tools, origin_of, replies

@@ -16,9 +16,10 @@ from swe_eval.options import (
     require_option,
 )
 from swe_eval.runner.audits import refresh_audits
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import work_out_result
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.load import choose_ids
 from swe_eval.util.files import AnyPath
 from swe_eval.util.option_names import option

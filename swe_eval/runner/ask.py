@@ -16,9 +16,10 @@ from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.models.factory import OneShotModel
 from swe_eval.options import AnalyzeOptions
 from swe_eval.runner.ask_judge import CHARACTERS_PER_TOKEN, Judge, count_characters
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import read_attempt_data, result_of
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.load import choose_ids
 from swe_eval.trajectory.effects import STARTS_A_SUB_AGENT
 from swe_eval.trajectory.events import Event, Reply, Start

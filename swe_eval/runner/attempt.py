@@ -38,9 +38,9 @@ from swe_eval.sandbox.base import OutOfDisk, OutOfMemory, SandboxBroken
 from swe_eval.sandbox.checkpoint import NoCheckpoint
 from swe_eval.sandbox.pool import MachineLost
 from swe_eval.sandbox.workspace import Workspace
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.results import work_out_result
-from swe_eval.store.run_folder import AttemptFolder
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.events import POLICY, Policy, Stop, StopReason
 from swe_eval.trajectory.log import TrajectoryLog, replies

@@ -12,8 +12,9 @@ from swe_eval.runner.audits import current_audit
 from swe_eval.runner.fork import Forks
 from swe_eval.sandbox.pool import WorkspacePool
 from swe_eval.sandbox.workspace import Workspace
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import RunConfig, TaskRecord
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.details import with_details
 from swe_eval.tasks.task import Task
 from swe_eval.util.option_names import option

@@ -13,11 +13,12 @@ from swe_eval.runner.backlog import Job
 from swe_eval.runner.batch import describe_task, run_batch, stored_sandbox_fields
 from swe_eval.runner.planned import Batch, PlannedRun
 from swe_eval.runner.sources import Sources
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.predictions import Prediction, read_predictions
 from swe_eval.store.records import RunConfig, TaskRecord
 from swe_eval.store.results import work_out_result
 from swe_eval.store.resume import Conflict, set_aside_if_invalid
-from swe_eval.store.run_folder import AttemptFolder, RunFolder, default_run_path
+from swe_eval.store.run_folder import RunFolder, default_run_path
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 from swe_eval.util.atomic_write import write_atomically

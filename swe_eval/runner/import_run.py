@@ -10,12 +10,13 @@ from swe_eval.patch.diff import changes_in
 from swe_eval.runner.audits import current_audit, local_source
 from swe_eval.runner.import_staging import ImportStaging
 from swe_eval.runner.import_tasks import TaskMatcher, describe_unknown_task
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.outcomes import Published, read_published
 from swe_eval.store.predictions import read_predictions
 from swe_eval.store.records import NotImported, RunConfig, TaskRecord
 from swe_eval.store.results import work_out_result
 from swe_eval.store.resume import Conflict, outdated_tasks, register, task_record
-from swe_eval.store.run_folder import AttemptFolder, RunFolder, default_run_path
+from swe_eval.store.run_folder import RunFolder, default_run_path
 from swe_eval.tasks.ids import is_usable_id
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task

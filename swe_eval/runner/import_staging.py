@@ -11,9 +11,10 @@ from pathlib import Path
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in, mend_patch
 from swe_eval.runner.import_tasks import TaskMatcher
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.outcomes import Published, make_grade
 from swe_eval.store.records import Reported
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import ImportedFrom
 from swe_eval.trajectory.formats.agent_logs import NamedPaths
 from swe_eval.trajectory.formats.beside import FilesBeside

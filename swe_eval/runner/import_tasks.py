@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.outcomes import Published
 from swe_eval.store.records import TaskRecord
-from swe_eval.store.run_folder import AttemptFolder
 from swe_eval.tasks.ids import is_usable_id, make_id, repository_in_id
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.formats.found import Found

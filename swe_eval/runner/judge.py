@@ -7,9 +7,10 @@ import orjson
 from swe_eval.analysis.opinion import Opinion, question_about, read_answer
 from swe_eval.errors import InfrastructureError
 from swe_eval.models.factory import OneShotModel
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import read_attempt_data
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import ExtraRequest, Reply
 
 

@@ -14,8 +14,8 @@ from swe_eval.patch.diff import changes_in
 from swe_eval.patch.same_code import has_same_code
 from swe_eval.runner.reopen import Reopened
 from swe_eval.sandbox.environment import Environment
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
-from swe_eval.store.run_folder import AttemptFolder
 from swe_eval.util.formatting import join_truncated, pluralize
 
 # Files are run in batches that grow, so that one crash or timeout does not lose all results.

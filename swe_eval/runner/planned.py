@@ -10,10 +10,11 @@ from swe_eval.options import BatchOptions, SandboxConfig
 from swe_eval.runner.backlog import Job
 from swe_eval.runner.fork import Forks
 from swe_eval.runner.sources import Sources
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.matrix_folder import MatrixFolder
 from swe_eval.store.records import RunConfig, TaskRecord
 from swe_eval.store.resume import Conflict
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.task import Task
 from swe_eval.util.progress import Observer
 from swe_eval.util.stopping import StopSignal

@@ -7,10 +7,11 @@ from typing import Any, get_args
 
 from swe_eval.analysis.findings import Blame, Category, FlagKind, TargetingVerdict
 from swe_eval.errors import InputError
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.notes import CORRECTIONS, AnalystNote
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.results import result_of
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import AnyPath
 from swe_eval.util.formatting import pluralize, suggestion
 from swe_eval.util.option_names import option

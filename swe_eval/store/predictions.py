@@ -9,7 +9,8 @@ from pydantic import AliasChoices, Field, StringConstraints
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import split_stubs
 from swe_eval.sandbox.base import LeftOutReason
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.attempt_folder import AttemptFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import Record, read_instances, validate_fields
 from swe_eval.util.option_names import option
 

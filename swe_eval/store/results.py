@@ -6,8 +6,9 @@ from typing import Literal
 from swe_eval.analysis.answers import current_answers
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.grading.grade import Grade
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import AttemptResult, Forked, Outcome, Passes, Reported, TaskRecord
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import Event, Restored
 from swe_eval.trajectory.log import (
     dropped_steps,

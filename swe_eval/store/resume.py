@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.probe_folder import ProbeConfig, ProbedTask, ProbeFolder
 from swe_eval.store.records import RunConfig, TaskRecord
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.task import Task
 from swe_eval.trajectory.log import replies
 from swe_eval.util.option_names import option

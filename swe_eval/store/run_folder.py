@@ -1,9 +1,8 @@
-"""The layout of a run folder. No other module knows a stored file's name."""
+"""The layout of a run folder. Only this module and `attempt_folder` know its files' names."""
 
-import logging
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,52 +11,21 @@ from pathlib import Path
 from typing import Self
 
 from swe_eval.analysis.answers import Answers, StoredAnswer
-from swe_eval.analysis.opinion import Opinion, Opinions
-from swe_eval.analysis.proof import OtherTests, Proof
 from swe_eval.analysis.targeting.baseline import Baseline
 from swe_eval.errors import InputError
-from swe_eval.grading.grade import Grade
-from swe_eval.models.profiles import Price
-from swe_eval.patch.diff import changes_in
-from swe_eval.sandbox.base import LeftOutReason
-from swe_eval.store.notes import AnalystNote, StoredNotes, read_notes_file
+from swe_eval.store.attempt_folder import IF_DAMAGED, IF_REPEATABLE, AttemptFolder
 from swe_eval.store.records import (
-    AttemptResult,
-    LeftOut,
     NotImported,
-    Reported,
     RunConfig,
     TaskRecord,
 )
 from swe_eval.tasks.task import Task
-from swe_eval.trajectory.events import (
-    POLICY,
-    Compaction,
-    Event,
-    ExtraRequest,
-    Policy,
-    Reply,
-    Restored,
-)
-from swe_eval.trajectory.log import (
-    TrajectoryLog,
-    bought,
-    dropped_steps,
-    read_trajectory,
-    replies,
-    stop_of,
-)
 from swe_eval.util.atomic_write import remove_abandoned, sole_writer, write_atomically, write_record
 from swe_eval.util.files import AnyPath, expand_path, read_record
 from swe_eval.util.formatting import pluralize, suggestion
 from swe_eval.util.option_names import option
 
-log = logging.getLogger(__name__)
-
 MAX_RUNS_NAMED = 20
-
-_DAMAGED = "Restore it from a copy."
-_REPEATABLE = "Restore it from a copy, or delete it."
 
 
 def default_run_path(label: str) -> Path:
@@ -77,274 +45,6 @@ def writing_to(path: Path, marker: str, noun: str) -> AbstractContextManager[Non
         )
     remove_abandoned(path, recursive=True)
     return sole_writer(path)
-
-
-@dataclass(frozen=True)
-class AttemptFolder:
-    """The files of one attempt. A reader gives None or nothing for a file that is not there."""
-
-    path: Path
-    task_id: str
-    number: int
-
-    @property
-    def trajectory_path(self) -> Path:
-        return self.path / "trajectory.jsonl"
-
-    @property
-    def notes_path(self) -> Path:
-        return self.path / "notes.json"
-
-    @property
-    def is_discarded(self) -> bool:
-        return not self.path.name.isdecimal()
-
-    def events(self) -> list[Event]:
-        return read_trajectory(self.trajectory_path) if self.trajectory_path.exists() else []
-
-    def agent_has_finished(self) -> bool:
-        """Tell whether the agent stopped in a way that leaves a patch to grade."""
-        stop = stop_of(self.events())
-        return stop is not None and POLICY[stop.reason] is Policy.GRADE
-
-    def patch(self) -> bytes | None:
-        return self._read("patch.diff")
-
-    def left_out(self) -> dict[str, LeftOutReason]:
-        path = self.path / "left_out.json"
-        return read_record(path, LeftOut, _DAMAGED).files if path.exists() else {}
-
-    def left_out_patch(self) -> bytes:
-        """Give the patch that adds the ignored files which the attempt's patch leaves out."""
-        return self._read("left_out.diff") or b""
-
-    def grade(self) -> Grade | None:
-        path = self.path / "grade.json"
-        return read_record(path, Grade, _DAMAGED) if path.exists() else None
-
-    def proof(self) -> Proof | None:
-        path = self.path / "proof.json"
-        return read_record(path, Proof, _REPEATABLE) if path.exists() else None
-
-    def other_tests(self) -> OtherTests | None:
-        path = self.path / "other_tests.json"
-        return read_record(path, OtherTests, _REPEATABLE) if path.exists() else None
-
-    def opinions(self) -> list[Opinion]:
-        path = self.path / "opinions.json"
-        return read_record(path, Opinions, _REPEATABLE).opinions if path.exists() else []
-
-    def notes(self) -> list[AnalystNote]:
-        return read_notes_file(self.notes_path).notes
-
-    def answers(self) -> list[StoredAnswer]:
-        path = self.path / "answers.json"
-        return read_record(path, Answers, _REPEATABLE).answers if path.exists() else []
-
-    def reported(self) -> Reported | None:
-        path = self.path / "reported.json"
-        return read_record(path, Reported, _DAMAGED) if path.exists() else None
-
-    def test_output(self) -> str:
-        """Give what its tests printed when it was graded, or else under `analyze --execute`."""
-        output = self._read("test_output.txt")
-        if not output and (self.path / "proof.json").exists():
-            output = self._read("proof_output.txt")
-        return (output or b"").decode(errors="replace")
-
-    def error(self) -> str | None:
-        return (self._read("error.txt") or b"").decode(errors="replace") or None
-
-    def result(self) -> AttemptResult | None:
-        path = self.path / "result.json"
-        remedy = "'swe-eval analyze' writes it again."
-        return read_record(path, AttemptResult, remedy) if path.exists() else None
-
-    def save_patch(
-        self, patch: bytes, left_out: dict[str, LeftOutReason], left_out_patch: bytes = b""
-    ) -> None:
-        if left_out:
-            write_record(self.path / "left_out.json", LeftOut(files=left_out))
-        if left_out_patch:
-            write_atomically(self.path / "left_out.diff", left_out_patch)
-        write_atomically(self.path / "patch.diff", patch)
-
-    def add_left_out_to_patch(self) -> None:
-        """Make the stored ignored files part of the patch. After a kill, it can be called again."""
-        patch = self.patch() or b""
-        more = self.left_out_patch()
-        if not patch.endswith(more):
-            write_atomically(self.path / "patch.diff", patch + more)
-        added = changes_in(more)
-        if rest := {path: why for path, why in self.left_out().items() if path not in added}:
-            write_record(self.path / "left_out.json", LeftOut(files=rest))
-        else:
-            (self.path / "left_out.json").unlink(missing_ok=True)
-        (self.path / "left_out.diff").unlink(missing_ok=True)
-
-    def save_grade(self, grade: Grade, test_output: str = "") -> None:
-        if test_output:
-            write_atomically(self.path / "test_output.txt", test_output.encode())
-        write_record(self.path / "grade.json", grade)
-
-    def save_proof(self, proof: Proof, test_output: str = "") -> None:
-        """Store a proof. `test_output` is kept if the attempt was graded without any."""
-        if test_output and not self._read("test_output.txt"):
-            write_atomically(self.path / "proof_output.txt", test_output.encode(errors="replace"))
-        else:
-            (self.path / "proof_output.txt").unlink(missing_ok=True)
-        write_record(self.path / "proof.json", proof)
-
-    def save_other_tests(self, other_tests: OtherTests) -> None:
-        write_record(self.path / "other_tests.json", other_tests)
-
-    def save_opinions(self, opinions: list[Opinion]) -> None:
-        write_record(self.path / "opinions.json", Opinions(opinions=opinions))
-
-    def save_answers(self, answers: list[StoredAnswer]) -> None:
-        write_record(self.path / "answers.json", Answers(answers=answers))
-
-    def save_reported(self, reported: Reported) -> None:
-        write_record(self.path / "reported.json", reported)
-
-    def save_error(self, message: str) -> None:
-        write_atomically(self.path / "error.txt", message.encode(errors="replace"))
-
-    def save_result(self, result: AttemptResult) -> None:
-        """Store a result without what follows from notes, which would go out of date here."""
-        text = result.model_dump_json(indent=2, exclude={"notes"}, exclude_computed_fields=True)
-        write_atomically(self.path / "result.json", text.encode() + b"\n")
-
-    def has_notes(self) -> bool:
-        """Tell whether it has notes to look after, as a damaged file of them may."""
-        try:
-            return bool(self.notes())
-        except InputError:
-            return True
-
-    def locking_notes(self) -> AbstractContextManager[object]:
-        """Wait until nobody else is changing its notes or discarding it, and keep them out."""
-        from filelock import FileLock  # slow to import, and reading needs no lock
-
-        return FileLock(self.path.parent / ".notes.lock")  # outside the folder, which may move
-
-    def save_notes(self, notes: Sequence[AnalystNote]) -> None:
-        """Replace its notes, within `locking_notes`. A new note is given its number."""
-        write_record(self.notes_path, read_notes_file(self.notes_path).with_notes(notes))
-
-    def copy_notes_from(self, origin: "AttemptFolder") -> None:
-        """Take over the notes of the same attempt in another run, unless it has had its own."""
-        if origin.has_notes():
-            with self.locking_notes():
-                if not self.notes_path.exists():
-                    write_atomically(self.notes_path, origin.notes_path.read_bytes())
-
-    def clear_error(self) -> None:
-        for name in ("result.json", "error.txt"):
-            (self.path / name).unlink(missing_ok=True)
-
-    def prepare_resume(self, price: Price | None) -> None:
-        """Keep the steps that an earlier try has paid for, if the agent can go on from them."""
-        trajectory = TrajectoryLog(self.trajectory_path)
-        events = trajectory.events
-        stop = stop_of(events)
-        if not replies(events):
-            self.start_over()
-            return
-        for name in ("result.json", "error.txt", "patch.diff", "left_out.json", "left_out.diff"):
-            (self.path / name).unlink(missing_ok=True)
-        trajectory.replace([_add_cost(event, price) for event in events if event is not stop])
-
-    def save_checkpoint(self, checkpoint: bytes) -> None:
-        write_atomically(self.path / "checkpoint.gz", checkpoint)
-
-    def take_checkpoint(self) -> bytes | None:
-        """Give the saved files of its sandbox, and delete them: the next command outdates them."""
-        checkpoint = self._read("checkpoint.gz")
-        (self.path / "checkpoint.gz").unlink(missing_ok=True)
-        return checkpoint
-
-    def cut_back(self, kept: int, reason: str) -> None:
-        """Keep only the first `kept` events. The rest were paid for, so they are moved aside."""
-        trajectory = TrajectoryLog(self.trajectory_path)
-        events, dropped = trajectory.events[:kept], trajectory.events[kept:]
-        steps = len(replies(dropped)) + dropped_steps(dropped)
-        mark = Restored(step=len(replies(events)), dropped_steps=steps, detail=reason)
-        aside = AttemptFolder(self._next_discarded_path(), self.task_id, self.number)
-        if bought(dropped):
-            TrajectoryLog(aside.trajectory_path).replace([events[0], mark, *dropped])
-        with self.locking_notes():
-            self._move_notes_after(mark.step, aside)
-            trajectory.replace([*events, mark])
-
-    def _move_notes_after(self, step: int, aside: "AttemptFolder") -> None:
-        """Move the notes on later steps aside, since other steps will get those numbers."""
-        try:
-            notes = self.notes()
-        except InputError as error:  # which is no reason to lose a night's attempt
-            log.warning("%s Its notes after step %d are on steps that were dropped.", error, step)
-            return
-        if moved := [note for note in notes if (note.step or 0) > step]:
-            write_record(aside.notes_path, StoredNotes(notes=moved))
-            self.save_notes([note for note in notes if note not in moved])
-            log.warning(
-                "%s #%d: %s went with the dropped steps, to %s",
-                self.task_id,
-                self.number,
-                pluralize(len(moved), "note"),
-                aside.notes_path,
-            )
-
-    def is_cut_off_end(self) -> bool:
-        """Tell whether it holds what `cut_back` moved aside, and not a whole try."""
-        events = self.events() if self.is_discarded else []
-        return len(events) > 1 and isinstance(events[1], Restored)
-
-    def start_over(self) -> None:
-        """Discard any earlier try, and make an empty folder."""
-        self.discard()
-        self.path.mkdir(parents=True)
-
-    def discard(self, *, keep_notes: bool = False) -> None:
-        """Move an earlier try aside. It was paid for, so it is not deleted.
-
-        Its notes go with it, unless the very same attempt is about to be stored again.
-        """
-        if not self.path.exists():
-            return
-        with self.locking_notes():
-            has_notes = self.has_notes()
-            if not (has_notes or self.trajectory_path.exists() or self.patch() is not None):
-                shutil.rmtree(self.path, ignore_errors=True)
-                return
-            self.take_checkpoint()
-            moved = self.path.rename(self._next_discarded_path()) / self.notes_path.name
-            if has_notes and keep_notes:
-                self.path.mkdir()
-                moved.rename(self.notes_path)
-            elif has_notes:
-                log.warning(
-                    "%s #%d is replaced, so its notes went with the discarded try, to %s",
-                    self.task_id,
-                    self.number,
-                    moved,
-                )
-
-    def _next_discarded_path(self) -> Path:
-        names = (self.path.with_name(f"{self.number}.discarded-{n}") for n in count(1))
-        return next(name for name in names if not name.exists())
-
-    def _read(self, name: str) -> bytes | None:
-        return (self.path / name).read_bytes() if (self.path / name).exists() else None
-
-
-def _add_cost(event: Event, price: Price | None) -> Event:
-    """Fill in the cost of a reply that has none, since a price may be given after a run began."""
-    if isinstance(event, Compaction | ExtraRequest) and event.reply:
-        return event.model_copy(update={"reply": _add_cost(event.reply, price)})
-    if price and isinstance(event, Reply) and event.usage and event.cost_usd is None:
-        return event.model_copy(update={"cost_usd": price.of(event.usage)})
-    return event
 
 
 @dataclass(frozen=True)
@@ -386,7 +86,7 @@ class RunFolder:
         return writing_to(self.path, "run.json", "a run")
 
     def config(self) -> RunConfig:
-        return read_record(self.path / "run.json", RunConfig, _DAMAGED)
+        return read_record(self.path / "run.json", RunConfig, IF_DAMAGED)
 
     def save_config(self, config: RunConfig) -> None:
         write_record(self.path / "run.json", config)
@@ -405,7 +105,7 @@ class RunFolder:
 
     def not_imported(self) -> NotImported:
         path = self.path / "not_imported.json"
-        return read_record(path, NotImported, _DAMAGED) if path.exists() else NotImported()
+        return read_record(path, NotImported, IF_DAMAGED) if path.exists() else NotImported()
 
     def may_lack_outcomes(self, tasks: Mapping[str, TaskRecord]) -> bool:
         """Tell whether release 0.1 imported the run, and may have dropped some tasks' results."""
@@ -425,7 +125,7 @@ class RunFolder:
         return sorted(path.parent.name for path in self.path.glob("tasks/*/task.json"))
 
     def task(self, task_id: str) -> TaskRecord:
-        return read_record(self.path / "tasks" / task_id / "task.json", TaskRecord, _DAMAGED)
+        return read_record(self.path / "tasks" / task_id / "task.json", TaskRecord, IF_DAMAGED)
 
     def task_patches(self, task_id: str) -> tuple[bytes, bytes]:
         """Read a task's gold patch, which is empty if it has none, and its hidden tests."""
@@ -448,7 +148,7 @@ class RunFolder:
 
     def baseline(self, task_id: str) -> Baseline | None:
         path = self.path / "tasks" / task_id / "baseline.json"
-        return read_record(path, Baseline, _REPEATABLE) if path.exists() else None
+        return read_record(path, Baseline, IF_REPEATABLE) if path.exists() else None
 
     def save_baseline(self, task_id: str, baseline: Baseline) -> None:
         write_record(self.path / "tasks" / task_id / "baseline.json", baseline)
@@ -472,7 +172,9 @@ class RunFolder:
     def paid_answers(self) -> list[StoredAnswer]:
         """Read every answer that `analyze --ask` has bought, also about discarded tries."""
         paths = sorted(self.path.glob("attempts/*/*/answers.json"))
-        return [each for path in paths for each in read_record(path, Answers, _REPEATABLE).answers]
+        return [
+            each for path in paths for each in read_record(path, Answers, IF_REPEATABLE).answers
+        ]
 
     def attempt(self, task_id: str, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / "attempts" / task_id / str(number), task_id, number)
@@ -489,7 +191,7 @@ class RunFolder:
             raise InputError(
                 f"{option('attempt')}: {task_id} has no attempt {number}. It has {has}."
             )
-        return read_record(paths[task_id], TaskRecord, _DAMAGED), self.attempt(task_id, number)
+        return read_record(paths[task_id], TaskRecord, IF_DAMAGED), self.attempt(task_id, number)
 
     def attempts(self, task_id: str) -> list[AttemptFolder]:
         """List the attempts at a task that were begun, in order."""

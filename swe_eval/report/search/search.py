@@ -14,9 +14,10 @@ from typing import TypeVar, get_args
 from swe_eval.errors import InputError
 from swe_eval.report.report import has_no_trajectory
 from swe_eval.report.search.passages import SPEAKERS, Passage, Speaker, read_passages
+from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.store.results import result_of
-from swe_eval.store.run_folder import AttemptFolder, RunFolder
+from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.files import AnyPath, Record
 from swe_eval.util.formatting import suggestion
 from swe_eval.util.option_names import option

@@ -6,7 +6,7 @@ from support.files import diff
 from swe_eval.grading.grade import Grade
 from swe_eval.runner.attempt import grade_with_left_out
 from swe_eval.sandbox.capture import TakenPatch
-from swe_eval.store import run_folder
+from swe_eval.store import attempt_folder
 
 PATCH, IGNORED = diff({}, {"a.py": "1\n"}), diff({}, {"é b.json": "1\n"})
 LEFT_OUT = {"é b.json": "ignored", "core": "too_large"}
@@ -24,7 +24,7 @@ class ScriptedWorkspace:
 
 @pytest.fixture
 def attempt(tmp_path):
-    folder = run_folder.AttemptFolder(tmp_path, "task", 1)
+    folder = attempt_folder.AttemptFolder(tmp_path, "task", 1)
     folder.save_patch(PATCH, LEFT_OUT, IGNORED)
     return folder
 
@@ -51,7 +51,7 @@ def test_a_kill_while_ignored_files_join_the_patch_adds_them_once(attempt, monke
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(run_folder, "write_record", killed)
+        patched.setattr(attempt_folder, "write_record", killed)
         grade_with_left_out(ScriptedWorkspace(FAILS, PASSES, FAILS), attempt, PATCH)
     assert grade_with_left_out(ScriptedWorkspace(PASSES), attempt, attempt.patch())[0].resolved
     assert (attempt.patch(), attempt.left_out_patch()) == (PATCH + IGNORED, b"")
