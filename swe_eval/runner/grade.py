@@ -195,7 +195,7 @@ def _store(folder: RunFolder, predictions: Sequence[Prediction]) -> None:
         if given.patch is not None and attempt.patch() is None:
             attempt.save_patch(given.patch, given.left_out(), given.left_out_patch())
         if origin:
-            attempt.copy_notes_from(origin)
+            attempt.copy_annotations_from(origin)
 
 
 def _copy_errors(
@@ -213,5 +213,5 @@ def _copy_errors(
                 copy.save_error(f"It left no patch to grade in {origin.path}. {error}")
                 if failed.trajectory_path.exists():
                     write_atomically(copy.trajectory_path, failed.trajectory_path.read_bytes())
-                copy.copy_notes_from(failed)
+                copy.copy_annotations_from(failed)
                 copy.save_result(work_out_result(folder, record, copy))

@@ -67,6 +67,10 @@ class AttemptFolder:
         return self.path / "notes.json"
 
     @property
+    def answers_path(self) -> Path:
+        return self.path / "answers.json"
+
+    @property
     def is_discarded(self) -> bool:
         return not self.path.name.isdecimal()
 
@@ -109,7 +113,7 @@ class AttemptFolder:
         return read_notes_file(self.notes_path).notes
 
     def answers(self) -> list[StoredAnswer]:
-        path = self.path / "answers.json"
+        path = self.answers_path
         return read_record(path, Answers, IF_REPEATABLE).answers if path.exists() else []
 
     def reported(self) -> Reported | None:
@@ -173,7 +177,7 @@ class AttemptFolder:
         write_record(self.path / "opinions.json", Opinions(opinions=opinions))
 
     def save_answers(self, answers: list[StoredAnswer]) -> None:
-        write_record(self.path / "answers.json", Answers(answers=answers))
+        write_record(self.answers_path, Answers(answers=answers))
 
     def save_reported(self, reported: Reported) -> None:
         write_record(self.path / "reported.json", reported)
@@ -203,12 +207,17 @@ class AttemptFolder:
         """Replace its notes, within `locking_notes`. A new note is given its number."""
         write_record(self.notes_path, read_notes_file(self.notes_path).with_notes(notes))
 
-    def copy_notes_from(self, origin: "AttemptFolder") -> None:
-        """Take over the notes of the same attempt in another run, unless it has had its own."""
-        if origin.has_notes():
+    def annotation_paths(self) -> list[Path]:
+        """List its files of notes and of a judge's answers, which no analysis can make again."""
+        notes = [self.notes_path] if self.has_notes() else []
+        return [*notes, self.answers_path] if self.answers_path.exists() else notes
+
+    def copy_annotations_from(self, origin: "AttemptFolder") -> None:
+        """Copy the notes and answers of the same attempt in another run, unless it has its own."""
+        for path in origin.annotation_paths():
             with self.locking_notes():
-                if not self.notes_path.exists():
-                    write_atomically(self.notes_path, origin.notes_path.read_bytes())
+                if not (self.path / path.name).exists():
+                    write_atomically(self.path / path.name, path.read_bytes())
 
     def clear_error(self) -> None:
         for name in ("result.json", "error.txt"):
@@ -276,29 +285,30 @@ class AttemptFolder:
         self.discard()
         self.path.mkdir(parents=True)
 
-    def discard(self, *, keep_notes: bool = False) -> None:
+    def discard(self, *, keep_annotations: bool = False) -> None:
         """Move an earlier try aside. It was paid for, so it is not deleted.
 
-        Its notes go with it, unless the very same attempt is about to be stored again.
+        Its notes and answers go with it, unless the very same attempt is about to be stored again.
         """
         if not self.path.exists():
             return
         with self.locking_notes():
-            has_notes = self.has_notes()
-            if not (has_notes or self.trajectory_path.exists() or self.patch() is not None):
+            annotations = self.annotation_paths()
+            if not (annotations or self.trajectory_path.exists() or self.patch() is not None):
                 shutil.rmtree(self.path, ignore_errors=True)
                 return
             self.take_checkpoint()
-            moved = self.path.rename(self._next_discarded_path()) / self.notes_path.name
-            if has_notes and keep_notes:
+            aside = self.path.rename(self._next_discarded_path())
+            if annotations and keep_annotations:
                 self.path.mkdir()
-                moved.rename(self.notes_path)
-            elif has_notes:
+                for path in annotations:
+                    (aside / path.name).rename(path)
+            elif self.notes_path in annotations:
                 log.warning(
                     "%s #%d is replaced, so its notes went with the discarded try, to %s",
                     self.task_id,
                     self.number,
-                    moved,
+                    aside / self.notes_path.name,
                 )
 
     def _next_discarded_path(self) -> Path:

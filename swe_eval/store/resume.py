@@ -139,7 +139,7 @@ def register(
     """Discard the outdated tasks' attempts, and store the run's settings and its tasks.
 
     An import may have `records` of tasks that are not among `tasks`. A discarded attempt that
-    `comes_back` is about to be stored again with the same steps and patch, and keeps its notes.
+    `comes_back` is about to be stored again as it was, and keeps its notes and answers.
     """
     for task_id in outdated:  # first, so that no kill leaves old results under new settings
         run.discard_task(task_id, comes_back)

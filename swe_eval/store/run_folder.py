@@ -161,7 +161,8 @@ class RunFolder:
         for attempt in self.attempts(task_id):
             for path in (self.path / "run.json", self.path / "tasks" / task_id / "task.json"):
                 shutil.copy(path, attempt.path)
-            attempt.discard(keep_notes=attempt.has_notes() and comes_back(attempt))
+            keep = bool(attempt.annotation_paths()) and comes_back(attempt)
+            attempt.discard(keep_annotations=keep)
         (self.path / "tasks" / task_id / "task.json").unlink()
         shutil.rmtree(self.path / "tasks" / task_id)
 

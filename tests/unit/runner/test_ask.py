@@ -35,7 +35,7 @@ def rewrite(run, task_id, script):
     attempt.save_result(work_out_result(folder, task, attempt))
 
 
-def imported(folder, tasks=TASKS):
+def imported(folder, tasks=TASKS, **options):
     """A run in which the first half of the tasks is resolved."""
     files = {f"{task}.traj.json": json.dumps(other_tools.mini_1()) for task in tasks}
     outcomes = {
@@ -44,7 +44,8 @@ def imported(folder, tasks=TASKS):
     }
     write_tree(folder, {"outcomes.json": json.dumps(outcomes)})
     logs = write_tree(folder / "logs", files)
-    return swe_eval.import_run(logs, outcomes=folder / "outcomes.json", output=folder / "run")
+    outcomes_path = folder / "outcomes.json"
+    return swe_eval.import_run(logs, outcomes=outcomes_path, output=folder / "run", **options)
 
 
 @pytest.fixture
@@ -129,6 +130,14 @@ def test_a_repeated_import_keeps_the_answers(tmp_path, provider):
     run, provider.otherwise = imported(tmp_path), by_rule
     swe_eval.analyze(run, ask=QUESTION, judge="openai/scripted", api_base=provider.url)
     assert list(answers(imported(tmp_path))) == TASKS
+
+
+def test_corrected_outcomes_keep_the_answers_of_attempts_that_are_the_same(ask, run, tmp_path):
+    ask()
+    imported(tmp_path, TASKS[::-1], redo=True)
+    assert len(list(RunFolder(run).discarded())) == 8
+    assert list(answers(run)) == TASKS[3:7]  # the others had been given other steps
+    assert (ask(), summary(run).questions_cost_usd) == (([], 4), 12)
 
 
 def test_answers_are_paid_for_once_and_outlive_analysis_and_other_judges(ask, run, provider):
