@@ -49,7 +49,7 @@ class StoredAnswer(Answer):
     """An answer, with what tells whether it is still current and need not be paid for again."""
 
     trajectory: str  # a digest of the steps that it is about
-    request: str  # a digest of what the judge was sent
+    request: str  # a digest of the question and the judge's settings
     dropped: bool = False  # the user took its question out of the reports
     window: int | None = None  # the judge's, in tokens, as its profile or litellm gave it
 

@@ -172,8 +172,7 @@ class _Asking:
         answers = _mark_dropped(stored, self._questions, dropped=False)
         lacking = {}
         for question in self._questions:
-            messages = write_request(steps, question, steps.passages)
-            key = (self._judge.name, self._judge.digest(messages), trajectory)
+            key = (self._judge.name, self._judge.digest(question, steps), trajectory)
             same = [a for a in answers if (a.model, a.request, a.trajectory) == key]
             self._paid_before += sum(answer.cost_usd or 0 for answer in same)
             if same and same[-1].is_final(self._judge.window):
@@ -181,6 +180,7 @@ class _Asking:
                 answers.remove(same[-1])
                 answers.append(same[-1])  # the latest is current, and another judge's may be later
             else:
+                messages = write_request(steps, question, steps.passages)
                 lacking[question] = round(count_characters(messages) / CHARACTERS_PER_TOKEN)
         if answers != stored:
             attempt.save_answers(answers)
@@ -307,7 +307,7 @@ class _Asking:
     ) -> StoredAnswer:
         """Get one answer, and store it."""
         earlier, paid = attempt.answers(), list[Reply]()
-        request = self._judge.digest(write_request(steps, question, steps.passages))
+        request = self._judge.digest(question, steps)
 
         def store(reading: Reading) -> StoredAnswer:
             costs = [reply.cost_usd for reply in paid if reply.cost_usd is not None]

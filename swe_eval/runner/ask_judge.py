@@ -48,9 +48,12 @@ class Judge:
         self._max_characters = _characters_in(self.window) if self.window else None  # a request
         self._has_said_so = False
 
-    def digest(self, messages: list[Message]) -> str:
-        """Digest a request, with the model and the settings that its name stands for."""
-        sent = [self._model.profile.model, self._model.parameters, messages]
+    def digest(self, question: str, steps: NumberedSteps) -> str:
+        """Digest a question, with the model and the settings that the judge's name stands for.
+
+        The problem's wording is left out: it changes when an imported run is given its tasks.
+        """
+        sent = [self._model.profile.model, self._model.parameters, question, bool(steps.problem)]
         return hashlib.sha256(orjson.dumps(sent)).hexdigest()[:16]
 
     def estimate_cost(self, tokens: int, requests: int) -> float | None:

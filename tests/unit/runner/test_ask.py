@@ -140,6 +140,20 @@ def test_corrected_outcomes_keep_the_answers_of_attempts_that_are_the_same(ask, 
     assert (ask(), summary(run).questions_cost_usd) == (([], 4), 12)
 
 
+def restate(run, task_id, **changes):
+    folder = RunFolder(run)
+    folder.save_task_record(folder.task(task_id).model_copy(update=changes))
+
+
+def test_an_answer_is_bought_again_only_if_the_judge_had_no_problem_to_read(ask, run):
+    restate(run, TASKS[1], problem_statement="")
+    rewrite(run, TASKS[1], Script(problem="").runs("ls").stops())
+    ask(ids=TASKS[:2])
+    for task, requests in ((TASKS[0], 0), (TASKS[1], 1)):
+        restate(run, task, problem_statement="As the benchmark words it.")  # import --tasks
+        assert ask(ids=[task]) == ([], requests)
+
+
 def test_answers_are_paid_for_once_and_outlive_analysis_and_other_judges(ask, run, provider):
     assert ask() == ([], 8)
     first = answers(run)
