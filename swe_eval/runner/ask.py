@@ -159,6 +159,11 @@ class _Asking:
             log.info("Not asked about, for lack of a trajectory: %s.", pluralize(count, "attempt"))
         if count := not_asked["unfinished"]:
             log.info("Not asked about until it has finished: %s.", pluralize(count, "attempt"))
+        self._paid_before = sum(
+            answer.cost_usd or 0
+            for answer in self._run.paid_answers({task.id for task, _ in attempts})
+            if answer.model == self._judge.name and answer.question in self._questions
+        )
         if self._paid_before:
             self._judge.costs.charge("", 0, self._paid_before)
         for question in self._questions:
@@ -174,7 +179,6 @@ class _Asking:
         for question in self._questions:
             key = (self._judge.name, self._judge.digest(question, steps), trajectory)
             same = [a for a in answers if (a.model, a.request, a.trajectory) == key]
-            self._paid_before += sum(answer.cost_usd or 0 for answer in same)
             if same and same[-1].is_final(self._judge.window):
                 self._count(same[-1])
                 answers.remove(same[-1])

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -170,11 +170,13 @@ class RunFolder:
         for path in self.path.glob("attempts/*/*.discarded-*"):
             yield AttemptFolder(path, path.parent.name, int(path.stem))
 
-    def paid_answers(self) -> list[StoredAnswer]:
+    def paid_answers(self, task_ids: Container[str] | None = None) -> list[StoredAnswer]:
         """Read every answer that `analyze --ask` has bought, also about discarded tries."""
-        paths = sorted(self.path.glob("attempts/*/*/answers.json"))
         return [
-            each for path in paths for each in read_record(path, Answers, IF_REPEATABLE).answers
+            answer
+            for path in sorted(self.path.glob("attempts/*/*/answers.json"))
+            if task_ids is None or path.parent.parent.name in task_ids
+            for answer in read_record(path, Answers, IF_REPEATABLE).answers
         ]
 
     def attempt(self, task_id: str, number: int) -> AttemptFolder:

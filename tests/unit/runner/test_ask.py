@@ -186,6 +186,15 @@ def test_the_budget_counts_earlier_commands_and_a_stop_leaves_a_shuffled_sample(
     assert ask(budget=8) == ([], 3)
 
 
+def test_the_budget_counts_answers_about_tries_that_have_since_changed(ask, run):
+    ask(ids=TASKS[:3], budget=3)
+    rewrite(run, TASKS[0], Script().runs("ls").stops())
+    RunFolder(run).attempt(TASKS[1], 1).start_over()
+    rewrite(run, TASKS[1], Script().runs("ls").stops())
+    assert ask(ids=TASKS[:3], budget=3)[1] == 0
+    assert ask(ids=TASKS[3:5], budget=2) == ([], 2)
+
+
 def test_money_is_on_record_before_the_answer_is_complete(ask, run, provider):
     provider.answers.append(says("Hmm."))
     ask(budget=1)
