@@ -72,7 +72,8 @@ def ask_questions(
     """Ask each question about each attempt that lacks its answer. Gives what was left undone."""
     tasks = run.tasks()
     ids = choose_ids(tasks, options.ids or [], f"of {run.path}")
-    chosen = [(tasks[task_id], attempt) for task_id in ids for attempt in run.attempts(task_id)]
+    reported = [tasks[task_id] for task_id in ids if not tasks[task_id].set_aside]
+    chosen = [(task, attempt) for task in reported for attempt in run.attempts(task.id)]
     job = _Asking(run, options.ask or [], Judge(model, stop_signal), budget, stop_signal)
     job.plan(sorted(chosen, key=lambda each: _place_in_order(each[1])))
     try:

@@ -303,6 +303,11 @@ def test_an_attempt_with_no_trajectory_or_no_end_is_counted_as_not_asked(ask, ru
     assert (asked.successes.not_asked, asked.others.not_asked) == (1, 1)
 
 
+def test_nothing_is_paid_for_a_task_that_reports_leave_out(ask, run):
+    restate(run, TASKS[0], set_aside="invalid")
+    assert (ask(), list(answers(run))) == (([], 7), TASKS[1:])
+
+
 def test_a_dropped_question_leaves_the_reports_and_comes_back_for_nothing(ask, run):
     ask([QUESTION, "Did it reprodcue?"], ids=TASKS[:2])
     with pytest.raises(InputError, match=r"never asked\. Did you mean 'Did it reprodcue"):
