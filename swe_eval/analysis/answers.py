@@ -16,7 +16,7 @@ Doubt = Literal[
     "failed_check",  # the step or the quotation that it gave is not in the trajectory
     "unreadable",  # it did not answer in the form that was asked for
     "not_all_seen",  # the steps could not all be put before it
-    "not_recorded",  # it said no, but some of the attempt's steps are not in the trajectory
+    "not_recorded",  # it answered, but some of the attempt's steps are not in the trajectory
     "unfinished",  # something was paid for, and then the command stopped or the provider failed
 ]
 

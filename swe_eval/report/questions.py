@@ -17,7 +17,7 @@ _DOUBTS: dict[Doubt, str] = {
     "failed_check": "the step or quotation failed the check",
     "unreadable": "the reply could not be read",
     "not_all_seen": "the judge could not read all the steps",
-    "not_recorded": "the judge said no, but some steps are not on record",
+    "not_recorded": "some steps are not on record",
 }
 # Each column's name begins with one of these. None of ours has a colon, and none begins a formula.
 _COLUMNS = {

@@ -46,6 +46,7 @@ _PATIENCE = {
     "not_yes_or_no": _Patience(3, 1, "said that it is no yes/no question", "Reword it."),
     "unusable": _Patience(5, 3, "gave no usable answer", "Try another judge."),
     "cannot_tell": _Patience(10, 20, "could not tell", "Ask about what the steps would show."),
+    "not_recorded": _Patience(10, 20, "lacked some steps", "Use logs that have every agent's."),
 }
 _TRIAL_WORKERS = 3  # until each question has had a yes or a no
 _FIRST_SHOWN = 3  # attempts whose answers are printed, so that a misread question shows early
@@ -345,9 +346,13 @@ class _Asking:
             tools=[],
         )
         reading = self._judge.answer(question, steps, start, on_paid)
-        if reading.answer == "no" and _has_unrecorded_steps(data):
-            reason = "The judge said no, but an agent worked here whose steps are not on record."
-            reading = Reading(None, f"{reason} Its reason was: {reading.reason}", "not_recorded")
+        # A no proves nothing here, and to count only the yeses would raise their share.
+        if reading.answer and _has_unrecorded_steps(data):
+            reason = (
+                f"The judge said {reading.answer}, but an agent worked here whose steps are not "
+                f"on record. Its reason was: {reading.reason}"
+            )
+            reading = reading._replace(answer=None, reason=reason, doubt="not_recorded")
         return store(reading)
 
     def _count(self, answer: StoredAnswer) -> None:

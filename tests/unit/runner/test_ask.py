@@ -291,6 +291,16 @@ def test_a_no_is_not_counted_if_steps_went_unseen(ask, run, tmp_path):
     assert (answers(run)[TASKS[0]].answer, answers(run)[TASKS[0]].doubt) == (None, "not_recorded")
 
 
+def test_attempts_with_unrecorded_steps_do_not_raise_the_share_of_yes(ask, run):
+    for task, command in zip(TASKS, (COMMAND, "ls"), strict=False):
+        delegating = Script().runs(command).says("", ("Task", {"prompt": "Fix it."})).gets("Done.")
+        rewrite(run, task, delegating.stops())
+    ask(ids=TASKS[:4])
+    successes = summary(run).questions[0].successes
+    assert (successes.yes, successes.no, successes.no_answer) == (1, 1, 2)
+    assert answers(run)[TASKS[0]].step == 1 and "said yes" in answers(run)[TASKS[0]].reason
+
+
 def test_an_attempt_with_no_trajectory_or_no_end_is_counted_as_not_asked(ask, run):
     folder = RunFolder(run)
     for name in ("trajectory.jsonl", "result.json"):
