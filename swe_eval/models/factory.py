@@ -92,7 +92,10 @@ class OneShotModel:
         attempt: int = 1,
         charge: Callable[[ExtraRequest], None] = lambda _: None,
     ) -> Reply:
-        """Ask one question. `charge` is told of each other request that was made on the way."""
+        """Ask one question. `charge` is told of each other request that was made on the way.
+
+        Raises InfrastructureError if no reply comes, with the model's `Stopped` as its cause.
+        """
         start = Start(task_id=task_id, attempt=attempt, system_prompt="", task_prompt="", tools=[])
         request = ModelRequest(
             start, 1, lambda: deepcopy(messages), [], 0, is_from_attempt=False, charge=charge
@@ -100,7 +103,7 @@ class OneShotModel:
         try:
             return self.model.reply(request)
         except Stopped as stopped:
-            raise InfrastructureError(f"{self.name} gave no answer. {stopped}") from None
+            raise InfrastructureError(f"{self.name} gave no answer. {stopped}") from stopped
 
 
 def create_one_shot_model(

@@ -22,7 +22,7 @@ from swe_eval.store.results import read_attempt_data, result_of
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.load import choose_ids
 from swe_eval.trajectory.effects import STARTS_A_SUB_AGENT
-from swe_eval.trajectory.events import Event, Reply, Start
+from swe_eval.trajectory.events import Event, Reply
 from swe_eval.trajectory.log import calls_with_results
 from swe_eval.util.formatting import dollars, pluralize, suggestion
 from swe_eval.util.option_names import option
@@ -338,14 +338,7 @@ class _Asking:
             self._paid.append(reply)
             store(Reading(None, "", "unfinished"))  # so that a kill loses no record of money
 
-        start = Start(
-            task_id=attempt.task_id,
-            attempt=attempt.number,
-            system_prompt="",
-            task_prompt="",
-            tools=[],
-        )
-        reading = self._judge.answer(question, steps, start, on_paid)
+        reading = self._judge.answer(question, steps, attempt, on_paid)
         # A no proves nothing here, and to count only the yeses would raise their share.
         if reading.answer and _has_unrecorded_steps(data):
             reason = (

@@ -4,17 +4,17 @@ import hashlib
 import logging
 import re
 from collections.abc import Callable
-from copy import deepcopy
 
 import orjson
 
 from swe_eval.analysis.numbered_steps import NumberedSteps
 from swe_eval.analysis.question import Reading, read_reply, write_complaint, write_request
 from swe_eval.errors import InfrastructureError
-from swe_eval.models.base import ModelRequest, Stopped
+from swe_eval.models.base import Stopped
 from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.factory import REQUEST_SECONDS, OneShotModel
-from swe_eval.trajectory.events import ExtraRequest, Message, Reply, Start, StopReason
+from swe_eval.store.attempt_folder import AttemptFolder
+from swe_eval.trajectory.events import ExtraRequest, Message, Reply, StopReason
 from swe_eval.util.stopping import StopSignal
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,11 @@ class Judge:
         return None if each is None else each * requests
 
     def answer(
-        self, question: str, steps: NumberedSteps, start: Start, on_paid: Callable[[Reply], None]
+        self,
+        question: str,
+        steps: NumberedSteps,
+        attempt: AttemptFolder,
+        on_paid: Callable[[Reply], None],
     ) -> Reading:
         """Ask a question, and check the reply. Raises InfrastructureError if none comes.
 
@@ -85,7 +89,7 @@ class Judge:
                     return Reading(None, reason, "not_all_seen")
             messages = write_request(steps, question, part, notes=notes, is_last=not rest)
             try:
-                text = self._send(messages if rest else messages + complaint, start, on_paid)
+                text = self._send(messages if rest else messages + complaint, attempt, on_paid)
             except _TooLong:
                 continue
             if rest:
@@ -99,20 +103,20 @@ class Judge:
                 return reading
             complaint = write_complaint(text, reading)
 
-    def _send(self, messages: list[Message], start: Start, on_paid: Callable[[Reply], None]) -> str:
+    def _send(
+        self, messages: list[Message], attempt: AttemptFolder, on_paid: Callable[[Reply], None]
+    ) -> str:
         def charge(extra: ExtraRequest) -> None:
             if extra.reply:
                 on_paid(extra.reply)
 
-        request = ModelRequest(
-            start, 1, lambda: deepcopy(messages), [], 0, is_from_attempt=False, charge=charge
-        )
         shorter = int(_SHRINKING * count_characters(messages))
         try:
-            reply = self._model.model.reply(request)
-        except Stopped as stopped:
-            if stopped.reason is not StopReason.CONTEXT_OVERFLOW:
-                raise InfrastructureError(f"{self.name} gave no answer. {stopped}") from None
+            reply = self._model.ask(messages, attempt.task_id, attempt.number, charge)
+        except InfrastructureError as error:
+            cause = error.__cause__
+            if not (isinstance(cause, Stopped) and cause.reason is StopReason.CONTEXT_OVERFLOW):
+                raise
             self._shrink(shorter, "refused a request as too long")
             raise _TooLong from None
         on_paid(reply)
