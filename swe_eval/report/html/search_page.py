@@ -27,12 +27,15 @@ def search_page_name(task_ids: Iterable[str]) -> str:
     return "search+.html" if is_taken else "search.html"
 
 
-def write_search_piece(view: AttemptView, pages: Path) -> None:
+def search_piece_path(attempt_page: Path) -> Path:
+    return attempt_page.with_suffix(".search.js")
+
+
+def write_search_piece(view: AttemptView, attempt_page: Path) -> None:
     """Write what was said in an attempt, compressed, for the search page to load."""
     passages = orjson.dumps([tuple(passage) for passage in read_passages(view.events)])
     packed = base64.b64encode(zlib.compress(passages, _COMPRESSION_LEVEL))
-    path = pages / view.result.task_id / f"{view.result.attempt}.search.js"
-    write_atomically(path, b'addPiece("%s");\n' % packed)
+    write_atomically(search_piece_path(attempt_page), b'addPiece("%s");\n' % packed)
 
 
 def write_search_page(report: Report, name: str, index: Path, pages: Path) -> None:

@@ -1,6 +1,7 @@
 """Which pages a run, its probes or a comparison have, and writing them to disk."""
 
 import re
+from collections.abc import Container
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,7 +14,11 @@ from swe_eval.report.diagnosis_lines import note_lines
 from swe_eval.report.document import Document
 from swe_eval.report.html.overview import render_charts, render_overview
 from swe_eval.report.html.render import render_html, render_template
-from swe_eval.report.html.search_page import write_search_page, write_search_piece
+from swe_eval.report.html.search_page import (
+    search_piece_path,
+    write_search_page,
+    write_search_piece,
+)
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report
@@ -29,6 +34,7 @@ from swe_eval.util.progress import Observer, ProgressCounter
 STEPS_WORTH_A_PROCESS = 10_000
 
 _OUR_TITLE = b"swe-eval</title>"
+_TASK_PAGE = re.compile(r"(\d+|pair)\.html")  # of an attempt, or of two side by side
 # The folders in a model's name that is the path of a checkpoint, as in openai//home/al/ckpt-12.
 _CHECKPOINT_FOLDERS = re.compile(r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])")
 
@@ -39,12 +45,13 @@ def write_run_pages(
     """Write a page for each attempt, and the overview, whose path is returned."""
     index, pages = _choose_paths(output)
     tasks, name = run.tasks(), run.path.resolve().name
+    _remove_old_pages(pages, {(each.task_id, str(each.attempt)) for each in report.attempts})
 
     def write_attempt(result: AttemptResult) -> None:
         view = read_attempt_view(run, tasks[result.task_id], result.attempt)
         page = render_template("attempt.html", view=view, index=index.name, name=name)
-        _write(pages / result.task_id / f"{result.attempt}.html", page)
-        write_search_piece(view, pages)
+        path = _write(pages / result.task_id / f"{result.attempt}.html", page)
+        write_search_piece(view, path)
 
     steps = sum(result.steps for result in report.attempts)
     workers = min(workers, steps // STEPS_WORTH_A_PROCESS)
@@ -113,6 +120,7 @@ def write_document_page(document: Document, output: Path, file_name: str = "inde
 def write_comparison_pages(comparison: Comparison, output: Path, observer: Observer) -> Path:
     """Write a comparison, with a page for each flipped task that shows both of its attempts."""
     index, pages = _choose_paths(output)
+    _remove_old_pages(pages, ())
     links = _write_pair_pages(comparison, index, pages, observer)
     return _write(index, render_html(comparison_document(comparison, links=links)))
 
@@ -171,6 +179,20 @@ def _choose_paths(output: Path, file_name: str = "index.html") -> tuple[Path, Pa
             f"Name another with {option('output')}."
         )
     return index, output / "pages"
+
+
+def _remove_old_pages(pages: Path, rewritten: Container[tuple[str, str]]) -> None:
+    """Delete the pages that an earlier report left here, which would be sent on with this one.
+
+    Those that are about to be `rewritten`, given by task and attempt, stay until then.
+    """
+    for page in list(pages.glob("*/*.html")):
+        is_old = _TASK_PAGE.fullmatch(page.name) and (page.parent.name, page.stem) not in rewritten
+        if is_old and _OUR_TITLE in page.read_bytes():
+            search_piece_path(page).unlink(missing_ok=True)
+            page.unlink()
+            if not any(page.parent.iterdir()):
+                page.parent.rmdir()
 
 
 def _write(path: Path, page: str) -> Path:

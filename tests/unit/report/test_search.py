@@ -10,7 +10,7 @@ import pytest
 import swe_eval
 from support.bench import command_line
 from support.in_process import invoke
-from support.searched import make_run
+from support.searched import everyone_says_it, make_run
 from support.varied import SHOWN
 from swe_eval.report.search.documents import quote_line
 
@@ -114,6 +114,19 @@ def test_no_hit_is_status_1_and_says_what_may_be_the_cause(run):
 def test_what_cannot_be_searched_is_status_2(run, arguments, message):
     done = invoke("search", run, *arguments, cwd=run)
     assert done.returncode == 2 and message in done.stdout + done.stderr
+
+
+def test_pages_written_into_an_old_folder_keep_nothing_of_other_attempts(tmp_path):
+    failure = ("unresolved", everyone_says_it())
+    old = make_run(tmp_path / "old", dict.fromkeys(("both", "gone", "mine"), failure))
+    swe_eval.write_report(old, "html", output=tmp_path / "site")
+    pages = tmp_path / "site/pages"
+    (pages / "mine/2.html").write_text("The user's own.")
+    swe_eval.write_report(
+        make_run(tmp_path / "new", {"both": failure}), "html", output=pages.parent
+    )
+    left = " ".join(sorted(str(path.relative_to(pages)) for path in pages.rglob("*")))
+    assert left == "both both/1.html both/1.search.js mine mine/2.html search.html"
 
 
 def test_a_damaged_attempt_is_not_searched_and_the_others_are(tmp_path):
