@@ -268,6 +268,8 @@ def compile_pattern(pattern: str, fixed_strings: bool, ignore_case: bool) -> re.
         raise InputError("The pattern is empty. Give some text to look for.")
     if "\n" in pattern:
         raise InputError("The pattern has a line break, and lines are matched one at a time.")
+    if re.search("[\ud800-\udfff]", pattern):  # which is how Python passes on such bytes
+        raise InputError("The pattern has bytes that are not UTF-8. Convert it, or type it again.")
     flags = re.IGNORECASE if ignore_case else re.NOFLAG
     if fixed_strings:
         return re.compile(re.escape(pattern), flags)

@@ -99,6 +99,7 @@ def test_no_hit_is_status_1_and_says_what_may_be_the_cause(run):
         (["f("], "is not a regular expression: missing ), unterminated subpattern"),
         (["[[:digit:]]"], "have no [:digit:]"),
         ([""], "The pattern is empty"),
+        (["caf\udce9", "--format", "json"], "has bytes that are not UTF-8"),
         (["a\nb", "-F"], "has a line break"),
         (["a", "--by", "user"], "--by user: choose among prompt, model,"),
         (["a", "--outcome", "failed"], "choose among resolved,"),
