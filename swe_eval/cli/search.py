@@ -98,9 +98,9 @@ class SearchCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if "-i" in args and "--" not in args:
             parser = self.make_parser(ctx)
-            if args[-1] == "-i" or not isinstance(
-                parser.parse_args(args=list(args))[0].get("pattern"), str
-            ):
+            following = args[args.index("-i") + 1 :]
+            lacks_id = args[-1] == "-i" or following[0].startswith("-")
+            if lacks_id or not isinstance(parser.parse_args(list(args))[0].get("pattern"), str):
                 raise InputError(
                     "-i takes a task's id, as in every command, and PATTERN is needed too. "
                     "To ignore case, write --ignore-case."

@@ -106,6 +106,7 @@ def test_no_hit_is_status_1_and_says_what_may_be_the_cause(run):
         (["a", "-i", "evry"], "Did you mean 'every'?"),
         (["-i", "needle"], "To ignore case, write --ignore-case"),
         (["needle", "-i"], "To ignore case, write --ignore-case"),
+        (["-i", "-C", "2", "needle"], "To ignore case, write --ignore-case"),
         (["a", "-o", "run.json"], "is what is being read"),
         (["a", "-o", "hits.html"], "writes pages that can be searched"),
         (["a", "-o", "no/such.csv"], "cannot be written"),
