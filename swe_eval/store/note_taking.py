@@ -71,8 +71,10 @@ def read_notes(
     folder = RunFolder.open(run)
     if task is None:
         tasks = folder.tasks()
-    else:
-        tasks = {task: folder.find(task, 1 if attempt is None else attempt)[0]}
+    elif attempt is None and task in folder.task_ids():
+        tasks = {task: folder.task(task)}
+    else:  # find says what is wrong with the task or the number
+        tasks = {task: folder.find(task, attempt or 0)[0]}
     results = (
         result_of(folder, record, stored)
         for task_id, record in tasks.items()

@@ -133,6 +133,13 @@ def test_notes_on_steps_that_a_resume_drops_go_with_those_steps(run, caplog):
     assert "1 note went with the dropped steps" in caplog.text
 
 
+def test_a_tasks_notes_are_listed_even_if_it_has_no_first_attempt(run):
+    swe_eval.add_note(run, TASK, "Of the first try.")
+    RunFolder(run).attempt(TASK, 1).discard()
+    done = invoke("note", run, TASK)
+    assert done.returncode == 0 and "A discarded try has 1 note" in done.stdout
+
+
 def test_a_file_edited_on_windows_reads_the_same(run):
     text = "Le café était fermé, et la requête a échoué"
     written = json.dumps(
