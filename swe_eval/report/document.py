@@ -5,7 +5,7 @@ html/render.py each draw every kind of block, and make its text harmless in thei
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from swe_eval.analysis.statistics import Difference, Rate
@@ -145,6 +145,16 @@ def make_table(
     """Build a table from rows in which anything but a `Cell` stands for its plain text."""
     cells = [[each if isinstance(each, Cell) else Cell(str(each)) for each in row] for row in rows]
     return Table(headers, cells, numeric)
+
+
+def with_lines(table: Table, naming_columns: int = 1) -> Table:
+    """Give a table a plain form for narrow terminals: each row's name, and its labelled cells."""
+    lines = []
+    for row in table.rows:
+        lines.append(" ".join(cell.text for cell in row[:naming_columns]))
+        labelled = zip(table.headers[naming_columns:], row[naming_columns:], strict=True)
+        lines += (f"    {header}: {cell.text}" for header, cell in labelled if cell.text)
+    return replace(table, as_lines=lines)
 
 
 def shorten(text: str, limit: int = MAX_CELL_LENGTH) -> str:

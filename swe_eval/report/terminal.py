@@ -4,7 +4,8 @@ The text comes from tasks, models and repositories, so none of it may act on the
 """
 
 import re
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import IO, assert_never
 
 import rich.box
@@ -120,19 +121,39 @@ def _print_facts(console: Console, facts: Facts) -> None:
 
 
 def _print_table(console: Console, table: Table) -> None:
+    """Print a table. One that has `as_lines` never breaks a cell, or a word of a header."""
+    if not table.as_lines:
+        console.print(_draw_table(table, table.headers))
+        return
+    unlimited = console.options.update_width(PIPED_WIDTH)
+    for headers in (table.headers, _wrap_headers(table)):
+        drawn = _draw_table(table, headers)
+        if console.measure(drawn, options=unlimited).maximum <= console.width:
+            console.print(drawn)
+            return
+    for line in table.as_lines:
+        say(console, line)
+
+
+def _wrap_headers(table: Table) -> list[str]:
+    """Wrap each header at its spaces, to the width of the cells below it."""
+    wrapped = []
+    for column, header in enumerate(table.headers):
+        texts = [*header.split(), *(row[column].text for row in table.rows)]
+        width = max([1, *map(len, texts)])
+        wrapped.append(textwrap.fill(header, width, break_on_hyphens=False))
+    return wrapped
+
+
+def _draw_table(table: Table, headers: Sequence[str]) -> rich.table.Table:
     drawn = rich.table.Table(
         box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
     )
-    for header in table.headers:
+    for header, shown in zip(table.headers, headers, strict=True):
         is_numeric = header in table.numeric
         drawn.add_column(
-            escape_controls(header), justify="right" if is_numeric else "left", overflow="fold"
+            escape_controls(shown), justify="right" if is_numeric else "left", overflow="fold"
         )
     for row in table.rows:
         drawn.add_row(*(style_text(cell.text, TONE_STYLES[cell.tone]) for cell in row))
-    unlimited = console.options.update_width(PIPED_WIDTH)
-    if table.as_lines and console.measure(drawn, options=unlimited).maximum > console.width:
-        for line in table.as_lines:
-            say(console, line)
-    else:
-        console.print(drawn)
+    return drawn

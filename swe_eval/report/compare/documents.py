@@ -32,6 +32,7 @@ from swe_eval.report.document import (
     format_rate_cells,
     make_table,
     shorten,
+    with_lines,
 )
 from swe_eval.report.grid.documents import comparison_grid_blocks
 from swe_eval.report.soundness import UNSOUND, describe_verdicts
@@ -236,7 +237,7 @@ def _flip_blocks(comparison: Comparison, brief: bool, links: Mapping[str, str]) 
         ("blame for the failure", [] if brief else reasons),
     ]
     headers, cells = zip(*(column for column in columns if any(column[1])), strict=True)
-    table = make_table(headers, zip(*cells, strict=True))
+    table = with_lines(make_table(headers, zip(*cells, strict=True)))
     yield Heading(f"{pluralize(len(flips), 'task')} on which they differ")
     if links:
         yield Paragraph("Each leads to both attempts, side by side.", "quiet")

@@ -1,6 +1,5 @@
 """`compare` of more than two: a ranking, and which places the tasks can tell apart."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import combinations
@@ -61,6 +60,7 @@ from swe_eval.report.document import (
     Table,
     format_rate_cells,
     make_table,
+    with_lines,
 )
 from swe_eval.report.grid.documents import comparison_grid_blocks
 from swe_eval.report.grid.grid import TaskGrid
@@ -247,7 +247,7 @@ def _standings_table(standings: Sequence[Standing], brief: bool) -> Table:
     for each in standings:
         rate, interval = format_rate_cells(each.resolve_rate)
         row: dict[str, object] = {
-            "rank": each.rank,
+            "#" if brief else "rank": each.rank,
             "run": each.name,
             "rate": rate,
             "95% interval": interval,
@@ -258,9 +258,7 @@ def _standings_table(standings: Sequence[Standing], brief: bool) -> Table:
             row["time per resolved task"] = format_time(each.seconds)
         row["against the first"] = _describe_against_first(each, brief)
         rows.append(row)
-    if brief:  # else a narrow terminal would wrap the figures, to keep the headers whole
-        rows = [{textwrap.fill(key, 12): cell for key, cell in row.items()} for row in rows]
-    return _table_of(rows)
+    return with_lines(_table_of(rows), naming_columns=2)
 
 
 def _method_blocks(board: Leaderboard) -> Iterator[Block]:

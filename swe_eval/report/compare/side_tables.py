@@ -7,7 +7,7 @@ from swe_eval.analysis.findings import BehaviourKind, Blame
 from swe_eval.report.behaviours_document import BEHAVIOUR_NAMES
 from swe_eval.report.compare.compare import Comparison
 from swe_eval.report.compare.sides import ActivityTotals, BehaviourCount, Side
-from swe_eval.report.document import Block, Folded, Heading, Table, make_table
+from swe_eval.report.document import Block, Folded, Heading, Table, make_table, with_lines
 from swe_eval.util.formatting import format_share
 
 TOOLS_IN_A_TERMINAL = 3
@@ -17,7 +17,7 @@ Row = tuple[object, ...]
 
 def side_by_side(subject: str, comparison: Comparison, rows: Iterable[Row]) -> Table:
     names = (comparison.a.name, comparison.b.name)
-    return make_table([subject, *names], rows, numeric=names)
+    return with_lines(make_table([subject, *names], rows, numeric=names))
 
 
 def failure_blocks(comparison: Comparison) -> Iterator[Block]:

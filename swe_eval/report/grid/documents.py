@@ -13,6 +13,7 @@ from swe_eval.report.document import (
     Table,
     Tone,
     make_table,
+    with_lines,
 )
 from swe_eval.report.grid.grid import CellState, GridCell, GridTask, SolvedBy, TaskGrid
 from swe_eval.report.grid.sentences import (
@@ -143,7 +144,7 @@ def _runs_table(grid: TaskGrid) -> Table:
         [run.name, *(f"{counts[number]:,}" for counts in columns.values())]
         for number, run in enumerate(runs)
     )
-    return make_table(["run", *columns], rows, numeric=columns)
+    return with_lines(make_table(["run", *columns], rows, numeric=columns))
 
 
 class _TaskGroup(NamedTuple):
