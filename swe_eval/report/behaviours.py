@@ -71,6 +71,7 @@ class BehaviourComparison(Record):
 
     failures: int = 0  # that are compared
     successes: int = 0
+    not_graded: int = 0  # attempts that count as unresolved with no verdict, and are left out
     tasks_fault: int = 0  # failures that are left out
     probably_tasks_fault: int = 0  # those of them whose blame rests on circumstances
     outdated: int = 0  # attempts that were analysed by a release which looked for no behaviours
@@ -114,6 +115,7 @@ def compare_behaviours(
     return BehaviourComparison(
         failures=counts["failures"],
         successes=counts["successes"],
+        not_graded=sum(each.resolved is False and not each.is_graded for each in scored),
         tasks_fault=len(left_out),
         probably_tasks_fault=sum(map(is_blame_only_probable, left_out)),
         outdated=sum(bool(result.steps) and result.behaviours is None for result in results),

@@ -69,7 +69,7 @@ def describe_what_to_fix(comparison: BehaviourComparison) -> str:
     if not (comparison.failures or comparison.successes or comparison.tasks_fault):
         return ""
     if not comparison.failures:
-        return "Every failure is its task's fault." if comparison.tasks_fault else "Nothing failed."
+        return _describe_no_failures(comparison)
     ranked = comparison.ranked
     if not any(each.failures.of for each in ranked):
         if comparison.outdated:
@@ -89,6 +89,16 @@ def describe_what_to_fix(comparison: BehaviourComparison) -> str:
         return verdict
     win = _describe_win(first, "That gap may be chance. If it is not, mending it")
     return f"{verdict} The best lead is {_describe_gap(first)}. {win}"
+
+
+def _describe_no_failures(comparison: BehaviourComparison) -> str:
+    if not comparison.not_graded:
+        return "Every failure is its task's fault." if comparison.tasks_fault else "Nothing failed."
+    attempts = pluralize(comparison.not_graded, "attempt")
+    rest = "Every graded failure is its task's fault."
+    if not comparison.tasks_fault:
+        rest = "No graded attempt failed."
+    return f"Start with the {attempts} that got no verdict, and so lowered the score. {rest}"
 
 
 def _describe_gap(each: ComparedBehaviour) -> str:
@@ -123,6 +133,9 @@ def qualify_behaviours(comparison: BehaviourComparison) -> Iterator[str]:
         probable = comparison.probably_tasks_fault
         caution = f" ({probable:,} of them only probably)" if probable else ""
         yield f"Left out, as the task's fault: {pluralize(count, 'failure')}{caution}."
+    if comparison.not_graded and comparison.failures:
+        attempts = pluralize(comparison.not_graded, "attempt")
+        yield f"Left out, though counted as unresolved: {attempts} with no verdict."
     if comparison.outdated and any(each.failures.of for each in comparison.ranked):
         attempts = pluralize(comparison.outdated, "attempt")
         yield f"Left out until 'swe-eval analyze RUN': {attempts} that an older release analysed."

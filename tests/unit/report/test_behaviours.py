@@ -198,3 +198,13 @@ def test_a_terminal_that_is_too_narrow_for_the_table_gets_the_same_figures_as_li
     assert "20 of 35 (57%)" in printed[200]
     assert "In 57% of failures and 8% of successes, a gap of +49 (+31 to +65)" in printed[80]
     assert "More in failures; could win 15, at most 19" in printed[80]
+
+
+def test_errors_that_lower_the_score_are_not_passed_over():
+    errors = many(6, False, outcome="error", failure=None)
+    assert describe_what_to_fix(compare(many(4, True) + errors)) == (
+        "Start with the 6 attempts that got no verdict, and so lowered the score. "
+        "No graded attempt failed."
+    )
+    remarks = qualify_behaviours(compare(many(4, True) + many(2, False) + errors))
+    assert "Left out, though counted as unresolved: 6 attempts with no verdict." in remarks
