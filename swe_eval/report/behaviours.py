@@ -167,7 +167,8 @@ class _Comparer(NamedTuple):
         lacking = [each.result for each in failed + passed if not each.times]
         is_lack_at_fault = bool(question and difference and difference.value < 0)
         to_mend, sound = (lacking, having) if is_lack_at_fault else (having, lacking)
-        likely, most = self._tasks_to_win(to_mend, sound)
+        # With no success at all, the others say nothing of how a mended attempt would do.
+        likely, most = self._tasks_to_win(to_mend, sound if passed else [])
         groups = ([s.result for s in failed], [s.result for s in passed], having, lacking)
         fewest = min(len({result.task_id for result in group}) for group in groups)
         return ComparedBehaviour(

@@ -80,7 +80,8 @@ def describe_what_to_fix(comparison: BehaviourComparison) -> str:
     first = ranked[0]
     if first.is_clear_fault:
         more = sum(each.is_clear_fault for each in ranked) - 1
-        others = f" The table has {more} more that clearly go with failure." if more else ""
+        verb = "goes" if more == 1 else "go"
+        others = f" The table has {more} more that clearly {verb} with failure." if more else ""
         return f"Start with {_describe_gap(first)}. {_describe_win(first, 'Mending that')}{others}"
     if all(each.contrast in ("too_few", "untold") for each in ranked):
         return "There are too few attempts to tell which behaviours go with failure."

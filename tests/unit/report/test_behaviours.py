@@ -208,3 +208,8 @@ def test_errors_that_lower_the_score_are_not_passed_over():
     )
     remarks = qualify_behaviours(compare(many(4, True) + many(2, False) + errors))
     assert "Left out, though counted as unresolved: 6 attempts with no verdict." in remarks
+
+
+def test_a_run_with_no_success_has_no_estimate_of_what_could_be_won():
+    loop = row(compare(many(3, False, "loop") + many(9, False)), "loop")
+    assert (loop.tasks_to_win, loop.most_tasks_to_win) == (None, 3)
