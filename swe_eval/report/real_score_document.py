@@ -96,12 +96,15 @@ def describe_real_score(summary: Summary) -> str:
 
 
 def list_unmeasured(summary: Summary) -> list[Unmeasured]:
+    if not (score := summary.real_score):
+        return []
     listed = []
-    for key, part in (summary.real_score.unchecked if summary.real_score else {}).items():
+    for key, part in score.unchecked.items():
         subject, commands = _UNMEASURED[key]
         if key == "blame" and summary.audit.methods.get("runs"):
             commands = _BLAME_BY_EXECUTION
-        listed.append(Unmeasured(key, subject, format_points(part), commands))
+        points = _format_unknown_blame(score, part) if key == "blame" else format_points(part)
+        listed.append(Unmeasured(key, subject, points, commands))
     return listed
 
 
@@ -123,6 +126,15 @@ def format_other_failures(score: RealScore) -> str:
     lost = sum(round(part.points, 1) for part in score.losses.values())
     rest = _missed_points(score) - lost
     return f"{rest:.1f}" if rest >= 0.05 else format_points(score.other_failures)
+
+
+def _format_unknown_blame(score: RealScore, unknown: Points) -> str:
+    """Round a part of the other failures so that it is never more than they are."""
+    whole = format_other_failures(score)
+    if unknown.attempts == score.other_failures.attempts:
+        return whole
+    is_rounded_past = unknown.points >= 0.05 and round(unknown.points, 1) > float(whole)
+    return whole if is_rounded_past else format_points(unknown)
 
 
 def _missed_points(score: RealScore) -> float:
@@ -176,7 +188,7 @@ def _describe_losses(score: RealScore) -> str:
         parts[0] = parts[0].replace(" to ", " were lost to ", 1)
     lost = join_with_and(parts) or "none are known to have been lost to unfair tasks"
     if unknown := score.unchecked.get("blame"):
-        lost += f"; for {format_points(unknown)} it is not known whose fault it was"
+        lost += f"; for {_format_unknown_blame(score, unknown)} it is not known whose fault it was"
     return f"Of the {_missed_points(score):.1f} points that it missed, {lost}."
 
 

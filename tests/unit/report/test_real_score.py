@@ -12,7 +12,7 @@ from support.files import RELEASED
 from support.reports import written
 from swe_eval.analysis.findings import Flag
 from swe_eval.analysis.proof import OtherTests
-from swe_eval.report.real_score import break_down_score
+from swe_eval.report.real_score import Points, RealScore, break_down_score
 from swe_eval.report.real_score_document import describe_real_score, list_unmeasured
 from swe_eval.report.scoring import read_scored_run
 from swe_eval.store.run_folder import RunFolder
@@ -129,3 +129,22 @@ def test_a_run_of_release_0_1_claims_no_check_that_it_did_not_make():
     summary = summary_of(RELEASED / "format-1/run")
     assert "outdated" in summary.real_score.unchecked
     assert "recalled from memory and weak tests were not looked for" in describe_real_score(summary)
+
+
+def test_the_missed_points_add_up_after_rounding(run):
+    def worth(count):  # of 68 tasks
+        return Points(points=100 * count / 68, attempts=[(str(n), 1) for n in range(count)])
+
+    score = RealScore(
+        successes=worth(45),
+        undoubted=worth(45),
+        doubts={},
+        losses={"unfair_task": worth(1)},
+        other_failures=worth(22),
+        unchecked={"blame": worth(22)},
+    )
+    summary = summary_of(run).model_copy(update={"real_score": score})
+    assert (
+        "Of the 33.8 points that it missed, 1.5 were lost to unfair or broken tasks; for 32.3 "
+    ) in describe_real_score(summary)
+    assert list_unmeasured(summary)[0].points == "32.3"
