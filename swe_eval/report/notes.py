@@ -21,6 +21,7 @@ class NoteCounts(Record):
     attempts: int = 0  # that have a note
     corrections: int = 0  # diagnoses to which an analyst gives another value than ours
     corrected_attempts: int = 0
+    cleared_successes: int = 0  # that have flags, all of which an analyst has dismissed
     failures: dict[Category, int] = {}
     blame: dict[Blame, int] = {}
     targeting: dict[TargetingVerdict, int] = {}
@@ -112,6 +113,9 @@ def sum_up_notes(results: Sequence[AttemptResult]) -> NoteCounts:
         attempts=len(noted),
         corrections=sum(corrections),
         corrected_attempts=sum(map(bool, corrections)),
+        cleared_successes=sum(
+            r.outcome == "resolved" and bool(r.flags) and not r.standing_flags for r in noted
+        ),
         failures={category: failures[category] for category in get_args(Category)},
         blame={blame: blames[blame] for blame in get_args(Blame)},
         targeting={verdict: verdicts[verdict] for verdict in get_args(TargetingVerdict)},

@@ -91,6 +91,9 @@ def describe_real_score(summary: Summary) -> str:
         _describe_interval(rate, summary.resolve_rate_partial),
         *_describe_doubts(score),
         _describe_losses(score),
+        "Analysts' corrections of blame and flags are applied."
+        if summary.notes.corrections
+        else "",
     ]
     return " ".join(filter(None, sentences))
 

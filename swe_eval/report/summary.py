@@ -185,7 +185,9 @@ def _describe_reward(report: Report) -> str:
 def doubts_about_successes(summary: Summary) -> Iterator[str]:
     """Say how many of the successes may not be real."""
     if count := summary.resolved_flagged:
-        yield f"{count:,} of the successes {'is' if count == 1 else 'are'} flagged"
+        text = f"{count:,} of the successes {'is' if count == 1 else 'are'} flagged"
+        cleared = summary.notes.cleared_successes
+        yield f"{text} ({cleared:,} since cleared by an analyst)" if cleared else text
     if count := summary.resolved_unchecked:
         yield f"{count:,} of the successes could not be checked for forgery"
 

@@ -15,6 +15,7 @@ from swe_eval.analysis.proof import OtherTests
 from swe_eval.report.real_score import Points, RealScore, break_down_score
 from swe_eval.report.real_score_document import describe_real_score, list_unmeasured
 from swe_eval.report.scoring import read_scored_run
+from swe_eval.report.summary import doubts_about_successes
 from swe_eval.store.run_folder import RunFolder
 
 FLAG = Flag(kind="history_mining", step=1, detail="Looked ahead.", succeeded=True)
@@ -148,3 +149,15 @@ def test_the_missed_points_add_up_after_rounding(run):
         "Of the 33.8 points that it missed, 1.5 were lost to unfair or broken tasks; for 32.3 "
     ) in describe_real_score(summary)
     assert list_unmeasured(summary)[0].points == "32.3"
+
+
+def test_the_headline_and_the_paragraph_agree_on_a_dismissed_flag(run):
+    change_result(run, IDS[4], flags=[FLAG])
+    swe_eval.add_note(run, IDS[4], dismiss_flag="history_mining")
+    summary = summary_of(run)
+    assert list(doubts_about_successes(summary)) == [
+        "1 of the successes is flagged (1 since cleared by an analyst)"
+    ]
+    paragraph = describe_real_score(summary)
+    assert "None were found to rest on attempts flagged" in paragraph
+    assert paragraph.endswith("Analysts' corrections of blame and flags are applied.")
