@@ -27,12 +27,14 @@ Loss = Literal[
 # What was not looked for in a success, or is not known of a failure.
 Unchecked = Literal[
     "task",  # it was imported without its task, which every check needs
+    "trajectory",  # it was imported without its steps
     "outdated",  # it was analysed by a release that made fewer checks
     "cheating",  # its steps are missing or not understood
     "recall",  # that too, or there is no gold patch to tell recall by
     "weak_tests",
     "other_tests",
     "probes",
+    "model",  # it was imported with no model on record, so that no probe can be of the same one
     "regrading",  # another tool graded it, without our defences against a forged pass
     "forgery",  # we graded it, and its tests could not be altered to fail
     "blame",
@@ -144,16 +146,19 @@ def _checks_not_made(
         yield "task"
     elif not task.audit or (is_assessed and is_outdated):
         yield "outdated"
-    if not success.steps or success.has_gaps:
-        yield "cheating"
-    if not is_assessed:
-        yield "recall"
+    if success.lacks_trajectory:
+        yield "trajectory"
+    else:
+        if not success.steps or success.has_gaps:
+            yield "cheating"
+        if task.is_known and not is_assessed:
+            yield "recall"
     if config.command == "import":
         yield "regrading"
     elif success.pass_check in (None, "inconclusive"):
         yield "forgery"
     if recalled_in_probes is None:
-        yield "probes"
+        yield "model" if config.model == "unknown" else "probes"
     if not _was_tried_on_wrong_fixes(task.audit):
         yield "weak_tests"
     if count_broken(success.other_tests) is None:

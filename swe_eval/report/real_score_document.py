@@ -29,15 +29,18 @@ LOSSES: dict[Loss, str] = {
 }
 # The checks without which each doubt cannot be seen, and so is not said to be absent.
 _HIDDEN_BY: dict[SuccessDoubt, tuple[Unchecked, ...]] = {
-    "flagged": ("task", "cheating"),
-    "recalled": ("outdated", "recall"),
+    "flagged": ("task", "trajectory", "cheating"),
+    "recalled": ("task", "trajectory", "outdated", "recall"),
     "weak_tests": ("weak_tests",),
 }
+_PROBING = ["swe-eval probe TASKS -m MODEL -o PROBES", "swe-eval report RUN --with PROBES"]
 _UNMEASURED: dict[Unchecked, tuple[str, list[str]]] = {
     "task": (
         "all that needs the tasks themselves",
-        ["swe-eval import --tasks TASKS -o RUN"],
+        # Without --submitted-only, each task that the run lacks would become a failure.
+        ["swe-eval import --tasks TASKS --submitted-only -o RUN"],
     ),
+    "trajectory": ("all that needs the agent's steps", ["swe-eval import TRAJECTORIES -o RUN"]),
     "outdated": ("what an older release did not look for", ["swe-eval analyze RUN"]),
     "cheating": ("cheating, where steps are missing or not understood", []),
     "recall": ("signs of recall, where the steps or the gold patch cannot show them", []),
@@ -49,15 +52,20 @@ _UNMEASURED: dict[Unchecked, tuple[str, list[str]]] = {
         "whether the patches break the project's other tests",
         ["swe-eval analyze RUN --execute"],
     ),
-    "probes": (
-        "recall that leaves no sign in the steps",
-        ["swe-eval probe TASKS -m MODEL -o PROBES", "swe-eval report RUN --with PROBES"],
+    "probes": ("recall that leaves no sign in the steps", _PROBING),
+    "model": (
+        "recall that leaves no sign in the steps, by a model that is not on record",
+        [
+            "swe-eval import TRAJECTORIES --tasks TASKS --outcomes FILE -m MODEL -o RUN2",
+            _PROBING[0],
+            "swe-eval report RUN2 --with PROBES",
+        ],
     ),
     "regrading": (
         "forged passes, since another tool graded this run",
-        ["swe-eval grade TASKS -p RUN"],
+        ["swe-eval grade TASKS -p RUN -o REGRADED"],
     ),
-    "forgery": ("forged passes, where the tests could not be altered to fail", []),
+    "forgery": ("forged passes, where the tests were not, or could not be, altered to fail", []),
     "blame": ("whose fault some failures were", ["swe-eval analyze RUN --with OTHER_RUN"]),
 }
 _BLAME_BY_EXECUTION = ["swe-eval analyze RUN --execute"]
@@ -106,6 +114,8 @@ def list_unmeasured(summary: Summary) -> list[Unmeasured]:
         subject, commands = _UNMEASURED[key]
         if key == "blame" and summary.audit.methods.get("runs"):
             commands = _BLAME_BY_EXECUTION
+        if key == "other_tests" and len(part.attempts) <= summary.other_tests.inconclusive:
+            subject, commands = f"{subject}, where they could not be compared", []
         points = _format_unknown_blame(score, part) if key == "blame" else format_points(part)
         listed.append(Unmeasured(key, subject, points, commands))
     return listed

@@ -9,6 +9,7 @@ import swe_eval
 from support import audited
 from support.audited import IDS, change_part, change_result
 from support.files import RELEASED
+from support.in_process import invoke
 from support.reports import written
 from swe_eval.analysis.findings import Flag
 from swe_eval.analysis.proof import OtherTests
@@ -161,3 +162,28 @@ def test_the_headline_and_the_paragraph_agree_on_a_dismissed_flag(run):
     paragraph = describe_real_score(summary)
     assert "None were found to rest on attempts flagged" in paragraph
     assert paragraph.endswith("Analysts' corrections of blame and flags are applied.")
+
+
+def test_the_commands_for_a_bare_import_fill_its_gaps_and_keep_its_score(stored, tmp_path):
+    run, given = tmp_path / "bare", stored.parent
+    swe_eval.import_run([], outcomes=given / "outcomes.json", output=run)
+    before = summary_of(run)
+    unmeasured = {each.key: each.commands for each in list_unmeasured(before)}
+    assert all(unmeasured.values())  # so none is said to be beyond every command
+    assert "model" in unmeasured and "probes" not in unmeasured
+    assert "None were found" not in describe_real_score(before)
+
+    places = {"RUN": run, "TASKS": given / "rows.jsonl", "TRAJECTORIES": given / "theirs"}
+    for key in ("task", "trajectory"):
+        _, *words = unmeasured[key][0].split()
+        invoke(*(str(places.get(word, word)) for word in words))
+        after = summary_of(run)
+        assert key not in after.real_score.unchecked
+        assert after.resolve_rate == before.resolve_rate
+
+
+def test_a_check_that_was_inconclusive_is_not_recommended_again(run):
+    for task_id in audited.WINS:
+        change_result(run, task_id, other_tests=OtherTests(base="", doubt="None passes."))
+    unmeasured = {each.key: each for each in list_unmeasured(summary_of(run))}
+    assert (unmeasured["other_tests"].points, unmeasured["other_tests"].commands) == ("50.0", [])
