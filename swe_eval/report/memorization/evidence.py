@@ -41,7 +41,7 @@ class Memorization(Record):
     cutoff: date | None
     lines: list[EvidenceLine]
     warnings: list[str]
-    # Of each task that the first run's model was probed on: whether it gave back a passage of it.
+    # Of each task of the first run that its model was probed on: whether it gave back a passage of it.
     recalled: dict[str, bool] = {}
     # False: there is no cutoff, and --with named only other runs of the same tasks.
     asked_for: bool = True
@@ -156,13 +156,13 @@ class _ModelResults:
 
     def recalled_by_first_model(self) -> dict[str, bool]:
         """Say which tasks the first run's model recalled, of those that it was probed on."""
-        config = self._runs[0].config if self._runs else None
+        models = _model_by_task(self._runs[0]) if self._runs else {}
         return {
             task.task_id: task.recalled
             for probes in self._probes.values()
-            if config and _bare_name(probes.run.model) == _bare_name(config.model)
             for task in probes.tasks
             if task.recalled is not None
+            and models.get(task.task_id) == _bare_name(probes.run.model)
         }
 
     def repository(self, task_id: str) -> str:
@@ -223,6 +223,18 @@ class _ModelResults:
 def _bare_name(model: str) -> str:
     """Give a model's name without its provider, as an imported run has it."""
     return model.rpartition("/")[2]
+
+
+def _model_by_task(run: ComparedRun) -> dict[str, str]:
+    """Give the bare name of the model at each task that one model alone attempted.
+
+    An import may pool several models.
+    """
+    pooled = run.config.model.split(", ") if run.config else []
+    models = defaultdict(set)
+    for result in run.results:
+        models[result.task_id].update([result.model] if result.model in pooled else pooled)
+    return {task_id: _bare_name(own.pop()) for task_id, own in models.items() if len(own) == 1}
 
 
 def _share_of(facts: Sequence[bool]) -> Fraction | None:

@@ -187,3 +187,24 @@ def test_a_check_that_was_inconclusive_is_not_recommended_again(run):
         change_result(run, task_id, other_tests=OtherTests(base="", doubt="None passes."))
     unmeasured = {each.key: each for each in list_unmeasured(summary_of(run))}
     assert (unmeasured["other_tests"].points, unmeasured["other_tests"].commands) == ("50.0", [])
+
+
+@pytest.mark.parametrize(
+    ("of_run", "of_attempt", "is_probed"),
+    [
+        ("scripted", None, True),
+        ("other", "scripted", False),  # as after `import --model other`
+        ("other, scripted", "scripted", True),
+        ("other, scripted", "other", False),
+        ("a/other, openai/scripted", None, False),
+    ],
+)
+def test_probes_count_only_for_the_model_that_made_the_attempt(
+    tmp_path, of_run, of_attempt, is_probed
+):
+    run = shutil.copytree(RELEASED / "format-1/forked", tmp_path / "run")
+    config = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(config | {"model": of_run}))
+    change_result(run, "discount", model=of_attempt)
+    report = swe_eval.read_report(run, others=[RELEASED / "format-1/probes"])
+    assert ("probes" not in report.summary.real_score.unchecked) == is_probed
