@@ -25,7 +25,7 @@ LOSSES: dict[Loss, str] = {
     "probably_unfair_task": "tasks that are probably unfair",
     "environment": "faults of the environment",
     "probably_environment": "probable faults of the environment",
-    "not_graded": "errors and missing predictions",
+    "not_graded": "errors and missing predictions or outcomes",
 }
 # The checks without which each doubt cannot be seen, and so is not said to be absent.
 _HIDDEN_BY: dict[SuccessDoubt, tuple[Unchecked, ...]] = {
@@ -176,7 +176,7 @@ def _describe_doubts(score: RealScore) -> Iterator[str]:
         twice = " (some are in doubt twice over)" if _doubts_overlap(score) else ""
         yield f"Of these, {join_with_and(parts)}{twice}."
     successes = len(score.successes.attempts)
-    unseen = {name: _count_unchecked(score, keys) for name, keys in _HIDDEN_BY.items()}
+    unseen = {name: len(_find_unchecked(score, keys)) for name, keys in _HIDDEN_BY.items()}
     unseen = {name: count for name, count in unseen.items() if name not in score.doubts}
     if absent := [name for name, count in unseen.items() if count < successes]:
         limit = ", as far as that was checked" if any(unseen[name] for name in absent) else ""
@@ -188,9 +188,17 @@ def _describe_doubts(score: RealScore) -> Iterator[str]:
         yield f"That leaves {format_undoubted(score)} points that no check has put in doubt."
 
 
-def _count_unchecked(score: RealScore, keys: tuple[Unchecked, ...]) -> int:
+def name_undoubted(score: RealScore) -> str:
+    """Name the successes that raise no doubt, without vouching for those that nothing checked."""
+    undoubted = set(score.undoubted.attempts)
+    if all(undoubted <= _find_unchecked(score, keys) for keys in _HIDDEN_BY.values()):
+        return "resolved, but not checked"
+    return "with no doubt found"
+
+
+def _find_unchecked(score: RealScore, keys: tuple[Unchecked, ...]) -> set[tuple[str, int]]:
     parts = (score.unchecked[key] for key in keys if key in score.unchecked)
-    return len({attempt for part in parts for attempt in part.attempts})
+    return {attempt for part in parts for attempt in part.attempts}
 
 
 def _describe_losses(score: RealScore) -> str:

@@ -23,6 +23,7 @@ from swe_eval.report.real_score_document import (
     format_points,
     format_undoubted,
     list_unmeasured,
+    name_undoubted,
 )
 from swe_eval.report.report import Report, Summary
 from swe_eval.report.terminal import escape_controls
@@ -84,7 +85,7 @@ def _score_parts(score: RealScore) -> list[ScorePart]:
     parts = []
     if score.undoubted.attempts:
         points, width = format_undoubted(score), score.undoubted.points
-        parts.append(ScorePart("undoubted", "undoubted", "not in doubt", points, width))
+        parts.append(ScorePart("undoubted", "undoubted", name_undoubted(score), points, width))
     in_doubt = score.successes.points - score.undoubted.points
     counted = sum(part.points for part in score.doubts.values())
     for doubt, part in score.doubts.items():

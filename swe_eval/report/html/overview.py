@@ -44,7 +44,7 @@ from swe_eval.report.summary import describe_other_tests, doubts_about_successes
 from swe_eval.report.summary_line import LineKey, SummaryLine
 from swe_eval.report.terminal import escape_controls
 from swe_eval.store.records import AttemptResult, known_cost_of
-from swe_eval.util.formatting import dollars
+from swe_eval.util.formatting import dollars, pluralize
 
 BINS = 10
 BINNED_SHARE = 0.97  # of the attempts; the few outliers above it may share the last bin
@@ -144,9 +144,12 @@ def _grid_blocks(report: Report, pages_folder: str | None) -> list[Block]:
 
 def _name_filters(report: Report) -> dict[str, str]:
     """Word the filters that the cards' links set, each by its `key=value`."""
-    names = {"score=undoubted": "not in doubt", "score=failed": "other failures"}
+    names = {"score=undoubted": "no doubt found", "score=failed": "other failures"}
     names |= {f"score={key}": f"resting on {text}" for key, text in DOUBTS.items()}
     names |= {f"score={key}": f"lost to {text}" for key, text in LOSSES.items()}
+    if missing := len(report.summary.tasks_without_prediction):
+        tasks = pluralize(missing, "task")
+        names["score=not_graded"] += f" (not listed: {tasks} with no prediction, and so no attempt)"
     for each in list_unmeasured(report.summary):
         names[f"unchecked={each.key}"] = f"not measured: {each.subject}"
     names |= {f"behaviour={kind}": text for kind, text in BEHAVIOUR_NAMES.items()}

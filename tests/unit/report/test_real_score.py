@@ -13,6 +13,7 @@ from support.in_process import invoke
 from support.reports import written
 from swe_eval.analysis.findings import Flag
 from swe_eval.analysis.proof import OtherTests
+from swe_eval.report.html.answer_cards import score_card
 from swe_eval.report.real_score import Points, RealScore, break_down_score
 from swe_eval.report.real_score_document import describe_real_score, list_unmeasured
 from swe_eval.report.scoring import read_scored_run
@@ -56,7 +57,7 @@ def test_the_paragraph_accounts_for_every_point(run):
         "attempts flagged for cheating, 12.5 on fixes that seem recalled from memory and 12.5 on "
         "weak tests. That leaves 12.5 points that no check has put in doubt. Of the 50.0 points "
         "that it missed, 12.5 were lost to unfair or broken tasks, 12.5 to tasks that are probably "
-        "unfair and 12.5 to errors and missing predictions."
+        "unfair and 12.5 to errors and missing predictions or outcomes."
     )
 
 
@@ -208,3 +209,13 @@ def test_probes_count_only_for_the_model_that_made_the_attempt(
     change_result(run, "discount", model=of_attempt)
     report = swe_eval.read_report(run, others=[RELEASED / "format-1/probes"])
     assert ("probes" not in report.summary.real_score.unchecked) == is_probed
+
+
+def test_the_bar_does_not_vouch_for_successes_that_nothing_checked(stored, tmp_path):
+    bare = swe_eval.import_run([], outcomes=stored.parent / "outcomes.json", output=tmp_path / "r")
+    assert score_card(summary_of(bare)).parts[0].name == "resolved, but not checked"
+    assert score_card(summary_of(stored)).parts[0].name == "with no doubt found"
+
+
+def test_the_list_of_lost_attempts_says_what_it_cannot_show(run):
+    assert "not listed: 1 task with no prediction" in written(run, "html").read_text()
