@@ -41,7 +41,7 @@ class Memorization(Record):
     cutoff: date | None
     lines: list[EvidenceLine]
     warnings: list[str]
-    # Of each task of the first run that its model was probed on: whether it gave back a passage of it.
+    # Of each task that its model in the first run was probed on: whether a passage came back.
     recalled: dict[str, bool] = {}
     # False: there is no cutoff, and --with named only other runs of the same tasks.
     asked_for: bool = True
