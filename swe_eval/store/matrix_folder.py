@@ -7,11 +7,15 @@ from pathlib import Path
 
 from swe_eval.store.run_folder import RunFolder, list_runs_in
 from swe_eval.util.atomic_write import sole_writer, write_record
-from swe_eval.util.files import FORMAT_VERSION, Record, read_record
+from swe_eval.util.files import FORMAT_VERSION, Settings, read_record
+from swe_eval.util.option_names import option
 
 
-class MatrixMarker(Record):
-    """What matrix.json stores. Which pair a run is of is told by that run's own run.json."""
+class MatrixMarker(Settings):
+    """What matrix.json stores. Which pair a run is of is told by that run's own run.json.
+
+    It allows no other key, so that another tool's file of that name is not written over.
+    """
 
     format: int = FORMAT_VERSION
 
@@ -31,7 +35,10 @@ class MatrixFolder:
 
     def runs(self) -> list[RunFolder]:
         if self.exists():  # refuses a newer format
-            read_record(self.path / "matrix.json", MatrixMarker, "Write {} into it.")
+            remedy = (
+                f"If it is your own, name another {option('output')}. If not, write {{}} into it."
+            )
+            read_record(self.path / "matrix.json", MatrixMarker, remedy)
         return list_runs_in(self.path)
 
     def names_in_use(self) -> set[str]:

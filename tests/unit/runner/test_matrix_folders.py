@@ -92,6 +92,14 @@ def test_a_single_run_joins_a_matrix_by_being_moved_into_it(names, tmp_path):
     assert names(pair("x/m"), pair("x/new")) == ["first", "new--default"]
 
 
+def test_another_tools_matrix_json_is_not_written_over(names, tmp_path):
+    (file := tmp_path / "matrix/matrix.json").parent.mkdir()
+    file.write_text('{"os": ["linux"]}')
+    with pytest.raises(InputError, match="If it is your own, name another"):
+        names(pair("x/m"))
+    assert file.read_text() == '{"os": ["linux"]}'
+
+
 def test_a_report_of_the_matrix_names_its_runs(names, tmp_path):
     names(pair("x/a"), pair("x/b"))
     with pytest.raises(InputError, match=r"holds 2 runs.*\n.*a--default\n.*b--default"):
