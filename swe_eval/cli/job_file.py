@@ -25,6 +25,7 @@ from swe_eval.util.registry import installed
 from swe_eval.util.yaml_text import parse_yaml
 
 _NOT_IN_A_FILE = ("job", "help")
+_OF_ONE_MODEL = ("price", "api_base")
 # These are overrides too. As such, the command line's own overrides can replace them.
 _SHORTHANDS = {"max_steps": "limits.steps", "cost_limit": "limits.cost_usd"}
 _WANTED = {
@@ -69,7 +70,7 @@ class JobFile:
 
     def add_to(self, words: Sequence[str], given: Mapping[str, Any]) -> list[str]:
         """Complete a command line. `given` has its own values by parameter, which win."""
-        self._require_price_of_same_model(given)
+        self._require_same_model(given)
         arguments, options, shorthands = [], [], []
         for parameter, values in self._values.items():
             name = parameter.name
@@ -97,14 +98,16 @@ class JobFile:
                 return f"{self.path}: {self._keys[parameter]}{message.removeprefix(flag)}"
         return message
 
-    def _require_price_of_same_model(self, given: Mapping[str, Any]) -> None:
+    def _require_same_model(self, given: Mapping[str, Any]) -> None:
+        """Refuse to use the file's price, or its server, for another model and that one's key."""
         own = {parameter.name: values for parameter, values in self._values.items()}
         has_other_model = "model" in own and set(given.get("model", ())) - set(own["model"])
-        if has_other_model and "price" in own and "price" not in given:
-            raise InputError(
-                f"{self.path}: price: is that of the file's model, and -m names another. "
-                "Give --price too, or move the price into a profile."
-            )
+        for parameter, key in self._keys.items():
+            if has_other_model and parameter.name in _OF_ONE_MODEL and parameter.name not in given:
+                raise InputError(
+                    f"{self.path}: {key}: is that of the file's model, and -m names another. "
+                    f"Give {parameter.opts[-1]} too, or move it into a profile."
+                )
 
     def _read_values(self, parameter: Any, key: str, value: object) -> list[str]:
         """Check the value of a key, or its list of values, and give them as words."""

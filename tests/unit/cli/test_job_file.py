@@ -109,3 +109,9 @@ def test_the_price_of_the_files_model_is_not_charged_for_another(run_job):
     job = "tasks: shipped\nmodel: openai/a\nprice: [3, 15]"
     assert run_job(job).price == "3,15"
     assert "price: is that of the file's model" in run_job(job, "-m", "openai/b")
+
+
+def test_another_models_key_is_not_sent_to_the_files_server(run_job):
+    job = "tasks: shipped\nmodel: openai/a\napi-base: http://127.0.0.1:1"
+    assert "api-base: is that of the file's model" in run_job(job, "-m", "anthropic/b")
+    assert run_job(job, "-m", "openai/a").api_base == "http://127.0.0.1:1"
