@@ -67,6 +67,11 @@ class JobFile:
                 self._values[parameter] = list(self._read_overrides(key, typed[key]))
             else:
                 self._values[parameter] = self._read_values(parameter, key, value)
+            if parameter.name == "redo" and self._values[parameter] == ["True"]:
+                raise InputError(
+                    f"{path}: {key}: would discard paid attempts at every resume after a change. "
+                    "Remove it, and add --redo to the command when you mean it."
+                )
 
     def add_to(self, words: Sequence[str], given: Mapping[str, Any]) -> list[str]:
         """Complete a command line. `given` has its own values by parameter, which win."""

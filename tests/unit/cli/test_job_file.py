@@ -99,6 +99,7 @@ def test_every_option_of_run_is_a_key(run_job):
         ("output: [a, b]", "output: takes one value, and has 2"),
         ("model: a\nmodels: [b]", "models: is the same option as 'model'"),
         ("job: another.yaml", "job: unknown key"),
+        ("redo: yes", "redo: would discard paid attempts at every resume"),
     ],
 )
 def test_a_wrong_line_is_refused_with_its_file_and_key(run_job, line, message):
