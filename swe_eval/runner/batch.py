@@ -57,6 +57,9 @@ def run_batch(batch: Batch) -> None:
         if unsound := describe_unsound(batch.runs[0].records):
             log.warning("%s", unsound)
         log.info("Writing to %s", batch.output)
+        if batch.matrix and backlog.done < backlog.total:
+            # It is about to be outdated, and not every ending of a batch writes a new one.
+            batch.matrix.comparison_path.unlink(missing_ok=True)
         for run in batch.runs:
             run.store_patches()
         contexts = [_open_context(run, batch, pool) for run in batch.runs]

@@ -77,6 +77,11 @@ def test_a_budget_leaves_the_runs_in_step_and_a_resume_evens_them_up(matrix, ben
     assert "cheap--default: cannot be resumed" in refused.stderr
     assert not provider.requests and not (bench.folder / "out/cheap--editor").exists()
 
+    # One run that goes on alone outdates the comparison, and writes none.
+    assert (bench.folder / "out/comparison.html").exists()
+    assert matrix("-m", "new").returncode == 0
+    assert not (bench.folder / "out/comparison.html").exists()
+
 
 def test_a_rejected_key_stops_its_own_runs_alone(matrix, bench, provider):
     provider.otherwise = lambda r: Refusal(401, "Bad key.") if r["model"] == "dear" else SUBMITS
