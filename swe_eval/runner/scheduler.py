@@ -136,7 +136,7 @@ class Scheduler:
         self._start_gradings(self._handed_over)
         if not self._interruption:
             self._start_gradings(self._backlog.to_grade)
-        while (job := next(self._ready_jobs(), None)) and self._has_room_for(job):
+        while job := self._choose_next():
             self._backlog.to_run.remove(job)
             self._backlog.begun.add(job.round)
             self._latest_round = job.round
@@ -145,6 +145,14 @@ class Scheduler:
     def _start_gradings(self, jobs: deque[Job]) -> None:
         while jobs and len(self._gradings) < self._graders:
             self._threads.start(_Stage(jobs.popleft(), is_grading=True))
+
+    def _choose_next(self) -> Job | None:
+        """Give the job to start now, if there is room for one."""
+        job = next(self._ready_jobs(), None)
+        if job and not self._agents and not self._has_room_for(job):
+            # The budget allows no new round, but has kept money for the retries that wait last.
+            job = next((j for j in self._ready_jobs() if j.round in self._backlog.begun), None)
+        return job if job and self._has_room_for(job) else None
 
     def _ready_jobs(self) -> Iterator[Job]:
         """Yield the waiting jobs of the runs that can go on, in their order.

@@ -16,6 +16,13 @@ from support.provider import SUBMITS, Refusal
 
 KEY = "sk-from-the-file-0123456789"
 PRICES = {"dear": "3000,0", "cheap": "1000,0", "new": "1000,0"}  # $3 and $1 for a reply
+FAILS_UNTIL_MENDED = """
+import os
+
+class Agent:
+    def run(self, problem, sandbox, model):
+        assert os.path.exists({mended!r}), "The agent is broken."
+"""
 
 
 @pytest.fixture
@@ -81,6 +88,16 @@ def test_a_budget_leaves_the_runs_in_step_and_a_resume_evens_them_up(matrix, ben
     assert (bench.folder / "out/comparison.html").exists()
     assert matrix("-m", "new").returncode == 0
     assert not (bench.folder / "out/comparison.html").exists()
+
+
+def test_the_money_that_is_kept_for_a_retry_is_spent_on_it(matrix, bench, provider):
+    bench.file("flaky.py", FAILS_UNTIL_MENDED.format(mended=str(bench.folder / "mended")))
+    pairs = ["-m", "cheap", "-s", "default", "-s", "flaky.py:Agent", "--budget", "2.5"]
+    assert "agent is broken" in matrix(*pairs).stderr
+    assert graded(bench) == {"cheap--default": 1, "cheap--flaky-agent": 0}
+    bench.file("mended", "")
+    matrix(*pairs)
+    assert graded(bench) == {"cheap--default": 1, "cheap--flaky-agent": 1}
 
 
 def test_a_rejected_key_stops_its_own_runs_alone(matrix, bench, provider):
