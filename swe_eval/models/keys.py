@@ -1,14 +1,13 @@
 """Finding a model's key in .env, where the environment has none."""
 
-import logging
 import os
+import shlex
 from collections.abc import Sequence
 
 from swe_eval.errors import InputError
 from swe_eval.util.env_file import ENV_FILE, read_env_file, read_key
 from swe_eval.util.option_names import option
-
-log = logging.getLogger(__name__)
+from swe_eval.util.redaction import redact
 
 # The credentials that are no API key, by provider, with litellm's argument for each.
 _OTHER_LOGINS = {
@@ -37,10 +36,13 @@ def read_login(provider: str, key_variables: Sequence[str]) -> dict[str, str]:
 def require_no_address_in_file(provider: str) -> None:
     """Refuse a key from .env that the file means for another server than it would be sent to."""
     names = [f"{provider.upper()}_{ending}" for ending in ("API_BASE", "BASE_URL")]
-    in_file = [name for name in names if name in read_env_file()]
-    if in_file and not any(map(os.environ.get, names)):
+    in_file = {name: address for name, address in read_env_file().items() if name in names}
+    exported = {address.rstrip("/") for name in names if (address := os.environ.get(name))}
+    if in_file and exported.isdisjoint(address.rstrip("/") for address in in_file.values()):
+        name, address = next(iter(in_file.items()))
         raise InputError(
-            f"{ENV_FILE.absolute()}: {in_file[0]}: only keys are read from this file, so its key "
-            f"would go to another server than it names. Give the address with "
-            f"{option('api_base')} or in a profile, export {in_file[0]}, or remove the line."
+            f"{ENV_FILE.absolute()}: {name}: only keys are read from this file, so its key would "
+            "go to another server than it names. If you trust that address, give it with "
+            f"{option('api_base')}, in a profile, or by:\n"
+            f"  export {name}={shlex.quote(redact(address))}"
         )

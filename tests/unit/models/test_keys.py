@@ -82,6 +82,15 @@ def test_a_key_that_is_missing_or_would_go_astray_is_refused(env_file, text, mes
     assert KEY not in str(refusal.value)
 
 
+def test_a_key_goes_only_to_the_address_beside_it(env_file, monkeypatch):
+    env_file.write_text(f"OPENAI_API_KEY={KEY}\nOPENAI_BASE_URL=http://127.0.0.1:1/v1")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:2/v1")
+    with pytest.raises(InputError, match=r"\n  export OPENAI_BASE_URL=http://127.0.0.1:1/v1$"):
+        find_login(Profile(model="openai/a"))
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1/")
+    assert find_login(Profile(model="openai/a")) == {"api_key": KEY}
+
+
 def test_litellm_is_not_left_in_the_mode_in_which_it_loads_the_file(monkeypatch):
     monkeypatch.setenv("LITELLM_MODE", "DEV")
     keep_litellm_offline()
