@@ -33,7 +33,7 @@ from swe_eval.models.responses import (
     usage_in,
 )
 from swe_eval.trajectory.events import Message, Reply, Usage
-from swe_eval.util.env_file import WHERE_KEYS_GO
+from swe_eval.util.env_file import MIN_KEY_LENGTH, WHERE_KEYS_GO
 from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact, redact_api_keys
 
@@ -126,6 +126,12 @@ def find_login(profile: Profile) -> dict[str, str]:
             raise InputError(f"'{name}' needs a key. Set {' or '.join(missing)} {WHERE_KEYS_GO}.")
         return {"api_key": "none"}  # a server of one's own seldom wants one
     return login
+
+
+def list_keys(profile: Profile) -> list[str]:
+    """List the keys that a model is asked with, without placeholders such as 'none'."""
+    usual = os.environ.get(f"{provider_of(profile.model).upper()}_API_KEY", "").strip()
+    return [key for key in find_login(profile).values() or [usual] if len(key) >= MIN_KEY_LENGTH]
 
 
 def _missing_keys(name: str) -> list[str]:

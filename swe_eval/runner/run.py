@@ -10,6 +10,7 @@ from typing import Any
 from swe_eval.agents.assembly import AgentWithModel
 from swe_eval.errors import InputError
 from swe_eval.models.cost import Budget, CostTracker
+from swe_eval.models.endpoint import list_keys
 from swe_eval.models.factory import create_limiters
 from swe_eval.models.profiles import REPLAY
 from swe_eval.models.replay import ReplayModel
@@ -78,6 +79,8 @@ def run_agents(
 
     private = [(matrix or folders[0]).path, *([forked_run.path] if forked_run else [])]
     sources = Sources(tasks, sandboxes, *private)
+    keys = {key for pair in pairs if not pair.is_replay for key in list_keys(pair.profile)}
+    sources.require_no_key(tasks, keys)
     conditions = pairs[0].config  # what bears on a task's record is the same for all
     records = {
         task.id: set_aside_if_invalid(

@@ -1,6 +1,6 @@
 """The repositories of a batch's tasks, checked before anything is spent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -47,6 +47,20 @@ class Sources:
         folders = {task.folder for task in tasks}
         folders |= {folder for task in own for folder in list_repository_folders(task)}
         self.private_folders: Sequence[Path] = [*private, *folders]
+
+    def require_no_key(self, tasks: Sequence[Task], keys: Collection[str]) -> None:
+        """Raise InputError if an agent would find one of `keys` in its task's repository."""
+
+        def check(task: Task) -> None:
+            if path := self._sources[task.id].find_secrets(keys):
+                raise InputError(
+                    f"{task.place}: repo: {path} has the model's key, now or in an earlier commit, "
+                    "so the agent could read it. Revoke that key, and use one that is not in the "
+                    "repository."
+                )
+
+        by_commit = {self.commit(task): task for task in tasks if keys and not task.image_tree}
+        list(in_parallel(check, by_commit.values(), CHECKS_AT_ONCE, StopSignal()))
 
     def commit(self, task: Task) -> str:
         return str(task.spec.base_commit) if task.image_tree else self._sources[task.id].commit

@@ -1,7 +1,7 @@
 """A task's repository at its bug commit, and checkouts of it that hold nothing later."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -50,7 +50,7 @@ from swe_eval.sandbox.places import (
     list_urls,
 )
 from swe_eval.tasks.task import Task
-from swe_eval.util.env_file import holds_keys
+from swe_eval.util.env_file import ENV_FILE, holds_keys
 from swe_eval.util.ownership import temporary_folder
 from swe_eval.util.redaction import redact
 
@@ -96,6 +96,26 @@ class SourceCommit:
         found = {s.commit for s in self._with_submodules()} | self._later_pins.keys()
         pinned = {pin for source in self._with_submodules() for pin in source._pins.values()}
         return sorted({*pinned, *later_pins_of(task)} - found)
+
+    def find_secrets(self, secrets: Collection[str]) -> str | None:
+        """Name a file that has one of `secrets`: any in a checkout, or a .env in its history."""
+        with self.open() as (trees, tree):
+            if paths := set[str]().union(*trees.find_words(tree, secrets).values()):
+                return min(paths)
+            # Only the top folder's, since a pattern for all folders takes long in a large history.
+            listing = (
+                "rev-list",
+                "--objects",
+                "--full-history",
+                "--missing=allow-any",
+                self.commit,
+                "--",
+                ENV_FILE.name,
+            )
+            found = (line.partition(" ") for line in os.fsdecode(self._git(*listing)).splitlines())
+            versions = [Entry(path, blob=blob) for blob, _, path in found if path == ENV_FILE.name]
+            text = b"".join(trees.contents(versions)).replace(b"\0", b"")  # which UTF-16 has
+        return ENV_FILE.name if any(secret.encode() in text for secret in secrets) else None
 
     def check_out(
         self, folder: Path, git_dir: Path | None = None, *, same_bytes: bool = False

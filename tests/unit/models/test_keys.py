@@ -6,6 +6,8 @@ import tarfile
 
 import pytest
 
+from support import shop
+from support.files import commit
 from support.provider import SUBMITS
 from swe_eval import InputError
 from swe_eval.cli import doctor
@@ -116,6 +118,21 @@ def test_a_file_with_keys_is_left_out_of_a_tasks_tree_and_of_a_build(bench):
     context.seek(0)
     with tarfile.open(fileobj=context) as archive:
         assert archive.getnames() == ["Dockerfile"]
+
+
+@pytest.mark.parametrize(
+    ("path", "last_text"), [("app/.env.local", f"OPENAI_API_KEY={KEY}"), (".env", "DEBUG=1")]
+)
+def test_a_task_whose_repository_has_the_key_is_refused(env_file, bench, provider, path, last_text):
+    env_file.write_text(f"OPENAI_API_KEY={KEY}")
+    repo = bench.folder / "repo"
+    commit(repo, shop.FILES | {path: f"OPENAI_API_KEY='{KEY}'"})
+    task = bench.task(repo=str(repo), base_commit=commit(repo, {path: last_text}))
+    options = {"task": task, "model": "openai/a", "api_base": provider.url}
+    with pytest.raises(InputError, match=f"repo: {path} has the model's key") as refusal:
+        bench.run(**options)
+    assert KEY not in str(refusal.value) and not provider.requests
+    assert find_source(task).find_secrets([f"{KEY}-renewed"]) is None
 
 
 def test_a_local_sandbox_cannot_read_the_file_in_a_folder_that_it_is_shown(env_file, monkeypatch):
