@@ -9,7 +9,8 @@ from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.compare.expenses import (
     Expense,
     format_cost,
-    is_clearly_cheaper,
+    is_cheaper_per_attempt,
+    is_cheaper_per_resolved_task,
     sum_up_cost,
 )
 from swe_eval.util.formatting import pluralize
@@ -140,8 +141,10 @@ def _name_cheapest(costs: Mapping[str, Expense], runs: NamedRuns) -> str | None:
         against = f"{format_cost(costs[highest])} for {highest}"
     rank = "cheaper" if len(others) == 1 else "the cheapest"
     comparison = f"{format_cost(least)} per resolved task, against {against}"
-    if all(is_clearly_cheaper(runs[cheapest], runs[name]) for name, _ in others):
+    if all(is_cheaper_per_resolved_task(runs[cheapest], runs[name]) for name, _ in others):
         return f"{cheapest} is {rank}: {comparison}."
+    if all(is_cheaper_per_attempt(runs[cheapest], runs[name]) for name, _ in others):
+        return f"{cheapest} is {rank} per attempt. It cost {comparison}, a gap that may be chance."
     return f"{cheapest} was {rank} here, which may be chance: {comparison}."
 
 

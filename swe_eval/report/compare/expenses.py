@@ -57,23 +57,21 @@ def _sum_up(run: ComparedRun, by_task: Mapping[str, float], is_whole: bool) -> E
     )
 
 
-def is_clearly_cheaper(run: ComparedRun, other: ComparedRun) -> bool:
-    """Tell whether `run` costs less by more than chance, per attempt or per resolved task.
-
-    The two have the same tasks, and `run` has resolved some.
-    """
-    costs, other_costs = _costs_by_task(run), _costs_by_task(other)
-    if _is_clearly_positive([other_costs[i] - costs[i] for i in costs]):
-        return True
-    if not other.rate.value:
-        return False
-    own, others = _linearize_ratio(run, costs), _linearize_ratio(other, other_costs)
-    return _is_clearly_positive([others[i] - own[i] for i in costs])
+def is_cheaper_per_attempt(run: ComparedRun, other: ComparedRun) -> bool:
+    """Tell whether, on the same tasks, an attempt of `run` costs less by more than chance."""
+    own, others = _costs_by_task(run), _costs_by_task(other)
+    return _is_clearly_positive([others[i] - own[i] for i in own])
 
 
-def _linearize_ratio(run: ComparedRun, costs: Mapping[str, float]) -> dict[str, float]:
+def is_cheaper_per_resolved_task(run: ComparedRun, other: ComparedRun) -> bool:
+    """Tell the same of the cost per resolved task. Each of the two has resolved some."""
+    own, others = _linearize_ratio(run), _linearize_ratio(other)
+    return _is_clearly_positive([others[i] - own[i] for i in own])
+
+
+def _linearize_ratio(run: ComparedRun) -> dict[str, float]:
     """Give values that have the mean and the error of the cost per resolved task (delta method)."""
-    rate = run.rate.value
+    costs, rate = _costs_by_task(run), run.rate.value
     ratio = fmean(costs.values()) / rate
     return {i: ratio + (cost - ratio * float(run.share(i))) / rate for i, cost in costs.items()}
 

@@ -99,13 +99,14 @@ def test_a_folder_that_is_named_for_a_time_gives_way_to_the_model_and_scaffold(m
             {"wins": 1},
             {"wins": 7, "costs": [14] * 7},
             "new resolves more than old, by 85.7 points (100.0% against 14.3% of 7 tasks), which "
-            "is more than chance. old is cheaper: $7.00 per resolved task, against $14.00 for new.",
+            "is more than chance. old is cheaper per attempt. It cost $7.00 per resolved task, "
+            "against $14.00 for new, a gap that may be chance.",
         ),
         (
-            {"wins": 5, "costs": [2] * 7},
+            {"wins": 5, "costs": [9] * 7},
             {},
             "old resolved 14.3 points more than new (71.4% against 57.1%), but 7 tasks are too few "
-            "to tell that from chance. new is cheaper: $1.75 per resolved task, against $2.80 for "
+            "to tell that from chance. new is cheaper: $1.75 per resolved task, against $12.60 for "
             "old.",
         ),
         (
