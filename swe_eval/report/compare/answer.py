@@ -155,8 +155,9 @@ def describe_tasks_to_settle(plan: TasksToSettle, first: str, second: str) -> st
     gap = format_points(plan.gap)
     if plan.gap_was_observed and plan.more_tasks > MOST_TASKS_TO_ADVISE:
         return (
-            f"{first} and {second} are too close to settle in practice: a gap of {gap} would take "
-            f"{tasks}. Choose between them on cost or speed."
+            f"If the true gap is the {gap} seen here, {first} and {second} are too close to settle "
+            f"in practice: that would take {tasks}. A wider gap is not ruled out, and would show "
+            "with fewer. Short of more tasks, choose on cost or speed."
         )
     if plan.step == 1:
         spread = f"they disagree on {max(plan.disagreement, 0.01):.0%} of tasks"

@@ -274,5 +274,6 @@ def test_a_gap_that_no_benchmark_could_settle_is_not_planned_for(tmp_path):
     old = outcomes(tmp_path / "old.json", range(60), 100)
     new = outcomes(tmp_path / "new.json", range(10, 71), 100)
     printed = invoke("compare", old, new).stdout
-    assert "new and old are too close to settle in practice" in printed
+    assert "If the true gap is the 1.0 points seen here, new and old are too close to" in printed
+    assert "A wider gap is not ruled out" in printed  # the interval reaches 10 points
     assert "run both" not in printed
