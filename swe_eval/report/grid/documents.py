@@ -106,12 +106,15 @@ def comparison_grid_blocks(
         meaning = (
             "A failure can be won if most other runs solve the task, and is harder if fewer do."
         )
+    rules = describe_rules(grid)
+    if any(map(_has_unequal_attempts, grid.tasks)):
+        rules += " Every attempt counts here, even one that the rates above leave out."
     blocks: list[Block] = [
         Heading(GRID_HEADING),
         Paragraph(describe_failures(grid, 0, grid.runs[0].name), "strong"),
         Paragraph(describe_groups(grid)),
         _runs_table(grid),
-        Paragraph(f"{meaning} {_NO_PROOF} {describe_rules(grid)}".strip(), "quiet"),
+        Paragraph(f"{meaning} {_NO_PROOF} {rules}".strip(), "quiet"),
     ]
     if links is None:
         return blocks
@@ -121,6 +124,10 @@ def comparison_grid_blocks(
 
     names = [run.name for run in grid.runs]
     return [*blocks, _draw(grid, names, _groups_for_comparison(grid), find_link)]
+
+
+def _has_unequal_attempts(task: GridTask) -> bool:
+    return len({cell.graded + cell.ungraded for cell in task.cells} - {0}) > 1
 
 
 def _runs_table(grid: TaskGrid) -> Table:

@@ -251,3 +251,8 @@ def test_a_cell_of_a_comparison_leads_to_the_attempts_side_by_side(stored, tmp_p
     page = swe_eval.write_comparison([stored, other], output=tmp_path / "c.html").read_text()
     link = f"c_files/{SOUND}/pair.html"
     assert f'<a href="{link}">✗</a>' in page and (tmp_path / link).exists()
+
+
+def test_a_comparison_says_that_its_grid_has_the_attempts_that_pairing_leaves_out():
+    assert "Every attempt counts here" in as_text(comparison_grid_blocks(grid_of("-+ +", "- -")))
+    assert "Every attempt" not in as_text(comparison_grid_blocks(grid_of("-+ ++", "- -", "+ .")))
