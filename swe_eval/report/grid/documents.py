@@ -182,11 +182,14 @@ def _groups_for_one_run(grid: TaskGrid, report: Report) -> Iterator[_TaskGroup]:
 
 def _diagnose(failed: Iterable[GridTask], report: Report) -> dict[str, str]:
     """Give the category of each of these failures of the run, and its kind."""
-    failures = {(result.task_id, result.attempt): result.failure for result in report.attempts}
+    results = {(result.task_id, result.attempt): result for result in report.attempts}
     causes = {}
     for task in failed:
-        if failure := failures[task.task_id, task.cells[0].attempt or 1]:
+        result = results[task.task_id, task.cells[0].attempt or 1]
+        if failure := result.failure:
             cause = ", ".join(filter(None, (failure.category, failure.kind))).replace("_", " ")
+            if result.corrected_category and result.corrected_category != failure.category:
+                cause = f"{result.corrected_category.replace('_', ' ')}, as an analyst corrected it"
             causes[task.task_id] = ". ".join(filter(None, (cause, _note_on(task))))
     return causes
 

@@ -256,3 +256,9 @@ def test_a_cell_of_a_comparison_leads_to_the_attempts_side_by_side(stored, tmp_p
 def test_a_comparison_says_that_its_grid_has_the_attempts_that_pairing_leaves_out():
     assert "Every attempt counts here" in as_text(comparison_grid_blocks(grid_of("-+ +", "- -")))
     assert "Every attempt" not in as_text(comparison_grid_blocks(grid_of("-+ ++", "- -", "+ .")))
+
+
+def test_a_task_to_win_has_the_category_that_an_analyst_gave(run, save):
+    swe_eval.add_note(run, SOUND, category="context_overflow")
+    report = swe_eval.read_report(run, others=[save("other.json", {SOUND: True})])
+    assert "context overflow, as an analyst corrected it" in as_text(run_grid_blocks(report, {}))
