@@ -44,6 +44,7 @@ _Pair = tuple[ToolCall, ToolResult]
 
 _HEADER_LENGTH = 300  # of an output, before what the command printed
 _LISTING_HEADER_LENGTH = 1000
+_IN_BACKGROUND = re.compile(r"Command\b.{0,100}\bbackground")
 _STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 _FORKED_SKILL = "(forked execution)"  # Claude Code ran it in a sub-agent
 _FOLDER_WAS_RESET = "Shell cwd was reset to "
@@ -85,6 +86,8 @@ def interpret_calls(events: Sequence[Event]) -> list[InterpretedCall]:
                     _STILL_RUNNING.findall(part.output[:_HEADER_LENGTH]), effect
                 )
             shown = with_exit_code(part, effect) if is_foreign else part
+            if _succeeded_in_claudes_shell(call, arguments or {}, shown):
+                shown = shown.model_copy(update={"exit_code": 0})
             interpreted.append(InterpretedCall(call, shown, effect))
     return [
         each._replace(effect=NOTHING) if not each.effect and _was_rejected(each) else each
@@ -153,6 +156,12 @@ def _starts_one(call: ToolCall) -> bool:
         return "spawn_agent" in call.arguments
     resumes = (call.parsed_arguments() or {}).get("resume")
     return call.name.lower() in STARTS_A_SUB_AGENT and not resumes
+
+
+def _succeeded_in_claudes_shell(call: ToolCall, arguments: Arguments, result: ToolResult) -> bool:
+    """Tell whether a command went through. Claude Code gives an exit code only for a failure."""
+    has_ended = not (arguments.get("run_in_background") or _IN_BACKGROUND.match(result.output))
+    return call.name == "Bash" and result.status == "ran" and result.exit_code is None and has_ended
 
 
 def _was_rejected(interpreted: InterpretedCall) -> bool:

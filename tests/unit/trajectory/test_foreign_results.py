@@ -74,3 +74,19 @@ def test_a_reply_that_harbor_split_into_its_words_and_its_calls_is_one_step(tmp_
         "ran b",
         "ran c",
     ]
+
+
+@pytest.mark.parametrize(
+    ("more", "output", "exit_code"),
+    [
+        ({}, "Ran 12 tests\n\nOK", 0),
+        ({}, "Exit code 2\nFAILED", 2),
+        ({}, "<tool_use_error>Blocked.</tool_use_error>", 1),
+        ({}, "Command running in background with ID: b1", None),
+        ({"run_in_background": True}, "", None),
+    ],
+)
+def test_a_command_of_claude_codes_that_ended_with_no_exit_code_succeeded(more, output, exit_code):
+    script = Script().says("", ("Bash", {"command": "python runtests.py"} | more)).gets(output)
+    [call] = interpret_calls(script.events)
+    assert call.result.exit_code == exit_code
