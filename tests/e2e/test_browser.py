@@ -26,6 +26,7 @@ def piloted(test):
 
 async def on_screen(pilot, *keys):
     await pilot.press(*keys)
+    await pilot.pause()  # or a worker that the last key starts may not be there to wait for
     await pilot.app.workers.wait_for_complete()
     await pilot.pause()
     return "\n".join(strip.text for strip in pilot.app.screen._compositor.render_strips())
