@@ -29,7 +29,8 @@ demo: .venv/installed
 	@$(BIN)/swe-eval demo $(if $(MODEL),--model '$(MODEL)') $(if $(API_BASE),--api-base '$(API_BASE)')
 
 # The tests start swe-eval hundreds of times, so its bytecode has to be kept.
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=3 --dist=worksteal
+# Those with sandboxes wait for a fifth of their time, so two cores need more than two workers.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=4 --dist=worksteal
 
 test: install
 	$(PYTEST) -m 'not slow'
