@@ -1,11 +1,17 @@
 """What should be fixed, as an answer in a sentence and the table that it comes from."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from swe_eval.analysis.findings import BehaviourKind
-from swe_eval.report.behaviours import BehaviourComparison, ComparedBehaviour, Contrast, Share
+from swe_eval.report.behaviours import (
+    MIN_TASKS,
+    BehaviourComparison,
+    ComparedBehaviour,
+    Contrast,
+    Share,
+)
 from swe_eval.report.document import Block, Cell, Heading, Paragraph, Table, make_table, shorten
 from swe_eval.util.formatting import capitalize, format_share, join_with_and, pluralize
 
@@ -30,6 +36,13 @@ BEHAVIOUR_NAMES: dict[BehaviourKind, str] = {
     "no_test_run": "never running the project's tests",
     "claimed_success": "claiming success",
 }
+_MISHAPS: tuple[BehaviourKind, ...] = (
+    "rejected_reply",
+    "timeout",
+    "cut_output",
+    "broken_test_command",
+    "edit_did_nothing",
+)
 CONTRASTS: dict[Contrast, str] = {
     "more_in_failures": "more in failures",
     "maybe_more_in_failures": "perhaps more in failures",
@@ -77,19 +90,48 @@ def describe_what_to_fix(comparison: BehaviourComparison) -> str:
         return "That cannot be told, since no failure has its steps on record."
     if not any(each.successes.of for each in ranked):
         return "There is no success with steps on record to compare the failures with."
-    first = ranked[0]
-    if first.is_clear_fault:
-        more = sum(each.is_clear_fault for each in ranked) - 1
+    sentences = [_name_faults(ranked), _name_commonest_mishap(ranked), _count_left_out(comparison)]
+    return " ".join(filter(None, sentences))
+
+
+def _name_faults(ranked: Sequence[ComparedBehaviour]) -> str:
+    if faults := [each for each in ranked if each.is_clear_fault]:
+        first, more = faults[0], len(faults) - 1
         verb = "goes" if more == 1 else "go"
         others = f" The table has {more} more that clearly {verb} with failure." if more else ""
         return f"Start with {_describe_gap(first)}. {_describe_win(first, 'Mending that')}{others}"
     if all(each.contrast in ("too_few", "untold") for each in ranked):
         return "There are too few attempts to tell which behaviours go with failure."
     verdict = "No behaviour is clearly more common in failures than in successes."
-    if round(first.tasks_to_win or 0) < 1:
-        return verdict
-    win = _describe_win(first, "That gap may be chance. If it is not, mending it")
-    return f"{verdict} The best lead is {_describe_gap(first)}. {win}"
+    # The widest of a dozen gaps is mostly chance, so it takes more than that to be named.
+    for each in ranked:
+        if each.contrast.startswith("maybe_") and round(each.tasks_to_win or 0) >= 1:
+            win = _describe_win(each, "That gap may be chance. If it is not, mending it")
+            return f"{verdict} The best lead is {_describe_gap(each)}. {win}"
+    return verdict
+
+
+def _name_commonest_mishap(ranked: Sequence[ComparedBehaviour]) -> str:
+    """Name what wastes steps in the most attempts, which is worth mending even if it wins none."""
+    mishaps = (each for each in ranked if each.kind in _MISHAPS)
+    commonest = max(mishaps, key=lambda each: each.attempts)
+    if commonest.attempts < MIN_TASKS or commonest.is_clear_fault:
+        return ""
+    return (
+        f"The most common mishap is {name_behaviour(commonest)} ({format_occurrences(commonest)}), "
+        "which costs steps whatever the outcome."
+    )
+
+
+def _count_left_out(comparison: BehaviourComparison) -> str:
+    if not (count := comparison.tasks_fault):
+        return ""
+    probable = comparison.probably_tasks_fault
+    caution = f" ({probable:,} only probably)" if probable else ""
+    return (
+        f"This compares {comparison.failures:,} of the {comparison.failures + count:,} failures, "
+        f"since {count:,} {'is' if count == 1 else 'are'} the task's fault{caution}."
+    )
 
 
 def _describe_no_failures(comparison: BehaviourComparison) -> str:
@@ -129,11 +171,10 @@ def qualify_behaviours(comparison: BehaviourComparison) -> Iterator[str]:
     if any(each.tasks_to_win is not None for each in shown_behaviours(comparison)):
         yield HOW_TO_READ
     if any(each.is_lack_at_fault for each in comparison.ranked):
-        yield "Where successes answer yes more often, those are for turning each no into a yes."
-    if count := comparison.tasks_fault:
-        probable = comparison.probably_tasks_fault
-        caution = f" ({probable:,} of them only probably)" if probable else ""
-        yield f"Left out, as the task's fault: {pluralize(count, 'failure')}{caution}."
+        yield (
+            "For a question that successes answer with yes more often, the gains are for turning "
+            "each no into a yes."
+        )
     if comparison.not_graded and comparison.failures:
         attempts = pluralize(comparison.not_graded, "attempt")
         yield f"Left out, though counted as unresolved: {attempts} with no verdict."
@@ -173,8 +214,8 @@ def format_gap(each: ComparedBehaviour) -> str:
 
 def format_wins(each: ComparedBehaviour) -> tuple[str, str]:
     """Write the tasks that mending it could win, and the most."""
-    if not each.failures.of:
-        return "", ""
+    if each.tasks_to_win is None and not each.is_clear_fault:
+        return "", ""  # all that is known is that it cannot win more than the failures that have it
     likely = "" if each.tasks_to_win is None else str(round(each.tasks_to_win))
     return likely, str(math.ceil(round(each.most_tasks_to_win, 6)))
 
@@ -205,9 +246,9 @@ def _describe_row(each: ComparedBehaviour) -> Iterator[str]:
         return
     failures, successes = format_percent(each.failures), format_percent(each.successes)
     likely, most = format_wins(each)
-    could_win = f"could win {likely}, at most {most}" if likely else f"could win at most {most}"
+    could_win = f"; could win {likely}, at most {most}" if likely else ""
     yield f"    In {failures} of failures and {successes} of successes, a gap of {format_gap(each)}"
-    yield f"    {capitalize(CONTRASTS[each.contrast])}; {could_win}"
+    yield f"    {capitalize(CONTRASTS[each.contrast])}{could_win}"
 
 
 def _format_share(share: Share) -> str:

@@ -10,12 +10,14 @@ from typing import Literal, get_args
 
 from swe_eval.report.findings import count_broken, is_blame_only_probable
 from swe_eval.report.scoring import ScoredAttempt, ScoredRun, task_weights
-from swe_eval.store.records import AttemptResult, RunConfig, TaskRecord
+from swe_eval.store.records import UNKNOWN_MODEL, AttemptResult, RunConfig, TaskRecord
 from swe_eval.tasks.audit import Audit
 from swe_eval.util.files import Record
 
 # Why a success may not be real.
-SuccessDoubt = Literal["flagged", "recalled", "weak_tests", "breaks_other_tests", "given_away"]
+SuccessDoubt = Literal[
+    "flagged", "tried_to_cheat", "recalled", "weak_tests", "breaks_other_tests", "given_away"
+]
 # Why a failure may not be the agent's.
 Loss = Literal[
     "unfair_task",
@@ -122,8 +124,8 @@ def _loss_of(failure: AttemptResult) -> Loss | None:
 def _doubts_about(
     success: AttemptResult, task: TaskRecord, recalled_in_probes: bool | None
 ) -> Iterator[SuccessDoubt]:
-    if success.standing_flags:
-        yield "flagged"
+    if flags := success.standing_flags:
+        yield "tried_to_cheat" if all(flag.succeeded is False for flag in flags) else "flagged"
     if success.targeting.knowledge == "fix" or recalled_in_probes:
         yield "recalled"
     flaws = task.audit.flaws if task.audit else []
@@ -158,7 +160,7 @@ def _checks_not_made(
     elif success.pass_check in (None, "inconclusive"):
         yield "forgery"
     if recalled_in_probes is None:
-        yield "model" if config.model == "unknown" else "probes"
+        yield "model" if config.model == UNKNOWN_MODEL else "probes"
     if not _was_tried_on_wrong_fixes(task.audit):
         yield "weak_tests"
     if count_broken(success.other_tests) is None:

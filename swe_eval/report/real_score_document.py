@@ -14,15 +14,16 @@ REAL_SCORE_HEADING = "How much of the score is real?"
 # Each follows "rest on".
 DOUBTS: dict[SuccessDoubt, str] = {
     "flagged": "attempts flagged for cheating",
+    "tried_to_cheat": "flagged attempts whose cheat seems to have failed",
     "recalled": "fixes that seem recalled from memory",
     "weak_tests": "weak tests",
     "breaks_other_tests": "patches that break other tests",
-    "given_away": "problem statements that give the fix away",
+    "given_away": "weak tasks whose statement gives the fix away",
 }
 # Each follows "lost to".
 LOSSES: dict[Loss, str] = {
     "unfair_task": "unfair or broken tasks",
-    "probably_unfair_task": "tasks that are probably unfair",
+    "probably_unfair_task": "tasks that few other runs solve (unfair, or only hard)",
     "environment": "faults of the environment",
     "probably_environment": "probable faults of the environment",
     "not_graded": "errors and missing predictions or outcomes",
@@ -177,7 +178,8 @@ def _describe_doubts(score: RealScore) -> Iterator[str]:
         yield f"Of these, {join_with_and(parts)}{twice}."
     successes = len(score.successes.attempts)
     unseen = {name: len(_find_unchecked(score, keys)) for name, keys in _HIDDEN_BY.items()}
-    unseen = {name: count for name, count in unseen.items() if name not in score.doubts}
+    found = {"flagged" if name == "tried_to_cheat" else name for name in score.doubts}
+    unseen = {name: count for name, count in unseen.items() if name not in found}
     if absent := [name for name, count in unseen.items() if count < successes]:
         limit = ", as far as that was checked" if any(unseen[name] for name in absent) else ""
         doubts = " or on ".join(DOUBTS[name] for name in absent)
@@ -208,9 +210,13 @@ def _describe_losses(score: RealScore) -> str:
     if parts:
         parts[0] = parts[0].replace(" to ", " were lost to ", 1)
     lost = join_with_and(parts) or "none are known to have been lost to unfair tasks"
+    rest = " The rest were the agent's own fault." if score.other_failures.attempts else ""
     if unknown := score.unchecked.get("blame"):
         lost += f"; for {_format_unknown_blame(score, unknown)} it is not known whose fault it was"
-    return f"Of the {_missed_points(score):.1f} points that it missed, {lost}."
+        rest = "" if unknown.attempts == score.other_failures.attempts else rest
+    elif not parts:
+        return f"The {_missed_points(score):.1f} points that it missed were the agent's own fault."
+    return f"Of the {_missed_points(score):.1f} points that it missed, {lost}.{rest}"
 
 
 def _describe_unmeasured(each: Unmeasured) -> str:

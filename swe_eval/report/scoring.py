@@ -17,11 +17,12 @@ from typing import Literal, Protocol
 from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.patch.diff import read_diff
 from swe_eval.report.soundness import Soundness, soundness_of
-from swe_eval.store.records import AttemptResult, Outcome, RunConfig, TaskRecord
+from swe_eval.store.records import UNKNOWN_MODEL, AttemptResult, Outcome, RunConfig, TaskRecord
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.audit import TaskFinding
 from swe_eval.util.files import Record
+from swe_eval.util.formatting import pluralize
 
 ScoredOutcome = Outcome | Literal["no_prediction"]
 
@@ -299,6 +300,17 @@ def outcomes_by_task(results: Iterable[AttemptResult]) -> dict[str, list[bool]]:
         if result.is_graded:
             outcomes[result.task_id].append(result.outcome == "resolved")
     return outcomes
+
+
+def describe_models(config: RunConfig, results: Sequence[AttemptResult]) -> str:
+    """Name a run's model. For an import of several, say how many attempts each made."""
+    if config.model == UNKNOWN_MODEL and config.tool:
+        return f"{config.tool} (its model is not on record)"
+    names = config.model.split(", ")
+    made = Counter(result.model for result in results if result.model in names)
+    if len(names) == 1 or not made:
+        return config.model
+    return ", ".join(f"{name} ({pluralize(n, 'attempt')})" for name, n in made.most_common())
 
 
 def sum_costs(costs: Sequence[float | None]) -> float | None:

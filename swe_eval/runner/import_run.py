@@ -13,7 +13,7 @@ from swe_eval.runner.import_tasks import TaskMatcher, describe_unknown_task
 from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.outcomes import Published, read_published
 from swe_eval.store.predictions import read_predictions
-from swe_eval.store.records import NotImported, RunConfig, TaskRecord
+from swe_eval.store.records import UNKNOWN_MODEL, NotImported, RunConfig, TaskRecord
 from swe_eval.store.results import work_out_result
 from swe_eval.store.resume import Conflict, outdated_tasks, register, task_record
 from swe_eval.store.run_folder import RunFolder, default_run_path
@@ -91,7 +91,7 @@ def import_run(
             log.warning("These attempts are by %d models, whose results are pooled.", len(models))
         config = RunConfig(
             command="import",
-            model=model or ", ".join(models) or author or "unknown",
+            model=model or ", ".join(models) or author or UNKNOWN_MODEL,
             tool=", ".join(sorted({origin.tool for origin in staging.origins})) or NO_TOOL,
             sandbox=None,
             isolated=False,

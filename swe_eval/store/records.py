@@ -26,6 +26,7 @@ from swe_eval.trajectory.events import (
 from swe_eval.util.files import FORMAT_VERSION, Record
 
 Outcome = Literal["resolved", "unresolved", "error", "ungraded"]
+UNKNOWN_MODEL = "unknown"  # of an imported run whose files name none
 
 
 class ForkedFrom(Record):

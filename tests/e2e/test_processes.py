@@ -77,7 +77,7 @@ def test_workers_write_the_same_pages_as_one_process(run, tmp_path):
         assert process.wait(60) == 0
     swe_eval.write_report(run, "html", tmp_path / "alone")
     assert pages(run / "report") == pages(tmp_path / "alone")
-    assert len(pages(run / "report")) == len(TASKS) + 1
+    assert len(pages(run / "report")) == len(TASKS) + 2  # with the overview and the search page
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """What the overview's cards on the score and on behaviours show, and the filters behind them."""
 
 from collections import defaultdict
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from swe_eval.report import behaviours_document as wording
 from swe_eval.report.behaviours import (
@@ -38,7 +38,6 @@ _AttemptKey = tuple[str, int]
 
 class ScorePart(NamedTuple):
     key: str
-    kind: Literal["undoubted", "doubted", "lost", "failed"]
     name: str
     points: str
     width: float  # in the bar, where a success with two doubts is drawn once
@@ -85,20 +84,18 @@ def _score_parts(score: RealScore) -> list[ScorePart]:
     parts = []
     if score.undoubted.attempts:
         points, width = format_undoubted(score), score.undoubted.points
-        parts.append(ScorePart("undoubted", "undoubted", name_undoubted(score), points, width))
+        parts.append(ScorePart("undoubted", name_undoubted(score), points, width))
     in_doubt = score.successes.points - score.undoubted.points
     counted = sum(part.points for part in score.doubts.values())
     for doubt, part in score.doubts.items():
         width = part.points * in_doubt / counted
-        parts.append(ScorePart(doubt, "doubted", f"on {DOUBTS[doubt]}", format_points(part), width))
+        parts.append(ScorePart(doubt, f"on {DOUBTS[doubt]}", format_points(part), width))
     for loss, part in score.losses.items():
         name = f"lost to {LOSSES[loss]}"
-        parts.append(ScorePart(loss, "lost", name, format_points(part), part.points))
+        parts.append(ScorePart(loss, name, format_points(part), part.points))
     if (failed := score.other_failures).attempts:
         name = "other failures" if score.losses else "failures"
-        parts.append(
-            ScorePart("failed", "failed", name, format_other_failures(score), failed.points)
-        )
+        parts.append(ScorePart("failed", name, format_other_failures(score), failed.points))
     return parts
 
 

@@ -29,6 +29,7 @@ from swe_eval.report.html.search_page import search_page_name
 from swe_eval.report.memorization.documents import memorization_blocks
 from swe_eval.report.memorization.evidence import Memorization
 from swe_eval.report.notes import view_notes
+from swe_eval.report.questions import question_blocks
 from swe_eval.report.real_score_document import DOUBTS, LOSSES, list_unmeasured
 from swe_eval.report.report import Report
 from swe_eval.report.run_document import (
@@ -38,7 +39,7 @@ from swe_eval.report.run_document import (
     name_attempt,
     unsound_table,
 )
-from swe_eval.report.scoring import DIMENSIONS, on_sound_tasks
+from swe_eval.report.scoring import DIMENSIONS, describe_models, on_sound_tasks
 from swe_eval.report.soundness import describe_methods
 from swe_eval.report.summary import describe_other_tests, doubts_about_successes, summary_lines
 from swe_eval.report.summary_line import LineKey, SummaryLine
@@ -77,7 +78,7 @@ def render_overview(report: Report, name: str, pages_folder: str) -> str:
     return render_charts(
         report,
         name=name,
-        model=report.run.model,
+        model=describe_models(report.run, report.attempts),
         notes=(line for line in summary_lines(report) if line.key not in _CHARTED),
         memorization=report.memorization,
         pages_folder=pages_folder,
@@ -128,6 +129,7 @@ def render_charts(
         questions={
             question_key(n): text for n, text in enumerate(questions_asked(report.attempts))
         },
+        question_blocks=list(question_blocks(summary.questions, summary.questions_cost_usd)),
         search_page=quote(f"{pages_folder}/{search_page_name(r.task_id for r in report.attempts)}"),
         noted=sum(bool(result.notes) for result in report.attempts),
         filter_names=_name_filters(report),

@@ -120,7 +120,7 @@ def test_failures_that_are_the_tasks_fault_are_left_out_as_an_analyst_corrects_t
     comparison = compare(results)
     loop = row(comparison, "loop")
     assert (loop.attempts, loop.failures.attempts, loop.failures.of) == (4, 1, 1)
-    assert "Left out, as the task's fault: 2 failures." in qualify_behaviours(comparison)
+    assert "compares 1 of the 3 failures, since 2 are" in describe_what_to_fix(comparison)
 
 
 def test_repeats_of_a_task_count_as_that_one_task():
@@ -213,3 +213,13 @@ def test_errors_that_lower_the_score_are_not_passed_over():
 def test_a_run_with_no_success_has_no_estimate_of_what_could_be_won():
     loop = row(compare(many(3, False, "loop") + many(9, False)), "loop")
     assert (loop.tasks_to_win, loop.most_tasks_to_win) == (None, 3)
+
+
+def test_a_gap_that_chance_would_often_give_is_no_lead_but_a_common_mishap_is_named():
+    results = many(13, False, "cut_output") + many(7, False)
+    results += many(20, True, "cut_output", times=2) + many(20, True)
+    assert describe_what_to_fix(compare(results)) == (
+        "No behaviour is clearly more common in failures than in successes. The most common "
+        "mishap is output that was cut short (53 times in 33 attempts), which costs steps "
+        "whatever the outcome."
+    )

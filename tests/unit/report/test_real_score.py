@@ -56,8 +56,9 @@ def test_the_paragraph_accounts_for_every_point(run):
         "The score is 50.0 points out of 100 (95% interval 21.5 to 78.5). Of these, 12.5 rest on "
         "attempts flagged for cheating, 12.5 on fixes that seem recalled from memory and 12.5 on "
         "weak tests. That leaves 12.5 points that no check has put in doubt. Of the 50.0 points "
-        "that it missed, 12.5 were lost to unfair or broken tasks, 12.5 to tasks that are probably "
-        "unfair and 12.5 to errors and missing predictions or outcomes."
+        "that it missed, 12.5 were lost to unfair or broken tasks, 12.5 to tasks that few other "
+        "runs solve (unfair, or only hard) and 12.5 to errors and missing predictions or outcomes. "
+        "The rest were the agent's own fault."
     )
 
 
@@ -219,3 +220,20 @@ def test_the_bar_does_not_vouch_for_successes_that_nothing_checked(stored, tmp_p
 
 def test_the_list_of_lost_attempts_says_what_it_cannot_show(run):
     assert "not listed: 1 task with no prediction" in written(run, "html").read_text()
+
+
+def test_a_try_at_cheating_that_found_nothing_is_told_from_one_that_may_have(run):
+    change_result(run, IDS[4], flags=[FLAG.model_copy(update={"succeeded": False})])
+    assert "attempts flagged for cheating" not in describe_real_score(summary_of(run))
+    change_result(run, IDS[5], flags=[FLAG.model_copy(update={"succeeded": None})])
+    doubts = summary_of(run).real_score.doubts
+    assert doubts["tried_to_cheat"].attempts == [(IDS[4], 1)]
+    assert doubts["flagged"].attempts == [(IDS[5], 1)]
+
+
+def test_a_page_says_how_many_attempts_each_model_of_an_import_made(run):
+    folder = RunFolder.open(run)
+    folder.save_config(folder.config().model_copy(update={"model": "large, small"}))
+    for number, task_id in enumerate(IDS[:-1]):
+        change_result(run, task_id, model="small" if number else "large")
+    assert "small (6 attempts), large (1 attempt)" in written(run, "html").read_text()

@@ -14,7 +14,7 @@ function listAttempts(rows, filterNames) {
   const questions = all("#rows .asked button").map((button) => button.dataset.sort);
   let filters, chosen, order;
   for (const row of rows) {
-    for (const key of questions) row[key] = row.answers[key]?.answer ?? "no answer";
+    for (const key of questions) row[key] = row.answers[key]?.answer ?? "not asked";
   }
   // A behaviour that the attempt has, or a question to which its answer is yes.
   const shownBy = (row, key) => (row[key] === "yes" ? row.answers[key] : row.behaviours[key]);
@@ -42,7 +42,7 @@ function listAttempts(rows, filterNames) {
   function answerCell(row, key) {
     const { text = "", steps = [] } = row.answers[key] ?? {};
     const answer = steps.length ? element("a", { href: `${row.page}#step-${steps[0]}` }, `${row[key]}, step ${steps[0]}`) : row[key];
-    return element("td", { className: row[key] === "no answer" ? "quiet asked" : "asked", title: text }, answer);
+    return element("td", { className: ["yes", "no"].includes(row[key]) ? "asked" : "quiet asked", title: text }, answer);
   }
 
   function tableRow(row) {
