@@ -27,7 +27,7 @@ def show_matrix(folders: Sequence[Path], least_rate: float | None) -> int:
         if left_out := [folder.name for folder in folders if folder not in compared]:
             lines.append(("Left out", f"{join_truncated(left_out)}, with no graded attempt yet"))
     else:
-        matrix.comparison_path.unlink(missing_ok=True)  # which would be of other attempts
+        matrix.remove_comparison()  # which would be of other attempts
         say(console, "There is nothing to compare yet: no task is graded in all the runs.")
     lacking = {folder.name: _describe_lacking(report) for folder, report in reports.items()}
     if len(set(lacking.values())) == 1:

@@ -77,6 +77,16 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     numeric: Collection[str] = ()  # the headers of the columns that are aligned to the right
     as_lines: Sequence[str] = ()  # to print in its place, in a terminal that is too narrow for it
+    # If set, a comparison on a phone draws each row as a block, headed by this many of its cells.
+    stacked_under: int = 0
+
+
+@dataclass(frozen=True)
+class Links:
+    """Links to other pages, on one line after a label. Only a page draws them."""
+
+    label: str
+    targets: Sequence[Cell]
 
 
 @dataclass(frozen=True)
@@ -128,7 +138,19 @@ class Grid:
     legend: Sequence[tuple[Cell, str]]  # each sign with its meaning
 
 
-Block = Heading | Paragraph | Notes | Facts | Diff | Table | RateChart | CostChart | Folded | Grid
+Block = (
+    Heading
+    | Paragraph
+    | Notes
+    | Facts
+    | Diff
+    | Table
+    | RateChart
+    | CostChart
+    | Folded
+    | Grid
+    | Links
+)
 
 
 @dataclass(frozen=True)

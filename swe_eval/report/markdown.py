@@ -14,6 +14,7 @@ from swe_eval.report.document import (
     Folded,
     Grid,
     Heading,
+    Links,
     Notes,
     Paragraph,
     RateChart,
@@ -69,7 +70,7 @@ def _render_block(block: Block) -> str:
             return f"<details>\n<summary>{title}</summary>\n\n{body}\n\n</details>"
         case Grid():
             return "\n\n".join(map(_render_block, _unpack_grid(block)))
-        case RateChart() | CostChart():
+        case RateChart() | CostChart() | Links():
             return ""
     assert_never(block)
 

@@ -21,6 +21,7 @@ from swe_eval.report.document import (
     Folded,
     Grid,
     Heading,
+    Links,
     Notes,
     Paragraph,
     RateChart,
@@ -108,7 +109,7 @@ def print_blocks(console: Console, blocks: Iterable[Block]) -> None:
             case Folded():
                 if block.in_terminal:
                     say(console, block.in_terminal)
-            case RateChart() | CostChart() | Grid():
+            case RateChart() | CostChart() | Grid() | Links():
                 pass
             case _:
                 assert_never(block)

@@ -153,15 +153,14 @@ def write_comparison(
         document = leaderboard_document(result, brief=brief, summary_only=summary_only)
     if format == "html":
         from swe_eval.report.html import site
+        from swe_eval.report.html.comparison_site import write_comparison_pages
 
         with _explaining_write_errors(path):
             if summary_only:
                 target = path or Path(f"{kind}-summary.html")
                 return site.write_document_page(document, target, "summary.html")
             target = path or Path(f"{kind}.html")
-            if isinstance(result, Comparison):
-                return site.write_comparison_pages(result, target, GuardedObserver(observer))
-            return site.write_document_page(document, target)
+            return write_comparison_pages(result, lineup, target, GuardedObserver(observer))
     with _open_output(path) as file:
         if format == "json":
             _write_json(file, result)

@@ -59,7 +59,7 @@ def run_batch(batch: Batch) -> None:
         log.info("Writing to %s", batch.output)
         if batch.matrix and backlog.done < backlog.total:
             # It is about to be outdated, and not every ending of a batch writes a new one.
-            batch.matrix.comparison_path.unlink(missing_ok=True)
+            batch.matrix.remove_comparison()
         for run in batch.runs:
             run.store_patches()
         contexts = [_open_context(run, batch, pool) for run in batch.runs]

@@ -30,6 +30,11 @@ class MatrixFolder:
     def comparison_path(self) -> Path:
         return self.path / "comparison.html"
 
+    def remove_comparison(self) -> None:
+        """Delete the comparison's page, and the runs' summaries that it leads to."""
+        for page in (self.comparison_path, *self.path.glob("comparison_files/run-*.html")):
+            page.unlink(missing_ok=True)
+
     def exists(self) -> bool:
         return (self.path / "matrix.json").is_file()
 

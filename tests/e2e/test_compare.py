@@ -36,7 +36,8 @@ def test_a_slice_is_run_and_compared_but_not_credited_with_its_own_selection(ben
     ]
     assert found["b"]["behaviour"]["calls"] == {"bash": 3, "view": 1}
     assert found["verdict"].startswith("Too few tasks to tell")
-    assert found["warnings"] == [f"Left out, as only in {first.name}: 1 task."]
+    [left_out] = found["warnings"]
+    assert left_out.startswith(f"{first.name} has results for 5 tasks, and {second.name} for 4")
     assert "scaffold.tools: [bash, submit] \u2192 [view," in invoke("compare", first, second).stdout
 
     chosen = ["--from", first, "--only", "no_patch", "--limit", 1, *bench.flags()]

@@ -85,9 +85,10 @@ def test_a_budget_leaves_the_runs_in_step_and_a_resume_evens_them_up(matrix, ben
     assert not provider.requests and not (bench.folder / "out/cheap--editor").exists()
 
     # One run that goes on alone outdates the comparison, and writes none.
-    assert (bench.folder / "out/comparison.html").exists()
+    pages = [bench.folder / "out" / n for n in ("comparison.html", "comparison_files/run-1.html")]
+    assert all(page.exists() for page in pages)
     assert matrix("-m", "new").returncode == 0
-    assert not (bench.folder / "out/comparison.html").exists()
+    assert not any(page.exists() for page in pages)
 
 
 def test_the_money_that_is_kept_for_a_retry_is_spent_on_it(matrix, bench, provider):

@@ -194,6 +194,8 @@ def test_the_names_of_runs_and_tasks_stay_in_view_as_the_grid_scrolls(page, tmp_
         file.write_text(json.dumps({f"task-{task}": task % 6 != number for task in range(60)}))
     page.set_viewport_size({"width": 400, "height": 800})
     page.goto(swe_eval.write_comparison(files, output=tmp_path / "grid.html").as_uri())
+    verdict = page.get_by_text("cannot tell").first.bounding_box()
+    assert verdict["x"] + verdict["width"] < 400  # or the table would read as a firm ranking
     box = page.get_by_role("region", name="can be won")
     box.evaluate("box => { box.scrollIntoView(); box.scrollTo(200, box.scrollHeight) }")
     expect(box.get_by_role("columnheader", name="name-4")).to_be_in_viewport()

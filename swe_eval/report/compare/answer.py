@@ -9,15 +9,20 @@ from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.compare.expenses import (
     Expense,
     format_cost,
+    format_time,
     is_cheaper_per_attempt,
     is_cheaper_per_resolved_task,
     sum_up_cost,
+    sum_up_time,
 )
 from swe_eval.util.formatting import pluralize
 
 NEGLIGIBLE = 0.03  # a difference in resolve rates
 MAX_LISTED = 3  # names or costs in one sentence
 MOST_TASKS_TO_ADVISE = 10_000  # few benchmarks have more
+# A gap in time is part of the answer if it is this many times over, and long enough to be felt.
+MUCH_SLOWER = 2
+NOTICEABLE_SECONDS = 10  # per attempt
 
 NamedRuns = Mapping[str, ComparedRun]  # by their short names, the highest rate first
 
@@ -63,16 +68,18 @@ def describe_lead(runs: NamedRuns, contenders: Sequence[str], paired: bool) -> s
     tasks = pluralize(ahead.rate.tasks, "task")
     rate = f"{ahead.rate.value:.1%} of {tasks if paired else f'its own {tasks}'}"
     gap = ahead.rate.value - behind.rate.value
-    if math.isclose(gap, 0, abs_tol=1e-12):
-        lead = f"{first} and {second} share the highest rate, {ahead.rate.value:.1%}"
+    tied = [name for name, run in runs.items() if math.isclose(run.rate.value, ahead.rate.value)]
+    if len(tied) > 1:
+        lead = f"{join_names(tied)} share the highest rate, {ahead.rate.value:.1%}"
     else:
         lead = f"{first} resolved the most: {rate}, {format_points(gap)} more than {second}"
     if not contenders:
         verdict = f"{lead}. Its lead over each of the others is more than chance."
     else:
-        rivals = join_names(contenders, "or")
-        verdict = f"{lead}. But {_are_too_few(ahead)} to tell {first} from {rivals}"
         beaten = [name for name in list(runs)[1:] if name not in contenders]
+        is_listed = beaten or len(contenders) <= MAX_LISTED
+        rivals = join_names(contenders, "or") if is_listed else "any of the others"
+        verdict = f"{lead}. But {_are_too_few(ahead)} to tell {first} from {rivals}"
         others = beaten[0] if len(beaten) == 1 else f"the other {len(beaten)}"
         verdict += f"; it is clearly ahead of {others}." if beaten else "."
     return verdict if paired else f"{verdict} One set of tasks may simply be harder than another."
@@ -103,7 +110,7 @@ def describe_costs(runs: NamedRuns, paired: bool, among: str = "") -> str:
     unknown = [name for name in runs if name not in known]
     if not known:
         return "Their costs are not on record."
-    costs = dict(sorted(known.items(), key=lambda each: _sort_key(each[1])))
+    costs = dict(sorted(known.items(), key=lambda each: _per_resolved_task(each[1])))
     sentence = _name_cheapest(costs, runs) if paired else None
     if unknown:
         among = f"{among} and have a known cost" if among else "those with a known cost"
@@ -117,8 +124,8 @@ def describe_costs(runs: NamedRuns, paired: bool, among: str = "") -> str:
     return sentence
 
 
-def _sort_key(cost: Expense) -> float:
-    return math.inf if cost.per_resolved_task is None else cost.per_resolved_task
+def _per_resolved_task(expense: Expense) -> float:
+    return math.inf if expense.per_resolved_task is None else expense.per_resolved_task
 
 
 def _describe_cost(name: str, cost: Expense) -> str:
@@ -148,6 +155,39 @@ def _name_cheapest(costs: Mapping[str, Expense], runs: NamedRuns) -> str | None:
     return f"{cheapest} was {rank} here, which may be chance: {comparison}."
 
 
+def describe_times(runs: NamedRuns) -> str:
+    """Say which of some paired runs took several times as long as the fastest, if any did."""
+    known = {name: time for name, run in runs.items() if (time := sum_up_time(run))}
+    times = {name: time for name, time in known.items() if time.per_resolved_task}
+    whole = [name for name, time in times.items() if not time.is_lower_bound]
+    if not whole:
+        return ""
+    fastest = min(whole, key=lambda name: _per_resolved_task(times[name]))
+    least = times[fastest]
+    # Per attempt too, or a low resolve rate alone would make a run slow.
+    slow = {
+        name: time
+        for name, time in times.items()
+        if _per_resolved_task(time) >= MUCH_SLOWER * _per_resolved_task(least)
+        and time.per_attempt >= MUCH_SLOWER * least.per_attempt
+        and time.per_attempt >= least.per_attempt + NOTICEABLE_SECONDS
+    }
+    if not slow:
+        return ""
+    if len(slow) > 1:
+        against = join_names([f"{format_time(time)} for {name}" for name, time in slow.items()])
+        return (
+            f"{fastest} was much faster: {format_time(least)} per resolved task, against {against}."
+        )
+    [(name, time)] = slow.items()
+    ratio = _per_resolved_task(time) / _per_resolved_task(least)
+    factor = f"at least {math.floor(ratio):,}" if time.is_lower_bound else f"about {ratio:,.0f}"
+    return (
+        f"{name} took {factor} times as long as {fastest}: {format_time(time)} per resolved task, "
+        f"against {format_time(least)}."
+    )
+
+
 def describe_tasks_to_settle(plan: TasksToSettle, first: str, second: str) -> str:
     """Say how many more tasks would settle a comparison, and what that assumes."""
     tasks = f"about {plan.more_tasks:,} more {'task' if plan.more_tasks == 1 else 'tasks'}"
@@ -174,8 +214,6 @@ def describe_tasks_to_settle(plan: TasksToSettle, first: str, second: str) -> st
             f"No number of tasks can show that {first} and {second} are equal. If one is truly "
             f"{gap} better and {spread}, {tasks} have an 80% chance of showing it."
         )
-    if plan.pairs > 1:
-        text += " Comparing only those two would take fewer, as a ranking needs stronger evidence."
     return text
 
 

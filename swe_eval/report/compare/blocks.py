@@ -1,30 +1,65 @@
 """The parts that a comparison of two runs and a leaderboard of more have in common."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from swe_eval.analysis.statistics import Rate
+from swe_eval.report.compare.coverage import Coverage, describe_origins
 from swe_eval.report.compare.names import shorten_model, shorten_scaffold
 from swe_eval.report.compare.sides import RunFigures
 from swe_eval.report.document import (
     Block,
+    Cell,
     CostChart,
     CostPoint,
     Folded,
     Heading,
+    Links,
     Paragraph,
     RateChart,
     make_table,
 )
 from swe_eval.report.soundness import Soundness, describe_verdicts
+from swe_eval.store.records import UNKNOWN_MODEL
 from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
 
+NOT_ON_RECORD = "not on record"
 
-def tasks_heading(paired: bool, shared_tasks: int) -> Heading:
-    """Say which tasks the figures under this heading are on."""
-    if not paired:
-        return Heading("On their own tasks")
-    return Heading(f"On {pluralize(shared_tasks, 'shared task')}")
+
+@dataclass(frozen=True)
+class PageLinks:
+    """The addresses of a comparison's other pages."""
+
+    summaries: Mapping[str, str] = field(default_factory=dict)  # by a run's name
+    # Of two attempts side by side, by a task's id and the column of a run that is shown there.
+    pairs: Mapping[tuple[str, int], str] = field(default_factory=dict)
+
+
+def answer_blocks(answer: str, headline: str) -> Iterator[Paragraph]:
+    """Give the answer, with the `headline` that it starts with in bold."""
+    yield Paragraph(headline, "strong")
+    if rest := answer.removeprefix(headline).strip():
+        yield Paragraph(rest)
+
+
+def link_to_summaries(runs: Sequence[RunFigures], links: PageLinks) -> Iterator[Links]:
+    """Lead to each run's own answers to the questions that a comparison leaves open."""
+    pages = {run.name: links.summaries[run.name] for run in runs if run.name in links.summaries}
+    questions = {"real": "How much of the score is real?", "fix": "What should we fix?"}
+    for anchor, question in questions.items() if pages else ():
+        yield Links(question, [Cell(name, link=f"{page}#{anchor}") for name, page in pages.items()])
+
+
+def tasks_blocks(paired: bool, coverage: Coverage) -> Iterator[Block]:
+    """Say, under a heading, which tasks the figures that follow are on."""
+    yield Heading(
+        f"On {pluralize(coverage.tasks, 'shared task')}" if paired else "On their own tasks"
+    )
+    if origins := describe_origins(coverage):
+        yield Paragraph(origins)
+    if coverage.left_out:
+        yield Paragraph(coverage.left_out, "quiet")
 
 
 def chart_rates(runs: Sequence[RunFigures]) -> CostChart | RateChart:
@@ -60,13 +95,19 @@ def set_up_blocks(runs: Sequence[RunFigures], shareable: bool) -> list[Block]:
         return [] if shareable else [Folded("The files that were compared", [files])]
     rows = []
     for run in runs:
-        model, scaffold = run.model or "unknown", run.scaffold or run.tool or "unknown"
+        model, scaffold = _describe_model(run, shareable), run.scaffold or run.tool or NOT_ON_RECORD
         if shareable:
-            rows.append([run.name, shorten_model(model), shorten_scaffold(scaffold)])
+            rows.append([run.name, model, shorten_scaffold(scaffold)])
         else:
             rows.append([run.name, model, scaffold, run.run])
     headers = ["run", "model", "scaffold", *([] if shareable else ["read from"])]
-    return [Heading("The set-ups"), make_table(headers, rows)]
+    return [Heading("The set-ups"), replace(make_table(headers, rows), stacked_under=1)]
+
+
+def _describe_model(run: RunFigures, shareable: bool) -> str:
+    if not run.model_description or run.model == UNKNOWN_MODEL:
+        return NOT_ON_RECORD
+    return shorten_model(run.model_description) if shareable else run.model_description
 
 
 def point_to_page(file_name: str) -> Paragraph:

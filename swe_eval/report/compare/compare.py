@@ -1,7 +1,7 @@
 """`compare` of two runs: whether one did better, and what might explain it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from swe_eval.report.compare.answer import (
     NamedRuns,
     describe_costs,
     describe_rates,
+    describe_times,
     describe_unfinished,
     find_negligible_bound,
     join_sentences,
@@ -32,6 +33,7 @@ from swe_eval.report.compare.compared_run import (
     find_unfair_choice,
     pool_verdicts,
 )
+from swe_eval.report.compare.coverage import Coverage, find_coverage
 from swe_eval.report.compare.expenses import expense_columns
 from swe_eval.report.compare.inputs import Lineup, read_lineup
 from swe_eval.report.compare.settings import SettingChange, find_changed_settings
@@ -101,6 +103,8 @@ class Comparison(Record):
     tasks_sound: int | None = None  # shared ones, if it is paired
     difference_sound: Difference | None = None
     answer: str = ""  # the verdict with its figures, and the costs
+    headline: str = ""  # the start of that, on the rates alone
+    coverage: Coverage | None = None
     to_settle: TasksToSettle | None = None  # if it is paired, and cannot tell
     grid: TaskGrid | None = None  # of every task that either run covers
 
@@ -142,15 +146,17 @@ def compare_lineup(lineup: Lineup, unpaired: bool) -> Comparison:
             f"Run the same ones, or add {option('unpaired', True)}."
         )
     runs = dict(zip(lineup.runs, pool_verdicts(whole, shared), strict=True))
+    coverage = find_coverage(runs, shared if shared and not unpaired else None)
+    warnings = [*filter(None, [coverage.left_out]), *lineup.caveats()]
     if unpaired or not shared:
-        comparison = _compare_unpaired(runs, [NOT_PAIRED, *lineup.caveats()])
+        comparison = _compare_unpaired(runs, [NOT_PAIRED, *warnings])
     else:
-        left_out = [*describe_left_out(whole, shared, changed), *_covered_by_one(runs)]
         runs = {name: run.limited_to(shared) for name, run in runs.items()}
-        comparison = _compare_paired(runs, [*left_out, *lineup.caveats()])
-    comparison = comparison.model_copy(update={"grid": grid_of_comparison(lineup.runs)})
+        comparison = _compare_paired(runs, [*describe_left_out(whole, shared, changed), *warnings])
+    grid = grid_of_comparison(lineup.runs)
+    comparison = comparison.model_copy(update={"grid": grid, "coverage": coverage})
     if unfair := find_unfair_choice(runs, lineup.shareable):
-        withheld = {"verdict": unfair, "answer": unfair, "to_settle": None}
+        withheld = {"verdict": unfair, "answer": unfair, "headline": unfair, "to_settle": None}
         return comparison.model_copy(update=withheld)
     return comparison
 
@@ -177,6 +183,7 @@ def _compare_paired(runs: NamedRuns, warnings: list[str]) -> Comparison:
     sound_changes = [changes[task_id] for task_id in a.sound]
     pairings = _pair_tasks(a, b, changes)
     side_a, side_b = (sum_up_side(name, run) for name, run in runs.items())
+    headline, answer = _answer(runs, difference, doubts, paired=True)
     return Comparison(
         a=side_a,
         b=side_b,
@@ -194,7 +201,8 @@ def _compare_paired(runs: NamedRuns, warnings: list[str]) -> Comparison:
         difference_graded=paired_difference(graded_changes) if graded_changes else None,
         tasks_sound=len(sound_changes),
         difference_sound=paired_difference(sound_changes) if sound_changes else None,
-        answer=_answer(runs, difference, doubts, paired=True),
+        answer=answer,
+        headline=headline,
         to_settle=None if is_settled else count_tasks_to_settle(list(changes.values())),
     )
 
@@ -209,6 +217,7 @@ def _compare_unpaired(runs: NamedRuns, warnings: list[str]) -> Comparison:
         verdict = _verdict(runs, difference, min(a.rate.tasks, b.rate.tasks))
     side_a, side_b = sum_up_side(name_a, a), sum_up_side(name_b, b)
     sound_a, sound_b = a.rate_sound, b.rate_sound
+    headline, answer = _answer(runs, difference, [], paired=False)
     return Comparison(
         a=side_a,
         b=side_b,
@@ -222,14 +231,19 @@ def _compare_unpaired(runs: NamedRuns, warnings: list[str]) -> Comparison:
         settings=list(find_changed_settings(a, b, (side_a, side_b))),
         warnings=warnings,
         difference_sound=unpaired_difference(sound_a, sound_b) if sound_a and sound_b else None,
-        answer=_answer(runs, difference, [], paired=False),
+        answer=answer,
+        headline=headline,
     )
 
 
-def _answer(runs: NamedRuns, difference: Difference, doubts: Sequence[str], paired: bool) -> str:
+def _answer(
+    runs: NamedRuns, difference: Difference, doubts: Sequence[str], paired: bool
+) -> tuple[str, str]:
+    """Give the sentence on the rates, and the whole answer that starts with it."""
     ranked = dict(reversed(list(runs.items()))) if difference.value > 0 else runs
     rates, costs = describe_rates(ranked, difference, paired), describe_costs(ranked, paired)
-    return join_sentences([rates, *doubts, costs, describe_unfinished(ranked)])
+    times = describe_times(ranked) if paired else ""
+    return rates, join_sentences([rates, *doubts, costs, times, describe_unfinished(ranked)])
 
 
 def _has_ungraded(a: ComparedRun, b: ComparedRun) -> bool:
@@ -354,10 +368,3 @@ def _describe_ending(run: ComparedRun, task_id: str, example: AttemptResult | No
     if example and example.failure:
         return example.failure.category
     return run.attempts[task_id][0].outcome
-
-
-def _covered_by_one(runs: NamedRuns) -> Iterator[str]:
-    a, b = runs.values()
-    for (name, run), other in zip(runs.items(), (b, a), strict=True):
-        if alone := len(run.outcomes.keys() - other.outcomes.keys()):
-            yield f"Left out, as only in {name}: {pluralize(alone, 'task')}."

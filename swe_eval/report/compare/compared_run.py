@@ -29,6 +29,7 @@ from swe_eval.report.scoring import (
     is_partial,
     read_scored_run,
     repository_names,
+    tasks_not_submitted,
 )
 from swe_eval.report.soundness import Soundness, pool_soundness, soundness_of
 from swe_eval.store.outcomes import Published, read_published
@@ -56,7 +57,8 @@ class ComparedRun:
     tasks: dict[str, TaskRecord] = field(default_factory=dict)
     results: list[AttemptResult] = field(default_factory=list)
     repositories: dict[str, str] = field(default_factory=dict)
-    set_aside: int = 0  # tasks that are invalid, or were not submitted
+    invalid_tasks: frozenset[str] = frozenset()
+    has_unsubmitted_tasks: bool = False  # which are in no rate
     is_partial: bool = False
     may_lack_outcomes: bool = False
     lists_only_resolved: bool = False
@@ -116,7 +118,6 @@ class ComparedRun:
     def of_scored_run(cls, name: str, run: ScoredRun) -> Self:
         folder = run.folder
         covered = run.covered_tasks()
-        set_aside = [i for i, task in run.tasks.items() if i not in covered or task.not_submitted]
         return cls(
             name,
             _group_by_task(run.scored),
@@ -125,7 +126,8 @@ class ComparedRun:
             tasks=covered,
             results=run.results,
             repositories=repository_names(covered),
-            set_aside=len(set_aside),
+            invalid_tasks=frozenset(i for i, t in run.tasks.items() if t.set_aside == "invalid"),
+            has_unsubmitted_tasks=bool(tasks_not_submitted(run.tasks)),
             is_partial=is_partial(run.tasks, run.scored),
             may_lack_outcomes=folder.may_lack_outcomes(run.tasks),
             verdicts={task_id: soundness_of(task) for task_id, task in covered.items()},
@@ -250,9 +252,6 @@ class ComparedRun:
                 f"{name} knows {pluralize(unknown, 'task')} by id alone, as it was imported "
                 "without them. Their targeting, and some categories and flags, are withheld."
             )
-        if self.set_aside:
-            tasks = pluralize(self.set_aside, "task")
-            yield f"{name} leaves out {tasks}, as invalid or not submitted."
         if stopped := self.folder.stopped():
             yield f"{name} was cut short." + ("" if shareable else f" {stopped}")
         if self.config.model.startswith(REPLAY) and any(t.twin for t in self.tasks.values()):

@@ -1,19 +1,22 @@
 """A comparison of two runs as a document."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from swe_eval.analysis.statistics import Difference
 from swe_eval.report.compare.answer import describe_tasks_to_settle, format_points
 from swe_eval.report.compare.blocks import (
+    PageLinks,
+    answer_blocks,
     chart_rates,
     describe_shared_verdicts,
     format_p_value,
     format_rate_of_tasks,
     has_mixed_verdicts,
+    link_to_summaries,
     note_on_expenses,
     point_to_page,
     set_up_blocks,
-    tasks_heading,
+    tasks_blocks,
 )
 from swe_eval.report.compare.compare import Comparison, Drop, Pairing
 from swe_eval.report.compare.compared_run import NO_VERDICT_OPENING
@@ -48,30 +51,36 @@ def comparison_document(
     *,
     brief: bool = False,
     summary_only: bool = False,
-    links: Mapping[str, str] | None = None,
+    links: PageLinks | None = None,
 ) -> Document:
-    """Lay out a comparison, with its answer first. `links` lead from a task's id to its page.
+    """Lay out a comparison, with its answer first.
 
     A `brief` one is for a terminal. With `summary_only` it has no task, setting or path, given a
     comparison that was made to be shared.
     """
     a, b = comparison.a, comparison.b
-    blocks: list[Block] = [Paragraph(comparison.answer, "strong"), *_qualify_answer(comparison)]
+    coverage, links = comparison.coverage, links or PageLinks()
+    assert coverage
+    blocks: list[Block] = [
+        *answer_blocks(comparison.answer, comparison.headline),
+        *_qualify_answer(comparison),
+        *link_to_summaries([a, b], links),
+    ]
     if comparison.drop:
         blocks += _disguise_blocks(comparison.drop, a if comparison.drop.twins == "A" else b)
     blocks += [
-        tasks_heading(comparison.paired, comparison.tasks),
+        *tasks_blocks(comparison.paired, coverage),
         chart_rates([a, b]),
         side_by_side("", comparison, _result_rows(a, b)),
         *([] if brief else note_on_expenses([a, b])),
-        *(Paragraph(warning, "warning") for warning in comparison.warnings),
+        *(Paragraph(text, "warning") for text in comparison.warnings if text != coverage.left_out),
         *_method_blocks(comparison),
     ]
     blocks += _settings_section(comparison, brief, summary_only)
     if comparison.flipped and not summary_only:
-        blocks += _flip_blocks(comparison, brief, links or {})
+        blocks += _flip_blocks(comparison, brief, links)
     blocks += comparison_grid_blocks(
-        comparison.grid, None if brief or summary_only else links or {}
+        comparison.grid, None if brief or summary_only else links.pairs
     )
     if not brief:
         blocks += failure_blocks(comparison)
@@ -222,14 +231,14 @@ def _has_sound_rate(a: Side, b: Side) -> bool:
     return any(side.resolve_rate_sound and has_mixed_verdicts(side.verdicts) for side in (a, b))
 
 
-def _flip_blocks(comparison: Comparison, brief: bool, links: Mapping[str, str]) -> Iterator[Block]:
+def _flip_blocks(comparison: Comparison, brief: bool, links: PageLinks) -> Iterator[Block]:
     shown = flips = comparison.flipped
     if brief and len(flips) > FLIPS_IN_A_TERMINAL:
         half = FLIPS_IN_A_TERMINAL // 2  # they are sorted, so this keeps the worst and the best
         shown = [*flips[:half], *flips[-half:]]
     reasons = [_describe_blame(flip) for flip in shown]
     columns: list[tuple[str, Sequence[Cell | str]]] = [
-        ("task", [Cell(flip.task_id, link=links.get(flip.task_id)) for flip in shown]),
+        ("task", [Cell(flip.task_id, link=links.pairs.get((flip.task_id, 0))) for flip in shown]),
         (comparison.a.name, [Cell(f.a, "good" if f.change < 0 else "plain") for f in shown]),
         (comparison.b.name, [Cell(f.b, "good" if f.change > 0 else "plain") for f in shown]),
         ("task is", [flip.task_verdict if flip.task_verdict in UNSOUND else "" for flip in shown]),
@@ -239,7 +248,7 @@ def _flip_blocks(comparison: Comparison, brief: bool, links: Mapping[str, str]) 
     headers, cells = zip(*(column for column in columns if any(column[1])), strict=True)
     table = with_lines(make_table(headers, zip(*cells, strict=True)))
     yield Heading(f"{pluralize(len(flips), 'task')} on which they differ")
-    if links:
+    if links.pairs:
         yield Paragraph("Each leads to both attempts, side by side.", "quiet")
     yield Folded("Show them", [table]) if len(shown) > MAX_OPEN_FLIPS else table
     if len(shown) < len(flips):

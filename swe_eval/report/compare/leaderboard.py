@@ -1,6 +1,7 @@
 """`compare` of more than two: a ranking, and which places the tasks can tell apart."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations
 from math import comb
@@ -20,20 +21,23 @@ from swe_eval.report.compare.answer import (
     describe_costs,
     describe_lead,
     describe_tasks_to_settle,
+    describe_times,
     describe_unfinished,
     find_negligible_bound,
     join_sentences,
 )
 from swe_eval.report.compare.blocks import (
+    PageLinks,
+    answer_blocks,
     chart_rates,
     describe_shared_verdicts,
-    format_p_value,
     format_rate_of_tasks,
     has_mixed_verdicts,
+    link_to_summaries,
     note_on_expenses,
     point_to_page,
     set_up_blocks,
-    tasks_heading,
+    tasks_blocks,
 )
 from swe_eval.report.compare.compare import doubt_of_ungraded
 from swe_eval.report.compare.compared_run import (
@@ -44,6 +48,7 @@ from swe_eval.report.compare.compared_run import (
     find_unfair_choice,
     pool_verdicts,
 )
+from swe_eval.report.compare.coverage import Coverage, find_coverage
 from swe_eval.report.compare.expenses import (
     expense_columns,
     format_cost,
@@ -67,7 +72,6 @@ from swe_eval.report.grid.grid import TaskGrid
 from swe_eval.report.grid.reading import grid_of_comparison
 from swe_eval.report.soundness import Soundness
 from swe_eval.util.files import AnyPath, Record
-from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
 
 _PLAIN_COLUMNS = ("rank", "name", "run", "mean_cost_usd", "p_value", "behind_first")
@@ -93,6 +97,8 @@ class Leaderboard(Record):
     warnings: list[str]
     verdicts: dict[Soundness, int] = {}  # of the shared tasks, each by the worst in any run
     answer: str = ""
+    headline: str = ""  # the start of that, on the rates alone
+    coverage: Coverage | None = None
     to_settle: TasksToSettle | None = None  # between the first two, if it cannot tell them apart
     grid: TaskGrid | None = None  # of every task that any run covers, with the runs as given
 
@@ -149,7 +155,10 @@ def rank_lineup(lineup: Lineup, unpaired: bool) -> Leaderboard:
         for (name, run), rate, p_value in zip(ranked.items(), rates, p_values, strict=True)
     ]
     warnings = [*([unfair] if unfair else []), *lineup.warnings]
-    warnings += [NOT_PAIRED] if unpaired else _describe_unshared(runs, shared, changed)
+    warnings += [NOT_PAIRED] if unpaired else describe_left_out(runs, shared, changed)
+    coverage = find_coverage(whole, None if unpaired else shared)
+    warnings += filter(None, [coverage.left_out])
+    headline, answer = _answer(ranked, standings, paired=not unpaired)
     is_open = not (unfair or unpaired or standings[1].behind_first)
     return Leaderboard(
         paired=not unpaired,
@@ -157,22 +166,19 @@ def rank_lineup(lineup: Lineup, unpaired: bool) -> Leaderboard:
         standings=standings,
         warnings=[*warnings, *lineup.caveats()],
         verdicts={} if unpaired else first.count_verdicts(),
-        answer=unfair or _answer(ranked, standings, paired=not unpaired),
+        answer=unfair or answer,
+        headline=unfair or headline,
+        coverage=coverage,
         to_settle=_plan_to_settle(in_order) if is_open else None,
         grid=grid_of_comparison(lineup.runs),
     )
 
 
-def _describe_unshared(
-    runs: Sequence[ComparedRun], shared: dict[str, int], changed: list[str]
-) -> Iterator[str]:
-    yield from describe_left_out(runs, shared, changed)
-    if others := {task_id for run in runs for task_id in run.outcomes} - {*shared, *changed}:
-        yield f"Left out, as missing from some run: {pluralize(len(others), 'task')}."
+def _answer(ranked: NamedRuns, standings: Sequence[Standing], paired: bool) -> tuple[str, str]:
+    """Say which run leads. The whole answer, which is given second, adds cost and time.
 
-
-def _answer(ranked: NamedRuns, standings: Sequence[Standing], paired: bool) -> str:
-    """Say which run leads, and the costs of those that could be the best, or of the first two."""
+    Those are of the runs that could be the best, or of the first two.
+    """
     first, second, *_ = ranked
     contenders = [each.name for each in standings[1:] if not each.behind_first]
     in_question = {name: ranked[name] for name in (first, *(contenders or [second]))}
@@ -182,7 +188,8 @@ def _answer(ranked: NamedRuns, standings: Sequence[Standing], paired: bool) -> s
     among = "those that may be the best" if contenders else "the first two"
     lead = describe_lead(ranked, contenders, paired)
     costs = describe_costs(in_question, paired, among if len(in_question) < len(ranked) else "")
-    return join_sentences([lead, doubt, costs, describe_unfinished(ranked)])
+    times = describe_times(in_question) if paired else ""
+    return lead, join_sentences([lead, doubt, costs, times, describe_unfinished(ranked)])
 
 
 def _plan_to_settle(ranked: Sequence[ComparedRun]) -> TasksToSettle | None:
@@ -216,22 +223,30 @@ def _test_against_first(ranked: Sequence[ComparedRun], unpaired: bool) -> list[f
 
 
 def leaderboard_document(
-    board: Leaderboard, *, brief: bool = False, summary_only: bool = False
+    board: Leaderboard,
+    *,
+    brief: bool = False,
+    summary_only: bool = False,
+    links: PageLinks | None = None,
 ) -> Document:
     """Lay out a leaderboard, with its answer first. The options are as for a comparison of two."""
     standings = board.standings
     first, second, *_ = standings
-    blocks: list[Block] = [Paragraph(board.answer, "strong")]
+    coverage, links = board.coverage, links or PageLinks()
+    assert coverage
+    said = (board.answer, coverage.left_out)
+    blocks: list[Block] = list(answer_blocks(board.answer, board.headline))
     if board.to_settle:
         blocks.append(Paragraph(describe_tasks_to_settle(board.to_settle, first.name, second.name)))
     blocks += [
-        tasks_heading(board.paired, board.tasks),
+        *link_to_summaries(standings, links),
+        *tasks_blocks(board.paired, coverage),
         chart_rates(standings),
         _standings_table(standings, brief),
         *([] if brief else note_on_expenses(standings)),
-        *(Paragraph(warning, "warning") for warning in board.warnings if warning != board.answer),
+        *(Paragraph(warning, "warning") for warning in board.warnings if warning not in said),
         Folded("Other ways to count", list(_method_blocks(board))),
-        *comparison_grid_blocks(board.grid, None if brief or summary_only else {}),
+        *comparison_grid_blocks(board.grid, None if brief or summary_only else links.pairs),
     ]
     if brief:
         return Document("Leaderboard", [*blocks, point_to_page("leaderboard.html")])
@@ -251,14 +266,16 @@ def _standings_table(standings: Sequence[Standing], brief: bool) -> Table:
             "run": each.name,
             "rate": rate,
             "95% interval": interval,
+            "against the first": _describe_against_first(each),
         }
         if any(other.cost_usd for other in standings):
+            if not brief:  # it is the chart's axis, and a terminal has no chart
+                row["cost per attempt"] = format_cost(each.cost_usd, per_attempt=True)
             row["cost per resolved task"] = format_cost(each.cost_usd)
         if any(other.seconds for other in standings):
             row["time per resolved task"] = format_time(each.seconds)
-        row["against the first"] = _describe_against_first(each, brief)
         rows.append(row)
-    return with_lines(_table_of(rows), naming_columns=2)
+    return replace(with_lines(_table_of(rows), naming_columns=2), stacked_under=2)
 
 
 def _method_blocks(board: Leaderboard) -> Iterator[Block]:
@@ -271,12 +288,10 @@ def _method_blocks(board: Leaderboard) -> Iterator[Block]:
         if any(other.resolve_rate_graded != other.resolve_rate for other in standings):
             row["graded alone"] = format_rate_of_tasks(each.resolve_rate_graded)
         row["on all its tasks"] = format_rate_of_tasks(each.resolve_rate_on_all)
-        if any(other.cost_usd for other in standings):
-            row["cost per attempt"] = format_cost(each.cost_usd, per_attempt=True)
         if any(other.seconds for other in standings):
             row["time per attempt"] = format_time(each.seconds, per_attempt=True)
         rows.append(row)
-    yield _table_of(rows)
+    yield replace(_table_of(rows), stacked_under=1)
     if is_mixed:
         yield Paragraph(describe_shared_verdicts(board.verdicts), "quiet")
 
@@ -287,8 +302,7 @@ def _table_of(rows: Sequence[dict[str, object]]) -> Table:
     return make_table(headers, (row.values() for row in rows), numeric)
 
 
-def _describe_against_first(standing: Standing, brief: bool) -> str:
+def _describe_against_first(standing: Standing) -> str:
     if standing.p_value is None:
         return ""
-    verdict = "behind" if standing.behind_first else "cannot tell"
-    return verdict if brief else f"{verdict} ({format_p_value(standing.p_value)})"
+    return "behind" if standing.behind_first else "cannot tell"

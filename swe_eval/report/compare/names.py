@@ -54,7 +54,8 @@ def shorten_model(model: str) -> str:
     """Leave out a model's provider, and the folders of a checkpoint or a recording."""
     if REPLAY in model:
         return "a recording"
-    return ", ".join(PureWindowsPath(each.strip()).name for each in model.split(","))
+    models = re.split(r",(?!\d{3})", model)  # and not the comma of "1,200 attempts"
+    return ", ".join(PureWindowsPath(each.strip()).name for each in models)
 
 
 def shorten_scaffold(scaffold: str) -> str:

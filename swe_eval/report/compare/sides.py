@@ -10,7 +10,7 @@ from swe_eval.analysis.findings import BehaviourKind, Blame
 from swe_eval.analysis.statistics import ClusteredMean, Rate, clustered_rate
 from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.compare.expenses import Expense, sum_up_cost, sum_up_time
-from swe_eval.report.scoring import mean_cost
+from swe_eval.report.scoring import describe_models, mean_cost
 from swe_eval.report.soundness import Soundness
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.results import work_out_result
@@ -60,6 +60,7 @@ class RunFigures(Record):
     mean_cost_usd: float | None  # of the attempts that have steps, if each is known
     cost_usd: Expense | None
     seconds: Expense | None
+    model_description: str | None = None  # for an import of several, with each one's attempts
 
 
 class Side(RunFigures):
@@ -168,6 +169,7 @@ def sum_up_figures(name: str, run: ComparedRun) -> RunFigures:
         mean_cost_usd=mean_cost(run.results),
         cost_usd=sum_up_cost(run),
         seconds=sum_up_time(run),
+        model_description=describe_models(config, run.results) if config else None,
     )
 
 

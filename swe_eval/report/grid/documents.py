@@ -1,6 +1,7 @@
 """The section "Which tasks can be won?" of a run's report, and of a comparison."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from swe_eval.report.document import (
@@ -54,6 +55,8 @@ _SIGNS: dict[CellState, _Sign] = {
     "not_attempted": _Sign("·", "quiet", "no attempt on record"),
     "changed": _Sign("changed", "warning", "had another version of the task"),
 }
+# Of a remembered run, which most likely never tried the task. Only its verdicts were kept.
+_NOT_REMEMBERED = _Sign("·", "quiet", "no verdict on record")
 
 # Gives the address that a cell leads to, from its row and the number of its column.
 _FindLink = Callable[[GridTask, int], str | None]
@@ -91,12 +94,12 @@ def run_grid_blocks(
 
 
 def comparison_grid_blocks(
-    grid: TaskGrid | None, links: Mapping[str, str] | None = None
+    grid: TaskGrid | None, links: Mapping[tuple[str, int], str] | None = None
 ) -> list[Block]:
     """Say which failures each of the compared runs can win, under a heading.
 
     Without `links` this gives counts alone, and names no task. With them, even if there are none,
-    it has the whole grid. They lead from a task's id to the page that has its attempts.
+    it has the whole grid. They lead from a task's id and a run's column to a page of two attempts.
     """
     if not grid or grid.solved_by["not_compared"] == len(grid.tasks):
         return []  # the comparison says that the runs share no task
@@ -120,8 +123,13 @@ def comparison_grid_blocks(
         return blocks
 
     def find_link(task: GridTask, column: int) -> str | None:
-        return links.get(task.task_id) if task.cells[column].attempt else None
+        return links.get((task.task_id, column)) if task.cells[column].attempt else None
 
+    if links:
+        hint = (
+            "An underlined cell shows that attempt side by side with one that went the other way."
+        )
+        blocks.append(Paragraph(hint, "quiet"))
     names = [run.name for run in grid.runs]
     return [*blocks, _draw(grid, names, _groups_for_comparison(grid), find_link)]
 
@@ -151,7 +159,8 @@ def _runs_table(grid: TaskGrid) -> Table:
         [run.name, *(f"{counts[number]:,}" for counts in columns.values())]
         for number, run in enumerate(runs)
     )
-    return with_lines(make_table(["run", *columns], rows, numeric=columns))
+    table = with_lines(make_table(["run", *columns], rows, numeric=columns))
+    return replace(table, stacked_under=1)
 
 
 class _TaskGroup(NamedTuple):
@@ -232,12 +241,10 @@ def _tasks_solved_by(grid: TaskGrid, group: SolvedBy) -> list[GridTask]:
 def _draw(
     grid: TaskGrid, names: Sequence[str], groups: Iterable[_TaskGroup], find_link: _FindLink
 ) -> Grid:
-    states = {cell.state for task in grid.tasks for cell in task.cells}
-    legend = [
-        (Cell(sign.text, sign.tone), sign.meaning)
-        for state, sign in _SIGNS.items()
-        if state in states
-    ]
+    signs = {_sign_of(cell) for task in grid.tasks for cell in task.cells}
+    # Where two look alike the later one stands, as its meaning is true of both.
+    shown = {sign.text: sign for sign in (*_SIGNS.values(), _NOT_REMEMBERED) if sign in signs}
+    legend = [(Cell(sign.text, sign.tone), sign.meaning) for sign in shown.values()]
     repeated = [cell for task in grid.tasks for cell in task.cells if _has_repeats(cell)]
     if repeated:
         legend.append((Cell("✓ 2 of 3", "good"), "attempts resolved, of those with a verdict"))
@@ -266,12 +273,17 @@ def _note_on(task: GridTask) -> str:
 
 
 def _draw_cell(cell: GridCell, link: str | None) -> Cell:
-    text, tone, _ = _SIGNS[cell.state]
+    text, tone, _ = _sign_of(cell)
     if _has_repeats(cell):
         text += f" {cell.resolved} of {cell.graded}"
         if cell.ungraded:
             text += "*"
     return Cell(text, tone, link)
+
+
+def _sign_of(cell: GridCell) -> _Sign:
+    is_unrecorded = cell.state == "no_verdict" and not cell.ungraded
+    return _NOT_REMEMBERED if is_unrecorded else _SIGNS[cell.state]
 
 
 def _has_repeats(cell: GridCell) -> bool:

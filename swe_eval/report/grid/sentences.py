@@ -22,16 +22,15 @@ def describe_failures(grid: TaskGrid, column: int, name: str) -> str:
     ending = f" On {unknown:,} of the {failed:,}, no other run has a verdict." if unknown else ""
     if others == 1:
         return f"{opening}, the other run solves {most:,} and fails {none:,}.{ending}"
-    if _all_others_have_verdicts(grid, column):
-        runs = f"the {_spell(others)} other runs"
-        nobody, majority = "none", f"{_spell(others // 2 + 1)} or more"
-        if others == 2:
-            nobody, majority = "neither", "both"
+    if not _all_others_have_verdicts(grid, column):
+        runs, majority = "the other runs that have a verdict on them", "most of those runs"
+    elif others == 2:
+        split = f"just one of them solves {run.failures['few']:,}, and both fail {none:,}"
+        return f"{opening}, both other runs solve {most:,}, {split}.{ending}"
     else:
-        runs = "the other runs that have a verdict on them"
-        nobody, majority = "none", "most of those runs"
+        runs, majority = f"the {_spell(others)} other runs", f"{_spell(others // 2 + 1)} or more"
     if none:
-        solved = f"{_is_solved(none)} by {nobody}"
+        solved = f"{_is_solved(none)} by none"
     else:  # "0 are solved by none" would have to be read twice
         solved = f"{_is_solved(failed - unknown)} by at least one"
     return f"{opening}, {solved} of {runs}, and {most:,} by {majority}.{ending}"

@@ -19,7 +19,9 @@ POINT_RADIUS = 9
 ARROW_LENGTH = 22
 SEARCH_STEP = 8
 NEEDS_A_LEADER = 16  # a label this far from its point is tied to it by a line
-CROSSING_PENALTY = 30  # how much further a label may go, to keep clear of an interval's bar
+# How much further a label may go, to keep clear of an interval's bar.
+CROSSING_PENALTY = 120
+FAINT_CROSSING_PENALTY = 30  # where the points are numbered, and the bars are faint
 
 Scale = Callable[[float], float]
 Tick = tuple[float, str]
@@ -215,6 +217,7 @@ def _place_labels(marks: Sequence[ChartMark], area: PixelBox) -> None:
     for mark in marks:
         places = sorted(_places_for_label(mark, area))
         best, least_penalty = places[0][1], math.inf
+        per_crossing = FAINT_CROSSING_PENALTY if mark.number else CROSSING_PENALTY
         for distance, box in places:
             if distance >= least_penalty:
                 break
@@ -223,7 +226,7 @@ def _place_labels(marks: Sequence[ChartMark], area: PixelBox) -> None:
             crossings = sum(map(box.overlaps, bars))
             others = [each for each in taken if each != mark.point_box]
             crossings += sum(any(map(dot.overlaps, others)) for dot in _trace_leader(mark, box))
-            if (penalty := distance + CROSSING_PENALTY * crossings) < least_penalty:
+            if (penalty := distance + per_crossing * crossings) < least_penalty:
                 best, least_penalty = box, penalty
         mark.label_box = best
         taken.append(best)

@@ -69,6 +69,7 @@ def _environment() -> Environment:
         "heading": lambda block: isinstance(block, blocks.Heading),
         "paragraph": lambda block: isinstance(block, blocks.Paragraph),
         "notes": lambda block: isinstance(block, blocks.Notes),
+        "links": lambda block: isinstance(block, blocks.Links),
         "facts": lambda block: isinstance(block, blocks.Facts),
         "diff": lambda block: isinstance(block, blocks.Diff),
         "folded": lambda block: isinstance(block, blocks.Folded),

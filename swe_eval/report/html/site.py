@@ -1,15 +1,12 @@
-"""Which pages a run, its probes or a comparison have, and writing them to disk."""
+"""Which pages a run or its probes have, and writing them to disk."""
 
 import re
 from collections.abc import Container
 from pathlib import Path
-from urllib.parse import quote
 
 from swe_eval.errors import InputError
 from swe_eval.models.profiles import REPLAY
-from swe_eval.report.attempt_view import AttemptView, read_attempt_view
-from swe_eval.report.compare.compare import Comparison
-from swe_eval.report.compare.documents import comparison_document
+from swe_eval.report.attempt_view import read_attempt_view
 from swe_eval.report.diagnosis_lines import note_lines
 from swe_eval.report.document import Document
 from swe_eval.report.html.overview import render_charts, render_overview
@@ -23,7 +20,7 @@ from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report
 from swe_eval.report.summary import shareable_lines
-from swe_eval.store.records import AttemptResult, TaskRecord
+from swe_eval.store.records import AttemptResult
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.formatting import pluralize
@@ -34,7 +31,8 @@ from swe_eval.util.progress import Observer, ProgressCounter
 STEPS_WORTH_A_PROCESS = 10_000
 
 _OUR_TITLE = b"swe-eval</title>"
-_TASK_PAGE = re.compile(r"(\d+|pair)\.html")  # of an attempt, or of two side by side
+_TASK_PAGE = re.compile(r"(\d+|pair(-\d+)?)\.html")  # of an attempt, or of two side by side
+_RUN_PAGE = re.compile(r"run-\d+\.html")
 # The folders in a model's name that is the path of a checkpoint, as in openai//home/al/ckpt-12.
 _CHECKPOINT_FOLDERS = re.compile(r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])")
 
@@ -43,14 +41,14 @@ def write_run_pages(
     run: RunFolder, report: Report, output: Path, workers: int, observer: Observer
 ) -> Path:
     """Write a page for each attempt, and the overview, whose path is returned."""
-    index, pages = _choose_paths(output)
+    index, pages = choose_paths(output)
     tasks, name = run.tasks(), run.path.resolve().name
-    _remove_old_pages(pages, {(each.task_id, str(each.attempt)) for each in report.attempts})
+    remove_old_pages(pages, {(each.task_id, str(each.attempt)) for each in report.attempts})
 
     def write_attempt(result: AttemptResult) -> None:
         view = read_attempt_view(run, tasks[result.task_id], result.attempt)
         page = render_template("attempt.html", view=view, index=index.name, name=name)
-        path = _write(pages / result.task_id / f"{result.attempt}.html", page)
+        path = write_page(pages / result.task_id / f"{result.attempt}.html", page)
         write_search_piece(view, path)
 
     steps = sum(result.steps for result in report.attempts)
@@ -59,22 +57,26 @@ def write_run_pages(
     # With no news, so that a log gets a line now and then, and not one for each page.
     in_processes(write_attempt, report.attempts, workers, lambda: counter.advance(""))
     write_search_page(report, name, index, pages)
-    return _write(index, render_overview(report, name, pages.name))
+    return write_page(index, render_overview(report, name, pages.name))
 
 
 def write_summary_page(report: Report, output: Path) -> Path:
     """Write one page of a run's figures, which names no task, path or hint."""
-    index, _ = _choose_paths(output, "summary.html")
+    index, _ = choose_paths(output, "summary.html")
+    return write_page(index, render_summary(report, "Summary"))
+
+
+def render_summary(report: Report, title: str) -> str:
+    """Draw the page that `write_summary_page` writes."""
     model = report.run.model
-    page = render_charts(
+    return render_charts(
         _withhold_questions(report),
-        name="Summary",
+        name=title,
         model="a recording" if REPLAY in model else _CHECKPOINT_FOLDERS.sub("", model),
         notes=[*shareable_lines(report), *note_lines(report.summary)],
         memorization=_withhold_warnings(report.memorization) if report.memorization else None,
         pages_folder=None,
     )
-    return _write(index, page)
 
 
 def _withhold_questions(report: Report) -> Report:
@@ -113,62 +115,11 @@ def _withhold_warnings(memorization: Memorization) -> Memorization:
 
 def write_document_page(document: Document, output: Path, file_name: str = "index.html") -> Path:
     """Write a document to `output`, or to `file_name` in it if it is a folder."""
-    index, _ = _choose_paths(output, file_name)
-    return _write(index, render_html(document))
+    index, _ = choose_paths(output, file_name)
+    return write_page(index, render_html(document))
 
 
-def write_comparison_pages(comparison: Comparison, output: Path, observer: Observer) -> Path:
-    """Write a comparison, with a page for each flipped task that shows both of its attempts."""
-    index, pages = _choose_paths(output)
-    _remove_old_pages(pages, ())
-    links = _write_pair_pages(comparison, index, pages, observer)
-    return _write(index, render_html(comparison_document(comparison, links=links)))
-
-
-def _write_pair_pages(
-    comparison: Comparison, index: Path, pages: Path, observer: Observer
-) -> dict[str, str]:
-    """Write the pages of the flipped tasks, and give the link to each by its task's id."""
-    flips = [
-        (flip.task_id, flip.attempt_a, flip.attempt_b)
-        for flip in comparison.flipped
-        if flip.attempt_a and flip.attempt_b
-    ]
-    if not flips:  # as when a side is a file of outcomes, and no run
-        return {}
-    run_a, run_b = RunFolder.open(comparison.a.run), RunFolder.open(comparison.b.run)
-    tasks_a, tasks_b = _tasks_by_compared_id(run_a), _tasks_by_compared_id(run_b)
-    counter = ProgressCounter(observer, len(flips))
-    links = {}
-    for task_id, number_a, number_b in flips:
-        a = read_attempt_view(run_a, tasks_a[task_id], number_a)
-        b = read_attempt_view(run_b, tasks_b[task_id], number_b)
-        page = render_template(
-            "pair.html",
-            columns=[("A", comparison.a.name, a), ("B", comparison.b.name, b)],
-            first_difference=_first_differing_step(a, b),
-            index=index.name,
-        )
-        path = _write(pages / task_id / "pair.html", page)
-        links[task_id] = quote(path.relative_to(index.parent).as_posix())
-        counter.advance("")
-    return links
-
-
-def _tasks_by_compared_id(run: RunFolder) -> dict[str, TaskRecord]:
-    """Give a run's tasks by id, and each twin by its original's id too."""
-    tasks = run.tasks()
-    return {task.twin.of: task for task in tasks.values() if task.twin} | tasks
-
-
-def _first_differing_step(a: AttemptView, b: AttemptView) -> int | None:
-    for step_a, step_b in zip(a.steps[1:], b.steps[1:], strict=False):
-        if [call.text for call in step_a.calls] != [call.text for call in step_b.calls]:
-            return step_a.number
-    return None
-
-
-def _choose_paths(output: Path, file_name: str = "index.html") -> tuple[Path, Path]:
+def choose_paths(output: Path, file_name: str = "index.html") -> tuple[Path, Path]:
     """Give the path of the first page, and the folder of the others."""
     if output.suffix.lower() in (".html", ".htm"):
         return output, output.with_name(f"{output.stem}_files")
@@ -181,11 +132,14 @@ def _choose_paths(output: Path, file_name: str = "index.html") -> tuple[Path, Pa
     return index, output / "pages"
 
 
-def _remove_old_pages(pages: Path, rewritten: Container[tuple[str, str]]) -> None:
+def remove_old_pages(pages: Path, rewritten: Container[tuple[str, str]]) -> None:
     """Delete the pages that an earlier report left here, which would be sent on with this one.
 
     Those that are about to be `rewritten`, given by task and attempt, stay until then.
     """
+    for page in list(pages.glob("run-*.html")):  # a comparison's summaries
+        if _RUN_PAGE.fullmatch(page.name) and _OUR_TITLE in page.read_bytes():
+            page.unlink()
     for page in list(pages.glob("*/*.html")):
         is_old = _TASK_PAGE.fullmatch(page.name) and (page.parent.name, page.stem) not in rewritten
         if is_old and _OUR_TITLE in page.read_bytes():
@@ -195,6 +149,6 @@ def _remove_old_pages(pages: Path, rewritten: Container[tuple[str, str]]) -> Non
                 page.parent.rmdir()
 
 
-def _write(path: Path, page: str) -> Path:
+def write_page(path: Path, page: str) -> Path:
     write_atomically(path, page.encode())
     return path

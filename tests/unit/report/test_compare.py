@@ -51,7 +51,10 @@ def test_more_than_two_make_a_leaderboard_on_the_tasks_that_all_share(tmp_path):
         (str(runs[0]), 0.125, True),
     ]
     assert board.standings[2].p_value == pytest.approx(3 * 2 / 2**25)  # the least of three pairs
-    assert board.warnings == ["Left out, as missing from some run: 40 tasks."]
+    assert board.warnings == [
+        "weak has results for 80 tasks, and best and close for 40, so they are compared on the 40 "
+        "that they share."
+    ]
     markdown = invoke("compare", *runs, "--format", "markdown").stdout
     assert "| weak | 12.5% | 5.5% to 26.1% |" in markdown and "| weak | 56.2% of 80 |" in markdown
 

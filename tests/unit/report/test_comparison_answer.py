@@ -5,6 +5,7 @@ import html
 import io
 import json
 import re
+import shlex
 import shutil
 from itertools import combinations
 
@@ -19,9 +20,11 @@ from swe_eval.analysis.statistics import share_rate
 from swe_eval.report.compare.compared_run import ComparedRun
 from swe_eval.report.compare.names import name_runs
 from swe_eval.report.document import CostPoint
+from swe_eval.report.html import comparison_site
 from swe_eval.report.html.cost_chart import lay_out_cost_chart
 from swe_eval.store.records import ForkedFrom
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.task import Dataset
 
 TASKS = IDS[:-1]  # seven, each with a scripted attempt
 
@@ -128,7 +131,7 @@ def test_a_folder_that_is_named_for_a_time_gives_way_to_the_model_and_scaffold(m
 )
 def test_it_opens_with_the_answer(make_run, old, new, expected):
     runs = make_run("old", **old), make_run("new", **new)
-    assert invoke("compare", *runs).stdout.splitlines()[0].endswith(expected)
+    assert " ".join(invoke("compare", *runs).stdout.splitlines()[:2]).endswith(expected)
 
 
 def test_a_leaderboard_names_the_cheapest_of_those_that_may_be_the_best(make_run):
@@ -277,3 +280,107 @@ def test_a_gap_that_no_benchmark_could_settle_is_not_planned_for(tmp_path):
     assert "If the true gap is the 1.0 points seen here, new and old are too close to" in printed
     assert "A wider gap is not ruled out" in printed  # the interval reaches 10 points
     assert "run both" not in printed
+
+
+def change_tasks(run, task_ids, **fields):
+    folder = RunFolder(run)
+    tasks = folder.tasks()
+    for task_id in task_ids:
+        folder.save_task_record(tasks[task_id].model_copy(update=fields))
+
+
+def test_a_leaderboard_leads_to_attempts_side_by_side_and_to_each_runs_answers(
+    make_run, tmp_path, monkeypatch
+):
+    (published := tmp_path / "theirs.json").write_text(json.dumps(dict.fromkeys(TASKS, True)))
+    runs = [published, make_run("it's low", wins=4), make_run("mid", wins=5), make_run("top", 6)]
+    index, files = tmp_path / "c.html", tmp_path / "c_files"
+
+    def write(runs):
+        page = swe_eval.write_comparison(runs, output=index).read_text()
+        linked = {tmp_path / each for each in re.findall(r'href="([^"#]+)', page)}
+        assert linked == set(files.rglob("*.html"))
+        return sorted(each.relative_to(files).as_posix() for each in linked)
+
+    # Only a file solves the last task, so there is no success to show beside its failures.
+    pairs = [f"{TASKS[4]}/pair-2.html", f"{TASKS[5]}/pair-2.html", f"{TASKS[5]}/pair-3.html"]
+    assert write(runs) == ["run-2.html", "run-3.html", "run-4.html", *pairs]
+    assert f'<a href="c_files/{pairs[2]}">✗</a>' in index.read_text()
+    assert re.findall(r"The patch of (\w+)", text_of(files / pairs[2])) == ["mid", "top"]
+    assert '<a href="c_files/run-3.html#fix">mid</a>' in index.read_text()
+    summary = (files / "run-2.html").read_text()
+    assert all(each in summary for each in ('id="real"', 'id="fix"', 'href="../c.html"'))
+    assert f"swe-eval report {shlex.quote(str(runs[1]))} --format html" in html.unescape(summary)
+    assert "Of the 3 tasks that this run failed" in summary
+
+    monkeypatch.setattr(comparison_site, "MAX_PAIR_PAGES", 1)
+    assert write(runs)[3:] == pairs[:2]  # each task keeps one
+    assert write(runs[:2]) == ["run-2.html"]
+
+
+def test_it_says_what_was_tested_and_names_only_a_public_benchmark(make_run, tmp_path):
+    pooled = make_run("pooled", model="vendor/large, vendor/small")
+    for task_id in TASKS:
+        model = "vendor/large" if task_id == TASKS[0] else "vendor/small"
+        audited.change_result(pooled, task_id, model=model)
+    runs = [pooled, make_run("nameless", model="unknown")]
+    change_tasks(pooled, TASKS[:5], repo="/home/secret/shop", family=None)
+    change_tasks(pooled, TASKS[5:], repo="https://secret.example/acme/till.git")
+
+    def summary(dataset):
+        change_tasks(pooled, TASKS, dataset=Dataset(name=dataset))
+        return text_of(swe_eval.write_comparison(runs, "html", tmp_path, summary_only=True))
+
+    text = summary("SWE-bench/SWE-bench_Verified")
+    assert "The tasks are from shop (5) and acme/till (2). All are in SWE-bench Verified." in text
+    assert "small (6 attempts), large (1 attempt)" in text and "not on record" in text
+    for private in ("/home/secret/SWE-bench/SWE-bench_Verified", "secret/SWE-bugs"):
+        assert not re.search("secret|SWE-b", summary(private))
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_tasks_that_are_not_shared_are_no_warning_and_invalid_ones_are_told_apart(
+    make_run, tmp_path, count
+):
+    runs = [make_run(name) for name in ("part", "whole", "also")[:count]]
+    shutil.rmtree(runs[0] / "attempts" / TASKS[0])
+    change_tasks(runs[0], TASKS[:1], set_aside="no_prediction", not_submitted="by_option")
+    page = swe_eval.write_comparison(runs, output=tmp_path / "c.html").read_text()
+    assert "results for 7 tasks, and part for 6, so they are compared on the 6 that" in page
+    assert "Tasks that part did not submit are left out" in page
+    assert "invalid" not in page and '<p class="warning">' not in page
+    change_tasks(runs[0], TASKS[:1], set_aside="invalid", not_submitted=None)
+    printed = invoke("compare", *runs).stdout
+    assert "1 invalid task is left out." in printed and "did not submit" not in printed
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [
+        ({"seconds": 300}, "other took about 5 times as long as quick: 8.8 min per resolved task"),
+        ({"seconds": 100}, ""),
+        ({"seconds": None}, ""),
+        ({"wins": 1}, ""),  # it only resolves fewer
+    ],
+)
+def test_the_answer_mentions_a_wide_gap_in_time(make_run, other, expected):
+    answer = swe_eval.compare(make_run("quick"), make_run("other", **other)).answer
+    assert expected in answer and ("as long as" in answer) == bool(expected)
+
+
+def test_a_leaderboard_names_all_that_tie_and_is_bold_only_on_the_rates(make_run, tmp_path):
+    runs = [make_run("x"), make_run("y", seconds=600), make_run("z", seconds=1200)]
+    page = swe_eval.write_comparison(runs, output=tmp_path / "c.html").read_text()
+    assert (
+        '<p class="strong">x, y and z share the highest rate, 57.1%. But 7 tasks are too few to '
+        "tell x from y or z.</p>"
+    ) in page
+    assert "x was much faster: 1.8 min per resolved task, against 17.5 min for y and 35.0" in page
+    assert 'data-label="cost per attempt">$1.00<' in page and ">cannot tell<" in page
+
+
+def test_on_a_phone_the_labels_of_a_few_runs_cross_no_bar():
+    runs = [("codex", 50, None), ("gemini-3-pro-preview", 47, 0.43), ("claude-code", 45, 0.26)]
+    points = [CostPoint(name, share_rate([1] * n + [0] * (68 - n)), cost) for name, n, cost in runs]
+    marks = lay_out_cost_chart(points, 340).marks
+    assert not any(one.label_box.overlaps(other.bar_box) for one in marks for other in marks)

@@ -24,6 +24,7 @@ from swe_eval.report.document import (
     GridGroup,
     Heading,
     LabelledText,
+    Links,
     Notes,
     Paragraph,
     RateChart,
@@ -34,11 +35,12 @@ from swe_eval.report.html.render import render_html
 from swe_eval.report.markdown import render_markdown
 from swe_eval.report.terminal import open_console, print_blocks
 
-CHARTS = (RateChart, CostChart)
+PAGE_ONLY = (RateChart, CostChart, Links)
 EXAMPLES = {
     Heading: Heading(HOSTILE),
     Paragraph: Paragraph(HOSTILE, "warning"),
     Notes: Notes("title", [HOSTILE]),
+    Links: Links(HOSTILE, [Cell(HOSTILE, link=HOSTILE)]),
     Facts: Facts("subject", [LabelledText("label", HOSTILE)]),
     Diff: Diff("title", [f"+{HOSTILE}"]),
     Table: make_table(["header"], [[HOSTILE]]),
@@ -65,15 +67,15 @@ def test_a_page_shows_the_text_of_each_block_as_text(kind):
     assert SHOWN in html.unescape(page) and "<img" not in page and "\x1b" not in page
 
 
-@pytest.mark.parametrize("kind", [kind for kind in get_args(Block) if kind not in CHARTS])
+@pytest.mark.parametrize("kind", [kind for kind in get_args(Block) if kind not in PAGE_ONLY])
 def test_a_terminal_and_markdown_show_the_text_of_each_block_as_text(kind):
     assert printed(EXAMPLES[kind]) == "" if kind is Grid else SHOWN in printed(EXAMPLES[kind])
     page = MarkdownIt().enable("table").render(render_markdown(Document("T", [EXAMPLES[kind]])))
     assert SHOWN in html.unescape(page) and "<img" not in page
 
 
-@pytest.mark.parametrize("kind", CHARTS)
-def test_only_a_page_draws_a_chart(kind):
+@pytest.mark.parametrize("kind", PAGE_ONLY)
+def test_only_a_page_draws_a_chart_or_links(kind):
     assert printed(EXAMPLES[kind]) == ""
     assert render_markdown(Document("T", [EXAMPLES[kind]])) == "# T\n"
 

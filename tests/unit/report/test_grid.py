@@ -87,7 +87,7 @@ def change_task(run, task_id):
         (["- +", "- +", "- -", "+ -"], "the other run solves 2 and fails 1."),
         (
             ["- + +", "- + -", "- - -"],
-            "1 is solved by neither of the two other runs, and 1 by both.",
+            "both other runs solve 1, just one of them solves 1, and both fail 1.",
         ),
         (
             ["- + + + -", "- + + - -", "- - - - -"],
@@ -119,6 +119,7 @@ def test_only_a_verdict_solves_or_fails_a_task():
     assert grid.runs[0].failures == {"most": 0, "few": 0, "none": 1, "not_compared": 1}
     text = as_text(comparison_grid_blocks(grid, {}))
     assert text.count("✗") == 1 + 4 and "an error or a missing attempt is no failure" in text
+    assert "| ✗ | ? | ✗ |" in text  # an attempt that was made, and has no verdict
     assert "Which are suspect was not measured" in text
 
 
@@ -182,6 +183,8 @@ def test_a_run_has_no_grid_until_it_remembers_other_runs(run, save):
     grid = swe_eval.read_report(run).grid
     assert grid.runs[0] == swe_eval.read_report(run, others=[first]).grid.runs[0]
     assert (grid.runs[1].name, states(grid, BROKEN)) == ("first", ["failed", "no_verdict"])
+    drawn = as_text(run_grid_blocks(swe_eval.read_report(run), {}))
+    assert "| ✗ | · |" in drawn and "·: no verdict on record" in drawn and "| ? |" not in drawn
     named = swe_eval.read_report(run, others=[save("second.json", {SOUND: False})]).grid
     assert [each.name for each in named.runs[1:]] == ["second"]
 
