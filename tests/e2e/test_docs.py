@@ -26,7 +26,7 @@ EXPECTED = {
     "iterating": [
         "--- step 1",
         "[bash, submit] \u2192 [bash, submit, mine.py:find_definition]",
-        "Too few tasks to tell",
+        "tasks are too few to",
         "Dropped the output of steps 1 to",
         "The patch is the same",
         "ledger/sharing/allocation.py | ",
