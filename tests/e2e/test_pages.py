@@ -123,6 +123,12 @@ def test_a_flipped_task_shows_both_attempts_side_by_side(page, varied_runs, tmp_
     assert left.bounding_box()["x"] + left.bounding_box()["width"] < right.bounding_box()["x"]
     expect(page.get_by_text("first differ at step 2")).to_be_visible()
 
+    page.set_viewport_size({"width": 400, "height": 800})
+    page.get_by_role("link", name="Comparison").click()
+    page.locator(".links a").first.click()
+    expect(page.locator("#real")).to_be_in_viewport()
+    assert page.locator(".headline > .card").last.bounding_box()["width"] > 300
+
 
 def test_a_summary_is_one_small_file_with_no_code_task_or_path(varied_runs, tmp_path):
     assert (

@@ -19,6 +19,7 @@ from swe_eval.report.html.search_page import (
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report
+from swe_eval.report.scoring import describe_models
 from swe_eval.report.summary import shareable_lines
 from swe_eval.store.records import AttemptResult
 from swe_eval.store.run_folder import RunFolder
@@ -68,7 +69,7 @@ def write_summary_page(report: Report, output: Path) -> Path:
 
 def render_summary(report: Report, title: str) -> str:
     """Draw the page that `write_summary_page` writes."""
-    model = report.run.model
+    model = describe_models(report.run, report.attempts)
     return render_charts(
         _withhold_questions(report),
         name=title,
