@@ -16,6 +16,7 @@ from swe_eval.report.compare.inputs import Lineup
 from swe_eval.report.compare.leaderboard import Leaderboard, leaderboard_document
 from swe_eval.report.grid.grid import GridTask
 from swe_eval.report.grid.reading import grid_of_run
+from swe_eval.report.html.overview import InComparison
 from swe_eval.report.html.render import render_html, render_template
 from swe_eval.report.html.site import choose_paths, remove_old_pages, render_summary, write_page
 from swe_eval.report.report import read_report
@@ -23,8 +24,6 @@ from swe_eval.util.progress import Observer, ProgressCounter
 
 # Each task that runs disagree on gets one page. Its further failures get theirs up to this total.
 MAX_PAIR_PAGES = 200
-
-_BRAND = '<span class="brand">swe-eval</span>'
 
 
 class _PairPage(NamedTuple):
@@ -120,7 +119,9 @@ def _write_summaries(lineup: Lineup, index: Path, pages: Path) -> dict[str, str]
         report = read_report(run.folder.path)
         if peers := _find_peers(run, lineup):
             report = report.model_copy(update={"grid": grid_of_run(run, peers)})
-        page = _tie_to_comparison(render_summary(report, name), run.folder.path, index)
+        page = render_summary(
+            report, name, InComparison(index.name, _report_command(run.folder.path))
+        )
         links[name] = _link(index, write_page(pages / f"run-{number}.html", page))
     return links
 
@@ -134,13 +135,9 @@ def _find_peers(run: ComparedRun, lineup: Lineup) -> dict[Path, ComparedRun]:
     }
 
 
-def _tie_to_comparison(summary: str, run: Path, index: Path) -> str:
-    """Add to a run's summary the way back, and the command that writes its full pages."""
+def _report_command(run: Path) -> str:
     argument = f"./{run}" if str(run).startswith("-") else str(run)
-    command = shlex.join(["swe-eval", "report", argument, "--format", "html"])
-    crumb = render_template("in_comparison.html", part="crumb", index=index.name)
-    note = render_template("in_comparison.html", part="note", command=command)
-    return summary.replace(_BRAND, _BRAND + crumb, 1).replace("<main>", f"{note}<main>", 1)
+    return shlex.join(["swe-eval", "report", argument, "--format", "html"])
 
 
 def _link(index: Path, page: Path) -> str:

@@ -73,6 +73,13 @@ _CHARTED = {
 }
 
 
+class InComparison(NamedTuple):
+    """What a run's summary says when it is one of a comparison's pages."""
+
+    index: str  # the comparison's file name
+    command: str  # that writes the run's full pages
+
+
 def render_overview(report: Report, name: str, pages_folder: str) -> str:
     """Draw the whole overview, whose attempts link to their pages in `pages_folder`."""
     return render_charts(
@@ -93,6 +100,7 @@ def render_charts(
     notes: Iterable[SummaryLine],
     memorization: Memorization | None,
     pages_folder: str | None,
+    in_comparison: InComparison | None = None,
 ) -> str:
     """Draw a run's figures. Without a `pages_folder`, no attempt is listed or linked."""
     summary, scored = report.summary, report.scored_attempts()
@@ -103,6 +111,7 @@ def render_charts(
         "overview.html",
         name=name,
         model=model,
+        in_comparison=in_comparison,
         summary=summary,
         attempts_in_rate=len(in_rate),
         resolved_in_rate=sum(bool(attempt.resolved) for attempt in in_rate),

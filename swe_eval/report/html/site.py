@@ -9,7 +9,7 @@ from swe_eval.models.profiles import REPLAY
 from swe_eval.report.attempt_view import read_attempt_view
 from swe_eval.report.diagnosis_lines import note_lines
 from swe_eval.report.document import Document
-from swe_eval.report.html.overview import render_charts, render_overview
+from swe_eval.report.html.overview import InComparison, render_charts, render_overview
 from swe_eval.report.html.render import render_html, render_template
 from swe_eval.report.html.search_page import (
     search_piece_path,
@@ -67,7 +67,7 @@ def write_summary_page(report: Report, output: Path) -> Path:
     return write_page(index, render_summary(report, "Summary"))
 
 
-def render_summary(report: Report, title: str) -> str:
+def render_summary(report: Report, title: str, in_comparison: InComparison | None = None) -> str:
     """Draw the page that `write_summary_page` writes."""
     model = describe_models(report.run, report.attempts)
     return render_charts(
@@ -77,6 +77,7 @@ def render_summary(report: Report, title: str) -> str:
         notes=[*shareable_lines(report), *note_lines(report.summary)],
         memorization=_withhold_warnings(report.memorization) if report.memorization else None,
         pages_folder=None,
+        in_comparison=in_comparison,
     )
 
 
