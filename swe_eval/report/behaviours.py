@@ -223,9 +223,12 @@ def _share(seen: Sequence[_Seen]) -> Share:
 
 def _contrast_alone(difference: Difference | None, fewest: int) -> Contrast:
     """Read a difference as if it were the only one that was looked at."""
-    if difference and difference.p_value < SIGNIFICANT:
+    if not difference or (fewest < MIN_TASKS and difference.p_value >= SIGNIFICANT):
+        return "too_few"
+    # The interval is shown, and may leave out zero where the exact test finds nothing.
+    if difference.p_value < SIGNIFICANT or not difference.low <= 0 <= difference.high:
         return "maybe_more_in_failures" if difference.value > 0 else "maybe_more_in_successes"
-    return "no_difference" if fewest >= MIN_TASKS else "too_few"
+    return "no_difference"
 
 
 def _allow_for_chance(compared: Sequence[ComparedBehaviour]) -> list[ComparedBehaviour]:

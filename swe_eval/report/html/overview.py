@@ -76,7 +76,7 @@ _CHARTED = {
 class InComparison(NamedTuple):
     """What a run's summary says when it is one of a comparison's pages."""
 
-    index: str  # the comparison's file name
+    file_name: str  # of the comparison's own page
     command: str  # that writes the run's full pages
 
 

@@ -223,3 +223,11 @@ def test_a_gap_that_chance_would_often_give_is_no_lead_but_a_common_mishap_is_na
         "mishap is output that was cut short (53 times in 33 attempts), which costs steps "
         "whatever the outcome."
     )
+
+
+def test_an_interval_that_leaves_out_zero_never_stands_beside_no_difference():
+    results = many(27, False, "loop") + many(7, False) + many(224, True, "loop") + many(21, True)
+    loop = row(compare(results), "loop")
+    assert loop.difference.high < 0
+    assert loop.difference.p_value > 0.05
+    assert loop.contrast == "maybe_more_in_successes"
