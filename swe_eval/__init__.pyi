@@ -21,12 +21,12 @@ from .errors import PullLimited as PullLimited
 from .errors import ToolError as ToolError
 from .report.compare.compare import compare as compare
 from .report.compare.leaderboard import leaderboard as leaderboard
+from .report.compare.writing import write_comparison as write_comparison
 from .report.export import export as export
 from .report.memorization.evidence import read_probes as read_probes
 from .report.report import Report as Report
 from .report.report import read_report as read_report
 from .report.search.search import search as search
-from .report.writing import write_comparison as write_comparison
 from .report.writing import write_report as write_report
 from .runner.cache import clean as clean
 from .runner.import_run import import_run as import_run

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from swe_eval.analysis.proof import OtherTests
+from swe_eval.trajectory.events import StopReason
 from swe_eval.util.files import Record
 
 ANALYSER_VERSION = 11
@@ -27,6 +28,10 @@ Category = Literal[
     "single_file_semantic",
     "unclassified",
 ]
+PROGRAM_FAILURES: dict[StopReason, tuple[Category, str]] = {
+    StopReason.AGENT_CRASHED: ("agent_crashed", "The agent's program crashed"),
+    StopReason.AGENT_HUNG: ("agent_hung", "The agent's program hung"),
+}
 FailureKind = Literal[
     "missed_file",  # three of multi_file_semantic
     "broken_caller",

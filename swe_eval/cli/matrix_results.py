@@ -6,6 +6,7 @@ from pathlib import Path
 
 import swe_eval
 from swe_eval.cli.report import passes_gate
+from swe_eval.report.compare.writing import print_and_write_page
 from swe_eval.report.report import Report
 from swe_eval.report.terminal import LABEL_WIDTH, open_console, say
 from swe_eval.store.matrix_folder import MatrixFolder
@@ -21,8 +22,7 @@ def show_matrix(folders: Sequence[Path], least_rate: float | None) -> int:
     compared = _choose_comparable(reports)
     lines = []
     if compared:
-        swe_eval.write_comparison(compared)
-        page = swe_eval.write_comparison(compared, "html", matrix.comparison_path)
+        page = print_and_write_page(compared, matrix.comparison_path)
         say(console, "")
         if left_out := [folder.name for folder in folders if folder not in compared]:
             lines.append(("Left out", f"{join_truncated(left_out)}, with no graded attempt yet"))

@@ -63,7 +63,7 @@ def search(
     Example: swe-eval search trajectories/first 'git (log|show)' --by call
     """
     from swe_eval.report.search.search import RunSearch
-    from swe_eval.report.writing import write_search
+    from swe_eval.report.search.writing import write_search
     from swe_eval.store.run_folder import RunFolder
 
     try:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from swe_eval.analysis.failure.categories import PROGRAM_FAILURES
 from swe_eval.analysis.findings import (
     EXECUTED,
     EXPLAINED,
     PROBABLY,
+    PROGRAM_FAILURES,
     UNNAMED,
     Behaviour,
     Blame,

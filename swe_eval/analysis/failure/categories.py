@@ -20,7 +20,7 @@ from swe_eval.analysis.failure.quoting import quote_code
 from swe_eval.analysis.failure.syntax import syntax_failure
 from swe_eval.analysis.failure.tags import tags_of
 from swe_eval.analysis.failure.wrong_code import wrong_code_failure
-from swe_eval.analysis.findings import Behaviour, Category, Evidence, Failure
+from swe_eval.analysis.findings import PROGRAM_FAILURES, Behaviour, Category, Evidence, Failure
 from swe_eval.analysis.mentions import strip_markup
 from swe_eval.grading.grade import MAX_MESSAGE_LENGTH, Grade, TestException
 from swe_eval.patch.paths import is_source
@@ -40,10 +40,6 @@ _STOPS_WORTH_NAMING = (
     StopReason.PROVIDER_REJECTED,
     StopReason.SANDBOX_ERROR,
 )
-PROGRAM_FAILURES: dict[StopReason, tuple[Category, str]] = {
-    StopReason.AGENT_CRASHED: ("agent_crashed", "The agent's program crashed"),
-    StopReason.AGENT_HUNG: ("agent_hung", "The agent's program hung"),
-}
 _READING_TOOLS = ("view", "search", "read", "read_file", "grep", "glob")
 _CALL_LIKE = re.compile(r'```|<(function|tool|invoke)|\{ ?"')  # in the text of a reply
 _ROUND_LIMIT = 50  # limits on steps are mostly multiples of this

@@ -22,7 +22,6 @@ from swe_eval.report.document import (
 from swe_eval.report.soundness import Soundness, describe_verdicts
 from swe_eval.store.records import UNKNOWN_MODEL
 from swe_eval.util.formatting import pluralize
-from swe_eval.util.option_names import option
 
 NOT_ON_RECORD = "not on record"
 
@@ -108,13 +107,6 @@ def _describe_model(run: RunFigures, shareable: bool) -> str:
     if not run.model_description or run.model == UNKNOWN_MODEL:
         return NOT_ON_RECORD
     return shorten_model(run.model_description) if shareable else run.model_description
-
-
-def point_to_page(file_name: str) -> Paragraph:
-    """End a terminal's short comparison by saying where the rest is."""
-    # It names the command, since `run` prints this too, and has an -o of its own.
-    how = f"compare with {option('output', file_name)}"
-    return Paragraph(f"\nFor the chart and the details, {how}", "quiet")
 
 
 def format_rate_of_tasks(rate: Rate | None) -> str:

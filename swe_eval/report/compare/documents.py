@@ -14,7 +14,6 @@ from swe_eval.report.compare.blocks import (
     has_mixed_verdicts,
     link_to_summaries,
     note_on_expenses,
-    point_to_page,
     set_up_blocks,
     tasks_blocks,
 )
@@ -85,8 +84,6 @@ def comparison_document(
     if not brief:
         blocks += failure_blocks(comparison)
     blocks += behaviour_blocks(comparison, brief, summary_only)
-    if brief:
-        blocks.append(point_to_page("comparison.html"))
     return Document(f"{a.name} against {b.name}", blocks)
 
 

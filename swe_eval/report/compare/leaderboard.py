@@ -35,7 +35,6 @@ from swe_eval.report.compare.blocks import (
     has_mixed_verdicts,
     link_to_summaries,
     note_on_expenses,
-    point_to_page,
     set_up_blocks,
     tasks_blocks,
 )
@@ -249,7 +248,7 @@ def leaderboard_document(
         *comparison_grid_blocks(board.grid, None if brief or summary_only else links.pairs),
     ]
     if brief:
-        return Document("Leaderboard", [*blocks, point_to_page("leaderboard.html")])
+        return Document("Leaderboard", blocks)
     blocks += set_up_blocks(standings, summary_only)
     for each in [] if summary_only else standings:
         if changes := setting_blocks(each.settings):
