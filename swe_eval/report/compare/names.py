@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 from swe_eval.models.profiles import REPLAY
 from swe_eval.report.compare.compared_run import ComparedRun
-from swe_eval.store.records import RunConfig
+from swe_eval.store.records import UNKNOWN_MODEL, RunConfig
 from swe_eval.util.files import expand_path
 
 LONG_NAME = 24  # characters
@@ -107,7 +107,9 @@ def _name_set_ups(configs: Sequence[RunConfig | None]) -> list[str]:
 
 def _model_of(config: RunConfig) -> str:
     """Give the run's model, unless it has none on record or pools several."""
-    return "" if config.model == "unknown" or "," in config.model else shorten_model(config.model)
+    return (
+        "" if config.model == UNKNOWN_MODEL or "," in config.model else shorten_model(config.model)
+    )
 
 
 def _scaffold_of(config: RunConfig) -> str:

@@ -8,7 +8,6 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import TypeVar, get_args
 
 from swe_eval.errors import InputError
@@ -18,8 +17,8 @@ from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import AttemptResult, Outcome
 from swe_eval.store.results import result_of
 from swe_eval.store.run_folder import RunFolder
+from swe_eval.tasks.load import choose_ids
 from swe_eval.util.files import AnyPath, Record
-from swe_eval.util.formatting import suggestion
 from swe_eval.util.option_names import option
 
 log = logging.getLogger(__name__)
@@ -144,7 +143,7 @@ class RunSearch:
         self.pattern = pattern
         self.context = context
         self.only_counts = count
-        self.task_ids = _choose_tasks(run, _split_words(ids))
+        self.task_ids = choose_ids(run.task_ids(), _split_words(ids), f"of {run.path}")
         self._fixed_strings = fixed_strings
         self._ignore_case = ignore_case
         self._regex = compile_pattern(pattern, fixed_strings, ignore_case)
@@ -301,13 +300,3 @@ def _choose_names(name: str, given: str | Sequence[str], known: Sequence[_Name])
         if word not in known:
             raise InputError(f"{option(name, word)}: choose among {', '.join(known)}.")
     return [each for each in known if each in words or not words]
-
-
-def _choose_tasks(run: RunFolder, globs: Sequence[str]) -> list[str]:
-    known, chosen = run.task_ids(), set()
-    for glob in globs:
-        if not (found := [task_id for task_id in known if fnmatchcase(task_id, glob)]):
-            hint = suggestion(glob, known) or " Give an id, or a glob such as 'django*'."
-            raise InputError(f"{option('ids')}: {run.path} has no task '{glob[:200]}'.{hint}")
-        chosen.update(found)
-    return [task_id for task_id in known if task_id in chosen or not globs]
