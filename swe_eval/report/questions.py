@@ -108,8 +108,16 @@ def question_blocks(
     headers = ("Among", "Yes", "No", "No answer", "Not asked", "Share of yes")
     for each in questions:
         groups = {"Failures": each.failures, "Successes": each.successes, "Not graded": each.others}
+        has_failed_checks = "failed_check" in each.doubts
         rows = [
-            (name, counts.yes, counts.no, counts.no_answer, counts.not_asked, _share(counts))
+            (
+                name,
+                counts.yes,
+                counts.no,
+                counts.no_answer,
+                counts.not_asked,
+                _share(counts, has_failed_checks),
+            )
             for name, counts in groups.items()
             if counts.total
         ]
@@ -121,8 +129,16 @@ def question_blocks(
         yield Paragraph(f"\nAll questions about this run have cost {dollars(total_cost)}.", "quiet")
 
 
-def _share(counts: AnswerCounts) -> str:
-    return f"{counts.yes / (counts.yes + counts.no):.0%}" if counts.yes + counts.no else ""
+def _share(counts: AnswerCounts, has_failed_checks: bool) -> str:
+    """Write the share of yes. Failed checks are mostly yeses, so with any it is a range."""
+    answered = counts.yes + counts.no
+    if not answered:
+        return ""
+    least = most = f"{counts.yes / answered:.0%}"
+    if has_failed_checks:
+        asked = answered + counts.no_answer
+        least, most = f"{counts.yes / asked:.0%}", f"{(counts.yes + counts.no_answer) / asked:.0%}"
+    return least if least == most else f"{least} to {most}"
 
 
 def _remarks(summary: QuestionSummary) -> Iterator[Paragraph]:
@@ -130,7 +146,7 @@ def _remarks(summary: QuestionSummary) -> Iterator[Paragraph]:
         doubts = (f"{_DOUBTS[doubt]} ({count})" for doubt, count in summary.doubts.items())
         yield Paragraph(f"No answer: {'; '.join(doubts)}.")
     if summary.doubts.get("failed_check"):
-        yield Paragraph("Only a yes needs evidence, so the share of yes may be too low.", "warning")
+        yield Paragraph("A range runs from each missing answer being no to each being yes.")
     reasons = {"no trajectory": summary.without_trajectory, "not finished": summary.unfinished}
     if any(reasons.values()):
         counted = (f"{reason} ({count})" for reason, count in reasons.items() if count)

@@ -18,6 +18,7 @@ from swe_eval.report.behaviours_document import (
     qualify_behaviours,
     shown_behaviours,
 )
+from swe_eval.report.questions import question_blocks, sum_up_questions
 from swe_eval.report.scoring import score_attempts
 from swe_eval.report.terminal import open_console, print_blocks
 from swe_eval.store.notes import AnalystNote
@@ -37,6 +38,7 @@ def attempt(resolved, *kinds, blame="agent", times=1, answer=None, **fields):
         "outcome": "resolved" if resolved else "unresolved",
         "failure": None if resolved else failure,
         "steps": 3,
+        "stop_reason": "submitted",
         "behaviours": behaviours,
         "answers": answers,
         "targeting": Targeting(verdict="grounded", evidence=[]),
@@ -231,3 +233,11 @@ def test_an_interval_that_leaves_out_zero_never_stands_beside_no_difference():
     assert loop.difference.high < 0
     assert loop.difference.p_value > 0.05
     assert loop.contrast == "maybe_more_in_successes"
+
+
+def test_answers_that_failed_their_check_make_the_share_of_yes_a_range():
+    failed = Answer(question=QUESTION, model="scripted", answer=None, doubt="failed_check")
+    results = many(2, False, answer="yes") + many(4, False, answer="no")
+    results += many(4, False, answers=[failed]) + many(2, True, answer="yes")
+    _, table, *_ = question_blocks(sum_up_questions(results, []), None)
+    assert [cells[-1].text for cells in table.rows] == ["20% to 60%", "100%"]
