@@ -9,6 +9,7 @@ from swe_eval.analysis.findings import Diagnosis
 from swe_eval.analysis.flags import lookup_flags, outside_request_flags, tampering_flags
 from swe_eval.analysis.targeting.knowledge import judge_fix_origin
 from swe_eval.analysis.targeting.verdict import judge_targeting, stale_flags
+from swe_eval.analysis.timeline import make_timeline
 
 
 def diagnose(attempt: AttemptData) -> Diagnosis:
@@ -36,4 +37,5 @@ def diagnose(attempt: AttemptData) -> Diagnosis:
         other_tests=attempt.other_tests,
         behaviours=behaviours,
         untold_behaviours=untold,
+        timeline=make_timeline(attempt, targeting),
     )

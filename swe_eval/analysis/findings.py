@@ -188,6 +188,14 @@ class FixOrigin(Record):
     detail: str
 
 
+class Timeline(Record):
+    """What is marked on an attempt's steps. It is stored, since it takes parsing every command."""
+
+    activities: str  # a word for each step, with spaces between them
+    unknown_tools: dict[int, list[str]]  # whose calls are not understood, by step
+    first_named: dict[str, int | None]  # the step that first names each source file of the fix
+
+
 class Diagnosis(Record):
     """All that analysis concludes about one attempt."""
 
@@ -204,6 +212,7 @@ class Diagnosis(Record):
     # None: it has no steps, or was analysed by a release that did not look for them.
     behaviours: list[Behaviour] | None = None
     untold_behaviours: list[BehaviourKind] = []  # which its trajectory cannot rule out
+    timeline: Timeline | None = None  # None: it was analysed by a release that stored none
 
     @property
     def has_gaps(self) -> bool:

@@ -1,17 +1,16 @@
 """One attempt, step by step, as the pages, the terminal browser and `replay` show it."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from swe_eval.analysis.actions import activity_of, foremost
-from swe_eval.analysis.targeting.verdict import first_steps
+from swe_eval.analysis.actions import Activity
+from swe_eval.analysis.findings import Timeline
+from swe_eval.analysis.timeline import make_timeline
 from swe_eval.errors import InputError
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import changes_in
 from swe_eval.report.diffs import MarkedLine, mark_tests
 from swe_eval.report.findings import Finding, behaviour_marks, cause_among, findings_of
 from swe_eval.report.notes import NoteView, view_notes
@@ -124,32 +123,19 @@ class AttemptView:
 
 def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptView:
     """Read an attempt, and mark each step with its activity and findings."""
-    attempt = run.attempt(task.id, number)
+    return view_result(run, task, result_of(run, task, run.attempt(task.id, number)))
+
+
+def view_result(run: RunFolder, task: TaskRecord, result: AttemptResult) -> AttemptView:
+    """Do as `read_attempt_view` does, for an attempt whose result has been read."""
+    attempt = run.attempt(task.id, result.attempt)
     data = read_attempt_data(run, task, attempt)
-    result = result_of(run, task, attempt)
     steps = read_steps(data.events)
     findings = findings_of(result)
-    # Other tools' patches hold scratch files, and to write one is no edit.
-    changes = data.grade.changes if data.grade else changes_in(data.patch)
-    kept = {*task.fix, *(path for path, change in changes.items() if change != "added")}
-    if not (kept or data.has_patch):  # then only its calls tell which files matter
-        kept = {path for action in data.actions for path in action.edited}
-    activities, unknown = defaultdict(list), defaultdict(list)
-    for action in data.actions:
-        activities[action.step].append(activity_of(action, kept))
-        if action.unknown_tool:
-            unknown[action.step].append(action.unknown_tool)
-    contacts = {} if data.has_gaps else first_steps(data)
-    marks = defaultdict(list)
-    for finding in [*findings, *behaviour_marks(result)]:
-        marks[finding.step].append(finding)
-    for step in steps:
-        step.activity = foremost(activities[step.number])
-        step.notes += [
-            Note(f"The call to {name} is not understood.") for name in unknown[step.number]
-        ]
-        step.findings = marks[step.number]
-        step.contacts = [path for path, first in contacts.items() if first == step.number]
+    timeline = result.timeline
+    if not timeline or len(timeline.activities.split()) != len(steps[1:]):  # it may have gone on
+        timeline = make_timeline(data)
+    _mark_steps(steps, timeline, [*findings, *behaviour_marks(result)])
     start = start_of(data.events)
     return AttemptView(
         task=task,
@@ -157,7 +143,7 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
         events=data.events,
         steps=steps,
         findings=findings,
-        contacts=contacts,
+        contacts=timeline.first_named,
         window=(start and start.context_window) or run.config().context_window,
         patch=data.patch.decode(errors="replace") if data.has_patch else None,
         gold_patch=data.gold_patch.decode(errors="replace") or None,
@@ -166,6 +152,22 @@ def read_attempt_view(run: RunFolder, task: TaskRecord, number: int) -> AttemptV
         test_patch=data.test_patch,
         program_version=start.program_version if start else None,
     )
+
+
+def _mark_steps(steps: Sequence[Step], timeline: Timeline, findings: Sequence[Finding]) -> None:
+    activities = cast(list[Activity], timeline.activities.split())
+    for step, activity in zip(steps[1:], activities, strict=False):
+        step.activity = activity
+    by_number: dict[int | None, Step] = {step.number: step for step in steps}
+    for number, names in timeline.unknown_tools.items():
+        if number in by_number:
+            by_number[number].notes += [Note(f"The call to {n} is not understood.") for n in names]
+    for finding in findings:
+        if finding.step in by_number:
+            by_number[finding.step].findings.append(finding)
+    for path, first in timeline.first_named.items():
+        if first in by_number:
+            by_number[first].contacts.append(path)
 
 
 def check_step(result: AttemptResult, step: int) -> None:

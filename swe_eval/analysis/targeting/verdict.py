@@ -223,13 +223,16 @@ def _judge_knowledge(
     return None, ""
 
 
-def first_steps(attempt: AttemptData) -> dict[str, int | None]:
+def first_steps(attempt: AttemptData, targeting: Targeting | None) -> dict[str, int | None]:
     """Give the first step that names each source file of the fix, even if it broke off."""
-    provenance = Provenance(attempt)
-    contacts = {
-        path: _first_contacts(attempt, provenance, path) for path in attempt.task.fix_sources
-    }
-    return {path: next(found, Contact(path=path)).step for path, found in contacts.items()}
+    # With sub-agents, the contact that decided the verdict need not be the first.
+    judged = targeting.files if targeting and not attempt.sub_agents.by_conversation else []
+    contacts = {contact.path: contact for contact in judged}
+    if rest := [path for path in attempt.task.fix_sources if path not in contacts]:
+        provenance = Provenance(attempt)
+        for path in rest:
+            contacts[path] = next(_first_contacts(attempt, provenance, path), Contact(path=path))
+    return {path: contacts[path].step for path in attempt.task.fix_sources}
 
 
 def _first_contacts(attempt: AttemptData, provenance: Provenance, target: str) -> Iterator[Contact]:
