@@ -18,7 +18,7 @@ from swe_eval.analysis.statistics import Rate, resolve_rate
 from swe_eval.patch.diff import read_diff
 from swe_eval.report.soundness import Soundness, soundness_of
 from swe_eval.store.records import UNKNOWN_MODEL, AttemptResult, Outcome, RunConfig, TaskRecord
-from swe_eval.store.results import result_of
+from swe_eval.store.results import results_of
 from swe_eval.store.run_folder import RunFolder
 from swe_eval.tasks.audit import TaskFinding
 from swe_eval.util.files import Record
@@ -139,12 +139,7 @@ class ScoredRun:
 def read_scored_run(folder: RunFolder) -> ScoredRun:
     """Read the result of each attempt that has begun, and score them."""
     config, tasks = folder.config(), folder.tasks()
-    results = [
-        result_of(folder, task, attempt)
-        for task_id, task in tasks.items()
-        if not task.set_aside
-        for attempt in folder.attempts(task_id)
-    ]
+    results = results_of(folder, {i: task for i, task in tasks.items() if not task.set_aside})
     scored = score_attempts(
         results,
         without_prediction=tasks_without_prediction(tasks),

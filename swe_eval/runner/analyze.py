@@ -24,6 +24,7 @@ from swe_eval.tasks.load import choose_ids
 from swe_eval.util.files import AnyPath
 from swe_eval.util.option_names import option
 from swe_eval.util.parallel import in_parallel
+from swe_eval.util.processes import map_on_every_core
 from swe_eval.util.progress import Observer, ProgressCounter
 from swe_eval.util.stopping import Halted, StopSignal
 
@@ -107,15 +108,18 @@ def analyze_run(
 
 
 def _diagnose_all(run: RunFolder) -> None:
-    for task_id, task in run.tasks().items():
-        for attempt in run.attempts(task_id):
-            result = work_out_result(run, task, attempt)
-            if result.steps < _stored_steps(attempt):
-                raise InputError(
-                    f"{attempt.trajectory_path}: has lost steps since it was analysed. "
-                    "Restore it from a copy, or delete the result.json beside it."
-                )
-            attempt.save_result(result)
+    tasks = run.tasks()
+
+    def diagnose(attempt: AttemptFolder) -> None:
+        result = work_out_result(run, tasks[attempt.task_id], attempt)
+        if result.steps < _stored_steps(attempt):
+            raise InputError(
+                f"{attempt.trajectory_path}: has lost steps since it was analysed. "
+                "Restore it from a copy, or delete the result.json beside it."
+            )
+        attempt.save_result(result)
+
+    map_on_every_core(diagnose, [attempt for task_id in tasks for attempt in run.attempts(task_id)])
 
 
 def _stored_steps(attempt: AttemptFolder) -> int:

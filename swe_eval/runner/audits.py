@@ -20,6 +20,7 @@ from swe_eval.tasks.load import announce, find_tasks
 from swe_eval.tasks.task import Mark, Task
 from swe_eval.util.files import expand_path
 from swe_eval.util.option_names import option
+from swe_eval.util.processes import map_on_every_core
 
 if TYPE_CHECKING:
     from swe_eval.sandbox.source import SourceCommit
@@ -99,8 +100,11 @@ def refresh_audits(run: RunFolder, others: Sequence[Path]) -> None:
     texts = {task_id: _stored_text(run, record) for task_id, record in records.items()}
     at_hand = _unchanged_tasks(records)
     other_runs = read_other_runs(others, texts, at_hand) if others else None
-    for task_id, record in records.items():
-        audit = _latest_audit(record, texts[task_id], at_hand.get(task_id))
+    audits = map_on_every_core(
+        lambda task_id: _latest_audit(records[task_id], texts[task_id], at_hand.get(task_id)),
+        list(records),
+    )
+    for (task_id, record), audit in zip(records.items(), audits, strict=True):
         if other_runs:
             audit = with_other_runs(audit, other_runs[task_id], record.fail_to_pass)
             audit = audit.model_copy(update={"has_own_runs": bool(audit.other_runs)})

@@ -24,6 +24,7 @@ from swe_eval.util.atomic_write import move_atomically
 from swe_eval.util.files import AnyPath, expand_path
 from swe_eval.util.option_names import option
 from swe_eval.util.ownership import temporary_folder
+from swe_eval.util.processes import map_on_every_core
 from swe_eval.util.stopping import unwinding_on_signals
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ def import_run(
     author, given = read_predictions(expand_path(predictions)) if predictions else ("", [])
     patches = {p.task_id: p.patch for p in given if p.patch is not None and p.attempt == 1}
 
-    # Everything is read before anything is written, and one trajectory at a time is in memory.
+    # Everything is read before anything is written, and few trajectories at a time are in memory.
     with unwinding_on_signals(), temporary_folder() as scratch:
         earlier = RunFolder(expand_path(output)) if output else None
         earlier = earlier if earlier and earlier.exists() else None
@@ -171,11 +172,13 @@ def _store(
         unknown = describe_unknown_task(task_id, arrived.get(task_id, ()))
         records = {**records, task_id: unknown.model_copy(update=count)}
     register(run, config, tasks, records, outdated, lambda stored: _comes_back(stored, arrived))
-    for task_id, attempts in arrived.items():
-        for new in attempts:
-            attempt = run.attempt(task_id, new.number)
-            _merge(new, attempt)
-            attempt.save_result(work_out_result(run, records[task_id], attempt))
+
+    def store_attempt(new: AttemptFolder) -> None:
+        attempt = run.attempt(new.task_id, new.number)
+        _merge(new, attempt)
+        attempt.save_result(work_out_result(run, records[new.task_id], attempt))
+
+    map_on_every_core(store_attempt, [new for attempts in arrived.values() for new in attempts])
 
 
 def _comes_back(stored: AttemptFolder, arrived: Mapping[str, Sequence[AttemptFolder]]) -> bool:
@@ -214,18 +217,18 @@ def _describe_tasks(
 ) -> list[TaskRecord]:
     """Describe the tasks that are given, or else as an earlier import did, or else by their ids."""
     if tasks:
-        return [
-            task_record(task, 0).model_copy(
-                update={"audit": current_audit(task, local_source(task))}
-            )
-            for task in tasks.values()
-        ]
+        return map_on_every_core(_audited_record, list(tasks.values()))
     stored = {
         task_id: task
         for task_id, task in run.tasks().items()
         if task.is_known or task.problem_statement
     }
     return [stored.get(i) or describe_unknown_task(i, arrived.get(i, ())) for i in sorted(covered)]
+
+
+def _audited_record(task: Task) -> TaskRecord:
+    audit = current_audit(task, local_source(task))
+    return task_record(task, 0).model_copy(update={"audit": audit})
 
 
 def _records(

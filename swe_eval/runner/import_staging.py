@@ -3,13 +3,14 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in, mend_patch
+from swe_eval.runner.import_reading import Encoded, FoundLines, read_trial, reading_files
 from swe_eval.runner.import_tasks import TaskMatcher
 from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.outcomes import Published, make_grade
@@ -18,7 +19,7 @@ from swe_eval.store.run_folder import RunFolder
 from swe_eval.trajectory.events import ImportedFrom
 from swe_eval.trajectory.formats.agent_logs import NamedPaths
 from swe_eval.trajectory.formats.beside import FilesBeside
-from swe_eval.trajectory.formats.detect import KNOWN, candidate_files, read_file
+from swe_eval.trajectory.formats.detect import KNOWN, candidate_files
 from swe_eval.trajectory.formats.found import Found, OwnScore
 from swe_eval.trajectory.formats.harbor import Trial, find_trials
 from swe_eval.trajectory.formats.transcript import Recorded
@@ -26,6 +27,7 @@ from swe_eval.trajectory.log import as_line, start_of
 from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.formatting import join_truncated, pluralize
 from swe_eval.util.option_names import option
+from swe_eval.util.processes import in_processes, workers_for
 
 log = logging.getLogger(__name__)
 
@@ -62,36 +64,36 @@ class ImportStaging:
         trials, problems = find_trials(path)
         for place, problem in problems.items():
             self._skip(place, str(problem))
-        for trial in trials:
-            self._add_trial(trial, path)
+        self._add_trials(trials, path)
         taken = {*problems, *(trial.folder for trial in trials)}
         has_found_any = bool(trials)
         unknown_files = []
-        for file in candidate_files(path, named):
-            if file in taken or not taken.isdisjoint(file.parents):
-                continue
-            if self._read_file(file):
-                has_found_any = True
-            elif file == path:
-                for_patches = f"For patches, use {option('predictions')}."
-                self._skip(file, f"{file}: is no trajectory of {KNOWN}. {for_patches}")
-            elif file.name not in _NEVER_TRAJECTORIES:
-                unknown_files.append(file)
+        files = [f for f in candidate_files(path, named) if taken.isdisjoint((f, *f.parents))]
+        with reading_files(files) as contents_of_each:
+            for file, contents in zip(files, contents_of_each, strict=True):
+                if self._add_file(file, contents):
+                    has_found_any = True
+                elif file == path:
+                    for_patches = f"For patches, use {option('predictions')}."
+                    self._skip(file, f"{file}: is no trajectory of {KNOWN}. {for_patches}")
+                elif file.name not in _NEVER_TRAJECTORIES:
+                    unknown_files.append(file)
         self._sort_out(unknown_files)
         if path.is_dir() and not has_found_any and not self.skipped:
             self._skip(path, f"{path}: holds no trajectory of {KNOWN}.")
 
-    def _read_file(self, file: Path) -> bool:
+    def _add_file(self, file: Path, contents: Iterator[FoundLines | InputError]) -> bool:
         """Add the trajectories in a file, and say whether it has any, readable or not."""
-        contents = read_file(file)
         first_two = list(islice(contents, 2))
-        if len(first_two) == 1 and isinstance(only := first_two[0], Found):
-            first_two = [replace(only, recorded=self._beside.complete(only.recorded, file))]
-        for found in chain(first_two, contents):
-            if isinstance(found, InputError):
-                self._skip(file, str(found))
-            elif task_id := self._tasks.match(found):
-                self._add_found(task_id, found)
+        for each in chain(first_two, contents):
+            if isinstance(each, InputError):
+                self._skip(file, str(each))
+                continue
+            found, later = each
+            if len(first_two) == 1:
+                found = replace(found, recorded=self._beside.complete(found.recorded, file))
+            if task_id := self._tasks.match(found):
+                self._add_found(task_id, found, later)
             else:
                 self.unmatched.add(found.own_task_id())
         return bool(first_two)
@@ -105,18 +107,27 @@ class ImportStaging:
             else:
                 self._unknown_files.append(file)
 
-    def _add_trial(self, trial: Trial, named: Path) -> None:
+    def _add_trials(self, trials: Sequence[Trial], named: Path) -> None:
+        """Add each Harbor trial that is of a chosen task, and is no copy."""
+        chosen = []
+        for trial in trials:
+            task_id = self._tasks.match_name(trial.task_name)
+            task_id = task_id or self._tasks.match_name(trial.task_folder_name)
+            if not task_id:
+                self.unmatched.add(trial.task_name)
+            elif trial.identity not in self._trials:
+                self._trials.add(trial.identity)
+                chosen.append((task_id, trial))
+        workers = workers_for(len(chosen))
+        with in_processes(lambda each: read_trial(each[1], named), chosen, workers) as read:
+            for (task_id, trial), (recorded, problems) in zip(chosen, read, strict=True):
+                self._add_trial(task_id, trial, recorded, problems)
+
+    def _add_trial(
+        self, task_id: str, trial: Trial, recorded: Encoded | None, problems: list[InputError]
+    ) -> None:
         """Make an attempt of a Harbor trial, even if it has no trajectory."""
-        task_id = self._tasks.match_name(trial.task_name)
-        task_id = task_id or self._tasks.match_name(trial.task_folder_name)
-        if not task_id:
-            self.unmatched.add(trial.task_name)
-            return
-        if trial.identity in self._trials:
-            return
-        self._trials.add(trial.identity)
         attempt = self._new_attempt(task_id, str(trial.folder))
-        recorded, problems = trial.read_trajectory(preferred=named)
         score = None
         try:
             score = trial.score() if self._with_own_outcomes else None
@@ -143,7 +154,7 @@ class ImportStaging:
                 attempt = self._new_attempt(task_id, str(old.path))
                 events, patch = old.events(), old.patch()
                 if start := start_of(events):
-                    self._add_trajectory(attempt, Recorded(start, events[1:], patch))
+                    self._add_trajectory(attempt, Encoded.of(Recorded(start, events[1:], patch)))
                 elif patch is not None:
                     attempt.save_patch(patch, {})
 
@@ -157,9 +168,11 @@ class ImportStaging:
             _warn(added, "there is a patch or an outcome, which counts, but no trajectory")
         differing = []
         for task_id, (attempt, *_) in self.attempts.items():
-            offered = (given.get(task_id), attempt.patch(), published.patch(task_id))
+            staged = attempt.patch()
+            offered = (given.get(task_id), staged, published.patch(task_id))
             if patches := [patch for patch in offered if patch is not None]:
-                attempt.save_patch(patches[0], {})
+                if patches[0] != staged:
+                    attempt.save_patch(patches[0], {})
                 if reward := attempt.grade():
                     changes = {"changes": changes_in(patches[0])}
                     attempt.save_grade(reward.model_copy(update=changes))
@@ -235,20 +248,21 @@ class ImportStaging:
         place, _, _ = problem.removeprefix(named).partition(": ")
         self.skipped[f"{named}{place}"] = problem.partition("\n")[0]
 
-    def _add_found(self, task_id: str, found: Found) -> None:
+    def _add_found(self, task_id: str, found: Found, later: bytes) -> None:
         """Make an attempt of a trajectory, unless it is a copy."""
-        digest = _digest_of(found.recorded, found.row)
+        recorded = Encoded(found.recorded.start, later, found.recorded.patch)
+        digest = _digest_of(recorded, found.row)
         if digest in self._digests[task_id]:
             return
         self._digests[task_id].add(digest)
         attempt = self._new_attempt(task_id, found.place)
-        self._add_trajectory(attempt, found.recorded)
+        self._add_trajectory(attempt, recorded)
         if self._with_own_outcomes:
             _save_score(attempt, found.score, Reported())
         if found.doubt:
             self._doubts[found.doubt].append(task_id)
 
-    def _add_trajectory(self, attempt: AttemptFolder, recorded: Recorded) -> None:
+    def _add_trajectory(self, attempt: AttemptFolder, recorded: Encoded) -> None:
         _save_trajectory(attempt, recorded)
         if origin := recorded.start.origin:
             self.origins.add(ImportedFrom(tool=origin.tool, model=origin.model))
@@ -266,16 +280,16 @@ class ImportStaging:
         return attempt
 
 
-def _digest_of(recorded: Recorded, row: str | None) -> bytes:
+def _digest_of(recorded: Encoded, row: str | None) -> bytes:
     """Give what a trajectory has in common with its copies alone."""
-    parts = [*map(as_line, recorded.later), recorded.patch or b"", (row or "").encode()]
+    parts = [recorded.later, recorded.patch or b"", (row or "").encode()]
     return hashlib.sha256(b"".join(parts)).digest()
 
 
-def _save_trajectory(attempt: AttemptFolder, recorded: Recorded) -> None:
+def _save_trajectory(attempt: AttemptFolder, recorded: Encoded) -> None:
     numbered = {"task_id": attempt.task_id, "attempt": attempt.number}
-    events = [recorded.start.model_copy(update=numbered), *recorded.later]
-    write_atomically(attempt.trajectory_path, b"".join(map(as_line, events)))
+    start = as_line(recorded.start.model_copy(update=numbered))
+    write_atomically(attempt.trajectory_path, start + recorded.later)
     if recorded.patch is not None:
         attempt.save_patch(recorded.patch, {})
 

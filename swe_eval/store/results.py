@@ -1,6 +1,6 @@
 """An attempt's result, worked out from its stored files alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from swe_eval.analysis.answers import current_answers
@@ -129,6 +129,21 @@ def result_of(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> Attem
 
     Notes are added here, since one may be written at any time after the result.
     """
-    result = attempt.result() or work_out_result(run, task, attempt)
+    return _with_notes(attempt.result() or work_out_result(run, task, attempt), attempt)
+
+
+def results_of(run: RunFolder, tasks: Mapping[str, TaskRecord]) -> list[AttemptResult]:
+    """Give `result_of` each attempt at `tasks`. Those not stored are worked out on every core."""
+    results = {attempt: attempt.result() for task_id in tasks for attempt in run.attempts(task_id)}
+    worked_out = {}
+    if lacking := [attempt for attempt, result in results.items() if not result]:
+        from swe_eval.util.processes import map_on_every_core  # late: a report seldom needs it
+
+        found = map_on_every_core(lambda a: work_out_result(run, tasks[a.task_id], a), lacking)
+        worked_out = dict(zip(lacking, found, strict=True))
+    return [_with_notes(result or worked_out[each], each) for each, result in results.items()]
+
+
+def _with_notes(result: AttemptResult, attempt: AttemptFolder) -> AttemptResult:
     notes = attempt.notes()
     return result.model_copy(update={"notes": notes}) if notes else result

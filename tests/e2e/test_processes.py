@@ -22,6 +22,7 @@ import os, signal, time
 from swe_eval.cli.main import main
 from swe_eval.report.html import site
 from swe_eval.runner import import_run
+from swe_eval.util import processes
 
 def pause(*arguments):
     os.write(1, b"%d\\n" % os.getpid())
@@ -29,6 +30,7 @@ def pause(*arguments):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 site.STEPS_WORTH_A_PROCESS, os.cpu_count = 1, lambda: 2
+processes.ITEMS_WORTH_A_PROCESS, os.sched_getaffinity = 1, lambda _: {{0, 1}}
 {}
 main()
 """
@@ -116,6 +118,28 @@ def test_the_error_of_a_worker_is_the_error_of_the_report(run):
         assert f"{TASKS[1]}: cannot be written" in line
 
 
+def test_workers_import_and_analyse_as_one_process_does(inputs, tmp_path):
+    def stored(run):
+        return {path.relative_to(run): path.read_bytes() for path in run.rglob("*.json*")}
+
+    (theirs, rows), run, alone = inputs, tmp_path / "run", tmp_path / "alone"
+    large = json.dumps(other_tools.mini_1()) + " " * 5_000_000  # which no worker is given
+    write_tree(theirs, {f"{TASKS[1]}.traj.json": large, "cut.traj.json": "{"})
+    swe_eval.import_run(theirs, swe_eval.load_tasks(rows), output=alone)
+    with command("", "import", theirs, "--tasks", rows, "-o", run) as process:
+        assert "cut.traj.json: not UTF-8 JSON" in process.communicate(timeout=60)[1]
+    assert stored(run) == stored(alone)
+
+    for path in run.rglob("result.json"):
+        path.unlink()
+    with command("", "report", run, "--format", "json") as process:
+        attempts = json.loads(process.communicate(timeout=60)[0])["attempts"]
+    assert attempts == swe_eval.read_report(alone).model_dump(mode="json")["attempts"]
+    with command("", "analyze", run) as process:
+        process.communicate(timeout=60)
+    assert stored(run) == stored(alone)
+
+
 def test_a_terminated_import_leaves_nothing_and_can_be_repeated(inputs, tmp_path):
     (theirs, rows), run, scratch = inputs, tmp_path / "run", write_tree(tmp_path / "tmp", {})
     arguments = ["import", theirs, "--tasks", rows, "-o", run]
@@ -124,6 +148,7 @@ def test_a_terminated_import_leaves_nothing_and_can_be_repeated(inputs, tmp_path
         assert process.stdout.readline() and any(scratch.iterdir())
         process.terminate()
         assert process.wait(60) == 143
+        assert not living_in_group(process.pid)
     assert not any(scratch.iterdir())
     assert {path.name for path in run.rglob(".*")} <= {".lock"}
     swe_eval.import_run(theirs, swe_eval.load_tasks(rows), output=run)

@@ -26,7 +26,7 @@ from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
-from swe_eval.util.parallel import in_processes
+from swe_eval.util.processes import in_processes
 from swe_eval.util.progress import Observer, ProgressCounter
 
 STEPS_WORTH_A_PROCESS = 10_000
@@ -55,8 +55,10 @@ def write_run_pages(
     steps = sum(result.steps for result in report.attempts)
     workers = min(workers, steps // STEPS_WORTH_A_PROCESS)
     counter = ProgressCounter(observer, len(report.attempts))
-    # With no news, so that a log gets a line now and then, and not one for each page.
-    in_processes(write_attempt, report.attempts, workers, lambda: counter.advance(""))
+    with in_processes(write_attempt, report.attempts, workers) as written:
+        for _ in written:
+            # With no news, so that a log gets a line now and then, and not one for each page.
+            counter.advance("")
     write_search_page(report, name, index, pages)
     return write_page(index, render_overview(report, name, pages.name))
 
