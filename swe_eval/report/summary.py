@@ -15,7 +15,13 @@ from swe_eval.report.soundness import describe_methods, describe_verdicts
 from swe_eval.report.summary_line import LineKey, SummaryLine
 from swe_eval.store.records import AttemptResult, Passes, known_cost_of
 from swe_eval.trajectory.events import POLICY, Policy
-from swe_eval.util.formatting import dollars, format_counts, join_truncated, pluralize
+from swe_eval.util.formatting import (
+    dollars,
+    format_counts,
+    join_truncated,
+    join_with_and,
+    pluralize,
+)
 
 # These name no task, path, hint or provider's message.
 _SAFE_TO_SHARE = {
@@ -90,7 +96,9 @@ def _setup_lines(report: Report) -> Iterator[SummaryLine]:
         reasons = "; ".join(summary.chosen_as)
         yield SummaryLine(LineKey.CHOSEN, f"as {reasons}, so the rate holds for these tasks alone")
     if run.sandbox:
-        yield SummaryLine(LineKey.SANDBOX, run.sandbox + ("" if run.isolated else ", NOT isolated"))
+        isolation = "" if run.isolated else ", NOT isolated"
+        caps = f", with no cap on {join_with_and(run.missing_caps)}" if run.missing_caps else ""
+        yield SummaryLine(LineKey.SANDBOX, f"{run.sandbox}{isolation}{caps}")
     else:
         yield SummaryLine(LineKey.IMPORTED, f"from {run.tool}; any outcomes are as published")
     yield SummaryLine(LineKey.DATASETS, ", ".join(map(str, summary.datasets)))

@@ -125,7 +125,8 @@ def _with_sandboxes(run: PlannedRun, pool: WorkspacePool, bases: Mapping[str, st
         task_id: record.model_copy(update={"base": bases.get(task_id)})
         for task_id, record in run.records.items()
     }
-    config = run.config.model_copy(update={"isolated": pool.isolated})
+    found = {"isolated": pool.isolated, "missing_caps": pool.missing_caps}
+    config = run.config.model_copy(update=found)
     return replace(run, config=config, records=records)
 
 

@@ -15,6 +15,7 @@ from swe_eval.errors import InfrastructureError, InputError, PullLimited
 from swe_eval.options import SandboxConfig
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.cache import holding_cache
+from swe_eval.sandbox.caps import Cap
 from swe_eval.sandbox.disk import require_space
 from swe_eval.sandbox.environment import Environment, ImageBuilder
 from swe_eval.sandbox.provider import (
@@ -80,6 +81,7 @@ class WorkspacePool(Protocol):
     """The machine or machines that a batch's sandboxes run on."""
 
     isolated: bool
+    missing_caps: list[Cap]
     cpus: int
 
     def workspace(self, task: Task, *, grading: bool) -> AbstractContextManager[Workspace]:
@@ -152,6 +154,7 @@ class Environments:
         if self.warning:
             warn_once(self.warning)
         self.isolated, self.cpus = self._provider.isolated, self._provider.cpus
+        self.missing_caps = self._provider.missing_caps
         self._held = ExitStack()
         self._held.enter_context(closing(self._provider))
         self._held.enter_context(holding_cache())

@@ -15,6 +15,7 @@ from typing import IO
 from swe_eval.errors import InputError
 from swe_eval.options import SandboxConfig
 from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.caps import ALL_CAPS
 from swe_eval.sandbox.program_files import ProgramFiles
 from swe_eval.tasks.task import Task
 from swe_eval.util.option_names import option
@@ -58,6 +59,7 @@ class SandboxProvider(ABC):
         self.context = context
         self.cpus = os.cpu_count() or 1
         self.disks: list[Path] = []  # where it writes, beside the cache and the temporary folder
+        self.missing_caps = ALL_CAPS  # those of a task that it cannot apply, which a run records
         self.warning = ""  # what its sandboxes lack on this machine, which the user is told once
 
     @abstractmethod

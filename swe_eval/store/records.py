@@ -13,6 +13,7 @@ from swe_eval.analysis.opinion import Opinion
 from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.profiles import Price
 from swe_eval.sandbox.base import LeftOutReason
+from swe_eval.sandbox.caps import Cap
 from swe_eval.store.notes import AnalystNote
 from swe_eval.tasks.task import Dataset, ShowTests, TaskSource
 from swe_eval.trajectory.events import (
@@ -53,6 +54,7 @@ class RunConfig(Record):
     model: str
     sandbox: str | None  # its provider. None: the run is another tool's
     isolated: bool
+    missing_caps: list[Cap] | None = None  # that its sandboxes ran without. None: not recorded
     image: str | None = None
     api_base: str | None = None
     price: Price | None = None

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in
+from swe_eval.sandbox.caps import merge_missing_caps
 from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.probe_folder import ProbeConfig, ProbedTask, ProbeFolder
 from swe_eval.store.records import RunConfig, TaskRecord
@@ -144,6 +145,8 @@ def register(
     for task_id in outdated:  # first, so that no kill leaves old results under new settings
         run.discard_task(task_id, comes_back)
     stored = run.tasks()
+    if stored.keys() - outdated:
+        config = _with_earlier_missing_caps(config, run.config())
     run.save_config(config)
     by_id = {task.id: task for task in tasks}
     for task_id, record in records.items():
@@ -170,6 +173,12 @@ def register(
             run.save_task(task, record)
         else:
             run.save_task_record(record)
+
+
+def _with_earlier_missing_caps(config: RunConfig, earlier: RunConfig) -> RunConfig:
+    """Add the caps that a run's earlier attempts lacked, perhaps on another machine."""
+    missing = merge_missing_caps(earlier.missing_caps or (), config.missing_caps or ())
+    return config.model_copy(update={"missing_caps": missing or earlier.missing_caps})
 
 
 def _has_better_details(stored: TaskRecord, task: Task) -> bool:
@@ -209,7 +218,8 @@ def comparable(config: RunConfig, free: set[str]) -> dict[str, Any]:
     """Give a run's settings as plain values, without those that are `free` to differ."""
     from swe_eval.agents.scaffold import with_defaults  # late, since a plain report needs none
 
-    values = config.model_dump(mode="json", exclude=free)
+    # Which caps could be applied is a fact of the machine, and no setting.
+    values = config.model_dump(mode="json", exclude=free | {"missing_caps"})
     if values.get("scaffold"):  # an earlier release had fewer settings
         values["scaffold"] = with_defaults(values["scaffold"])
     return values

@@ -1,7 +1,8 @@
-"""Limits on memory and disk."""
+"""Limits on memory, processes and disk."""
 
 from support import shop
 from swe_eval import read_report
+from swe_eval.report.summary import summary_lines
 
 
 def test_an_agent_that_writes_past_the_cap_fails_alone(each_bench):
@@ -18,3 +19,14 @@ def test_a_command_that_wants_too_much_memory_fails_alone(isolated_bench):
     attempt = isolated_bench.run("python -c 'b\"x\" * 10**9'", shop.FIX_COMMAND, task=task)
     assert not attempt.outputs[0].endswith("[exit code 0]")
     assert attempt.outcome == "resolved"
+
+
+START_MANY = 'python -c \'import subprocess as s; [s.Popen(["sleep", "9"]) for _ in range(60)]\''
+
+
+def test_processes_are_capped_or_the_report_says_that_they_are_not(isolated_bench):
+    attempt = isolated_bench.run(START_MANY, task=isolated_bench.task(processes=40))
+    is_capped = "Resource temporarily unavailable" in attempt.outputs[0]
+    assert ("processes" not in attempt.report.run.missing_caps) == is_capped
+    [line] = (line for line in summary_lines(attempt.report) if line.label == "Sandbox")
+    assert ("processes" not in line.text) == is_capped

@@ -68,10 +68,10 @@ class DockerProvider(ImageProvider):
         self._images = Images(self._client, context.config, context.cancel)
         with engine_call():
             info = self._client.info()
-            self._missing_caps = missing_caps(info, self._client.version())
+            self.missing_caps = missing_caps(info, self._client.version())
         self.cpus = info["NCPU"]
         self.disks = storage_folders(info)
-        self.warning = describe_missing_caps(self._missing_caps)
+        self.warning = describe_missing_caps(self.missing_caps)
 
     def find_base(self, task: Task) -> str | None:
         name = self.context.config.image or task.spec.image
@@ -184,11 +184,11 @@ class DockerProvider(ImageProvider):
             "network_mode": network_mode(network),
             "security_opt": ["no-new-privileges"],
         }
-        if "CPU" not in self._missing_caps:
+        if "CPU" not in self.missing_caps:
             limits["nano_cpus"] = int(min(task.spec.cpus, self.cpus) * 1e9)
-        if "memory" not in self._missing_caps:
+        if "memory" not in self.missing_caps:
             limits["mem_limit"] = limits["memswap_limit"] = f"{task.spec.memory_mb}m"
-        if "processes" not in self._missing_caps:
+        if "processes" not in self.missing_caps:
             limits["pids_limit"] = task.spec.processes
         return limits
 

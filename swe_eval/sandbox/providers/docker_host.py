@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from swe_eval.sandbox.caps import Cap
 from swe_eval.util.formatting import join_truncated
 
 CONTAINERD_CONFIG = Path("/etc/containerd/config.toml")
 CONTAINERD_ROOT = Path("/var/lib/containerd")
 
 # Each cap, by the key with which the engine's `info` says that it can apply it.
-_CAPS = {"CpuCfsQuota": "CPU", "MemoryLimit": "memory", "PidsLimit": "processes"}
+_CAPS: dict[str, Cap] = {"CpuCfsQuota": "CPU", "MemoryLimit": "memory", "PidsLimit": "processes"}
 
 
 def storage_folders(info: Mapping[str, Any]) -> list[Path]:
@@ -26,9 +27,8 @@ def storage_folders(info: Mapping[str, Any]) -> list[Path]:
     if not status.get("driver-type", "").startswith("io.containerd.snapshotter"):
         return [own]
     address = (info.get("Containerd") or {}).get("Address", "")
-    is_rootless = "name=rootless" in (info.get("SecurityOptions") or ())
     # A containerd that the engine started listens in its exec-root, and writes in its data-root.
-    if "/docker/containerd/" in address or "/snap.docker/" in address or is_rootless:
+    if "/docker/containerd/" in address or "/snap.docker/" in address or _is_rootless(info):
         return [own]
     return [_containerd_root(), own]
 
@@ -42,18 +42,24 @@ def _containerd_root() -> Path:
     return CONTAINERD_ROOT
 
 
+def _is_rootless(info: Mapping[str, Any]) -> bool:
+    return "name=rootless" in (info.get("SecurityOptions") or ())
+
+
 def is_podman(version: Mapping[str, Any]) -> bool:
     return "Podman" in str(version.get("Components"))
 
 
-def missing_caps(info: Mapping[str, Any], version: Mapping[str, Any]) -> list[str]:
+def missing_caps(info: Mapping[str, Any], version: Mapping[str, Any]) -> list[Cap]:
     """List those of "CPU", "memory" and "processes" for which the engine has no controller."""
+    if _is_rootless(info) and info.get("CgroupVersion") == "1":  # which delegates none
+        return list(_CAPS.values())
     if is_podman(version):  # which may deny having a controller that it does use
         return []
     return [cap for key, cap in _CAPS.items() if info.get(key) is False]
 
 
-def describe_missing_caps(caps: list[str]) -> str:
+def describe_missing_caps(caps: list[Cap]) -> str:
     """Say what sandboxes lack and how to mend it, or nothing if they lack nothing."""
     if not caps:
         return ""

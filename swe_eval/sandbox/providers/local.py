@@ -1,8 +1,6 @@
 """Sandboxes for machines with no engine: a temporary checkout, under bubblewrap if possible."""
 
-import math
 import os
-import random
 import shlex
 import shutil
 import stat
@@ -17,6 +15,7 @@ from pathlib import Path
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.patch.paths import ROOT
 from swe_eval.sandbox.base import BaseSandbox, FileStamp
+from swe_eval.sandbox.caps import Cap, choose_cores, missing_process_caps, ulimit_commands
 from swe_eval.sandbox.disk import capping_disk
 from swe_eval.sandbox.process import ProcessSandbox
 from swe_eval.sandbox.program_files import MOUNT_POINT, ProgramFiles
@@ -43,6 +42,7 @@ class LocalProvider(SandboxProvider):
                 f"{problem}, or pass {option('unsafe', True)} to run the agent with no isolation."
             )
         self.isolated = problem is None
+        self.missing_caps = _missing_caps(self.isolated)
         if sys.platform == "linux":
             self.cpus = len(os.sched_getaffinity(0))
 
@@ -126,6 +126,11 @@ class LocalProvider(SandboxProvider):
         # Our mounts go first, since Python itself may live under /tmp.
         program = str(shutil.which(bwrap))
         return LocalSandbox([program, *wrapper, *options], place, limits, self.context.cancel, rust)
+
+
+def _missing_caps(is_isolated: bool) -> list[Cap]:
+    can_pin = bool(shutil.which("taskset", path=_SYSTEM_PATH))
+    return missing_process_caps(in_user_namespace=is_isolated, can_pin=can_pin)
 
 
 def _rust_for(task: Task) -> str | None:
@@ -239,12 +244,8 @@ class LocalSandbox(ProcessSandbox):
     def _limit_commands(self) -> str:
         if not self._limits:
             return ""
-        commands = [f"ulimit -d {self._limits.memory_mb * 1024}"]
-        if self._is_wrapped:  # elsewhere the count would include the user's other processes
-            commands.append(f"ulimit -u {self._limits.processes}")
-        if sys.platform == "linux":
-            allowed = sorted(os.sched_getaffinity(0))
-            if (count := math.ceil(self._limits.cpus)) < len(allowed):
-                cores = ",".join(map(str, random.sample(allowed, count)))
-                commands.append(f"taskset -pc {cores} $BASHPID")
+        limits, missing = self._limits, _missing_caps(self._is_wrapped)
+        commands = ulimit_commands(limits.memory_mb, limits.processes, missing)
+        if cores := choose_cores(limits.cpus):
+            commands.append(f"taskset -pc {cores} $BASHPID")
         return f"{{ {'; '.join(commands)}; }} >/dev/null 2>&1; "

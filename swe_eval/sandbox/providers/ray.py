@@ -24,10 +24,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from swe_eval.errors import Cancelled, DiskFull, InfrastructureError, InputError, PullLimited
 from swe_eval.options import SandboxConfig
+from swe_eval.sandbox.caps import merge_missing_caps
 from swe_eval.sandbox.pool import MachineLost, Materials, warn_once
 from swe_eval.sandbox.provider import base_name, builds_base
 from swe_eval.sandbox.providers import ray_node
-from swe_eval.sandbox.providers.ray_node import NodeSetup, Parcel, Part, Wanted
+from swe_eval.sandbox.providers.ray_node import NodeSetup, Parcel, Part, Survey, Wanted
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.tasks.task import Task
 from swe_eval.util.option_names import is_command_line, option
@@ -65,7 +66,9 @@ class Cluster:
         try:
             _warn_of_earlier_upload()
             self.cpus = max(int(ray.cluster_resources().get("CPU", 0)), 1)
-            self.isolated = self._check_nodes()
+            surveys = self._check_nodes()
+            self.isolated = all(survey.isolated for survey in surveys)
+            self.missing_caps = merge_missing_caps(*(survey.missing_caps for survey in surveys))
         except BaseException:
             self.close()
             raise
@@ -144,8 +147,8 @@ class Cluster:
                     raise
                 self._cancel.wait(1)
 
-    def _check_nodes(self) -> bool:
-        """Check that every node has our code and can work. Gives whether all are isolated."""
+    def _check_nodes(self) -> list[Survey]:
+        """Check that every node has our code and can work. Gives what each says of itself."""
         if not (codes := self._survey(ray_node.fingerprint)):
             raise InputError("The Ray cluster has no node with a CPU. Add one with 'ray start'.")
         if other := [node for node, code in codes.items() if code != ray_node.fingerprint()]:
@@ -154,7 +157,7 @@ class Cluster:
         for node, survey in surveys.items():
             if survey.warning:
                 warn_once(f"On node {node}: {survey.warning}")
-        return all(survey.isolated for survey in surveys.values())
+        return list(surveys.values())
 
     def _survey(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         found = {}

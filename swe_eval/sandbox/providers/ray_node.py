@@ -14,6 +14,7 @@ import ray
 
 from swe_eval.options import SandboxConfig
 from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.caps import Cap
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
 from swe_eval.sandbox.source import SourceCommit
@@ -52,6 +53,7 @@ class Survey(NamedTuple):
     """What a node says of its sandboxes, and which bases it has."""
 
     isolated: bool
+    missing_caps: list[Cap]
     warning: str
     bases: dict[str, str]  # by task id
 
@@ -95,8 +97,8 @@ def fingerprint() -> str:
 
 def survey(setup: NodeSetup, tasks: Sequence[Task]) -> Survey:
     with ExitStack() as cleanup:
-        environments = _environments(setup, Parcel(), cleanup)
-        return Survey(environments.isolated, environments.warning, environments.find_bases(tasks))
+        pool = _environments(setup, Parcel(), cleanup)
+        return Survey(pool.isolated, pool.missing_caps, pool.warning, pool.find_bases(tasks))
 
 
 def trim(setup: NodeSetup, cap_gb: float, busy: Collection[str], later: Collection[str]) -> None:

@@ -37,3 +37,10 @@ def test_only_a_cap_that_docker_denies_having_is_left_out():
     info = {"CpuCfsQuota": False, "MemoryLimit": True}
     assert missing_caps(info, {}) == ["CPU"]
     assert missing_caps(info, {"Components": [{"Name": "Podman Engine"}]}) == []
+
+
+def test_a_rootless_engine_under_cgroup_v1_has_no_caps_whatever_it_says():
+    info = {"MemoryLimit": True, "SecurityOptions": ["name=rootless"], "CgroupVersion": "1"}
+    podman = {"Components": [{"Name": "Podman Engine"}]}
+    assert missing_caps(info, podman) == ["CPU", "memory", "processes"]
+    assert missing_caps(info | {"CgroupVersion": "2"}, podman) == []
