@@ -63,14 +63,15 @@ def report(
     Example: swe-eval report trajectories/first --format html
     """
     from swe_eval.report.report import Report
-    from swe_eval.report.writing import read_any, write_read_report
+    from swe_eval.report.writing import ReportWriter
 
-    least_rate, results = parse_rate(fail_under), read_any(run, cutoff, others or ())
-    if fail_under and not isinstance(results, Report):
+    least_rate = parse_rate(fail_under)
+    writer = ReportWriter(run, format, output, summary_only, cutoff, others or ())
+    gated = None if least_rate is None else writer.report
+    if gated and not isinstance(gated, Report):
         raise InputError(f"--fail-under: {run} holds probes, which resolve nothing. Leave it out.")
-    places, workers = [run, *(others or ())], os.cpu_count() or 1
-    name_page(write_read_report(results, places, format, output, summary_only, workers))
-    if isinstance(results, Report) and not passes_gate(results.summary, least_rate):
+    name_page(writer.write(workers=os.cpu_count() or 1))
+    if isinstance(gated, Report) and not passes_gate(gated.summary, least_rate):
         raise Exit(1)
 
 

@@ -69,6 +69,19 @@ class AttemptView:
         return [note for note in self.notes if note.step == step]
 
     @property
+    def peak_context(self) -> int:
+        """The most tokens that were sent for a step."""
+        return max((step.context for step in self.steps), default=0)
+
+    @property
+    def has_estimated_context(self) -> bool:
+        return not all(step.reply.usage for step in self.steps[1:])
+
+    @property
+    def has_compaction(self) -> bool:
+        return any(step.has_compaction for step in self.steps[1:] if step.notes)
+
+    @cached_property
     def sub_agents(self) -> list[SubAgentView]:
         """The sub-agents that made a step."""
         return list({s.sub_agent.name: s.sub_agent for s in self.steps if s.sub_agent}.values())

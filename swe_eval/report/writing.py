@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 from swe_eval.report.audit import AUDIT_COLUMNS, audit_document, audit_rows
@@ -45,57 +46,74 @@ def write_report(
     """Write the report of a run, or of a folder of probes, as `swe-eval report` does.
 
     Returns the file that was written, or None if it went to stdout. The `observer` is told of
-    each attempt's HTML page.
+    each attempt's HTML page that is written, which one that is up to date is not.
     """
-    report = read_any(run, cutoff, others)
-    return write_read_report(
-        report, [run, *others], format, output, summary_only, workers, observer
-    )
+    writer = ReportWriter(run, format, output, summary_only, cutoff, others)
+    return writer.write(workers, observer)
 
 
-def read_any(
-    run: AnyPath, cutoff: date | str | None, others: Sequence[AnyPath]
-) -> Report | ProbeReport:
-    """Read the report of a run or of probes, whichever the folder holds."""
-    read = read_probes if ProbeFolder(expand_path(run)).exists() else read_report
-    return read(run, cutoff=cutoff, others=others)
+class ReportWriter:
+    """Writes the report of a run or of probes, which it reads only when it is needed."""
 
+    def __init__(
+        self,
+        run: AnyPath,
+        format: Format | None,
+        output: AnyPath | None,
+        summary_only: bool,
+        cutoff: date | str | None,
+        others: Sequence[AnyPath],
+    ) -> None:
+        self._folder = RunFolder(expand_path(run))
+        self._path = expand_path(output) if output else None
+        self._format = choose_format(format, self._path, "html" if summary_only else "table")
+        self._run, self._cutoff, self._others = run, cutoff, others
+        self._summary_only = summary_only
+        refuse_to_overwrite(self._path, [run, *others])
+        require_page(self._format, summary_only)
+        self._is_probes = ProbeFolder(self._folder.path).exists()
+        self._pages = None
+        if self._format == "html" and not (self._is_probes or summary_only):
+            from swe_eval.report.html.run_pages import RunPages  # only pages wait for jinja2
 
-def write_read_report(
-    report: Report | ProbeReport,
-    sources: Sequence[AnyPath],
-    format: Format | None,
-    output: AnyPath | None,
-    summary_only: bool,
-    workers: int,
-    observer: Observer | None = None,
-) -> Path | None:
-    """Write a report that has been read from the folders `sources`, its own being the first."""
-    folder = RunFolder(expand_path(sources[0]))
-    path = expand_path(output) if output else None
-    format = choose_format(format, path, default="html" if summary_only else "table")
-    refuse_to_overwrite(path, sources)
-    require_page(format, summary_only)
-    if format == "html":
-        from swe_eval.report.html import site  # the other formats need not wait for jinja2
+            target, has_others = self._path or self._folder.pages_path, bool(cutoff or others)
+            with explaining_write_errors(self._path):
+                self._pages = RunPages(RunFolder.open(run), target, has_other_sources=has_others)
 
-        target = path or folder.pages_path
-        with explaining_write_errors(path):
-            if isinstance(report, ProbeReport):
-                return site.write_probe_page(report, target, summary_only)
-            if summary_only:
-                return site.write_summary_page(report, target)
-            return site.write_run_pages(folder, report, target, workers, GuardedObserver(observer))
-    with open_output(path) as file:
-        if format == "json":
-            write_json(file, report)
-        elif format == "csv":
-            columns = report.columns() if isinstance(report, Report) else PROBE_COLUMNS
-            write_csv(file, columns, report.rows())
-        else:
-            title = folder.path.resolve().name
-            write_document(file, format, _report_document(report, title, format))
-    return path
+    @cached_property
+    def report(self) -> Report | ProbeReport:
+        read = read_probes if self._is_probes else read_report
+        return read(self._run, cutoff=self._cutoff, others=self._others)
+
+    def write(self, workers: int, observer: Observer | None = None) -> Path | None:
+        """Give the file that holds the report, or None if it went to stdout."""
+        if self._pages and self._pages.are_current():
+            return self._pages.index
+        report = self.report
+        if self._format == "html":
+            with explaining_write_errors(self._path):
+                return self._write_html(report, workers, GuardedObserver(observer))
+        with open_output(self._path) as file:
+            if self._format == "json":
+                write_json(file, report)
+            elif self._format == "csv":
+                columns = report.columns() if isinstance(report, Report) else PROBE_COLUMNS
+                write_csv(file, columns, report.rows())
+            else:
+                title = self._folder.path.resolve().name
+                write_document(file, self._format, _report_document(report, title, self._format))
+        return self._path
+
+    def _write_html(self, report: Report | ProbeReport, workers: int, observer: Observer) -> Path:
+        from swe_eval.report.html import site
+
+        target = self._path or self._folder.pages_path
+        if isinstance(report, ProbeReport):
+            return site.write_probe_page(report, target, self._summary_only)
+        if not self._pages:
+            return site.write_summary_page(report, target)
+        self._pages.write(report, workers, observer)
+        return self._pages.index
 
 
 def _report_document(report: Report | ProbeReport, title: str, format: Format) -> Document:

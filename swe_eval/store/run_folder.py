@@ -124,34 +124,37 @@ class RunFolder:
     def task_ids(self) -> list[str]:
         return sorted(path.parent.name for path in self.path.glob("tasks/*/task.json"))
 
+    def task_path(self, task_id: str) -> Path:
+        return self.path.joinpath("tasks", task_id)
+
     def task(self, task_id: str) -> TaskRecord:
-        return read_record(self.path / "tasks" / task_id / "task.json", TaskRecord, IF_DAMAGED)
+        return read_record(self.task_path(task_id) / "task.json", TaskRecord, IF_DAMAGED)
 
     def task_patches(self, task_id: str) -> tuple[bytes, bytes]:
         """Read a task's gold patch, which is empty if it has none, and its hidden tests."""
-        folder = self.path / "tasks" / task_id
+        folder = self.task_path(task_id)
         return (folder / "gold.patch").read_bytes(), (folder / "test.patch").read_bytes()
 
     def save_task(self, task: Task, record: TaskRecord) -> None:
-        folder = self.path / "tasks" / task.id
+        folder = self.task_path(task.id)
         write_atomically(folder / "gold.patch", task.gold_patch or b"")
         write_atomically(folder / "test.patch", task.test_patch)
         write_record(folder / "task.json", record)
 
     def save_task_record(self, record: TaskRecord) -> None:
         """Store the record of a task that is not at hand. Any patches that are stored stay."""
-        folder = self.path / "tasks" / record.id
+        folder = self.task_path(record.id)
         for name in ("gold.patch", "test.patch"):
             if not (folder / name).exists():
                 write_atomically(folder / name, b"")
         write_record(folder / "task.json", record)
 
     def baseline(self, task_id: str) -> Baseline | None:
-        path = self.path / "tasks" / task_id / "baseline.json"
+        path = self.task_path(task_id) / "baseline.json"
         return read_record(path, Baseline, IF_REPEATABLE) if path.exists() else None
 
     def save_baseline(self, task_id: str, baseline: Baseline) -> None:
-        write_record(self.path / "tasks" / task_id / "baseline.json", baseline)
+        write_record(self.task_path(task_id) / "baseline.json", baseline)
 
     def discard_task(self, task_id: str, comes_back: Callable[[AttemptFolder], bool]) -> None:
         """Discard its attempts, each with a copy of the settings that it was made under.
@@ -159,12 +162,12 @@ class RunFolder:
         One that `comes_back` is to be stored again with the same steps and patch.
         """
         for attempt in self.attempts(task_id):
-            for path in (self.path / "run.json", self.path / "tasks" / task_id / "task.json"):
+            for path in (self.path / "run.json", self.task_path(task_id) / "task.json"):
                 shutil.copy(path, attempt.path)
             keep = bool(attempt.annotation_paths()) and comes_back(attempt)
             attempt.discard(keep_annotations=keep)
-        (self.path / "tasks" / task_id / "task.json").unlink()
-        shutil.rmtree(self.path / "tasks" / task_id)
+        (self.task_path(task_id) / "task.json").unlink()
+        shutil.rmtree(self.task_path(task_id))
 
     def discarded(self) -> Iterator[AttemptFolder]:
         for path in self.path.glob("attempts/*/*.discarded-*"):

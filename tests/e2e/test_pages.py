@@ -7,10 +7,14 @@ from playwright.sync_api import expect
 
 import swe_eval
 from support import audited
+from support.conversations import Script
 from support.in_process import invoke
+from support.searched import make_run
 from support.varied import HOSTILE, SHOWN
 from swe_eval.analysis.answers import Answer
 from swe_eval.analysis.findings import Behaviour
+from swe_eval.report.terminal import escape_controls
+from swe_eval.trajectory.events import Compaction, Reply, Usage
 
 
 @pytest.fixture
@@ -109,6 +113,32 @@ def test_text_stays_text_and_is_legible_in_light_and_dark(page, overview):
     page.goto(overview)
     page.get_by_role("link", name="killed").click()
     expect(page.locator("#step-2")).to_contain_text("no result")
+
+
+def test_a_page_alone_draws_sub_agents_notes_and_long_texts(page, tmp_path):
+    signs = "<!--<script>" + "".join(map(chr, [*range(0xA1), *range(0x2020, 0x2070)])) + "\r\n."
+    script = Script().starts("helper", "Find <it>.").runs("cat signs", signs, by="helper")
+    script.reports("helper", "Found.").runs("cat faces", "a" + "😀" * 1000)
+    script.add(Compaction(step=4, through=1, summary="It asked."))
+    script.add(Reply(step=5, reasoning="Hm.", usage=Usage(input=1200, output=3), cost_usd=0.5))
+    run = make_run(tmp_path / "run", {"task": ("unresolved", script)})
+    run.joinpath("attempts/task/1/result.json").unlink()
+    swe_eval.add_note(run, "task", HOSTILE, step=2)
+    swe_eval.write_report(run, "html")
+    page.goto((run / "report/pages/task/1.html").rename(tmp_path / "alone.html").as_uri())
+
+    expect(page.locator(".step.delegated.depth-1 h3 .badge")).to_have_text(["sub-agent 1"] * 2)
+    expect(page.locator(".handoff pre")).to_have_text(["Find <it>.", "Found."])
+    expect(page.locator("#step-2 .analyst .said")).to_have_text(SHOWN)
+    assert page.locator("#step-2 .output pre").text_content() == escape_controls(signs)
+    assert page.locator("#step-4 .output pre").all_text_contents() == ["a" + "😀" * 999, "😀"]
+    expect(page.locator("#step-1 h3")).to_contain_text("compacted after step 4")
+    expect(page.locator("#step-5 h3 small")).to_have_text("1,200 in · 3 out · $0.50")
+    expect(page.locator("#step-5 details")).to_have_text("ReasoningHm.")
+    page.locator(".starts a").click()
+    expect(page.locator(".step:target")).to_have_id("step-2")
+    page.locator(".timeline .compacts").click()
+    expect(page.locator(".step:target .compaction pre")).to_have_text("It asked.")
 
 
 def test_a_flipped_task_shows_both_attempts_side_by_side(page, varied_runs, tmp_path):

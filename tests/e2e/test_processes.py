@@ -20,7 +20,7 @@ from support.official import classic_row, write_rows
 COMMAND = """
 import os, signal, time
 from swe_eval.cli.main import main
-from swe_eval.report.html import site
+from swe_eval.report.html import run_pages
 from swe_eval.runner import import_run
 from swe_eval.util import processes
 
@@ -29,7 +29,7 @@ def pause(*arguments):
     time.sleep(600)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-site.STEPS_WORTH_A_PROCESS, os.cpu_count = 1, lambda: 2
+run_pages.STEPS_WORTH_A_PROCESS, os.cpu_count = 1, lambda: 2
 processes.ITEMS_WORTH_A_PROCESS, os.sched_getaffinity = 1, lambda _: {{0, 1}}
 {}
 main()
@@ -91,7 +91,7 @@ def test_workers_write_the_same_pages_as_one_process(run, tmp_path):
     ],
 )
 def test_no_worker_outlives_a_report(run, send, signals, status):
-    with command("site.read_attempt_view = pause", "report", run, "--format", "html") as process:
+    with command("run_pages.view_result = pause", "report", run, "--format", "html") as process:
         assert process.pid not in {int(process.stdout.readline()) for _ in range(2)}
         for number in signals:
             send(process.pid, number)
@@ -103,7 +103,7 @@ def test_no_worker_outlives_a_report(run, send, signals, status):
 
 
 def test_a_worker_that_is_killed_ends_the_report_with_one_message(run):
-    with command("site.read_attempt_view = pause", "report", run, "--format", "html") as process:
+    with command("run_pages.view_result = pause", "report", run, "--format", "html") as process:
         os.kill(int(process.stdout.readline()), signal.SIGKILL)
         assert process.wait(60) == 1
         assert not living_in_group(process.pid)

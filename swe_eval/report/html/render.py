@@ -12,18 +12,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from swe_eval.report import document as blocks
-from swe_eval.report.attempt_view import MAX_CHARACTERS
 from swe_eval.report.diffs import diff_lines
 from swe_eval.report.findings import BLAME_MEANINGS, MEANINGS
 from swe_eval.report.html.cost_chart import lay_out_cost_chart
+from swe_eval.report.html.step_data import cut_to_fit, encode_steps
 from swe_eval.report.soundness import VERDICT_MEANINGS, describe_audit, findings_to_show
 from swe_eval.report.terminal import escape_controls
-from swe_eval.util.formatting import dollars, pluralize, truncate_middle
-
-# How much of a long text is shown before it is unfolded.
-OPEN_LINES = 8
-OPEN_CHARACTERS = 1000
-MIN_FOLDED_LINES = 4
+from swe_eval.util.formatting import dollars, pluralize
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -57,7 +52,8 @@ def _environment() -> Environment:
     }
     environment.filters |= {
         "dollars": dollars,
-        "split_at_fold": _split_at_fold,
+        "cut_to_fit": cut_to_fit,
+        "encode_steps": encode_steps,
         "diff_lines": diff_lines,
         "describe_audit": describe_audit,
         "findings_to_show": findings_to_show,
@@ -100,15 +96,3 @@ def _escape_plain_text(value: object) -> object:
 def _filter_link(filters: Mapping[str, str]) -> str:
     """Give the address at which attempt_list.js lists only the attempts that fit `filters`."""
     return f"#{urlencode(filters)}"
-
-
-def _split_at_fold(text: str) -> tuple[str, str]:
-    """Split text into what is shown at once, and what is folded away."""
-    if len(text) > MAX_CHARACTERS:
-        text = truncate_middle(text, MAX_CHARACTERS)
-    text = text.strip("\n")
-    lines = text.split("\n")
-    if len(lines) >= OPEN_LINES + MIN_FOLDED_LINES:
-        lines = lines[:OPEN_LINES]
-    head = "\n".join(lines)[:OPEN_CHARACTERS]
-    return head, text[len(head) :].removeprefix("\n")

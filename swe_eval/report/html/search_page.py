@@ -38,7 +38,7 @@ def write_search_piece(view: AttemptView, attempt_page: Path) -> None:
     write_atomically(search_piece_path(attempt_page), b'addPiece("%s");\n' % packed)
 
 
-def write_search_page(report: Report, name: str, index: Path, pages: Path) -> None:
+def write_search_page(report: Report, name: str, index: Path, pages: Path) -> Path:
     """Write the search page of the run called `name`, whose overview is `index`."""
     attempts = [
         (result.task_id, result.attempt, result.outcome, not has_no_trajectory(result))
@@ -55,3 +55,4 @@ def write_search_page(report: Report, name: str, index: Path, pages: Path) -> No
     )
     path = pages / search_page_name(result.task_id for result in report.attempts)
     write_atomically(path, page.encode())
+    return path

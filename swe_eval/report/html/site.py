@@ -1,66 +1,33 @@
-"""Which pages a run or its probes have, and writing them to disk."""
+"""Where pages go, writing those that stand alone, and removing old ones."""
 
 import re
 from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.models.profiles import REPLAY
-from swe_eval.report.attempt_view import read_attempt_view
 from swe_eval.report.diagnosis_lines import note_lines
 from swe_eval.report.document import Document
-from swe_eval.report.html.overview import InComparison, render_charts, render_overview
-from swe_eval.report.html.render import render_html, render_template
+from swe_eval.report.html.overview import InComparison, render_charts
+from swe_eval.report.html.render import render_html
 from swe_eval.report.html.search_page import (
     search_piece_path,
-    write_search_page,
-    write_search_piece,
 )
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report
 from swe_eval.report.scoring import describe_models
 from swe_eval.report.summary import shareable_lines
-from swe_eval.store.records import AttemptResult
-from swe_eval.store.run_folder import RunFolder
 from swe_eval.util.atomic_write import write_atomically
 from swe_eval.util.formatting import pluralize
 from swe_eval.util.option_names import option
-from swe_eval.util.processes import in_processes
-from swe_eval.util.progress import Observer, ProgressCounter
-
-STEPS_WORTH_A_PROCESS = 10_000
 
 _OUR_TITLE = b"swe-eval</title>"
 _TASK_PAGE = re.compile(r"(\d+|pair(-\d+)?)\.html")  # of an attempt, or of two side by side
 _RUN_PAGE = re.compile(r"run-\d+\.html")
 # The folders in a model's name that is the path of a checkpoint, as in openai//home/al/ckpt-12.
 _CHECKPOINT_FOLDERS = re.compile(r"(?:(?<=/)/|(?<![\w@/.-])[/~.]|\w:\\)[^,]*[/\\](?=[^/\\])")
-
-
-def write_run_pages(
-    run: RunFolder, report: Report, output: Path, workers: int, observer: Observer
-) -> Path:
-    """Write a page for each attempt, and the overview, whose path is returned."""
-    index, pages = choose_paths(output)
-    tasks, name = run.tasks(), run.path.resolve().name
-    remove_old_pages(pages, {(each.task_id, str(each.attempt)) for each in report.attempts})
-
-    def write_attempt(result: AttemptResult) -> None:
-        view = read_attempt_view(run, tasks[result.task_id], result.attempt)
-        page = render_template("attempt.html", view=view, index=index.name, name=name)
-        path = write_page(pages / result.task_id / f"{result.attempt}.html", page)
-        write_search_piece(view, path)
-
-    steps = sum(result.steps for result in report.attempts)
-    workers = min(workers, steps // STEPS_WORTH_A_PROCESS)
-    counter = ProgressCounter(observer, len(report.attempts))
-    with in_processes(write_attempt, report.attempts, workers) as written:
-        for _ in written:
-            # With no news, so that a log gets a line now and then, and not one for each page.
-            counter.advance("")
-    write_search_page(report, name, index, pages)
-    return write_page(index, render_overview(report, name, pages.name))
 
 
 def write_summary_page(report: Report, output: Path) -> Path:
@@ -136,21 +103,27 @@ def choose_paths(output: Path, file_name: str = "index.html") -> tuple[Path, Pat
     return index, output / "pages"
 
 
-def remove_old_pages(pages: Path, rewritten: Container[tuple[str, str]]) -> None:
+def remove_old_pages(pages: Path, kept: Container[str]) -> None:
     """Delete the pages that an earlier report left here, which would be sent on with this one.
 
-    Those that are about to be `rewritten`, given by task and attempt, stay until then.
+    `kept` has paths from `pages`, such as task/1.html.
     """
     for page in list(pages.glob("run-*.html")):  # a comparison's summaries
         if _RUN_PAGE.fullmatch(page.name) and _OUR_TITLE in page.read_bytes():
             page.unlink()
     for page in list(pages.glob("*/*.html")):
-        is_old = _TASK_PAGE.fullmatch(page.name) and (page.parent.name, page.stem) not in rewritten
+        is_old = _TASK_PAGE.fullmatch(page.name) and f"{page.parent.name}/{page.name}" not in kept
         if is_old and _OUR_TITLE in page.read_bytes():
-            search_piece_path(page).unlink(missing_ok=True)
-            page.unlink()
+            remove_page(page)
             if not any(page.parent.iterdir()):
                 page.parent.rmdir()
+
+
+def remove_page(page: Path) -> None:
+    """Delete a task's page and the text beside it, if they are there."""
+    for path in (search_piece_path(page), page):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
 
 
 def write_page(path: Path, page: str) -> Path:

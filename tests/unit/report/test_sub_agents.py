@@ -91,7 +91,6 @@ def test_the_page_and_the_terminal_browser_mark_sub_agents(run, tmp_path):
     swe_eval.write_report(run.path, "html", tmp_path / "site")
     [page] = (tmp_path / "site").glob("**/discount/1.html")
     html = page.read_text()
-    assert html.count('class="step delegated depth-1"') == 4
     assert "Find &lt;it&gt;." in html and "<it>" not in html
     assert "2 sub-agents" in html and "scripted 1.2" in html and "$0.25" in html
     view = read_attempt_view(run, run.tasks()["discount"], 1)

@@ -1,13 +1,4 @@
 // The search box and the list of attempts, on a run's first page.
-const words = (name) => name.replace(/^blame_/, "blame: ").replaceAll("_", " ");
-
-// Text goes in as text nodes only, never as markup.
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
-
 function listAttempts(rows, filterNames) {
   const PAGE = 200;
   const form = find("#filters");

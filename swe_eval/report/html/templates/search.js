@@ -14,23 +14,9 @@ const attempts = run.attempts.map(([task, number, outcome, hasTrajectory], posit
 const SPEAKERS = [...form.elements.by].map((box) => box.value);
 const WORKER = URL.createObjectURL(new Blob([`(${searchPieces})()`], { type: "text/javascript" }));
 
-const thousands = (number) => number.toLocaleString("en");
-const pluralize = (number, noun) => `${thousands(number)} ${noun}${number === 1 ? "" : "s"}`;
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 const nameOf = (attempt) => `${attempt.task} #${attempt.number}`;
 const pathOf = (attempt, ending) => `${encodeURIComponent(attempt.task)}/${attempt.number}${ending}`;
-// Spells out what could reorder or hide text, as the other pages do.
-const visible = (text) => text.replace(/[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, (sign) => {
-  const code = sign.charCodeAt(0).toString(16);
-  return sign === "\r" ? "\\r" : code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
-});
-
-// Text goes in as text nodes only, never as markup.
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 let loaded = 0; // characters
 
