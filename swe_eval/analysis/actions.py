@@ -31,6 +31,7 @@ PATCH_PROGRAMS = ("patch", "apply_patch", "applypatch")
 _UPDATED_FILE = re.compile(r"^\*\*\* (?:Update|Delete) File: (\S+)", re.MULTILINE)
 _ADDED_FILE = re.compile(r"^\*\*\* (?:Add File|Move to): (\S+)", re.MULTILINE)
 _MAX_PATH = 500  # a longer word is no path, and patterns are slow on it
+_ONLY_LOOKS = {"--check", "--dry-run", "--stat"}
 _UNDOING = ("checkout", "restore", "stash", "reset", "revert")
 
 # A step that does several things goes by the first of these.
@@ -119,8 +120,8 @@ def read_actions(events: Sequence[Event]) -> list[Action]:
             named.update(_paths_named(command))
             replaced.update(map(command.resolve, _paths_replaced(command)))
             edited.update(map(command.resolve, _paths_edited(command, scripts)))
-            content = command.input or " ".join(command.operands)
-            scripts.update({command.resolve(path): content for path in command.outputs})
+            for path in command.outputs:
+                scripts[command.resolve(path)] = command.input or " ".join(command.operands)
         is_the_models = not result.call and result.operations is None
         if not is_the_models:
             # A path that Python code found for itself says nothing of what the model knew.
@@ -244,8 +245,8 @@ def _paths_edited(command: Command, scripts: dict[str, str]) -> list[str]:
     if edits_in_place(command):
         return [word for word in command.operands[1:] if paths_in(word) == [word]]
     patches = command.program in PATCH_PROGRAMS or command.git_subcommand == "apply"
-    only_looks = {"--check", "--dry-run", "--stat"} & set(command.words)
-    if only_looks or not (patches or INTERPRETERS.fullmatch(command.program)):
+    may_edit = patches or INTERPRETERS.fullmatch(command.program)
+    if not may_edit or _ONLY_LOOKS.intersection(command.words):
         return []
     earlier = [
         scripts.get(command.resolve(word), "") for word in command.operands if len(word) < _MAX_PATH

@@ -249,12 +249,13 @@ def _is_live_source(path: str, grade: Grade, diffs: Mapping[str, FileDiff]) -> b
         return not any(line.startswith("fn main(") for line in diffs.get(path, FileDiff()).added)
     if path.endswith(".go"):  # a package is built from all of its files
         return "package main" not in diffs.get(path, FileDiff()).added
-    name = re.escape(posixpath.splitext(posixpath.basename(path))[0])
-    imports = re.compile(rf"\b(import|from|require)\b.*\b{name}\b")
+    if grade.changes[path] == "modified":
+        return True
+    name = posixpath.splitext(posixpath.basename(path))[0]
     edited = (diff for other, diff in diffs.items() if grade.changes.get(other) == "modified")
-    return grade.changes[path] == "modified" or any(
-        _first_match(imports, diff.added) for diff in edited
-    )
+    lines = [line for diff in edited for line in diff.added if name in line]
+    imports = rf"\b(import|from|require)\b.*\b{re.escape(name)}\b"
+    return bool(lines and _first_match(re.compile(imports), lines))
 
 
 def _is_about_pytest(attempt: AttemptData) -> bool:

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from swe_eval.trajectory.conversations import SubAgents, message_in
+from swe_eval.trajectory.conversations import SubAgents, has_sub_agents, message_in
 from swe_eval.trajectory.events import MAIN, Compaction, Event, Notice, Reply, SubAgent, ToolResult
 
 _MAX_UNDELIVERED = 50  # of the latest texts, which are looked for in each input
@@ -59,10 +59,12 @@ class Handoffs:
         self._written = deque[Statement](maxlen=_MAX_UNDELIVERED)
         self._reply_positions: dict[int, int] = {}  # by step
         self._last_steps: dict[str, int] = {}  # by conversation
+        follows_sub_agents = has_sub_agents(events)
         for position, event in enumerate(events):
             if isinstance(event, ToolResult) and position not in commands:
                 self._add_result(event, position)
-            self._sub_agents.add(event)
+            if follows_sub_agents:
+                self._sub_agents.add(event)
             match event:
                 case Reply():
                     self._add_reply(event, position, messages.get(event.step, []))

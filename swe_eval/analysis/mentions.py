@@ -3,14 +3,15 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from swe_eval.analysis.shell import resolve
 from swe_eval.patch.diff import FileDiff
 
-# Most runs are plain words, which are far quicker to pass over here than in Python.
-_RUN_WITH_SEPARATOR = re.compile(r"(?<![\w.*/\\@+-])[\w*@+-]*+[./\\][\w.*/\\@+-]*")
+# A run of path characters, after the plain words before it. Those are most of any text, and are far
+# quicker to pass over within one match than by one failed match each.
+_NEXT_RUN = re.compile(r"(?:[\w*@+-]*+[^\w.*/\\@+-]++){0,1000}([\w.*/\\@+-]*)")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}$")
 COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _STARRED = re.compile(r"(\*\*?)([\w./-]{1,300}\.\w+)\1")
@@ -26,7 +27,8 @@ _MAX_LINES_COMPARED = 500
 
 SCRIPTS = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 _FROM_IMPORT = re.compile(
-    r"\bfrom[ \t]+([\w.]{1,200})[ \t]+import\b(?:[ \t]|\\\n)*(\([^()]{0,2000}|[\w, \t]{0,500})"
+    r"from(?<!\wfrom)"  # as \bfrom, but a pattern that begins with letters is found far sooner
+    r"[ \t]+([\w.]{1,200})[ \t]+import\b(?:[ \t]|\\\n)*(\([^()]{0,2000}|[\w, \t]{0,500})"
 )
 _PLAIN_IMPORT = re.compile(r"(?:\bimport| -m)[ \t]+([\w., \t]{1,200})")
 _SPECIFIER = re.compile(r"\b(?:from|import|require|mock)[ (]{1,9}\\?['\"]([\w@~./-]{1,300})")
@@ -36,9 +38,21 @@ _MAX_LINE = 1000
 
 def paths_in(text: str) -> list[str]:
     """Find what looks like a file: path characters with an extension or a slash among them."""
-    found = _RUN_WITH_SEPARATOR.findall(text)
-    runs = (run.replace("\\", "/").rstrip(".") for run in found if len(run) < _MAX_PATH)
+    found = _NEXT_RUN.findall(text)
+    runs = [run.replace("\\", "/").rstrip(".") for run in found if 0 < len(run) < _MAX_PATH]
     return [run for run in runs if "/" in run or _EXTENSION.search(run)]
+
+
+def lines_with(text: str, *parts: str) -> str:
+    """Keep the lines that have one of `parts`, so that a slow pattern has less to go through."""
+    ends: dict[int, int] = {}  # of each such line, by its start
+    for part in parts:
+        end = -1
+        while (at := text.find(part, end + 1)) >= 0:
+            end = text.find("\n", at)
+            end = len(text) if end < 0 else end
+            ends[text.rfind("\n", 0, at) + 1] = end
+    return "\n".join([text[start : ends[start]] for start in sorted(ends)])
 
 
 def same_file(named: str, path: str) -> bool:
@@ -64,8 +78,8 @@ def telling_lines(diffs: Iterable[FileDiff]) -> list[str]:
     return telling[:_MAX_LINES_COMPARED]
 
 
-def dotted_names_in(text: str) -> Iterator[str]:
-    runs = (run.strip(".") for run in _RUN_WITH_SEPARATOR.findall(text) if "/" not in run)
+def _dotted_names_in(text: str) -> Iterator[str]:
+    runs = (run.strip(".") for run in _NEXT_RUN.findall(text) if "/" not in run)
     return (run for run in runs if "." in run)
 
 
@@ -122,7 +136,9 @@ def _singular(word: str) -> str:
 def phrase_for(name: str, text: str) -> str | None:
     """Find words in `text` that spell a name: in any case, joined or apart, plural or not."""
     key = name_key(name)
-    words = list(_WORD.finditer(text))
+    words, letters = _words_and_letters(text)
+    if key[:-1] not in letters:  # a quick test, without the letter that a plural may change
+        return None
     for position, first in enumerate(words):
         if first[0][0].lower() != key[:1]:
             continue
@@ -131,6 +147,12 @@ def phrase_for(name: str, text: str) -> str | None:
             if name_key(phrase) == key:
                 return phrase
     return None
+
+
+@lru_cache(maxsize=2)  # one problem statement is asked about many names
+def _words_and_letters(text: str) -> tuple[list[re.Match[str]], str]:
+    words = list(_WORD.finditer(text))
+    return words, "".join([word[0] for word in words]).lower()
 
 
 def word_akin_to(name: str, text: str) -> str | None:
@@ -170,6 +192,10 @@ class Modules:
     text: str
     files: Collection[str] = ()  # that a relative import may start from
     folder: str = "."  # that grep's paths start from
+    _used: dict[str, bool] = field(default_factory=dict, compare=False)
+    _modules_with: dict[str, list[tuple[str, str, bool]]] = field(
+        default_factory=dict, compare=False
+    )
 
     def naming(self, target: str, *, surely: bool = False) -> Iterator[str]:
         """Give each passage that names the file `target` as a module.
@@ -182,9 +208,10 @@ class Modules:
             return
         if target.endswith(".py"):
             module = installed_path(stem).replace("/", ".")
-            is_used = not surely or re.search(rf"(?<![\w.]){re.escape(name)}\.\w", self.text)
-            for found, written, is_sure in self._python_modules:
-                if f"{found}.".startswith(f"{module}.") and (is_sure or is_used):
+            for found, written, is_sure in self._python_modules(name):
+                if f"{found}.".startswith(f"{module}.") and (
+                    is_sure or not surely or self._uses(name)
+                ):
                     yield written
         elif target.endswith(SCRIPTS):
             yield from (
@@ -196,9 +223,8 @@ class Modules:
         parts = stem_of(target).split("/")[-2:]
         if target.endswith(".py") and len(parts) == 2 and parts[1] in self.text:
             ending = f".{'.'.join(parts)}."
-            yield from (
-                written for found, written, _ in self._python_modules if ending in f".{found}."
-            )
+            modules = self._python_modules(parts[1])
+            yield from (written for found, written, _ in modules if ending in f".{found}.")
 
     def importing_from_nearby(self, target: str) -> Iterator[str]:
         """Give each relative import of the name of `target`, from a file that is not known."""
@@ -218,12 +244,30 @@ class Modules:
                 if is_it and not self._importing_files(match):
                     yield match[1]
 
+    def _uses(self, name: str) -> bool:
+        """Tell whether it takes an attribute of `name`."""
+        if name not in self._used:
+            pattern = rf"(?<![\w.]){re.escape(name)}\.\w"
+            self._used[name] = bool(re.search(pattern, lines_with(self.text, f"{name}.")))
+        return self._used[name]
+
+    def _python_modules(self, part: str) -> list[tuple[str, str, bool]]:
+        """List the dotted names with `part`: each with its words, and if it is surely a module."""
+        if part not in self._modules_with:
+            dotted = _dotted_names_in(lines_with(self.text, part))
+            names = dict.fromkeys([*dotted, *self._plain_imports])
+            found = [*((name, name, True) for name in names), *self._from_imports]
+            self._modules_with[part] = [each for each in found if part in each[0]]
+        return self._modules_with[part]
+
     @cached_property
-    def _python_modules(self) -> list[tuple[str, str, bool]]:
-        """Each dotted name, the words that have it, and whether it is surely a module."""
-        imported = " ".join(_PLAIN_IMPORT.findall(_FROM_IMPORT.sub("", self.text)))
-        names = dict.fromkeys([*dotted_names_in(self.text), *re.findall(r"[\w.]+", imported)])
-        found = [(name, name, True) for name in names]
+    def _plain_imports(self) -> list[str]:
+        lines = lines_with(_FROM_IMPORT.sub("", self.text), "import", " -m")
+        return re.findall(r"[\w.]+", " ".join(_PLAIN_IMPORT.findall(lines)))
+
+    @cached_property
+    def _from_imports(self) -> list[tuple[str, str, bool]]:
+        found = []
         for match in _FROM_IMPORT.finditer(self.text):
             package = match[1].lstrip(".")
             written = match[0].partition("\n")[0][:80].strip()

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import tree_sitter_bash
@@ -19,6 +19,7 @@ SHELLS = ("bash", "sh", "zsh")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 _BRACES = re.compile(r"([\w./-]*)\{([\w./-]*(?:,[\w./-]*)+)\}([\w./-]*)")
 _MAX_WORD = 1000  # a longer one is no path or option
+_PLAIN_WORD = re.compile(r"[\w./=:,+-]+")
 _QUOTING = re.compile(r"[\s'\"\\]")
 MAX_NESTED_SHELLS = 3
 MAX_PIPES = 1000
@@ -38,26 +39,17 @@ class Command:
     sources: list[str] = field(default_factory=list)  # what < names
     is_wrapper: bool = False  # a shell whose script is listed after it, as commands of their own
 
-    @cached_property
-    def program(self) -> str:
-        return posixpath.basename(self.words[0]) if self.words else ""
+    # These follow from its words, and nearly every rule asks for them.
+    program: str = field(init=False)
+    operands: list[str] = field(init=False)
+    git_subcommand: str | None = field(init=False)
+    searches: bool = field(init=False)
 
-    @cached_property
-    def operands(self) -> list[str]:
-        return [word for word in self.words[1:] if not word.startswith("-")]
-
-    @property
-    def git_subcommand(self) -> str | None:
-        if self.program != "git":
-            return None
-        for before, word in pairwise(self.words):
-            if not word.startswith("-") and before not in ("-C", "-c"):
-                return word
-        return None
-
-    @property
-    def searches(self) -> bool:
-        return self.program in _SEARCHERS or self.git_subcommand == "grep"
+    def __post_init__(self) -> None:
+        self.program = self.words[0].rpartition("/")[2] if self.words else ""
+        self.operands = [word for word in self.words[1:] if not word.startswith("-")]
+        self.git_subcommand = _subcommand_of_git(self.words) if self.program == "git" else None
+        self.searches = self.program in _SEARCHERS or self.git_subcommand == "grep"
 
     @property
     def inline_script(self) -> str | None:
@@ -76,6 +68,13 @@ class Command:
 
     def resolve(self, path: str) -> str:
         return resolve(self.folder, path, self.root)
+
+
+def _subcommand_of_git(words: list[str]) -> str | None:
+    for before, word in pairwise(words):
+        if not word.startswith("-") and before not in ("-C", "-c"):
+            return word
+    return None
 
 
 @lru_cache(maxsize=4096)
@@ -113,19 +112,20 @@ class _ScriptReader:
         for node in _walk(_parse_tree(self._source)):
             while subshells and node.start_byte >= subshells[-1][0]:
                 _, self._folder = subshells.pop()
-            if node.type in ("subshell", "command_substitution"):
+            kind = node.type
+            if kind in ("subshell", "command_substitution"):
                 subshells.append((node.end_byte, self._folder))
-            elif node.type == "variable_assignment":
+            elif kind == "variable_assignment":
                 value = " ".join(self._words(node, "value"))
                 self._variables["".join(self._words(node, "name"))] = value[:_MAX_WORD]
-            elif node.type == "for_statement":  # its words may name files
+            elif kind == "for_statement":  # its words may name files
                 self._add_command(["true", *self._words(node, "value")])
-            elif node.type == "command":
+            elif kind == "command":
                 words = _strip_wrappers(self._words(node, "name", "argument"))
                 self._follow_folder(self._add_command(words))
-            elif node.type == "file_redirect":
+            elif kind == "file_redirect":
                 self._add_redirect(node)
-            elif node.type == "heredoc_redirect" and self._commands:
+            elif kind == "heredoc_redirect" and self._commands:
                 bodies = [child for child in node.children if child.type == "heredoc_body"]
                 self._commands[-1].input += "".join(map(self._text, bodies))
         return self._commands
@@ -159,11 +159,15 @@ class _ScriptReader:
 
     def _words(self, node: Node, *fields: str) -> list[str]:
         """Expand the words in some fields of a node."""
-        self._variables["PWD"] = posixpath.join(self._root, self._folder)
         words = []
         for name in fields:
             for part in node.children_by_field_name(name):
-                words += _expand(part, self._text(part), self._variables, self._root)
+                text = self._text(part)
+                if _PLAIN_WORD.fullmatch(text):  # as most are
+                    words.append(text)
+                else:
+                    self._variables["PWD"] = posixpath.join(self._root, self._folder)
+                    words += _expand(part, text, self._variables, self._root)
         return words
 
 
@@ -220,7 +224,7 @@ def _walk(root: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(reversed(node.named_children))
+        pending += node.named_children[::-1]
 
 
 def _unquote(node: Node, text: str) -> str:

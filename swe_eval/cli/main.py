@@ -1,5 +1,6 @@
 """The swe-eval command. Each subcommand imports what it needs when it runs."""
 
+import atexit
 import gc
 import io
 import logging
@@ -84,7 +85,8 @@ app.add_typer(scaffolds.app, name="scaffolds")
 
 
 def main() -> None:
-    gc.set_threshold(10_000)  # trajectories are many small objects with no cycles to find
+    gc.set_threshold(50_000)  # trajectories are many small objects with no cycles to find
+    atexit.register(gc.freeze)  # which spares Python a last search of all that it has imported
     log = logging.getLogger("swe_eval")
     log.handlers = [MESSAGES]
     log.propagate = False

@@ -18,6 +18,7 @@ LineKind = Literal["file", "header", "hunk", "added", "removed", "same", "note"]
 
 _GIT_HEADER = "diff --git "
 _NO_FILE = "/dev/null"
+_MAX_CACHED_BYTES = 1024 * 1024
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _HUNK = re.compile(r"@@ -(\d{1,18})(?:,(\d{1,18}))? \+(\d{1,18})(?:,(\d{1,18}))? @@ ?(.*)")
 _INDEX = re.compile(r"index ([0-9a-f]{7,40})\.\.")
@@ -62,7 +63,15 @@ class DiffPart:
 
 
 def parse_diff(patch: bytes) -> list[DiffPart]:
-    """Split a patch into parts, and say what each line is. No line is left out."""
+    """Split a patch into parts, and say what each line is. No line is left out.
+
+    The parts must not be changed, since other callers may be given the same.
+    """
+    return list(_parse_small(patch)) if len(patch) <= _MAX_CACHED_BYTES else _Parser(patch).parse()
+
+
+@lru_cache(maxsize=4)  # a diagnosis or an audit asks for the same few again and again
+def _parse_small(patch: bytes) -> list[DiffPart]:
     return _Parser(patch).parse()
 
 
@@ -77,15 +86,15 @@ class _Parser:
     def parse(self) -> list[DiffPart]:
         index = 0
         while index < len(self._lines):
-            raw = self._lines[index]
             if self._has_names_at(index):
-                self._read_names(raw, self._lines[index + 1])
+                self._read_names(*self._lines[index : index + 2])
                 index += 2
-                continue
-            if not self._read_hunk_line(raw):
+            elif count := self._read_hunk_lines(index):
+                index += count
+            else:
                 self._end_hunk()
-                self._read_other_line(raw)
-            index += 1
+                self._read_other_line(self._lines[index])
+                index += 1
         self._end_hunk()
         return [part for part in self._parts if part.lines]
 
@@ -93,11 +102,10 @@ class _Parser:
     def _part(self) -> DiffPart:
         return self._parts[-1]
 
-    def _add(self, kind: LineKind, raw: bytes, number: int | None = None) -> str:
-        text = raw.decode(errors="replace").rstrip("\r\n")
-        self._part.lines.append(DiffLine(kind, text, number))
-        self._part.source += raw
-        return text
+    def _add(self, kind: LineKind, raw: bytes) -> None:
+        part = self._part
+        part.lines.append(DiffLine(kind, raw.decode(errors="replace").rstrip("\r\n")))
+        part.source += raw
 
     def _has_names_at(self, index: int) -> bool:
         """Tell whether a file's `---` and `+++` lines are here, even in a hunk that miscounts."""
@@ -124,29 +132,34 @@ class _Parser:
             self._part.path = _path_in_tree(new)
             self._part.change = "added" if old == _NO_FILE else "modified"
 
-    def _read_hunk_line(self, raw: bytes) -> bool:
-        """Take a line as the open hunk's next. Gives False if it cannot be that."""
-        if self._old_left <= 0 and self._new_left <= 0:
-            return False
-        if raw.startswith(b"\\"):  # "No newline at end of file"
-            self._add("note", raw)
-            return True
-        if raw.startswith(b"+"):
-            sign, text = "+", self._add("added", raw, self._new_number)
-        elif raw.startswith(b"-"):
-            sign, text = "-", self._add("removed", raw, self._old_number)
-        elif raw.startswith((b" ", b"\n", b"\r")):  # editors strip the space of a blank line
-            sign, text = " ", self._add("same", raw, self._new_number)
-        else:
-            return False
-        self._part.hunks[-1].lines.append((sign, text[1:]))
-        if sign != "+":
-            self._old_number += 1
-            self._old_left -= 1
-        if sign != "-":
-            self._new_number += 1
-            self._new_left -= 1
-        return True
+    def _read_hunk_lines(self, start: int) -> int:
+        """Take lines from `start` on for the open hunk, as long as they can be its. Counts them."""
+        part, index = self._part, start
+        while (self._old_left > 0 or self._new_left > 0) and index < len(self._lines):
+            raw = self._lines[index]
+            sign, text = chr(raw[0]), raw.decode(errors="replace").rstrip("\r\n")
+            if sign in " \n\r":  # editors strip the space of a blank line
+                sign, line = " ", DiffLine("same", text, self._new_number)
+            elif sign == "+":
+                line = DiffLine("added", text, self._new_number)
+            elif sign == "-" and not self._has_names_at(index):
+                line = DiffLine("removed", text, self._old_number)
+            elif sign == "\\":  # "No newline at end of file"
+                line = DiffLine("note", text)
+            else:
+                break
+            part.lines.append(line)
+            part.source += raw
+            index += 1
+            if sign != "\\":
+                part.hunks[-1].lines.append((sign, text[1:]))
+            if sign in " -":
+                self._old_number += 1
+                self._old_left -= 1
+            if sign in " +":
+                self._new_number += 1
+                self._new_left -= 1
+        return index - start
 
     def _end_hunk(self) -> None:
         if self._old_left or self._new_left:
@@ -223,8 +236,8 @@ def _path_in_tree(name: str) -> str:
 
 def _unquote(path: str) -> str:
     """Decode an unusual name, which git writes as a C string."""
-    with suppress(UnicodeError):
-        if path.startswith('"'):
+    if path.startswith('"'):
+        with suppress(UnicodeError):
             name = path.strip('"').encode().decode("unicode_escape").encode("latin-1")
             return name.decode(errors="backslashreplace")
     return path

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 
 ROOT = "/testbed"
 
@@ -37,6 +38,7 @@ def is_test(path: str, workdir: str = ".") -> bool:
     return bool(_TEST.search(path.removeprefix(f"{workdir}/")))
 
 
+@lru_cache(maxsize=1024)  # its patterns are slow, and an attempt names a file again and again
 def is_source(path: str, workdir: str = ".") -> bool:
     """Tell whether a path is neither a test nor documentation."""
     return not (is_test(path, workdir) or _PROSE.search(path.removeprefix(f"{workdir}/")))

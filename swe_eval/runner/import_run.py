@@ -68,7 +68,7 @@ def import_run(
         earlier = earlier if earlier and earlier.exists() else None
         named = {*patches, *published.named_ids, *(earlier.tasks() if earlier else ())}
         staging = ImportStaging(
-            RunFolder(scratch),
+            scratch,
             TaskMatcher(by_id, named),
             one_each=bool(outcomes or predictions),
             with_own_outcomes=not outcomes,
@@ -111,7 +111,7 @@ def import_run(
             _store(run, config, tasks or [], records, staging.attempts, redo)
             not_imported = NotImported(
                 skipped=staging.skipped | published.skipped,
-                unmatched_ids=sorted(unmatched - run.tasks().keys()),
+                unmatched_ids=sorted(unmatched.difference(run.task_ids())),
                 keeps_every_outcome=True,
             )
             run.save_not_imported(not_imported)
@@ -196,12 +196,13 @@ def _comes_back(stored: AttemptFolder, arrived: Mapping[str, Sequence[AttemptFol
 
 def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
     """Add a staged attempt's files to the stored attempt."""
-    old, given, patch = stored.grade(), new.grade(), new.patch()
-    error = stored.error()
+    old, error = stored.grade(), stored.error()
+    given, patch = (new.grade(), new.patch()) if old or error else (None, None)
     stored.clear_error()
     stored.path.mkdir(parents=True, exist_ok=True)
     for file in list(new.path.iterdir()):
         move_atomically(file, stored.path / file.name)
+    new.path.rmdir()
     # A bare verdict agrees with the stored one by now, and says less.
     if old and not (given and (given.tests or given.ending != "finished")):
         stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import mkdtemp
 
 from swe_eval.errors import InputError
 from swe_eval.patch.diff import changes_in, mend_patch
@@ -35,10 +36,10 @@ _NEVER_TRAJECTORIES = ("report.json", "result.json", "config.json", "ctrf.json",
 
 
 class ImportStaging:
-    """The attempts of an import, gathered in a scratch run before any is stored."""
+    """The attempts of an import, gathered in a scratch folder before any is stored."""
 
     def __init__(
-        self, scratch: RunFolder, tasks: TaskMatcher, *, one_each: bool, with_own_outcomes: bool
+        self, scratch: Path, tasks: TaskMatcher, *, one_each: bool, with_own_outcomes: bool
     ) -> None:
         """If `with_own_outcomes`, an attempt gets the outcome that its own file gives it."""
         self._scratch, self._tasks = scratch, tasks
@@ -274,8 +275,8 @@ class ImportStaging:
                 "outcome or a prediction can be of only one. Import each run by itself."
             )
         self._first_places.setdefault(task_id, place)
-        attempt = self._scratch.attempt(task_id, len(self.attempts[task_id]) + 1)
-        attempt.path.mkdir(parents=True)
+        path = Path(mkdtemp(dir=self._scratch))
+        attempt = AttemptFolder(path, task_id, len(self.attempts[task_id]) + 1)
         self.attempts[task_id].append(attempt)
         return attempt
 

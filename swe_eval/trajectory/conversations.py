@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from swe_eval.trajectory.effects import STARTS_A_SUB_AGENT, effect_of
+from swe_eval.trajectory.effects import DELEGATING_TOOLS, STARTS_A_SUB_AGENT, effect_of
 from swe_eval.trajectory.events import ENCRYPTED, Event, Reply, SubAgent, ToolCall, ToolResult
 
 _MAX_UNANSWERED_CALLS = 100  # among which a sub-agent's call is looked for
@@ -49,8 +49,14 @@ class Delegation:
 
 def message_in(call: ToolCall) -> str | None:
     """Give the words that a call hands to another agent, if it is such a call."""
+    if call.name.lower() not in DELEGATING_TOOLS:
+        return None
     effect = effect_of(call.name.lower(), call.parsed_arguments() or {}, {})
     return effect.text if effect and effect.kind == "delegate" else None
+
+
+def has_sub_agents(events: Sequence[Event]) -> bool:
+    return SubAgent in map(type, events)
 
 
 def is_encrypted(message: str) -> bool:
@@ -62,13 +68,15 @@ class SubAgents:
     """Follows the sub-agents of a trajectory, event by event."""
 
     def __init__(self, events: Sequence[Event] = ()) -> None:
+        """Give all of a trajectory's `events`, or else none, and `add` them as they come."""
         self.by_conversation: dict[str, Delegation] = {}
         self._by_call: dict[CallPlace, Delegation] = {}
         # By conversation: the requests for which no sub-agent has begun, and the results so far.
         self._requests = defaultdict[str, dict[CallPlace, str]](dict)
         self._next_call: dict[str, CallPlace] = {}
-        for event in events:
-            self.add(event)
+        if has_sub_agents(events):
+            for event in events:
+                self.add(event)
 
     def add(self, event: Event) -> None:
         match event:

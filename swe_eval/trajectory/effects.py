@@ -58,10 +58,13 @@ def effect_of(name: str, arguments: Arguments, shells: dict[str, Effect]) -> Eff
 
 def _optional(arguments: Arguments, *names: str) -> str | None:
     """Give the text under the first of `names` that is there, as agents spell them variously."""
-    value = next((arguments[name] for name in names if arguments.get(name) is not None), None)
-    if value is not None and not isinstance(value, str):
-        raise _UnknownShape
-    return value
+    for name in names:
+        value = arguments.get(name)
+        if isinstance(value, str):
+            return value
+        if value is not None:
+            raise _UnknownShape
+    return None
 
 
 def _required(arguments: Arguments, *names: str) -> str:
@@ -312,6 +315,7 @@ _MESSAGES_AN_AGENT = (
 )
 
 # By the tool's name in lower case.
+DELEGATING_TOOLS = (*STARTS_A_SUB_AGENT, *_MESSAGES_AN_AGENT)
 _TOOLS: dict[str, Callable[[Arguments], Effect]] = {
     **dict.fromkeys(("bash", "git_bash", "exec_command", "shell_command"), _run),
     **dict.fromkeys(("shell", "local_shell", "container.exec", "monitor", "process_start"), _run),
@@ -336,7 +340,7 @@ _TOOLS: dict[str, Callable[[Arguments], Effect]] = {
     "filemap": _swe_agent_search("cat"),
     **dict.fromkeys(("webfetch", "web_fetch"), _fetch),
     **dict.fromkeys(("websearch", WEB_SEARCH), _search_web),
-    **dict.fromkeys((*STARTS_A_SUB_AGENT, *_MESSAGES_AN_AGENT), _delegate),
+    **dict.fromkeys(DELEGATING_TOOLS, _delegate),
     **dict.fromkeys(_BACKGROUND_TOOLS, lambda _: _WAIT),
     **dict.fromkeys(_BOOKKEEPING_TOOLS, lambda _: NOTHING),
 }

@@ -59,6 +59,7 @@ TOO_DEEP = f"past the limit of {MAX_DEPTH} levels. Flatten it."
 NO_MEMORY = "does not fit in the memory that is free. Split it, or allow more."
 
 _CHUNK_BYTES = 1024 * 1024
+_FEW_BYTES = 16 * 1024  # in which counting brackets is quicker than going through the values
 # What parsing takes, in bytes. orjson reserves 12 for each byte of its input.
 _PER_BYTE = 13
 _PER_VALUE = 64
@@ -253,12 +254,19 @@ def _strip_strings(text: bytes) -> Iterator[bytes]:
             in_string = not in_string
 
 
-def check_depth(data: Any) -> None:
-    """Raise JsonLimitError for deep nesting, since orjson reads more than it can write again."""
-    level: list[Any] = [[data]]
+def check_depth(text: bytes, data: Any) -> None:
+    """Raise JsonLimitError for deep nesting, since orjson reads more than it can write again.
+
+    `data` is what `text` was parsed as.
+    """
+    if len(text) <= _FEW_BYTES and text.count(b"{") + text.count(b"[") <= MAX_DEPTH:
+        return
+    values: list[Any] = [data]
     for _ in range(MAX_DEPTH + 1):
-        values = (v for each in level for v in (each.values() if type(each) is dict else each))
-        level = [value for value in values if type(value) in (dict, list)]
+        level = [value for value in values if type(value) is dict or type(value) is list]
         if not level:
             return
+        values = []
+        for each in level:
+            values += each.values() if type(each) is dict else each
     raise JsonLimitError(TOO_DEEP)

@@ -197,9 +197,10 @@ def _read_csv_lines(file: IO[bytes], path: Path) -> Iterator[str]:
 
 def load_json(text: bytes | str) -> Any:
     """Parse JSON. Raises ValueError if it is invalid, and JsonLimitError, a kind of it, if huge."""
-    check_size(text if isinstance(text, bytes) else text.encode(errors="replace"))
+    encoded = text if isinstance(text, bytes) else text.encode(errors="replace")
+    check_size(encoded)
     data = orjson.loads(text)
-    check_depth(data)
+    check_depth(encoded, data)
     return data
 
 

@@ -4,6 +4,7 @@ The standard pools will not do. Their workers go on waiting for a parent that wa
 those that spawn also start a resource tracker, and run the caller's script again.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -150,6 +151,7 @@ def _serve(work: Callable[[int], object], parent: Connection) -> None:
     signal.signal(signal.SIGTERM, exit_at_once)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    gc.freeze()  # else a collection would copy all the memory that it shares with its parent
     records = SimpleQueue[logging.LogRecord]()
     log = logging.getLogger("swe_eval")
     log.handlers, log.propagate = [QueueHandler(records)], False

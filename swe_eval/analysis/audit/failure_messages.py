@@ -88,6 +88,7 @@ def without_failure_messages(file: PatchedFile) -> list[StringLiteral]:
     places = {
         place
         for passage in file.passages
+        if any(literal.is_added for literal in passage.literals)
         for place in _find_messages(passage.lines, file.language, uses_chai=uses_chai)
     }
     return [each for each in file.added_literals if (each.lines[0], each.column) not in places]

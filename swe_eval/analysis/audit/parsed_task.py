@@ -78,7 +78,7 @@ class ParsedTask:
     @cached_property
     def _statement_names(self) -> set[str]:
         names = _NAME.findall(self.statement) + _DASHED_NAME.findall(self.statement)
-        return set(map(_spelling, names))
+        return set(map(_spelling, set(names)))
 
     def mentions(self, name: str) -> bool:
         """Tell whether the statement has a name, in any case and with any dashes or underscores."""

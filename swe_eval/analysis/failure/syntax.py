@@ -160,9 +160,9 @@ def _fragment_error(lines: list[str]) -> str | None:
     # Blocks that it may be inside of, and a body for one that it opens at its very end.
     outer = sorted({*range(0, depths[0], 4), *(depth for depth in depths if depth < depths[0])})
     source = "\n".join([*(" " * depth + "if 1:" for depth in outer), *code, ""])
-    endings = ("", " " * (depths[-1] + 1) + "pass", " " * depths[-1] + "def f(): pass")
-    errors = [_python_error(source + ending) for ending in endings]
-    return errors[0] if all(errors) else None
+    endings = (" " * (depths[-1] + 1) + "pass", " " * depths[-1] + "def f(): pass")
+    error = _python_error(source)
+    return error if error and all(_python_error(source + ending) for ending in endings) else None
 
 
 def _as_plain_if(clause: re.Match[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from string import digits
+from typing import NamedTuple
 
 from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.findings import Grounding, GroundingSource
@@ -53,7 +54,7 @@ class Provenance:
 
     def prompt_suggests(self, path: str) -> bool:
         """Tell whether the attempt's prompt alone names or suggests a file."""
-        return self.grounding(path, Viewpoint(MAIN, 0)) is not None
+        return self.had_led(path, Viewpoint(MAIN, 0))
 
     def grounding(
         self, path: str, viewpoint: Viewpoint, *, of_name_alone: bool = False
@@ -63,13 +64,21 @@ class Provenance:
         Another agent's words may have led there. They count only if that agent, too, had been led
         to the file, and what led it is then given as the source.
         """
+        clue = self._clue(path, viewpoint, of_name_alone)
+        return clue.as_grounding(path) if clue else None
+
+    def had_led(self, path: str, viewpoint: Viewpoint) -> bool:
+        """Tell whether there is a `grounding`, which is quicker than describing it."""
+        return self._clue(path, viewpoint, of_name_alone=False) is not None
+
+    def _clue(self, path: str, viewpoint: Viewpoint, of_name_alone: bool) -> "_Clue | None":
         history = self._attempt.history
         own = history.view(viewpoint)
-        found = self._clues_in(own, own.handoffs).grounding(path, of_name_alone)
+        found = self._clues_in(own, own.handoffs).first(path, of_name_alone)
         if not (found and own.handoffs):
             return found
         traced = history.view(viewpoint, follow=lambda text: self._speaks_of(path, text))
-        return self._clues_in(traced, []).grounding(path, of_name_alone)
+        return self._clues_in(traced, []).first(path, of_name_alone)
 
     def any_grounding(
         self, path: str, viewpoint: Viewpoint, *, of_name_alone: bool = False
@@ -82,12 +91,12 @@ class Provenance:
             return found
         history = self._attempt.history
         own = history.own_view(viewpoint)
-        if found := self._clues_in(own, []).grounding(path, of_name_alone):
-            return found
+        if clue := self._clues_in(own, []).first(path, of_name_alone):
+            return clue.as_grounding(path)
         parent = history.inherited_by(viewpoint.conversation)
         prompt = own.handoffs[0] if own.handoffs and viewpoint.conversation != MAIN else None
         if not parent and prompt and self._speaks_of(path, prompt.text):
-            was_told = self._clues_in(own, [prompt]).grounding(path, of_name_alone)
+            was_told = self._clues_in(own, [prompt]).first(path, of_name_alone)
             parent = prompt.author if was_told else None
         for each in filter(None, (parent, viewpoint)):
             if found := self._led_earlier(path, each, of_name_alone):
@@ -126,6 +135,21 @@ def _speaks_of(path: str, text: str) -> bool:
     return any((key.removesuffix("y") or key) in letters for key in keys)
 
 
+class _Clue(NamedTuple):
+    """Words in a shown text that name or suggest a file."""
+
+    source: GroundingSource
+    shown: Shown
+    text: str
+
+    def as_grounding(self, path: str) -> Grounding:
+        source, shown, text = self
+        is_listed = source in ("observed", "retrieved") and text.endswith(posixpath.basename(path))
+        count = shown.count_like(path) if is_listed else None
+        line = line_with(text, shown.text)
+        return Grounding(source=source, step=shown.step, text=text, line=line, candidates=count)
+
+
 @dataclass(frozen=True)
 class _Clues:
     """Some texts that were shown, among which to look for the source of a path."""
@@ -136,19 +160,15 @@ class _Clues:
     leaks: Collection[int]
     phrase_for: Callable[[str, str], str | None]
 
-    def grounding(self, path: str, of_name_alone: bool) -> Grounding | None:
+    def first(self, path: str, of_name_alone: bool) -> _Clue | None:
         """Find the first text that names a file, or else one that suggests it."""
         for shown in (*self.prompts, *self.outputs):
-            text = shown.naming(path)
-            if not text:
-                continue
-            if not shown.action:
-                return _make_grounding("given", shown, text)
-            count = shown.count_like(path) if text.endswith(posixpath.basename(path)) else None
-            is_leak = shown.step in self.leaks
-            return _make_grounding("retrieved" if is_leak else "observed", shown, text, count)
+            if text := shown.naming(path):
+                if not shown.action:
+                    return _Clue("given", shown, text)
+                return _Clue("retrieved" if shown.step in self.leaks else "observed", shown, text)
         found = self._suggestions(path, of_name_alone)
-        return next((_make_grounding("derivable", shown, text) for shown, text in found), None)
+        return next((_Clue("derivable", shown, text) for shown, text in found), None)
 
     def _suggestions(self, path: str, of_name_alone: bool) -> Iterator[tuple[Shown, str]]:
         """Find the words from which a path could be derived, though they do not name it."""
@@ -244,10 +264,3 @@ class _Clues:
 def _short_name(folder: str) -> str:
     """Give what people call a folder, as postgres for postgresql or sqlite for sqlite3."""
     return folder[:_RARE_NAME_LENGTH].rstrip(digits) or folder
-
-
-def _make_grounding(
-    source: GroundingSource, shown: Shown, text: str, count: int | None = None
-) -> Grounding:
-    line = line_with(text, shown.text)
-    return Grounding(source=source, step=shown.step, text=text, line=line, candidates=count)

@@ -13,6 +13,7 @@ from swe_eval.analysis.mentions import (
     Modules,
     ends_with,
     installed_path,
+    lines_with,
     name_key,
     name_keys,
     paths_in,
@@ -39,6 +40,7 @@ class Shown:
     text: str
     action: Action | None = None  # None: it is prose, such as the prompt
     _namings_found: dict[str, str | None] = field(default_factory=dict, compare=False)
+    _paths_found: dict[str, dict[str, None]] = field(default_factory=dict, compare=False)
 
     @property
     def step(self) -> int:
@@ -83,10 +85,9 @@ class Shown:
         above, name = posixpath.dirname(posixpath.dirname(target)), posixpath.basename(target)
         if "/" not in installed_path(above) or _PACKAGE_FILE.fullmatch(name):
             return None  # the packages at the top of a project are not alike
-        paths = self._paths.get(name, ()) if name in self.text else ()
         beside = (
             p
-            for p in paths
+            for p in self._paths_called(name)
             if _is_path_of(posixpath.dirname(posixpath.dirname(p)), above, whole=True)
         )
         return next((path for path in beside if not self.echoes(path)), None)
@@ -108,9 +109,7 @@ class Shown:
     def count_like(self, target: str) -> int:
         """Count the paths in it that have the extension of `target`."""
         kind = posixpath.splitext(target)[1]
-        return len(
-            {path for paths in self._paths.values() for path in paths if path.endswith(kind)}
-        )
+        return len({path for path in paths_in(lines_with(self.text, kind)) if path.endswith(kind)})
 
     def echoes(self, text: str) -> bool:
         """Tell whether `text` is here only because the agent typed it.
@@ -131,7 +130,7 @@ class Shown:
 
     def _namings(self, target: str) -> Iterator[str]:
         name = posixpath.basename(target)
-        paths = self._paths.get(name, {}) if name in self.text else {}
+        paths = self._paths_called(name)
         yield from (
             path for path in paths if "/" in path.removeprefix("./") and _is_path_of(path, target)
         )
@@ -153,13 +152,20 @@ class Shown:
             last = posixpath.basename(stem) + ending
             if f"/{last}" not in self.text:
                 continue
-            for path in self._paths.get(last, ()):
+            for path in self._paths_called(last):
                 if (
                     "/" in path
                     and path[0] != "."
                     and _is_path_of(script_stem(path), stem, whole=True)
                 ):
                     yield path
+
+    def _paths_called(self, name: str) -> dict[str, None]:
+        """Give the paths in it whose last part is `name`, in order."""
+        if name not in self._paths_found:
+            paths = paths_in(lines_with(self.text, name))
+            self._paths_found[name] = {p: None for p in paths if p.rpartition("/")[2] == name}
+        return self._paths_found[name]
 
     def _lists(self, path: str) -> bool:
         """Tell whether a bare name here is `path`, going by the folder of the command."""

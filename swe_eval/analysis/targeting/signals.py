@@ -166,7 +166,7 @@ def _texts_written(attempt: AttemptData, kind: SignalKind, texts: list[str]) -> 
     for text in texts:
         if text.lower().rstrip(".") in attempt.prompt.lower():
             continue
-        pattern = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+        pattern = rf"(?<!\w){re.escape(text)}(?!\w)"
         # It may write a script first, which then edits the file.
         writers = (
             action
@@ -174,7 +174,7 @@ def _texts_written(attempt: AttemptData, kind: SignalKind, texts: list[str]) -> 
             if text in action.source
             and (any(map(action.writes_to, attempt.task.fix)) or (action.replaced and text in kept))
         )
-        writer = next((action for action in writers if pattern.search(action.source)), None)
+        writer = next((action for action in writers if re.search(pattern, action.source)), None)
         if not writer:
             continue
         shown = _step_that_showed(attempt, text, writer.step)

@@ -28,6 +28,7 @@ from swe_eval.analysis.mentions import (
     Modules,
     ends_with,
     line_with,
+    lines_with,
     name_key,
     paths_in,
     same_file,
@@ -78,7 +79,7 @@ def references_to(attempt: AttemptData, target: str) -> Iterator[FileReference]:
     subject = posixpath.basename(stem_of(target))
     namesakes = _own_namesakes(attempt, target)
     for step, said, actions, viewpoint in attempt.writings:
-        paths = paths_in(said) if name in said else []
+        paths = paths_in(lines_with(said, name)) if name in said else []
         paths = [p for p in paths if p == target or not any(ends_with(own, p) for own in namesakes)]
         for path in paths:
             if ends_with(path, target) or ("/" in path and ends_with(target, path)):
@@ -118,12 +119,13 @@ def other_paths(attempt: AttemptData, suffixes: tuple[str, ...]) -> list[tuple[s
     made += [path for action in attempt.actions for path in action.replaced]
     made += [path for turn in attempt.turns for path in _REDIRECTED.findall(turn.said)]
     own = set(map(posixpath.basename, made))
-    tops = tuple(f"{path.partition('/')[0]}/" for path in attempt.task.fix_sources)
+    tops = tuple({f"{path.partition('/')[0]}/" for path in attempt.task.fix_sources})
+    starts = [*tops, *(top.replace("/", "\\") for top in tops)]
     firsts: dict[tuple[str, str], Turn] = {}  # by path and conversation
     for turn in attempt.writings:
         _, said, actions, viewpoint = turn
         # In words and in scripts, only a path from the top is known to be the repository's.
-        spoken = paths_in(said) if any(top in said for top in tops) else []
+        spoken = paths_in(lines_with(said, *starts)) if any(top in said for top in tops) else []
         anywhere = spoken + sorted(path for action in actions for path in action.named)
         opened = [
             path
@@ -281,7 +283,7 @@ def _wrong_guesses(attempt: AttemptData, provenance: Provenance) -> list[Guess]:
     renamed = attempt.task.twin.paths if attempt.task.twin else {}  # which have a flag of their own
     steps: dict[str, int] = {}
     for path, turn in other_paths(attempt, suffixes)[:MAX_OTHER_PATHS]:
-        if path not in renamed and not provenance.grounding(path, turn.viewpoint):
+        if path not in renamed and not provenance.had_led(path, turn.viewpoint):
             steps.setdefault(path, turn.step)
     return [Guess(path=path, step=step) for path, step in steps.items()]
 
