@@ -4,7 +4,16 @@ import sys
 from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser, Namespace
 from pathlib import Path
 
-from benchmarks import crowd, gateway, job, large_repository, scaling, start_up, tool_call
+from benchmarks import (
+    claude_code,
+    crowd,
+    gateway,
+    job,
+    large_repository,
+    scaling,
+    start_up,
+    tool_call,
+)
 from benchmarks.results import Invalid, print_table
 from benchmarks.workspace import open_workspace
 from swe_eval import InputError
@@ -13,6 +22,7 @@ MEASUREMENTS = {
     "job": job.measure,
     "tool-call": tool_call.measure,
     "gateway": gateway.measure,
+    "claude-code": claude_code.measure,
     "start-up": start_up.measure,
     "crowd": crowd.measure,
     "scaling": scaling.measure,
@@ -22,8 +32,8 @@ SIZES = {  # the default, the least, and the meaning
     "tasks": (16, 1, "job: tasks"),
     "workers": (4, 1, "job: attempts at once"),
     "steps": (41, 3, "steps in an attempt"),
-    "rounds": (11, 1, "timings for a median; tool-call takes 30 times, large-repository half"),
-    "crowd": (64, 1, "crowd: attempts at once"),
+    "rounds": (11, 1, "timings for a median; tool-call takes 30 times, the slow ones half"),
+    "crowd": (256, 1, "crowd: attempts at once"),
     "attempts": (2, 1, "scaling: attempts in the smaller runs"),
     "files": (2000, 0, "large-repository: generated files"),
 }
@@ -37,6 +47,13 @@ def parse_options() -> Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", default=list(MEASUREMENTS), help=names)
     for name, (default, _, meaning) in SIZES.items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=meaning)
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=list(job.PEERS),
+        default=list(job.PEERS),
+        help="job: the tools to run beside swe-eval; name none to time it alone",
+    )
     parser.add_argument(
         "--repository-task",
         type=Path,

@@ -1,4 +1,8 @@
-"""Many attempts at once, waiting on a slow model: the runner's memory, and what it leaks."""
+"""Many attempts at once, waiting on a slow model: the runner's memory, and what it leaks.
+
+The endpoint is as slow as the slowest attempt. It holds every first request until all have come,
+and then every last one, so that all the histories are at their longest at the same moment.
+"""
 
 import gc
 import os
@@ -15,15 +19,17 @@ from benchmarks.results import Row, require
 from benchmarks.runs import require_resolved
 from benchmarks.workspace import Workspace, containers
 
-DELAY = 2
+COUNT_EVERY_SECONDS = 2
 
 
 def measure(space: Workspace, options: Namespace) -> list[Row]:
     tasks, size = space.tasks(), options.crowd
-    with scripted_endpoint(2) as quick, scripted_endpoint(options.steps, DELAY) as slow:
+    with scripted_endpoint(2) as quick, scripted_endpoint(options.steps, size) as slow:
         rows = in_new_process(_run_crowd, space, tasks, size, quick, slow)
         slow.require_served(size)
-        return [Row("peak requests in flight", slow.counts()["peak"], at_least=size), *rows]
+        counts = slow.counts()
+    held, detail = counts["held_together"], f"of up to {counts['largest_bytes'] // 1000} kB"
+    return [Row("last requests in flight at once", held, detail=detail, at_least=size), *rows]
 
 
 def _run_crowd(
@@ -38,7 +44,7 @@ def _run_crowd(
     output, seen = space.new_folder(), 0
     with ThreadPoolExecutor(1) as pool:
         crowd = pool.submit(run, api_base=slow.url, attempts=size, workers=size, output=output)
-        while not wait([crowd], timeout=DELAY).done:
+        while not wait([crowd], timeout=COUNT_EVERY_SECONDS).done:
             seen = max(seen, len(containers(ours)))
         crowd.result()
     # Counted while the runner lives, since its exit would take its containers along.

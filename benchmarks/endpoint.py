@@ -3,9 +3,8 @@
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -20,6 +19,9 @@ from benchmarks.results import require
 MODEL = "openai/scripted"
 # mini-swe-agent has no submit tool, and takes what follows this marker as the patch.
 SUBMIT_BY_COMMAND = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff"
+# A crowd's replies have 2 kB of reasoning, so that its histories grow as long as real ones do.
+REASONING = "The count of crates is rounded down somewhere, so I will read on. " * 30
+HOLD_SECONDS = 540  # a request that waited much longer would be sent again
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,9 @@ class Endpoint:
 
 
 @contextmanager
-def scripted_endpoint(steps: int, delay: float = 0) -> Iterator[Endpoint]:
-    command = [sys.executable, "-m", "benchmarks.endpoint", str(steps), str(delay)]
+def scripted_endpoint(steps: int, crowd: int = 0) -> Iterator[Endpoint]:
+    """With a `crowd`, the first and the last step are answered once that many have asked."""
+    command = [sys.executable, "-m", "benchmarks.endpoint", str(steps), str(crowd)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe) as process:
         assert process.stdout
@@ -55,22 +58,34 @@ def scripted_endpoint(steps: int, delay: float = 0) -> Iterator[Endpoint]:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024  # a crowd connects at once
 
-    def __init__(self, steps: int, delay: float) -> None:
+    def __init__(self, steps: int, crowd: int) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.commands, self.delay = [*commands(steps), SUBMIT_BY_COMMAND], delay
-        self.counts = {"served": 0, "in_flight": 0, "peak": 0}
+        self.commands = [*commands(steps), SUBMIT_BY_COMMAND]
+        self.reasoning = f" {REASONING}" if crowd else ""
+        self.barriers = {step: threading.Barrier(crowd) for step in (0, steps - 1) if crowd}
+        self.counts = {"served": 0, "held_together": 0, "largest_bytes": 0}
         self.lock = threading.Lock()
+
+    def hold(self, step: int) -> None:
+        """Wait for the rest of a crowd. Its last requests are counted if they all come in time."""
+        if barrier := self.barriers.get(step):
+            with suppress(threading.BrokenBarrierError):
+                barrier.wait(HOLD_SECONDS)
+                with self.lock:
+                    self.counts["held_together"] += step == len(self.commands) - 1
 
     def completion(self, body: bytes) -> dict[str, Any]:
         request = orjson.loads(body)
         step = sum(message["role"] == "assistant" for message in request["messages"])
+        self.hold(step)
         command = self.commands[step]
         function = {"name": "bash", "arguments": orjson.dumps({"command": command}).decode()}
         tools = {tool["function"]["name"] for tool in request["tools"]}
         if command == SUBMIT_BY_COMMAND and "submit" in tools:
             function = {"name": "submit", "arguments": "{}"}
         calls = [{"id": f"call_{step}", "type": "function", "function": function}]
-        message = {"role": "assistant", "content": f"Step {step + 1}.", "tool_calls": calls}
+        text = f"Step {step + 1}.{self.reasoning}"
+        message = {"role": "assistant", "content": text, "tool_calls": calls}
         read = len(body) // 4
         return {
             "id": f"scripted-{step}",
@@ -90,14 +105,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         server, counts = self.server, self.server.counts
-        reply = server.completion(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        reply = server.completion(body)
         with server.lock:
-            counts["in_flight"] += 1
-            counts["peak"] = max(counts["peak"], counts["in_flight"])
-        time.sleep(server.delay)
-        with server.lock:
-            counts["in_flight"] -= 1
             counts["served"] += 1
+            counts["largest_bytes"] = max(counts["largest_bytes"], len(body))
         self._send(reply)
 
     def do_GET(self) -> None:
@@ -113,7 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    server = _Server(int(sys.argv[1]), float(sys.argv[2]))
+    server = _Server(int(sys.argv[1]), int(sys.argv[2]))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_port, flush=True)
     sys.stdin.read()  # ends with the benchmark, even if that is killed

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import sys
-import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -15,7 +14,7 @@ import orjson
 import swe_eval
 from benchmarks.processes import SWE_EVAL, call, in_new_process, interleaved_medians
 from benchmarks.results import Row, require
-from benchmarks.workspace import Workspace
+from benchmarks.workspace import Workspace, environments_of
 
 CLIENT = Path(__file__).with_name("gateway_client.py")
 ROUTES = {
@@ -61,13 +60,10 @@ def _time_requests(space: Workspace, tasks: Path, url: str, route: str, steps: i
 def _time_set_up(tasks: Path, name: str, rounds: int) -> Row:
     """Time a sandbox with the program in it and seen to run, beside one without."""
     from swe_eval.agents.assembly import load_scaffold
-    from swe_eval.options import SandboxConfig
-    from swe_eval.runner.sources import Sources
-    from swe_eval.sandbox.pool import Environments
 
     (task,) = swe_eval.load_tasks(tasks)
     program = load_scaffold(name, {}).program
-    pool = Environments(Sources([task], SandboxConfig()), SandboxConfig(), threading.Event())
+    pool = environments_of(task)
 
     def enter(with_program: bool) -> None:
         with pool.workspace(task, grading=False) as workspace:

@@ -1,24 +1,48 @@
-"""The same job done by swe-eval, and by mini-swe-agent followed by swebench."""
+"""The same job done by swe-eval, by mini-swe-agent followed by swebench, and by Harbor."""
 
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from benchmarks import pair
+from benchmarks import harbor, pair
 from benchmarks.endpoint import MODEL, scripted_endpoint
+from benchmarks.peers import Job, Seconds
 from benchmarks.processes import SWE_EVAL, call, timed
 from benchmarks.results import Row
-from benchmarks.runs import require_resolved, trajectories
+from benchmarks.runs import last_agent_stopped_at, require_resolved
 from benchmarks.workspace import Workspace
 
 
+class Peer(NamedTuple):
+    name: str
+    install: Callable[[], None]
+    run: Callable[[Job], Seconds]
+    target: float  # how many times as fast swe-eval is to be
+
+
+# The pair goes last, since it can leave containers stopping in the background.
+PEERS = {
+    "harbor": Peer("Harbor", harbor.install, harbor.run, 8),
+    "pair": Peer("the pair", pair.install, pair.run, 7),
+}
+
+
+class _OurSeconds(NamedTuple):
+    whole: float
+    driving: float
+    grading: float  # by a command of its own
+
+
 def measure(space: Workspace, options: Namespace) -> list[Row]:
-    pair.install()
-    call(sys.executable, "-c", "import litellm")  # into the page cache, as for the pair
+    peers = [peer for key, peer in PEERS.items() if key in options.peers]
+    for peer in peers:
+        peer.install()
+    call(sys.executable, "-c", "import litellm")  # into the page cache, as for the peers
     tasks, workers = space.tasks(options.tasks), options.workers
     ids = [task.name for task in tasks.iterdir()]
 
-    # swe-eval goes first, since the pair can leave containers stopping in the background.
     run, graded = space.new_folder(), space.new_folder()
     with scripted_endpoint(options.steps) as endpoint:
         model = ["-m", MODEL, "--api-base", endpoint.url]
@@ -26,25 +50,34 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
         whole = timed(call, SWE_EVAL, "run", tasks, *model, "-j", workers, "-o", run)
         endpoint.require_served(len(ids))
     require_resolved(run, len(ids))
-    # A trajectory's last line is written when its agent has stopped and the patch is taken.
-    driving = max(path.stat().st_mtime for path in trajectories(run)) - start
+    driving = last_agent_stopped_at(run) - start
     grading = timed(call, SWE_EVAL, "grade", tasks, "-p", run, "-j", workers, "-o", graded)
     require_resolved(graded, len(ids))
 
-    with scripted_endpoint(options.steps) as endpoint:
-        theirs = pair.run(space.new_folder(), ids, space.image, endpoint, workers)
-    total, waiting = theirs.driving + theirs.grading, theirs.stopping
     size = f"{len(ids)} tasks x {options.steps} steps, {workers} workers"
-    return [
-        _faster(f"whole job ({size})", total, whole, at_least=5),
-        _faster("until the last agent stopped", theirs.driving, driving),
-        _faster("grading alone", theirs.grading, grading),
-        Row("the pair's wait for containers to stop", waiting, " s", "a worker, in grading"),
-        _faster("whole job, without that wait", total - waiting, whole),
-        _faster("grading alone, without that wait", theirs.grading - waiting, grading),
+    rows = [
+        Row("swe-eval: whole job", whole, " s", size),
+        Row("swe-eval: until the last agent stopped", driving, " s"),
+        Row("swe-eval: grading alone", grading, " s"),
     ]
+    for peer in peers:
+        with scripted_endpoint(options.steps) as endpoint:
+            theirs = peer.run(Job(space.new_folder(), ids, space.image, endpoint, workers))
+            endpoint.require_served(len(ids))
+        rows += _compare(peer, theirs, _OurSeconds(whole, driving, grading))
+    return rows
 
 
-def _faster(what: str, theirs: float, ours: float, at_least: float | None = None) -> Row:
-    detail = f"the pair {theirs:.1f} s, swe-eval {ours:.1f} s"
-    return Row(what, theirs / ours, "x", detail, at_least=at_least)
+def _compare(peer: Peer, theirs: Seconds, ours: _OurSeconds) -> Iterator[Row]:
+    def faster(what: str, slow: float, fast: float, at_least: float | None = None) -> Row:
+        detail = f"{slow:.1f} s against {fast:.1f} s"
+        return Row(f"{peer.name}: {what}", slow / fast, "x", detail, at_least=at_least)
+
+    yield faster("whole job", theirs.whole, ours.whole, peer.target)
+    yield Row(f"{peer.name}: its wait for containers to stop", theirs.stopping, " s", "a worker")
+    yield faster("whole job, without that wait", theirs.whole - theirs.stopping, ours.whole)
+    if theirs.grading is not None:
+        yield faster("until the last agent stopped", theirs.whole - theirs.grading, ours.driving)
+        yield faster("grading alone", theirs.grading, ours.grading)
+        working = theirs.grading - theirs.stopping
+        yield faster("grading alone, without that wait", working, ours.grading)

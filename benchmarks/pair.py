@@ -7,10 +7,10 @@ import shlex
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from benchmarks import project
-from benchmarks.endpoint import MODEL, Endpoint
+from benchmarks.endpoint import MODEL
+from benchmarks.peers import Job, Seconds, install_once
 from benchmarks.processes import call, timed
 from benchmarks.results import require
 
@@ -26,23 +26,17 @@ echo '>>>>> End Test Output'
 """
 
 
-class Seconds(NamedTuple):
-    driving: float
-    grading: float
-    stopping: float  # the part of grading that each worker, on average, waited for a stop
-
-
 def install() -> None:
-    installed = VENV / "installed.txt"
-    if not installed.exists() or installed.read_text() != CONSTRAINTS.read_text():
-        print(f"Installing the two tools into {VENV}; this takes minutes, once.", file=sys.stderr)
+    def fill() -> None:
         call(sys.executable, "-m", "venv", "--clear", VENV)
         call(BIN / "pip", "install", "-c", CONSTRAINTS, "mini-swe-agent", "swebench")
-        installed.write_text(CONSTRAINTS.read_text())
+
+    install_once(VENV, CONSTRAINTS.read_text(), fill)
     call(BIN / "python", "-c", "import datasets, litellm, swebench")  # into the page cache
 
 
-def run(folder: Path, ids: list[str], image: str, endpoint: Endpoint, workers: int) -> Seconds:
+def run(job: Job) -> Seconds:
+    folder, ids, image, endpoint, workers = job
     dataset = folder / "dataset/test.jsonl"
     dataset.parent.mkdir()
     dataset.write_text("".join(f"{json.dumps(_instance(name, image))}\n" for name in ids))
@@ -55,7 +49,6 @@ def run(folder: Path, ids: list[str], image: str, endpoint: Endpoint, workers: i
     drive += ["-m", MODEL, "-w", str(workers), "-o", "driven"]
     drive += ["-c", "swebench.yaml", "-c", f"model.model_kwargs.api_base={endpoint.url}"]
     driving = timed(call, *drive, cwd=folder, env=env)
-    endpoint.require_served(len(ids))
 
     grade = [BIN / "swebench", "eval", dataset, "-p", "driven/preds.json", "-j", str(workers)]
     grading = timed(call, *grade, "--run-id", folder.name, cwd=folder, env=env)
@@ -65,7 +58,7 @@ def run(folder: Path, ids: list[str], image: str, endpoint: Endpoint, workers: i
 
     waits = [_wait_for_stop(log) for log in folder.glob("logs/**/run_instance.log")]
     require(len(waits) == len(ids), f"swebench left {len(waits)} logs for {len(ids)} tasks.")
-    return Seconds(driving, grading, sum(waits) / min(workers, len(ids)))
+    return Seconds(driving + grading, job.per_worker(waits), grading)
 
 
 def _instance(name: str, image: str) -> dict[str, object]:

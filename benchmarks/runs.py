@@ -15,3 +15,8 @@ def require_resolved(run: Path, attempts: int) -> None:
 
 def trajectories(run: Path) -> list[Path]:
     return list(run.glob("attempts/*/*/trajectory.jsonl"))
+
+
+def last_agent_stopped_at(run: Path) -> float:
+    """A trajectory's last line is written when its agent has stopped and the patch is taken."""
+    return max(path.stat().st_mtime for path in trajectories(run))

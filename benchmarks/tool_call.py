@@ -1,48 +1,65 @@
-"""A command in a Docker sandbox, against the same command in a bare subprocess."""
+"""A command in a Docker sandbox, against what it costs to start bash inside that container."""
 
+import shlex
 import subprocess
-import threading
 from argparse import Namespace
-from contextlib import AbstractContextManager
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from statistics import median
 
 import swe_eval
-from benchmarks.processes import in_new_process, interleaved_medians
+from benchmarks.processes import in_new_process, timed
 from benchmarks.results import Row, require
-from benchmarks.workspace import Workspace
+from benchmarks.workspace import Workspace, environments_of
 
 COMMANDS = {"true": "", "echo $((6 * 7)) | cat": "42"}  # and what each prints
+# Runs in the container. For each line that it reads, it starts bash and prints how long that took.
+TIMER = """
+import shutil, subprocess, sys, time
+bash = shutil.which("bash")
+for command in sys.stdin:
+    began = time.perf_counter()
+    subprocess.run([bash, "-c", command], stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    print(time.perf_counter() - began, flush=True)
+"""
 
 
 def measure(space: Workspace, options: Namespace) -> list[Row]:
-    tasks = space.tasks()
-    return [in_new_process(_compare, tasks, command, 30 * options.rounds) for command in COMMANDS]
+    tasks, rounds = space.tasks(), 30 * options.rounds
+    return [row for command in COMMANDS for row in in_new_process(_compare, tasks, command, rounds)]
 
 
-def _open_sandbox(tasks: Path) -> AbstractContextManager[Any]:
-    """Open a sandbox through swe-eval's private modules, since its API has no such function."""
-    from swe_eval.options import SandboxConfig
-    from swe_eval.runner.sources import Sources
-    from swe_eval.sandbox.pool import Environments
-
-    (task,) = swe_eval.load_tasks(tasks)
-    environments = Environments(
-        Sources([task], SandboxConfig()), SandboxConfig(), threading.Event()
-    )
-    return environments.of(task).sandbox(network=False)
-
-
-def _compare(tasks: Path, command: str, rounds: int) -> Row:
-    def bare() -> None:
-        subprocess.run(["bash", "-c", command], capture_output=True, check=True)
-
-    def sandboxed() -> None:
+def _compare(tasks: Path, command: str, rounds: int) -> list[Row]:
+    def through_swe_eval() -> None:
         result = sandbox.run(command, seconds=60)
         right = (result.exit_code, result.output.strip()) == (0, COMMANDS[command])
         require(right, f"'{command}' gave {result}.")
 
-    with _open_sandbox(tasks) as sandbox:
-        ours, base = interleaved_medians({"ours": sandboxed, "bare": bare}, rounds).values()
-    detail = f"{ours * 1000:.2f} ms, bare {base * 1000:.2f} ms"
-    return Row(command, ours / base, "x", detail, at_most=2)
+    def time_inside() -> float:
+        timer.send(f"{command}\n".encode())
+        line = b""
+        while not line.endswith(b"\n"):
+            with suppress(TimeoutError):
+                piece = timer.receive()
+                require(piece, f"'{command}' could not be timed inside the container.")
+                line += piece
+        return float(line)
+
+    def on_host() -> None:
+        subprocess.run(["bash", "-c", command], capture_output=True, check=True)
+
+    (task,) = swe_eval.load_tasks(tasks)
+    environment = environments_of(task).of(task)
+    # The timer has a twin of the sandbox, since a process left running makes commands slower.
+    with environment.sandbox(network=False) as sandbox, environment.sandbox(network=False) as twin:
+        timer = twin.open_stream(f"exec python -c {shlex.quote(TIMER)}")
+        # Taking turns spreads the machine's other work over all. The first round only warms up.
+        turns = [
+            (timed(through_swe_eval), time_inside(), timed(on_host)) for _ in range(rounds + 1)
+        ]
+    ours, inside, host = (1000 * median(times) for times in zip(*turns[1:], strict=True))
+    detail = f"{ours:.2f} ms against {inside:.2f} ms"
+    return [
+        Row(f"{command}, against bash in the container", ours / inside, "x", detail, at_most=1.1),
+        Row("  against bash on the host", ours / host, "x", f"which takes {host:.2f} ms"),
+    ]

@@ -3,16 +3,22 @@
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from benchmarks import project
 from benchmarks.processes import ROOT, SWE_EVAL, call
 from benchmarks.results import require
+
+if TYPE_CHECKING:
+    from swe_eval.sandbox.pool import Environments
+    from swe_eval.tasks.task import Task
 
 BASE_IMAGE = "swe-eval-base"
 
@@ -56,6 +62,15 @@ def open_workspace() -> Iterator[Workspace]:
         image = _build_image(folder, repository)
         stack.callback(_remove_images, image, folder / "cache")
         yield Workspace(folder, repository, image)
+
+
+def environments_of(task: "Task") -> "Environments":
+    """Reach a task's sandboxes through swe-eval's private modules, since its API has no way."""
+    from swe_eval.options import SandboxConfig
+    from swe_eval.runner.sources import Sources
+    from swe_eval.sandbox.pool import Environments
+
+    return Environments(Sources([task], SandboxConfig()), SandboxConfig(), threading.Event())
 
 
 def containers(condition: str) -> list[str]:
