@@ -20,6 +20,7 @@ from swe_eval.models.base import (
     Stopped,
     count_characters,
 )
+from swe_eval.models.history import History
 from swe_eval.models.messages import assistant_message
 from swe_eval.trajectory.events import (
     Compaction,
@@ -69,7 +70,7 @@ class LoopAgent:
         elif supervisor.step:
             _execute_earlier_steps(assignment)
         compactor = Compactor(self._context, supervisor, prompts, assignment.context_window)
-        Loop(supervisor, self._toolbox, prompts, compactor).run()
+        Loop(supervisor, self._toolbox, prompts, compactor, GrowingHistory(supervisor)).run()
 
 
 def _load_tools(
@@ -137,10 +138,9 @@ def visible_turns(events: Sequence[Event]) -> list[Turn]:
     return turns + hints
 
 
-def to_messages(turns: Sequence[Turn]) -> list[Message]:
-    """Convert a conversation to chat messages."""
+def to_messages(turns: Sequence[Turn], *, as_text: bool = False) -> list[Message]:
+    """Convert turns to chat messages. `as_text` is for turns that come without their start."""
     messages: list[Message] = []
-    as_text = False
     for event in turns:
         match event:
             case Start():
@@ -148,7 +148,7 @@ def to_messages(turns: Sequence[Turn]) -> list[Message]:
                 if event.system_prompt:
                     messages.append({"role": "system", "content": event.system_prompt})
                 messages.append({"role": "user", "content": event.task_prompt})
-            case Reply() if event.text.strip() or event.calls:  # providers refuse an empty turn
+            case Reply() if _is_sent(event):
                 messages.append(_to_message(event, as_text))
             case ToolResult() if not as_text:
                 content = event.output
@@ -160,6 +160,10 @@ def to_messages(turns: Sequence[Turn]) -> list[Message]:
                 else:
                     messages.append({"role": "user", "content": text})
     return messages
+
+
+def _is_sent(reply: Reply) -> bool:
+    return bool(reply.text.strip() or reply.calls)  # providers refuse an empty turn
 
 
 def with_calls_in_text(reply: Reply) -> str:
@@ -174,6 +178,30 @@ def _to_message(reply: Reply, as_text: bool) -> Message:
     message = assistant_message(reply) | {"content": with_calls_in_text(reply)}
     message.pop("tool_calls", None)
     return message
+
+
+class GrowingHistory:
+    """Keeps the messages that the model sees up to date, and converts each turn only once."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._history = History(())
+        self._events_read = 0
+
+    def current(self) -> History:
+        events, start = self._supervisor.events, self._supervisor.state.start
+        as_text = start.action_format == "text"
+        new = events[self._events_read :]
+        self._events_read = len(events)
+        turns: list[Turn] = [e for e in new if isinstance(e, Reply | ToolResult | Notice)]
+        # Without a reply between them, a notice is joined to the message before it.
+        only_adds = not turns or (isinstance(turns[0], Reply) and _is_sent(turns[0]))
+        if only_adds and not any(isinstance(e, Start | Fork | Compaction) for e in new):
+            self._history.extend(to_messages(turns, as_text=as_text))
+        else:
+            names = [] if as_text else [tool.get("name") for tool in start.tools]
+            self._history = History(names, to_messages(visible_turns(events)))
+        return self._history
 
 
 class Compactor:
@@ -280,6 +308,7 @@ class Loop:
     toolbox: Toolbox
     prompts: Prompts
     compactor: Compactor
+    history: GrowingHistory
 
     def run(self) -> None:
         """Go on from wherever the trajectory ends, until the model submits. Raises Stopped."""
@@ -305,6 +334,7 @@ class Loop:
             [] if start.action_format == "text" else start.tools,
             supervisor.state.size.tokens,
             self._read_text_calls,
+            self.history.current,
         )
 
     def _read_text_calls(self, reply: Reply) -> Reply:

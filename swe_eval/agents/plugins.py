@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from swe_eval.errors import ContextOverflow, InputError, ScaffoldError, ToolError
-from swe_eval.models.endpoint import keep_litellm_offline
+from swe_eval.models.litellm_setup import keep_litellm_offline
 from swe_eval.util.files import MAX_TEXT_BYTES, expand_path, read_bytes
 from swe_eval.util.formatting import suggestion
 from swe_eval.util.redaction import redact

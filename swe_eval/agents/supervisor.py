@@ -9,6 +9,7 @@ from typing import Any
 
 from swe_eval.agents.scaffold import Limits
 from swe_eval.models.base import NO_CHOICES, ChatModel, ModelRequest, Stopped, TokenCount
+from swe_eval.models.history import History
 from swe_eval.sandbox.base import CommandResult, Shell
 from swe_eval.trajectory.events import (
     MAIN,
@@ -125,12 +126,13 @@ class Supervisor:
         tools: list[dict[str, Any]],
         tokens: int,
         read: Callable[[Reply], Reply] = lambda reply: reply,
+        history: Callable[[], History] | None = None,
     ) -> Reply:
         """Take a step. `read` finds the calls in a reply. Raises Stopped."""
         self.require_allowance()
         step = self.step + 1
         has_failed = self.state.next_step_has_failed
-        request = ModelRequest(self.state.start, step, messages, tools, tokens, has_failed)
+        request = ModelRequest(self.state.start, step, messages, tools, tokens, has_failed, history)
         reply = read(self.consult(request).model_copy(update={"step": step}))
         self.record(reply)
         return reply

@@ -227,7 +227,7 @@ def _keys(model: str | None) -> MachineCheck:
 
     try:
         if model and not model.startswith("replay:"):
-            from swe_eval.models.endpoint import find_login
+            from swe_eval.models.keys import find_login
             from swe_eval.models.profiles import find_profile
 
             find_login(find_profile(model, None))

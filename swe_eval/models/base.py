@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from swe_eval.models.history import History
 from swe_eval.models.protocols.base import Forwarded
 from swe_eval.trajectory.events import (
     Compaction,
@@ -43,6 +44,7 @@ class ModelRequest:
     tools: list[dict[str, Any]]
     tokens: int  # an estimate
     has_failed_before: bool = False  # an earlier command gave up on this very step
+    history: Callable[[], History] | None = None  # the same messages, already serialized
     is_from_attempt: bool = True  # so that it matters whose fault a refusal is
     charge: Callable[[ExtraRequest], None] = lambda _: None  # records a request that gave no reply
     has_allowance: Callable[[], bool] = lambda: True  # the attempt may still pay for a request

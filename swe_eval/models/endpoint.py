@@ -1,23 +1,29 @@
-"""One request to a provider through litellm, with no retries and a deadline of our own."""
+"""One request to a provider, with no retries and a deadline of our own.
 
-import gc
+It goes through litellm, unless it is so plain that litellm would only pass it on.
+"""
+
 import json
 import logging
 import os
 import re
 import threading
 import time
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property, partial
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import orjson
 
 from swe_eval.errors import Cancelled, InputError
-from swe_eval.models.keys import read_login, require_no_address_in_file
+from swe_eval.models.history import History
+from swe_eval.models.keys import connection_arguments, provider_of
+from swe_eval.models.litellm_setup import keep_litellm_offline, load_litellm, may_be_listed
 from swe_eval.models.messages import in_original_order, mend_calls, note_order, to_reply
+from swe_eval.models.plain_chat import ONLY_WITH_TOOLS, find_route, read_plain_answer
 from swe_eval.models.profiles import Profile
 from swe_eval.models.responses import (
     ErrorAnswer,
@@ -29,137 +35,57 @@ from swe_eval.models.responses import (
     hour_long_cache_tokens,
     meaning_of,
     message_in,
+    parse_answer,
     router_fee,
     usage_in,
 )
 from swe_eval.trajectory.events import Message, Reply, Usage
-from swe_eval.util.env_file import MIN_KEY_LENGTH, WHERE_KEYS_GO
-from swe_eval.util.option_names import option
 from swe_eval.util.redaction import redact, redact_api_keys
 
+if TYPE_CHECKING:
+    from swe_eval.models.direct import Outcome
+
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 # What Anthropic's own client assumes of a request that is not streamed: 128,000 tokens an hour.
 CLAUDE_TOKENS_PER_SECOND = 128_000 / 3600
 LEAST_DEFAULT_MAX_TOKENS = 4096
 MAX_ERROR_CHARACTERS = 2000
 _POLL_SECONDS = 0.2
-_AZURE_KEYS = ("AZURE_API_KEY", "AZURE_OPENAI_API_KEY")
-# Other variables that litellm takes a key from, and that its own check overlooks.
-_OTHER_CREDENTIALS = {
-    "azure": ("AZURE_OPENAI_API_KEY", "AZURE_AD_TOKEN", "AZURE_CLIENT_ID", "AZURE_USERNAME")
-}
 # Claude caches only up to a mark. The others that cache do so unasked.
 _CACHE_MARKS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
-_ONLY_WITH_TOOLS = ("tool_choice", "parallel_tool_calls")
+_PROXY_COST = "x-litellm-response-cost"  # the header in which a LiteLLM proxy gives its charge
 _CHECKED_PARAMETERS = (
     *("temperature", "top_p", "reasoning_effort", "thinking", "max_tokens"),
     *("drop_params", "additional_drop_params", "allowed_openai_params"),
 )
 
 
-def keep_litellm_offline() -> None:
-    """Set the variables that keep litellm off the network when it is imported.
-
-    Left to itself, its import fetches files and reads a .env file.
-    """
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
-    # In its other mode it loads all of a .env, with any address or proxy in it.
-    os.environ["LITELLM_MODE"] = "PRODUCTION"
-
-
-@cache
-def _litellm() -> Any:
-    """Import litellm and silence it, on first use, since the import takes seconds."""
-    keep_litellm_offline()
-    warnings.filterwarnings("ignore", module=r"pydantic\.")  # about litellm's own types
-    # A third of the import, and a pause in every later collection, is walking what it defines.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        import litellm
-    finally:
-        gc.freeze()
-        if collecting:
-            gc.enable()
-
-    litellm.suppress_debug_info = True
-    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # it would print errors unredacted
-    return litellm
-
-
-def provider_of(name: str) -> str:
-    """Find who serves a model, by litellm's name for them."""
-    try:
-        return str(_litellm().get_llm_provider(name)[1])
-    except Exception:
-        raise InputError(
-            f"{option('model')}: '{name}' is no profile, and litellm does not know who serves it. "
-            f"Put the provider first, as in 'anthropic/{name}', or 'openai/{name}' with "
-            f"{option('api_base')}."
-        ) from None
-
-
-def find_login(profile: Profile) -> dict[str, str]:
-    """Give litellm's arguments for a model's key. None are needed if the environment has it.
-
-    Raises InputError if there is no key for a provider that wants one.
-    """
-    name = profile.model
-    provider, missing = provider_of(name), _missing_keys(name)
-    if key := profile.key():
-        login = {"api_key": key}
-        is_from_file = key != os.environ.get(str(profile.api_key_env), "").strip()
-    else:
-        usual = f"{provider.upper()}_API_KEY"
-        is_exported = not missing and (
-            _litellm().validate_environment(name)["keys_in_environment"]
-            or any(map(os.environ.get, _OTHER_CREDENTIALS.get(provider, ())))
-        )
-        login = {} if is_exported else read_login(provider, [*missing, usual])
-        is_from_file = bool(login)
-    if is_from_file and not profile.api_base:
-        require_no_address_in_file(provider)
-    if missing and not login:
-        if not profile.api_base:
-            raise InputError(f"'{name}' needs a key. Set {' or '.join(missing)} {WHERE_KEYS_GO}.")
-        return {"api_key": "none"}  # a server of one's own seldom wants one
-    return login
-
-
-def list_keys(profile: Profile) -> list[str]:
-    """List the keys that a model is asked with, without placeholders such as 'none'."""
-    usual = os.environ.get(f"{provider_of(profile.model).upper()}_API_KEY", "").strip()
-    return [key for key in find_login(profile).values() or [usual] if len(key) >= MIN_KEY_LENGTH]
-
-
-def _missing_keys(name: str) -> list[str]:
-    """List the variables of which one would give this model a key. Empty if one is exported."""
-    provider = provider_of(name)
-    # Only keys: some providers find credentials in files, and have default addresses.
-    missing = _litellm().validate_environment(name)["missing_keys"]
-    keys = [variable for variable in missing if variable.endswith("_API_KEY")]
-    # It lists a key that is set if any other variable of that provider is not.
-    if any(map(os.environ.get, [*keys, *_OTHER_CREDENTIALS.get(provider, ())])):
-        return []
-    usual = f"{provider.upper()}_API_KEY"
-    return keys or ([usual] if os.environ.get(usual) == "" else [])
-
-
 def _takes_cache_marks(name: str) -> bool:
     """Tell whether the model caches a prompt only up to marks that we set."""
-    model, provider = _litellm().get_llm_provider(name)[:2]
-    if "claude" not in model.lower():
+    if "claude" not in name.lower():
         return False
+    provider = provider_of(name)
     if provider in ("bedrock", "vertex_ai", "azure_ai"):  # which refuse them for older models
-        return bool(_litellm().utils.supports_prompt_caching(name))
+        return bool(load_litellm().utils.supports_prompt_caching(name))
     return provider in ("anthropic", "openrouter")
+
+
+def _mark_cache(messages: list[Message]) -> None:
+    """Set the marks of `_CACHE_MARKS` in the built-in agent's messages, which have no others.
+
+    Asked to set them, litellm copies the conversation and searches it several times.
+    """
+    for message in messages[0], messages[-1]:
+        if message is messages[-1] or message["role"] == "system":
+            message["cache_control"] = {"type": "ephemeral"}
 
 
 @cache
 def _reasons(name: str) -> bool:
-    return bool(_litellm().supports_reasoning(name))
+    return bool(load_litellm().supports_reasoning(name))
 
 
 def _make_storable(value: object) -> Any:
@@ -169,18 +95,19 @@ def _make_storable(value: object) -> Any:
     return json.loads(redact_api_keys(text).encode(errors="replace"))
 
 
-def _connection_arguments(profile: Profile) -> dict[str, Any]:
-    """Give litellm's arguments for a profile's address, key and headers."""
-    name = profile.model
-    if profile.api_base and not re.match(r"https?://[^/]", profile.api_base):
-        raise InputError(
-            f"{option('api_base')} '{redact(profile.api_base)}': start it with http:// or https://."
-        )
-    login = find_login(profile)
-    arguments = {"api_base": profile.api_base, "extra_headers": profile.filled_headers(), **login}
-    if name.startswith("azure/") and not (login or any(map(os.environ.get, _AZURE_KEYS))):
-        arguments["azure_ad_token"] = os.environ.get("AZURE_AD_TOKEN")  # which litellm overlooks
-    return {argument: value for argument, value in arguments.items() if value}
+def _build_reply(
+    message: Message, reasoning: str, finish: object, model: object, billed: Reply
+) -> Reply:
+    message, reasoning, finish, model = _make_storable([message, reasoning, finish, model])
+    return to_reply(message).model_copy(
+        update={
+            "reasoning": reasoning,
+            "finish_reason": finish and str(finish),
+            "model": model and str(model),
+            "usage": billed.usage,
+            "cost_usd": billed.cost_usd,
+        }
+    )
 
 
 class RequestFailed(Exception):
@@ -212,33 +139,49 @@ class Endpoint:
         cancel: threading.Event,
         caching: bool = False,
     ) -> None:
+        from swe_eval.models.direct import DirectClient  # late, since httpx is slow to import
+
+        keep_litellm_offline()  # now, since it may be imported when other threads read variables
         self._profile = profile
         self.seconds = seconds
         self._cancel = cancel
         name = profile.model
         self.parameters = parameters
-        self._arguments = {**parameters, **_connection_arguments(profile)}
-        self.provider: str = _litellm().get_llm_provider(name)[1]
-        self.bare_name: str = _litellm().get_llm_provider(name)[0].removeprefix("responses/")
+        self._arguments = {**parameters, **connection_arguments(profile)}
         self._arguments |= {"model": name, "timeout": seconds, "max_retries": 0, "num_retries": 0}
-        if "reasoning_effort" in parameters and profile.api_base:
-            # litellm refuses it for a model that it does not list, and the server may take it.
-            allowed = [*parameters.get("allowed_openai_params", ()), "reasoning_effort"]
-            if "reasoning_effort" not in (_litellm().get_supported_openai_params(name) or ()):
-                self._arguments["allowed_openai_params"] = allowed
+        self.provider = provider_of(name)
         self.max_tokens: int | None = parameters.get("max_completion_tokens") or parameters.get(
             "max_tokens"
         )
-        self._fit_replies_to_deadline(self._check_parameters())
+        route = find_route(profile, parameters, self._arguments.get("api_key"))
+        self._direct = DirectClient(route, self.provider, seconds) if route else None
+        self.bare_name: str = (
+            route.fields["model"]
+            if route
+            else load_litellm().get_llm_provider(name)[0].removeprefix("responses/")
+        )
+        self._may_be_listed = not route or may_be_listed(self.provider, self.bare_name)
+        if self._may_be_listed:
+            self._fit_replies_to_deadline(self._check_parameters())
         self.marks_cache = caching and _takes_cache_marks(name)
-        if self.marks_cache:
-            self._arguments.setdefault("cache_control_injection_points", _CACHE_MARKS)
+
+    @cached_property
+    def _allowances(self) -> dict[str, Any]:
+        """Give the arguments that have litellm send a parameter that it would refuse."""
+        if "reasoning_effort" in self.parameters and self._profile.api_base:
+            # litellm refuses it for a model that it does not list, and the server may take it.
+            supported = load_litellm().get_supported_openai_params(self._profile.model) or ()
+            if "reasoning_effort" not in supported:
+                allowed = self.parameters.get("allowed_openai_params", ())
+                return {"allowed_openai_params": [*allowed, "reasoning_effort"]}
+        return {}
 
     def _check_parameters(self) -> dict[str, Any]:
         """Refuse now what litellm would refuse in every request, and give what it would send."""
-        litellm = _litellm()
+        litellm = load_litellm()
         model, provider = litellm.get_llm_provider(self._profile.model)[:2]
-        given = {key: self._arguments[key] for key in _CHECKED_PARAMETERS if key in self._arguments}
+        arguments = self._arguments | self._allowances
+        given = {key: arguments[key] for key in _CHECKED_PARAMETERS if key in arguments}
         try:
             return dict(litellm.get_optional_params(model, custom_llm_provider=provider, **given))
         except litellm.UnsupportedParamsError as error:
@@ -271,29 +214,31 @@ class Endpoint:
                     self.seconds,
                 )
             return
-        with suppress(Exception):  # litellm asks little of a model that it does not list
-            if _litellm().get_model_info(name)["max_output_tokens"] > fitting:
-                self._arguments["max_tokens"] = fitting
+        # litellm asks little of a model that it does not list.
+        if (self._listing.get("max_output_tokens") or 0) > fitting:
+            self._arguments["max_tokens"] = fitting
+
+    @cached_property
+    def _listing(self) -> Mapping[str, Any]:
+        """Give the model's entry in litellm's list, which is empty if it has none."""
+        if self._may_be_listed:
+            with suppress(Exception):
+                return dict(load_litellm().get_model_info(self._profile.model))
+        return {}
 
     def listed_window(self) -> int | None:
         """Look up the model's context window in litellm's list."""
-        with suppress(Exception):
-            return int(_litellm().get_model_info(self._profile.model)["max_input_tokens"])
-        return None
+        window = self._listing.get("max_input_tokens")
+        return None if window is None else int(window)
 
     def has_price(self) -> bool:
         """Tell whether the profile or litellm's list says what the model costs."""
-        with suppress(Exception):
-            return bool(
-                self._profile.price
-                or _litellm().get_model_info(self._profile.model)["input_cost_per_token"]
-            )
-        return False
+        return bool(self._profile.price or self._listing.get("input_cost_per_token"))
 
     def is_openais_own(self) -> bool:
         """Tell whether the model is one of OpenAI's, or is named as having its Responses API."""
         is_listed = (
-            _litellm().model_cost.get(self.bare_name, {}).get("litellm_provider") == "openai"
+            load_litellm().model_cost.get(self.bare_name, {}).get("litellm_provider") == "openai"
         )
         is_at_openai = self.address_of_own_api()[0].startswith("https://api.openai.com/")
         return is_listed or is_at_openai or "responses/" in self._profile.model
@@ -302,18 +247,18 @@ class Endpoint:
         """Give the address of Anthropic's Messages or OpenAI's Responses, and the login for it."""
         base, key = self._arguments.get("api_base"), self._arguments.get("api_key")
         if self.provider == "anthropic":
-            anthropic = _litellm().llms.anthropic.common_utils.AnthropicModelInfo
+            anthropic = load_litellm().llms.anthropic.common_utils.AnthropicModelInfo
             base = anthropic.get_api_base(base).rstrip("/").removesuffix("/v1/messages")
             url = f"{base.removesuffix('/v1')}/v1/messages"
             login = anthropic.get_auth_header(key, base, allow_workload_identity=True) or {}
         else:
-            url = _litellm().OpenAIResponsesAPIConfig().get_complete_url(base, {})
+            url = load_litellm().OpenAIResponsesAPIConfig().get_complete_url(base, {})
             login = {"authorization": f"Bearer {key or os.environ.get('OPENAI_API_KEY')}"}
         return url, {**login, **self._arguments.get("extra_headers", {})}
 
     def ask(
         self,
-        messages: list[Message],
+        messages: list[Message] | History,
         tools: list[dict[str, Any]],
         wishes: Mapping[str, Any] | None = None,
     ) -> Reply:
@@ -321,20 +266,85 @@ class Endpoint:
 
         `wishes` are an agent's own parameters. Ours win, and any that the model lacks is dropped.
         """
-        mend_calls(messages, [tool.get("name") for tool in tools])
+        direct = self._direct
+        body = None if wishes else self._write_plain_body(messages, tools)
+        if not (direct and body):
+            return self._ask_litellm(self._write_arguments(messages, tools, wishes))
+        began = time.monotonic()
+        try:
+            outcome = self._within_deadline(partial(direct.post, body))
+        except TimeoutError as error:
+            raise self._to_failure(error, RawResponse(), Reply()) from None
+        seconds = time.monotonic() - began
+        if reply := self._read_plain(outcome):
+            return reply.model_copy(update={"seconds": seconds})
+        with direct.replaying(outcome) as client:
+            reply = self._ask_litellm(self._write_arguments(messages, tools) | {"client": client})
+        return reply.model_copy(update={"seconds": seconds + reply.seconds})
+
+    def _write_plain_body(
+        self, messages: list[Message] | History, tools: list[dict[str, Any]]
+    ) -> bytes | None:
+        """Write the request, if it can be sent without litellm."""
+        if not self._direct:
+            return None
+        with suppress(orjson.JSONEncodeError):  # as for a lone surrogate
+            if not isinstance(messages, History):
+                messages = History([tool.get("name") for tool in tools], messages)
+            if messages.is_plain:
+                return self._direct.route.write_body(messages.json, tools)
+        return None
+
+    def _read_plain(self, outcome: "Outcome") -> Reply | None:
+        """Make a reply of a response. None if it takes litellm to read it, or to price it."""
+        if isinstance(outcome, Exception) or outcome.status_code != HTTPStatus.OK:
+            return None
+        answer = parse_answer(outcome.text).body
+        if error_in(answer) or not (found := read_plain_answer(answer)):
+            return None
+        has_cost = (self._profile.price and usage_in(answer)) or billed_cost(answer) is not None
+        if not has_cost and (
+            self._may_be_listed
+            or may_be_listed(self.provider, answer["model"])
+            or _PROXY_COST in outcome.headers
+        ):
+            return None
+        message, finish = found
+        reasoning = message.get("reasoning_content", "")
+        return _build_reply(message, reasoning, finish, answer["model"], self.bill(answer))
+
+    def _write_arguments(
+        self,
+        messages: list[Message] | History,
+        tools: list[dict[str, Any]],
+        wishes: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Give litellm's arguments for a request."""
         arguments = self._grant(wishes) if wishes else {}
-        arguments |= {**self._arguments, "messages": list(in_original_order(messages))}
-        if tools:
-            arguments["tools"] = [{"type": "function", "function": tool} for tool in tools]
-        else:  # providers refuse these where there is no tool
-            arguments = {k: v for k, v in arguments.items() if k not in _ONLY_WITH_TOOLS}
+        arguments |= self._arguments | self._allowances
+        wants_marks = self.marks_cache and "cache_control_injection_points" not in arguments
+        if isinstance(messages, History):
+            messages = messages.to_list()
+            if wants_marks:
+                _mark_cache(messages)
+        else:
+            mend_calls(messages, [tool.get("name") for tool in tools])
+            if wants_marks:
+                arguments["cache_control_injection_points"] = _CACHE_MARKS
+        arguments["messages"] = list(in_original_order(messages))
+        if not tools:  # providers refuse these where there is no tool
+            return {k: v for k, v in arguments.items() if k not in ONLY_WITH_TOOLS}
+        return arguments | {"tools": [{"type": "function", "function": tool} for tool in tools]}
+
+    def _ask_litellm(self, arguments: dict[str, Any]) -> Reply:
         logged: list[object] = []  # litellm shows the provider's own answer only to a logger
         arguments["logger_fn"] = lambda call: logged.append(call.get("original_response"))
+        complete = partial(load_litellm().completion, **arguments)
 
         began = time.monotonic()
         response = error = None
         try:
-            response = self._complete(arguments)
+            response = self._within_deadline(complete)
         except Cancelled:
             raise
         except Exception as raised:
@@ -353,13 +363,13 @@ class Endpoint:
             granted.pop("max_completion_tokens", None)
         return granted
 
-    def _complete(self, arguments: dict[str, Any]) -> Any:
-        """Call litellm in a thread that we can abandon: HTTP timeouts restart with every byte."""
-        future = Future[Any]()
+    def _within_deadline(self, send: Callable[[], T]) -> T:
+        """Call `send` in a thread that we can abandon: HTTP timeouts restart with every byte."""
+        future = Future[T]()
 
         def call() -> None:
             try:
-                future.set_result(_litellm().completion(**arguments))
+                future.set_result(send())
             except Exception as error:
                 future.set_exception(error)
 
@@ -387,17 +397,7 @@ class Endpoint:
             found = message_in(answer.body)
         if not found:
             raise self._to_failure(error, answer, billed)
-        message, reasoning, finish = _make_storable(found)
-        model = _make_storable((parsed or answer.body).get("model"))
-        return to_reply(message).model_copy(
-            update={
-                "reasoning": reasoning,
-                "finish_reason": finish and str(finish),
-                "model": model and str(model),
-                "usage": billed.usage,
-                "cost_usd": billed.cost_usd,
-            }
-        )
+        return _build_reply(*found, (parsed or answer.body).get("model"), billed)
 
     def _to_failure(
         self, error: Exception | None, answer: RawResponse, billed: Reply
@@ -461,15 +461,17 @@ class Endpoint:
     def _hour_long_cache_surcharge(self, answer: dict[str, Any]) -> float:
         if tokens := hour_long_cache_tokens(answer):
             with suppress(Exception):  # a price that litellm does not list
-                prices = _litellm().get_model_info(self._profile.model)
+                prices = self._listing
                 usual = "cache_creation_input_token_cost"
                 return float(tokens * (prices[f"{usual}_above_1hr"] - prices[usual]))
         return 0
 
     def _listed_cost(self, usage: Usage) -> float | None:
         """Work out a cost from litellm's list of prices."""
+        if not self._may_be_listed:
+            return None
         with suppress(Exception):  # a model that litellm does not list
-            costs = _litellm().cost_per_token(
+            costs = load_litellm().cost_per_token(
                 self._profile.model,
                 prompt_tokens=usage.prompt,
                 completion_tokens=usage.output,

@@ -186,14 +186,17 @@ class LiveModel:
         self._stop_signal.sleep(0)  # this run may have stopped, while others ask the model on
         forwarded = request.forwarded
 
-        def ask_through_litellm() -> Reply:
+        def ask_as_chat() -> Reply:
+            stale = self._stale_thinking.get(_attempt_of(request), ())
+            if request.history and not stale:
+                return self._endpoint.ask(request.history(), request.tools)
             messages = request.messages()
-            drop_thinking(messages, self._stale_thinking.get(_attempt_of(request), ()))
+            drop_thinking(messages, stale)
             wishes = forwarded.request.parameters if forwarded else None
             return self._endpoint.ask(messages, request.tools, wishes)
 
         try:
-            reply = self._pass_through.ask(forwarded, ask_through_litellm)
+            reply = self._pass_through.ask(forwarded, ask_as_chat)
         except RequestFailed as failed:
             if failed.meaning is not Meaning.UNPARSABLE_CALL:
                 _charge_failure(request, failed)

@@ -108,29 +108,41 @@ def to_reply(message: Message) -> Reply:
     return Reply(text=text, reasoning=reasoning, calls=calls, raw=message)
 
 
-def mend_calls(messages: list[Message], tool_names: Collection[object]) -> None:
-    """Give each tool call a valid name and an id of its own, and each result its call's id."""
-    used: set[str] = set()
-    waiting: dict[str, deque[str]] = defaultdict(deque)  # the new ids, by the id that was given
-    for message in messages:
+class CallMender:
+    """Gives each tool call a valid name and an id of its own, and each result its call's id."""
+
+    def __init__(self, tool_names: Collection[object]) -> None:
+        self._tool_names = tool_names
+        self._used: set[str] = set()
+        self._waiting = defaultdict[str, deque[str]](deque)  # the new ids, by the id that was given
+
+    def mend(self, message: Message) -> None:
+        """Mend the next message of a conversation."""
         if calls := message.get("tool_calls"):
-            waiting.clear()
+            self._waiting.clear()
         for call in calls or ():
             given = unique = str(call.get("id") or "")
-            number = len(used)
-            while not unique or unique in used:
+            number = len(self._used)
+            while not unique or unique in self._used:
                 unique = f"r{number:08}"  # nine letters and digits, which is what Mistral demands
                 number += 1
-            used.add(unique)
-            waiting[given].append(unique)
+            self._used.add(unique)
+            self._waiting[given].append(unique)
             call["id"] = unique
             function = call.setdefault("function", {})
-            if function.get("name") not in tool_names:
+            if function.get("name") not in self._tool_names:
                 function["name"] = _make_valid_name(function.get("name"))
         if message["role"] == "tool":
-            new_ids = waiting[str(message.get("tool_call_id") or "")]
+            new_ids = self._waiting[str(message.get("tool_call_id") or "")]
             if new_ids:
                 message["tool_call_id"] = new_ids.popleft()
+
+
+def mend_calls(messages: list[Message], tool_names: Collection[object]) -> None:
+    """Mend the calls and results of a whole conversation."""
+    mender = CallMender(tool_names)
+    for message in messages:
+        mender.mend(message)
 
 
 def _make_valid_name(name: object) -> str:

@@ -16,6 +16,7 @@ import orjson
 
 from swe_eval.errors import Cancelled
 from swe_eval.models.base import CHARACTERS_PER_TOKEN
+from swe_eval.models.connections import Connections
 from swe_eval.models.endpoint import MAX_ERROR_CHARACTERS, Endpoint, RequestFailed
 from swe_eval.models.protocols.anthropic import AnthropicMessages
 from swe_eval.models.protocols.base import (
@@ -64,14 +65,13 @@ class PassThrough:
         self._endpoint = endpoint
         self._seconds = endpoint.seconds
         self._cancel = cancel
-        self._client: httpx.Client | None = None
+        self._connections = Connections(endpoint.seconds)
         self._passes: dict[str, bool] = {}  # by the API's path, once the provider has answered
-        self._lock = threading.Lock()
 
     def ask(self, forwarded: Forwarded | None, translate: Callable[[], Reply]) -> Reply:
         """Send a request once, by the route that this provider has. Raises RequestFailed.
 
-        `translate` sends it through litellm, which is the only route if nothing is `forwarded`.
+        `translate` sends it as chat messages, the only route if nothing is `forwarded`.
         """
         if not forwarded:
             return translate()
@@ -128,13 +128,10 @@ class PassThrough:
         for name, value in login.items():
             both = name.lower() == "anthropic-beta" and name in headers
             headers[name] = f"{headers[name]},{value}" if both else value
-        with self._lock:
-            if self._client is None:
-                limits = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-                self._client = httpx.Client(timeout=self._seconds, limits=limits)
-        with self._client.stream(
-            "POST", url, content=orjson.dumps(body), headers=headers
-        ) as answer:
+        with (
+            self._connections.client() as client,
+            client.stream("POST", url, content=orjson.dumps(body), headers=headers) as answer,
+        ):
             if not answer.is_success:
                 said = next(answer.iter_text(MAX_ERROR_CHARACTERS), "")
                 raise ProviderError(said, answer.status_code, answer.headers)

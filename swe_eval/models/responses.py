@@ -249,7 +249,8 @@ def usage_in(answer: dict[str, Any]) -> Usage | None:
     received = _read_section(reported, "completion_tokens_details") or _read_section(
         reported, "output_tokens_details"
     )
-    reasoning = _read_count(received, "reasoning_tokens")
+    has_detail = received.get("reasoning_tokens") is not None  # SGLang counts it one level up
+    reasoning = _read_count(received if has_detail else reported, "reasoning_tokens")
     # Some servers bill reasoning, and count it in the total but not in the completion.
     uncounted = max(_read_count(reported, "total_tokens") - prompt - output, 0) if prompt else 0
     if not uncounted and reasoning > output:

@@ -11,8 +11,10 @@ from swe_eval.agents.assembly import AgentWithModel, LoadedScaffold, load_scaffo
 from swe_eval.agents.scaffold import Scaffold, with_defaults
 from swe_eval.errors import InputError
 from swe_eval.models.cost import CostTracker
-from swe_eval.models.endpoint import Endpoint, provider_of
+from swe_eval.models.endpoint import Endpoint
 from swe_eval.models.factory import create_model, resolve_profile
+from swe_eval.models.keys import provider_of
+from swe_eval.models.litellm_setup import load_litellm
 from swe_eval.models.live import RateLimiter
 from swe_eval.models.profiles import REPLAY, Profile, find_profile
 from swe_eval.options import ModelOptions, RunOptions, SandboxConfig
@@ -110,6 +112,8 @@ def create_live_agent(
         retries=scaffold.limits.retries,
         prompt_caching=scaffold.prompt_caching,
     )
+    if scaffold.program:
+        load_litellm()  # now, or the program would wait for it on its own time
     window = endpoint.listed_window()
     agent = AgentWithModel(
         pair.loaded,

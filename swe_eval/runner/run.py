@@ -10,8 +10,8 @@ from typing import Any
 from swe_eval.agents.assembly import AgentWithModel
 from swe_eval.errors import InputError
 from swe_eval.models.cost import Budget, CostTracker
-from swe_eval.models.endpoint import list_keys
 from swe_eval.models.factory import create_limiters
+from swe_eval.models.keys import list_keys
 from swe_eval.models.profiles import REPLAY
 from swe_eval.models.replay import ReplayModel
 from swe_eval.options import BatchOptions, ForkOptions, ModelOptions, RunOptions, SandboxConfig

@@ -11,8 +11,9 @@ from support.files import commit
 from support.provider import SUBMITS
 from swe_eval import InputError
 from swe_eval.cli import doctor
-from swe_eval.models.endpoint import find_login, keep_litellm_offline
 from swe_eval.models.factory import create_one_shot_model
+from swe_eval.models.keys import find_login
+from swe_eval.models.litellm_setup import keep_litellm_offline
 from swe_eval.models.profiles import Profile
 from swe_eval.options import ModelOptions
 from swe_eval.sandbox.providers import bubblewrap

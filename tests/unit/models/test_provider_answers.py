@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import pytest
@@ -25,6 +26,7 @@ from swe_eval.agents.supervisor import AgentState
 from swe_eval.models import live
 from swe_eval.models.base import ModelRequest, Stopped
 from swe_eval.models.endpoint import Endpoint, RequestFailed
+from swe_eval.models.history import History
 from swe_eval.models.live import RateLimiter
 from swe_eval.models.messages import assistant_message, mend_calls
 from swe_eval.models.profiles import Price, Profile
@@ -429,3 +431,44 @@ def test_azure_is_sent_a_token_if_there_is_no_key(talk, provider, monkeypatch):
     monkeypatch.setenv("AZURE_AD_TOKEN", "dummy-token")
     talk("azure/deployment").ask(SUBMITS)
     assert provider.headers[0]["authorization"] == "Bearer dummy-token"
+
+
+@pytest.mark.parametrize(
+    "model", [CLAUDE, "azure_ai/claude-sonnet-5", "openrouter/anthropic/claude-sonnet-5"]
+)
+@pytest.mark.parametrize("first", [0, 1], ids=["system prompt", "none"])
+def test_cache_marks_that_we_set_are_those_that_litellm_would(provider, monkeypatch, model, first):
+    monkeypatch.setenv("AZURE_AI_API_KEY", "dummy-key")
+    messages = [
+        {"role": "system", "content": "Fix."},
+        {"role": "user", "content": "Bug."},
+        {"role": "assistant", "content": None, "tool_calls": [bash("ls")]},
+        {"role": "tool", "tool_call_id": "call_1", "content": "a.py"},
+    ][first:]
+    provider.otherwise = lambda _: SUBMITS | anthropic_message(tool_use("submit"))
+    profile = Profile(model=model, api_base=provider.url)
+    endpoint = Endpoint(profile, {}, 60, threading.Event(), caching=True)
+    endpoint.ask(deepcopy(messages), TOOLS)
+    endpoint.ask(History(["bash"], messages), TOOLS)
+    by_litellm, by_us = provider.requests
+    assert by_us == by_litellm and json.dumps(by_us).count("cache_control") == 2 - first
+    assert provider.headers[0].items() == provider.headers[1].items()
+
+
+@pytest.mark.parametrize("model", ["openai/m", "openai/gpt-4o", CLAUDE])
+def test_more_than_a_hundred_requests_can_be_in_flight(provider, model):
+    endpoint = Endpoint(Profile(model=model, api_base=provider.url), {}, 60, threading.Event())
+    together = threading.Barrier(101, timeout=30)
+
+    def ask(_):
+        return endpoint.ask([{"role": "user", "content": "Hello."}], []).calls[0].name
+
+    def answer(_):
+        if len(provider.requests) > 1:
+            together.wait()
+        return SUBMITS | anthropic_message(tool_use("submit"))
+
+    provider.otherwise = answer
+    ask(0)  # or litellm would make a client for each of the first requests
+    with ThreadPoolExecutor(together.parties) as pool:
+        assert set(pool.map(ask, range(together.parties))) == {"submit"}
