@@ -35,8 +35,8 @@ class PlainCall(NamedTuple):
 
 def format_call(call: ToolCall) -> str:
     """Write a call as a command after $, as an edit with its - and + lines, or as a function."""
-    if call.command is not None:
-        return f"$ {_without_wrapper(call.command)}"
+    if (command := call.command) is not None:
+        return f"$ {_without_wrapper(command)}"
     edit = call.edit
     if edit and not (call.name == "view" and edit.command == "view"):
         return _format_edit(call.name, edit)
@@ -156,8 +156,10 @@ def _take_changes(arguments: dict[str, Any]) -> Iterator[str]:
 
 def _take_text(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
     """Remove and give the first of `keys` that holds text."""
-    key = next((key for key in keys if isinstance(arguments.get(key), str)), None)
-    return str(arguments.pop(key)) if key else ""
+    for key in keys:
+        if isinstance(arguments.get(key), str):
+            return str(arguments.pop(key))
+    return ""
 
 
 def _marked(sign: str, text: str) -> list[str]:
@@ -183,6 +185,8 @@ def split_call(call: ToolCall) -> PlainCall:
         return PlainCall(_format_text(call))
     command = _take_command(arguments) if call.name.lower() in _SHELLS else None
     remark = _take_text(arguments, ("description",)) if command else ""
+    if command and not arguments:  # as in most calls
+        return PlainCall(command, remark)
     heading, below = [call.name], [command] if command else []
     for key, value in _flatten(arguments):
         text = value if isinstance(value, str) else json.dumps(value)

@@ -48,7 +48,7 @@ class Note(NamedTuple):
     kind: Literal["notice", "handoff", "compaction"] = "notice"
 
 
-@dataclass
+@dataclass(slots=True)
 class CallView:
     """A tool call as text, with its output."""
 
@@ -79,7 +79,7 @@ class SubAgentView:
         return f"{len(self.steps)} steps from {first} to {last}"
 
 
-@dataclass
+@dataclass(slots=True)
 class Step:
     """A reply and what came of it. Step 0 is the prompt, and all before the first reply."""
 
@@ -126,10 +126,12 @@ def step_numbers(events: Sequence[Event]) -> list[int]:
     numbers = []
     for event in events:
         match event:
-            case Start():
-                number = 0
+            case ToolResult():
+                number = event.step
             case Reply():
                 number = shown_at[event.conversation] = event.step
+            case Start():
+                number = 0
             case SubAgent() | Notice() | Compaction():
                 number = shown_at.get(event.conversation, event.step)
             case ExtraRequest(kind="outside"):
@@ -261,9 +263,9 @@ def _replies_with_context(events: Sequence[Event]) -> Iterator[tuple[Reply, int]
 def _thought_of(reply: Reply) -> str:
     """Give a reply's text, without the fenced block that is shown as its call."""
     text = reply.text.strip()
-    command = reply.calls[0].command if reply.calls else None
     before, fence, block = text.rpartition("```bash\n")
-    is_the_call = command and fence and block.removesuffix("```").strip() == command.strip()
+    command = reply.calls[0].command if fence and reply.calls else None
+    is_the_call = command and block.removesuffix("```").strip() == command.strip()
     return before.strip() if is_the_call else text
 
 

@@ -58,7 +58,7 @@ def strip_colours(output: str) -> str:
 
     In what a model wrote, the codes are shown as they were typed.
     """
-    return _COLOUR_CODES.sub("", output)
+    return _COLOUR_CODES.sub("", output) if "\x1b" in output else output
 
 
 def style_text(text: object, style: str = "") -> Text:

@@ -18,7 +18,7 @@ from swe_eval.report.search.passages import SPEAKER_MEANINGS, read_passages
 from swe_eval.report.search.search import OFTEN_UNRECORDED, OUTCOMES
 from swe_eval.util.atomic_write import write_atomically
 
-_COMPRESSION_LEVEL = 4  # higher ones take twice the time to save a few percent
+_COMPRESSION_LEVEL = 1  # level 4 takes half as long again, to save a seventh of the size
 
 
 def search_page_name(task_ids: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ adds, such as titles and the `$` before a command, and nothing in it is cut.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
 from swe_eval.report.call_text import split_call
@@ -61,9 +62,9 @@ def read_passages(events: Sequence[Event]) -> list[Passage]:
         sub_agent = reader.sub_agents.name_of(getattr(event, "conversation", MAIN))
         for speaker, text in reader.said_in(event):
             if text and not text.isspace():
-                lines = text.replace("\r\n", "\n").strip("\n")
-                passages.append(Passage(step, speaker, sub_agent, lines))
-    return sorted(passages, key=lambda passage: passage.step)
+                lines = text.replace("\r\n", "\n") if "\r" in text else text
+                passages.append(Passage(step, speaker, sub_agent, lines.strip("\n")))
+    return sorted(passages, key=attrgetter("step"))
 
 
 class _PassageReader:
@@ -125,6 +126,8 @@ class _PassageReader:
 
 def _without_calls(text: str, calls: Sequence[ToolCall]) -> str:
     """Take the calls that are written in a reply's text out of it, so that each is found once."""
+    if _FENCE not in text and "<" not in text:
+        return text
     if calls:
         text = _FUNCTION_CALL.sub("", text)
     for call in calls:
