@@ -17,8 +17,9 @@ from swe_eval.grading.protection import Protection
 from swe_eval.grading.runners.base import TestRun, last_words, new_folder
 from swe_eval.patch.git_objects import PLAIN, Entry, GitObjectStore, removals_first
 from swe_eval.patch.paths import controls_runner, storable
-from swe_eval.sandbox.base import BaseSandbox, FileStamp
+from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.capture import copy_out, install
+from swe_eval.sandbox.scan import FileStamp
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import Spec
 from swe_eval.util.files import MIB

@@ -6,37 +6,38 @@ import os
 import shlex
 import shutil
 import signal
-import stat
 import tarfile
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Literal, NamedTuple, Protocol, Self
+from typing import IO, Literal, Protocol, Self
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.sandbox.channel import LOST_STATUS, Channel, ChannelClosed, Connection
+from swe_eval.sandbox.scan import (
+    FileStamp,
+    Scope,
+    clock_script,
+    find_script,
+    in_batches,
+    read_clock,
+    read_found,
+    read_stats,
+    stat_script,
+)
 from swe_eval.util.files import MIB
 from swe_eval.util.formatting import CappedOutput
 
 CHORE_SECONDS = 600
 MAX_CHORE_BYTES = 2048 * MIB
+_PROGRESS_BYTES = 64 * 1024  # that a chore must send in each CHORE_SECONDS, or be taken for stuck
 _CANNOT_RUN_STATUSES = (126, 127)
 _KILLED_STATUS = 128 + signal.SIGKILL
 
 LeftOutReason = Literal["ignored", "too_large", "unreadable", "binary_stub"]  # from a patch
-
-
-# find is not in coreutils, and BusyBox's stat cannot end a name with a NUL.
-# Batches keep stat's arguments under the kernel's limit.
-_SCAN = """LC_ALL=C; shopt -s globstar dotglob nullglob; all=(**)
-for ((i = 0; i < ${#all[@]}; i += 400)); do
-  TZ=UTC0 stat -c '%f %s %i:%z' -- "${all[@]:i:400}" || exit
-done
-((${#all[@]} == 0)) || printf '\\0%s' "${all[@]}"
-"""
 
 
 class SandboxBroken(InfrastructureError):
@@ -65,11 +66,6 @@ class Shell(Protocol):
     def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult: ...
 
 
-class FileStamp(NamedTuple):
-    size: int
-    version: str  # differs after any write, chmod or rename
-
-
 class BaseSandbox(ABC):
     """What every sandbox can do. A subclass says how it is reached and how it is ended."""
 
@@ -87,6 +83,7 @@ class BaseSandbox(ABC):
         self._aborted_by: InfrastructureError | None = None
         self._entering = ""
         self._pinned_tools = ""  # shell source that goes before a script which needs them
+        self._find_works = True  # until it has failed once
 
     def __enter__(self) -> Self:
         try:
@@ -126,19 +123,35 @@ class BaseSandbox(ABC):
     def _attach(self, command: list[str], has_terminal: bool) -> int:
         """Run `command` in the sandbox on this process's stdin and stdout. Gives its status."""
 
-    def scan(self) -> dict[str, FileStamp]:
-        """List every file and symbolic link of the tree, by relative path."""
-        files = {}
-        script = f"{self._pinned_tools}cd {shlex.quote(self.root)} || exit 0\n{_SCAN}"
-        stamps, *paths = os.fsdecode(self.chore(script)).split("\0")
+    def scan(self, skipped: Collection[str] = ()) -> dict[str, FileStamp]:
+        """List the tree's files and symbolic links by relative path, but for `skipped` folders."""
+        return self._scan(Scope(skipped=skipped))
+
+    def scan_folders(self, folders: Collection[str]) -> dict[str, FileStamp]:
+        """Do as `scan`, for what lies directly in these folders of the tree."""
+        return self._scan(Scope(only_in=folders)) if folders else {}
+
+    def _scan(self, scope: Scope) -> dict[str, FileStamp]:
+        enter = f"{self._pinned_tools}export LC_ALL=C; cd {shlex.quote(self.root)} || exit 0\n"
+        if self._find_works:
+            with suppress(ValueError):
+                return read_found(self.chore(enter + find_script(scope)))
+            self._find_works = False
         try:
-            for stamp, path in zip(stamps.splitlines(), paths, strict=True):
-                mode, size, version = stamp.split(" ", 2)
-                if stat.S_IFMT(int(mode, 16)) in (stat.S_IFREG, stat.S_IFLNK):
-                    files[path] = FileStamp(int(size), version)
+            return read_stats(self.chore(enter + stat_script(scope)))
         except (ValueError, OverflowError):
             raise SandboxBroken("The sandbox's stat no longer describes files.") from None
-        return files
+
+    def clock(self) -> int | None:
+        """Give a time that parts the stamps of files changed so far from later ones, if it can."""
+        return read_clock(self.chore(self._pinned_tools + clock_script(self.scratch)))
+
+    def written_folders(self, tops: list[str]) -> list[str] | None:
+        """List the folders at or under these of the tree in which a file may have changed.
+
+        Gives None if only a scan can tell.
+        """
+        return None
 
     def written_bytes(self) -> int:
         """Measure the files that it has made or changed, from any thread, for `capping_disk`."""
@@ -184,8 +197,8 @@ class BaseSandbox(ABC):
             self._channel.evaluate(f"enter() {{ {self._entering}; }}")
 
     def pin_tools(self) -> None:
-        """Keep to the stat and tar that are there now, whatever is later put first on the PATH."""
-        paths = os.fsdecode(self.chore("type -P stat tar; true")).splitlines()
+        """Keep to the find, stat and tar of this moment, whatever later comes first on the PATH."""
+        paths = os.fsdecode(self.chore("type -P find stat tar; true")).splitlines()
         self._pinned_tools = "".join(
             f"hash -p {shlex.quote(path)} {shlex.quote(path.rpartition('/')[2])}; "
             for path in paths
@@ -242,13 +255,12 @@ class BaseSandbox(ABC):
 
     def download(self, paths: Iterable[str], archive: IO[bytes], folder: str | None = None) -> None:
         """Write tar archives, end to end, of the readable `paths` in `folder`, or in the tree."""
-        names = shlex.join(f"./{path}" for path in paths)
+        # The names are arguments, since not every BusyBox can read a list of them.
+        pack = 'tar -c --no-recursion -f - "$@"; (($? < 126)) || exit'
         self._chore_into(
-            # The names are arguments, since not every BusyBox can read a list of them.
             f"{self._pinned_tools}export COPYFILE_DISABLE=1 TAR_OPTIONS=--no-unquote; "
-            f"cd {shlex.quote(folder or self.root)} || exit; all=({names}); "
-            "for ((i = 0; i < ${#all[@]}; i += 400)); do "
-            'tar -c --no-recursion -f - "${all[@]:i:400}"; (($? < 126)) || exit; done',
+            f"cd {shlex.quote(folder or self.root)} || exit; "
+            + in_batches(pack, (f"./{path}" for path in paths)),
             archive,
         )
         archive.seek(0)
@@ -275,10 +287,12 @@ class BaseSandbox(ABC):
                 raise SandboxBroken(f"The sandbox sent more than {MAX_CHORE_BYTES // MIB} MiB.")
             output.write(data)
 
+        script = f"exec 2>/dev/null; {script}"
         with self._watching():
-            status = self._channel.execute(f"exec 2>/dev/null; {script}", ":", CHORE_SECONDS, keep)
+            # A scan of a large tree on a slow disk must not cost the attempt its patch.
+            status = self._channel.execute(script, ":", CHORE_SECONDS, keep, _PROGRESS_BYTES)
         if status is None:
-            raise InfrastructureError(f"The sandbox was silent for {CHORE_SECONDS} s.")
+            raise InfrastructureError(f"The sandbox made no progress for {CHORE_SECONDS} s.")
         if status != 0:
             raise SandboxBroken("The sandbox's bash, coreutils or tar is missing or does not work.")
 

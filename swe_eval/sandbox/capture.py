@@ -2,11 +2,12 @@
 
 import os
 import posixpath
+import re
 import shlex
 import stat
 import tarfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from pathlib import PurePosixPath
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
@@ -29,7 +30,9 @@ from swe_eval.patch.git_objects import (
     run_git,
 )
 from swe_eval.patch.paths import storable
-from swe_eval.sandbox.base import BaseSandbox, FileStamp, LeftOutReason, SandboxBroken
+from swe_eval.sandbox.base import BaseSandbox, LeftOutReason, SandboxBroken
+from swe_eval.sandbox.changes import Changes, TreeWatch, compare
+from swe_eval.sandbox.scan import FileStamp, in_batches
 from swe_eval.util.files import MIB
 from swe_eval.util.ownership import temporary_folder
 
@@ -39,6 +42,7 @@ MAX_FILE_BYTES = 32 * MIB
 MAX_TOTAL_BYTES = 64 * MIB
 _CARGO_TAG = "/target/CACHEDIR.TAG"  # by which cargo marks the folder that it builds in
 MAX_IGNORED_BYTES = 16 * MIB  # less, since they are mostly build output, and kept for every attempt
+_CLUTTER_FOLDER = re.compile("|".join(map(translate, (".git", *CACHES))))
 
 
 class Capture(NamedTuple):
@@ -58,7 +62,9 @@ def capture(
     capped: bool,
 ) -> Capture:
     """Give the sandbox's tree now, given that it was `tree` when the scan `before` was made."""
-    copier = _Copier(sandbox, trees, tree, before, MAX_TOTAL_BYTES if capped else None)
+    sandbox.end_processes()
+    changes = compare(before, sandbox.scan())
+    copier = _Copier(sandbox, trees, tree, changes, MAX_TOTAL_BYTES if capped else None)
     copier.take_changes(always=())
     return Capture(copier.tree, copier.left_out, [])
 
@@ -67,7 +73,7 @@ def capture_work(
     sandbox: BaseSandbox,
     trees: GitObjectStore,
     tree: str,
-    before: Mapping[str, FileStamp],
+    watch: TreeWatch,
     gold_files: Collection[str],
 ) -> Capture:
     """Capture an agent's work, in which a file that .gitignore covered may be part of the fix.
@@ -75,10 +81,12 @@ def capture_work(
     Such a file is taken if it is one of the `gold_files`, if the agent staged it, or if the agent
     lifted the rule. The other new ones are copied too, but stay out of the tree.
     """
-    copier = _Copier(sandbox, trees, tree, before, MAX_TOTAL_BYTES)
+    sandbox.end_processes()
+    changes = watch.changes()
+    copier = _Copier(sandbox, trees, tree, changes, MAX_TOTAL_BYTES)
     copier.take_changes(always=gold_files)
     # What setup made is no new file, and may be the test runner itself, as in node_modules.
-    ignored = {p for p, why in copier.left_out.items() if why == "ignored" and p not in before}
+    ignored = {p for p, why in copier.left_out.items() if why == "ignored"} - changes.were_there
     if not ignored:
         return Capture(copier.tree, copier.left_out, [])
     meant = ignored & _staged(sandbox, trees, ignored)
@@ -96,12 +104,11 @@ class _Copier:
         sandbox: BaseSandbox,
         trees: GitObjectStore,
         tree: str,
-        before: Mapping[str, FileStamp],
+        changes: Changes,
         room: int | None,
     ) -> None:
-        sandbox.end_processes()
         self._sandbox, self._trees, self._room = sandbox, trees, room
-        self._before, self._now = before, sandbox.scan()
+        self._changes, self._sizes = changes, changes.written
         self._start, self._known = tree, trees.entries(tree)
         self._converts = bool(trees.origin and trees.origin.converts_files)
         self.tree = tree
@@ -109,22 +116,25 @@ class _Copier:
 
     def take_changes(self, always: Collection[str]) -> None:
         """Take all but caches and ignored new files. No rule keeps out a path in `always`."""
-        now, before, known = self._now, self._before, self._known
-        touched = [path for path in now if now[path] != before.get(path)]
-        certain = {path for path in touched if path in known or storable(path) in always}
-        new = [path for path in touched if path not in certain and not is_clutter(path)]
-        built = tuple(p.removesuffix("CACHEDIR.TAG") for p in now if f"/{p}".endswith(_CARGO_TAG))
+        (written, were_there, present), known = self._changes, self._known
+        certain = {path for path in written if path in known or storable(path) in always}
+        new = [path for path in written if path not in certain and not is_clutter(path)]
+        tags = (path for path in present if f"/{path}".endswith(_CARGO_TAG))
+        built = tuple(path.removesuffix("CACHEDIR.TAG") for path in tags)
         new = [path for path in new if not path.startswith(built)]
         # What was there already and is not in the tree, some rule outside the tree ignores.
-        ignored = {*self._trees.find_ignored(known.values(), new), *(p for p in new if p in before)}
+        ignored = were_there.intersection(new)
+        if unknown := [path for path in new if path not in ignored]:
+            ignored |= self._trees.find_ignored(known.values(), unknown)
         self.left_out |= dict.fromkeys(self._in_order(ignored), "ignored")
-        self.take({*certain, *new} - ignored, [Entry(path) for path in known if path not in now])
+        deleted = [Entry(path) for path in known if path not in present]
+        self.take({*certain, *new} - ignored, deleted)
 
     def take(self, paths: Iterable[str], deleted: Iterable[Entry] = ()) -> None:
         """Copy `paths` into the tree as far as there is room, and remove the `deleted`."""
         sizes = {}
         for path in self._in_order(paths):
-            size = self._now[path].size
+            size = self._sizes[path]
             if self._room is not None:
                 if size > min(MAX_FILE_BYTES, self._room):
                     self.left_out[path] = "too_large"
@@ -142,15 +152,15 @@ class _Copier:
         sizes = {}
         room = MAX_IGNORED_BYTES
         for path in self._in_order(paths):
-            room -= self._now[path].size
+            room -= self._sizes[path]
             if room >= 0:
-                sizes[path] = self._now[path].size
+                sizes[path] = self._sizes[path]
         copied = copy_out(self._sandbox, self._trees, sizes)
         return self._trees.changes(self.tree, self._with(copied))
 
     def _in_order(self, paths: Iterable[str]) -> list[str]:
         """Put edits before new files and small before large, so that a fix is dropped last."""
-        return sorted(paths, key=lambda p: (p not in self._known, self._now[p].size, p))
+        return sorted(paths, key=lambda p: (p not in self._known, self._sizes[p], p))
 
     def _with(self, entries: list[Entry]) -> str:
         """Give the tree with `entries` in it, in the form in which git would store them."""
@@ -206,7 +216,7 @@ def copy_out(sandbox: BaseSandbox, trees: GitObjectStore, sizes: Mapping[str, in
 def is_clutter(path: str) -> bool:
     """Say whether a path is in a repository's .git or in a tool's cache."""
     *folders, name = path.split("/")
-    return name == ".git" or any(fnmatchcase(f, c) for f in folders for c in (".git", *CACHES))
+    return name == ".git" or any(map(_CLUTTER_FOLDER.match, folders))
 
 
 def _files(archive: IO[bytes], sizes: Mapping[str, int]) -> Iterator[tuple[str, str, bytes]]:
@@ -245,18 +255,21 @@ class TakenPatch(NamedTuple):
         return ours <= set(sections(stored)) <= set(sections(self.patch + self.left_out_patch))
 
 
+def added_by(patch: bytes | None) -> set[str]:
+    """List the files that a patch adds."""
+    return {path for path, change in changes_in(patch or b"").items() if change == "added"}
+
+
 def take_patch(
     sandbox: BaseSandbox,
     trees: GitObjectStore,
     snapshot: str,
     start: str,
-    before: Mapping[str, FileStamp],
+    watch: TreeWatch,
     gold_patch: bytes | None = None,
 ) -> TakenPatch:
-    """Take what changed since the scan `before` of the tree `start`."""
-    gold_changes = changes_in(gold_patch or b"")
-    gold_files = {path for path, change in gold_changes.items() if change == "added"}
-    tree, left_out, ignored = capture_work(sandbox, trees, start, before, gold_files)
+    """Take what has changed since the `watch` began, when the tree was `start`."""
+    tree, left_out, ignored = capture_work(sandbox, trees, start, watch, added_by(gold_patch))
     if start != snapshot:  # tests that we showed are not the agent's work
         tree = trees.edit(snapshot, trees.changes(start, tree))
     return TakenPatch(
@@ -302,15 +315,11 @@ def install(sandbox: BaseSandbox, trees: GitObjectStore, present: str, wanted: s
     if not entries:
         return
     # Everything is removed first, so that nothing is written through an old link.
-    paths = shlex.join(f"./{entry.path}" for entry in entries)
+    remove = in_batches('rm -rf "$@"', (f"./{entry.path}" for entry in entries))
+    # Python would take a folder that is left empty for a package.
     emptied = {PurePosixPath(entry.path).parent for entry in entries if entry.mode == ABSENT}
-    folders = shlex.join(str(folder) for folder in emptied)
-    sandbox.chore(
-        f"cd {shlex.quote(sandbox.root)} || exit; paths=({paths}); "
-        'for ((i = 0; i < ${#paths[@]}; i += 100)); do rm -rf "${paths[@]:i:100}"; done; '
-        # Python would take a folder that is left empty for a package.
-        f'for folder in {folders}; do rmdir -p -- "$folder"; done; true'
-    )
+    remove += in_batches('rmdir -p -- "$@"', map(str, emptied))
+    sandbox.chore(f"cd {shlex.quote(sandbox.root)} || exit; {remove}true")
     files = [entry for entry in _as_written(trees, wanted, entries) if entry.mode != ABSENT]
     sandbox.upload(trees.archive(files), sandbox.root)
 

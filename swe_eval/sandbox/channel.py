@@ -3,6 +3,7 @@
 channel.sh is the other end. Opening a connection for each command would cost 20 times as much.
 """
 
+import math
 import os
 import secrets
 import shlex
@@ -62,6 +63,7 @@ class Channel:
         self._connection = connection
         self._cancel = cancel
         self._buffer = b""
+        self._received_bytes = 0
         self._id = secrets.token_hex(8)
 
     def open(self) -> None:
@@ -90,13 +92,22 @@ class Channel:
         """Have the far shell itself run `source`, without waiting for it."""
         self._send(os.fsencode(source) + b"\n")
 
-    def execute(self, command: str, prelude: str, seconds: float, sink: Sink) -> int | None:
-        """Stream a command's output to `sink`. Gives its exit status, or None if time ran out."""
+    def execute(
+        self, command: str, prelude: str, seconds: float, sink: Sink, progress: float = math.inf
+    ) -> int | None:
+        """Stream a command's output to `sink`. Gives its exit status, or None if time ran out.
+
+        It gets its `seconds` again as long as it has sent `progress` bytes in them.
+        """
         mark, tag = secrets.token_hex(16), self._id + secrets.token_hex(8)
         self.interrupted.clear()
         self.evaluate(shlex.join(["start", mark, tag, prelude, command]))
         self._await_start(mark)
-        ended = self._read_until(f"{mark}>".encode(), sink, seconds, check=f"check {mark}")
+        while True:
+            received = self._received_bytes
+            ended = self._read_until(f"{mark}>".encode(), sink, seconds, check=f"check {mark}")
+            if ended or self.interrupted.is_set() or self._received_bytes - received < progress:
+                break
         status = self._read_status() if ended else None
         if status is None:
             self.evaluate(f"interrupt {tag}")
@@ -167,6 +178,7 @@ class Channel:
             raise ChannelClosed(error) from None
         if not data:
             raise ChannelClosed("the connection ended")
+        self._received_bytes += len(data)
         return data
 
     def _send(self, data: bytes) -> None:

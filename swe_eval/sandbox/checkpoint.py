@@ -12,13 +12,15 @@ import re
 import shlex
 import tarfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from tempfile import TemporaryFile
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.sandbox.base import BaseSandbox, FileStamp, SandboxBroken
+from swe_eval.sandbox.base import BaseSandbox, SandboxBroken
+from swe_eval.sandbox.changes import TreeWatch
+from swe_eval.sandbox.scan import in_batches
 from swe_eval.util.files import MIB
 
 MAX_BYTES = 128 * MIB
@@ -33,9 +35,9 @@ class NoCheckpoint(InfrastructureError):
 class Checkpoints:
     """Saves and restores what changes in a sandbox from the moment that this is made."""
 
-    def __init__(self, sandbox: BaseSandbox, tree_files: Mapping[str, FileStamp]) -> None:
-        """`tree_files` are the files that its tree has now."""
-        self._sandbox, self._tree_files = sandbox, tree_files
+    def __init__(self, sandbox: BaseSandbox, watch: TreeWatch) -> None:
+        """The `watch` of its tree has just begun."""
+        self._sandbox, self._watch = sandbox, watch
         said = os.fsdecode(sandbox.chore("echo $UID @$(date +%s.%N)"))
         self._user, self._since = said.split(maxsplit=1)
 
@@ -73,7 +75,7 @@ class Checkpoints:
             listing = json.loads(header)
             self._sandbox.upload(io.BytesIO(archive), "/")
             wanted, present = set(listing["entries"]), self._entries_of(listing["folders"])
-            self._for_each(present - wanted, 'rm -rf -- "${paths[@]:i:200}"')
+            self._for_each(present - wanted, 'rm -rf -- "$@"')
         except (OSError, EOFError, zlib.error, ValueError, InfrastructureError) as error:
             raise NoCheckpoint(str(error)) from None
         if missing := wanted - present:
@@ -113,20 +115,19 @@ class Checkpoints:
             raise NoCheckpoint("the image has no GNU find") from None
         rows = [row.split(" ", 2) for row in set(os.fsdecode(found).split("\0")[:-1])]
         sizes = {path: int(size) for kind, size, path in rows if kind != "d"}
-        for path, stamp in sandbox.scan().items():  # one in a folder that was moved keeps its times
-            if stamp != self._tree_files.get(path) and "__pycache__/" not in path:
-                sizes[f"{sandbox.root}/{path}"] = stamp.size
+        # A file in a folder that was moved keeps its times.
+        for path, size in self._watch.changes().written.items():
+            if "__pycache__/" not in path:
+                sizes[f"{sandbox.root}/{path}"] = size
         return sizes, sorted(path for kind, _, path in rows if kind == "d")
 
     def _entries_of(self, folders: Iterable[str]) -> set[str]:
         """List what lies directly in each of the folders."""
-        listing = 'find "${paths[@]:i:200}" -mindepth 1 -maxdepth 1 ! -name __pycache__ -print0'
+        listing = 'find "$@" -mindepth 1 -maxdepth 1 ! -name __pycache__ -print0'
         return set(os.fsdecode(self._for_each(folders, listing)).split("\0")[:-1])
 
     def _for_each(self, paths: Iterable[str], command: str) -> bytes:
-        """Run `command` on 200 of the paths at a time, since the kernel limits its arguments."""
-        loop = f"for ((i = 0; i < ${{#paths[@]}}; i += 200)); do {command} || exit; done"
-        return self._sandbox.chore(f"paths=({shlex.join(paths)}); {loop}")
+        return self._sandbox.chore(in_batches(f"{command} || exit", paths))
 
     @contextmanager
     def _downloaded(self, paths: Collection[str]) -> Iterator[tarfile.TarFile]:

@@ -34,6 +34,7 @@ from swe_eval.patch.paths import is_inside, storable
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.cache import environment_named_by
 from swe_eval.sandbox.capture import capture
+from swe_eval.sandbox.changes import list_large_folders
 from swe_eval.sandbox.image_tree import adopt, find_root
 from swe_eval.sandbox.planted_bug import plant_bug, with_hidden_tests
 from swe_eval.sandbox.program_files import ProgramFiles
@@ -185,6 +186,8 @@ class ImageBuilder:
                         check(sandbox)
                     else:
                         built = _take_over(task, sandbox, folder / "snapshot", seconds)
+                    with open_trees(folder / "snapshot/objects") as trees:
+                        list_large_folders(sandbox, trees.entries(built.snapshot), folder)
                 write_record(folder / "environment.json", built)
             if not (environment := self.find()):
                 raise InfrastructureError(f"{task.id}: its environment was removed once built.")

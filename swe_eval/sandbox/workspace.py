@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from typing import Concatenate, ParamSpec, TypeVar
 
 from swe_eval.errors import InfrastructureError
-from swe_eval.sandbox.base import CHORE_SECONDS, CommandResult, SandboxBroken
-from swe_eval.sandbox.capture import TakenPatch, install, take_patch
+from swe_eval.patch.git_objects import GitObjectStore
+from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox, CommandResult, SandboxBroken
+from swe_eval.sandbox.capture import TakenPatch, added_by, install, take_patch
+from swe_eval.sandbox.changes import TreeWatch
 from swe_eval.sandbox.checkpoint import Checkpoints
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.image_tree import restart_history
@@ -62,8 +64,9 @@ class Workspace:
         install(self._sandbox, self._trees, environment.snapshot, chosen.tree)
         start_services(self._sandbox, task)
         self._sandbox.pin_tools()
-        self._start, self._before = chosen.tree, self._sandbox.scan()
-        self._checkpoints = Checkpoints(self._sandbox, self._before)
+        self._start = chosen.tree
+        self._watch = watch_tree(environment, self._sandbox, self._trees, chosen.tree)
+        self._checkpoints = Checkpoints(self._sandbox, self._watch)
         return chosen.files
 
     def run(self, command: str, *, seconds: float, max_output: int) -> CommandResult:
@@ -125,7 +128,7 @@ class Workspace:
         """Copy out the files that changed, and diff them against the snapshot on the host."""
         self._require_space()
         snapshot, gold = self._environment.snapshot, self._environment.task.gold_patch
-        return take_patch(self._sandbox, self._trees, snapshot, self._start, self._before, gold)
+        return take_patch(self._sandbox, self._trees, snapshot, self._start, self._watch, gold)
 
     def leave(self) -> str | None:
         """End the agent's sandbox. Gives the way into it, if it is kept."""
@@ -146,3 +149,14 @@ class Workspace:
 
     def close(self) -> None:
         self._open.close()
+
+
+def watch_tree(
+    environment: Environment, sandbox: BaseSandbox, trees: GitObjectStore, start: str
+) -> TreeWatch:
+    """Begin to watch a fresh sandbox, in which the tree `start` is installed."""
+    task = environment.task
+    if task.spec.services:  # starting them may have added files to any folder
+        return TreeWatch(sandbox)
+    shown = trees.statuses(environment.snapshot, start)
+    return TreeWatch(sandbox, environment.folder, [*shown, *added_by(task.gold_patch)])

@@ -12,6 +12,7 @@ from support import shop
 from support.files import Executable, Link
 from support.patches import LINES, applied
 from swe_eval.sandbox.capture import install, take_patch
+from swe_eval.sandbox.changes import TreeWatch
 
 
 def test_committed_staged_and_untracked_work_is_all_taken(each_bench):
@@ -105,11 +106,11 @@ def test_any_change_survives_being_taken_and_applied(isolated_bench, edits):
     environment = isolated_bench.environment()
     start = environment.snapshot
     with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
-        before = sandbox.scan()
+        watch = TreeWatch(sandbox)
         for edit in edits:
             sandbox.run(as_command(*edit), seconds=30)
         wanted = files_of(sandbox)
-        patch, left_out, _ = take_patch(sandbox, trees, start, start, before)
+        patch, left_out, _ = take_patch(sandbox, trees, start, start, watch)
     with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
         install(sandbox, trees, start, trees.apply(start, patch))
         assert (files_of(sandbox), left_out) == (wanted, {})

@@ -117,7 +117,7 @@ def test_an_agent_that_destroys_its_container_is_unresolved(docker_bench, comman
 
 
 def test_an_agent_that_shadows_the_tools_that_read_its_tree_has_it_graded(docker_bench):
-    shadow = "for tool in stat tar; do echo 'echo mine' >/usr/local/sbin/$tool; done"
+    shadow = "for tool in find stat tar; do echo 'echo mine' >/usr/local/sbin/$tool; done"
     attempt = docker_bench.run(f"{shadow}; chmod +x /usr/local/sbin/*; stat", shop.FIX_COMMAND)
     assert attempt.outputs[0].startswith("mine") and attempt.outcome == "resolved", attempt
 

@@ -32,7 +32,7 @@ mkdir -p /opt/miniconda3/bin /opt/miniconda3/envs && ln -s /opt/venv /opt/minico
 echo '{_ACTIVATE}' >/opt/miniconda3/bin/activate
 """
 # Some of Pro's images have BusyBox in place of coreutils and tar.
-_AS_ON_ALPINE = "for tool in $(busybox --list); do busybox ln -sf busybox /usr/bin/$tool; done"
+AS_ON_ALPINE = "for tool in $(busybox --list); do busybox ln -sf busybox /usr/bin/$tool; done"
 _PARSER = """import json, re, sys
 found = re.findall(r"^(\\S+::\\S+) (PASSED|FAILED|SKIPPED|ERROR)", open(sys.argv[1]).read(), re.M)
 json.dump({"tests": [{"name": n, "status": s} for n, s in found]}, open(sys.argv[3], "w"))
@@ -114,7 +114,7 @@ def build_images(engine, bench):
     start = f"FROM swe-eval-environment:{environment.folder.name}\n"
     dockerfiles = (
         f"{start}ENTRYPOINT []\nENV PATH=/usr/bin:/bin\n",
-        f'{start}RUN {_AS_ON_ALPINE}\nENTRYPOINT ["/bin/bash"]\n',
+        f'{start}RUN {AS_ON_ALPINE}\nENTRYPOINT ["/bin/bash"]\n',
     )
     tags = [f"swe-eval-tests:{secrets.token_hex(6)}" for _ in dockerfiles]
     for tag, dockerfile in zip(tags, dockerfiles, strict=True):

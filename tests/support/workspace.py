@@ -5,6 +5,7 @@ import yaml
 import swe_eval
 from support.files import write_tree
 from swe_eval.sandbox.capture import apply_submission, install, take_patch
+from swe_eval.sandbox.workspace import watch_tree
 from swe_eval.tasks.gold import GoldTree
 
 GOLD = (
@@ -13,7 +14,12 @@ GOLD = (
 
 
 def bare_task(bench, repo, commit=None, *, gold=GOLD, hidden=b"", **spec):
-    spec |= {"repo": str(repo), "image": "unused", "fail_to_pass": ["a::b"], "runner": "junit"}
+    spec |= {
+        "repo": str(repo),
+        "image": bench.image,
+        "fail_to_pass": ["a::b"],
+        "runner": "junit",
+    }
     spec |= {"test_command": "true", "test_results": "results.xml"}
     spec |= {"base_commit": commit} if commit else {}
     files = {"task.yaml": yaml.safe_dump(spec), "problem_statement.md": "It is wrong."}
@@ -31,9 +37,9 @@ def work(environment, command):
     """Run an agent's command. Gives what it printed, and the patch that is taken."""
     start = environment.snapshot
     with environment.sandbox(network=False) as sandbox, environment.trees() as trees:
-        before = sandbox.scan()
+        watch = watch_tree(environment, sandbox, trees, start)
         output = output_of(sandbox, command)
-        return output, take_patch(sandbox, trees, start, start, before, environment.task.gold_patch)
+        return output, take_patch(sandbox, trees, start, start, watch, environment.task.gold_patch)
 
 
 def as_graded(environment, patch, *paths):

@@ -24,9 +24,10 @@ from swe_eval.grading.script.verifier import (
 from swe_eval.patch.diff import changes_in, read_diff
 from swe_eval.patch.git_objects import ABSENT, Entry, GitObjectStore, removals_first
 from swe_eval.patch.paths import is_test, storable
-from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox, FileStamp, SandboxBroken
+from swe_eval.sandbox.base import CHORE_SECONDS, BaseSandbox, SandboxBroken
 from swe_eval.sandbox.capture import capture, install
 from swe_eval.sandbox.environment import Environment
+from swe_eval.sandbox.scan import FileStamp
 from swe_eval.tasks.details import TaskDetails, UnfitTask
 from swe_eval.tasks.formats.harbor.scripts import find_test_patch, read_row_file, read_test_list
 from swe_eval.util.grammars import has_grammar

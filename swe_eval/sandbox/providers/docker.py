@@ -1,6 +1,8 @@
 """Sandboxes that are containers."""
 
+import os
 import re
+import shlex
 import shutil
 import struct
 import subprocess
@@ -41,6 +43,7 @@ from swe_eval.sandbox.providers.docker_images import (
     Images,
     ImageStore,
 )
+from swe_eval.sandbox.providers.docker_layer import WritableLayer
 from swe_eval.sandbox.providers.docker_volumes import mount_program
 from swe_eval.tasks.task import Task
 from swe_eval.util import ownership
@@ -307,7 +310,21 @@ class DockerSandbox(BaseSandbox):
             self._stream = _Frames(self._client.api.exec_start(started["Id"], socket=True))
         return self._stream
 
+    def _writable_layer(self) -> WritableLayer | None:
+        with suppress(*ENGINE_ERRORS):
+            return WritableLayer.of(self._client.api.inspect_container(self.id))
+        return None
+
+    def written_folders(self, tops: list[str]) -> list[str] | None:
+        if not (layer := self._writable_layer()):
+            return None
+        # The layer knows the tree only by a path with no link in it.
+        root = os.fsdecode(self.chore(f"cd {shlex.quote(self.root)} && pwd -P; true"))
+        return layer.written_folders(self.root, tops) if root == f"{self.root}\n" else None
+
     def written_bytes(self) -> int:
+        if (layer := self._writable_layer()) and (size := layer.size()) is not None:
+            return size  # the engine would walk the whole image for it
         with suppress(*ENGINE_ERRORS, IndexError):  # it may have gone
             found = self._client.api.containers(size=True, filters={"id": self.id})
             return int(found[0].get("SizeRw") or 0)

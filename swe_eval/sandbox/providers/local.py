@@ -7,20 +7,21 @@ import stat
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.patch.paths import ROOT
-from swe_eval.sandbox.base import BaseSandbox, FileStamp
+from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.caps import Cap, choose_cores, missing_process_caps, ulimit_commands
 from swe_eval.sandbox.disk import capping_disk
 from swe_eval.sandbox.process import ProcessSandbox
 from swe_eval.sandbox.program_files import MOUNT_POINT, ProgramFiles
 from swe_eval.sandbox.provider import ProviderContext, SandboxProvider
 from swe_eval.sandbox.providers import bubblewrap
+from swe_eval.sandbox.scan import FileStamp
 from swe_eval.tasks.task import Spec, Task
 from swe_eval.util.option_names import option
 from swe_eval.util.ownership import kept_folder, temporary_folder
@@ -177,10 +178,18 @@ def _relocated_venv(folder: Path, place: Path) -> Path:
     return venv
 
 
-def _walk(top: Path) -> Iterator[Path]:
-    """List everything under `top`, without following links."""
-    for folder, subfolders, names in os.walk(top):
-        yield from (Path(folder, name) for name in (*names, *subfolders))
+def _walk(top: Path, skipped: Collection[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield the relative path and the status of all under `top`, without following links."""
+    prefixes = [""]
+    while prefixes:
+        prefix = prefixes.pop()
+        with suppress(OSError), os.scandir(top / prefix) as entries:
+            for entry in entries:
+                with suppress(OSError):
+                    path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
+                    if stat.S_ISDIR(status.st_mode) and path not in skipped:
+                        prefixes.append(f"{path}/")
+                    yield path, status
 
 
 class LocalSandbox(ProcessSandbox):
@@ -221,25 +230,17 @@ class LocalSandbox(ProcessSandbox):
         super().__init__(root, scratch, cancel, variables=variables, wrapper=wrapper, cwd=place)
         self.saved_folders = [root, self.venv]
 
-    def scan(self) -> dict[str, FileStamp]:
+    def scan(self, skipped: Collection[str] = ()) -> dict[str, FileStamp]:
         self.chore(":")  # waits for whatever the channel was told before
-        files = {}
-        for path in _walk(self._tree):
-            with suppress(OSError):
-                status = path.lstat()
-                if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                    stamp = FileStamp(status.st_size, f"{status.st_ino}:{status.st_ctime_ns}")
-                    files[str(path.relative_to(self._tree))] = stamp
-        return files
+        return {
+            path: FileStamp(status.st_size, status.st_ino, status.st_ctime_ns)
+            for path, status in _walk(self._tree, skipped)
+            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+        }
 
     def written_bytes(self) -> int:
-        total = 0
-        for path in _walk(self._place):
-            with suppress(OSError):
-                status = path.lstat()
-                if status.st_ctime_ns >= self._started:
-                    total += status.st_blocks * 512  # the unit of st_blocks
-        return total
+        changed = (each for _, each in _walk(self._place) if each.st_ctime_ns >= self._started)
+        return sum(status.st_blocks for status in changed) * 512  # the unit of st_blocks
 
     def _limit_commands(self) -> str:
         if not self._limits:
