@@ -8,6 +8,7 @@ from benchmarks import (
     claude_code,
     crowd,
     gateway,
+    ignored_files,
     job,
     large_repository,
     scaling,
@@ -27,6 +28,7 @@ MEASUREMENTS = {
     "crowd": crowd.measure,
     "scaling": scaling.measure,
     "large-repository": large_repository.measure,
+    "ignored-files": ignored_files.measure,
 }
 SIZES = {  # the default, the least, and the meaning
     "tasks": (16, 1, "job: tasks"),
@@ -36,6 +38,7 @@ SIZES = {  # the default, the least, and the meaning
     "crowd": (256, 1, "crowd: attempts at once"),
     "attempts": (2, 1, "scaling: attempts in the smaller runs"),
     "files": (2000, 0, "large-repository: generated files"),
+    "ignored": (100_000, 1, "ignored-files: files in node_modules"),
 }
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import unified_diff
 from itertools import cycle, islice
 from pathlib import Path
@@ -84,7 +84,9 @@ def write_repository(folder: Path, files: Mapping[str, str]) -> Path:
     return folder
 
 
-def write_tasks(folder: Path, repository: Path, image: str, count: int) -> Path:
+def write_tasks(
+    folder: Path, repository: Path, image: str, count: int, setup: Sequence[str] = ()
+) -> Path:
     commit = call("git", "rev-parse", "HEAD", cwd=repository).strip()
     for number in range(count):
         spec = {
@@ -93,6 +95,7 @@ def write_tasks(folder: Path, repository: Path, image: str, count: int) -> Path:
             "image": image,
             # Real tasks are at different commits, so these must not share an environment either.
             "env": {"TASK_NUMBER": str(number)},
+            "setup": list(setup),
             "setup_network": False,
             "runner": "pytest",
             "fail_to_pass": TARGET_TESTS,

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,10 +41,12 @@ class Workspace:
     def new_folder(self) -> Path:
         return Path(mkdtemp(dir=self.folder))
 
-    def tasks(self, count: int = 1, repository: Path | None = None) -> Path:
+    def tasks(
+        self, count: int = 1, repository: Path | None = None, setup: Sequence[str] = ()
+    ) -> Path:
         """Tasks whose environments are built already."""
         folder = self.new_folder()
-        project.write_tasks(folder, repository or self.repository, self.image, count)
+        project.write_tasks(folder, repository or self.repository, self.image, count, setup)
         call(SWE_EVAL, "grade", folder, "--gold", "-j", 2, "-o", self.new_folder())
         return folder
 
