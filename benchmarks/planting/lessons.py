@@ -3,7 +3,7 @@
 import random
 
 from benchmarks.planting.tasks import PACKAGE, Bug
-from swe_eval.analysis.attempt_data import TaskFacts
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.probes.base import DEFAULT_PROBES, ProbeInput, load_probes, make_questions
 
 Lesson = list[tuple[str, bool]]

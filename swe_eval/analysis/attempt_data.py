@@ -11,59 +11,19 @@ from swe_eval.analysis.gaps import count_unknown_calls, runs_own_agent
 from swe_eval.analysis.handoffs import Viewpoint
 from swe_eval.analysis.history import History
 from swe_eval.analysis.lookups import Lookup, leaking_steps, lookups_in
-from swe_eval.analysis.mentions import installed_path, strip_markup, telling_lines
+from swe_eval.analysis.mentions import strip_markup, telling_lines
 from swe_eval.analysis.proof import OtherTests, Proof
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.grading.grade import Grade
-from swe_eval.patch.diff import Change, read_diff
+from swe_eval.patch.diff import read_diff
 from swe_eval.patch.paths import ROOT, is_source
-from swe_eval.tasks.audit import Audit
-from swe_eval.tasks.task import Twin
 from swe_eval.trajectory.conversations import SubAgents
 from swe_eval.trajectory.events import MAIN, Event, Reply, ToolCall, ToolResult
 from swe_eval.trajectory.log import replies, start_of
 from swe_eval.trajectory.outputs import calls_with_rejections
-from swe_eval.util.files import Record
 
 MIN_DISTINCTIVE_LENGTH = 12
 _IMPORTS = ("import ", "from ")
-
-
-class TaskFacts(Record):
-    """What analysis knows of a task. `fix` has the files that its gold patch changes."""
-
-    repo: str
-    problem_statement: str
-    fix: dict[str, Change]
-    fail_to_pass: list[str]
-    agent_network: bool = False
-    twin: Twin | None = None
-    is_known: bool = True  # False: it was imported without its tasks, and has no fix and no tests
-    audit: Audit | None = None  # None: it has not been audited
-
-    @property
-    def has_gold_patch(self) -> bool:
-        return bool(self.fix)
-
-    @property
-    def why_no_fix(self) -> str:
-        """Why there is no gold patch, as the start of a sentence."""
-        return "The task has no gold patch" if self.is_known else "It was imported without its task"
-
-    @property
-    def fix_sources(self) -> list[str]:
-        """The source files of the fix, or all of its files if none is source."""
-        return [path for path in self.fix if is_source(path)] or list(self.fix)
-
-    @property
-    def files_to_find(self) -> list[str]:
-        """The source files of the fix that exist before it, and so can be located."""
-        return [path for path, how in self.fix.items() if how != "added" and is_source(path)]
-
-    @cached_property
-    def project_names(self) -> set[str]:
-        """The names under which the project might be fetched or installed."""
-        repository = self.repo.rstrip("/").rpartition("/")[2].removesuffix(".git")
-        return {repository, *(installed_path(path).split("/")[0] for path in self.fix_sources)}
 
 
 class Turn(NamedTuple):

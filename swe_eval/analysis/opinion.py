@@ -4,11 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.trajectory.events import Message
 from swe_eval.trajectory.log import calls_with_results, replies, stop_of
 from swe_eval.util.files import FORMAT_VERSION, Record
+
+if TYPE_CHECKING:  # it is slow to import, and reading a stored opinion needs none
+    from swe_eval.analysis.attempt_data import AttemptData
 
 # The names are theirs, and the wording is ours.
 CATEGORIES = {
@@ -57,7 +60,7 @@ class Opinions(Record):
     opinions: list[Opinion] = []
 
 
-def question_about(attempt: AttemptData) -> list[Message]:
+def question_about(attempt: "AttemptData") -> list[Message]:
     """Write the messages that ask a judge why an attempt failed.
 
     They hold neither our diagnosis nor the code of the fix or of the hidden tests.
@@ -85,7 +88,7 @@ def json_objects_in(text: str) -> Iterator[dict[str, object]]:
             yield json.JSONDecoder(strict=False).raw_decode(text, start)[0]
 
 
-def _sections(attempt: AttemptData) -> Iterator[tuple[str, str]]:
+def _sections(attempt: "AttemptData") -> Iterator[tuple[str, str]]:
     yield "The problem", _cut_middle(attempt.task.problem_statement, max_length=6000)
     calls = calls_with_results(attempt.events)
     excerpt = replies(attempt.events)[-LAST_STEPS:]

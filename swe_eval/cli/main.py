@@ -53,12 +53,15 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _program(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    pass
+    # These make few cycles. A model's client makes many, each of which may hold a long request.
+    if context.invoked_subcommand in ("import", "report", "compare", "search"):
+        gc.set_threshold(100_000)
 
 
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -85,7 +88,7 @@ app.add_typer(scaffolds.app, name="scaffolds")
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # trajectories are many small objects with no cycles to find
+    gc.set_threshold(10_000)  # trajectories are many small objects with no cycles to find
     atexit.register(gc.freeze)  # which spares Python a last search of all that it has imported
     log = logging.getLogger("swe_eval")
     log.handlers = [MESSAGES]

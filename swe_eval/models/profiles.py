@@ -25,7 +25,6 @@ from swe_eval.util.files import (
 from swe_eval.util.formatting import suggestion
 from swe_eval.util.option_names import option
 from swe_eval.util.redaction import keep_secret
-from swe_eval.util.yaml_text import parse_yaml
 
 REPLAY = "replay:"  # begins the name of a model that is a recording
 
@@ -122,6 +121,8 @@ class _Profiles(Settings):
 
 def find_profile(name: str, file: AnyPath | None) -> Profile:
     """Look up the profile called `name`. If there is none, take `name` to be litellm's."""
+    from swe_eval.util.yaml_text import parse_yaml  # late, since a report needs no YAML
+
     usual = Path(platformdirs.user_config_dir("swe-eval"), "models.yaml")
     path = expand_path(file or os.environ.get("SWE_EVAL_PROFILES") or usual)
     profiles: dict[str, Profile] = {}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from pydantic import JsonValue
 
-from swe_eval.analysis.attempt_data import TaskFacts
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.patch.diff import FileDiff, Hunk, read_diff
 from swe_eval.patch.paths import is_source

@@ -15,7 +15,7 @@ from swe_eval.options import (
     TaskLocation,
     require_option,
 )
-from swe_eval.runner.audits import refresh_audits
+from swe_eval.runner.refresh_audits import refresh_audits
 from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import TaskRecord
 from swe_eval.store.results import work_out_result

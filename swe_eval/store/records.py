@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pydantic import computed_field
 
 from swe_eval.analysis.answers import Answer
-from swe_eval.analysis.attempt_data import TaskFacts
 from swe_eval.analysis.findings import Blame, Category, Diagnosis, Flag, FlagKind, TargetingVerdict
 from swe_eval.analysis.opinion import Opinion
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.grading.grade import Defence, PassCheck, Rule
 from swe_eval.models.profiles import Price
 from swe_eval.sandbox.base import LeftOutReason

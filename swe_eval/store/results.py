@@ -1,10 +1,9 @@
 """An attempt's result, worked out from its stored files alone."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from swe_eval.analysis.answers import current_answers
-from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.grading.grade import Grade
 from swe_eval.store.attempt_folder import AttemptFolder
 from swe_eval.store.records import AttemptResult, Forked, Outcome, Passes, Reported, TaskRecord
@@ -23,9 +22,14 @@ from swe_eval.trajectory.log import (
 )
 from swe_eval.trajectory.timing import working_seconds
 
+if TYPE_CHECKING:  # it is slow to import, and a report seldom needs it
+    from swe_eval.analysis.attempt_data import AttemptData
 
-def read_attempt_data(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> AttemptData:
+
+def read_attempt_data(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> "AttemptData":
     """Read the stored files of an attempt that the analysis works on."""
+    from swe_eval.analysis.attempt_data import AttemptData
+
     patch = attempt.patch()
     gold_patch, test_patch = run.task_patches(attempt.task_id)
     return AttemptData(
@@ -89,7 +93,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
     return _add_reported(result, attempt.reported() or Reported(), data)
 
 
-def _add_reported(result: AttemptResult, reported: Reported, data: AttemptData) -> AttemptResult:
+def _add_reported(result: AttemptResult, reported: Reported, data: "AttemptData") -> AttemptResult:
     """Add an imported attempt's reward, and what is known of it if it has no trajectory."""
     if not data.is_imported:
         return result

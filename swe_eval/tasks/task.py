@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -49,8 +50,10 @@ def is_url(repo: str) -> bool:
 def matching(pattern: str, remedy: str) -> AfterValidator:
     """Make a validator that refuses text which does not match, and says `remedy`."""
 
+    compiled = re.compile(pattern)
+
     def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
+        if not compiled.fullmatch(value):
             raise ValueError(f"{value[:80]!r} {remedy}")
         return value
 
@@ -367,7 +370,7 @@ class Task:
         """The status of each test that is skipped or expected to fail with the gold patch."""
         return self.validation.tolerated if self.validation else {}
 
-    @property
+    @cached_property
     def content_hash(self) -> str:
         """A digest of all that decides an outcome, by which a run notices a changed task."""
         if self.files_hash:

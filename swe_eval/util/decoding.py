@@ -8,6 +8,7 @@ import logging
 import mmap
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
@@ -83,7 +84,10 @@ def refuse_binary_format(start: bytes, path: Path) -> None:
 
 def text_encoding(sample: bytes) -> str:
     """Name the encoding of a file that people write or save from a spreadsheet."""
-    import chardet  # slow to import, and plain ASCII never needs it
+    with suppress(UnicodeDecodeError):
+        if "\0" not in sample.decode():  # which UTF-16 would have
+            return "utf-8"
+    import chardet  # slow to import and to start
 
     found = chardet.detect(sample, max_bytes=len(sample), include_encodings=_TEXT_ENCODINGS)
     return found["encoding"] or "utf-8"

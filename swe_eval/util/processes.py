@@ -27,7 +27,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 ITEMS_WORTH_A_PROCESS = 8
-MAX_WORKERS = 12  # each takes some 25 MB of its own
+MAX_WORKERS = 8  # each takes some 30 MB of its own, and an import is to stay under 500 MB
 _QUEUED = 3  # items that a worker is given at once, so that it need not wait for this process
 _AHEAD = 16  # results for each worker, that may be held until a slower item's has come
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}

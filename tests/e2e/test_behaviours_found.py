@@ -3,8 +3,9 @@
 import json
 
 from support.bench import use
-from swe_eval.analysis.attempt_data import AttemptData, TaskFacts
+from swe_eval.analysis.attempt_data import AttemptData
 from swe_eval.analysis.behaviours.detect import find_behaviours
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.trajectory.formats.detect import read_file
 
 TASK = TaskFacts(repo="", problem_statement="", fix={}, fail_to_pass=[])

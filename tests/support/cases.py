@@ -3,7 +3,8 @@
 import json
 
 from support import shop
-from swe_eval.analysis.attempt_data import AttemptData, TaskFacts
+from swe_eval.analysis.attempt_data import AttemptData
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.trajectory.events import Reply, Start, Stop, ToolCall, ToolResult
 
 

@@ -9,6 +9,7 @@ from itertools import islice
 from swe_eval.analysis.audit.needed_names import defined_name
 from swe_eval.analysis.audit.parsed_task import Certainty, Need, ParsedTask, split_words
 from swe_eval.analysis.audit.patched_code import CodeLine
+from swe_eval.analysis.mentions import lines_with
 
 MIN_WORD_LENGTH = 4
 STEM_LENGTH = 5  # "relation" and "relational" count as one word
@@ -73,7 +74,6 @@ def _find_sibling_cases(task: ParsedTask) -> Iterator[Need]:
     The statement is about `get_width`, and the tests have the same line again with `get_height`.
     """
     fix = "\n".join(line.text for file in task.source_code for line in file.added)
-    general_lines = list(filter(_AND_THE_LIKE.search, task.statement.split("\n")))
     for siblings in islice(_pairs_of_siblings(task), MAX_SIBLINGS):
         named, other = sorted(siblings, key=task.mentions, reverse=True)
         [own_word] = [b for a, b in zip(named.split("_"), other.split("_"), strict=True) if a != b]
@@ -83,7 +83,7 @@ def _find_sibling_cases(task: ParsedTask) -> Iterator[Need]:
         is_fixed = any(word in fix for word in other.split("_") if len(word) > STEM_LENGTH)
         if is_fixed and (tests := task.tests.depending_on(siblings[other])):
             what = f"the fix for `{named}` to cover `{other}` too"
-            is_general = any(named in each for each in general_lines)
+            is_general = _AND_THE_LIKE.search(lines_with(task.statement, named))
             certainty: Certainty = "maybe" if is_general else "sure"
             yield Need("needs_behaviour", other, what, siblings[other], tests, certainty)
 

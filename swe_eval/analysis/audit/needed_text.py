@@ -178,8 +178,10 @@ def _find_reworded_messages(
         if _is_prose(literal.value)
     )
     old = {phrase for file in task.source_code for x in file.removed for phrase in _phrases(x)}
-    edited = (x for x in islice(reworded, MAX_CONSTANTS) if not old.isdisjoint(_phrases(x.value)))
-    old_text = "".join(_SEAM.sub("", task.old_text).split()) if old else ""
+    edited = [x for x in islice(reworded, MAX_CONSTANTS) if not old.isdisjoint(_phrases(x.value))]
+    if not edited:
+        return
+    old_text = "".join(_SEAM.sub("", task.old_text).split())
     phrases = {
         phrase
         for literal in edited

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from functools import cache, cached_property
+from functools import cached_property
 from posixpath import basename
 
 from swe_eval.analysis.attempt_data import AttemptData
@@ -131,7 +131,7 @@ class PatchComparison:
             for path, diff in sorted(own.items(), key=lambda item: item[0] not in self._gold)
             if path in self._gold or (is_source(path) and path not in PACKAGING and _existed(diff))
         }
-        self._find_indent = cache(self._look_up_indent)
+        self._indents: dict[str, int | None] = {}  # by heading
         self.own_paths = list(changes_in(attempt.patch))
         # Imports only serve the code that uses them, unless they are all that the patch lacks.
         for imports in (False, True):
@@ -324,6 +324,11 @@ class PatchComparison:
         changes = [(each, False) for each in removed] + [(each, True) for each in added]
         changes = [change for change in changes if _identity(change[0]) not in same] or changes
         return sorted(changes, key=lambda change: change[0].old_line)
+
+    def _find_indent(self, heading: str) -> int | None:
+        if heading not in self._indents:
+            self._indents[heading] = self._look_up_indent(heading)
+        return self._indents[heading]
 
     def _look_up_indent(self, heading: str) -> int | None:
         """Find how far a definition is indented, from the patches or what the agent read."""

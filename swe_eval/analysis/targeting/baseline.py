@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from posixpath import splitext
 
-from swe_eval.analysis.attempt_data import TaskFacts
 from swe_eval.analysis.mentions import (
     name_key,
     words_in,
 )
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.patch.paths import is_source
 from swe_eval.util.files import FORMAT_VERSION, Record
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from swe_eval.analysis.actions import Action
 from swe_eval.analysis.mentions import (
     SCRIPTS,
     Modules,
@@ -22,6 +22,9 @@ from swe_eval.analysis.mentions import (
 )
 from swe_eval.analysis.shell import resolve
 from swe_eval.patch.paths import is_test
+
+if TYPE_CHECKING:  # it is slow to import, and the audit of a task's text needs none
+    from swe_eval.analysis.actions import Action
 
 # As part of a longer name, such as ModelBase, or said alone, these point at no file.
 USUAL_NAMES = name_keys("base core common main utils types")
@@ -38,7 +41,7 @@ class Shown:
     """A text that the agent was shown: a prompt or a report, or the output of an action."""
 
     text: str
-    action: Action | None = None  # None: it is prose, such as the prompt
+    action: "Action | None" = None  # None: it is prose, such as the prompt
     _namings_found: dict[str, str | None] = field(default_factory=dict, compare=False)
     _paths_found: dict[str, dict[str, None]] = field(default_factory=dict, compare=False)
 

@@ -14,7 +14,7 @@ from support.in_process import invoke
 from support.official import classic_row, write_rows
 from support.provider import Refusal, completion
 from support.toy_probes import CountProbe, SumProbe, installing
-from swe_eval.analysis.attempt_data import TaskFacts
+from swe_eval.analysis.task_facts import TaskFacts
 from swe_eval.patch.diff import changes_in
 from swe_eval.probes.base import DEFAULT_PROBES, ProbeInput, load_probes, make_questions
 from swe_eval.store.probe_folder import ProbeAnswer
