@@ -9,6 +9,15 @@ from contextlib import contextmanager
 import httpx
 
 
+def release(response: httpx.Response) -> None:
+    """Let a response that is done with, and the whole conversation in its request, be freed.
+
+    It and its stream refer to each other, so they would wait for a rare garbage collection.
+    """
+    response.close()
+    response.stream = httpx.ByteStream(b"")
+
+
 class Connections:
     """Lends each request a client of its own, whose connection is kept open for a later one.
 

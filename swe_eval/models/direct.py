@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from swe_eval.models.connections import Connections
+from swe_eval.models.connections import Connections, release
 from swe_eval.models.litellm_setup import load_litellm
 from swe_eval.models.plain_chat import PlainRoute
 
@@ -27,9 +27,11 @@ class DirectClient:
         """Send a request, and give its response or what went wrong."""
         try:
             with self._connections.client() as client:
-                return client.post(self._url, content=body, headers=self.route.headers)
+                response = client.post(self._url, content=body, headers=self.route.headers)
         except Exception as error:
             return error
+        release(response)
+        return response
 
     @contextmanager
     def replaying(self, outcome: Outcome) -> Iterator[Any]:

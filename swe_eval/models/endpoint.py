@@ -21,7 +21,12 @@ import orjson
 from swe_eval.errors import Cancelled, InputError
 from swe_eval.models.history import History
 from swe_eval.models.keys import connection_arguments, provider_of
-from swe_eval.models.litellm_setup import keep_litellm_offline, load_litellm, may_be_listed
+from swe_eval.models.litellm_setup import (
+    RequestCollector,
+    keep_litellm_offline,
+    load_litellm,
+    may_be_listed,
+)
 from swe_eval.models.messages import in_original_order, mend_calls, note_order, to_reply
 from swe_eval.models.plain_chat import ONLY_WITH_TOOLS, find_route, read_plain_answer
 from swe_eval.models.profiles import Profile
@@ -53,7 +58,7 @@ T = TypeVar("T")
 CLAUDE_TOKENS_PER_SECOND = 128_000 / 3600
 LEAST_DEFAULT_MAX_TOKENS = 4096
 MAX_ERROR_CHARACTERS = 2000
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.5  # each waiting request wakes so often, to see if the job was cancelled
 # Claude caches only up to a mark. The others that cache do so unasked.
 _CACHE_MARKS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 _PROXY_COST = "x-litellm-response-cost"  # the header in which a LiteLLM proxy gives its charge
@@ -149,6 +154,7 @@ class Endpoint:
         self.parameters = parameters
         self._arguments = {**parameters, **connection_arguments(profile)}
         self._arguments |= {"model": name, "timeout": seconds, "max_retries": 0, "num_retries": 0}
+        self._collector = RequestCollector()
         self.provider = provider_of(name)
         self.max_tokens: int | None = parameters.get("max_completion_tokens") or parameters.get(
             "max_tokens"
@@ -350,7 +356,9 @@ class Endpoint:
         except Exception as raised:
             error = raised
         reply = self._read(response, error, find_answer(logged, error))
-        return reply.model_copy(update={"seconds": time.monotonic() - began})
+        seconds = time.monotonic() - began
+        self._collector.count(reply.usage.prompt if reply.usage else 0)
+        return reply.model_copy(update={"seconds": seconds})
 
     def _grant(self, wishes: Mapping[str, Any]) -> dict[str, Any]:
         """Give the arguments for those of an agent's parameters that suit this model."""
@@ -373,12 +381,12 @@ class Endpoint:
             except Exception as error:
                 future.set_exception(error)
 
-        began = time.monotonic()
+        deadline = time.monotonic() + self.seconds
         threading.Thread(target=call, daemon=True).start()
-        while wait([future], timeout=_POLL_SECONDS).not_done:
+        while wait([future], timeout=min(_POLL_SECONDS, deadline - time.monotonic())).not_done:
             if self._cancel.is_set():
                 raise Cancelled
-            if time.monotonic() - began > self.seconds:
+            if time.monotonic() >= deadline:
                 raise TimeoutError(f"No reply within {self.seconds:g} s.")
         return future.result()
 

@@ -21,6 +21,7 @@ OFFLINE_VARIABLES = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",
 }
+TOKENS_BETWEEN_COLLECTIONS = 16_000_000  # about 64 MB
 _LIST_FILE = "model_prices_and_context_window_backup.json"
 _DATE = re.compile(r"-\d{4}-\d\d-\d\d$")
 
@@ -71,6 +72,23 @@ def _lift_connection_limit() -> None:
     import httpx
 
     inspect.signature(httpx.Client).parameters["limits"].default.max_connections = None
+
+
+class RequestCollector:
+    """Frees the requests that litellm has sent, once they add up to much memory.
+
+    Each is left in a reference cycle, with its whole conversation. Python goes by the number of
+    objects, not their size, and would let a crowd of long attempts pile up gigabytes.
+    """
+
+    def __init__(self) -> None:
+        self._tokens = 0
+
+    def count(self, prompt_tokens: int) -> None:
+        self._tokens += prompt_tokens
+        if self._tokens > TOKENS_BETWEEN_COLLECTIONS:
+            self._tokens = 0
+            gc.collect()
 
 
 def is_imported_by_user() -> bool:

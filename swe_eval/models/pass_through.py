@@ -16,7 +16,7 @@ import orjson
 
 from swe_eval.errors import Cancelled
 from swe_eval.models.base import CHARACTERS_PER_TOKEN
-from swe_eval.models.connections import Connections
+from swe_eval.models.connections import Connections, release
 from swe_eval.models.endpoint import MAX_ERROR_CHARACTERS, Endpoint, RequestFailed
 from swe_eval.models.protocols.anthropic import AnthropicMessages
 from swe_eval.models.protocols.base import (
@@ -136,6 +136,7 @@ class PassThrough:
                 said = next(answer.iter_text(MAX_ERROR_CHARACTERS), "")
                 raise ProviderError(said, answer.status_code, answer.headers)
             yield answer
+        release(answer)
 
     def _chunks(self, response: httpx.Response, stream: "_Stream") -> Iterator[bytes]:
         """Read the body. HTTP's timeout would restart with every byte, even a ping's."""

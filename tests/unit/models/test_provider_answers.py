@@ -1,11 +1,14 @@
 """Answers as servers really send them, and whose fault a failure is."""
 
+import gc
 import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from weakref import WeakSet
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,7 +26,7 @@ from support.provider import (
 )
 from swe_eval import InputError
 from swe_eval.agents.supervisor import AgentState
-from swe_eval.models import live
+from swe_eval.models import litellm_setup, live, plain_chat
 from swe_eval.models.base import ModelRequest, Stopped
 from swe_eval.models.endpoint import Endpoint, RequestFailed
 from swe_eval.models.history import History
@@ -472,3 +475,26 @@ def test_more_than_a_hundred_requests_can_be_in_flight(provider, model):
     ask(0)  # or litellm would make a client for each of the first requests
     with ThreadPoolExecutor(together.parties) as pool:
         assert set(pool.map(ask, range(together.parties))) == {"submit"}
+
+
+@pytest.mark.parametrize(("model", "most_left"), [("openai/m", 1), (CLAUDE, 3)])
+def test_requests_do_not_pile_up_until_python_collects_them(
+    provider, monkeypatch, model, most_left
+):
+    monkeypatch.setattr(plain_chat, "plain_provider", {"openai/m": "openai"}.get)
+    monkeypatch.setattr(litellm_setup, "TOKENS_BETWEEN_COLLECTIONS", 25)
+    provider.otherwise = lambda _: (
+        anthropic_message(tool_use("submit")) if model == CLAUDE else SUBMITS
+    )
+    endpoint = Endpoint(Profile(model=model, api_base=provider.url), {}, 60, threading.Event())
+    sent, send = WeakSet(), httpx.Client.send
+    monkeypatch.setattr(
+        httpx.Client, "send", lambda c, r, **more: sent.add(r) or send(c, r, **more)
+    )
+    gc.disable()
+    try:
+        for _ in range(7):
+            endpoint.ask([{"role": "user", "content": "Hello."}], [])
+        assert len(sent) <= most_left
+    finally:
+        gc.enable()
