@@ -11,6 +11,7 @@ from swe_eval.errors import InfrastructureError, InputError, PullLimited, Scaffo
 from swe_eval.models.base import ModelRequest, Stopped
 from swe_eval.options import SandboxConfig
 from swe_eval.runner.sources import Sources
+from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments, WorkspacePool
 from swe_eval.sandbox.provider import base_name, uses_images
 from swe_eval.tasks.task import Task
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _COMMAND = '{"command": "echo shell-$((6 * 7))"}'
 _OUTPUT = "shell-42"
+_PASSED = "programs-that-run"  # in an environment's folder
 
 
 class ProgramTrial(NamedTuple):
@@ -45,6 +47,7 @@ def require_program_runs(
     """Raise InputError if the program cannot run in one of the images that are here.
 
     An image that is pulled later is tried by its own attempt, before that asks the model anything.
+    Every attempt makes that check, so an environment that has passed here is not tried again.
     """
 
     def find_problem(task: Task) -> str | None:
@@ -54,8 +57,10 @@ def require_program_runs(
                 suppress(InfrastructureError, PullLimited),
                 pool.workspace(task, grading=False) as workspace,
             ):
-                workspace.enter("none", 0, False, program.files)
-                program.check_installation(workspace)
+                if not workspace.call(_has_passed, program.digest):
+                    workspace.enter("none", 0, False, program.files)
+                    program.check_installation(workspace)
+                    workspace.call(_record_pass, program.digest)
         except ScaffoldError as error:
             return f"{task.id}, in {_name_image(task, sandboxes)}: {error}"
         return None
@@ -63,6 +68,17 @@ def require_program_runs(
     chosen = _one_for_each_system(tasks, pool.find_bases(tasks))
     if problems := sorted(filter(None, in_parallel(find_problem, chosen, workers, stop_signal))):
         raise InputError("\n".join(problems))
+
+
+def _has_passed(environment: Environment, digest: str) -> bool:
+    return (environment.folder / _PASSED / digest).exists()
+
+
+def _record_pass(environment: Environment, digest: str) -> None:
+    """Note that a program runs in an environment. The note goes when that is built anew."""
+    with suppress(OSError):  # it is then tried again next time
+        (environment.folder / _PASSED).mkdir(exist_ok=True)
+        (environment.folder / _PASSED / digest).touch()
 
 
 def try_program(

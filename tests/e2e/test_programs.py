@@ -11,6 +11,7 @@ from support.in_process import invoke
 from support.programs import RUN, program_scaffold
 from support.provider import Refusal, bash, completion
 from swe_eval import InputError
+from swe_eval.agents.program.agent import ProgramAgent
 
 
 def test_any_program_is_graded_and_executed_again_but_not_forked(bench):
@@ -75,6 +76,27 @@ def test_a_program_that_cannot_run_is_refused_before_anything_is_asked_or_writte
     ):
         bench.run(model="openai/scripted", api_base=provider.url, scaffold=scaffold)
     assert provider.requests == [] and not list(bench.folder.glob("*-run"))
+
+
+def test_a_program_is_tried_before_a_run_until_it_has_passed_as_it_is(bench, monkeypatch):
+    checks, check = [], ProgramAgent.check_installation
+    monkeypatch.setattr(
+        ProgramAgent, "check_installation", lambda *given: checks.append(1) or check(*given)
+    )
+    file = bench.folder / "agent"
+
+    def count_checks(script, **settings):
+        file.write_text(f"#!/bin/sh\n{script} # {bench.folder}\n")
+        file.chmod(0o755)
+        settings = {"files": str(file), "version_command": '"$PROGRAM"'} | settings
+        checks.clear()
+        bench.run(scaffold=program_scaffold(bench, "true", **settings))
+        return len(checks)
+
+    assert [count_checks("true"), count_checks("true")] == [2, 1]  # one is the attempt's own
+    for script, settings in [("false", {}), ("false", {}), ("true", {"version_command": "false"})]:
+        with pytest.raises(InputError, match="cannot run in this sandbox"):
+            count_checks(script, **settings)
 
 
 def test_doctor_tries_a_program_with_a_scripted_model(bubblewrap_bench):

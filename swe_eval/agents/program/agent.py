@@ -1,5 +1,6 @@
 """Running an agent's program in the sandbox until it ends, and saying why it did."""
 
+import hashlib
 import os
 import re
 import shlex
@@ -79,6 +80,12 @@ class ProgramAgent:
         if files.is_folder and not os.path.lexists(executable):
             raise InputError(f"{self._place}: program.executable: there is no {executable}.")
         return files
+
+    @property
+    def digest(self) -> str:
+        """A hash of its files and its settings, which together decide whether it can run."""
+        text = self.files.digest + self._settings.model_dump_json()
+        return hashlib.sha256(text.encode()).hexdigest()
 
     def check_installation(self, workspace: Workspace) -> Installation:
         """See that the program runs in a sandbox. Raises ScaffoldError if it does not."""
