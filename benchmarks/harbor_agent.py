@@ -1,9 +1,12 @@
-"""The least agent that Harbor can run. It is imported by Harbor's Python, and not by ours."""
+"""The least agent that Harbor can run. It is imported by Harbor's Python, and not by ours.
+
+Harbor's own agents ask through litellm. This one does without it, which is in Harbor's favour.
+"""
 
 import json
 import os
 
-import litellm
+import httpx
 from harbor.agents.base import BaseAgent
 
 COMMAND = {"type": "object", "properties": {"command": {"type": "string"}}}
@@ -28,14 +31,15 @@ class LeastAgent(BaseAgent):
 
     async def run(self, instruction, environment, context):
         messages = [{"role": "user", "content": instruction}]
-        while True:
-            reply = await litellm.acompletion(
-                self.model_name, messages, tools=TOOLS, api_base=os.environ["ENDPOINT_URL"]
-            )
-            message = reply.choices[0].message
-            [call] = message.tool_calls
-            if call.function.name == "submit":
-                return
-            result = await environment.exec(json.loads(call.function.arguments)["command"])
-            shown = {"role": "tool", "tool_call_id": call.id, "content": result.stdout or ""}
-            messages += [message.model_dump(), shown]
+        request = {"model": self.model_name, "messages": messages, "tools": TOOLS}
+        async with httpx.AsyncClient(base_url=os.environ["ENDPOINT_URL"], timeout=600) as client:
+            while True:
+                reply = await client.post("/chat/completions", json=request)
+                message = reply.json()["choices"][0]["message"]
+                [call] = message["tool_calls"]
+                if call["function"]["name"] == "submit":
+                    return
+                arguments = json.loads(call["function"]["arguments"])
+                result = await environment.exec(arguments["command"])
+                shown = {"role": "tool", "tool_call_id": call["id"], "content": result.stdout or ""}
+                messages.extend([message, shown])
