@@ -25,7 +25,7 @@ from swe_eval.util.files import Many, Record, validate_fields
 _TEXT_FORMAT = "mini-swe-agent-1"
 _ACTIONS_FORMAT = "mini-swe-agent-1.1"
 # Matching to the end, when a fence is never closed, keeps the search linear.
-_FENCED_COMMAND = re.compile(r"```bash[^\S\n]*\n(.*(?:\n(?!```).*)*)(\n```|\Z)")
+_FENCED_COMMAND = re.compile(r"```bash[^\S\n]*\n(.*?)(\n```|\Z)", re.DOTALL)
 RETURN_CODE = re.compile(r"<returncode>(-?\d{1,18})</returncode>")
 _REASONS = {
     "Submitted": StopReason.SUBMITTED,
