@@ -1,9 +1,11 @@
 """Trees of files as git objects on the host, out of reach of the agent and of any git config."""
 
+import hashlib
 import os
 import re
 import shutil
 import stat
+import subprocess
 import tarfile
 import threading
 import time
@@ -49,6 +51,12 @@ protectNTFS = false
 [user]
 name = agent
 email = agent@localhost
+"""
+# Otherwise git waits for the disk when it stores files, and starts a second git to unpack them.
+_THROWAWAY_CONFIG = """[core]
+fsync = none
+[fastimport]
+unpackLimit = 0
 """
 
 
@@ -113,6 +121,10 @@ def removals_first(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.mode != ABSENT)
 
 
+def _blob_hash(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
 def require_git() -> str:
     """Give git's version, or raise InputError if it is missing or too old."""
     version = Git().version_info if shutil.which("git") else ()
@@ -124,24 +136,24 @@ def require_git() -> str:
 
 def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **env: str) -> bytes:
     """Run git with none of the user's config or variables, and give its output."""
-    with TemporaryFile() as given:
-        if isinstance(stdin, bytes):
-            given.write(stdin)
-            stdin = given
+    command = ["git", *arguments]
+    # The user's variables for git would change our patches and commits.
+    inherited = {name: value for name, value in os.environ.items() if not _OF_GIT.match(name)}
+    place = {"GIT_DIR": str(git_dir), "GIT_INDEX_FILE": str(git_dir / "index")}
+    if not isinstance(stdin, bytes):
         stdin.seek(0)
-        place = {"GIT_DIR": str(git_dir), "GIT_INDEX_FILE": str(git_dir / "index")}
-        env = {**_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env}
-        # GitPython can only add variables, and the user's would change our patches and commits.
-        unset = [f"-u{name}" for name in os.environ if _OF_GIT.match(name) and name not in env]
-        output = Git(env.get("GIT_WORK_TREE", git_dir)).execute(
-            [*(["env", *unset] if unset else []), "git", *arguments],
-            istream=stdin.fileno(),
-            stdout_as_string=False,
-            strip_newline_in_stdout=False,  # a patch may end in a blank line of context
-            start_new_session=True,  # a terminal sends Ctrl-C to the whole group
-            env=env,
-        )
-    return output
+    done = subprocess.run(
+        command,
+        input=stdin if isinstance(stdin, bytes) else None,
+        stdin=None if isinstance(stdin, bytes) else stdin,
+        capture_output=True,
+        cwd=env.get("GIT_WORK_TREE", git_dir),
+        env={**inherited, **_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env},
+        start_new_session=True,  # a terminal sends Ctrl-C to the whole group
+    )
+    if done.returncode:
+        raise GitCommandError(command, done.returncode, done.stderr.rstrip(), done.stdout)
+    return done.stdout
 
 
 def describe_git_error(error: GitCommandError) -> str:
@@ -180,6 +192,7 @@ def open_trees(*objects: Path, origin: BugCommit | None = None) -> Iterator["Git
     """Open a throwaway repository that can read `objects` and never writes there."""
     with temporary_folder() as git_dir:
         create_repository(git_dir)
+        (git_dir / "config").write_text(_CONFIG + _THROWAWAY_CONFIG)
         (git_dir / "objects/info/alternates").write_bytes(b"\n".join(map(bytes, objects)) + b"\n")
         try:
             yield GitObjectStore(git_dir, origin, borrowed=objects)
@@ -208,6 +221,7 @@ class GitObjectStore:
         self._index = index or git_dir / "index"
         self._entries: dict[str, dict[str, Entry]] = {}
         self._differences: dict[tuple[str, str], list[_Difference]] = {}
+        self._made_from: dict[str, str] = {}  # for an edited tree, the one that the edits began at
         self._edited: dict[tuple[str, str], str] = {}
         self._read = _ReadCache(borrowed or (git_dir,))
         self._indexed: str | None = None  # the tree that the index is known to hold
@@ -231,8 +245,24 @@ class GitObjectStore:
     def entries(self, tree: str) -> Mapping[str, Entry]:
         """Give every file of a tree, by its path."""
         if tree not in self._entries:
-            self._entries[tree] = {entry.path: entry for entry in self.changes(EMPTY_TREE, tree)}
+            self._entries[tree] = self._list_entries(tree)
         return self._entries[tree]
+
+    def _list_entries(self, tree: str) -> dict[str, Entry]:
+        original = self._made_from.get(tree, tree)
+        if original == tree:
+            return {entry.path: entry for entry in self.changes(EMPTY_TREE, tree)}
+        # A large tree takes long to list, and an edited one differs from it in a few files.
+        entries = dict(self.entries(original))
+        has_new_paths = False
+        for entry, _ in self._compare(original, tree):
+            if entry.mode in (ABSENT, SUBMODULE):
+                entries.pop(entry.path, None)
+            else:
+                has_new_paths |= entry.path not in entries
+                entries[entry.path] = entry
+        in_git_order = sorted(entries, key=os.fsencode) if has_new_paths else entries
+        return {path: entries[path] for path in in_git_order}
 
     def changes(self, old: str, new: str) -> list[Entry]:
         """List the entries that turn `old` into `new`."""
@@ -263,8 +293,10 @@ class GitObjectStore:
         if tree != indexed:
             self._git("read-tree", tree)
 
-    def _write_tree(self) -> str:
+    def _write_tree(self, edited: str = EMPTY_TREE) -> str:
+        """Store the index as a tree, which was made by editing the tree `edited`."""
         self._indexed = self._git("write-tree").decode().strip()
+        self._made_from.setdefault(self._indexed, self._made_from.setdefault(edited, edited))
         return self._indexed
 
     def edit(self, tree: str, entries: Iterable[Entry]) -> str:
@@ -273,7 +305,7 @@ class GitObjectStore:
         if (tree, lines) not in self._edited:
             self._begin_editing(tree)
             self._git("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
-            self._edited[tree, lines] = self._write_tree()
+            self._edited[tree, lines] = self._write_tree(tree)
         return self._edited[tree, lines]
 
     def with_folder(self, tree: str, folder: str, content: str) -> str:
@@ -303,7 +335,7 @@ class GitObjectStore:
             self._git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
         except GitCommandError as error:
             raise PatchError(describe_git_error(error).partition(" (allow with")[0]) from None
-        return self._write_tree()
+        return self._write_tree(tree)
 
     def diff(self, old: str, new: str) -> bytes:
         """Write the patch from `old` to `new`, with its binary files."""
@@ -349,6 +381,7 @@ class GitObjectStore:
         with TemporaryFile() as commands:
             for path, mode, content in files:
                 places.append((path, mode))
+                self._read.put(content, _blob_hash(content))  # it is often read back at once
                 commands.write(
                     b"blob\nmark :1\ndata %d\n%b\nget-mark :1\n" % (len(content), content)
                 )

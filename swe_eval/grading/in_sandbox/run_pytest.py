@@ -7,6 +7,7 @@ pytest is imported before any of the project's code can be.
 import gc
 import hashlib
 import hmac
+import inspect
 import json
 import os
 import sys
@@ -50,17 +51,21 @@ class Tripwire(object):
     def find_intruder(self, config):
         # type: (Any) -> Any
         """Name a suspect file whose code is now a hook or a part of the runner, if any is."""
-        found = [vars(owner).get(name) for owner, was in self.parts for name in was]
+        found = []  # type: Any
+        for owner, was in self.parts:
+            found += map(vars(owner).get, was)
         for caller in vars(config.pluginmanager.hook).values():
             hooks = getattr(caller, "get_hookimpls", list)()  # type: Any
             # pytest 3's pluggy has only these.
             hooks += getattr(caller, "_wrappers", []) + getattr(caller, "_nonwrappers", [])
             found += [hook.function for hook in hooks]
+        seen = set()
         for part in found:
             if isinstance(part, (types.MethodType, classmethod, staticmethod)):
                 part = part.__func__
             part = part.fget if isinstance(part, property) else part
-            if isinstance(part, types.FunctionType):
+            if isinstance(part, types.FunctionType) and id(part.__globals__) not in seen:
+                seen.add(id(part.__globals__))
                 path = self.suspects.get(os.path.normpath(part.__globals__.get("__file__") or ""))
                 if path:
                     return path
@@ -83,6 +88,7 @@ class Reporter(object):
         self.sign = hmac.new
         self.digest = hashlib.sha256
         self.normalise = os.path.normpath
+        self.modules_by_file = inspect.modulesbyfile
         self.config = None  # type: Any
         self.files = {}  # type: Any
         self.deselected = []  # type: Any
@@ -158,6 +164,11 @@ class Reporter(object):
     def pytest_runtest_makereport(self, item):
         # type: (Any) -> None
         self.locate(item)
+        # To print a failure, which a canary always is, inspect would otherwise look for the test's
+        # module by resolving the path of every module that is loaded.
+        module = getattr(item, "module", None)
+        if isinstance(module, types.ModuleType):
+            self.modules_by_file.setdefault(self.files[item.nodeid], module.__name__)
 
     def write_skip_reason(self, report):
         # type: (Any) -> None
@@ -256,6 +267,8 @@ def main():
     if status in (0, 1):
         reporter.check_runner()
         reporter.write(kind="finished")
+    if hasattr(gc, "freeze"):  # or Python would look through every object for garbage as it exits
+        gc.freeze()
     return status
 
 

@@ -1,10 +1,22 @@
 """What stores of git objects remember, and what they must not."""
 
+import random
+
 import pytest
 
 from support.files import commit
 from swe_eval.patch import git_objects
-from swe_eval.patch.git_objects import EMPTY_TREE, PLAIN, GitObjectStore, open_trees
+from swe_eval.patch.git_objects import (
+    ABSENT,
+    EMPTY_TREE,
+    EXECUTABLE,
+    PLAIN,
+    SUBMODULE,
+    SYMLINK,
+    Entry,
+    GitObjectStore,
+    open_trees,
+)
 
 
 def read_files(trees, tree):
@@ -44,3 +56,26 @@ def test_an_edit_that_is_made_again_can_be_built_upon():
         trees.edit(EMPTY_TREE, [a])
         trees.edit(EMPTY_TREE, [b])
         assert list(trees.entries(trees.edit(trees.edit(EMPTY_TREE, [a]), [c]))) == ["a", "c"]
+
+
+def test_an_edited_tree_is_listed_as_git_lists_it():
+    rng = random.Random(0)
+    # Files that replace folders, names that sort around a slash, and names that git drops.
+    paths = ["a", "a/b", "a.b", "a0", "a/b/c", "é", "\udcff", "z", ".git/config", "sub"]
+    with open_trees() as trees:
+        blobs = [entry.blob for entry in trees.store(("", PLAIN, text) for text in (b"1", b"2"))]
+        tree = trees.edit(EMPTY_TREE, [Entry(path, PLAIN, blobs[0]) for path in ("a.b", "z")])
+        trees = GitObjectStore(trees.git_dir)  # to which that tree is one that it did not make
+        for _ in range(25):
+            modes = (ABSENT, PLAIN, EXECUTABLE, SYMLINK, SUBMODULE)
+            edits = [Entry(p, rng.choice(modes), rng.choice(blobs)) for p in rng.sample(paths, 3)]
+            tree = trees.edit(tree, edits)
+            by_git = GitObjectStore(trees.git_dir).entries(tree)
+            assert list(trees.entries(tree).items()) == list(by_git.items())
+
+
+def test_a_stored_file_is_read_back_without_git(monkeypatch):
+    with open_trees() as trees:
+        entries = trees.store([("a", PLAIN, b"text\n"), ("empty", PLAIN, b"")])
+        monkeypatch.delattr(git_objects, "run_git")
+        assert trees.contents(entries) == [b"text\n", b""]
