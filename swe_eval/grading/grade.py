@@ -89,6 +89,7 @@ class Grade(Record):
     overruled_by: Rule | None = None
     pass_check: PassCheck | None = None  # None: the tests did not pass, or someone else ran them
     network: bool | None = None  # whether the tests had it; None if that is not known
+    copied_from: str | None = None  # the attempt with the same patch, for which the tests were run
 
     def breaking_errors(self, fix: Collection[str]) -> list[SyntaxProblem]:
         """List the syntax errors that can have made the tests fail.

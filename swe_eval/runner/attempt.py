@@ -160,7 +160,8 @@ def grade(run: RunContext, task: Task, attempt: AttemptFolder) -> None:
         if patch is None:  # the agent broke its sandbox before the patch could be taken
             attempt.save_grade(Grade(ending="sandbox_destroyed"))
         else:
-            attempt.save_grade(*grade_with_left_out(workspace, attempt, patch))
+            test = partial(grade_with_left_out, workspace, attempt, patch)
+            run.grades.save_grade(attempt, run.name_of(attempt), workspace.base(), test)
 
 
 def diagnose(run: RunContext, task: Task, attempt: AttemptFolder) -> AttemptResult:

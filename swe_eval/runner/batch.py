@@ -18,6 +18,7 @@ from swe_eval.runner.dry_run import describe_plan, describe_unsound
 from swe_eval.runner.planned import Batch, PlannedRun
 from swe_eval.runner.program_check import require_program_runs
 from swe_eval.runner.scheduler import Scheduler
+from swe_eval.runner.shared_grades import SharedGrades
 from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.executors import open_pool
 from swe_eval.sandbox.pool import WorkspacePool
@@ -62,7 +63,8 @@ def run_batch(batch: Batch) -> None:
             batch.matrix.remove_comparison()
         for run in batch.runs:
             run.store_patches()
-        contexts = [_open_context(run, batch, pool) for run in batch.runs]
+        grades = SharedGrades()
+        contexts = [_open_context(run, batch, pool, grades) for run in batch.runs]
         Scheduler(batch, contexts, backlog, pool).complete()
 
 
@@ -165,12 +167,15 @@ def _count_earlier_costs(batch: Batch) -> None:
         log.info("Also in %s, and left alone: %s.%s", batch.output, names, counted)
 
 
-def _open_context(run: PlannedRun, batch: Batch, pool: WorkspacePool) -> RunContext:
+def _open_context(
+    run: PlannedRun, batch: Batch, pool: WorkspacePool, grades: SharedGrades
+) -> RunContext:
     return RunContext(
         folder=run.folder,
         config=run.folder.config(),  # whose price may be an earlier command's
         records=run.folder.tasks(),
         pool=pool,
+        grades=grades,
         observer=batch.observer,
         agent=run.agent,
         forks=run.forks,

@@ -10,6 +10,7 @@ from swe_eval.errors import InfrastructureError
 from swe_eval.patch.diff import changes_in
 from swe_eval.runner.audits import current_audit
 from swe_eval.runner.fork import Forks
+from swe_eval.runner.shared_grades import SharedGrades
 from swe_eval.sandbox.pool import WorkspacePool
 from swe_eval.sandbox.workspace import Workspace
 from swe_eval.store.attempt_folder import AttemptFolder
@@ -29,6 +30,7 @@ class RunContext:
     config: RunConfig
     records: dict[str, TaskRecord]  # by task id, as they are stored
     pool: WorkspacePool
+    grades: SharedGrades  # of the whole batch
     observer: Observer
     agent: AgentWithModel | None  # None: the patches are given
     forks: Forks | None

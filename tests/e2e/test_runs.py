@@ -133,3 +133,10 @@ def test_a_run_that_got_no_reply_may_be_resumed_with_another_model(bench, provid
     same = {"api_base": provider.url, "output": bench.new_path("run")}
     assert bench.run(model="openai/misspelt", **same).outcome == "error"
     assert bench.run(model="openai/scripted", **same).outcome == "unresolved"
+
+
+def test_the_same_patch_is_tested_once(bench):
+    run = bench.run(model=bench.script(shop.FIX_COMMAND, SUBMIT), attempts=2, workers=1)
+    grades = [json.loads(path.read_bytes()) for path in sorted(run.path.rglob("grade.json"))]
+    assert [grade["copied_from"] for grade in grades] == [None, "discount #1"]
+    assert run.report.summary.resolved == 2

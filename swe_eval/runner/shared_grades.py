@@ -1,0 +1,45 @@
+"""Testing a patch once, however many attempts at a task end with it."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+
+from swe_eval.grading.grade import Grade
+from swe_eval.store.attempt_folder import AttemptFolder
+
+_Key = tuple[str, str, bytes]  # a task's id, its base, and a patch's hash
+
+
+class SharedGrades:
+    """Knows which attempt of a batch each patch was tested for. Several threads use it at once."""
+
+    def __init__(self) -> None:
+        self._tested: dict[_Key, tuple[AttemptFolder, str]] = {}  # with the attempt's name
+        self._locks: dict[_Key, threading.Lock] = {}
+
+    def save_grade(
+        self, attempt: AttemptFolder, name: str, base: str, test: Callable[[], tuple[Grade, str]]
+    ) -> None:
+        """Give the attempt the grade of an earlier one with the same patch, or else of `test`."""
+        if attempt.left_out_patch():  # which may become a part of the patch
+            attempt.save_grade(*test())
+            return
+        key = (attempt.task_id, base, hashlib.sha256(attempt.patch() or b"").digest())
+        with self._locks.setdefault(key, threading.Lock()):
+            if key in self._tested:
+                first, first_name = self._tested[key]
+                if grade := first.grade():
+                    copy = grade.model_copy(update={"copied_from": first_name})
+                    attempt.save_grade(copy, first.test_output())
+                    return
+            grade, output = test()
+            attempt.save_grade(grade, output)
+            if _would_repeat(grade):
+                self._tested[key] = (attempt, name)
+
+
+def _would_repeat(grade: Grade) -> bool:
+    """Say whether a grade shows no sign of chance, such as a busy machine or an outage."""
+    may_be_outage = grade.network and not grade.resolved
+    is_doubtful = grade.pass_check in ("not_repeated", "inconclusive")
+    return grade.ending == "finished" and not (may_be_outage or is_doubtful)
