@@ -4,6 +4,7 @@ A group is a dataclass that checks its values as it is made. The command line bu
 the fields' annotations, and api.py builds the groups from keyword arguments.
 """
 
+import os
 import re
 from dataclasses import MISSING, dataclass, field, fields
 from datetime import date
@@ -181,6 +182,14 @@ _CAPABILITIES = {
 }
 
 
+def locate_image(name: str, start: Path) -> str:
+    """Make an image's name absolute if it is a path, as of a SIF file, which begins at `start`."""
+    has_suffix = name.endswith((".sif", ".tar")) and ":" not in name  # a tag may end so too
+    if not (has_suffix or name.startswith(("/", "./", "../", "~/"))):
+        return name
+    return os.path.normpath(start.absolute() / os.path.expanduser(name))  # noqa: PTH111
+
+
 @dataclass(frozen=True, kw_only=True)
 class SandboxConfig(OptionGroup):
     """Where sandboxes run. What is None may be taken from a run that is forked or executed."""
@@ -191,7 +200,7 @@ class SandboxConfig(OptionGroup):
         str | None,
         MinLen(1),
         CliFlag(
-            "docker, local or an installed provider. By default docker, or as in a stored run.",
+            "docker, apptainer, local or a plug-in. By default docker, or as in a stored run.",
             "PROVIDER",
         ),
     ] = None
@@ -220,6 +229,11 @@ class SandboxConfig(OptionGroup):
             ("--grading-capability",),
         ),
     ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.image:  # a cluster's nodes, and a later resume, may work in another folder
+            object.__setattr__(self, "image", locate_image(self.image, Path()))
 
     def check(self) -> None:
         if self.platform is not None and not re.fullmatch(_PLATFORM, self.platform):

@@ -19,6 +19,7 @@ from support.polyglot import POLYGLOT_IMAGE
 from support.provider import Provider
 from swe_eval import InputError
 from swe_eval.sandbox.providers import bubblewrap
+from swe_eval.sandbox.providers.apptainer_host import Host
 from swe_eval.sandbox.providers.docker_engine import connect
 from swe_eval.sandbox.providers.docker_images import BASE_IMAGE, ENVIRONMENT_IMAGE, has_image
 
@@ -85,6 +86,21 @@ def polyglot_bench(engine, tmp_path):
 @pytest.fixture
 def docker_bench(ready_image, tmp_path):
     return Bench(tmp_path, image=ready_image)
+
+
+@pytest.fixture(scope="session")
+def apptainer_image(request):
+    """The ready image, from the engine or, for a user who has none, from a file."""
+    try:
+        Host.find()
+    except InputError as error:
+        lacking(str(error))
+    return os.environ.get("SWE_EVAL_TEST_IMAGE") or request.getfixturevalue("ready_image")
+
+
+@pytest.fixture
+def apptainer_bench(apptainer_image, tmp_path):
+    return Bench(tmp_path, "apptainer", apptainer_image)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import shutil
 import sys
 from typing import Annotated
 
@@ -74,6 +75,9 @@ def _choose_sandbox(wanted: str, *, live: bool) -> tuple[str, str | None]:
         why = f"Docker has neither the image {wanted} nor {BASE_IMAGE}"
     if not (problem := bubblewrap.problem()):
         log.info("Sandbox: local, under bubblewrap, since %s.", why)
+    elif live and shutil.which("apptainer"):  # it has to pull, which the scripted demo is spared
+        log.info("Sandbox: apptainer, since %s and bubblewrap is not usable.", why)
+        return "apptainer", None
     elif live:
         raise InputError(f"A live model needs an isolated sandbox, but {why}, and {problem}.")
     else:

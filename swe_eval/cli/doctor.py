@@ -55,7 +55,7 @@ def doctor(
     split: Split = None,
     scripts: Scripts = None,
 ) -> None:
-    """Check git, the engine, images, bubblewrap, keys and agents."""
+    """Check git, the sandbox provider, images, keys and agents."""
     from swe_eval.report.terminal import open_console, say
     from swe_eval.util.files import shipped_path
 
@@ -63,7 +63,11 @@ def doctor(
     sandboxes = SandboxConfig(sandbox=sandbox, image=image)
     checks = [
         _git(),
-        *_docker(chosen, image, needed=sandbox == "docker"),
+        *(
+            _apptainer(chosen, sandboxes)
+            if sandbox == "apptainer"
+            else _docker(chosen, image, needed=sandbox == "docker")
+        ),
         *_harness([task for task in chosen if task.grading.has_own_harness], sandbox),
         _bubblewrap(needed=sandbox == "local"),
         *_other_provider(sandbox),
@@ -133,15 +137,44 @@ def _docker(tasks: list["Task"], base: str | None, *, needed: bool) -> Iterator[
             yield MachineCheck("note", "image", f"{image} is not here. {remedy}")
 
 
-def _disk(folder: Path) -> MachineCheck:
+def _apptainer(tasks: list["Task"], sandboxes: SandboxConfig) -> Iterator[MachineCheck]:
+    from swe_eval.sandbox.provider import ProviderContext, base_name, builds_base
+    from swe_eval.sandbox.providers.apptainer import ApptainerProvider
+    from swe_eval.util.cache import cache_folder
+    from swe_eval.util.formatting import join_with_and, pluralize
+
+    try:
+        provider = ApptainerProvider(ProviderContext(sandboxes, threading.Event()))
+    except InputError as error:
+        yield MachineCheck("FAILED", "apptainer", str(error))
+        return
+    yield MachineCheck("ok", "apptainer", f"{provider.host.version}, {provider.cpus} CPUs")
+    missing = join_with_and(provider.missing_caps)
+    yield MachineCheck("note", "caps", f"sandboxes get no cap on {missing}, which a run records.")
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    yield _disk(cache_folder())
+    yield _disk(provider.host.scratch, "sandboxes")
+    if built := sum(builds_base(task, sandboxes) for task in tasks):
+        problem = f"Apptainer cannot build the Dockerfile of {pluralize(built, 'task')}."
+        yield MachineCheck("FAILED", "images", f"{problem} Name an image in its place.")
+    named = {base_name(t, sandboxes): t for t in tasks if not builds_base(t, sandboxes)}
+    here = sum(provider.find_base(task) is not None for task in named.values())
+    count = f"{here} of {len(named)} are here"
+    if here < len(named):
+        yield MachineCheck("note", "images", f"{count}. A run or 'tasks prepare' fetches the rest.")
+    elif named:
+        yield MachineCheck("ok", "images", count)
+
+
+def _disk(folder: Path, what: str = "images") -> MachineCheck:
     from swe_eval.sandbox.disk import GB
 
     try:
         free = shutil.disk_usage(folder).free
     except OSError:
-        unseen = f"images go to {folder}, which cannot be seen from here"
+        unseen = f"{what} go to {folder}, which cannot be seen from here"
         return MachineCheck("note", "disk", f"{unseen}, so --min-free-disk does not watch it.")
-    return MachineCheck("ok", "disk", f"images go to {folder}, where {free / GB:,.0f} GB are free")
+    return MachineCheck("ok", "disk", f"{what} go to {folder}, where {free / GB:,.0f} GB are free")
 
 
 def _harness(tasks: list["Task"], sandbox: str) -> Iterator[MachineCheck]:
@@ -174,7 +207,7 @@ def _other_provider(name: str) -> Iterator[MachineCheck]:
     """Open a provider that has no checks of its own here."""
     from swe_eval.sandbox.provider import PROVIDERS, ProviderContext
 
-    if name in ("docker", "local"):
+    if name in ("docker", "apptainer", "local"):
         return
     provider_class = PROVIDERS.load(name)
     try:

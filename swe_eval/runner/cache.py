@@ -13,9 +13,11 @@ from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.cache import holding_cache
 from swe_eval.sandbox.cleanup import KEPT, is_gone, remove_containers, remove_folders
 from swe_eval.sandbox.pool import Environments
+from swe_eval.sandbox.providers import apptainer_store
 from swe_eval.sandbox.providers.docker_engine import connect, engine_call
 from swe_eval.sandbox.providers.docker_images import ImageStore
 from swe_eval.sandbox.providers.docker_volumes import remove_programs
+from swe_eval.sandbox.shared_folders import release_idle
 from swe_eval.tasks.load import require_tasks
 from swe_eval.tasks.task import Task
 from swe_eval.util.cache import cache_folder
@@ -78,11 +80,12 @@ def clean(*, images: bool = False) -> Removed:
         try:
             client = stack.enter_context(closing(connect()))
         except InputError:
-            log.warning("No Docker engine answers, so containers and images are left.")
+            log.warning("No Docker engine answers, so any containers and images in it are left.")
             client = None
         with engine_call():
             containers = remove_containers(client, abandoned) if client else []
             cached = _empty_cache(client) if images else Removed()
+    release_idle()
     folders = remove_folders(abandoned) + cached.folders
     return cached.model_copy(update={"containers": containers, "folders": folders})
 
@@ -96,8 +99,9 @@ def _empty_cache(client: docker.DockerClient | None) -> Removed:
             for folder in local:
                 (folder / "built-at").unlink()  # first, so that a half of it is never used
                 shutil.rmtree(folder, ignore_errors=True)
-            folders = [str(folder) for folder in local]
-            return Removed(folders=folders, images=images, volumes=volumes)
+            converted, layered = apptainer_store.remove_all()
+            folders = [*map(str, local), *layered]
+            return Removed(folders=folders, images=images + converted, volumes=volumes)
     except BlockingIOError:
         log.warning("A run is using the cache, so images and environments are left.")
         return Removed()

@@ -4,7 +4,6 @@ Run as a module with a process id, it is what that runner's reaper becomes.
 """
 
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -16,6 +15,7 @@ import docker
 
 from swe_eval.errors import InputError
 from swe_eval.sandbox.providers.docker_engine import ENGINE_ERRORS, connect
+from swe_eval.sandbox.shared_folders import SHARED, remove_if_unused
 from swe_eval.util.ownership import KEPT_LABEL, MACHINE_LABEL, PID_LABEL, folder_prefix, machine_id
 
 KEPT = "kept"
@@ -50,11 +50,15 @@ def remove_containers(client: docker.DockerClient, abandoned: Abandoned) -> list
 
 
 def remove_folders(abandoned: Abandoned) -> list[str]:
-    """Remove the temporary folders whose owner is `abandoned`, and give their paths."""
+    """Remove the temporary folders that are shared or `abandoned`, and give their paths.
+
+    A lock on one shows that it is in use, and it stays.
+    """
     removed = []
     for folder in Path(tempfile.gettempdir()).glob(f"{folder_prefix()}*"):
-        if abandoned(folder.name.removeprefix(folder_prefix()).partition("-")[0]):
-            shutil.rmtree(folder, ignore_errors=True)
+        owner = folder.name.removeprefix(folder_prefix()).partition("-")[0]
+        if owner == SHARED or abandoned(owner):
+            remove_if_unused(folder)
             if not folder.exists():
                 removed.append(str(folder))
     return removed

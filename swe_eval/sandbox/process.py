@@ -35,7 +35,7 @@ class ProcessSandbox(BaseSandbox):
         cwd: Path = Path("/"),
     ) -> None:
         self.has_fixed_paths = self._is_wrapped = bool(wrapper)
-        self._launcher = ["env", "-i", *map("=".join, variables.items()), *wrapper]
+        self._variables, self._wrapper = variables, wrapper
         self._socket, far_end = socket.socketpair()
         self._spare_socket, far_spare = socket.socketpair()
         with far_end, far_spare:
@@ -73,11 +73,16 @@ class ProcessSandbox(BaseSandbox):
         with suppress(OSError):  # its shell then ends all that it has started
             self._socket.shutdown(socket.SHUT_RDWR)
 
+    def _second_wrapper(self) -> Sequence[str]:
+        """Give the words that start another process among the files of the running sandbox."""
+        return self._wrapper
+
     def _attach(self, command: list[str], has_terminal: bool) -> int:
+        launcher = ["env", "-i", *map("=".join, self._variables.items()), *self._second_wrapper()]
         if not has_terminal:
-            return subprocess.call([*self._launcher, *command], start_new_session=True)
+            return subprocess.call([*launcher, *command], start_new_session=True)
         # A terminal of its own, since what the agent left could type into the user's.
-        return os.waitstatus_to_exitcode(pty.spawn([*self._launcher, *command]))
+        return os.waitstatus_to_exitcode(pty.spawn([*launcher, *command]))
 
     def _cause_inside(self) -> Literal["other"] | None:
         try:

@@ -13,7 +13,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from swe_eval.errors import InputError
-from swe_eval.options import SandboxConfig
+from swe_eval.options import SandboxConfig, locate_image
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.caps import ALL_CAPS
 from swe_eval.sandbox.program_files import ProgramFiles
@@ -29,6 +29,7 @@ PROVIDERS: Registry[type["SandboxProvider"]] = Registry(
     "swe_eval.sandboxes",
     {
         "docker": "swe_eval.sandbox.providers.docker:DockerProvider",
+        "apptainer": "swe_eval.sandbox.providers.apptainer:ApptainerProvider",
         "local": "swe_eval.sandbox.providers.local:LocalProvider",
     },
 )
@@ -156,7 +157,8 @@ def require_usable_for(task: Task, config: SandboxConfig) -> None:
     """Refuse a task whose tree is in its image, if the provider runs no images."""
     if task.image_tree and not uses_images(config):
         raise InputError(
-            f"{task.id}: runs in its official image, which needs {option('sandbox', 'docker')}."
+            f"{task.id}: runs in its official image, which needs {option('sandbox', 'docker')} "
+            f"or {option('sandbox', 'apptainer')}."
         )
 
 
@@ -184,5 +186,6 @@ def builds_base_early(task: Task, config: SandboxConfig) -> bool:
 
 def base_name(task: Task, config: SandboxConfig) -> str:
     """Name the task's base. Tasks with the same name share one."""
-    dockerfile = os.path.normpath(task.folder / str(task.spec.dockerfile))
-    return config.image or task.spec.image or dockerfile
+    if name := config.image or task.spec.image:
+        return locate_image(name, task.folder)
+    return os.path.normpath(task.folder / str(task.spec.dockerfile))

@@ -30,7 +30,8 @@ def require_own_loopback(task: Task, provider: SandboxProvider) -> None:
     if not provider.can_run_services(network=False):
         raise InputError(
             f"{task.place}: services: need a sandbox with a network of its own. "
-            f"Use {option('sandbox', 'docker')}, or {option('sandbox', 'local')} with bubblewrap."
+            f"Use {option('sandbox', 'docker')}, {option('sandbox', 'apptainer')}, or "
+            f"{option('sandbox', 'local')} with bubblewrap."
         )
     if (spec.agent_network or spec.grading_network) and not provider.can_run_services(network=True):
         raise InputError(

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -19,6 +20,7 @@ KEPT_LABEL = "swe-eval.kept"
 # Adds up what is opened and closed. Its input ends when we do, however that comes about.
 # It leaves its parent at once, since Ray kills the children of a worker that it ends.
 _REAPER = '{ n=0; while read -r change; do ((n += change)); done; ((n)) && exec "$@"; } <&0 &'
+_FORCE_REMOVAL = r'find "$0" -type d ! -perm -700 -exec chmod u+rwx {} \; ; rm -rf "$0"'
 _starting = threading.Lock()
 
 
@@ -45,8 +47,22 @@ def folder_prefix() -> str:
 def temporary_folder() -> Iterator[Path]:
     """Make a folder that is removed after the block, even if this process is killed."""
     prefix = f"{folder_prefix()}{os.getpid()}-"
-    with reaped(), tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as name:
-        yield Path(name).resolve()
+    with reaped():
+        folder = Path(tempfile.mkdtemp(prefix=prefix)).resolve()
+        try:
+            folder.chmod(0o700)  # or it may hand down a group that a sandbox's namespace lacks
+            yield folder
+        finally:
+            remove_tree(folder)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder as far as can be, also where a sandbox has made it deep or closed."""
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        with suppress(FileNotFoundError):
+            subprocess.run(["sh", "-c", _FORCE_REMOVAL, folder], stderr=subprocess.DEVNULL)
 
 
 def kept_folder() -> Path:

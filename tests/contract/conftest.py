@@ -2,10 +2,13 @@
 
 import pytest
 
+from support.machine import SLOW_FOR_ROOT
+
 # Each provider has a fixture NAME_bench in tests/conftest.py, which skips where it cannot run.
 ISOLATING_PROVIDERS = [
     "docker",
     "bubblewrap",
+    pytest.param("apptainer", marks=SLOW_FOR_ROOT),
 ]
 
 

@@ -12,6 +12,9 @@ from swe_eval.sandbox.providers.docker_engine import connect
 from swe_eval.sandbox.providers.docker_images import ENVIRONMENT_IMAGE
 from swe_eval.sandbox.providers.docker_volumes import remove_programs
 
+# Apptainer's users are not root. For root, e2e/test_apptainer_as_a_user.py runs these as another.
+SLOW_FOR_ROOT = [pytest.mark.slow] if os.getuid() == 0 else []
+
 
 def remove_cache(cache):
     with suppress(InputError):

@@ -40,7 +40,7 @@ def connect(workers: int = 1) -> docker.DockerClient:
             remedy = f"{explanation(error)}. Mend that"
         raise InputError(
             f"The Docker engine cannot be reached at {where or 'its default socket'}. {remedy}, "
-            f"or use {option('sandbox', 'local')}."
+            f"or use {option('sandbox', 'local')} or {option('sandbox', 'apptainer')}."
         ) from None
 
 

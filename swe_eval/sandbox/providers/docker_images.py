@@ -7,6 +7,7 @@ import shutil
 import threading
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -42,7 +43,7 @@ log = logging.getLogger(__name__)
 BASE_IMAGE = "swe-eval-base"  # what `make base-image` builds
 PULL_TRIES = 8
 
-_BUSY = re.compile(r"(status:?|HTTP) 50[234]|: 50[234] [A-Z]|EOF$", re.I)
+_BUSY = re.compile(r"(status:?|code|HTTP) 50[234]|: 50[234] [A-Z]|EOF$", re.I)
 # With containerd's image store, the engine gives the registry's sentence and not its error code.
 _LIMITED = re.compile(
     r"toomanyrequests|too many requests|rate limit|(rate|data limit|quota) exceeded"
@@ -116,20 +117,10 @@ class Images:
         It waits a few minutes for a registry that is busy, and raises PullLimited for one that
         allows no more pulls. `place` says where the name was given.
         """
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_busy),
-            wait=tenacity.wait_exponential(2, max=120) + tenacity.wait_random(0, 1),
-            stop=tenacity.stop_after_attempt(PULL_TRIES),
-            before_sleep=lambda state: log.warning(
-                "The registry is busy; pulling %s again in %.0f s.", name, state.upcoming_sleep
-            ),
-            sleep=self._sleep,
-            reraise=True,
-        )
         try:
             remote = mirrored(name, self._config.mirror)
             new = [n for n in dict.fromkeys((name, remote)) if not has_image(self._client, n)]
-            retrying(self._download, remote)
+            retrying_while_busy(name, self._cancel)(self._download, remote)
             digest = str(self._client.images.get(remote).id)
             if name in new and "@" not in name:  # so that a run with no --mirror finds it too
                 self._client.api.tag(digest, *parse_repository_tag(name))
@@ -189,13 +180,28 @@ class Images:
         platform = self._config.platform
         # A failure after the first byte comes as a line of the stream, under status 200.
         for line in self._client.api.pull(name, platform=platform, stream=True, decode=True):
-            self._sleep(0)
+            _sleep(self._cancel, 0)
             if "error" in line:
                 raise DockerException(line["error"])
 
-    def _sleep(self, seconds: float) -> None:
-        if self._cancel.wait(seconds):
-            raise Cancelled
+
+def retrying_while_busy(name: str, cancel: threading.Event) -> tenacity.Retrying:
+    """Give a caller that repeats a pull of `name` for a few minutes, while its registry is busy."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_busy),
+        wait=tenacity.wait_exponential(2, max=120) + tenacity.wait_random(0, 1),
+        stop=tenacity.stop_after_attempt(PULL_TRIES),
+        before_sleep=lambda state: log.warning(
+            "The registry is busy; pulling %s again in %.0f s.", name, state.upcoming_sleep
+        ),
+        sleep=partial(_sleep, cancel),
+        reraise=True,
+    )
+
+
+def _sleep(cancel: threading.Event, seconds: float) -> None:
+    if cancel.wait(seconds):
+        raise Cancelled
 
 
 def is_pull_limit(error: BaseException) -> bool:

@@ -1,0 +1,221 @@
+"""One of Apptainer's sandboxes: an overlay of unpacked layers, and the command that enters it.
+
+Its folder holds the layers as 0, 1 and so on, what it has written as `upper`, and the overlay's
+`work` and `root`. The overlay is mounted in the sandbox's own namespaces, so it ends with them.
+"""
+
+import csv
+import io
+import json
+import os
+import shlex
+import shutil
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from swe_eval.errors import DiskFull, InfrastructureError
+from swe_eval.sandbox.caps import Cap, choose_cores, missing_process_caps, ulimit_commands
+from swe_eval.sandbox.channel import Connection, SocketConnection
+from swe_eval.sandbox.named_pipes import INTO, OUT_OF, NamedPipes
+from swe_eval.sandbox.process import ProcessSandbox
+from swe_eval.sandbox.providers.apptainer_host import (
+    AS_ROOT,
+    Host,
+    ToolFailed,
+    mount_command,
+    run_tool,
+)
+from swe_eval.tasks.task import Spec
+from swe_eval.util.ownership import kept_folder
+
+# Root in the sandbox would otherwise have all of them, and could make a read-only mount writable.
+_CAPABILITIES = "CHOWN,DAC_OVERRIDE,FOWNER,FSETID,KILL,NET_BIND_SERVICE,NET_RAW,SETGID,SETUID"
+_OPTIONS = (
+    *("--writable", "--containall", "--no-init", "--no-eval", "--no-umask", "--cwd", "/"),
+    *("--no-mount", "home,tmp,cwd,hostfs,bind-paths,sys", "--no-nv", "--no-rocm"),
+    *("--no-privs", "--add-caps", _CAPABILITIES, "--security", "seccomp:seccomp.json"),
+    *("--hostname", "localhost"),
+)
+# The kernel's keyrings pass through namespaces, and may hold the user's Kerberos tickets.
+_SECCOMP = {
+    "defaultAction": "SCMP_ACT_ALLOW",
+    "archMap": [{"architecture": "SCMP_ARCH_X86_64", "subArchitectures": ["SCMP_ARCH_X86"]}],
+    "syscalls": [{"names": ["keyctl", "add_key", "request_key"], "action": "SCMP_ACT_ERRNO"}],
+}
+# The rest of /sys stays out, since a user may write to their own cgroups there.
+_PROCESSORS = "/sys/devices/system/cpu"
+_STREAM = "/.singularity.d/stream"
+_WRITABLE_BY_ROOT = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus")
+
+# Runs in the sandbox, with the arguments WORKDIR, COUNT read-only paths, and the command.
+# Where Apptainer cannot do as it is asked, it only warns. Nothing here can belong to another user,
+# so apt and tar are told not to try.
+_BEGIN = r"""(($$ == 1)) || { echo "Set 'allow pid ns = yes' in apptainer.conf."; exit 1; }
+for path in "${@:3:$2}"; do
+  [[ -e $path && ! -w $path ]] || { echo "Apptainer did not mount $path read-only."; exit 1; }
+done
+unset PROMPT_COMMAND "${!APPTAINER_@}" "${!SINGULARITY_@}"
+[[ -s /etc/hosts ]] ||
+  printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >/etc/hosts
+[[ ! -d /etc/apt/apt.conf.d ]] || echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/swe-eval
+export TAR_OPTIONS=--no-same-owner
+cd -- "$1"; shift $(($2 + 2)); exec "$@"
+"""
+# It gets a terminal of its own, since what the agent left could type into the user's.
+_ENTER_KEPT = """#!/bin/sh
+if [ -t 0 ]; then set -- {on_terminal}; else set -- setsid --wait; fi
+exec flock --close --nonblock --verbose {folder} "$@" {command}
+"""
+_ON_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
+
+
+def missing_caps() -> list[Cap]:
+    return missing_process_caps(in_user_namespace=True, can_pin=bool(shutil.which("taskset")))
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a sandbox is started."""
+
+    host: Host
+    layers: Sequence[Path]  # the image first
+    network: bool
+    workdir: str = "/"
+    limits: Spec | None = None
+    mounts: Mapping[str, Path] = field(default_factory=dict)  # read-only, by their path inside
+
+    def lay_out(self, place: Path) -> None:
+        """Fill the sandbox's folder."""
+        for name in ("upper", "work", "root", "config", "stream"):
+            (place / name).mkdir()
+        (place / "upper").chmod(0o755)
+        (place / "seccomp.json").write_text(json.dumps(_SECCOMP))
+        for number, layer in enumerate(self.layers):
+            (place / str(number)).symlink_to(layer)
+        for inside, outside in self._read_only(place).items():
+            if not inside.startswith("/proc/"):  # Apptainer makes no mount point under --writable
+                point = place / "upper" / inside.lstrip("/")
+                point.parent.mkdir(parents=True, exist_ok=True)
+                point.mkdir() if outside.is_dir() else point.touch()
+
+    def variables(self, place: Path) -> dict[str, str]:
+        """Give all of Apptainer's environment, so that no APPTAINER_BIND of the user's applies."""
+        return {"PATH": self.host.search_path, "APPTAINER_CONFIGDIR": str(place / "config")}
+
+    def first_command(self, place: Path) -> list[str]:
+        """Give the words that mount the sandbox, and run the words after them in it."""
+        cores = self.limits and "CPU" not in missing_caps() and choose_cores(self.limits.cpus)
+        # With a network namespace of our own around it, no setting of Apptainer's gives it one.
+        return [
+            *(("taskset", "--cpu-list", cores) if cores else ()),
+            *(*AS_ROOT, "--mount", *(() if self.network else ("--net",))),
+            *_in_folder(place, mount_command(len(self.layers))),
+            *self._apptainer(place, () if self.network else ("--net", "--network", "none")),
+        ]
+
+    def second_command(self, place: Path, first_pid: int) -> list[str]:
+        """Do as `first_command`, with the files and the network of the sandbox that it started."""
+        tasks = Path(f"/proc/{first_pid}/task")
+        children = [pid for path in tasks.glob("*/children") for pid in path.read_text().split()]
+        if not children:
+            raise InfrastructureError("The sandbox has ended, so no shell can open in it.")
+        return [
+            *("nsenter", "--target", str(first_pid), "--user", "--mount", "--preserve-credentials"),
+            *(() if self.network else ("--net",)),
+            *_in_folder(place, ":"),
+            *self._apptainer(
+                place, () if self.network else ("--netns-path", f"/proc/{children[0]}/ns/net")
+            ),
+        ]
+
+    def _read_only(self, place: Path) -> dict[str, Path]:
+        ours = [_PROCESSORS, *(_WRITABLE_BY_ROOT if os.getuid() == 0 else ())]
+        system = {path: Path(path) for path in ours if Path(path).exists()}
+        return {**system, _STREAM: place / "stream", **self.mounts}
+
+    def _apptainer(self, place: Path, network_options: Sequence[str]) -> list[str]:
+        mounts = self._read_only(place)
+        return [
+            *(self.host.program, "--silent", "exec", *_OPTIONS, *network_options),
+            *(f"--mount={_describe_mount(outside, inside)}" for inside, outside in mounts.items()),
+            *("./root", "bash", "-c", _BEGIN, "bash", self.workdir, str(len(mounts)), *mounts),
+        ]
+
+
+def _in_folder(place: Path, first: str) -> list[str]:
+    """Give the words that enter `place`, run the shell command `first`, and then what follows."""
+    return ["sh", "-c", f'cd "$0" && {first} && exec "$@"', str(place)]
+
+
+def _describe_mount(outside: Path, inside: str) -> str:
+    """Write a read-only mount as Apptainer reads it: as a row of CSV."""
+    row = io.StringIO()
+    csv.writer(row).writerow(["type=bind", f"source={outside}", f"destination={inside}", "ro"])
+    return row.getvalue().rstrip()
+
+
+class ApptainerSandbox(ProcessSandbox):
+    """A container whose first process is the channel's bash. `place` is its empty folder."""
+
+    def __init__(self, launch: Launch, place: Path, root: str, cancel: threading.Event) -> None:
+        self._launch, self._place = launch, place
+        launch.lay_out(place)
+        variables, wrapper = launch.variables(place), launch.first_command(place)
+        super().__init__(root, "/tmp", cancel, variables=variables, wrapper=wrapper)
+        self.saved_folders = ["/"]
+        self._pipes: NamedPipes | None = None
+
+    def close(self) -> None:
+        super().close()
+        if self._pipes:
+            self._pipes.close()
+
+    def open_stream(self, command: str) -> Connection:
+        self._pipes = NamedPipes(self._place / "stream")
+        super().open_stream(f"exec <{_STREAM}/{INTO} >{_STREAM}/{OUT_OF}; {command}")
+        return SocketConnection(self._pipes)
+
+    @property
+    def changes(self) -> Path:
+        """The folder of all that it has written, as an overlay's layer."""
+        return self._place / "upper"
+
+    def written_bytes(self) -> int:
+        # As root, so that no folder is closed to it. A file that goes meanwhile is no failure.
+        measure = [*AS_ROOT, "sh", "-c", "du -s -B1 upper; true"]
+        with suppress(ToolFailed, DiskFull, OSError, ValueError):
+            return int(run_tool(measure, cwd=self._place).partition("\t")[0])
+        return 0
+
+    def keep(self) -> None:
+        """Move a closed sandbox to a folder that stays, with a script that enters it."""
+        kept = kept_folder()
+        for part in self._place.iterdir():
+            if part.is_symlink():  # the unpacked layer will go, and links to its files will not
+                run_tool([*AS_ROOT, "cp", "--archive", "--link", part.resolve(), kept / part.name])
+            else:
+                part.rename(kept / part.name)
+        variables = [f"{name}={value}" for name, value in self._launch.variables(kept).items()]
+        shell = ["bash", "-c", f"{self._entering}; exec bash"]
+        command = ["env", "-i", *variables, *self._launch.first_command(kept), *shell]
+        script = _ENTER_KEPT.format(
+            on_terminal=shlex.join([sys.executable, "-c", _ON_TERMINAL]),
+            folder=shlex.quote(str(kept)),
+            command=shlex.join(command),
+        )
+        (kept / "enter").write_bytes(os.fsencode(script))
+        (kept / "enter").chmod(0o700)
+        self.kept = shlex.quote(str(kept / "enter"))
+
+    def _second_wrapper(self) -> Sequence[str]:
+        return self._launch.second_command(self._place, self._process.pid)
+
+    def _limit_commands(self) -> str:
+        if not (limits := self._launch.limits):
+            return ""
+        commands = ulimit_commands(limits.memory_mb, limits.processes, missing_caps())
+        return f"{{ {'; '.join(commands)}; }} 2>/dev/null; "  # a lower limit of the user's stays
