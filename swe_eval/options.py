@@ -232,7 +232,7 @@ class SandboxConfig(OptionGroup):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.image:  # a cluster's nodes, and a later resume, may work in another folder
+        if isinstance(self.image, str):  # a node, or a later fork, may work in another folder
             object.__setattr__(self, "image", locate_image(self.image, Path()))
 
     def check(self) -> None:
