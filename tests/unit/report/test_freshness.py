@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -30,15 +31,13 @@ def contents(folder):
 
 def rewritten(run, **options):
     """Write the pages again, check them against new ones, and name the attempts that it wrote."""
-    pages = [run / "report/pages" / name / "1.html" for name in TASKS]
-    before = [page.exists() and page.stat().st_mtime_ns for page in pages]
-    swe_eval.write_report(run, "html", **options)
-    after = [page.exists() and page.stat().st_mtime_ns for page in pages]
+    with mock.patch.object(run_pages, "view_result", wraps=run_pages.view_result) as viewed:
+        swe_eval.write_report(run, "html", **options)
     anew = run.parent / "anew"
     shutil.rmtree(anew, ignore_errors=True)
     swe_eval.write_report(run, "html", anew, **options)
     assert contents(run / "report") == contents(anew)
-    return [name for name, old, new in zip(TASKS, before, after, strict=True) if new and new != old]
+    return [task.id for (_, task, _), _ in viewed.call_args_list]
 
 
 def edit(path, old, new):
