@@ -1,5 +1,16 @@
 # Writing files that come with the task into the tree. The image may have neither git nor patch.
 
+# in_batches COMMAND PATH...: runs COMMAND, which may be several words, on 200 paths at a time.
+# The kernel limits a command's arguments, and slicing an array would take quadratic time.
+in_batches() {
+    local path batch=()
+    for path in "${@:2}"; do
+        batch+=("$path")
+        ((${#batch[@]} < 200)) || { $1 "${batch[@]}"; batch=(); }
+    done
+    ((${#batch[@]} == 0)) || $1 "${batch[@]}"
+}
+
 have_same_content() {
     [[ -f $1 && -f $2 && $(sha256sum <"$1") == "$(sha256sum <"$2")" ]]
 }

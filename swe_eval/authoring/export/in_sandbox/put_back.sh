@@ -156,26 +156,25 @@ put_inline_tests() {
 
 # Otherwise make could take an object file that was just put back to be up to date.
 touch_changed_sources() {
-    local path start sources=() i
+    local path start sources=()
     for path in "${changed[@]}"; do
         [[ -f $path && ! -L $path ]] || continue
         IFS= read -r -d '' -n 8000 start <"$path" && ((${#start} < 8000)) || sources+=("$path")
     done
     sleep 0.02 # one tick of the clock that files are stamped with
-    for ((i = 0; i < ${#sources[@]}; i += 200)); do touch "${sources[@]:i:200}"; done
+    in_batches touch "${sources[@]}"
 }
 
 cd "$saved" && walk sort_saved_file .
 cd "$root" && walk sort_agents_file .
 [[ $runner == pytest ]] && remove_scratch_tests
-for ((i = 0; i < ${#removed[@]}; i += 200)); do rm -rf "${removed[@]:i:200}"; done
+in_batches 'rm -rf' "${removed[@]}"
 for path in "${removed[@]}"; do # Python would take a folder that is left empty for a package
     [[ -d $saved/${path%/*} ]] || rmdir -p "${path%/*}" 2>/dev/null
 done
 # With today's time, or cargo and make would keep what they built from the agent's versions.
-for ((i = 0; i < ${#restored[@]}; i += 200)); do
-    tar -C "$saved" -cf - "${restored[@]:i:200}" | tar -xmf -
-done
+restore() { tar -C "$saved" -cf - "$@" | tar -xmf -; }
+in_batches restore "${restored[@]}"
 touch_changed_sources
 
 for ((i = 0; i < ${#settings[@]}; i += 2)); do

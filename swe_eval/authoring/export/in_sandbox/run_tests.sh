@@ -38,11 +38,12 @@ changed_file_does_not_compile() {
 
 # These commands may run the agent's code, so the tests are put back once more after them.
 run_before_tests() {
-    local command status path i files=() copies=$work/before-tests
+    local command status path i count=0 files=() copies=$work/before-tests
     ((${#before_tests[@]})) || return 0
     mkdir "$copies" && cd "$root" || return
     for path in "${put_back[@]}"; do [[ -f $path ]] && files+=("./$path"); done
-    for ((i = 0; i < ${#files[@]}; i += 200)); do tar -cf "$copies/$i" "${files[@]:i:200}"; done
+    pack() { tar -cf "$copies/$count" "$@"; count=$((count + 1)); }
+    in_batches pack "${files[@]}"
     for command in "${before_tests[@]}"; do
         (cd "./$workdir" && bash -c "$command") >"$work/build.log" 2>&1
         status=$?
@@ -52,7 +53,7 @@ run_before_tests() {
             return 1
         fi
     done
-    for ((i = 0; i < ${#files[@]}; i += 200)); do tar -xf "$copies/$i" || return; done
+    for ((i = 0; i < count; i++)); do tar -xf "$copies/$i" || return; done
 }
 
 main() {

@@ -78,7 +78,7 @@ prepare_java() {
     for folder in "${built_by_maven[@]}"; do
         rm -rf "$root/$folder/maven-status"
         classes=("$root/$folder"/{classes,test-classes}/**/*.class)
-        for ((i = 0; i < ${#classes[@]}; i += 200)); do rm -f "${classes[@]:i:200}"; done
+        in_batches 'rm -f' "${classes[@]}"
     done
     [[ $test_command == *JAVA_TESTS* ]] && export JAVA_TESTS=$java_tests
 }
