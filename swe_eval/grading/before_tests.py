@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from swe_eval.grading.grade import MAX_MESSAGE_LENGTH
 from swe_eval.grading.protection import Protection
 from swe_eval.grading.runners.base import TestRun, last_words, new_folder
-from swe_eval.patch.git_objects import PLAIN, Entry, GitObjectStore, removals_first
+from swe_eval.patch.git_objects import PLAIN, SYMLINK, Entry, GitObjectStore, removals_first
 from swe_eval.patch.paths import controls_runner, storable
 from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.capture import copy_out, install
-from swe_eval.sandbox.scan import FileStamp
+from swe_eval.sandbox.scan import FileStamp, in_batches
 from swe_eval.tasks.gold import GoldTree
 from swe_eval.tasks.task import Spec
 from swe_eval.util.files import MIB
@@ -81,11 +81,12 @@ class BeforeTests:
         """
         known = self.trees.entries(self.tree)
         entries = [known[path] for path in (*self.changed, *self.reference.hidden) if path in known]
+        entries = [entry for entry in entries if entry.mode != SYMLINK]
         contents = zip(entries, self.trees.contents(entries), strict=True)
-        sources = shlex.join(f"./{entry.path}" for entry, text in contents if b"\0" not in text)
+        sources = (f"./{entry.path}" for entry, text in contents if b"\0" not in text)
+        touch = in_batches('touch -c "$@"', sources)
         sandbox.chore(
-            f"cd {shlex.quote(sandbox.root)} || exit; "
-            f'for path in {sources}; do [[ -L $path ]] || touch -c "$path"; done; '
+            f"cd {shlex.quote(sandbox.root)} || exit; {touch}"
             # The pause outlasts one tick of the clock that files are stamped with.
             f"touch {shlex.quote(began)}; sleep 0.02; true"
         )

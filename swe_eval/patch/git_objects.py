@@ -43,6 +43,8 @@ _NO_CONFIG = {
     "GIT_ATTR_NOSYSTEM": "1",
     "LC_ALL": "C",
 }
+# Otherwise glibc gives zlib's memory back after each file, which takes most of fast-import's time.
+_KEEP_HEAP = {"MALLOC_TOP_PAD_": str(8 * MIB)}
 _CONFIG = f"""[core]
 repositoryformatversion = 0
 excludesFile = {os.devnull}
@@ -385,7 +387,9 @@ class GitObjectStore:
                 commands.write(
                     b"blob\nmark :1\ndata %d\n%b\nget-mark :1\n" % (len(content), content)
                 )
-            blobs = self._git("fast-import", "--quiet", stdin=commands).decode().split()
+            blobs = (
+                self._git("fast-import", "--quiet", stdin=commands, **_KEEP_HEAP).decode().split()
+            )
         return [Entry(*place, blob) for place, blob in zip(places, blobs, strict=True)]
 
     def archive(self, entries: Sequence[Entry]) -> IO[bytes]:
