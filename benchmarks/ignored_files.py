@@ -43,11 +43,12 @@ END"""
 
 def _compare(space: Workspace, plain: Path, large: list[Path], options: Namespace) -> list[Row]:
     count, steps = options.ignored, options.steps
+    loaded = {folder: swe_eval.load_tasks(folder) for folder in (plain, *large)}
     runs: list[tuple[Path, int]] = []  # each with the number of files that it has to leave out
 
     def attempt(tasks: Path, commands: list[str], left_out: int) -> None:
         model = project.write_script(space.new_folder() / "agent.yaml", commands)
-        runs.append((swe_eval.run(tasks, model, output=space.new_folder()), left_out))
+        runs.append((swe_eval.run(loaded[tasks], model, output=space.new_folder()), left_out))
 
     def with_a_walk(tasks: Path) -> None:
         with patch("swe_eval.sandbox.providers.docker_layer.WritableLayer.of", return_value=None):
@@ -65,7 +66,8 @@ def _compare(space: Workspace, plain: Path, large: list[Path], options: Namespac
     making = _seconds_of_first_command(runs[-1][0])
     for run, left_out in runs:
         require_resolved(run, 1)
-        found = len(swe_eval.read_report(run).attempts[0].left_out)
+        result = swe_eval.read_report(run).attempts[0]
+        found = len(result.left_out) + result.more_left_out
         require(found == left_out, f"swe-eval listed {found} of {left_out} ignored files.")
 
     return [

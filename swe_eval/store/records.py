@@ -160,6 +160,7 @@ class _Facts(Record):
     tokens: Usage | None
     seconds: float | None = None  # that the agent worked. None: no time is on record
     left_out: dict[str, LeftOutReason]
+    more_left_out: int = 0  # files that only left_out.json lists
     shown_tests: Passes | None  # of the target tests, when the run shows any
     unshown_tests: Passes | None
     benchmark_outcome: Literal["resolved", "unresolved"] | None = None

@@ -22,6 +22,8 @@ from swe_eval.trajectory.log import (
 )
 from swe_eval.trajectory.timing import working_seconds
 
+MAX_LEFT_OUT = 1000  # in a result, since a report holds all results, and one install adds 100,000
+
 if TYPE_CHECKING:  # it is slow to import, and a report seldom needs it
     from swe_eval.analysis.attempt_data import AttemptData
 
@@ -62,6 +64,7 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
     stop = stop_of(events)
     compared = grade if run.config().show_tests != "none" else None
     unshown = set(task.fail_to_pass) - set(task.shown_targets)
+    left_out = sorted(attempt.left_out().items(), key=lambda item: item[1] == "ignored")
     result = AttemptResult(
         task_id=attempt.task_id,
         attempt=attempt.number,
@@ -73,7 +76,8 @@ def work_out_result(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) ->
         known_cost_usd=known_cost(events),
         tokens=total_usage(events),
         seconds=working_seconds(events),
-        left_out=attempt.left_out(),
+        left_out=dict(left_out[:MAX_LEFT_OUT]),
+        more_left_out=len(left_out[MAX_LEFT_OUT:]),
         shown_tests=_count_passes(compared, task.shown_targets) if compared else None,
         unshown_tests=_count_passes(compared, unshown) if compared else None,
         benchmark_outcome=_benchmark_outcome(grade) if grade and task.family else None,

@@ -1,5 +1,7 @@
 """New files that .gitignore covers, and binary stubs: neither may cost a right fix its pass."""
 
+import json
+
 import swe_eval
 from support import shop
 from support.bench import Attempted
@@ -7,6 +9,7 @@ from support.files import diff, write_tree
 from support.workspace import bare_task, work
 from swe_eval.patch.diff import changes_in
 from swe_eval.sandbox import capture
+from swe_eval.store import results
 
 
 def test_which_ignored_files_are_in_the_patch_and_which_are_stored_beside_it(bench, monkeypatch):
@@ -48,6 +51,16 @@ def test_a_fix_that_needs_an_ignored_file_is_resolved_and_replays_to_the_same_pa
     assert (attempt.outcome, attempt.result.left_out) == ("resolved", {}), attempt
     assert changes_in(attempt.patch)["generated/rates.py"] == "added"
     assert swe_eval.execute_again(attempt.path, "discount", **bench.where).same_patch
+
+
+def test_a_result_counts_the_files_that_it_has_no_room_to_list(bench, monkeypatch):
+    monkeypatch.setattr(results, "MAX_LEFT_OUT", 2)
+    monkeypatch.setattr(capture, "MAX_FILE_BYTES", 10_000)
+    attempt = bench.run(shop.FIX_COMMAND, "touch {a,b,c}.log; seq 9999 >large")
+    assert attempt.result.left_out == {"large": "too_large", "a.log": "ignored"}
+    assert attempt.result.more_left_out == 2
+    stored = json.loads(next(attempt.path.glob("attempts/*/1/left_out.json")).read_text())
+    assert set(stored["files"]) == {"large", "a.log", "b.log", "c.log"}
 
 
 def test_a_prediction_with_a_stub_is_resolved_and_the_file_is_listed(bench):
