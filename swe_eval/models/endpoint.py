@@ -21,6 +21,7 @@ import orjson
 from swe_eval.errors import Cancelled, InputError
 from swe_eval.models.history import History
 from swe_eval.models.keys import connection_arguments, provider_of
+from swe_eval.models.listing import Listing
 from swe_eval.models.litellm_setup import (
     RequestCollector,
     keep_litellm_offline,
@@ -37,14 +38,12 @@ from swe_eval.models.responses import (
     billed_cost,
     error_in,
     find_answer,
-    hour_long_cache_tokens,
     meaning_of,
     message_in,
     parse_answer,
-    router_fee,
     usage_in,
 )
-from swe_eval.trajectory.events import Message, Reply, Usage
+from swe_eval.trajectory.events import Message, Reply
 from swe_eval.util.redaction import redact, redact_api_keys
 
 if TYPE_CHECKING:
@@ -166,8 +165,9 @@ class Endpoint:
             if route
             else load_litellm().get_llm_provider(name)[0].removeprefix("responses/")
         )
-        self._may_be_listed = not route or may_be_listed(self.provider, self.bare_name)
-        if self._may_be_listed:
+        may_exist = not route or may_be_listed(self.provider, self.bare_name)
+        self.listing = Listing(profile, may_exist=may_exist)
+        if self.listing.may_exist:
             self._fit_replies_to_deadline(self._check_parameters())
         self.marks_cache = caching and _takes_cache_marks(name)
 
@@ -221,25 +221,8 @@ class Endpoint:
                 )
             return
         # litellm asks little of a model that it does not list.
-        if (self._listing.get("max_output_tokens") or 0) > fitting:
+        if (self.listing.entry.get("max_output_tokens") or 0) > fitting:
             self._arguments["max_tokens"] = fitting
-
-    @cached_property
-    def _listing(self) -> Mapping[str, Any]:
-        """Give the model's entry in litellm's list, which is empty if it has none."""
-        if self._may_be_listed:
-            with suppress(Exception):
-                return dict(load_litellm().get_model_info(self._profile.model))
-        return {}
-
-    def listed_window(self) -> int | None:
-        """Look up the model's context window in litellm's list."""
-        window = self._listing.get("max_input_tokens")
-        return None if window is None else int(window)
-
-    def has_price(self) -> bool:
-        """Tell whether the profile or litellm's list says what the model costs."""
-        return bool(self._profile.price or self._listing.get("input_cost_per_token"))
 
     def is_openais_own(self) -> bool:
         """Tell whether the model is one of OpenAI's, or is named as having its Responses API."""
@@ -310,14 +293,14 @@ class Endpoint:
             return None
         has_cost = (self._profile.price and usage_in(answer)) or billed_cost(answer) is not None
         if not has_cost and (
-            self._may_be_listed
+            self.listing.may_exist
             or may_be_listed(self.provider, answer["model"])
             or _PROXY_COST in outcome.headers
         ):
             return None
         message, finish = found
         reasoning = message.get("reasoning_content", "")
-        return _build_reply(message, reasoning, finish, answer["model"], self.bill(answer))
+        return _build_reply(message, reasoning, finish, answer["model"], self.listing.bill(answer))
 
     def _write_arguments(
         self,
@@ -393,7 +376,7 @@ class Endpoint:
     def _read(self, response: Any, error: Exception | None, answer: RawResponse) -> Reply:
         """Make a reply of litellm's response or, where it has none, of the provider's answer."""
         parsed = response.model_dump(exclude_none=True) if response else {}
-        billed = self.bill(parsed if usage_in(parsed) else answer.body or parsed, response)
+        billed = self.listing.bill(parsed if usage_in(parsed) else answer.body or parsed, response)
         if reported := error_in(answer.body):
             raise self._to_failure(reported, answer, billed)
         found = None
@@ -442,49 +425,3 @@ class Endpoint:
         elif address and getattr(error, "status_code", None) == HTTPStatus.NOT_FOUND:
             text = f"Check the address {address} too, as many end in /v1. {text}"
         return redact(text)[:MAX_ERROR_CHARACTERS].encode(errors="replace").decode()
-
-    def bill(self, answer: dict[str, Any], response: Any = None) -> Reply:
-        """Work out an answer's tokens and cost: by the user's price, as billed, or as listed."""
-        usage = usage_in(answer)
-        return Reply(usage=usage, cost_usd=self._find_cost(usage, answer, response))
-
-    def _find_cost(
-        self, usage: Usage | None, answer: dict[str, Any], response: Any
-    ) -> float | None:
-        if self._profile.price and usage:
-            return self._profile.price.of(usage)
-        if (billed := billed_cost(answer)) is not None:
-            return billed
-        if (fee := router_fee(answer)) is not None:
-            listed = self._listed_cost(usage) if usage else None
-            return listed + fee if listed else None
-        # litellm's own figure knows more of a provider's charges, and ours more of its tokens.
-        # It says 0 both for a price that it lacks and for usage that it was not told.
-        stated: float | None = response._hidden_params.get("response_cost") if response else None
-        if not usage or (stated and usage.output == response.usage.completion_tokens):
-            return stated or None
-        listed = self._listed_cost(usage)
-        return listed + self._hour_long_cache_surcharge(answer) if listed else stated or None
-
-    def _hour_long_cache_surcharge(self, answer: dict[str, Any]) -> float:
-        if tokens := hour_long_cache_tokens(answer):
-            with suppress(Exception):  # a price that litellm does not list
-                prices = self._listing
-                usual = "cache_creation_input_token_cost"
-                return float(tokens * (prices[f"{usual}_above_1hr"] - prices[usual]))
-        return 0
-
-    def _listed_cost(self, usage: Usage) -> float | None:
-        """Work out a cost from litellm's list of prices."""
-        if not self._may_be_listed:
-            return None
-        with suppress(Exception):  # a model that litellm does not list
-            costs = load_litellm().cost_per_token(
-                self._profile.model,
-                prompt_tokens=usage.prompt,
-                completion_tokens=usage.output,
-                cache_read_input_tokens=usage.cache_read,
-                cache_creation_input_tokens=usage.cache_write,
-            )
-            return float(sum(costs))
-        return None

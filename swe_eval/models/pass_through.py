@@ -110,7 +110,7 @@ class PassThrough:
             reply = api.read_answer(answer)
         except (httpx.HTTPError, TimeoutError, ProviderError, *WRONG_SHAPE) as error:
             raise self._to_failure(error, stream) from None
-        billed = self._endpoint.bill(answer)
+        billed = self._endpoint.listing.bill(answer)
         seconds = time.monotonic() - began
         paid = {"usage": billed.usage, "cost_usd": billed.cost_usd, "seconds": seconds}
         return reply.model_copy(update=paid)
@@ -164,7 +164,7 @@ class PassThrough:
             )
         billed = Reply()
         with suppress(*WRONG_SHAPE):
-            billed = self._endpoint.bill(stream.estimate_usage())
+            billed = self._endpoint.listing.bill(stream.estimate_usage())
         if stream.has_begun:  # only the agent can now ask again
             meaning = Meaning.BROKEN_OFF
         failed = RequestFailed(error, detail, meaning, billed if billed.usage else None)

@@ -44,7 +44,7 @@ class Judge:
         self._endpoint = Endpoint(
             model.profile, model.parameters, REQUEST_SECONDS, stop_signal.cancel
         )
-        self.window = model.profile.context_window or self._endpoint.listed_window()
+        self.window = model.profile.context_window or self._endpoint.listing.window()
         self._max_characters = _characters_in(self.window) if self.window else None  # a request
         self._has_said_so = False
 
@@ -60,7 +60,7 @@ class Judge:
         """Estimate what requests with so many tokens in all cost. None if there is no price."""
         # Priced as requests of the mean size, since some models charge more for a long one.
         usage = {"prompt_tokens": tokens // requests, "completion_tokens": TOKENS_PER_REPLY}
-        each = self._endpoint.bill({"usage": usage}).cost_usd
+        each = self._endpoint.listing.bill({"usage": usage}).cost_usd
         return None if each is None else each * requests
 
     def answer(

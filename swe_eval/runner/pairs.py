@@ -114,7 +114,7 @@ def create_live_agent(
     )
     if scaffold.program:
         load_litellm()  # now, or the program would wait for it on its own time
-    window = endpoint.listed_window()
+    window = endpoint.listing.window()
     agent = AgentWithModel(
         pair.loaded,
         pair.scaffold,
@@ -215,12 +215,12 @@ def _find_warnings(
             "Prompts are cached, and this price charges cached tokens in full, so costs will be "
             f"too high. Give {remedy}."
         )
-    if pair.scaffold.program and not (pair.config.context_window or endpoint.listed_window()):
+    if pair.scaffold.program and not (pair.config.context_window or endpoint.listing.window()):
         warnings.append(
             f"The window of {name} is unknown, so the agent will assume a large one and may not "
             f"compact in time. Give it with {option('max_context')}."
         )
-    if (costs.cost_limit or costs.budget.limit) and not endpoint.has_price():
+    if (costs.cost_limit or costs.budget.limit) and not endpoint.listing.has_price():
         limit = "budget" if costs.budget.limit else "cost limit"
         remedy = f"with {option('price')}" if is_only_model else "in its profile"
         warnings.append(

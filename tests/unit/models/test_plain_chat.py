@@ -1,9 +1,11 @@
 """A request that is sent without litellm must fare just as it would through litellm."""
 
 import os
+import ssl
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from copy import deepcopy
 from unittest.mock import patch
 
@@ -76,7 +78,7 @@ def talk(provider, profile, answers, parameters, tools):
         messages += [{"role": "tool", "tool_call_id": c.id, "content": ""} for c in reply.calls]
     names = ("authorization", "content-type", "x-team", "openai-organization")
     headers = [[each.get_all(name) for name in names] for each in provider.headers[first:]]
-    facts = endpoint.bare_name, endpoint.listed_window(), endpoint.has_price()
+    facts = endpoint.bare_name, endpoint.listing.window(), endpoint.listing.has_price()
     return seen, provider.requests[first:], provider.paths[first:], headers, facts
 
 
@@ -90,6 +92,30 @@ def compare(provider, model, *answers, parameters=None, tools=TOOLS, **profile):
     with through_litellm():
         assert ours == talk(provider, profile, answers, parameters or {}, tools)
     return sent, asked.call_count
+
+
+def fail_both_ways(profile):
+    """Give what a request that cannot be sent means and says: sent by us, and by litellm."""
+
+    def fail():
+        with pytest.raises(RequestFailed) as failed:
+            Endpoint(profile, {}, 60, threading.Event()).ask(deepcopy(OPENING), TOOLS)
+        return failed.value.meaning, failed.value.detail
+
+    ours = fail()
+    with through_litellm():
+        return ours, fail()
+
+
+@contextmanager
+def new_litellm_clients():
+    """litellm keeps its clients, and they keep the proxy and the certificates that they found."""
+    clients = load_litellm().in_memory_llm_clients_cache
+    clients.flush_cache()
+    try:
+        yield
+    finally:
+        clients.flush_cache()
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -141,16 +167,8 @@ def test_a_request_that_litellm_mends_after_a_refusal_is_sent_again(provider):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_server_that_is_down_is_reported_alike(provider, model):
     provider.close()
-
-    def fail():
-        endpoint = Endpoint(Profile(model=model, api_base=provider.url), {}, 60, threading.Event())
-        with pytest.raises(RequestFailed) as failed:
-            endpoint.ask(deepcopy(OPENING), TOOLS)
-        return failed.value.meaning, failed.value.detail
-
-    ours = fail()
-    with through_litellm():
-        assert ours == fail()
+    ours, litellms = fail_both_ways(Profile(model=model, api_base=provider.url))
+    assert ours == litellms
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -158,13 +176,35 @@ def test_a_proxy_and_a_redirect_are_followed(provider, monkeypatch, model):
     for variable in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("http_proxy", provider.url)
-    load_litellm().in_memory_llm_clients_cache.flush_cache()  # its clients keep their proxy
-    try:
+    with new_litellm_clients():
         moved = Refusal(307, "Moved.", {"Location": f"{provider.url}/moved"})
         assert compare(provider, model, moved, SUBMITS) == (2, 0)
-    finally:
-        load_litellm().in_memory_llm_clients_cache.flush_cache()
     assert provider.paths[:2] == [f"{provider.url}/v1/chat/completions", f"{provider.url}/moved"]
+
+
+@pytest.mark.parametrize("model", MODELS[:2])
+def test_a_certificate_is_trusted_only_if_the_user_names_it(provider, monkeypatch, tmp_path, model):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = (
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    )
+    command = [*make.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    accept = provider.get_request
+
+    def accept_with_tls():
+        connection, address = accept()
+        return context.wrap_socket(connection, server_side=True), address
+
+    provider.get_request = accept_with_tls
+    address = provider.url.replace("http", "https")
+    ours, litellms = fail_both_ways(Profile(model=model, api_base=address))
+    assert ours == litellms and not provider.requests
+    with new_litellm_clients():
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert compare(provider, model, SUBMITS, api_base=address) == (1, 0)
 
 
 @pytest.mark.parametrize(
@@ -256,7 +296,7 @@ def test_whatever_litellm_has_a_window_or_a_price_for_may_be_listed(provider_nam
             with through_litellm():
                 profile = Profile(model=f"{provider_name}/{name}", api_base="http://127.0.0.1")
                 endpoint = Endpoint(profile, {}, 60, threading.Event())
-            assert (endpoint.listed_window(), endpoint.has_price()) == (None, False), name
+            assert (endpoint.listing.window(), endpoint.listing.has_price()) == (None, False), name
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -277,7 +317,7 @@ from swe_eval.models.keys import list_keys
 from swe_eval.models.profiles import Profile
 profile = Profile(model="openai/m", api_base=sys.argv[1])
 endpoint = Endpoint(profile, {"reasoning_effort": "low"}, 60, threading.Event(), caching=True)
-list_keys(profile), endpoint.listed_window(), endpoint.has_price()
+list_keys(profile), endpoint.listing.window(), endpoint.listing.has_price()
 reply = endpoint.ask([{"role": "user", "content": "Hi."}], [])
 print(reply.calls[0].name, "litellm" in sys.modules)
 sys.modules["litellm"] = None  # as if a script had imported it
