@@ -219,10 +219,11 @@ class BaseSandbox(ABC):
         """Run `command` in a new shell at the tree's root, with no terminal and no input."""
         output, paused_before = CappedOutput(max_output), self._channel.paused_seconds
         with self._watching():
-            exit_code = self._channel.execute(command, "enter", seconds, output.write)
+            exit_code = self._channel.execute(command, "in_new_bash", seconds, output.write)
             self.after_command()
         if exit_code in (LOST_STATUS, *_CANNOT_RUN_STATUSES):
-            self.chore("type cat tar")  # raises if the command has removed what we need
+            # This raises if the command has removed what we need.
+            self.chore('"$BASH" -c "type cat tar"')
         killed = exit_code in (LOST_STATUS, _KILLED_STATUS)
         starved = killed and self.newly_out_of_memory()
         paused = self._channel.paused_seconds - paused_before
@@ -290,7 +291,9 @@ class BaseSandbox(ABC):
         script = f"exec 2>/dev/null; {script}"
         with self._watching():
             # A scan of a large tree on a slow disk must not cost the attempt its patch.
-            status = self._channel.execute(script, ":", CHORE_SECONDS, keep, _PROGRESS_BYTES)
+            status = self._channel.execute(
+                script, "in_subshell", CHORE_SECONDS, keep, _PROGRESS_BYTES
+            )
         if status is None:
             raise InfrastructureError(f"The sandbox made no progress for {CHORE_SECONDS} s.")
         if status != 0:

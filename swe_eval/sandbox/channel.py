@@ -11,11 +11,12 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Literal, Protocol
 
 from swe_eval.errors import Cancelled
 
 Sink = Callable[[bytes], object]
+Way = Literal["in_new_bash", "in_subshell"]  # to run a command; channel.sh has both
 
 LOST_STATUS = -1  # of a command that killed the process which waited for it
 _SERVED_DESCRIPTOR = 6  # where channel.sh expects the spare socket
@@ -85,7 +86,7 @@ class Channel:
     def has_background_jobs(self) -> bool:
         """Say whether anything that an earlier command started is still running."""
         found = bytearray()
-        self.execute(f"{_LIST_OTHER_CALLS} {self._id}", ":", ANSWER_SECONDS, found.extend)
+        self.execute(f"{_LIST_OTHER_CALLS} {self._id}", "in_subshell", ANSWER_SECONDS, found.extend)
         return bool(found)
 
     def evaluate(self, source: str) -> None:
@@ -93,7 +94,7 @@ class Channel:
         self._send(os.fsencode(source) + b"\n")
 
     def execute(
-        self, command: str, prelude: str, seconds: float, sink: Sink, progress: float = math.inf
+        self, command: str, way: Way, seconds: float, sink: Sink, progress: float = math.inf
     ) -> int | None:
         """Stream a command's output to `sink`. Gives its exit status, or None if time ran out.
 
@@ -101,7 +102,7 @@ class Channel:
         """
         mark, tag = secrets.token_hex(16), self._id + secrets.token_hex(8)
         self.interrupted.clear()
-        self.evaluate(shlex.join(["start", mark, tag, prelude, command]))
+        self.evaluate(shlex.join(["start", mark, tag, way, command]))
         self._await_start(mark)
         while True:
             received = self._received_bytes

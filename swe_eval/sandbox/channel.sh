@@ -9,7 +9,21 @@ relay= spared=
 (($$ == 1)) && LC_ALL=C.UTF-8 eval :
 export SHELL
 
-# start MARK TAG PRELUDE COMMAND: print MARK<, the output, then MARK>STATUS. Returns at once.
+# The ways to run a command. A task's or an agent's gets a new bash, in the tree.
+in_new_bash() {
+  enter
+  # The kernel limits one argument to 128 KiB.
+  ((${#1} < 30000)) && exec -a bash "$BASH" -c "$1"
+  exec -a bash "$BASH" <(printf %s "$1")
+}
+
+# Our own scripts need none, which saves half of their time.
+in_subshell() {
+  set +m
+  eval "set --; $1"
+}
+
+# start MARK TAG WAY COMMAND: print MARK<, the output, then MARK>STATUS. Returns at once.
 start() {
   printf '%s<' "$1"
   # Commands write to a relay on descriptor 4, which can be taken away from what they leave running.
@@ -23,10 +37,7 @@ start() {
     set -m
     {
       export SWE_EVAL_CALL=$2
-      $3
-      # The kernel limits one argument to 128 KiB.
-      ((${#4} < 30000)) && exec -a bash "$BASH" -c "$4"
-      exec -a bash "$BASH" <(printf %s "$4")
+      $3 "$4"
     } 2>&1 &
     group=$!
     trap 'kill -KILL -- -$group' USR1
@@ -152,7 +163,7 @@ fi
 unpack() {
   printf '%s<' "$1"
   head -c "$2" | {
-    mkdir -p "$3" && tar -x --no-same-owner -f - -C "$3"
+    { [[ -d $3 ]] || mkdir -p "$3"; } && tar -x --no-same-owner -f - -C "$3"
     status=$?
     cat >/dev/null
     exit $status

@@ -50,6 +50,7 @@ from swe_eval.util import ownership
 from swe_eval.util.cache import cache_folder
 from swe_eval.util.option_names import option
 
+EXIT_SECONDS = 2
 # Under cgroup v2, and under v1.
 _MEMORY_EVENTS = "cat /sys/fs/cgroup/{memory.events,memory/memory.oom_control}; true"
 _WRITE_HOSTS = (
@@ -67,7 +68,11 @@ class DockerProvider(ImageProvider):
     def __init__(self, context: ProviderContext) -> None:
         super().__init__(context)
         self._client = connect(context.workers)
+        # Looking for a proxy and a login at each request is a third of its cost, and a Unix socket
+        # has use for neither.
+        self._client.api.trust_env = self._client.api.base_url != "http+docker://localhost"
         self._granted = context.config.capabilities or None
+        self._users: dict[str, str | None] = {}  # by image, whose name says what it is built on
         self._images = Images(self._client, context.config, context.cancel)
         with engine_call():
             info = self._client.info()
@@ -160,11 +165,12 @@ class DockerProvider(ImageProvider):
         self, folder: Path, task: Task, network: bool, keep: bool, **host_config: Any
     ) -> Iterator[BaseSandbox]:
         image = f"{ENVIRONMENT_IMAGE}:{folder.name}"
-        with engine_call():
-            user = self._client.images.get(image).attrs["Config"].get("User")
+        if image not in self._users:
+            with engine_call():
+                self._users[image] = self._client.images.get(image).attrs["Config"].get("User")
         # Setting up an empty network is a third of a container's cost. All that we need of it
         # is /etc/hosts, which root can write for itself.
-        bare = not network and user in (None, "", "0")
+        bare = not network and self._users[image] in (None, "", "0")
         settings = self._limits(task, network) | host_config
         with self._container(image, task, keep=keep, network_disabled=bare, **settings) as box:
             if bare:
@@ -295,11 +301,23 @@ class DockerSandbox(BaseSandbox):
             with suppress(InfrastructureError, ChannelClosed):
                 self.end_processes()
                 self._channel.evaluate("exec sleep infinity")  # Podman ends the input when we go
-        else:
+        elif self._channel.was_cancelled or not self._exit():
             _remove(self._client, self.id)
         self._frames.close()
         if self._stream:
             self._stream.close()
+
+    def _exit(self) -> bool:
+        """End the container from inside, which costs the engine less than a kill does.
+
+        Gives False if it has not gone at once, as a paused one will not.
+        """
+        try:
+            self._channel.evaluate("exit")
+            self._client.api.wait(self.id, timeout=EXIT_SECONDS, condition="removed")
+        except (ChannelClosed, *ENGINE_ERRORS):
+            return False
+        return True
 
     def open_stream(self, command: str) -> Connection:
         script = f"exec 2>/dev/null; {self._entering}; {command}"
