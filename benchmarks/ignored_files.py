@@ -14,7 +14,8 @@ from benchmarks.results import Row, require
 from benchmarks.runs import require_resolved, trajectories
 from benchmarks.workspace import Workspace
 
-GROWTH = 3  # from the first count of files to the larger one
+GROWTH = 2  # from the first count of files to the larger one, whose image takes minutes to save
+LINEAR = 1.25 * GROWTH  # with room for noise
 EDITED, ADDED = "node_modules/package0/lib0/module0.js", "node_modules/package0/cache.json"
 # An agent and its tools do write there, and that has to be noticed.
 WRITE = f"echo '// tried' >>{EDITED}; echo '{{}}' >{ADDED}"
@@ -72,9 +73,9 @@ def _compare(space: Workspace, plain: Path, large: list[Path], options: Namespac
 
     return [
         _ratio(f"{count:,} that setup made, against none", times["many"], times["none"], 2),
-        _ratio(f"{GROWTH * count:,} against {count:,}", times["more"], times["many"], GROWTH),
+        _ratio(f"{GROWTH * count:,} against {count:,}", times["more"], times["many"], LINEAR),
         _ratio("where only a walk finds what was written", walked[0], times["none"]),
-        _ratio(f"the same, {GROWTH * count:,} against {count:,}", walked[1], walked[0], GROWTH),
+        _ratio(f"the same, {GROWTH * count:,} against {count:,}", walked[1], walked[0], LINEAR),
         _ratio(f"{count:,} that the agent makes, against making them", whole, making),
     ]
 
