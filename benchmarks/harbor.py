@@ -38,7 +38,7 @@ def install() -> None:
 
     install_once(PREFIX, f"{CONDA_PACKAGES}\n{CONSTRAINTS.read_text()}", fill)
     # Into the page cache.
-    call(BIN / "python", "-c", "import harbor.cli.main, harbor.job")
+    call(BIN / "python", "-c", "import harbor.cli.main, harbor.job, litellm")
     call(BIN / "docker-compose", "version")
 
 
