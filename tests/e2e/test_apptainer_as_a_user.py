@@ -15,7 +15,10 @@ from swe_eval.sandbox.providers.apptainer_store import image_of
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "apptainer"]
-FILES = ["tests/contract", "tests/e2e/test_apptainer.py", "tests/e2e/test_apptainer_images.py"]
+FILES = [
+    "tests/contract",
+    *(f"tests/e2e/test_{name}.py" for name in ("apptainer", "apptainer_images", "real_agents")),
+]
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can be another user, and only root has to")

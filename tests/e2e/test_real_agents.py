@@ -20,7 +20,7 @@ TOO_FULL = 990_000  # tokens, at which Codex compacts
 # Shows whether the task's Python is found, and whether a key or a network is.
 LOOK = f"""python -c 'import pytest' && echo pytest is here
 grep -ls {KEY[:-1]}[9] /proc/*/environ
-echo networks: $(ls /sys/class/net); echo end"""
+echo networks: $(grep -o '[a-z0-9]*:' /proc/net/dev | tr -d :); echo end"""
 ASK_GATEWAY = """python - <<'END'
 import glob, json, re, urllib.request
 texts = [open(f).read() for f in ["/proc/self/environ", *glob.glob("/tmp/swe-eval-agent/*.toml")]]
@@ -37,8 +37,16 @@ def task():
     return task
 
 
+@pytest.fixture(params=["docker", pytest.param("apptainer", marks=pytest.mark.slow)])
+def sandboxes(request):
+    return {
+        "sandbox": request.param,
+        "image": request.getfixturevalue(f"{request.param}_bench").image,
+    }
+
+
 @pytest.fixture
-def attempt(task, ready_image, provider, tmp_path, monkeypatch):
+def attempt(task, sandboxes, provider, tmp_path, monkeypatch):
     def run(scaffold, package, model, script):
         """`script` has the answers for each kind of request, in order."""
         try:
@@ -48,7 +56,7 @@ def attempt(task, ready_image, provider, tmp_path, monkeypatch):
         monkeypatch.setenv(f"{model.partition('/')[0].upper()}_API_KEY", KEY)
         answers = sum(not isinstance(each, Refusal) for kind in script.values() for each in kind)
         provider.otherwise = lambda request: (script[kind_of(request)] or [SCRIPT_IS_OVER]).pop(0)
-        options = {"image": ready_image, "api_base": provider.url, "output": tmp_path / "run"}
+        options = sandboxes | {"api_base": provider.url, "output": tmp_path / "run"}
         done = Attempted(swe_eval.run([task], model, scaffold=scaffold, **options))
 
         assert (done.outcome, done.result.stop_reason) == ("resolved", "submitted"), done
