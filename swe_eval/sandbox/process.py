@@ -17,6 +17,15 @@ from swe_eval.sandbox.channel import Connection, SocketConnection
 EXIT_SECONDS = 5
 
 
+def attach(command: Sequence[str], variables: Mapping[str, str], has_terminal: bool) -> int:
+    """Run `command` on this process's stdin and stdout, with only `variables`. Gives its status."""
+    command = ["env", "-i", *map("=".join, variables.items()), *command]
+    if not has_terminal:
+        return subprocess.call(command, start_new_session=True)
+    # A terminal of its own, since what the agent left could type into the user's.
+    return os.waitstatus_to_exitcode(pty.spawn(command))
+
+
 class ProcessSandbox(BaseSandbox):
     """Runs `bash` after the words of `wrapper`, with `variables` as its whole environment.
 
@@ -78,11 +87,7 @@ class ProcessSandbox(BaseSandbox):
         return self._wrapper
 
     def _attach(self, command: list[str], has_terminal: bool) -> int:
-        launcher = ["env", "-i", *map("=".join, self._variables.items()), *self._second_wrapper()]
-        if not has_terminal:
-            return subprocess.call([*launcher, *command], start_new_session=True)
-        # A terminal of its own, since what the agent left could type into the user's.
-        return os.waitstatus_to_exitcode(pty.spawn([*launcher, *command]))
+        return attach([*self._second_wrapper(), *command], self._variables, has_terminal)
 
     def _cause_inside(self) -> Literal["other"] | None:
         try:

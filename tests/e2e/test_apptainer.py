@@ -6,6 +6,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -123,6 +124,16 @@ def test_a_kept_sandbox_can_be_entered_until_it_is_cleaned(apptainer_bench, sole
         assert enter.exists()
     cli("clean", env=variables)
     assert list(temporary.iterdir()) == []
+
+
+def test_keeping_one_sandbox_changes_no_file_of_another(apptainer_bench, monkeypatch, tmp_path):
+    environment = apptainer_bench.environment()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with environment.sandbox(network=False) as other:
+        before = other.scan()
+        with environment.sandbox(network=False, keep=True) as box:
+            pass
+        assert box.kept and other.scan() == before
 
 
 def is_running(word):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +15,7 @@ from swe_eval.sandbox.provider import ImageProvider, ProviderContext, base_name,
 from swe_eval.sandbox.providers import apptainer_store
 from swe_eval.sandbox.providers.apptainer_host import Host
 from swe_eval.sandbox.providers.apptainer_images import ImageFetcher
+from swe_eval.sandbox.providers.apptainer_kept import keep_sandbox
 from swe_eval.sandbox.providers.apptainer_sandbox import ApptainerSandbox, Launch, missing_caps
 from swe_eval.sandbox.providers.apptainer_store import Archiver, Saved, image_of, read_saved
 from swe_eval.tasks.details import UnfitTask
@@ -110,8 +111,8 @@ class ApptainerProvider(ImageProvider):
         with self._prepare(saved, folder, task, network, task.spec, mounts) as box:
             with box, capping_disk(box, box.changes, task.spec.disk_mb):
                 yield box
-            if keep:
-                box.keep()
+            if keep and folder:
+                box.kept = keep_sandbox(box, folder, saved)
 
     @contextmanager
     def _prepare(
@@ -124,14 +125,9 @@ class ApptainerProvider(ImageProvider):
         mounts: Mapping[str, Path],
     ) -> Iterator[ApptainerSandbox]:
         """Launch a sandbox for the caller to enter. Its files stay until the end of this block."""
-        with ExitStack() as stack:
-            layers = [stack.enter_context(self._archiver.unpacked_image(saved.image))]
-            for name in saved.layers:
-                assert folder
-                layers.append(stack.enter_context(self._archiver.unpacked_layer(folder, name)))
-            workdir = saved.image.workdir if _keeps_image_defaults(task) else "/"
+        workdir = saved.image.workdir if _keeps_image_defaults(task) else "/"
+        with self._archiver.unpacked(saved, folder) as layers, temporary_folder() as place:
             launch = Launch(self.host, layers, network, workdir, limits, mounts)
-            place = stack.enter_context(temporary_folder())
             yield ApptainerSandbox(launch, place, task.root, self.context.cancel)
 
 

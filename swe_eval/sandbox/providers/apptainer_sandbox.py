@@ -8,9 +8,7 @@ import csv
 import io
 import json
 import os
-import shlex
 import shutil
-import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -30,7 +28,6 @@ from swe_eval.sandbox.providers.apptainer_host import (
     run_tool,
 )
 from swe_eval.tasks.task import Spec
-from swe_eval.util.ownership import kept_folder
 
 # Root in the sandbox would otherwise have all of them, and could make a read-only mount writable.
 _CAPABILITIES = "CHOWN,DAC_OVERRIDE,FOWNER,FSETID,KILL,NET_BIND_SERVICE,NET_RAW,SETGID,SETUID"
@@ -65,12 +62,6 @@ unset PROMPT_COMMAND "${!APPTAINER_@}" "${!SINGULARITY_@}"
 export TAR_OPTIONS=--no-same-owner
 cd -- "$1"; shift $(($2 + 2)); exec "$@"
 """
-# It gets a terminal of its own, since what the agent left could type into the user's.
-_ENTER_KEPT = """#!/bin/sh
-if [ -t 0 ]; then set -- {on_terminal}; else set -- setsid --wait; fi
-exec flock --close --nonblock --verbose {folder} "$@" {command}
-"""
-_ON_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"
 
 
 def missing_caps() -> list[Cap]:
@@ -89,18 +80,25 @@ class Launch:
     mounts: Mapping[str, Path] = field(default_factory=dict)  # read-only, by their path inside
 
     def lay_out(self, place: Path) -> None:
-        """Fill the sandbox's folder."""
+        """Fill the sandbox's folder, which may have been used before."""
         for name in ("upper", "work", "root", "config", "stream"):
-            (place / name).mkdir()
+            (place / name).mkdir(exist_ok=True)
         (place / "upper").chmod(0o755)
         (place / "seccomp.json").write_text(json.dumps(_SECCOMP))
         for number, layer in enumerate(self.layers):
+            (place / str(number)).unlink(missing_ok=True)
             (place / str(number)).symlink_to(layer)
+
+    def make_mount_points(self, place: Path) -> None:
+        """Add them to a new sandbox, since Apptainer makes none under --writable."""
         for inside, outside in self._read_only(place).items():
-            if not inside.startswith("/proc/"):  # Apptainer makes no mount point under --writable
+            if not inside.startswith("/proc/"):
                 point = place / "upper" / inside.lstrip("/")
                 point.parent.mkdir(parents=True, exist_ok=True)
-                point.mkdir() if outside.is_dir() else point.touch()
+                if outside.is_dir():
+                    point.mkdir()
+                else:
+                    point.touch()
 
     def variables(self, place: Path) -> dict[str, str]:
         """Give all of Apptainer's environment, so that no APPTAINER_BIND of the user's applies."""
@@ -162,8 +160,9 @@ class ApptainerSandbox(ProcessSandbox):
     """A container whose first process is the channel's bash. `place` is its empty folder."""
 
     def __init__(self, launch: Launch, place: Path, root: str, cancel: threading.Event) -> None:
-        self._launch, self._place = launch, place
+        self.launch, self._place = launch, place
         launch.lay_out(place)
+        launch.make_mount_points(place)
         variables, wrapper = launch.variables(place), launch.first_command(place)
         super().__init__(root, "/tmp", cancel, variables=variables, wrapper=wrapper)
         self.saved_folders = ["/"]
@@ -184,6 +183,11 @@ class ApptainerSandbox(ProcessSandbox):
         """The folder of all that it has written, as an overlay's layer."""
         return self._place / "upper"
 
+    @property
+    def entering(self) -> str:
+        """The shell source that gives a command its variables, its caps and its folder."""
+        return self._entering
+
     def written_bytes(self) -> int:
         # As root, so that no folder is closed to it. A file that goes meanwhile is no failure.
         measure = [*AS_ROOT, "sh", "-c", "du -s -B1 upper; true"]
@@ -191,31 +195,11 @@ class ApptainerSandbox(ProcessSandbox):
             return int(run_tool(measure, cwd=self._place).partition("\t")[0])
         return 0
 
-    def keep(self) -> None:
-        """Move a closed sandbox to a folder that stays, with a script that enters it."""
-        kept = kept_folder()
-        for part in self._place.iterdir():
-            if part.is_symlink():  # the unpacked layer will go, and links to its files will not
-                run_tool([*AS_ROOT, "cp", "--archive", "--link", part.resolve(), kept / part.name])
-            else:
-                part.rename(kept / part.name)
-        variables = [f"{name}={value}" for name, value in self._launch.variables(kept).items()]
-        shell = ["bash", "-c", f"{self._entering}; exec bash"]
-        command = ["env", "-i", *variables, *self._launch.first_command(kept), *shell]
-        script = _ENTER_KEPT.format(
-            on_terminal=shlex.join([sys.executable, "-c", _ON_TERMINAL]),
-            folder=shlex.quote(str(kept)),
-            command=shlex.join(command),
-        )
-        (kept / "enter").write_bytes(os.fsencode(script))
-        (kept / "enter").chmod(0o700)
-        self.kept = shlex.quote(str(kept / "enter"))
-
     def _second_wrapper(self) -> Sequence[str]:
-        return self._launch.second_command(self._place, self._process.pid)
+        return self.launch.second_command(self._place, self._process.pid)
 
     def _limit_commands(self) -> str:
-        if not (limits := self._launch.limits):
+        if not (limits := self.launch.limits):
             return ""
         commands = ulimit_commands(limits.memory_mb, limits.processes, missing_caps())
         return f"{{ {'; '.join(commands)}; }} 2>/dev/null; "  # a lower limit of the user's stays

@@ -11,7 +11,7 @@ import secrets
 import shutil
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -119,6 +119,19 @@ class Archiver:
         self._run([*_TAR, *options, "-C", str(upper), "."], f"Could not save {folder}")
         write_record(target / "saved.json", Saved(image=below.image, layers=[*below.layers, name]))
 
+    @contextmanager
+    def unpacked(self, saved: Saved, folder: Path | None) -> Iterator[list[Path]]:
+        """Give the folders of an environment's image and layers, lowest first.
+
+        Other sandboxes use them too, so nothing may change them, not even by a hard link.
+        """
+        with ExitStack() as stack:
+            layers = [stack.enter_context(self.unpacked_image(saved.image))]
+            for name in saved.layers:
+                assert folder
+                layers.append(stack.enter_context(self._unpacked_layer(folder, name)))
+            yield layers
+
     def unpacked_image(
         self, image: Image, ready: Path | None = None
     ) -> AbstractContextManager[Path]:
@@ -127,7 +140,7 @@ class Archiver:
         make = ready.rename if ready else partial(self.unpack_sif, image.file)
         return shared_folder(self._host.scratch, image.digest, make)
 
-    def unpacked_layer(self, folder: Path, name: str) -> AbstractContextManager[Path]:
+    def _unpacked_layer(self, folder: Path, name: str) -> AbstractContextManager[Path]:
         def unpack(files: Path) -> None:
             files.mkdir()
             archive = folder / _LAYERS / name

@@ -17,6 +17,7 @@ from swe_eval.sandbox.base import BaseSandbox
 from swe_eval.sandbox.caps import Cap
 from swe_eval.sandbox.environment import Environment
 from swe_eval.sandbox.pool import Environments
+from swe_eval.sandbox.shared_folders import release_idle
 from swe_eval.sandbox.source import SourceCommit
 from swe_eval.tasks.details import TaskDetails
 from swe_eval.tasks.task import Task
@@ -126,6 +127,7 @@ class WorkspaceHost:
 
     def close(self) -> None:
         self._held.close()
+        release_idle()  # since the job may end before the reaper of a killed actor has done it
 
 
 def _environments(setup: NodeSetup, parcel: Parcel, cleanup: ExitStack) -> Environments:
