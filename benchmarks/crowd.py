@@ -6,6 +6,7 @@ and then every last one, so that all the histories are at their longest at the s
 
 import gc
 import os
+import resource
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -13,13 +14,14 @@ from functools import partial
 from pathlib import Path
 
 import swe_eval
-from benchmarks.endpoint import MODEL, Endpoint, scripted_endpoint
+from benchmarks.endpoint import LITELLM_MODEL, Endpoint, scripted_endpoint
 from benchmarks.processes import in_new_process, peak_megabytes
 from benchmarks.results import Row, require
 from benchmarks.runs import require_resolved
 from benchmarks.workspace import Workspace, containers
 
 COUNT_EVERY_SECONDS = 2
+USUAL_OPEN_FILES = 1024  # the limit that most systems give a process
 
 
 def measure(space: Workspace, options: Namespace) -> list[Row]:
@@ -35,7 +37,10 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
 def _run_crowd(
     space: Workspace, tasks: Path, size: int, quick: Endpoint, slow: Endpoint
 ) -> list[Row]:
-    run = partial(swe_eval.run, swe_eval.load_tasks(tasks), MODEL)
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (USUAL_OPEN_FILES, hard))
+    # Of the two routes to a model, litellm's takes more memory.
+    run = partial(swe_eval.run, swe_eval.load_tasks(tasks), LITELLM_MODEL)
     ports, ours = {quick.port, slow.port}, f"label=swe-eval.runner-pid={os.getpid()}"
     # What is opened once and kept for the life of the process is not a leak.
     require_resolved(run(api_base=quick.url, output=space.new_folder()), 1)

@@ -17,6 +17,8 @@ from benchmarks.project import commands
 from benchmarks.results import require
 
 MODEL = "openai/scripted"
+# The endpoint answers any name. litellm has rules for this one, and so is its only route.
+LITELLM_MODEL = "openai/gpt-4.1"
 # mini-swe-agent has no submit tool, and takes what follows this marker as the patch.
 SUBMIT_BY_COMMAND = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff"
 # A crowd's replies have 2 kB of reasoning, so that its histories grow as long as real ones do.

@@ -4,10 +4,11 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import harbor, pair
-from benchmarks.endpoint import MODEL, scripted_endpoint
+from benchmarks.endpoint import LITELLM_MODEL, MODEL, scripted_endpoint
 from benchmarks.peers import Job, Seconds
 from benchmarks.processes import SWE_EVAL, call, timed
 from benchmarks.results import Row
@@ -31,6 +32,7 @@ PEERS = {
 
 class _OurSeconds(NamedTuple):
     whole: float
+    through_litellm: float  # the whole job again, with a model that litellm has to ask
     driving: float
     grading: float  # by a command of its own
 
@@ -43,13 +45,18 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
     tasks, workers = space.tasks(options.tasks), options.workers
     ids = [task.name for task in tasks.iterdir()]
 
+    def run_with(model: str, run: Path) -> float:
+        with scripted_endpoint(options.steps) as endpoint:
+            flags = ["-m", model, "--api-base", endpoint.url, "-j", workers, "-o", run]
+            seconds = timed(call, SWE_EVAL, "run", tasks, *flags)
+            endpoint.require_served(len(ids))
+        require_resolved(run, len(ids))
+        return seconds
+
     run, graded = space.new_folder(), space.new_folder()
-    with scripted_endpoint(options.steps) as endpoint:
-        model = ["-m", MODEL, "--api-base", endpoint.url]
-        start = time.time()
-        whole = timed(call, SWE_EVAL, "run", tasks, *model, "-j", workers, "-o", run)
-        endpoint.require_served(len(ids))
-    require_resolved(run, len(ids))
+    through_litellm = run_with(LITELLM_MODEL, space.new_folder())
+    start = time.time()
+    whole = run_with(MODEL, run)
     driving = last_agent_stopped_at(run) - start
     grading = timed(call, SWE_EVAL, "grade", tasks, "-p", run, "-j", workers, "-o", graded)
     require_resolved(graded, len(ids))
@@ -57,6 +64,7 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
     size = f"{len(ids)} tasks x {options.steps} steps, {workers} workers"
     rows = [
         Row("swe-eval: whole job", whole, " s", size),
+        Row("swe-eval: whole job, through litellm", through_litellm, " s"),
         Row("swe-eval: until the last agent stopped", driving, " s"),
         Row("swe-eval: grading alone", grading, " s"),
     ]
@@ -64,7 +72,7 @@ def measure(space: Workspace, options: Namespace) -> list[Row]:
         with scripted_endpoint(options.steps) as endpoint:
             theirs = peer.run(Job(space.new_folder(), ids, space.image, endpoint, workers))
             endpoint.require_served(len(ids))
-        rows += _compare(peer, theirs, _OurSeconds(whole, driving, grading))
+        rows += _compare(peer, theirs, _OurSeconds(whole, through_litellm, driving, grading))
     return rows
 
 
@@ -74,6 +82,7 @@ def _compare(peer: Peer, theirs: Seconds, ours: _OurSeconds) -> Iterator[Row]:
         return Row(f"{peer.name}: {what}", slow / fast, "x", detail, at_least=at_least)
 
     yield faster("whole job", theirs.whole, ours.whole, peer.target)
+    yield faster("whole job, with ours through litellm", theirs.whole, ours.through_litellm)
     yield Row(f"{peer.name}: its wait for containers to stop", theirs.stopping, " s", "a worker")
     yield faster("whole job, without that wait", theirs.whole - theirs.stopping, ours.whole)
     if theirs.grading is not None:

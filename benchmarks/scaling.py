@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import swe_eval
 from benchmarks import project
-from benchmarks.endpoint import MODEL, scripted_endpoint
+from benchmarks.endpoint import LITELLM_MODEL, MODEL, scripted_endpoint
 from benchmarks.processes import in_new_process, peak_megabytes
 from benchmarks.results import Row, require
 from benchmarks.runs import require_resolved
@@ -23,8 +23,7 @@ from benchmarks.workspace import Workspace
 FLAT = 1.5  # leaves room for noise, where growth in step with the size would give 10
 FLAT_STEP = 1.2
 SHORTEST = 2  # steps: the fix, and submitting it
-# The same endpoint answers both. litellm has rules for the second name, and so is its only route.
-LIVE_MODELS = {"direct": MODEL, "litellm": "openai/gpt-4.1"}
+LIVE_MODELS = {"direct": MODEL, "litellm": LITELLM_MODEL}
 
 
 class Cost(NamedTuple):

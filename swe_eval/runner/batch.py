@@ -15,6 +15,7 @@ from swe_eval.runner.backlog import Backlog, Job, in_fair_order
 from swe_eval.runner.budgeting import count_earlier_costs
 from swe_eval.runner.context import RunContext
 from swe_eval.runner.dry_run import describe_plan, describe_unsound
+from swe_eval.runner.open_files import allow_open_files
 from swe_eval.runner.planned import Batch, PlannedRun
 from swe_eval.runner.program_check import require_program_runs
 from swe_eval.runner.scheduler import Scheduler
@@ -37,6 +38,7 @@ def run_batch(batch: Batch) -> None:
     """Make or resume the runs' folders, and do the attempts that they lack."""
     options, folders = batch.options, [run.folder for run in batch.runs]
     at_once = options.workers + (batch.graders or 0)
+    allow_open_files(min(at_once, len(batch.jobs)))
     pool = open_pool(batch.sources, batch.sandboxes, options, batch.stop_signal.cancel, at_once)
     with closing(pool), ExitStack() as locks:
         jobs = in_fair_order(batch.jobs, options.seed)
