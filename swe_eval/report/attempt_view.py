@@ -79,7 +79,7 @@ class AttemptView:
 
     @property
     def has_compaction(self) -> bool:
-        return any(step.has_compaction for step in self.steps[1:] if step.notes)
+        return any(step.has_compaction for step in self.steps[1:])
 
     @cached_property
     def sub_agents(self) -> list[SubAgentView]:
@@ -106,6 +106,10 @@ class AttemptView:
         return sorted(
             tests, key=lambda t: (t.name not in failing, t.name not in shown, not t.is_target)
         )
+
+    @property
+    def grade_origin(self) -> str | None:
+        return describe_grade_origin(self.grade)
 
     @property
     def failing(self) -> list[str]:
@@ -146,7 +150,8 @@ def view_result(run: RunFolder, task: TaskRecord, result: AttemptResult) -> Atte
     steps = read_steps(data.events)
     findings = findings_of(result)
     timeline = result.timeline
-    if not timeline or len(timeline.activities.split()) != len(steps[1:]):  # it may have gone on
+    # An attempt that is still running may have made more steps since its result was worked out.
+    if not timeline or len(timeline.activities.split()) != len(steps[1:]):
         timeline = make_timeline(data)
     _mark_steps(steps, timeline, [*findings, *behaviour_marks(result)])
     start = start_of(data.events)
@@ -168,6 +173,7 @@ def view_result(run: RunFolder, task: TaskRecord, result: AttemptResult) -> Atte
 
 
 def _mark_steps(steps: Sequence[Step], timeline: Timeline, findings: Sequence[Finding]) -> None:
+    """Give each step its activity, its findings, and the files of the fix that it first names."""
     activities = cast(list[Activity], timeline.activities.split())
     for step, activity in zip(steps[1:], activities, strict=False):
         step.activity = activity
@@ -181,6 +187,13 @@ def _mark_steps(steps: Sequence[Step], timeline: Timeline, findings: Sequence[Fi
     for path, first in timeline.first_named.items():
         if first in by_number:
             by_number[first].contacts.append(path)
+
+
+def describe_grade_origin(grade: Grade | None) -> str | None:
+    """Say for which other attempt the tests were run, if the grade is a copy."""
+    if not (grade and grade.copied_from):
+        return None
+    return f"These results are copied from {grade.copied_from}, whose identical patch was tested."
 
 
 def check_step(result: AttemptResult, step: int) -> None:

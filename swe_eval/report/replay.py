@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from swe_eval.report.attempt_view import check_step
+from swe_eval.report.attempt_view import check_step, describe_grade_origin
 from swe_eval.report.call_text import format_call
 from swe_eval.report.event_text import (
     describe_compaction,
@@ -316,6 +316,8 @@ def _print_result(
                 for path, reason in grade.put_back.items()
             )
             say(console, f"Put back before testing: {', '.join(undone)}.")
+    if origin := describe_grade_origin(grade):
+        say(console, origin)
     if result.defences:
         say(console, f"Defences: {', '.join(result.defences)}.")
     for note in describe_attempt(result, brief=False):

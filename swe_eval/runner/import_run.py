@@ -196,18 +196,20 @@ def _comes_back(stored: AttemptFolder, arrived: Mapping[str, Sequence[AttemptFol
 
 def _merge(new: AttemptFolder, stored: AttemptFolder) -> None:
     """Add a staged attempt's files to the stored attempt."""
+    # What is to stay joins the staged files first, so that it is not lost if this is cut short.
     old, error = stored.grade(), stored.error()
-    given, patch = (new.grade(), new.patch()) if old or error else (None, None)
+    given = new.grade() if old or error else None
+    # A bare verdict agrees with the stored one by now, and says less.
+    if old and not (given and (given.tests or given.ending != "finished")):
+        patch = new.patch()
+        new.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))
+    if error and not given:
+        new.save_error(error)
     stored.clear_error()
     stored.path.mkdir(parents=True, exist_ok=True)
     for file in list(new.path.iterdir()):
         move_atomically(file, stored.path / file.name)
     new.path.rmdir()
-    # A bare verdict agrees with the stored one by now, and says less.
-    if old and not (given and (given.tests or given.ending != "finished")):
-        stored.save_grade(old.model_copy(update={"changes": changes_in(patch)} if patch else {}))
-    if error and not given:
-        stored.save_error(error)
 
 
 def _describe_tasks(

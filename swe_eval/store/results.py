@@ -22,10 +22,10 @@ from swe_eval.trajectory.log import (
 )
 from swe_eval.trajectory.timing import working_seconds
 
-MAX_LEFT_OUT = 1000  # in a result, since a report holds all results, and one install adds 100,000
-
 if TYPE_CHECKING:  # it is slow to import, and a report seldom needs it
     from swe_eval.analysis.attempt_data import AttemptData
+
+MAX_LEFT_OUT = 1000  # in a result, since a report holds all results, and one install adds 100,000
 
 
 def read_attempt_data(run: RunFolder, task: TaskRecord, attempt: AttemptFolder) -> "AttemptData":

@@ -314,8 +314,9 @@ _MESSAGES_AN_AGENT = (
     *("send_input", "followup_task"),
 )
 
-# By the tool's name in lower case.
 DELEGATING_TOOLS = (*STARTS_A_SUB_AGENT, *_MESSAGES_AN_AGENT)
+
+# By the tool's name in lower case.
 _TOOLS: dict[str, Callable[[Arguments], Effect]] = {
     **dict.fromkeys(("bash", "git_bash", "exec_command", "shell_command"), _run),
     **dict.fromkeys(("shell", "local_shell", "container.exec", "monitor", "process_start"), _run),

@@ -229,7 +229,8 @@ def tests_text(view: AttemptView) -> Text:
     passed = sum(test.status == "passed" for test in view.tests)
     total = f"{passed} of {pluralize(len(view.tests), 'listed test')} pass.\n"
     count = Text(total if rows else "The results of single tests are not on record.", "bold")
-    return join_lines([count, *rows, Text(), style_text(view.test_output, GREY)])
+    origin = [style_text(view.grade_origin, GREY)] if view.grade_origin else []
+    return join_lines([*origin, count, *rows, Text(), style_text(view.test_output, GREY)])
 
 
 def findings_text(view: AttemptView) -> Text:

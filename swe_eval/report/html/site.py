@@ -11,9 +11,7 @@ from swe_eval.report.diagnosis_lines import note_lines
 from swe_eval.report.document import Document
 from swe_eval.report.html.overview import InComparison, render_charts
 from swe_eval.report.html.render import render_html
-from swe_eval.report.html.search_page import (
-    search_piece_path,
-)
+from swe_eval.report.html.search_page import search_piece_path
 from swe_eval.report.memorization.documents import probe_blocks
 from swe_eval.report.memorization.evidence import Memorization, ProbeReport
 from swe_eval.report.report import Report

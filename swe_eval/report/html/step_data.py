@@ -13,6 +13,8 @@ from swe_eval.report.attempt_view import MAX_CHARACTERS
 from swe_eval.report.steps import CallView, Note, Step
 from swe_eval.util.formatting import dollars, truncate_middle
 
+_MAX_COUNT = 2**53  # that JavaScript holds exactly. Another tool's log may give any number
+
 
 def encode_steps(steps: Sequence[Step]) -> Markup:
     """Write steps as JSON in which no text can end the script element that holds it."""
@@ -32,7 +34,7 @@ def _describe_step(step: Step) -> dict[str, Any]:
         "number": step.number,
         "title": step.title,
         "activity": step.activity,
-        "context": step.context,
+        "context": min(step.context, _MAX_COUNT),
         "calls": [_describe_call(call) for call in step.calls],
     }
     if reply.reasoning:
@@ -70,8 +72,7 @@ def _describe_call(call: CallView) -> dict[str, Any]:
 
 
 def _describe_note(note: Note) -> dict[str, str]:
-    is_closed = (
-        note.title and note.kind == "notice"
-    )  # so its length costs nothing until it is opened
+    # A notice with a title is drawn closed, so its length costs nothing until it is opened.
+    is_closed = note.title and note.kind == "notice"
     text = note.text if is_closed else cut_to_fit(note.text)
     return {"text": text, "title": note.title, "kind": note.kind}

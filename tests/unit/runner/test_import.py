@@ -17,6 +17,7 @@ from support.other_tools import SAVED, TASK
 from swe_eval import InputError
 from swe_eval.trajectory.events import Usage
 from swe_eval.trajectory.formats.detect import read_file
+from swe_eval.util.atomic_write import move_atomically
 
 
 @pytest.mark.parametrize("tool", SAVED)
@@ -177,6 +178,19 @@ def test_later_outcomes_find_the_stored_attempts_and_overwrite_no_verdict(bring)
     attempt = bring({}, {TASK: True}, output=run, redo=True)
     assert (attempt.outcome, attempt.result.steps) == ("resolved", 5)
     assert (attempt.report.run.model, attempt.grade.failing) == ("named", [])
+
+
+def test_an_import_that_is_cut_short_keeps_the_results_of_single_tests(bring, monkeypatch):
+    def move_until_the_grade(source, path):
+        move_atomically(source, path)
+        if path.name == "grade.json":
+            raise KeyboardInterrupt  # as a worker is ended when another meets an error
+
+    run = bring(MINI, report_of(False)).path
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("swe_eval.runner.import_run.move_atomically", move_until_the_grade)
+        bring({}, {TASK: False}, output=run)
+    assert bring({}, {TASK: False}, output=run).grade.failing == shop.TARGETS[1:]
 
 
 def test_outcomes_that_cannot_be_right_are_warned_of(bring, caplog):
