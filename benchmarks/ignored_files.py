@@ -16,6 +16,7 @@ from benchmarks.workspace import Workspace
 
 GROWTH = 2  # from the first count of files to the larger one, whose image takes minutes to save
 LINEAR = 1.25 * GROWTH  # with room for noise
+PATIENT = {"limits.command_seconds": 600}  # making the files can take a minute
 EDITED, ADDED = "node_modules/package0/lib0/module0.js", "node_modules/package0/cache.json"
 # An agent and its tools do write there, and that has to be noticed.
 WRITE = f"echo '// tried' >>{EDITED}; echo '{{}}' >{ADDED}"
@@ -49,7 +50,8 @@ def _compare(space: Workspace, plain: Path, large: list[Path], options: Namespac
 
     def attempt(tasks: Path, commands: list[str], left_out: int) -> None:
         model = project.write_script(space.new_folder() / "agent.yaml", commands)
-        runs.append((swe_eval.run(loaded[tasks], model, output=space.new_folder()), left_out))
+        run = swe_eval.run(loaded[tasks], model, output=space.new_folder(), overrides=PATIENT)
+        runs.append((run, left_out))
 
     def with_a_walk(tasks: Path) -> None:
         with patch("swe_eval.sandbox.providers.docker_layer.WritableLayer.of", return_value=None):
