@@ -141,6 +141,15 @@ def test_a_page_alone_draws_sub_agents_notes_and_long_texts(page, tmp_path):
     expect(page.locator(".step:target .compaction pre")).to_have_text("It asked.")
 
 
+def test_a_text_with_windows_line_ends_is_folded_between_its_lines(page, tmp_path):
+    script = Script().runs("cat lines", "a\r\n" * 12)
+    run = make_run(tmp_path / "run", {"task": ("unresolved", script)})
+    swe_eval.write_report(run, "html")
+    page.goto((run / "report/pages/task/1.html").as_uri())
+    parts = page.locator("#step-1 .output pre").all_text_contents()
+    assert [part.split("\n") for part in parts] == [["a"] * 8, ["a"] * 4]
+
+
 def test_a_flipped_task_shows_both_attempts_side_by_side(page, varied_runs, tmp_path):
     page.goto(swe_eval.write_comparison(varied_runs, output=tmp_path / "both.html").as_uri())
     expect(

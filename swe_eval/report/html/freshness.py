@@ -49,6 +49,7 @@ class Inputs:
         self.of_run = _digest(self._shared, *files, *self._folders.values())
 
     def of_attempt(self, task_id: str, number: int) -> str:
+        """Give the digest of what an attempt's page is made from, as `of_run` is the overview's."""
         folders = (self._run.task_path(task_id), self._run.attempt(task_id, number).path)
         # One that was made since the stamps were taken gets a stamp that nothing will match.
         stamps = (self._folders.get(str(folder), str(self._now)) for folder in folders)
@@ -85,9 +86,8 @@ class PageRecord:
     def find_current(self, page: str, inputs: str) -> Written | None:
         """Give the record of an attempt's page, if it is made from `inputs` and is untouched."""
         written = self._stored.attempts.get(page)
-        return (
-            written if written and written.inputs == inputs and self._is_intact(written) else None
-        )
+        is_current = written and written.inputs == inputs and self._is_intact(written)
+        return written if is_current else None
 
     def describe(self, inputs: str, *files: str) -> Written:
         """Take the stamps of `files`, which have just been made from `inputs`."""
@@ -98,8 +98,12 @@ class PageRecord:
         write_atomically(self._pages / _RECORD_NAME, self._stored.model_dump_json().encode())
 
     def _is_intact(self, written: Written) -> bool:
-        stamps = zip(map(self._stamp, written.files), written.files.values(), strict=True)
-        return all(stamp and str(stamp) == recorded for stamp, recorded in stamps)
+        """Tell whether its files are all there, and unchanged since they were written."""
+        for name, recorded in written.files.items():
+            stamp = self._stamp(name)
+            if not stamp or str(stamp) != recorded:
+                return False
+        return True
 
     def _stamp(self, name: str) -> _Stamp | None:
         return _read_stamp(f"{self._pages}/{name}")
@@ -107,9 +111,10 @@ class PageRecord:
 
 @cache  # since a process goes on with the code that it has loaded, even after an upgrade
 def _digest_own_code() -> str:
-    """Stand for this release's code and templates, which in a checkout change with no version."""
+    """Give a digest of our version, code and templates. In a checkout, the version says little."""
     stamps = _stamp_folders(str(Path(swe_eval.__file__).parent), _PACKAGE_DEPTH, time.time_ns())
-    return _digest(swe_eval.__version__, *stamps.values())
+    sources = (each for folder, each in stamps.items() if not folder.endswith("/__pycache__"))
+    return _digest(swe_eval.__version__, *sources)
 
 
 def _stamp_folders(top: str, depth: int, now: int) -> dict[str, str]:
@@ -118,7 +123,7 @@ def _stamp_folders(top: str, depth: int, now: int) -> dict[str, str]:
     for entry in _list_folder(top):
         if not entry.is_dir():
             own.append(_stamp_input(entry.path, now))
-        elif depth and entry.name != "__pycache__":
+        elif depth:
             below |= _stamp_folders(entry.path, depth - 1, now)
     return {top: "/".join(own), **below}
 

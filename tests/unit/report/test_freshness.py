@@ -87,6 +87,13 @@ def test_files_that_come_and_go_renew_their_pages(run):
     assert rewritten(run) == [] and not (run / "report/pages/two").exists()
 
 
+def test_a_task_may_be_named_like_a_folder_of_pythons(run):
+    other = make_run(run.with_name("other"), {"__pycache__": ("unresolved", None)})
+    swe_eval.write_report(other, "html")
+    swe_eval.add_note(other, "__pycache__", "Look here.")
+    assert rewritten(other) == ["__pycache__"]
+
+
 def test_another_release_or_another_name_of_the_run_renews_every_page(run, monkeypatch):
     monkeypatch.setattr(freshness, "_digest_own_code", lambda: "another")
     assert rewritten(run) == TASKS
@@ -101,6 +108,8 @@ def test_an_edited_template_is_another_release(tmp_path, monkeypatch):
     template.write_text("old")
     digest = freshness._digest_own_code.__wrapped__
     before = digest()
+    (compiled := tmp_path / "report/__pycache__").mkdir()
+    (compiled / "steps.pyc").touch()
     assert digest() == before
     edit(template, "old", "new")
     assert digest() != before

@@ -13,7 +13,9 @@ const link = (href, text, className) => Object.assign(part("a", className, text)
 // Not `slice` alone, which could split a character in two.
 const beginning = (text, length) => (text.length > length ? [...text.slice(0, 2 * length)].slice(0, length).join("") : text);
 
-function fold(whole, className) {
+// Shows the beginning of a text, and the rest on a click.
+function fold(given, className) {
+  const whole = visible(given); // first, or a fold could part a \r from its \n
   let end = whole.length;
   while (whole[end - 1] === "\n") end--;
   const text = whole.slice(0, end).replace(/^\n+/, "");
