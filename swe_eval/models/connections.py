@@ -5,6 +5,7 @@ import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 
@@ -24,10 +25,15 @@ class Connections:
     One shared client would look through all of its connections, twice over, at each request.
     """
 
-    def __init__(self, seconds: float, *, as_litellm: bool = False) -> None:
+    def __init__(
+        self, seconds: float, *, as_litellm: bool = False, keeps_cookies: bool = True
+    ) -> None:
         """`as_litellm` follows redirects and chooses the certificates to trust as litellm does."""
         self._seconds = seconds
         self._as_litellm = as_litellm
+        self._cookies = CookieJar(
+            DefaultCookiePolicy(allowed_domains=None if keeps_cookies else ())
+        )
         self._idle: list[httpx.Client] = []
         self._certificates: ssl.SSLContext | None = None  # slow to load, and so shared
         self._lock = threading.Lock()
@@ -49,5 +55,8 @@ class Connections:
                 trust_env=has_file or not self._as_litellm
             )
         return httpx.Client(
-            timeout=self._seconds, verify=self._certificates, follow_redirects=self._as_litellm
+            timeout=self._seconds,
+            verify=self._certificates,
+            cookies=self._cookies,
+            follow_redirects=self._as_litellm,
         )

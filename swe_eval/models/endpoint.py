@@ -11,14 +11,12 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from contextlib import suppress
 from functools import cache, cached_property, partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import orjson
-
 from swe_eval.errors import Cancelled, InputError
+from swe_eval.models.base import CHARACTERS_PER_TOKEN
 from swe_eval.models.history import History
 from swe_eval.models.keys import connection_arguments, provider_of
 from swe_eval.models.listing import Listing
@@ -40,7 +38,6 @@ from swe_eval.models.responses import (
     find_answer,
     meaning_of,
     message_in,
-    parse_answer,
     usage_in,
 )
 from swe_eval.trajectory.events import Message, Reply
@@ -256,7 +253,7 @@ class Endpoint:
         `wishes` are an agent's own parameters. Ours win, and any that the model lacks is dropped.
         """
         direct = self._direct
-        body = None if wishes else self._write_plain_body(messages, tools)
+        body = direct.write_body(messages, tools) if direct and not wishes else None
         if not (direct and body):
             return self._ask_litellm(self._write_arguments(messages, tools, wishes))
         began = time.monotonic()
@@ -271,25 +268,15 @@ class Endpoint:
             reply = self._ask_litellm(self._write_arguments(messages, tools) | {"client": client})
         return reply.model_copy(update={"seconds": seconds + reply.seconds})
 
-    def _write_plain_body(
-        self, messages: list[Message] | History, tools: list[dict[str, Any]]
-    ) -> bytes | None:
-        """Write the request, if it can be sent without litellm."""
-        if not self._direct:
-            return None
-        with suppress(orjson.JSONEncodeError):  # as for a lone surrogate
-            if not isinstance(messages, History):
-                messages = History([tool.get("name") for tool in tools], messages)
-            if messages.is_plain:
-                return self._direct.route.write_body(messages.json, tools)
-        return None
-
     def _read_plain(self, outcome: "Outcome") -> Reply | None:
         """Make a reply of a response. None if it takes litellm to read it, or to price it."""
         if isinstance(outcome, Exception) or outcome.status_code != HTTPStatus.OK:
             return None
-        answer = parse_answer(outcome.text).body
-        if error_in(answer) or not (found := read_plain_answer(answer)):
+        try:
+            answer = json.loads(outcome.content.decode())  # JSON is UTF-8, whatever a header says
+        except (ValueError, RecursionError):
+            return None
+        if not (found := read_plain_answer(answer)) or error_in(answer):
             return None
         has_cost = (self._profile.price and usage_in(answer)) or billed_cost(answer) is not None
         if not has_cost and (
@@ -338,7 +325,11 @@ class Endpoint:
             raise
         except Exception as raised:
             error = raised
-        reply = self._read(response, error, find_answer(logged, error))
+        try:
+            reply = self._read(response, error, find_answer(logged, error))
+        except RequestFailed:  # which reports no tokens
+            self._collector.count_failure(len(str(arguments["messages"])) // CHARACTERS_PER_TOKEN)
+            raise
         seconds = time.monotonic() - began
         self._collector.count(reply.usage.prompt if reply.usage else 0)
         return reply.model_copy(update={"seconds": seconds})

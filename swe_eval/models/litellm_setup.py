@@ -22,6 +22,7 @@ OFFLINE_VARIABLES = {
     "LITELLM_MODE": "PRODUCTION",
 }
 TOKENS_BETWEEN_COLLECTIONS = 16_000_000  # about 64 MB
+_COPIES_IN_A_FAILURE = 5  # of the conversation, which the frames of its traceback hold
 _LIST_FILE = "model_prices_and_context_window_backup.json"
 _DATE = re.compile(r"-\d{4}-\d\d-\d\d$")
 
@@ -89,6 +90,9 @@ class RequestCollector:
         if self._tokens > TOKENS_BETWEEN_COLLECTIONS:
             self._tokens = 0
             gc.collect()
+
+    def count_failure(self, prompt_tokens: int) -> None:
+        self.count(_COPIES_IN_A_FAILURE * prompt_tokens)
 
 
 def is_imported_by_user() -> bool:

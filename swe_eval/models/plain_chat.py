@@ -26,6 +26,7 @@ _SPECIAL_NAME = re.compile(
     r"|^openrouter/|^$",
     re.IGNORECASE,
 )
+# An address with no login or query in it. litellm has rules for OpenAI's, Azure's and whole paths.
 _ADDRESS = re.compile(r"(?!.*(openai\.(com|azure)|completions))https?://[\w.:\[\]-]+[\w./-]*")
 # Variables that may change what litellm sends, and those of them that are followed here too.
 _SETTING = re.compile(r"LITELLM|^(OPENAI|EXPERIMENTAL_OPENAI|OPENROUTER|OR|HOSTED_VLLM|SSL)_")
@@ -50,16 +51,17 @@ _SPECIAL_IN_SCHEMA = re.compile(
 _REASONING = ("reasoning", "reasoning_details")  # which litellm files as the provider's own
 _MESSAGE_FIELDS = {"role", "content", "tool_calls", "reasoning_content", "annotations", *_REASONING}
 _USUALLY_NULL = {"refusal", "audio", "function_call"}
-# Counts that litellm writes over others, which are among the prompt's details.
-_SECOND_COUNTS = {
+# Other names for the counts among the prompt's details. If the two differ, litellm chooses.
+_OTHER_NAMES = {
     "prompt_cache_hit_tokens": "cached_tokens",
     "cache_read_input_tokens": "cached_tokens",
     "cache_creation_input_tokens": "cache_write_tokens",
+    "cache_creation_tokens": "cache_write_tokens",
 }
 
 
 def plain_provider(name: str) -> str | None:
-    """Give a model's provider, if it is one of ours and nothing special applies to the model."""
+    """Give the provider, if it is among `PROVIDERS` and nothing special applies to the model."""
     provider, _, bare_name = name.partition("/")
     if provider not in PROVIDERS or _SPECIAL_NAME.search(bare_name) or is_imported_by_user():
         return None
@@ -133,11 +135,11 @@ def _is_plain_parameter(name: str, value: object) -> bool:
 
 def is_plain_message(message: Message, *, is_first: bool) -> bool:
     """Tell whether litellm would send a message, which has no null field, as it is."""
-    calls = message.get("tool_calls", [])
+    role, content, calls = message["role"], message.get("content"), message.get("tool_calls", [])
     return (
         message.keys() <= {*_MESSAGE_FIELDS, "tool_call_id"}
-        and message["role"] in ("user", "assistant", "tool", *(["system"] if is_first else []))
-        and isinstance(message.get("content", "" if calls else None), str)
+        and (role in ("user", "assistant", "tool") or (role == "system" and is_first))
+        and (isinstance(content, str) or (content is None and bool(calls)))
         and isinstance(message.get("reasoning_content", ""), str)
         and all(map(_is_plain_call, calls))
     )
@@ -176,21 +178,33 @@ def read_plain_answer(answer: Any) -> tuple[Message, str] | None:
 
 
 def _is_plain_usage(usage: Mapping[str, Any]) -> bool:
-    details = usage.get("prompt_tokens_details") or {}
-    return isinstance(details, dict) and all(
-        usage.get(second) in (None, details.get(first)) for second, first in _SECOND_COUNTS.items()
-    )
+    """Tell whether the counts and the cost are numbers, under their usual names."""
+    sent = usage.get("prompt_tokens_details") or {}
+    received = usage.get("completion_tokens_details") or {}
+    if not (isinstance(sent, dict) and isinstance(received, dict)):
+        return False
+    for name, value in (*usage.items(), *sent.items(), *received.items()):
+        if value is None:
+            continue
+        if name == "cost" and not isinstance(value, int | float):
+            return False
+        if name.endswith("_tokens") and not isinstance(value, int):
+            return False
+        if name in _OTHER_NAMES and value != sent.get(_OTHER_NAMES[name]):
+            return False
+    return True
 
 
 def _is_plain_reply(given: Message) -> bool:
     calls = given.get("tool_calls")
     others = given.keys() - _MESSAGE_FIELDS
-    texts = [given.get(name) for name in ("content", "reasoning", "reasoning_content")]
+    content = given.get("content")
+    texts = content, given.get("reasoning"), given.get("reasoning_content")
     return (
         all(name in _USUALLY_NULL and given[name] is None for name in others)
         and given.get("annotations") in (None, [])
         and all(text is None or isinstance(text, str) for text in texts)
-        and not (texts[0] or "").startswith(("<think", "<budget"))  # which litellm splits off
+        and not (content or "").startswith(("<think", "<budget"))  # which litellm splits off
         and (calls is None or (isinstance(calls, list) and all(map(_is_plain_call, calls))))
     )
 

@@ -21,6 +21,14 @@ class Refusal:
 
 
 @dataclass
+class Raw:
+    """An answer with status 200, and headers of its own."""
+
+    body: bytes
+    headers: dict
+
+
+@dataclass
 class Stream:
     """Server-sent events. A function among them is called when its turn comes."""
 
@@ -149,6 +157,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._begin(answer.status, answer.headers)
             error = {"message": answer.message, **answer.fields}
             self.wfile.write(json.dumps({"error": error}).encode())
+        elif isinstance(answer, Raw):
+            self._begin(200, answer.headers)
+            self.wfile.write(answer.body)
         else:
             self._begin(200, {})
             self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())

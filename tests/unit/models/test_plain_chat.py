@@ -1,5 +1,7 @@
 """A request that is sent without litellm must fare just as it would through litellm."""
 
+import gzip
+import json
 import os
 import ssl
 import subprocess
@@ -13,7 +15,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from support.provider import SUBMITS, USAGE, Refusal, bash, call, completion
+from support.provider import SUBMITS, USAGE, Raw, Refusal, bash, call, completion
 from swe_eval.agents.tools import NATIVE
 from swe_eval.models import plain_chat
 from swe_eval.models.endpoint import Endpoint, RequestFailed
@@ -76,7 +78,7 @@ def talk(provider, profile, answers, parameters, tools):
         seen.append(reply.model_copy(update={"seconds": 0}))
         messages.append(assistant_message(reply))
         messages += [{"role": "tool", "tool_call_id": c.id, "content": ""} for c in reply.calls]
-    names = ("authorization", "content-type", "x-team", "openai-organization")
+    names = ("authorization", "content-type", "cookie", "x-team", "openai-organization")
     headers = [[each.get_all(name) for name in names] for each in provider.headers[first:]]
     facts = endpoint.bare_name, endpoint.listing.window(), endpoint.listing.has_price()
     return seen, provider.requests[first:], provider.paths[first:], headers, facts
@@ -214,6 +216,44 @@ def test_a_certificate_is_trusted_only_if_the_user_names_it(provider, monkeypatc
 )
 def test_a_listed_price_is_litellms_to_work_out(provider, model, answer):
     assert compare(provider, model, answer) == (1, 1)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_cost_or_a_count_in_another_form_is_litellms_to_read(provider, model):
+    others = [
+        {"cost": {"total_cost": 0.5}},  # Perplexity
+        {"prompt_tokens_details": {"cache_creation_input_tokens": 300}},  # DashScope
+        {"prompt_tokens_details": {"cache_creation_tokens": 300, "cache_write_tokens": 200}},
+        {"prompt_tokens_details": {"cached_tokens": "500"}},
+        {"completion_tokens_details": {"reasoning_tokens": "50"}},
+        {"cost": "0.5"},
+        {"total_tokens": "1500"},
+    ]
+    answers = [SUBMITS | {"usage": USAGE | other} for other in others]
+    assert compare(provider, model, *answers) == (7, 7)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_an_answer_is_read_as_utf8_whatever_its_header_says(provider, model):
+    body = json.dumps(completion(content="é"), ensure_ascii=False).encode()
+    mislabelled = Raw(body, {"Content-Type": "application/json; charset=iso-8859-1"})
+    broken = body.replace("é".encode(), b"\xc3")
+    assert compare(provider, model, mislabelled, broken) == (2, 1)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_compressed_answer_is_read_alike(provider, model):
+    answers = [SUBMITS, completion(content="<think>Hm.</think>So.")]
+    packed = [gzip.compress(json.dumps(answer).encode()) for answer in answers]
+    compressed = [Raw(body, {"Content-Encoding": "gzip"}) for body in packed]
+    assert compare(provider, model, *compressed) == (2, 1)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_cookie_is_sent_back_only_where_litellm_does_so(provider, model):
+    with_cookie = Raw(json.dumps(SUBMITS).encode(), {"Set-Cookie": "server=1"})
+    with new_litellm_clients():
+        assert compare(provider, model, with_cookie, SUBMITS) == (2, 0)
 
 
 @pytest.mark.parametrize(

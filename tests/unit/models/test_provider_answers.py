@@ -5,6 +5,7 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from copy import deepcopy
 from weakref import WeakSet
 
@@ -477,15 +478,21 @@ def test_more_than_a_hundred_requests_can_be_in_flight(provider, model):
         assert set(pool.map(ask, range(together.parties))) == {"submit"}
 
 
-@pytest.mark.parametrize(("model", "most_left"), [("openai/m", 1), (CLAUDE, 3)])
+@pytest.mark.parametrize(
+    ("model", "answer", "most_left"),
+    [
+        ("openai/m", SUBMITS, 1),
+        ("openai/m", Refusal(429, "Slow down."), 3),
+        (CLAUDE, anthropic_message(tool_use("submit")), 3),
+        (CLAUDE, Refusal(429, "Slow down."), 3),
+    ],
+)
 def test_requests_do_not_pile_up_until_python_collects_them(
-    provider, monkeypatch, model, most_left
+    provider, monkeypatch, model, answer, most_left
 ):
     monkeypatch.setattr(plain_chat, "plain_provider", {"openai/m": "openai"}.get)
     monkeypatch.setattr(litellm_setup, "TOKENS_BETWEEN_COLLECTIONS", 25)
-    provider.otherwise = lambda _: (
-        anthropic_message(tool_use("submit")) if model == CLAUDE else SUBMITS
-    )
+    provider.otherwise = lambda _: answer
     endpoint = Endpoint(Profile(model=model, api_base=provider.url), {}, 60, threading.Event())
     sent, send = WeakSet(), httpx.Client.send
     monkeypatch.setattr(
@@ -494,7 +501,8 @@ def test_requests_do_not_pile_up_until_python_collects_them(
     gc.disable()
     try:
         for _ in range(7):
-            endpoint.ask([{"role": "user", "content": "Hello."}], [])
-        assert len(sent) <= most_left
+            with suppress(RequestFailed):
+                endpoint.ask([{"role": "user", "content": "Hello."}], [])
+        assert len(provider.requests) == 7 and len(sent) <= most_left
     finally:
         gc.enable()
