@@ -24,7 +24,7 @@ from swe_eval.util.files import Record, read_record
 # again and keep its stamp, so what is made from it is not taken as up to date the next time.
 SETTLING_SECONDS = 2
 
-_RECORD_NAME = ".written.json"
+_RECORD_NAME = ".@written.json"  # no task has this id, so no folder of pages has this name
 _RUN_DEPTH = 2  # as in attempts/TASK/NUMBER
 _PACKAGE_DEPTH = 8
 

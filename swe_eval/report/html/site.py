@@ -7,6 +7,7 @@ from pathlib import Path
 
 from swe_eval.errors import InputError
 from swe_eval.models.profiles import REPLAY
+from swe_eval.patch.paths import storable
 from swe_eval.report.diagnosis_lines import note_lines
 from swe_eval.report.document import Document
 from swe_eval.report.html.overview import InComparison, render_charts
@@ -91,6 +92,8 @@ def write_document_page(document: Document, output: Path, file_name: str = "inde
 def choose_paths(output: Path, file_name: str = "index.html") -> tuple[Path, Path]:
     """Give the path of the first page, and the folder of the others."""
     if output.suffix.lower() in (".html", ".htm"):
+        if (name := storable(output.name)) != output.name:
+            raise InputError(f"{option('output', name)}: no page can link to it. Use a UTF-8 name.")
         return output, output.with_name(f"{output.stem}_files")
     index = output / file_name
     if index.exists() and _OUR_TITLE not in index.read_bytes():

@@ -65,7 +65,7 @@ def test_with_nothing_changed_the_run_is_not_even_read(run, monkeypatch):
         ("report/pages/one/1.search.js", "addPiece", "????????", ["one"]),
         ("report/pages/search.html", "Search", "??????", []),
         ("report/index.html", "resolved", "????????", []),
-        ("report/pages/.written.json", "{", "?", TASKS),
+        ("report/pages/.@written.json", "{", "?", TASKS),
     ],
 )
 def test_a_changed_or_damaged_file_renews_the_pages_that_depend_on_it(
@@ -152,3 +152,8 @@ def test_a_write_that_is_cut_short_leaves_no_outdated_page(run, monkeypatch):
         swe_eval.write_report(run, "html")
     assert not list(run.glob("report/pages/two/*"))
     assert rewritten(run) == ["two"]
+
+
+def test_a_name_that_no_page_can_link_to_is_refused(run):
+    with pytest.raises(swe_eval.InputError, match="Use a UTF-8 name"):
+        swe_eval.write_report(run, "html", run.parent / os.fsdecode(b"caf\xe9.html"))

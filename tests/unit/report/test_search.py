@@ -128,7 +128,7 @@ def test_pages_written_into_an_old_folder_keep_nothing_of_other_attempts(tmp_pat
         make_run(tmp_path / "new", {"both": failure}), "html", output=pages.parent
     )
     left = " ".join(sorted(str(path.relative_to(pages)) for path in pages.rglob("*")))
-    assert left == ".written.json both both/1.html both/1.search.js mine mine/2.html search.html"
+    assert left == ".@written.json both both/1.html both/1.search.js mine mine/2.html search.html"
 
 
 def test_a_damaged_attempt_is_not_searched_and_the_others_are(tmp_path):
