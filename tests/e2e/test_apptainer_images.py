@@ -5,8 +5,8 @@ import io
 import json
 import os
 import shutil
-import subprocess
 import tarfile
+import threading
 
 import pytest
 
@@ -18,7 +18,8 @@ from support.harbor import write_harbor_task
 from support.registry import LOGIN, TINY_LAYER, Registry
 from support.workspace import output_of
 from swe_eval.errors import PullLimited
-from swe_eval.sandbox.providers.apptainer_store import image_of
+from swe_eval.sandbox.providers.apptainer_host import Host
+from swe_eval.sandbox.providers.apptainer_store import Archiver, image_of
 from swe_eval.util.cache import cache_folder
 
 pytestmark = pytest.mark.slow
@@ -120,7 +121,7 @@ def test_an_archive_its_sif_file_and_its_folder_are_one_image_until_one_changes(
     assert said == "first\n"
     sif, folder = tasks.folder / "tiny.sif", tasks.folder / "tiny"
     shutil.copyfile(image_of(base).file, sif)
-    subprocess.run(["apptainer", "-s", "build", "--sandbox", folder, sif], check=True)
+    Archiver(Host.find(), threading.Event()).unpack_sif(sif, folder)
     assert start(str(sif)) == start(str(folder)) == (base, said)
     docker_archive(tasks.folder / "a:b.tar", layer, "WHICH=second")
     assert start("../../a:b.tar")[1] == "second\n"
