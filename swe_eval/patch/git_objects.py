@@ -144,12 +144,13 @@ def run_git(git_dir: Path, *arguments: str, stdin: IO[bytes] | bytes = b"", **en
     place = {"GIT_DIR": str(git_dir), "GIT_INDEX_FILE": str(git_dir / "index")}
     if not isinstance(stdin, bytes):
         stdin.seek(0)
+    folder = env.get("GIT_WORK_TREE", git_dir)
     done = subprocess.run(
         command,
         input=stdin if isinstance(stdin, bytes) else None,
         stdin=None if isinstance(stdin, bytes) else stdin,
         capture_output=True,
-        cwd=env.get("GIT_WORK_TREE", git_dir),
+        cwd=folder if os.access(folder, os.X_OK) else None,  # git then says what is wrong
         env={**inherited, **_NO_CONFIG, **place, "GIT_NO_REPLACE_OBJECTS": "1", **env},
         start_new_session=True,  # a terminal sends Ctrl-C to the whole group
     )

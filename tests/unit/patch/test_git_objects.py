@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from git import GitCommandError
 
 from support.files import commit
 from swe_eval.patch import git_objects
@@ -16,6 +17,7 @@ from swe_eval.patch.git_objects import (
     Entry,
     GitObjectStore,
     open_trees,
+    run_git,
 )
 
 
@@ -79,3 +81,8 @@ def test_a_stored_file_is_read_back_without_git(monkeypatch):
         entries = trees.store([("a", PLAIN, b"text\n"), ("empty", PLAIN, b"")])
         monkeypatch.delattr(git_objects, "run_git")
         assert trees.contents(entries) == [b"text\n", b""]
+
+
+def test_a_repository_that_is_gone_gives_gits_own_error(tmp_path):
+    with pytest.raises(GitCommandError, match="not a git repository"):
+        run_git(tmp_path / "gone", "rev-parse", "HEAD")
