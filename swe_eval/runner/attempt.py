@@ -161,7 +161,8 @@ def grade(run: RunContext, task: Task, attempt: AttemptFolder) -> None:
             attempt.save_grade(Grade(ending="sandbox_destroyed"))
         else:
             test = partial(grade_with_left_out, workspace, attempt, patch)
-            run.grades.save_grade(attempt, run.name_of(attempt), workspace.base(), test)
+            gold = run.with_details(task).gold_patch
+            run.grades.save_grade(attempt, run.name_of(attempt), workspace.base(), gold, test)
 
 
 def diagnose(run: RunContext, task: Task, attempt: AttemptFolder) -> AttemptResult:

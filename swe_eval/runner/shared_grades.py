@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 
 from swe_eval.grading.grade import Grade
+from swe_eval.patch.same_code import has_same_code
 from swe_eval.store.attempt_folder import AttemptFolder
 
 _Key = tuple[str, str, bytes]  # a task's id, its base, and a patch's hash
@@ -18,13 +19,19 @@ class SharedGrades:
         self._locks: dict[_Key, threading.Lock] = {}
 
     def save_grade(
-        self, attempt: AttemptFolder, name: str, base: str, test: Callable[[], tuple[Grade, str]]
+        self,
+        attempt: AttemptFolder,
+        name: str,
+        base: str,
+        gold_patch: bytes | None,
+        test: Callable[[], tuple[Grade, str]],
     ) -> None:
         """Give the attempt the grade of an earlier one with the same patch, or else of `test`."""
         if attempt.left_out_patch():  # which may become a part of the patch
             attempt.save_grade(*test())
             return
-        key = (attempt.task_id, base, hashlib.sha256(attempt.patch() or b"").digest())
+        patch = attempt.patch() or b""
+        key = (attempt.task_id, base, hashlib.sha256(patch).digest())
         with self._locks.setdefault(key, threading.Lock()):
             if key in self._tested:
                 first, first_name = self._tested[key]
@@ -34,12 +41,15 @@ class SharedGrades:
                     return
             grade, output = test()
             attempt.save_grade(grade, output)
-            if _would_repeat(grade):
+            if _would_repeat(grade, patch, gold_patch):
                 self._tested[key] = (attempt, name)
 
 
-def _would_repeat(grade: Grade) -> bool:
+def _would_repeat(grade: Grade, patch: bytes, gold_patch: bytes | None) -> bool:
     """Say whether a grade shows no sign of chance, such as a busy machine or an outage."""
-    may_be_outage = grade.network and not grade.resolved
-    is_doubtful = grade.pass_check in ("not_repeated", "inconclusive")
-    return grade.ending == "finished" and not (may_be_outage or is_doubtful)
+    if grade.ending != "finished" or grade.pass_check in ("not_repeated", "inconclusive"):
+        return False
+    if grade.resolved:
+        return True
+    # Audits and blame count the failures of the gold patch's code, to tell flaky from broken.
+    return not (grade.network or has_same_code(patch, gold_patch or b""))

@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.files import diff
 from swe_eval.grading.grade import Grade
 from swe_eval.runner.shared_grades import SharedGrades
 from swe_eval.store.run_folder import RunFolder
 
+GOLD = diff({"a.py": "x = 1\n"}, {"a.py": "x = 2\n"})
 PASS = Grade(ending="finished", tests={"t": "passed"}, pass_check="held")
 FAILURE = Grade(ending="finished", tests={"t": "failed"}, failing=["t"])
 
@@ -29,7 +31,7 @@ class Grading:
             self.tested.append(number)
             return self.given, "what the tests printed"
 
-        self.shared.save_grade(attempt, f"{task} #{number}", base, test)
+        self.shared.save_grade(attempt, f"{task} #{number}", base, GOLD, test)
         return attempt
 
 
@@ -76,3 +78,13 @@ def test_a_grade_that_may_be_chance_is_not_copied(tmp_path, given):
     grade(1)
     grade(2)
     assert grade.tested == [1, 2]
+
+
+@pytest.mark.parametrize(("given", "tested"), [(FAILURE, [1, 2]), (PASS, [1])])
+def test_a_failure_of_the_gold_patchs_code_is_not_copied(tmp_path, given, tested):
+    """Audits and blame would take the copies for more evidence that the task is broken."""
+    grade = Grading(tmp_path, given)
+    patch = diff({"a.py": "x = 1\n"}, {"a.py": "# Why\nx = 2\n"})
+    grade(1, patch)
+    grade(2, patch)
+    assert grade.tested == tested
