@@ -17,6 +17,7 @@ from typing import IO, Literal, Protocol, Self
 
 from swe_eval.errors import InfrastructureError
 from swe_eval.sandbox.channel import LOST_STATUS, Channel, ChannelClosed, Connection
+from swe_eval.sandbox.mounts import mounts_script, moves_are_copies
 from swe_eval.sandbox.scan import (
     FileStamp,
     Scope,
@@ -143,8 +144,12 @@ class BaseSandbox(ABC):
             raise SandboxBroken("The sandbox's stat no longer describes files.") from None
 
     def clock(self) -> int | None:
-        """Give a time that parts the stamps of files changed so far from later ones, if it can."""
+        """Give the time by which files are stamped, or None. Later changes get a later one."""
         return read_clock(self.chore(self._pinned_tools + clock_script(self.scratch)))
+
+    def copies_moved_folders(self) -> bool:
+        """Say whether the files of a folder that setup made get new stamps if it is moved."""
+        return self.has_fixed_paths and moves_are_copies(self.chore(mounts_script(self.root)))
 
     def written_folders(self, tops: list[str]) -> list[str] | None:
         """List the folders at or under these of the tree in which a file may have changed.
@@ -295,7 +300,7 @@ class BaseSandbox(ABC):
                 script, "in_subshell", CHORE_SECONDS, keep, _PROGRESS_BYTES
             )
         if status is None:
-            raise InfrastructureError(f"The sandbox made no progress for {CHORE_SECONDS} s.")
+            raise InfrastructureError(f"The sandbox took too long: over {CHORE_SECONDS} s.")
         if status != 0:
             raise SandboxBroken("The sandbox's bash, coreutils or tar is missing or does not work.")
 

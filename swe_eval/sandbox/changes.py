@@ -3,6 +3,7 @@
 Most are found by comparing two scans. But setup may have made a large folder with no file of the
 snapshot in it, such as node_modules, and that is not scanned at the start. Its files were listed
 when the environment was built, so the list tells which are new, and the clock which were edited.
+A file in a folder that is moved can keep its times, so this is done only where a move is a copy.
 """
 
 import json
@@ -42,7 +43,8 @@ def list_large_folders(sandbox: BaseSandbox, tracked: Iterable[str], environment
     in_use = _folders_holding(tracked)
     groups: dict[str, dict[str, int]] = {}
     for path, stamp in sandbox.scan().items():
-        if folder := next((each for each in _parents(path) if each not in in_use), None):
+        folder = next((each for each in _parents(path) if each not in in_use), None)
+        if folder and folder != ".git":  # which may be replaced before the agent begins
             groups.setdefault(folder, {})[path] = stamp.size
     largest = Counter({name: len(files) for name, files in groups.items()})
     folders = [f for f, n in largest.most_common(MAX_LARGE_FOLDERS) if n >= LARGE_FOLDER_FILES]
@@ -64,8 +66,10 @@ class TreeWatch:
         """
         self._sandbox = sandbox
         self._large: list[str] = []
-        if environment and (environment / _LIST).exists() and (began := sandbox.clock()):
-            self._list, self._began = environment / _LIST, began
+        listed = environment / _LIST if environment else None
+        can_skip = listed and listed.exists() and sandbox.copies_moved_folders()
+        if listed and can_skip and (began := sandbox.clock()):
+            self._list, self._began = listed, began
             in_use = _folders_holding(map(storable, wanted))
             with self._list.open("rb") as file:
                 self._large = [f for f in json.loads(file.readline()) if storable(f) not in in_use]
@@ -80,7 +84,6 @@ class TreeWatch:
         written, were_there, _ = compare(self._before, {p: now[p] for p in now if p not in inside})
         built: dict[str, int] = json.loads(self._list.read_bytes().partition(b"\n")[2])
         for path, stamp in inside.items():
-            # A file in a folder that was moved keeps its times.
             if stamp.changed > self._began or stamp.size != built.get(path):
                 written[path] = stamp.size
                 if path in built:

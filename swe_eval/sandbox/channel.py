@@ -25,6 +25,7 @@ POLL_SECONDS = 0.2
 ANSWER_SECONDS = 120
 KILL_SECONDS = 3
 CHECK_SECONDS = 1
+MAX_ROUNDS = 6  # of a command's time limit, since what it reads may be fed for ever
 SUSPENDED_SECONDS = 5  # a longer gap between two checks shows that this process stood still
 
 # Prints a line for each process that carries the tag of another command of the channel.
@@ -98,13 +99,13 @@ class Channel:
     ) -> int | None:
         """Stream a command's output to `sink`. Gives its exit status, or None if time ran out.
 
-        It gets its `seconds` again as long as it has sent `progress` bytes in them.
+        It gets its `seconds` again, a few times, if it has sent `progress` bytes in them.
         """
         mark, tag = secrets.token_hex(16), self._id + secrets.token_hex(8)
         self.interrupted.clear()
         self.evaluate(shlex.join(["start", mark, tag, way, command]))
         self._await_start(mark)
-        while True:
+        for _ in range(MAX_ROUNDS):
             received = self._received_bytes
             ended = self._read_until(f"{mark}>".encode(), sink, seconds, check=f"check {mark}")
             if ended or self.interrupted.is_set() or self._received_bytes - received < progress:

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from swe_eval.sandbox.mounts import overlap
+
 # The layer may be on another machine, or closed to us, or thousands of folders deep.
 _UNREADABLE = (OSError, RecursionError)
 
@@ -35,7 +37,7 @@ class WritableLayer(NamedTuple):
 
         Gives None if the layer cannot tell.
         """
-        if any(Path(root).is_relative_to(m) or Path(m).is_relative_to(root) for m in self.mounts):
+        if any(overlap(root, mount) for mount in self.mounts):
             return None
         start = self.folder / root.lstrip("/")
         try:

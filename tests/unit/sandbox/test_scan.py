@@ -93,10 +93,17 @@ def test_a_clock_of_whole_seconds_is_not_used():
     assert scan.read_clock(b"failed\n") is None
 
 
-def test_a_chore_runs_out_of_time_only_if_it_makes_no_progress(tree, monkeypatch):
+def test_a_chore_gets_more_time_only_if_it_makes_progress(tree, monkeypatch):
     with open_sandbox(tree) as sandbox:
         monkeypatch.setattr(base, "CHORE_SECONDS", 1)
         slow = "for n in {1..15}; do printf %100000s; sleep 0.1; done"
         assert len(sandbox.chore(slow)) == 1_500_000
-        with pytest.raises(InfrastructureError, match="no progress"):
+        with pytest.raises(InfrastructureError, match="too long"):
             sandbox.chore("while echo; do sleep 0.1; done")
+
+
+def test_a_chore_that_is_fed_for_ever_still_ends(tree, monkeypatch):
+    with open_sandbox(tree) as sandbox:
+        monkeypatch.setattr(base, "CHORE_SECONDS", 0.2)
+        with pytest.raises(InfrastructureError, match="too long"):
+            sandbox.chore("for n in {1..200}; do printf %100000s; sleep 0.05; done")
