@@ -108,7 +108,12 @@ def test_the_trajectory_holds_what_the_model_saw(bench):
 
 
 @pytest.mark.parametrize(
-    "command", ["rm /bin/bash", "rm /usr/bin/tar; echo >>tox.ini", "cp /bin/echo /usr/bin/stat"]
+    "command",
+    [
+        "rm /bin/bash",
+        "rm /usr/bin/tar; echo >>tox.ini",
+        "tee /usr/bin/{find,stat} </bin/echo >/dev/null",
+    ],
 )
 def test_an_agent_that_destroys_its_container_is_unresolved(docker_bench, command):
     attempt = docker_bench.run(command, "ls")

@@ -45,7 +45,8 @@ def test_grading_overlaps_the_agents_and_keeps_to_its_own_limit(unisolated_bench
     noting = f"import time\nnote = open('{marks}/tests', 'a', 1).write\n"
     noting += "note('<\\n'); time.sleep(0.5); note('>\\n')\n"
     bench.write_task()
-    adds_noting = f"echo {shlex.quote(noting)} >>shop/prices.py"
+    # No two patches are alike, or only one would be tested.
+    adds_noting = f"echo {shlex.quote(noting)}'#' $RANDOM$RANDOM >>shop/prices.py"
     is_last = f"! (mkdir {marks}/1 || mkdir {marks}/2 || mkdir {marks}/3)"
     wait = f"if {is_last}; then until [ -e {marks}/tests ]; do sleep 0.1; done; fi"
     model = bench.script(f"{wait}; {shop.FIX_COMMAND}", adds_noting, SUBMIT)
