@@ -149,8 +149,9 @@ def _apptainer(tasks: list["Task"], sandboxes: SandboxConfig) -> Iterator[Machin
         yield MachineCheck("FAILED", "apptainer", str(error))
         return
     yield MachineCheck("ok", "apptainer", f"{provider.host.version}, {provider.cpus} CPUs")
-    missing = join_with_and(provider.missing_caps)
-    yield MachineCheck("note", "caps", f"sandboxes get no cap on {missing}, which a run records.")
+    if provider.missing_caps:
+        missing = f"sandboxes get no cap on {join_with_and(provider.missing_caps)}"
+        yield MachineCheck("note", "caps", f"{missing}, which a run records.")
     cache_folder().mkdir(parents=True, exist_ok=True)
     yield _disk(cache_folder())
     yield _disk(provider.host.scratch, "sandboxes")

@@ -16,7 +16,8 @@ def test_an_agent_that_writes_past_the_cap_fails_alone(each_bench):
 
 def test_a_command_that_wants_too_much_memory_fails_alone(isolated_bench):
     task = isolated_bench.task(memory_mb=256)
-    attempt = isolated_bench.run("python -c 'b\"x\" * 10**9'", shop.FIX_COMMAND, task=task)
+    hold = "python -c 'import time; held = b\"x\" * 10**9; time.sleep(9)'"
+    attempt = isolated_bench.run(hold, shop.FIX_COMMAND, task=task)
     assert not attempt.outputs[0].endswith("[exit code 0]")
     assert attempt.outcome == "resolved"
 

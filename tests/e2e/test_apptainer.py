@@ -2,11 +2,13 @@
 
 import os
 import platform
+import resource
 import shlex
 import signal
 import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,8 @@ from support.machine import SLOW_FOR_ROOT
 from support.workspace import output_of
 from swe_eval import InputError
 from swe_eval.errors import InfrastructureError
+from swe_eval.sandbox import memory
+from swe_eval.sandbox.base import SandboxBroken
 from swe_eval.sandbox.program_files import ProgramFiles
 
 pytestmark = SLOW_FOR_ROOT
@@ -87,6 +91,78 @@ def test_the_network_is_the_hosts_if_the_task_turns_it_on(apptainer_bench):
 def test_a_sandbox_has_only_its_cores(apptainer_bench):
     with apptainer_bench.environment(apptainer_bench.task(cpus=1)).sandbox(network=False) as box:
         assert output_of(box, "nproc") == "1\n"
+
+
+RESERVE = """import mmap, threading, time
+untouched = mmap.mmap(-1, 2**30, flags=mmap.MAP_PRIVATE)
+for _ in range(100):
+    threading.Thread(target=time.sleep, args=[1]).start()
+"""
+FORK_FOUR = "import os, time; {before}; os.fork(); os.fork(); {after}; time.sleep(3)"
+FILL = "held = b'x' * 100 * 2**20"
+
+
+@pytest.mark.slow
+def test_the_cap_is_on_the_memory_that_all_processes_use_together(apptainer_bench):
+    environment = apptainer_bench.environment(apptainer_bench.task(memory_mb=256))
+    with environment.sandbox(network=False) as box:
+        for program in (RESERVE, FORK_FOUR.format(before=FILL, after="pass")):
+            output_of(box, shlex.join(["python", "-c", program]))
+        assert not box.newly_out_of_memory()
+        apart = FORK_FOUR.format(before="pass", after=FILL)
+        result = box.run(shlex.join(["python", "-c", apart]), seconds=30)
+        assert result.out_of_memory or box.newly_out_of_memory()
+        assert box.run("head -c 300M /dev/zero >/dev/shm/big; sleep 3", seconds=30).out_of_memory
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", ["kill -9 $$", "sh -c 'kill -9 $$'; true"])
+def test_a_job_that_runs_out_of_memory_fails_no_patch(apptainer_bench, monkeypatch, victim):
+    environment, kills = apptainer_bench.environment(), []
+    monkeypatch.setattr(memory, "count_kernel_kills", lambda: len(kills))
+    with environment.grading_sandbox(network=False) as box:
+        assert not box.run(victim, seconds=30).out_of_memory
+        kills.append(victim)
+        with pytest.raises(InfrastructureError, match="ran out of memory") as raised:
+            box.run(victim, seconds=30)
+    assert not isinstance(raised.value, SandboxBroken)
+
+
+@pytest.mark.slow
+def test_an_agent_goes_on_unless_the_kernel_killed_its_command(apptainer_bench, monkeypatch):
+    environment, kills = apptainer_bench.environment(), []
+    monkeypatch.setattr(memory, "count_kernel_kills", lambda: len(kills))
+    with environment.sandbox(network=False) as box:
+        kills.append("in another sandbox")
+        assert box.run("false", seconds=30).exit_code == 1
+        assert box.run("kill -9 $$", seconds=30).exit_code == 137
+        kills.append("in this one")
+        with pytest.raises(InfrastructureError, match="ran out of memory"):
+            box.run("kill -9 $$", seconds=30)
+
+
+@pytest.mark.slow
+def test_a_sandbox_that_is_killed_from_outside_is_not_blamed(apptainer_bench):
+    with apptainer_bench.environment().sandbox(network=False) as box:
+        [first] = memory.children_of(box._process.pid)
+        os.kill(first, signal.SIGKILL)
+        with pytest.raises(InfrastructureError, match="lost from outside"):
+            box.run("true", seconds=30)
+
+
+@pytest.mark.slow
+def test_devices_modes_and_limits_are_as_in_docker_whatever_the_users_are(apptainer_bench):
+    environment = apptainer_bench.environment()
+    with ExitStack() as stack:
+        for kind, soft in ((resource.RLIMIT_NOFILE, 512), (resource.RLIMIT_STACK, 2**26)):
+            stack.callback(resource.setrlimit, kind, before := resource.getrlimit(kind))
+            resource.setrlimit(kind, (soft, before[1]))
+        box = stack.enter_context(environment.sandbox(network=False))
+        look = "stat -c %a /tmp /var/tmp; ulimit -s; echo $(($(ulimit -n) > 512)); echo >/dev/full"
+        assert box.run(look, seconds=30).output.splitlines() == [
+            *("1777", "1777", "8192", "1"),
+            "bash: line 1: echo: write error: No space left on device",
+        ]
 
 
 @pytest.mark.slow
@@ -165,8 +241,8 @@ def test_nothing_runs_or_stays_after_a_kill(apptainer_bench):
 def test_doctor_says_what_is_not_capped_and_which_image_is_here(apptainer_bench):
     apptainer_bench.environment()
     done = cli("doctor", apptainer_bench.tasks, *apptainer_bench.flags())
-    assert done.returncode == 0 and "no cap on total memory" in done.stdout
-    assert "images: 1 of 1 are here" in done.stdout
+    assert ("no cap on processes" in done.stdout) == (os.getuid() == 0)
+    assert done.returncode == 0 and "images: 1 of 1 are here" in done.stdout
 
 
 def test_a_dockerfile_is_refused_with_the_remedy(apptainer_bench):

@@ -72,7 +72,7 @@ class ApptainerProvider(ImageProvider):
         if _keeps_image_defaults(task) and user not in ("", "0", "root"):
             raise UnfitTask(task.id, f"It needs its image's user ({user}) in place of root.")
         network = task.spec.setup_network and not task.image_tree
-        with self._prepare(below, layer, task, network, None, {}) as box:
+        with self._prepare(below, layer, task, network) as box:
             with box:
                 if not (task.image_tree or layer):  # the image's own tree may hold later commits
                     box.chore(f"rm -rf {ROOT} && mkdir {ROOT}")
@@ -82,21 +82,26 @@ class ApptainerProvider(ImageProvider):
     def start(
         self, folder: Path, task: Task, network: bool, keep: bool
     ) -> AbstractContextManager[BaseSandbox]:
-        return self._start(_require_saved(folder), folder, task, network, keep, {})
+        return self._start(_require_saved(folder), folder, task, network, keep=keep)
+
+    def start_for_grading(
+        self, folder: Path, task: Task, network: bool
+    ) -> AbstractContextManager[BaseSandbox]:
+        return self._start(_require_saved(folder), folder, task, network, is_grading=True)
 
     @contextmanager
     def start_with_program(
         self, folder: Path, task: Task, network: bool, keep: bool, program: ProgramFiles
     ) -> Iterator[tuple[BaseSandbox, str]]:
         inside = f"{MOUNT_POINT}/{program.name}"
-        mounts = {inside: program.path()}
-        with self._start(_require_saved(folder), folder, task, network, keep, mounts) as box:
+        saved, mounts = _require_saved(folder), {inside: program.path()}
+        with self._start(saved, folder, task, network, keep=keep, mounts=mounts) as box:
             yield box, inside
 
     def start_base(
         self, base: str, task: Task, network: bool
     ) -> AbstractContextManager[BaseSandbox]:
-        return self._start(Saved(image=image_of(base)), None, task, network, False, {})
+        return self._start(Saved(image=image_of(base)), None, task, network, is_grading=True)
 
     @contextmanager
     def _start(
@@ -105,10 +110,12 @@ class ApptainerProvider(ImageProvider):
         folder: Path | None,
         task: Task,
         network: bool,
-        keep: bool,
-        mounts: Mapping[str, Path],
+        *,
+        keep: bool = False,
+        mounts: Mapping[str, Path] | None = None,
+        is_grading: bool = False,
     ) -> Iterator[BaseSandbox]:
-        with self._prepare(saved, folder, task, network, task.spec, mounts) as box:
+        with self._prepare(saved, folder, task, network, task.spec, mounts, is_grading) as box:
             with box, capping_disk(box, box.changes, task.spec.disk_mb):
                 yield box
             if keep and folder:
@@ -121,13 +128,14 @@ class ApptainerProvider(ImageProvider):
         folder: Path | None,
         task: Task,
         network: bool,
-        limits: Spec | None,
-        mounts: Mapping[str, Path],
+        limits: Spec | None = None,
+        mounts: Mapping[str, Path] | None = None,
+        is_grading: bool = False,
     ) -> Iterator[ApptainerSandbox]:
         """Launch a sandbox for the caller to enter. Its files stay until the end of this block."""
         workdir = saved.image.workdir if _keeps_image_defaults(task) else "/"
         with self._archiver.unpacked(saved, folder) as layers, temporary_folder() as place:
-            launch = Launch(self.host, layers, network, workdir, limits, mounts)
+            launch = Launch(self.host, layers, network, workdir, limits, mounts or {}, is_grading)
             yield ApptainerSandbox(launch, place, task.root, self.context.cancel)
 
 

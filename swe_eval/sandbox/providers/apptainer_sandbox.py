@@ -9,15 +9,19 @@ import io
 import json
 import os
 import shutil
+import signal
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, Self
 
 from swe_eval.errors import DiskFull, InfrastructureError
-from swe_eval.sandbox.caps import Cap, choose_cores, missing_process_caps, ulimit_commands
+from swe_eval.sandbox.base import CommandResult
+from swe_eval.sandbox.caps import Cap, choose_cores, merge_missing_caps, missing_process_caps
 from swe_eval.sandbox.channel import Connection, SocketConnection
+from swe_eval.sandbox.memory import KernelKills, MemoryWatch, can_watch_memory, children_of
 from swe_eval.sandbox.named_pipes import INTO, OUT_OF, NamedPipes
 from swe_eval.sandbox.process import ProcessSandbox
 from swe_eval.sandbox.providers.apptainer_host import (
@@ -35,7 +39,7 @@ _OPTIONS = (
     *("--writable", "--containall", "--no-init", "--no-eval", "--no-umask", "--cwd", "/"),
     *("--no-mount", "home,tmp,cwd,hostfs,bind-paths,sys", "--no-nv", "--no-rocm"),
     *("--no-privs", "--add-caps", _CAPABILITIES, "--security", "seccomp:seccomp.json"),
-    *("--hostname", "localhost"),
+    *("--hostname", "localhost", "--bind", "/dev/full"),
 )
 # The kernel's keyrings pass through namespaces, and may hold the user's Kerberos tickets.
 _SECCOMP = {
@@ -47,10 +51,15 @@ _SECCOMP = {
 _PROCESSORS = "/sys/devices/system/cpu"
 _STREAM = "/.singularity.d/stream"
 _WRITABLE_BY_ROOT = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus")
+_JOB_OUT_OF_MEMORY = (
+    "This job or its machine ran out of memory, and the kernel killed a process. "
+    "Ask for more memory, or run fewer attempts at once."
+)
 
 # Runs in the sandbox, with the arguments WORKDIR, COUNT read-only paths, and the command.
 # Where Apptainer cannot do as it is asked, it only warns. Nothing here can belong to another user,
-# so apt and tar are told not to try.
+# so apt and tar are told not to try. The limits on open files and the stack become Docker's, since
+# a cluster's own would change what tests do.
 _BEGIN = r"""(($$ == 1)) || { echo "Set 'allow pid ns = yes' in apptainer.conf."; exit 1; }
 for path in "${@:3:$2}"; do
   [[ -e $path && ! -w $path ]] || { echo "Apptainer did not mount $path read-only."; exit 1; }
@@ -60,12 +69,16 @@ unset PROMPT_COMMAND "${!APPTAINER_@}" "${!SINGULARITY_@}"
   printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n' >/etc/hosts
 [[ ! -d /etc/apt/apt.conf.d ]] || echo 'APT::Sandbox::User "root";' >/etc/apt/apt.conf.d/swe-eval
 export TAR_OPTIONS=--no-same-owner
+{ ulimit -Sn 1048576 || ulimit -Sn hard; ulimit -Ss 8192; } 2>/dev/null
 cd -- "$1"; shift $(($2 + 2)); exec "$@"
 """
 
 
 def missing_caps() -> list[Cap]:
-    return missing_process_caps(in_user_namespace=True, can_pin=bool(shutil.which("taskset")))
+    missing = missing_process_caps(in_user_namespace=True, can_pin=bool(shutil.which("taskset")))
+    if can_watch_memory():
+        return [cap for cap in missing if cap != "total memory"]
+    return merge_missing_caps(missing, ["memory"])
 
 
 @dataclass(frozen=True)
@@ -78,6 +91,7 @@ class Launch:
     workdir: str = "/"
     limits: Spec | None = None
     mounts: Mapping[str, Path] = field(default_factory=dict)  # read-only, by their path inside
+    is_grading: bool = False
 
     def lay_out(self, place: Path) -> None:
         """Fill the sandbox's folder, which may have been used before."""
@@ -117,9 +131,7 @@ class Launch:
 
     def second_command(self, place: Path, first_pid: int) -> list[str]:
         """Do as `first_command`, with the files and the network of the sandbox that it started."""
-        tasks = Path(f"/proc/{first_pid}/task")
-        children = [pid for path in tasks.glob("*/children") for pid in path.read_text().split()]
-        if not children:
+        if not (children := children_of(first_pid)):
             raise InfrastructureError("The sandbox has ended, so no shell can open in it.")
         return [
             *("nsenter", "--target", str(first_pid), "--user", "--mount", "--preserve-credentials"),
@@ -161,14 +173,36 @@ class ApptainerSandbox(ProcessSandbox):
 
     def __init__(self, launch: Launch, place: Path, root: str, cancel: threading.Event) -> None:
         self.launch, self._place = launch, place
+        self._kernel_kills = KernelKills()
         launch.lay_out(place)
         launch.make_mount_points(place)
         variables, wrapper = launch.variables(place), launch.first_command(place)
         super().__init__(root, "/tmp", cancel, variables=variables, wrapper=wrapper)
         self.saved_folders = ["/"]
         self._pipes: NamedPipes | None = None
+        self._memory_watch: MemoryWatch | None = None
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        if self.launch.limits:
+            self._memory_watch = MemoryWatch(self._process.pid, self.launch.limits.memory_mb)
+        return self
+
+    def run(self, command: str, *, seconds: float, max_output: int = 10_000) -> CommandResult:
+        result = super().run(command, seconds=seconds, max_output=max_output)
+        # The kernel does not say whose process it killed, and a test's child dies unseen. Grading
+        # is cheap to repeat, so any kill spoils it. An agent goes on unless its command was killed.
+        was_killed = result.exit_code == 128 + signal.SIGKILL and not result.out_of_memory
+        if self._kernel_kills.has_newly_killed() and (self.launch.is_grading or was_killed):
+            raise InfrastructureError(_JOB_OUT_OF_MEMORY)
+        return result
+
+    def newly_out_of_memory(self) -> bool:
+        return bool(self._memory_watch and self._memory_watch.has_newly_killed())
 
     def close(self) -> None:
+        if self._memory_watch:
+            self._memory_watch.stop()
         super().close()
         if self._pipes:
             self._pipes.close()
@@ -198,8 +232,12 @@ class ApptainerSandbox(ProcessSandbox):
     def _second_wrapper(self) -> Sequence[str]:
         return self.launch.second_command(self._place, self._process.pid)
 
+    def _cause_inside(self) -> Literal["other"] | None:
+        if self._kernel_kills.has_newly_killed():
+            raise InfrastructureError(_JOB_OUT_OF_MEMORY)
+        return super()._cause_inside()
+
     def _limit_commands(self) -> str:
-        if not (limits := self.launch.limits):
+        if not (limits := self.launch.limits) or "processes" in missing_caps():
             return ""
-        commands = ulimit_commands(limits.memory_mb, limits.processes, missing_caps())
-        return f"{{ {'; '.join(commands)}; }} 2>/dev/null; "  # a lower limit of the user's stays
+        return f"ulimit -u {limits.processes} 2>/dev/null; "  # a lower limit of the user's stays

@@ -156,6 +156,9 @@ class Archiver:
         build = [self._host.program, "--silent", "build", "--sandbox", str(files), str(sif)]
         self._run([*(_AS_NOBODY if os.getuid() == 0 else ()), *build], what, variables)
         self._run(["chmod", "-R", "u+rwX", str(files)], what)
+        # Apptainer drops the sticky bit, and some programs refuse a /tmp that lacks it.
+        open_to_all = ["-maxdepth", "2", "-type", "d", "-perm", "-o+w"]
+        self._run(["find", str(files), *open_to_all, "-exec", "chmod", "+t", "{}", "+"], what)
 
     def _run(self, command: list[str], what: str, variables: dict[str, str] | None = None) -> None:
         try:
