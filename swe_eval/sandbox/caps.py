@@ -5,12 +5,18 @@ import os
 import random
 import re
 import sys
-from collections.abc import Iterable
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal, get_args
 
 # Without "total memory", each process is capped and their sum is not. Without "memory", neither is.
 Cap = Literal["CPU", "memory", "total memory", "processes", "disk"]
 ALL_CAPS: list[Cap] = ["CPU", "memory", "processes", "disk"]
+
+_reserved: Counter[int] = Counter()  # how many of our sandboxes are pinned to each core
+_reserving = threading.Lock()
 
 
 def merge_missing_caps(*lists: Iterable[Cap]) -> list[Cap]:
@@ -33,15 +39,23 @@ def missing_process_caps(*, in_user_namespace: bool, can_pin: bool) -> list[Cap]
     )
 
 
-def ulimit_commands(memory_mb: int, processes: int, missing: Iterable[Cap]) -> list[str]:
-    """Give the shell commands that cap memory, and processes unless that cap is `missing`."""
-    commands = [f"ulimit -d {memory_mb * 1024}"]
-    return commands if "processes" in missing else [*commands, f"ulimit -u {processes}"]
-
-
-def choose_cores(cpus: float) -> str | None:
-    """Choose cores to pin a sandbox to, as taskset lists them. None if it may use all of ours."""
+def choose_cores(cpus: float) -> list[int]:
+    """Choose the least reserved cores to pin a sandbox to. Gives none if it may use all of ours."""
     if sys.platform != "linux":
-        return None
-    allowed, count = sorted(os.sched_getaffinity(0)), math.ceil(cpus)
-    return ",".join(map(str, random.sample(allowed, count))) if count < len(allowed) else None
+        return []
+    allowed, count = list(os.sched_getaffinity(0)), math.ceil(cpus)
+    random.shuffle(allowed)  # so that other processes on this machine choose differently
+    return sorted(allowed, key=lambda core: _reserved[core])[:count] if count < len(allowed) else []
+
+
+@contextmanager
+def reserve_cores(cpus: float) -> Iterator[list[int]]:
+    """Choose cores, which our other sandboxes avoid during the block as far as they can."""
+    with _reserving:
+        cores = choose_cores(cpus)
+        _reserved.update(cores)
+    try:
+        yield cores
+    finally:
+        with _reserving:
+            _reserved.subtract(cores)

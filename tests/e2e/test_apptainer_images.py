@@ -54,9 +54,9 @@ def prepare(bench, **options):
     return swe_eval.prepare(swe_eval.load_tasks(bench.tasks), sandbox="apptainer", **options)
 
 
-def docker_archive(path, layer, variable):
+def docker_archive(path, layer, *variables):
     """What `docker save` writes, for an image of one layer."""
-    settings = {"Env": ["PATH=/usr/bin", variable]}
+    settings = {"Env": ["PATH=/usr/bin", *variables]}
     digest = f"sha256:{hashlib.sha256(layer).hexdigest()}"
     config = {"os": "linux", "config": settings, "rootfs": {"type": "layers", "diff_ids": [digest]}}
     config["architecture"] = ARCHITECTURE
@@ -110,7 +110,7 @@ def test_an_image_that_the_disk_cap_removed_is_the_same_when_pulled_again(regist
     assert not [*cache_folder().glob("apptainer/*"), *cache_folder().glob("environments/*/")]
 
 
-def test_an_archive_its_sif_file_and_its_folder_are_one_image_until_one_changes(tasks, layer):
+def test_an_archive_and_its_sif_file_are_one_image_until_one_changes(tasks, layer):
     def start(image):
         environment = tasks.environment(tasks.task(image=image))
         with environment.sandbox(network=False) as box:
@@ -122,9 +122,16 @@ def test_an_archive_its_sif_file_and_its_folder_are_one_image_until_one_changes(
     sif, folder = tasks.folder / "tiny.sif", tasks.folder / "tiny"
     shutil.copyfile(image_of(base).file, sif)
     Archiver(Host.find(), threading.Event()).unpack_sif(sif, folder)
-    assert start(str(sif)) == start(str(folder)) == (base, said)
+    assert start(str(sif)) == (base, said) and start(str(folder))[1] == said
     docker_archive(tasks.folder / "a:b.tar", layer, "WHICH=second")
     assert start("../../a:b.tar")[1] == "second\n"
+
+
+def test_a_sandbox_has_its_images_variables_as_they_are(tasks, layer):
+    variables = {"ODD": """a "b" $HOME `id` \\n 'c'\nd""", "HOME": "/app", "PLAIN": "kept"}
+    docker_archive(tasks.folder / "odd.tar", layer, *map("=".join, variables.items()))
+    with tasks.environment(tasks.task(image="../../odd.tar")).sandbox(network=False) as box:
+        assert {name: output_of(box, f'printf %s "${name}"') for name in variables} == variables
 
 
 def test_what_is_no_image_is_neither_shown_to_a_sandbox_nor_run(tasks):

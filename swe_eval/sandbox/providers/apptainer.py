@@ -9,6 +9,7 @@ from typing import IO
 from swe_eval.errors import InfrastructureError
 from swe_eval.patch.paths import ROOT
 from swe_eval.sandbox.base import BaseSandbox
+from swe_eval.sandbox.caps import reserve_cores
 from swe_eval.sandbox.disk import GB, capping_disk
 from swe_eval.sandbox.program_files import MOUNT_POINT, ProgramFiles
 from swe_eval.sandbox.provider import ImageProvider, ProviderContext, base_name, builds_base
@@ -134,8 +135,23 @@ class ApptainerProvider(ImageProvider):
     ) -> Iterator[ApptainerSandbox]:
         """Launch a sandbox for the caller to enter. Its files stay until the end of this block."""
         workdir = saved.image.workdir if _keeps_image_defaults(task) else "/"
-        with self._archiver.unpacked(saved, folder) as layers, temporary_folder() as place:
-            launch = Launch(self.host, layers, network, workdir, limits, mounts or {}, is_grading)
+        cpus = limits.cpus if limits and "CPU" not in self.missing_caps else self.cpus
+        with (
+            self._archiver.unpacked(saved, folder) as layers,
+            temporary_folder() as place,
+            reserve_cores(cpus) as cores,
+        ):
+            launch = Launch(
+                self.host,
+                layers,
+                network,
+                workdir,
+                limits,
+                mounts or {},
+                is_grading=is_grading,
+                cores=cores,
+                image_variables=saved.image.variables,
+            )
             yield ApptainerSandbox(launch, place, task.root, self.context.cancel)
 
 

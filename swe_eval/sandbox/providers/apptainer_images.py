@@ -71,13 +71,14 @@ class ImageFetcher:
             stamp, sif, files = self._stamp(name), work / "image.sif", work / "files"
             try:
                 self._make_sif(name, stamp, sif)
-                user, workdir = self._read_settings(sif)
+                user, workdir, variables = self._read_settings(sif)
                 self._archiver.unpack_sif(sif, files)
             except _NotFetched as error:
                 raise InfrastructureError(f"{place}: '{name}' {error}") from None
             except InfrastructureError as error:
                 raise InfrastructureError(f"{place}: '{name}': {error}") from None
-            image = Image(digest=_digest(files, f"{user} {workdir}"), user=user, workdir=workdir)
+            digest = _digest(files, " ".join([user, workdir, *variables]))
+            image = Image(digest=digest, user=user, workdir=workdir, variables=variables)
             with self._archiver.unpacked_image(image, files):  # it is about to be wanted
                 _copy_atomically(sif, image.file)
             write_record(record, Fetched(name=name, stamp=stamp, image=image))
@@ -154,8 +155,8 @@ class ImageFetcher:
             )
         self._apptainer(["build", *options, str(sif), source], sif.parent)
 
-    def _read_settings(self, sif: Path) -> tuple[str, str]:
-        """Give the USER and WORKDIR of an image that came from Docker. Apptainer ignores both."""
+    def _read_settings(self, sif: Path) -> tuple[str, str, tuple[str, ...]]:
+        """Give the USER, WORKDIR and ENV of an image that came from Docker."""
 
         def ask(*words: str) -> str:
             return self._apptainer(["sif", *words, str(sif)], sif.parent)
@@ -164,10 +165,14 @@ class ImageFetcher:
             if "oci-config.json" in ask("info", number):
                 try:
                     settings = orjson.loads(ask("dump", number))
-                    return str(settings.get("User") or ""), str(settings.get("WorkingDir") or "/")
-                except (ValueError, AttributeError):
+                    return (
+                        str(settings.get("User") or ""),
+                        str(settings.get("WorkingDir") or "/"),
+                        tuple(map(str, settings.get("Env") or ())),
+                    )
+                except (ValueError, AttributeError, TypeError):
                     raise _NotFetched("has damaged settings. Make it anew.") from None
-        return "", "/"
+        return "", "/", ()
 
     def _apptainer(self, words: list[str], work: Path) -> str:
         # The user's own variables bring their proxy and their login.

@@ -8,6 +8,8 @@ import csv
 import io
 import json
 import os
+import re
+import shlex
 import shutil
 import signal
 import threading
@@ -19,7 +21,7 @@ from typing import Literal, Self
 
 from swe_eval.errors import DiskFull, InfrastructureError
 from swe_eval.sandbox.base import CommandResult
-from swe_eval.sandbox.caps import Cap, choose_cores, merge_missing_caps, missing_process_caps
+from swe_eval.sandbox.caps import Cap, merge_missing_caps, missing_process_caps
 from swe_eval.sandbox.channel import Connection, SocketConnection
 from swe_eval.sandbox.memory import KernelKills, MemoryWatch, can_watch_memory, children_of
 from swe_eval.sandbox.named_pipes import INTO, OUT_OF, NamedPipes
@@ -92,6 +94,8 @@ class Launch:
     limits: Spec | None = None
     mounts: Mapping[str, Path] = field(default_factory=dict)  # read-only, by their path inside
     is_grading: bool = False
+    cores: Sequence[int] = ()  # that it is pinned to
+    image_variables: Sequence[str] = ()  # each as NAME=value
 
     def lay_out(self, place: Path) -> None:
         """Fill the sandbox's folder, which may have been used before."""
@@ -114,16 +118,27 @@ class Launch:
                 else:
                     point.touch()
 
+    def write_image_variables(self, place: Path) -> None:
+        """Replace the script in which Apptainer keeps the image's ENV.
+
+        Its own leaves out HOME, and after one value with certain quotes it sets nothing at all.
+        """
+        named = [each for each in self.image_variables if re.match(r"[A-Za-z_]\w*=", each, re.A)]
+        if named:
+            script = place / "upper/.singularity.d/env/10-docker2singularity.sh"
+            script.parent.mkdir(parents=True, exist_ok=True)
+            script.write_bytes("".join(f"export {shlex.quote(each)}\n" for each in named).encode())
+            script.chmod(0o755)
+
     def variables(self, place: Path) -> dict[str, str]:
         """Give all of Apptainer's environment, so that no APPTAINER_BIND of the user's applies."""
         return {"PATH": self.host.search_path, "APPTAINER_CONFIGDIR": str(place / "config")}
 
     def first_command(self, place: Path) -> list[str]:
         """Give the words that mount the sandbox, and run the words after them in it."""
-        cores = self.limits and "CPU" not in missing_caps() and choose_cores(self.limits.cpus)
         # With a network namespace of our own around it, no setting of Apptainer's gives it one.
         return [
-            *(("taskset", "--cpu-list", cores) if cores else ()),
+            *(("taskset", "--cpu-list", ",".join(map(str, self.cores))) if self.cores else ()),
             *(*AS_ROOT, "--mount", *(() if self.network else ("--net",))),
             *_in_folder(place, mount_command(len(self.layers))),
             *self._apptainer(place, () if self.network else ("--net", "--network", "none")),
@@ -176,6 +191,7 @@ class ApptainerSandbox(ProcessSandbox):
         self._kernel_kills = KernelKills()
         launch.lay_out(place)
         launch.make_mount_points(place)
+        launch.write_image_variables(place)
         variables, wrapper = launch.variables(place), launch.first_command(place)
         super().__init__(root, "/tmp", cancel, variables=variables, wrapper=wrapper)
         self.saved_folders = ["/"]

@@ -38,6 +38,7 @@ class Image(Record):
     digest: str  # of its files and settings, so the same on every machine
     user: str = ""
     workdir: str = "/"
+    variables: tuple[str, ...] = ()  # its ENV, each as NAME=value
 
     @property
     def base(self) -> str:

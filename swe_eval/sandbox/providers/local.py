@@ -15,7 +15,7 @@ from pathlib import Path
 from swe_eval.errors import InfrastructureError, InputError
 from swe_eval.patch.paths import ROOT
 from swe_eval.sandbox.base import BaseSandbox
-from swe_eval.sandbox.caps import Cap, choose_cores, missing_process_caps, ulimit_commands
+from swe_eval.sandbox.caps import Cap, choose_cores, missing_process_caps
 from swe_eval.sandbox.disk import capping_disk
 from swe_eval.sandbox.process import ProcessSandbox
 from swe_eval.sandbox.program_files import MOUNT_POINT, ProgramFiles
@@ -246,7 +246,9 @@ class LocalSandbox(ProcessSandbox):
         if not self._limits:
             return ""
         limits, missing = self._limits, _missing_caps(self._is_wrapped)
-        commands = ulimit_commands(limits.memory_mb, limits.processes, missing)
+        commands = [f"ulimit -d {limits.memory_mb * 1024}"]
+        if "processes" not in missing:
+            commands.append(f"ulimit -u {limits.processes}")
         if cores := choose_cores(limits.cpus):
-            commands.append(f"taskset -pc {cores} $BASHPID")
+            commands.append(f"taskset -pc {','.join(map(str, cores))} $BASHPID")
         return f"{{ {'; '.join(commands)}; }} >/dev/null 2>&1; "

@@ -2,11 +2,12 @@
 
 import os
 import sys
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
-from swe_eval.sandbox.caps import merge_missing_caps, missing_process_caps
+from swe_eval.sandbox.caps import merge_missing_caps, missing_process_caps, reserve_cores
 from swe_eval.store.records import RunConfig
 from swe_eval.store.resume import outdated_tasks, register, task_record
 from swe_eval.store.run_folder import RunFolder
@@ -29,6 +30,17 @@ def test_processes_are_capped_only_where_the_limit_counts_one_sandbox(
     monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(release=kernel))
     missing = missing_process_caps(in_user_namespace=in_user_namespace, can_pin=True)
     assert missing == (["total memory"] if is_capped else ["total memory", "processes"])
+
+
+def test_sandboxes_share_no_core_while_the_job_has_a_free_one(monkeypatch):
+    granted = set(range(100, 132))
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: granted, raising=False)
+    with ExitStack() as running:
+        taken = {core for _ in range(15) for core in running.enter_context(reserve_cores(1.5))}
+        for _ in range(3):
+            with reserve_cores(2) as cores:
+                assert set(cores) == granted - taken
 
 
 def test_no_cap_on_memory_says_all_that_no_cap_on_its_total_would():
