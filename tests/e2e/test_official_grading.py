@@ -108,7 +108,13 @@ def test_swebench_and_we_agree_and_our_outcome_differs_only_by_a_rule(official, 
     invoke("export", run, "--format", "swebench-report", "-o", folder / "ours.json")
     swebench = [Path(sys.executable).with_name("swebench"), "eval", rows, "-p", "p.jsonl"]
     swebench += ["-j", str(len(PATCHES)), "--run-id", folder.name[-20:] + official.image[-12:]]
-    subprocess.run(swebench, cwd=folder, check=True, capture_output=True)
+    # For its report it inspects every container, and crashes if another test removes one meanwhile.
+    # When it is started again, it skips what it has graded.
+    for _ in range(5):
+        graded = subprocess.run(swebench, cwd=folder, capture_output=True, text=True)
+        if graded.returncode == 0 or "NotFound" not in graded.stderr:
+            break
+    assert graded.returncode == 0, graded.stdout + graded.stderr
     [theirs] = (
         json.loads(path.read_text()) for path in folder.glob(f"*{official.image[-12:]}.json")
     )
