@@ -14,7 +14,7 @@ from support.bench import SUBMIT, containers_of, wait_until
 from swe_eval.options import SandboxConfig
 from swe_eval.runner.sources import Sources
 from swe_eval.sandbox.pool import Environments
-from swe_eval.sandbox.providers import docker_engine
+from swe_eval.sandbox.providers import docker, docker_engine
 from swe_eval.trajectory.events import ToolResult
 
 
@@ -87,6 +87,18 @@ def test_a_batch_leaves_no_descriptor_or_container(docker_bench, engine):
     docker_bench.run_all(model, attempts=4, workers=4)
     assert descriptors() <= before
     wait_until(lambda: not containers_of(engine, os.getpid()))
+
+
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_container_that_is_slow_to_exit_is_gone_once_it_is_closed(
+    docker_bench, engine, monkeypatch, is_paused
+):
+    monkeypatch.setattr(docker, "EXIT_SECONDS", 0.1)
+    with docker_bench.environment().sandbox(network=False) as box:
+        box.run("mkdir /many && touch /many/{1..3000}", seconds=60)  # which take time to remove
+        if is_paused:
+            engine.api.pause(box.id)
+    assert engine.api.containers(all=True, filters={"id": box.id}) == []
 
 
 def test_an_environments_image_names_its_cache_and_no_owner(engine, ready_image):

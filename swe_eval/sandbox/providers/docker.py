@@ -10,12 +10,13 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, Literal
 
 import docker
-from docker.errors import ImageNotFound
+from docker.errors import APIError, ImageNotFound
 from docker.types import LogConfig
 
 from swe_eval.errors import InfrastructureError, InputError
@@ -51,6 +52,7 @@ from swe_eval.util.cache import cache_folder
 from swe_eval.util.option_names import option
 
 EXIT_SECONDS = 2
+REMOVAL_SECONDS = 120  # for a container that has written very many files
 # Under cgroup v2, and under v1.
 _MEMORY_EVENTS = "cat /sys/fs/cgroup/{memory.events,memory/memory.oom_control}; true"
 _WRITE_HOSTS = (
@@ -392,4 +394,9 @@ class DockerSandbox(BaseSandbox):
 def _remove(client: docker.DockerClient, container: str) -> None:
     # If this fails, the container is gone or goes by itself once its stdin closes.
     with suppress(*ENGINE_ERRORS):
-        client.api.remove_container(container, force=True, v=True)
+        try:
+            client.api.remove_container(container, force=True, v=True)
+        except APIError as error:
+            # The engine is removing it already. Until that is done, its image cannot be removed.
+            if error.status_code == HTTPStatus.CONFLICT:
+                client.api.wait(container, timeout=REMOVAL_SECONDS, condition="removed")
