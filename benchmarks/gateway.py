@@ -20,8 +20,8 @@ CLIENT = Path(__file__).with_name("gateway_client.py")
 ROUTES = {
     "Messages, passed on": ("anthropic-messages", "anthropic/claude-sonnet-4-5"),
     "Responses, passed on": ("openai-responses", "openai/gpt-5"),
-    "Messages, through litellm": ("anthropic-messages", "openai/scripted"),
-    "chat, through litellm": ("openai-chat", "openai/scripted"),
+    "Messages, translated": ("anthropic-messages", "openai/scripted"),
+    "chat, translated": ("openai-chat", "openai/scripted"),
 }
 WORDS = ["word "] * 50  # each is an event of a stream
 

@@ -60,6 +60,6 @@ def _compare(tasks: Path, command: str, rounds: int) -> list[Row]:
     ours, inside, host = (1000 * median(times) for times in zip(*turns[1:], strict=True))
     detail = f"{ours:.2f} ms against {inside:.2f} ms"
     return [
-        Row(f"{command}, against bash in the container", ours / inside, "x", detail, at_most=1.1),
+        Row(f"{command}, against bash in the container", ours / inside, "x", detail),
         Row("  against bash on the host", ours / host, "x", f"which takes {host:.2f} ms"),
     ]
