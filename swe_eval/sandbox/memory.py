@@ -9,7 +9,7 @@ import re
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from swe_eval.util.files import MIB
 # The nearer a sandbox is to its cap, the sooner it is measured again.
 FASTEST_GROWTH = 4000 * MIB  # in a second
 MIN_POLL_SECONDS, MAX_POLL_SECONDS = 0.1, 1.0
+SHELLS_BYTES = 16 * MIB  # more than the channel's own processes use, which a kill must not hit
 
 # Mapped files are not counted, since the kernel can drop their pages.
 _QUICK_MEASURE = "status", re.compile(rb"(?m)^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB")
@@ -28,11 +29,13 @@ _EXACT_MEASURE = "smaps_rollup", re.compile(rb"(?m)^(?:Pss_Anon|Pss_Shmem|SwapPs
 class MemoryWatch:
     """Kills a sandbox's largest process while all of them together use more than the cap."""
 
-    def __init__(self, wrapper_pid: int, cap_mb: int) -> None:
+    def __init__(self, wrapper_pid: int, cap_mb: int, end_sandbox: Callable[[], None]) -> None:
         """Begin to watch a sandbox that has started.
 
         The child of `wrapper_pid` is the sandbox's first process, which is never killed.
+        `end_sandbox` is called if the files in /dev/shm fill the cap, since no kill frees those.
         """
+        self._end_sandbox = end_sandbox
         self._wrapper_pid, self._cap = wrapper_pid, cap_mb * MIB
         self._kills = self._reported_kills = 0
         self._is_over = threading.Event()
@@ -63,7 +66,9 @@ class MemoryWatch:
                 for pid in pids
             }
         total = in_files + sum(used.values())
-        if total > self._cap and used:
+        if total > self._cap and in_files > self._cap - SHELLS_BYTES:
+            self._end_sandbox()
+        elif total > self._cap and used:
             self._kills += 1  # first, since the command may end at once
             with suppress(ProcessLookupError):
                 os.kill(max(used, key=lambda pid: used[pid]), signal.SIGKILL)

@@ -22,7 +22,7 @@ from support.workspace import output_of
 from swe_eval import InputError
 from swe_eval.errors import InfrastructureError
 from swe_eval.sandbox import memory
-from swe_eval.sandbox.base import SandboxBroken
+from swe_eval.sandbox.base import OutOfMemory, SandboxBroken
 from swe_eval.sandbox.program_files import ProgramFiles
 
 pytestmark = SLOW_FOR_ROOT
@@ -112,7 +112,8 @@ def test_the_cap_is_on_the_memory_that_all_processes_use_together(apptainer_benc
         apart = FORK_FOUR.format(before="pass", after=FILL)
         result = box.run(shlex.join(["python", "-c", apart]), seconds=30)
         assert result.out_of_memory or box.newly_out_of_memory()
-        assert box.run("head -c 300M /dev/zero >/dev/shm/big; sleep 3", seconds=30).out_of_memory
+        with pytest.raises(OutOfMemory, match="with files"):
+            box.run("head -c 300M /dev/zero >/dev/shm/big; sleep 20", seconds=30)
 
 
 @pytest.mark.slow

@@ -16,11 +16,12 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 from swe_eval.errors import DiskFull, InfrastructureError
-from swe_eval.sandbox.base import CommandResult
+from swe_eval.sandbox.base import CommandResult, OutOfMemory
 from swe_eval.sandbox.caps import Cap, merge_missing_caps, missing_process_caps
 from swe_eval.sandbox.channel import Connection, SocketConnection
 from swe_eval.sandbox.memory import KernelKills, MemoryWatch, can_watch_memory, children_of
@@ -201,7 +202,9 @@ class ApptainerSandbox(ProcessSandbox):
     def __enter__(self) -> Self:
         super().__enter__()
         if self.launch.limits:
-            self._memory_watch = MemoryWatch(self._process.pid, self.launch.limits.memory_mb)
+            full = OutOfMemory("The sandbox was ended for filling its memory with files.")
+            cap_mb = self.launch.limits.memory_mb
+            self._memory_watch = MemoryWatch(self._process.pid, cap_mb, partial(self.abort, full))
         return self
 
     def run(self, command: str, *, seconds: float, max_output: int = 10_000) -> CommandResult:
