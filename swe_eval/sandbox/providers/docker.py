@@ -343,8 +343,11 @@ class DockerSandbox(BaseSandbox):
         return layer.written_folders(self.root, tops) if root == f"{self.root}\n" else None
 
     def written_bytes(self) -> int:
-        if (layer := self._writable_layer()) and (size := layer.size()) is not None:
-            return size  # the engine would walk the whole image for it
+        # The layer is read first, since the engine would walk the whole image to measure it.
+        layer = self._writable_layer()
+        size = layer.size() if layer else None
+        if size is not None:
+            return size
         with suppress(*ENGINE_ERRORS, IndexError):  # it may have gone
             found = self._client.api.containers(size=True, filters={"id": self.id})
             return int(found[0].get("SizeRw") or 0)
